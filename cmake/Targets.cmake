@@ -1,0 +1,81 @@
+# The kinds of target that the suite builds.
+
+find_program(BPF_CLANG clang REQUIRED)
+find_program(BPFTOOL bpftool HINTS /usr/sbin REQUIRED)
+pkg_check_modules(LIBBPF REQUIRED IMPORTED_TARGET libbpf>=1.1)
+
+# vnf_add_subdirectories(GLOB...): adds each matching folder that has a CMakeLists.txt.
+function(vnf_add_subdirectories)
+  list(TRANSFORM ARGN APPEND /CMakeLists.txt)
+  file(GLOB lists CONFIGURE_DEPENDS ${ARGN})
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# vnf_add_program(NAME SOURCES file... LIBRARIES target...)
+# Builds bin/NAME from main.c and NAME_core, an archive of SOURCES that unit tests link too.
+# Installs it with the man pages in its folder.
+function(vnf_add_program name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_library(${name}_core STATIC ${ARG_SOURCES})
+  target_include_directories(${name}_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name}_core PUBLIC support ${ARG_LIBRARIES})
+
+  add_executable(${name} main.c)
+  target_link_libraries(${name} PRIVATE ${name}_core)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  install(TARGETS ${name} RUNTIME COMPONENT ${name})
+
+  foreach(section 1 5 8)
+    file(GLOB pages CONFIGURE_DEPENDS *.${section})
+    if(pages)
+      install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section} COMPONENT ${name})
+    endif()
+  endforeach()
+endfunction()
+
+# vnf_add_bpf(NAME SOURCE): compiles kernel/bpf/SOURCE. Linking NAME_bpf gives "NAME.skel.h", which
+# declares struct NAME_bpf, and the headers of kernel/ as "bpf/...".
+function(vnf_add_bpf name source)
+  set(source ${PROJECT_SOURCE_DIR}/kernel/bpf/${source})
+  set(out ${CMAKE_CURRENT_BINARY_DIR}/${name}_bpf)
+  set(flags -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra
+    -I${PROJECT_SOURCE_DIR}/kernel -I${PROJECT_SOURCE_DIR}/include
+    -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+  if(VNF_WERROR)
+    list(APPEND flags -Werror)
+  endif()
+  file(MAKE_DIRECTORY ${out})
+  # Linking the one object drops its DWARF and keeps its BTF.
+  add_custom_command(OUTPUT ${out}/${name}.skel.h
+    COMMAND ${BPF_CLANG} ${flags} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -MD -MF ${out}/${name}.d
+      -MT ${out}/${name}.skel.h -c ${source} -o ${out}/full.o
+    COMMAND ${BPFTOOL} gen object ${out}/${name}.bpf.o ${out}/full.o
+    COMMAND ${BPFTOOL} gen skeleton ${out}/${name}.bpf.o name ${name}_bpf > ${out}/skeleton.tmp
+    COMMAND ${CMAKE_COMMAND} -E rename ${out}/skeleton.tmp ${out}/${name}.skel.h
+    DEPENDS ${source}
+    DEPFILE ${out}/${name}.d
+    COMMENT "Building eBPF skeleton ${name}.skel.h")
+  add_custom_target(${name}_skeleton DEPENDS ${out}/${name}.skel.h)
+
+  add_library(${name}_bpf INTERFACE)
+  add_dependencies(${name}_bpf ${name}_skeleton)
+  target_include_directories(${name}_bpf SYSTEM INTERFACE ${out})
+  target_include_directories(${name}_bpf INTERFACE ${PROJECT_SOURCE_DIR}/kernel)
+  target_link_libraries(${name}_bpf INTERFACE PkgConfig::LIBBPF)
+endfunction()
+
+# vnf_add_check(NAME SOURCES file... LIBRARIES target... [LABEL unit|bpf])
+# A Check test. SOURCES define test_suite() of "check_main.h"; main() is supplied.
+function(vnf_add_check name)
+  cmake_parse_arguments(ARG "" "LABEL" "SOURCES;LIBRARIES" ${ARGN})
+  if(NOT ARG_LABEL)
+    set(ARG_LABEL unit)
+  endif()
+  add_executable(test_${name} ${ARG_SOURCES})
+  target_link_libraries(test_${name} PRIVATE check_main ${ARG_LIBRARIES})
+  add_test(NAME ${ARG_LABEL}.${name} COMMAND test_${name})
+  set_tests_properties(${ARG_LABEL}.${name} PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+endfunction()

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the listener needs to know of an injector. */
+#pragma once
+
+#include <vnf/listener.h>
+
+int injector_tap_fd(const struct vnf_injector *injector);

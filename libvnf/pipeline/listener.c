@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * libbpf's reader gives each record back to the kernel as its callback returns. This one holds a
+ * whole batch in place, so it maps the ring itself.
+ */
+#include <vnf/listener.h>
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+
+#include "bpf/upcall_record.h"
+#include "pipeline/injector.h"
+
+#define BATCH 32
+
+struct vnf_listener {
+	int fd;
+	int tap_fd;   /* the injector's, or -1 */
+	int epoll_fd; /* of those two, or -1 */
+	size_t page_bytes;
+	size_t ring_bytes;
+	unsigned long *consumer;
+	unsigned long *producer; /* a page, followed by the data twice over */
+};
+
+static size_t producer_bytes(const struct vnf_listener *listener)
+{
+	return listener->page_bytes + 2 * listener->ring_bytes;
+}
+
+static int map_ring(struct vnf_listener *listener, int ring_fd)
+{
+	listener->fd = fcntl(ring_fd, F_DUPFD_CLOEXEC, 0);
+	if (listener->fd < 0)
+		return -errno;
+	listener->consumer =
+		mmap(NULL, listener->page_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring_fd, 0);
+	if (listener->consumer == MAP_FAILED)
+		return -errno;
+	listener->producer = mmap(NULL, producer_bytes(listener), PROT_READ, MAP_SHARED, ring_fd,
+				  listener->page_bytes);
+	return listener->producer == MAP_FAILED ? -errno : 0;
+}
+
+int vnf_listener_new(int ring_fd, struct vnf_listener **out)
+{
+	struct bpf_map_info info = { 0 };
+	uint32_t info_bytes = sizeof(info);
+	struct vnf_listener *listener;
+	int err = bpf_obj_get_info_by_fd(ring_fd, &info, &info_bytes);
+
+	if (err)
+		return err;
+	if (info.type != BPF_MAP_TYPE_RINGBUF)
+		return -EINVAL;
+	listener = malloc(sizeof(*listener));
+	if (!listener)
+		return -ENOMEM;
+	*listener = (struct vnf_listener){
+		.tap_fd = -1,
+		.epoll_fd = -1,
+		.page_bytes = sysconf(_SC_PAGESIZE),
+		.ring_bytes = info.max_entries,
+		.consumer = MAP_FAILED,
+		.producer = MAP_FAILED,
+	};
+	err = map_ring(listener, ring_fd);
+	if (err) {
+		vnf_listener_free(listener);
+		return err;
+	}
+	*out = listener;
+	return 0;
+}
+
+void vnf_listener_free(struct vnf_listener *listener)
+{
+	if (!listener)
+		return;
+	if (listener->producer != MAP_FAILED)
+		munmap(listener->producer, producer_bytes(listener));
+	if (listener->consumer != MAP_FAILED)
+		munmap(listener->consumer, listener->page_bytes);
+	if (listener->fd >= 0)
+		close(listener->fd);
+	if (listener->epoll_fd >= 0)
+		close(listener->epoll_fd);
+	free(listener);
+}
+
+int vnf_listener_fd(const struct vnf_listener *listener)
+{
+	return listener->epoll_fd >= 0 ? listener->epoll_fd : listener->fd;
+}
+
+static int watch(const struct vnf_listener *listener, int operation, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return epoll_ctl(listener->epoll_fd, operation, fd, &event) ? -errno : 0;
+}
+
+int vnf_listener_wake_by(struct vnf_listener *listener, const struct vnf_injector *injector)
+{
+	int err;
+
+	if (listener->epoll_fd >= 0)
+		return -EALREADY;
+	listener->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (listener->epoll_fd < 0)
+		return -errno;
+	listener->tap_fd = injector_tap_fd(injector);
+	err = watch(listener, EPOLL_CTL_ADD, listener->fd);
+	return err ? err : watch(listener, EPOLL_CTL_ADD, listener->tap_fd);
+}
+
+/* Reading any part of a frame takes it off the tap. */
+static void answer_knock(struct vnf_listener *listener)
+{
+	char start[16];
+
+	if (read(listener->tap_fd, start, sizeof(start)) < 0 && errno == EBADFD) {
+		/* Someone deleted the tap, which would now be readable for ever. */
+		watch(listener, EPOLL_CTL_DEL, listener->tap_fd);
+		listener->tap_fd = -1;
+	}
+}
+
+static bool decode(const struct upcall_record *record, size_t bytes, struct vnf_packet *packet)
+{
+	size_t lead;
+
+	if (bytes < sizeof(*record) || record->version != UPCALL_VERSION)
+		return false;
+	lead = sizeof(*record) + ((record->cookie_bytes + 7u) & ~7u);
+	*packet = (struct vnf_packet){
+		.data = (const uint8_t *)record + lead,
+		.cookie = record + 1,
+		.time_ns = record->time_ns,
+		.bytes = record->packet_bytes,
+		.cookie_bytes = record->cookie_bytes,
+		.ifindex = record->ifindex,
+		.mark = record->mark,
+		.l3_offset = record->l3_offset,
+		.l4_offset = record->l4_offset,
+		.ethertype = ntohs(record->protocol),
+		.gso_size = record->gso_size,
+		.vlan_tpid = ntohs(record->vlan_proto),
+		.vlan_tci = record->vlan_tci,
+		.ip_proto = record->ip_proto,
+	};
+	return lead + record->packet_bytes <= bytes;
+}
+
+/* Decodes up to `max` finished records from *position on, and moves it past them. */
+static size_t gather(const struct vnf_listener *listener, unsigned long *position,
+		     struct vnf_packet *packets, size_t max)
+{
+	const uint8_t *data = (const uint8_t *)listener->producer + listener->page_bytes;
+	unsigned long end = __atomic_load_n(listener->producer, __ATOMIC_ACQUIRE);
+	size_t count = 0;
+
+	while (*position != end && count < max) {
+		const uint8_t *at = data + (*position & (listener->ring_bytes - 1));
+		uint32_t word = __atomic_load_n((const uint32_t *)at, __ATOMIC_ACQUIRE);
+		uint32_t bytes = word & ~BPF_RINGBUF_DISCARD_BIT;
+
+		if (word & BPF_RINGBUF_BUSY_BIT)
+			break;
+		if (!(word & BPF_RINGBUF_DISCARD_BIT))
+			count += decode((const void *)(at + BPF_RINGBUF_HDR_SZ), bytes,
+					&packets[count]);
+		*position += (BPF_RINGBUF_HDR_SZ + bytes + 7) & ~7u;
+	}
+	return count;
+}
+
+size_t vnf_listener_dispatch(struct vnf_listener *listener, size_t budget, vnf_listener_fn *fn,
+			     void *context)
+{
+	struct vnf_packet packets[BATCH];
+	const struct vnf_packet *batch[BATCH];
+	unsigned long position = *listener->consumer;
+	size_t done = 0;
+
+	if (listener->tap_fd >= 0)
+		answer_knock(listener);
+	while (done < budget) {
+		unsigned long start = position;
+		size_t count = gather(listener, &position, packets,
+				      budget - done < BATCH ? budget - done : BATCH);
+
+		if (position == start)
+			break;
+		for (size_t i = 0; i < count; i++)
+			batch[i] = &packets[i];
+		if (count)
+			fn(context, batch, count);
+		/* A full barrier: the kernel wakes us only if it sees that we have caught up. */
+		__atomic_store_n(listener->consumer, position, __ATOMIC_SEQ_CST);
+		done += count;
+	}
+	/* Nobody knocks for what is left, so have epoll look at the ring again. */
+	if (done == budget && listener->epoll_fd >= 0)
+		watch(listener, EPOLL_CTL_MOD, listener->fd);
+	return done;
+}

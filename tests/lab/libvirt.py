@@ -168,7 +168,7 @@ class LinuxGuest(Domain):
             status = self.agent("guest-exec-status", pid=started["pid"])
             return status if status["exited"] else None
 
-        status = wait_for(ended, what=f"{script!r} to end in {self.name}")
+        status: Any = wait_for(ended, what=f"{script!r} to end in {self.name}")
         stdout, stderr = (
             base64.b64decode(status.get(stream, "")).decode(errors="backslashreplace")
             for stream in ("out-data", "err-data")

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the programs add to jansson. `json_auto_t` is its scope-based reference. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* A string from any bytes, with invalid UTF-8 replaced; JSON's null for NULL. */
+json_t *json_text(const char *text);
+
+/* Writes the value, indented, and a newline. Returns a negative errno on failure. */
+int json_print(const json_t *value, FILE *out);
+
+/* An object's member: "" or 0 if it is absent or of another type. */
+const char *json_get_text(const json_t *object, const char *key);
+uint64_t json_get_uint(const json_t *object, const char *key);

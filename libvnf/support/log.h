@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * One line on stderr for each message, as "PROGRAM: warning: text", or with a syslog priority under
+ * journald. Control characters are replaced, so foreign text can be logged as it is. Any thread.
+ */
+#pragma once
+
+#include "support/error.h"
+
+#include <stdbool.h>
+
+/* The values are syslog's. */
+enum log_level {
+	LOG_LEVEL_ERROR = 3,
+	LOG_LEVEL_WARNING = 4,
+	LOG_LEVEL_INFO = 6,
+	LOG_LEVEL_DEBUG = 7,
+};
+
+/* Debug messages are shown only with VNFKIT_DEBUG set in the environment. */
+bool log_debug_enabled(void);
+PRINTF(2, 3) void log_message(enum log_level level, const char *format, ...);
+
+#define log_error(...) log_message(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_warning(...) log_message(LOG_LEVEL_WARNING, __VA_ARGS__)
+#define log_info(...) log_message(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_debug(...) log_message(LOG_LEVEL_DEBUG, __VA_ARGS__)
+
+/* Logs the error and returns EXIT_FAILURE. */
+int log_failure(const struct error *error);

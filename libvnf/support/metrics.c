@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "support/metrics.h"
+
+#include "support/text.h"
+
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define CLIENT_TIMEOUT_S 10
+#define HEADERS_MAX_BYTES 8192
+
+struct metrics {
+	struct evhttp *http;
+	metrics_collect_fn *collect;
+	void *context;
+};
+
+static void on_scrape(struct evhttp_request *request, void *context)
+{
+	struct metrics *metrics = context;
+
+	metrics->collect(metrics->context, evhttp_request_get_output_buffer(request));
+	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+			  "text/plain; version=0.0.4; charset=utf-8");
+	evhttp_send_reply(request, HTTP_OK, "OK", NULL);
+}
+
+static int metrics_bind(struct metrics *metrics, struct event_base *base,
+			const struct endpoint *endpoint)
+{
+	struct sockaddr_storage address;
+	socklen_t size = endpoint_to_sockaddr(endpoint, &address);
+
+	metrics->http = evhttp_new(base);
+	if (!metrics->http || evhttp_set_cb(metrics->http, "/metrics", on_scrape, metrics) < 0)
+		return -ENOMEM;
+	evhttp_set_allowed_methods(metrics->http, EVHTTP_REQ_GET);
+	evhttp_set_timeout(metrics->http, CLIENT_TIMEOUT_S);
+	evhttp_set_max_headers_size(metrics->http, HEADERS_MAX_BYTES);
+	evhttp_set_max_body_size(metrics->http, 0);
+
+	struct evconnlistener *listener = evconnlistener_new_bind(
+		base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
+		-1, (struct sockaddr *)&address, size);
+
+	if (!listener)
+		return error_negative(errno);
+	if (!evhttp_bind_listener(metrics->http, listener)) {
+		evconnlistener_free(listener);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+struct metrics *metrics_listen(struct event_base *base, const struct endpoint *endpoint,
+			       metrics_collect_fn *collect, void *context, struct error *error)
+{
+	CLEANUP(metrics_free) struct metrics *metrics = calloc(1, sizeof(*metrics));
+	int result = metrics ? metrics_bind(metrics, base, endpoint) : -ENOMEM;
+
+	if (result < 0) {
+		error_format_errno(error, result, "cannot serve metrics on %s",
+				   endpoint_text(endpoint).text);
+		return NULL;
+	}
+	metrics->collect = collect;
+	metrics->context = context;
+	return TAKE(metrics);
+}
+
+void metrics_free(struct metrics *metrics)
+{
+	if (metrics && metrics->http)
+		evhttp_free(metrics->http);
+	free(metrics);
+}
+
+void metrics_family(struct evbuffer *out, const char *name, const char *help)
+{
+	const char *suffix = strrchr(name, '_');
+	bool counts = suffix && strcmp(suffix, "_total") == 0;
+
+	evbuffer_add_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+			    counts ? "counter" : "gauge");
+}
+
+static void add_label_value(struct evbuffer *out, const char *value)
+{
+	CLEANUP(free) char *copy = strdup(value ?: "");
+
+	if (!copy)
+		return;
+	text_make_utf8(copy);
+	for (const char *at = copy; *at;) {
+		size_t plain = strcspn(at, "\\\"\n");
+
+		evbuffer_add(out, at, plain);
+		at += plain;
+		if (*at) {
+			evbuffer_add_printf(out, "\\%c", *at == '\n' ? 'n' : *at);
+			at++;
+		}
+	}
+}
+
+void metrics_sample(struct evbuffer *out, const char *name, double value, ...)
+{
+	char separator = '{';
+	va_list labels;
+
+	evbuffer_add(out, name, strlen(name));
+	va_start(labels, value);
+	for (const char *label; (label = va_arg(labels, const char *)); separator = ',') {
+		evbuffer_add_printf(out, "%c%s=\"", separator, label);
+		add_label_value(out, va_arg(labels, const char *));
+		evbuffer_add(out, "\"", 1);
+	}
+	va_end(labels);
+	evbuffer_add_printf(out, "%s %.16g\n", separator == ',' ? "}" : "", value);
+}

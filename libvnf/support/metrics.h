@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Prometheus text at /metrics. Names are vnfkit_PROGRAM_..., in base units. */
+#pragma once
+
+#include "support/address.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+
+struct metrics;
+
+/* Writes every family, each with all its samples together. */
+typedef void metrics_collect_fn(void *context, struct evbuffer *out);
+
+struct metrics *metrics_listen(struct event_base *base, const struct endpoint *endpoint,
+			       metrics_collect_fn *collect, void *context, struct error *error);
+void metrics_free(struct metrics *metrics);
+DEFINE_CLEANUP(struct metrics *, metrics_free)
+
+/* Starts a family: a counter if the name ends in "_total", else a gauge. */
+void metrics_family(struct evbuffer *out, const char *name, const char *help);
+/* Label names and values follow in pairs, then NULL. Values may hold foreign text. */
+__attribute__((sentinel)) void metrics_sample(struct evbuffer *out, const char *name, double value,
+					      ...);

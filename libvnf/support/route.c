@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "support/route.h"
+
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <netlink/netlink.h>
+
+DEFINE_CLEANUP(struct nl_msg *, nlmsg_free)
+
+struct nl_sock *route_socket(struct error *error)
+{
+	CLEANUP(nl_socket_free) struct nl_sock *socket = nl_socket_alloc();
+	int result = socket ? nl_connect(socket, NETLINK_ROUTE) : -NLE_NOMEM;
+
+	if (result < 0) {
+		error_format(error, "cannot open a netlink socket: %s", nl_geterror(result));
+		return NULL;
+	}
+	return TAKE(socket);
+}
+
+struct nl_sock *route_monitor(struct error *error)
+{
+	CLEANUP(nl_socket_free) struct nl_sock *socket = route_socket(error);
+
+	if (!socket)
+		return NULL;
+	if (nl_socket_set_nonblocking(socket) < 0 ||
+	    nl_socket_add_memberships(socket, RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
+				      RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, 0) < 0) {
+		error_format(error, "cannot watch links and routes");
+		return NULL;
+	}
+	return TAKE(socket);
+}
+
+void route_monitor_drain(struct nl_sock *monitor)
+{
+	char ignored;
+
+	/* ENOBUFS says only that more changed than the socket could hold. */
+	while (recv(nl_socket_get_fd(monitor), &ignored, 1, MSG_DONTWAIT) > 0 || errno == ENOBUFS)
+		;
+}
+
+/* Bypasses libnl's receive loop, which would turn the kernel's errno into a vaguer code. */
+static int query(struct nl_sock *socket, const struct address *to, unsigned int flags,
+		 struct nlmsghdr **reply)
+{
+	CLEANUP(nlmsg_free)
+	struct nl_msg *request = nlmsg_alloc_simple(RTM_GETROUTE, NLM_F_REQUEST);
+	struct rtmsg header = {
+		.rtm_family = address_family(to),
+		.rtm_dst_len = 8 * address_raw_size(to),
+		.rtm_flags = flags,
+	};
+	struct sockaddr_nl sender;
+
+	if (!request || nlmsg_append(request, &header, sizeof(header), NLMSG_ALIGNTO) < 0 ||
+	    nla_put(request, RTA_DST, address_raw_size(to), address_raw(to)) < 0)
+		return -ENOMEM;
+	if (nl_send(socket, request) < 0 ||
+	    nl_recv(socket, &sender, (unsigned char **)reply, NULL) <= 0)
+		return -EIO;
+	return (*reply)->nlmsg_type == RTM_NEWROUTE ? 0 : -ENETUNREACH;
+}
+
+int route_lookup(struct nl_sock *socket, const struct address *to, struct route *route)
+{
+	CLEANUP(free) struct nlmsghdr *reply = NULL;
+	struct nlattr *found[RTA_MAX + 1];
+	int result = query(socket, to, 0, &reply);
+
+	if (result < 0)
+		return result;
+	if (nlmsg_parse(reply, sizeof(struct rtmsg), found, RTA_MAX, NULL) < 0 || !found[RTA_OIF])
+		return -EIO;
+
+	const struct rtmsg *header = nlmsg_data(reply);
+
+	*route = (struct route){
+		.type = header->rtm_type,
+		.ifindex = nla_get_u32(found[RTA_OIF]),
+		.has_gateway = found[RTA_GATEWAY] || found[RTA_VIA],
+	};
+	if (found[RTA_PREFSRC])
+		route->source = address_from_raw(header->rtm_family, nla_data(found[RTA_PREFSRC]));
+	if (found[RTA_GATEWAY])
+		route->gateway = address_from_raw(header->rtm_family, nla_data(found[RTA_GATEWAY]));
+	if (found[RTA_VIA]) {
+		const struct rtvia *via = nla_data(found[RTA_VIA]);
+
+		route->gateway = address_from_raw(via->rtvia_family, via->rtvia_addr);
+	}
+	return 0;
+}
+
+int route_lookup_length(struct nl_sock *socket, const struct address *to)
+{
+	CLEANUP(free) struct nlmsghdr *reply = NULL;
+	int result = query(socket, to, RTM_F_FIB_MATCH, &reply);
+
+	return result < 0 ? result : ((const struct rtmsg *)nlmsg_data(reply))->rtm_dst_len;
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A parsed packet, as parse.h yields it. For eBPF programs and user space alike. */
+#pragma once
+
+#include <linux/types.h>
+
+/* IPv4 addresses are held as ::ffff:a.b.c.d. */
+union packet_address {
+	__be32 words[4];
+	__u64 halves[2];
+};
+
+/* Has no hidden padding, so that it can be a map's key. */
+struct packet_tuple {
+	union packet_address src, dst;
+	__be16 src_port, dst_port; /* 0 unless TCP, UDP or SCTP, and in later fragments */
+	__u8 protocol;
+	__u8 ipv6;
+	__u16 vlan; /* the innermost id, or 0 */
+};
+
+enum packet_fragment {
+	PACKET_WHOLE,
+	PACKET_FIRST_FRAGMENT,
+	PACKET_LATER_FRAGMENT,
+};
+
+enum packet_tcp_flag {
+	PACKET_FIN = 0x01,
+	PACKET_SYN = 0x02,
+	PACKET_RST = 0x04,
+	PACKET_ACK = 0x10,
+};
+
+struct packet {
+	struct packet_tuple tuple;
+	__u32 ip_bytes; /* as the IP header states it, that header included */
+	__be32 fragment_id;
+	__u32 tcp_seq, tcp_ack; /* host byte order */
+	__u16 l3_offset, l4_offset;
+	__u8 fragment; /* enum packet_fragment */
+	__u8 ttl;
+	__u8 dont_fragment; /* always, for IPv6 */
+	__u8 tcp_flags;
+	__u8 tcp_header_bytes;
+	__u8 icmp_type;
+};
+
+_Static_assert(sizeof(struct packet_tuple) == 40, "a tuple has no padding");

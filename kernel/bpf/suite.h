@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What the suite's eBPF programs agree on, so that they can share an interface. */
+#pragma once
+
+#include <linux/types.h>
+
+/*
+ * clsact priorities, in the order that a packet meets them. A packet redirected at ingress reaches
+ * no later filter, and one that returns from an IFB skips them all, so the IFB redirect is last.
+ */
+enum suite_priority {
+	SUITE_PRIORITY_PIPELINE = 100, /* the default for other users of libvnf */
+	SUITE_PRIORITY_DPID = 110,
+	SUITE_PRIORITY_SHAPE_CLASSIFY = 120,
+	SUITE_PRIORITY_LBD = 130,
+	SUITE_PRIORITY_SHAPE_REDIRECT = 140,
+	/* At egress lbd translates the host's own packets, which the others then see as sent. */
+	SUITE_PRIORITY_LBD_EGRESS = 90,
+};
+
+/* tcshape tags a limited peer's packet by putting a class of this major in skb->priority. */
+#define SUITE_SHAPE_MAJOR 0x7666U
+
+static inline __attribute__((unused)) int suite_is_shaped(__u32 skb_priority)
+{
+	return skb_priority >> 16 == SUITE_SHAPE_MAJOR;
+}

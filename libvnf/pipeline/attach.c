@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "pipeline/attach.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/if_link.h>
+#include <linux/pkt_sched.h>
+#include <netlink/route/classifier.h>
+#include <netlink/route/qdisc.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Stored format: a later release must still know filters by these. */
+#define HANDLE_IN_THEIR_CLSACT 0x766e6600
+#define HANDLE_IN_OUR_CLSACT 0x766e6601
+
+#define MAPS_MAX 64
+
+/* An interface's clsact, as seen from one attach point. */
+struct survey {
+	bool has_clsact;
+	bool suite_made_it;
+	bool priority_taken; /* by another program */
+	uint32_t our_handle; /* or 0 */
+	unsigned int filters;
+};
+
+static int survey_qdisc(struct nl_sock *socket, int ifindex, struct survey *survey)
+{
+	struct nl_cache *qdiscs;
+
+	if (rtnl_qdisc_alloc_cache(socket, &qdiscs) < 0)
+		return -EIO;
+
+	struct rtnl_qdisc *qdisc = rtnl_qdisc_get_by_parent(qdiscs, ifindex, TC_H_CLSACT);
+
+	survey->has_clsact = qdisc && strcmp(rtnl_tc_get_kind(TC_CAST(qdisc)), "clsact") == 0;
+	rtnl_qdisc_put(qdisc);
+	nl_cache_free(qdiscs);
+	return qdisc && !survey->has_clsact ? -EMEDIUMTYPE : 0;
+}
+
+static void survey_filter(struct rtnl_cls *filter, bool at_point, struct survey *survey)
+{
+	uint32_t handle = rtnl_tc_get_handle(TC_CAST(filter));
+	bool is_bpf = strcmp(rtnl_tc_get_kind(TC_CAST(filter)) ?: "", "bpf") == 0;
+
+	if (is_bpf && !handle)
+		return; /* the heading of a priority, not a filter */
+	survey->filters++;
+
+	bool ours = is_bpf && (handle == HANDLE_IN_OUR_CLSACT || handle == HANDLE_IN_THEIR_CLSACT);
+
+	survey->suite_made_it |= ours && handle == HANDLE_IN_OUR_CLSACT;
+	if (at_point && ours)
+		survey->our_handle = handle;
+	survey->priority_taken |= at_point && !ours;
+}
+
+static int survey_hook(struct nl_sock *socket, const struct attach_point *point, bool egress,
+		       struct survey *survey)
+{
+	uint32_t parent = TC_H_MAKE(TC_H_CLSACT, egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS);
+	struct nl_cache *filters;
+
+	if (rtnl_cls_alloc_cache(socket, point->ifindex, parent, &filters) < 0)
+		return -EIO;
+	for (struct nl_object *at = nl_cache_get_first(filters); at; at = nl_cache_get_next(at)) {
+		struct rtnl_cls *filter = (struct rtnl_cls *)at;
+
+		survey_filter(filter,
+			      egress == point->egress &&
+				      rtnl_cls_get_prio(filter) == point->priority,
+			      survey);
+	}
+	nl_cache_free(filters);
+	return 0;
+}
+
+static int survey_point(const struct attach_point *point, struct survey *survey)
+{
+	struct nl_sock *socket = nl_socket_alloc();
+	int result = socket && nl_connect(socket, NETLINK_ROUTE) == 0 ? 0 : -ENOMEM;
+
+	*survey = (struct survey){};
+	if (!result)
+		result = survey_qdisc(socket, point->ifindex, survey);
+	if (!result && survey->has_clsact)
+		result = survey_hook(socket, point, false, survey)
+				 ?: survey_hook(socket, point, true, survey);
+	nl_socket_free(socket);
+	return result;
+}
+
+static struct bpf_tc_hook hook_of(const struct attach_point *point)
+{
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = point->ifindex,
+		    .attach_point = point->egress ? BPF_TC_EGRESS : BPF_TC_INGRESS);
+
+	return hook;
+}
+
+static int remove_clsact_if_empty(const struct attach_point *point)
+{
+	struct bpf_tc_hook hook = hook_of(point);
+	struct survey survey;
+	int result = survey_point(point, &survey);
+
+	if (result < 0 || !survey.has_clsact || survey.filters)
+		return result;
+	hook.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
+	return bpf_tc_hook_destroy(&hook);
+}
+
+int attach_tc(const struct attach_point *point, int program_fd)
+{
+	struct bpf_tc_hook hook = hook_of(point);
+	struct survey survey;
+	int result = survey_point(point, &survey);
+
+	if (result < 0)
+		return result;
+	if (survey.priority_taken && !survey.our_handle)
+		return -EBUSY;
+	if (!survey.has_clsact) {
+		result = bpf_tc_hook_create(&hook);
+		if (result == -EEXIST)
+			return attach_tc(point, program_fd); /* someone was quicker */
+		if (result < 0)
+			return result;
+		survey.suite_made_it = true;
+	}
+
+	uint32_t handle = survey.suite_made_it ? HANDLE_IN_OUR_CLSACT : HANDLE_IN_THEIR_CLSACT;
+	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program_fd, .flags = BPF_TC_F_REPLACE,
+		    .handle = survey.our_handle ?: handle, .priority = point->priority);
+
+	result = bpf_tc_attach(&hook, &filter);
+	if (result < 0 && !survey.has_clsact)
+		remove_clsact_if_empty(point);
+	return result;
+}
+
+int attach_tc_query(const struct attach_point *point, uint32_t *program_id)
+{
+	struct bpf_tc_hook hook = hook_of(point);
+	struct survey survey;
+	int result = survey_point(point, &survey);
+
+	if (result < 0 || !survey.our_handle)
+		return result == -EMEDIUMTYPE || !result ? -ENOENT : result;
+
+	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = survey.our_handle, .priority = point->priority);
+
+	result = bpf_tc_query(&hook, &filter);
+	*program_id = filter.prog_id;
+	return result;
+}
+
+static int describe_program(int fd, struct bpf_prog_info *info)
+{
+	uint32_t size = sizeof(*info);
+
+	return bpf_obj_get_info_by_fd(fd, info, &size);
+}
+
+int attach_tc_ensure(const struct attach_point *point, int program_fd)
+{
+	struct bpf_prog_info ours = {};
+	uint32_t present;
+	int result = describe_program(program_fd, &ours);
+
+	if (result < 0 || (attach_tc_query(point, &present) == 0 && present == ours.id))
+		return result;
+	return attach_tc(point, program_fd) ?: 1;
+}
+
+int attach_tc_remove(const struct attach_point *point)
+{
+	struct bpf_tc_hook hook = hook_of(point);
+	struct survey survey;
+	int result = survey_point(point, &survey);
+
+	if (result < 0 || !survey.our_handle)
+		return result == -EMEDIUMTYPE ? 0 : result;
+
+	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = survey.our_handle, .priority = point->priority);
+
+	result = bpf_tc_detach(&hook, &filter);
+	if (!result && survey.suite_made_it)
+		result = remove_clsact_if_empty(point);
+	return result == -ENODEV ? 0 : result;
+}
+
+int attach_xdp_open(int ifindex, const char *name)
+{
+	struct bpf_prog_info info = {};
+	uint32_t id = 0;
+	int result = bpf_xdp_query_id(ifindex, XDP_FLAGS_DRV_MODE, &id);
+
+	if (result < 0 || !id)
+		return result ?: -ENOENT;
+
+	int fd = bpf_prog_get_fd_by_id(id);
+
+	if (fd < 0 || (describe_program(fd, &info) == 0 && strcmp(info.name, name) == 0))
+		return fd;
+	close(fd);
+	return -ENOENT;
+}
+
+int attach_xdp_ensure(int ifindex, int program_fd)
+{
+	struct bpf_prog_info ours = {};
+	uint32_t present = 0;
+	int result = describe_program(program_fd, &ours)
+			     ?: bpf_xdp_query_id(ifindex, XDP_FLAGS_DRV_MODE, &present);
+
+	if (result < 0 || present == ours.id)
+		return result;
+	if (!present) {
+		result = bpf_xdp_attach(ifindex, program_fd,
+					XDP_FLAGS_DRV_MODE | XDP_FLAGS_UPDATE_IF_NOEXIST, NULL);
+		return result == -EEXIST ? -EBUSY : result ?: 1; /* one in generic mode */
+	}
+
+	LIBBPF_OPTS(bpf_xdp_attach_opts, replace,
+		    .old_prog_fd = attach_xdp_open(ifindex, ours.name));
+
+	if (replace.old_prog_fd < 0)
+		return -EBUSY;
+	result = bpf_xdp_attach(ifindex, program_fd, XDP_FLAGS_DRV_MODE, &replace);
+	close(replace.old_prog_fd);
+	return result ?: 1;
+}
+
+int attach_xdp_remove(int ifindex, int program_fd)
+{
+	LIBBPF_OPTS(bpf_xdp_attach_opts, only, .old_prog_fd = program_fd);
+	int result = bpf_xdp_detach(ifindex, XDP_FLAGS_DRV_MODE, &only);
+
+	return result == -EEXIST || result == -ENODEV || result == -EOPNOTSUPP ? 0 : result;
+}
+
+static int open_map_if_named(uint32_t id, const char *name)
+{
+	struct bpf_map_info info = {};
+	uint32_t size = sizeof(info);
+	int fd = bpf_map_get_fd_by_id(id);
+
+	if (fd < 0 || (bpf_obj_get_info_by_fd(fd, &info, &size) == 0 &&
+		       strncmp(info.name, name, sizeof(info.name) - 1) == 0))
+		return fd;
+	close(fd);
+	return -ENOENT;
+}
+
+int attach_open_map(uint32_t program_id, const char *name)
+{
+	uint32_t ids[MAPS_MAX];
+	struct bpf_prog_info info = { .nr_map_ids = MAPS_MAX, .map_ids = (uintptr_t)ids };
+	int program = bpf_prog_get_fd_by_id(program_id);
+
+	if (program < 0)
+		return program;
+
+	int result = describe_program(program, &info) ?: -ENOENT;
+
+	for (uint32_t i = 0; result == -ENOENT && i < info.nr_map_ids && i < MAPS_MAX; i++)
+		result = open_map_if_named(ids[i], name);
+	close(program);
+	return result;
+}
+
+const char *attach_strerror(int error)
+{
+	switch (-error) {
+	case EMEDIUMTYPE:
+		return "it has a legacy ingress qdisc, which cannot be shared: move its filters to a clsact qdisc, or remove it with \"tc qdisc del dev NAME ingress\"";
+	case EBUSY:
+		return "another program is in the place that ours needs: see \"bpftool net show\" and \"tc filter show dev NAME ingress\"";
+	case EOPNOTSUPP:
+		return "its driver or this kernel does not support that hook";
+	case EPERM:
+		return "not privileged: run as root";
+	default:
+		return strerror(-error);
+	}
+}

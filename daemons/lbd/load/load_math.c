@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "load_math.h"
+
+#include <math.h>
+
+#define LOOP_GAIN 0.5 /* under 1, which is the limit with readings a whole poll late */
+#define MAX_STEP 0.6
+#define BELIEF_STEP 0.9
+#define BELIEF_READINGS 3
+#define NOISE 0.04 /* a smaller gap between reading and share has no side */
+#define SWING 0.1
+#define ECHO 0.25 /* a reading that comes back by this part of the gap answers to the weight */
+#define MAX_CAUTION 16
+#define CAUTION_DECAY 0.995
+
+enum load_ticks_change load_ticks_compare(const struct load_ticks *before,
+					  const struct load_ticks *after, double *idle_share)
+{
+	uint64_t all = 0;
+	bool was_zero = true;
+
+	for (int i = 0; i < LOAD_TICK_COUNT; i++) {
+		uint32_t delta = after->count[i] - before->count[i];
+
+		was_zero = was_zero && !before->count[i];
+		if (delta <= INT32_MAX)
+			all += delta;
+		else if (i != LOAD_TICK_WAIT) /* Linux lets iowait run backwards */
+			return LOAD_TICKS_RESTARTED;
+	}
+	if (!all)
+		return LOAD_TICKS_SAME;
+	/* A new snmpd says 0 at first, and the step from there is the mean since boot. */
+	if (was_zero)
+		return LOAD_TICKS_RESTARTED;
+	*idle_share = (double)(after->count[LOAD_TICK_IDLE] - before->count[LOAD_TICK_IDLE]) / all;
+	return LOAD_TICKS_MOVED;
+}
+
+static void update_caution(struct load_smoother *smoother, double gap)
+{
+	if (smoother->probation && gap * smoother->side < -SWING) {
+		smoother->caution = fmin(smoother->caution * 2, MAX_CAUTION);
+		smoother->probation = 0;
+		return;
+	}
+	smoother->caution = fmax(smoother->caution * CAUTION_DECAY, 1);
+	if (smoother->probation)
+		smoother->probation--;
+}
+
+static void update_run(struct load_smoother *smoother, double reading, double gap)
+{
+	if (fabs(gap) <= NOISE) {
+		smoother->run = 0;
+		return;
+	}
+
+	int side = gap > 0 ? 1 : -1;
+	double retreat = (smoother->farthest - reading) * side;
+
+	if (side != smoother->side || retreat > ECHO * fabs(gap))
+		smoother->run = 0;
+	if (!smoother->run || retreat < 0)
+		smoother->farthest = reading;
+	smoother->side = side;
+	smoother->run++;
+}
+
+void load_smoother_add(struct load_smoother *smoother, double free_share)
+{
+	double reading = fmin(fmax(free_share, LOAD_FLOOR), 1);
+	double share = smoother->share;
+	double gap = reading - share;
+
+	if (smoother->caution < 1) {
+		*smoother = (struct load_smoother){ .share = reading, .caution = 1 };
+		return;
+	}
+	update_caution(smoother, gap);
+	update_run(smoother, reading, gap);
+
+	uint32_t needed = (uint32_t)(BELIEF_READINGS * smoother->caution);
+	double step = fmin(LOOP_GAIN * share / fmax(1 - share, LOAD_FLOOR), MAX_STEP);
+
+	if (smoother->run >= needed) {
+		smoother->share += BELIEF_STEP * gap;
+		smoother->probation = needed + 1;
+	} else {
+		smoother->share += step / smoother->caution * gap;
+	}
+}

@@ -219,22 +219,34 @@ TABLE_INLINE void table_copy_out(void *to, const uint64_t *words, size_t size)
 		*at++ = (unsigned char)word;
 }
 
+/* A bit for each way of the bucket that has the tag. Compares four tags in each word. */
+TABLE_INLINE unsigned int table_match_bucket(const struct table_view *view, uint64_t bucket,
+					     uint16_t tag)
+{
+	typedef uint64_t __attribute__((may_alias)) four_tags;
+	const four_tags *words = (const four_tags *)&view->tags[bucket * TABLE_WAYS];
+	const uint64_t ones = 0x0001000100010001, low = 0x7fff * ones;
+	uint64_t a = TABLE_LOAD(&words[0]) ^ tag * ones, b = TABLE_LOAD(&words[1]) ^ tag * ones;
+	uint64_t equal =
+		~(((a & low) + low) | a | low) >> 15 | ~(((b & low) + low) | b | low) >> 11;
+
+	TABLE_TRACE(TABLE_ACCESS_TAGS, words, TABLE_WAYS * sizeof(uint16_t));
+	return equal * 0x0001000200040008 >> 48 & 0xff;
+}
+
 /* The slot that holds the key, or NULL. A reader must check the version afterwards. */
 TABLE_INLINE uint64_t *table_find(const struct table_view *view, const struct table_probe *probe,
 				  const void *key)
 {
-	unsigned int side, way;
+	unsigned int side, ways;
 
 	for (side = 0; side < 2; side++) {
-		uint64_t first = probe->bucket[side] * TABLE_WAYS;
+		ways = table_match_bucket(view, probe->bucket[side], probe->tag);
+		table_read_barrier();
+		for (; ways; ways &= ways - 1) {
+			uint64_t *slot = table_slot(view, probe->bucket[side] * TABLE_WAYS +
+								  __builtin_ctz(ways));
 
-		TABLE_TRACE(TABLE_ACCESS_TAGS, &view->tags[first], TABLE_WAYS * sizeof(uint16_t));
-		for (way = 0; way < TABLE_WAYS; way++) {
-			uint64_t *slot = table_slot(view, first + way);
-
-			if (TABLE_LOAD(&view->tags[first + way]) != probe->tag)
-				continue;
-			table_read_barrier();
 			TABLE_TRACE(TABLE_ACCESS_KEY, slot, view->shape.key_size);
 			if (table_key_equal(slot, key, view->shape.key_size))
 				return slot;

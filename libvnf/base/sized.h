@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Public structs that start with their size, so that a caller may be older or newer than the
+ * library. `first_size` is the struct's size in the first release that had it.
+ */
+#pragma once
+
+#include <stddef.h>
+
+/* The size of a struct up to and including one member. */
+#define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
+/*
+ * Copies the caller's struct to ours, with zeros for what it lacks. Fails with -EINVAL for NULL or
+ * an impossible size, and with -ENOTSUP if it sets a field that we lack.
+ */
+int sized_read(void *ours, size_t our_size, const void *theirs, size_t first_size);
+
+/* The reverse. Keeps the caller's `size`, and zeroes the fields that we lack. */
+int sized_write(void *theirs, const void *ours, size_t our_size, size_t first_size);

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The table as the rest of libvnf sees it. layout.h describes its memory. */
+#pragma once
+
+#include <vnf/table.h>
+
+#include "base/pages.h"
+#include "table/layout.h"
+
+/*
+ * Optional calls by the writer: around each change to a bucket's tags or slots, one bucket at a
+ * time, and before the table's memory is freed.
+ */
+struct table_hook {
+	void (*acquire)(void *context, uint32_t bucket);
+	void (*release)(void *context, uint32_t bucket);
+	void (*destroy)(void *context);
+	void *context;
+};
+
+/* Lookups for one instruction set, and perhaps for one key and value size. */
+struct table_readers {
+	int (*lookup)(const struct vnf_table *table, const void *key, void *value);
+	/* Takes up to 64 keys, and returns a bit for each that it found. */
+	uint64_t (*burst)(const struct vnf_table *table, const void *const *keys, size_t count,
+			  void *values);
+};
+
+struct vnf_table {
+	struct table_readers readers;
+	struct table_view view;
+	struct pages memory; /* page-aligned, and shared with nothing else */
+	uint64_t capacity;
+	enum vnf_simd simd;
+
+	/* The writer's fields keep off the readers' cache lines. */
+	_Alignas(64) uint64_t count;
+	struct table_hook hook; /* set by the writer's thread */
+};
+
+/* Right for every table and every state of the writer. The fast paths fall back on it. */
+int table_lookup_general(const struct vnf_table *table, const void *key, void *value);
+
+struct table_readers table_readers_portable(const struct table_shape *shape);
+struct table_readers table_readers_avx2(const struct table_shape *shape);
+struct table_readers table_readers_avx512(const struct table_shape *shape);

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "classifier/probes.h"
+
+#include "classifier/internal.h"
+
+_Static_assert(CLASSIFIER_MAX_PROBES == MAX_TUPLES, "one probe for each tuple");
+_Static_assert(sizeof(struct classifier_key) == MAX_WORDS * sizeof(uint32_t), "a whole key");
+
+static const struct space *space_of(const struct vnf_classifier *classifier,
+				    const struct vnf_header *header)
+{
+	if (header->family == VNF_IPV4)
+		return &classifier->ipv4;
+	return header->family == VNF_IPV6 ? &classifier->ipv6 : NULL;
+}
+
+static struct classifier_key masked_key(const struct space *space, unsigned int tuple,
+					const union key *key)
+{
+	struct classifier_key masked = { 0 };
+
+	for (unsigned int w = 0; w < words_in(space->rows); w++)
+		masked.words[w] = key->words[w] & space->masks[w][tuple];
+	/* No mask keeps the reserved lane, so it is free to name the family and the tuple. */
+	masked.words[LANE_RESERVED / 2] |= (space->rows << 8 | tuple) << 16;
+	return masked;
+}
+
+size_t classifier_probes(const struct vnf_classifier *classifier, const struct vnf_header *header,
+			 struct classifier_probe probes[CLASSIFIER_MAX_PROBES])
+{
+	const struct space *space = space_of(classifier, header);
+	union key key = { 0 };
+	size_t count = 0;
+
+	if (!space)
+		return 0;
+	key_load(&key, header, space->rows);
+	for (uint32_t left = space->tuples; left; left &= left - 1) {
+		uint32_t tuple = __builtin_ctz(left), hash = space_hash(space, tuple, &key);
+		uint32_t bucket = BUCKET_OF(&space->buckets, hash);
+
+		probes[count++] = (struct classifier_probe){
+			.key = masked_key(space, tuple, &key),
+			.bucket = bucket,
+			.passes = !(FILTER_BITS(1u, hash) & ~space->buckets.filters[bucket]),
+		};
+	}
+	return count;
+}
+
+uint64_t classifier_probe_rank(const struct vnf_classifier *classifier,
+			       const struct vnf_header *header,
+			       const struct classifier_probe *probe, uint64_t best,
+			       classifier_trace_fn *trace, void *context)
+{
+	const struct space *space = space_of(classifier, header);
+	uint32_t index = probe->bucket;
+	const struct block *block;
+	union key key = { 0 };
+
+	if (trace)
+		trace(context, &space->buckets.filters[index], sizeof(*space->buckets.filters));
+	if (!probe->passes)
+		return best;
+	key_load(&key, header, space->rows);
+	do {
+		block = block_at(&space->buckets, index, space->rows);
+		if (trace)
+			trace(context, block, block_bytes(space->rows));
+
+		uint64_t rank = block->rank[block_match(block, &key, space->rows)];
+
+		best = rank > best ? rank : best;
+		index = block->next;
+	} while (block->next_rank > best);
+	return best;
+}
+
+uint32_t classifier_rank_id(uint64_t rank)
+{
+	return rank_id(rank);
+}
+
+static int visit_space(const struct space *space, classifier_key_fn *visit, void *context)
+{
+	struct entry entry;
+
+	for (uint32_t bucket = 0; bucket < bucket_count(&space->buckets); bucket++) {
+		for (struct cursor at = chain_start(space, bucket);
+		     chain_next(space, &at, &entry);) {
+			struct classifier_key key = masked_key(space, entry.tuple, &entry.low);
+			int result = visit(context, &key);
+
+			if (result)
+				return result;
+		}
+	}
+	return 0;
+}
+
+int classifier_for_each_key(const struct vnf_classifier *classifier, classifier_key_fn *visit,
+			    void *context)
+{
+	int result = visit_space(&classifier->ipv4, visit, context);
+
+	return result ? result : visit_space(&classifier->ipv6, visit, context);
+}
+
+uint64_t classifier_generation(const struct vnf_classifier *classifier)
+{
+	return classifier->generation;
+}

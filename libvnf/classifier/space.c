@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A space's memory, and its books: which tuples are in use, and where each rule is. */
+#include "classifier/space.h"
+
+#include "base/seed.h"
+
+#define FIRST_BUCKET_BITS 4
+#define RULES_PER_BUCKET 1
+
+static int buckets_create(struct buckets *buckets, unsigned int bits, unsigned int rows)
+{
+	uint32_t count = 1u << bits, capacity = count * RULES_PER_BUCKET;
+	size_t filter_bytes = count * sizeof(*buckets->filters);
+	size_t blocks = count + capacity / BLOCK_RULES;
+
+	*buckets = (struct buckets){ .shift = 32 - bits, .capacity = capacity, .unused = count };
+
+	int err = pages_map(&buckets->memory, filter_bytes + blocks * block_bytes(rows), true);
+
+	if (err)
+		return err;
+	buckets->filters = buckets->memory.base;
+	buckets->blocks = (char *)buckets->memory.base + filter_bytes;
+	return 0;
+}
+
+/* Leaves the space as it was on failure. */
+static int renew_storage(struct space *space, unsigned int bucket_bits)
+{
+	struct vnf_table_options options = {
+		.size = sizeof(options),
+		.key_size = sizeof(uint32_t),
+		.value_size = sizeof(uint32_t),
+	};
+	struct vnf_table *hashes;
+	struct buckets buckets;
+	int err = buckets_create(&buckets, bucket_bits, space->rows);
+
+	if (err)
+		return err;
+	/* Twice the need: a table that is at most half full always has room for a key. */
+	options.capacity = 2 * buckets.capacity;
+	err = vnf_table_create(&options, &hashes);
+	if (err) {
+		pages_unmap(&buckets.memory);
+		return err;
+	}
+	space->buckets = buckets;
+	space->hashes = hashes;
+	return 0;
+}
+
+int space_init(struct space *space, unsigned int rows, uint64_t seed)
+{
+	uint64_t secrets[(MAX_TUPLES + MAX_WORDS) / 2];
+	int err = seed_expand(seed, secrets, sizeof(secrets) / sizeof(*secrets));
+
+	*space = (struct space){ .rows = rows };
+	if (err)
+		return err;
+	memcpy(space->salts, secrets, sizeof(space->salts));
+	memcpy(space->weights, secrets + MAX_TUPLES / 2, sizeof(space->weights));
+	for (unsigned int w = 0; w < MAX_WORDS; w++)
+		space->weights[w] |= 0x00010001; /* every lane counts */
+	return renew_storage(space, FIRST_BUCKET_BITS);
+}
+
+void space_free(struct space *space)
+{
+	pages_unmap(&space->buckets.memory);
+	vnf_table_destroy(space->hashes);
+}
+
+bool space_has(const struct space *space, uint32_t id)
+{
+	return !vnf_table_lookup(space->hashes, &id, NULL);
+}
+
+size_t space_memory_bytes(const struct space *space)
+{
+	struct vnf_table_info info = { .size = sizeof(info) };
+
+	vnf_table_get_info(space->hashes, &info);
+	return space->buckets.memory.bytes + info.memory_bytes;
+}
+
+static void file_entry(struct space *space, const struct entry *entry)
+{
+	uint32_t id = rank_id(entry->rank), hash = chain_insert(space, entry);
+
+	vnf_table_insert(space->hashes, &id, &hash);
+}
+
+int space_reserve(struct space *space)
+{
+	if (space->rules < space->buckets.capacity)
+		return 0;
+
+	struct space old = *space;
+	struct entry entry;
+	int err = renew_storage(space, 32 - old.buckets.shift + 1);
+
+	if (err)
+		return err;
+	for (uint32_t bucket = 0; bucket < bucket_count(&old.buckets); bucket++)
+		for (struct cursor at = chain_start(&old, bucket); chain_next(&old, &at, &entry);)
+			file_entry(space, &entry);
+	space_free(&old);
+	return 0;
+}
+
+void space_insert(struct space *space, const struct entry *entry)
+{
+	file_entry(space, entry);
+	space->tuple_rules[entry->tuple]++;
+	space->tuples |= 1u << entry->tuple;
+	space->rules++;
+}
+
+bool space_remove(struct space *space, uint32_t id)
+{
+	uint32_t hash;
+
+	if (vnf_table_delete(space->hashes, &id, &hash))
+		return false;
+
+	unsigned int tuple = chain_remove(space, hash, id);
+
+	if (!--space->tuple_rules[tuple])
+		space->tuples &= ~(1u << tuple);
+	space->rules--;
+	return true;
+}
+
+unsigned int space_open_tuple(struct space *space, const union key *mask)
+{
+	unsigned int tuple = __builtin_ctz(~space->tuples);
+
+	space->tuples |= 1u << tuple;
+	space->tuple_masks[tuple] = *mask;
+	for (unsigned int w = 0; w < MAX_WORDS; w++)
+		space->masks[w][tuple] = mask->words[w];
+	return tuple;
+}

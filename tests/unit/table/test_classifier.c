@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "classifier/internal.h"
+#include "classifier/probes.h"
+#include "helpers.h"
+
+#define MAX_RULES 1500
+#define MAX_BURST 150
+
+/* A classifier beside a plain list of the same rules. */
+struct model {
+	struct vnf_classifier *classifier;
+	struct vnf_classifier_cache *cache;
+	struct vnf_rule rules[MAX_RULES];
+	size_t count, matched;
+	uint32_t next_id;
+	uint64_t random;
+	struct vnf_header headers[MAX_BURST];
+};
+
+static size_t address_bytes(unsigned int family)
+{
+	return family == VNF_IPV6 ? 16 : 4;
+}
+
+static bool prefix_matches(const uint8_t *prefix, const uint8_t *address, unsigned int length)
+{
+	for (unsigned int bit = 0; bit < length; bit++)
+		if ((prefix[bit / 8] ^ address[bit / 8]) & 0x80 >> bit % 8)
+			return false;
+	return true;
+}
+
+static bool rule_matches(const struct vnf_rule *rule, const struct vnf_header *header)
+{
+	const uint8_t *ours = (const uint8_t *)&rule->ip, *theirs = (const uint8_t *)&header->ip;
+	size_t bytes = address_bytes(header->family);
+
+	return (header->family == VNF_IPV4 || header->family == VNF_IPV6) &&
+	       (rule->family == VNF_ANY_FAMILY || rule->family == header->family) &&
+	       (rule->protocol == VNF_ANY_PROTOCOL || rule->protocol == header->protocol) &&
+	       header->src_port >= rule->src_ports.first &&
+	       header->src_port <= rule->src_ports.last &&
+	       header->dst_port >= rule->dst_ports.first &&
+	       header->dst_port <= rule->dst_ports.last &&
+	       prefix_matches(ours, theirs, rule->src_prefix_len) &&
+	       prefix_matches(ours + bytes, theirs + bytes, rule->dst_prefix_len);
+}
+
+static uint32_t linear_search(const struct model *model, const struct vnf_header *header)
+{
+	const struct vnf_rule *best = NULL;
+
+	for (const struct vnf_rule *rule = model->rules; rule < model->rules + model->count; rule++)
+		if (rule_matches(rule, header) &&
+		    (!best || rule->priority > best->priority ||
+		     (rule->priority == best->priority && rule->id < best->id)))
+			best = rule;
+	return best ? best->id : VNF_NO_MATCH;
+}
+
+/* Few values, so that rules overlap, and among them the edges of signed and unsigned numbers. */
+static uint16_t random_port(uint64_t *random)
+{
+	static const uint16_t ports[] = { 0, 1, 53, 80, 1023, 1024, 32767, 32768, 65535 };
+
+	return random_below(random, 4) ? ports[random_below(random, COUNT_OF(ports))]
+				       : random_next(random);
+}
+
+static struct vnf_port_range random_ports(uint64_t *random)
+{
+	uint16_t a = random_port(random), b = random_below(random, 2) ? a : random_port(random);
+
+	if (!random_below(random, 3))
+		return (struct vnf_port_range){ 0, UINT16_MAX };
+	return (struct vnf_port_range){ a < b ? a : b, a < b ? b : a };
+}
+
+static struct vnf_rule random_rule(struct model *model)
+{
+	static const int protocols[] = { VNF_ANY_PROTOCOL, VNF_ANY_PROTOCOL, 0, 6, 17, 255 };
+	static const uint32_t priorities[] = { 0, 0, 1, 0x80000000, UINT32_MAX };
+	uint64_t *random = &model->random;
+	struct vnf_rule rule = VNF_RULE_INIT;
+
+	rule.id = model->next_id++ * 2654435761u;
+	rule.src_ports = random_ports(random);
+	rule.dst_ports = random_ports(random);
+	rule.protocol = protocols[random_below(random, COUNT_OF(protocols))];
+	if (!random_below(random, 200))
+		return rule;
+	rule.priority = priorities[random_below(random, COUNT_OF(priorities))];
+	rule.family = random_below(random, 2) ? VNF_IPV4 : VNF_IPV6;
+	rule.src_prefix_len = random_below(random, address_bytes(rule.family) * 8 + 1);
+	rule.dst_prefix_len = random_below(random, address_bytes(rule.family) * 8 + 1);
+	for (size_t i = 0; i < sizeof(rule.ip); i++)
+		((uint8_t *)&rule.ip)[i] = random_below(random, 4) ? 0x80 : random_next(random);
+	return rule;
+}
+
+static uint16_t port_near(uint64_t *random, struct vnf_port_range range)
+{
+	int beyond = !random_below(random, 8);
+
+	return random_below(random, 2) ? range.first - beyond : range.last + beyond;
+}
+
+/* A header at a corner of some rule, just inside or just outside. */
+static struct vnf_header random_header(struct model *model)
+{
+	uint64_t *random = &model->random;
+	struct vnf_rule rule = model->count ? model->rules[random_below(random, model->count)]
+					    : random_rule(model);
+	struct vnf_header header = {
+		.src_port = port_near(random, rule.src_ports),
+		.dst_port = port_near(random, rule.dst_ports),
+		.protocol = rule.protocol < 0 ? (int)random_below(random, 256) : rule.protocol,
+		.family = rule.family && random_below(random, 16) ? rule.family
+								  : random_below(random, 8),
+		.ip = rule.ip,
+	};
+
+	for (int flips = random_below(random, 3); flips; flips--) {
+		unsigned int bit = random_below(random, address_bytes(header.family) * 16);
+
+		((uint8_t *)&header.ip)[bit / 8] ^= 1 << bit % 8;
+	}
+	return header;
+}
+
+static uint32_t lookup_by_probes(const struct vnf_classifier *classifier,
+				 const struct vnf_header *header)
+{
+	struct classifier_probe probes[CLASSIFIER_MAX_PROBES];
+	size_t count = classifier_probes(classifier, header, probes);
+	uint64_t best = 0;
+
+	for (size_t i = 0; i < count; i++)
+		best = classifier_probe_rank(classifier, header, &probes[i], best, NULL, NULL);
+	return classifier_rank_id(best);
+}
+
+/* Half of the headers stay from the last round, so the cache holds answers to the old rules. */
+static void check_lookups(struct model *model)
+{
+	size_t count = random_below(&model->random, MAX_BURST);
+	uint32_t bulk[MAX_BURST], cached[MAX_BURST];
+
+	for (size_t i = 0; i < count; i += 2)
+		model->headers[i] = random_header(model);
+	for (size_t i = 1; i < count; i += 2)
+		if (!random_below(&model->random, 4))
+			model->headers[i] = model->headers[i - 1];
+	vnf_classifier_lookup_bulk(model->classifier, model->headers, count, bulk);
+	vnf_classifier_cache_lookup_bulk(model->cache, model->headers, count, cached);
+	for (size_t i = 0; i < count; i++) {
+		const struct vnf_header *header = &model->headers[i];
+		uint32_t expected = linear_search(model, header);
+
+		require(vnf_classifier_lookup(model->classifier, header) == expected);
+		require(vnf_classifier_cache_lookup(model->cache, header) == expected);
+		require(lookup_by_probes(model->classifier, header) == expected);
+		require(bulk[i] == expected && cached[i] == expected);
+		model->matched += expected != VNF_NO_MATCH;
+	}
+}
+
+static void change_towards(struct model *model, size_t target)
+{
+	while (model->count != target) {
+		bool grow = (model->count < target) == (random_below(&model->random, 4) > 0);
+
+		if (grow && model->count < MAX_RULES) {
+			model->rules[model->count] = random_rule(model);
+			require(vnf_classifier_add(model->classifier,
+						   &model->rules[model->count++]) == 0);
+		} else if (model->count) {
+			struct vnf_rule *rule =
+				&model->rules[random_below(&model->random, model->count)];
+
+			require(vnf_classifier_remove(model->classifier, rule->id) == 0);
+			*rule = model->rules[--model->count];
+		}
+		if (!random_below(&model->random, 1 + model->count / 4))
+			check_lookups(model);
+	}
+}
+
+static void make_hash_constant(struct space *space)
+{
+	memset(space->salts, 0, sizeof(space->salts));
+	memset(space->weights, 0, sizeof(space->weights));
+}
+
+static void run_model(int simd, uint64_t seed, size_t rules, bool constant_hash)
+{
+	struct vnf_classifier_options options = { sizeof(options), .seed = seed, .simd = simd };
+	struct vnf_classifier_info info = { .size = sizeof(info) };
+	struct model *model = calloc(1, sizeof(*model));
+
+	model->random = seed;
+	ck_assert_int_eq(vnf_classifier_create(&options, &model->classifier), 0);
+	ck_assert_int_eq(vnf_classifier_cache_create(model->classifier, 200, &model->cache), 0);
+	if (constant_hash) {
+		make_hash_constant(&model->classifier->ipv4);
+		make_hash_constant(&model->classifier->ipv6);
+	}
+	change_towards(model, rules);
+	change_towards(model, rules / 8);
+	change_towards(model, rules);
+	ck_assert_int_eq(vnf_classifier_get_info(model->classifier, &info), 0);
+	ck_assert_uint_eq(info.rules, rules);
+	ck_assert_uint_eq(info.simd, simd);
+	change_towards(model, 0);
+	ck_assert_int_eq(vnf_classifier_get_info(model->classifier, &info), 0);
+	ck_assert_uint_eq(info.tuples, 0);
+	ck_assert_uint_gt(model->matched, 100);
+	vnf_classifier_cache_destroy(model->cache);
+	vnf_classifier_destroy(model->classifier);
+	free(model);
+}
+
+START_TEST(agrees_with_a_linear_search)
+{
+	for (uint64_t seed = 1; seed <= 10; seed++)
+		run_model(_i, seed, seed * seed * MAX_RULES / 100, false);
+}
+END_TEST
+
+START_TEST(agrees_with_a_constant_hash)
+{
+	run_model(_i, 1, 30, true);
+	run_model(_i, 2, 256, true);
+}
+END_TEST
+
+START_TEST(refuses_bad_rules_and_changes_nothing)
+{
+	struct vnf_rule good = VNF_RULE_INIT, bad[10];
+	struct vnf_header header = { .family = VNF_IPV6 };
+	struct vnf_classifier *classifier;
+
+	for (size_t i = 0; i < COUNT_OF(bad); i++)
+		bad[i] = good;
+	bad[0].size = 0;
+	bad[1].id = VNF_NO_MATCH;
+	bad[2].family = AF_INET;
+	bad[3].src_prefix_len = 1;
+	bad[4].family = VNF_IPV4;
+	bad[4].dst_prefix_len = 33;
+	bad[5].family = VNF_IPV6;
+	bad[5].src_prefix_len = 129;
+	bad[6].src_ports = (struct vnf_port_range){ 2, 1 };
+	bad[7].dst_ports = (struct vnf_port_range){ 2, 1 };
+	bad[8].protocol = 256;
+	bad[9].protocol = -2;
+	ck_assert_int_eq(vnf_classifier_create(NULL, &classifier), 0);
+	for (size_t i = 0; i < COUNT_OF(bad); i++)
+		ck_assert_int_eq(vnf_classifier_add(classifier, &bad[i]), -EINVAL);
+	ck_assert_int_eq(vnf_classifier_remove(classifier, 0), -ENOENT);
+	good.family = VNF_IPV4;
+	ck_assert_int_eq(vnf_classifier_add(classifier, &good), 0);
+	good.family = VNF_IPV6;
+	ck_assert_int_eq(vnf_classifier_add(classifier, &good), -EEXIST);
+	ck_assert_uint_eq(vnf_classifier_lookup(classifier, &header), VNF_NO_MATCH);
+	vnf_classifier_destroy(classifier);
+	vnf_classifier_destroy(NULL);
+	vnf_classifier_cache_destroy(NULL);
+}
+END_TEST
+
+START_TEST(cache_hits_until_the_rules_change)
+{
+	struct vnf_classifier_cache_info info = { .size = sizeof(info) };
+	struct vnf_header header = { .family = VNF_IPV4 };
+	struct vnf_rule rule = VNF_RULE_INIT;
+	struct vnf_classifier *classifier;
+	struct vnf_classifier_cache *cache;
+
+	ck_assert_int_eq(vnf_classifier_create(NULL, &classifier), 0);
+	ck_assert_int_eq(vnf_classifier_cache_create(classifier, 0, &cache), -EINVAL);
+	ck_assert_int_eq(vnf_classifier_cache_create(classifier, 1, &cache), 0);
+	ck_assert_uint_eq(vnf_classifier_cache_lookup(cache, &header), VNF_NO_MATCH);
+	header.ip.v6.dst[0] = 1; /* no part of an IPv4 header */
+	ck_assert_uint_eq(vnf_classifier_cache_lookup(cache, &header), VNF_NO_MATCH);
+	ck_assert_int_eq(vnf_classifier_add(classifier, &rule), 0);
+	ck_assert_uint_eq(vnf_classifier_cache_lookup(cache, &header), rule.id);
+	ck_assert_int_eq(vnf_classifier_cache_get_info(cache, &info), 0);
+	ck_assert_uint_eq(info.hits, 1);
+	ck_assert_uint_eq(info.misses, 2);
+	vnf_classifier_cache_destroy(cache);
+	vnf_classifier_destroy(classifier);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("classifier");
+	TCase *cases = tcase_create("classifier");
+
+	add_for_each_path(cases, agrees_with_a_linear_search);
+	add_for_each_path(cases, agrees_with_a_constant_hash);
+	tcase_add_test(cases, refuses_bad_rules_and_changes_nothing);
+	tcase_add_test(cases, cache_hits_until_the_rules_change);
+	suite_add_tcase(suite, cases);
+	return suite;
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A report in words, the same for the terminal and for HTML. All its text is printable. */
+#pragma once
+
+#include "compare.h"
+
+/* The JSON members are arrays of strings, but for `facts`, an object of such objects. */
+struct page {
+	char title[320];
+	json_t *facts;
+	json_t *warnings;
+	const char *headings; /* as for columns_new() */
+	json_t *cells;	      /* row after row */
+	json_t *notes;
+	json_t *findings;
+	json_t *commands;
+};
+
+struct page page_of_results(const struct results *results);
+struct page page_of_comparison(const struct comparison *comparison);
+void page_clear(struct page *page);
+#define PAGE __attribute__((cleanup(page_clear))) struct page
+
+int page_print(const struct page *page, FILE *out);
+
+/* Returned by value, so that they can stand in a printf call. Each is "-" for NAN. */
+struct figure {
+	char text[64];
+};
+
+struct figure figure_rate(double rate, const char *unit); /* "1.25 Gbit/s" */
+struct figure figure_share(double ratio);		  /* "97.5%" */
+struct figure figure_change(double ratio);		  /* "-2.5%" */

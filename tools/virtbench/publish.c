@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "publish.h"
+
+#include "html.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* A file that appears whole or not at all. A link, a pipe or a device is written in place. */
+struct draft {
+	const char *path;
+	char temporary[PATH_MAX];
+	FILE *file;
+};
+
+static bool is_replaceable(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) < 0 || S_ISREG(status.st_mode);
+}
+
+static mode_t mode_for(const char *path)
+{
+	mode_t mask = umask(0);
+	struct stat status;
+
+	umask(mask);
+	return stat(path, &status) == 0 ? status.st_mode & 0777 : 0666 & ~mask;
+}
+
+static int draft_open(struct draft *draft, const char *path, struct error *error)
+{
+	*draft = (struct draft){ .path = path };
+	if (is_replaceable(path)) {
+		snprintf(draft->temporary, sizeof(draft->temporary), "%s.XXXXXX", path);
+
+		int fd = mkostemp(draft->temporary, O_CLOEXEC);
+
+		if (fd >= 0) {
+			fchmod(fd, mode_for(path));
+			draft->file = fdopen(fd, "w");
+		}
+	} else {
+		draft->file = fopen(path, "we");
+	}
+	return draft->file ? 0 : error_errno(error, errno, "cannot write %s", path);
+}
+
+static int draft_commit(struct draft *draft, struct error *error)
+{
+	bool failed = ferror(draft->file);
+
+	failed |= fclose(draft->file) != 0;
+	if (!failed && (!*draft->temporary || rename(draft->temporary, draft->path) == 0))
+		return 0;
+
+	int result = error_errno(error, errno, "cannot write %s", draft->path);
+
+	if (*draft->temporary)
+		unlink(draft->temporary);
+	return result;
+}
+
+static int check_path(const char *path, struct error *error)
+{
+	struct stat status;
+	char folder[PATH_MAX];
+
+	if (!path)
+		return 0;
+	if (!*path)
+		return error_set(error, EINVAL, "the name of the report's file is empty");
+	snprintf(folder, sizeof(folder), "%s", path);
+	if (path[strlen(path) - 1] == '/' || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+		return error_errno(error, EISDIR, "cannot write %s", path);
+	if (access(is_replaceable(path) ? dirname(folder) : path, W_OK) < 0)
+		return error_errno(error, errno, "cannot write %s", path);
+	return 0;
+}
+
+int publish_check(const struct options *options, struct error *error)
+{
+	return check_path(options->output, error) ?: check_path(options->html, error);
+}
+
+static int write_json(const char *path, const json_t *report, struct error *error)
+{
+	struct draft draft;
+	int result = report ? draft_open(&draft, path, error) : error_no_memory(error);
+
+	if (result < 0)
+		return result;
+	json_print(report, draft.file);
+	return draft_commit(&draft, error);
+}
+
+int publish_checkpoint(const struct options *options, const struct results *results,
+		       struct error *error)
+{
+	struct stat status;
+
+	if (!options->output || (stat(options->output, &status) == 0 && !S_ISREG(status.st_mode)))
+		return 0;
+
+	json_auto_t *report = results_to_json(results);
+
+	return write_json(options->output, report, error);
+}
+
+static int print(const struct options *options, const json_t *report, const struct page *page,
+		 struct error *error)
+{
+	int result = options->json ? json_print(report, stdout) : page_print(page, stdout);
+
+	fflush(stdout);
+	return result < 0 ? error_errno(error, result, "cannot print the report") : 0;
+}
+
+int publish_results(const struct options *options, const struct results *results,
+		    struct error *error)
+{
+	json_auto_t *report = results_to_json(results);
+	PAGE page = page_of_results(results);
+	struct draft draft;
+	int saved = options->output ? write_json(options->output, report, error) : 0;
+	int drawn = options->html ? draft_open(&draft, options->html, error) : 0;
+
+	if (options->html && drawn == 0) {
+		html_write_results(draft.file, results);
+		drawn = draft_commit(&draft, error);
+	}
+	return print(options, report, &page, error) ?: drawn ?: saved;
+}
+
+int publish_comparison(const struct options *options, const struct comparison *comparison,
+		       struct error *error)
+{
+	json_auto_t *report = comparison_to_json(comparison);
+	PAGE page = page_of_comparison(comparison);
+	struct draft draft;
+	int drawn = options->html ? draft_open(&draft, options->html, error) : 0;
+
+	if (options->html && drawn == 0) {
+		html_write_comparison(draft.file, comparison);
+		drawn = draft_commit(&draft, error);
+	}
+	return print(options, report, &page, error) ?: drawn;
+}

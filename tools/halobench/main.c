@@ -12,6 +12,10 @@ static const struct cli_command commands[] = {
 	  .options = "tuples rules trace print-matches cache simd seed rounds quick json",
 	  .help = "time the classifier on made-up tuples or on ClassBench files",
 	  .run = classify_run },
+	{ .name = "model",
+	  .options = "rules trace capture only set parameters plots quick json",
+	  .help = "predict what HALO hardware would gain, with a cycle model",
+	  .run = model_run },
 	{ 0 },
 };
 
@@ -28,6 +32,11 @@ static const struct cli_option option_table[] = {
 	{ "simd", 0, "PATH", "auto, portable, avx2 or avx512", AT(simd) },
 	{ "seed", 0, "N", "seeds the hashes and the made-up rules (default: 1)", AT(seed) },
 	{ "rounds", 0, "N", "report the median of this many rounds (default: 5)", AT(rounds) },
+	{ "capture", 0, "FILE", "model the packets of a pcap or pcapng file", AT(capture) },
+	{ "only", 0, "EXPERIMENT,...", "run just these of the model's experiments", AT(only) },
+	{ "set", 0, "NAME=VALUE", "change a parameter of the model", AT(set), .repeats = true },
+	{ "parameters", 0, NULL, "list the model's parameters, and stop", AT(parameters) },
+	{ "plots", 0, "FOLDER", "write the model's results there as SVG", AT(plots) },
 	{ "quick", 0, NULL, "a short run, with rough figures", AT(quick) },
 	{ "json", 0, NULL, "print JSON", AT(json) },
 	{ 0 },
@@ -37,7 +46,7 @@ int main(int argc, char **argv)
 {
 	static const struct cli cli = {
 		.program = "halobench",
-		.summary = "Measure flow lookup and packet classification.",
+		.summary = "Measure flow lookup and packet classification, and model HALO.",
 		.commands = commands,
 		.options = option_table,
 	};

@@ -16,6 +16,9 @@ struct options {
 	const char *simd, *seed, *rounds;
 	const char *entries, *fill, *key_size;
 	const char *tuples, *rules, *trace, *cache;
+	bool parameters;
+	const char *only, *capture, *plots;
+	struct cli_list set;
 };
 
 /* What every measurement takes. */
@@ -41,3 +44,4 @@ int options_numbers(const char *name, const char *text, uint64_t min, uint64_t m
 
 int lookup_run(void *options, char **arguments);
 int classify_run(void *options, char **arguments);
+int model_run(void *options, char **arguments);

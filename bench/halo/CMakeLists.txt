@@ -1,0 +1,5 @@
+add_executable(halo_emulation emulation.c)
+target_link_libraries(halo_emulation PRIVATE halobench_workload)
+
+add_executable(halo_instructions instructions.c)
+target_link_libraries(halo_instructions PRIVATE halobench_workload)

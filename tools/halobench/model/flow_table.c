@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "flow_table.h"
+
+#include "cache.h"
+#include "draw.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Lookups in a vnf_table run its own read protocol, which reports each read here. */
+struct tracer {
+	const char *memory;
+	struct probe *probe;
+};
+
+static _Thread_local struct tracer tracer;
+static void trace_read(int what, const void *address, size_t bytes);
+
+#define TABLE_TRACE trace_read
+#include "table/internal.h"
+
+#define NATIVE_FIRST_LINE (FIRST_TABLE_LINE + 1)
+#define PREFETCH_AHEAD 16
+
+static uint32_t native_line(const void *address)
+{
+	return NATIVE_FIRST_LINE + ((const char *)address - tracer.memory) / LINE_BYTES;
+}
+
+/* The version counters are left out: they stay in a core's L1, and an engine has lock bits. */
+static void trace_read(int what, const void *address, size_t bytes)
+{
+	struct probe *probe = tracer.probe;
+
+	if (what == TABLE_ACCESS_TAGS) {
+		probe->buckets_searched++;
+	} else if (what != TABLE_ACCESS_VERSION) {
+		probe_read_entry(probe, NATIVE_FIRST_LINE, (const char *)address - tracer.memory,
+				 bytes);
+	}
+}
+
+static void native_find(const struct vnf_table *table, const void *key, struct probe *probe)
+{
+	const struct table_view *view = &table->view;
+	struct table_probe where =
+		table_probe_of(&view->shape, table_hash(&view->shape, key, view->shape.key_size));
+	uint64_t value;
+
+	tracer = (struct tracer){ table->memory.base, probe };
+	*probe = (struct probe){
+		.metadata = FIRST_TABLE_LINE,
+		.buckets = { native_line(&view->tags[where.bucket[0] * TABLE_WAYS]),
+			     native_line(&view->tags[where.bucket[1] * TABLE_WAYS]) },
+	};
+	table_read(view, &where, key, &value);
+}
+
+/* Distinct flows differ within their first four bytes. */
+static void random_key(uint32_t flow, struct vnf_header *key)
+{
+	uint64_t words[] = { (flow + 1ull) * 0x9e3779b97f4a7c15, random_mix(flow) };
+
+	memcpy(key, words, IPV4_KEY_BYTES);
+}
+
+/* Large tables make the model itself wait for memory, unless it asks for a flow's lines early. */
+static void prefetch_flow(const struct flow_table *flows, uint32_t flow)
+{
+	struct vnf_header key;
+
+	random_key(flow, &key);
+	if (flows->reference) {
+		reference_prefetch(flows->reference, &key);
+		return;
+	}
+
+	const struct table_view *view = &flows->native->view;
+	struct table_probe where =
+		table_probe_of(&view->shape, table_hash(&view->shape, &key, flows->key_bytes));
+
+	for (int side = 0; side < 2; side++)
+		__builtin_prefetch(&view->tags[where.bucket[side] * TABLE_WAYS]);
+}
+
+static void flow_table_trace(const void *context, uint64_t index, struct packet *packet)
+{
+	const struct flow_table *flows = context;
+	struct vnf_header key;
+
+	if (flows->headers) {
+		key = flows->headers[index % flows->workload.packets];
+	} else {
+		bool hit = draw_below(4, index, 1000000) < flows->hit_percent * 10000;
+
+		prefetch_flow(flows, draw_below(5, index + PREFETCH_AHEAD, flows->count));
+		random_key(hit ? draw_below(5, index, flows->count) : ~(uint32_t)index, &key);
+	}
+	if (flows->native)
+		native_find(flows->native, &key, packet->probes);
+	else
+		reference_find(flows->reference, &key, packet->probes);
+	packet->probes_needed = 1;
+	packet->checks = 0;
+}
+
+static int native_create(uint32_t capacity, uint32_t key_bytes, struct vnf_table **table)
+{
+	struct vnf_table_options options = {
+		.size = sizeof(options),
+		.capacity = capacity,
+		.key_size = key_bytes,
+		.value_size = sizeof(uint64_t),
+		.seed = 1,
+	};
+
+	return vnf_table_create(&options, table);
+}
+
+int flow_table_init(struct flow_table *flows, enum flow_layout layout, uint32_t capacity,
+		    uint32_t key_bytes)
+{
+	uint32_t next_line = FIRST_TABLE_LINE;
+
+	*flows = (struct flow_table){
+		.workload = { .trace = flow_table_trace, .context = flows, .tables = 1 },
+		.key_bytes = key_bytes,
+		.hit_percent = 100,
+	};
+	if (layout == LAYOUT_VNF_TABLE)
+		return native_create(capacity, key_bytes, &flows->native);
+	flows->reference = reference_new(capacity, key_bytes, &next_line);
+	return flows->reference ? 0 : -ENOMEM;
+}
+
+static int flow_table_add(struct flow_table *flows, const struct vnf_header *key)
+{
+	int64_t result = flows->native ? vnf_table_insert(flows->native, key, &(uint64_t){ 0 })
+				       : reference_add(flows->reference, key);
+
+	if (result < 0)
+		return result;
+	flows->count++;
+	flows->workload.end_line =
+		flows->native ? NATIVE_FIRST_LINE + 1 +
+					table_memory_bytes(&flows->native->view.shape) / LINE_BYTES
+			      : reference_end_line(flows->reference);
+	return 0;
+}
+
+int flow_table_fill(struct flow_table *flows, uint32_t count)
+{
+	struct vnf_header key;
+	int error = 0;
+
+	while (!error && flows->count < count) {
+		prefetch_flow(flows, flows->count + PREFETCH_AHEAD);
+		random_key(flows->count, &key);
+		error = flow_table_add(flows, &key);
+	}
+	return error;
+}
+
+int flow_table_init_filled(struct flow_table *flows, enum flow_layout layout, uint32_t count,
+			   uint32_t key_bytes)
+{
+	return flow_table_init(flows, layout, reference_capacity_for(count), key_bytes)
+		       ?: flow_table_fill(flows, count);
+}
+
+static int add_distinct(struct flow_table *flows, enum flow_layout layout, struct vnf_table *seen,
+			const struct vnf_header *headers, size_t count, uint32_t key_bytes)
+{
+	for (size_t i = 0; i < count; i++)
+		vnf_table_put(seen, &headers[i], &(uint64_t){ 0 });
+
+	int error = flow_table_init(flows, layout, reference_capacity_for(vnf_table_count(seen)),
+				    key_bytes);
+
+	/* In order of arrival, which is how rte_hash allots its entries. */
+	for (size_t i = 0; !error && i < count; i++)
+		if (!vnf_table_delete(seen, &headers[i], NULL))
+			error = flow_table_add(flows, &headers[i]);
+	return error;
+}
+
+int flow_table_init_recorded(struct flow_table *flows, enum flow_layout layout,
+			     const struct vnf_header *headers, size_t count)
+{
+	uint32_t key_bytes = IPV4_KEY_BYTES;
+	struct vnf_table *seen = NULL;
+
+	*flows = (struct flow_table){ 0 };
+	for (size_t i = 0; i < count; i++)
+		if (headers[i].family == VNF_IPV6)
+			key_bytes = sizeof(*headers);
+
+	int error = native_create(reference_capacity_for(count), key_bytes, &seen)
+			    ?: add_distinct(flows, layout, seen, headers, count, key_bytes);
+
+	vnf_table_destroy(seen);
+	flows->headers = headers;
+	flows->workload.packets = count;
+	return error;
+}
+
+void flow_table_release(struct flow_table *flows)
+{
+	reference_free(flows->reference);
+	vnf_table_destroy(flows->native);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Exact-match workloads: one real table of flows, and the lookups of packets in it. */
+#pragma once
+
+#include "reference.h"
+
+#include <vnf/classifier.h>
+#include <vnf/table.h>
+
+/* A header's ports, protocol and IPv4 addresses. */
+#define IPV4_KEY_BYTES 16
+
+enum flow_layout {
+	LAYOUT_RTE_HASH,
+	LAYOUT_VNF_TABLE,
+};
+
+/* It must not move once set up. Release it whether or not that succeeded. */
+struct flow_table {
+	struct workload workload;
+	struct reference *reference; /* one of these two is NULL */
+	struct vnf_table *native;
+	uint32_t key_bytes;
+	uint32_t count;
+	double hit_percent;		  /* 100 unless the caller changes it */
+	const struct vnf_header *headers; /* a recorded trace, or NULL for random flows */
+};
+
+/* Each returns 0 or a negative errno. Random flows have keys of up to IPV4_KEY_BYTES. */
+int flow_table_init(struct flow_table *flows, enum flow_layout layout, uint32_t capacity,
+		    uint32_t key_bytes);
+/* Adds random flows until there are `count`. Packets pick among them evenly. */
+int flow_table_fill(struct flow_table *flows, uint32_t count);
+/* Both at once, in the smallest power of two that stays under 90% full. */
+int flow_table_init_filled(struct flow_table *flows, enum flow_layout layout, uint32_t count,
+			   uint32_t key_bytes);
+/* A table of every flow in the trace, which must outlive it and have zeros in unused fields. */
+int flow_table_init_recorded(struct flow_table *flows, enum flow_layout layout,
+			     const struct vnf_header *headers, size_t count);
+void flow_table_release(struct flow_table *flows);

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Runs a workload on the machine. Every run of a simulation starts from the same warm LLC. */
+#pragma once
+
+#include "timing.h"
+
+struct simulation {
+	const struct params *params;
+	const struct workload *workload;
+	struct machine *warm;
+	struct packet packets[PARAMS_MAX_BATCH];
+	uint64_t first_packet; /* those before it warmed the LLC */
+	unsigned int cores;    /* that run the workload: 1 unless the caller changes it */
+	enum level forced;     /* LEVEL_ANY unless the caller changes it */
+	int error;
+};
+
+/* For each packet, averaged over the measured ones. */
+struct outcome {
+	double cycles; /* elapsed, so it falls as cores are added */
+	struct spent spent;
+};
+
+struct corunner_outcome {
+	double cycles_per_instruction;
+	double l1_miss_ratio;
+};
+
+/* Without memory, runs give NAN, and simulation_finish() returns -ENOMEM. */
+void simulation_init(struct simulation *simulation, const struct params *params,
+		     const struct workload *workload);
+int simulation_finish(struct simulation *simulation);
+
+struct outcome simulation_run(struct simulation *simulation, enum method method);
+/*
+ * Runs a function beside `*method` on the core's other thread, or alone if that is NULL. The
+ * function loads at random from a small hot set and from `cold_kib` of other data.
+ */
+struct corunner_outcome simulation_corun(struct simulation *simulation, const enum method *method,
+					 double cold_kib);

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "study.h"
+
+#include <assert.h>
+
+struct study *study_new(const struct params *given)
+{
+	struct study *study = calloc(1, sizeof(*study));
+
+	if (!study)
+		return NULL;
+	study->given = *given;
+	study->params = params_derive(given);
+	for (int i = 0; i < FINDING_COUNT; i++)
+		study->findings[i] = NAN;
+	return study;
+}
+
+struct sheet *study_add_sheet(struct study *study, const struct sheet_form *form)
+{
+	assert(study->sheet_count < STUDY_MAX_SHEETS);
+	study->sheets[study->sheet_count].form = form;
+	return &study->sheets[study->sheet_count++];
+}
+
+void study_keep_most(struct study *study, enum finding finding, double value)
+{
+	study->findings[finding] = fmax(study->findings[finding], value);
+}
+
+void study_keep_least(struct study *study, enum finding finding, double value)
+{
+	study->findings[finding] = fmin(study->findings[finding], value);
+}
+
+int study_compare(const struct params *params, const struct workload *workload, double *cells)
+{
+	struct simulation simulation;
+
+	simulation_init(&simulation, params, workload);
+	cells[METHOD_SOFTWARE] = simulation_run(&simulation, METHOD_SOFTWARE).cycles;
+	for (int method = METHOD_BLOCKING; method < COMPARISON_CELLS; method++)
+		cells[method] = cells[METHOD_SOFTWARE] / simulation_run(&simulation, method).cycles;
+	return simulation_finish(&simulation);
+}
+
+int study_compare_bulk(const struct params *params, const struct workload *workload, double *cells)
+{
+	struct params varied = *params;
+	struct simulation simulation;
+
+	simulation_init(&simulation, &varied, workload);
+	cells[0] = simulation_run(&simulation, METHOD_BULK).cycles;
+	cells[1] = cells[0] / simulation_run(&simulation, METHOD_BLOCKING).cycles;
+	cells[2] = cells[0] / simulation_run(&simulation, METHOD_NONBLOCKING).cycles;
+	varied.query_overlap = varied.query_lookups;
+	cells[3] = cells[0] / simulation_run(&simulation, METHOD_NONBLOCKING).cycles;
+	return simulation_finish(&simulation);
+}
+
+static const struct sheet_form summary_form = {
+	.key = "paper",
+	.title = "The model beside the paper",
+	.note = "OFF BY is the model's distance from the paper's figure; 0 if it is within a bound.",
+	.rows = "figure",
+	.columns = { { "paper", "PAPER", 1, NULL },
+		     { "model", "MODEL", 2, NULL },
+		     { "off_by_percent", "OFF BY %", 0, NULL } },
+};
+
+/* These are only ever compared with results: nothing in the model reads them. */
+static const struct {
+	const char *label;
+	double figure;
+	bool is_bound;
+} claims[FINDING_COUNT] = {
+	[FINDING_SINGLE] = { "single lookup, blocking, best", 3.3, false },
+	[FINDING_SINGLE_NONBLOCKING] = { "single lookup, non-blocking, best", 3.3 * 0.947, false },
+	[FINDING_BEYOND_LLC] = { "beyond the LLC, blocking, mean", 2.1, false },
+	[FINDING_TUPLES] = { "tuple search, best", 23.4, false },
+	[FINDING_CORUNNER_HALO] = { "co-runner's slowdown %, HALO, most (a bound)", 3.2, true },
+	[FINDING_CORUNNER_LEAST] = { "co-runner's slowdown %, software, least", 17, false },
+	[FINDING_CORUNNER_MOST] = { "co-runner's slowdown %, software, most", 26, false },
+	[FINDING_FUNCTIONS_LEAST] = { "network functions, least", 2.3, false },
+	[FINDING_FUNCTIONS_MOST] = { "network functions, most", 2.7, false },
+};
+
+void study_summarise(struct study *study)
+{
+	struct sheet *sheet = NULL;
+
+	for (int i = 0; i < FINDING_COUNT; i++) {
+		if (isnan(study->findings[i]))
+			continue;
+		sheet = sheet ?: study_add_sheet(study, &summary_form);
+
+		double *cells = sheet_add_row(sheet, "%s", claims[i].label);
+		double off_by = 100 * (study->findings[i] / claims[i].figure - 1);
+
+		cells[0] = claims[i].figure;
+		cells[1] = study->findings[i];
+		cells[2] = claims[i].is_bound ? fmax(0, off_by) : off_by;
+	}
+}

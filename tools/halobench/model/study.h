@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A run of the model: its parameters, its experiments, and the sheets that they fill. */
+#pragma once
+
+#include "sheet.h"
+#include "simulation.h"
+
+#include <vnf/classifier.h>
+
+#define STUDY_MAX_SHEETS 16
+
+/* The figures that the paper states too. */
+enum finding {
+	FINDING_SINGLE,
+	FINDING_SINGLE_NONBLOCKING,
+	FINDING_BEYOND_LLC,
+	FINDING_TUPLES,
+	FINDING_CORUNNER_HALO,
+	FINDING_CORUNNER_LEAST,
+	FINDING_CORUNNER_MOST,
+	FINDING_FUNCTIONS_LEAST,
+	FINDING_FUNCTIONS_MOST,
+	FINDING_COUNT,
+};
+
+struct study {
+	struct params given; /* as the user set them */
+	struct params params;
+	double findings[FINDING_COUNT]; /* NAN until an experiment finds them */
+	size_t sheet_count;
+	struct sheet sheets[STUDY_MAX_SHEETS];
+};
+
+/* The columns that study_compare() and study_compare_bulk() fill. */
+/* clang-format off */
+#define COMPARISON_COLUMNS \
+	{ "software_cycles", "SOFTWARE CYCLES", 0, NULL }, \
+	{ "blocking", "BLOCKING", 2, "HALO blocking" }, \
+	{ "nonblocking", "NON-BLOCKING", 2, "HALO non-blocking" }, \
+	{ "tcam", "TCAM", 2, "TCAM" }, \
+	{ "sram_tcam", "SRAM-TCAM", 2, "SRAM-TCAM" }
+#define BULK_COLUMNS \
+	{ "bulk_cycles", "BULK CYCLES", 0, NULL }, \
+	{ "blocking", "BLOCKING", 2, "HALO blocking" }, \
+	{ "nonblocking", "NON-BLOCKING", 2, "HALO non-blocking" }, \
+	{ "overlapped", "OVERLAPPED", 2, "HALO non-blocking, overlapped" }
+/* clang-format on */
+#define COMPARISON_CELLS (METHOD_SRAM_TCAM + 1)
+#define SPEEDUP_UNIT "throughput over software's"
+
+/* Returns NULL without memory. Release it with free(). */
+struct study *study_new(const struct params *given);
+struct sheet *study_add_sheet(struct study *study, const struct sheet_form *form);
+
+/* Keeps the larger, or the smaller, of a finding and `value`. */
+void study_keep_most(struct study *study, enum finding finding, double value);
+void study_keep_least(struct study *study, enum finding finding, double value);
+
+/* Fills cells[METHOD_SOFTWARE] with cycles for a packet, and the rest with speed-ups over that. */
+int study_compare(const struct params *params, const struct workload *workload, double *cells);
+/* The same for a workload on a vnf_table, over its bulk lookup. */
+int study_compare_bulk(const struct params *params, const struct workload *workload, double *cells);
+
+/* The experiments. Each adds its sheets, and returns 0 or a negative errno. */
+int study_table_sizes(struct study *study);
+int study_tuples(struct study *study);
+int study_bulk(struct study *study);
+int study_cores(struct study *study);
+int study_sensitivity(struct study *study);
+int study_breakdown(struct study *study);
+int study_corunner(struct study *study);
+int study_functions(struct study *study);
+int study_energy(struct study *study);
+
+/* The user's own workloads. `headers` may be NULL for rules. */
+int study_rules(struct study *study, const struct vnf_rule *rules, size_t rule_count,
+		const struct vnf_header *headers, size_t header_count);
+int study_flows(struct study *study, const struct vnf_header *headers, size_t count);
+
+/* Sets the findings so far beside the paper's figures, if there are any. */
+void study_summarise(struct study *study);

@@ -78,17 +78,25 @@ static int survey_hook(struct nl_sock *socket, const struct attach_point *point,
 	return 0;
 }
 
-static int survey_point(const struct attach_point *point, struct survey *survey)
+static int survey_all(struct nl_sock *socket, const struct attach_point *point, struct survey *survey)
+{
+	int result = survey_qdisc(socket, point->ifindex, survey);
+
+	if (result < 0 || !survey->has_clsact)
+		return result;
+	return survey_hook(socket, point, false, survey) ?: survey_hook(socket, point, true, survey);
+}
+
+/* Short of `whole`, it finds only our_handle, and spares a list of every qdisc on the host. */
+static int survey_point(const struct attach_point *point, bool whole, struct survey *survey)
 {
 	struct nl_sock *socket = nl_socket_alloc();
-	int result = socket && nl_connect(socket, NETLINK_ROUTE) == 0 ? 0 : -ENOMEM;
+	int result = -ENOMEM;
 
 	*survey = (struct survey){};
-	if (!result)
-		result = survey_qdisc(socket, point->ifindex, survey);
-	if (!result && survey->has_clsact)
-		result = survey_hook(socket, point, false, survey)
-				 ?: survey_hook(socket, point, true, survey);
+	if (socket && nl_connect(socket, NETLINK_ROUTE) == 0)
+		result = whole ? survey_all(socket, point, survey)
+			       : survey_hook(socket, point, point->egress, survey);
 	nl_socket_free(socket);
 	return result;
 }
@@ -105,7 +113,7 @@ static int remove_clsact_if_empty(const struct attach_point *point)
 {
 	struct bpf_tc_hook hook = hook_of(point);
 	struct survey survey;
-	int result = survey_point(point, &survey);
+	int result = survey_point(point, true, &survey);
 
 	if (result < 0 || !survey.has_clsact || survey.filters)
 		return result;
@@ -117,7 +125,7 @@ int attach_tc(const struct attach_point *point, int program_fd)
 {
 	struct bpf_tc_hook hook = hook_of(point);
 	struct survey survey;
-	int result = survey_point(point, &survey);
+	int result = survey_point(point, true, &survey);
 
 	if (result < 0)
 		return result;
@@ -146,10 +154,10 @@ int attach_tc_query(const struct attach_point *point, uint32_t *program_id)
 {
 	struct bpf_tc_hook hook = hook_of(point);
 	struct survey survey;
-	int result = survey_point(point, &survey);
+	int result = survey_point(point, false, &survey);
 
 	if (result < 0 || !survey.our_handle)
-		return result == -EMEDIUMTYPE || !result ? -ENOENT : result;
+		return result ?: -ENOENT;
 
 	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = survey.our_handle, .priority = point->priority);
 
@@ -180,7 +188,7 @@ int attach_tc_remove(const struct attach_point *point)
 {
 	struct bpf_tc_hook hook = hook_of(point);
 	struct survey survey;
-	int result = survey_point(point, &survey);
+	int result = survey_point(point, true, &survey);
 
 	if (result < 0 || !survey.our_handle)
 		return result == -EMEDIUMTYPE ? 0 : result;

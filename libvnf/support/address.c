@@ -93,6 +93,11 @@ bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
 	return a->port == b->port && address_equal(&a->address, &b->address);
 }
 
+int endpoint_compare(const struct endpoint *a, const struct endpoint *b)
+{
+	return memcmp(a->address.bytes, b->address.bytes, sizeof(a->address.bytes)) ?: a->port - b->port;
+}
+
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, struct sockaddr_storage *out)
 {
 	struct sockaddr_in v4 = { .sin_family = AF_INET, .sin_port = htons(endpoint->port) };

@@ -44,6 +44,7 @@ unsigned int prefix_bits(const struct prefix *prefix);
 bool prefix_contains(const struct prefix *prefix, const struct address *address);
 
 bool endpoint_equal(const struct endpoint *a, const struct endpoint *b);
+int endpoint_compare(const struct endpoint *a, const struct endpoint *b); /* as memcmp orders */
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, struct sockaddr_storage *out);
 
 int address_parse(const char *text, struct address *address, struct error *error);

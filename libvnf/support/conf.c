@@ -199,10 +199,19 @@ static int take_pair(void *user, UNUSED const char *section, const char *name, c
 	return 1;
 }
 
+static void configure_inih(bool stop_on_error)
+{
+	static char comment_prefixes[] = ";#";
+
+	ini_max_line = CONF_LINE_MAX_BYTES + 3;
+	ini_allow_multiline = false;
+	ini_inline_comment_prefixes = comment_prefixes;
+	ini_stop_on_first_error = stop_on_error;
+}
+
 int conf_parse(const char *path, const char *text, const struct conf_section *sections,
 	       void *context, struct error *error)
 {
-	static char comment_prefixes[] = ";#";
 	struct parser parser = {
 		.sections = sections,
 		.context = context,
@@ -210,9 +219,7 @@ int conf_parse(const char *path, const char *text, const struct conf_section *se
 		.rest = text,
 	};
 
-	ini_max_line = CONF_LINE_MAX_BYTES + 3;
-	ini_inline_comment_prefixes = comment_prefixes;
-	ini_stop_on_first_error = true;
+	configure_inih(true);
 
 	int syntax_line = ini_parse_stream(read_line, &parser, take_pair, &parser);
 
@@ -231,6 +238,40 @@ int conf_load(const char *path, const struct conf_section *sections, void *conte
 	CLEANUP(free) char *text = text_read_file(path, CONF_FILE_MAX_BYTES, error);
 
 	return text ? conf_parse(path, text, sections, context, error) : -EINVAL;
+}
+
+struct search {
+	const char *section, *key;
+	char value[CONF_LINE_MAX_BYTES + 1];
+};
+
+static int take_if_sought(void *user, const char *section, const char *name, const char *value)
+{
+	struct search *search = user;
+	char heading[64];
+
+	snprintf(heading, sizeof(heading), "%s", section);
+	if (strcasecmp(text_trim(heading), search->section) == 0 && strcasecmp(name, search->key) == 0)
+		snprintf(search->value, sizeof(search->value), "%s", value);
+	return 1;
+}
+
+char *conf_find(const char *path, const char *section, const char *key, const char *fallback,
+		struct error *error)
+{
+	CLEANUP(free) char *text = text_read_file(path, CONF_FILE_MAX_BYTES, error);
+	struct search search = { .section = section, .key = key };
+
+	if (!text)
+		return NULL;
+	configure_inih(false);
+	ini_parse_string(text, take_if_sought, &search);
+
+	char *value = strdup(*search.value ? unquote(search.value) : fallback);
+
+	if (!value)
+		error_format(error, "out of memory");
+	return value;
 }
 
 char *conf_next_item(char **list)

@@ -64,3 +64,10 @@ int conf_load(const char *path, const struct conf_section *sections, void *conte
 /* The same for decoded text. `path` serves only the errors. */
 int conf_parse(const char *path, const char *text, const struct conf_section *sections,
 	       void *context, struct error *error);
+
+/*
+ * One value, or `fallback`, for the caller to free. Faults elsewhere in the file are passed over, so
+ * a subcommand can find a daemon's control socket while the file is being mended.
+ */
+char *conf_find(const char *path, const char *section, const char *key, const char *fallback,
+		struct error *error);

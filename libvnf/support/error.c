@@ -38,9 +38,10 @@ void error_format_errno(struct error *error, int code, const char *format, ...)
 
 void error_format_prefix(struct error *error, const char *format, ...)
 {
+	struct error cause = *error;
 	va_list args;
 
 	va_start(args, format);
-	error_compose(error, error->text, format, args);
+	error_compose(error, cause.text, format, args);
 	va_end(args);
 }

@@ -12,12 +12,14 @@
 #define PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 
 /* After DEFINE_CLEANUP(struct x *, x_free), a variable marked CLEANUP(x_free) frees itself. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type */
 #define DEFINE_CLEANUP(type, destructor)                             \
 	UNUSED static inline void destructor##_cleanup(type *object) \
 	{                                                            \
 		if (*object)                                         \
 			destructor(*object);                         \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define CLEANUP(destructor) __attribute__((cleanup(destructor##_cleanup)))
 
 /* Takes a pointer or descriptor out of a variable that would otherwise release it. */

@@ -84,19 +84,21 @@ def busy_loop_in_the_matrix(lab: Lab, repeats: int, keep: Path | None) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="two rounds, and no verdict")
+    parser.add_argument("--rounds", type=int, default=5, help="rounds of each measurement (5)")
     parser.add_argument("--only", choices=("host", "matrix"), help="one of the two checks")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the matrices' reports")
     options = parser.parse_args()
 
     print(machine() + "\n")
+    rounds = 2 if options.quick else options.rounds
     checks = {}
     with Lab() as lab:
         if options.only != "matrix":
-            checks["The host reads 100%"] = host_against_itself(lab, 2 if options.quick else 5)
+            checks["The host reads 100%"] = host_against_itself(lab, rounds)
         if options.only != "host" and len(cpus()) < 2:
             print("The matrix is skipped: it needs two CPUs.")
         elif options.only != "host":
-            shows = busy_loop_in_the_matrix(lab, 2 if options.quick else 4, options.keep)
+            shows = busy_loop_in_the_matrix(lab, rounds, options.keep)
             checks["The busy loop shows"] = shows
     if options.quick:
         return 0

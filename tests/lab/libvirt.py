@@ -106,7 +106,8 @@ class Domain:
 
     @property
     def pid(self) -> int:
-        return int((RUN_FOLDER / "qemu" / f"{self.name}.pid").read_text())
+        name = escape(self.name, {"'": "&apos;", '"': "&quot;"})
+        return int((RUN_FOLDER / "qemu" / f"{name}.pid").read_text())
 
     def pinning(self) -> dict[str, str]:
         """CPU lists as libvirt has them: {"0": "0-1", "emulator": "1", "iothread1": "0"}."""

@@ -15,6 +15,8 @@
 
 #define POLL_MS 200
 #define READ_BYTES 65536
+/* Minutes of what a sender in the background prints while nothing reads it. */
+#define PIPE_BYTES (256 << 10)
 #define EXIT_CANNOT_RUN 127
 #define QUOTED_MAX 300
 
@@ -45,11 +47,13 @@ void output_clear(struct output *output)
 int output_failure(const struct output *output, struct error *error)
 {
 	const char *text = text_trim(output->err);
-	const char *last_break = strrchr(text, '\n');
+	const char *line = strcasestr(text, "error") ?: text + strlen(text);
 
 	if (!*text)
 		return error_set(error, EIO, "it exited with status %d", output->status);
-	return error_set(error, EIO, "%.*s", QUOTED_MAX, last_break ? last_break + 1 : text);
+	while (line > text && line[-1] != '\n')
+		line--;
+	return error_set(error, EIO, "%.*s", (int)MIN(strcspn(line, "\r\n"), QUOTED_MAX), line);
 }
 
 _Noreturn static void become(const char *const *argv, int cpu, const int *fds)
@@ -82,6 +86,7 @@ static int open_stream(struct stream *stream)
 	stream->text = strdup("");
 	if (!stream->text || pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
+	fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);
 	stream->fd = ends[0];
 	return ends[1];
 }
@@ -134,10 +139,10 @@ void child_free(struct child *child)
 	free(child);
 }
 
-void child_stop(struct child *child)
+void child_kill(struct child *child)
 {
 	if (child->pid)
-		kill(child->pid, SIGTERM);
+		kill(child->pid, SIGKILL);
 }
 
 static int read_stream(struct stream *stream, struct error *error)

@@ -21,7 +21,7 @@ struct output {
 void output_clear(struct output *output);
 #define OUTPUT __attribute__((cleanup(output_clear))) struct output
 
-/* The last line of stderr, or else the exit status, as an error. */
+/* As an error: the line of stderr that says "error", or else its last, or else the status. */
 int output_failure(const struct output *output, struct error *error);
 
 struct child;
@@ -31,8 +31,8 @@ struct child *child_start(const char *const *argv, int cpu, struct error *error)
 void child_free(struct child *child);
 DEFINE_CLEANUP(struct child *, child_free)
 
-/* Asks the program to end. */
-void child_stop(struct child *child);
+/* What it has printed can still be collected. */
+void child_kill(struct child *child);
 
 /* These fail with -ETIMEDOUT after timeout_ns, and with -EINTR on an interrupt. */
 int child_wait_for_text(struct child *child, const char *text, uint64_t timeout_ns,

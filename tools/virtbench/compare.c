@@ -23,11 +23,13 @@ static struct series series_of(const struct results *results, const struct row *
 					     : series_ratio(&row->guest, &row->host);
 }
 
-static void add_changes(struct comparison *comparison, double confidence)
+/* Returns how many are beyond noise. */
+static size_t add_changes(struct comparison *comparison, double confidence)
 {
 	const struct results *a = comparison->a, *b = comparison->b;
 	const char *names[] = { "host", "guest", a->kind == STUDY_MATRIX ? "score" : "ratio" };
 	int measures = a->kind == STUDY_HOST_ONLY || b->kind == STUDY_HOST_ONLY ? GUEST : MEASURES;
+	size_t changed = 0;
 
 	comparison->count = 0;
 	for (const struct row *row = a->rows; row < a->rows + a->row_count; row++) {
@@ -51,8 +53,11 @@ static void add_changes(struct comparison *comparison, double confidence)
 				.verdict = fabs(ratio.value - 1) < LEAST_CHANGE ? VERDICT_NOISE
 										: verdict_of(ratio),
 			};
+			changed +=
+				comparison->changes[comparison->count - 1].verdict != VERDICT_NOISE;
 		}
 	}
+	return changed;
 }
 
 int compare(const struct results *a, const struct results *b, struct comparison *comparison,
@@ -63,11 +68,17 @@ int compare(const struct results *a, const struct results *b, struct comparison 
 	if ((a->kind == STUDY_MATRIX) != (b->kind == STUDY_MATRIX))
 		return error_set(error, EINVAL,
 				 "a matrix can be compared only with another matrix");
-	/* The first pass counts the intervals that must all hold at once. */
-	add_changes(comparison, STATS_CONFIDENCE);
+
+	size_t changed = add_changes(comparison, STATS_CONFIDENCE);
+
 	if (!comparison->count)
 		return error_set(error, EINVAL, "no probe has two or more samples in both reports");
-	add_changes(comparison, stats_joint_confidence(comparison->count));
+	/* Benjamini and Hochberg: the fewer figures changed, the more each must show. */
+	for (size_t assumed = comparison->count; assumed > MAX(changed, 1);) {
+		assumed = MAX(changed, 1);
+		changed = add_changes(comparison,
+				      stats_joint_confidence((double)comparison->count / assumed));
+	}
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "support/units.h"
 
 #include <math.h>
+#include <signal.h>
 #include <string.h>
 
 /* Lets the host's sender get up to speed before the guest's starts. */
@@ -18,15 +19,20 @@
 #define RETRY_NS (300 * NS_PER_MS)
 
 #define SERVER "iperf3 --server --one-off --interval 0 --forceflush -B \"$address\" -p \"$port\""
-#define CLIENT                                                                     \
-	"exec iperf3 --json --connect-timeout 10000 -c \"$address\" -p \"$port\" " \
-	"--interval \"$interval\" \"$measure\" \"$amount\""
+#define CLIENT "exec iperf3 --connect-timeout 10000 -c \"$address\" -p \"$port\" $length "
+#define MEASURING_CLIENT CLIENT "--json --interval 0"
+/*
+ * iperf3's signal handler can corrupt its heap, so this one is killed outright, and reports as it
+ * goes: before version 3.17, only its text does that.
+ */
+#define BACKGROUND_CLIENT CLIENT "--forceflush --format k --interval 0.1"
 /* The server prints its first line once it listens. */
-#define SERVER_AND_CLIENT "timeout \"$limit\" " SERVER " | { read -r banner && " CLIENT "; }"
+#define SERVER_AND_CLIENT \
+	"timeout \"$limit\" " SERVER " | { read -r banner && " MEASURING_CLIENT "; }"
 
 struct arguments {
-	char port[16], amount[16], limit[16];
-	const char *variables[13];
+	char port[16], length[32], limit[16];
+	const char *variables[9];
 };
 
 static unsigned int limit_s(const struct side *side, unsigned int seconds)
@@ -35,77 +41,77 @@ static unsigned int limit_s(const struct side *side, unsigned int seconds)
 }
 
 static const char *const *prepare(struct arguments *arguments, const struct flow *flow,
-				  unsigned int seconds, const char *interval)
+				  unsigned int seconds)
 {
 	*arguments = (struct arguments){
-		.variables = { "address", flow->address, "port", arguments->port, "interval",
-			       interval, "measure", seconds ? "--time" : "--blockcount", "amount",
-			       arguments->amount, "limit", arguments->limit },
+		.variables = { "address", flow->address, "port", arguments->port, "length",
+			       arguments->length, "limit", arguments->limit },
 	};
 	snprintf(arguments->port, sizeof(arguments->port), "%u", flow->port);
-	snprintf(arguments->amount, sizeof(arguments->amount), "%u", seconds ?: 1);
+	snprintf(arguments->length, sizeof(arguments->length), "%s %u",
+		 seconds ? "--time" : "--blockcount", seconds ?: 1);
 	snprintf(arguments->limit, sizeof(arguments->limit), "%u", limit_s(flow->sender, seconds));
 	return arguments->variables;
 }
 
-/* Some versions print a second object after an error. */
-static json_t *load(const char *json)
-{
-	return json_loads(json, JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
-}
-
-static double number(const json_t *object, const char *key)
-{
-	const json_t *value = json_object_get(object, key);
-
-	return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 /* A sender that was starved outright has a result too, and a logarithm needs more than 0. */
-static int accept_rate(const json_t *report, double rate, double *bps, struct error *error)
+static int accept_rate(double rate, double *bps, struct error *error)
 {
-	const char *complaint = json_get_text(report, "error");
-
 	*bps = rate == 0 ? 1 : rate;
-	if (rate_is_plausible(*bps))
-		return 0;
-	if (*complaint)
-		return error_set(error, ECONNREFUSED, "%.300s", complaint);
-	return error_set(error, EPROTO, "iperf3 printed no rate");
+	return rate_is_plausible(*bps) ? 0 : error_set(error, EPROTO, "iperf3 printed no rate");
 }
 
 int iperf_parse_total(const char *json, double *bps, struct error *error)
 {
-	json_auto_t *report = load(json);
+	/* Some versions print a second object after an error. */
+	json_auto_t *report =
+		json_loads(json, JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
 	const json_t *received = json_object_get(json_object_get(report, "end"), "sum_received");
-	bool failed = *json_get_text(report, "error");
+	const json_t *rate = json_object_get(received, "bits_per_second");
 
-	return accept_rate(report, failed ? NAN : number(received, "bits_per_second"), bps, error);
+	if (*json_get_text(report, "error"))
+		return error_set(error, ECONNREFUSED, "%.300s", json_get_text(report, "error"));
+	return accept_rate(json_is_number(rate) ? json_number_value(rate) : NAN, bps, error);
 }
 
-int iperf_parse_tail(const char *json, unsigned int seconds, double *bps, struct error *error)
-{
-	json_auto_t *report = load(json);
-	const json_t *intervals = json_object_get(report, "intervals");
-	size_t count = json_array_size(intervals);
-	double end_s = number(json_object_get(json_array_get(intervals, count - 1), "sum"), "end");
-	double from_s = end_s - seconds, to_s = end_s - WIND_DOWN_S;
-	double bits = 0, covered_s = 0;
+struct interval {
+	double start_s, end_s, kbps;
+};
 
-	/* Any other complaint means that it stopped before the guest did. */
-	if (!strstr(json_get_text(report, "error"), "interrupt"))
-		return accept_rate(report, NAN, bps, error);
-	for (size_t i = 0; i < count; i++) {
-		const json_t *sum = json_object_get(json_array_get(intervals, i), "sum");
-		double shared_s =
-			fmin(number(sum, "end"), to_s) - fmax(number(sum, "start"), from_s);
+/* Finds the next "[  5]   0.10-0.20   sec   112 MBytes  9395240 Kbits/sec", and moves past it. */
+static bool next_interval(const char **text, struct interval *interval)
+{
+	while ((*text = strchr(*text, ']'))) {
+		struct interval found;
+		int used = 0;
+
+		sscanf(++*text, "%lf-%lf sec %*f %*s %lf Kbits/sec%n", &found.start_s, &found.end_s,
+		       &found.kbps, &used);
+		if (used) {
+			*interval = found;
+			return true;
+		}
+	}
+	return false;
+}
+
+int iperf_parse_tail(const char *text, unsigned int seconds, double *bps, struct error *error)
+{
+	struct interval last = { 0 }, each;
+	double kbits = 0, covered_s = 0;
+
+	for (const char *at = text; next_interval(&at, &each);)
+		last = each;
+	for (const char *at = text; next_interval(&at, &each);) {
+		double shared_s = fmin(each.end_s, last.end_s - WIND_DOWN_S) -
+				  fmax(each.start_s, last.end_s - seconds);
 
 		if (shared_s > 0) {
-			bits += shared_s * number(sum, "bits_per_second");
+			kbits += shared_s * each.kbps;
 			covered_s += shared_s;
 		}
 	}
-	return accept_rate(report, covered_s > 0 ? bits / covered_s : NAN, bps, error);
+	return accept_rate(covered_s > 0 ? 1000 * kbits / covered_s : NAN, bps, error);
 }
 
 static int explain(const struct flow *flow, int result, const struct output *output,
@@ -125,8 +131,7 @@ static int start_receiver(const struct flow *flow, struct child **server, struct
 
 	if (!flow->receiver || !side_is_local(flow->receiver))
 		return 0;
-	*server = side_start(flow->receiver, "exec " SERVER, prepare(&arguments, flow, 0, "0"),
-			     error);
+	*server = side_start(flow->receiver, "exec " SERVER, prepare(&arguments, flow, 0), error);
 	if (!*server)
 		return -ECHILD;
 
@@ -134,7 +139,7 @@ static int start_receiver(const struct flow *flow, struct child **server, struct
 
 	if (result != -EIO)
 		return result;
-	return error_prefix(error, result, "cannot listen at %s port %u (--port picks another)",
+	return error_prefix(error, result, "cannot listen at %s port %u (see --host-address and --port)",
 			    flow->address, flow->port);
 }
 
@@ -148,9 +153,9 @@ static int send_once(const struct flow *flow, unsigned int seconds, double *bps,
 
 	if (result < 0)
 		return result;
-	result = side_run(flow->sender, flow->receiver && !server ? SERVER_AND_CLIENT : CLIENT,
-			  prepare(&arguments, flow, seconds, "0"), seconds * NS_PER_S, &output,
-			  error);
+	result = side_run(flow->sender,
+			  flow->receiver && !server ? SERVER_AND_CLIENT : MEASURING_CLIENT,
+			  prepare(&arguments, flow, seconds), seconds * NS_PER_S, &output, error);
 	if (result == 0)
 		result = iperf_parse_total(output.out, bps, error);
 	return explain(flow, result, &output, error);
@@ -168,17 +173,20 @@ static int send_together_once(const struct flow *host, const struct flow *guest,
 
 	if (result < 0)
 		return result;
-	client = side_start(host->sender, CLIENT,
-			    prepare(&arguments, host, limit_s(guest->sender, seconds), "0.1"),
-			    error);
+	client = side_start(host->sender, BACKGROUND_CLIENT,
+			    prepare(&arguments, host, limit_s(guest->sender, seconds)), error);
 	if (!client)
 		return -ECHILD;
 	result = interrupt_sleep(HEAD_START_NS, error)
 			 ?: send_once(guest, seconds, guest_bps, error);
 	if (result < 0)
 		return result;
-	child_stop(client);
+	child_kill(client);
 	result = child_finish(client, host->sender->patience_ns, &output, error);
+	if (result == 0 && output.status != 128 + SIGKILL) {
+		output_failure(&output, error);
+		result = error_prefix(error, ECONNREFUSED, "it ended before the guest did");
+	}
 	if (result == 0)
 		result = iperf_parse_tail(output.out, seconds, host_bps, error);
 	return explain(host, result, &output, error);

@@ -23,6 +23,7 @@ int iperf_send(const struct flow *flow, unsigned int seconds, double *bps, struc
 int iperf_send_together(const struct flow *host, const struct flow *guest, unsigned int seconds,
 			double *host_bps, double *guest_bps, struct error *error);
 
-/* Read a client's JSON: the rate received overall, and that sent in the last `seconds`. */
+/* The rate received overall, from a client's JSON; that sent in the last `seconds`, from its text.
+ */
 int iperf_parse_total(const char *json, double *bps, struct error *error);
-int iperf_parse_tail(const char *json, unsigned int seconds, double *bps, struct error *error);
+int iperf_parse_tail(const char *text, unsigned int seconds, double *bps, struct error *error);

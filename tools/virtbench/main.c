@@ -73,7 +73,7 @@ static int restore_command(void *context, char **arguments)
 	"quick seconds repeats remote host-address port connect ssh ssh-config timeout json output html"
 
 static const struct cli_command commands[] = {
-	{ "run", "DOMAIN|--host-only", 0, 1, MEASURING " host-only only host-disk guest-disk",
+	{ "run", "[DOMAIN]", 0, 1, MEASURING " host-only only host-disk guest-disk",
 	  "run the same probes on the host and in the guest, and report guest over host",
 	  run_command },
 	{ "matrix", "DOMAIN", 1, 1, MEASURING " cpus",

@@ -268,7 +268,8 @@ struct page page_of_comparison(const struct comparison *comparison)
 			 change->verdict == VERDICT_NOISE ? "-" : verdict_id(change->verdict));
 		counts[change->verdict]++;
 	}
-	lines_add(page.notes, "The intervals all hold together with 95%% confidence.");
+	lines_add(page.notes,
+		  "The intervals are widened for their number, to a false discovery rate of 5%%.");
 	comparison_caveats(comparison, page.notes);
 	if (counts[VERDICT_NOISE] == comparison->count)
 		lines_add(page.findings, "Nothing changed beyond noise.");

@@ -67,7 +67,7 @@ double stats_student_t(double confidence, double degrees)
 	return sqrt(degrees) * tan(low);
 }
 
-double stats_joint_confidence(size_t intervals)
+double stats_joint_confidence(double intervals)
 {
 	return 1 - (1 - STATS_CONFIDENCE) / fmax(intervals, 1);
 }

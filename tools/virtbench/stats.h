@@ -41,7 +41,7 @@ struct estimate stats_unpaired_ratio(const struct series *a, const struct series
 				     double confidence);
 
 /* The confidence to ask of each of several intervals for all to hold at STATS_CONFIDENCE. */
-double stats_joint_confidence(size_t intervals);
+double stats_joint_confidence(double intervals);
 
 /* The t within which, either side of zero, Student's distribution has that much of its mass. */
 double stats_student_t(double confidence, double degrees);

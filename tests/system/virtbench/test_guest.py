@@ -17,7 +17,7 @@ import pytest
 from virtbench_page import Page
 
 from lab import Lab, program, run, wait_for
-from lab.libvirt import Libvirtd
+from lab.libvirt import HOST_ADDRESS, Libvirtd
 
 LEASE = "urn:vnfkit:virtbench"
 REMOTE = "10.9.0.2"
@@ -280,6 +280,14 @@ def test_a_remote_without_servers_is_found_before_anything_runs(guest):
     only = ("--only", "net-remote-both", "--remote", f"{REMOTE}:5202")
     result = virtbench(guest, "run", "web", *SHORT, *only, status=1)
     assert "iperf3 -s -p 5203" in result.stderr and "round" not in result.stderr
+
+
+def test_a_port_in_use_is_found_before_anything_runs(guest):
+    with guest.libvirtd.host.socket() as taken:
+        taken.bind((HOST_ADDRESS, 6000))
+        taken.listen()
+        result = virtbench(guest, "run", "web", *SHORT, "--only=net-host", "--port=6000", status=1)
+    assert "Address already in use" in result.stderr and "round" not in result.stderr
 
 
 def test_what_the_guest_prints_stays_text(guest, tmp_path):

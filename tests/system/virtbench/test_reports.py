@@ -2,6 +2,8 @@
 """virtbench without a guest: --host-only, compare, and misuse."""
 
 import json
+import os
+import shutil
 
 import pytest
 from virtbench_page import Page
@@ -65,6 +67,15 @@ def test_host_only_needs_no_libvirt_and_compares_with_itself(tmp_path):
     assert [len(row["control"]["samples"]) for row in measured["results"]] == [2, 2]
     assert "Nothing changed beyond noise" in virtbench("compare", saved, saved).stdout
     assert sorted(tmp_path.iterdir()) == [saved, disk]
+
+
+def test_no_result_depends_on_how_iperf3_takes_a_signal(tmp_path):
+    deaf = tmp_path / "iperf3"
+    deaf.write_text(f'#!/bin/sh\nexec env --block-signal {shutil.which("iperf3")} "$@"\n')
+    deaf.chmod(0o755)
+    arguments = ("--host-only", "--seconds=1", "--repeats=1", "--only=net-localhost-both", "--json")
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert json.loads(run(program("virtbench"), "run", *arguments, env=path).stdout)["complete"]
 
 
 def test_compare_tells_change_from_noise(save, tmp_path):

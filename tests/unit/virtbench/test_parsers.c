@@ -8,12 +8,6 @@
 
 #include <math.h>
 
-#define INTERVAL(start, end, bps) \
-	"{\"sum\": {\"start\": " #start ", \"end\": " #end ", \"bits_per_second\": " #bps "}}"
-#define INTERVALS                                                                      \
-	"\"intervals\": [" INTERVAL(0, 2, 900) "," INTERVAL(2, 2.5, 100) "," INTERVAL( \
-		2.5, 2.7, 170) "," INTERVAL(2.7, 3, 900) "]"
-
 static const struct side here = { .name = "here", .patience_ns = 120 * NS_PER_S, .cpu = ANY_CPU };
 
 static double parse(const char *id, const char *output)
@@ -68,14 +62,20 @@ END_TEST
 
 START_TEST(the_host_counts_only_while_the_guest_sent)
 {
+	const char *text =
+		"[  5] local 10.0.0.1 port 4 connected to 10.0.0.1 port 5302\n"
+		"[ ID] Interval           Transfer     Bitrate         Retr  Cwnd\n"
+		"[  5]   0.00-2.00   sec   220 KBytes   900 Kbits/sec    0   1.25 MBytes\n"
+		"[  5]   2.00-2.50   sec  6.10 KBytes   100 Kbits/sec    0   1.25 MBytes\n"
+		"[  5]   2.50-2.70   sec  4.15 KBytes   170 Kbits/sec    0   1.25 MBytes\n"
+		"[  5]   2.70-3.00   sec  33.0 KBytes   900 Kbits/sec    0   1.25 MBytes\n"
+		"[  5]   3.00-3.10   sec  11.0 KBytes   9";
 	struct error error;
 	double bps;
 
-	ck_assert_int_eq(
-		iperf_parse_tail("{\"error\": \"interrupt\", " INTERVALS "}", 1, &bps, &error), 0);
-	ck_assert_double_eq_tol(bps, 120, 1e-6);
-	ck_assert_int_lt(iperf_parse_tail("{" INTERVALS "}", 1, &bps, &error), 0);
-	ck_assert_int_lt(iperf_parse_tail("{\"error\": \"interrupt\"}", 1, &bps, &error), 0);
+	ck_assert_int_eq(iperf_parse_tail(text, 1, &bps, &error), 0);
+	ck_assert_double_eq_tol(bps, 120e3, 1e-3);
+	ck_assert_int_lt(iperf_parse_tail("[ ID] Interval\n", 1, &bps, &error), 0);
 }
 END_TEST
 

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Decides on a packet for a service that has no flow, and keeps the datapath's counters. */
+#pragma once
+
+#include "bpf/lb/track.h"
+#include "bpf/lb/schedule.h"
+
+LB_SHARED int lb_is_allowed(__u32 service_id, const struct packet_tuple *tuple)
+{
+	const struct lb_service *service = lb_service_at(LB_TABLES, service_id);
+
+	if (!service || !tuple || service->access == LB_ACCESS_OPEN)
+		return true;
+
+	struct lb_access_key key = { .bits = 32 + 128, .service = service_id };
+
+	__builtin_memcpy(key.client, tuple->src.words, sizeof(key.client));
+
+	const __u32 *allowed = bpf_map_lookup_elem(&lb_access, &key);
+
+	return allowed ? *allowed : service->access == LB_ACCESS_UNLESS_DENIED;
+}
+
+/* Releases the socket. */
+LB_INLINE bool lb_is_connected(struct bpf_sock *socket, const bool tcp)
+{
+	if (!socket)
+		return false;
+
+	__u32 state = socket->state;
+
+	/* The two lookups give different types, which the verifier lets no instruction share. */
+	asm volatile("" : "+r"(state) : "i"(tcp) : "memory");
+	bpf_sk_release(socket);
+	return tcp ? state != BPF_TCP_LISTEN : state == BPF_TCP_ESTABLISHED;
+}
+
+/* Whether a connection of this host's own has the tuple, as after taking a port over from a proxy.
+ */
+LB_INLINE bool lb_socket_owns(void *ctx, const struct packet_tuple *tuple)
+{
+	struct bpf_sock_tuple key = {};
+	__u32 size = tuple->ipv6 ? sizeof(key.ipv6) : sizeof(key.ipv4);
+
+	if (tuple->ipv6) {
+		__builtin_memcpy(key.ipv6.saddr, tuple->src.words, sizeof(key.ipv6.saddr));
+		__builtin_memcpy(key.ipv6.daddr, tuple->dst.words, sizeof(key.ipv6.daddr));
+		key.ipv6.sport = tuple->src_port;
+		key.ipv6.dport = tuple->dst_port;
+	} else {
+		key.ipv4.saddr = tuple->src.words[3];
+		key.ipv4.daddr = tuple->dst.words[3];
+		key.ipv4.sport = tuple->src_port;
+		key.ipv4.dport = tuple->dst_port;
+	}
+	if (tuple->protocol == IPPROTO_TCP)
+		return lb_is_connected(bpf_skc_lookup_tcp(ctx, &key, size, BPF_F_CURRENT_NETNS, 0),
+				       true);
+	return lb_is_connected(bpf_sk_lookup_udp(ctx, &key, size, BPF_F_CURRENT_NETNS, 0), false);
+}
+
+LB_SHARED int lb_socket_owns_skb(struct __sk_buff *skb, const struct packet_tuple *tuple)
+{
+	return tuple && lb_socket_owns(skb, tuple);
+}
+
+LB_SHARED int lb_socket_owns_xdp(struct xdp_md *xdp, const struct packet_tuple *tuple)
+{
+	return tuple && lb_socket_owns(xdp, tuple);
+}
+
+LB_INLINE void lb_add(__u64 *counter, __u64 amount)
+{
+	if (stats_shared)
+		__sync_fetch_and_add(counter, amount);
+	else
+		*counter += amount;
+}
+
+/* Opens a flow of the plan's service, and completes the plan. Returns LB_DROP_NONE, or why not. */
+LB_INLINE enum lb_drop lb_admit(const struct packet *packet, struct lb_plan *plan, bool from_host)
+{
+	struct lb_stats *totals = lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS);
+	struct lb_slot slot;
+
+	if (!totals)
+		return LB_DROP_TABLE_FULL;
+
+	int number = lb_flow_open(LB_TABLES, plan->service, packet, from_host);
+
+	if (number < 0 || !lb_slot_at(LB_TABLES, number, &slot)) {
+		plan->backend = LB_REFUSAL_BACKEND(number);
+		return LB_REFUSAL_REASON(number);
+	}
+	lb_add(&totals->flows, 1);
+	lb_plan_request(&slot, &packet->tuple, plan);
+	return LB_DROP_NONE;
+}
+
+LB_INLINE void lb_count_traffic(const struct lb_plan *plan, __u32 packets, __u32 bytes)
+{
+	struct lb_stats *stats =
+		lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS + plan->backend);
+
+	if (!stats)
+		return;
+	lb_add(&stats->packets[plan->reply & 1], packets);
+	lb_add(&stats->bytes[plan->reply & 1], bytes);
+}
+
+/* Against the plan's backend if it has one, else against its service. */
+LB_SHARED int lb_count_drop(const struct lb_plan *plan, __u64 reason)
+{
+	if (!plan || reason >= LB_DROP_COUNT)
+		return 0;
+
+	struct lb_backend *backend = lb_backend_at(LB_TABLES, plan->backend);
+	struct lb_service *service = lb_service_at(LB_TABLES, plan->service);
+
+	if (backend && plan->backend)
+		__sync_fetch_and_add(&backend->drops[reason], 1);
+	else if (service)
+		__sync_fetch_and_add(&service->drops[reason], 1);
+	return 0;
+}

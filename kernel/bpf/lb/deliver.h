@@ -1,0 +1,297 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Carries a plan out, at tc or at XDP. */
+#pragma once
+
+#include "bpf/lb/admit.h"
+#include "bpf/lb/answer.h"
+#include "bpf/lb/hop.h"
+#include "bpf/suite.h"
+#include "bpf/upcall.h"
+
+#define LB_LOOPBACK_IFINDEX 1
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4 << 20);
+} lb_ring SEC(".maps");
+
+/* Where a packet met us. The host's own packets come at egress, or over loopback. */
+enum lb_origin {
+	LB_FROM_NETWORK,
+	LB_FROM_LOOPBACK,
+	LB_FROM_EGRESS,
+};
+
+struct lb_job {
+	struct lb_question question; /* its packet is the one in hand */
+	struct lb_plan plan;
+	__u32 origin;	/* enum lb_origin */
+	__u16 returned; /* by lbd, which is not to be asked the same again */
+	__u16 holds;
+};
+
+/* The stack has no room for it. These programs never interrupt each other on one CPU. */
+LB_MAP(lb_jobs, BPF_MAP_TYPE_PERCPU_ARRAY, 0, __u32, struct lb_job, 1);
+
+LB_INLINE struct lb_job *lb_job_begin(void)
+{
+	struct lb_job *job = bpf_map_lookup_elem(&lb_jobs, &(__u32){ 0 });
+
+	if (job) {
+		job->plan = (struct lb_plan){};
+		job->origin = LB_FROM_NETWORK;
+		job->returned = false;
+		job->holds = 0;
+	}
+	return job;
+}
+
+/* Returns the action for tc, or a negative errno if lbd is gone or behind. */
+LB_SHARED int lb_ask(struct __sk_buff *skb, struct lb_job *job, __u32 errand, __u32 value)
+{
+	if (!job || job->origin != LB_FROM_NETWORK)
+		return -ENOTCONN;
+
+	const struct packet *packet = &job->question.packet;
+	struct upcall_layout layout = { packet->l3_offset, packet->fragment ? 0 : packet->l4_offset,
+					packet->tuple.protocol };
+
+	job->question.errand = errand;
+	job->question.value = value;
+	return upcall_hand(skb, &lb_ring, &layout, &job->question, sizeof(job->question));
+}
+
+/* The redirects want an Ethernet header, and take it off again for a device that has none. */
+LB_INLINE struct ethhdr *lb_ethernet_of(struct __sk_buff *skb, const struct packet *packet)
+{
+	if (!packet->l3_offset && bpf_skb_change_head(skb, ETH_HLEN, 0))
+		return NULL;
+
+	struct ethhdr *ethernet = parse_at(parse_span(skb), 0, sizeof(*ethernet));
+
+	if (ethernet && !packet->l3_offset)
+		ethernet->h_proto = skb->protocol;
+	return ethernet;
+}
+
+/*
+ * This redirect gives the packet a local route, so the kernel does not check its source, which is
+ * often an address of the host itself.
+ */
+LB_INLINE int lb_send_to_host(struct __sk_buff *skb, const struct packet *packet)
+{
+	return lb_ethernet_of(skb, packet) ? bpf_redirect_neigh(LB_LOOPBACK_IFINDEX, NULL, 0, 0)
+					   : TC_ACT_SHOT;
+}
+
+/* The one way out for a packet that is not forwarded: counts it, and tells its sender if that
+ * helps. */
+LB_SHARED int lb_refuse(struct __sk_buff *skb, const struct lb_job *job, __u32 reason, __u32 mtu)
+{
+	if (!job)
+		return TC_ACT_SHOT;
+
+	const struct packet *packet = &job->question.packet;
+
+	lb_count_drop(&job->plan, reason);
+	if (!lb_make_answer(skb, packet, reason, mtu))
+		return TC_ACT_SHOT;
+	if (job->origin != LB_FROM_NETWORK)
+		return lb_send_to_host(skb, packet);
+
+	__u16 *macs = parse_at(parse_span(skb), 0, 2 * ETH_ALEN);
+
+	for (int i = 0; macs && packet->l3_offset && i < ETH_ALEN / 2; i++) {
+		__u16 ours = macs[i];
+
+		macs[i] = macs[i + ETH_ALEN / 2];
+		macs[i + ETH_ALEN / 2] = ours;
+	}
+	return bpf_redirect(skb->ifindex, 0);
+}
+
+/* A request is routed as if this host sent it, so all of a backend's share one cached hop. */
+LB_INLINE bool lb_route_prepare(struct lb_route *route, const struct lb_plan *plan, __u32 ifindex,
+				__u32 size_bytes)
+{
+	const struct lb_backend *backend = lb_backend_at(LB_TABLES, plan->backend);
+
+	if (!backend)
+		return false;
+	*route = (struct lb_route){ .hop.from_ifindex = ifindex, .ipv6 = plan->tuple.ipv6 };
+	if (plan->reply) {
+		route->hop.src = plan->tuple.src;
+		route->hop.dst = plan->tuple.dst;
+	} else {
+		route->hop.src = backend->source;
+		route->hop.dst = backend->address;
+	}
+	if (plan->delivery == LB_DELIVER_TUNNEL)
+		size_bytes += lb_ip_header_bytes(&plan->tuple);
+	route->hop.size_bytes = size_bytes < 0xffff ? size_bytes : 0xffff;
+	return true;
+}
+
+LB_INLINE bool lb_write_tunnel(struct parse_span span, __u32 offset, const struct lb_route *route,
+			       __u32 inner_bytes)
+{
+	struct packet_tuple outer = { route->hop.src, route->hop.dst, .ipv6 = route->ipv6,
+				      .protocol = route->ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP };
+
+	return lb_write_header(span, offset, &outer, inner_bytes);
+}
+
+LB_SHARED int lb_encapsulate_skb(struct __sk_buff *skb, const struct packet *packet,
+				 const struct lb_route *route)
+{
+	if (!packet || !route)
+		return false;
+
+	__u64 flags = BPF_F_ADJ_ROOM_FIXED_GSO |
+		      (route->ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4);
+
+	return !bpf_skb_adjust_room(skb, lb_ip_header_bytes(&packet->tuple), BPF_ADJ_ROOM_MAC,
+				    flags) &&
+	       lb_write_tunnel(parse_span(skb), packet->l3_offset, route, packet->ip_bytes);
+}
+
+/* The size on the wire: of each segment, where the skb stands for several. */
+LB_INLINE __u32 lb_wire_bytes(const struct __sk_buff *skb, const struct packet *packet)
+{
+	if (!skb->gso_size)
+		return packet->ip_bytes;
+	return packet->l4_offset - packet->l3_offset + skb->gso_size +
+	       (packet->tcp_header_bytes ?: sizeof(struct udphdr));
+}
+
+LB_INLINE void lb_count_skb(const struct __sk_buff *skb, const struct lb_job *job)
+{
+	const struct packet *packet = &job->question.packet;
+
+	if (skb->gso_size)
+		lb_count_traffic(&job->plan, skb->gso_segs ?: 1, skb->len - packet->l3_offset);
+	else
+		lb_count_traffic(&job->plan, 1, packet->ip_bytes);
+}
+
+LB_INLINE int lb_too_big(struct __sk_buff *skb, struct lb_job *job, __u32 mtu)
+{
+	const struct packet *packet = &job->question.packet;
+
+	if (job->plan.delivery == LB_DELIVER_TUNNEL)
+		mtu -= lb_ip_header_bytes(&packet->tuple);
+
+	int action = packet->dont_fragment || skb->gso_size
+			     ? -EMSGSIZE
+			     : lb_ask(skb, job, LB_ERRAND_SPLIT, mtu);
+
+	return action >= 0 ? action : lb_refuse(skb, job, LB_DROP_TOO_BIG, mtu);
+}
+
+LB_INLINE int lb_send_routed(struct __sk_buff *skb, struct lb_job *job)
+{
+	const struct packet *packet = &job->question.packet;
+	const struct lb_plan *plan = &job->plan;
+	__u32 hops = job->origin == LB_FROM_NETWORK;
+	struct lb_route route;
+
+	if (hops && packet->ttl <= 1)
+		return lb_refuse(skb, job, LB_DROP_TTL_EXCEEDED, 0);
+	if (!lb_route_prepare(&route, plan, skb->ifindex, lb_wire_bytes(skb, packet)))
+		return TC_ACT_SHOT;
+
+	enum lb_route_result result = lb_route_skb(skb, &route);
+
+	if (result == LB_ROUTE_TOO_BIG)
+		return lb_too_big(skb, job, route.mtu);
+	if (result == LB_ROUTE_NONE)
+		return lb_refuse(skb, job, LB_DROP_NO_ROUTE, 0);
+	lb_count_skb(skb, job);
+	if (!lb_rewrite_skb(skb, packet, &plan->tuple, hops) ||
+	    (plan->delivery == LB_DELIVER_TUNNEL && !lb_encapsulate_skb(skb, packet, &route)))
+		return lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
+
+	/* Redirected to the same device, an unchanged packet would meet us again. */
+	bool stays = job->origin == LB_FROM_EGRESS && route.hop.ifindex == skb->ifindex &&
+		     result == LB_ROUTE_READY && packet->l3_offset;
+	struct ethhdr *ethernet = lb_ethernet_of(skb, packet);
+
+	if (!ethernet)
+		return lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
+	if (result == LB_ROUTE_BY_NEIGHBOUR)
+		return bpf_redirect_neigh(route.hop.ifindex, &route.neighbour,
+					  sizeof(route.neighbour), 0);
+	__builtin_memcpy(__builtin_assume_aligned(ethernet, 2), route.hop.macs, 2 * ETH_ALEN);
+	return stays ? TC_ACT_UNSPEC : bpf_redirect(route.hop.ifindex, 0);
+}
+
+/* A request that tcshape has tagged must go on to its filter; the kernel then forwards it. */
+LB_INLINE bool lb_is_shaped(const struct __sk_buff *skb, const struct lb_job *job)
+{
+	return suite_is_shaped(skb->priority) && job->origin == LB_FROM_NETWORK &&
+	       !job->plan.reply && job->plan.forward == LB_FORWARD_NAT;
+}
+
+LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
+{
+	if (!job)
+		return TC_ACT_SHOT;
+
+	const struct packet *packet = &job->question.packet;
+	const struct lb_plan *plan = &job->plan;
+
+	if (plan->delivery < LB_DELIVER_LOCAL && !lb_is_shaped(skb, job))
+		return lb_send_routed(skb, job);
+	lb_count_skb(skb, job);
+	if (!lb_rewrite_skb(skb, packet, &plan->tuple, 0))
+		return lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
+	if (plan->delivery == LB_DELIVER_LOCAL &&
+	    job->origin == (plan->reply ? LB_FROM_NETWORK : LB_FROM_EGRESS))
+		return lb_send_to_host(skb, packet);
+	return TC_ACT_UNSPEC;
+}
+
+LB_INLINE bool lb_encapsulate_xdp(struct xdp_md *xdp, const struct packet *packet,
+				  const struct lb_route *route)
+{
+	if (bpf_xdp_adjust_head(xdp, -(int)lb_ip_header_bytes(&packet->tuple)))
+		return false;
+
+	struct ethhdr *ethernet = parse_at(parse_span(xdp), 0, sizeof(*ethernet));
+
+	if (!ethernet)
+		return false;
+	ethernet->h_proto = bpf_htons(route->ipv6 ? ETH_P_IPV6 : ETH_P_IP);
+	return lb_write_tunnel(parse_span(xdp), ETH_HLEN, route, packet->ip_bytes);
+}
+
+/* Whatever XDP cannot do, it leaves untouched to the tc program behind it. */
+LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, const struct packet *packet,
+			     const struct lb_plan *plan)
+{
+	struct lb_route route;
+
+	if (!packet || !plan || plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 ||
+	    !lb_route_prepare(&route, plan, xdp->ingress_ifindex, packet->ip_bytes) ||
+	    lb_route_xdp(xdp, &route) != LB_ROUTE_READY)
+		return XDP_PASS;
+
+	const struct lb_link *link = lb_link_at(LB_TABLES, route.hop.ifindex % LB_LINK_RECORDS);
+
+	if (!link || !(link->flags & LB_LINK_XDP))
+		return XDP_PASS;
+
+	bool done =
+		lb_rewrite_xdp(xdp, packet, &plan->tuple) &&
+		(plan->delivery != LB_DELIVER_TUNNEL || lb_encapsulate_xdp(xdp, packet, &route));
+	void *macs = parse_at(parse_span(xdp), 0, 2 * ETH_ALEN);
+
+	if (!done || !macs) {
+		lb_count_drop(plan, LB_DROP_REWRITE_FAILED);
+		return XDP_DROP;
+	}
+	__builtin_memcpy(__builtin_assume_aligned(macs, 2), route.hop.macs, 2 * ETH_ALEN);
+	lb_count_traffic(plan, 1, packet->ip_bytes);
+	return route.hop.ifindex == xdp->ingress_ifindex ? XDP_TX
+							 : bpf_redirect(route.hop.ifindex, 0);
+}

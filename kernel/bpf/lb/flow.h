@@ -1,0 +1,444 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The flow table. The datapath and lbd run this same code on the same memory, with no locks.
+ * Include maps.h or lbd's tables.h first.
+ *
+ * One record serves both directions, so neither can be lost alone. It sits in one of two buckets
+ * chosen by the client's tuple; the reverse index leads to it from the tuple of a reply. There are
+ * twice as many slots as max_flows, which makes two full buckets vanishingly rare, and leaves half
+ * of the table to closed and half-open flows. Only those ever make room, the oldest first.
+ *
+ * A slot's word is its deadline, state and tag, and changes only by compare-and-swap. Whoever wins
+ * the swap keeps the counters, and whoever sets CLAIMED owns the record. A flow past its deadline
+ * is absent, and its slot is taken when needed, so the table keeps working with no daemon.
+ */
+#pragma once
+
+#define LB_READ(place) (*(const volatile typeof(place) *)&(place))
+#define LB_SWAP(place, old, new) (__sync_val_compare_and_swap(&(place), old, new) == (old))
+
+#define LB_TAG_BITS 14
+#define LB_STATE_BITS 4
+#define LB_NO_SLOT (-1)
+
+#define LB_CLAIM_TIMEOUT LB_SECONDS(3600) /* for a claim by a daemon that was killed */
+#define LB_OPENING_TIMEOUT LB_SECONDS(40) /* outlasts the gap between SYNs up to the seventh */
+#define LB_CLOSED_TIMEOUT LB_SECONDS(30)
+#define LB_PORT_TRIES 64
+
+LB_INLINE __u64 lb_word(__u32 tag, enum lb_flow_state state, __u64 deadline)
+{
+	return (deadline << LB_STATE_BITS | state) << LB_TAG_BITS | tag;
+}
+
+LB_INLINE __u32 lb_word_tag(__u64 word)
+{
+	return word & ((1 << LB_TAG_BITS) - 1);
+}
+
+LB_INLINE enum lb_flow_state lb_word_state(__u64 word)
+{
+	return word >> LB_TAG_BITS & ((1 << LB_STATE_BITS) - 1);
+}
+
+LB_INLINE __u64 lb_word_deadline(__u64 word)
+{
+	return word >> (LB_TAG_BITS + LB_STATE_BITS);
+}
+
+LB_INLINE bool lb_word_is_live(__u64 word, __u64 now)
+{
+	return lb_word_deadline(word) > now && lb_word_state(word) != LB_FLOW_CLAIMED;
+}
+
+LB_INLINE bool lb_same_address(const union packet_address *a, const union packet_address *b)
+{
+	return a->halves[1] == b->halves[1] && a->halves[0] == b->halves[0];
+}
+
+LB_INLINE __u64 lb_idle_timeout(const struct lb_backend *backend)
+{
+	return (__u64)backend->idle_ticks_16 * 16;
+}
+
+LB_INLINE __u64 lb_mix(__u64 value)
+{
+	value = (value ^ value >> 32) * 0xd6e8feb86659fd93ULL;
+	value = (value ^ value >> 32) * 0xd6e8feb86659fd93ULL;
+	return value ^ value >> 32;
+}
+
+/* NH, the universal hash of UMAC: without the key, nobody can pick tuples that collide. */
+LB_INLINE __u64 lb_hash(const __u32 *key, const struct packet_tuple *tuple)
+{
+	const __be32 *src = tuple->src.words, *dst = tuple->dst.words;
+	__u32 ports = (__u32)tuple->src_port << 16 | tuple->dst_port;
+
+	return lb_mix((__u64)(src[0] + key[0]) * (src[1] + key[1]) +
+		      (__u64)(src[2] + key[2]) * (src[3] + key[3]) +
+		      (__u64)(dst[0] + key[4]) * (dst[1] + key[5]) +
+		      (__u64)(dst[2] + key[6]) * (dst[3] + key[7]) +
+		      (__u64)(ports + key[8]) * (tuple->protocol + key[9]));
+}
+
+/* The first or the second of a hash's two places among `count`. */
+LB_INLINE __u32 lb_place(__u64 hash, bool second, __u32 count)
+{
+	return (__u64)(__u32)(second ? hash : hash >> 32) * count >> 32;
+}
+
+LB_INLINE __u32 lb_index_tag(__u64 hash)
+{
+	return hash * 0x9e3779b97f4a7c15ULL >> 32;
+}
+
+LB_INLINE __u32 lb_flow_tag(__u64 hash)
+{
+	return lb_index_tag(hash) >> (32 - LB_TAG_BITS);
+}
+
+struct lb_slot {
+	__u64 *word;
+	struct lb_flow *flow;
+	struct lb_backend *backend;
+};
+
+LB_INLINE bool lb_slot_at(lb_tables_t t, __u32 number, struct lb_slot *slot)
+{
+	struct lb_bucket *bucket = lb_bucket_at(t, number / LB_WAYS);
+
+	if (!bucket)
+		return false;
+	slot->word = &bucket->words[number % LB_WAYS];
+	slot->flow = &bucket->flows[number % LB_WAYS];
+	slot->backend = lb_backend_at(t, slot->flow->backend);
+	return slot->backend;
+}
+
+LB_INLINE bool lb_is_request(const struct lb_flow *flow, const struct lb_backend *backend,
+			     const struct packet_tuple *tuple)
+{
+	return flow->client_port == tuple->src_port && backend->service_port == tuple->dst_port &&
+	       backend->protocol == tuple->protocol &&
+	       lb_same_address(&flow->client, &tuple->src) &&
+	       lb_same_address(&backend->service_address, &tuple->dst);
+}
+
+LB_INLINE bool lb_is_reply(const struct lb_flow *flow, const struct lb_backend *backend,
+			   const struct packet_tuple *tuple)
+{
+	return flow->source_port == tuple->dst_port && backend->port == tuple->src_port &&
+	       backend->protocol == tuple->protocol &&
+	       lb_same_address(&flow->source, &tuple->dst) &&
+	       lb_same_address(&backend->address, &tuple->src);
+}
+
+/* The slot of the live flow that a client's packet belongs to, or LB_NO_SLOT. */
+LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u64 now)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+
+	if (!state || !tuple)
+		return LB_NO_SLOT;
+
+	__u64 hash = lb_hash(state->hash_key, tuple);
+	__u32 tag = lb_flow_tag(hash);
+
+	for (int second = 0; second < 2; second++) {
+		__u32 place = lb_place(hash, second, state->bucket_count);
+		const struct lb_bucket *bucket = lb_bucket_at(t, place);
+
+		for (int way = 0; bucket && way < LB_WAYS; way++) {
+			__u64 word = LB_READ(bucket->words[way]);
+
+			if (lb_word_tag(word) != tag || !lb_word_is_live(word, now))
+				continue;
+
+			const struct lb_flow *flow = &bucket->flows[way];
+			const struct lb_backend *backend = lb_backend_at(t, flow->backend);
+
+			if (backend && lb_is_request(flow, backend, tuple))
+				return place * LB_WAYS + way;
+		}
+	}
+	return LB_NO_SLOT;
+}
+
+/*
+ * The slot of the live flow that a reply belongs to, or LB_NO_SLOT. A slot that is claiming the
+ * tuple passes itself as `claimant`, and learns of any other that holds it, live or not.
+ */
+LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple, __u64 now,
+				 int claimant)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+
+	if (!state || !tuple)
+		return LB_NO_SLOT;
+
+	__u64 hash = lb_hash(state->hash_key, tuple);
+	__u32 tag = lb_index_tag(hash);
+
+	for (int second = 0; second < 2; second++) {
+		const struct lb_line *line =
+			lb_index_at(t, lb_place(hash, second, 2 * state->bucket_count));
+
+		for (int way = 0; line && way < LB_WAYS; way++) {
+			__u64 entry = LB_READ(line->words[way]);
+			int number = (__u32)entry - 1;
+			struct lb_slot slot;
+
+			if (entry >> 32 != tag || number == claimant ||
+			    !lb_slot_at(t, number, &slot))
+				continue;
+			if ((claimant != LB_NO_SLOT || lb_word_is_live(LB_READ(*slot.word), now)) &&
+			    lb_is_reply(slot.flow, slot.backend, tuple))
+				return number;
+		}
+	}
+	return LB_NO_SLOT;
+}
+
+/* Replaces a slot's word if it is still `old`, and keeps the counts of flows. */
+LB_INLINE bool lb_flow_move(lb_tables_t t, __u32 number, __u64 old, __u64 new)
+{
+	struct lb_state *state = lb_state_at(t, 0);
+	struct lb_slot slot;
+
+	if (!state || !lb_slot_at(t, number, &slot) || !LB_SWAP(*slot.word, old, new))
+		return false;
+
+	enum lb_flow_state from = lb_word_state(old), to = lb_word_state(new);
+	int active = (to >= LB_FLOW_OPENING) - (from >= LB_FLOW_OPENING);
+	int established = (to >= LB_FLOW_ESTABLISHED) - (from >= LB_FLOW_ESTABLISHED);
+
+	if (active)
+		__sync_fetch_and_add(&slot.backend->active, active);
+	if (established)
+		__sync_fetch_and_add(&state->established, established);
+	return true;
+}
+
+LB_INLINE void lb_index_remove(lb_tables_t t, __u32 number, struct lb_flow *flow)
+{
+	__u32 at = flow->index_at - 1;
+	struct lb_line *line = flow->index_at ? lb_index_at(t, at / LB_WAYS) : NULL;
+
+	flow->index_at = 0;
+	if (line && (__u32)line->words[at % LB_WAYS] == number + 1)
+		line->words[at % LB_WAYS] = 0;
+}
+
+LB_INLINE __u64 lb_claimed(__u64 now)
+{
+	return lb_word(0, LB_FLOW_CLAIMED, now + LB_CLAIM_TIMEOUT);
+}
+
+/* Ends whatever the slot holds, if its word is still `old`. The slot is then free, or CLAIMED. */
+LB_SHARED int lb_flow_clear(lb_tables_t t, __u32 number, __u64 old, __u64 now, int keep_claim)
+{
+	struct lb_slot slot;
+
+	if (!lb_flow_move(t, number, old, lb_claimed(now)) || !lb_slot_at(t, number, &slot))
+		return false;
+	lb_index_remove(t, number, slot.flow);
+	return keep_claim || LB_SWAP(*slot.word, lb_claimed(now), 0);
+}
+
+/* What it costs to take a slot: the lowest goes first. */
+enum lb_rank {
+	LB_RANK_EXPIRED,
+	LB_RANK_FREE,
+	LB_RANK_CLOSED,
+	LB_RANK_HALF_OPEN,
+	LB_RANK_NEVER,
+};
+
+LB_INLINE enum lb_rank lb_word_rank(__u64 word, __u64 now)
+{
+	enum lb_flow_state state = lb_word_state(word);
+
+	if (lb_word_deadline(word) <= now)
+		return word ? LB_RANK_EXPIRED : LB_RANK_FREE;
+	if (state == LB_FLOW_CLOSED)
+		return LB_RANK_CLOSED;
+	return state == LB_FLOW_OPENING || state == LB_FLOW_ANSWERED ? LB_RANK_HALF_OPEN
+								     : LB_RANK_NEVER;
+}
+
+/*
+ * A bucket's best way for a new flow, plus LB_WAYS times the cost of using this bucket. The cost
+ * follows its load, which keeps buckets level, but light loads tie, so most flows are in their
+ * first.
+ */
+LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
+{
+	const struct lb_bucket *bucket = lb_bucket_at(t, place);
+	__u64 best = ~0ULL;
+	__u32 active = 0, kept = 0;
+
+	for (int way = 0; bucket && way < LB_WAYS; way++) {
+		__u64 word = LB_READ(bucket->words[way]);
+		__u64 rank = lb_word_rank(word, now);
+		__u64 order = rank << 56 | lb_word_deadline(word) * LB_WAYS | way;
+
+		best = order < best ? order : best;
+		active += rank >= LB_RANK_HALF_OPEN;
+		kept += rank == LB_RANK_NEVER;
+	}
+
+	__u32 rank = best >> 56;
+	__u32 cost = 2 * (active > 2 ? active : 2) + (rank == LB_RANK_CLOSED);
+
+	return (rank >= LB_RANK_HALF_OPEN ? 32 + kept : cost) * LB_WAYS + best % LB_WAYS;
+}
+
+LB_INLINE void lb_note_eviction(struct lb_state *state, const struct lb_backend *backend, __u64 now)
+{
+	__sync_fetch_and_add(&state->evicted, 1);
+	if (backend->protocol == IPPROTO_TCP)
+		state->evicting_until[0] = now + 2 * LB_OPENING_TIMEOUT;
+	else
+		state->evicting_until[1] = now + LB_OPENING_TIMEOUT;
+}
+
+/* Claims a slot for a tuple of this hash. Returns LB_NO_SLOT if the table is full. */
+LB_SHARED int lb_flow_claim(lb_tables_t t, __u64 hash, __u64 now)
+{
+	struct lb_state *state = lb_state_at(t, 0);
+
+	for (int attempt = 0; state && attempt < 3; attempt++) {
+		__u32 first = lb_place(hash, false, state->bucket_count);
+		__u32 second = lb_place(hash, true, state->bucket_count);
+		__u32 a = lb_bucket_offer(t, first, now), b = lb_bucket_offer(t, second, now);
+		__u32 number = b / LB_WAYS < a / LB_WAYS ? second * LB_WAYS + b % LB_WAYS
+							 : first * LB_WAYS + a % LB_WAYS;
+		struct lb_slot slot;
+
+		if (!lb_slot_at(t, number, &slot))
+			break;
+
+		__u64 word = LB_READ(*slot.word);
+		enum lb_rank rank = lb_word_rank(word, now);
+
+		if (rank == LB_RANK_NEVER)
+			continue;
+		if (LB_READ(state->established) >= state->max_flows &&
+		    lb_word_state(word) < LB_FLOW_ESTABLISHED)
+			break;
+		if (!lb_flow_clear(t, number, word, now, true))
+			continue;
+		if (rank == LB_RANK_HALF_OPEN)
+			lb_note_eviction(state, slot.backend, now);
+		return number;
+	}
+	return LB_NO_SLOT;
+}
+
+/* A line's number of entries times LB_WAYS, plus a free way if it has one. */
+LB_SHARED __u32 lb_index_offer(lb_tables_t t, __u32 place)
+{
+	const struct lb_line *line = lb_index_at(t, place);
+	__u32 used = 0, free_way = 0;
+
+	for (int way = LB_WAYS - 1; line && way >= 0; way--) {
+		if (LB_READ(line->words[way]))
+			used++;
+		else
+			free_way = way;
+	}
+	return (used > 2 ? used : 2) * LB_WAYS + free_way;
+}
+
+LB_INLINE bool lb_index_add(lb_tables_t t, __u32 number, struct lb_flow *flow,
+			    const struct packet_tuple *reply)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+
+	if (!state)
+		return false;
+
+	__u64 hash = lb_hash(state->hash_key, reply);
+	__u32 first = lb_place(hash, false, 2 * state->bucket_count);
+	__u32 second = lb_place(hash, true, 2 * state->bucket_count);
+
+	for (int attempt = 0; attempt < 3; attempt++) {
+		__u32 a = lb_index_offer(t, first), b = lb_index_offer(t, second);
+		__u32 at = b / LB_WAYS < a / LB_WAYS ? second * LB_WAYS + b % LB_WAYS
+						     : first * LB_WAYS + a % LB_WAYS;
+		struct lb_line *line = lb_index_at(t, at / LB_WAYS);
+
+		if (line && LB_SWAP(line->words[at % LB_WAYS], 0,
+				    (__u64)lb_index_tag(hash) << 32 | (number + 1))) {
+			flow->index_at = at + 1;
+			return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * Makes replies lead to a claimed slot, unless an open flow has the same reply tuple. It enters
+ * first and looks second, so two CPUs that want one tuple cannot both get it.
+ */
+LB_SHARED int lb_flow_claim_replies(lb_tables_t t, __u32 number, __u64 now)
+{
+	struct lb_slot slot, rival;
+
+	if (!lb_slot_at(t, number, &slot))
+		return false;
+
+	struct packet_tuple reply = {
+		.src = slot.backend->address,
+		.dst = slot.flow->source,
+		.src_port = slot.backend->port,
+		.dst_port = slot.flow->source_port,
+		.protocol = slot.backend->protocol,
+	};
+
+	if (!lb_index_add(t, number, slot.flow, &reply))
+		return false;
+
+	int holder = lb_flow_find_reply(t, &reply, now, number);
+
+	if (holder == LB_NO_SLOT || !lb_slot_at(t, holder, &rival))
+		return true;
+
+	__u64 word = LB_READ(*rival.word);
+
+	if (!word || (lb_word_rank(word, now) <= LB_RANK_CLOSED &&
+		      lb_flow_clear(t, holder, word, now, false)))
+		return true;
+	lb_index_remove(t, number, slot.flow);
+	return false;
+}
+
+/*
+ * Gives a claimed slot a source address and port of ours. Ports go in turn, so that each rests as
+ * long as it can; after a taken one the tries are random, to leave a run of long-lived flows.
+ */
+LB_INLINE bool lb_flow_claim_source(lb_tables_t t, __u32 number, __u64 now)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+	struct lb_slot slot;
+
+	if (!state || !lb_slot_at(t, number, &slot))
+		return false;
+
+	const struct lb_service *service = lb_service_at(t, slot.backend->service);
+	__u32 turn = __sync_fetch_and_add(&slot.backend->port_cursor, 1);
+
+	for (int attempt = 0; service && attempt < LB_PORT_TRIES; attempt++) {
+		__u32 count = service->source_count ?: 1;
+		__u16 port = state->first_source_port + turn / count % state->source_port_count;
+
+		slot.flow->source = service->source_count
+					    ? service->sources[turn % count % LB_SOURCES_MAX]
+					    : slot.backend->source;
+		slot.flow->source_port = bpf_htons(port);
+		if (lb_flow_claim_replies(t, number, now))
+			return true;
+		turn = lb_random();
+	}
+	return false;
+}

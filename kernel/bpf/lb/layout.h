@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The tables that lbd shares with its datapath. Most are arrays that lbd maps into its memory.
+ *
+ * They outlive the process, and the next lbd adopts them, so this is a stored format: a change to
+ * any struct or enum here needs a new LB_LAYOUT_VERSION and a migration from the old one.
+ */
+#pragma once
+
+#include "bpf/packet.h"
+
+#define LB_MAGIC 0x6c626421
+#define LB_LAYOUT_VERSION 1
+
+/* Id 0 means none. Records outnumber what a file may hold, since removed ones linger. */
+#define LB_SERVICE_RECORDS 16384
+#define LB_BACKEND_RECORDS 65536
+#define LB_SERVICES_MAX 8192
+#define LB_BACKENDS_MAX 32768
+#define LB_SERVICE_BACKENDS_MAX 4096
+#define LB_SOURCES_MAX 16
+#define LB_PREFIXES_MAX 262144
+#define LB_STATS_SHARDS_MAX 16
+
+#define LB_MAGLEV_SERVICES_MAX 512
+#define LB_MAGLEV_SLOTS 65521 /* a prime */
+#define LB_MAGLEV_CHUNK_SLOTS 512
+#define LB_MAGLEV_CHUNKS 128
+
+#define LB_LINK_RECORDS 65536 /* by ifindex, modulo this */
+#define LB_WAYS 8
+#define LB_LINE __attribute__((aligned(64)))
+
+/* Time is CLOCK_MONOTONIC in ticks of 16 microseconds. */
+#define LB_TICK_SHIFT 14
+#define LB_TICKS(ns) ((__u64)(ns) >> LB_TICK_SHIFT)
+#define LB_SECONDS(s) LB_TICKS((s)*1000000000ULL)
+
+enum lb_drop {
+	LB_DROP_NONE,
+	LB_DROP_DENIED,
+	LB_DROP_NO_BACKEND,
+	LB_DROP_TABLE_FULL,
+	LB_DROP_NO_FLOW,
+	LB_DROP_PORT_CONFLICT,
+	LB_DROP_NO_SOURCE_PORT,
+	LB_DROP_BACKEND_DOWN,
+	LB_DROP_NO_ROUTE,
+	LB_DROP_TTL_EXCEEDED,
+	LB_DROP_TOO_BIG,
+	LB_DROP_REWRITE_FAILED,
+	LB_DROP_COUNT,
+};
+
+#define LB_DROP_ROOM 15
+
+enum lb_port_use {
+	LB_PORT_SERVICE = 1,
+	LB_PORT_BACKEND = 2,
+};
+
+#define LB_DIRECT_TAGS 16384
+
+struct lb_state {
+	__u32 magic, version;
+	__u32 bucket_count;
+	__u32 stats_shards;
+	__u32 hash_key[10]; /* secret, since flows come from the network */
+
+	__u32 max_flows;
+	__u32 bank; /* which of the two copies of all schedules is in force */
+	__u32 first_source_port, source_port_count;
+	__u32 hybrid;
+
+	/* enum lb_port_use, by port in network order. Spares other traffic every further lookup. */
+	__u8 ports[65536] LB_LINE;
+
+	__s64 established LB_LINE;
+
+	/* Half-open flows that made room for newer ones, and replies to such flows since dropped.
+	 */
+	__u64 evicted LB_LINE;
+	__u64 orphans;
+	__u64 scheduled_by_user;
+	__u64 evicting_until[2]; /* for TCP, and for UDP */
+	/* While evicting: hashes of the replies expected by those who call a backend directly. */
+	__u32 direct[LB_DIRECT_TAGS] LB_LINE;
+};
+
+/* With port 0, an entry says only that the address is in use: all that a fragment can ask. */
+struct lb_endpoint_key {
+	union packet_address address;
+	__be16 port;
+	__u8 protocol;
+	__u8 zero[5];
+};
+
+struct lb_endpoint {
+	__u16 service;
+	__u16 is_backend;
+};
+
+/* The longest matching prefix gives 1 to allow, or 0. */
+struct lb_access_key {
+	__u32 bits; /* of service and client together */
+	__u32 service;
+	__be32 client[4];
+};
+
+enum lb_access {
+	LB_ACCESS_OPEN,
+	LB_ACCESS_UNLESS_DENIED,
+	LB_ACCESS_IF_ALLOWED,
+};
+
+enum lb_scheduler {
+	LB_SCHEDULER_WRR,
+	LB_SCHEDULER_LEASTCONN,
+	LB_SCHEDULER_MAGLEV,
+};
+
+enum lb_forward {
+	LB_FORWARD_NAT,
+	LB_FORWARD_FULLNAT,
+	LB_FORWARD_DSR,
+};
+
+/* A backend owns the points from the limit of the share before it up to its own. */
+struct lb_share {
+	__u32 limit;
+	__u32 backend;
+};
+
+struct lb_schedule {
+	__u64 step; /* of the phase: whole points, so each comes once in `total` flows */
+	__u32 first_share, share_count;
+	__u32 total;
+	__u32 zero;
+};
+
+struct lb_service {
+	struct lb_schedule schedules[2];
+	__u32 affinity_s;
+	__u8 scheduler; /* enum lb_scheduler */
+	__u8 forward;	/* enum lb_forward */
+	__u8 access;	/* enum lb_access */
+	__u8 source_count;
+
+	struct lb_endpoint_key key LB_LINE; /* all zero in a free record */
+	union packet_address sources[LB_SOURCES_MAX];
+
+	__u64 phase LB_LINE; /* the place among the points, as a fraction of 2^64 */
+	__u64 drops[LB_DROP_ROOM];
+};
+
+struct lb_maglev_key {
+	__u16 service, chunk;
+};
+
+struct lb_maglev_chunk {
+	__u16 backends[LB_MAGLEV_CHUNK_SLOTS];
+};
+
+enum lb_backend_state {
+	LB_BACKEND_FREE,
+	LB_BACKEND_OPEN,    /* takes new flows */
+	LB_BACKEND_SHUT,    /* keeps its flows */
+	LB_BACKEND_REMOVED, /* keeps its TCP flows */
+	LB_BACKEND_DOWN,    /* keeps none */
+};
+
+enum lb_reach {
+	LB_REACH_LINK,
+	LB_REACH_GATEWAY,
+	LB_REACH_HOST, /* the balancer's own */
+};
+
+/* A backend of one service. Its first line has all that a packet of a known flow needs. */
+struct lb_backend {
+	union packet_address service_address, address;
+	union packet_address source; /* this host's address towards it */
+	__be16 service_port, port;
+	__u32 idle_ticks_16; /* the idle timeout, in 16 ticks */
+	__u16 service;
+	__u8 protocol;
+	__u8 state;	  /* enum lb_backend_state */
+	__u8 reach;	  /* enum lb_reach */
+	__u8 subnet_bits; /* of 128: clients this near would get its replies without us */
+
+	/* Only for the next lbd. */
+	__u32 free_millicores LB_LINE;
+	__u8 drained;
+
+	__s32 active LB_LINE;
+	__u32 port_cursor;
+	__u64 drops[LB_DROP_ROOM];
+};
+
+/* One for each backend and shard. The record of backend 0 counts the flows that the kernel
+ * scheduled. */
+struct lb_stats {
+	__u64 flows;
+	__u64 packets[2], bytes[2]; /* from the client, and to it */
+};
+
+/* A flow counts for its backend from OPENING on, and against max_flows from ESTABLISHED on. */
+enum lb_flow_state {
+	LB_FLOW_FREE,
+	LB_FLOW_CLAIMED, /* being written or cleared by whoever set this */
+	LB_FLOW_CLOSED,
+	LB_FLOW_OPENING,
+	LB_FLOW_ANSWERED,
+	LB_FLOW_ESTABLISHED,
+	LB_FLOW_CLIENT_CLOSED,
+	LB_FLOW_BACKEND_CLOSED,
+};
+
+struct lb_flow {
+	union packet_address client;
+	union packet_address source; /* the client as the backend sees it */
+	__be16 client_port, source_port;
+	__u16 backend;
+	__u8 forward;	/* enum lb_forward */
+	__u8 from_host; /* the client is a socket of this host */
+	__u32 index_at; /* the place of its reverse index entry, plus 1; or 0 */
+	/* The sequence number that each side is expected to send next. */
+	__u32 client_next, backend_next;
+	__u64 opened;
+};
+
+/* Each word holds a flow's deadline, state and tag: see flow.h. */
+struct lb_bucket {
+	__u64 words[LB_WAYS];
+	struct lb_flow flows[LB_WAYS];
+};
+
+/* A line of the reverse index, or of the affinity table. */
+struct lb_line {
+	__u64 words[LB_WAYS];
+};
+
+enum lb_link_flag {
+	LB_LINK_BARE_IP = 1,
+	LB_LINK_LOOPBACK = 2,
+	LB_LINK_XDP = 4,
+};
+
+struct lb_link {
+	__u16 mac[3];
+	__u16 flags;
+};
+
+/* Why the datapath hands a packet to lbd. */
+enum lb_errand {
+	LB_ERRAND_SCHEDULE, /* value: the service */
+	LB_ERRAND_HOLD,	    /* a fragment ahead of its first; value: how often it was held */
+	LB_ERRAND_SPLIT,    /* value: the MTU */
+};
+
+struct lb_question {
+	struct packet packet;
+	__u32 errand, value;
+};
+
+_Static_assert(sizeof(struct lb_flow) == 64, "a flow is a cache line");
+_Static_assert(__builtin_offsetof(struct lb_backend, free_millicores) == 64, "the hot line");
+_Static_assert(LB_DROP_COUNT <= LB_DROP_ROOM, "room for every reason");
+_Static_assert(LB_MAGLEV_SLOTS <= LB_MAGLEV_CHUNKS * LB_MAGLEV_CHUNK_SLOTS, "room for every slot");

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * lbd's datapath. A packet is parsed, matched to a flow (track.h) or given a new one (admit.h), and
+ * sent on by the resulting plan (deliver.h).
+ */
+#include "bpf/lb/deliver.h"
+#include "bpf/lb/related.h"
+
+#include <linux/if_packet.h>
+
+/* How often lbd holds a fragment whose first has yet to come. */
+#define LB_HOLDS_MAX 50
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+LB_INLINE bool lb_begins_flow(const struct packet *packet)
+{
+	return packet->tuple.protocol == IPPROTO_UDP || lb_is_syn(packet);
+}
+
+/* The lb_on functions return the action for tc, or this with the plan complete. */
+#define LB_FORWARD_IT 256
+
+LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	if (!state)
+		return TC_ACT_UNSPEC;
+
+	const struct packet *packet = &job->question.packet;
+	__u32 service = job->plan.service;
+
+	if (!lb_is_syn(packet) && lb_socket_owns_skb(skb, &packet->tuple))
+		return TC_ACT_UNSPEC;
+	if (!lb_is_allowed(service, &packet->tuple))
+		return lb_refuse(skb, job, LB_DROP_DENIED, 0);
+	if (!lb_begins_flow(packet) && !lb_is_stateless(service))
+		return lb_refuse(skb, job, LB_DROP_NO_FLOW, 0);
+	if (state->hybrid && !job->returned && lb_begins_flow(packet)) {
+		int action = lb_ask(skb, job, LB_ERRAND_SCHEDULE, service);
+
+		if (action >= 0)
+			return action;
+	}
+
+	enum lb_drop reason = lb_admit(packet, &job->plan, job->origin != LB_FROM_NETWORK);
+
+	if (reason)
+		return lb_refuse(skb, job, reason, 0);
+	if (!lb_begins_flow(packet))
+		lb_match(packet, &job->plan,
+			 false); /* it may be the last that this flow ever sends */
+	return LB_FORWARD_IT;
+}
+
+/* If it is for this host, as the answer to a health check is, there is no route to forward it by.
+ */
+LB_SHARED int lb_on_orphan(struct __sk_buff *skb, const struct packet *packet)
+{
+	struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	if (!packet || !state)
+		return TC_ACT_UNSPEC;
+
+	struct lb_route route = {
+		.hop = { packet->tuple.src, packet->tuple.dst, .from_ifindex = skb->ifindex,
+			 .size_bytes = 1 },
+		.ipv6 = packet->tuple.ipv6,
+	};
+
+	if (lb_route_skb(skb, &route) == LB_ROUTE_NONE)
+		return TC_ACT_UNSPEC;
+	__sync_fetch_and_add(&state->orphans, 1);
+	return TC_ACT_SHOT;
+}
+
+LB_INLINE int lb_on_ports(struct __sk_buff *skb, struct lb_job *job)
+{
+	const struct packet *packet = &job->question.packet;
+
+	switch (lb_match(packet, &job->plan, job->returned)) {
+	case LB_MATCH_FLOW:
+		return LB_FORWARD_IT;
+	case LB_MATCH_SERVICE:
+		return lb_on_new(skb, job);
+	case LB_MATCH_DEAD:
+		return lb_refuse(skb, job, LB_DROP_BACKEND_DOWN, 0);
+	case LB_MATCH_ORPHAN:
+		return lb_on_orphan(skb, packet);
+	default:
+		return TC_ACT_UNSPEC;
+	}
+}
+
+LB_INLINE int lb_on_later_fragment(struct __sk_buff *skb, struct lb_job *job)
+{
+	const struct packet *packet = &job->question.packet;
+
+	if (!lb_may_be_ours(&packet->tuple))
+		return TC_ACT_UNSPEC;
+	if (lb_datagram_recall(packet, &job->plan))
+		return job->plan.delivery ? LB_FORWARD_IT : TC_ACT_UNSPEC;
+
+	int action = job->holds < LB_HOLDS_MAX ? lb_ask(skb, job, LB_ERRAND_HOLD, job->holds) : -1;
+
+	return action >= 0 ? action : TC_ACT_UNSPEC;
+}
+
+LB_INLINE int lb_on_skb(struct __sk_buff *skb, bool egress)
+{
+	const struct lb_link *link = lb_link_at(LB_TABLES, skb->ifindex % LB_LINK_RECORDS);
+	struct lb_job *job = lb_job_begin();
+	int action = TC_ACT_UNSPEC;
+	__u64 holds;
+
+	if (!link || !job)
+		return TC_ACT_UNSPEC;
+
+	struct packet *packet = &job->question.packet;
+
+	if (egress)
+		job->origin = LB_FROM_EGRESS;
+	else if (link->flags & LB_LINK_LOOPBACK)
+		job->origin = LB_FROM_LOOPBACK;
+	if (!egress && upcall_returned(skb, &holds)) {
+		job->returned = true;
+		job->holds = holds;
+	}
+	/* A tagged frame is for the VLAN's own device, where it comes again without the tag. */
+	if (parse_skb(skb, !(link->flags & LB_LINK_BARE_IP), packet) != PARSE_OK ||
+	    packet->tuple.vlan || packet->l3_offset > ETH_HLEN)
+		return TC_ACT_UNSPEC;
+
+	if (lb_has_ports(packet))
+		action = lb_on_ports(skb, job);
+	else if (packet->fragment == PACKET_LATER_FRAGMENT)
+		action = lb_on_later_fragment(skb, job);
+	else if (lb_is_icmp_error(packet) && lb_translate_error(skb, packet, &job->plan))
+		action = LB_FORWARD_IT;
+
+	if (packet->fragment == PACKET_FIRST_FRAGMENT &&
+	    (action == LB_FORWARD_IT || action == TC_ACT_UNSPEC))
+		lb_datagram_remember(packet, &job->plan);
+	return action == LB_FORWARD_IT ? lb_deliver_skb(skb, job) : action;
+}
+
+/* A standby balancer on a shared segment sees frames for the active one's MAC address. */
+SEC("tc")
+int lbd_ingress(struct __sk_buff *skb)
+{
+	return skb->pkt_type == PACKET_HOST ? lb_on_skb(skb, false) : TC_ACT_UNSPEC;
+}
+
+/* Only for what this host sends: as a client of its services, or as one of their backends. */
+SEC("tc")
+int lbd_egress(struct __sk_buff *skb)
+{
+	return skb->ingress_ifindex ? TC_ACT_UNSPEC : lb_on_skb(skb, true);
+}
+
+LB_INLINE bool lb_is_addressed_to_us(const struct xdp_md *xdp)
+{
+	const struct lb_link *link = lb_link_at(LB_TABLES, xdp->ingress_ifindex % LB_LINK_RECORDS);
+	const __u16 *mac = parse_at(parse_span(xdp), 0, ETH_ALEN);
+
+	return link && mac && mac[0] == link->mac[0] && mac[1] == link->mac[1] &&
+	       mac[2] == link->mac[2];
+}
+
+/* The common cases alone. lbd_ingress is attached too, and gets every other packet. */
+SEC("xdp")
+int lbd_xdp(struct xdp_md *xdp)
+{
+	struct lb_job *job = lb_job_begin();
+
+	if (!job || !lb_is_addressed_to_us(xdp))
+		return XDP_PASS;
+
+	struct packet *packet = &job->question.packet;
+	struct lb_plan *plan = &job->plan;
+
+	if (parse_xdp(xdp, packet) != PARSE_OK || packet->l3_offset != ETH_HLEN ||
+	    packet->fragment || !lb_has_ports(packet))
+		return XDP_PASS;
+
+	enum lb_match match = lb_match(packet, plan, false);
+
+	if (match == LB_MATCH_FLOW)
+		return lb_deliver_xdp(xdp, packet, plan);
+	if (match != LB_MATCH_SERVICE || !lb_begins_flow(packet) ||
+	    (!lb_is_syn(packet) && lb_socket_owns_xdp(xdp, &packet->tuple)))
+		return XDP_PASS;
+	if (!lb_is_allowed(plan->service, &packet->tuple)) {
+		lb_count_drop(plan, LB_DROP_DENIED);
+		return XDP_DROP;
+	}
+	return lb_admit(packet, plan, false) ? XDP_PASS : lb_deliver_xdp(xdp, packet, plan);
+}

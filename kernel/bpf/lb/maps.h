@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * The datapath's maps, and its half of what flow.h and schedule.h need in order to compile both
+ * here and in lbd. daemons/lbd/tables.h is the other half.
+ */
+#pragma once
+
+#include "bpf/lb/layout.h"
+#include "bpf/parse.h"
+
+#define LB_INLINE static __always_inline __attribute__((unused))
+/*
+ * A global function is verified once, however many paths call it. But a chain of calls has 512
+ * bytes of stack, counted in 32s before Linux 6.9, and the chain that opens a flow uses nearly all.
+ * Weak, so that callers still pass the arguments that it does not use, as the verifier demands.
+ */
+#define LB_SHARED __noinline __weak
+
+/* The maps are global here, so the handle that lbd passes around carries nothing. */
+typedef int lb_tables_t;
+#define LB_TABLES 0
+
+#define LB_MAP(name, map_type, flags, key_type, value_type, count) \
+	struct {                                                   \
+		__uint(type, map_type);                            \
+		__uint(map_flags, flags);                          \
+		__uint(max_entries, count);                        \
+		__uint(key_size, sizeof(key_type));                \
+		__uint(value_size, sizeof(value_type));            \
+	} name SEC(".maps")
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
+#define LB_ARRAY(name, accessor, value_type, count)                                        \
+	LB_MAP(name, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __u32, value_type, count);        \
+	LB_INLINE value_type *accessor(__attribute__((unused)) lb_tables_t t, __u32 index) \
+	{                                                                                  \
+		return bpf_map_lookup_elem(&name, &index);                                 \
+	}
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* lbd sets the sizes that are 1 here. */
+LB_ARRAY(lb_state, lb_state_at, struct lb_state, 1)
+LB_ARRAY(lb_buckets, lb_bucket_at, struct lb_bucket, 1)
+LB_ARRAY(lb_index, lb_index_at, struct lb_line, 1)
+LB_ARRAY(lb_affinity, lb_affinity_at, struct lb_line, 1)
+LB_ARRAY(lb_stats, lb_stats_at, struct lb_stats, 1)
+LB_ARRAY(lb_services, lb_service_at, struct lb_service, LB_SERVICE_RECORDS)
+LB_ARRAY(lb_backends, lb_backend_at, struct lb_backend, LB_BACKEND_RECORDS)
+LB_ARRAY(lb_shares, lb_share_at, struct lb_share, 2 * LB_BACKENDS_MAX)
+LB_ARRAY(lb_links, lb_link_at, struct lb_link, LB_LINK_RECORDS)
+
+LB_MAP(lb_endpoints, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, struct lb_endpoint_key,
+       struct lb_endpoint, 2 * (LB_SERVICE_RECORDS + LB_BACKEND_RECORDS));
+/* These two have room for an old configuration beside a new one. */
+LB_MAP(lb_access, BPF_MAP_TYPE_LPM_TRIE, BPF_F_NO_PREALLOC, struct lb_access_key, __u32,
+       2 * LB_PREFIXES_MAX);
+LB_MAP(lb_maglev, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, struct lb_maglev_key,
+       struct lb_maglev_chunk, 2 * LB_MAGLEV_SERVICES_MAX * LB_MAGLEV_CHUNKS);
+
+const volatile __u32 stats_shard_mask;
+const volatile bool stats_shared; /* there are more CPUs than shards */
+
+LB_INLINE __u32 lb_stats_shard(void)
+{
+	return bpf_get_smp_processor_id() & stats_shard_mask;
+}
+
+/* As of the last timer interrupt, which costs next to nothing. */
+LB_INLINE __u64 lb_now(void)
+{
+	return LB_TICKS(bpf_ktime_get_coarse_ns());
+}
+
+LB_INLINE __u64 lb_now_exact(void)
+{
+	return LB_TICKS(bpf_ktime_get_ns());
+}
+
+LB_INLINE __u32 lb_random(void)
+{
+	return bpf_get_prandom_u32();
+}
+
+LB_INLINE __u32 lb_maglev_at(__attribute__((unused)) lb_tables_t t, __u32 service, __u32 slot)
+{
+	struct lb_maglev_key key = { service, slot / LB_MAGLEV_CHUNK_SLOTS };
+	const struct lb_maglev_chunk *chunk = bpf_map_lookup_elem(&lb_maglev, &key);
+
+	return chunk ? chunk->backends[slot % LB_MAGLEV_CHUNK_SLOTS] : 0;
+}
+
+LB_INLINE const struct lb_endpoint *lb_endpoint_find(const union packet_address *address,
+						     __be16 port, __u8 protocol)
+{
+	struct lb_endpoint_key key = { .address = *address, .port = port, .protocol = protocol };
+
+	return bpf_map_lookup_elem(&lb_endpoints, &key);
+}

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Packets that belong to a flow without showing its ports: ICMP errors and fragments. For tc. */
+#pragma once
+
+#include "bpf/lb/answer.h"
+#include "bpf/lb/schedule.h"
+
+#define LB_DATAGRAMS 16384
+#define LB_DATAGRAM_LIFETIME LB_SECONDS(2)
+
+LB_INLINE bool lb_is_icmp_error(const struct packet *packet)
+{
+	__u8 type = packet->icmp_type;
+
+	if (packet->fragment)
+		return false;
+	if (packet->tuple.ipv6)
+		return packet->tuple.protocol == IPPROTO_ICMPV6 && type >= LB_ICMP6_UNREACHABLE &&
+		       type <= LB_ICMP6_PARAMETER_PROBLEM;
+	return packet->tuple.protocol == IPPROTO_ICMP &&
+	       (type == LB_ICMP_UNREACHABLE || type == LB_ICMP_TIME_EXCEEDED ||
+		type == LB_ICMP_PARAMETER_PROBLEM);
+}
+
+LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, const struct packet *error,
+			      struct packet *quoted)
+{
+	if (!error || !quoted)
+		return false;
+
+	struct parse_span span = parse_span(skb);
+	__be16 type = bpf_htons(error->tuple.ipv6 ? ETH_P_IPV6 : ETH_P_IP);
+
+	return parse_ip(span, error->l4_offset + sizeof(struct lb_icmp), type, quoted) ==
+		       PARSE_OK &&
+	       lb_has_ports(quoted) && parse_ports(span, quoted) == PARSE_OK &&
+	       lb_same_address(&quoted->tuple.src, &error->tuple.dst);
+}
+
+/* Every balancer of a group sends such a service's packets the same way, with a flow or without. */
+LB_INLINE bool lb_is_stateless(__u32 service_id)
+{
+	const struct lb_service *service = lb_service_at(LB_TABLES, service_id);
+
+	return service && service->forward == LB_FORWARD_DSR &&
+	       service->scheduler == LB_SCHEDULER_MAGLEV;
+}
+
+/* Behind ECMP, an error rarely reaches the balancer that has its flow. */
+LB_INLINE bool lb_plan_by_hash(const struct packet_tuple *tuple, struct lb_plan *plan, __u64 now)
+{
+	const struct lb_endpoint *target =
+		lb_endpoint_find(&tuple->dst, tuple->dst_port, tuple->protocol);
+
+	if (!target || !lb_is_stateless(target->service))
+		return false;
+
+	__u32 id = lb_pick(LB_TABLES, target->service, tuple, now);
+	const struct lb_backend *backend = lb_backend_at(LB_TABLES, id);
+
+	if (!id || !backend || backend->reach == LB_REACH_HOST)
+		return false;
+	lb_plan_direct(backend, id, tuple, plan);
+	return true;
+}
+
+/* The plan for a packet of this tuple, leaving its flow as it is. */
+LB_SHARED int lb_plan_only(const struct packet_tuple *tuple, struct lb_plan *plan)
+{
+	__u64 now = lb_now();
+	struct lb_slot slot;
+
+	if (!tuple || !plan)
+		return false;
+
+	int number = lb_flow_find(LB_TABLES, tuple, now);
+
+	if (number != LB_NO_SLOT && lb_slot_at(LB_TABLES, number, &slot)) {
+		lb_plan_request(&slot, tuple, plan);
+		return true;
+	}
+	number = lb_flow_find_reply(LB_TABLES, tuple, now, LB_NO_SLOT);
+	if (number != LB_NO_SLOT && lb_slot_at(LB_TABLES, number, &slot)) {
+		lb_plan_reply(&slot, tuple, plan);
+		return true;
+	}
+	return lb_plan_by_hash(tuple, plan, now);
+}
+
+LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, const struct packet *error,
+				const struct packet *quoted, const struct packet_tuple *to)
+{
+	struct parse_span span = parse_span(skb);
+	struct lb_change change;
+
+	if (!error || !quoted || !to || !lb_write_tuple(span, quoted, to, 0, &change))
+		return false;
+
+	/* A mended checksum within the quote cancels the changes that it covers. */
+	__u64 sum = (__u64)change.ports + (quoted->tuple.ipv6 ? change.addresses : 0);
+	__sum16 *check = parse_at(span, lb_checksum_offset(error), sizeof(*check));
+
+	if (!check)
+		return false;
+	if (lb_mend_checksum(span, quoted, &change))
+		sum += (__u32)~lb_fold32((__u64)change.addresses + change.ports);
+	lb_checksum_add(check, sum);
+	return true;
+}
+
+/*
+ * An error travels against the packet that it quotes, so it goes the way of that packet's reverse.
+ * Translates the quote, and plans the rest. Returns false if the error is not about a flow of ours.
+ */
+LB_SHARED int lb_translate_error(struct __sk_buff *skb, const struct packet *error,
+				 struct lb_plan *plan)
+{
+	struct packet quoted = {};
+
+	if (!error || !plan || !parse_pull(skb) || !lb_parse_quoted(skb, error, &quoted))
+		return false;
+
+	struct packet_tuple tuple = lb_reversed(&quoted.tuple);
+
+	if (!lb_plan_only(&tuple, plan))
+		return false;
+	tuple = lb_reversed(&plan->tuple);
+	if (lb_same_address(&plan->tuple.src, &quoted.tuple.dst))
+		plan->tuple.src = error->tuple.src;
+	return lb_rewrite_quoted(skb, error, &quoted, &tuple);
+}
+
+struct lb_datagram_key {
+	union packet_address src, dst;
+	__be32 id;
+	__u32 protocol;
+};
+
+struct lb_datagram {
+	struct lb_plan plan;
+	__u64 until;
+};
+
+LB_MAP(lb_datagrams, BPF_MAP_TYPE_LRU_HASH, 0, struct lb_datagram_key, struct lb_datagram,
+       LB_DATAGRAMS);
+
+LB_INLINE struct lb_datagram_key lb_datagram_key_of(const struct packet *packet)
+{
+	return (struct lb_datagram_key){ packet->tuple.src, packet->tuple.dst, packet->fragment_id,
+					 packet->tuple.protocol };
+}
+
+/* All that a fragment's addresses can tell. */
+LB_SHARED int lb_may_be_ours(const struct packet_tuple *tuple)
+{
+	if (!tuple)
+		return false;
+
+	const struct lb_endpoint *to = lb_endpoint_find(&tuple->dst, 0, tuple->protocol);
+	const struct lb_endpoint *from = lb_endpoint_find(&tuple->src, 0, tuple->protocol);
+
+	return (to && to->service) || (from && from->is_backend);
+}
+
+/* Notes where a first fragment goes, be that nowhere, for the others to follow. */
+LB_SHARED int lb_datagram_remember(const struct packet *packet, const struct lb_plan *plan)
+{
+	if (!packet || !plan || (!plan->delivery && !lb_may_be_ours(&packet->tuple)))
+		return 0;
+
+	struct lb_datagram_key key = lb_datagram_key_of(packet);
+	struct lb_datagram datagram = { *plan, lb_now() + LB_DATAGRAM_LIFETIME };
+
+	return bpf_map_update_elem(&lb_datagrams, &key, &datagram, BPF_ANY);
+}
+
+LB_SHARED int lb_datagram_recall(const struct packet *packet, struct lb_plan *plan)
+{
+	if (!packet || !plan)
+		return false;
+
+	struct lb_datagram_key key = lb_datagram_key_of(packet);
+	const struct lb_datagram *datagram = bpf_map_lookup_elem(&lb_datagrams, &key);
+
+	if (!datagram || datagram->until <= lb_now())
+		return false;
+	*plan = datagram->plan;
+	return true;
+}

@@ -1,0 +1,420 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "balancer.h"
+
+#include "announce.h"
+#include "commands.h"
+#include "errands.h"
+#include "exporter.h"
+#include "hooks.h"
+#include "lock.h"
+#include "outlet.h"
+#include "preflight.h"
+#include "publish.h"
+#include "support/log.h"
+#include "support/metrics.h"
+#include "support/privilege.h"
+#include "support/text.h"
+
+#include <bpf/libbpf.h>
+
+#define TICK_NS (100 * NS_PER_MS)
+#define UPKEEP_NS NS_PER_S
+#define COUNTER_WATCH_NS (5 * NS_PER_S)
+
+#define PRIVILEGES_NEEDED                                                         \
+	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_NET_RAW) | PRIVILEGE(CAP_BPF) | \
+	 PRIVILEGE(CAP_PERFMON))
+/* Enough for a reload to read its files, attach elsewhere, start the errands and move the metrics.
+ */
+#define PRIVILEGES_KEPT                                                           \
+	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_BPF) | PRIVILEGE(CAP_PERFMON) | \
+	 PRIVILEGE(CAP_NET_BIND_SERVICE) | PRIVILEGE(CAP_DAC_OVERRIDE))
+
+/* libbpf also warns of failures that we expect, or report in better words. */
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level != LIBBPF_DEBUG && log_debug_enabled() ? vfprintf(stderr, format, args) : 0;
+}
+
+/* Logs a lasting fault when it begins, changes or ends, and not each time that it is met. */
+static void note_fault(struct balancer *balancer, const struct error *error)
+{
+	if (strcmp(balancer->fault.text, error->text) == 0)
+		return;
+	if (*error->text)
+		log_error("%s", error->text);
+	else
+		log_info("all is in order again");
+	balancer->fault = *error;
+}
+
+static int announce(struct balancer *balancer, struct error *error)
+{
+	return announce_sync(balancer->pool, balancer->config, balancer->network, error);
+}
+
+void balancer_update_weights(struct balancer *balancer)
+{
+	int result = publish_weights(balancer->pool, units_now_ns());
+	uint64_t digest = 0;
+	struct error error;
+
+	if (result < 0)
+		log_error("cannot put the weights in force: %s", strerror(-result));
+	POOL_FOR_SERVICES(balancer->pool, service)
+		digest = lb_mix(digest + 1 + service->available);
+	if (digest != balancer->availability_digest && balancer->config->route_table &&
+	    announce(balancer, &error) < 0)
+		balancer->network_stale = true; /* which tries again, and reports */
+	balancer->availability_digest = digest;
+}
+
+/* Brings the tables in line with the config in force. After a failure it is tried again. */
+static int publish_config(struct balancer *balancer, struct error *error)
+{
+	int result = watch_sync(&balancer->watch, balancer->pool);
+
+	publish_paths(balancer->pool, balancer->config, balancer->network);
+	result = publish_settings(balancer->pool, balancer->config) ?: result;
+	result = publish_weights(balancer->pool, units_now_ns()) ?: result;
+	result = publish_endpoints(balancer->pool) ?: result;
+	balancer->tables_stale = result < 0;
+	return result < 0 ? error_errno(error, result, "cannot fill the datapath's tables") : 0;
+}
+
+/* Makes the outlet once the network shows a need for it. Services work for other hosts without. */
+static struct network *observe(struct balancer *balancer, const struct config *config,
+			       struct error *error)
+{
+	struct network *network = network_observe(config, error);
+
+	if (!network || !network->needs_outlet || balancer->outlet_tried)
+		return network;
+	network_free(network);
+	balancer->outlet_tried = true;
+	balancer->outlet_fd = outlet_open(error);
+	if (balancer->outlet_fd < 0)
+		log_warning("%s; this host can reach a service only if it has a route to it",
+			    error->text);
+	return network_observe(config, error);
+}
+
+static int follow_network(struct balancer *balancer, struct error *error)
+{
+	struct network *network = observe(balancer, balancer->config, error);
+
+	if (!network)
+		return -EIO;
+	network_free(balancer->network);
+	balancer->network = network;
+	publish_paths(balancer->pool, balancer->config, network);
+
+	int result = announce(balancer, error);
+
+	balancer->network_stale = result < 0;
+	return result;
+}
+
+static void on_upkeep(void *context)
+{
+	struct balancer *balancer = context;
+	struct error error = {};
+
+	if (balancer->network_stale)
+		follow_network(balancer, &error);
+	if (balancer->tables_stale)
+		publish_config(balancer, &error);
+	hooks_sync(balancer->hooks, balancer->datapath, balancer->network, &error);
+	note_fault(balancer, &error);
+}
+
+static void on_tick(void *context)
+{
+	struct balancer *balancer = context;
+
+	if (balancer->pool->weights_stale)
+		balancer_update_weights(balancer);
+	if (sweep_step(&balancer->sweep, balancer->pool, lb_now_exact()) &&
+	    pool_end_lap(balancer->pool))
+		balancer->tables_stale = true;
+}
+
+static void on_counter_watch(void *context)
+{
+	watch_counters(((struct balancer *)context)->pool);
+}
+
+static void on_network_change(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+	struct balancer *balancer = context;
+
+	route_monitor_drain(balancer->monitor);
+	balancer->network_stale = true;
+}
+
+/* Without it only the hybrid datapath and disorderly or oversized fragments go unserved. */
+static int start_errands(struct balancer *balancer, const struct config *config,
+			 struct error *error)
+{
+	bool hybrid = config->datapath == DATAPATH_HYBRID, udp = false;
+
+	for (size_t i = 0; i < config->service_count; i++)
+		udp |= config->services[i].protocol == IPPROTO_UDP;
+	if (balancer->errands || (!hybrid && !udp))
+		return 0;
+	balancer->errands = errands_start(balancer->datapath, error);
+	if (!balancer->errands && hybrid)
+		return -EIO;
+	if (!balancer->errands)
+		log_warning("%s; fragments that come out of order will be lost", error->text);
+	return 0;
+}
+
+/* Attaches for a new network, or leaves all as it was. */
+static int move_hooks(struct balancer *balancer, const struct network *network, struct error *error)
+{
+	struct error ignored;
+
+	if (hooks_sync(balancer->hooks, balancer->datapath, network, error) == 0)
+		return 0;
+	if (balancer->network)
+		hooks_sync(balancer->hooks, balancer->datapath, balancer->network, &ignored);
+	return -EIO;
+}
+
+/* Puts a checked config and its network in force and takes both over, or fails and changes nothing.
+ */
+static int apply(struct balancer *balancer, struct config **config, struct network **network,
+		 struct error *error)
+{
+	const struct endpoint *address = &(*config)->metrics;
+	bool moves_metrics =
+		!balancer->config || !endpoint_equal(address, &balancer->config->metrics);
+	CLEANUP(metrics_free) struct metrics *metrics = NULL;
+	struct error fault = {};
+
+	if (moves_metrics && address->port) {
+		metrics = metrics_listen(loop_base(balancer->loop), address, exporter_write,
+					 balancer, error);
+		if (!metrics)
+			return -EIO;
+	}
+	if (start_errands(balancer, *config, error) < 0 ||
+	    pool_reserve(balancer->pool, *config, error) < 0 ||
+	    move_hooks(balancer, *network, error) < 0)
+		return -EIO;
+
+	if (moves_metrics) {
+		metrics_free(balancer->metrics);
+		balancer->metrics = TAKE(metrics);
+	}
+	preflight_warn(*config, *network);
+	pool_commit(balancer->pool, *config, units_now_ns());
+	config_free(balancer->config);
+	network_free(balancer->network);
+	balancer->config = TAKE(*config);
+	balancer->network = TAKE(*network);
+	publish_config(balancer, &fault);
+	balancer->network_stale |= announce(balancer, &fault) < 0;
+	note_fault(balancer, &fault);
+	return 0;
+}
+
+static int check_reloadable(const struct balancer *balancer, const struct config *config,
+			    struct error *error)
+{
+	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
+
+	if (config->hook != balancer->config->hook ||
+	    strcmp(config->control, balancer->config->control))
+		return error_set(
+			error, EINVAL,
+			"%s: hook and control change only with a restart, which loses no connection if on_exit = keep",
+			config->path);
+	if (config->max_flows > capacity && config->max_flows != balancer->config->max_flows)
+		return error_set(
+			error, EINVAL,
+			"%s: max_flows: the table has room for %u; a larger one needs a restart with on_exit = detach",
+			config->path, capacity);
+	return 0;
+}
+
+static int reload(void *context, struct error *error)
+{
+	struct balancer *balancer = context;
+	CLEANUP(config_free) struct config *config = config_load(balancer->config->path, error);
+
+	if (!config || check_reloadable(balancer, config, error) < 0)
+		return -EINVAL;
+
+	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
+
+	if (!network || preflight_check(config, network, error) < 0)
+		return -EINVAL;
+	return apply(balancer, &config, &network, error);
+}
+
+static int start_loop(struct balancer *balancer, const struct config *config, struct error *error)
+{
+	balancer->loop = loop_new(reload, balancer, error);
+	if (!balancer->loop)
+		return -EIO;
+
+	struct event_base *base = loop_base(balancer->loop);
+
+	balancer->watch.base = base;
+	balancer->control = commands_listen(balancer, config->control, error);
+	balancer->monitor = balancer->control ? route_monitor(error) : NULL;
+	if (!balancer->monitor)
+		return -EIO;
+	balancer->monitor_event = event_new(base, nl_socket_get_fd(balancer->monitor),
+					    EV_READ | EV_PERSIST, on_network_change, balancer);
+	if (!balancer->monitor_event || event_add(balancer->monitor_event, NULL) < 0)
+		return error_no_memory(error);
+	if (loop_every(balancer->loop, TICK_NS, on_tick, balancer, error) < 0 ||
+	    loop_every(balancer->loop, UPKEEP_NS, on_upkeep, balancer, error) < 0)
+		return -ENOMEM;
+	return loop_every(balancer->loop, COUNTER_WATCH_NS, on_counter_watch, balancer, error);
+}
+
+/* All that needs more privilege than the daemon keeps. */
+static int start_datapath(struct balancer *balancer, const struct config *config,
+			  struct error *error)
+{
+	balancer->hooks = hooks_discover(error);
+	if (!balancer->hooks)
+		return -EIO;
+
+	uint32_t earlier = hooks_earlier_program(balancer->hooks);
+
+	balancer->adopted = earlier;
+	balancer->datapath =
+		datapath_load(config->max_flows, config->hook == HOOK_XDP, earlier, error);
+	if (!balancer->datapath ||
+	    hooks_succeed_xdp(balancer->hooks, balancer->datapath->xdp_fd, error) < 0)
+		return -EIO;
+	balancer->pool = pool_new(&balancer->datapath->tables, error);
+	balancer->sweep.resetter = resetter_open();
+	return balancer->pool ? privilege_keep_only(PRIVILEGES_KEPT, error) : -ENOMEM;
+}
+
+static void greet(const struct balancer *balancer)
+{
+	const struct config *config = balancer->config;
+	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
+	char names[512] = "";
+
+	for (size_t i = 0; i < balancer->network->link_count; i++) {
+		const struct link *link = &balancer->network->links[i];
+
+		if (link->balanced)
+			text_append(names, sizeof(names), "%s%s", *names ? ", " : "", link->name);
+	}
+	if (balancer->adopted)
+		log_info("took over %lld established flows from an earlier lbd",
+			 (long long)balancer->datapath->tables.state->established);
+	if (config->max_flows > capacity)
+		log_warning(
+			"their table has room for %u flows, not for max_flows: a larger one needs \"lbd detach\" before the start",
+			capacity);
+	log_info("balancing %zu service%s on %s, at %s", config->service_count,
+		 config->service_count == 1 ? "" : "s", names, hook_names[config->hook]);
+	log_info(
+		"balanced traffic does not pass netfilter, so ufw and fail2ban do not see it: restrict a service with allow and deny");
+}
+
+static int start(struct balancer *balancer, const char *path, struct error *error)
+{
+	CLEANUP(config_free) struct config *config = config_load(path, error);
+
+	if (!config || privilege_require(PRIVILEGES_NEEDED, error) < 0)
+		return -EINVAL;
+	balancer->lock = lock_take(error);
+	if (!balancer->lock || start_loop(balancer, config, error) < 0)
+		return -EIO;
+
+	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
+
+	if (!network || preflight_check(config, network, error) < 0 ||
+	    start_datapath(balancer, config, error) < 0 ||
+	    apply(balancer, &config, &network, error) < 0)
+		return -EINVAL;
+	greet(balancer);
+	return 0;
+}
+
+/* Routers go on sending until they hear of the withdrawal, so forwarding outlasts the routes. */
+static int withdraw(struct hooks *hooks, int xdp_fd, uint64_t delay_ns, struct error *error)
+{
+	int withdrawn = announce_clear(error);
+
+	if (withdrawn > 0 && delay_ns) {
+		struct timespec left = { delay_ns / NS_PER_S, delay_ns % NS_PER_S };
+
+		log_info("routes withdrawn; forwarding for %s more", units_duration(delay_ns).text);
+		while (nanosleep(&left, &left) < 0 && errno == EINTR)
+			;
+	}
+	return hooks_detach(hooks, xdp_fd, error) ?: MIN(withdrawn, 0);
+}
+
+/* A start that failed removes what it attached, unless that carries an earlier lbd's flows. */
+static int stop(struct balancer *balancer, struct error *error)
+{
+	const struct config *config = balancer->config;
+	bool keeps = config ? config->on_exit == ON_EXIT_KEEP : balancer->adopted;
+	int result = 0;
+
+	if (config && keeps)
+		log_info("the kernel goes on forwarding; \"lbd detach\" ends that");
+	if (balancer->datapath && !keeps)
+		result = withdraw(balancer->hooks, balancer->datapath->xdp_fd,
+				  config ? config->withdraw_delay_ns : 0, error);
+	errands_stop(balancer->errands);
+	watch_clear(&balancer->watch, balancer->pool);
+	close_cleanup(&balancer->outlet_fd);
+	resetter_close(&balancer->sweep.resetter);
+	pool_free(balancer->pool);
+	datapath_free(balancer->datapath);
+	hooks_free(balancer->hooks);
+	if (balancer->monitor_event)
+		event_free(balancer->monitor_event);
+	nl_socket_free(balancer->monitor);
+	metrics_free(balancer->metrics);
+	control_free(balancer->control);
+	loop_free(balancer->loop);
+	network_free(balancer->network);
+	config_free(balancer->config);
+	lock_release(balancer->lock);
+	return result;
+}
+
+int balancer_run(const char *config_path)
+{
+	struct balancer balancer = { .outlet_fd = -1, .sweep.resetter = { -1, -1 } };
+	int status = EXIT_SUCCESS;
+	struct error error;
+
+	libbpf_set_print(print_libbpf);
+	if (start(&balancer, config_path, &error) < 0 || loop_run(balancer.loop, &error) < 0)
+		status = log_failure(&error);
+	return stop(&balancer, &error) < 0 ? log_failure(&error) : status;
+}
+
+int balancer_detach(void)
+{
+	struct error error;
+
+	libbpf_set_print(print_libbpf);
+	if (privilege_require(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_SYS_ADMIN), &error) < 0)
+		return log_failure(&error);
+
+	CLEANUP(lock_release) struct lock *lock = lock_take(&error);
+	CLEANUP(hooks_free) struct hooks *hooks = lock ? hooks_discover(&error) : NULL;
+
+	if (!hooks || hooks_succeed_xdp(hooks, -1, &error) < 0 ||
+	    withdraw(hooks, -1, 0, &error) < 0)
+		return log_failure(&error);
+	puts(hooks_earlier_program(hooks) ? "detached" : "nothing was attached");
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The running daemon: it observes the network and the backends, and keeps the datapath in step. */
+#pragma once
+
+#include "datapath.h"
+#include "network.h"
+#include "sweep.h"
+#include "watch.h"
+
+#include "support/loop.h"
+
+struct balancer {
+	struct config *config;
+	struct network *network;
+	struct datapath *datapath;
+	struct pool *pool;
+	struct watch watch;
+	struct sweep sweep;
+	struct hooks *hooks;
+	struct errands *errands;
+	struct lock *lock;
+	int outlet_fd; /* negative until it is needed */
+	bool outlet_tried;
+
+	struct loop *loop;
+	struct control *control;
+	struct metrics *metrics;
+	struct nl_sock *monitor;
+	struct event *monitor_event;
+
+	bool adopted;	    /* the datapath is an earlier lbd's */
+	bool network_stale; /* something changed since it was observed */
+	bool tables_stale;  /* they lag behind the config or the pool */
+	uint64_t availability_digest;
+	struct error fault; /* what keeps the host from being as it should, or empty */
+};
+
+/* Runs until told to stop. Returns the exit status. */
+int balancer_run(const char *config_path);
+
+/* Removes what an lbd that is no longer running left. Returns the exit status. */
+int balancer_detach(void);
+
+/* Puts changed weights in force now, instead of at the next tick. */
+void balancer_update_weights(struct balancer *balancer);

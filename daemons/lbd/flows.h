@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The flow table as JSON, a page at a time, so that a million flows stall nothing. */
+#pragma once
+
+#include "pool.h"
+#include "support/json.h"
+
+/*
+ * {"flows": [...], "next": CURSOR}, where the first cursor is 0, and so is the one after the last
+ * page. `only` may be NULL. Closed flows are left out unless `all`.
+ */
+json_t *flows_page(const struct pool *pool, const struct service *only, bool all, uint32_t cursor);

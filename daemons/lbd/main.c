@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "balancer.h"
+#include "client.h"
+#include "support/cli.h"
+
+static int run(void *context, UNUSED char **arguments)
+{
+	const struct options *options = context;
+
+	return balancer_run(options->config ?: CONFIG_DEFAULT_PATH);
+}
+
+static int detach(UNUSED void *options, UNUSED char **arguments)
+{
+	return balancer_detach();
+}
+
+static const struct cli_command commands[] = {
+	{ "", NULL, 0, 0, "config", "run the balancer, in the foreground", run },
+	{ "check", "[FILE]", 0, 1, "config json", "check the file, and change nothing",
+	  client_check },
+	{ "status", "[SERVICE...]", 0, LB_SERVICES_MAX, "config json check",
+	  "show each service and backend, with flows, traffic and drops", client_status },
+	{ "flows", "[SERVICE]", 0, 1, "config json all", "list the open flows", client_flows },
+	{ "reload", NULL, 0, 0, "config", "make the running lbd read its file again",
+	  client_reload },
+	{ "drain", "SERVICE BACKEND", 2, 2, "config json wait timeout",
+	  "give a backend no new flows", client_drain },
+	{ "enable", "SERVICE BACKEND", 2, 2, "config json", "undo drain", client_enable },
+	{ "detach", NULL, 0, 0, "config", "remove the datapath that a stopped lbd left", detach },
+	{},
+};
+
+#define OPTION(field) .offset = offsetof(struct options, field)
+
+static const struct cli_option option_table[] = {
+	{ "config", 'c', "FILE", "the configuration; by default " CONFIG_DEFAULT_PATH,
+	  OPTION(config) },
+	{ "json", 0, NULL, "print JSON", OPTION(json) },
+	{ "check", 0, NULL, "print nothing; fail unless each SERVICE, or else any, can serve",
+	  OPTION(check) },
+	{ "all", 0, NULL, "list flows that have just closed too", OPTION(all) },
+	{ "wait", 0, NULL, "return when its flows have ended", OPTION(wait) },
+	{ "timeout", 0, "TIME", "wait, but fail after this long, such as 30s", OPTION(timeout) },
+	{},
+};
+
+int main(int argc, char **argv)
+{
+	static const struct cli cli = { "lbd", "a layer-4 load balancer in eBPF", commands,
+					option_table };
+	struct options options = {};
+
+	return cli_main(&cli, &options, argc, argv);
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The services and backends that the datapath knows, and their ids in its tables. A service is
+ * known by what it listens on and a backend by its service and endpoint, so both last through
+ * reloads and restarts. One that has left the config lingers until no flow refers to it.
+ */
+#pragma once
+
+#include "config.h"
+#include "tables.h"
+
+struct backend {
+	struct service *service;
+	struct endpoint endpoint;
+	uint16_t id;
+	const struct backend_config *config; /* NULL once removed */
+
+	bool down, drained;
+	uint64_t ramp_start_ns;	 /* of its slow start, or 0 */
+	double weight;		 /* in force */
+	uint64_t referenced_lap; /* the sweep's last lap that found a flow of it */
+	uint64_t port_shortages; /* as last logged */
+	bool silence_logged;
+	struct health_probe *health;
+	struct load_probe *load;
+};
+
+struct service {
+	struct pool *pool;
+	struct lb_endpoint_key key;
+	uint16_t id;
+	char name[CONFIG_NAME_MAX + 1];
+	const struct service_config *config; /* NULL once removed */
+
+	size_t backend_count; /* removed ones included */
+	bool available;	      /* some backend takes new flows */
+	bool has_maglev;
+	uint64_t weights_digest; /* of what the datapath has */
+};
+
+struct pool {
+	const struct tables *tables;
+	struct service *services[LB_SERVICE_RECORDS]; /* by id */
+	struct backend *backends[LB_BACKEND_RECORDS];
+	uint32_t service_end, backend_end; /* above every id in use */
+	void *service_tree, *backend_tree;
+	bool weights_stale; /* set by whatever may have changed a weight */
+	uint64_t lap;	    /* of the sweep */
+};
+
+#define POOL_FOR_SERVICES(pool, service)                         \
+	for (uint32_t id_ = 1; id_ < (pool)->service_end; id_++) \
+		for (struct service *service = (pool)->services[id_]; service; (service) = NULL)
+#define POOL_FOR_BACKENDS(pool, backend)                         \
+	for (uint32_t id_ = 1; id_ < (pool)->backend_end; id_++) \
+		for (struct backend *backend = (pool)->backends[id_]; backend; (backend) = NULL)
+
+/* Begins with whatever the tables hold, as removed. */
+struct pool *pool_new(const struct tables *tables, struct error *error);
+void pool_free(struct pool *pool);
+DEFINE_CLEANUP(struct pool *, pool_free)
+
+/* Makes records for all that the config has. New ones begin as removed, so nothing changes yet. */
+int pool_reserve(struct pool *pool, const struct config *config, struct error *error);
+/* Puts a reserved config in force. New backends of a service that was in force start slowly. */
+void pool_commit(struct pool *pool, const struct config *config, uint64_t now_ns);
+
+/* Frees what was removed and had no flow during the lap just ended. Returns whether there was any.
+ */
+bool pool_end_lap(struct pool *pool);
+
+struct service *pool_service(const struct pool *pool, const struct service_config *config);
+struct backend *pool_backend(const struct service *service, const struct endpoint *endpoint);

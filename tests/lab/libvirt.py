@@ -224,7 +224,8 @@ class Libvirtd:
         Path("/etc/libvirt/qemu.conf").write_text(QEMU_CONF)
         Path("/etc/libvirt/libvirtd.conf").write_text('auth_unix_rw = "none"\n')
         host.ip(
-            f"link add {BRIDGE} type bridge",
+            # Without a MAC of its own, a bridge changes it as taps come and go.
+            f"link add {BRIDGE} address 52:54:00:00:00:01 type bridge",
             f"address add {HOST_ADDRESS}/24 dev {BRIDGE}",
             f"link set {BRIDGE} up",
         )

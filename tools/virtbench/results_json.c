@@ -6,6 +6,7 @@
 #include "support/text.h"
 #include "support/units.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -160,6 +161,12 @@ static void read_facts(json_t *facts, json_t *stored)
 	json_object_foreach(stored, key, value) facts_set(facts, key, json_string_value(value));
 }
 
+/* Some tools write every number back with a decimal point. */
+static unsigned int read_count(const json_t *object, const char *key)
+{
+	return fmin(fmax(json_number_value(json_object_get(object, key)), 0), UINT_MAX);
+}
+
 static int read_report(struct results *results, const json_t *report, struct error *error)
 {
 	const json_t *rows = json_object_get(report, "results");
@@ -168,6 +175,8 @@ static int read_report(struct results *results, const json_t *report, struct err
 	if (strcmp(json_get_text(report, "format"), "virtbench") != 0)
 		return error_set(error, EINVAL,
 				 "not a report of virtbench run or virtbench matrix");
+	if (version < 1)
+		return error_set(error, EINVAL, "version must be a number, from 1 up");
 	if (version != RESULTS_VERSION)
 		return error_set(error, EINVAL,
 				 "the report has version %g; this virtbench reads %d", version,
@@ -181,8 +190,8 @@ static int read_report(struct results *results, const json_t *report, struct err
 		return error_prefix(error, result, "kind");
 	results->kind = result;
 	results->complete = json_is_true(json_object_get(report, "complete"));
-	results->seconds = json_get_uint(report, "seconds");
-	results->repeats = json_get_uint(report, "repeats");
+	results->seconds = read_count(report, "seconds");
+	results->repeats = read_count(report, "repeats");
 	snprintf(results->started, sizeof(results->started), "%s",
 		 json_get_text(report, "started"));
 	read_facts(results->host, json_object_get(report, "host"));

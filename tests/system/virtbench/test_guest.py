@@ -193,16 +193,15 @@ def test_matrix_tries_each_layout_and_its_commands_work(guest, pinned, tmp_path)
 
 
 @needs_two_cpus
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_restores_the_pinning_and_keeps_the_results(guest, pinned, number):
+def test_ctrl_c_restores_the_pinning_and_keeps_the_results(guest, pinned):
     before = guest.affinities()["CPU 0/TCG"], os.sched_getaffinity(guest.pid)
     process = start_matrix(guest, "--json")
     process.wait_until(lambda: guest.pinning() != pinned, "another pinning")
-    assert process.stop(number, deadline=300) == 1
+    assert process.stop(signal.SIGINT, deadline=300) == 1
     assert guest.pinning() == pinned and not guest.metadata(LEASE)
     assert (guest.affinities()["CPU 0/TCG"], os.sched_getaffinity(guest.pid)) == before
     report = json.loads(process.stdout)
-    assert not report["complete"] and signal.Signals(number).name in report["error"]
+    assert not report["complete"] and "SIGINT" in report["error"]
     assert report["results"][0]["guest"]["samples"] and report["best"] is None
     wait_until_idle(guest)
 
@@ -265,7 +264,7 @@ def test_a_run_holds_a_lease_that_expires_and_keeps_others_out(guest):
     for command in ("run", "restore"):
         assert f"process {process.pid}" in virtbench(guest, command, "web", status=1).stderr
     wait_for(lambda: expiry() > first, deadline=300)
-    process.stop(deadline=300)
+    assert process.stop(signal.SIGTERM, deadline=300) == 1
     assert not guest.metadata(LEASE)
 
 
@@ -296,7 +295,7 @@ def test_what_the_guest_prints_stays_text(guest, tmp_path):
     files = ("--output", tmp_path / "r.json", "--html", tmp_path / "r.html")
     sysbench = sysbench_that("echo 'events per second: 5'")
     with replaced(guest, "uname", uname), replaced(guest, "sysbench", sysbench):
-        result = virtbench(guest, "run", "web", *SHORT, "--only", "integer", *files)
+        result = virtbench(guest, "run", "web", *SHORT, "--repeats=1", "--only=integer", *files)
     kernel = json.loads((tmp_path / "r.json").read_text())["guest"]["kernel"]
     assert kernel == markup + "?[2J???"
     assert kernel in result.stdout and kernel in Page(tmp_path / "r.html").text
@@ -322,6 +321,17 @@ def test_a_guest_that_falls_silent_keeps_the_results_so_far(guest):
         result = virtbench(guest, "run", "web", *arguments, status=1)
     assert "the guest web went silent" in result.stderr
     assert "Incomplete" in result.stdout and "5.00 events/s" in result.stdout
+
+
+def test_an_agent_that_stalls_is_given_the_whole_timeout(libvirtd, guest):
+    stalls = libvirtd.process.stderr.count("not available for now")
+    os.kill(guest.pid, signal.SIGSTOP)
+    try:
+        process = start(guest, "run", "web", *SHORT, "--repeats=1", "--only=integer")
+        libvirtd.process.wait_log("not available for now", count=stalls + 1)
+    finally:
+        os.kill(guest.pid, signal.SIGCONT)
+    assert process.wait(300) == 0, process.stderr
 
 
 def test_missing_stopped_and_paused_guests(libvirtd):

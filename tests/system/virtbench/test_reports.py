@@ -86,6 +86,7 @@ def test_compare_tells_change_from_noise(save, tmp_path):
         lost=(NOISY, scaled(NOISY[::-1], 1.3)),
     )
     b["host"]["kernel"] = "Linux <b>6.12\x1b"
+    a["seconds"], b["seconds"] = 3, 1.0
     b["guest"]["accelerator"] = "tcg"
     files = save("a.json", a, "utf-8-sig"), save("b.json", b, "utf-16")
     changes = json.loads(virtbench("compare", *files, "--json").stdout)["changes"]
@@ -99,6 +100,7 @@ def test_compare_tells_change_from_noise(save, tmp_path):
     for text in (table, Page(tmp_path / "c.html").text):
         assert "+30.0%" in text and "2 better and 2 worse, of 9" in text
         assert "Only A has old" in text and '"Linux <b>6.12?" in B' in text
+        assert "3 s in A, and 1 s in B" in text
         assert "B: This measured emulation" in text
 
 

@@ -17,7 +17,7 @@ RULES = (
 
 
 def model(*arguments, check=True):
-    return run(program("halobench"), "model", *arguments, check=check)
+    return run(program("halobench"), "model", *arguments, check=check, timeout=500)
 
 
 def report(*arguments):

@@ -78,13 +78,15 @@ static int survey_hook(struct nl_sock *socket, const struct attach_point *point,
 	return 0;
 }
 
-static int survey_all(struct nl_sock *socket, const struct attach_point *point, struct survey *survey)
+static int survey_all(struct nl_sock *socket, const struct attach_point *point,
+		      struct survey *survey)
 {
 	int result = survey_qdisc(socket, point->ifindex, survey);
 
 	if (result < 0 || !survey->has_clsact)
 		return result;
-	return survey_hook(socket, point, false, survey) ?: survey_hook(socket, point, true, survey);
+	return survey_hook(socket, point, false, survey)
+		       ?: survey_hook(socket, point, true, survey);
 }
 
 /* Short of `whole`, it finds only our_handle, and spares a list of every qdisc on the host. */

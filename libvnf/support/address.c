@@ -95,7 +95,8 @@ bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
 
 int endpoint_compare(const struct endpoint *a, const struct endpoint *b)
 {
-	return memcmp(a->address.bytes, b->address.bytes, sizeof(a->address.bytes)) ?: a->port - b->port;
+	return memcmp(a->address.bytes, b->address.bytes, sizeof(a->address.bytes))
+		       ?: a->port - b->port;
 }
 
 socklen_t endpoint_to_sockaddr(const struct endpoint *endpoint, struct sockaddr_storage *out)

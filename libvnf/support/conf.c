@@ -251,7 +251,8 @@ static int take_if_sought(void *user, const char *section, const char *name, con
 	char heading[64];
 
 	snprintf(heading, sizeof(heading), "%s", section);
-	if (strcasecmp(text_trim(heading), search->section) == 0 && strcasecmp(name, search->key) == 0)
+	if (strcasecmp(text_trim(heading), search->section) == 0 &&
+	    strcasecmp(name, search->key) == 0)
 		snprintf(search->value, sizeof(search->value), "%s", value);
 	return 1;
 }

@@ -66,8 +66,8 @@ int conf_parse(const char *path, const char *text, const struct conf_section *se
 	       void *context, struct error *error);
 
 /*
- * One value, or `fallback`, for the caller to free. Faults elsewhere in the file are passed over, so
- * a subcommand can find a daemon's control socket while the file is being mended.
+ * One value, or `fallback`, for the caller to free. Faults elsewhere in the file are passed over,
+ * so a subcommand can find a daemon's control socket while the file is being mended.
  */
 char *conf_find(const char *path, const char *section, const char *key, const char *fallback,
 		struct error *error);

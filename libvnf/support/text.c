@@ -57,7 +57,7 @@ char *text_decode(const void *data, size_t size, struct error *error)
 {
 	const char *encoding = utf16_encoding(data, size);
 	size_t room = encoding ? size * 2 : size;
-	CLEANUP(free) char *text = malloc(room + 1);
+	CLEANUP(free) char *text = calloc(1, room + 1);
 	ssize_t length = size;
 
 	if (!text) {
@@ -72,7 +72,6 @@ char *text_decode(const void *data, size_t size, struct error *error)
 		error_format(error, "not text: save it as UTF-8");
 		return NULL;
 	}
-	text[length] = '\0';
 	normalise(text);
 	return TAKE(text);
 }

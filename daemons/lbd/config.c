@@ -205,7 +205,7 @@ static void keep_item(UNUSED void *item)
 
 /* Returns the first item that equals an earlier one, and that one in *earlier; or NULL. */
 static const void *find_repeat(const void *items, size_t count, size_t size,
-			       comparison_fn_t compare, const void *earlier)
+			       comparison_fn_t compare, void *earlier)
 {
 	const void *repeat = NULL;
 	void *tree = NULL;
@@ -225,7 +225,7 @@ static const void *find_repeat(const void *items, size_t count, size_t size,
 static int check_backends(const struct config *config, struct service_config *service,
 			  struct error *error)
 {
-	const struct backend_config *earlier, *repeat;
+	const struct backend_config *earlier = NULL, *repeat;
 
 	for (size_t i = 0; i < service->backend_count; i++) {
 		struct backend_config *backend = &service->backends[i];
@@ -257,13 +257,17 @@ static int check_backends(const struct config *config, struct service_config *se
 
 static int check_services(struct config *config, struct error *error)
 {
-	const struct service_config *earlier, *repeat;
+	const struct service_config *earlier = NULL, *repeat;
 
 	if (!config->service_count)
 		return error_set(
 			error, EINVAL,
 			"%s: no service; add a [service NAME] section with listen and backend",
 			config->path);
+	for (size_t i = 0; i < config->service_count; i++) {
+		if (check_backends(config, &config->services[i], error) < 0)
+			return -EINVAL;
+	}
 	repeat = find_repeat(config->services, config->service_count, sizeof(*repeat),
 			     compare_names, &earlier);
 	if (repeat)
@@ -278,10 +282,6 @@ static int check_services(struct config *config, struct error *error)
 			"%s:%d: [service %s]: [service %s] on line %d already listens on %s %s",
 			config->path, repeat->line, repeat->name, earlier->name, earlier->line,
 			protocol_name(repeat->protocol), endpoint_text(&repeat->listen).text);
-	for (size_t i = 0; i < config->service_count; i++) {
-		if (check_backends(config, &config->services[i], error) < 0)
-			return -EINVAL;
-	}
 	return 0;
 }
 

@@ -129,8 +129,6 @@ int hooks_succeed_xdp(struct hooks *hooks, int xdp_fd, struct error *error)
 
 static bool is_wanted(const struct link *link, enum hook_kind kind, bool with_xdp)
 {
-	if (!link)
-		return false;
 	if (kind == KIND_XDP)
 		return with_xdp && link->balanced && link->ethernet;
 	/* What loopback sends it also receives, so one hook there sees both directions. */
@@ -146,11 +144,11 @@ static int remove_unwanted(struct hooks *hooks, const struct network *network, i
 	int outcome = 0;
 
 	for (struct hook **at = &hooks->list, *hook; (hook = *at);) {
+		const struct link *link = network ? network_link(network, hook->ifindex) : NULL;
 		struct attach_point point = point_of(hook->ifindex, hook->kind);
 		int result = 0;
 
-		if (network &&
-		    is_wanted(network_link(network, hook->ifindex), hook->kind, xdp_fd >= 0)) {
+		if (link && is_wanted(link, hook->kind, xdp_fd >= 0)) {
 			at = &hook->next;
 			continue;
 		}

@@ -48,12 +48,14 @@ struct pool {
 	uint64_t lap;	    /* of the sweep */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the second argument is a name to declare */
 #define POOL_FOR_SERVICES(pool, service)                         \
 	for (uint32_t id_ = 1; id_ < (pool)->service_end; id_++) \
 		for (struct service *service = (pool)->services[id_]; service; (service) = NULL)
 #define POOL_FOR_BACKENDS(pool, backend)                         \
 	for (uint32_t id_ = 1; id_ < (pool)->backend_end; id_++) \
 		for (struct backend *backend = (pool)->backends[id_]; backend; (backend) = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Begins with whatever the tables hold, as removed. */
 struct pool *pool_new(const struct tables *tables, struct error *error);

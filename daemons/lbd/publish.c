@@ -7,6 +7,7 @@
 
 /* The golden section of 2^64. */
 #define PHASE_JUMP 0x9e3779b97f4a7c15
+#define SHORT_SCHEDULE_POINTS 64
 
 /* An entry of lb_endpoints or lb_access, which are alike in size. */
 struct entry {
@@ -273,9 +274,10 @@ static int prepare_service(struct service *service, uint32_t bank, uint32_t *nex
 
 	if (digest == service->weights_digest)
 		return 0;
-	/* Else weights that take turns could fall in step with the phase, and favour one backend.
+	/* Short schedules that take turns could fall in step with the phase, and favour a backend.
 	 */
-	__sync_fetch_and_add(&record->phase, PHASE_JUMP);
+	if (record->schedules[bank].total < SHORT_SCHEDULE_POINTS)
+		__sync_fetch_and_add(&record->phase, PHASE_JUMP);
 	if (service->config->scheduler == LB_SCHEDULER_MAGLEV)
 		result = publish_maglev(service, candidates, count);
 	record->scheduler = service->config->scheduler;

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Measures lbd beside its peers, and prints Markdown. docs/benchmarks/lbd.md gives the method."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable
+
+import packets
+import rates
+import restarts
+import scale
+import unequal
+from bed import Options
+from contenders import CONTENDERS
+from drivers import WORKLOADS
+
+from common import machine
+from lab import ROOT, Lab, LabError
+
+TABLES: dict[str, Callable[[Lab, Options], None]] = {
+    "requests": rates.requests,
+    "scale": scale.measure,
+    "hybrid": rates.hybrid,
+    "restarts": restarts.measure,
+    "unequal": unequal.measure,
+    "packets": packets.measure,
+    "fullnat": rates.fullnat,
+    "ipvs": rates.ipvs,
+}
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("bench/lbd/run", description=__doc__)
+    add = parser.add_argument
+    add("tables", nargs="*", metavar="TABLE", help=f"{', '.join(TABLES)}; by default all")
+    add("--quick", action="store_true", help="only show that the benchmark works")
+    add("--only", metavar="A,B", help=f"other contenders, from {', '.join(CONTENDERS)}")
+    add("--workloads", metavar="A,B", help=f"other workloads, from {', '.join(WORKLOADS)}")
+    add("--rounds", type=int, default=0, help="another number of rounds")
+    add("--profile", action="store_true", help="show where each contender spends the CPU, by perf")
+    add("--inside", choices=TABLES, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+
+    arguments.only = arguments.only.split(",") if arguments.only else []
+    arguments.workloads = arguments.workloads.split(",") if arguments.workloads else []
+    for given, known in (
+        (arguments.tables, list(TABLES)),
+        (arguments.only, list(CONTENDERS)),
+        (arguments.workloads, list(WORKLOADS)),
+    ):
+        for name in set(given).difference(known):
+            parser.error(f"{name!r} is not one of {', '.join(known)}")
+    if arguments.rounds < 0:
+        parser.error("--rounds cannot be negative")
+    return arguments
+
+
+def launch(table: str) -> int:
+    """Runs one table in namespaces of its own: in the test guest, for IPVS."""
+    command = ["scripts/isolate", "bench/lbd/run", *sys.argv[1:], f"--inside={table}"]
+    if table == "ipvs":
+        command = ["scripts/guest", "--nodes", "1", "--", *command]
+    print(f"\n## {table}\n", flush=True)
+    return subprocess.run(command, cwd=ROOT, check=False).returncode
+
+
+def main() -> int:
+    given = parse()
+    if not given.inside:
+        print(machine())
+        return max(launch(table) != 0 for table in given.tables or TABLES)
+
+    options = Options(given.quick, given.only, given.workloads, given.rounds, given.profile)
+    with Lab() as lab:
+        try:
+            TABLES[given.inside](lab, options)
+        except LabError as error:
+            print(f"{error}\n{lab.logs()}", file=sys.stderr)
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Requests a second through each contender, with client, balancer and servers on one CPU."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bed import CPU, Bed, Lane, Options
+from contenders import CONTENDERS, Lbd
+from drivers import WORKLOADS, Driver, Turn
+from profiler import profile
+
+from common import interleave, median, pinned, ratio, spread, table
+from lab import Lab
+
+WRK = ("wrk-keep", "wrk-new")
+TURN_S = 0.2
+
+
+@dataclass(frozen=True)
+class Race:
+    """Every turn, by workload and then by contender's title."""
+
+    turns: dict[str, dict[str, list[Turn]]]
+
+    def rates(self, workload: str, contender: str) -> list[float]:
+        return [turn.rate for turn in self.turns[workload][contender]]
+
+    def added_us(self, workload: str, contender: str, base: str) -> list[float]:
+        """The one CPU is never idle, so a request costs it the inverse of the rate."""
+        pairs = zip(self.rates(workload, contender), self.rates(workload, base), strict=True)
+        return [1e6 / own - 1e6 / other for own, other in pairs]
+
+    def show(self, heading: str, rows: Mapping[str, Sequence[str]]) -> None:
+        if rows:
+            print(table([heading, *self.turns], [[name, *row] for name, row in rows.items()]))
+
+    def show_rates(self) -> None:
+        names = next(iter(self.turns.values()))
+        rows = {n: [spread(self.rates(w, n)).text() for w in self.turns] for n in names}
+        failures = [sum(t.failures for n in names for t in self.turns[w][n]) for w in self.turns]
+        self.show("requests a second (quartiles)", rows | {"failed": list(map(str, failures))})
+
+    def show_ratios(self, pairs: Sequence[tuple[str, str]]) -> None:
+        rows = {
+            f"{a} over {b}": [
+                ratio(self.rates(w, a), self.rates(w, b)).text(".3f", "×") for w in self.turns
+            ]
+            for a, b in pairs
+        }
+        self.show("ratio (95% interval)", rows)
+
+    def show_added_cpu(self, names: Sequence[str], base: str) -> None:
+        rows = {
+            name: [median(self.added_us(w, name, base)).text(".2f") for w in self.turns]
+            for name in names
+        }
+        self.show("µs of CPU added to a request (95% interval)", rows)
+
+
+def race(
+    lanes: Mapping[str, Lane],
+    options: Options,
+    workloads: Sequence[str],
+    rounds: int,
+    seconds: float = TURN_S,
+) -> Race:
+    turns = {}
+    for workload in (WORKLOADS[name] for name in options.workloads or workloads):
+        drivers = {title: Driver(lane, workload, seconds) for title, lane in lanes.items()}
+        if options.profile:
+            for title, driver in drivers.items():
+                profile(f"{title}: {workload.title}", lanes[title].balancer, driver)
+        turns[workload.title] = interleave(drivers, options.rounds(rounds))
+        for title, driver in drivers.items():
+            if driver.idle_seconds > max(0.2, 0.1 * seconds * options.rounds(rounds)):
+                print(f"The CPU idled {driver.idle_seconds:.1f} s for {title}: {workload.title}.\n")
+    return Race(turns)
+
+
+def compare(
+    lab: Lab,
+    options: Options,
+    names: Sequence[str],
+    workloads: Sequence[str],
+    rounds: int,
+    seconds: float = TURN_S,
+) -> Race:
+    """Races the named contenders, and shows the first one's ratio to each of the others."""
+    names = options.only or names
+    with pinned(CPU):
+        bed = Bed(lab)
+        bed.serve()
+        lanes = {CONTENDERS[name].title: bed.lane() for name in names}
+        running = {name: CONTENDERS[name].set_up(lanes[CONTENDERS[name].title]) for name in names}
+    result = race(lanes, options, workloads, rounds, seconds)
+
+    first, *others = lanes
+    result.show_rates()
+    result.show_ratios([(first, other) for other in others])
+    if (base := CONTENDERS["routing"].title) in lanes:
+        result.show_added_cpu([title for title in lanes if title != base], base)
+    if lbd := running.get("hybrid"):
+        show_scheduling(lbd)
+    return result
+
+
+def show_scheduling(lbd: Lbd) -> None:
+    scheduled = lbd.status()["scheduled"]
+    flows = scheduled["user"] + scheduled["kernel"]
+    print(f"Hybrid scheduled {scheduled['user'] / flows:.2%} of {flows:,} flows in user space.\n")
+
+
+def requests(lab: Lab, options: Options) -> None:
+    compare(lab, options, ["lbd", "haproxy", "nftables", "routing"], list(WORKLOADS), rounds=30)
+
+
+def hybrid(lab: Lab, options: Options) -> None:
+    compare(lab, options, ["lbd", "hybrid"], [*WRK, "ab-new"], rounds=30)
+
+
+def fullnat(lab: Lab, options: Options) -> None:
+    compare(lab, options, ["fullnat", "lbd"], WRK, rounds=30)
+
+
+def ipvs(lab: Lab, options: Options) -> None:
+    print("Emulated: QEMU runs this table, so it shows an order and no true speed.\n")
+    result = compare(lab, options, ["lbd", "hybrid", "ipvs"], WRK, rounds=7, seconds=1.5)
+    if not options.only:
+        result.show_ratios([(CONTENDERS["hybrid"].title, CONTENDERS["ipvs"].title)])

@@ -37,33 +37,6 @@ char *agent_decode(const char *base64)
 	return text;
 }
 
-/*
- * libvirt greets the agent before it sends a command, and gives that five seconds whatever the
- * timeout. A busy guest gets the rest of its time here. One with no agent fails at once.
- */
-static int exchange(virDomainPtr domain, const char *request, uint64_t patience_ns, char **reply,
-		    struct error *error)
-{
-	uint64_t end_ns = units_now_ns() + patience_ns;
-
-	for (uint64_t start_ns = end_ns - patience_ns;;) {
-		*reply = virDomainQemuAgentCommand(domain, request,
-						   howmany(end_ns - start_ns, NS_PER_S), 0);
-		if (*reply)
-			return 0;
-		if (virGetLastErrorCode() != VIR_ERR_AGENT_UNRESPONSIVE)
-			return error_set(error, EIO, "%s", virGetLastErrorMessage());
-
-		uint64_t now_ns = units_now_ns();
-
-		if (now_ns >= end_ns || now_ns - start_ns < NS_PER_S)
-			return error_set(error, ETIMEDOUT, "%s", virGetLastErrorMessage());
-		if (interrupt_check(error) < 0)
-			return -EINTR;
-		start_ns = now_ns;
-	}
-}
-
 /* Consumes `arguments`. */
 static int ask(virDomainPtr domain, const char *command, json_t *arguments, uint64_t patience_ns,
 	       json_t **answer, struct error *error)
@@ -74,11 +47,14 @@ static int ask(virDomainPtr domain, const char *command, json_t *arguments, uint
 	if (!text)
 		return error_set(error, EINVAL, "the guest agent takes only UTF-8 text");
 
-	CLEANUP(free) char *reply = NULL;
-	int result = exchange(domain, text, patience_ns, &reply, error);
+	CLEANUP(free)
+	char *reply = virDomainQemuAgentCommand(domain, text, howmany(patience_ns, NS_PER_S), 0);
 
-	if (result < 0)
-		return result;
+	if (!reply) {
+		bool silent = virGetLastErrorCode() == VIR_ERR_AGENT_UNRESPONSIVE;
+
+		return error_set(error, silent ? ETIMEDOUT : EIO, "%s", virGetLastErrorMessage());
+	}
 
 	json_auto_t *parsed = json_loads(reply, 0, NULL);
 

@@ -323,17 +323,6 @@ def test_a_guest_that_falls_silent_keeps_the_results_so_far(guest):
     assert "Incomplete" in result.stdout and "5.00 events/s" in result.stdout
 
 
-def test_an_agent_that_stalls_is_given_the_whole_timeout(libvirtd, guest):
-    stalls = libvirtd.process.stderr.count("not available for now")
-    os.kill(guest.pid, signal.SIGSTOP)
-    try:
-        process = start(guest, "run", "web", *SHORT, "--repeats=1", "--only=integer")
-        libvirtd.process.wait_log("not available for now", count=stalls + 1)
-    finally:
-        os.kill(guest.pid, signal.SIGCONT)
-    assert process.wait(300) == 0, process.stderr
-
-
 def test_missing_stopped_and_paused_guests(libvirtd):
     idle = libvirtd.idle("database", start=False)
     assert 'did you mean "database"' in virtbench(idle, "run", "databse", status=1).stderr

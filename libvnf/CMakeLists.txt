@@ -10,7 +10,7 @@ function(vnf_add_simd_sources stem)
   target_sources(vnf_objects PRIVATE ${stem}_portable.c)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
-    set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+    set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl)
     foreach(simd avx2 avx512)
       target_sources(vnf_objects PRIVATE ${stem}_${simd}.c)
       set_source_files_properties(${stem}_${simd}.c TARGET_DIRECTORY vnf_objects

@@ -18,7 +18,7 @@ bool vnf_simd_supported(enum vnf_simd simd)
 	if (simd == VNF_SIMD_AVX512)
 		return avx2 && __builtin_cpu_supports("avx512f") &&
 		       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-		       __builtin_cpu_supports("avx512vl");
+		       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512cd");
 #endif
 	return simd == VNF_SIMD_AUTO || simd == VNF_SIMD_PORTABLE;
 }

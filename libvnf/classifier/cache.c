@@ -65,7 +65,7 @@ void vnf_classifier_cache_destroy(struct vnf_classifier_cache *cache)
 }
 
 /* What an IPv4 header leaves unused need not be initialised, so it is not read. */
-SPACE_INLINE struct flow flow_of(const struct vnf_header *header)
+CLASSIFIER_INLINE struct flow flow_of(const struct vnf_header *header)
 {
 	struct flow flow = { 0 };
 
@@ -76,8 +76,8 @@ SPACE_INLINE struct flow flow_of(const struct vnf_header *header)
 	return flow;
 }
 
-SPACE_INLINE struct cached *entry_for(const struct vnf_classifier_cache *cache,
-				      const struct flow *flow)
+CLASSIFIER_INLINE struct cached *entry_for(const struct vnf_classifier_cache *cache,
+					   const struct flow *flow)
 {
 	const uint64_t *words = flow->words, *seed = cache->seed;
 	uint64_t hash = table_fold(words[0] ^ seed[0], words[1] ^ seed[1]) +
@@ -87,7 +87,8 @@ SPACE_INLINE struct cached *entry_for(const struct vnf_classifier_cache *cache,
 	return (struct cached *)cache->memory.base + ((hash >> 32) * cache->entries >> 32);
 }
 
-SPACE_INLINE bool holds(const struct cached *entry, const struct flow *flow, uint64_t generation)
+CLASSIFIER_INLINE bool holds(const struct cached *entry, const struct flow *flow,
+			     uint64_t generation)
 {
 	uint64_t difference = entry->generation ^ generation;
 

@@ -2,41 +2,46 @@
 /* The rules of one bucket: in order of rank, and packed, so that only the last block has room. */
 #include "classifier/space.h"
 
+#define LONG_CHAIN 64
+
 static struct block *block_of(const struct space *space, uint32_t index)
 {
 	return block_at(&space->buckets, index, space->rows);
 }
 
+static void set_next(struct block *block, uint32_t next)
+{
+	block->low[0][0][WORD_PROTOCOL] ^= block_next(block) ^ next;
+}
+
 static void read_slot(const struct space *space, struct cursor at, struct entry *entry)
 {
-	*entry = (struct entry){ .rank = at.block->rank[at.slot],
-				 .tuple = at.block->tuple[at.slot] };
-	for (unsigned int r = 0; r < space->rows; r++) {
-		entry->low.rows[r] = at.block->rows[r].low[at.slot];
-		entry->span.rows[r] = at.block->rows[r].span[at.slot];
-	}
+	*entry = (struct entry){ .reach = at.block->reach[at.slot] };
+	for (unsigned int r = 0; r < space->rows; r++)
+		entry->low.rows[r] = at.block->low[r][at.slot];
+	entry->low.words[WORD_PROTOCOL] &= ~SPARE_BITS;
 }
 
 static void write_slot(const struct space *space, struct cursor at, const struct entry *entry)
 {
-	at.block->rank[at.slot] = entry->rank;
-	at.block->tuple[at.slot] = entry->tuple;
-	for (unsigned int r = 0; r < space->rows; r++) {
-		at.block->rows[r].low[at.slot] = entry->low.rows[r];
-		at.block->rows[r].span[at.slot] = entry->span.rows[r];
-	}
+	uint32_t next = block_next(at.block);
+
+	at.block->reach[at.slot] = entry->reach;
+	for (unsigned int r = 0; r < space->rows; r++)
+		at.block->low[r][at.slot] = entry->low.rows[r];
+	set_next(at.block, next);
 }
 
-/* Past the last block, the cursor rests on that block's rank of 0. */
+/* At the end of a full chain, the cursor rests just past the last slot. */
 static void step(const struct space *space, struct cursor *at)
 {
-	if (++at->slot == BLOCK_RULES && at->block->next)
-		*at = (struct cursor){ block_of(space, at->block->next), 0 };
+	if (++at->slot == BLOCK_RULES && block_next(at->block))
+		*at = chain_start(space, block_next(at->block));
 }
 
 static uint64_t rank_at(struct cursor at)
 {
-	return at.block->rank[at.slot];
+	return at.slot < BLOCK_RULES ? at.block->reach[at.slot].rank : 0;
 }
 
 struct cursor chain_start(const struct space *space, uint32_t bucket)
@@ -53,22 +58,21 @@ bool chain_next(const struct space *space, struct cursor *cursor, struct entry *
 	return true;
 }
 
-static bool has_key(const struct space *space, struct cursor at, unsigned int tuple,
-		    const union key *key)
+static bool has_key(const struct space *space, struct cursor at, unsigned int tuple, const union key *key)
 {
-	const row_t none = { 0 };
-	row_t differs = none;
+	union key difference;
 
-	if (at.block->tuple[at.slot] != tuple)
+	if (at.block->reach[at.slot].tuple != tuple)
 		return false;
 	for (unsigned int r = 0; r < space->rows; r++)
-		differs |= (at.block->rows[r].low[at.slot] ^ key->rows[r]) &
-			   space->tuple_masks[tuple].rows[r];
-	return !memcmp(&differs, &none, sizeof(none));
+		difference.rows[r] = at.block->low[r][at.slot] ^ key->rows[r];
+	for (unsigned int w = 0; w < key_words(space->rows); w++)
+		if (header_word(&difference, w) & space->masks[w][tuple])
+			return false;
+	return true;
 }
 
-unsigned int chain_count(const struct space *space, unsigned int tuple, const union key *key,
-			 unsigned int limit)
+unsigned int chain_count(const struct space *space, unsigned int tuple, const union key *key)
 {
 	uint32_t hash = space_hash(space, tuple, key), bucket = BUCKET_OF(&space->buckets, hash);
 	unsigned int count = 0, seen = 0;
@@ -76,8 +80,8 @@ unsigned int chain_count(const struct space *space, unsigned int tuple, const un
 	if (FILTER_BITS(1u, hash) & ~space->buckets.filters[bucket])
 		return 0;
 	for (struct cursor at = chain_start(space, bucket); rank_at(at); step(space, &at)) {
-		if (++seen > limit)
-			return limit;
+		if (++seen > LONG_CHAIN)
+			return LONG_CHAIN;
 		count += has_key(space, at, tuple, key);
 	}
 	return count;
@@ -90,21 +94,21 @@ static uint32_t take_block(struct space *space)
 
 	if (!index)
 		return buckets->unused++;
-	buckets->free = block_of(space, index)->next;
-	block_of(space, index)->next = 0;
+	buckets->free = block_next(block_of(space, index));
+	set_next(block_of(space, index), 0);
 	return index;
 }
 
-/* Renews each next_rank, and frees the last block if it has become empty. */
-static void relink(struct space *space, uint32_t bucket)
+/* Frees the chain's last block if it has become empty. */
+static void trim(struct space *space, uint32_t bucket)
 {
-	for (struct block *block = block_of(space, bucket), *next; block->next; block = next) {
-		next = block_of(space, block->next);
-		block->next_rank = next->rank[0];
-		if (!block->next_rank) {
-			next->next = space->buckets.free;
-			space->buckets.free = block->next;
-			block->next = 0;
+	for (struct block *block = block_of(space, bucket), *next; block_next(block);
+	     block = next) {
+		next = block_of(space, block_next(block));
+		if (!next->reach[0].rank) {
+			set_next(next, space->buckets.free);
+			space->buckets.free = block_next(block);
+			set_next(block, 0);
 			return;
 		}
 	}
@@ -112,49 +116,58 @@ static void relink(struct space *space, uint32_t bucket)
 
 uint32_t chain_insert(struct space *space, const struct entry *entry)
 {
-	uint32_t hash = space_hash(space, entry->tuple, &entry->low);
+	uint32_t hash = space_hash(space, entry->reach.tuple, &entry->low);
 	uint32_t bucket = BUCKET_OF(&space->buckets, hash);
 	struct cursor at = chain_start(space, bucket);
 	struct entry carried = *entry, displaced;
 
-	while (at.block->next_rank > entry->rank)
-		at.block = block_of(space, at.block->next);
 	for (; rank_at(at); step(space, &at)) {
-		if (rank_at(at) > carried.rank)
+		if (rank_at(at) > carried.reach.rank)
 			continue;
 		read_slot(space, at, &displaced);
 		write_slot(space, at, &carried);
 		carried = displaced;
 	}
 	if (at.slot == BLOCK_RULES) {
-		at.block->next = take_block(space);
-		at = chain_start(space, at.block->next);
+		set_next(at.block, take_block(space));
+		at = chain_start(space, block_next(at.block));
 	}
 	write_slot(space, at, &carried);
-	relink(space, bucket);
 	space->buckets.filters[bucket] |= FILTER_BITS(1u, hash);
 	return hash;
 }
 
-unsigned int chain_remove(struct space *space, uint32_t hash, uint32_t id)
+/* A long chain keeps its filter, as a stale bit costs less than hashing all its rules. */
+static void renew_filter(struct space *space, uint32_t bucket)
 {
-	uint32_t bucket = BUCKET_OF(&space->buckets, hash), filter = 0;
-	struct cursor from = chain_start(space, bucket), to = from;
-	unsigned int tuple = 0;
+	uint32_t filter = 0, seen = 0;
 	struct entry entry;
 
-	while (chain_next(space, &from, &entry)) {
-		if (rank_id(entry.rank) == id) {
-			tuple = entry.tuple;
-			continue;
-		}
-		hash = space_hash(space, entry.tuple, &entry.low);
+	for (struct cursor at = chain_start(space, bucket); chain_next(space, &at, &entry);) {
+		uint32_t hash = space_hash(space, entry.reach.tuple, &entry.low);
+
+		if (++seen > LONG_CHAIN)
+			return;
 		filter |= FILTER_BITS(1u, hash);
-		write_slot(space, to, &entry);
-		step(space, &to);
 	}
-	write_slot(space, to, &(struct entry){ 0 });
-	relink(space, bucket);
 	space->buckets.filters[bucket] = filter;
-	return tuple;
+}
+
+void chain_remove(struct space *space, uint32_t hash, uint32_t id, struct entry *removed)
+{
+	uint32_t bucket = BUCKET_OF(&space->buckets, hash);
+	struct cursor to = chain_start(space, bucket);
+	struct entry entry;
+
+	while (rank_id(rank_at(to)) != id)
+		step(space, &to);
+
+	struct cursor from = to;
+
+	chain_next(space, &from, removed);
+	for (; chain_next(space, &from, &entry); step(space, &to))
+		write_slot(space, to, &entry);
+	write_slot(space, to, &(struct entry){ 0 });
+	trim(space, bucket);
+	renew_filter(space, bucket);
 }

@@ -8,10 +8,6 @@
 #include "base/simd.h"
 #include "base/sized.h"
 
-_Static_assert(offsetof(struct vnf_header, protocol) == LANE_PROTOCOL * sizeof(uint16_t) &&
-		       offsetof(struct vnf_header, ip) == LANE_ADDRESSES * sizeof(uint16_t),
-	       "a key is a header with its addresses swapped");
-
 static struct classifier_search search_for(enum vnf_simd simd)
 {
 	switch (simd) {
@@ -82,11 +78,10 @@ static bool rule_valid(const struct vnf_rule *rule)
 	       rule->protocol >= VNF_ANY_PROTOCOL && rule->protocol <= UINT8_MAX;
 }
 
-static void place(struct space *space, const struct vnf_rule *rule, enum vnf_family family)
+static void place(struct space *space, const struct vnf_rule *rule)
 {
-	struct entry entry;
+	struct entry entry = entry_from_rule(rule, space->rows);
 
-	entry_from_rule(&entry, rule, family);
 	space_place(space, &entry);
 }
 
@@ -114,9 +109,9 @@ int vnf_classifier_add(struct vnf_classifier *classifier, const struct vnf_rule 
 	if (err)
 		return err;
 	if (ipv4)
-		place(&classifier->ipv4, &known, VNF_IPV4);
+		place(&classifier->ipv4, &known);
 	if (ipv6)
-		place(&classifier->ipv6, &known, VNF_IPV6);
+		place(&classifier->ipv6, &known);
 	classifier->rules++;
 	classifier->generation++;
 	return 0;
@@ -124,7 +119,9 @@ int vnf_classifier_add(struct vnf_classifier *classifier, const struct vnf_rule 
 
 int vnf_classifier_remove(struct vnf_classifier *classifier, uint32_t id)
 {
-	bool ipv4 = space_remove(&classifier->ipv4, id), ipv6 = space_remove(&classifier->ipv6, id);
+	struct entry removed;
+	bool ipv4 = space_remove(&classifier->ipv4, id, &removed);
+	bool ipv6 = space_remove(&classifier->ipv6, id, &removed);
 
 	if (!ipv4 && !ipv6)
 		return -ENOENT;

@@ -19,10 +19,10 @@ static struct classifier_key masked_key(const struct space *space, unsigned int 
 {
 	struct classifier_key masked = { 0 };
 
-	for (unsigned int w = 0; w < words_in(space->rows); w++)
-		masked.words[w] = key->words[w] & space->masks[w][tuple];
-	/* No mask keeps the reserved lane, so it is free to name the family and the tuple. */
-	masked.words[LANE_RESERVED / 2] |= (space->rows << 8 | tuple) << 16;
+	for (unsigned int w = 0; w < key_words(space->rows); w++)
+		masked.words[w] = header_word(key, w) & space->masks[w][tuple];
+	/* No mask keeps the rest of this word, so it is free to name the family and the tuple. */
+	masked.words[WORD_PROTOCOL] |= (space->rows << 8 | tuple) << 8;
 	return masked;
 }
 
@@ -68,12 +68,8 @@ uint64_t classifier_probe_rank(const struct vnf_classifier *classifier,
 		block = block_at(&space->buckets, index, space->rows);
 		if (trace)
 			trace(context, block, block_bytes(space->rows));
-
-		uint64_t rank = block->rank[block_match(block, &key, space->rows)];
-
-		best = rank > best ? rank : best;
-		index = block->next;
-	} while (block->next_rank > best);
+		best = higher_rank(best, block_match(block, &key, space->rows));
+	} while ((index = block_onward(block, best)));
 	return best;
 }
 
@@ -89,7 +85,8 @@ static int visit_space(const struct space *space, classifier_key_fn *visit, void
 	for (uint32_t bucket = 0; bucket < bucket_count(&space->buckets); bucket++) {
 		for (struct cursor at = chain_start(space, bucket);
 		     chain_next(space, &at, &entry);) {
-			struct classifier_key key = masked_key(space, entry.tuple, &entry.low);
+			struct classifier_key key =
+				masked_key(space, entry.reach.tuple, &entry.low);
 			int result = visit(context, &key);
 
 			if (result)

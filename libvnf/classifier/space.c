@@ -5,15 +5,18 @@
 #include "base/seed.h"
 
 #define FIRST_BUCKET_BITS 4
-#define RULES_PER_BUCKET 1
+
+_Static_assert(VNF_CLASSIFIER_MAX_RULES * 2 <= SPARE_BITS, "a block can name any other");
 
 static int buckets_create(struct buckets *buckets, unsigned int bits, unsigned int rows)
 {
-	uint32_t count = 1u << bits, capacity = count * RULES_PER_BUCKET;
+	uint32_t count = 1u << bits, capacity = count;
 	size_t filter_bytes = count * sizeof(*buckets->filters);
 	size_t blocks = count + capacity / BLOCK_RULES;
 
-	*buckets = (struct buckets){ .shift = 32 - bits, .capacity = capacity, .unused = count };
+	*buckets = (struct buckets){
+		.shift = 32 - bits, .capacity = capacity,  .unused = count
+	};
 
 	int err = pages_map(&buckets->memory, filter_bytes + blocks * block_bytes(rows), true);
 
@@ -28,6 +31,7 @@ static int buckets_create(struct buckets *buckets, unsigned int bits, unsigned i
 static int renew_storage(struct space *space, unsigned int bucket_bits)
 {
 	struct vnf_table_options options = {
+		.seed = space->seed,
 		.size = sizeof(options),
 		.key_size = sizeof(uint32_t),
 		.value_size = sizeof(uint32_t),
@@ -55,13 +59,13 @@ int space_init(struct space *space, unsigned int rows, uint64_t seed)
 	uint64_t secrets[(MAX_TUPLES + MAX_WORDS) / 2];
 	int err = seed_expand(seed, secrets, sizeof(secrets) / sizeof(*secrets));
 
-	*space = (struct space){ .rows = rows };
+	*space = (struct space){ .rows = rows, .seed = seed };
 	if (err)
 		return err;
 	memcpy(space->salts, secrets, sizeof(space->salts));
 	memcpy(space->weights, secrets + MAX_TUPLES / 2, sizeof(space->weights));
 	for (unsigned int w = 0; w < MAX_WORDS; w++)
-		space->weights[w] |= 0x00010001; /* every lane counts */
+		space->weights[w] |= 0x00010001; /* every half counts */
 	return renew_storage(space, FIRST_BUCKET_BITS);
 }
 
@@ -86,7 +90,7 @@ size_t space_memory_bytes(const struct space *space)
 
 static void file_entry(struct space *space, const struct entry *entry)
 {
-	uint32_t id = rank_id(entry->rank), hash = chain_insert(space, entry);
+	uint32_t id = rank_id(entry->reach.rank), hash = chain_insert(space, entry);
 
 	vnf_table_insert(space->hashes, &id, &hash);
 }
@@ -112,19 +116,20 @@ int space_reserve(struct space *space)
 void space_insert(struct space *space, const struct entry *entry)
 {
 	file_entry(space, entry);
-	space->tuple_rules[entry->tuple]++;
-	space->tuples |= 1u << entry->tuple;
+	space->tuple_rules[entry->reach.tuple]++;
+	space->tuples |= 1u << entry->reach.tuple;
 	space->rules++;
 }
 
-bool space_remove(struct space *space, uint32_t id)
+bool space_remove(struct space *space, uint32_t id, struct entry *removed)
 {
 	uint32_t hash;
 
 	if (vnf_table_delete(space->hashes, &id, &hash))
 		return false;
+	chain_remove(space, hash, id, removed);
 
-	unsigned int tuple = chain_remove(space, hash, id);
+	unsigned int tuple = removed->reach.tuple;
 
 	if (!--space->tuple_rules[tuple])
 		space->tuples &= ~(1u << tuple);
@@ -132,13 +137,23 @@ bool space_remove(struct space *space, uint32_t id)
 	return true;
 }
 
-unsigned int space_open_tuple(struct space *space, const union key *mask)
+uint32_t space_next_id(struct space *space)
+{
+	uint32_t id;
+
+	while (!vnf_table_next(space->hashes, &space->cursor, &id, NULL))
+		space->cursor = 0;
+	return id;
+}
+
+unsigned int space_open_tuple(struct space *space, struct shape shape)
 {
 	unsigned int tuple = __builtin_ctz(~space->tuples);
+	union key mask = shape_mask(shape, space->rows);
 
 	space->tuples |= 1u << tuple;
-	space->tuple_masks[tuple] = *mask;
+	space->shapes[tuple] = shape;
 	for (unsigned int w = 0; w < MAX_WORDS; w++)
-		space->masks[w][tuple] = mask->words[w];
+		space->masks[w][tuple] = header_word(&mask, w);
 	return tuple;
 }

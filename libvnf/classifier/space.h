@@ -2,70 +2,22 @@
 /*
  * The rules of one address family, as a tuple space.
  *
- * A header is a key of 16-bit lanes, and a rule is a range in each lane: that covers prefixes,
- * ports and protocols alike. A tuple is a mask over the key. A rule can live in any tuple whose
- * mask keeps only bits that the rule fixes, so a few tuples serve hundreds of prefix lengths.
+ * A tuple is a mask over a header. A rule can live in any tuple whose mask keeps only bits that the
+ * rule fixes, so a few tuples serve hundreds of combinations of prefix lengths.
  *
  * All tuples share one hash table. Each bucket is a small Bloom filter of its masked keys and a
- * chain of blocks, each of four rules, best first. A lookup hashes the header under every mask,
- * tests the filters, and compares the header with whole rules in the few buckets that remain. So
- * the hash and the choice of tuples decide the speed, but never the answer.
+ * chain of blocks of rules, best first. A lookup hashes the header under every mask, tests the
+ * filters, and compares the header with whole rules in the few buckets that remain. So the hash and
+ * the choice of tuples decide the speed, but never the answer.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <string.h>
-
-#include <vnf/classifier.h>
 #include <vnf/table.h>
 
 #include "base/pages.h"
+#include "classifier/rule.h"
 
-#define SPACE_INLINE static inline __attribute__((always_inline))
-
-#define ROW_LANES 8
-#define IPV4_ROWS 1
-#define IPV6_ROWS 3
-#define MAX_LANES (IPV6_ROWS * ROW_LANES)
-#define MAX_WORDS (sizeof(struct vnf_header) / sizeof(uint32_t))
 #define MAX_TUPLES 32
-#define BLOCK_RULES 4
-
-/* The lanes follow struct vnf_header. */
-enum {
-	LANE_SRC_PORT,
-	LANE_DST_PORT,
-	LANE_PROTOCOL,
-	LANE_RESERVED,
-	LANE_ADDRESSES
-};
-
-typedef uint16_t row_t __attribute__((vector_size(ROW_LANES * sizeof(uint16_t))));
-
-union key {
-	row_t rows[IPV6_ROWS];
-	uint16_t lanes[MAX_LANES];
-	uint32_t words[MAX_LANES / 2];
-};
-
-/* A rule outside a block. It matches if key - low <= span in every lane. */
-struct entry {
-	union key low, span;
-	uint64_t rank; /* the priority, then the inverted id: the highest wins, and 0 is no rule */
-	unsigned int tuple;
-};
-
-/* A zeroed block is empty: no key has 0 in the protocol lane, which also holds the family. */
-struct block {
-	uint64_t rank[BLOCK_RULES + 1]; /* the last stays 0, for "none of them" */
-	uint64_t next_rank;		/* the best in the next block, or 0 */
-	uint32_t next;
-	uint8_t tuple[BLOCK_RULES];
-	struct {
-		_Alignas(64) row_t low[BLOCK_RULES];
-		row_t span[BLOCK_RULES];
-	} rows[];
-};
 
 struct buckets {
 	uint32_t *filters;
@@ -86,59 +38,36 @@ struct space {
 	unsigned int rows;
 	struct buckets buckets;
 
+	uint64_t seed; /* the caller's, or 0 */
 	uint32_t rules;
+
+	uint32_t reserved_tuples; /* those that place.c opened from its reserve */
 	uint32_t tuple_rules[MAX_TUPLES];
-	union key tuple_masks[MAX_TUPLES];
+	struct shape shapes[MAX_TUPLES];
 	struct vnf_table *hashes; /* of each rule, by id */
+	uint64_t cursor;	  /* in `hashes`, for space_next_id() */
 };
 
-SPACE_INLINE unsigned int words_in(unsigned int rows)
-{
-	return rows == IPV4_ROWS ? ROW_LANES / 2 : MAX_WORDS;
-}
-
-/* Puts the lanes of addresses in host order. The first row starts with four others. */
-SPACE_INLINE row_t swap_bytes(row_t row, bool first)
-{
-#ifdef __SSSE3__
-	typedef uint8_t bytes_t __attribute__((vector_size(sizeof(row_t))));
-
-	if (first)
-		return (row_t)__builtin_shufflevector((bytes_t)row, (bytes_t)row, 0, 1, 2, 3, 4, 5,
-						      6, 7, 9, 8, 11, 10, 13, 12, 15, 14);
-#endif
-	const row_t addresses = { 0, 0, 0, 0, 0xffff, 0xffff, 0xffff, 0xffff };
-	row_t swapped = row << 8 | row >> 8;
-
-	return first ? (swapped & addresses) | (row & ~addresses) : swapped;
-}
-
-/* Sets only the first `rows` rows. */
-SPACE_INLINE void key_load(union key *key, const struct vnf_header *header, unsigned int rows)
-{
-	for (unsigned int r = 0; r < rows; r++) {
-		size_t left = sizeof(*header) - r * sizeof(row_t);
-		row_t row = { 0 };
-
-		memcpy(&row, (const char *)header + r * sizeof(row),
-		       left < sizeof(row) ? left : sizeof(row));
-		key->rows[r] = swap_bytes(row, r == 0);
-	}
-}
-
-/* The dot product of two pairs of signed lanes, which vector units have as one instruction. */
-SPACE_INLINE uint32_t dot_pair(uint32_t a, uint32_t b)
+/* The dot product of two pairs of signed halves, which vector units have as one instruction. */
+CLASSIFIER_INLINE uint32_t dot_pair(uint32_t a, uint32_t b)
 {
 	return (uint32_t)((int16_t)a * (int16_t)b) + (int16_t)(a >> 16) * (int16_t)(b >> 16);
 }
 
-SPACE_INLINE uint32_t space_hash(const struct space *space, unsigned int tuple,
-				 const union key *key)
+/* Hashes and masks work on the words of struct vnf_header, so a lookup need not wait for its key. */
+CLASSIFIER_INLINE uint32_t header_word(const union key *key, unsigned int word)
+{
+	if (word == WORD_PORTS)
+		return key->words[word];
+	return __builtin_bswap32(key->words[word]);
+}
+
+CLASSIFIER_INLINE uint32_t space_hash(const struct space *space, unsigned int tuple, const union key *key)
 {
 	uint32_t hash = space->salts[tuple];
 
-	for (unsigned int w = 0; w < words_in(space->rows); w++)
-		hash += dot_pair(key->words[w] & space->masks[w][tuple], space->weights[w]);
+	for (unsigned int w = 0; w < key_words(space->rows); w++)
+		hash += dot_pair(header_word(key, w) & space->masks[w][tuple], space->weights[w]);
 	return hash;
 }
 
@@ -148,51 +77,15 @@ SPACE_INLINE uint32_t space_hash(const struct space *space, unsigned int tuple,
 #define FILTER_BITS(one, hash) \
 	((one) << (FILTER_MIX(hash) >> 27) | (one) << (FILTER_MIX(hash) >> 22 & 31))
 
-SPACE_INLINE uint32_t bucket_count(const struct buckets *buckets)
+CLASSIFIER_INLINE uint32_t bucket_count(const struct buckets *buckets)
 {
 	return 1u << (32 - buckets->shift);
 }
 
-SPACE_INLINE size_t block_bytes(unsigned int rows)
-{
-	return sizeof(struct block) + rows * sizeof(((struct block *)0)->rows[0]);
-}
-
-SPACE_INLINE struct block *block_at(const struct buckets *buckets, size_t index, unsigned int rows)
+CLASSIFIER_INLINE struct block *block_at(const struct buckets *buckets, size_t index,
+					 unsigned int rows)
 {
 	return (struct block *)(buckets->blocks + index * block_bytes(rows));
-}
-
-/* The first rule of the block that matches, or BLOCK_RULES. */
-SPACE_INLINE unsigned int block_match(const struct block *block, const union key *key,
-				      unsigned int rows)
-{
-	typedef uint64_t halves_t __attribute__((vector_size(sizeof(row_t))));
-	unsigned int matches = 1 << BLOCK_RULES;
-
-#pragma GCC unroll 4
-	for (unsigned int i = 0; i < BLOCK_RULES; i++) {
-		halves_t outside = { 0 };
-
-		for (unsigned int r = 0; r < rows; r++)
-			outside |= (halves_t)(key->rows[r] - block->rows[r].low[i] >
-					      block->rows[r].span[i]);
-		matches |= !(outside[0] | outside[1]) << i;
-	}
-	return __builtin_ctz(matches);
-}
-
-/* entry.c */
-
-/* The rule must be valid, and `family` not VNF_ANY_FAMILY. */
-void entry_from_rule(struct entry *entry, const struct vnf_rule *rule, enum vnf_family family);
-
-/* The bits of a key that are the same in every header that the entry matches. */
-void entry_fixed_bits(const struct entry *entry, union key *bits);
-
-SPACE_INLINE uint32_t rank_id(uint64_t rank)
-{
-	return ~(uint32_t)rank;
 }
 
 /* chain.c */
@@ -207,15 +100,14 @@ struct cursor chain_start(const struct space *space, uint32_t bucket);
 /* Copies out the rule at the cursor and steps past it, or returns false at the end. */
 bool chain_next(const struct space *space, struct cursor *cursor, struct entry *entry);
 
-/* How many rules have this key under this tuple. Gives up, with `limit`, on a longer chain. */
-unsigned int chain_count(const struct space *space, unsigned int tuple, const union key *key,
-			 unsigned int limit);
+/* How many rules have this key under this tuple. Gives up, with a high count, on a long chain. */
+unsigned int chain_count(const struct space *space, unsigned int tuple, const union key *key);
 
 /* Files the entry under its tuple, and returns its hash. */
 uint32_t chain_insert(struct space *space, const struct entry *entry);
 
-/* The rule must be there. Returns its tuple. */
-unsigned int chain_remove(struct space *space, uint32_t hash, uint32_t id);
+/* The rule must be there. */
+void chain_remove(struct space *space, uint32_t hash, uint32_t id, struct entry *removed);
 
 /* space.c */
 
@@ -227,12 +119,15 @@ size_t space_memory_bytes(const struct space *space);
 /* Makes room for one more rule, so that space_insert() cannot fail. */
 int space_reserve(struct space *space);
 void space_insert(struct space *space, const struct entry *entry);
-bool space_remove(struct space *space, uint32_t id);
+bool space_remove(struct space *space, uint32_t id, struct entry *removed);
+
+/* Goes round and round the rules, of which there must be one. */
+uint32_t space_next_id(struct space *space);
 
 /* Takes a free tuple into use. It is freed again with its last rule. */
-unsigned int space_open_tuple(struct space *space, const union key *mask);
+unsigned int space_open_tuple(struct space *space, struct shape shape);
 
 /* place.c */
 
-/* Chooses a tuple for the entry and inserts it. Needs a space_reserve() first. */
+/* Chooses a tuple for the entry and inserts it; may move a few others. Needs space_reserve(). */
 void space_place(struct space *space, struct entry *entry);

@@ -7,6 +7,9 @@
 #include "base/pages.h"
 #include "table/layout.h"
 
+/* A table of up to this size stays in a core's own cache, where prefetching only costs. */
+#define TABLE_CACHED_BYTES (512 << 10)
+
 /*
  * Optional calls by the writer: around each change to a bucket's tags or slots, one bucket at a
  * time, and before the table's memory is freed.
@@ -18,17 +21,20 @@ struct table_hook {
 	void *context;
 };
 
+typedef int table_lookup_fn(const struct vnf_table *table, const void *key, void *value);
+
 /* Lookups for one instruction set, and perhaps for one key and value size. */
 struct table_readers {
-	int (*lookup)(const struct vnf_table *table, const void *key, void *value);
+	table_lookup_fn *sparse, *crowded; /* either is right at any fill */
 	/* Takes up to 64 keys, and returns a bit for each that it found. */
 	uint64_t (*burst)(const struct vnf_table *table, const void *const *keys, size_t count,
 			  void *values);
 };
 
 struct vnf_table {
-	struct table_readers readers;
+	table_lookup_fn *lookup; /* the faster of the readers at the present fill */
 	struct table_view view;
+	struct table_readers readers;
 	struct pages memory; /* page-aligned, and shared with nothing else */
 	uint64_t capacity;
 	enum vnf_simd simd;

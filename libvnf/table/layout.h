@@ -41,6 +41,8 @@
 #define TABLE_LAYOUT_VERSION 1
 #define TABLE_WAYS 8
 #define TABLE_VERSIONS 256
+#define TABLE_BUCKET_BITS 24
+#define TABLE_TAG_USED 0x8000
 #define TABLE_MAX_KEY_SIZE 256
 #define TABLE_MAX_VALUE_SIZE 1024
 #define TABLE_MAX_BUCKETS (1u << 29)
@@ -171,16 +173,23 @@ TABLE_INLINE uint64_t table_hash(const struct table_shape *shape, const void *ke
 				  table_word(key, key_size, i + 1) ^ hash);
 	if (i < words)
 		hash = table_fold(table_word(key, key_size, i) ^ shape->seed[0], hash);
-	return table_fold(hash, shape->multiplier);
+	return hash * shape->multiplier;
 }
 
-/* The buckets are the first two digits of the hash, read as a fraction in base `buckets`. */
+/* The hash as a fraction of `buckets`. */
+TABLE_INLINE uint64_t table_scale(uint64_t hash, uint64_t buckets)
+{
+	return (unsigned __int128)hash * buckets >> 64;
+}
+
+/* From the top of the hash: 24 bits for each bucket, and 15 for the tag. */
 TABLE_INLINE struct table_probe table_probe_of(const struct table_shape *shape, uint64_t hash)
 {
-	unsigned __int128 first = (unsigned __int128)hash * shape->buckets;
-	unsigned __int128 second = (unsigned __int128)(uint64_t)first * shape->buckets;
-	struct table_probe probe = { { (uint64_t)(first >> 64), (uint64_t)(second >> 64) },
-				     (uint16_t)(hash | 0x8000) };
+	struct table_probe probe = {
+		{ table_scale(hash, shape->buckets),
+		  table_scale(hash << TABLE_BUCKET_BITS, shape->buckets) },
+		(uint16_t)(hash | TABLE_TAG_USED),
+	};
 
 	return probe;
 }

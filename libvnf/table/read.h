@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The fast lookups, compiled once by each read_*.c, which supplies match_tags(), and there once
- * for each common key size. They try the first slot whose tag matches, and leave a false match or
- * a busy writer to table_lookup_general().
+ * The fast lookups, compiled once by each read_*.c, which supplies the matching of tags, and there
+ * once for each common key size. They try the first slot whose tag matches, and leave a false match
+ * or a busy writer to table_lookup_general().
  */
 #pragma once
 
@@ -12,11 +12,12 @@
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
-/* A table of up to this size stays in a core's own cache, where prefetching only costs. */
-#define CACHED_BYTES (512 << 10)
+/* As table_match_bucket(). */
+TABLE_INLINE unsigned int match_bucket(const struct table_view *view, uint64_t bucket,
+				       uint16_t tag);
 
 /* Bits 0 to 7 for the first bucket's ways that have the tag, and 8 to 15 for the second's. */
-TABLE_INLINE unsigned int match_tags(const struct table_view *view,
+TABLE_INLINE unsigned int match_both(const struct table_view *view,
 				     const struct table_probe *probe);
 
 struct sizes {
@@ -35,19 +36,25 @@ TABLE_INLINE bool read_failed(const struct table_view *view, uint16_t tag, uint3
 	return unlikely(TABLE_LOAD(table_version(view, tag)) != version);
 }
 
+TABLE_INLINE const uint64_t *slot_at(const struct table_view *view, uint64_t bucket,
+				     unsigned int matches, struct sizes sizes)
+{
+	uint64_t index = bucket * TABLE_WAYS + (unsigned int)__builtin_ctz(matches);
+
+	table_read_barrier();
+	return view->slots + index * (table_words(sizes.key) + table_words(sizes.value));
+}
+
 TABLE_INLINE const uint64_t *first_match(const struct table_view *view,
 					 const struct table_probe *probe, unsigned int matches,
 					 struct sizes sizes)
 {
-	uint64_t way = __builtin_ctz(matches);
 	uint64_t bucket = probe->bucket[1] - 1;
 
 	/* Either bucket is likely, so this must not become a branch. */
 	if (__builtin_expect_with_probability(matches & 0xff, 0, 0.5))
 		bucket = probe->bucket[0];
-	table_read_barrier();
-	return view->slots +
-	       (bucket * TABLE_WAYS + way) * (table_words(sizes.key) + table_words(sizes.value));
+	return slot_at(view, bucket, matches, sizes);
 }
 
 /* False leaves the lookup undecided. */
@@ -74,14 +81,15 @@ TABLE_INLINE bool read_slot(const struct table_view *view, const uint64_t *slot,
 	return !read_failed(view, tag, version);
 }
 
-TABLE_INLINE int lookup(const struct vnf_table *table, const void *key, void *value,
-			struct sizes sizes)
+/* Reads both buckets at once, with no branch on which has the key. */
+TABLE_INLINE int lookup_crowded(const struct vnf_table *table, const void *key, void *value,
+				struct sizes sizes)
 {
 	const struct table_view *view = &table->view;
 	struct table_probe probe =
 		table_probe_of(&view->shape, table_hash(&view->shape, key, sizes.key));
 	uint32_t version = read_begin(view, probe.tag);
-	unsigned int matches = match_tags(view, &probe);
+	unsigned int matches = match_both(view, &probe);
 
 	if (unlikely(!matches)) {
 		if (!read_failed(view, probe.tag, version))
@@ -91,6 +99,31 @@ TABLE_INLINE int lookup(const struct vnf_table *table, const void *key, void *va
 		return 0;
 	}
 	return table_lookup_general(table, key, value);
+}
+
+/* For a table in which nearly every key is in its first bucket, so that the branch is predicted. */
+TABLE_INLINE int lookup_sparse(const struct vnf_table *table, const void *key, void *value,
+			       struct sizes sizes)
+{
+	const struct table_view *view = &table->view;
+	uint64_t hash = table_hash(&view->shape, key, sizes.key);
+	struct table_probe probe = table_probe_of(&view->shape, hash);
+	uint32_t version = read_begin(view, probe.tag);
+	uint64_t bucket = probe.bucket[0];
+	unsigned int matches = match_bucket(view, bucket, probe.tag);
+
+	if (unlikely(!matches)) {
+		bucket = table_probe_of(&view->shape, hash).bucket[1];
+		matches = match_bucket(view, bucket, probe.tag);
+		if (!matches)
+			return read_failed(view, probe.tag, version)
+				       ? table_lookup_general(table, key, value)
+				       : -ENOENT;
+	}
+	if (unlikely(!read_slot(view, slot_at(view, bucket, matches, sizes), probe.tag, version,
+				key, value, sizes)))
+		return table_lookup_general(table, key, value);
+	return 0;
 }
 
 TABLE_INLINE void *value_at(void *values, size_t index, struct sizes sizes)
@@ -109,7 +142,7 @@ TABLE_INLINE uint64_t burst_cached(const struct vnf_table *table, const void *co
 	uint64_t hits = all_bits(count);
 
 	for (size_t i = 0; i < count; i++)
-		if (unlikely(lookup(table, keys[i], value_at(values, i, sizes), sizes)))
+		if (unlikely(lookup_crowded(table, keys[i], value_at(values, i, sizes), sizes)))
 			hits ^= UINT64_C(1) << i;
 	return hits;
 }
@@ -134,7 +167,7 @@ TABLE_INLINE uint64_t burst_pipelined(const struct vnf_table *table, const void 
 	for (size_t i = 0; i < count; i++) {
 		versions[i] = read_begin(&view, probes[i].tag);
 
-		unsigned int matches = match_tags(&view, &probes[i]);
+		unsigned int matches = match_both(&view, &probes[i]);
 
 		slots[i] = NULL;
 		if (unlikely(!matches))
@@ -157,19 +190,28 @@ TABLE_INLINE uint64_t burst_pipelined(const struct vnf_table *table, const void 
 	return hits;
 }
 
-#define DEFINE_READERS(name, key_size, value_size)                                            \
-	static int lookup_##name(const struct vnf_table *table, const void *key, void *value) \
-	{                                                                                     \
-		return lookup(table, key, value, (struct sizes){ key_size, value_size });     \
-	}                                                                                     \
-	static uint64_t burst_##name(const struct vnf_table *table, const void *const *keys,  \
-				     size_t count, void *values)                              \
-	{                                                                                     \
-		struct sizes sizes = { key_size, value_size };                                \
-                                                                                              \
-		if (table->memory.bytes <= CACHED_BYTES)                                      \
-			return burst_cached(table, keys, count, values, sizes);               \
-		return burst_pipelined(table, keys, count, values, sizes);                    \
+TABLE_INLINE uint64_t burst_scalar(const struct vnf_table *table, const void *const *keys,
+				   size_t count, void *values, struct sizes sizes)
+{
+	if (table->memory.bytes <= TABLE_CACHED_BYTES)
+		return burst_cached(table, keys, count, values, sizes);
+	return burst_pipelined(table, keys, count, values, sizes);
+}
+
+#define DEFINE_READERS(name, key_size, value_size)                                                \
+	static int crowded_##name(const struct vnf_table *table, const void *key, void *value)    \
+	{                                                                                         \
+		return lookup_crowded(table, key, value, (struct sizes){ key_size, value_size }); \
+	}                                                                                         \
+	static int sparse_##name(const struct vnf_table *table, const void *key, void *value)     \
+	{                                                                                         \
+		return lookup_sparse(table, key, value, (struct sizes){ key_size, value_size });  \
+	}                                                                                         \
+	static uint64_t burst_##name(const struct vnf_table *table, const void *const *keys,      \
+				     size_t count, void *values)                                  \
+	{                                                                                         \
+		return burst_scalar(table, keys, count, values,                                   \
+				    (struct sizes){ key_size, value_size });                      \
 	}
 
 #define COMMON_KEY_SIZES(apply) apply(4) apply(8) apply(16) apply(32) apply(40) apply(48)
@@ -181,7 +223,7 @@ TABLE_INLINE uint64_t burst_pipelined(const struct vnf_table *table, const void 
 COMMON_KEY_SIZES(DEFINE_READERS_FOR_KEY)
 DEFINE_READERS(any, table->view.shape.key_size, table->view.shape.value_size)
 
-#define READERS(name) ((struct table_readers){ lookup_##name, burst_##name })
+#define READERS(name) ((struct table_readers){ sparse_##name, crowded_##name, burst_##name })
 #define CASE_FOR_KEY(size) \
 	case size:         \
 		return shape->value_size == 8 ? READERS(size##_word) : READERS(size##_any);

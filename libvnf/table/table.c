@@ -61,6 +61,7 @@ static int table_init(struct vnf_table *table, const struct vnf_table_options *o
 		.capacity = options->capacity,
 		.simd = simd,
 	};
+	table->lookup = table->readers.sparse;
 	err = pages_map(&table->memory, table_memory_bytes(&shape),
 			!(options->flags & VNF_TABLE_NO_HUGE_PAGES));
 	if (!err)
@@ -112,7 +113,7 @@ int table_lookup_general(const struct vnf_table *table, const void *key, void *v
 
 int vnf_table_lookup(const struct vnf_table *table, const void *key, void *value)
 {
-	return table->readers.lookup(table, key, value);
+	return TABLE_LOAD(&table->lookup)(table, key, value);
 }
 
 size_t vnf_table_lookup_bulk(const struct vnf_table *table, const void *const *keys, size_t count,

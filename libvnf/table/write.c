@@ -163,6 +163,20 @@ static uint64_t make_room(struct vnf_table *table, const struct table_probe *pro
 	return NO_SLOT;
 }
 
+/* The two thresholds lie apart, so that the readers' cache line is seldom written. */
+static void set_count(struct vnf_table *table, uint64_t count)
+{
+	table_lookup_fn *lookup = table->lookup;
+
+	if (count > table->capacity - table->capacity / 5)
+		lookup = table->readers.crowded;
+	else if (count < table->capacity - table->capacity / 4)
+		lookup = table->readers.sparse;
+	if (lookup != table->lookup)
+		STORE(&table->lookup, lookup);
+	STORE(&table->count, count);
+}
+
 static int add_entry(struct vnf_table *table, const struct table_probe *probe, const void *key,
 		     const void *value)
 {
@@ -178,7 +192,7 @@ static int add_entry(struct vnf_table *table, const struct table_probe *probe, c
 	if (index == NO_SLOT)
 		return -ENOSPC;
 	fill_slot(table, index, probe->tag, key, value);
-	STORE(&table->count, table->count + 1);
+	set_count(table, table->count + 1);
 	return 0;
 }
 
@@ -225,7 +239,7 @@ int vnf_table_delete(struct vnf_table *table, const void *key, void *value)
 		table_copy_out(value, table_slot(view, index) + table_words(view->shape.key_size),
 			       view->shape.value_size);
 	empty_slot(table, index);
-	STORE(&table->count, table->count - 1);
+	set_count(table, table->count - 1);
 	return 0;
 }
 
@@ -235,6 +249,6 @@ void vnf_table_clear(struct vnf_table *table)
 		if (!table->view.tags[index])
 			continue;
 		empty_slot(table, index);
-		STORE(&table->count, table->count - 1);
+		set_count(table, table->count - 1);
 	}
 }

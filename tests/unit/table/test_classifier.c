@@ -238,6 +238,54 @@ START_TEST(agrees_with_a_constant_hash)
 }
 END_TEST
 
+static void count_block(void *context, const void *address, size_t bytes)
+{
+	(void)address;
+	*(size_t *)context += bytes > sizeof(uint32_t);
+}
+
+static size_t blocks_read(const struct vnf_classifier *classifier, const struct vnf_header *header)
+{
+	struct classifier_probe probes[CLASSIFIER_MAX_PROBES];
+	size_t count = classifier_probes(classifier, header, probes), blocks = 0;
+	uint64_t best = 0;
+
+	for (size_t i = 0; i < count; i++)
+		best = classifier_probe_rank(classifier, header, &probes[i], best, count_block, &blocks);
+	return blocks;
+}
+
+/* Hundreds of tuples, the most specific first, which tempts the classifier to spend all its own. */
+START_TEST(merges_tuples_and_keeps_chains_short)
+{
+	enum { RULES = 6000 };
+	struct vnf_classifier_options options = { sizeof(options), .seed = 1 };
+	struct vnf_header *headers = calloc(RULES, sizeof(*headers));
+	struct vnf_rule rule = VNF_RULE_INIT;
+	struct vnf_classifier *classifier;
+	uint64_t random = 1;
+	size_t blocks = 0;
+
+	ck_assert_int_eq(vnf_classifier_create(&options, &classifier), 0);
+	rule.family = _i ? VNF_IPV6 : VNF_IPV4;
+	for (unsigned int bits = address_bytes(rule.family) * 8; rule.id < RULES; rule.id++) {
+		unsigned int longer = bits - bits * 3 / 4 * rule.id / RULES, other = random_below(&random, longer + 1);
+
+		rule.src_prefix_len = rule.id % 2 ? longer : other;
+		rule.dst_prefix_len = rule.id % 2 ? other : longer;
+		for (size_t i = 0; i < sizeof(rule.ip); i++)
+			((uint8_t *)&rule.ip)[i] = random_next(&random);
+		headers[rule.id] = (struct vnf_header){ .family = rule.family, .ip = rule.ip };
+		require(vnf_classifier_add(classifier, &rule) == 0);
+	}
+	for (size_t i = 0; i < RULES; i++)
+		blocks += blocks_read(classifier, &headers[i]);
+	ck_assert_uint_lt(blocks, 6 * RULES);
+	vnf_classifier_destroy(classifier);
+	free(headers);
+}
+END_TEST
+
 START_TEST(refuses_bad_rules_and_changes_nothing)
 {
 	struct vnf_rule good = VNF_RULE_INIT, bad[10];
@@ -304,6 +352,7 @@ Suite *test_suite(void)
 
 	add_for_each_path(cases, agrees_with_a_linear_search);
 	add_for_each_path(cases, agrees_with_a_constant_hash);
+	tcase_add_loop_test(cases, merges_tuples_and_keeps_chains_short, 0, 2);
 	tcase_add_test(cases, refuses_bad_rules_and_changes_nothing);
 	tcase_add_test(cases, cache_hits_until_the_rules_change);
 	suite_add_tcase(suite, cases);

@@ -55,6 +55,12 @@ static void read_round(struct scene *scene, uint64_t *random)
 				  !vnf_table_lookup(scene->table, &keys[i], values), values))
 			scene->faults++;
 	}
+	/* A full table would not choose this lookup by itself. */
+	for (int i = 0; i < BURST; i++)
+		if (!answer_right(scene, keys[i].number,
+				  !scene->table->readers.sparse(scene->table, &keys[i], values),
+				  values))
+			scene->faults++;
 	vnf_table_lookup_bulk(scene->table, pointers, BURST, values, &hits);
 	for (int i = 0; i < BURST; i++)
 		if (!answer_right(scene, keys[i].number, hits >> i & 1, values + i * scene->words))

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* libvnf against DPDK. Each section prints a Markdown table; any failure ends the program. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "measure.h"
+
+struct bench {
+	int socket; /* of DPDK's heap on huge pages */
+	unsigned int rounds;
+	bool quick;
+	char **rule_files; /* ends with NULL */
+	struct error error;
+};
+
+/* Exits with the bench's error if `failed`. */
+void bench_check(const struct bench *bench, bool failed);
+
+/* Memory that is aligned for transparent huge pages and asks for them. Never freed. */
+void *bench_map_huge(size_t bytes);
+
+void dpdk_start(struct bench *bench);
+
+/* With the fastest hash and comparison that DPDK has for this size: 16 or 48 bytes. */
+struct rte_hash *dpdk_hash_create(const struct bench *bench, uint32_t entries, uint32_t key_size);
+
+void bench_hash(struct bench *bench);
+void bench_floor(struct bench *bench);
+void bench_tuples(struct bench *bench);
+void bench_acl(struct bench *bench);

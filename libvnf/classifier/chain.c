@@ -58,7 +58,8 @@ bool chain_next(const struct space *space, struct cursor *cursor, struct entry *
 	return true;
 }
 
-static bool has_key(const struct space *space, struct cursor at, unsigned int tuple, const union key *key)
+static bool has_key(const struct space *space, struct cursor at, unsigned int tuple,
+		    const union key *key)
 {
 	union key difference;
 

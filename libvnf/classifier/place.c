@@ -12,7 +12,7 @@
 
 #include <limits.h>
 
-#define REVISITS 3     /* for each addition */
+#define REVISITS 3 /* for each addition */
 
 /* Found by a search for the fewest tuples and blocks read, on ClassBench and on made-up tuples. */
 enum {
@@ -37,17 +37,19 @@ static const struct grain grains[] = {
 };
 
 /*
- * Tuples on one field, for which room is always kept. Without them, a list that starts with its most
- * specific rules could use up the tuples, and leave the rest in one chain under the empty shape.
+ * Tuples on one field, for which room is always kept. Without them, a list that starts with its
+ * most specific rules could use up the tuples, and leave the rest in one chain under the empty
+ * shape.
  */
 static const struct reserved {
 	enum field field;
 	uint8_t ipv4_bits, ipv6_bits;
 } reserved[] = {
-	{ PROTOCOL, 0, 0 },
-	{ DST_PORT, 16, 16 }, { SRC_PORT, 16, 16 }, { DST_PORT, 8, 8 }, { SRC_PORT, 8, 8 },
-	{ DST_ADDRESS, 32, 128 }, { DST_ADDRESS, 24, 64 }, { DST_ADDRESS, 16, 48 }, { DST_ADDRESS, 8, 32 },
-	{ SRC_ADDRESS, 32, 128 }, { SRC_ADDRESS, 24, 64 }, { SRC_ADDRESS, 16, 48 }, { SRC_ADDRESS, 8, 32 },
+	{ PROTOCOL, 0, 0 },	  { DST_PORT, 16, 16 },	   { SRC_PORT, 16, 16 },
+	{ DST_PORT, 8, 8 },	  { SRC_PORT, 8, 8 },	   { DST_ADDRESS, 32, 128 },
+	{ DST_ADDRESS, 24, 64 },  { DST_ADDRESS, 16, 48 }, { DST_ADDRESS, 8, 32 },
+	{ SRC_ADDRESS, 32, 128 }, { SRC_ADDRESS, 24, 64 }, { SRC_ADDRESS, 16, 48 },
+	{ SRC_ADDRESS, 8, 32 },
 };
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -89,7 +91,8 @@ static struct shape reserved_shape(const struct space *space, size_t index)
 {
 	struct shape shape = { { 0 } };
 
-	shape.bits[reserved[index].field] = space->rows == IPV4_ROWS ? reserved[index].ipv4_bits : reserved[index].ipv6_bits;
+	shape.bits[reserved[index].field] =
+		space->rows == IPV4_ROWS ? reserved[index].ipv4_bits : reserved[index].ipv6_bits;
 	return shape;
 }
 
@@ -128,7 +131,8 @@ static void offer_existing(const struct space *space, const struct entry *entry,
 	}
 }
 
-static void offer_new(const struct space *space, struct shape shape, int cost, bool is_reserved, struct choice *best)
+static void offer_new(const struct space *space, struct shape shape, int cost, bool is_reserved,
+		      struct choice *best)
 {
 	cost += COST_OF_NEW_TUPLE - address_bits(space, shape);
 	if (cost < best->cost && !in_use(space, shape))

@@ -156,7 +156,8 @@ CLASSIFIER_INLINE uint32_t block_excess(const struct block *block, unsigned int 
 }
 
 /* The rank of the better rule that matches, or 0. */
-CLASSIFIER_INLINE uint64_t block_match(const struct block *block, const union key *key, unsigned int rows)
+CLASSIFIER_INLINE uint64_t block_match(const struct block *block, const union key *key,
+				       unsigned int rows)
 {
 	return higher_rank(block->reach[0].rank & -(uint64_t)!block_excess(block, 0, key, rows),
 			   block->reach[1].rank & -(uint64_t)!block_excess(block, 1, key, rows));

@@ -27,7 +27,8 @@ CLASSIFIER_INLINE unsigned int store_chosen(uint32_t *to, words_t words, uint32_
 CLASSIFIER_INLINE void load_key(union key *key, const struct vnf_header *header, unsigned int rows);
 
 /* As block_match(). */
-CLASSIFIER_INLINE uint64_t match(const struct block *block, const union key *key, unsigned int rows);
+CLASSIFIER_INLINE uint64_t match(const struct block *block, const union key *key,
+				 unsigned int rows);
 
 /* Blocks of up to this size in all stay in a core's own cache, where prefetching only costs. */
 #define CACHED_BYTES (768 << 10)
@@ -181,7 +182,9 @@ CLASSIFIER_INLINE size_t compact(uint32_t *queue, size_t queued)
 	for (size_t first = 0; first < queued; first += WIDTH) {
 		words_t visits = load_words(&queue[first]);
 
-		kept += store_chosen(&queue[kept], visits, nonzero(visits / CLASSIFIER_BURST) & first_words(queued - first));
+		kept += store_chosen(&queue[kept], visits,
+				     nonzero(visits / CLASSIFIER_BURST) &
+					     first_words(queued - first));
 	}
 	return kept;
 }
@@ -190,7 +193,8 @@ CLASSIFIER_INLINE size_t compact(uint32_t *queue, size_t queued)
  * Visits the queued blocks, then the next block of each chain that may still hold a better rule,
  * and so on. Compacting in the same loop would make each visit wait for the one before.
  */
-CLASSIFIER_INLINE void visit_blocks(const struct space *space, struct burst *burst, size_t queued, unsigned int rows)
+CLASSIFIER_INLINE void visit_blocks(const struct space *space, struct burst *burst, size_t queued,
+				    unsigned int rows)
 {
 	const struct buckets buckets = space->buckets;
 
@@ -201,7 +205,8 @@ CLASSIFIER_INLINE void visit_blocks(const struct space *space, struct burst *bur
 		for (size_t i = 0; i < queued; i++) {
 			size_t place = burst->queue[i] % CLASSIFIER_BURST;
 			const struct block *block = block_of_visit(&buckets, burst->queue[i], rows);
-			uint64_t best = higher_rank(burst->best[place], match(block, &burst->keys[place], rows));
+			uint64_t best = higher_rank(burst->best[place],
+						    match(block, &burst->keys[place], rows));
 
 			burst->best[place] = best;
 			burst->queue[i] = block_onward(block, best) * CLASSIFIER_BURST + place;

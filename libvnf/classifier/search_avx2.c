@@ -38,7 +38,8 @@ CLASSIFIER_INLINE unsigned int store_chosen(uint32_t *to, words_t words, uint32_
 
 CLASSIFIER_INLINE uint64_t match(const struct block *block, const union key *key, unsigned int rows)
 {
-	__m256i ranks = *(const __m256i *)block->reach & _mm256_cmpeq_epi64(excesses(block, key, rows), _mm256_setzero_si256());
+	__m256i ranks = *(const __m256i *)block->reach &
+			_mm256_cmpeq_epi64(excesses(block, key, rows), _mm256_setzero_si256());
 
 	return higher_rank(_mm256_extract_epi64(ranks, 1), _mm256_extract_epi64(ranks, 3));
 }

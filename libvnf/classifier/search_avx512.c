@@ -17,7 +17,9 @@ CLASSIFIER_INLINE uint32_t test_filters(const uint32_t *filters, words_t buckets
 {
 	/* A gather takes its time whatever the mask, and few tuples are the usual case. */
 	if (active <= UINT8_MAX) {
-		__m256i half = _mm256_mmask_i32gather_epi32(_mm256_setzero_si256(), active, _mm512_castsi512_si256((__m512i)buckets), filters, 4);
+		__m256i half = _mm256_mmask_i32gather_epi32(
+			_mm256_setzero_si256(), active, _mm512_castsi512_si256((__m512i)buckets),
+			filters, 4);
 
 		return _mm256_testn_epi32_mask(~half, _mm512_castsi512_si256((__m512i)bits));
 	}

@@ -55,13 +55,15 @@ CLASSIFIER_INLINE __m256i spans(__m256i reach, unsigned int row, unsigned int ro
  * Zero in the half of each rule that matches. A prefix is a range in each half of its words, so
  * one comparison serves all fields.
  */
-CLASSIFIER_INLINE __m256i excesses(const struct block *block, const union key *key, unsigned int rows)
+CLASSIFIER_INLINE __m256i excesses(const struct block *block, const union key *key,
+				   unsigned int rows)
 {
 	__m256i excess = _mm256_setzero_si256();
 
 #pragma GCC unroll 3
 	for (unsigned int r = 0; r < rows; r++) {
-		__m256i above = _mm256_sub_epi16(twice(key->rows[r]), *(const __m256i *)block->low[r]);
+		__m256i above =
+			_mm256_sub_epi16(twice(key->rows[r]), *(const __m256i *)block->low[r]);
 
 		excess |= _mm256_subs_epu16(above, spans(*(const __m256i *)block->reach, r, rows));
 	}

@@ -14,9 +14,7 @@ static int buckets_create(struct buckets *buckets, unsigned int bits, unsigned i
 	size_t filter_bytes = count * sizeof(*buckets->filters);
 	size_t blocks = count + capacity / BLOCK_RULES;
 
-	*buckets = (struct buckets){
-		.shift = 32 - bits, .capacity = capacity,  .unused = count
-	};
+	*buckets = (struct buckets){ .shift = 32 - bits, .capacity = capacity, .unused = count };
 
 	int err = pages_map(&buckets->memory, filter_bytes + blocks * block_bytes(rows), true);
 

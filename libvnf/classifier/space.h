@@ -54,7 +54,8 @@ CLASSIFIER_INLINE uint32_t dot_pair(uint32_t a, uint32_t b)
 	return (uint32_t)((int16_t)a * (int16_t)b) + (int16_t)(a >> 16) * (int16_t)(b >> 16);
 }
 
-/* Hashes and masks work on the words of struct vnf_header, so a lookup need not wait for its key. */
+/* Hashes and masks work on the words of struct vnf_header, so a lookup need not wait for its key.
+ */
 CLASSIFIER_INLINE uint32_t header_word(const union key *key, unsigned int word)
 {
 	if (word == WORD_PORTS)
@@ -62,7 +63,8 @@ CLASSIFIER_INLINE uint32_t header_word(const union key *key, unsigned int word)
 	return __builtin_bswap32(key->words[word]);
 }
 
-CLASSIFIER_INLINE uint32_t space_hash(const struct space *space, unsigned int tuple, const union key *key)
+CLASSIFIER_INLINE uint32_t space_hash(const struct space *space, unsigned int tuple,
+				      const union key *key)
 {
 	uint32_t hash = space->salts[tuple];
 

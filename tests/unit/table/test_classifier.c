@@ -251,14 +251,17 @@ static size_t blocks_read(const struct vnf_classifier *classifier, const struct 
 	uint64_t best = 0;
 
 	for (size_t i = 0; i < count; i++)
-		best = classifier_probe_rank(classifier, header, &probes[i], best, count_block, &blocks);
+		best = classifier_probe_rank(classifier, header, &probes[i], best, count_block,
+					     &blocks);
 	return blocks;
 }
 
 /* Hundreds of tuples, the most specific first, which tempts the classifier to spend all its own. */
 START_TEST(merges_tuples_and_keeps_chains_short)
 {
-	enum { RULES = 6000 };
+	enum {
+		RULES = 6000
+	};
 	struct vnf_classifier_options options = { sizeof(options), .seed = 1 };
 	struct vnf_header *headers = calloc(RULES, sizeof(*headers));
 	struct vnf_rule rule = VNF_RULE_INIT;
@@ -269,7 +272,8 @@ START_TEST(merges_tuples_and_keeps_chains_short)
 	ck_assert_int_eq(vnf_classifier_create(&options, &classifier), 0);
 	rule.family = _i ? VNF_IPV6 : VNF_IPV4;
 	for (unsigned int bits = address_bytes(rule.family) * 8; rule.id < RULES; rule.id++) {
-		unsigned int longer = bits - bits * 3 / 4 * rule.id / RULES, other = random_below(&random, longer + 1);
+		unsigned int longer = bits - bits * 3 / 4 * rule.id / RULES,
+			     other = random_below(&random, longer + 1);
 
 		rule.src_prefix_len = rule.id % 2 ? longer : other;
 		rule.dst_prefix_len = rule.id % 2 ? other : longer;

@@ -61,7 +61,7 @@ bool chain_next(const struct space *space, struct cursor *cursor, struct entry *
 static bool has_key(const struct space *space, struct cursor at, unsigned int tuple,
 		    const union key *key)
 {
-	union key difference;
+	union key difference = { 0 };
 
 	if (at.block->reach[at.slot].tuple != tuple)
 		return false;

@@ -22,8 +22,13 @@ static struct classifier_key masked_key(const struct space *space, unsigned int 
 	for (unsigned int w = 0; w < key_words(space->rows); w++)
 		masked.words[w] = header_word(key, w) & space->masks[w][tuple];
 	/* No mask keeps the rest of this word, so it is free to name the family and the tuple. */
-	masked.words[WORD_PROTOCOL] |= (space->rows << 8 | tuple) << 8;
+	masked.words[WORD_PROTOCOL] |= (space->rows << 8 | tuple) << 16;
 	return masked;
+}
+
+uint16_t classifier_key_tuple(const struct classifier_key *key)
+{
+	return key->words[WORD_PROTOCOL] >> 16;
 }
 
 size_t classifier_probes(const struct vnf_classifier *classifier, const struct vnf_header *header,

@@ -25,6 +25,9 @@ struct classifier_probe {
 typedef void classifier_trace_fn(void *context, const void *address, size_t bytes);
 typedef int classifier_key_fn(void *context, const struct classifier_key *key);
 
+/* A number that tells the key's tuple from every other, of either family. */
+uint16_t classifier_key_tuple(const struct classifier_key *key);
+
 /* Returns the number of probes, which is the number of tuples in the header's family. */
 size_t classifier_probes(const struct vnf_classifier *classifier, const struct vnf_header *header,
 			 struct classifier_probe probes[CLASSIFIER_MAX_PROBES]);

@@ -168,7 +168,7 @@ static int take_protocol(struct line *line, int32_t *protocol)
 static int parse_rule(struct line *line, void *item)
 {
 	struct vnf_rule *rule = item;
-	struct in6_addr addresses[2];
+	struct in6_addr addresses[2] = { 0 };
 
 	*rule = (struct vnf_rule)VNF_RULE_INIT;
 	rule->id = line->number;
@@ -198,7 +198,7 @@ static int parse_rule(struct line *line, void *item)
 static int parse_header(struct line *line, void *item)
 {
 	struct vnf_header *header = item;
-	struct in6_addr addresses[2];
+	struct in6_addr addresses[2] = { 0 };
 	uint64_t src_port, dst_port, protocol;
 	int src = take_address(line, "source address", true, &addresses[0]);
 

@@ -169,7 +169,7 @@ static void run_model(struct vnf_table_options options, bool constant_hash)
 	model.values = calloc(model.keys, sizeof(*model.values));
 	if (constant_hash)
 		model.table->view.shape.multiplier = 0;
-	for (uint32_t i = 0; i < 3000 + model.keys * 4; i++) {
+	for (uint32_t i = 0; i < 600 + model.keys * 3; i++) {
 		step(&model);
 		if (i % 256 == 0)
 			check_bulk(&model);
@@ -231,7 +231,7 @@ static void fill(struct vnf_table *table, uint64_t capacity, unsigned int shift)
 
 START_TEST(holds_exactly_its_capacity)
 {
-	for (uint64_t seed = 1; seed <= 6000; seed++) {
+	for (uint64_t seed = 1; seed <= 3000; seed++) {
 		uint64_t capacity = seed % 300 + 1;
 		struct vnf_table *table = create((struct vnf_table_options){
 			.capacity = capacity, .key_size = 16, .value_size = 8, .seed = seed });

@@ -3,15 +3,15 @@
 
 #include <math.h>
 
-#define LOOP_GAIN 0.5 /* under 1, which is the limit with readings a whole poll late */
+#define LOOP_GAIN 0.8 /* under 1, which is the limit with readings a whole poll late */
 #define MAX_STEP 0.6
 #define BELIEF_STEP 0.9
 #define BELIEF_READINGS 3
 #define NOISE 0.04 /* a smaller gap between reading and share has no side */
-#define SWING 0.1
+#define ARRIVED 0.001
 #define ECHO 0.25 /* a reading that comes back by this part of the gap answers to the weight */
 #define MAX_CAUTION 16
-#define CAUTION_DECAY 0.995
+#define CAUTION_DECAY 0.998
 
 enum load_ticks_change load_ticks_compare(const struct load_ticks *before,
 					  const struct load_ticks *after, double *idle_share)
@@ -39,7 +39,7 @@ enum load_ticks_change load_ticks_compare(const struct load_ticks *before,
 
 static void update_caution(struct load_smoother *smoother, double gap)
 {
-	if (smoother->probation && gap * smoother->side < -SWING) {
+	if (smoother->probation && gap * smoother->side < -NOISE) {
 		smoother->caution = fmin(smoother->caution * 2, MAX_CAUTION);
 		smoother->probation = 0;
 		return;
@@ -49,9 +49,16 @@ static void update_caution(struct load_smoother *smoother, double gap)
 		smoother->probation--;
 }
 
+static uint32_t readings_needed(const struct load_smoother *smoother)
+{
+	return (uint32_t)(BELIEF_READINGS * smoother->caution);
+}
+
 static void update_run(struct load_smoother *smoother, double reading, double gap)
 {
-	if (fabs(gap) <= NOISE) {
+	/* A run that is believed goes on to the end: near the floor, a small gap is a large ratio.
+	 */
+	if (fabs(gap) <= (smoother->run < readings_needed(smoother) ? NOISE : ARRIVED)) {
 		smoother->run = 0;
 		return;
 	}
@@ -59,8 +66,11 @@ static void update_run(struct load_smoother *smoother, double reading, double ga
 	int side = gap > 0 ? 1 : -1;
 	double retreat = (smoother->farthest - reading) * side;
 
-	if (side != smoother->side || retreat > ECHO * fabs(gap))
+	if (side != smoother->side || retreat > ECHO * fabs(gap)) {
 		smoother->run = 0;
+		if (fabs(gap) <= NOISE)
+			return;
+	}
 	if (!smoother->run || retreat < 0)
 		smoother->farthest = reading;
 	smoother->side = side;
@@ -80,13 +90,14 @@ void load_smoother_add(struct load_smoother *smoother, double free_share)
 	update_caution(smoother, gap);
 	update_run(smoother, reading, gap);
 
-	uint32_t needed = (uint32_t)(BELIEF_READINGS * smoother->caution);
+	uint32_t needed = readings_needed(smoother);
 	double step = fmin(LOOP_GAIN * share / fmax(1 - share, LOAD_FLOOR), MAX_STEP);
 
 	if (smoother->run >= needed) {
 		smoother->share += BELIEF_STEP * gap;
-		smoother->probation = needed + 1;
+		if (fabs(gap) > NOISE)
+			smoother->probation = needed + 1;
 	} else {
-		smoother->share += step / smoother->caution * gap;
+		smoother->share += step / sqrt(smoother->caution) * gap;
 	}
 }

@@ -10,7 +10,7 @@
  *  1. Step towards each reading by a factor in inverse proportion to that gain.
  *  2. If three readings in a row stay where they are although the weight has moved, they are not
  *     our own echo: believe them.
- *  3. If the readings then swing to the other side, that was wrong: halve the steps and double the
+ *  3. If the readings then swing to the other side, that was wrong: trim the steps and double the
  *     readings that rule 2 needs. This caution wears off slowly.
  */
 #pragma once

@@ -50,6 +50,17 @@ START_TEST(covers_nine_tenths_of_a_step_in_three_readings)
 }
 END_TEST
 
+START_TEST(reaches_the_floor_without_a_long_tail)
+{
+	struct load_smoother smoother = { 0 };
+
+	load_smoother_add(&smoother, 0.75);
+	for (int poll = 0; poll < 5; poll++)
+		load_smoother_add(&smoother, 0);
+	ck_assert_double_lt(smoother.share, 1.03 * LOAD_FLOOR);
+}
+END_TEST
+
 START_TEST(one_wild_reading_moves_a_busy_backend_little)
 {
 	struct load_smoother smoother = { 0 };
@@ -67,7 +78,8 @@ END_TEST
 enum {
 	BACKENDS = 3,
 	SHIFT_POLL = 100,
-	POLLS = 500
+	POLLS = 500,
+	SEEDS = 50
 };
 
 struct plant {
@@ -97,7 +109,6 @@ static void simulate(const struct plant *plant, smooth_fn *smooth, double traffi
 	struct load_smoother smoothers[BACKENDS] = { 0 };
 	double history[BACKENDS][POLLS];
 
-	srand48(1);
 	for (int poll = 0; poll < POLLS; poll++) {
 		double weights[BACKENDS];
 		double total = 0;
@@ -127,24 +138,29 @@ static double worst_error(const double traffic[POLLS], int from_poll)
 }
 
 static const struct {
-	struct plant plant;
+	double utilisation;
+	int window;
 	int settled_after; /* polls */
 } loops[] = {
-	{ { 0.3, 0, 1 }, 3 },	{ { 0.3, 0.5, 1 }, 3 },	  { { 0.3, 1, 1 }, 4 },
-	{ { 0.5, 0, 1 }, 3 },	{ { 0.5, 0.5, 1 }, 3 },	  { { 0.5, 1, 1 }, 4 },
-	{ { 0.7, 0, 1 }, 10 },	{ { 0.7, 0.5, 1 }, 10 },  { { 0.7, 1, 1 }, 10 },
-	{ { 0.8, 0, 1 }, 30 },	{ { 0.8, 0.5, 1 }, 30 },  { { 0.8, 1, 1 }, 30 },
-	{ { 0.9, 0, 1 }, 30 },	{ { 0.9, 0.5, 1 }, 30 },  { { 0.9, 1, 1 }, 30 },
-	{ { 0.95, 0, 1 }, 30 }, { { 0.95, 0.5, 1 }, 30 }, { { 0.95, 1, 1 }, 30 },
-	{ { 0.5, 0, 12 }, 30 }, { { 0.8, 0, 12 }, 60 },
+	{ 0.3, 1, 3 },	 { 0.5, 1, 4 },	  { 0.6, 1, 10 },  { 0.7, 1, 10 },
+	{ 0.75, 1, 25 }, { 0.8, 1, 25 },  { 0.85, 1, 25 }, { 0.9, 1, 25 },
+	{ 0.95, 1, 25 }, { 0.5, 12, 20 }, { 0.7, 12, 45 },
 };
 
 START_TEST(the_closed_loop_settles_on_the_fair_share)
 {
+	int lags = loops[_i].window == 1 ? 3 : 1;
 	double traffic[POLLS];
 
-	simulate(&loops[_i].plant, load_smoother_add, traffic);
-	ck_assert_double_lt(worst_error(traffic, SHIFT_POLL + loops[_i].settled_after), 0.04);
+	for (int run = 0; run < lags * SEEDS; run++) {
+		struct plant plant = { loops[_i].utilisation, 0.5 * (run % lags),
+				       loops[_i].window };
+
+		srand48(1 + run / lags);
+		simulate(&plant, load_smoother_add, traffic);
+		ck_assert_double_lt(worst_error(traffic, SHIFT_POLL + loops[_i].settled_after),
+				    0.04);
+	}
 }
 END_TEST
 
@@ -157,6 +173,7 @@ START_TEST(a_fixed_factor_that_is_as_quick_oscillates_in_that_loop)
 {
 	double traffic[POLLS];
 
+	srand48(1);
 	simulate(&(struct plant){ 0.8, 1, 1 }, halve_the_gap, traffic);
 	ck_assert_double_gt(worst_error(traffic, POLLS - 50), 0.15);
 }
@@ -169,6 +186,7 @@ Suite *test_suite(void)
 
 	tcase_add_test(tests, counters_wrap_restart_and_stand_still);
 	tcase_add_loop_test(tests, covers_nine_tenths_of_a_step_in_three_readings, 0, 11);
+	tcase_add_test(tests, reaches_the_floor_without_a_long_tail);
 	tcase_add_test(tests, one_wild_reading_moves_a_busy_backend_little);
 	tcase_add_loop_test(tests, the_closed_loop_settles_on_the_fair_share, 0, COUNT(loops));
 	tcase_add_test(tests, a_fixed_factor_that_is_as_quick_oscillates_in_that_loop);

@@ -139,7 +139,8 @@ static int start_receiver(const struct flow *flow, struct child **server, struct
 
 	if (result != -EIO)
 		return result;
-	return error_prefix(error, result, "cannot listen at %s port %u (see --host-address and --port)",
+	return error_prefix(error, result,
+			    "cannot listen at %s port %u (see --host-address and --port)",
 			    flow->address, flow->port);
 }
 

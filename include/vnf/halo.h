@@ -5,8 +5,9 @@
  * is for writing and checking programs. `halobench model` predicts what the hardware would gain.
  *
  * Threads. Any number of threads may look up at once, beside each table's writer. A result line
- * belongs to one thread at a time. Attaching and detaching count as writes to the table. Nothing
- * here may be used in the child of a fork.
+ * belongs to one thread at a time. Attaching and detaching count as writes to the table. The
+ * child of a fork may use and destroy its copies of the tables, and destroy the vnf_halo, but call
+ * nothing else here.
  *
  * Functions that return int give 0 or a negative errno.
  */
@@ -96,8 +97,7 @@ struct vnf_halo_snapshot {
  */
 VNF_API int vnf_halo_create(const struct vnf_halo_options *options, struct vnf_halo **halo);
 
-/* Takes NULL. Detach its classifiers first. Detaches the tables, and frees the lines, that remain.
- */
+/* Takes NULL. Detach its classifiers first. Detaches its tables and frees its lines. */
 VNF_API void vnf_halo_destroy(struct vnf_halo *halo);
 
 /* Fills the first info->size bytes of `info`. Fails with -EINVAL if that size was not set. */

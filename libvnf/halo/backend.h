@@ -16,7 +16,8 @@ struct halo_backend_ops {
 	void (*detach)(struct halo_backend *backend, uint32_t table);
 	/* Called after clearing the thread's doorbell. */
 	void (*wake)(struct halo_backend *backend, uint32_t thread);
-	void (*close)(struct halo_backend *backend);
+	/* In the child of a fork, `inherited` leaves the engines to the parent. */
+	void (*close)(struct halo_backend *backend, bool inherited);
 };
 
 /* `bind` is false if start->cpus are only a default, which the process's threads do not need. */

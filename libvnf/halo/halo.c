@@ -5,6 +5,7 @@
 #include "table/internal.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,24 @@
 _Static_assert(VNF_HALO_MAX_ENGINES == HALO_MAX_ENGINES && VNF_HALO_MAX_TABLES == HALO_MAX_TABLES &&
 		       VNF_HALO_MAX_LINES < HALO_LINES,
 	       "the public limits fit the shared area");
+
+static unsigned int forks;
+
+static void count_fork(void)
+{
+	forks++;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, count_fork);
+}
+
+/* In the child of a fork, the engines and their locks stay the parent's, and read its tables. */
+static bool is_inherited(const struct vnf_halo *halo)
+{
+	return halo->forks != forks;
+}
 
 static int read_options(struct vnf_halo_options *ours, const struct vnf_halo_options *theirs)
 {
@@ -85,11 +104,14 @@ static int open_backend(struct vnf_halo *halo, const struct vnf_halo_options *op
 
 int vnf_halo_create(const struct vnf_halo_options *options, struct vnf_halo **out)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct vnf_halo *halo = aligned_alloc(_Alignof(struct vnf_halo), sizeof(*halo));
 
 	if (!halo)
 		return -ENOMEM;
 	memset(halo, 0, sizeof(*halo));
+	pthread_once(&once, watch_forks);
+	halo->forks = forks;
 
 	int error = open_backend(halo, options);
 
@@ -110,7 +132,7 @@ void vnf_halo_destroy(struct vnf_halo *halo)
 		return;
 	for (int i = 0; i < HALO_MAX_TABLES; i++)
 		vnf_halo_detach(halo->tables[i]);
-	halo->backend->ops->close(halo->backend);
+	halo->backend->ops->close(halo->backend, is_inherited(halo));
 	free(halo);
 }
 
@@ -145,7 +167,7 @@ static void writer_acquire(void *context, uint32_t bucket)
 	uint32_t *lock = halo_lock_word(attached->halo->shared, attached->index, bucket);
 	unsigned int turns = 0;
 
-	if (!(halo_add(lock, HALO_LOCK_WRITER) & HALO_LOCK_QUERIES))
+	if (is_inherited(attached->halo) || !(halo_add(lock, HALO_LOCK_WRITER) & HALO_LOCK_QUERIES))
 		return;
 	halo_add(&attached->halo->writer_waits, 1);
 	while (halo_load(lock) & HALO_LOCK_QUERIES)
@@ -156,8 +178,9 @@ static void writer_release(void *context, uint32_t bucket)
 {
 	const struct vnf_halo_table *attached = context;
 
-	halo_add(halo_lock_word(attached->halo->shared, attached->index, bucket),
-		 -HALO_LOCK_WRITER);
+	if (!is_inherited(attached->halo))
+		halo_add(halo_lock_word(attached->halo->shared, attached->index, bucket),
+			 -HALO_LOCK_WRITER);
 }
 
 static void writer_destroy(void *context)
@@ -227,8 +250,10 @@ void vnf_halo_detach(struct vnf_halo_table *attached)
 
 	struct vnf_halo *halo = attached->halo;
 
-	halo_drain(attached);
-	halo->backend->ops->detach(halo->backend, attached->index);
+	if (!is_inherited(halo)) {
+		halo_drain(attached);
+		halo->backend->ops->detach(halo->backend, attached->index);
+	}
 	attached->table->hook = (struct table_hook){ 0 };
 	halo_store(&halo->tables[attached->index], NULL);
 	free(attached);

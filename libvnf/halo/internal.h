@@ -27,6 +27,7 @@ struct vnf_halo {
 	struct halo_backend *backend;
 	struct halo_shared *shared;
 	struct vnf_halo_options options; /* with the defaults filled in, and no `cpus` */
+	unsigned int forks;		 /* that lay behind the process which created it */
 	uint64_t busy_waits HALO_OWN_LINE;
 	uint64_t writer_waits;
 	struct vnf_halo_table *tables[HALO_MAX_TABLES];

@@ -42,7 +42,8 @@ static void kernel_wake(struct halo_backend *backend, uint32_t thread)
 	kernel_ioctl(backend, HALO_WAKE, thread);
 }
 
-static void kernel_close(struct halo_backend *backend)
+/* The module stops the engines when the last process that has the device lets go of it. */
+static void kernel_close(struct halo_backend *backend, bool inherited __attribute__((unused)))
 {
 	if (backend->shared)
 		munmap(backend->shared, sizeof(*backend->shared));
@@ -92,7 +93,7 @@ int halo_kernel_open(const struct halo_start *start, struct halo_backend **backe
 	int error = kernel_start(kernel, start);
 
 	if (error)
-		kernel_close(&kernel->backend);
+		kernel_close(&kernel->backend, false);
 	else
 		*backend = &kernel->backend;
 	return error;

@@ -102,18 +102,24 @@ static void threads_wake(struct halo_backend *backend, uint32_t thread)
 	syscall(SYS_futex, &backend->shared->doorbells[thread].asleep, FUTEX_WAKE_PRIVATE, 1);
 }
 
-static void threads_close(struct halo_backend *backend)
+static void threads_stop(struct threads *threads)
 {
-	struct threads *threads = (struct threads *)backend;
-
 	halo_store(&threads->stopping, true);
 	halo_fence();
 	for (uint32_t i = 0; i < threads->started; i++) {
 		halo_store(&threads->shared.doorbells[i].asleep, 0);
-		threads_wake(backend, i);
+		threads_wake(&threads->backend, i);
 		pthread_join(threads->workers[i].thread, NULL);
 	}
 	pthread_rwlock_destroy(&threads->tables_lock);
+}
+
+static void threads_close(struct halo_backend *backend, bool inherited)
+{
+	struct threads *threads = (struct threads *)backend;
+
+	if (!inherited)
+		threads_stop(threads);
 	munmap(threads, sizeof(*threads));
 }
 
@@ -166,7 +172,7 @@ int halo_threads_open(const struct halo_start *start, bool bind, struct halo_bac
 		int error = worker_start(&threads->workers[i], bind ? &start->cpus[i] : NULL);
 
 		if (error) {
-			threads_close(&threads->backend);
+			threads_close(&threads->backend, false);
 			return error;
 		}
 		threads->started++;

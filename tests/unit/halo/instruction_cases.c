@@ -7,6 +7,8 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum vnf_halo_backend test_backend;
 unsigned int test_rounds = 1;
@@ -318,6 +320,34 @@ START_TEST(misuse_is_refused)
 	OK(vnf_table_delete(table, &(uint64_t){ 1 }, NULL));
 }
 
+/* The child is forked while every lock is held, and a query is in flight. */
+START_TEST(a_forked_child_cleans_up_without_harm_to_its_parent)
+{
+	int status;
+
+	start((struct vnf_halo_options){ 0 });
+	begin_write(5);
+	OK(vnf_halo_lookup_nb(attached, &(uint64_t){ 5 }, lines[0], 0));
+	add_to_every_lock(1);
+
+	pid_t child = fork();
+
+	ck_assert_int_ge(child, 0);
+	if (!child) {
+		alarm(120);
+		status = vnf_table_delete(table, &(uint64_t){ 6 }, NULL);
+		vnf_table_destroy(table);
+		vnf_halo_destroy(halo);
+		_exit(status);
+	}
+	ck_assert_int_eq(waitpid(child, &status, 0), child);
+	ck_assert_int_eq(status, 0);
+	add_to_every_lock(-1);
+	end_write(5);
+	ck_assert_uint_eq(vnf_halo_line_wait(lines[0]).found, 1);
+	OK(vnf_halo_lookup_b(attached, &(uint64_t){ 6 }, NULL));
+}
+
 /* Sends a query as a faulty client might, past the library's checks. */
 static void send_raw(uint32_t table_index, uint32_t result)
 {
@@ -367,6 +397,7 @@ TCase *instruction_cases(void)
 	tcase_add_test(cases, hybrid_mode_follows_the_flow_count);
 	tcase_add_test(cases, without_hybrid_mode_flows_are_only_counted);
 	tcase_add_test(cases, misuse_is_refused);
+	tcase_add_test(cases, a_forked_child_cleans_up_without_harm_to_its_parent);
 	tcase_add_test(cases, malformed_queries_are_refused);
 	tcase_add_test(cases, idle_engines_sleep_and_wake);
 	return cases;

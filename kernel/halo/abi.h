@@ -99,8 +99,7 @@ struct halo_shared {
 	uint8_t values[HALO_RESULTS][TABLE_MAX_VALUE_SIZE];
 };
 
-/* A cache line has no spare bit here, so each bucket has a word that it shares with a few others.
- */
+/* A cache line has no spare bit here, so each bucket shares a word with a few others. */
 static inline uint32_t *halo_lock_word(struct halo_shared *shared, uint32_t table, uint64_t bucket)
 {
 	return &shared->locks[(bucket + table * 2654435761ull) % HALO_LOCKS];

@@ -11,7 +11,7 @@
 
 _Static_assert(HALO_RING_QUERIES >= HALO_SCOREBOARD_QUERIES,
 	       "a ring holds what the busy bit allows");
-_Static_assert(HALO_MAX_ENGINES *HALO_SCOREBOARD_QUERIES * 2 < HALO_LOCK_WRITER,
+_Static_assert(2 * HALO_MAX_ENGINES * HALO_SCOREBOARD_QUERIES < HALO_LOCK_WRITER,
 	       "queries cannot carry into a lock word's writers");
 
 void halo_set_table(struct halo_machine *machine, uint32_t table, const struct table_view *view)
@@ -128,13 +128,16 @@ static bool entry_lock(struct halo_shared *shared, const struct halo_entry *entr
 
 static enum halo_status entry_search(struct halo_shared *shared, const struct halo_entry *entry)
 {
+	uint8_t *value;
 	enum table_result result;
 
 	if (!entry->hashed)
 		return HALO_REFUSED;
 	if (!entry->locked)
 		return HALO_PENDING;
-	result = table_read(&entry->view, &entry->probe, entry->key, shared->values[entry->result]);
+	/* A refused query keeps its bad index, and speculation can pass the tests above. */
+	value = shared->values[halo_checked_index(entry->result, HALO_RESULTS)];
+	result = table_read(&entry->view, &entry->probe, entry->key, value);
 	entry_step_locks(shared, entry, -1);
 	/* Buckets share version counters, so a write elsewhere can still ask for a retry. */
 	if (result == TABLE_RETRY)

@@ -58,8 +58,9 @@ def test_default_run_lies_near_the_paper(default):
     assert document["speedup"]["single_lookup"] == pytest.approx(3.3, rel=0.25)
     assert document["speedup"]["tuple_search"] == pytest.approx(23.4, rel=0.25)
     assert paper["beyond the LLC, blocking, mean"]["model"] == pytest.approx(2.1, rel=0.25)
-    assert paper["network functions, least"]["model"] == pytest.approx(2.3, rel=0.25)
-    assert paper["network functions, most"]["model"] == pytest.approx(2.7, rel=0.25)
+    readings = rows(document, "sensitivity")
+    assert readings["none"]["tuples"] == document["speedup"]["tuple_search"]
+    assert readings["first_match=0 query_overlap=8"]["tuples"] > readings["first_match=0"]["tuples"]
     for row in rows(document, "corunner").values():
         assert 0 < row["halo_slowdown_percent"] < 3.2 < row["software_slowdown_percent"]
     points = rows(document, "table_fills").values()
@@ -92,6 +93,15 @@ def test_slower_engines_gain_less_and_runs_repeat():
     assert speedups(10) == fast
 
 
+def test_functions_meet_the_paper_in_both_modes_not_the_better_one():
+    document = report("--quick", "--only", "functions")
+    paper = rows(document, "paper")
+    for key, mode in ("blocking", "blocking"), ("nonblocking", "non-blocking"):
+        gains = [row[key] for row in rows(document, "functions").values()]
+        assert paper[f"network functions, {mode}, least"]["model"] == min(gains)
+        assert paper[f"network functions, {mode}, most"]["model"] == max(gains)
+
+
 def test_breakdown_adds_up_and_keeps_the_papers_locking_share():
     breakdown = rows(report("--quick", "--only", "breakdown"), "breakdown")
     for row in breakdown.values():
@@ -105,6 +115,7 @@ def test_parameters_name_their_source():
     parameters = report("--parameters", "--set", "ipc=3")["parameters"]
     assert parameters["ipc"] == {"value": 3, "source": "set"}
     assert parameters["software_instructions"] == {"value": 210, "source": "paper"}
+    assert parameters["first_match"]["source"] == parameters["query_overlap"]["source"] == "reading"
     assert parameters["halo_llc_cycles"]["value"] == pytest.approx(55 / 4.1)
 
 
@@ -116,6 +127,9 @@ def test_parameters_name_their_source():
         (["--set", "ipc=nan"], 2, 'ipc: "nan" is not a number from 0.1 to 16'),
         (["--set", "slices=0"], 2, "slices"),
         (["--set", "slices=1.5"], 2, "slices"),
+        (["--set", "l1_cycles=500"], 2, "l1_cycles (500) must not exceed l2_cycles (14)"),
+        (["--set", "llc_cycles=200"], 2, "llc_cycles (200) must not exceed dram_cycles (189)"),
+        (["--set", "ipc=5"], 2, "ipc (5) must not exceed issue_width (4)"),
         (["--only", "tuple"], 2, "tuples"),
         (["--only", "tuples", "--rules", "x"], 2, "take no files"),
         (["--trace", "x", "--capture", "y"], 2, "choose one"),
@@ -144,6 +158,7 @@ def test_rules_with_and_without_a_trace(tmp_path):
     # Every packet of the trace stops at the first tuple, as a search of one table would.
     single = rows(traced, "flows")["7"]
     assert rows(traced, "rules")["7 of 7"]["software_cycles"] == single["software_cycles"]
+    assert rows(traced, "rules")["7 of 7"]["tuples_searched"] == 1 < row["tuples_searched"] <= 2
     assert single["software_cycles"] < row["software_cycles"]
 
 

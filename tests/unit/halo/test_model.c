@@ -54,6 +54,32 @@ START_TEST(calendar_serves_one_request_a_turn)
 	ck_assert_double_eq(calendar_book(&calendar, 100, 10), 120);
 }
 
+/* With two or four buckets, about one set of keys in 300 does not fit under a given hash. */
+START_TEST(small_tables_hold_any_flows)
+{
+	struct vnf_header headers[28] = { 0 };
+	size_t count = _i % 2 ? 14 : 28;
+	struct flow_table flows;
+	uint64_t random = 1;
+
+	for (int round = 0; round < 3000; round++) {
+		for (size_t i = 0; i < count; i++) {
+			headers[i].src_port = i;
+			headers[i].ip.v4.src = random_below(&random, UINT32_MAX);
+		}
+		ck_assert_int_eq(flow_table_init_recorded(
+					 &flows, _i < 2 ? LAYOUT_RTE_HASH : LAYOUT_VNF_TABLE,
+					 headers, count),
+				 0);
+		ck_assert_uint_eq(flows.count, count);
+		for (size_t i = 0; flows.reference && i < count; i++)
+			if (reference_find(flows.reference, &headers[i], &(struct probe){ 0 }) !=
+			    (int64_t)i)
+				ck_abort_msg("flow %zu was lost", i);
+		flow_table_release(&flows);
+	}
+}
+
 START_TEST(reference_table_keeps_every_key_when_nearly_full)
 {
 	uint32_t next_line = FIRST_TABLE_LINE, count = 4096 * 0.95, second_buckets = 0;
@@ -222,6 +248,7 @@ Suite *test_suite(void)
 
 	tcase_add_test(cases, cache_is_lru_within_each_set);
 	tcase_add_test(cases, calendar_serves_one_request_a_turn);
+	tcase_add_loop_test(cases, small_tables_hold_any_flows, 0, 4);
 	tcase_add_test(cases, reference_table_keeps_every_key_when_nearly_full);
 	tcase_add_loop_test(cases, lookups_read_lines_of_their_own_table, LAYOUT_RTE_HASH,
 			    LAYOUT_VNF_TABLE + 1);

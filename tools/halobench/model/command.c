@@ -66,7 +66,7 @@ static int read_params(const struct options *options, struct params *params, str
 	for (size_t i = 0; i < options->set.count; i++)
 		if (params_set(params, options->set.items[i], error))
 			return error_prefix(error, EINVAL, "--set");
-	return 0;
+	return params_check(params, error) ? error_prefix(error, EINVAL, "--set") : 0;
 }
 
 static int read_trace(const struct options *options, struct trace *trace, struct error *error)

@@ -7,13 +7,15 @@
 static const struct sheet_form rules_form = {
 	.key = "rules",
 	.title = "Your rules",
-	.note = "Throughput over one rte_hash lookup for each tuple searched. Tuples are not merged.",
+	.note = "Throughput over one rte_hash lookup for each tuple searched. Tuples are not merged.\n"
+		"SEARCHED is how many of them software visits for a packet, on average.",
 	.rows = "packets",
 	.plot = PLOT_BARS,
 	.plot_unit = SPEEDUP_UNIT,
 	.columns = { COMPARISON_COLUMNS,
 		     { "rules", "RULES", 0, NULL },
-		     { "tuples", "TUPLES", 0, NULL } },
+		     { "tuples", "TUPLES", 0, NULL },
+		     { "tuples_searched", "SEARCHED", 1, NULL } },
 };
 
 int study_rules(struct study *study, const struct vnf_rule *rules, size_t rule_count,
@@ -34,6 +36,7 @@ int study_rules(struct study *study, const struct vnf_rule *rules, size_t rule_c
 
 	cells[COMPARISON_CELLS] = rule_count;
 	cells[COMPARISON_CELLS + 1] = workload->tables;
+	cells[COMPARISON_CELLS + 2] = tuple_space_mean_searched(space);
 	study_keep_most(study, FINDING_TUPLES,
 			fmax(cells[METHOD_BLOCKING], cells[METHOD_NONBLOCKING]));
 	tuple_space_free(space);

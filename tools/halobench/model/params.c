@@ -75,6 +75,25 @@ int params_set(struct params *params, const char *assignment, struct error *erro
 	return 0;
 }
 
+static int check_order(const char *low_name, double low, const char *high_name, double high,
+		       struct error *error)
+{
+	if (low <= high)
+		return 0;
+	return error_set(error, EINVAL, "%s (%g) must not exceed %s (%g)", low_name, low, high_name,
+			 high);
+}
+
+#define CHECK_ORDER(low, high) check_order(#low, p->low, #high, p->high, error)
+
+int params_check(const struct params *p, struct error *error)
+{
+	return CHECK_ORDER(l1_cycles, l2_cycles)
+		       ?: CHECK_ORDER(l2_cycles, llc_cycles)
+		       ?: CHECK_ORDER(llc_cycles, dram_cycles)
+		       ?: CHECK_ORDER(ipc, issue_width);
+}
+
 static void derive(double *field, double value)
 {
 	if (isnan(*field))

@@ -11,7 +11,10 @@
 #define PARAMS_MAX_SLOTS 64
 #define PARAMS_MAX_BATCH 64
 
-/* X(name, default, least, most, WHOLE or REAL, source, meaning). NAN follows from the others. */
+/*
+ * X(name, default, least, most, WHOLE or REAL, source, meaning). NAN follows from the others. A
+ * "reading" is one of several that the paper allows, chosen with its results in view.
+ */
 /* clang-format off */
 #define PARAMS(X) \
 X(cores, 16, 1, PARAMS_MAX_CORES, WHOLE, "paper", "cores") \
@@ -46,14 +49,14 @@ X(dispatch_cycles, NAN, 0, 1e5, REAL, "derived", "core to engine and back: the r
 X(scoreboard_queries, 10, 1, PARAMS_MAX_SLOTS, WHOLE, "paper", "queries in flight for an engine") \
 X(metadata_tables, 10, 1, 1024, WHOLE, "paper", "tables in its metadata cache") \
 X(query_lookups, 8, 1, PARAMS_MAX_BATCH, WHOLE, "paper", "lookups in a non-blocking query") \
-X(query_overlap, 1, 1, PARAMS_MAX_BATCH, WHOLE, "assumed", "how many of those run at once") \
+X(query_overlap, 1, 1, PARAMS_MAX_BATCH, WHOLE, "reading", "how many of those run at once") \
 X(hash_cycles, 3, 0, 1e4, REAL, "assumed", "the hash unit, as one CRC32 instruction") \
 X(compare_cycles, 1, 0, 1e4, REAL, "assumed", "comparing a bucket's signatures, or a key") \
 X(issue_instructions, 2, 1, 1e4, REAL, "assumed", "loading the table's address, and the lookup") \
 X(snapshot_instructions, 4, 0, 1e4, REAL, "assumed", "snapshot, compare, mask and branch") \
 X(tcam_cycles, 4, 0, 1e4, REAL, "assumed", "a TCAM search: the paper's \"few cycles\"") \
 X(sram_tcam_cycles, 8, 0, 1e4, REAL, "assumed", "an SRAM-TCAM search: two such steps") \
-X(first_match, 1, 0, 1, WHOLE, "paper", "1 if a search in order stops at the best rule") \
+X(first_match, 1, 0, 1, WHOLE, "reading", "1 if a search in order stops at the best rule") \
 X(rule_instructions, 10, 0, 1e4, REAL, "assumed", "checking a rule's port ranges") \
 X(bulk_burst, 32, 1, PARAMS_MAX_BATCH, WHOLE, "assumed", "keys in a vnf_table bulk lookup") \
 X(bulk_instructions, 101, 1, 1e4, REAL, "measured", "its instructions for each key") \
@@ -111,6 +114,8 @@ extern const struct param param_table[];
 struct params params_defaults(void);
 /* Takes "NAME=VALUE". */
 int params_set(struct params *params, const char *assignment, struct error *error);
+/* Refuses values that are each in range, but describe no machine together. */
+int params_check(const struct params *p, struct error *error);
 /* Gives each derived parameter that was not set its value. The model runs on the result. */
 struct params params_derive(const struct params *given);
 double params_get(const struct params *params, const struct param *param);

@@ -6,11 +6,14 @@
 #include "random.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define WAYS 8
 #define SEARCH_BUCKETS 1000 /* how far an insert looks for a free slot */
+#define MOST_SEEDS 32
+#define SEED_STEP 0x9e3779b97f4a7c15
 
 struct bucket {
 	uint16_t signatures[WAYS];
@@ -21,6 +24,7 @@ struct reference {
 	struct pages memory;
 	struct bucket *buckets;
 	uint8_t *keys;
+	uint64_t seed;
 	uint32_t bucket_mask;
 	uint32_t capacity;
 	uint32_t count;
@@ -94,7 +98,7 @@ uint32_t reference_end_line(const struct reference *table)
 
 static uint64_t reference_hash(const struct reference *table, const uint8_t *key)
 {
-	uint64_t hash = 0;
+	uint64_t hash = table->seed;
 
 	for (uint32_t at = 0; at < table->key_bytes; at += sizeof(uint32_t)) {
 		uint32_t word;
@@ -172,18 +176,43 @@ static struct bucket *make_room(struct reference *table, uint64_t hash, int *slo
 	return NULL;
 }
 
-int64_t reference_add(struct reference *table, const void *key)
+static bool place_entry(struct reference *table, uint32_t entry)
 {
-	uint64_t hash = reference_hash(table, key);
+	uint64_t hash = reference_hash(table, &table->keys[(size_t)entry * table->key_bytes]);
 	int slot;
-	struct bucket *bucket =
-		table->count < table->capacity ? make_room(table, hash, &slot) : NULL;
+	struct bucket *bucket = make_room(table, hash, &slot);
 
 	if (!bucket)
+		return false;
+	bucket->signatures[slot] = signature_of(hash);
+	bucket->entries[slot] = entry + 1;
+	return true;
+}
+
+/* In a table of a few buckets, more keys than fit can fall on the same two. A new hash parts them.
+ */
+static bool rehash(struct reference *table, uint32_t entries)
+{
+	for (int attempt = 0; attempt < MOST_SEEDS; attempt++) {
+		uint32_t placed = 0;
+
+		table->seed += SEED_STEP;
+		memset(table->buckets, 0, (table->bucket_mask + 1ull) * sizeof(struct bucket));
+		while (placed < entries && place_entry(table, placed))
+			placed++;
+		if (placed == entries)
+			return true;
+	}
+	return false;
+}
+
+int64_t reference_add(struct reference *table, const void *key)
+{
+	if (table->count == table->capacity)
 		return -ENOSPC;
 	memcpy(&table->keys[(size_t)table->count * table->key_bytes], key, table->key_bytes);
-	bucket->signatures[slot] = signature_of(hash);
-	bucket->entries[slot] = table->count + 1;
+	if (!place_entry(table, table->count) && !rehash(table, table->count + 1))
+		return -ENOSPC;
 	return table->count++;
 }
 

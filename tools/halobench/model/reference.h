@@ -21,7 +21,10 @@ void reference_free(struct reference *table);
 /* The smallest power of two that `count` entries fill to under 90%. */
 uint32_t reference_capacity_for(uint32_t count);
 
-/* Adds a key that is absent. Entries are numbered from 0 in order; returns that, or -ENOSPC. */
+/*
+ * Adds a key that is absent. Entries are numbered from 0 in order; returns that, or -ENOSPC, after
+ * which the table is only fit to be freed.
+ */
 int64_t reference_add(struct reference *table, const void *key);
 /* Only makes a later call for this key faster. */
 void reference_prefetch(const struct reference *table, const void *key);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Experiments on network functions: those that share a core with lookups, and those that do them.
- */
+/* Experiments on network functions that share a core with lookups, or that do them. */
 #include "flow_table.h"
 #include "study.h"
 
@@ -105,11 +104,10 @@ static int run_function(struct study *study, const struct function *function, ui
 	if (!error)
 		error = study_compare(&study->params, &flows.workload, cells);
 	flow_table_release(&flows);
-
-	double best = fmax(cells[METHOD_BLOCKING], cells[METHOD_NONBLOCKING]);
-
-	study_keep_least(study, FINDING_FUNCTIONS_LEAST, best);
-	study_keep_most(study, FINDING_FUNCTIONS_MOST, best);
+	study_keep_least(study, FINDING_FUNCTIONS_LEAST, cells[METHOD_BLOCKING]);
+	study_keep_most(study, FINDING_FUNCTIONS_MOST, cells[METHOD_BLOCKING]);
+	study_keep_least(study, FINDING_FUNCTIONS_NONBLOCKING_LEAST, cells[METHOD_NONBLOCKING]);
+	study_keep_most(study, FINDING_FUNCTIONS_NONBLOCKING_MOST, cells[METHOD_NONBLOCKING]);
 	return error;
 }
 

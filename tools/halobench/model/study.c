@@ -61,14 +61,19 @@ int study_compare_bulk(const struct params *params, const struct workload *workl
 static const struct sheet_form summary_form = {
 	.key = "paper",
 	.title = "The model beside the paper",
-	.note = "OFF BY is the model's distance from the paper's figure; 0 if it is within a bound.",
+	.note = "OFF BY is the model's distance from the paper's figure; 0 if it is within a bound.\n"
+		"Agreement is no independent check: first_match and query_overlap were chosen with the\n"
+		"paper's results in view. The experiment \"sensitivity\" gives the other choices.",
 	.rows = "figure",
 	.columns = { { "paper", "PAPER", 1, NULL },
 		     { "model", "MODEL", 2, NULL },
 		     { "off_by_percent", "OFF BY %", 0, NULL } },
 };
 
-/* These are only ever compared with results: nothing in the model reads them. */
+/*
+ * These are only ever compared with results: nothing in the model reads them. The paper does not
+ * say which instruction its network functions use, so both are set beside its figures.
+ */
 static const struct {
 	const char *label;
 	double figure;
@@ -81,8 +86,12 @@ static const struct {
 	[FINDING_CORUNNER_HALO] = { "co-runner's slowdown %, HALO, most (a bound)", 3.2, true },
 	[FINDING_CORUNNER_LEAST] = { "co-runner's slowdown %, software, least", 17, false },
 	[FINDING_CORUNNER_MOST] = { "co-runner's slowdown %, software, most", 26, false },
-	[FINDING_FUNCTIONS_LEAST] = { "network functions, least", 2.3, false },
-	[FINDING_FUNCTIONS_MOST] = { "network functions, most", 2.7, false },
+	[FINDING_FUNCTIONS_LEAST] = { "network functions, blocking, least", 2.3, false },
+	[FINDING_FUNCTIONS_MOST] = { "network functions, blocking, most", 2.7, false },
+	[FINDING_FUNCTIONS_NONBLOCKING_LEAST] = { "network functions, non-blocking, least", 2.3,
+						  false },
+	[FINDING_FUNCTIONS_NONBLOCKING_MOST] = { "network functions, non-blocking, most", 2.7,
+						 false },
 };
 
 void study_summarise(struct study *study)

@@ -211,29 +211,35 @@ static const struct sheet_form sensitivity_form = {
 		     { "tuples", "TUPLES, NON-BLOCKING", 2, NULL } },
 };
 
-static const char *const variations[] = {
-	NULL,
-	"ipc=1",
-	"ipc=3",
-	"llc_cycles=70",
-	"lock_cycles=0",
-	"hash_cycles=52",
-	"halo_llc_cycles=55",
-	"query_overlap=8",
-	"query_lookups=1",
-	"first_match=0",
+#define MOST_CHANGES 2
+
+static const char *const variations[][MOST_CHANGES] = {
+	{ NULL },
+	{ "ipc=1" },
+	{ "ipc=3" },
+	{ "llc_cycles=70" },
+	{ "lock_cycles=0" },
+	{ "hash_cycles=52" },
+	{ "halo_llc_cycles=55" },
+	{ "query_overlap=8" },
+	{ "query_lookups=1" },
+	{ "first_match=0" },
+	{ "first_match=0", "query_overlap=8" },
 };
 
-static int vary(struct study *study, const char *change, const struct flow_table *flows,
-		double *cells)
+static int vary(struct study *study, const char *const *changes, const struct flow_table *flows,
+		struct sheet *sheet)
 {
 	double in_llc[COMPARISON_CELLS], beyond[COMPARISON_CELLS], tuples[COMPARISON_CELLS];
 	struct params given = study->given;
 	struct error unused;
 
-	if (change && params_set(&given, change, &unused))
-		return -EINVAL;
+	for (int i = 0; i < MOST_CHANGES && changes[i]; i++)
+		if (params_set(&given, changes[i], &unused))
+			return -EINVAL;
 
+	double *cells = changes[1] ? sheet_add_row(sheet, "%s %s", changes[0], changes[1])
+				   : sheet_add_row(sheet, "%s", changes[0] ?: "none");
 	struct params params = params_derive(&given);
 	int error = study_compare(&params, &flows[0].workload, in_llc)
 			    ?: study_compare(&params, &flows[1].workload, beyond)
@@ -257,8 +263,7 @@ int study_sensitivity(struct study *study)
 						      IPV4_KEY_BYTES);
 
 	for (size_t i = 0; !error && i < ARRAY_SIZE(variations); i++)
-		error = vary(study, variations[i], flows,
-			     sheet_add_row(sheet, "%s", variations[i] ?: "none"));
+		error = vary(study, variations[i], flows, sheet);
 	flow_table_release(&flows[0]);
 	flow_table_release(&flows[1]);
 	return error;

@@ -10,8 +10,7 @@ void thread_execute(struct thread *thread, double instructions)
 	double cycles = instructions / p->ipc;
 
 	if (sibling && sibling->now > 0) {
-		/* The sibling wants this share of the slots, and round robin gives it half of it.
-		 */
+		/* The sibling wants this share of the slots, and round robin gives it half. */
 		double wanted = fmin(1, sibling->instructions / sibling->now / p->issue_width);
 
 		cycles /= 1 - wanted / 2;

@@ -5,11 +5,13 @@
 #include "draw.h"
 #include "support/macro.h"
 
+#include <math.h>
 #include <stdbool.h>
 #include <string.h>
 
 /* How much of a recorded trace is measured: enough packets for this many lookups. */
 #define MAX_RECORDED_LOOKUPS 8000000
+#define SAMPLED_PACKETS 2000
 
 #define HEADER_WORDS (sizeof(struct vnf_header) / sizeof(uint64_t))
 
@@ -204,6 +206,23 @@ struct vnf_header tuple_space_header(const struct tuple_space *space, uint64_t i
 	key.header.src_port = random_port(rule->src_ports, 7, index);
 	key.header.dst_port = random_port(rule->dst_ports, 8, index);
 	return key.header;
+}
+
+double tuple_space_mean_searched(const struct tuple_space *space)
+{
+	uint64_t packets = space->workload.packets ?: SAMPLED_PACKETS, searched = 0;
+	struct packet packet = { .probes = calloc(space->workload.tables, sizeof(struct probe)) };
+
+	if (!packet.probes)
+		return NAN;
+	for (uint64_t i = 0; i < packets; i++) {
+		struct vnf_header header = tuple_space_header(space, i);
+
+		tuple_space_search(space, &header, &packet);
+		searched += packet.probes_needed;
+	}
+	free(packet.probes);
+	return (double)searched / packets;
 }
 
 static void tuple_space_trace(const void *context, uint64_t index, struct packet *packet)

@@ -29,5 +29,7 @@ const struct workload *tuple_space_workload(const struct tuple_space *space);
 /* Returns the index of the rule that wins, or VNF_NO_MATCH, and fills `packet`. */
 uint32_t tuple_space_search(const struct tuple_space *space, const struct vnf_header *header,
 			    struct packet *packet);
+/* How many tuples a search in order visits, on average. */
+double tuple_space_mean_searched(const struct tuple_space *space);
 /* The header of the `index`th packet. */
 struct vnf_header tuple_space_header(const struct tuple_space *space, uint64_t index);

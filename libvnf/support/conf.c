@@ -146,6 +146,10 @@ static int find_key(struct parser *parser, const char *name)
 	const struct conf_key *keys = parser->section->keys;
 	char known[768] = "";
 
+	/* With "=" forgotten, the rest of the line is taken for the key, and it may be a secret. */
+	if (strpbrk(name, " \t"))
+		return error_set(parser->error, EINVAL,
+				 "expected \"key = value\", with no space in the key");
 	for (int i = 0; keys[i].name; i++) {
 		if (strcasecmp(keys[i].name, name) == 0)
 			return i;

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The real datapath with a real config, run on single frames, in a network namespace of its own.
+ * Clients are in 10.1.0.0/24 and fd00:1::/64, backends in 10.2.0.0/24 and fd00:2::/64,
+ * and 10.3.0.0/24 and fd00:3::/64 lie behind a gateway.
+ */
+#pragma once
+
+#include "datapath.h"
+#include "frame.h"
+#include "pool.h"
+
+struct rig {
+	struct config *config;
+	struct datapath *datapath;
+	struct pool *pool;
+	int front;
+};
+
+void rig_start(struct rig *rig, const char *config_text);
+void rig_stop(struct rig *rig);
+
+/* Each runs the program on the frame, leaves the outcome in it, and returns the action. */
+int rig_tc(const struct rig *rig, struct frame *frame);
+int rig_xdp(const struct rig *rig, struct frame *frame);
+
+/* The word of the flow in which `from` calls `to`, or NULL. */
+__u64 *rig_flow(const struct rig *rig, const char *from, const char *to, uint8_t protocol);

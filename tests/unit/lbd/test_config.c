@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "check_main.h"
+#include "config.h"
+#include "support/units.h"
+
+#include <string.h>
+
+#define WEB "[service web]\nlisten = 10.9.9.9:80\nbackend = 10.2.0.11\n"
+
+static const struct {
+	const char *text, *complaint;
+} faults[] = {
+	{ "", "f: no service" },
+	{ "[service web]\nbackend = 10.2.0.11\n", "f:1: [service web]: \"listen\" is required" },
+	{ "[service web]\nlisten = 10.9.9.9:80\n[lbd]",
+	  "f:1: [service web]: \"backend\" is required" },
+	{ "[service a]\nlisten = 10.9.9.9\n",
+	  "f:2: listen: \"10.9.9.9\" is not an address and port" },
+	{ "[service a]\nlisten = 10.9.9.9:65536\n",
+	  "\"65536\" is not a whole number from 1 to 65535" },
+	{ "[service a]\nlisten = 0.0.0.0:80\n", "f:2: listen: 0.0.0.0 stands for any address" },
+	{ WEB "scheduler = random\n",
+	  "f:4: scheduler: \"random\" is not one of: wrr, leastconn, maglev" },
+	{ WEB "shceduler = wrr\n",
+	  "f:4: unknown key \"shceduler\" in [service web]; did you mean \"scheduler\"?" },
+	{ WEB "listen = 10.9.9.9:81\n", "f:4: listen: already set on line 2" },
+	{ WEB "backend = 10.2.0.11:80\n", "f:4: backend: 10.2.0.11:80 is on line 3 already" },
+	{ WEB "backend = [::1]:80\n", "f:4: backend: ::1 is a loopback address" },
+	{ WEB "backend = fd00::1\n", "f:4: backend: [fd00::1]:80 must be of the same IP version" },
+	{ WEB "backend = 10.2.0.12 10.2.0.13\n", "f:4: backend: unexpected \"10.2.0.13\"" },
+	{ WEB "backend = 10.2.0.12 weight=-1\n",
+	  "f:4: backend: weight: \"-1\" is not a whole number from 0 to 65535" },
+	{ WEB "backend = 10.2.0.12 weight=\n", "f:4: backend: weight: \"\"" },
+	{ WEB "backend = 10.2.0.12:81\nforward = dsr\n",
+	  "f:4: backend: 10.2.0.12:81 must, with forward = dsr" },
+	{ WEB "allow = 10.0.0.0/33\n", "f:4: allow: the length of \"10.0.0.0/33\"" },
+	{ WEB "allow = ,\n", "f:4: allow: no prefix" },
+	{ WEB "idle_timeout = 30\n", "f:4: idle_timeout: \"30\" is not a time from 1s to 7d" },
+	{ WEB "check = tcp /x\n", "f:4: check: unexpected \"/x\"" },
+	{ WEB "check_status = 300-200\n", "f:4: check_status: \"200\"" },
+	{ WEB "snmp_community_file = /nonexistent\n", "f:4: snmp_community_file: cannot read" },
+	{ WEB "[service WEB]\nlisten = 10.9.9.9:81\nbackend = 10.2.0.11",
+	  "f:4: [service WEB]: that name is on line 1" },
+	{ WEB "[service b]\nlisten = 10.9.9.9:80\nbackend = 10.2.0.11",
+	  "f:4: [service b]: [service web] on line 1 already" },
+	{ "[lbd]\nhook = xdp\ndatapath = hybrid\n" WEB,
+	  "f:1: [lbd]: datapath = hybrid needs hook = tc" },
+	{ "[lbd]\nmax_flows = 16000001\n" WEB, "f:2: max_flows: \"16000001\"" },
+	{ "[lbd]\nroute_table = 254\n" WEB, "route_table: the host routes by table 254" },
+};
+
+START_TEST(a_fault_is_named_with_its_line)
+{
+	struct error error = {};
+
+	ck_assert_ptr_null(config_parse("f", faults[_i].text, &error));
+	ck_assert_msg(strstr(error.text, faults[_i].complaint), "got: %s", error.text);
+}
+END_TEST
+
+START_TEST(defaults_and_loose_spelling)
+{
+	struct error error = {};
+	CLEANUP(config_free)
+	struct config *config = config_parse(
+		"f",
+		WEB
+		"  [ Service  dns ] ; names\n\tLISTEN=[FD00:9::9]:53\n Protocol = UDP\n"
+		"backend = fd00:2::11  Weight = 3 BACKUP # spare\ncheck = HTTP /up\nallow = 10.0.0.9/8,::/0\n",
+		&error);
+
+	ck_assert_msg(config, "%s", error.text);
+
+	const struct service_config *web = &config->services[0], *dns = &config->services[1];
+
+	ck_assert(config->max_flows == 1000000 && config->hook == HOOK_TC &&
+		  config->on_exit == ON_EXIT_DETACH);
+	ck_assert(web->protocol == IPPROTO_TCP && web->check == CHECK_ON &&
+		  web->backends[0].weight == 1);
+	ck_assert_str_eq(dns->name, "dns");
+	ck_assert_str_eq(endpoint_text(&dns->backends[0].endpoint).text, "[fd00:2::11]:53");
+	ck_assert(dns->backends[0].weight == 3 && dns->backends[0].backup);
+	ck_assert_uint_eq(dns->idle_timeout_ns, 60 * NS_PER_S);
+	ck_assert_str_eq(dns->health.path, "/up");
+	ck_assert_str_eq(prefix_text(&dns->rules[0].prefix).text, "10.0.0.0/8");
+}
+END_TEST
+
+START_TEST(no_error_quotes_a_secret)
+{
+	static const char *const texts[] = {
+		WEB "snmp_community hunter2\n",
+		WEB "snmp_comunity = hunter2\n",
+		WEB "snmp_community hunter2=x\n",
+		WEB "snmp_user = u\nsnmp_auth_passphrase = hunter2\n",
+	};
+	struct error error = {};
+
+	ck_assert_ptr_null(config_parse("f", texts[_i], &error));
+	ck_assert_msg(!strstr(error.text, "hunter2"), "got: %s", error.text);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("lb.conf");
+	TCase *test = tcase_create("config");
+
+	tcase_add_loop_test(test, a_fault_is_named_with_its_line, 0, ARRAY_SIZE(faults));
+	tcase_add_test(test, defaults_and_loose_spelling);
+	tcase_add_loop_test(test, no_error_quotes_a_secret, 0, 4);
+	suite_add_tcase(suite, test);
+	return suite;
+}

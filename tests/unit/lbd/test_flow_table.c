@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "check_main.h"
+#include "plain_tables.h"
+#include "sweep.h"
+
+#include <pthread.h>
+
+#define BACKENDS "backend = 10.2.0.11\nbackend = 10.2.0.12\nbackend = 10.2.0.13\n"
+#define THREADS 4
+
+static const char *const configs[] = {
+	"[service a]\nlisten = 10.9.9.9:80\n" BACKENDS,
+	"[service a]\nlisten = 10.9.9.9:80\nforward = fullnat\nsource = 10.2.0.1 10.2.0.2 10.2.0.3\n" BACKENDS,
+};
+
+static struct plain plain;
+static const struct tables *const tables = &plain.tables;
+
+static int open_flow(uint32_t client)
+{
+	struct packet syn = plain_syn(&plain, client);
+
+	return lb_flow_open(tables, 1, &syn, false);
+}
+
+static bool move_to(int number, enum lb_flow_state state)
+{
+	uint64_t word = LB_READ(tables->buckets[number / LB_WAYS].words[number % LB_WAYS]);
+
+	return lb_word_state(word) >= LB_FLOW_CLOSED &&
+	       lb_flow_move(tables, number, word,
+			    lb_word(lb_word_tag(word), state, lb_now_exact() + LB_SECONDS(3000)));
+}
+
+/* Whether the client has a flow, which must then be found from both sides. */
+static bool has_flow(uint32_t client)
+{
+	struct packet syn = plain_syn(&plain, client);
+	int number = lb_flow_find(tables, &syn.tuple, lb_now_exact());
+	struct lb_slot slot;
+
+	if (number == LB_NO_SLOT || !lb_slot_at(tables, number, &slot))
+		return false;
+
+	struct packet_tuple reply = { slot.backend->address, slot.flow->source, slot.backend->port,
+				      slot.flow->source_port, .protocol = IPPROTO_TCP };
+
+	if (lb_flow_find_reply(tables, &reply, lb_now_exact(), LB_NO_SLOT) != number)
+		ck_abort_msg("client %u has lost one direction", client);
+	return true;
+}
+
+static void assert_empty_once_expired(void)
+{
+	struct sweep sweep = { .resetter = { -1, -1 } };
+	uint64_t used = 0;
+
+	while (!sweep_step(&sweep, plain.pool, lb_now_exact() + LB_SECONDS(4000)))
+		;
+	ck_assert_int_eq(tables->state->established, 0);
+	POOL_FOR_BACKENDS(plain.pool, backend)
+		ck_assert_int_eq(tables->backends[backend->id].active, 0);
+	for (uint32_t i = 0; i < 2 * tables->state->bucket_count * LB_WAYS; i++)
+		used += tables->index[i / LB_WAYS].words[i % LB_WAYS] != 0;
+	ck_assert_uint_eq(used, 0);
+}
+
+START_TEST(it_fills_to_max_flows_under_a_flood_and_loses_none)
+{
+	const uint32_t count = _i ? 40000 : 100000, flood = 1000000;
+	uint32_t lost = 0;
+
+	plain_start(&plain, count, configs[_i]);
+	for (uint32_t client = 0; client < count; client++) {
+		int number = open_flow(client);
+
+		/* The handshake takes as long as a few forged SYNs. */
+		for (uint32_t i = 0; i < 5; i++)
+			open_flow(flood + 5 * client + i);
+		lost += number < 0 || !has_flow(client) || !move_to(number, LB_FLOW_ESTABLISHED);
+	}
+	ck_assert_uint_le(lost, count / 1000);
+	for (uint32_t client = count; tables->state->established < count; client++)
+		move_to(open_flow(client), LB_FLOW_ESTABLISHED);
+	ck_assert_int_eq(LB_REFUSAL_REASON(open_flow(flood - 1)), LB_DROP_TABLE_FULL);
+	for (uint32_t client = 0; client < count; client++)
+		lost -= !has_flow(client);
+	ck_assert_uint_eq(lost, 0);
+	assert_empty_once_expired();
+	plain_stop(&plain);
+}
+END_TEST
+
+START_TEST(a_burst_of_max_flows_evicts_nothing)
+{
+	const uint32_t count = 400000;
+	uint32_t found = 0;
+
+	plain_start(&plain, count, configs[0]);
+	for (uint32_t client = 0; client < count; client++)
+		move_to(open_flow(client), LB_FLOW_ANSWERED);
+	for (uint32_t client = 0; client < count; client++)
+		found += has_flow(client);
+	ck_assert_uint_eq(found, count);
+	plain_stop(&plain);
+}
+END_TEST
+
+static void *churn(void *first)
+{
+	for (uint32_t i = 0; i < 100000; i++) {
+		int number = open_flow(*(uint32_t *)first + i);
+
+		if (number >= 0 && i % 2)
+			move_to(number, LB_FLOW_CLOSED);
+	}
+	return NULL;
+}
+
+START_TEST(threads_keep_the_counts_and_the_established_flows)
+{
+	const uint32_t kept = 300;
+	pthread_t threads[THREADS];
+	uint32_t firsts[THREADS];
+
+	plain_start(&plain, 512, configs[_i]);
+	for (uint32_t client = 0; client < kept; client++)
+		ck_assert(move_to(open_flow(client), LB_FLOW_ESTABLISHED));
+	for (int i = 0; i < THREADS; i++) {
+		firsts[i] = (i + 1) * 1000000;
+		ck_assert_int_eq(pthread_create(&threads[i], NULL, churn, &firsts[i]), 0);
+	}
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	for (uint32_t client = 0; client < kept; client++)
+		ck_assert(has_flow(client));
+	assert_empty_once_expired();
+	plain_stop(&plain);
+}
+END_TEST
+
+START_TEST(a_removed_backend_keeps_its_record_while_it_has_a_flow)
+{
+	struct sweep sweep = { .resetter = { -1, -1 } };
+
+	plain_start(&plain, 256, "[service a]\nlisten = 10.9.9.9:80\nbackend = 10.2.0.99\n");
+	move_to(open_flow(0), LB_FLOW_ESTABLISHED);
+	plain_reload(&plain, configs[0]);
+	for (int lap = 0; lap < 3; lap++) {
+		while (!sweep_step(&sweep, plain.pool, lb_now_exact()))
+			;
+		ck_assert(!pool_end_lap(plain.pool));
+	}
+	ck_assert(has_flow(0));
+	assert_empty_once_expired();
+	ck_assert(pool_end_lap(plain.pool));
+	ck_assert_ptr_null(plain.pool->backends[1]);
+	plain_stop(&plain);
+}
+END_TEST
+
+/* Whatever makes this fail needs a new LB_LAYOUT_VERSION, and a migration from this one. */
+START_TEST(the_stored_layout_is_version_1)
+{
+	const struct packet_tuple tuple = {
+		.src.words = { 1, 2, 3, 4 }, .dst.words = { 5, 6, 7, 8 }, 9, 10, .protocol = 6
+	};
+	const uint32_t key[10] = { 11, 12, 13, 14, 15, 16, 17, 18, 19, 20 };
+	char layout[256];
+
+	snprintf(layout, sizeof(layout), "%d: %zu %zu %zu %zu %zu %zu %llx %llx", LB_LAYOUT_VERSION,
+		 sizeof(struct lb_state), sizeof(struct lb_service), sizeof(struct lb_backend),
+		 sizeof(struct lb_bucket), sizeof(struct lb_stats), sizeof(struct lb_endpoint_key),
+		 lb_word(1, LB_FLOW_ESTABLISHED, 1), lb_hash(key, &tuple));
+	ck_assert_str_eq(layout, "1: 131328 512 256 576 40 24 54001 3255607b9bf67f13");
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("lbd's flow table");
+	TCase *test = tcase_create("flows");
+
+	tcase_add_loop_test(test, it_fills_to_max_flows_under_a_flood_and_loses_none, 0, 2);
+	tcase_add_test(test, a_burst_of_max_flows_evicts_nothing);
+	tcase_add_loop_test(test, threads_keep_the_counts_and_the_established_flows, 0, 2);
+	tcase_add_test(test, a_removed_backend_keeps_its_record_while_it_has_a_flow);
+	tcase_add_test(test, the_stored_layout_is_version_1);
+	suite_add_tcase(suite, test);
+	return suite;
+}

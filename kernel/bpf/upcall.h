@@ -54,7 +54,8 @@ struct {
 
 /*
  * Holds the injector's tap. The tap goes with its process, however that ends, and the kernel then
- * empties this map: a sign of life that needs no heartbeat.
+ * empties this map: a sign of life that needs no heartbeat. The kernel lets programs of only one
+ * type refer to it, so an XDP program in the same object must not.
  */
 struct {
 	__uint(type, BPF_MAP_TYPE_DEVMAP);
@@ -77,13 +78,13 @@ static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
 {
 	const __u64 lead = sizeof(*header) + ((cookie_bytes + 7) & ~7u);
 	__u64 bytes = header->packet_bytes;
-	__u64 room = 128;
+	__u64 room = 192;
 	__u8 *record;
 	long err = 0;
 
 	/* A reservation must be constant to the verifier, which follows each turn on its own. */
 	while (room < bytes && room < UPCALL_MAX_PACKET) {
-		room *= 2;
+		room = 2 * room - 128; /* a power of two, and a little for the headers */
 		barrier_var(room);
 	}
 	record = bpf_ringbuf_reserve(ring, lead + room, 0);
@@ -167,9 +168,10 @@ static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns)
  * A ring wakes its reader through an interrupt, which takes microseconds in a virtual machine. So
  * the spent packet knocks at the tap instead: the listener needs vnf_listener_wake_by().
  */
-static __always_inline int upcall_hand(struct __sk_buff *skb, void *ring,
-				       const struct upcall_layout *layout, const void *cookie,
-				       const __u32 cookie_bytes)
+static __always_inline __attribute__((unused)) int upcall_hand(struct __sk_buff *skb, void *ring,
+							       const struct upcall_layout *layout,
+							       const void *cookie,
+							       const __u32 cookie_bytes)
 {
 	__u64 now_ns = bpf_ktime_get_ns();
 	struct upcall_record header = upcall_describe(layout, cookie_bytes, now_ns);

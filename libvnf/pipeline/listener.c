@@ -175,6 +175,7 @@ static size_t gather(const struct vnf_listener *listener, unsigned long *positio
 
 		if (word & BPF_RINGBUF_BUSY_BIT)
 			break;
+		__builtin_prefetch(at + 128); /* the packet's headers, for the callback */
 		if (!(word & BPF_RINGBUF_DISCARD_BIT))
 			count += decode((const void *)(at + BPF_RINGBUF_HDR_SZ), bytes,
 					&packets[count]);

@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A hybrid network function. An eBPF program parses each packet and looks its flow up in a match
+ * table. A hit is counted and acted on in the kernel; a miss goes to user space, which may answer
+ * with a rule. docs/pipeline.md is the guide.
+ *
+ * Threads. Each queue serves one thread at a time, and so do attach, detach and repair together.
+ * Any threads may call the rest at once. Only vnf_pipeline_new() and those three need privileges.
+ *
+ * Functions that return int give 0 or a negative errno. A struct that begins with `size` may grow:
+ * set that to its sizeof. Zero selects the default of each other field.
+ */
+#ifndef VNF_PIPELINE_H
+#define VNF_PIPELINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <vnf/listener.h>
+#include <vnf/version.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VNF_PIPELINE_MAX_QUEUES 64
+#define VNF_PIPELINE_MAX_FLOWS (UINT32_C(1) << 26)
+
+struct vnf_pipeline;
+
+/* A key and its reverse name the same flow. */
+struct vnf_flow_key {
+	uint8_t src[16], dst[16];    /* IPv4 as ::ffff:a.b.c.d */
+	uint16_t src_port, dst_port; /* host byte order; 0 but for TCP and UDP */
+	uint16_t vlan;		     /* the innermost id, or 0 */
+	uint8_t ip_proto;
+	uint8_t reserved; /* set to 0 */
+} __attribute__((aligned(8)));
+
+/* What becomes of a packet that no rule matches. */
+enum vnf_miss {
+	VNF_MISS_PASS,	 /* it goes on to the stack */
+	VNF_MISS_CLONE,	 /* it goes on, and the listener gets a copy */
+	VNF_MISS_LISTEN, /* the listener gets it at tc ingress, and a copy at other hooks */
+};
+
+/*
+ * The kernel adds a rule for each new flow itself, so that all its packets are counted. They go up
+ * as misses do until user space sets the rule, or the limit on copies is reached.
+ */
+#define VNF_PIPELINE_TRACK 0x01u
+/* A packet that passes several hooks counts at the first, also through NAT. Uses skb->tc_index. */
+#define VNF_PIPELINE_COUNT_ONCE 0x02u
+/* Drop, rather than pass, malformed packets and misses that the listener cannot take. */
+#define VNF_PIPELINE_FAIL_CLOSED 0x04u
+/* Clone every IP packet, hit or miss. */
+#define VNF_PIPELINE_CLONE_ALL 0x08u
+#define VNF_PIPELINE_IGNORE_VLAN 0x10u
+/* Key IP-in-IP by the inner packet. */
+#define VNF_PIPELINE_INNER_IP 0x20u
+/* Give GRE, VXLAN, Geneve and GTP-U packets no flow, but clone each as VNF_EVENT_TUNNEL. */
+#define VNF_PIPELINE_CLONE_TUNNELS 0x40u
+/* A SYN on a closed TCP flow continues it, rather than ends it. */
+#define VNF_PIPELINE_KEEP_CLOSED 0x80u
+
+struct vnf_pipeline_options {
+	size_t size;
+	uint32_t miss;	     /* an enum vnf_miss */
+	uint32_t flags;	     /* VNF_PIPELINE_... */
+	uint32_t max_flows;  /* 65536 */
+	uint32_t queues;     /* 1; all packets of a flow go to the same one */
+	uint32_t ring_bytes; /* of each queue, a power of two; 4 MiB */
+	uint16_t tcp_copies; /* of a tracked TCP flow; 32 */
+	uint16_t udp_copies; /* of any other tracked flow; 32 */
+	uint32_t priority;   /* of the tc filters, up to 65535; 100, before the suite's */
+	uint32_t reserved;
+};
+
+/* Needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; for VNF_MISS_LISTEN, also /dev/net/tun. */
+VNF_API int vnf_pipeline_new(const struct vnf_pipeline_options *options,
+			     struct vnf_pipeline **pipeline);
+/* Detaches from every interface. Takes NULL. */
+VNF_API void vnf_pipeline_free(struct vnf_pipeline *pipeline);
+
+#define VNF_HOOK_INGRESS 0x1u
+#define VNF_HOOK_EGRESS 0x2u
+#define VNF_HOOK_XDP 0x4u /* instead of VNF_HOOK_INGRESS; cannot mark, or hand a packet up */
+
+/*
+ * Replaces what a dead pipeline of the same priority left there. Fails with -EBUSY if a live one,
+ * or another program, has the place; -ENODEV; -EEXIST if already attached to this interface;
+ * -EPROTONOSUPPORT for an unknown link type; or -EMEDIUMTYPE beside a legacy ingress qdisc.
+ */
+VNF_API int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface,
+				uint32_t hooks);
+VNF_API int vnf_pipeline_detach(struct vnf_pipeline *pipeline, const char *interface);
+/* Attaches again if a filter was removed or the interface made anew, and then returns 1. */
+VNF_API int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface);
+
+/* These act on both directions of a flow. With no flag at all, a rule passes. */
+#define VNF_ACTION_DROP 0x01u
+#define VNF_ACTION_MARK 0x02u
+#define VNF_ACTION_DSCP 0x04u
+#define VNF_ACTION_KEEP_COPYING 0x08u /* a tracked flow goes on up to its limit */
+/* These act on the packets that travel as the rule's key does. */
+#define VNF_ACTION_REWRITE 0x10u
+#define VNF_ACTION_SET_MACS 0x20u
+#define VNF_ACTION_REDIRECT 0x40u
+
+struct vnf_action {
+	size_t size;
+	uint64_t flow_id;	     /* if not 0, change only this flow, and never add one */
+	struct vnf_flow_key rewrite; /* the new addresses, of the same family, and ports */
+	uint32_t flags;		     /* VNF_ACTION_... */
+	uint32_t mark, mark_mask;    /* bits outside the mask stay; a mask of 0 means all */
+	uint32_t redirect_ifindex;   /* sent out there */
+	uint8_t src_mac[6], dst_mac[6];
+	uint8_t dscp;
+	uint8_t reserved[3];
+};
+
+#define VNF_FLOW_CLOSED 0x1u /* by a FIN each way, or a RST */
+/* Under VNF_PIPELINE_COUNT_ONCE: another flow as it looks after NAT. It counts nothing. */
+#define VNF_FLOW_TRANSLATED 0x2u
+
+struct vnf_flow {
+	size_t size;
+	struct vnf_flow_key key;    /* as its first packet travelled, or its rule was first given */
+	uint64_t id;		    /* tells it from earlier flows with this key */
+	uint64_t first_ns, last_ns; /* CLOCK_MONOTONIC; the last to within a timer tick */
+	uint64_t packets[2], bytes[2]; /* as `key` travels, and the reverse */
+	uint32_t ifindex;	       /* of a tracked flow's first packet */
+	uint32_t queue;
+	uint32_t flags; /* VNF_FLOW_... */
+	uint32_t reserved;
+};
+
+/*
+ * Adds a rule, or changes its action and keeps its counters. Fails with -ENOSPC at max_flows,
+ * -ENOENT if action->flow_id names no flow, or -EINVAL.
+ */
+VNF_API int vnf_pipeline_set(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
+			     const struct vnf_action *action);
+VNF_API int vnf_pipeline_get(const struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
+			     struct vnf_flow *flow);
+/* Fills `flow`, unless it is NULL, with the final counts. */
+VNF_API int vnf_pipeline_remove(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
+				struct vnf_flow *flow);
+
+typedef void vnf_flow_fn(void *context, const struct vnf_flow *flow);
+
+/* Visits every flow. `fn` may set and remove rules. */
+VNF_API int vnf_pipeline_walk(struct vnf_pipeline *pipeline, vnf_flow_fn *fn, void *context);
+/* Removes flows that were quiet for idle_ns, or closed_ns if closed. `fn`, or NULL, sees each. */
+VNF_API int vnf_pipeline_expire(struct vnf_pipeline *pipeline, uint64_t idle_ns, uint64_t closed_ns,
+				vnf_flow_fn *fn, void *context);
+
+enum vnf_event_type {
+	VNF_EVENT_CLONED, /* the packet itself went on */
+	VNF_EVENT_HANDED, /* the packet goes no further, unless it is re-injected */
+	VNF_EVENT_TUNNEL, /* a copy that belongs to no flow; `key` is the outer one */
+	VNF_EVENT_ENDED,  /* a new SYN removed a closed flow */
+};
+
+/* Made by the library, which may add fields at the end. Valid during the callback. */
+struct vnf_event {
+	struct vnf_flow_key key;	 /* as the packet travels */
+	uint64_t flow_id;		 /* 0 on a miss that is not tracked */
+	const struct vnf_packet *packet; /* NULL for VNF_EVENT_ENDED */
+	const struct vnf_flow *flow;	 /* only for VNF_EVENT_ENDED */
+	uint32_t type;			 /* an enum vnf_event_type */
+	uint32_t hook;			 /* VNF_HOOK_... */
+	bool reply;			 /* it travels against the flow's first packet */
+};
+
+typedef void vnf_event_fn(void *context, const struct vnf_event *event);
+
+/* Readable while events wait in the queue. */
+VNF_API int vnf_pipeline_fd(const struct vnf_pipeline *pipeline, uint32_t queue);
+/* Gives `fn` up to `budget` events, and returns how many. Never blocks. */
+VNF_API size_t vnf_pipeline_dispatch(struct vnf_pipeline *pipeline, uint32_t queue, size_t budget,
+				     vnf_event_fn *fn, void *context);
+/* Sends a handed packet on from where it was taken. Its flow's rule acts on it, if there is one. */
+VNF_API int vnf_pipeline_reinject(struct vnf_pipeline *pipeline, const struct vnf_event *event);
+
+/* Packets, unless named bytes. */
+struct vnf_pipeline_stats {
+	size_t size;
+	uint64_t packets, bytes;
+	uint64_t not_ip;    /* these three have no flow, and pass */
+	uint64_t malformed; /* (unless VNF_PIPELINE_FAIL_CLOSED) */
+	uint64_t fragments; /* other than the first */
+	uint64_t cloned;
+	uint64_t handed;
+	uint64_t lost;	   /* copies and events that found their ring full */
+	uint64_t refused;  /* not handed up, because the listener was behind or gone */
+	uint64_t overflow; /* of new flows that could not be tracked; they pass */
+	uint64_t dropped;
+};
+
+VNF_API int vnf_pipeline_get_stats(const struct vnf_pipeline *pipeline,
+				   struct vnf_pipeline_stats *stats);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

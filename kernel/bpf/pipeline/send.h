@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The pipeline's ways up to user space. */
+#pragma once
+
+#include "bpf/pipeline/state.h"
+
+/* Takes a sorted key. Tunnels vary their ports by direction, so theirs do not count. */
+INLINE __u32 queue_of(const struct packet_tuple *key, bool by_port)
+{
+	__u64 hash = key->src.halves[0] + key->src.halves[1] * 3 + key->dst.halves[0] * 5 +
+		     key->dst.halves[1] * 7;
+
+	if (by_port)
+		hash += (__u32)key->src_port << 16 | key->dst_port;
+	hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ull;
+	return (hash >> 32) * settings.queues >> 32;
+}
+
+INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
+{
+	const struct packet *packet = &visit->packet;
+	struct upcall_layout layout = { packet->l3_offset, packet->l4_offset,
+					packet->tuple.protocol };
+	struct upcall_record header =
+		upcall_describe(&layout, sizeof(visit->note), bpf_ktime_get_ns());
+	__u32 queue = queue_of(&visit->note.key, visit->note.event != PIPELINE_TUNNEL);
+	void *ring = bpf_map_lookup_elem(&vnf_rings, &queue);
+
+	if (!ring)
+		return -ENOENT;
+	if (!xdp && visit->note.event == PIPELINE_HANDED &&
+	    upcall_ready(ring, queue, header.time_ns))
+		return -EBUSY;
+	if (xdp) {
+		header.packet_bytes = visit->bytes;
+		header.ifindex = visit->ifindex;
+	} else {
+		upcall_describe_skb(&header, ctx);
+	}
+	return upcall_write(ctx, xdp, ring, &header, &visit->note, sizeof(visit->note), 0);
+}
+
+/* Global functions, so that the verifier goes through each size of record only once. */
+__noinline int send_skb(struct __sk_buff *skb, struct visit *visit)
+{
+	return visit ? send_up(skb, false, visit) : -EINVAL;
+}
+
+__noinline int send_xdp(struct xdp_md *xdp, struct visit *visit)
+{
+	return visit ? send_up(xdp, true, visit) : -EINVAL;
+}
+
+INLINE bool send(void *ctx, bool xdp, struct visit *visit, enum pipeline_event event)
+{
+	visit->note.event = event;
+	return (xdp ? send_xdp(ctx, visit) : send_skb(ctx, visit)) == 0;
+}
+
+INLINE bool clone(void *ctx, bool xdp, struct visit *visit, struct pipeline_stats *stats,
+		  enum pipeline_event event)
+{
+	if (!send(ctx, xdp, visit, event)) {
+		stats->lost++;
+		return false;
+	}
+	stats->cloned++;
+	return true;
+}
+
+/* Sends up a miss, or a packet of a tracked flow that has copies left. */
+INLINE enum fate consult(void *ctx, bool xdp, struct visit *visit, struct pipeline_stats *stats,
+			 struct pipeline_flow *flow)
+{
+	if (settings.miss == PIPELINE_MISS_LISTEN && visit->may_hand) {
+		if (send(ctx, xdp, visit, PIPELINE_HANDED)) {
+			stats->handed++;
+			return FATE_HANDED;
+		}
+		stats->refused++;
+		if (option(PIPELINE_FAIL_CLOSED))
+			return FATE_DROP;
+	}
+	/* A lost copy does not count against the limit, so the listener still gets its due. */
+	if (!clone(ctx, xdp, visit, stats, PIPELINE_CLONED) && flow)
+		__sync_fetch_and_add(&flow->copies, -1);
+	return FATE_PASS;
+}
+
+INLINE bool take_copy(struct pipeline_flow *flow, __u8 protocol)
+{
+	__u32 limit = protocol == IPPROTO_TCP ? settings.tcp_copies : settings.udp_copies;
+
+	if (!(flow->rule.actions & PIPELINE_KEEP_COPYING) || flow->copies >= limit)
+		return false;
+	if (__sync_fetch_and_add(&flow->copies, 1) < limit)
+		return true;
+	__sync_fetch_and_add(&flow->copies, -1);
+	return false;
+}
+
+/* Tells user space the last counts of a flow that is about to be removed. */
+INLINE void report_end(const struct visit *visit, const struct pipeline_flow *flow,
+		       struct pipeline_stats *stats)
+{
+	__u32 queue = flow->queue;
+	void *ring = bpf_map_lookup_elem(&vnf_rings, &queue);
+	struct {
+		struct upcall_record header;
+		struct pipeline_note note;
+		struct pipeline_flow flow;
+	} *record = ring ? bpf_ringbuf_reserve(ring, sizeof(*record), 0) : NULL;
+
+	if (!record) {
+		stats->lost++;
+		return;
+	}
+	record->header = (struct upcall_record){ .version = UPCALL_VERSION,
+						 .cookie_bytes = sizeof(record->note),
+						 .packet_bytes = sizeof(record->flow) };
+	record->note = visit->note;
+	record->note.event = PIPELINE_ENDED;
+	record->flow = *flow;
+	bpf_ringbuf_submit(record, 0);
+}

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The match table: rules in, counters out. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <time.h>
+
+#include <bpf/bpf.h>
+
+#include "base/sized.h"
+#include "pipeline/batch.h"
+#include "pipeline/internal.h"
+
+#define SAME(ours, kernels) _Static_assert((int)(ours) == (int)(kernels), #ours)
+
+SAME(VNF_MISS_CLONE, PIPELINE_MISS_CLONE);
+SAME(VNF_MISS_LISTEN, PIPELINE_MISS_LISTEN);
+SAME(VNF_PIPELINE_TRACK, PIPELINE_TRACK);
+SAME(VNF_PIPELINE_COUNT_ONCE, PIPELINE_COUNT_ONCE);
+SAME(VNF_PIPELINE_FAIL_CLOSED, PIPELINE_FAIL_CLOSED);
+SAME(VNF_PIPELINE_CLONE_ALL, PIPELINE_CLONE_ALL);
+SAME(VNF_PIPELINE_IGNORE_VLAN, PIPELINE_IGNORE_VLAN);
+SAME(VNF_PIPELINE_INNER_IP, PIPELINE_INNER_IP);
+SAME(VNF_PIPELINE_CLONE_TUNNELS, PIPELINE_CLONE_TUNNELS);
+SAME(VNF_PIPELINE_KEEP_CLOSED, PIPELINE_KEEP_CLOSED);
+SAME(VNF_ACTION_DROP, PIPELINE_DROP);
+SAME(VNF_ACTION_MARK, PIPELINE_MARK);
+SAME(VNF_ACTION_DSCP, PIPELINE_DSCP);
+SAME(VNF_ACTION_KEEP_COPYING, PIPELINE_KEEP_COPYING);
+SAME(VNF_ACTION_REWRITE, PIPELINE_REWRITE);
+SAME(VNF_ACTION_SET_MACS, PIPELINE_SET_MACS);
+SAME(VNF_ACTION_REDIRECT, PIPELINE_REDIRECT);
+SAME(VNF_HOOK_INGRESS, PIPELINE_INGRESS);
+SAME(VNF_HOOK_EGRESS, PIPELINE_EGRESS);
+SAME(VNF_HOOK_XDP, PIPELINE_XDP);
+SAME(VNF_EVENT_HANDED, PIPELINE_HANDED);
+SAME(VNF_EVENT_TUNNEL, PIPELINE_TUNNEL);
+SAME(VNF_EVENT_ENDED, PIPELINE_ENDED);
+
+#define MAX_DSCP 63
+#define FIRST_FLOW_SIZE SIZE_THROUGH(struct vnf_flow, reserved)
+
+static bool is_ipv6(const uint8_t *address)
+{
+	return memcmp(address, "\0\0\0\0\0\0\0\0\0\0\xff\xff", 12) != 0;
+}
+
+static struct packet_tuple tuple_of(const struct vnf_flow_key *key)
+{
+	struct packet_tuple tuple = {
+		.src_port = htons(key->src_port),
+		.dst_port = htons(key->dst_port),
+		.protocol = key->ip_proto,
+		.ipv6 = is_ipv6(key->src),
+		.vlan = key->vlan,
+	};
+
+	memcpy(&tuple.src, key->src, sizeof(tuple.src));
+	memcpy(&tuple.dst, key->dst, sizeof(tuple.dst));
+	return tuple;
+}
+
+/* Returns the side that `key` travels on. */
+static bool sort_key(const struct vnf_flow_key *key, struct packet_tuple *sorted)
+{
+	*sorted = tuple_of(key);
+	if (!pipeline_side(sorted))
+		return false;
+	pipeline_reverse(sorted);
+	return true;
+}
+
+struct vnf_flow_key pipeline_public_key(const struct packet_tuple *sorted, bool side)
+{
+	struct vnf_flow_key key = {
+		.src_port = ntohs(side ? sorted->dst_port : sorted->src_port),
+		.dst_port = ntohs(side ? sorted->src_port : sorted->dst_port),
+		.vlan = sorted->vlan,
+		.ip_proto = sorted->protocol,
+	};
+
+	memcpy(key.src, side ? &sorted->dst : &sorted->src, sizeof(key.src));
+	memcpy(key.dst, side ? &sorted->src : &sorted->dst, sizeof(key.dst));
+	return key;
+}
+
+struct vnf_flow pipeline_public_flow(const struct packet_tuple *key,
+				     const struct pipeline_flow *flow)
+{
+	bool closed = flow->reset || (flow->finished[0] && flow->finished[1]);
+	bool first = flow->first_side;
+
+	return (struct vnf_flow){
+		.size = sizeof(struct vnf_flow),
+		.key = pipeline_public_key(key, first),
+		.id = flow->first_ns,
+		.first_ns = flow->first_ns,
+		.last_ns = flow->last_ns,
+		.packets = { flow->packets[first], flow->packets[!first] },
+		.bytes = { flow->bytes[first], flow->bytes[!first] },
+		.ifindex = flow->ifindex,
+		.queue = flow->queue,
+		.flags = (closed ? VNF_FLOW_CLOSED : 0) |
+			 (flow->translated ? VNF_FLOW_TRANSLATED : 0),
+	};
+}
+
+static bool is_valid(const struct vnf_flow_key *key, const struct vnf_action *action)
+{
+	bool ipv6 = is_ipv6(key->src);
+
+	if (action->flags & VNF_ACTION_REWRITE &&
+	    (is_ipv6(action->rewrite.src) != ipv6 || is_ipv6(action->rewrite.dst) != ipv6))
+		return false;
+	if (action->flags & VNF_ACTION_REDIRECT && !action->redirect_ifindex)
+		return false;
+	return is_ipv6(key->dst) == ipv6 && action->dscp <= MAX_DSCP &&
+	       !(action->mark_mask && action->mark & ~action->mark_mask);
+}
+
+static int put_edit(struct vnf_pipeline *pipeline, const struct packet_tuple *key,
+		    const struct vnf_action *action)
+{
+	struct pipeline_edit edit = {
+		.tuple = tuple_of(&action->rewrite),
+		.ifindex = action->redirect_ifindex,
+	};
+
+	memcpy(edit.macs, action->dst_mac, sizeof(action->dst_mac));
+	memcpy(edit.macs + sizeof(action->dst_mac), action->src_mac, sizeof(action->src_mac));
+	__atomic_store_n(&pipeline->edited, true, __ATOMIC_RELAXED);
+	return bpf_map_update_elem(pipeline->edits_fd, key, &edit, BPF_ANY);
+}
+
+static void forget_edit(const struct vnf_pipeline *pipeline, const struct packet_tuple *key)
+{
+	if (__atomic_load_n(&pipeline->edited, __ATOMIC_RELAXED))
+		bpf_map_delete_elem(pipeline->edits_fd, key);
+}
+
+static int run_command(const struct vnf_pipeline *pipeline, const struct pipeline_command *command)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = command, .data_size_in = sizeof(*command));
+
+	return bpf_prog_test_run_opts(pipeline->set_rule_fd, &run) ?: -(int)run.retval;
+}
+
+static int set_with_edit(struct vnf_pipeline *pipeline, const struct pipeline_command *command,
+			 const struct vnf_action *action)
+{
+	struct pipeline_flow flow;
+	bool exists = bpf_map_lookup_elem(pipeline->flows_fd, &command->key, &flow) == 0;
+	int err;
+
+	if (command->flow_id && (!exists || flow.first_ns != command->flow_id))
+		return -ENOENT;
+	err = put_edit(pipeline, &command->key, action) ?: run_command(pipeline, command);
+	if (err && !exists)
+		forget_edit(pipeline, &command->key);
+	return err;
+}
+
+int vnf_pipeline_set(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
+		     const struct vnf_action *given)
+{
+	struct pipeline_command command = { 0 };
+	struct vnf_action action;
+	int err = sized_read(&action, sizeof(action), given,
+			     SIZE_THROUGH(struct vnf_action, reserved));
+
+	if (err)
+		return err;
+	if (action.flags & ~PIPELINE_ALL_ACTIONS)
+		return -ENOTSUP;
+	if (!is_valid(key, &action))
+		return -EINVAL;
+	command.side = sort_key(key, &command.key);
+	command.flow_id = action.flow_id;
+	command.rule = (struct pipeline_rule){ .actions = action.flags, .dscp = action.dscp };
+	if (action.flags & VNF_ACTION_MARK) {
+		command.rule.mark = action.mark;
+		command.rule.mark_mask = action.mark_mask ?: UINT32_MAX;
+	}
+	if (action.flags & PIPELINE_EDITS) {
+		err = set_with_edit(pipeline, &command, &action);
+	} else {
+		err = run_command(pipeline, &command);
+		if (!err)
+			forget_edit(pipeline, &command.key);
+	}
+	return err == -E2BIG ? -ENOSPC : err;
+}
+
+static int give_flow(const struct packet_tuple *key, const struct pipeline_flow *flow,
+		     struct vnf_flow *out)
+{
+	struct vnf_flow known = pipeline_public_flow(key, flow);
+
+	return sized_write(out, &known, sizeof(known), FIRST_FLOW_SIZE);
+}
+
+int vnf_pipeline_get(const struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
+		     struct vnf_flow *out)
+{
+	struct packet_tuple sorted;
+	struct pipeline_flow flow;
+
+	sort_key(key, &sorted);
+	return bpf_map_lookup_elem(pipeline->flows_fd, &sorted, &flow)
+		       ?: give_flow(&sorted, &flow, out);
+}
+
+int vnf_pipeline_remove(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
+			struct vnf_flow *out)
+{
+	struct packet_tuple sorted;
+	struct pipeline_flow flow;
+	int err;
+
+	if (out && out->size < FIRST_FLOW_SIZE)
+		return -EINVAL;
+	sort_key(key, &sorted);
+	err = bpf_map_lookup_and_delete_elem(pipeline->flows_fd, &sorted, &flow);
+	if (err)
+		return err;
+	forget_edit(pipeline, &sorted);
+	return out ? give_flow(&sorted, &flow, out) : 0;
+}
+
+struct walk {
+	vnf_flow_fn *fn;
+	void *context;
+};
+
+static void visit_entry(void *context, const void *key, const void *value)
+{
+	const struct walk *walk = context;
+	struct vnf_flow flow = pipeline_public_flow(key, value);
+
+	walk->fn(walk->context, &flow);
+}
+
+int vnf_pipeline_walk(struct vnf_pipeline *pipeline, vnf_flow_fn *fn, void *context)
+{
+	return batch_walk(pipeline->flows_fd, sizeof(struct packet_tuple),
+			  sizeof(struct pipeline_flow), visit_entry, &(struct walk){ fn, context });
+}
+
+struct expiry {
+	struct vnf_pipeline *pipeline;
+	uint64_t now_ns, idle_ns, closed_ns;
+	struct walk report;
+};
+
+static void expire_flow(void *context, const struct vnf_flow *flow)
+{
+	const struct expiry *expiry = context;
+	uint64_t quiet_ns = expiry->now_ns > flow->last_ns ? expiry->now_ns - flow->last_ns : 0;
+	struct vnf_flow last = { .size = sizeof(last) };
+
+	if (quiet_ns < (flow->flags & VNF_FLOW_CLOSED ? expiry->closed_ns : expiry->idle_ns))
+		return;
+	if (vnf_pipeline_remove(expiry->pipeline, &flow->key, &last) == 0 && expiry->report.fn)
+		expiry->report.fn(expiry->report.context, &last);
+}
+
+int vnf_pipeline_expire(struct vnf_pipeline *pipeline, uint64_t idle_ns, uint64_t closed_ns,
+			vnf_flow_fn *fn, void *context)
+{
+	struct expiry expiry = { pipeline, 0, idle_ns, closed_ns, { fn, context } };
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	expiry.now_ns = now.tv_sec * 1000000000ull + now.tv_nsec;
+	return vnf_pipeline_walk(pipeline, expire_flow, &expiry);
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Which interfaces a pipeline is on. Names count, so that one made anew can be found again. */
+#include <errno.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "pipeline/attach.h"
+#include "pipeline/internal.h"
+
+#define ARPHRD_IP6GRE 823
+
+struct attachment {
+	LIST_ENTRY(attachment) link;
+	char name[IF_NAMESIZE];
+	int ifindex;
+	uint32_t hooks;
+	int claim_fd;
+};
+
+static struct attachment *find(const struct vnf_pipeline *pipeline, const char *name)
+{
+	struct attachment *attachment;
+
+	LIST_FOREACH(attachment, &pipeline->attachments, link) {
+		if (strcmp(attachment->name, name) == 0)
+			break;
+	}
+	return attachment;
+}
+
+/* Anyone can bind an abstract name, but only root or our own user can keep us out with it. */
+static bool holder_counts(const struct sockaddr_un *address)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct ucred holder;
+	socklen_t size = sizeof(holder);
+	bool counts;
+
+	if (fd < 0)
+		return true;
+	counts = connect(fd, (const struct sockaddr *)address, sizeof(*address)) == 0 &&
+		 getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &holder, &size) == 0 &&
+		 (holder.uid == 0 || holder.uid == geteuid());
+	close(fd);
+	return counts;
+}
+
+/* A filter does not show whether its process lives. A socket's name, which goes with it, does. */
+static int claim(const struct vnf_pipeline *pipeline, struct attachment *attachment)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "vnfkit/pipeline/%u/%s",
+		 pipeline->options.priority, attachment->name);
+	attachment->claim_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (attachment->claim_fd < 0)
+		return -errno;
+	if (bind(attachment->claim_fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		return listen(attachment->claim_fd, SOMAXCONN) ? -errno : 0;
+	if (errno != EADDRINUSE)
+		return -errno;
+	return holder_counts(&address) ? -EBUSY : 0;
+}
+
+static const struct pipeline_programs *programs_for(const struct vnf_pipeline *pipeline,
+						    unsigned int link_type)
+{
+	switch (link_type) {
+	case ARPHRD_ETHER:
+	case ARPHRD_LOOPBACK:
+		return &pipeline->ethernet;
+	case ARPHRD_NONE:
+	case ARPHRD_PPP:
+	case ARPHRD_RAWIP:
+	case ARPHRD_SIT:
+	case ARPHRD_TUNNEL:
+	case ARPHRD_TUNNEL6:
+	case ARPHRD_IPGRE:
+	case ARPHRD_IP6GRE:
+		return &pipeline->bare_ip;
+	default:
+		return NULL;
+	}
+}
+
+static struct attach_point point_of(const struct vnf_pipeline *pipeline,
+				    const struct attachment *attachment, uint32_t hook)
+{
+	return (struct attach_point){ attachment->ifindex, hook == VNF_HOOK_EGRESS,
+				      pipeline->options.priority };
+}
+
+static int remove_hooks(const struct vnf_pipeline *pipeline, const struct attachment *attachment)
+{
+	int result = 0;
+
+	for (uint32_t hook = VNF_HOOK_INGRESS; hook <= VNF_HOOK_XDP; hook <<= 1) {
+		struct attach_point point = point_of(pipeline, attachment, hook);
+		int err;
+
+		if (!attachment->ifindex || !(attachment->hooks & hook))
+			continue;
+		err = hook == VNF_HOOK_XDP ? attach_xdp_remove(point.ifindex, pipeline->xdp_fd)
+					   : attach_tc_remove(&point);
+		result = result ?: err;
+	}
+	return result;
+}
+
+/* Returns 1 if it had to attach anything. */
+static int ensure_hooks(const struct vnf_pipeline *pipeline, struct attachment *attachment)
+{
+	const struct pipeline_programs *programs;
+	struct ifreq request = { 0 };
+	int attached = 0;
+
+	memcpy(request.ifr_name, attachment->name, IF_NAMESIZE);
+	if (ioctl(attachment->claim_fd, SIOCGIFINDEX, &request))
+		return -errno;
+	if (request.ifr_ifindex != attachment->ifindex)
+		remove_hooks(pipeline, attachment);
+	attachment->ifindex = request.ifr_ifindex;
+	if (ioctl(attachment->claim_fd, SIOCGIFHWADDR, &request))
+		return -errno;
+	programs = programs_for(pipeline, request.ifr_hwaddr.sa_family);
+	if (!programs || (attachment->hooks & VNF_HOOK_XDP && programs != &pipeline->ethernet))
+		return -EPROTONOSUPPORT;
+
+	for (uint32_t hook = VNF_HOOK_INGRESS; hook <= VNF_HOOK_XDP; hook <<= 1) {
+		struct attach_point point = point_of(pipeline, attachment, hook);
+		int result;
+
+		if (!(attachment->hooks & hook))
+			continue;
+		if (hook == VNF_HOOK_XDP)
+			result = attach_xdp_ensure(point.ifindex, pipeline->xdp_fd);
+		else
+			result = attach_tc_ensure(&point, point.egress ? programs->egress
+								       : programs->ingress);
+		if (result < 0)
+			return result;
+		attached |= result;
+	}
+	return attached;
+}
+
+static int release(const struct vnf_pipeline *pipeline, struct attachment *attachment)
+{
+	int result = remove_hooks(pipeline, attachment);
+
+	LIST_REMOVE(attachment, link);
+	if (attachment->claim_fd >= 0)
+		close(attachment->claim_fd);
+	free(attachment);
+	return result;
+}
+
+int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface, uint32_t hooks)
+{
+	struct attachment *attachment;
+	int result;
+
+	if (!hooks || hooks & ~(VNF_HOOK_INGRESS | VNF_HOOK_EGRESS | VNF_HOOK_XDP) ||
+	    (hooks & VNF_HOOK_XDP && hooks & VNF_HOOK_INGRESS))
+		return -EINVAL;
+	/* XDP can neither tag a packet nor hold one for the listener to judge. */
+	if (hooks & VNF_HOOK_XDP && (pipeline->options.miss == VNF_MISS_LISTEN ||
+				     pipeline->options.flags & VNF_PIPELINE_COUNT_ONCE))
+		return -ENOTSUP;
+	if (strlen(interface) >= IF_NAMESIZE)
+		return -ENODEV;
+	if (find(pipeline, interface))
+		return -EEXIST;
+	attachment = calloc(1, sizeof(*attachment));
+	if (!attachment)
+		return -ENOMEM;
+	memcpy(attachment->name, interface, strlen(interface));
+	attachment->hooks = hooks;
+	LIST_INSERT_HEAD(&pipeline->attachments, attachment, link);
+	result = claim(pipeline, attachment) ?: ensure_hooks(pipeline, attachment);
+	if (result >= 0)
+		return 0;
+	release(pipeline, attachment);
+	return result;
+}
+
+int vnf_pipeline_detach(struct vnf_pipeline *pipeline, const char *interface)
+{
+	struct attachment *attachment = find(pipeline, interface);
+
+	return attachment ? release(pipeline, attachment) : -ENOENT;
+}
+
+int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface)
+{
+	struct attachment *attachment = find(pipeline, interface);
+
+	return attachment ? ensure_hooks(pipeline, attachment) : -ENOENT;
+}
+
+void pipeline_detach_all(struct vnf_pipeline *pipeline)
+{
+	for (struct attachment *at = LIST_FIRST(&pipeline->attachments), *next; at; at = next) {
+		next = LIST_NEXT(at, link);
+		release(pipeline, at);
+	}
+}

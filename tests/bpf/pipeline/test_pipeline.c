@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The real programs on built packets, driven through <vnf/pipeline.h>. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include <bpf/bpf.h>
+#include <linux/pkt_cls.h>
+
+#include "check_main.h"
+#include "frames.h"
+#include "pipeline/internal.h"
+
+#define PLAIN ((struct frame_details){ .tcp_flags = TH_ACK, .payload_bytes = 11 })
+#define SET(key, ...)                   \
+	vnf_pipeline_set(pipeline, key, \
+			 &(struct vnf_action){ .size = sizeof(struct vnf_action), __VA_ARGS__ })
+#define START(...)                                                                          \
+	ck_assert_int_eq(                                                                   \
+		vnf_pipeline_new(                                                           \
+			&(struct vnf_pipeline_options){                                     \
+				.size = sizeof(struct vnf_pipeline_options), __VA_ARGS__ }, \
+			&pipeline),                                                         \
+		0)
+
+static struct vnf_pipeline *pipeline;
+static struct vnf_flow_key web;
+static struct __sk_buff skb; /* goes in with each run, and comes out changed */
+
+static struct {
+	size_t count;
+	struct vnf_event last;
+	struct vnf_flow ended;
+	struct frame frame;
+} seen;
+
+static void set_up(void)
+{
+	web = frame_key("10.0.0.9", 40000, "10.0.0.2", 80, IPPROTO_TCP);
+}
+
+static void tear_down(void)
+{
+	vnf_pipeline_free(pipeline);
+}
+
+static int run(struct frame *frame, bool xdp)
+{
+	struct frame in = *frame;
+	struct __sk_buff context = { .mark = skb.mark };
+	LIBBPF_OPTS(bpf_test_run_opts, test, .data_in = in.data, .data_size_in = in.bytes,
+		    .data_out = frame->data, .data_size_out = sizeof(frame->data));
+
+	if (!xdp) {
+		test.ctx_in = &context;
+		test.ctx_out = &skb;
+		test.ctx_size_in = test.ctx_size_out = sizeof(skb);
+	}
+	ck_assert_int_eq(
+		bpf_prog_test_run_opts(xdp ? pipeline->xdp_fd : pipeline->ethernet.ingress, &test),
+		0);
+	return (int)test.retval;
+}
+
+static int send_packet(const struct vnf_flow_key *key, uint8_t tcp_flags)
+{
+	struct frame frame = frame_build(key, (struct frame_details){ .tcp_flags = tcp_flags });
+
+	return run(&frame, false);
+}
+
+static void remember(void *context, const struct vnf_event *event)
+{
+	(void)context;
+	seen.count++;
+	seen.last = *event;
+	if (event->flow)
+		seen.ended = *event->flow;
+	if (event->packet) {
+		memcpy(seen.frame.data, event->packet->data, event->packet->bytes);
+		seen.frame.bytes = event->packet->bytes;
+	}
+}
+
+static size_t drain(void)
+{
+	return vnf_pipeline_dispatch(pipeline, 0, SIZE_MAX, remember, NULL);
+}
+
+static struct vnf_flow flow_of(const struct vnf_flow_key *key)
+{
+	struct vnf_flow flow = { .size = sizeof(flow) };
+
+	ck_assert_int_eq(vnf_pipeline_get(pipeline, key, &flow), 0);
+	return flow;
+}
+
+static struct vnf_pipeline_stats stats(void)
+{
+	struct vnf_pipeline_stats now = { .size = sizeof(now) };
+
+	ck_assert_int_eq(vnf_pipeline_get_stats(pipeline, &now), 0);
+	return now;
+}
+
+START_TEST(a_miss_passes_and_a_hit_counts_both_ways)
+{
+	struct vnf_flow_key reply = frame_reverse(&web);
+	struct vnf_flow flow;
+
+	START(.miss = VNF_MISS_PASS);
+	ck_assert_int_eq(send_packet(&web, TH_SYN), TC_ACT_UNSPEC);
+	ck_assert_int_eq(SET(&web), 0);
+	ck_assert_int_eq(send_packet(&web, TH_ACK), TC_ACT_UNSPEC);
+	ck_assert_int_eq(SET(&reply, .flags = VNF_ACTION_DROP), 0);
+	ck_assert_int_eq(send_packet(&web, TH_ACK), TC_ACT_SHOT);
+	ck_assert_int_eq(send_packet(&reply, TH_ACK), TC_ACT_SHOT);
+
+	flow = flow_of(&reply);
+	ck_assert_mem_eq(&flow.key, &web, sizeof(web));
+	ck_assert_uint_eq(flow.packets[0], 2);
+	ck_assert_uint_eq(flow.bytes[1], 54);
+	ck_assert_uint_eq(stats().dropped, 2);
+	ck_assert_uint_eq(drain(), 0);
+	ck_assert_int_eq(vnf_pipeline_remove(pipeline, &web, NULL), 0);
+	ck_assert_int_eq(send_packet(&web, TH_ACK), TC_ACT_UNSPEC);
+}
+END_TEST
+
+START_TEST(a_clone_is_whole_at_every_size)
+{
+	START(.miss = VNF_MISS_CLONE);
+	for (uint16_t bytes = 0; bytes < 1900; bytes++) {
+		bool xdp = bytes % 3 == 0;
+		struct frame frame =
+			frame_build(&web, (struct frame_details){ .payload_bytes = bytes });
+
+		ck_assert_int_eq(run(&frame, xdp), xdp ? XDP_PASS : TC_ACT_UNSPEC);
+		ck_assert_uint_eq(drain(), 1);
+		ck_assert_uint_eq(seen.frame.bytes, frame.bytes);
+		ck_assert_mem_eq(seen.frame.data, frame.data, frame.bytes);
+		ck_assert_mem_eq(&seen.last.key, &web, sizeof(web));
+	}
+}
+END_TEST
+
+START_TEST(a_full_ring_stalls_nothing_and_counts_each_loss)
+{
+	START(.miss = VNF_MISS_CLONE, .ring_bytes = 65536);
+	for (int i = 0; i < 1000; i++)
+		ck_assert_int_eq(send_packet(&web, TH_ACK), TC_ACT_UNSPEC);
+	ck_assert_uint_gt(stats().lost, 0);
+	ck_assert_uint_eq(drain() + stats().lost, 1000);
+}
+END_TEST
+
+START_TEST(tracking_stops_copies_at_the_limit_or_at_the_rule)
+{
+	struct vnf_flow_key other = frame_key("fd00::1", 5, "fd00::2", 6, IPPROTO_UDP);
+
+	START(.miss = VNF_MISS_CLONE, .flags = VNF_PIPELINE_TRACK, .tcp_copies = 5, .max_flows = 2);
+	for (int i = 0; i < 9; i++)
+		send_packet(&web, TH_ACK);
+	ck_assert_uint_eq(drain(), 5);
+	ck_assert_uint_eq(flow_of(&web).packets[0], 9);
+
+	send_packet(&other, 0);
+	ck_assert_uint_eq(drain(), 1);
+	ck_assert_int_eq(SET(&other, .flow_id = seen.last.flow_id + 1), -ENOENT);
+	ck_assert_int_eq(SET(&other, .flow_id = seen.last.flow_id), 0);
+	send_packet(&other, 0);
+	ck_assert_uint_eq(drain(), 0);
+
+	other.src_port++;
+	ck_assert_int_eq(send_packet(&other, 0), TC_ACT_UNSPEC);
+	ck_assert_uint_eq(stats().overflow, 1);
+	ck_assert_int_eq(SET(&other), -ENOSPC);
+}
+END_TEST
+
+START_TEST(a_syn_ends_a_closed_flow_and_its_rule)
+{
+	START(.miss = VNF_MISS_CLONE, .flags = VNF_PIPELINE_TRACK);
+	send_packet(&web, TH_SYN);
+	send_packet(&web, TH_SYN);
+	SET(&web, .flags = VNF_ACTION_DROP);
+	send_packet(&web, TH_RST);
+	ck_assert_uint_eq(flow_of(&web).flags, VNF_FLOW_CLOSED);
+	ck_assert_int_eq(send_packet(&web, TH_SYN), TC_ACT_UNSPEC);
+	drain();
+	ck_assert_uint_eq(seen.ended.packets[0], 3);
+	ck_assert_uint_eq(flow_of(&web).packets[0], 1);
+	ck_assert_uint_ne(flow_of(&web).id, seen.ended.id);
+}
+END_TEST
+
+static void count_flow(void *count, const struct vnf_flow *flow)
+{
+	*(uint64_t *)count += flow->key.src_port;
+}
+
+START_TEST(expiry_takes_closed_flows_first)
+{
+	const uint64_t hour_ns = 3600 * 1000000000ull;
+	uint64_t ports = 0;
+
+	START(.flags = VNF_PIPELINE_TRACK);
+	for (web.src_port = 1; web.src_port <= 3000; web.src_port++)
+		send_packet(&web, web.src_port == 77 ? TH_RST : TH_ACK);
+	ck_assert_int_eq(vnf_pipeline_expire(pipeline, hour_ns, 0, count_flow, &ports), 0);
+	ck_assert_uint_eq(ports, 77);
+	ck_assert_int_eq(vnf_pipeline_expire(pipeline, 0, 0, count_flow, &ports), 0);
+	ck_assert_int_eq(vnf_pipeline_walk(pipeline, count_flow, &ports), 0);
+	ck_assert_uint_eq(ports, 3000 * 3001 / 2);
+}
+END_TEST
+
+START_TEST(a_mark_keeps_the_bits_outside_its_mask)
+{
+	START();
+	ck_assert_int_eq(SET(&web, .flags = VNF_ACTION_MARK, .mark = 0x100, .mark_mask = 0xf00), 0);
+	skb.mark = 0xabcd;
+	send_packet(&web, TH_ACK);
+	ck_assert_uint_eq(skb.mark, 0xa1cd);
+}
+END_TEST
+
+static void check_edit(bool xdp, bool ipv6, uint8_t ip_proto)
+{
+	struct vnf_flow_key from = ipv6 ? frame_key("fd00::9", 9, "fd00::2", 80, ip_proto)
+					: frame_key("10.0.0.9", 9, "10.0.0.2", 80, ip_proto);
+	struct vnf_flow_key to = ipv6 ? frame_key("2001:db8::77", 999, "fe80::f:3", 8080, ip_proto)
+				      : frame_key("192.0.2.7", 999, "172.16.255.3", 8080, ip_proto);
+	struct vnf_flow_key reply = frame_reverse(&from);
+	struct frame_details before = PLAIN, after = PLAIN;
+	struct frame frame, expected;
+
+	before.traffic_class = 10 << 2 | 1;
+	after.traffic_class = 46 << 2 | 1;
+	ck_assert_int_eq(SET(&from, .rewrite = to, .dscp = 46, .redirect_ifindex = 1,
+			     .dst_mac = { 2, 0, 0, 0, 0, 1 }, .src_mac = { 2, 0, 0, 0, 0, 2 },
+			     .flags = VNF_ACTION_DSCP | VNF_ACTION_REWRITE | VNF_ACTION_SET_MACS |
+				      VNF_ACTION_REDIRECT),
+			 0);
+	frame = frame_build(&from, before);
+	expected = frame_build(&to, after);
+	memcpy(expected.data, (uint8_t[]){ 2, 0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 2 }, 12);
+	ck_assert_int_eq(run(&frame, xdp), xdp ? XDP_REDIRECT : TC_ACT_REDIRECT);
+	ck_assert_mem_eq(frame.data, expected.data, expected.bytes);
+
+	frame = frame_build(&reply, before);
+	expected = frame_build(&reply, after);
+	ck_assert_int_eq(run(&frame, xdp), xdp ? XDP_PASS : TC_ACT_UNSPEC);
+	ck_assert_mem_eq(frame.data, expected.data, expected.bytes);
+}
+
+START_TEST(edits_give_the_packet_built_from_scratch)
+{
+	START();
+	for (int i = 0; i < 8; i++)
+		check_edit(i & 1, i & 2, i & 4 ? IPPROTO_TCP : IPPROTO_UDP);
+}
+END_TEST
+
+START_TEST(failing_closed_drops_what_cannot_be_read)
+{
+	struct frame frame = frame_build(&web, PLAIN);
+
+	START(.flags = VNF_PIPELINE_FAIL_CLOSED);
+	frame.bytes -= 1;
+	ck_assert_int_eq(run(&frame, false), TC_ACT_SHOT);
+	frame.bytes = 40;
+	ck_assert_int_eq(run(&frame, true), XDP_DROP);
+	frame.data[13] = 0x06;
+	ck_assert_int_eq(run(&frame, false), TC_ACT_UNSPEC);
+	ck_assert_uint_eq(stats().malformed, 2);
+	ck_assert_uint_eq(stats().not_ip, 1);
+}
+END_TEST
+
+START_TEST(bad_requests_change_nothing)
+{
+	struct vnf_pipeline_options options = { .size = sizeof(options), .queues = 65 };
+	struct vnf_flow flow = { .size = sizeof(flow) };
+
+	ck_assert_int_eq(vnf_pipeline_new(&options, &pipeline), -EINVAL);
+	START();
+	ck_assert_int_eq(SET(&web, .flags = 1 << 20), -ENOTSUP);
+	ck_assert_int_eq(SET(&web, .flags = VNF_ACTION_DSCP, .dscp = 64), -EINVAL);
+	ck_assert_int_eq(SET(&web, .flags = VNF_ACTION_REWRITE), -EINVAL);
+	ck_assert_int_eq(SET(&web, .flags = VNF_ACTION_REDIRECT), -EINVAL);
+	ck_assert_int_eq(vnf_pipeline_get(pipeline, &web, &flow), -ENOENT);
+	ck_assert_int_eq(vnf_pipeline_attach(pipeline, "no-such-link", VNF_HOOK_INGRESS), -ENODEV);
+	ck_assert_int_eq(vnf_pipeline_fd(pipeline, 1), -EINVAL);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("pipeline");
+	TCase *tests = tcase_create("programs");
+
+	tcase_set_timeout(tests, 120);
+	tcase_add_checked_fixture(tests, set_up, tear_down);
+	tcase_add_test(tests, a_miss_passes_and_a_hit_counts_both_ways);
+	tcase_add_test(tests, a_clone_is_whole_at_every_size);
+	tcase_add_test(tests, a_full_ring_stalls_nothing_and_counts_each_loss);
+	tcase_add_test(tests, tracking_stops_copies_at_the_limit_or_at_the_rule);
+	tcase_add_test(tests, a_syn_ends_a_closed_flow_and_its_rule);
+	tcase_add_test(tests, expiry_takes_closed_flows_first);
+	tcase_add_test(tests, a_mark_keeps_the_bits_outside_its_mask);
+	tcase_add_test(tests, edits_give_the_packet_built_from_scratch);
+	tcase_add_test(tests, failing_closed_drops_what_cannot_be_read);
+	tcase_add_test(tests, bad_requests_change_nothing);
+	suite_add_tcase(suite, tests);
+	return suite;
+}

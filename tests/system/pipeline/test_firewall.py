@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""examples/firewall.c on a host, with a real client and server on each side."""
+
+import socket
+
+import pytest
+
+from lab import BUILD, Nginx
+
+FIREWALL = BUILD / "examples/firewall"
+
+
+@pytest.fixture
+def hosts(lab):
+    inside, outside = lab.host("inside"), lab.host("outside")
+    lab.link(
+        inside.port("eth0", "10.0.0.1/24", "fd00::1/64"),
+        outside.port("eth0", "10.0.0.2/24", "fd00::2/64"),
+    )
+    return inside, outside
+
+
+def fetch(host, url):
+    return host.run("curl", "-sSg", "--noproxy", "*", url).stdout
+
+
+def test_only_replies_and_open_ports_get_in(hosts):
+    inside, outside = hosts
+    Nginx(inside, port=80)
+    Nginx(outside, port=81)
+    firewall = inside.daemon(FIREWALL, "eth0", 80, 7001)
+    assert (
+        fetch(inside, "http://10.0.0.2:81/") == fetch(inside, "http://[fd00::2]:81/") == "outside\n"
+    )
+    assert fetch(outside, "http://10.0.0.1/") == fetch(outside, "http://[fd00::1]/") == "inside\n"
+
+    closed, opened = (inside.socket(kind=socket.SOCK_DGRAM) for _ in range(2))
+    with closed, opened, outside.socket(kind=socket.SOCK_DGRAM) as stranger:
+        closed.bind(("10.0.0.1", 7000))
+        opened.bind(("10.0.0.1", 7001))
+        stranger.sendto(b"unasked", ("10.0.0.1", 7000))
+        stranger.sendto(b"welcome", ("10.0.0.1", 7001))
+        _, address = opened.recvfrom(99)
+        closed.sendto(b"question", address)
+        assert stranger.recv(99) == b"question"
+        stranger.sendto(b"answer", ("10.0.0.1", 7000))
+        assert closed.recv(99) == b"answer"
+
+    assert inside.run(FIREWALL, "eth0", check=False).returncode == 1
+    assert firewall.stop() == 0
+    assert "clsact" not in inside.run("tc", "qdisc").stdout
+
+
+def test_a_dead_firewall_keeps_its_flows_and_admits_no_more(hosts):
+    inside, outside = hosts
+    firewall = inside.daemon(FIREWALL, "eth0", 7000)
+    known, new = (outside.socket(kind=socket.SOCK_DGRAM) for _ in range(2))
+    with known, new, inside.socket(kind=socket.SOCK_DGRAM) as server:
+        server.bind(("10.0.0.1", 7000))
+        known.sendto(b"before", ("10.0.0.1", 7000))
+        assert server.recv(99) == b"before"
+        firewall.kill()
+        new.sendto(b"new", ("10.0.0.1", 7000))
+        known.sendto(b"after", ("10.0.0.1", 7000))
+        assert server.recv(99) == b"after"

@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""The programs under comparison, each watching an interface of a host."""
+
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from common import process_seconds
+from lab import Host, Process, program, wait_for
+
+NOTHING = "nothing"
+PEER = "ndpiReader -e 0"
+
+
+class Watcher:
+    """Nothing at all, for the baseline."""
+
+    process: Process | None = None
+
+    def pids(self) -> list[int]:
+        if not self.process:
+            return []
+        pid = self.process.pid
+        return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+    def seconds(self) -> float:
+        """The CPU time of its processes, system calls included."""
+        return sum(map(process_seconds, self.pids()))
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.stop(signal.SIGINT)
+
+
+class Dpid(Watcher):
+    process: Process
+
+    def __init__(self, host: Host, interfaces: str, *flags: str | int | Path) -> None:
+        self.host = host
+        self.control = ("--control", host.folder / "dpid.sock")
+        self.process = host.daemon(program("dpid"), "-i", interfaces, *self.control, *flags)
+
+    def status(self) -> Any:
+        return self.host.json(program("dpid"), "status", "--json", *self.control)
+
+
+class NdpiReader(Watcher):
+    process: Process
+
+    def __init__(self, host: Host, interface: str) -> None:
+        self.process = host.spawn("ndpiReader", "-e", 0, "-i", interface)
+        wait_for(lambda: "ndpiReader" in host.run("ss", "-H0p").stdout)
+        settle(self)
+
+
+def settle(watcher: Watcher) -> None:
+    """Waits until it has finished its work, so that none runs into the next measurement."""
+    readings = [watcher.seconds()]
+
+    def is_idle() -> bool:
+        time.sleep(0.05)
+        readings.append(watcher.seconds())
+        return readings[-1] - readings[-2] < 0.002
+
+    wait_for(is_idle)
+
+
+Maker = Callable[[Host], Watcher]

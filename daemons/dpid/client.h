@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The subcommands that talk to a running daemon. Each returns the exit status. */
+#pragma once
+
+int client_status(void *options, char **arguments);
+int client_top(void *options, char **arguments);
+int client_reload(void *options, char **arguments);

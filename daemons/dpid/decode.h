@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Finds the IP packet and its flow in a frame. Every byte is untrusted. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <vnf/pipeline.h>
+
+enum link_type {
+	LINK_ETHERNET,
+	LINK_SLL,
+	LINK_SLL2,
+	LINK_RAW,
+	LINK_NULL,
+	LINK_PPP,
+	LINK_CISCO_HDLC,
+};
+
+struct decoder {
+	enum link_type link;
+	bool ignore_vlan;
+	bool inner_tunnels; /* look inside GRE, VXLAN, Geneve and GTP-U as well as IP-in-IP */
+};
+
+enum decode_result {
+	DECODE_FLOW,
+	DECODE_NOT_IP,
+	DECODE_FRAGMENT, /* not the first */
+	DECODE_MALFORMED,
+};
+
+struct decoded {
+	struct vnf_flow_key key; /* as the packet travels */
+	const uint8_t *ip;
+	size_t ip_bytes; /* to the end of what was captured */
+	uint8_t tcp_flags;
+};
+
+/* Whether the IP header claims more than was captured, and `cut_bytes` more that were not. */
+bool decode_is_short(const struct decoded *packet, size_t cut_bytes);
+
+/* `vlan` is the id of a tag that the device took out of the frame, or 0. */
+enum decode_result decode_frame(const struct decoder *decoder, const uint8_t *frame, size_t bytes,
+				uint16_t vlan, struct decoded *out);

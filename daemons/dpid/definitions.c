@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "definitions.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "inspect.h"
+#include "support/address.h"
+#include "support/json.h"
+#include "support/text.h"
+#include "support/units.h"
+
+#define FILE_MAX_BYTES (64 << 20)
+#define NAME_MAX_BYTES 255
+#define PROTOCOL_NAME_MAX_BYTES 48
+
+struct cleaner {
+	FILE *out;
+	json_t *names; /* a set */
+};
+
+typedef int line_fn(struct cleaner *cleaner, char *line, struct error *error);
+
+static char *lower(char *text)
+{
+	for (char *at = text; *at; at++)
+		*at = tolower((unsigned char)*at);
+	return text;
+}
+
+static int clean_ports(FILE *out, char *range, struct error *error)
+{
+	char *first = text_trim(strsep(&range, "-"));
+	uint64_t low, high;
+
+	if (units_parse_uint(first, 1, UINT16_MAX, &low, error) < 0 ||
+	    units_parse_uint(range ? text_trim(range) : first, low, UINT16_MAX, &high, error) < 0)
+		return -EINVAL;
+	fprintf(out, "%u-%u", (unsigned int)low, (unsigned int)high);
+	return 0;
+}
+
+static int clean_ipv4(FILE *out, const char *text, struct error *error)
+{
+	struct prefix prefix;
+
+	if (prefix_parse(text, &prefix, error) < 0)
+		return -EINVAL;
+	if (address_family(&prefix.address) != AF_INET)
+		return error_set(error, EINVAL, "\"%.64s\": nDPI takes only IPv4 here", text);
+	fprintf(out, "%s/%u", address_text(&prefix.address).text, prefix.length);
+	return 0;
+}
+
+static int clean_ip_and_port(FILE *out, char *value, struct error *error)
+{
+	bool one_colon = strchr(value, ':') == strrchr(value, ':');
+	char *address = strsep(&value, one_colon ? ":" : "");
+	uint64_t port;
+
+	if (clean_ipv4(out, address, error) < 0 ||
+	    (value && units_parse_uint(value, 1, UINT16_MAX, &port, error) < 0))
+		return -EINVAL;
+	if (value)
+		fprintf(out, ":%u", (unsigned int)port);
+	return 0;
+}
+
+static int clean_host(FILE *out, char *value, struct error *error)
+{
+	size_t length;
+
+	value += *value == '"';
+	length = strcspn(value, "\" \t");
+	if (!length || length > NAME_MAX_BYTES || (value[length] && strcmp(value + length, "\"")))
+		return error_set(error, EINVAL, "expected host:\"NAME\"");
+	fprintf(out, "\"%.*s\"", (int)length, lower(value));
+	return 0;
+}
+
+static int clean_match(FILE *out, char *match, struct error *error)
+{
+	const char *kind = lower(text_trim(strsep(&match, ":")));
+
+	fprintf(out, "%s:", kind);
+	if (match && (strcmp(kind, "tcp") == 0 || strcmp(kind, "udp") == 0))
+		return clean_ports(out, match, error);
+	if (match && strcmp(kind, "ip") == 0)
+		return clean_ip_and_port(out, text_trim(match), error);
+	if (match && strcmp(kind, "host") == 0)
+		return clean_host(out, text_trim(match), error);
+	return error_set(error, EINVAL, "\"%.64s\" is none of tcp:, udp:, ip: and host:", kind);
+}
+
+static bool is_exception(const char *line)
+{
+	static const char *const kinds[] = { "ip_risk_mask:", "host_risk_mask:",
+					     "trusted_issuer_dn:" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		if (strncmp(line, kinds[i], strlen(kinds[i])) == 0)
+			return strchr(line, '=');
+	}
+	return false;
+}
+
+static int clean_protocol(struct cleaner *cleaner, char *line, struct error *error)
+{
+	char *name = strrchr(line, '@');
+
+	if (!name && is_exception(line))
+		return fprintf(cleaner->out, "%s\n", line);
+	if (name) {
+		*name = '\0';
+		name = text_trim(name + 1);
+	}
+	if (!name || !*name || strlen(name) > PROTOCOL_NAME_MAX_BYTES)
+		return error_set(
+			error, EINVAL,
+			"expected MATCH@NAME, as in tcp:81@HTTP, with a name of up to %d bytes",
+			PROTOCOL_NAME_MAX_BYTES);
+	while (line) {
+		if (clean_match(cleaner->out, strsep(&line, ","), error) < 0)
+			return -EINVAL;
+		fputc(line ? ',' : '@', cleaner->out);
+	}
+	fprintf(cleaner->out, "%s\n", name);
+	json_object_set_new_nocheck(cleaner->names, lower(name), json_null());
+	if (json_object_size(cleaner->names) > inspect_custom_protocol_limit())
+		return error_set(error, EINVAL, "nDPI takes at most %u protocols",
+				 inspect_custom_protocol_limit());
+	return 0;
+}
+
+static int clean_category(struct cleaner *cleaner, char *line, struct error *error)
+{
+	char *name = strsep(&line, " \t");
+	uint64_t id;
+
+	if (!line || strlen(name) > NAME_MAX_BYTES)
+		return error_set(
+			error, EINVAL,
+			"expected a host name or an IPv4 prefix, then a category's number");
+	if (units_parse_uint(text_trim(line), 1, inspect_category_limit() - 1, &id, error) < 0)
+		return error_prefix(error, EINVAL, "category (see \"dpid categories\")");
+	if (name[strspn(name, "0123456789./")] && !strchr(name, ':'))
+		fputs(lower(name), cleaner->out);
+	else if (clean_ipv4(cleaner->out, name, error) < 0)
+		return -EINVAL;
+	return fprintf(cleaner->out, "\t%u\n", (unsigned int)id);
+}
+
+static int clean_file(const char *path, line_fn *clean_line, char **text, struct error *error)
+{
+	CLEANUP(free) char *raw = text_read_file(path, FILE_MAX_BYTES, error);
+	json_auto_t *names = json_object();
+	char *rest = raw;
+	size_t bytes;
+
+	if (!raw)
+		return -EINVAL;
+
+	CLEANUP(fclose) FILE *out = open_memstream(text, &bytes);
+	struct cleaner cleaner = { out, names };
+
+	if (!out || !names)
+		return error_no_memory(error);
+	for (int number = 1; rest; number++) {
+		char *line = strsep(&rest, "\n");
+
+		line = text_trim(strsep(&line, "#"));
+		if (*line && clean_line(&cleaner, line, error) < 0)
+			return error_prefix(error, EINVAL, "%s:%d", path, number);
+	}
+	return fflush(out) ? error_no_memory(error) : 0;
+}
+
+int definitions_read_protocols(const char *path, char **text, struct error *error)
+{
+	return clean_file(path, clean_protocol, text, error);
+}
+
+int definitions_read_categories(const char *path, char **text, struct error *error)
+{
+	return clean_file(path, clean_category, text, error);
+}

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture.h"
+#include "client.h"
+#include "daemon.h"
+#include "support/columns.h"
+#include "support/log.h"
+
+static int run(void *context, UNUSED char **arguments)
+{
+	const struct options *options = context;
+	CLEANUP(config_free) struct config *config = NULL;
+	struct error error;
+
+	if (options->read && options->interfaces.count)
+		return cli_misuse("give either -i or -r");
+	if (!options->read && !options->interfaces.count && !options->config)
+		return cli_misuse("give -i INTERFACE, -r CAPTURE or -c FILE");
+	if (options->events && !options->json && !options->csv && !options->config)
+		return cli_misuse("--events needs --json or --csv");
+	if (config_check_options(options, &error) < 0)
+		return cli_misuse("%s", error.text);
+	config = config_load(options, &error);
+	if (!config)
+		return log_failure(&error);
+	if (options->read)
+		return capture_run(options, config, &error) < 0 ? log_failure(&error) : 0;
+	if (!config->interfaces.count) {
+		log_error("%s names no interfaces: set \"interfaces =\" in [dpid], or give -i",
+			  options->config);
+		return EXIT_FAILURE;
+	}
+	return daemon_run(options, TAKE(config), &error) < 0 ? log_failure(&error) : 0;
+}
+
+static int check(void *context, UNUSED char **arguments)
+{
+	const struct options *options = context;
+	CLEANUP(inspector_free) struct inspector *inspector = NULL;
+	CLEANUP(config_free) struct config *config = NULL;
+	struct error error;
+
+	if (!options->config)
+		return cli_misuse("check needs -c FILE");
+	config = config_load(options, &error);
+	if (!config || config_prepare(config, options->config, &inspector, 1, &error) < 0)
+		return log_failure(&error);
+	printf("%s: ok; interfaces: %zu, rules: %zu\n", options->config, config->interfaces.count,
+	       rules_count(config->rules));
+	return EXIT_SUCCESS;
+}
+
+static int list(const struct options *options,
+		const char *(*name_of)(const struct inspector *, unsigned int))
+{
+	CLEANUP(inspector_free) struct inspector *inspector = NULL;
+	CLEANUP(columns_free) struct columns *table = columns_new(">NUMBER|NAME");
+	json_auto_t *array = json_array();
+	struct error error;
+	CLEANUP(config_free) struct config *config = config_load(options, &error);
+	const char *name;
+
+	if (!config || config_prepare(config, options->config, &inspector, 1, &error) < 0)
+		return log_failure(&error);
+	for (unsigned int id = 0; (name = name_of(inspector, id)); id++) {
+		if (!*name)
+			continue;
+		columns_add(table, "%u", id);
+		columns_add(table, "%s", name);
+		json_array_append_new(
+			array, json_pack("{s:i, s:o}", "number", id, "name", json_text(name)));
+	}
+	return (options->json ? json_print(array, stdout) : columns_print(table, stdout)) < 0;
+}
+
+static int list_protocols(void *options, UNUSED char **arguments)
+{
+	return list(options, inspector_protocol_name);
+}
+
+static int list_categories(void *options, UNUSED char **arguments)
+{
+	return list(options, inspector_category_name);
+}
+
+static const struct cli_command commands[] = {
+	{ "",
+	  .options = "interface read config json csv events ipfix metrics control user protocols "
+		     "categories workers max-flows no-bypass no-expiry ignore-vlan inner-tunnels",
+	  .help = "classify the traffic of interfaces, or of a capture file", .run = run },
+	{ "top", .options = "config control json once lines",
+	  .help = "show a running dpid's traffic by protocol and by host", .run = client_top },
+	{ "status", .options = "config control json", .help = "show a running dpid's counters",
+	  .run = client_status },
+	{ "reload", .options = "config control", .help = "have a running dpid read its file again",
+	  .run = client_reload },
+	{ "check", .options = "config", .help = "check a file, and change nothing", .run = check },
+	{ "protocols", .options = "config protocols json",
+	  .help = "list the protocols that rules can name", .run = list_protocols },
+	{ "categories", .options = "json", .help = "list the categories that rules can name",
+	  .run = list_categories },
+	{},
+};
+
+#define AT(field) .offset = offsetof(struct options, field)
+
+static const struct cli_option flags[] = {
+	{ "interface", 'i', "IFACE", "watch this interface; repeat it, or use commas, for more",
+	  AT(interfaces), .repeats = true },
+	{ "read", 'r', "CAPTURE", "read a pcap or pcapng file; - is standard input", AT(read) },
+	{ "config", 'c', "FILE", "take settings and rules from this file", AT(config) },
+	{ "json", 0, NULL, "write JSON: a line for each flow when it ends", AT(json) },
+	{ "csv", 0, NULL, "write those records as CSV", AT(csv) },
+	{ "events", 0, NULL, "also write a record at the moment of each verdict", AT(events) },
+	{ "ipfix", 0, "ADDRESS:PORT", "export flows to this IPFIX collector, over UDP", AT(ipfix) },
+	{ "metrics", 0, "ADDRESS:PORT", "serve Prometheus metrics here", AT(metrics) },
+	{ "control", 0, "PATH", "the control socket (" CONFIG_DEFAULT_CONTROL ")", AT(control) },
+	{ "user", 0, "NAME", "who root becomes before the first packet (nobody)", AT(user) },
+	{ "protocols", 0, "FILE", "load nDPI's file of custom protocols", AT(protocols) },
+	{ "categories", 0, "FILE", "load nDPI's file of custom categories", AT(categories) },
+	{ "workers", 0, "N", "threads that inspect (one for each core, up to 16)", AT(workers) },
+	{ "max-flows", 0, "N", "the most flows to keep at once (1048576)", AT(max_flows) },
+	{ "no-bypass", 0, NULL, "copy every packet to user space", AT(no_bypass) },
+	{ "no-expiry", 0, NULL, "keep one record for each flow key", AT(no_expiry) },
+	{ "ignore-vlan", 0, NULL, "leave VLAN ids out of flow keys", AT(ignore_vlan) },
+	{ "inner-tunnels", 0, NULL, "report the flows inside GRE, VXLAN, Geneve and GTP-U",
+	  AT(inner_tunnels) },
+	{ "once", 0, NULL, "print the tables once, even on a terminal", AT(once) },
+	{ "lines", 'n', "N", "rows in each table", AT(lines) },
+	{},
+};
+
+int main(int argc, char **argv)
+{
+	static const struct cli cli = {
+		.program = "dpid",
+		.summary = "names the application of each flow, and enforces rules on it",
+		.commands = commands,
+		.options = flags,
+	};
+	struct options options = { 0 };
+
+	return cli_main(&cli, &options, argc, argv);
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "output.h"
+
+#include <sys/ioctl.h>
+#include <time.h>
+
+#include "support/units.h"
+
+struct output {
+	enum output_format format;
+	bool events, live;
+	const struct inspector *names;
+	struct ipfix *ipfix;
+	uint64_t ipfix_interval_ns;
+	int socket; /* to ask for the names of interfaces */
+};
+
+struct output *output_new(const struct config *config, const struct inspector *names, bool live,
+			  struct error *error)
+{
+	struct output *output = malloc(sizeof(*output));
+
+	if (!output) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	*output = (struct output){
+		.format = config->output,
+		.events = config->events,
+		.live = live,
+		.names = names,
+		.ipfix_interval_ns = config->ipfix_interval_ns,
+		.socket = live ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1,
+	};
+	if (!config->ipfix.port)
+		return output;
+	output->ipfix = ipfix_new(&config->ipfix, error);
+	if (output->ipfix)
+		return output;
+	output_free(output);
+	return NULL;
+}
+
+void output_free(struct output *output)
+{
+	if (!output)
+		return;
+	ipfix_free(output->ipfix);
+	if (output->socket >= 0)
+		close(output->socket);
+	free(output);
+}
+
+void output_begin(const struct output *output)
+{
+	if (output->format == OUTPUT_CSV)
+		record_write_csv_heading(stdout);
+}
+
+static struct record record_of(const struct output *output, const struct flow *flow,
+			       enum flow_end end)
+{
+	struct record record = { .flow = flow, .end = end, .names = output->names };
+	struct timespec now;
+
+	if (output->live) {
+		clock_gettime(CLOCK_REALTIME, &now);
+		record.epoch_ns = now.tv_sec * NS_PER_S + now.tv_nsec - units_now_ns();
+	}
+	return record;
+}
+
+static void print(const struct output *output, const struct flow *flow, enum flow_end end)
+{
+	struct record record = record_of(output, flow, end);
+	struct ifreq request = { .ifr_ifindex = flow->ifindex };
+
+	if (flow->ifindex && ioctl(output->socket, SIOCGIFNAME, &request) == 0)
+		record.interface = request.ifr_name;
+	if (output->format == OUTPUT_JSON)
+		record_write_json(&record, stdout);
+	else
+		record_write_csv(&record, stdout);
+}
+
+static void export(const struct output *output, const struct flow *flow, enum flow_end end)
+{
+	struct record record = record_of(output, flow, end);
+
+	ipfix_add(output->ipfix, &record);
+}
+
+void output_verdict(struct output *output, const struct flow *flow)
+{
+	if (output->events)
+		print(output, flow, FLOW_ACTIVE);
+}
+
+void output_progress(struct output *output, struct flow *flow, uint64_t now_ns)
+{
+	uint64_t since_ns = flow->exported ? flow->exported->until_ns : flow->first_ns;
+	struct flow_export *exported;
+
+	if (!output->ipfix || flow->last_ns <= since_ns ||
+	    now_ns < since_ns + output->ipfix_interval_ns)
+		return;
+	exported = flow->exported ?: malloc(sizeof(*exported));
+	if (!exported)
+		return;
+	export(output, flow, FLOW_ACTIVE);
+	*exported = (struct flow_export){ flow->counts, flow->last_ns };
+	flow->exported = exported;
+}
+
+void output_end(struct output *output, const struct flow *flow, enum flow_end end)
+{
+	if (output->format != OUTPUT_SUMMARY)
+		print(output, flow, end);
+	if (output->ipfix)
+		export(output, flow, end);
+}
+
+int output_flush(struct output *output)
+{
+	if (output->ipfix)
+		ipfix_flush(output->ipfix);
+	return fflush(stdout) || ferror(stdout) ? -EIO : 0;
+}
+
+struct ipfix_stats output_ipfix_stats(struct output *output)
+{
+	return output->ipfix ? ipfix_get_stats(output->ipfix) : (struct ipfix_stats){ 0 };
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Where flow records go: stdout, and an IPFIX collector. Any thread. */
+#pragma once
+
+#include "config.h"
+#include "ipfix.h"
+
+struct output;
+
+/* `live` flows carry monotonic times and an interface. `names` must outlive the output. */
+struct output *output_new(const struct config *config, const struct inspector *names, bool live,
+			  struct error *error);
+void output_free(struct output *output);
+
+/* Writes CSV's heading. */
+void output_begin(const struct output *output);
+void output_verdict(struct output *output, const struct flow *flow);
+/* Exports a long flow's progress, if that is due. */
+void output_progress(struct output *output, struct flow *flow, uint64_t now_ns);
+void output_end(struct output *output, const struct flow *flow, enum flow_end end);
+
+/* Fails once stdout cannot be written. */
+int output_flush(struct output *output);
+struct ipfix_stats output_ipfix_stats(struct output *output);

@@ -1,0 +1,203 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""dpid -r: formats, damage, limits, and what the records hold."""
+
+import base64
+import csv
+import io
+import re
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from dpid_kit import DPID, LINK, conversation, get, ipv4, only, parse, query, read, strangers
+from scapy.utils import PcapNgWriter
+
+from lab import ROOT, run, wait_for
+from lab.captures import pcap
+
+DNS_FRAME = LINK / ipv4() / query()
+LINK_HEADERS = {
+    "null": (0, b"\x02\0\0\0"),
+    "loop": (108, b"\0\0\0\x02"),
+    "ppp": (9, b"\xff\x03\x00\x21"),
+    "ppp-bare": (9, b"\x00\x21"),
+    "ppp-serial": (50, b"\xff\x03\x00\x21"),
+    "raw": (101, b""),
+    "ipv4": (228, b""),
+    "cisco-hdlc": (104, b"\x0f\x00\x08\x00"),
+    "sll": (113, struct.pack("!HHH8sH", 0, 1, 6, b"", 0x800)),
+    "sll2": (276, struct.pack("!HHIHBB8s", 0x800, 0, 2, 1, 0, 6, b"")),
+}
+
+
+@pytest.mark.parametrize("name", LINK_HEADERS)
+def test_link_types(capture, name):
+    link_type, header = LINK_HEADERS[name]
+    path = capture([header + bytes(ipv4() / query())], link_type=link_type)
+    only(read(path), protocol="DNS", host="www.example.org", src_ip="10.7.0.1", dst_port=53)
+
+
+def test_pcapng_on_stdin_without_root(tmp_path):
+    path = tmp_path / "capture.pcapng"
+    with PcapNgWriter(str(path)) as writer:
+        writer.write(DNS_FRAME)
+    folder = run("mktemp", "-d").stdout.strip()
+    run("chmod", "755", folder)
+    result = subprocess.run(
+        [shutil.copy(DPID, folder), "-r", "-"],
+        input=path.read_bytes(),
+        capture_output=True,
+        user=65534,
+        check=True,
+    )
+    assert re.search(rb"^DNS +1 +1 +75 +100.0%$", result.stdout, re.MULTILINE)
+
+
+def test_a_stream_gives_records_as_it_goes_and_the_rest_on_sigterm(tmp_path):
+    out = tmp_path / "out"
+    with (
+        out.open("w") as stdout,
+        subprocess.Popen([DPID, "-r", "-", "--json"], stdin=subprocess.PIPE, stdout=stdout) as dpid,
+    ):
+        frames = [DNS_FRAME, LINK / ipv4() / query(sport=7), LINK / ipv4() / query(sport=7)]
+        dpid.stdin.write(pcap(frames, seconds_apart=100))
+        dpid.stdin.flush()
+        wait_for(lambda: len(parse(out.read_text())) == 2)
+        status = Path(f"/proc/{dpid.pid}/status").read_text()
+        dpid.terminate()
+        assert dpid.wait(60) == 0
+    assert "Uid:\t65534" in status
+    assert [r["end_reason"] for r in parse(out.read_text())] == ["idle", "idle", "stopped"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (pcap([DNS_FRAME], link_type=105), r"link type 105 \(IEEE802_11\) is not supported"),
+        (b"", "is empty"),
+        (b"some text, and not a capture at all", "not a pcap or pcapng file"),
+        (b"\x1f\x8b" + bytes(40), "zcat"),
+    ],
+    ids=["link", "empty", "text", "gzip"],
+)
+def test_unreadable_files_are_refused(tmp_path, content, message):
+    (tmp_path / "bad").write_bytes(content)
+    result = run(DPID, "-r", tmp_path / "bad", "--csv", check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert re.search(message, result.stderr)
+
+
+def test_truncation_gives_the_flows_so_far(capture):
+    path = capture([DNS_FRAME, LINK / ipv4() / query(sport=7)])
+    path.write_bytes(path.read_bytes()[:-9])
+    result = run(DPID, "-r", path, "--json", check=False)
+    assert result.returncode == 1
+    assert "cannot read past packet 1: truncated" in result.stderr
+    assert only(parse(result.stdout))["src_port"] == 12345
+
+
+def test_a_short_snap_length_keeps_what_it_can(capture):
+    frames = conversation(80, get(extra=f"Cookie: {'x' * 900}\r\n"))
+    result = run(DPID, "-r", capture(frames, snap=128), "--json")
+    only(parse(result.stdout), host="www.example.org", bytes=sum(map(len, frames)))
+    assert "snap length" in result.stderr
+
+
+@pytest.mark.slow
+def test_memory_is_bounded_under_millions_of_one_packet_flows(capture):
+    path = capture(strangers(2_000_000), seconds_apart=0)
+    result = run("prlimit", f"--data={192 << 20}", DPID, "-r", path, "--max-flows", 50000)
+    assert "total: 2000000 flows, 2000000 packets" in result.stdout
+    assert "1950000 flows ended early" in result.stdout
+
+
+@pytest.mark.parametrize("flag", ["--json", "--csv"])
+def test_never_a_password(capture, flag):
+    secret = "hunter2secret"
+    basic = base64.b64encode(f"ann:{secret}".encode()).decode()
+    login = [b"USER ann\r\n", [b"331 Password\r\n"], f"PASS {secret}\r\n".encode(), [b"230 OK\r\n"]]
+    telnet = [[b"\xff\xfd\x18\xff\xfd\x20"], b"\xff\xfb\x18\xff\xfb\x20"] * 2
+    telnet += [[b"login: "], b"ann\r\n", [b"Password: "], f"{secret}\r\n".encode()]
+    path = capture(
+        conversation(21, [b"220 Hello\r\n"], *login)
+        + conversation(23, *telnet)
+        + conversation(80, get(extra=f"Authorization: Basic {basic}\r\n"))
+        + conversation(8080, get(f"ann:{secret}@example.org"))
+    )
+    out = run(DPID, "-r", path, flag, "--events").stdout
+    for word in ("FTP_CONTROL", "Telnet", "Clear-Text Credentials"):
+        assert word.lower() in out.lower()
+    assert secret not in out
+    assert basic not in out
+
+
+def test_hostile_text_stays_text(capture):
+    hosts = ['=cmd|"a",b', "a\x1b[2j\xff\\b"]
+    path = capture([f for n, h in enumerate(hosts) for f in conversation(80, get(h), sport=n + 1)])
+    records = read(path)
+    text = run(DPID, "-r", path, "--csv").stdout
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert [list(row) for row in rows] == [list(record) for record in records]
+    assert records[0]["host"] == hosts[0]
+    assert rows[0]["host"] == "'" + hosts[0]
+    assert "\x1b" not in text
+    assert rows[1]["bytes"] == str(records[1]["bytes"])
+    assert rows[1]["first_seen"] == "1700000000.004000"
+
+
+def test_ndpi_files_load_as_people_save_them(capture, tmp_path):
+    (tmp_path / "protocols").write_text(
+        '\ufeffhost:"Example.org"@Mine\r\n# note\r\n TCP:7000-7001 , udp:9 @ Game', newline=""
+    )
+    (tmp_path / "categories").write_text("\ufeffblocked.test  100\r\n", newline="")
+    config = tmp_path / "dpid.conf"
+    config.write_text(
+        "[dpid]\nprotocols = protocols\ncategories = categories\n"
+        "[rule mine]\nprotocol = mine\naction = dscp 8\n"
+        "[rule bad]\ncategory = Malware\naction = drop\n"
+    )
+    path = capture(
+        conversation(80, get(), sport=1)
+        + conversation(7001, b"anything", sport=40002)
+        + conversation(80, get("www.blocked.test"), sport=3)
+    )
+    records = read(path, "-c", config)
+    only(records, src_port=1, protocol="HTTP.Mine", rule="mine", action="dscp")
+    only(records, src_port=40002, protocol="Game", rule=None)
+    only(records, src_port=3, category="Malware", action="drop")
+
+
+@pytest.mark.parametrize(
+    ("flag", "line"),
+    [
+        ("--protocols", "tcp:99999@X"),
+        ("--protocols", "tpc:80@X"),
+        ("--protocols", "host:@X"),
+        ("--protocols", "tcp:80"),
+        ("--categories", "example.org"),
+        ("--categories", "example.org\t9999"),
+    ],
+)
+def test_a_bad_definition_is_an_error(capture, tmp_path, flag, line):
+    (tmp_path / "list").write_text(f"# comment\n{line}\n")
+    result = run(DPID, "-r", capture([DNS_FRAME]), flag, tmp_path / "list", check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "list:2: " in result.stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["", "-i lo -r x", "-r x --json --csv", "-r x --events", "-i lo --workers 0", "check", "tpo"],
+)
+def test_misuse(words):
+    assert run(DPID, *words.split(), check=False).returncode == 2
+
+
+def test_the_example_is_valid_and_the_manual_is_complete():
+    assert ": ok" in run(DPID, "check", "-c", ROOT / "examples/dpid.conf").stdout
+    manual = (ROOT / "daemons/dpid/dpid.8").read_text().replace("\\-", "-")
+    assert [
+        f for f in re.findall(r"--[a-z-]+", run(DPID, "--help").stdout) if f not in manual
+    ] == []

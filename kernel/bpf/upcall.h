@@ -80,7 +80,8 @@ static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
 	__u64 bytes = header->packet_bytes;
 	__u64 room = 192;
 	__u8 *record;
-	long err = 0;
+	long err = -EMSGSIZE;
+	__u64 last;
 
 	/* A reservation must be constant to the verifier, which follows each turn on its own. */
 	while (room < bytes && room < UPCALL_MAX_PACKET) {
@@ -92,15 +93,16 @@ static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
 		return -ENOBUFS;
 
 	__builtin_memcpy(__builtin_assume_aligned(record, 8), header, sizeof(*header));
-	__builtin_memcpy(__builtin_assume_aligned(record + sizeof(*header), 8), cookie,
-			 cookie_bytes);
-	barrier_var(bytes);
-	if (bytes > room)
-		err = -EMSGSIZE;
-	else if (bytes > 0 && xdp)
-		err = bpf_xdp_load_bytes(ctx, 0, record + lead, bytes);
-	else if (bytes > 0)
-		err = bpf_skb_load_bytes(ctx, 0, record + lead, bytes);
+	__builtin_memcpy(__builtin_assume_aligned(record + sizeof(*header), 8),
+			 __builtin_assume_aligned(cookie, 8), cookie_bytes);
+	/* Linux 6.1 learns from a range that a size is not zero, but not from a comparison with it.
+	 */
+	last = bytes - 1;
+	barrier_var(last);
+	if (last < room && xdp)
+		err = bpf_xdp_load_bytes(ctx, 0, record + lead, last + 1);
+	else if (last < room)
+		err = bpf_skb_load_bytes(ctx, 0, record + lead, last + 1);
 	if (err) {
 		bpf_ringbuf_discard(record, wakeup);
 		return -EMSGSIZE;
@@ -161,9 +163,9 @@ static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns)
 }
 
 /*
- * Hands the packet up from tc ingress, with a cookie of constant size, and returns the tc action
- * for the program to end with. The packet is still the caller's, untouched, after -ENOTCONN (no
- * listener), -EBUSY (the listener is behind), -ENOBUFS (the ring is full) and -EMSGSIZE.
+ * Hands the packet up from tc ingress, with an aligned cookie of constant size, and returns the tc
+ * action for the program to end with. The packet is still the caller's, untouched, after -ENOTCONN
+ * (no listener), -EBUSY (the listener is behind), -ENOBUFS (the ring is full) and -EMSGSIZE.
  *
  * A ring wakes its reader through an interrupt, which takes microseconds in a virtual machine. So
  * the spent packet knocks at the tap instead: the listener needs vnf_listener_wake_by().

@@ -41,6 +41,7 @@ __noinline int add_flow(const struct packet_tuple *key, const struct new_flow *n
 	if (!key || !new)
 		return -EINVAL;
 
+	struct packet_tuple copy = *key; /* Linux 6.1 takes no argument of ours as a map's key */
 	__u64 now_ns = bpf_ktime_get_ns();
 	struct pipeline_flow flow = {
 		.first_ns = now_ns,
@@ -52,7 +53,7 @@ __noinline int add_flow(const struct packet_tuple *key, const struct new_flow *n
 		.translated = new->translated,
 	};
 
-	return bpf_map_update_elem(&vnf_flows, key, &flow, BPF_NOEXIST);
+	return bpf_map_update_elem(&vnf_flows, &copy, &flow, BPF_NOEXIST);
 }
 
 INLINE struct pipeline_flow *match(struct visit *visit, struct pipeline_stats *stats)

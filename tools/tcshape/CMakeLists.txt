@@ -1,0 +1,11 @@
+vnf_add_bpf(tcshape tcshape/tcshape.bpf.c)
+vnf_add_program(tcshape
+  SOURCES
+    apply.c converge.c datapath.c diff.c draft.c entry.c filters.c host.c htb.c key.c layout.c
+    legacy.c limit.c links.c notes.c paths.c peers.c place.c policy.c roster.c rtnl.c set.c show.c
+    usage.c watch.c
+  LIBRARIES tcshape_bpf vnf_static)
+
+configure_file(tcshape.service.in tcshape.service @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tcshape.service DESTINATION lib/systemd/system
+  COMPONENT tcshape)

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "host.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "support/privilege.h"
+
+#define RUN_FOLDER "/run/vnfkit"
+#define LOCK_PATH RUN_FOLDER "/tcshape.lock"
+
+/* Opening a filter's maps by their ids takes CAP_SYS_ADMIN, which also covers loading programs. */
+static int require_privilege(struct error *error)
+{
+	return privilege_require(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_SYS_ADMIN), error);
+}
+
+int host_lock(struct error *error)
+{
+	if (require_privilege(error))
+		return -EPERM;
+	if (mkdir(RUN_FOLDER, 0755) && errno != EEXIST)
+		return error_errno(error, errno, "cannot make " RUN_FOLDER);
+
+	CLEANUP(close) int fd = open(LOCK_PATH, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)))
+		return error_errno(error, errno, "cannot lock " LOCK_PATH);
+	return TAKE_FD(fd);
+}
+
+struct device *host_device(const struct host *host, int index)
+{
+	for (size_t i = 0; i < host->count; i++)
+		if (host->devices[i].link->index == index)
+			return &host->devices[i];
+	return NULL;
+}
+
+bool device_is_touched(const struct device *device)
+{
+	return device->trees[SHAPE_INGRESS].link.index ||
+	       device->trees[SHAPE_EGRESS].root == HTB_ROOT_OURS || filters_count(&device->filters);
+}
+
+static void add_device(struct host *host, const struct link *link)
+{
+	if (link->ifb_of && links_by_index(&host->links, link->ifb_of))
+		return;
+
+	struct device *device = &host->devices[host->count++];
+	const struct link *ifb = link->ifb_of ? link : links_ifb_of(&host->links, link->index);
+
+	device->link = link;
+	device->gone = link->ifb_of;
+	if (ifb)
+		device->trees[SHAPE_INGRESS].link = *ifb;
+	if (!device->gone)
+		device->trees[SHAPE_EGRESS].link = *link;
+}
+
+static int read_outline(struct host *host)
+{
+	int status = links_read(host->rtnl, &host->links);
+	size_t count = 0;
+
+	if (status)
+		return status;
+
+	CLEANUP(free) struct htb **trees = calloc(host->links.count + 1, sizeof(*trees));
+
+	host->devices = calloc(host->links.count + 1, sizeof(*host->devices));
+	if (!trees || !host->devices)
+		return -ENOMEM;
+	for (size_t i = 0; i < host->links.count; i++)
+		add_device(host, &host->links.items[i]);
+	for (size_t i = 0; i < host->count; i++)
+		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
+			if (host->devices[i].trees[direction].link.index)
+				trees[count++] = &host->devices[i].trees[direction];
+	status = htb_read_roots(host->rtnl, trees, count);
+	for (size_t i = 0; i < host->count && !status; i++) {
+		struct device *device = &host->devices[i];
+
+		if (device->trees[SHAPE_EGRESS].has_clsact)
+			status = filters_read(host->rtnl, device->link, &device->filters);
+	}
+	return status;
+}
+
+/* Names and keys come from the maps. Rates come from HTB, which is what holds them. */
+static int describe(struct device *device)
+{
+	const struct datapath *datapath = device->datapath;
+	struct layout *present = &device->present;
+
+	present->classes = calloc(datapath->capacity[MAP_CLASSES], sizeof(*present->classes));
+	present->matches = calloc(datapath->match_count + 1, sizeof(*present->matches));
+	if (!present->classes || !present->matches)
+		return -ENOMEM;
+	memcpy(present->matches, datapath->matches, datapath->match_count * sizeof(struct match));
+	present->match_count = datapath->match_count;
+	present->mark_mask = datapath->settings.mark_mask;
+	present->flags = datapath->settings.flags;
+	present->class_slots = SHAPE_CLASS_FIRST_PEER;
+	for (uint32_t id = 0; id < datapath->capacity[MAP_CLASSES]; id++) {
+		const struct shape_class *stored = &datapath->classes[id];
+		struct layout_class *class = &present->classes[id];
+
+		class->used = stored->naming != SHAPE_UNNAMED || stored->limit[SHAPE_EGRESS].cost;
+		if (!class->used)
+			continue;
+		class->id.naming = stored->naming;
+		memcpy(class->id.text, stored->name, sizeof(stored->name) - 1);
+		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
+			class->bps[direction] = htb_class(&device->trees[direction], id)->bps;
+		present->class_slots = id + 1;
+	}
+	return 0;
+}
+
+static int read_detail(struct rtnl *rtnl, struct device *device, struct error *error)
+{
+	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++) {
+		int status = htb_read_classes(rtnl, &device->trees[direction]);
+
+		if (status)
+			return error_set(error, status, "cannot read the classes: %s",
+					 rtnl_why(rtnl, status));
+	}
+	if (datapath_adopt(&device->filters, &device->datapath, error))
+		return -EIO;
+	return device->datapath && describe(device) ? error_no_memory(error) : 0;
+}
+
+static int observe(struct host *host, enum host_depth depth, struct error *error)
+{
+	host->rtnl = rtnl_open();
+	if (!host->rtnl)
+		return error_errno(error, errno, "cannot open a routing socket");
+
+	int status = read_outline(host);
+
+	if (status)
+		return error_set(error, status, "cannot read the interfaces and their qdiscs: %s",
+				 rtnl_why(host->rtnl, status));
+	for (size_t i = 0; i < host->count && depth == HOST_DETAIL; i++)
+		if (read_detail(host->rtnl, &host->devices[i], error))
+			return error_prefix(error, EIO, "%s", host->devices[i].link->name);
+	return 0;
+}
+
+struct host *host_observe(enum host_depth depth, struct error *error)
+{
+	CLEANUP(host_free) struct host *host = calloc(1, sizeof(*host));
+
+	if (!host) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	return require_privilege(error) || observe(host, depth, error) ? NULL : TAKE(host);
+}
+
+void host_free(struct host *host)
+{
+	if (!host)
+		return;
+	for (size_t i = 0; i < host->count; i++) {
+		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
+			htb_free(&host->devices[i].trees[direction]);
+		datapath_free(host->devices[i].datapath);
+		layout_free(&host->devices[i].present);
+	}
+	free(host->devices);
+	links_free(&host->links);
+	rtnl_close(host->rtnl);
+	free(host);
+}

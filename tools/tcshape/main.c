@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <string.h>
+
+#include "apply.h"
+#include "legacy.h"
+#include "set.h"
+#include "show.h"
+#include "support/cli.h"
+#include "watch.h"
+
+#define SHOW_INTERVAL_NS (500 * NS_PER_MS)
+
+struct options {
+	const char *config, *device, *default_rate, *max_rate, *interval;
+	bool dry_run, force, watch, json;
+	const char *legacy_path, *legacy_rate;
+	bool legacy_limit, legacy_reset, legacy_show;
+
+	struct shape_flags flags;
+	struct policy policy;
+	struct notes notes;
+	struct error error;
+};
+
+static int parse_flags(struct options *options)
+{
+	struct shape_flags *flags = &options->flags;
+	struct error error;
+	uint64_t bps;
+
+	if (options->default_rate) {
+		if (rate_parse(options->default_rate, &bps, &error))
+			return cli_misuse("--default-rate: %s", error.text);
+		flags->default_bps = bps ?: SHAPE_NO_RATE;
+	}
+	if (options->max_rate) {
+		if (rate_parse(options->max_rate, &bps, &error))
+			return cli_misuse("--max-rate: %s", error.text);
+		if (!bps)
+			return cli_misuse("--max-rate: a ceiling cannot be 0");
+		flags->max_bps = bps;
+	}
+	if (options->device && !interface_name_is_valid(options->device))
+		return cli_misuse("--dev: \"%s\" cannot be an interface's name", options->device);
+	snprintf(flags->device, sizeof(flags->device), "%s", options->device ?: "");
+	return 0;
+}
+
+/* Parses the flags and reads the config file. Returns an exit status. */
+static int prepare(struct options *options)
+{
+	int status = parse_flags(options);
+
+	if (!status && policy_load(options->config, &options->policy, &options->error))
+		status = log_failure(&options->error);
+	return status;
+}
+
+static int finish(const struct options *options, int status)
+{
+	notes_log(&options->notes, NULL);
+	return status < 0 ? log_failure(&options->error) : EXIT_SUCCESS;
+}
+
+static int apply_file(struct options *options, const char *path)
+{
+	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+	struct error *error = &options->error;
+	CLEANUP(close) int lock = host_lock(error);
+
+	if (lock < 0 || peers_load(path, &peers, &options->notes, error))
+		return -EINVAL;
+
+	CLEANUP(host_free) struct host *host = host_observe(HOST_DETAIL, error);
+
+	policy_take_flags(&options->policy, &options->flags);
+	options->policy.force = options->force;
+	options->policy.dry_run = options->dry_run;
+
+	int changed =
+		host ? apply_peers(host, &peers, &options->policy, stdout, &options->notes, error)
+		     : -EIO;
+
+	if (changed == 0)
+		puts("no changes");
+	return changed;
+}
+
+static int run_apply(void *context, char **arguments)
+{
+	struct options *options = context;
+
+	if (options->watch && options->dry_run)
+		return cli_misuse("--watch and --dry-run do not go together");
+	return prepare(options)
+		       ?: finish(options,
+				 options->watch
+					 ? watch_run(arguments[0], options->config, &options->flags,
+						     options->force, &options->error)
+					 : apply_file(options, arguments[0]));
+}
+
+static int run_check(void *context, char **arguments)
+{
+	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+	struct options *options = context;
+
+	if (!arguments[0] && !options->config)
+		return cli_misuse("check takes FILE, or -c FILE for the config file alone");
+
+	int status = prepare(options);
+
+	if (status)
+		return status;
+	if (!arguments[0]) {
+		printf("%s: valid\n", options->config);
+		return EXIT_SUCCESS;
+	}
+	status = peers_load(arguments[0], &peers, &options->notes, &options->error);
+	if (!status) {
+		policy_take_flags(&options->policy, &options->flags);
+		policy_review(&options->policy, &peers, &options->notes);
+		printf("%s: valid, with %zu peer%s\n", arguments[0], peers.count,
+		       peers.count == 1 ? "" : "s");
+	}
+	return finish(options, status);
+}
+
+static int run_set(void *context, char **arguments)
+{
+	struct options *options = context;
+	uint64_t bps;
+
+	if (rate_parse(arguments[2], &bps, &options->error))
+		return cli_misuse("RATE: %s", options->error.text);
+	/* One peer's change must not fail because another's tunnel is down. */
+	options->policy.uplink = UPLINK_WITHHOLD;
+	options->policy.device_may_wait = !options->device;
+	return prepare(options)
+		       ?: finish(options,
+				 set_rate(arguments[0], arguments[1], bps, &options->policy,
+					  &options->flags, &options->notes, &options->error));
+}
+
+static int run_show(void *context, char **arguments UNUSED)
+{
+	struct options *options = context;
+	uint64_t interval_ns = SHOW_INTERVAL_NS;
+
+	if (options->interval && units_parse_duration(options->interval, 0, 3600 * NS_PER_S,
+						      &interval_ns, &options->error))
+		return cli_misuse("--interval: %s", options->error.text);
+
+	CLEANUP(usage_free)
+	struct usage *usage = usage_read(options->device, interval_ns, &options->error);
+
+	if (!usage)
+		return log_failure(&options->error);
+
+	int status = (options->json ? show_json : show_table)(usage, stdout);
+
+	return finish(options, status ? error_errno(&options->error, status, "cannot print") : 0);
+}
+
+static int run_reset(void *context, char **arguments UNUSED)
+{
+	struct options *options = context;
+	CLEANUP(close) int lock = host_lock(&options->error);
+	int changed = lock < 0 ? lock : apply_reset(options->device, stdout, &options->error);
+
+	if (changed == 0)
+		puts("no limits to remove");
+	return finish(options, changed);
+}
+
+static int run_legacy_limit(struct options *options)
+{
+	struct legacy legacy;
+	int status = prepare(options);
+
+	if (status)
+		return status;
+	if (legacy_load(&legacy, &options->error))
+		return log_failure(&options->error);
+	options->flags.default_bps = legacy.default_bps ?: SHAPE_NO_RATE;
+	/* Those who call it this way have always had the default rate on the uplink too. */
+	options->policy.uplink = UPLINK_ALLOW;
+	return finish(options, apply_file(options, legacy.path));
+}
+
+static int run_legacy(void *context, char **arguments)
+{
+	struct options *options = context;
+	int actions = options->legacy_limit + options->legacy_reset + options->legacy_show;
+	bool stores = options->legacy_path || options->legacy_rate;
+	uint64_t bps;
+
+	if (!actions && !stores)
+		return cli_misuse("name a command");
+	if (actions > 1)
+		return cli_misuse("give only one of -l, -r and -s");
+	if (options->legacy_rate && rate_parse(options->legacy_rate, &bps, &options->error))
+		return cli_misuse("-b: %s", options->error.text);
+	if (stores &&
+	    legacy_store(options->legacy_path, options->legacy_rate ? &bps : NULL, &options->error))
+		return log_failure(&options->error);
+	if (options->legacy_limit)
+		return run_legacy_limit(options);
+	if (options->legacy_reset)
+		return run_reset(options, arguments);
+	return options->legacy_show ? run_show(options, arguments) : EXIT_SUCCESS;
+}
+
+static const struct cli_command commands[] = {
+	{ "apply", "FILE", 1, 1, "dev default-rate max-rate dry-run force watch config",
+	  "make the limits those of FILE, a link_info.json", run_apply },
+	{ "show", NULL, 0, 0, "dev json interval",
+	  "each peer's limit, current rate, bytes and drops", run_show },
+	{ "set", "FILE AS_ID RATE", 3, 3, "dev default-rate max-rate config",
+	  "change one peer's rate in FILE, and apply it", run_set },
+	{ "check", "[FILE]", 0, 1, "dev default-rate max-rate config",
+	  "validate FILE and the config file; needs no root", run_check },
+	{ "reset", NULL, 0, 0, "dev", "remove all that tcshape has set up", run_reset },
+	{ "", NULL, 0, 0, "limit reset show path bandwidth dev force config",
+	  "as the SCIONLab limiter, with its ./" LEGACY_PATH, run_legacy },
+	{ 0 },
+};
+
+#define OPTION(long_name, short_name, argument, field, text)                                      \
+	{                                                                                         \
+		.name = (long_name), .letter = (short_name), .value = (argument), .help = (text), \
+		.offset = offsetof(struct options, field)                                         \
+	}
+
+static const struct cli_option option_table[] = {
+	OPTION("dev", 0, "IFACE", device,
+	       "the interface of peers that name none (default: by route)"),
+	OPTION("default-rate", 0, "RATE", default_rate,
+	       "limit unlisted traffic too, as in 1mbit; a bare number is kbit/s"),
+	OPTION("max-rate", 0, "RATE", max_rate, "the ceiling on every peer"),
+	OPTION("dry-run", 0, NULL, dry_run, "print the difference, and change nothing"),
+	OPTION("force", 0, NULL, force, "replace a root qdisc that someone else configured"),
+	OPTION("watch", 0, NULL, watch, "stay, and follow the file, links and routes"),
+	OPTION("config", 'c', "FILE", config, "instead of " POLICY_PATH),
+	OPTION("json", 0, NULL, json, "print JSON"),
+	OPTION("interval", 0, "TIME", interval,
+	       "measure rates over this time (default 500ms; 0 not at all)"),
+	OPTION("limit", 'l', NULL, legacy_limit,
+	       "apply the stored file, with the stored default rate"),
+	OPTION("reset", 'r', NULL, legacy_reset, "as reset"),
+	OPTION("show", 's', NULL, legacy_show, "as show"),
+	OPTION("path", 'p', "PATH", legacy_path, "store the path of link_info.json"),
+	OPTION("bandwidth", 'b', "KBIT", legacy_rate, "store the default rate (at first 1000)"),
+	{ 0 },
+};
+
+int main(int argc, char **argv)
+{
+	static const struct cli cli = {
+		.program = "tcshape",
+		.summary = "per-peer bandwidth limits, in both directions",
+		.commands = commands,
+		.options = option_table,
+	};
+	static struct options options;
+
+	return cli_main(&cli, &options, argc, argv);
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "set.h"
+
+#include "apply.h"
+#include "draft.h"
+#include "roster.h"
+
+static void take_flags_strictly(struct policy *policy, struct shape_flags flags)
+{
+	if (policy->max_bps && flags.max_bps)
+		flags.max_bps = MIN(flags.max_bps, policy->max_bps);
+	policy_take_flags(policy, &flags);
+}
+
+static void inherit_flags(const struct host *host, struct policy *policy)
+{
+	for (size_t i = 0; i < host->count; i++)
+		take_flags_strictly(policy, host->devices[i].present.flags);
+}
+
+static int edit(const char *path, json_t *root, const char *as_id, uint64_t bps,
+		struct peers *peers, struct notes *notes, struct error *error)
+{
+	const char *label;
+	json_t *object;
+
+	json_object_foreach(root, label, object)
+		entry_set_rate(object, as_id, bps);
+	if (peers_parse(path, root, peers, notes, error))
+		return -EINVAL;
+	if (!peers_find(peers, as_id))
+		return error_set(error, ENOENT,
+				 "%s has no user AS with an address and the AS_ID %s", path, as_id);
+	return 0;
+}
+
+static void return_to_file(const char *path, const struct policy *policy)
+{
+	CLEANUP(free) struct notes *ignored = calloc(1, sizeof(*ignored));
+	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+	struct error error = { "out of memory" };
+	CLEANUP(host_free) struct host *host = host_observe(HOST_DETAIL, &error);
+
+	if (!ignored || !host || peers_load(path, &peers, ignored, &error) ||
+	    apply_peers(host, &peers, policy, stdout, ignored, &error) < 0)
+		log_error("the new rate stays in force: %s", error.text);
+}
+
+int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *policy,
+	     const struct shape_flags *flags, struct notes *notes, struct error *error)
+{
+	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+	__attribute__((cleanup(draft_discard))) struct draft draft = { 0 };
+	CLEANUP(close) int lock = host_lock(error);
+	CLEANUP(host_free) struct host *host = lock < 0 ? NULL : host_observe(HOST_DETAIL, error);
+
+	if (!host)
+		return -EIO;
+	inherit_flags(host, policy);
+	take_flags_strictly(policy, *flags);
+	if (policy->max_bps && bps > policy->max_bps)
+		return error_set(error, ERANGE, "%s is above the ceiling of %s",
+				 limit_text(bps).text, limit_text(policy->max_bps).text);
+
+	json_auto_t *root = peers_read_json(path, notes, error);
+
+	if (!root || edit(path, root, as_id, bps, &peers, notes, error) ||
+	    draft_write(&draft, path, root, error) ||
+	    apply_peers(host, &peers, policy, stdout, notes, error) < 0)
+		return -EINVAL;
+	if (draft_publish(&draft, error)) {
+		return_to_file(path, policy);
+		return -EIO;
+	}
+	printf("AS %s: %s\n", as_id, limit_text(policy_rate(policy, bps)).text);
+	return 0;
+}

@@ -100,7 +100,7 @@ static int check_unknown_key(const char *name, struct error *error)
 
 	for (int field = 0; field < FIELD_COUNT; field++)
 		text_suggest(&suggestion, field_names[field]);
-	if (suggestion.best)
+	if (suggestion.best && suggestion.distance <= strlen(suggestion.best) / 4)
 		return error_set(error, EINVAL, "%s: unknown key; did you mean %s?", name,
 				 suggestion.best);
 	return 0;

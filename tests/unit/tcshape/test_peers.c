@@ -115,8 +115,8 @@ END_TEST
 
 START_TEST(a_foreign_key_is_ignored_with_a_warning)
 {
-	ck_assert_int_eq(parse_entry(RATE "'Comment': 'x'" ADDRESS), 0);
-	ck_assert_str_eq(notes.kinds[0].shown[0], "entry \"e\": ignoring the key \"Comment\"");
+	ck_assert_int_eq(parse_entry(RATE "'remarks': 'x'" ADDRESS), 0);
+	ck_assert_str_eq(notes.kinds[0].shown[0], "entry \"e\": ignoring the key \"remarks\"");
 }
 END_TEST
 

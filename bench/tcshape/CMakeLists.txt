@@ -1,0 +1,1 @@
+add_executable(tcshape_blast blast.c)

@@ -6,9 +6,6 @@
 
 #define CLASSIFIER_BURST 64
 
-/* The 16-bit half of a struct classifier_key that classifier_key_tuple() returns. */
-#define LANE_RESERVED (WORD_PROTOCOL * 2 + 1)
-
 /* Lookups for one instruction set. */
 struct classifier_search {
 	uint32_t (*lookup)(const struct vnf_classifier *classifier,

@@ -4,7 +4,6 @@
  * each tuple's masked keys are copied to a table for the engines. They say which tuples have the
  * header's key, and the core checks the ranges and priorities of the few rules behind those.
  */
-#include "classifier/internal.h"
 #include "classifier/probes.h"
 
 #include <vnf/halo.h>
@@ -31,15 +30,10 @@ struct vnf_halo_classifier {
 	struct vnf_halo_line *lines[BATCH_LINES];
 };
 
-static uint16_t tuple_name(const struct classifier_key *key)
-{
-	return key->words[LANE_RESERVED / 2] >> 16;
-}
-
 static struct tuple *tuple_of(struct vnf_halo_classifier *batch, const struct classifier_key *key)
 {
 	for (size_t i = 0; i < batch->count; i++)
-		if (batch->tuples[i].name == tuple_name(key))
+		if (batch->tuples[i].name == classifier_key_tuple(key))
 			return &batch->tuples[i];
 	return NULL;
 }
@@ -51,7 +45,7 @@ static int count_key(void *context, const struct classifier_key *key)
 
 	if (!tuple) {
 		tuple = &batch->tuples[batch->count++];
-		*tuple = (struct tuple){ .name = tuple_name(key) };
+		*tuple = (struct tuple){ .name = classifier_key_tuple(key) };
 	}
 	tuple->keys++;
 	return 0;

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "support/virt/domain.h"
 
+#include "support/text.h"
 #include "support/virt/sysfs.h"
+
+#include <limits.h>
+#include <string.h>
 
 #define PID_FILE "/run/libvirt/qemu/%s.pid"
 
@@ -59,9 +63,21 @@ int domain_set_metadata(virDomainPtr domain, const char *uri, const char *prefix
 	return 0;
 }
 
+/* libvirt escapes the name in this one file's name as if it were XML. */
 pid_t domain_pid(const char *name, struct error *error)
 {
-	pid_t pid = sysfs_number(0, PID_FILE, name);
+	static const char special[] = "&<>\"'";
+	static const char *const entities[] = { "&amp;", "&lt;", "&gt;", "&quot;", "&apos;" };
+	char escaped[PATH_MAX] = "";
+
+	for (const char *at = name; *at; at++) {
+		const char *found = strchr(special, *at);
+
+		text_append(escaped, sizeof(escaped), "%.*s", found ? INT_MAX : 1,
+			    found ? entities[found - special] : at);
+	}
+
+	pid_t pid = sysfs_number(0, PID_FILE, escaped) ?: sysfs_number(0, PID_FILE, name);
 
 	return pid > 0 ? pid : error_set(error, ESRCH, "cannot read " PID_FILE, name);
 }

@@ -127,3 +127,9 @@ void xml_remove(xmlNode *node)
 	xmlUnlinkNode(node);
 	xmlFreeNode(node);
 }
+
+void xml_remove_if_empty(xmlNode *node)
+{
+	if (!xmlFirstElementChild(node))
+		xml_remove(node);
+}

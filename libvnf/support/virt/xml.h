@@ -37,3 +37,5 @@ long long xml_number(const xmlNode *node, const char *name, long long fallback);
 xmlNode *xml_add(xmlNode *parent, const char *name);
 PRINTF(3, 4) int xml_set(xmlNode *node, const char *name, const char *format, ...);
 void xml_remove(xmlNode *node);
+/* Removes it unless it has an element in it. */
+void xml_remove_if_empty(xmlNode *node);

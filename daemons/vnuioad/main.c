@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli/commands.h"
+#include "daemon/daemon.h"
+#include "support/cli.h"
+#include "support/log.h"
+
+static int command_run(void *context, UNUSED char **arguments)
+{
+	const struct options *options = context;
+	struct error error;
+
+	if (daemon_run(options->config, options->root ?: "", options->dry_run, &error) < 0)
+		return log_failure(&error);
+	return EXIT_SUCCESS;
+}
+
+static int command_check(void *context, UNUSED char **arguments)
+{
+	const char *path = ((const struct options *)context)->config;
+	struct error error;
+	CLEANUP(config_free) struct config *config = config_load(path, &error);
+
+	if (!config)
+		return log_failure(&error);
+	if (path || access(CONFIG_PATH, F_OK) == 0)
+		printf("%s is valid.\n", path ?: CONFIG_PATH);
+	else
+		printf("There is no %s, so the defaults apply.\n", CONFIG_PATH);
+	return EXIT_SUCCESS;
+}
+
+static const struct cli_command commands[] = {
+	{ "", NULL, 0, 0, "config dry-run root", "run the daemon", command_run },
+	{ "status", NULL, 0, 0, "config json", "show each node and guest", command_status },
+	{ "explain", "DOMAIN", 1, 1, "config json", "say why a guest moved, or did not",
+	  command_explain },
+	{ "place", "DOMAIN", 1, 1, "config dry-run undo root",
+	  "write a placement into a guest's definition, for its next start", command_place },
+	{ "restore", NULL, 0, 0, "config root", "put back every guest's original placement",
+	  command_restore },
+	{ "reload", NULL, 0, 0, "config", "read the file again, and resume after restore",
+	  command_reload },
+	{ "check", NULL, 0, 0, "config", "validate the configuration", command_check },
+	{ "topology", NULL, 0, 0, "root json", "show the machine's nodes and NICs",
+	  command_topology },
+	{ "calibrate", NULL, 0, 0, "config dry-run json", "measure the distances between nodes",
+	  command_calibrate },
+	{ "simulate", "SCENARIO", 1, 1, "config root json", "run the policy on a scenario",
+	  command_simulate },
+	{ "record", NULL, 0, 0, "config duration", "print what the daemon sees as a scenario",
+	  command_record },
+	{ "hook", "DOMAIN OPERATION", 2, 4, "config", "serve libvirt's hook", command_hook },
+	{ 0 },
+};
+
+#define AT(field) .offset = offsetof(struct options, field)
+
+static const struct cli_option option_table[] = {
+	{ "config", 'c', "FILE", "the configuration (default " CONFIG_PATH ", if it exists)",
+	  AT(config) },
+	{ "dry-run", 'n', NULL, "change nothing, and only say what would be done", AT(dry_run) },
+	{ "json", 0, NULL, "print JSON", AT(json) },
+	{ "root", 0, "DIR", "read the machine from DIR/sys", AT(root) },
+	{ "undo", 0, NULL, "take the placement out again", AT(undo) },
+	{ "duration", 0, "TIME", "how long to record (default 60s)", AT(duration) },
+	{ 0 },
+};
+
+int main(int argc, char **argv)
+{
+	static const struct cli cli = { "vnuioad",
+					"Keeps I/O-heavy KVM guests on the NUMA node of their NIC.",
+					commands, option_table };
+	struct options options = { 0 };
+
+	return cli_main(&cli, &options, argc, argv);
+}

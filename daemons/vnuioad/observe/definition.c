@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "observe/definition.h"
+
+#include <string.h>
+
+#define COPY(field, text) snprintf(field, sizeof(field), "%s", text)
+
+void definition_clear(struct definition *definition)
+{
+	pinning_clear(&definition->pinning);
+	free(definition->cells);
+	free(definition->ports);
+	*definition = (struct definition){ 0 };
+}
+
+static struct port *add_port(struct definition *definition)
+{
+	struct port *ports =
+		reallocarray(definition->ports, definition->port_count + 1, sizeof(*ports));
+
+	if (!ports)
+		return NULL;
+	definition->ports = ports;
+	ports[definition->port_count] = (struct port){ .vf = -1, .pci_node = -1 };
+	return &ports[definition->port_count++];
+}
+
+static void read_pci_address(const xmlNode *device, struct port *port)
+{
+	const xmlNode *address = xml_child(xml_child(device, "source"), "address");
+
+	if (address)
+		snprintf(port->pci, sizeof(port->pci), "%04x:%02x:%02x.%x",
+			 (unsigned int)xml_number(address, "domain", 0) & 0xfffff,
+			 (unsigned int)xml_number(address, "bus", 0) & 0xff,
+			 (unsigned int)xml_number(address, "slot", 0) & 0x1f,
+			 (unsigned int)xml_number(address, "function", 0) & 7);
+}
+
+static int read_interface(const xmlNode *interface, struct definition *definition)
+{
+	const xmlNode *source = xml_child(interface, "source");
+	struct port *port = add_port(definition);
+
+	if (!port)
+		return -ENOMEM;
+	definition->vhost_user |= xml_attribute_is(interface, "type", "vhostuser");
+	definition->memory_fixed |= xml_attribute_is(interface, "type", "hostdev") ||
+				    xml_attribute_is(interface, "type", "vdpa");
+	COPY(port->link, xml_attribute(xml_child(interface, "target"), "dev"));
+	COPY(port->network, xml_attribute(source, "network"));
+	COPY(port->source,
+	     xml_attribute(source, *xml_attribute(source, "bridge") ? "bridge" : "dev"));
+	port->ovs = xml_attribute_is(xml_child(interface, "virtualport"), "type", "openvswitch");
+	if (xml_attribute_is(interface, "type", "hostdev"))
+		read_pci_address(interface, port);
+	return 0;
+}
+
+static int read_devices(const xmlNode *devices, struct definition *definition)
+{
+	XML_FOREACH(interface, devices, "interface") {
+		if (read_interface(interface, definition) < 0)
+			return -ENOMEM;
+	}
+	XML_FOREACH(hostdev, devices, "hostdev") {
+		definition->memory_fixed |= xml_attribute_is(hostdev, "type", "mdev");
+		if (!xml_attribute_is(hostdev, "type", "pci"))
+			continue;
+
+		struct port *port = add_port(definition);
+
+		if (!port)
+			return -ENOMEM;
+		read_pci_address(hostdev, port);
+		definition->memory_fixed = true;
+	}
+	XML_FOREACH(disk, devices, "disk") {
+		definition->memory_fixed |= xml_attribute_is(disk, "type", "nvme");
+		definition->vhost_user |= xml_attribute_is(disk, "type", "vhostuser");
+	}
+	return 0;
+}
+
+static int read_cells(const xmlNode *numa, struct definition *definition, struct error *error)
+{
+	unsigned int count = 0;
+
+	XML_FOREACH(cell, numa, "cell")
+		count++;
+	if (count > DEFINITION_CELLS_MAX)
+		return error_set(error, E2BIG, "it has over %d NUMA cells", DEFINITION_CELLS_MAX);
+	definition->cells = calloc(count + 1, sizeof(*definition->cells));
+	if (!definition->cells)
+		return error_no_memory(error);
+	XML_FOREACH(cell, numa, "cell") {
+		if (cpuset_parse(xml_attribute(cell, "cpus"),
+				 &definition->cells[definition->cell_count++], error) < 0)
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static int read_numatune(const xmlNode *numatune, struct definition *definition,
+			 struct error *error)
+{
+	const xmlNode *memory = xml_child(numatune, "memory");
+	bool restrictive = xml_attribute_is(memory, "mode", "restrictive");
+
+	definition->automatic |= xml_attribute_is(memory, "placement", "auto");
+	definition->memory_hard = restrictive || xml_attribute_is(memory, "mode", "strict");
+	definition->memory_rebindable = restrictive && !xml_child(numatune, "memnode");
+	if (cpuset_parse(xml_attribute(memory, "nodeset"), &definition->memory_nodes, error) < 0)
+		return -EINVAL;
+	XML_FOREACH(cell, numatune, "memnode") {
+		struct cpuset nodes;
+
+		if (cpuset_parse(xml_attribute(cell, "nodeset"), &nodes, error) < 0)
+			return -EINVAL;
+		cpuset_or(&definition->memory_nodes, &nodes);
+		definition->memory_hard |= xml_attribute_is(cell, "mode", "strict") ||
+					   xml_attribute_is(cell, "mode", "restrictive");
+	}
+	return 0;
+}
+
+static int read_cpus(const xmlNode *domain, const struct cpuset *online,
+		     struct definition *definition, struct error *error)
+{
+	const xmlNode *vcpu = xml_child(domain, "vcpu"), *cputune = xml_child(domain, "cputune");
+
+	definition->vcpus = xml_number(vcpu, "current", strtol(xml_content(vcpu), NULL, 10));
+	definition->automatic = xml_attribute_is(vcpu, "placement", "auto");
+	definition->has_pins = xml_child(cputune, "vcpupin") || xml_child(cputune, "emulatorpin") ||
+			       xml_child(cputune, "iothreadpin");
+	if (cpuset_parse(xml_attribute(vcpu, "cpuset"), &definition->unpinned, error) < 0)
+		return -EINVAL;
+	if (cpuset_is_empty(&definition->unpinned))
+		definition->unpinned = *online;
+	return pinning_from_definition(domain, online, &definition->pinning, error);
+}
+
+static int read_metadata(const xmlNode *metadata, struct definition *definition,
+			 struct error *error)
+{
+	const xmlNode *defined = xml_child_in(metadata, DEFINED_URI);
+
+	definition->ignored = xml_child_in(metadata, IGNORE_URI);
+	definition->defined = defined;
+	definition->measured_until =
+		xml_number(xml_child_in(metadata, VIRTBENCH_URI), "expires", 0);
+	return cpuset_parse(xml_attribute(defined, "nodes"), &definition->defined_nodes, error);
+}
+
+int definition_read(const xmlNode *domain, const struct cpuset *online,
+		    struct definition *definition, struct error *error)
+{
+	const xmlNode *huge_pages = xml_child(xml_child(domain, "memoryBacking"), "hugepages");
+
+	COPY(definition->name, xml_content(xml_child(domain, "name")));
+	COPY(definition->uuid, xml_content(xml_child(domain, "uuid")));
+	/* libvirt writes every size in KiB. */
+	definition->memory_bytes =
+		1024 * strtoull(xml_content(xml_child(domain, "memory")), NULL, 10);
+	definition->huge_pages = huge_pages;
+	definition->page_bytes = 1024 * xml_number(xml_child(huge_pages, "page"), "size", 0);
+	definition->memory_fixed = xml_child(domain, "launchSecurity");
+	if (read_devices(xml_child(domain, "devices"), definition) < 0)
+		return error_no_memory(error);
+	return read_cpus(domain, online, definition, error)
+		?: read_cells(xml_child(xml_child(domain, "cpu"), "numa"), definition, error)
+		?: read_numatune(xml_child(domain, "numatune"), definition, error)
+		?: read_metadata(xml_child(domain, "metadata"), definition, error);
+}

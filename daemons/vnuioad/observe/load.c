@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "observe/load.h"
+
+#include "policy/policy.h"
+#include "support/virt/sysfs.h"
+
+#include <string.h>
+
+#define NODE "%s/sys/devices/system/node/node%d"
+/* The last pool stays empty, for the guests whose size of page the host lacks. */
+#define NO_POOL (POOLS_MAX - 1)
+
+static double kib_after(const char *text, const char *key)
+{
+	const char *at = strstr(text, key);
+
+	return at ? 1024.0 * strtoull(at + strlen(key), NULL, 10) : 0;
+}
+
+static void find_pools(struct load *load, const char *root)
+{
+	CLEANUP(closedir) DIR *folder = sysfs_open_folder("%s/sys/kernel/mm/hugepages", root);
+	char meminfo[8192];
+	int pool = 1;
+
+	for (struct dirent *entry; folder && pool < NO_POOL && (entry = readdir(folder));) {
+		long kib = sysfs_numbered(entry->d_name, "hugepages-", "kB");
+
+		if (kib > 0)
+			load->page_bytes[pool++] = 1024ULL * kib;
+	}
+	sysfs_read(meminfo, sizeof(meminfo), "%s/proc/meminfo", root);
+	load->default_page_bytes = kib_after(meminfo, "Hugepagesize:");
+}
+
+unsigned int load_pool(const struct load *load, uint64_t page_bytes)
+{
+	for (unsigned int pool = 1; pool < NO_POOL && load->page_bytes[pool]; pool++) {
+		if (load->page_bytes[pool] == (page_bytes ?: load->default_page_bytes))
+			return pool;
+	}
+	return NO_POOL;
+}
+
+static double huge_bytes(const char *root, int id, uint64_t page_bytes, const char *file)
+{
+	return (double)page_bytes * sysfs_number(0, NODE "/hugepages/hugepages-%llukB/%s", root, id,
+						 (unsigned long long)page_bytes / 1024, file);
+}
+
+static void sample_memory(const struct load *load, const char *root, struct node_state *node)
+{
+	char text[4096];
+
+	sysfs_read(text, sizeof(text), NODE "/meminfo", root, node->id);
+
+	double capacity = kib_after(text, " MemTotal:");
+	double available = kib_after(text, " MemFree:") + kib_after(text, " Active(file):") +
+			   kib_after(text, " Inactive(file):") + kib_after(text, " SReclaimable:");
+
+	for (int pool = 1; load->page_bytes[pool]; pool++) {
+		double all = huge_bytes(root, node->id, load->page_bytes[pool], "nr_hugepages");
+		double unused =
+			all ? huge_bytes(root, node->id, load->page_bytes[pool], "free_hugepages")
+			    : 0;
+
+		node->capacity_bytes[pool] = all;
+		node->used_bytes[pool] = all - unused;
+		capacity -= all;
+	}
+	node->capacity_bytes[0] = MAX(capacity, 0);
+	node->used_bytes[0] = MAX(capacity - available, 0);
+}
+
+/* "cpuN user nice system idle iowait irq softirq steal ...". Guests' time is within user and nice.
+ */
+static double take_cpu_line(struct load *load, int cpu, char *fields)
+{
+	uint64_t all = 0, busy = 0;
+
+	for (int i = 0; i < 8; i++) {
+		uint64_t ticks = strtoull(fields, &fields, 10);
+
+		all += ticks;
+		busy += i == 3 || i == 4 ? 0 : ticks;
+	}
+
+	double share =
+		all > load->all_ticks[cpu] && busy > load->busy_ticks[cpu]
+			? (double)(busy - load->busy_ticks[cpu]) / (all - load->all_ticks[cpu])
+			: 0;
+
+	load->all_ticks[cpu] = all;
+	load->busy_ticks[cpu] = busy;
+	return MIN(share, 1);
+}
+
+static void sample_cpus(struct load *load, const char *root, const struct topology *topology,
+			const struct cpuset *usable, double *busy_cores)
+{
+	CLEANUP(fclose) FILE *file = sysfs_open("%s/proc/stat", root);
+	char line[512];
+
+	while (file && fgets(line, sizeof(line), file) && strncmp(line, "cpu", 3) == 0) {
+		int cpu = sysfs_numbered(line, "cpu", " ");
+		int node = topology_index_of_cpu(topology, cpu);
+		double share = node < 0 ? 0 : take_cpu_line(load, cpu, strchr(line, ' '));
+
+		if (node >= 0 && cpuset_has(usable, cpu))
+			busy_cores[node] += share;
+	}
+}
+
+void load_sample(struct load *load, const char *root, const struct topology *topology,
+		 const struct cpuset *usable, struct snapshot *snapshot)
+{
+	double busy_cores[NODES_MAX] = { 0 };
+
+	if (!load->samples)
+		find_pools(load, root);
+	sample_cpus(load, root, topology, usable, busy_cores);
+	snapshot->node_count = topology->node_count;
+	for (int i = 0; i < topology->node_count; i++) {
+		struct node_state *node = &snapshot->nodes[i];
+		struct cpuset cpus = topology->nodes[i].cpus;
+
+		cpuset_and(&cpus, usable);
+		node->id = topology->nodes[i].id;
+		node->cpus = cpuset_count(&cpus);
+		memcpy(node->distances, topology->nodes[i].distances, sizeof(node->distances));
+		/* The first figure is the average since boot, and the second the first true one. */
+		if (load->samples < 2)
+			node->busy_cores = busy_cores[i];
+		policy_smooth(&node->busy_cores, busy_cores[i]);
+		node->latest_cores = busy_cores[i];
+		sample_memory(load, root, node);
+	}
+	load->samples += load->samples < 2;
+}
+
+struct cpuset load_shared_cpus(const char *root, const struct topology *topology,
+			       const struct cpuset *allowed)
+{
+	struct cpuset cpus = topology->online, limit = { 0 };
+
+	cpuset_subtract(&cpus, &topology->isolated);
+	if (sysfs_list(&limit, "%s/sys/devices/system/cpu/online", root) == 0)
+		cpuset_and(&cpus, &limit);
+	if (sysfs_list(&limit, "%s/sys/fs/cgroup/machine.slice/cpuset.cpus.effective", root) == 0)
+		cpuset_and(&cpus, &limit);
+	if (!cpuset_is_empty(allowed))
+		cpuset_and(&cpus, allowed);
+	return cpus;
+}

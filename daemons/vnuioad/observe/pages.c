@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "observe/pages.h"
+
+#include "policy/ledger.h"
+#include "support/virt/sysfs.h"
+
+#include <string.h>
+
+/* A node with no more of a guest's memory than this has as good as none. */
+#define EMPTY_SHARE 0.01
+
+static double number_after(const char *line, const char *key)
+{
+	const char *at = strstr(line, key);
+
+	return at ? strtod(at + strlen(key), NULL) : 0;
+}
+
+/* Spaces and '=' in a file's name are escaped, so no name can pass for a field. */
+static bool is_guest_memory(const char *line, bool huge)
+{
+	static const char *const shared[] = { " file=/memfd:", " file=/dev/shm/", " file=/dev/zero",
+					      "/qemu/ram/" };
+
+	if (huge || strstr(line, " huge "))
+		return huge && strstr(line, " huge ");
+	for (size_t i = 0; i < ARRAY_SIZE(shared); i++) {
+		if (strstr(line, shared[i]))
+			return true;
+	}
+	return !strstr(line, " file=");
+}
+
+void pages_read_resident(FILE *numa_maps, const struct topology *topology, bool huge, double *bytes)
+{
+	CLEANUP(free) char *line = NULL;
+	size_t size = 0;
+
+	while (getline(&line, &size, numa_maps) > 0) {
+		double page_bytes = 1024 * number_after(line, " kernelpagesize_kB=");
+
+		if (!is_guest_memory(line, huge))
+			continue;
+		for (const char *at = line; (at = strstr(at, " N")); at++) {
+			int node = topology_index_of_id(topology, sysfs_numbered(at, " N", "="));
+
+			if (node >= 0)
+				bytes[node] += page_bytes * number_after(at, "=");
+		}
+	}
+}
+
+void pages_read_faults(FILE *sched, const struct topology *topology, double *faults)
+{
+	char line[256];
+
+	while (fgets(line, sizeof(line), sched)) {
+		int node = topology_index_of_id(topology,
+						sysfs_numbered(line, "numa_faults node=", " "));
+
+		if (node >= 0)
+			faults[node] += number_after(line, " task_private=") +
+					number_after(line, " task_shared=");
+	}
+}
+
+void pages_forget_stale_faults(const double *resident_bytes, double *faults)
+{
+	double all = nodes_sum(resident_bytes, ~(nodemask)0);
+
+	for (int node = 0; node < NODES_MAX; node++) {
+		if (resident_bytes[node] <= EMPTY_SHARE * all)
+			faults[node] = 0;
+	}
+}

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "policy/ledger.h"
+
+#include <math.h>
+#include <string.h>
+
+double nodes_sum(const double *values, nodemask nodes)
+{
+	double sum = 0;
+
+	NODES_FOREACH(node, nodes)
+		sum += values[node];
+	return sum;
+}
+
+nodemask nodes_all(const struct snapshot *snapshot)
+{
+	return snapshot->node_count == NODES_MAX ? ~(nodemask)0
+						 : NODE_BIT(snapshot->node_count) - 1;
+}
+
+double ledger_pool_limit(const struct thresholds *limits, unsigned int pool)
+{
+	return pool ? 1 : limits->memory_limit;
+}
+
+struct usage ledger_claim(const struct snapshot *snapshot, const struct guest_state *guest,
+			  nodemask nodes, int node)
+{
+	struct usage claim = { guest->total_cores, guest->memory_bytes };
+	const struct node_state *here = &snapshot->nodes[node];
+
+	if (!(nodes & NODE_BIT(node)))
+		return (struct usage){ 0, guest->memory_fixed ? guest->resident_bytes[node] : 0 };
+	if (nodes != NODE_BIT(node)) {
+		double cpus = 0, bytes = 0;
+
+		NODES_FOREACH(other, nodes) {
+			cpus += snapshot->nodes[other].cpus;
+			bytes += snapshot->nodes[other].capacity_bytes[guest->pool];
+		}
+		claim.cores *= here->cpus / MAX(cpus, 1);
+		claim.bytes *= here->capacity_bytes[guest->pool] / MAX(bytes, 1);
+	}
+	claim.bytes = MAX(guest->memory_fixed ? 0 : claim.bytes, guest->resident_bytes[node]);
+	return claim;
+}
+
+struct usage ledger_footprint(const struct snapshot *snapshot, const struct guest_state *guest,
+			      int node)
+{
+	nodemask promised = guest->bound ?: guest->seat.nodes ?: guest->reserved;
+	struct usage footprint = { guest->cores[node], guest->resident_bytes[node] };
+
+	if (promised & NODE_BIT(node))
+		footprint.bytes = ledger_claim(snapshot, guest, promised, node).bytes;
+	if (guest->seat.nodes)
+		footprint.cores = ledger_claim(snapshot, guest, guest->seat.nodes, node).cores;
+	return footprint;
+}
+
+void ledger_add(struct ledger *ledger, int node, unsigned int pool, struct usage usage)
+{
+	ledger->cores[node] += usage.cores;
+	ledger->bytes[node][pool] += usage.bytes;
+}
+
+void ledger_init(struct ledger *ledger, const struct thresholds *limits,
+		 const struct snapshot *snapshot)
+{
+	*ledger = (struct ledger){ .limits = limits, .snapshot = snapshot };
+	for (int node = 0; node < snapshot->node_count; node++) {
+		const struct node_state *state = &snapshot->nodes[node];
+		double other_cores = state->busy_cores;
+
+		for (int pool = 0; pool < POOLS_MAX; pool++)
+			ledger->bytes[node][pool] = state->used_bytes[pool];
+		for (size_t i = 0; i < snapshot->guest_count; i++) {
+			const struct guest_state *guest = &snapshot->guests[i];
+			struct usage footprint = ledger_footprint(snapshot, guest, node);
+
+			footprint.bytes -= guest->resident_bytes[node];
+			ledger_add(ledger, node, guest->pool, footprint);
+			other_cores -= guest->cores[node];
+		}
+		ledger->cores[node] += MAX(other_cores, 0);
+	}
+}
+
+/* Sums of doubles are not exact, so a node that is filled just to its limit needs some slack. */
+static bool exceeds(double used, double capacity, double limit, double slack, double *share)
+{
+	if (used <= capacity * limit + slack)
+		return false;
+	if (share)
+		*share = capacity > 0 ? used / capacity : INFINITY;
+	return true;
+}
+
+enum obstacle ledger_check(const struct ledger *ledger, int node, unsigned int pool,
+			   struct usage extra, double *share)
+{
+	const struct node_state *state = &ledger->snapshot->nodes[node];
+
+	if (exceeds(ledger->cores[node] + extra.cores, state->cpus, ledger->limits->cpu_limit, 1e-6,
+		    share))
+		return OBSTACLE_CPU;
+	if (exceeds(ledger->bytes[node][pool] + extra.bytes, state->capacity_bytes[pool],
+		    ledger_pool_limit(ledger->limits, pool), 64, share))
+		return OBSTACLE_MEMORY;
+	return OBSTACLE_NONE;
+}
+
+static struct usage move_cost(const struct ledger *ledger, const struct guest_state *guest,
+			      nodemask nodes, int node)
+{
+	struct usage claim = ledger_claim(ledger->snapshot, guest, nodes, node);
+	struct usage now = ledger_footprint(ledger->snapshot, guest, node);
+
+	return (struct usage){ claim.cores - now.cores, MAX(claim.bytes - now.bytes, 0) };
+}
+
+enum obstacle ledger_check_move(const struct ledger *ledger, const struct guest_state *guest,
+				nodemask nodes, double *share)
+{
+	NODES_FOREACH(node, nodes) {
+		enum obstacle obstacle = ledger_check(ledger, node, guest->pool,
+						      move_cost(ledger, guest, nodes, node), share);
+
+		if (obstacle)
+			return obstacle;
+	}
+	return OBSTACLE_NONE;
+}
+
+nodemask ledger_lacking_memory(const struct ledger *ledger, const struct guest_state *guest,
+			       nodemask nodes)
+{
+	nodemask lacking = 0;
+
+	NODES_FOREACH(node, nodes) {
+		struct usage memory = { -ledger->cores[node],
+					move_cost(ledger, guest, nodes, node).bytes };
+
+		lacking |=
+			ledger_check(ledger, node, guest->pool, memory, NULL) ? NODE_BIT(node) : 0;
+	}
+	return lacking;
+}
+
+static void book_move(struct ledger *ledger, struct move move, int sign)
+{
+	for (int node = 0; node < ledger->snapshot->node_count; node++) {
+		struct usage cost = move_cost(ledger, move.guest, move.nodes, node);
+
+		ledger_add(ledger, node, move.guest->pool,
+			   (struct usage){ sign * cost.cores, sign * cost.bytes });
+	}
+}
+
+void ledger_move(struct ledger *ledger, const struct guest_state *guest, nodemask nodes)
+{
+	book_move(ledger, (struct move){ guest, nodes }, 1);
+}
+
+static bool arrives_within_limits(const struct ledger *ledger, struct move move)
+{
+	NODES_FOREACH(node, move.nodes) {
+		if (ledger_check(ledger, node, move.guest->pool, (struct usage){ 0 }, NULL))
+			return false;
+	}
+	return true;
+}
+
+size_t ledger_trade(struct ledger *ledger, struct move *moves, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		book_move(ledger, moves[i], 1);
+	for (size_t before = 0; before != count;) {
+		before = count;
+		for (size_t i = count; i-- > 0;) {
+			struct move move = moves[i];
+
+			if (arrives_within_limits(ledger, move))
+				continue;
+			book_move(ledger, move, -1);
+			memmove(&moves[i], &moves[i + 1], (--count - i) * sizeof(move));
+			moves[count] = move;
+		}
+	}
+	return count;
+}
+
+bool ledger_is_overloaded(const struct ledger *ledger, int node)
+{
+	return exceeds(ledger->cores[node], ledger->snapshot->nodes[node].cpus,
+		       ledger->limits->cpu_overload, 1e-6, NULL);
+}
+
+bool ledger_memory_fits(const struct ledger *ledger, nodemask nodes, unsigned int pool)
+{
+	double used = 0, capacity = 0;
+
+	NODES_FOREACH(node, nodes) {
+		used += ledger->bytes[node][pool];
+		capacity += ledger->snapshot->nodes[node].capacity_bytes[pool];
+	}
+	return !exceeds(used, capacity, ledger_pool_limit(ledger->limits, pool), 64, NULL);
+}

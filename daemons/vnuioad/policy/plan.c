@@ -1,0 +1,386 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The guests that compete are taken off the nodes, and packed onto their NICs' nodes. Each loser
+ * then needs somewhere else to go, and the moves need an order in which none overfills a node. A
+ * guest that fails either way is stuck: what it uses is put back, and the packing is done again, so
+ * that no guest is ever evicted for room that will not come.
+ */
+#include "policy/plan.h"
+
+#include "policy/packing.h"
+#include "policy/seat.h"
+
+/* Up to this many competing guests get stuck one at a time; more, in a few rounds. */
+#define FEW_GUESTS 12
+#define ROUNDS_FOR_MANY 4
+/* Staying is worth this many packets a second even to a guest that has none. */
+#define STAY_VALUE 1.0
+
+struct planner {
+	const struct ledger *present;
+	struct verdict *verdicts;
+	struct packing_item *items; /* the busiest first */
+	size_t count;
+	nodemask overloaded;
+	struct ledger planned; /* when every guest has reached its target */
+	struct move *moves;    /* scratch */
+};
+
+bool plan_is_busy(const struct thresholds *limits, const struct guest_state *guest)
+{
+	return guest->pps > limits->busy_pps;
+}
+
+enum memory_reason plan_memory_obstacle(const struct thresholds *limits,
+					const struct snapshot *snapshot,
+					const struct guest_state *guest, nodemask nodes)
+{
+	int with_cpus = 0;
+
+	if (guest->memory_fixed)
+		return MEMORY_IS_FIXED;
+	if (guest->memory_refused || limits->memory == MEMORY_OFF)
+		return MEMORY_DISABLED;
+	NODES_FOREACH(node, nodes)
+		with_cpus += snapshot->nodes[node].cpus > 0;
+	return guest->cells > 1 && with_cpus > 1 ? MEMORY_IN_CELLS : MEMORY_IS_REMOTE;
+}
+
+static struct verdict *verdict_of(const struct planner *planner, const struct packing_item *item)
+{
+	return &planner->verdicts[item->guest - planner->present->snapshot->guests];
+}
+
+static int busiest_nic_node(const struct snapshot *snapshot, const struct guest_state *guest)
+{
+	int best = -1;
+
+	for (int node = 0; node < snapshot->node_count; node++) {
+		if (guest->nic_pps[node] > (best < 0 ? 0 : guest->nic_pps[best]))
+			best = node;
+	}
+	return best;
+}
+
+/* The margin favours where a guest is, and a little, where it was last told to go. */
+static void add_option(const struct ledger *ledger, struct packing_item *item, struct seat seat)
+{
+	const struct guest_state *guest = item->guest;
+	struct packing_option option = {
+		.seat = seat,
+		.value = seat_local_pps(ledger->snapshot, guest, seat.nodes),
+		.stays = seat.nodes == guest->seat.nodes,
+		.wanted = seat.nodes == guest->history.wanted.nodes,
+	};
+	int at = MIN(item->option_count, PACKING_OPTIONS_MAX - 1);
+
+	for (int i = 0; i < item->option_count; i++) {
+		if (item->options[i].seat.nodes == seat.nodes)
+			return;
+	}
+	if (option.stays)
+		option.value = option.value * (1 + ledger->limits->margin) + STAY_VALUE;
+	else if (option.wanted)
+		option.value *= 1 + ledger->limits->margin / 3;
+	if (at < item->option_count && item->options[at].value >= option.value)
+		return;
+	item->option_count = at + 1;
+	for (; at > 0 && item->options[at - 1].value < option.value; at--)
+		item->options[at] = item->options[at - 1];
+	item->options[at] = option;
+}
+
+static void make_item(const struct ledger *ledger, const struct guest_state *guest,
+		      struct packing_item *item)
+{
+	const struct snapshot *snapshot = ledger->snapshot;
+	nodemask here = guest->seat.nodes;
+	struct seat seat;
+
+	*item = (struct packing_item){ .guest = guest };
+	if (plan_memory_obstacle(ledger->limits, snapshot, guest, here) != MEMORY_IS_REMOTE)
+		item->keeps_memory = nodes_all(snapshot);
+	else if (here && !ledger_memory_fits(ledger, here, guest->pool))
+		item->keeps_memory = nodes_all(snapshot) & ~here;
+
+	if (here && seat_has_cpus(snapshot, guest, here))
+		add_option(ledger, item, guest->seat);
+	for (int node = 0; node < snapshot->node_count; node++) {
+		if (guest->nic_pps[node] > 0 && plan_is_busy(ledger->limits, guest) &&
+		    !seat_around(ledger->limits, snapshot, guest, node, &seat))
+			add_option(ledger, item, seat);
+	}
+}
+
+static int compare_items(const void *first, const void *second)
+{
+	const struct guest_state *a = ((const struct packing_item *)first)->guest;
+	const struct guest_state *b = ((const struct packing_item *)second)->guest;
+
+	if (a->pps != b->pps)
+		return a->pps > b->pps ? -1 : 1;
+	return (a > b) - (a < b);
+}
+
+static void gather(struct planner *planner)
+{
+	const struct ledger *ledger = planner->present;
+	const struct snapshot *snapshot = ledger->snapshot;
+
+	for (size_t i = 0; i < snapshot->guest_count; i++) {
+		const struct guest_state *guest = &snapshot->guests[i];
+		struct verdict *verdict = &planner->verdicts[i];
+
+		verdict->target = guest->seat;
+		verdict->nic_node = busiest_nic_node(snapshot, guest);
+		if (guest->hold)
+			verdict->reason = REASON_HELD;
+		else if (!plan_is_busy(ledger->limits, guest))
+			verdict->reason = REASON_QUIET;
+		else
+			verdict->reason =
+				verdict->nic_node < 0 ? REASON_NIC_UNKNOWN : REASON_AT_NIC;
+		if (!guest->hold && (guest->seat.nodes || verdict->reason == REASON_AT_NIC))
+			make_item(ledger, guest, &planner->items[planner->count++]);
+	}
+	qsort(planner->items, planner->count, sizeof(*planner->items), compare_items);
+	for (int node = 0; node < snapshot->node_count; node++)
+		planner->overloaded |= ledger_is_overloaded(ledger, node) ? NODE_BIT(node) : 0;
+}
+
+static void take_off_nodes(struct planner *planner)
+{
+	const struct snapshot *snapshot = planner->present->snapshot;
+
+	planner->planned = *planner->present;
+	for (size_t i = 0; i < planner->count; i++) {
+		const struct packing_item *item = &planner->items[i];
+
+		for (int node = 0; node < snapshot->node_count; node++) {
+			struct usage all = ledger_footprint(snapshot, item->guest, node);
+			struct usage kept = packing_kept(snapshot, item, node);
+
+			ledger_add(
+				&planner->planned, node, item->guest->pool,
+				(struct usage){ kept.cores - all.cores, kept.bytes - all.bytes });
+		}
+	}
+}
+
+static bool fits_planned(const struct planner *planner, const struct packing_item *item,
+			 nodemask nodes)
+{
+	NODES_FOREACH(node, nodes) {
+		if (ledger_check(&planner->planned, node, item->guest->pool,
+				 packing_cost(planner->present->snapshot, item, nodes, node), NULL))
+			return false;
+	}
+	return true;
+}
+
+static struct seat find_way_out(const struct planner *planner, const struct packing_item *item)
+{
+	const struct thresholds *limits = planner->present->limits;
+	const struct snapshot *snapshot = planner->present->snapshot;
+	const struct guest_state *guest = item->guest;
+	struct seat best = { 0 }, seat;
+	double best_score = -1;
+
+	for (int node = 0; node < snapshot->node_count; node++) {
+		if (seat_around(limits, snapshot, guest, node, &seat) ||
+		    !fits_planned(planner, item, seat.nodes))
+			continue;
+
+		double score = seat_score(limits, snapshot, guest, seat);
+
+		if (seat.nodes == guest->history.wanted.nodes)
+			score *= 1 + limits->margin;
+		/* A way that is open now beats any that depends on other moves. */
+		if (!ledger_check_move(planner->present, guest, seat.nodes, NULL))
+			score += 2;
+		if (score > best_score) {
+			best = seat;
+			best_score = score;
+		}
+	}
+	return best;
+}
+
+static void set_stuck(struct packing_item *item)
+{
+	item->keeps_cores = true;
+	item->keeps_memory = ~(nodemask)0;
+}
+
+static void seat_losers(struct planner *planner)
+{
+	const struct snapshot *snapshot = planner->present->snapshot;
+
+	for (size_t i = 0; i < planner->count; i++) {
+		struct packing_item *item = &planner->items[i];
+		struct verdict *verdict = verdict_of(planner, item);
+
+		if (item->choice != PACKING_NONE) {
+			verdict->target = item->options[item->choice].seat;
+			continue;
+		}
+		verdict->target = find_way_out(planner, item);
+		NODES_FOREACH(node, verdict->target.nodes)
+			ledger_add(&planner->planned, node, item->guest->pool,
+				   packing_cost(snapshot, item, verdict->target.nodes, node));
+	}
+}
+
+/* The memory that a guest has outside its seat follows in time, if it can. */
+static void drain(struct ledger *ledger, const struct packing_item *item, nodemask nodes)
+{
+	NODES_FOREACH(node, nodes_all(ledger->snapshot) & ~nodes & ~item->keeps_memory)
+		ledger->bytes[node][item->guest->pool] -=
+			ledger_footprint(ledger->snapshot, item->guest, node).bytes;
+}
+
+/* Makes the first moves that can be made, singly or else as a trade. Returns whether there were
+ * any. */
+static bool advance(struct planner *planner, struct ledger *ledger)
+{
+	size_t waiting = 0;
+	bool advanced = false;
+
+	for (struct packing_item *item = planner->items; item < planner->items + planner->count;
+	     item++) {
+		struct move move = { item->guest, verdict_of(planner, item)->target.nodes };
+
+		if (item->arrived || !move.nodes)
+			continue;
+		if (ledger_check_move(ledger, move.guest, move.nodes, NULL)) {
+			planner->moves[waiting++] = move;
+			continue;
+		}
+		ledger_move(ledger, move.guest, move.nodes);
+		drain(ledger, item, move.nodes);
+		advanced = item->arrived = true;
+	}
+
+	size_t traded = advanced ? 0 : ledger_trade(ledger, planner->moves, waiting);
+
+	for (size_t i = 0, at = 0; at < traded; i++) {
+		if (planner->items[i].guest != planner->moves[at].guest)
+			continue;
+		drain(ledger, &planner->items[i], planner->moves[at++].nodes);
+		advanced = planner->items[i].arrived = true;
+	}
+	return advanced;
+}
+
+/* Plays the plan through, and finds out which guests reach their targets. */
+static void rehearse(struct planner *planner)
+{
+	struct ledger ledger = *planner->present;
+
+	for (size_t i = 0; i < planner->count; i++) {
+		struct packing_item *item = &planner->items[i];
+		nodemask target = verdict_of(planner, item)->target.nodes;
+
+		item->arrived = target && target == item->guest->seat.nodes;
+		if (item->arrived)
+			drain(&ledger, item, target);
+	}
+	while (advance(planner, &ledger))
+		;
+}
+
+/* Marks guests whose room the plan counted on in vain, from the least busy up. Returns how many. */
+static size_t find_stuck(struct planner *planner, size_t most)
+{
+	size_t found = 0;
+
+	rehearse(planner);
+	for (size_t i = planner->count; i-- > 0 && found < most;) {
+		if (!planner->items[i].arrived && !planner->items[i].keeps_cores) {
+			set_stuck(&planner->items[i]);
+			found++;
+		}
+	}
+	return found;
+}
+
+static bool fits_no_seat(const struct ledger *ledger, const struct guest_state *guest)
+{
+	struct seat seat;
+
+	for (int node = 0; node < ledger->snapshot->node_count; node++) {
+		if (seat_around(ledger->limits, ledger->snapshot, guest, node, &seat) !=
+		    OBSTACLE_SIZE)
+			return false;
+	}
+	return true;
+}
+
+static void find_obstacle(const struct planner *planner, const struct packing_item *item,
+			  struct verdict *verdict)
+{
+	const struct snapshot *snapshot = planner->present->snapshot;
+	struct seat seat;
+
+	verdict->obstacle = seat_around(planner->present->limits, snapshot, item->guest,
+					verdict->nic_node, &seat);
+	NODES_FOREACH(node, seat.nodes & ~verdict->target.nodes) {
+		if (!verdict->obstacle)
+			verdict->obstacle =
+				ledger_check(&planner->planned, node, item->guest->pool,
+					     packing_cost(snapshot, item, seat.nodes, node),
+					     &verdict->obstacle_share);
+	}
+}
+
+static void give_reason(const struct planner *planner, const struct packing_item *item)
+{
+	const struct guest_state *guest = item->guest;
+	struct verdict *verdict = verdict_of(planner, item);
+	nodemask here = guest->seat.nodes, target = verdict->target.nodes;
+	bool busy = verdict->reason == REASON_AT_NIC;
+
+	if (busy)
+		find_obstacle(planner, item, verdict);
+	if (item->choice == PACKING_NONE && here && target != here) {
+		bool cramped = here & planner->overloaded ||
+			       !seat_has_cpus(planner->present->snapshot, guest, here);
+
+		verdict->reason = cramped ? REASON_OVERLOADED : REASON_DISPLACED;
+	} else if (busy && !target) {
+		verdict->reason =
+			fits_no_seat(planner->present, guest) ? REASON_TOO_WIDE : REASON_NO_ROOM;
+	} else if (busy && (verdict->obstacle || nodes_sum(guest->nic_pps, target) == 0)) {
+		verdict->reason = REASON_NEXT_BEST;
+	}
+}
+
+int plan_targets(const struct ledger *ledger, struct verdict *verdicts)
+{
+	CLEANUP(free)
+	struct packing_item *items =
+		reallocarray(NULL, ledger->snapshot->guest_count + 1, sizeof(*items));
+	CLEANUP(free)
+	struct move *moves = reallocarray(NULL, ledger->snapshot->guest_count + 1, sizeof(*moves));
+	struct planner planner = { ledger, verdicts, items, .moves = moves };
+
+	if (!items || !moves)
+		return -ENOMEM;
+	gather(&planner);
+
+	bool few = planner.count <= FEW_GUESTS;
+
+	for (int round = 1;; round++) {
+		for (size_t i = 0; !few && round == ROUNDS_FOR_MANY && i < planner.count; i++)
+			set_stuck(&items[i]);
+		take_off_nodes(&planner);
+		if (packing_solve(&planner.planned, planner.overloaded, items, planner.count) < 0)
+			return -ENOMEM;
+		seat_losers(&planner);
+		if (!find_stuck(&planner, few ? 1 : SIZE_MAX))
+			break;
+	}
+	for (size_t i = 0; i < planner.count; i++)
+		give_reason(&planner, &items[i]);
+	return 0;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Where each guest should end up, leaving aside when it may go there. */
+#pragma once
+
+#include "policy/ledger.h"
+
+/* Fills each verdict's target, reason, NIC node and obstacle. Fails only with -ENOMEM. */
+int plan_targets(const struct ledger *ledger, struct verdict *verdicts);
+
+bool plan_is_busy(const struct thresholds *limits, const struct guest_state *guest);
+/* Why memory cannot be moved to `nodes`, or MEMORY_IS_REMOTE if it can. */
+enum memory_reason plan_memory_obstacle(const struct thresholds *limits,
+					const struct snapshot *snapshot,
+					const struct guest_state *guest, nodemask nodes);

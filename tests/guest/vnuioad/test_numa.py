@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""vnuioad under systemd, with no configuration, on four nodes. The tests run in order."""
+
+import os
+import re
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from numa_host import (
+    ALL_CPUS,
+    FAR_NODE,
+    HOOK,
+    NIC_CPUS,
+    NIC_NODE,
+    VHOST,
+    Domain,
+    Traffic,
+    install,
+    ip,
+    start_libvirtd,
+    status,
+)
+
+from lab import run, wait_for
+
+PATIENCE = 300
+PINS = "<cputune><vcpupin vcpu='0' cpuset='6'/></cputune>"
+
+
+def confine_hook(binary):
+    profile = f"profile hook {HOOK} {{ file, signal, audit deny {binary} x, }}"
+    run("mount", "-t", "securityfs", "none", "/sys/kernel/security", check=False)
+    run("apparmor_parser", "--replace", "--skip-cache", input=profile)
+
+
+@pytest.fixture(scope="module")
+def host():
+    binary = install()
+    confine_hook(binary)
+    start_libvirtd()
+    made = SimpleNamespace(
+        busy=Domain("busy", 96, "<iothreads>1</iothreads>" + VHOST),
+        quiet=Domain("quiet", 16),
+        pinned=Domain("pinned", 16, PINS),
+        traffic=None,
+    )
+    made.busy.send_far_away()
+    made.before = {name: getattr(made, name).xml() for name in ("quiet", "pinned")}
+    yield made
+    if made.traffic:
+        made.traffic.stop()
+    print(run("journalctl", "--unit=vnuioad", "--output=short-monotonic").stdout)
+
+
+def vhost_thread(domain):
+    return int(run("pgrep", "--exact", f"vhost-{domain.pid}").stdout)
+
+
+def wait_until_placed(domain):
+    wait_for(lambda: domain.allowed_cpus() == NIC_CPUS, PATIENCE, "threads beside the NIC")
+
+
+def is_restored(domain):
+    return (
+        domain.allowed_cpus() == os.sched_getaffinity(vhost_thread(domain)) == ALL_CPUS
+        and domain.allowed_nodes() == "0-3"
+        and "vnfkit" not in domain.xml()
+    )
+
+
+def test_domains_start_though_apparmor_denies_the_hook(host):
+    denials = re.findall(r'apparmor="DENIED" operation="exec".*vnuioad', run("dmesg").stdout)
+    assert denials
+    assert Path(f"/proc/{host.busy.pid}").exists()
+    recorded = "<domain><metadata><p xmlns='urn:vnfkit:vnuioad'/></metadata></domain>"
+    result = run(HOOK, "busy", "migrate", "begin", "-", input=recorded)
+    assert (result.stdout, result.stderr) == ("", "")
+
+
+def test_busy_domain_moves_to_its_nic(host):
+    run("systemctl", "start", "vnuioad")
+    wait_for(lambda: status("busy").get("state") == "quiet", PATIENCE, "the daemon to see it")
+    assert status("busy")["nics"] == [{"name": "eth0", "node": NIC_NODE, "share": 1.0}]
+    assert host.busy.memory_share(FAR_NODE) > 0.8
+
+    start = time.monotonic()
+    host.traffic = Traffic(host.busy, host.pinned)
+    wait_until_placed(host.busy)
+    print(f"threads moved after {time.monotonic() - start:.1f} s")
+    wait_for(lambda: status("busy")["bound_nodes"] == [NIC_NODE], PATIENCE, "its memory")
+    assert host.busy.memory_share(NIC_NODE) >= 0.95
+    assert host.busy.allowed_nodes() == str(NIC_NODE)
+    assert os.sched_getaffinity(vhost_thread(host.busy)) == NIC_CPUS
+    assert min(status("busy")["affinity"].values()) >= 0.95
+    print(run("vnuioad", "status").stdout, run("vnuioad", "explain", "busy").stdout)
+
+
+def test_quiet_and_pinned_domains_are_untouched(host):
+    assert (status("quiet")["state"], status("pinned")["state"]) == ("quiet", "pinned")
+    assert {"quiet": host.quiet.xml(), "pinned": host.pinned.xml()} == host.before
+    assert host.quiet.allowed_cpus() == ALL_CPUS
+
+
+def test_binding_is_widened_when_the_node_runs_short(host):
+    meminfo = Path(f"/sys/devices/system/node/node{NIC_NODE}/meminfo")
+
+    def kib(*keys):
+        text = meminfo.read_text()
+        return sum(int(re.findall(rf" {re.escape(key)}:\s+(\d+)", text)[0]) for key in keys)
+
+    def widened_or_fill():
+        """The kernel finds more free pages as the node fills, so one helping is not enough."""
+        available = kib("MemFree", "Active(file)", "Inactive(file)", "SReclaimable")
+        excess = available - kib("MemTotal") * 7 // 100
+        if excess > 1024:
+            run("fallocate", "-l", f"{excess}KiB", f"/run/ballast/{time.monotonic_ns()}")
+        return host.busy.allowed_nodes() == "0-3"
+
+    Path("/run/ballast").mkdir()
+    run("mount", "-t", "tmpfs", "-o", f"mpol=bind:{NIC_NODE}", "ballast", "/run/ballast")
+    try:
+        wait_for(widened_or_fill, PATIENCE, "a wider binding")
+    finally:
+        print(meminfo.read_text(), run("vnuioad", "status").stdout)
+        run("umount", "/run/ballast")
+    assert host.busy.allowed_cpus() == NIC_CPUS
+
+
+@pytest.mark.parametrize(
+    "plumbing",
+    [
+        ["link add link eth0 name top type vlan id 7"],
+        [
+            "link add bond0 type bond",
+            "link set eth0 down",
+            "link set eth0 master bond0",
+            "link set bond0 up",
+            "link add link bond0 name top type vlan id 7",
+        ],
+    ],
+    ids=["vlan", "vlan on bond"],
+)
+def test_nic_is_found_through(host, plumbing):
+    run("ip", "link", "delete", "top", check=False)
+    ip("link set eth0 nomaster")
+    wait_for(lambda: status("quiet")["nics"] == [], PATIENCE, "the NIC to be gone")
+    ip(*plumbing, "link set top master br0 up")
+    nics = wait_for(lambda: status("quiet")["nics"], PATIENCE, "the NIC")
+    assert [(nic["name"], nic["node"]) for nic in nics] == [("eth0", NIC_NODE)]
+
+
+def test_systemd_restores_after_a_crash_and_restarts(host):
+    run("systemctl", "kill", "--kill-whom=main", "--signal=KILL", "vnuioad")
+    wait_for(lambda: is_restored(host.busy), PATIENCE, "the original placement")
+    host.busy.send_far_away()
+    wait_until_placed(host.busy)
+
+
+def test_stopping_puts_everything_back(host):
+    run("systemctl", "stop", "vnuioad", timeout=PATIENCE)
+    assert is_restored(host.busy)
+    assert run("systemctl", "show", "--property=Result", "vnuioad").stdout == "Result=success\n"
+    assert host.pinned.xml() == host.before["pinned"]

@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""A real libvirtd and real QEMUs, under a made-up /sys in which CPU 0 and CPU 1 are two nodes.
+
+    eth0 (node 1) -- virbr0 -- one tap for each domain
+
+Threads really move. Memory cannot, as this libvirtd has no cgroups: tests/guest covers that.
+"""
+
+import json
+import os
+import socket
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from lab import Process, program, run, wait_for
+from lab.libvirt import Domain, Libvirtd
+
+RECORD = "urn:vnfkit:vnuioad"
+FRAME = bytes.fromhex("020000000001 020000000002 88b5") + bytes(46)
+QUICK = {
+    "interval": "100ms",
+    "confirm_for": "200ms",
+    "cooldown": "300ms",
+    "displace_after": "500ms",
+    "memory": "off",
+    # A domain's firmware keeps a whole one-CPU node busy for a moment.
+    "cpu_overload": "100%",
+    "cpu_limit": "100%",
+}
+
+
+def write(path: Path, text: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name("scratch")
+    scratch.write_text(f"{text}\n")
+    scratch.rename(path)
+
+
+class Machine:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        write(root / "sys/devices/system/cpu/online", "0-1")
+        for node in (0, 1):
+            write(self.node(node) / "cpumap", 1 << node)
+            write(self.node(node) / "distance", "21 10" if node else "10 21")
+            self.set_free(node, 0.9)
+        self.add_nic("eth0", "0000:81:00.0", 1)
+
+    def node(self, node: int) -> Path:
+        return self.root / f"sys/devices/system/node/node{node}"
+
+    def set_free(self, node: int, share: float) -> None:
+        total = 64 << 20
+        lines = (("MemTotal", total), ("MemFree", int(total * share)))
+        text = "\n".join(f"Node {node} {key}: {kib} kB" for key, kib in lines)
+        write(self.node(node) / "meminfo", text)
+
+    def add_device(self, address: str, node: int) -> Path:
+        device = self.root / "sys/bus/pci/devices" / address
+        write(device / "numa_node", node)
+        write(device / "class", "0x020000")
+        return device
+
+    def add_nic(self, name: str, address: str, node: int) -> Path:
+        device = self.add_device(address, node)
+        (device / "net" / name).mkdir(parents=True)
+        link = self.root / "sys/class/net" / name
+        link.mkdir(parents=True)
+        (link / "device").symlink_to(device)
+        return device
+
+
+class Hypervisor:
+    def __init__(self, libvirtd: Libvirtd, folder: Path) -> None:
+        self.libvirtd = libvirtd
+        self.host = libvirtd.host
+        self.machine = Machine(folder / "machine")
+        self.config = folder / "vnuioad.conf"
+        self.daemon: Process | None = None
+        self.taps: set[str] = set()
+        self._stopped = threading.Event()
+        sender = self.host.socket(socket.AF_PACKET, socket.SOCK_RAW)
+        self._sender = threading.Thread(target=self._send, args=(sender,))
+        self._sender.start()
+        self.configure()
+
+    def _send(self, sender: socket.socket) -> None:
+        """Up to 2,000 frames a second into each of `taps`, for ten minutes at most."""
+        end = time.monotonic() + 600
+        while not self._stopped.wait(0.05) and time.monotonic() < end:
+            for tap in list(self.taps):
+                try:
+                    for _ in range(100):
+                        sender.sendto(FRAME, (tap, 0))
+                except OSError:
+                    continue
+
+    def configure(self, sections: str = "", **keys: str) -> None:
+        lines = "".join(f"{key} = {value}\n" for key, value in (QUICK | keys).items())
+        self.config.write_text(f"[vnuioad]\n{lines}{sections}")
+
+    def start(self, *arguments: str) -> Process:
+        command = (program("vnuioad"), "-c", self.config, "--root", self.machine.root)
+        self.daemon = self.host.daemon(*command, *arguments)
+        self.daemon.wait_log("connected to libvirt")
+        return self.daemon
+
+    def cli(self, command: str, *arguments: str, check: bool = True) -> Any:
+        root = ("--root", self.machine.root) if command in ("place", "restore") else ()
+        words = (program("vnuioad"), command, "-c", self.config, *root, *arguments)
+        return self.host.run(*words, check=check)
+
+    def status(self) -> Any:
+        return json.loads(self.cli("status", "--json").stdout)
+
+    def row(self, domain: Domain) -> Any:
+        return next((row for row in self.status()["guests"] if row["name"] == domain.name), {})
+
+    def wait_state(self, domain: Domain, state: str) -> Any:
+        wait_for(lambda: self.row(domain).get("state") == state, what=f"{domain.name}: {state}")
+        return self.row(domain)
+
+    def pass_samples(self, count: int = 10) -> None:
+        """Long enough for any move that is due."""
+        goal = self.status()["samples"] + count
+        wait_for(lambda: self.status()["samples"] >= goal, what="more samples")
+
+    def busy(self, name: str = "busy", **options: Any) -> Domain:
+        domain = self.libvirtd.idle(name, **options)
+        self.taps.add(domain.tap)
+        return domain
+
+    def placed(self, name: str = "busy", **options: Any) -> Domain:
+        domain = self.busy(name, **options)
+        self.wait_state(domain, "at_nic")
+        assert cpus_of(domain) == {1}
+        return domain
+
+    def close(self) -> None:
+        self._stopped.set()
+        self._sender.join()
+        if self.daemon:
+            self.daemon.kill()
+            print(self.daemon.stderr)
+        for uuid in self.libvirtd.virsh("list", "--all", "--uuid").split():
+            run("virsh", "-c", "qemu:///system", f"destroy {uuid}; undefine {uuid}", check=False)
+
+
+def cpus_of(domain: Domain) -> set[int]:
+    """Every CPU that the kernel lets any of its threads use."""
+    return set().union(*domain.affinities().values())
+
+
+def is_unpinned(domain: Domain) -> bool:
+    return all(cpus >= os.sched_getaffinity(0) for cpus in domain.affinities().values())

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "check_main.h"
+#include "observe/counters.h"
+
+#include <linux/perf_event.h>
+#include <sys/mman.h>
+
+#ifdef __x86_64__
+/* Event select and unit mask of each row, which a change in libpfm4 or the table must not move. */
+static const uint64_t codes[][2] = {
+	{ 0x01d3, 0x02d3 }, { 0x01d3, 0x02d3 }, { 0x01d3, 0x02d3 }, { 0x01d3, 0x02d3 },
+	{ 0x01d3, 0x04d3 }, { 0x01d3, 0x04d3 }, { 0x01d3, 0x0cd3 }, { 0x0843, 0x4043 },
+	{ 0x0843, 0x4043 }, { 0x0843, 0x4043 }, { 0x0006, 0x0006 },
+};
+
+START_TEST(every_event_encodes)
+{
+	size_t row = 0;
+
+	setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
+	for (; counter_events[row].local; row++) {
+		struct error error;
+		CLEANUP(free)
+		struct counter_kind *kind = counter_kind_encode(counter_events[row], &error);
+
+		ck_assert_msg(kind, "%s", error.text);
+		ck_assert_uint_lt(row, ARRAY_SIZE(codes));
+		for (int remote = 0; remote < 2; remote++) {
+			const struct perf_event_attr *event = counter_kind_attributes(kind, remote);
+
+			ck_assert_msg((event->config & 0xffff) == codes[row][remote], "%s: %llx",
+				      counter_kind_name(kind), event->config);
+			ck_assert(!event->exclude_guest && !event->exclude_host &&
+				  !event->precise_ip);
+			ck_assert(!event->exclude_user && !event->exclude_kernel &&
+				  !event->disabled);
+		}
+		ck_assert(counter_kind_attributes(kind, 0)->config !=
+			  counter_kind_attributes(kind, 1)->config);
+	}
+	ck_assert_uint_eq(row, ARRAY_SIZE(codes));
+}
+END_TEST
+#endif
+
+START_TEST(software_events_are_counted_on_vcpu_threads)
+{
+	struct error error;
+	CLEANUP(free)
+	struct counter_kind *kind = counter_kind_find(
+		(struct event_pair){ "perf::PAGE-FAULTS", "perf::MAJOR-FAULTS" }, &error);
+	struct thread items[] = { { gettid(), THREAD_VCPU, 0 }, { -5, THREAD_EMULATOR, 0 } };
+
+	ck_assert_msg(kind, "%s", error.text);
+
+	CLEANUP(counters_close)
+	struct counters *counters = counters_open(kind, &(struct threads){ items, 2 });
+	size_t page = getpagesize();
+	char *memory =
+		mmap(NULL, 200 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (size_t i = 0; i < 200; i++)
+		memory[i * page] = 1;
+
+	struct accesses first = counters_read(counters);
+
+	ck_assert(first.local >= 200 && first.remote < 100);
+	ck_assert(counters_read(counters).local < 100);
+	ck_assert_ptr_null(counter_kind_find((struct event_pair){ "no::such", "event" }, &error));
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("counters");
+	TCase *tests = tcase_create("counters");
+
+	tcase_set_timeout(tests, 120);
+#ifdef __x86_64__
+	tcase_add_test(tests, every_event_encodes);
+#endif
+	tcase_add_test(tests, software_events_are_counted_on_vcpu_threads);
+	suite_add_tcase(suite, tests);
+	return suite;
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "check_main.h"
+#include "observe/load.h"
+#include "observe/pages.h"
+#include "observe/uplink.h"
+#include "observe/wiring.h"
+
+#include <string.h>
+
+#define assert_set(set, list) ck_assert_str_eq(cpuset_text(set).text, list)
+
+static struct error error;
+static char root[] = "/tmp/vnuioad-test-XXXXXX";
+
+static void shell(const char *script)
+{
+	char command[2048];
+
+	snprintf(command, sizeof(command), "cd %s && %s", root, script);
+	ck_assert_int_eq(system(command), 0);
+}
+
+START_TEST(cpu_lists)
+{
+	static const char *const bad[] = {
+		"3-1", "a", "1-", "-1", "4096", "1,,2", "99999999999999999999"
+	};
+	struct cpuset set;
+
+	ck_assert_int_eq(cpuset_parse(" 0-3, ^2,8,4094-4095\n", &set, &error), 0);
+	assert_set(&set, "0-1,3,8,4094-4095");
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		ck_assert_int_eq(cpuset_parse(bad[i], &set, &error), -EINVAL);
+	ck_assert_int_eq(cpuset_parse_mask("1,00000000,000000F1", &set, &error), 0);
+	assert_set(&set, "0,4-7,64");
+}
+END_TEST
+
+START_TEST(resident_pages_and_faults)
+{
+	static const struct topology topology = { .nodes = { { .id = 0 }, { .id = 8 } },
+						  .node_count = 2 };
+	char maps[] =
+		"1 default file=/usr/bin/qemu mapped=900 N0=900 kernelpagesize_kB=4\n"
+		"2 default anon=30 dirty=30 N0=10 N8=20 kernelpagesize_kB=4\n"
+		"3 bind:8 file=/memfd:memory-backend-memfd\\040(deleted) N8=5 kernelpagesize_kB=4\n"
+		"4 default file=/dev/hugepages/x\\040N0\\0759 huge dirty=2 N8=2 kernelpagesize_kB=2048\n";
+	char sched[] =
+		"numa_pages_migrated : 4\nnuma_faults node=8 task_private=7 task_shared=3 group_private=99 group_shared=99\n";
+	CLEANUP(fclose) FILE *first = fmemopen(maps, strlen(maps), "r");
+	CLEANUP(fclose) FILE *second = fmemopen(sched, strlen(sched), "r");
+	double small[NODES_MAX] = { 0 }, huge[NODES_MAX] = { 0 }, faults[NODES_MAX] = { 0 };
+
+	pages_read_resident(first, &topology, false, small);
+	ck_assert(small[0] == 10 * 4096 && small[1] == 25 * 4096);
+	ck_assert_int_eq(fseek(first, 0, SEEK_SET), 0);
+	pages_read_resident(first, &topology, true, huge);
+	ck_assert(huge[0] == 0 && huge[1] == 4 << 20);
+	pages_read_faults(second, &topology, faults);
+	ck_assert(faults[0] == 0 && faults[1] == 10);
+	faults[0] = 5000;
+	pages_forget_stale_faults(huge, faults);
+	ck_assert(faults[0] == 0 && faults[1] == 10);
+}
+END_TEST
+
+START_TEST(node_load_counts_cache_huge_pages_and_usable_cpus)
+{
+	static struct snapshot snapshot;
+	static struct load load;
+
+	ck_assert_ptr_nonnull(mkdtemp(root));
+	shell("n=sys/devices/system/node/node5 c=sys/devices/system/cpu h=hugepages/hugepages-2048kB;"
+	      "mkdir -p proc $c $n/$h sys/kernel/mm/$h; echo 0-2 >$c/online; echo 2 >$c/isolated;"
+	      "echo 7 >$n/cpumap; echo 10 >$n/$h/nr_hugepages; echo 4 >$n/$h/free_hugepages;"
+	      "printf 'Node 5 %s: %s kB\\n' MemTotal 120480 MemFree 10000 'Active(file)' 20000"
+	      " 'Inactive(file)' 5000 SReclaimable 5000 >$n/meminfo;"
+	      "printf 'cpu%s 0 0 0 0 0 0 0 0\\n' '' 0 1 2 >proc/stat");
+
+	CLEANUP(free) struct topology *topology = topology_read(root, &error);
+	struct cpuset shared = load_shared_cpus(root, topology, &(struct cpuset){ { 0 } });
+	const struct node_state *node = snapshot.nodes;
+
+	load_sample(&load, root, topology, &shared, &snapshot);
+	shell("printf 'cpu%s\\n' ' 0' '0 25 0 25 40 10 0 0 0' '1 0 0 0 75 0 0 25 0' '2 100 0 0 0 0 0 0 0' >proc/stat");
+	load_sample(&load, root, topology, &shared, &snapshot);
+	shell("rm -r \"$PWD\"");
+	assert_set(&shared, "0-1");
+	ck_assert(node->id == 5 && node->cpus == 2 && node->busy_cores == 0.75);
+	ck_assert(node->capacity_bytes[0] == 100000 * 1024.0 &&
+		  node->used_bytes[0] == 60000 * 1024.0);
+	ck_assert_uint_eq(load_pool(&load, 2 << 20), 1);
+	ck_assert(node->capacity_bytes[1] == 20 << 20 && node->used_bytes[1] == 12 << 20);
+	ck_assert(node->capacity_bytes[load_pool(&load, 1 << 30)] == 0);
+}
+END_TEST
+
+START_TEST(a_vf_leads_to_its_pf)
+{
+	struct port vf = { .pci = "0000:81:10.2" }, gpu = { .pci = "0000:02:00.0" };
+
+	ck_assert_ptr_nonnull(mkdtemp(root));
+	shell("mkdir -p sys/bus/pci/devices; cd sys/bus/pci/devices; v=0000:81:10.2 g=0000:02:00.0;"
+	      "mkdir -p pf/net/eth4 pf/net/eth4_rep $v $g; echo 4 >pf/net/eth4/ifindex;"
+	      "echo 9 >pf/net/eth4_rep/ifindex; ln -s ../pf $v/physfn; ln -s ../$v pf/virtfn11;"
+	      "ln -s ../other pf/virtfn1; echo 1 >$v/numa_node; echo 0x020000 >$v/class; echo 0x030000 >$g/class");
+	wiring_trace_pci(root, &vf);
+	wiring_trace_pci(root, &gpu);
+	shell("rm -r \"$PWD\"");
+	ck_assert_str_eq(vf.pf, "eth4");
+	ck_assert(vf.vf == 11 && vf.pci_node == 1 && !vf.ignored && gpu.ignored);
+}
+END_TEST
+
+static struct link items[] = {
+	{ 1, 4, 0, "eth0", LINK_NIC, 0, true, .pps = 2999 },
+	{ 2, 4, 0, "eth1", LINK_NIC, 1, true, .pps = 999 },
+	{ 3, 4, 0, "standby", LINK_NIC, 2, true, .pps = 20 },
+	{ 4, 0, 0, "bond0", .kind = LINK_GROUP },
+	{ 5, 6, 4, "bond0.7", .kind = LINK_STACKED },
+	{ 6, 0, 0, "br0", .kind = LINK_GROUP },
+	{ 7, 6, 0, "bridged", .kind = LINK_OTHER },
+	{ 8, 0, 2, "macvtap0", .kind = LINK_STACKED },
+	{ 9, 0, 0, "ovs-system", .kind = LINK_OVS },
+	{ 10, 9, 0, "ovsbr", .kind = LINK_OVS },
+	{ 11, 9, 0, "eth3", LINK_NIC, .node = 3 },
+	{ 12, 9, 0, "switched", .kind = LINK_OTHER },
+	{ 13, 0, 0, "virbr0", .kind = LINK_GROUP },
+	{ 14, 13, 0, "natted", .kind = LINK_OTHER },
+	{ 15, 0, 15, "loop", .kind = LINK_STACKED },
+};
+
+static void assert_uplinks(struct port port, const struct guest_config *override,
+			   const char *expected)
+{
+	static const struct links links = { items, ARRAY_SIZE(items), .default_route = 10 };
+	static const struct config config;
+	struct uplinks found = uplinks_find(&links, &config, override, &port);
+	char text[256] = "";
+
+	for (int i = 0; i < found.count; i++)
+		sprintf(text + strlen(text), "%s:%d:%.2f ", found.items[i].name,
+			found.items[i].node, found.items[i].share);
+	ck_assert_str_eq(text, expected);
+}
+
+START_TEST(uplinks)
+{
+	assert_uplinks((struct port){ .link = "bridged" }, NULL, "eth0:0:0.75 eth1:1:0.25 ");
+	assert_uplinks((struct port){ .source = "br0" }, NULL, "eth0:0:0.75 eth1:1:0.25 ");
+	assert_uplinks((struct port){ .link = "macvtap0" }, NULL, "eth1:1:1.00 ");
+	assert_uplinks((struct port){ .link = "switched" }, NULL, "eth3:3:1.00 ");
+	assert_uplinks((struct port){ .link = "natted" }, NULL, "eth3:3:1.00 ");
+	assert_uplinks((struct port){ .link = "natted", .uplinks = { "eth0" }, .uplink_count = 1 },
+		       NULL, "eth0:0:1.00 ");
+	assert_uplinks((struct port){ .link = "natted", .isolated = true }, NULL, "");
+	assert_uplinks((struct port){ .link = "loop", .isolated = true }, NULL, "");
+	assert_uplinks((struct port){ .link = "" }, NULL, "");
+	assert_uplinks((struct port){ .pci = "0000:81:10.2", .pf = "eth4", .pci_node = 1 }, NULL,
+		       "eth4:1:1.00 ");
+	assert_uplinks((struct port){ .link = "bridged" },
+		       &(struct guest_config){ .nic = "eth3", .node = CONFIG_NO_NODE },
+		       "eth3:3:1.00 ");
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("observe");
+	TCase *tests = tcase_create("observe");
+
+	tcase_set_timeout(tests, 120);
+	tcase_add_test(tests, cpu_lists);
+	tcase_add_test(tests, resident_pages_and_faults);
+	tcase_add_test(tests, node_load_counts_cache_huge_pages_and_usable_cpus);
+	tcase_add_test(tests, a_vf_leads_to_its_pf);
+	tcase_add_test(tests, uplinks);
+	suite_add_tcase(suite, tests);
+	return suite;
+}

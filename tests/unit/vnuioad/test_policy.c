@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The policy, on small scenarios as a user would write them. */
+#include "check_main.h"
+#include "policy/explain.h"
+#include "policy/policy.h"
+#include "sim/simulator.h"
+#include "support/units.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* Four nodes in a ring, with eth0 on node 1 and eth1 on node 3. Keys may follow for node 1. */
+#define NODE(id, distances) "[node " #id "]\ncpus=8\nmemory=100GiB\ndistances=" distances "\n"
+#define RING                                                                                     \
+	"[scenario]\nnodes=0-3\n[nic eth0]\nnode=1\n[nic eth1]\nnode=3\n" NODE(0, "10 16 22 16") \
+		NODE(2, "22 16 10 16") NODE(3, "16 22 16 10") NODE(1, "16 10 16 22")
+#define GUEST(name, gib, pps) \
+	"[guest " #name "]\nmemory=" #gib "GiB\nruns_on=3\ntraffic=" #pps " on eth0\n"
+
+static struct thresholds limits;
+static struct scenario *scenario;
+static struct simulator *simulator;
+static int actions[ACTION_COUNT];
+
+static void set_up(void)
+{
+	limits = policy_defaults;
+}
+
+static void tear_down(void)
+{
+	simulator_free(TAKE(simulator));
+	scenario_free(TAKE(scenario));
+}
+
+static void pass(int seconds)
+{
+	memset(actions, 0, sizeof(actions));
+	while (seconds--) {
+		ck_assert_int_eq(simulator_step(simulator), 0);
+		for (size_t i = 0; i < scenario->guest_count; i++)
+			actions[simulator->verdicts[i].action]++;
+	}
+}
+
+static void play(const char *text, int seconds)
+{
+	CLEANUP(close) int fd = memfd_create("scenario", 0);
+	struct error error;
+	char path[32];
+
+	dprintf(fd, "%s", text);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	scenario = scenario_load(path, NULL, &error);
+	ck_assert_msg(scenario, "%s", error.text);
+	simulator = simulator_new(scenario, &limits);
+	pass(seconds);
+}
+
+#define assert_seat(guest, mask) ck_assert_uint_eq(simulator->truth.guests[guest].seat.nodes, mask)
+#define assert_bound(guest, mask) ck_assert_uint_eq(simulator->truth.guests[guest].bound, mask)
+
+static void assert_explained(size_t guest, const char *words)
+{
+	struct words text = explain_fully(&(struct judgement){ &limits, &simulator->seen,
+							       &simulator->seen.guests[guest],
+							       &simulator->verdicts[guest] });
+
+	ck_assert_msg(strstr(text.text, words), "%s", text.text);
+}
+
+START_TEST(only_guests_over_500_packets_move)
+{
+	play(RING GUEST(a, 4, 501) GUEST(b, 4, 500) GUEST(c, 4, 9000) "pinned=yes\n", 30);
+	assert_seat(0, NODE_BIT(1));
+	assert_bound(0, NODE_BIT(1));
+	assert_seat(1, 0);
+	assert_seat(2, 0);
+}
+END_TEST
+
+START_TEST(a_burst_moves_nothing)
+{
+	play(RING GUEST(a, 4, 0) "traffic=2000 on eth0 from 10s\ntraffic=0 on eth0 from 11s\n", 60);
+	ck_assert_int_eq(actions[ACTION_MOVE], 0);
+}
+END_TEST
+
+START_TEST(the_busiest_wins_and_the_rest_go_next_door_and_stay)
+{
+	limits.share_floor = 1;
+	play(RING "other_memory=50GiB\n" GUEST(a, 20, 5000) GUEST(b, 20, 5100) GUEST(c, 20, 4900),
+	     200);
+	assert_seat(1, NODE_BIT(1));
+	assert_seat(0, NODE_BIT(0));
+	assert_seat(2, NODE_BIT(0));
+	assert_explained(0, "90% of its memory in use");
+	ck_assert_int_eq(actions[ACTION_MOVE], 3);
+	scenario->noise = 0.3;
+	pass(3600);
+	ck_assert_int_eq(actions[ACTION_MOVE], 0);
+}
+END_TEST
+
+START_TEST(a_loser_stays_with_its_memory)
+{
+	play(RING "other_cpu=6\n" GUEST(a, 4, 5000) "cpu=0.5\n", 30);
+	assert_seat(0, NODE_BIT(3));
+	assert_explained(0, "82% of its CPU in use");
+	ck_assert_int_eq(actions[ACTION_BIND], 0);
+}
+END_TEST
+
+START_TEST(nothing_moves_into_a_surge)
+{
+	play(RING "other_cpu=7 from 3s\n" GUEST(a, 4, 5000) "cpu=1\n", 30);
+	assert_seat(0, NODE_BIT(3));
+}
+END_TEST
+
+START_TEST(a_busier_guest_displaces_another)
+{
+	play(RING "other_memory=50GiB\n" GUEST(a, 20, 5000)
+		     GUEST(b, 20, 0) "traffic=50000 on eth0 from 100s\n",
+	     125);
+	assert_seat(0, NODE_BIT(1));
+	pass(100);
+	assert_seat(1, NODE_BIT(1));
+	assert_bound(1, NODE_BIT(1));
+	assert_seat(0, NODE_BIT(0));
+}
+END_TEST
+
+START_TEST(guests_trade_places)
+{
+	play(RING GUEST(
+		     a, 4,
+		     5000) "vcpus=8\ncpu=5\n"
+			   "[guest b]\nmemory=4GiB\nvcpus=8\ncpu=5\nruns_on=1\ntraffic=5000 on eth1\n",
+	     30);
+	assert_seat(0, NODE_BIT(1));
+	assert_seat(1, NODE_BIT(3));
+}
+END_TEST
+
+START_TEST(guests_count_at_their_maximum_and_moves_under_way_count)
+{
+	play(RING GUEST(a, 50, 6000) "resident=30GiB on 3\n" GUEST(
+		     b, 50, 0) "resident=1GiB on 0\n"
+			       "traffic=5000 on eth0 from 8s\n",
+	     20);
+	ck_assert(simulator->truth.guests[0].moving_memory);
+	assert_seat(0, NODE_BIT(1));
+	assert_seat(1, NODE_BIT(0));
+}
+END_TEST
+
+START_TEST(memory_follows_only_past_twice_local)
+{
+	play(RING GUEST(a, 9, 900) "resident=3GiB on 1\nresident=6GiB on 3\n" GUEST(
+		     b, 9, 900) "resident=2.9GiB on 1\nresident=6GiB on 3\n",
+	     60);
+	assert_bound(0, 0);
+	assert_bound(1, NODE_BIT(1));
+}
+END_TEST
+
+START_TEST(accesses_come_from_the_best_source_that_has_enough)
+{
+	struct snapshot host = { .node_count = 2 };
+	struct guest_state guest = { .seat.nodes = 1,
+				     .resident_bytes = { 1, 9 },
+				     .counters = { 900, 100 },
+				     .faults = { 500, 500 } };
+	struct accesses accesses;
+
+	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_COUNTERS);
+	guest.counters.local--;
+	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_FAULTS);
+	guest.faults.local--;
+	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_RESIDENT);
+	ck_assert_double_eq(accesses.remote, 9);
+}
+END_TEST
+
+START_TEST(a_short_node_widens_bindings_at_once)
+{
+	play(RING "other_memory=87GiB from 30s\n" GUEST(a, 4, 900), 30);
+	assert_bound(0, NODE_BIT(1));
+	pass(1);
+	ck_assert_int_eq(actions[ACTION_WIDEN], 1);
+	pass(600);
+	ck_assert_int_eq(actions[ACTION_BIND] + actions[ACTION_MOVE], 0);
+}
+END_TEST
+
+START_TEST(huge_pages_must_be_there)
+{
+	play(RING "huge_pages=6GiB\n" GUEST(a, 4, 900) "huge_pages=yes\nresident=4GiB on 3\n" GUEST(
+		     b, 4, 800) "huge_pages=yes\nresident=4GiB on 3\n",
+	     60);
+	assert_bound(0, NODE_BIT(1));
+	assert_seat(1, 0);
+	assert_explained(1, "134% of its huge pages");
+}
+END_TEST
+
+START_TEST(vfio_memory_is_never_tried)
+{
+	play(RING GUEST(a, 4, 900) "vfio=yes\n" GUEST(
+		     b, 4, 900) "vfio=yes\nresident=1.5GiB on 1\nresident=2.5GiB on 3\n",
+	     300);
+	assert_seat(0, NODE_BIT(3));
+	assert_seat(1, NODE_BIT(1));
+	assert_explained(0, "cannot move");
+	ck_assert_int_eq(actions[ACTION_BIND], 0);
+}
+END_TEST
+
+START_TEST(several_nics)
+{
+	play(RING GUEST(a, 4, 900) "traffic=2000 on eth1\ntraffic=9000 on eth0 from 100s\n", 100);
+	assert_seat(0, NODE_BIT(3));
+	assert_explained(0, "its NIC is there");
+	pass(60);
+	assert_seat(0, NODE_BIT(1));
+}
+END_TEST
+
+START_TEST(wide_guests)
+{
+	play(RING GUEST(a, 4, 900) "vcpus=12\n" GUEST(b, 4, 900) "vcpus=12\ncells=2\n" GUEST(
+		     c, 4, 900) "vcpus=30\n" GUEST(d, 90, 900) "resident=1GiB on 3\n",
+	     60);
+	assert_bound(0, NODE_BIT(0) | NODE_BIT(1));
+	assert_seat(1, NODE_BIT(0) | NODE_BIT(1));
+	assert_bound(1, 0);
+	assert_explained(2, "whole host");
+	assert_seat(3, NODE_BIT(0) | NODE_BIT(1));
+}
+END_TEST
+
+START_TEST(an_overloaded_node_sheds_its_least_busy_guest)
+{
+	play(RING GUEST(a, 4, 900) "vcpus=4\ncpu=1\ncpu=4 from 20s\n" GUEST(
+		     b, 4, 9000) "vcpus=4\ncpu=1\ncpu=4 from 20s\n",
+	     200);
+	assert_seat(0, NODE_BIT(0));
+	assert_seat(1, NODE_BIT(1));
+}
+END_TEST
+
+START_TEST(an_overloaded_guest_with_nowhere_to_go_is_let_go)
+{
+	play(RING GUEST(a, 4, 900) "vcpus=8\ncpu=1\ncpu=8 from 20s\n", 600);
+	assert_seat(0, 0);
+	assert_bound(0, 0);
+	ck_assert_int_eq(actions[ACTION_RELEASE], 1);
+}
+END_TEST
+
+START_TEST(deciding_changes_nothing)
+{
+	struct verdict again[2];
+
+	play(RING GUEST(a, 4, 900) GUEST(b, 4, 900), 4);
+	for (int i = 0; i < 2; i++) {
+		ck_assert_int_eq(policy_decide(&limits, &simulator->seen, 4 * NS_PER_S, again), 0);
+		ck_assert_int_eq(again[1].action, ACTION_MOVE);
+		ck_assert_uint_eq(again[1].history.wanted_ns,
+				  simulator->verdicts[1].history.wanted_ns);
+	}
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("policy");
+	TCase *tests = tcase_create("policy");
+
+	tcase_add_checked_fixture(tests, set_up, tear_down);
+	tcase_set_timeout(tests, 120);
+	tcase_add_test(tests, only_guests_over_500_packets_move);
+	tcase_add_test(tests, a_burst_moves_nothing);
+	tcase_add_test(tests, the_busiest_wins_and_the_rest_go_next_door_and_stay);
+	tcase_add_test(tests, a_loser_stays_with_its_memory);
+	tcase_add_test(tests, a_busier_guest_displaces_another);
+	tcase_add_test(tests, nothing_moves_into_a_surge);
+	tcase_add_test(tests, guests_trade_places);
+	tcase_add_test(tests, guests_count_at_their_maximum_and_moves_under_way_count);
+	tcase_add_test(tests, memory_follows_only_past_twice_local);
+	tcase_add_test(tests, accesses_come_from_the_best_source_that_has_enough);
+	tcase_add_test(tests, a_short_node_widens_bindings_at_once);
+	tcase_add_test(tests, huge_pages_must_be_there);
+	tcase_add_test(tests, vfio_memory_is_never_tried);
+	tcase_add_test(tests, several_nics);
+	tcase_add_test(tests, wide_guests);
+	tcase_add_test(tests, an_overloaded_node_sheds_its_least_busy_guest);
+	tcase_add_test(tests, an_overloaded_guest_with_nowhere_to_go_is_let_go);
+	tcase_add_test(tests, deciding_changes_nothing);
+	suite_add_tcase(suite, tests);
+	return suite;
+}

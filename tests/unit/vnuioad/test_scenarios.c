@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Properties that hold over seeded random hosts. bench/vnuioad runs all 1,000 seeds. */
+#include "check_main.h"
+#include "trial.h"
+
+#define SEEDS 150
+
+START_TEST(steady_load)
+{
+	double local_pps = 0, best_pps = 0;
+
+	for (unsigned int seed = 0; seed < SEEDS; seed++) {
+		struct trial trial = trial_run(seed, 0);
+
+		ck_assert_msg(!trial.overfills, "seed %u overfills a node", seed);
+		ck_assert_msg(!trial.late_moves, "seed %u does not settle", seed);
+		local_pps += trial.searched ? trial.local_pps : 0;
+		best_pps += trial.best_pps;
+	}
+	ck_assert_double_gt(best_pps, 0);
+	ck_assert_double_ge(local_pps, 0.95 * best_pps);
+}
+END_TEST
+
+START_TEST(noisy_load)
+{
+	for (unsigned int seed = 0; seed < SEEDS / 10; seed++) {
+		struct trial trial = trial_run(seed, 0.1);
+
+		ck_assert_msg(!trial.overfills && !trial.late_moves, "seed %u", seed);
+	}
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("scenarios");
+	TCase *tests = tcase_create("scenarios");
+
+	tcase_set_timeout(tests, 540);
+	tcase_add_test(tests, steady_load);
+	tcase_add_test(tests, noisy_load);
+	suite_add_tcase(suite, tests);
+	return suite;
+}

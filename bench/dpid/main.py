@@ -77,7 +77,7 @@ def replay_rate(sender: Host, watcher: Watcher, *words: str | int | Path) -> flo
 
 def replay_table(lab: Lab, title: str, flags: list[str], quick: bool) -> str:
     path, packets = merged(lab)
-    loops, rounds = (5, 3) if quick else (20, 7)
+    loops, rounds = (5, 3) if quick else (20, 5)
     makers: dict[str, Maker] = {
         NOTHING: lambda _: Watcher(),
         "dpid": lambda host: Dpid(host, "eth0"),

@@ -23,11 +23,6 @@ enum lb_icmp_type {
 	LB_ICMP6_PARAMETER_PROBLEM = 4,
 };
 
-LB_INLINE __u64 lb_sum_pseudo_header(const struct packet_tuple *tuple, __u16 bytes)
-{
-	return lb_sum_addresses(tuple) + bpf_htons(bytes) + bpf_htons(tuple->protocol);
-}
-
 /* Both ends are multiples of four bytes from the IP header. */
 LB_SHARED __u32 lb_sum_bytes(struct __sk_buff *skb, __u32 from, __u32 to)
 {

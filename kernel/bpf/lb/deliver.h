@@ -25,6 +25,7 @@ enum lb_origin {
 struct lb_job {
 	struct lb_question question; /* its packet is the one in hand */
 	struct lb_plan plan;
+	__u64 now;
 	__u32 origin;	/* enum lb_origin */
 	__u16 returned; /* by lbd, which is not to be asked the same again */
 	__u16 holds;
@@ -42,6 +43,7 @@ LB_INLINE struct lb_job *lb_job_begin(void)
 		job->origin = LB_FROM_NETWORK;
 		job->returned = false;
 		job->holds = 0;
+		job->now = lb_now();
 	}
 	return job;
 }
@@ -200,7 +202,7 @@ LB_INLINE int lb_send_routed(struct __sk_buff *skb, struct lb_job *job)
 	if (!lb_route_prepare(&route, plan, skb->ifindex, lb_wire_bytes(skb, packet)))
 		return TC_ACT_SHOT;
 
-	enum lb_route_result result = lb_route_skb(skb, &route);
+	enum lb_route_result result = lb_route_skb(skb, &route, job->now);
 
 	if (result == LB_ROUTE_TOO_BIG)
 		return lb_too_big(skb, job, route.mtu);
@@ -267,13 +269,13 @@ LB_INLINE bool lb_encapsulate_xdp(struct xdp_md *xdp, const struct packet *packe
 
 /* Whatever XDP cannot do, it leaves untouched to the tc program behind it. */
 LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, const struct packet *packet,
-			     const struct lb_plan *plan)
+			     const struct lb_plan *plan, __u64 now)
 {
 	struct lb_route route;
 
 	if (!packet || !plan || plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 ||
 	    !lb_route_prepare(&route, plan, xdp->ingress_ifindex, packet->ip_bytes) ||
-	    lb_route_xdp(xdp, &route) != LB_ROUTE_READY)
+	    lb_route_xdp(xdp, &route, now) != LB_ROUTE_READY)
 		return XDP_PASS;
 
 	const struct lb_link *link = lb_link_at(LB_TABLES, route.hop.ifindex % LB_LINK_RECORDS);

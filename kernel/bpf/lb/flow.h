@@ -3,10 +3,13 @@
  * The flow table. The datapath and lbd run this same code on the same memory, with no locks.
  * Include maps.h or lbd's tables.h first.
  *
- * One record serves both directions, so neither can be lost alone. It sits in one of two buckets
- * chosen by the client's tuple; the reverse index leads to it from the tuple of a reply. There are
- * twice as many slots as max_flows, which makes two full buckets vanishingly rare, and leaves half
- * of the table to closed and half-open flows. Only those ever make room, the oldest first.
+ * One record serves both directions, so neither can be lost alone. It sits in one of three buckets
+ * chosen by the client's tuple; the reverse index leads to it from the tuple of a reply. The first
+ * is in the near part, a small one that fills first: the table has no huge pages, and some
+ * thousands of flows spread over all of it would miss the TLB with every packet. Of the two far
+ * buckets, a flow takes the emptier. There are twice as many slots as max_flows, which makes two
+ * full buckets vanishingly rare, and leaves half of the table to closed and half-open flows. Only
+ * those ever make room, the oldest first.
  *
  * A slot's word is its deadline, state and tag, and changes only by compare-and-swap. Whoever wins
  * the swap keeps the counters, and whoever sets CLAIMED owns the record. A flow past its deadline
@@ -20,6 +23,7 @@
 #define LB_TAG_BITS 14
 #define LB_STATE_BITS 4
 #define LB_NO_SLOT (-1)
+#define LB_NEAR_FRACTION 32
 
 #define LB_CLAIM_TIMEOUT LB_SECONDS(3600) /* for a claim by a daemon that was killed */
 #define LB_OPENING_TIMEOUT LB_SECONDS(40) /* outlasts the gap between SYNs up to the seventh */
@@ -81,10 +85,27 @@ LB_INLINE __u64 lb_hash(const __u32 *key, const struct packet_tuple *tuple)
 		      (__u64)(ports + key[8]) * (tuple->protocol + key[9]));
 }
 
-/* The first or the second of a hash's two places among `count`. */
-LB_INLINE __u32 lb_place(__u64 hash, bool second, __u32 count)
+/* Maps a hash to a number below `count`. */
+LB_INLINE __u32 lb_scale(__u32 hash, __u32 count)
 {
-	return (__u64)(__u32)(second ? hash : hash >> 32) * count >> 32;
+	return (__u64)hash * count >> 32;
+}
+
+/* A hash's places, in the order of looking. */
+enum lb_choice {
+	LB_NEAR,
+	LB_FAR,
+	LB_FAR_OTHER,
+	LB_CHOICES,
+};
+
+LB_INLINE __u32 lb_place(__u64 hash, enum lb_choice choice, __u32 count)
+{
+	__u32 near = count / LB_NEAR_FRACTION;
+
+	if (choice == LB_NEAR)
+		return lb_scale(hash * 0xd1342543de82ef95ULL >> 32, near);
+	return near + lb_scale(choice == LB_FAR ? hash >> 32 : hash, count - near);
 }
 
 LB_INLINE __u32 lb_index_tag(__u64 hash)
@@ -144,8 +165,8 @@ LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u6
 	__u64 hash = lb_hash(state->hash_key, tuple);
 	__u32 tag = lb_flow_tag(hash);
 
-	for (int second = 0; second < 2; second++) {
-		__u32 place = lb_place(hash, second, state->bucket_count);
+	for (enum lb_choice choice = LB_NEAR; choice < LB_CHOICES; choice++) {
+		__u32 place = lb_place(hash, choice, state->bucket_count);
 		const struct lb_bucket *bucket = lb_bucket_at(t, place);
 
 		for (int way = 0; bucket && way < LB_WAYS; way++) {
@@ -179,9 +200,9 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 	__u64 hash = lb_hash(state->hash_key, tuple);
 	__u32 tag = lb_index_tag(hash);
 
-	for (int second = 0; second < 2; second++) {
+	for (enum lb_choice choice = LB_NEAR; choice < LB_CHOICES; choice++) {
 		const struct lb_line *line =
-			lb_index_at(t, lb_place(hash, second, 2 * state->bucket_count));
+			lb_index_at(t, lb_place(hash, choice, 2 * state->bucket_count));
 
 		for (int way = 0; line && way < LB_WAYS; way++) {
 			__u64 entry = LB_READ(line->words[way]);
@@ -293,6 +314,14 @@ LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 	return (rank >= LB_RANK_HALF_OPEN ? 32 + kept : cost) * LB_WAYS + best % LB_WAYS;
 }
 
+/* The slot or entry that the cheaper of two places offers. */
+LB_INLINE __u32 lb_better_offer(__u32 first, __u32 first_offer, __u32 second, __u32 second_offer)
+{
+	if (second_offer / LB_WAYS < first_offer / LB_WAYS)
+		return second * LB_WAYS + second_offer % LB_WAYS;
+	return first * LB_WAYS + first_offer % LB_WAYS;
+}
+
 LB_INLINE void lb_note_eviction(struct lb_state *state, const struct lb_backend *backend, __u64 now)
 {
 	__sync_fetch_and_add(&state->evicted, 1);
@@ -302,17 +331,29 @@ LB_INLINE void lb_note_eviction(struct lb_state *state, const struct lb_backend 
 		state->evicting_until[1] = now + LB_OPENING_TIMEOUT;
 }
 
+LB_INLINE __u32 lb_slot_for(lb_tables_t t, __u64 hash, __u32 count, __u64 now)
+{
+	__u32 near = lb_place(hash, LB_NEAR, count);
+	const struct lb_bucket *bucket = lb_bucket_at(t, near);
+
+	for (int way = 0; bucket && way < LB_WAYS; way++) {
+		if (lb_word_deadline(LB_READ(bucket->words[way])) <= now)
+			return near * LB_WAYS + way;
+	}
+
+	__u32 first = lb_place(hash, LB_FAR, count), second = lb_place(hash, LB_FAR_OTHER, count);
+
+	return lb_better_offer(first, lb_bucket_offer(t, first, now), second,
+			       lb_bucket_offer(t, second, now));
+}
+
 /* Claims a slot for a tuple of this hash. Returns LB_NO_SLOT if the table is full. */
 LB_SHARED int lb_flow_claim(lb_tables_t t, __u64 hash, __u64 now)
 {
 	struct lb_state *state = lb_state_at(t, 0);
 
 	for (int attempt = 0; state && attempt < 3; attempt++) {
-		__u32 first = lb_place(hash, false, state->bucket_count);
-		__u32 second = lb_place(hash, true, state->bucket_count);
-		__u32 a = lb_bucket_offer(t, first, now), b = lb_bucket_offer(t, second, now);
-		__u32 number = b / LB_WAYS < a / LB_WAYS ? second * LB_WAYS + b % LB_WAYS
-							 : first * LB_WAYS + a % LB_WAYS;
+		__u32 number = lb_slot_for(t, hash, state->bucket_count, now);
 		struct lb_slot slot;
 
 		if (!lb_slot_at(t, number, &slot))
@@ -350,6 +391,21 @@ LB_SHARED __u32 lb_index_offer(lb_tables_t t, __u32 place)
 	return (used > 2 ? used : 2) * LB_WAYS + free_way;
 }
 
+LB_SHARED __u32 lb_entry_for(lb_tables_t t, __u64 hash, __u32 count)
+{
+	__u32 near = lb_place(hash, LB_NEAR, count);
+	const struct lb_line *line = lb_index_at(t, near);
+
+	for (int way = 0; line && way < LB_WAYS; way++) {
+		if (!LB_READ(line->words[way]))
+			return near * LB_WAYS + way;
+	}
+
+	__u32 first = lb_place(hash, LB_FAR, count), second = lb_place(hash, LB_FAR_OTHER, count);
+
+	return lb_better_offer(first, lb_index_offer(t, first), second, lb_index_offer(t, second));
+}
+
 LB_INLINE bool lb_index_add(lb_tables_t t, __u32 number, struct lb_flow *flow,
 			    const struct packet_tuple *reply)
 {
@@ -359,13 +415,9 @@ LB_INLINE bool lb_index_add(lb_tables_t t, __u32 number, struct lb_flow *flow,
 		return false;
 
 	__u64 hash = lb_hash(state->hash_key, reply);
-	__u32 first = lb_place(hash, false, 2 * state->bucket_count);
-	__u32 second = lb_place(hash, true, 2 * state->bucket_count);
 
 	for (int attempt = 0; attempt < 3; attempt++) {
-		__u32 a = lb_index_offer(t, first), b = lb_index_offer(t, second);
-		__u32 at = b / LB_WAYS < a / LB_WAYS ? second * LB_WAYS + b % LB_WAYS
-						     : first * LB_WAYS + a % LB_WAYS;
+		__u32 at = lb_entry_for(t, hash, 2 * state->bucket_count);
 		struct lb_line *line = lb_index_at(t, at / LB_WAYS);
 
 		if (line && LB_SWAP(line->words[at % LB_WAYS], 0,

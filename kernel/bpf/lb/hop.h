@@ -99,13 +99,12 @@ LB_INLINE enum lb_route_result lb_route_ask(void *ctx, bool xdp, struct lb_route
 	return LB_ROUTE_BY_NEIGHBOUR;
 }
 
-LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_route *route)
+LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_route *route, __u64 now)
 {
 	struct lb_hop *hop = &route->hop;
 	__u32 key =
 		lb_spread(hop->src.words[3] + hop->from_ifindex, hop->dst.words[3], LB_HOP_BITS);
 	struct lb_hop *known = bpf_map_lookup_elem(&lb_hops, &key);
-	__u64 now = lb_now();
 
 	if (!known)
 		return LB_ROUTE_NONE;
@@ -126,12 +125,12 @@ LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_rout
 	return result;
 }
 
-LB_SHARED int lb_route_skb(struct __sk_buff *skb, struct lb_route *route)
+LB_SHARED int lb_route_skb(struct __sk_buff *skb, struct lb_route *route, __u64 now)
 {
-	return route ? lb_route_find(skb, false, route) : LB_ROUTE_NONE;
+	return route ? lb_route_find(skb, false, route, now) : LB_ROUTE_NONE;
 }
 
-LB_SHARED int lb_route_xdp(struct xdp_md *xdp, struct lb_route *route)
+LB_SHARED int lb_route_xdp(struct xdp_md *xdp, struct lb_route *route, __u64 now)
 {
-	return route ? lb_route_find(xdp, true, route) : LB_ROUTE_NONE;
+	return route ? lb_route_find(xdp, true, route, now) : LB_ROUTE_NONE;
 }

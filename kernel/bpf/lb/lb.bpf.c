@@ -49,8 +49,8 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 	if (reason)
 		return lb_refuse(skb, job, reason, 0);
 	if (!lb_begins_flow(packet))
-		lb_match(packet, &job->plan,
-			 false); /* it may be the last that this flow ever sends */
+		lb_match(packet, &job->plan, false,
+			 job->now); /* it may be the last that this flow ever sends */
 	return LB_FORWARD_IT;
 }
 
@@ -69,7 +69,7 @@ LB_SHARED int lb_on_orphan(struct __sk_buff *skb, const struct packet *packet)
 		.ipv6 = packet->tuple.ipv6,
 	};
 
-	if (lb_route_skb(skb, &route) == LB_ROUTE_NONE)
+	if (lb_route_skb(skb, &route, lb_now()) == LB_ROUTE_NONE)
 		return TC_ACT_UNSPEC;
 	__sync_fetch_and_add(&state->orphans, 1);
 	return TC_ACT_SHOT;
@@ -79,7 +79,7 @@ LB_INLINE int lb_on_ports(struct __sk_buff *skb, struct lb_job *job)
 {
 	const struct packet *packet = &job->question.packet;
 
-	switch (lb_match(packet, &job->plan, job->returned)) {
+	switch (lb_match(packet, &job->plan, job->returned, job->now)) {
 	case LB_MATCH_FLOW:
 		return LB_FORWARD_IT;
 	case LB_MATCH_SERVICE:
@@ -184,10 +184,10 @@ int lbd_xdp(struct xdp_md *xdp)
 	    packet->fragment || !lb_has_ports(packet))
 		return XDP_PASS;
 
-	enum lb_match match = lb_match(packet, plan, false);
+	enum lb_match match = lb_match(packet, plan, false, job->now);
 
 	if (match == LB_MATCH_FLOW)
-		return lb_deliver_xdp(xdp, packet, plan);
+		return lb_deliver_xdp(xdp, packet, plan, job->now);
 	if (match != LB_MATCH_SERVICE || !lb_begins_flow(packet) ||
 	    (!lb_is_syn(packet) && lb_socket_owns_xdp(xdp, &packet->tuple)))
 		return XDP_PASS;
@@ -195,5 +195,6 @@ int lbd_xdp(struct xdp_md *xdp)
 		lb_count_drop(plan, LB_DROP_DENIED);
 		return XDP_DROP;
 	}
-	return lb_admit(packet, plan, false) ? XDP_PASS : lb_deliver_xdp(xdp, packet, plan);
+	return lb_admit(packet, plan, false) ? XDP_PASS
+					     : lb_deliver_xdp(xdp, packet, plan, job->now);
 }

@@ -38,6 +38,11 @@ LB_INLINE __u64 lb_sum_addresses(const struct packet_tuple *tuple)
 	return lb_sum_words(tuple->src.words, 4) + lb_sum_words(tuple->dst.words, 4);
 }
 
+LB_INLINE __u64 lb_sum_pseudo_header(const struct packet_tuple *tuple, __u16 bytes)
+{
+	return lb_sum_addresses(tuple) + bpf_htons(bytes) + bpf_htons(tuple->protocol);
+}
+
 LB_INLINE void lb_checksum_add(__sum16 *check, __u64 change)
 {
 	*check = ~lb_fold(change + (__u16) ~*check);
@@ -146,30 +151,63 @@ LB_INLINE bool lb_rewrite_xdp(struct xdp_md *xdp, const struct packet *packet,
 	return true;
 }
 
-/*
- * The checksum of an skb may be left for a device to finish, and then covers only the addresses so
- * far. Only the helper knows, so addresses and ports go to it apart.
- */
-LB_SHARED int lb_rewrite_skb(struct __sk_buff *skb, const struct packet *packet,
-			     const struct packet_tuple *to, __u32 hops)
+/* A checksum that is left for a device to finish holds the sum of the pseudo-header alone. */
+LB_INLINE bool lb_is_finished(const struct __sk_buff *skb, const struct packet *packet,
+			      __sum16 check)
 {
-	struct lb_change change;
+	__u16 bytes = packet->ip_bytes - (packet->l4_offset - packet->l3_offset);
 
-	if (!packet || !to || !lb_write_tuple(parse_span(skb), packet, to, hops, &change))
-		return false;
+	return !skb->gso_size && check != lb_fold(lb_sum_pseudo_header(&packet->tuple, bytes));
+}
 
-	bool has_checksum = lb_has_ports(packet) || packet->tuple.protocol == IPPROTO_ICMPV6;
+/*
+ * The helper knows whether a checksum is finished, but is slow. An unfinished one covers no ports,
+ * and moves with the addresses where a finished one moves against them, so one call tells too.
+ */
+LB_INLINE bool lb_mend_by_helper(struct __sk_buff *skb, const struct packet *packet, __sum16 before,
+				 const struct lb_change *change)
+{
 	__u64 flags = packet->tuple.protocol == IPPROTO_UDP ? BPF_F_MARK_MANGLED_0 : 0;
 	__u32 offset = lb_checksum_offset(packet);
 
-	/* For the device's sum over the whole packet; IPv4's header checksum evens this out. */
-	if (packet->tuple.ipv6)
-		bpf_csum_update(skb, lb_fold32((__u64)change.addresses + change.hop_limit));
-	if (!has_checksum)
-		return true;
-	if (bpf_l4_csum_replace(skb, offset, 0, change.addresses, flags | BPF_F_PSEUDO_HDR))
+	if (bpf_l4_csum_replace(skb, offset, 0, change->addresses, flags | BPF_F_PSEUDO_HDR))
 		return false;
-	return !change.ports || !bpf_l4_csum_replace(skb, offset, 0, change.ports, flags);
+
+	const __sum16 *after = parse_at(parse_span(skb), offset, sizeof(*after));
+	bool unfinished =
+		after && *after != before && *after == lb_fold((__u64)before + change->addresses);
+
+	return unfinished || !change->ports ||
+	       !bpf_l4_csum_replace(skb, offset, 0, change->ports, flags);
+}
+
+LB_SHARED int lb_rewrite_skb(struct __sk_buff *skb, const struct packet *packet,
+			     const struct packet_tuple *to, __u32 hops)
+{
+	struct parse_span span = parse_span(skb);
+	struct lb_change change;
+
+	if (!packet || !to || !lb_write_tuple(span, packet, to, hops, &change))
+		return false;
+
+	/* What a device's sum over the whole packet is out by; IPv4's header evens itself out. */
+	__u64 excess = packet->tuple.ipv6 ? (__u64)change.addresses + change.hop_limit : 0;
+
+	if (lb_has_ports(packet) || packet->tuple.protocol == IPPROTO_ICMPV6) {
+		const __sum16 *check = parse_at(span, lb_checksum_offset(packet), sizeof(*check));
+
+		if (!check)
+			return false;
+		if (!lb_is_finished(skb, packet, *check)) {
+			if (!lb_mend_by_helper(skb, packet, *check, &change))
+				return false;
+		} else if (lb_mend_checksum(span, packet, &change)) {
+			excess += (__u32)~change.addresses;
+		}
+	}
+	if (excess)
+		bpf_csum_update(skb, lb_fold32(excess));
+	return true;
 }
 
 LB_INLINE __u32 lb_ip_header_bytes(const struct packet_tuple *tuple)

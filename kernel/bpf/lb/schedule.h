@@ -93,7 +93,7 @@ LB_INLINE __u32 lb_maglev_slot(const struct packet_tuple *tuple, bool by_address
 	for (int i = 0; i < 4; i++)
 		hash = lb_mix(hash << 32 ^ hash >> 32 ^
 			      (__u64)bpf_ntohl(tuple->src.words[i]) << 16);
-	return lb_place(hash, false, LB_MAGLEV_SLOTS);
+	return lb_scale(hash >> 32, LB_MAGLEV_SLOTS);
 }
 
 LB_INLINE __u32 lb_choose(lb_tables_t t, __u32 service_id, struct lb_service *service,
@@ -130,7 +130,7 @@ LB_SHARED __u32 lb_affinity_use(lb_tables_t t, const struct packet_tuple *tuple,
 	client.src_port = 0;
 
 	__u64 hash = lb_hash(state->hash_key, &client), oldest = ~0ULL;
-	struct lb_line *line = lb_affinity_at(t, lb_place(hash, false, state->bucket_count));
+	struct lb_line *line = lb_affinity_at(t, lb_scale(hash >> 32, state->bucket_count));
 	__u32 at = 0;
 
 	if (!line)

@@ -279,7 +279,7 @@ LB_SHARED int lb_is_orphan(const struct packet *packet, __u64 now)
 }
 
 /* For a packet with ports; `seen` if it is back from lbd. Returns an enum lb_match. */
-LB_SHARED int lb_match(const struct packet *packet, struct lb_plan *plan, int seen)
+LB_SHARED int lb_match(const struct packet *packet, struct lb_plan *plan, int seen, __u64 now)
 {
 	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
 
@@ -293,7 +293,6 @@ LB_SHARED int lb_match(const struct packet *packet, struct lb_plan *plan, int se
 	if (!to && !from_backend)
 		return LB_MATCH_NONE;
 
-	__u64 now = lb_now();
 	enum lb_match match =
 		to & LB_PORT_SERVICE ? lb_match_request(packet, plan, seen, now) : LB_MATCH_NONE;
 

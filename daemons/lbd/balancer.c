@@ -24,7 +24,8 @@
 #define PRIVILEGES_NEEDED                                                         \
 	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_NET_RAW) | PRIVILEGE(CAP_BPF) | \
 	 PRIVILEGE(CAP_PERFMON))
-/* Enough for a reload to read its files, attach elsewhere, start the errands and move the metrics.
+/*
+ * Enough for a reload to read its files, attach elsewhere, start the errands and move the metrics.
  */
 #define PRIVILEGES_KEPT                                                           \
 	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_BPF) | PRIVILEGE(CAP_PERFMON) | \
@@ -124,7 +125,11 @@ static void on_upkeep(void *context)
 		follow_network(balancer, &error);
 	if (balancer->tables_stale)
 		publish_config(balancer, &error);
-	hooks_sync(balancer->hooks, balancer->datapath, balancer->network, &error);
+	hooks_attach(balancer->hooks, balancer->datapath, balancer->network, false, &error);
+	/* The flows of a removed backend may need hooks that the config no longer does. */
+	if (!pool_has_removed(balancer->pool))
+		hooks_detach(balancer->hooks, balancer->network, balancer->datapath->xdp_fd,
+			     &error);
 	note_fault(balancer, &error);
 }
 
@@ -170,44 +175,47 @@ static int start_errands(struct balancer *balancer, const struct config *config,
 	return 0;
 }
 
-/* Attaches for a new network, or leaves all as it was. */
-static int move_hooks(struct balancer *balancer, const struct network *network, struct error *error)
+static int listen_metrics(struct balancer *balancer, const struct endpoint *address,
+			  struct error *error)
 {
+	metrics_free(TAKE(balancer->metrics));
+	if (!address->port)
+		return 0;
+	balancer->metrics =
+		metrics_listen(loop_base(balancer->loop), address, exporter_write, balancer, error);
+	return balancer->metrics ? 0 : -EIO;
+}
+
+/* The old socket goes first, since it may be in the way of the new one. */
+static int move_metrics(struct balancer *balancer, const struct endpoint *address,
+			struct error *error)
+{
+	const struct endpoint *before = balancer->config ? &balancer->config->metrics : NULL;
 	struct error ignored;
 
-	if (hooks_sync(balancer->hooks, balancer->datapath, network, error) == 0)
+	if ((before && endpoint_equal(address, before)) ||
+	    listen_metrics(balancer, address, error) == 0)
 		return 0;
-	if (balancer->network)
-		hooks_sync(balancer->hooks, balancer->datapath, balancer->network, &ignored);
+	if (before)
+		listen_metrics(balancer, before, &ignored);
 	return -EIO;
 }
 
-/* Puts a checked config and its network in force and takes both over, or fails and changes nothing.
+/*
+ * Puts a checked config and its network in force, and takes both over. After a failure the old ones
+ * stay, and the upkeep removes whatever was prepared for the new.
  */
 static int apply(struct balancer *balancer, struct config **config, struct network **network,
 		 struct error *error)
 {
-	const struct endpoint *address = &(*config)->metrics;
-	bool moves_metrics =
-		!balancer->config || !endpoint_equal(address, &balancer->config->metrics);
-	CLEANUP(metrics_free) struct metrics *metrics = NULL;
 	struct error fault = {};
 
-	if (moves_metrics && address->port) {
-		metrics = metrics_listen(loop_base(balancer->loop), address, exporter_write,
-					 balancer, error);
-		if (!metrics)
-			return -EIO;
-	}
 	if (start_errands(balancer, *config, error) < 0 ||
 	    pool_reserve(balancer->pool, *config, error) < 0 ||
-	    move_hooks(balancer, *network, error) < 0)
+	    hooks_attach(balancer->hooks, balancer->datapath, *network, !balancer->config, error) <
+		    0 ||
+	    move_metrics(balancer, &(*config)->metrics, error) < 0)
 		return -EIO;
-
-	if (moves_metrics) {
-		metrics_free(balancer->metrics);
-		balancer->metrics = TAKE(metrics);
-	}
 	preflight_warn(*config, *network);
 	pool_commit(balancer->pool, *config, units_now_ns());
 	config_free(balancer->config);
@@ -355,7 +363,7 @@ static int withdraw(struct hooks *hooks, int xdp_fd, uint64_t delay_ns, struct e
 		while (nanosleep(&left, &left) < 0 && errno == EINTR)
 			;
 	}
-	return hooks_detach(hooks, xdp_fd, error) ?: MIN(withdrawn, 0);
+	return hooks_detach(hooks, NULL, xdp_fd, error) ?: MIN(withdrawn, 0);
 }
 
 /* A start that failed removes what it attached, unless that carries an earlier lbd's flows. */

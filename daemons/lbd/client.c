@@ -264,7 +264,7 @@ static int print_backend(const struct options *options, const json_t *backend)
 		return EXIT_FAILURE;
 	if (options->json)
 		return print_json(backend);
-	printf("%s is %s, with %" PRIu64 " flows\n", json_get_text(backend, "address"),
+	printf("%s is %s; open flows: %" PRIu64 "\n", json_get_text(backend, "address"),
 	       json_get_text(backend, "state"), json_get_uint(backend, "flows"));
 	return EXIT_SUCCESS;
 }
@@ -289,7 +289,7 @@ int client_drain(void *context, char **arguments)
 		    units_now_ns() >= next_report_ns) {
 			reported = json_get_uint(backend, "flows");
 			next_report_ns = units_now_ns() + NS_PER_S;
-			log_info("waiting for %" PRIu64 " flows", reported);
+			log_info("waiting; open flows: %" PRIu64, reported);
 		}
 		usleep(DRAIN_POLL_US);
 		json_decref(backend);

@@ -148,6 +148,21 @@ static int check_totals(const struct config *config, struct error *error)
 	return 0;
 }
 
+static bool allows_nobody(const struct service_config *service)
+{
+	bool restricted = false;
+
+	for (size_t i = 0; i < service->rule_count; i++) {
+		const struct access_rule *rule = &service->rules[i];
+
+		if (rule->allow && address_family(&rule->prefix.address) ==
+					   address_family(&service->listen.address))
+			return false;
+		restricted |= rule->allow;
+	}
+	return restricted;
+}
+
 static int close_service(void *context, void *object, struct error *error)
 {
 	struct service_config *service = object;
@@ -166,6 +181,11 @@ static int close_service(void *context, void *object, struct error *error)
 					 address_text(&service->sources[i]).text,
 					 endpoint_text(&service->listen).text);
 	}
+	if (allows_nobody(service))
+		return error_set(
+			error, EINVAL,
+			"allow has no prefix of the same IP version as %s, so no client would be served",
+			endpoint_text(&service->listen).text);
 	if (service->source_count && service->forward == LB_FORWARD_DSR)
 		return error_set(error, EINVAL, "source has no use with forward = dsr");
 

@@ -96,7 +96,8 @@ static void run_errand(struct errands *errands, const struct vnf_packet *packet)
 		vnf_injector_send(errands->injector, packet, 0);
 		break;
 	case LB_ERRAND_HOLD:
-		/* It may not be ours, so with no room it goes on, marked as held for long enough.
+		/*
+		 * It may not be ours, so with no room it goes on, marked as held for long enough.
 		 */
 		if (!hold(errands, packet, question->value))
 			vnf_injector_send(errands->injector, packet, UINT16_MAX);
@@ -144,10 +145,10 @@ static int start(struct errands *errands, const struct datapath *datapath)
 	if (errands->stop_fd < 0)
 		return -errno;
 
-	int result = vnf_listener_new(datapath->ring_fd, &errands->listener)
-			     ?: vnf_injector_new(datapath->tap_map_fd, &errands->injector)
-					?: vnf_listener_wake_by(errands->listener, errands->injector);
+	int result = vnf_listener_new(datapath->ring_fd, &errands->listener);
 
+	result = result ?: vnf_injector_new(datapath->tap_map_fd, &errands->injector);
+	result = result ?: vnf_listener_wake_by(errands->listener, errands->injector);
 	if (result < 0)
 		return result;
 	sigfillset(&all);

@@ -20,6 +20,7 @@ struct hook {
 	int ifindex;
 	enum hook_kind kind;
 	bool ours; /* it has run this process's program */
+	bool passed_over;
 };
 
 struct hooks {
@@ -137,9 +138,8 @@ static bool is_wanted(const struct link *link, enum hook_kind kind, bool with_xd
 	return kind == KIND_INGRESS ? link->balanced : link->carries_own;
 }
 
-/* Removes the hooks that the network does not want: all, if there is no network. */
-static int remove_unwanted(struct hooks *hooks, const struct network *network, int xdp_fd,
-			   struct error *error)
+int hooks_detach(struct hooks *hooks, const struct network *network, int xdp_fd,
+		 struct error *error)
 {
 	int outcome = 0;
 
@@ -164,8 +164,19 @@ static int remove_unwanted(struct hooks *hooks, const struct network *network, i
 	return outcome;
 }
 
+static int pass_over(struct hook *hook, int code)
+{
+	struct error refusal;
+
+	hook_failed("attach to", hook, code, &refusal);
+	if (!hook->passed_over)
+		log_warning("%s", refusal.text);
+	hook->passed_over = true;
+	return 0;
+}
+
 static int attach(struct hooks *hooks, const struct datapath *datapath, const struct link *link,
-		  enum hook_kind kind, struct error *error)
+		  enum hook_kind kind, bool strict, struct error *error)
 {
 	struct attach_point point = point_of(link->ifindex, kind);
 	struct hook *hook = note_hook(hooks, link->ifindex, kind);
@@ -178,6 +189,8 @@ static int attach(struct hooks *hooks, const struct datapath *datapath, const st
 	else
 		result = attach_tc_ensure(&point, kind == KIND_EGRESS ? datapath->egress_fd
 								      : datapath->ingress_fd);
+	if (result < 0 && !strict && link->guessed && !hook->ours)
+		return pass_over(hook, result);
 	if (result < 0)
 		return hook_failed("attach to", hook, result, error);
 	if (result > 0 && hook->ours)
@@ -199,8 +212,8 @@ static void describe_link(const struct tables *tables, const struct link *link, 
 	tables->links[link->ifindex % LB_LINK_RECORDS] = record;
 }
 
-int hooks_sync(struct hooks *hooks, const struct datapath *datapath, const struct network *network,
-	       struct error *error)
+int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
+		 const struct network *network, bool strict, struct error *error)
 {
 	bool with_xdp = datapath->xdp_fd >= 0;
 	int outcome = 0;
@@ -212,16 +225,11 @@ int hooks_sync(struct hooks *hooks, const struct datapath *datapath, const struc
 		describe_link(&datapath->tables, link, is_wanted(link, KIND_XDP, with_xdp));
 		for (enum hook_kind kind = KIND_INGRESS; kind < KIND_COUNT; kind++) {
 			if (is_wanted(link, kind, with_xdp) &&
-			    attach(hooks, datapath, link, kind, error) < 0) {
+			    attach(hooks, datapath, link, kind, strict, error) < 0) {
 				outcome = -EIO;
 				break;
 			}
 		}
 	}
-	return outcome ?: remove_unwanted(hooks, network, datapath->xdp_fd, error);
-}
-
-int hooks_detach(struct hooks *hooks, int xdp_fd, struct error *error)
-{
-	return remove_unwanted(hooks, NULL, xdp_fd, error);
+	return outcome;
 }

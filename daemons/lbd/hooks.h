@@ -21,10 +21,13 @@ uint32_t hooks_earlier_program(const struct hooks *hooks);
  */
 int hooks_succeed_xdp(struct hooks *hooks, int xdp_fd, struct error *error);
 
-/* Attaches wherever the network calls for it, also where someone removed us, and detaches
- * elsewhere. */
-int hooks_sync(struct hooks *hooks, const struct datapath *datapath, const struct network *network,
-	       struct error *error);
+/*
+ * Attaches wherever the network calls for it, also where someone removed us. Unless `strict`, a
+ * link that was only guessed at and refuses from the first is passed over, with one warning.
+ */
+int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
+		 const struct network *network, bool strict, struct error *error);
 
-/* `xdp_fd` is the XDP program to remove, or negative. */
-int hooks_detach(struct hooks *hooks, int xdp_fd, struct error *error);
+/* Detaches wherever the network does not call for it: everywhere, if that is NULL. */
+int hooks_detach(struct hooks *hooks, const struct network *network, int xdp_fd,
+		 struct error *error);

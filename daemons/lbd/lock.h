@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* There is one lbd in a network namespace: two would share loopback, and adopt each other's flows.
+/*
+ * There is one lbd in a network namespace: two would share loopback, and adopt each other's flows.
  */
 #pragma once
 

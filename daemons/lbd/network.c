@@ -99,6 +99,24 @@ static struct path find_path(struct nl_sock *socket, const struct address *to)
 	return path;
 }
 
+/* Our own route to the address hides any wider one, so ask about addresses beside it. */
+static bool has_wider_route(struct nl_sock *socket, const struct address *address)
+{
+	for (int bit = 0; bit < 16; bit++) {
+		struct address beside = *address;
+
+		beside.words[3] ^= htonl(1U << bit);
+
+		int length = route_lookup_length(socket, &beside);
+
+		if (length >= 0 && length < (int)(8 * address_raw_size(address)) - bit)
+			return true;
+		if (length < 0)
+			break;
+	}
+	return false;
+}
+
 static void observe_site(struct network *network, struct nl_sock *socket,
 			 const struct service_config *service, struct site *site)
 {
@@ -113,14 +131,16 @@ static void observe_site(struct network *network, struct nl_sock *socket,
 			site->remote = site->remote ?: &site->paths[i];
 		}
 	}
-	site->unrouted = !own.ifindex || own.ifindex == network->outlet_ifindex;
+	site->unrouted = !own.ifindex || (own.ifindex == network->outlet_ifindex &&
+					  !has_wider_route(socket, &service->listen.address));
 	network->needs_outlet |= site->unrouted;
 	link = network_link(network, own.ifindex ?: network->outlet_ifindex);
 	if (link)
 		link->carries_own = true;
 }
 
-/* A client can come by any interface that has a route of its own, which is any that has an address.
+/*
+ * A client can come by any interface that has a route of its own, which is any that has an address.
  */
 static void choose_links(struct network *network, const struct config *config)
 {
@@ -140,6 +160,7 @@ static void choose_links(struct network *network, const struct config *config)
 
 		if (!config->interface_count)
 			link->balanced = !link->loopback && (link->addressed || link->to_backend);
+		link->guessed = link->balanced && !config->interface_count && !link->to_backend;
 		link->carries_own |= local_backend && (link->balanced || link->loopback);
 	}
 }

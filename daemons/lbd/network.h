@@ -15,6 +15,7 @@ struct link {
 	bool addressed;	 /* it is up, and has an address that is not link-local */
 	bool to_backend; /* the route to a backend leaves by it */
 	bool balanced;	 /* named in the config, or chosen for it */
+	bool guessed;	 /* chosen only because clients might come by it */
 	/* The host's own packets for a service, or from a local backend, pass it. */
 	bool carries_own;
 };

@@ -128,7 +128,8 @@ static struct service *create_service(struct pool *pool, uint32_t id,
 	if (!service)
 		return NULL;
 	service->has_maglev = false;
-	*record = (struct lb_service){ .key = { key.address, .port = key.port } };
+	*record = (struct lb_service){ .key = { key.address, .port = key.port },
+				       .phase = PHASE_JUMP };
 	__atomic_store_n(&record->key.protocol, key.protocol, __ATOMIC_RELEASE);
 	return service;
 }
@@ -235,8 +236,19 @@ void pool_commit(struct pool *pool, const struct config *config, uint64_t now_ns
 	pool->weights_stale = true;
 }
 
+/* So that no total ever falls. */
+static void bequeath(struct lb_service *heir, struct lb_stats stats, const __u64 *drops)
+{
+	tables_add_stats(&heir->retired, &stats);
+	for (int reason = 0; reason < LB_DROP_COUNT; reason++)
+		__sync_fetch_and_add(&heir->drops[reason], drops[reason]);
+}
+
 static void remove_backend(struct pool *pool, struct backend *backend)
 {
+	bequeath(&pool->tables->services[backend->service->id],
+		 tables_stats(pool->tables, backend->id),
+		 pool->tables->backends[backend->id].drops);
 	pool->tables->backends[backend->id].state = LB_BACKEND_FREE;
 	pool->backends[backend->id] = NULL;
 	backend->service->backend_count--;
@@ -246,7 +258,10 @@ static void remove_backend(struct pool *pool, struct backend *backend)
 
 static void remove_service(struct pool *pool, struct service *service)
 {
-	pool->tables->services[service->id].key.protocol = 0;
+	struct lb_service *record = &pool->tables->services[service->id];
+
+	bequeath(&pool->tables->services[0], record->retired, record->drops);
+	record->key.protocol = 0;
 	pool->services[service->id] = NULL;
 	tdelete(service, &pool->service_tree, compare_services);
 	free(service);
@@ -268,4 +283,13 @@ bool pool_end_lap(struct pool *pool)
 	}
 	pool->lap++;
 	return freed;
+}
+
+bool pool_has_removed(const struct pool *pool)
+{
+	POOL_FOR_BACKENDS(pool, backend) {
+		if (!backend->config)
+			return true;
+	}
+	return false;
 }

@@ -9,6 +9,9 @@
 #include "config.h"
 #include "tables.h"
 
+/* The golden section of 2^64. As a first phase, it is on no edge between two points. */
+#define PHASE_JUMP 0x9e3779b97f4a7c15
+
 struct backend {
 	struct service *service;
 	struct endpoint endpoint;
@@ -67,9 +70,12 @@ int pool_reserve(struct pool *pool, const struct config *config, struct error *e
 /* Puts a reserved config in force. New backends of a service that was in force start slowly. */
 void pool_commit(struct pool *pool, const struct config *config, uint64_t now_ns);
 
-/* Frees what was removed and had no flow during the lap just ended. Returns whether there was any.
+/*
+ * Frees what was removed and had no flow during the lap just ended. Returns whether there was any.
  */
 bool pool_end_lap(struct pool *pool);
+
+bool pool_has_removed(const struct pool *pool);
 
 struct service *pool_service(const struct pool *pool, const struct service_config *config);
 struct backend *pool_backend(const struct service *service, const struct endpoint *endpoint);

@@ -95,8 +95,7 @@ static const struct link *link_not_forwarding(const struct config *config,
 	for (size_t i = 0; i < network->link_count; i++) {
 		const struct link *link = &network->links[i];
 
-		if (link->balanced && guessed == (!config->interface_count && !link->to_backend) &&
-		    !network_forwards(link, family))
+		if (link->balanced && guessed == link->guessed && !network_forwards(link, family))
 			return link;
 	}
 	return NULL;

@@ -5,8 +5,6 @@
 #include "watch.h"
 #include "weights.h"
 
-/* The golden section of 2^64. */
-#define PHASE_JUMP 0x9e3779b97f4a7c15
 #define SHORT_SCHEDULE_POINTS 64
 
 /* An entry of lb_endpoints or lb_access, which are alike in size. */
@@ -73,7 +71,8 @@ static void entries_merge(struct entries *entries, bool all)
 	entries->count = kept + 1;
 }
 
-/* Makes a map hold exactly the wanted entries. It adds before it removes, so none is ever missing.
+/*
+ * Makes a map hold exactly the wanted entries. It adds before it removes, so none is ever missing.
  */
 static int sync_map(int fd, const struct entries *wanted)
 {
@@ -274,7 +273,8 @@ static int prepare_service(struct service *service, uint32_t bank, uint32_t *nex
 
 	if (digest == service->weights_digest)
 		return 0;
-	/* Short schedules that take turns could fall in step with the phase, and favour a backend.
+	/*
+	 * Short schedules that take turns could fall in step with the phase, and favour a backend.
 	 */
 	if (record->schedules[bank].total < SHORT_SCHEDULE_POINTS)
 		__sync_fetch_and_add(&record->phase, PHASE_JUMP);

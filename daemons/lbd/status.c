@@ -37,13 +37,17 @@ static struct tally tally_of(const struct backend *backend)
 static void tally_add(struct tally *sum, const struct tally *part)
 {
 	sum->active += part->active;
-	sum->stats.flows += part->stats.flows;
-	for (int reply = 0; reply < 2; reply++) {
-		sum->stats.packets[reply] += part->stats.packets[reply];
-		sum->stats.bytes[reply] += part->stats.bytes[reply];
-	}
+	tables_add_stats(&sum->stats, &part->stats);
 	for (int reason = 0; reason < LB_DROP_COUNT; reason++)
 		sum->drops[reason] += part->drops[reason];
+}
+
+static void tally_add_own(struct tally *sum, const struct lb_service *record)
+{
+	struct tally own = { .stats = record->retired };
+
+	memcpy(own.drops, record->drops, sizeof(own.drops));
+	tally_add(sum, &own);
 }
 
 static void set_count(json_t *object, const char *key, uint64_t count)
@@ -142,11 +146,11 @@ static void report_backend(struct service_report *reports, const struct backend 
 	struct service_report *report = &reports[backend->service->id];
 	struct tally tally = tally_of(backend);
 
+	tally_add(&report->tally, &tally);
 	if (!backend->config && !tally.active)
 		return;
 	report->backends = report->backends ?: json_array();
 	json_array_append_new(report->backends, describe_backend(backend, &tally));
-	tally_add(&report->tally, &tally);
 }
 
 static void report_service(json_t *services, const struct service *service,
@@ -155,9 +159,10 @@ static void report_service(json_t *services, const struct service *service,
 	const struct lb_service *record = &service->pool->tables->services[service->id];
 	struct endpoint listen = tables_endpoint(&service->key.address, service->key.port);
 
-	for (int reason = 0; reason < LB_DROP_COUNT; reason++)
-		report->tally.drops[reason] += LB_READ(record->drops[reason]);
+	tally_add_own(&report->tally, record);
 	tally_add(total, &report->tally);
+	if (!report->backends)
+		return;
 
 	json_t *object = with_tally(json_pack("{s:o, s:s, s:s, s:s, s:s, s:b, s:b}", "name",
 					      json_text(service->name), "listen",
@@ -200,9 +205,10 @@ static json_t *describe_services(const struct balancer *balancer, struct tally *
 		report_service(services, service, &reports[service->id], total);
 	}
 	POOL_FOR_SERVICES(pool, service) {
-		if (!service->config && reports[service->id].backends)
+		if (!service->config)
 			report_service(services, service, &reports[service->id], total);
 	}
+	tally_add_own(total, &pool->tables->services[0]);
 	return services;
 }
 

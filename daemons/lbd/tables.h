@@ -101,19 +101,21 @@ LB_INLINE uint32_t tables_capacity(lb_tables_t t)
 	return t->state->bucket_count * TABLES_FLOWS_PER_BUCKET;
 }
 
+LB_INLINE void tables_add_stats(struct lb_stats *sum, const struct lb_stats *part)
+{
+	sum->flows += part->flows;
+	for (int reply = 0; reply < 2; reply++) {
+		sum->packets[reply] += part->packets[reply];
+		sum->bytes[reply] += part->bytes[reply];
+	}
+}
+
 /* The sum over all shards. */
 LB_INLINE struct lb_stats tables_stats(lb_tables_t t, uint32_t backend)
 {
 	struct lb_stats sum = {};
 
-	for (uint32_t shard = 0; shard < t->state->stats_shards; shard++) {
-		const struct lb_stats *stats = &t->stats[shard * LB_BACKEND_RECORDS + backend];
-
-		sum.flows += stats->flows;
-		for (int reply = 0; reply < 2; reply++) {
-			sum.packets[reply] += stats->packets[reply];
-			sum.bytes[reply] += stats->bytes[reply];
-		}
-	}
+	for (uint32_t shard = 0; shard < t->state->stats_shards; shard++)
+		tables_add_stats(&sum, &t->stats[shard * LB_BACKEND_RECORDS + backend]);
 	return sum;
 }

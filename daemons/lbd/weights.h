@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* From what is known of backends to their weights, and from weights to schedules. Pure functions.
+/*
+ * From what is known of backends to their weights, and from weights to schedules. Pure functions.
  */
 #pragma once
 

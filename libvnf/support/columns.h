@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Tables for people, in aligned columns. Cells are made printable, so they may hold foreign text.
+/*
+ * Tables for people, in aligned columns. Cells are made printable, so they may hold foreign text.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Numbers, times, rates and keywords, to and from text. Errors quote the value and what is allowed.
+/*
+ * Numbers, times, rates and keywords, to and from text. Errors quote the value and what is allowed.
  */
 #pragma once
 

@@ -35,7 +35,8 @@ LB_INLINE bool lb_is_connected(struct bpf_sock *socket, const bool tcp)
 	return tcp ? state != BPF_TCP_LISTEN : state == BPF_TCP_ESTABLISHED;
 }
 
-/* Whether a connection of this host's own has the tuple, as after taking a port over from a proxy.
+/*
+ * Whether a connection of this host's own has the tuple, as after taking a port over from a proxy.
  */
 LB_INLINE bool lb_socket_owns(void *ctx, const struct packet_tuple *tuple)
 {

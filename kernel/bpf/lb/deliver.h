@@ -200,7 +200,7 @@ LB_INLINE int lb_send_routed(struct __sk_buff *skb, struct lb_job *job)
 	if (hops && packet->ttl <= 1)
 		return lb_refuse(skb, job, LB_DROP_TTL_EXCEEDED, 0);
 	if (!lb_route_prepare(&route, plan, skb->ifindex, lb_wire_bytes(skb, packet)))
-		return TC_ACT_SHOT;
+		return lb_refuse(skb, job, LB_DROP_NO_ROUTE, 0);
 
 	enum lb_route_result result = lb_route_skb(skb, &route, job->now);
 

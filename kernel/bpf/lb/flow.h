@@ -29,6 +29,7 @@
 #define LB_OPENING_TIMEOUT LB_SECONDS(40) /* outlasts the gap between SYNs up to the seventh */
 #define LB_CLOSED_TIMEOUT LB_SECONDS(30)
 #define LB_PORT_TRIES 64
+#define LB_EVICTION_COST (4 * LB_WAYS) /* above that of any load */
 
 LB_INLINE __u64 lb_word(__u32 tag, enum lb_flow_state state, __u64 deadline)
 {
@@ -311,7 +312,8 @@ LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 	__u32 rank = best >> 56;
 	__u32 cost = 2 * (active > 2 ? active : 2) + (rank == LB_RANK_CLOSED);
 
-	return (rank >= LB_RANK_HALF_OPEN ? 32 + kept : cost) * LB_WAYS + best % LB_WAYS;
+	return (rank >= LB_RANK_HALF_OPEN ? LB_EVICTION_COST + kept : cost) * LB_WAYS +
+	       best % LB_WAYS;
 }
 
 /* The slot or entry that the cheaper of two places offers. */

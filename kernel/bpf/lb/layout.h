@@ -77,7 +77,8 @@ struct lb_state {
 
 	__s64 established LB_LINE;
 
-	/* Half-open flows that made room for newer ones, and replies to such flows since dropped.
+	/*
+	 * Half-open flows that made room for newer ones, and replies to such flows since dropped.
 	 */
 	__u64 evicted LB_LINE;
 	__u64 orphans;
@@ -138,6 +139,12 @@ struct lb_schedule {
 	__u32 zero;
 };
 
+/* One for each backend and shard. Backend 0 counts the flows that the kernel scheduled. */
+struct lb_stats {
+	__u64 flows;
+	__u64 packets[2], bytes[2]; /* from the client, and to it */
+};
+
 struct lb_service {
 	struct lb_schedule schedules[2];
 	__u32 affinity_s;
@@ -148,6 +155,8 @@ struct lb_service {
 
 	struct lb_endpoint_key key LB_LINE; /* all zero in a free record */
 	union packet_address sources[LB_SOURCES_MAX];
+	/* Of backends since freed, whose drops join these. Record 0 has those of freed services. */
+	struct lb_stats retired;
 
 	__u64 phase LB_LINE; /* the place among the points, as a fraction of 2^64 */
 	__u64 drops[LB_DROP_ROOM];
@@ -196,13 +205,6 @@ struct lb_backend {
 	__u64 drops[LB_DROP_ROOM];
 };
 
-/* One for each backend and shard. The record of backend 0 counts the flows that the kernel
- * scheduled. */
-struct lb_stats {
-	__u64 flows;
-	__u64 packets[2], bytes[2]; /* from the client, and to it */
-};
-
 /* A flow counts for its backend from OPENING on, and against max_flows from ESTABLISHED on. */
 enum lb_flow_state {
 	LB_FLOW_FREE,
@@ -225,6 +227,7 @@ struct lb_flow {
 	__u32 index_at; /* the place of its reverse index entry, plus 1; or 0 */
 	/* The sequence number that each side is expected to send next. */
 	__u32 client_next, backend_next;
+	__u32 first_seq; /* of the SYN */
 	__u64 opened;
 };
 

@@ -46,15 +46,18 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 
 	enum lb_drop reason = lb_admit(packet, &job->plan, job->origin != LB_FROM_NETWORK);
 
-	if (reason)
+	if (lb_begins_flow(packet))
+		return reason ? lb_refuse(skb, job, reason, 0) : LB_FORWARD_IT;
+	/* From another balancer's flow: it goes by its hash, with a flow of its own or without. */
+	if (!reason)
+		lb_match(packet, &job->plan, false, job->now);
+	else if (!lb_plan_only(&packet->tuple, &job->plan))
 		return lb_refuse(skb, job, reason, 0);
-	if (!lb_begins_flow(packet))
-		lb_match(packet, &job->plan, false,
-			 job->now); /* it may be the last that this flow ever sends */
 	return LB_FORWARD_IT;
 }
 
-/* If it is for this host, as the answer to a health check is, there is no route to forward it by.
+/*
+ * If it is for this host, as the answer to a health check is, there is no route to forward it by.
  */
 LB_SHARED int lb_on_orphan(struct __sk_buff *skb, const struct packet *packet)
 {

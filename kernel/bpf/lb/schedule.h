@@ -9,6 +9,7 @@
 
 #define LB_LEASTCONN_CANDIDATES 64
 #define LB_BACKEND_TRIES 3
+#define LB_AFFINITY_SHIFT 14 /* from ticks to quarter seconds */
 
 LB_INLINE const struct lb_schedule *lb_schedule_of(lb_tables_t t, const struct lb_service *service)
 {
@@ -140,15 +141,15 @@ LB_SHARED __u32 lb_affinity_use(lb_tables_t t, const struct packet_tuple *tuple,
 		bool found = (__u16)(entry >> 16) == (__u16)hash;
 
 		if (found && !backend)
-			return entry >> 32 > now >> 14 ? (__u16)entry : 0;
+			return entry >> 32 > now >> LB_AFFINITY_SHIFT ? (__u16)entry : 0;
 		if (found || entry < oldest) {
 			oldest = found ? 0 : entry;
 			at = way;
 		}
 	}
 	if (backend)
-		line->words[at % LB_WAYS] =
-			(((now + lifetime) >> 14) + 1) << 32 | (__u64)(__u16)hash << 16 | backend;
+		line->words[at % LB_WAYS] = (((now + lifetime) >> LB_AFFINITY_SHIFT) + 1) << 32 |
+					    (__u64)(__u16)hash << 16 | backend;
 	return 0;
 }
 
@@ -219,7 +220,8 @@ LB_SHARED int lb_flow_bind(lb_tables_t t, __u32 number, __u64 now)
 	return lb_flow_claim_replies(t, number, now) ? LB_DROP_NONE : LB_DROP_PORT_CONFLICT;
 }
 
-LB_INLINE void lb_flow_publish(lb_tables_t t, __u32 number, __u32 backend_id, __u32 tag, __u64 now)
+LB_INLINE void lb_flow_publish(lb_tables_t t, __u32 number, __u32 backend_id, __u32 tag,
+			       bool midway, __u64 now)
 {
 	struct lb_stats *stats = lb_stats_at(t, lb_stats_shard() * LB_BACKEND_RECORDS + backend_id);
 	const struct lb_backend *backend = lb_backend_at(t, backend_id);
@@ -230,7 +232,9 @@ LB_INLINE void lb_flow_publish(lb_tables_t t, __u32 number, __u32 backend_id, __
 	__u64 timeout =
 		backend->protocol == IPPROTO_TCP ? LB_OPENING_TIMEOUT : lb_idle_timeout(backend);
 
-	lb_flow_move(t, number, lb_claimed(now), lb_word(tag, LB_FLOW_OPENING, now + timeout));
+	/* Anyone can forge a packet from the middle of a flow, so such a flow stays evictable. */
+	lb_flow_move(t, number, lb_claimed(now),
+		     lb_word(tag, midway ? LB_FLOW_ANSWERED : LB_FLOW_OPENING, now + timeout));
 	__sync_fetch_and_add(&stats->flows, 1);
 }
 
@@ -265,6 +269,7 @@ LB_SHARED int lb_flow_open(lb_tables_t t, __u32 service_id, const struct packet 
 		.client_port = packet->tuple.src_port,
 		.from_host = from_host,
 		.client_next = packet->tcp_seq + 1,
+		.first_seq = packet->tcp_seq,
 		.opened = now,
 	};
 	/* One client port cannot reach one backend through two services; another backend may do. */
@@ -274,7 +279,8 @@ LB_SHARED int lb_flow_open(lb_tables_t t, __u32 service_id, const struct packet 
 		slot.flow->backend = backend;
 		reason = lb_flow_bind(t, number, now);
 		if (reason == LB_DROP_NONE) {
-			lb_flow_publish(t, number, backend, lb_flow_tag(hash), now);
+			lb_flow_publish(t, number, backend, lb_flow_tag(hash),
+					packet->tcp_flags & PACKET_ACK, now);
 			return number;
 		}
 	}

@@ -7,8 +7,10 @@
 
 /* A deadline is set this much late, and then left alone for as long. */
 #define LB_REFRESH_SLACK LB_TICKS(250000000)
-/* How far from the expected sequence number a client's RST or first ACK is believed. */
+/* How far from the expected sequence number a client's FIN or first ACK is believed. */
 #define LB_SEQUENCE_WINDOW (1U << 23)
+/* And its RST: by what the backend may have yet to acknowledge. It challenges any other. */
+#define LB_RESET_WINDOW (1U << 17)
 
 enum lb_delivery {
 	LB_DELIVER_NOWHERE, /* not ours */
@@ -61,7 +63,8 @@ LB_INLINE enum lb_flow_state lb_after_client(enum lb_flow_state state, const str
 					     const struct packet *packet)
 {
 	if (packet->tcp_flags & PACKET_RST)
-		return lb_is_near(packet->tcp_seq, flow->client_next) ? LB_FLOW_CLOSED : state;
+		return packet->tcp_seq + 1 - flow->client_next < LB_RESET_WINDOW ? LB_FLOW_CLOSED
+										 : state;
 	if (state == LB_FLOW_ANSWERED && packet->tcp_flags & PACKET_ACK &&
 	    lb_is_near(packet->tcp_ack, flow->backend_next))
 		state = LB_FLOW_ESTABLISHED;
@@ -72,15 +75,19 @@ LB_INLINE enum lb_flow_state lb_after_client(enum lb_flow_state state, const str
 	return state == LB_FLOW_BACKEND_CLOSED ? LB_FLOW_CLOSED : state;
 }
 
-LB_INLINE enum lb_flow_state lb_after_backend(enum lb_flow_state state, const struct packet *packet)
+LB_INLINE enum lb_flow_state lb_after_backend(enum lb_flow_state state, const struct lb_flow *flow,
+					      const struct packet *packet)
 {
 	if (packet->tcp_flags & PACKET_RST)
 		return LB_FLOW_CLOSED;
+	/* Unless it is a repeat, whatever connection the flow had before is gone. */
 	if (packet->tcp_flags & PACKET_SYN)
-		return state == LB_FLOW_OPENING ? LB_FLOW_ANSWERED : state;
+		return state == LB_FLOW_OPENING || packet->tcp_seq + 1 != flow->backend_next
+			       ? LB_FLOW_ANSWERED
+			       : state;
 	if (!(packet->tcp_flags & PACKET_FIN))
 		return state;
-	if (state == LB_FLOW_ESTABLISHED)
+	if (state == LB_FLOW_ESTABLISHED || state == LB_FLOW_ANSWERED) /* by TCP Fast Open */
 		return LB_FLOW_BACKEND_CLOSED;
 	return state == LB_FLOW_CLIENT_CLOSED ? LB_FLOW_CLOSED : state;
 }
@@ -91,7 +98,7 @@ LB_INLINE enum lb_flow_state lb_after(enum lb_flow_state state, const struct lb_
 	if (packet->tuple.protocol != IPPROTO_TCP)
 		return LB_FLOW_ESTABLISHED; /* by a reply, or by a second datagram */
 	if (reply)
-		return lb_after_backend(state, packet);
+		return lb_after_backend(state, flow, packet);
 	if (flow->forward == LB_FORWARD_DSR)
 		return lb_after_direct(state, packet);
 	return lb_after_client(state, flow, packet);
@@ -112,11 +119,11 @@ LB_INLINE void lb_note_sequence(enum lb_flow_state state, struct lb_flow *flow,
 {
 	if ((packet->tcp_flags & (PACKET_ACK | PACKET_RST)) != PACKET_ACK)
 		return;
+	if (reply)
+		flow->client_next = packet->tcp_ack;
 	if (reply && packet->tcp_flags & PACKET_SYN)
 		flow->backend_next = packet->tcp_seq + 1;
-	else if (reply && state >= LB_FLOW_ESTABLISHED)
-		flow->client_next = packet->tcp_ack;
-	else if (state >= LB_FLOW_ESTABLISHED)
+	if (!reply && (state >= LB_FLOW_ESTABLISHED || flow->forward == LB_FORWARD_DSR))
 		flow->backend_next = packet->tcp_ack;
 }
 
@@ -137,8 +144,7 @@ LB_INLINE void lb_advance(__u32 number, const struct lb_slot *slot, const struct
 		lb_note_sequence(after, slot->flow, packet, reply);
 		if (after == before && lb_word_deadline(word) - deadline <= LB_REFRESH_SLACK)
 			return;
-		/* No slack for a half-open flow: its deadline is its place in the queue to leave.
-		 */
+		/* A half-open flow's deadline is its place in the queue to leave: no slack. */
 		deadline += after == LB_FLOW_ANSWERED ? 0 : LB_REFRESH_SLACK;
 		if (lb_flow_move(LB_TABLES, number, word,
 				 lb_word(lb_word_tag(word), after, deadline)))
@@ -197,10 +203,12 @@ LB_INLINE bool lb_supersedes(const struct packet *packet, const struct lb_slot *
 		return backend >= LB_BACKEND_REMOVED;
 	if (!lb_is_syn(packet))
 		return false;
-	if (state == LB_FLOW_OPENING || state == LB_FLOW_ANSWERED)
-		return packet->tcp_seq + 1 != slot->flow->client_next || backend == LB_BACKEND_DOWN;
+	if (state == LB_FLOW_CLOSED || backend == LB_BACKEND_DOWN)
+		return true;
+	if (packet->tcp_seq == slot->flow->first_seq)
+		return false; /* a retransmission, or a late duplicate */
 	/* On a live connection it may be forged: the backend finds out, with a challenge ACK. */
-	return state != LB_FLOW_ESTABLISHED || backend != LB_BACKEND_OPEN;
+	return state < LB_FLOW_ESTABLISHED || backend != LB_BACKEND_OPEN;
 }
 
 LB_INLINE enum lb_match lb_match_request(const struct packet *packet, struct lb_plan *plan,
@@ -214,7 +222,11 @@ LB_INLINE enum lb_match lb_match_request(const struct packet *packet, struct lb_
 
 	__u64 word = LB_READ(*slot.word);
 
-	if (lb_word_state(word) >= LB_FLOW_CLOSED && lb_supersedes(packet, &slot, word)) {
+	/* Another CPU may have given the slot to a new flow since it was found. */
+	if (lb_word_state(word) < LB_FLOW_CLOSED ||
+	    slot.flow->client_port != packet->tuple.src_port)
+		return LB_MATCH_NONE;
+	if (lb_supersedes(packet, &slot, word)) {
 		lb_flow_clear(LB_TABLES, number, word, now, false);
 		return LB_MATCH_NONE;
 	}
@@ -233,6 +245,17 @@ LB_INLINE enum lb_match lb_match_reply(const struct packet *packet, struct lb_pl
 
 	if (number == LB_NO_SLOT || !lb_slot_at(LB_TABLES, number, &slot))
 		return LB_MATCH_NONE;
+
+	__u64 word = LB_READ(*slot.word);
+
+	if (slot.flow->source_port != packet->tuple.dst_port)
+		return LB_MATCH_NONE;
+	/* The client has used the port again, to call the backend directly. */
+	if (lb_word_state(word) == LB_FLOW_CLOSED && packet->tcp_flags & PACKET_SYN &&
+	    packet->tcp_ack != slot.flow->first_seq + 1) {
+		lb_flow_clear(LB_TABLES, number, word, now, false);
+		return LB_MATCH_NONE;
+	}
 	lb_plan_reply(&slot, &packet->tuple, plan);
 	lb_advance(number, &slot, packet, true, now);
 	return LB_MATCH_FLOW;

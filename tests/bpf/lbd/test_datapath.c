@@ -163,6 +163,9 @@ START_TEST(blind_packets_neither_open_nor_close_a_flow)
 	ck_assert_int_eq(tcp(v, false, PACKET_RST, guess, 0), LB_FLOW_ESTABLISHED);
 	ck_assert_int_eq(tcp(v, false, PACKET_FIN | PACKET_ACK, guess, 901), LB_FLOW_ESTABLISHED);
 	ck_assert_int_eq(tcp(v, false, PACKET_SYN, guess, 0), LB_FLOW_ESTABLISHED);
+	ck_assert_int_eq(tcp(v, false, PACKET_RST, 1 << 20, 0), LB_FLOW_ESTABLISHED);
+	rig.datapath->tables.backends[1 + 4 * _i].state = LB_BACKEND_SHUT;
+	ck_assert_int_eq(tcp(v, false, PACKET_SYN, 100, 0), LB_FLOW_ESTABLISHED);
 	ck_assert_uint_eq(scheduled(), 1);
 	ck_assert_int_eq(tcp(v, false, PACKET_RST, 101, 0), LB_FLOW_CLOSED);
 }
@@ -239,7 +242,7 @@ START_TEST(dsr_with_maglev_tunnels_a_packet_of_no_known_flow)
 		ck_assert(_i % 2 || frame_residue(outer, v->header_bytes, NULL) == 0);
 	}
 	ck_assert_int_eq(lb_word_state(*rig_flow(&rig, v->client, v->direct, IPPROTO_TCP)),
-			 LB_FLOW_ESTABLISHED);
+			 LB_FLOW_ANSWERED);
 }
 END_TEST
 

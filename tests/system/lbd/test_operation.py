@@ -58,6 +58,7 @@ def test_reload_changes_backends_and_loses_no_connection(site, any_lbd, servers,
     for connection in held.values():
         connection.close()
     wait_for(lambda: len(lbd.status()["services"]) == 1, what="the removed service to go")
+    assert lbd.status()["flows_total"] == 12
 
 
 def test_a_bad_file_leaves_the_old_one_in_force(site, lbd, servers, v4):
@@ -97,7 +98,7 @@ def test_drain_waits_and_enable_undoes_it(site, lbd, servers, v4):
     waiter = site.router.spawn(
         program("lbd"), "drain", "web", "10.2.0.11:8080", "--wait", "-c", lbd.path
     )
-    waiter.wait_log("waiting for 1 flows")
+    waiter.wait_log("open flows: 1")
     held["backend1"].close()
     assert waiter.wait() == 0
     lbd.run("enable", "web", "10.2.0.11")
@@ -190,6 +191,9 @@ def test_a_second_lbd_is_refused(site, lbd, servers, v4):
     second = site.router.run(program("lbd"), "-c", other, check=False)
     assert second.returncode == 1
     assert "already running" in second.stderr
+    own_run = f"mount -t tmpfs none /run/vnfkit; exec {program('lbd')} -c {other}"
+    contained = site.router.run("unshare", "-m", "sh", "-c", own_run, check=False)
+    assert "already running" in contained.stderr
     assert len(spread(site.client, 3)) == 3
 
 
@@ -307,3 +311,41 @@ def test_only_root_controls_it_and_it_drops_what_it_can(site, v4):
     )
     cap_sys_admin = 21
     assert not int(status["CapPrm"], 16) >> cap_sys_admin & 1
+
+
+def test_totals_survive_the_removal_of_backends_and_services(site, servers, v4):
+    lbd = Lbd(site.router).start(
+        service("web", v4.web, v4.backends()), service("old", f"{VIP}:81", v4.backends())
+    )
+    spread(site.client, 6)
+    get(site.client, port=81)
+    lbd.reload(service("web", v4.web, v4.backends()[:1]))
+    assert (lbd.service()["flows_total"], lbd.status()["flows_total"]) == (6, 7)
+
+
+def test_a_removed_backend_on_the_host_itself_finishes_its_flows(site, lbd, servers, v4):
+    Nginx(site.router)
+    lbd.start(service("web", v4.web, ["10.2.0.1:8080"]))
+    held = {"router": connect(site.client)}
+    lbd.reload(service("web", v4.web, v4.backends()))
+    site.router.run("tc", "filter", "del", "dev", "back", "ingress")
+    lbd.process.wait_log("it is back")  # which shows that the upkeep has run
+    assert still_open(held)
+
+
+def test_an_unrelated_interface_that_refuses_is_no_fault(site, servers, v4):
+    lbd = Lbd(site.router, metrics=METRICS).start(service("web", v4.web, v4.backends()))
+    site.router.ip("link add other type veth")
+    site.router.run("tc", "qdisc", "add", "dev", "other", "ingress")
+    site.router.address("other", "10.4.0.1/24")
+    lbd.process.wait_log("warning: cannot attach to other")
+    lbd.run("status", "--check")
+    lbd.reload(service("web", v4.web, v4.backends()), metrics="0.0.0.0:9401")
+
+
+def test_the_outlet_gives_way_to_a_route_that_comes_later(site, servers, v4):
+    site.backends[0].address("lo", f"{VIP}/32")
+    Lbd(site.router).start(service("web", v4.web, v4.backends()))
+    site.router.route("10.9.9.0/24", "10.2.0.11")
+    wait_for(lambda: "vnflb" not in site.router.ip("route"))
+    assert get(site.client, port=8080) == "backend1"

@@ -10,7 +10,7 @@ import threading
 
 import pytest
 from lbd_rig import VIP, Lbd, UdpEcho, ask, ask_udp, connect, connect_udp, endpoint, get, service
-from scapy.layers.inet import IP, UDP, IPOption_NOP, fragment
+from scapy.layers.inet import IP, TCP, UDP, IPOption_NOP, fragment
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrDestOpt, IPv6ExtHdrFragment, fragment6
 from scapy.layers.l2 import Dot1Q, Ether
 
@@ -307,3 +307,27 @@ def test_a_full_table_refuses_new_flows_and_keeps_the_old(site, any_lbd, servers
     abort(held[0][1])
     any_lbd.wait_flows(299)
     assert get(site.client).startswith("backend")
+
+
+def test_a_closed_flow_does_not_capture_a_direct_connection(site, lbd, servers, v4):
+    lbd.start(service("web", v4.web, v4.backends()[:1]))
+    abort(connect(site.client, source=("", 4000)))
+    assert get(site.client, "10.2.0.11", 8080, source=("", 4000)) == "backend1"
+
+
+def test_stray_acks_for_dsr_fill_no_table(site, servers, v4):
+    direct = service("direct", f"{VIP}:8080", v4.addresses, forward="dsr", scheduler="maglev")
+    lbd = Lbd(site.router).start(direct, service("web", v4.web, v4.backends()), max_flows=1)
+
+    def stray(ports):
+        before = lbd.status()["packets_in"]
+        send_frames(
+            site, [IP(src=v4.client, dst=VIP) / TCP(sport=p, dport=8080, flags="A") for p in ports]
+        )
+        wait_for(lambda: lbd.status()["packets_in"] >= before + len(ports))
+
+    stray([*range(5000, 5030)] * 2)
+    held = connect(site.client)
+    assert ask(held).startswith("backend")
+    stray(range(6000, 6030))
+    assert lbd.drops() == {}

@@ -34,6 +34,7 @@ static const struct {
 	{ WEB "backend = 10.2.0.12:81\nforward = dsr\n",
 	  "f:4: backend: 10.2.0.12:81 must, with forward = dsr" },
 	{ WEB "allow = 10.0.0.0/33\n", "f:4: allow: the length of \"10.0.0.0/33\"" },
+	{ WEB "allow = fd00::/8\n", "f:1: [service web]: allow has no prefix of the same IP" },
 	{ WEB "allow = ,\n", "f:4: allow: no prefix" },
 	{ WEB "idle_timeout = 30\n", "f:4: idle_timeout: \"30\" is not a time from 1s to 7d" },
 	{ WEB "check = tcp /x\n", "f:4: check: unexpected \"/x\"" },

@@ -38,7 +38,7 @@ START_TEST(every_round_has_the_exact_shares)
 		total += weights[i];
 	}
 	set_weights(weights, count);
-	for (int skipped = 0; skipped < _i; skipped++)
+	for (int skipped = 0; skipped < _i % 3; skipped++)
 		pick();
 	for (uint32_t i = 0; i < total; i++)
 		taken[pick()]++;

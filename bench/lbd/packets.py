@@ -19,8 +19,10 @@ from profiler import profile
 from common import interleave, median, pinned, ratio, table
 from lab import Host, Lab, LabError, program, run
 
-FLOWS = 4096
+# The state of the first number of flows overflows the CPU's nearest caches; of the second, not.
+FLOW_COUNTS = (4096, 64)
 BATCH = 64
+BATCHES_PER_TURN = 500
 UDP_SEGMENT = 103
 FIRST_PORT = 20000
 PAYLOAD = bytes(18)
@@ -51,7 +53,7 @@ def prepare_links(lane: Lane) -> None:
         host.run("ethtool", "--offload", device, "gro", "on")
 
 
-def open_flows(lane: Lane) -> None:
+def open_flows(lane: Lane, flows: int) -> None:
     """Has each flow answered once, so that the balancer takes it as established."""
     with ExitStack() as stack:
         servers = [
@@ -60,7 +62,7 @@ def open_flows(lane: Lane) -> None:
         ]
         for server in servers:
             server.bind(("", BACKEND_PORT))
-        for port in range(FIRST_PORT, FIRST_PORT + FLOWS):
+        for port in range(FIRST_PORT, FIRST_PORT + flows):
             with lane.bed.client.socket(kind=socket.SOCK_DGRAM) as client:
                 client.bind((lane.client_address, port))
                 client.sendto(PAYLOAD, (lane.service, lane.port))
@@ -71,7 +73,7 @@ def open_flows(lane: Lane) -> None:
                 client.recv(100)
 
 
-def open_source(lane: Lane) -> socket.socket:
+def open_source(lane: Lane, flows: int) -> socket.socket:
     """A socket, each of whose writes sends a batch of frames down the lane.
 
     The kernel cuts a write into packets, and an XDP program overwrites each with the next flow's.
@@ -80,7 +82,7 @@ def open_source(lane: Lane) -> socket.socket:
     macs = lane.balancer.mac("front") + client.mac(lane.device)
     ethernet = bytes.fromhex(macs.replace(":", "") + "0800")
     frames = lane.balancer.folder / "frames"
-    frames.write_bytes(b"".join(ethernet + datagram(lane, FIRST_PORT + n) for n in range(FLOWS)))
+    frames.write_bytes(b"".join(ethernet + datagram(lane, FIRST_PORT + n) for n in range(flows)))
 
     inlet, outlet = f"{lane.device}-in", f"{lane.device}-out"
     client.ip(
@@ -101,14 +103,13 @@ def open_source(lane: Lane) -> socket.socket:
 class Stream:
     """Calling it sends a burst down a lane, and gives the nanoseconds for each packet."""
 
-    def __init__(self, lane: Lane, sinks: list[tuple[Host, str]], batches: int) -> None:
+    def __init__(self, lane: Lane, sinks: list[tuple[Host, str]], flows: int) -> None:
         self._lane = lane
         self._sinks = sinks
-        self._batches = batches
         self._arrived = 0
         for host, device in sinks:
             host.run(program("frames"), "sink", device, BACKEND_PORT)
-        self._source = open_source(lane)
+        self._source = open_source(lane, flows)
 
     def _dropped_by_sinks(self) -> int:
         counters = "".join(host.call(run, "ethtool", "-S", dev).stdout for host, dev in self._sinks)
@@ -118,34 +119,32 @@ class Stream:
         batch = PAYLOAD * BATCH
         with pinned(CPU):
             start = time.perf_counter_ns()
-            for _ in range(self._batches):
+            for _ in range(BATCHES_PER_TURN):
                 self._source.send(batch)
             elapsed = time.perf_counter_ns() - start
         before, self._arrived = self._arrived, self._dropped_by_sinks()
-        sent, arrived = self._batches * BATCH, self._arrived - before
+        sent, arrived = BATCHES_PER_TURN * BATCH, self._arrived - before
         if arrived < 0.9 * sent:
             raise LabError(f"{arrived:,} of {sent:,} packets came through {self._lane.service}")
         return elapsed / arrived
 
 
-def measure(lab: Lab, options: Options) -> None:
-    batches = 300 if options.quick else 1000
-    bed = Bed(lab)
+def compare(bed: Bed, options: Options, flows: int) -> None:
     bare = bed.lane(prepare_links)
     bare.port = BACKEND_PORT
-    streams = {ENDS: Stream(bare, [(bare.balancer, "front")], batches)}
+    streams = {ENDS: Stream(bare, [(bare.balancer, "front")], flows)}
     for name in options.only or ["nftables", "lbd", "fullnat", "xdp"]:
         lane = bed.lane(prepare_links)
         with pinned(CPU):
             CONTENDERS[name].set_up(lane)
-        open_flows(lane)
+        open_flows(lane, flows)
         title = CONTENDERS[name].title
-        streams[title] = Stream(lane, [(host, lane.device) for host in bed.backends], batches)
+        streams[title] = Stream(lane, [(host, lane.device) for host in bed.backends], flows)
     if options.profile:
         for title, stream in streams.items():
             profile(title, bed.client, stream)
 
-    totals = interleave(streams, options.rounds(60))
+    totals = interleave(streams, options.rounds(40))
     ends = totals.pop(ENDS)
     costs = {n: [a - b for a, b in zip(t, ends, strict=True)] for n, t in totals.items()}
     peer = next(iter(costs))
@@ -159,6 +158,12 @@ def measure(lab: Lab, options: Options) -> None:
         ]
         for title, cost in costs.items()
     ]
-    header = ["", "ns a packet (95% interval)", "million a second", f"over {peer}"]
+    header = [f"{flows:,} flows", "ns a packet (95% interval)", "million a second", f"over {peer}"]
     print(table([*header, "with the ends' cost left in"], rows))
-    print(f"Sender and sink alone: {median(ends).text()} ns a packet.")
+    print(f"Sender and sink alone: {median(ends).text()} ns a packet.\n")
+
+
+def measure(lab: Lab, options: Options) -> None:
+    bed = Bed(lab)
+    for flows in FLOW_COUNTS:
+        compare(bed, options, flows)

@@ -32,10 +32,25 @@ def start_crowded(lane: Lane) -> Lbd:
     lane.balancer.route(CLIENTS, via=lane.client_address)
     services = "".join(
         f"[service s{n}]\nlisten = {lane.service}:{FIRST_PORT + n}\ncheck = none\n"
-        f"backend = {HOLDER}:{BACKEND_PORT}\n"
+        f"backend = {HOLDER}:{BACKEND_PORT + 2 * n // SERVICES}\n"
         for n in range(SERVICES)
     )
     return Lbd(lane, settings=f"max_flows = {MAX_FLOWS}", more=services)
+
+
+def fill(lane: Lane, flows: int) -> None:
+    """Two processes share the work, each with its own clients, services and listener."""
+    progress(f"opening {flows:,} connections")
+    halves = [
+        lane.bed.client.spawn(
+            program("hold_flows"),
+            *("/run/netns/holder", BACKEND_PORT + half, f"10.128.{128 * half}.0"),
+            *(lane.service, FIRST_PORT + half * SERVICES // 2, SERVICES // 2, flows // 2),
+        )
+        for half in (0, 1)
+    ]
+    if any(half.wait(deadline=600) for half in halves):
+        raise LabError("not every connection could be opened")
 
 
 def map_bytes(pid: int) -> int:
@@ -63,13 +78,8 @@ def measure(lab: Lab, options: Options) -> None:
         bed = Bed(lab)
         bed.serve()
         lbds = {"crowded": start_crowded(bed.lane()), "empty": Lbd(bed.lane())}
-        crowded = lbds["crowded"]
-        progress(f"opening {flows:,} connections")
-        bed.client.run(
-            program("hold_flows"),
-            *("/run/netns/holder", BACKEND_PORT, CLIENTS.split("/")[0]),
-            *(crowded.lane.service, FIRST_PORT, SERVICES, flows),
-        )
+    crowded = lbds["crowded"]
+    fill(crowded.lane, flows)
 
     start = time.monotonic()
     before = {name: process_seconds(lbd.process.pid) for name, lbd in lbds.items()}

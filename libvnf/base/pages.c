@@ -60,7 +60,12 @@ int pages_map(struct pages *pages, size_t bytes, bool want_huge)
 		map_huge(pages, whole);
 	else
 		pages->base = map(pages->bytes, 0);
-	return pages->base ? 0 : -ENOMEM;
+	if (!pages->base)
+		return -ENOMEM;
+	/* Many kernels give huge pages unasked. This fails only on those that have none. */
+	if (!want_huge)
+		madvise(pages->base, pages->bytes, MADV_NOHUGEPAGE);
+	return 0;
 }
 
 void pages_unmap(struct pages *pages)

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "helpers.h"
 #include "table/internal.h"
@@ -272,6 +273,45 @@ START_TEST(each_table_has_its_own_secret)
 }
 END_TEST
 
+/* Whether the kernel shows a flag, such as " hg", for the mapping that holds an address. */
+static bool mapping_has(const void *address, const char *flag)
+{
+	FILE *file = fopen("/proc/self/smaps", "re");
+	bool inside = false, found = false;
+	char line[512], *rest;
+
+	require(file);
+	while (fgets(line, sizeof(line), file)) {
+		uintptr_t start = strtoul(line, &rest, 16);
+
+		if (*rest == '-')
+			inside = start <= (uintptr_t)address &&
+				 (uintptr_t)address < strtoul(rest + 1, NULL, 16);
+		else if (inside && !strncmp(line, "VmFlags:", strlen("VmFlags:")))
+			found = strstr(line, flag);
+	}
+	fclose(file);
+	return found;
+}
+
+START_TEST(tells_the_kernel_which_pages_it_wants)
+{
+	struct vnf_table_options options = { .capacity = 1 << 20, .key_size = 8 };
+	struct vnf_table *huge = create(options);
+
+	options.flags = VNF_TABLE_NO_HUGE_PAGES;
+
+	struct vnf_table *ordinary = create(options);
+	bool transparent = !access("/sys/kernel/mm/transparent_hugepage", F_OK);
+
+	ck_assert(mapping_has(ordinary->memory.base, " nh") == transparent);
+	ck_assert(mapping_has(huge->memory.base, " ht") ||
+		  mapping_has(huge->memory.base, " hg") == transparent);
+	vnf_table_destroy(huge);
+	vnf_table_destroy(ordinary);
+}
+END_TEST
+
 START_TEST(refuses_bad_options)
 {
 	const size_t size = sizeof(struct vnf_table_options);
@@ -335,6 +375,7 @@ Suite *test_suite(void)
 	tcase_add_test(cases, holds_exactly_its_capacity);
 	tcase_add_test(cases, fills_95_percent_in_32_bytes_an_entry);
 	tcase_add_test(cases, each_table_has_its_own_secret);
+	tcase_add_test(cases, tells_the_kernel_which_pages_it_wants);
 	tcase_add_test(cases, refuses_bad_options);
 	tcase_add_test(cases, serves_a_caller_with_newer_headers);
 	suite_add_tcase(suite, cases);

@@ -6,6 +6,9 @@
 
 #define FIRST_BUCKET_BITS 4
 
+/* Storage shrinks when it has room for over this many times its rules. */
+#define MAX_SLACK 16
+
 _Static_assert(VNF_CLASSIFIER_MAX_RULES * 2 <= SPARE_BITS, "a block can name any other");
 
 static int buckets_create(struct buckets *buckets, unsigned int bits, unsigned int rows)
@@ -93,14 +96,17 @@ static void file_entry(struct space *space, const struct entry *entry)
 	vnf_table_insert(space->hashes, &id, &hash);
 }
 
-int space_reserve(struct space *space)
+/* Moves the rules to the least storage that they half fill at most. A failure changes nothing. */
+static int resize(struct space *space)
 {
-	if (space->rules < space->buckets.capacity)
-		return 0;
+	unsigned int bits = FIRST_BUCKET_BITS;
+
+	while (1u << bits < 2 * space->rules)
+		bits++;
 
 	struct space old = *space;
 	struct entry entry;
-	int err = renew_storage(space, 32 - old.buckets.shift + 1);
+	int err = renew_storage(space, bits);
 
 	if (err)
 		return err;
@@ -108,6 +114,16 @@ int space_reserve(struct space *space)
 		for (struct cursor at = chain_start(&old, bucket); chain_next(&old, &at, &entry);)
 			file_entry(space, &entry);
 	space_free(&old);
+	return 0;
+}
+
+int space_reserve(struct space *space)
+{
+	if (space->rules == space->buckets.capacity)
+		return resize(space);
+	/* Or space_next_id() would cross all the emptiness. There is room even if this fails. */
+	if (space->buckets.capacity > MAX_SLACK * (space->rules + 1))
+		resize(space);
 	return 0;
 }
 

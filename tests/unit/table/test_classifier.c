@@ -290,6 +290,44 @@ START_TEST(merges_tuples_and_keeps_chains_short)
 }
 END_TEST
 
+static void add_host_rule(struct vnf_classifier *classifier, uint32_t id)
+{
+	struct vnf_rule rule = VNF_RULE_INIT;
+
+	rule.id = id;
+	rule.family = VNF_IPV4;
+	rule.dst_prefix_len = 32;
+	rule.ip.v4.dst = htonl(id);
+	require(vnf_classifier_add(classifier, &rule) == 0);
+}
+
+/* An addition takes time in proportion to the memory for each rule, so that must not stay high. */
+START_TEST(shrinks_after_most_rules_have_gone)
+{
+	const uint32_t rules = 20000, kept = 10;
+	struct vnf_classifier_info fresh = { .size = sizeof(fresh) }, shrunk = fresh;
+	struct vnf_classifier *classifier;
+
+	ck_assert_int_eq(vnf_classifier_create(NULL, &classifier), 0);
+	ck_assert_int_eq(vnf_classifier_get_info(classifier, &fresh), 0);
+	for (uint32_t id = 0; id < rules; id++)
+		add_host_rule(classifier, id);
+	for (uint32_t id = kept - 1; id < rules; id++)
+		require(vnf_classifier_remove(classifier, id) == 0);
+	add_host_rule(classifier, kept - 1);
+	ck_assert_int_eq(vnf_classifier_get_info(classifier, &shrunk), 0);
+	ck_assert_uint_le(shrunk.memory_bytes, 2 * fresh.memory_bytes);
+	for (uint32_t id = 0; id < 2 * kept; id++) {
+		struct vnf_header header = { .family = VNF_IPV4, .ip.v4.dst = htonl(id) };
+
+		ck_assert_uint_eq(vnf_classifier_lookup(classifier, &header),
+				  id < kept ? id : VNF_NO_MATCH);
+		ck_assert_int_eq(vnf_classifier_remove(classifier, id), id < kept ? 0 : -ENOENT);
+	}
+	vnf_classifier_destroy(classifier);
+}
+END_TEST
+
 START_TEST(refuses_bad_rules_and_changes_nothing)
 {
 	struct vnf_rule good = VNF_RULE_INIT, bad[10];
@@ -357,6 +395,7 @@ Suite *test_suite(void)
 	add_for_each_path(cases, agrees_with_a_linear_search);
 	add_for_each_path(cases, agrees_with_a_constant_hash);
 	tcase_add_loop_test(cases, merges_tuples_and_keeps_chains_short, 0, 2);
+	tcase_add_test(cases, shrinks_after_most_rules_have_gone);
 	tcase_add_test(cases, refuses_bad_rules_and_changes_nothing);
 	tcase_add_test(cases, cache_hits_until_the_rules_change);
 	suite_add_tcase(suite, cases);

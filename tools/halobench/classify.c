@@ -167,13 +167,13 @@ static int parse_job(const struct options *options, struct job *job, struct erro
 
 	int err = options_settings(options, &job->settings, error);
 
-	err = err
-		      ?: options_numbers("tuples", options->tuples, 1, RULES_MAX_TUPLES,
-					 &job->tuples, error);
-	return err
-		       ?: options_number("cache", options->cache, 1,
-					 VNF_CLASSIFIER_MAX_CACHE_ENTRIES, &job->cache_entries,
-					 error);
+	if (!err)
+		err = options_numbers("tuples", options->tuples, 1, RULES_MAX_TUPLES, &job->tuples,
+				      error);
+	if (!err)
+		err = options_number("cache", options->cache, 1, VNF_CLASSIFIER_MAX_CACHE_ENTRIES,
+				     &job->cache_entries, error);
+	return err;
 }
 
 int classify_run(void *context, char **arguments UNUSED)

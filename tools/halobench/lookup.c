@@ -110,13 +110,15 @@ static int parse_sweep(const struct options *options, struct sweep *sweep, struc
 
 	int err = options_settings(options, &sweep->settings, error);
 
-	err = err
-		      ?: options_numbers("entries", options->entries, 1, MAX_ENTRIES,
-					 &sweep->entries, error);
-	err = err ?: options_numbers("fill", options->fill, 1, 100, &sweep->fills, error);
-	return err
-		       ?: options_number("key-size", options->key_size, FLOWS_MIN_KEY_SIZE,
-					 VNF_TABLE_MAX_KEY_SIZE, &sweep->key_size, error);
+	if (!err)
+		err = options_numbers("entries", options->entries, 1, MAX_ENTRIES, &sweep->entries,
+				      error);
+	if (!err)
+		err = options_numbers("fill", options->fill, 1, 100, &sweep->fills, error);
+	if (!err)
+		err = options_number("key-size", options->key_size, FLOWS_MIN_KEY_SIZE,
+				     VNF_TABLE_MAX_KEY_SIZE, &sweep->key_size, error);
+	return err;
 }
 
 int lookup_run(void *context, char **arguments UNUSED)

@@ -102,11 +102,11 @@ static void build(const struct bench *bench, struct acl_run *run, const struct r
 		add_rule(run->acl, &set->rules[i]);
 	run->build_ns = INFINITY;
 	for (int i = 0; i < (bench->quick ? 1 : 2); i++) {
-		uint64_t start_ns = units_now_ns();
+		uint64_t start_ns = measure_now_ns();
 
 		if (rte_acl_build(run->acl, &config))
 			errx(EXIT_FAILURE, "cannot build the rte_acl");
-		run->build_ns = fmin(run->build_ns, units_now_ns() - start_ns);
+		run->build_ns = fmin(run->build_ns, measure_now_ns() - start_ns);
 	}
 }
 

@@ -2,6 +2,7 @@
 #include "measure.h"
 
 #include <stdarg.h>
+#include <time.h>
 
 #include "support/units.h"
 
@@ -15,14 +16,22 @@ static int compare_doubles(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
+uint64_t measure_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
 static int sample(struct contender *contender, unsigned int round, struct error *error)
 {
 	size_t wrong = contender->pass(contender->context), done = 0;
-	uint64_t start_ns = units_now_ns();
+	uint64_t start_ns = measure_now_ns();
 
 	for (; done < MIN_OPERATIONS; done += contender->operations)
 		wrong += contender->pass(contender->context);
-	contender->samples_ns[round] = (double)(units_now_ns() - start_ns) / done;
+	contender->samples_ns[round] = (double)(measure_now_ns() - start_ns) / done;
 	return wrong ? error_set(error, EPROTO, "%s gave a wrong answer", contender->name) : 0;
 }
 

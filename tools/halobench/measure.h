@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "support/error.h"
 
@@ -21,6 +22,9 @@ struct contender {
 	double samples_ns[MEASURE_MAX_ROUNDS];
 	double ns; /* the result: the median time of one operation */
 };
+
+/* This thread's CPU time. By the wall clock, another program's time slice would swamp a pass. */
+uint64_t measure_now_ns(void);
 
 /* Each timed pass follows an untimed one, which warms the caches. Fails on a wrong answer. */
 int measure(struct contender *contenders, size_t count, unsigned int rounds, struct error *error);

@@ -123,7 +123,7 @@ def fullnat(lab: Lab, options: Options) -> None:
 
 
 def ipvs(lab: Lab, options: Options) -> None:
-    print("Emulated: QEMU runs this table, so it shows an order and no true speed.\n")
+    print("Emulated: QEMU runs this table, so it says nothing of true speed.\n")
     result = compare(lab, options, ["lbd", "hybrid", "ipvs"], WRK, rounds=7, seconds=1.5)
     if not options.only:
         result.show_ratios([(CONTENDERS["hybrid"].title, CONTENDERS["ipvs"].title)])

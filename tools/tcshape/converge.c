@@ -85,6 +85,17 @@ int converge_check(const struct host *host, const struct device *device,
 	return 0;
 }
 
+/*
+ * The kernel finds a class that it deletes in a list that starts with the newest, and holds up all
+ * other network configuration meanwhile. So classes go a shard at a time, in the reverse order of
+ * their making. A shard that is not there, or that stays, is no matter: the root goes next.
+ */
+static void drop_shards(struct rtnl *rtnl, const struct htb *tree)
+{
+	for (uint32_t shard = HTB_SHARDS - 1; shard && tree->root == HTB_ROOT_OURS; shard--)
+		htb_delete_shard(rtnl, tree, shard);
+}
+
 /* The filters go first: a redirect to a missing IFB drops all that it matches. */
 static int tear_down(struct rtnl *rtnl, const struct device *device, struct error *error)
 {
@@ -92,6 +103,8 @@ static int tear_down(struct rtnl *rtnl, const struct device *device, struct erro
 	const struct htb *own = &device->trees[SHAPE_EGRESS];
 	int status = device->gone ? 0 : filters_detach(device->link, &device->filters, error);
 
+	for (int direction = SHAPE_DIRECTIONS - 1; direction >= 0 && !status; direction--)
+		drop_shards(rtnl, &device->trees[direction]);
 	if (!status && own->root == HTB_ROOT_OURS)
 		status = refused(rtnl, htb_delete_root(rtnl, own), "remove HTB from", &own->link,
 				 error);

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """apply and reset: what they change, what they refuse, and what they leave alone."""
 
+import contextlib
 import re
+import socket
 import struct
 
 import pytest
@@ -10,6 +12,7 @@ from shaping import INNER, OTHER_PEER, PEER, Datagrams, entry
 from lab import program, public_data, run, wait_for
 
 IFB = "tcs-1001"
+RTMGRP_TC, RTM_DELTCLASS = 8, 41
 
 
 def program_id(gateway, device):
@@ -185,6 +188,24 @@ def test_what_stands_in_the_way_is_named(gateway):
     gateway.tc("filter add dev eth0 ingress prio 140 protocol ip u32 match u32 0 0 flowid 1:1")
     assert "priority 140" in gateway.refusal("apply", file)
     assert "no interface eth9" in gateway.refusal("apply", file, "--dev", "eth9")
+
+
+def test_reset_deletes_shards_singly_and_the_newest_first(gateway):
+    """To delete them with their root would hold the kernel's lock on all devices throughout."""
+    gateway.host.route("10.0.0.0/16", PEER[4])
+    gateway.apply(*(entry(n, f"10.0.{n // 256}.{n % 256}") for n in range(10, 1200)))
+    with gateway.host.enter():
+        events = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+    with events:
+        events.bind((0, RTMGRP_TC))
+        gateway.tcshape("reset")
+        events.setblocking(False)
+        deleted = []
+        with contextlib.suppress(BlockingIOError):
+            while event := events.recv(65536):
+                kind, handle = struct.unpack_from("4xH18xI", event)
+                deleted += [handle & 0xFFFF] if kind == RTM_DELTCLASS else []
+    assert deleted == [0xF002, 0xF001] * 2
 
 
 def test_reset_cleans_up_after_a_device_that_is_gone(gateway):

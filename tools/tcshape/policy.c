@@ -11,6 +11,15 @@ static int parse_rate(const struct conf_value *value, void *field, struct error 
 	return rate_parse(value->text, field, error);
 }
 
+static int parse_ceiling(const struct conf_value *value, void *field, struct error *error)
+{
+	if (parse_rate(value, field, error))
+		return -EINVAL;
+	if (!*(uint64_t *)field)
+		return error_set(error, EINVAL, "a ceiling cannot be 0; for none, remove the line");
+	return 0;
+}
+
 static int parse_interface(const struct conf_value *value, void *field, struct error *error)
 {
 	if (!interface_name_is_valid(value->text))
@@ -27,7 +36,7 @@ static const char *const exit_rules[] = { [EXIT_RESET] = "reset", [EXIT_KEEP] = 
 
 static const struct conf_key keys[] = {
 	{ KEY("default_rate", parse_rate, default_bps) },
-	{ KEY("max_rate", parse_rate, max_bps) },
+	{ KEY("max_rate", parse_ceiling, max_bps) },
 	{ KEY("interface", parse_interface, device) },
 	{ KEY("metrics", conf_endpoint, metrics) },
 	{ KEY("on_exit", conf_keyword, on_exit), .keywords = exit_rules },
@@ -41,7 +50,15 @@ int policy_load(const char *path, struct policy *policy, struct error *error)
 
 	if (!path && access(POLICY_PATH, F_OK) != 0 && errno == ENOENT)
 		return 0;
-	return conf_load(path ?: POLICY_PATH, sections, policy, error);
+	if (conf_load(path ?: POLICY_PATH, sections, policy, error))
+		return -EINVAL;
+	/* A later `set` may not be told of this file, so what it says is remembered as flags are. */
+	if (path && strcmp(path, POLICY_PATH) != 0) {
+		policy->flags.default_bps = policy->default_bps ?: SHAPE_NO_RATE;
+		policy->flags.max_bps = policy->max_bps;
+		memcpy(policy->flags.device, policy->device, IF_NAMESIZE);
+	}
+	return 0;
 }
 
 void policy_take_flags(struct policy *policy, const struct shape_flags *flags)

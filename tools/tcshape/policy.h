@@ -23,7 +23,7 @@ struct policy {
 	uint64_t default_bps; /* 0 for none, as for max_bps */
 	uint64_t max_bps;
 	char device[IF_NAMESIZE];
-	struct shape_flags flags; /* those of the above that flags gave */
+	struct shape_flags flags; /* those of the above that flags or -c gave */
 	struct endpoint metrics;  /* port 0 for none */
 	enum exit_rule on_exit;
 

@@ -18,6 +18,18 @@ static void inherit_flags(const struct host *host, struct policy *policy)
 		take_flags_strictly(policy, host->devices[i].present.flags);
 }
 
+/* Naming another config file is no way round the administrator's. */
+static int keep_system_ceiling(struct policy *policy, struct error *error)
+{
+	struct policy system = { 0 };
+
+	if (policy_load(NULL, &system, error))
+		return -EINVAL;
+	if (system.max_bps && (!policy->max_bps || policy->max_bps > system.max_bps))
+		policy->max_bps = system.max_bps;
+	return 0;
+}
+
 static int edit(const char *path, json_t *root, const char *as_id, uint64_t bps,
 		struct peers *peers, struct notes *notes, struct error *error)
 {
@@ -54,7 +66,7 @@ int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *p
 	CLEANUP(close) int lock = host_lock(error);
 	CLEANUP(host_free) struct host *host = lock < 0 ? NULL : host_observe(HOST_DETAIL, error);
 
-	if (!host)
+	if (!host || keep_system_ceiling(policy, error))
 		return -EIO;
 	inherit_flags(host, policy);
 	take_flags_strictly(policy, *flags);

@@ -6,7 +6,7 @@
 
 /*
  * `policy` holds only the config file. The flags of the limits in force go over it, then `flags`;
- * but the lowest ceiling of the three holds.
+ * but the lowest ceiling of the three, and of POLICY_PATH, holds.
  */
 int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *policy,
 	     const struct shape_flags *flags, struct notes *notes, struct error *error);

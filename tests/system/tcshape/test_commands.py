@@ -78,6 +78,31 @@ def test_set_carries_on_the_flags_in_force_and_cannot_raise_the_ceiling(gateway)
     assert gateway.limits() == {1: ("back", 800, 800)}
 
 
+def test_set_carries_on_a_config_file_that_only_apply_was_given(gateway):
+    config = gateway.host.write("own.conf", "[tcshape]\nmax_rate = 2mbit\ndefault_rate = 700\n")
+    entries = entry(1, PEER[4]), entry(2, OTHER_PEER, "1gbit"), entry(3, PEER[6], 0)
+    gateway.apply(*entries, flags=["-c", config])
+    assert "above the ceiling of 2 Mbit/s" in gateway.refusal("set", gateway.file, 1, "3mbit")
+    gateway.tcshape("set", gateway.file, 1, 900)
+    assert rates(gateway) == {1: (900, 900), 2: (2000, 2000), 3: (700, 700)}
+
+
+def test_set_cannot_escape_the_systems_ceiling_with_another_config_file(gateway):
+    etc = gateway.host.folder / "etc"
+    (etc / "vnfkit").mkdir(parents=True)
+    (etc / "vnfkit/tcshape.conf").write_text("[tcshape]\nmax_rate = 2mbit\n")
+    other = gateway.host.write("other.conf", "[tcshape]\nmax_rate = 1gbit\n")
+    with_etc = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"', etc]
+    command = [program("tcshape"), "set", gateway.write(entry(1, PEER[4])), 1, "3mbit", "-c", other]
+    assert "above the ceiling of 2" in gateway.host.run(*with_etc, *command, check=False).stderr
+    assert rates(gateway) == {}
+
+
+def test_a_ceiling_of_0_in_the_config_file_is_refused(gateway):
+    config = gateway.host.write("tcshape.conf", "[tcshape]\nmax_rate = 0\n")
+    assert re.search("tcshape.conf:2.*cannot be 0", gateway.refusal("check", "-c", config))
+
+
 def test_set_leaves_the_file_alone_if_the_kernel_cannot_follow(gateway):
     text = gateway.write(entry(1, PEER[4])).read_text()
     gateway.tc("qdisc add dev eth0 root handle 1: htb")

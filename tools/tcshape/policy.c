@@ -52,7 +52,7 @@ int policy_load(const char *path, struct policy *policy, struct error *error)
 		return 0;
 	if (conf_load(path ?: POLICY_PATH, sections, policy, error))
 		return -EINVAL;
-	/* A later `set` may not be told of this file, so what it says is remembered as flags are. */
+	/* A later `set` may not be told of this file, so it is remembered as flags are. */
 	if (path && strcmp(path, POLICY_PATH) != 0) {
 		policy->flags.default_bps = policy->default_bps ?: SHAPE_NO_RATE;
 		policy->flags.max_bps = policy->max_bps;

@@ -31,7 +31,10 @@ def main() -> None:
 
     print(machine() + "\n")
     if "wondershaper" not in contenders():
-        print("wondershaper is left out: version 1.4 is not on PATH.\n")
+        print(
+            "wondershaper is left out: version 1.4 is neither on PATH nor at "
+            "$VNFKIT_TEST_DATA/wondershaper/wondershaper.\n"
+        )
     if "datagrams" in parts:
         sizes = [1000, 10_000] if quick else [1000, 1400, 2000, 3000, 5000, 7000, 10_000]
         goodput = traffic.measure_goodput(shapers, sizes, 3 if quick else 20)
@@ -55,7 +58,7 @@ def main() -> None:
             traffic.delay_table(shapers, limits, seconds),
         )
     if "apply" in parts:
-        section("Time to apply", scale.apply_table(*((1000, 1) if quick else (10_000, 2))))
+        section("Time to apply", scale.apply_table(1000 if quick else 10_000))
     if "cost" in parts:
         section("Cost of a packet", scale.cost_table(*((1000, 2) if quick else (10_000, 11))))
 

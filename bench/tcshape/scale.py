@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """What many peers cost: the time to set them up, and the time for each packet."""
 
-import functools
 import ipaddress
+import math
+import subprocess
 import time
 from collections.abc import Callable
 
@@ -14,6 +15,8 @@ from lab import Lab, program
 FIRST_PEER = ipaddress.IPv4Address("10.64.0.1")
 # High enough that no packet waits or is dropped.
 FREE_KBIT = 10_000_000
+# tc can take minutes, so it is stopped once it has had this many times as long as tcshape took.
+PATIENCE = 4
 
 
 def addresses(count: int) -> list[str]:
@@ -26,7 +29,8 @@ def route_to_peers(lab: Lab, way: str) -> Route:
     return route
 
 
-def time_to_apply(name: str, count: int, kbit: int) -> float:
+def time_to_apply(name: str, count: int, kbit: int, patience_s: float = SETUP_S) -> float:
+    """Infinite if it was stopped."""
     with Lab() as lab:
         host = route_to_peers(lab, "egress").shaper
         if name == "tcshape":
@@ -35,26 +39,29 @@ def time_to_apply(name: str, count: int, kbit: int) -> float:
             add_ifb(host)
             command = ["tc", "-batch", str(thesis_batch(host, addresses(count), kbit))]
         start = time.monotonic()
-        host.run(*command, timeout=SETUP_S)
-        seconds = time.monotonic() - start
+        try:
+            host.run(*command, timeout=patience_s)
+            seconds = time.monotonic() - start
+        except subprocess.TimeoutExpired:
+            seconds = math.inf
         # Left to the namespace's end, this work would fall into the next measurement.
-        host.ip("link delete eth0", "link delete ifb0" if name != "tcshape" else "")
         host.run(program("tcshape"), "reset")
+        host.ip("link delete eth0", "link delete ifb0" if name != "tcshape" else "")
         return seconds
 
 
-def apply_table(count: int, rounds: int) -> str:
+def apply_table(count: int) -> str:
     rows = []
     for kbit in (500, 100_000):
-        timers = {
-            name: functools.partial(time_to_apply, name, count, kbit) for name in ("tcshape", "tc")
-        }
-        samples = interleave(timers, rounds, warm_up=0)
+        ours = time_to_apply("tcshape", count, kbit)
+        patience_s = PATIENCE * ours
+        theirs = time_to_apply("tc", count, kbit, patience_s)
         rows.append(
             [
                 f"{count:,} at {kbit / 1000:g} Mbit/s",
-                *(median(seconds).text(".2f", " s") for seconds in samples.values()),
-                ratio(samples["tcshape"], samples["tc"]).text(".2f", "×"),
+                f"{ours:.2f} s",
+                f"stopped after {patience_s:.1f} s" if math.isinf(theirs) else f"{theirs:.2f} s",
+                f"under {1 / PATIENCE:.2f}×" if math.isinf(theirs) else f"{ours / theirs:.2f}×",
             ]
         )
     return table(["peers", "tcshape apply", "tc -batch", "ratio"], rows)

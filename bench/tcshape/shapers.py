@@ -107,7 +107,7 @@ def wondershaper(host: Host, _addresses: Sequence[str], kbit: int) -> None:
 def wondershaper_script() -> Path | None:
     """Version 1.4. Debian's 1.1 needs CBQ, which Linux dropped in 6.3."""
     for path in (public_data("wondershaper/wondershaper"), shutil.which("wondershaper")):
-        if path and 'VERSION="1.4' in Path(path).read_text():
+        if path and b'VERSION="1.4' in Path(path).read_bytes():
             return Path(path)
     return None
 

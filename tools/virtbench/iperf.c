@@ -10,8 +10,6 @@
 #include <signal.h>
 #include <string.h>
 
-/* Lets the host's sender get up to speed before the guest's starts. */
-#define HEAD_START_NS (150 * NS_PER_MS)
 /* Covers the time from the guest's last byte until it is known to have ended. */
 #define WIND_DOWN_S 0.3
 /* A lasting server is deaf for a moment between two clients. */
@@ -178,8 +176,11 @@ static int send_together_once(const struct flow *host, const struct flow *guest,
 			    prepare(&arguments, host, limit_s(guest->sender, seconds)), error);
 	if (!client)
 		return -ECHILD;
-	result = interrupt_sleep(HEAD_START_NS, error)
-			 ?: send_once(guest, seconds, guest_bps, error);
+	/* The guest starts once the host has reported its first interval. */
+	result = child_wait_for_text(client, "Kbits/sec", host->sender->patience_ns, error);
+	if (result < 0)
+		return explain(host, result == -EIO ? -ECONNREFUSED : result, &output, error);
+	result = send_once(guest, seconds, guest_bps, error);
 	if (result < 0)
 		return result;
 	child_kill(client);

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <ifaddrs.h>
+#include <mntent.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -39,6 +40,22 @@ static void find_address(const char *device, struct address_text *text)
 	freeifaddrs(all);
 }
 
+/* btrfs numbers its files apart from its devices, so only the table of mounts names one. */
+static void find_root_source(char *path, size_t size)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	struct stat source;
+
+	if (!mounts)
+		return;
+	for (const struct mntent *mount; (mount = getmntent(mounts));) {
+		if (strcmp(mount->mnt_dir, "/") == 0 && stat(mount->mnt_fsname, &source) == 0 &&
+		    S_ISBLK(source.st_mode))
+			snprintf(path, size, "%s", mount->mnt_fsname);
+	}
+	endmntent(mounts);
+}
+
 static void find_root_device(char *path, size_t size)
 {
 	struct stat root;
@@ -53,6 +70,8 @@ static void find_root_device(char *path, size_t size)
 
 	if (device)
 		snprintf(path, size, "/dev/%s", basename(device));
+	else
+		find_root_source(path, size);
 }
 
 /* By default both read the guest's first disk: the same storage, with and without QEMU between. */
@@ -101,8 +120,7 @@ void rig_init(struct rig *rig, const struct settings *settings, struct vm *vm)
 		find_address(vm->bridge, &rig->host_address);
 }
 
-/* An iperf3 server takes one client at a time, so a host that sends beside the guest needs its own.
- */
+/* An iperf3 server takes one client at a time, so two senders need two ports. */
 static struct flow flow_of(const struct rig *rig, const struct probe *probe,
 			   const struct side *side)
 {

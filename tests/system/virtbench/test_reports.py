@@ -13,6 +13,22 @@ from lab import program, run
 STEADY = [100, 101, 99, 100, 102, 98]
 NOISY = [60, 140, 100, 80, 130, 90]
 
+# Takes TYPE DEVICE FOLDER PROGRAM ARGUMENT...; the new root has no other disk.
+IN_NEW_ROOT = """\
+mount -t "$1" "$2" "$3"
+cd "$3"
+mkdir dev tmp
+cp -a --parents /dev/null "$2" .
+cp "$4" program
+for folder in usr bin lib lib64 etc proc sys; do
+    [ -d /$folder ] || continue
+    mkdir $folder
+    mount --rbind /$folder $folder
+done
+shift 4
+exec chroot . /program "$@"
+"""
+
 
 def virtbench(*arguments, status=0):
     result = run(program("virtbench"), *arguments, check=False, timeout=600)
@@ -69,9 +85,29 @@ def test_host_only_needs_no_libvirt_and_compares_with_itself(tmp_path):
     assert sorted(tmp_path.iterdir()) == [saved, disk]
 
 
-def test_no_result_depends_on_how_iperf3_takes_a_signal(tmp_path):
+@pytest.mark.parametrize("kind", ["ext4", "tmpfs"])
+def test_host_only_finds_the_device_under_the_root(kind, tmp_path):
+    """The tmpfs stands for btrfs: the number of its device is not that of its source."""
+    image, root = tmp_path / "image", tmp_path / "root"
+    root.mkdir()
+    run("mkfs.ext4", "-q", image, "40M")
+    device = run("losetup", "--find", "--show", image).stdout.strip()
+    arguments = ("run", "--host-only", "--seconds=1", "--repeats=1", "--only=disk-buffered")
+    chroot = ("unshare", "--mount", "sh", "-ec", IN_NEW_ROOT, "sh", kind, device, root)
+    with open(device, "rb"):
+        # It goes when its last user does, however this test ends.
+        run("losetup", "--detach", device)
+        result = run(*chroot, program("virtbench"), *arguments, "--json")
+    measured = json.loads(result.stdout)
+    assert measured["host"]["disk"] == device and measured["complete"]
+
+
+def test_no_result_depends_on_how_soon_iperf3_starts_or_how_it_takes_a_signal(tmp_path):
     deaf = tmp_path / "iperf3"
-    deaf.write_text(f'#!/bin/sh\nexec env --block-signal {shutil.which("iperf3")} "$@"\n')
+    deaf.write_text(
+        "#!/bin/sh\ncase $* in *--format*) sleep 1.5; esac\n"
+        f'exec env --block-signal {shutil.which("iperf3")} "$@"\n'
+    )
     deaf.chmod(0o755)
     arguments = ("--host-only", "--seconds=1", "--repeats=1", "--only=net-localhost-both", "--json")
     path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}

@@ -279,9 +279,15 @@ class Libvirtd:
         return domain
 
     def linux(
-        self, name: str, vcpus: int = 1, memory_mib: int = 512, disk_mib: int = 64, extra: str = ""
+        self,
+        name: str,
+        vcpus: int = 1,
+        memory_mib: int = 512,
+        disk_mib: int = 64,
+        extra: str = "",
+        spare_vcpus: int = 0,
     ) -> LinuxGuest:
-        """Boots Linux, and returns when its agent and sshd answer."""
+        """Boots Linux, and returns when its agent and sshd answer. Spare vCPUs are unplugged."""
         image = Path(run(ROOT / "scripts/guest", "--cache-dir", timeout=900).stdout.strip())
         tap = self._next_tap()
         guest = LinuxGuest(self, name, tap, f"10.8.0.{self._count + 1}")
@@ -291,6 +297,8 @@ class Libvirtd:
             f"<initrd>{escape(str(image))}/initrd</initrd><cmdline>{KERNEL_ARGUMENTS}</cmdline>"
         )
         self._define(guest, vcpus, memory_mib, boot, "virtio", extra, guest.devices())
+        if spare_vcpus:
+            guest.virsh("setvcpus", vcpus + spare_vcpus, "--maximum", "--config")
         guest.virsh("start")
         try:
             wait_for(guest.booted, 5 * DEADLINE_S, f"{name} to boot")

@@ -105,7 +105,6 @@ void advice_write_commands(struct results *results, const struct pin_target *tar
 {
 	const struct row *best = advise(results).best;
 	json_t *lines = results->commands;
-	int vcpu_count = 0;
 
 	json_array_clear(lines);
 	if (!best)
@@ -118,18 +117,16 @@ void advice_write_commands(struct results *results, const struct pin_target *tar
 		lines_add(lines, "# Keep the pinning that %s has.", target->name);
 		return;
 	}
-	for (size_t i = 0; i < target->threads->count; i++)
-		vcpu_count += target->threads->pins[i].kind == PIN_VCPU;
 	if (layout->host_cpu != ANY_CPU)
 		lines_add(lines, "# Run the host's own network work as: taskset -c %d COMMAND",
 			  layout->host_cpu);
 	if (!cpuset_equal(&layout->advised.vcpus, &layout->measured.vcpus))
 		lines_add(lines, "# Measured on CPU %d alone; widened here for the other vCPUs.",
 			  layout->guest_cpu);
-	if (cpu_count < vcpu_count)
+	if (cpu_count < target->vcpu_count)
 		lines_add(lines,
 			  "# Beware: %d vCPUs share %d CPU%s, which slows work other than this.",
-			  vcpu_count, cpu_count, cpu_count == 1 ? "" : "s");
+			  target->vcpu_count, cpu_count, cpu_count == 1 ? "" : "s");
 	for (size_t i = 0; i < target->threads->count; i++)
 		add_command(lines, target, &target->threads->pins[i], &layout->advised);
 }

@@ -33,6 +33,7 @@ struct pin_target {
 	const char *name; /* safe as a word of a shell and of virsh */
 	bool persistent;
 	const struct pinning *threads;
+	int vcpu_count; /* `threads` also has those that are not plugged in */
 };
 
 /* Appends to results->commands the lines that put the best layout into force. */

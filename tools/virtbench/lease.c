@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "lease.h"
 
+#include "affinity.h"
 #include "support/log.h"
 #include "support/virt/sysfs.h"
-#include "support/virt/threads.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -82,41 +82,19 @@ static int write_mark(const struct lease *lease, struct error *error)
 	    xml_set(mark, "pid_namespace", "%lld", pid_namespace()) < 0)
 		return error_no_memory(error);
 	return add_pins(mark, "original", &lease->original, error) ?:
+	       add_pins(mark, "unlisted", &lease->unlisted, error) ?:
 	       add_pins(mark, "applied", &lease->applied, error) ?:
 	       add_pins(mark, "previous", &lease->previous, error) ?:
 	       domain_set_metadata(lease->vm->handle, LEASE_URI, LEASE_PREFIX, mark, error);
 }
 
-/* With the cpuset controller libvirt moves all of these threads; without it, only the first. */
-static void move_stragglers(const struct vm *vm, const struct cpuset *emulator)
+static int apply(const struct vm *vm, const struct pinning *wanted, const struct pinning *unlisted,
+		 const struct pinning *current, struct error *error)
 {
-	CLEANUP(threads_clear) struct threads threads = { 0 };
-	struct error error;
-	pid_t pid = vm->is_system && geteuid() == 0 ? domain_pid(vm->name, &error) : -1;
-
-	if (pid < 0 || threads_list(pid, &threads, &error) < 0)
-		return;
-	for (size_t i = 0; i < threads.count; i++) {
-		struct cpuset cpus;
-
-		if (threads.items[i].role != THREAD_EMULATOR ||
-		    thread_get_cpus(threads.items[i].tid, &cpus) < 0 ||
-		    cpuset_equal(&cpus, emulator))
-			continue;
-		if (threads_follow_emulator(pid, emulator, &error) < 0)
-			log_warning("%s", error.text);
-		return;
-	}
-}
-
-static int apply(const struct vm *vm, const struct pinning *wanted, const struct pinning *current,
-		 struct error *error)
-{
-	const struct cpuset *emulator = pinning_find(wanted, PIN_EMULATOR, 0);
 	int result = pinning_apply(vm->handle, wanted, current, error);
 
-	if (emulator)
-		move_stragglers(vm, emulator);
+	if (result == 0)
+		affinity_settle(vm, wanted, unlisted);
 	return result;
 }
 
@@ -148,12 +126,13 @@ static int put_back(const struct lease *lease, struct error *error)
 	if (foreign)
 		log_warning("someone else has since pinned %zu of the threads of %s; that stays",
 			    foreign, lease->vm->name);
-	return result ?: apply(lease->vm, &wanted, &current, error);
+	return result ?: apply(lease->vm, &wanted, &lease->unlisted, &current, error);
 }
 
 static void lease_clear(struct lease *lease)
 {
 	pinning_clear(&lease->original);
+	pinning_clear(&lease->unlisted);
 	pinning_clear(&lease->applied);
 	pinning_clear(&lease->previous);
 	lease->vm = NULL;
@@ -169,6 +148,7 @@ static int undo(struct vm *vm, const xmlNode *mark, struct error *error)
 				 "a newer virtbench marked %s; restore it with that one", vm->name);
 
 	int result = pinning_from_xml(xml_child(mark, "original"), &lease.original, error) ?:
+		     pinning_from_xml(xml_child(mark, "unlisted"), &lease.unlisted, error) ?:
 		     pinning_from_xml(xml_child(mark, "applied"), &lease.applied, error) ?:
 		     pinning_from_xml(xml_child(mark, "previous"), &lease.previous, error);
 
@@ -243,11 +223,19 @@ int lease_place(struct lease *lease, const struct placement *placement, struct e
 		return error_set(error, EBUSY, "something else changed the pinning of %s meanwhile",
 				 lease->vm->name);
 	pinning_clear(&lease->applied);
-	if ((!lease->original.count && pinning_copy(&lease->original, &current) < 0) ||
-	    pinning_copy(&lease->previous, &current) < 0 ||
+	if (!lease->original.count &&
+	    (affinity_read(lease->vm, &current, &lease->unlisted, error) < 0 ||
+	     pinning_copy(&lease->original, &current) < 0))
+		return error_no_memory(error);
+	if (pinning_copy(&lease->previous, &current) < 0 ||
 	    pins_for(placement, &lease->original, &lease->applied) < 0)
 		return error_no_memory(error);
-	result = lease_renew(lease, error) ?: apply(lease->vm, &lease->applied, &current, error);
+
+	const struct pinning *unlisted =
+		cpuset_is_empty(&placement->vcpus) ? &lease->unlisted : NULL;
+
+	result = lease_renew(lease, error)
+			 ?: apply(lease->vm, &lease->applied, unlisted, &current, error);
 	pinning_clear(&lease->previous);
 	return result ?: write_mark(lease, error);
 }

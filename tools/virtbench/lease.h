@@ -5,9 +5,11 @@
  * virtbench can undo what a killed one did.
  *
  *   <measuring version="1" expires="UNIX_SECONDS" pid="" started="" pid_namespace="">
- *     <original>PINS</original> <applied>PINS</applied> <previous>PINS</previous>
+ *     <original>PINS</original> <unlisted>PINS</unlisted>
+ *     <applied>PINS</applied> <previous>PINS</previous>
  *   </measuring>
  *
+ * <unlisted> has the threads that were found elsewhere than libvirt's <original> says.
  * <previous> is there only while the pins are on their way from it to <applied>.
  */
 #pragma once
@@ -22,6 +24,7 @@ struct lease {
 	struct vm *vm; /* borrowed; NULL while the lease is not held */
 	unsigned int term_s;
 	struct pinning original;
+	struct pinning unlisted;
 	struct pinning applied;
 	struct pinning previous;
 };

@@ -2,6 +2,7 @@
 #include "matrix.h"
 
 #include "advice.h"
+#include "affinity.h"
 #include "support/virt/threads.h"
 
 #include <ctype.h>
@@ -63,16 +64,25 @@ static int take_free_cpus(const struct vm *vm, struct layout_request *request, s
 			 "isolated nor given to another guest; name some with --cpus");
 }
 
+static bool confines(const struct pinning *pinning, const struct cpuset *anywhere)
+{
+	for (size_t i = 0; i < pinning->count; i++) {
+		if (!cpuset_covers(&pinning->pins[i].cpus, anywhere))
+			return true;
+	}
+	return false;
+}
+
 static int describe_guest(const struct vm *vm, struct layout_request *request, struct error *error)
 {
-	CLEANUP(pinning_clear) struct pinning pinning = { 0 };
+	CLEANUP(pinning_clear) struct pinning listed = { 0 }, unlisted = { 0 };
 	virVcpuInfo first = { .cpu = -1 };
-	int result = pinning_read(vm->handle, &pinning, error);
+	int result = pinning_read(vm->handle, &listed, error)
+			     ?: affinity_read(vm, &listed, &unlisted, error);
 
-	for (size_t i = 0; i < pinning.count; i++) {
-		request->vcpu_count += pinning.pins[i].kind == PIN_VCPU;
-		request->is_pinned |= !cpuset_covers(&pinning.pins[i].cpus, &request->unpinned);
-	}
+	request->vcpu_count = vm->vcpu_count;
+	request->is_pinned =
+		confines(&listed, &request->unpinned) || confines(&unlisted, &request->unpinned);
 	virDomainGetVcpus(vm->handle, &first, 1, NULL, 0);
 	request->current_cpu = first.cpu;
 	return result;
@@ -119,6 +129,7 @@ void matrix_conclude(const struct vm *vm, const struct pinning *threads, struct 
 		.name = is_plain_word(vm->name) ? vm->name : vm->uuid,
 		.persistent = virDomainIsPersistent(vm->handle) == 1,
 		.threads = threads,
+		.vcpu_count = vm->vcpu_count,
 	};
 
 	advice_write_commands(results, &target);

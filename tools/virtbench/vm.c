@@ -116,9 +116,11 @@ static int read_definition(struct vm *vm, struct error *error)
 		return -EIO;
 
 	const xmlNode *root = xmlDocGetRootElement(document);
+	const xmlNode *vcpu = xml_child(root, "vcpu");
 
 	COPY(vm->accelerator,
 	     xml_attribute_is(root, "type", "qemu") ? "tcg" : xml_attribute(root, "type"));
+	vm->vcpu_count = (int)xml_number(vcpu, "current", strtol(xml_content(vcpu), NULL, 10));
 	read_devices(vm, xml_child(root, "devices"));
 	return 0;
 }

@@ -13,6 +13,7 @@ struct vm {
 	virConnectPtr connection;
 	virDomainPtr handle;
 	unsigned int id; /* changes when the guest is started again */
+	int vcpu_count;	 /* those that are plugged in */
 	char name[256];
 	char uuid[VIR_UUID_STRING_BUFLEN];
 	char accelerator[16]; /* "kvm" or "tcg" */

@@ -43,7 +43,7 @@ def libvirtd():
 
 @pytest.fixture(scope="module")
 def guest(libvirtd):
-    return libvirtd.linux("web", vcpus=2, extra="<iothreads>1</iothreads>")
+    return libvirtd.linux("web", vcpus=2, spare_vcpus=1, extra="<iothreads>1</iothreads>")
 
 
 @pytest.fixture
@@ -67,10 +67,10 @@ def start(domain, *arguments):
     return domain.libvirtd.host.spawn(program("virtbench"), *arguments)
 
 
-def start_matrix(guest, *arguments):
-    """Returns a matrix that has a sample, and has the guest on its second layout or a later one."""
+def start_matrix(guest, *arguments, samples=0):
+    """Returns a matrix that has at least that many samples."""
     process = start(guest, "matrix", "web", *ENDLESS, *TWO_CPUS, *arguments)
-    process.wait_log("round 1 of", count=2, deadline=300)
+    process.wait_log("round 1 of", count=samples + 1, deadline=300)
     return process
 
 
@@ -79,11 +79,16 @@ def wait_until_idle(guest):
     wait_for(lambda: "iperf3" not in guest.execute("cat /proc/*/comm; true").stdout)
 
 
-def crash_a_matrix(guest, *arguments):
-    process = start_matrix(guest, *arguments)
-    process.wait_until(lambda: "<applied" in guest.metadata(LEASE), "a layout")
+def crash_on_the_first_cpu(guest, process):
+    def frozen_there():
+        process.signal(signal.SIGSTOP)
+        if guest.pinning()["0"] == str(CPUS[0]) and "<previous" not in guest.metadata(LEASE):
+            return True
+        process.signal(signal.SIGCONT)
+        return False
+
+    wait_for(frozen_there, deadline=300)
     process.kill()
-    wait_until_idle(guest)
 
 
 @contextlib.contextmanager
@@ -186,6 +191,7 @@ def test_matrix_tries_each_layout_and_its_commands_work(guest, pinned, tmp_path)
 
     commands = "\n".join(report["best"]["commands"])
     assert process.stdout.endswith(commands + "\n")
+    assert "3 vCPUs" not in commands
     run("sh", "-ec", commands)
     if best["id"] != "as-found":
         assert guest.pinning()["emulator"] == best["layout"]["advised_emulator"]
@@ -195,7 +201,7 @@ def test_matrix_tries_each_layout_and_its_commands_work(guest, pinned, tmp_path)
 @needs_two_cpus
 def test_ctrl_c_restores_the_pinning_and_keeps_the_results(guest, pinned):
     before = guest.affinities()["CPU 0/TCG"], os.sched_getaffinity(guest.pid)
-    process = start_matrix(guest, "--json")
+    process = start_matrix(guest, "--json", samples=1)
     process.wait_until(lambda: guest.pinning() != pinned, "another pinning")
     assert process.stop(signal.SIGINT, deadline=300) == 1
     assert guest.pinning() == pinned and not guest.metadata(LEASE)
@@ -207,8 +213,25 @@ def test_ctrl_c_restores_the_pinning_and_keeps_the_results(guest, pinned):
 
 
 @needs_two_cpus
+def test_pins_made_with_taskset_are_a_layout_and_come_back(guest):
+    for thread in (("vcpupin", 0), ("vcpupin", 1), ("emulatorpin",), ("iothreadpin", 1)):
+        guest.virsh(*thread, TWO_CPUS[1])
+    run("taskset", "--all-tasks", "--cpu-list", "--pid", CPUS[1], guest.pid)
+    listed = guest.pinning()
+
+    process = start_matrix(guest, "--json", samples=1)
+    assert process.stop(signal.SIGTERM, deadline=300) == 1
+    assert guest.pinning() == listed
+    assert set().union(*guest.affinities().values()) == {CPUS[1]}
+    assert "as-found" in [row["id"] for row in json.loads(process.stdout)["results"]]
+    run("taskset", "--all-tasks", "--cpu-list", "--pid", TWO_CPUS[1], guest.pid)
+    wait_until_idle(guest)
+
+
+@needs_two_cpus
 def test_the_next_run_restores_after_a_crash(guest, pinned, tmp_path):
-    crash_a_matrix(guest, "--output", tmp_path / "m.json")
+    crash_on_the_first_cpu(guest, start_matrix(guest, "--output", tmp_path / "m.json", samples=1))
+    wait_until_idle(guest)
     assert guest.pinning() != pinned
     assert json.loads((tmp_path / "m.json").read_text())["results"][0]["host"]["samples"]
     assert not guest.libvirtd.host.listening(5301)
@@ -220,17 +243,7 @@ def test_the_next_run_restores_after_a_crash(guest, pinned, tmp_path):
 
 @needs_two_cpus
 def test_restore_keeps_what_the_owner_pinned_after_the_crash(guest, pinned):
-    process = start_matrix(guest)
-
-    def frozen_on_one_cpu():
-        process.signal(signal.SIGSTOP)
-        if guest.pinning()["0"] == str(CPUS[0]) and "<previous" not in guest.metadata(LEASE):
-            return True
-        process.signal(signal.SIGCONT)
-        return False
-
-    wait_for(frozen_on_one_cpu, deadline=300)
-    process.kill()
+    crash_on_the_first_cpu(guest, start_matrix(guest))
     guest.virsh("vcpupin", 0, f"{CPUS[0]},{CPUS[1]}")
     theirs = guest.pinning()["0"]
     assert "someone else" in virtbench(guest, "restore", "web").stderr
@@ -316,9 +329,14 @@ def test_a_probe_that_prints_nonsense_is_an_error(guest, action, message):
 
 def test_a_guest_that_falls_silent_keeps_the_results_so_far(guest):
     once = "[ -e /tmp/ran ] && exec sleep 300; touch /tmp/ran; echo 'events per second: 5'"
-    arguments = ("--only", "integer", "--seconds", 1, "--timeout", 10)
     with replaced(guest, "sysbench", sysbench_that(once)):
-        result = virtbench(guest, "run", "web", *arguments, status=1)
+        # On a busy machine, a short timeout can run out before the first sample.
+        for timeout in (4, 12, 36, 120):
+            guest.execute("/bin/rm -f /tmp/ran")
+            arguments = ("--only=integer", "--seconds=1", "--timeout", timeout)
+            result = virtbench(guest, "run", "web", *arguments, status=1)
+            if result.stdout:
+                break
     assert "the guest web went silent" in result.stderr
     assert "Incomplete" in result.stdout and "5.00 events/s" in result.stdout
 
@@ -334,7 +352,7 @@ def test_missing_stopped_and_paused_guests(libvirtd):
 
 @needs_two_cpus
 def test_last_of_all_a_guest_that_stops_keeps_the_results_so_far(guest, tmp_path):
-    process = start_matrix(guest, "--html", tmp_path / "m.html")
+    process = start_matrix(guest, "--html", tmp_path / "m.html", samples=1)
     guest.virsh("destroy")
     assert process.wait(300) == 1
     assert process.stderr.count("error") == 1 and "the guest web has stopped" in process.stderr

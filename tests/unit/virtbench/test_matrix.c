@@ -142,7 +142,7 @@ START_TEST(the_best_layout_starves_neither_side)
 	pinning_set(&threads, PIN_VCPU, 1, &machine.online);
 	pinning_set(&threads, PIN_EMULATOR, 0, &machine.online);
 	pinning_set(&threads, PIN_IOTHREAD, 4, &machine.online);
-	advice_write_commands(results, &(struct pin_target){ NULL, "web", false, &threads });
+	advice_write_commands(results, &(struct pin_target){ NULL, "web", false, &threads, 2 });
 
 	CLEANUP(free) char *commands = json_dumps(results->commands, 0);
 

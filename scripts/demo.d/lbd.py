@@ -2,6 +2,7 @@
 """lbd spreads real requests over three nginx servers, and then one of them dies."""
 
 from collections import Counter
+from pathlib import Path
 
 from lab import Host, Lab, Nginx, Site
 
@@ -24,6 +25,11 @@ def show_spread(client: Host) -> None:
         print(f"{name} {count:4} {'#' * (count // 4)}")
 
 
+def weights(balancer: Host, config: Path) -> list[float]:
+    service = balancer.json("lbd", "status", "--json", "-c", config)["services"][0]
+    return [backend["effective_weight"] for backend in service["backends"]]
+
+
 def main(lab: Lab) -> None:
     site = Site(lab)
     servers = [Nginx(backend) for backend in site.backends]
@@ -37,7 +43,8 @@ def main(lab: Lab) -> None:
     print("\nNow backend2's nginx is killed.")
     seen = len(lbd.stderr)
     servers[1].stop()
-    lbd.wait_log(r"10\.2\.0\.12.*\bdown\b")
+    # lbd logs a failed backend a moment before it takes that backend out of the schedule.
+    lbd.wait_until(lambda: weights(site.router, config)[1] == 0, "backend2 to lose its share")
     print(lbd.stderr[seen:], end="")
     show_spread(site.client)
 

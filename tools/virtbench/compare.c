@@ -87,8 +87,7 @@ static void note_differences(json_t *lines, const char *side, json_t *a, const j
 	const char *key;
 	json_t *value;
 
-	json_object_foreach(a, key, value)
-	{
+	json_object_foreach(a, key, value) {
 		if (*json_get_text(b, key) && !json_equal(value, json_object_get(b, key)))
 			lines_add(lines, "The %s's %s differs: \"%s\" in A, \"%s\" in B.", side,
 				  key, json_string_value(value), json_get_text(b, key));

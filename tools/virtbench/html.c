@@ -116,11 +116,9 @@ static void put_closing(FILE *out, const struct page *page)
 	fputs("<ul>\n", out);
 	put_lines(out, "<li>", page->notes, "\n");
 	fputs("</ul>\n<div class=\"facts\">\n", out);
-	json_object_foreach(page->facts, heading, facts)
-	{
+	json_object_foreach(page->facts, heading, facts) {
 		put_between(out, "<div><h2>", heading, "</h2><dl>\n");
-		json_object_foreach(facts, key, value)
-		{
+		json_object_foreach(facts, key, value) {
 			put_between(out, "<dt>", key, "");
 			put_between(out, "<dd>", json_string_value(value), "\n");
 		}

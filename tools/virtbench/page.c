@@ -313,8 +313,7 @@ static void print_facts(FILE *out, const char *heading, json_t *facts)
 	json_t *value;
 
 	snprintf(line, sizeof(line), "%s:", heading);
-	json_object_foreach(facts, key, value)
-	{
+	json_object_foreach(facts, key, value) {
 		text_append(line, sizeof(line), "%s%s %s", separator, key,
 			    json_string_value(value));
 		separator = "; ";
@@ -330,7 +329,8 @@ int page_print(const struct page *page, FILE *out)
 	json_t *facts;
 
 	fprintf(out, "%s\n\n", page->title);
-	json_object_foreach(page->facts, heading, facts) print_facts(out, heading, facts);
+	json_object_foreach(page->facts, heading, facts)
+		print_facts(out, heading, facts);
 	print_paragraph(out, page->warnings, true);
 	fputc('\n', out);
 	for (size_t i = 0; i < json_array_size(page->cells); i++)

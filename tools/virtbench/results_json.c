@@ -158,7 +158,8 @@ static void read_facts(json_t *facts, json_t *stored)
 	const char *key;
 	json_t *value;
 
-	json_object_foreach(stored, key, value) facts_set(facts, key, json_string_value(value));
+	json_object_foreach(stored, key, value)
+		facts_set(facts, key, json_string_value(value));
 }
 
 /* Some tools write every number back with a decimal point. */

@@ -16,11 +16,14 @@ static int command_run(void *context, UNUSED char **arguments)
 
 static int command_check(void *context, UNUSED char **arguments)
 {
-	const char *path = ((const struct options *)context)->config;
+	const struct options *options = context;
+	const char *path = options->config;
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(path, &error);
+	CLEANUP(fleet_free)
+	struct fleet *fleet = config ? fleet_new(config, options->root ?: "", &error) : NULL;
 
-	if (!config)
+	if (!fleet)
 		return log_failure(&error);
 	if (path || access(CONFIG_PATH, F_OK) == 0)
 		printf("%s is valid.\n", path ?: CONFIG_PATH);
@@ -40,7 +43,8 @@ static const struct cli_command commands[] = {
 	  command_restore },
 	{ "reload", NULL, 0, 0, "config", "read the file again, and resume after restore",
 	  command_reload },
-	{ "check", NULL, 0, 0, "config", "validate the configuration", command_check },
+	{ "check", NULL, 0, 0, "config root", "validate the configuration for this machine",
+	  command_check },
 	{ "topology", NULL, 0, 0, "root json", "show the machine's nodes and NICs",
 	  command_topology },
 	{ "calibrate", NULL, 0, 0, "config dry-run json", "measure the distances between nodes",

@@ -58,6 +58,20 @@ static int bind_memory(struct actor *actor, const struct order *order)
 	return result < 0 || order->keep_binding ? result : widen(actor);
 }
 
+/* An earlier release leaves a binding to all nodes, which only the running domain has. */
+static bool has_leftover_binding(const struct actor *actor)
+{
+	struct error ignored;
+
+	if (cpuset_is_empty(&actor->facts->definition.memory_nodes))
+		return false;
+
+	CLEANUP(xmlFreeDoc)
+	xmlDoc *stored = domain_definition(actor->domain, VIR_DOMAIN_XML_INACTIVE, &ignored);
+
+	return stored && !xml_child(xmlDocGetRootElement(stored), "numatune");
+}
+
 static int start_record(struct actor *actor)
 {
 	const struct definition *definition = &actor->facts->definition;
@@ -65,7 +79,10 @@ static int start_record(struct actor *actor)
 
 	record_clear(record);
 	record->present = true;
-	record->original_memory = definition->memory_nodes;
+	if (has_leftover_binding(actor))
+		record->memory = definition->memory_nodes;
+	else
+		record->original_memory = definition->memory_nodes;
 	for (size_t i = 0; definition->has_pins && i < definition->pinning.count; i++)
 		record->original_explicit |=
 			!cpuset_equal(&definition->pinning.pins[i].cpus, &definition->unpinned);
@@ -255,6 +272,19 @@ static bool has_record(virDomainPtr domain)
 	return text || virGetLastErrorCode() != VIR_ERR_NO_DOMAIN_METADATA;
 }
 
+static void lift_binding(const struct site *site, virDomainPtr domain)
+{
+	static const struct order order = { .action = ACTION_WIDEN };
+	struct outcome outcome;
+	struct error error;
+
+	if (act(site, domain, &order, &outcome, &error) < 0)
+		log_error("%s: %s", virDomainGetName(domain), error.text);
+	else
+		log_info("%s: %s", virDomainGetName(domain), outcome.report);
+	facts_free(outcome.facts);
+}
+
 /* Returns 1 if it was restored, 0 if there was no need, else -1. */
 static int restore_one(const struct site *site, virDomainPtr domain)
 {
@@ -267,6 +297,10 @@ static int restore_one(const struct site *site, virDomainPtr domain)
 
 	int result = act(site, domain, &order, &outcome, &error);
 
+	/* Its pins must wait, but a binding that nobody watches could get it killed. */
+	if (result == -EBUSY && outcome.facts && outcome.facts->hold == HOLD_MEASURED &&
+	    outcome.facts->binding == OWNER_US)
+		lift_binding(site, domain);
 	facts_free(outcome.facts);
 	if (result == -ENOENT)
 		return 0;

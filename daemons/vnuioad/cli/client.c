@@ -200,11 +200,22 @@ static bool pause_daemon(const struct config *config)
 	}
 }
 
+/* After a crash, a slip in the installed file must not leave guests bound. */
+static struct config *config_for_restore(const char *path, struct error *error)
+{
+	struct config *config = config_load(path, error);
+
+	if (config || (path && access(path, F_OK) < 0))
+		return config;
+	log_warning("%s; going by the defaults", error->text);
+	return config_load("/dev/null", error);
+}
+
 int command_restore(void *context, UNUSED char **arguments)
 {
 	const struct options *options = context;
 	struct error error;
-	CLEANUP(config_free) struct config *config = config_load(options->config, &error);
+	CLEANUP(config_free) struct config *config = config_for_restore(options->config, &error);
 	CLEANUP(free)
 	struct topology *topology = config ? topology_read(options->root ?: "", &error) : NULL;
 

@@ -89,6 +89,16 @@ static bool knows_all_guests(const struct fleet *fleet)
 	return true;
 }
 
+/* Even a paused daemon guards the bindings that `restore` could not lift. */
+static void guard_binding(struct daemon *daemon, virConnectPtr connection, struct guest *guest)
+{
+	if (guest->verdict.memory != MEMORY_IS_SHORT || guest->state.acting ||
+	    guest->state.hold == HOLD_MIGRATING)
+		return;
+	guest->verdict.action = ACTION_WIDEN;
+	dispatch_action(daemon, connection, guest);
+}
+
 static int sample(struct daemon *daemon, struct error *error)
 {
 	struct fleet *fleet = daemon->fleet;
@@ -111,6 +121,8 @@ static int sample(struct daemon *daemon, struct error *error)
 	for (size_t i = 0; connection && i < fleet->count; i++) {
 		if (may_act)
 			dispatch_action(daemon, connection, fleet->guests[i]);
+		else
+			guard_binding(daemon, connection, fleet->guests[i]);
 		if (is_due_for_reading(daemon, fleet->guests[i], now_ns))
 			dispatch_read(daemon, connection, fleet->guests[i]);
 	}
@@ -336,7 +348,7 @@ int daemon_run(const char *config_path, const char *root, bool dry_run, struct e
 	workers_free(daemon.workers);
 	hypervisor_free(daemon.hypervisor);
 	if (restores && act_restore_all(&daemon.fleet->site, daemon.config->uri, error) < 0)
-		log_error("placements remain: %s", error->text);
+		result = error_prefix(error, EIO, "placements remain");
 	if (daemon.timer)
 		event_free(daemon.timer);
 	metrics_free(daemon.metrics);

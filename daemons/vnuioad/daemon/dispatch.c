@@ -254,7 +254,14 @@ static const char *find_upkeep(const struct fleet *fleet, struct guest *guest, s
 	const struct guest_state *state = &guest->state;
 	const struct facts *facts = guest->facts;
 
-	if (!facts || facts->pins != OWNER_US || state->acting || state->resting)
+	if (!facts || state->acting || state->resting)
+		return NULL;
+	order->action = ACTION_WIDEN;
+	if (state->bound_by_us && state->hold == HOLD_PINNED)
+		return "lift our memory binding: someone else has pinned it";
+	if (state->bound_by_us && !state->hold && !order->keep_binding)
+		return "lift our memory binding: the configuration keeps none";
+	if (facts->pins != OWNER_US)
 		return NULL;
 	order->action = ACTION_RELEASE;
 	order->forget = state->hold == HOLD_OPTED_OUT || state->hold == HOLD_VHOST_USER;

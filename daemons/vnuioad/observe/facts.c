@@ -6,6 +6,7 @@
 #include "support/units.h"
 #include "support/virt/sysfs.h"
 
+#include <string.h>
 #include <time.h>
 
 /* virtbench renews a short lease; one that reaches further than this is not believed. */
@@ -129,6 +130,38 @@ static void judge_binding(const struct site *site, struct facts *facts)
 				 : OWNER_OTHER;
 }
 
+static struct cpuset allowed_nodes(const struct site *site, pid_t pid)
+{
+	static const char key[] = "Mems_allowed_list:\t";
+	CLEANUP(fclose) FILE *status = sysfs_open("%s/proc/%d/status", site->root, pid);
+	struct cpuset ids = { 0 };
+	struct error ignored;
+	char line[1024];
+
+	while (status && fgets(line, sizeof(line), status)) {
+		line[strcspn(line, "\n")] = '\0';
+		if (strncmp(line, key, strlen(key)) == 0)
+			cpuset_parse(line + strlen(key), &ids, &ignored);
+	}
+	return ids;
+}
+
+/* If libvirtd dies while pages move, our binding is in force but never reaches the XML. */
+static void find_unlisted_binding(const struct site *site, struct facts *facts)
+{
+	nodemask nodes = site_nodes(site, &facts->record.memory);
+
+	if (facts->binding != OWNER_NOBODY || !nodes || !(site_nodes_with_memory(site) & ~nodes))
+		return;
+
+	struct cpuset allowed = allowed_nodes(site, facts->pid);
+
+	if (cpuset_equal(&allowed, &facts->record.memory)) {
+		facts->binding = OWNER_US;
+		facts->bound = nodes;
+	}
+}
+
 /* Finds pins that were set behind libvirt's back, as with taskset. */
 static void judge_threads(const struct site *site, struct facts *facts)
 {
@@ -210,6 +243,18 @@ static int read_pages(const struct site *site, struct facts *facts, struct error
 	return 0;
 }
 
+/* A backup can last for hours, in which a binding must still be widened. libvirt allows that. */
+static bool job_is_backup(virDomainPtr domain)
+{
+	virTypedParameterPtr stats = NULL;
+	int type, count = 0, operation = VIR_DOMAIN_JOB_OPERATION_UNKNOWN;
+
+	if (virDomainGetJobStats(domain, &type, &stats, &count, 0) == 0)
+		virTypedParamsGetInt(stats, count, VIR_DOMAIN_JOB_OPERATION, &operation);
+	virTypedParamsFree(stats, count);
+	return operation == VIR_DOMAIN_JOB_OPERATION_BACKUP;
+}
+
 /* Holds that pass, and during which neither its threads nor its pins are what they will be. */
 static int find_transition(virDomainPtr domain, enum hold *hold, struct error *error)
 {
@@ -231,7 +276,7 @@ static int find_transition(virDomainPtr domain, enum hold *hold, struct error *e
 	if (reason == VIR_DOMAIN_PAUSED_STARTING_UP)
 		*hold = HOLD_STARTING;
 	else if (paused_to_migrate || virDomainGetJobInfo(domain, &job) < 0 ||
-		 job.type != VIR_DOMAIN_JOB_NONE)
+		 (job.type != VIR_DOMAIN_JOB_NONE && !job_is_backup(domain)))
 		*hold = HOLD_MIGRATING;
 	return 0;
 }
@@ -264,6 +309,7 @@ static int read_running(const struct site *site, virDomainPtr domain, struct fac
 	wiring_trace(virDomainGetConnect(domain), site->root, &facts->definition);
 	if (read_process(site, facts, error) < 0 && !transition)
 		return -EIO;
+	find_unlisted_binding(site, facts);
 	if (facts->hold != HOLD_UNREADABLE && !transition) {
 		judge_threads(site, facts);
 		facts->hold = find_hold(facts);

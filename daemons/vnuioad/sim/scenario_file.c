@@ -434,6 +434,10 @@ struct scenario *scenario_load(const char *path, const char *root, struct error 
 	take_machine(&reader);
 	if (conf_load(path, sections, &reader, error) < 0)
 		return NULL;
+	if (!reader.version && !scenario->guest_count) {
+		error_format(error, "%s: it has no [guest NAME] section", path);
+		return NULL;
+	}
 	if (scenario_sort(scenario) < 0) {
 		error_format(error, "out of memory");
 		return NULL;

@@ -43,6 +43,51 @@ def test_crash_then_adoption_then_restore(hv):
     assert hv.cli("restore").stdout == "Restored 0 guests.\n"
 
 
+def test_restore_survives_a_faulty_configuration(hv):
+    hv.start()
+    busy = hv.placed()
+    hv.daemon.kill()
+    hv.configure(cpu_limt="1")
+    assert "going by the defaults" in hv.cli("restore").stderr
+    assert is_unpinned(busy)
+
+
+def test_stop_fails_if_a_placement_remains(hv):
+    daemon = hv.start()
+    hv.placed()
+    hv.libvirtd.stop()
+    try:
+        assert daemon.stop() == 1 and "placements remain" in daemon.stderr
+    finally:
+        hv.libvirtd.start()
+
+
+def test_guest_with_offline_vcpus(hv):
+    daemon = hv.start()
+    busy = hv.busy(vcpus=2, start=False)
+    busy.virsh("setvcpus", 1, "--config")
+    busy.virsh("start")
+    hv.wait_state(busy, "at_nic")
+    assert cpus_of(busy) == {1}
+    assert daemon.stop() == 0 and is_unpinned(busy)
+
+
+def test_backup_is_no_migration(hv, tmp_path):
+    image, job = tmp_path / "disk", tmp_path / "backup.xml"
+    image.write_bytes(bytes(1 << 20))
+    disk = f"<disk type='file'><source file='{image}'/><target dev='hda'/></disk>"
+    job.write_text(
+        f"<domainbackup mode='pull'><server transport='unix' socket='{tmp_path}/nbd'/>"
+        "</domainbackup>"
+    )
+    busy = hv.busy(devices=disk)
+    busy.virsh("backup-begin", job)
+    daemon = hv.start()
+    hv.wait_state(busy, "at_nic")
+    assert daemon.stop() == 0 and is_unpinned(busy)
+    assert "Backup" in busy.virsh("domjobinfo")
+
+
 def test_restore_after_a_crash_in_the_middle_of_a_move(hv):
     domain = hv.libvirtd.idle("half")
     every = domain.pinning()["0"]

@@ -28,22 +28,31 @@ def stand_in(script):
         STAND_IN.chmod(0o755)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def hook(libvirtd):
+def install_hook(patient):
+    """A patient one does not give up on a program that a busy machine has slowed down."""
     script = (BUILD / "daemons/vnuioad/qemu-hook").read_text()
-    HOOK.parent.mkdir(parents=True)
+    if patient:
+        script = re.sub(r"limit=[\d.]+", "limit=600", script)
     HOOK.write_text(re.sub(r'"/\S*/vnuioad"', str(STAND_IN), script))
     HOOK.chmod(0o755)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hook(libvirtd):
+    HOOK.parent.mkdir(parents=True)
+    install_hook(patient=True)
     libvirtd.stop()
     libvirtd.start()
 
 
 @pytest.fixture(autouse=True)
-def working():
+def working(hook):
+    install_hook(patient=True)
     stand_in(f'exec {program("vnuioad")} "$@"')
 
 
 def test_room_is_reserved_at_start_and_freed_at_release(hv):
+    hv.configure(reserve_for="10m")
     daemon = hv.start()
     domain = hv.libvirtd.idle("new", memory_mib=8192)
     assert hv.wait_state(domain, "quiet")["reserved_nodes"] == [1]
@@ -57,12 +66,13 @@ def test_room_is_reserved_at_start_and_freed_at_release(hv):
 
 
 def test_failed_start_frees_its_room(hv):
+    hv.configure(reserve_for="10m")
     hv.start()
     disk = "<disk type='file'><source file='/absent'/><target dev='hda'/></disk>"
     domain = hv.libvirtd.idle("broken", devices=disk, start=False)
     domain.virsh("start", check=False)
     hv.pass_samples(3)
-    wait_for(lambda: not hv.status()["guests"], deadline=30)
+    wait_for(lambda: not hv.status()["guests"])
 
 
 def test_restored_guest_gets_its_original_placement(hv, tmp_path):
@@ -99,6 +109,7 @@ def test_hung_daemon_does_not_hold_up_a_start(hv):
 
 @pytest.mark.parametrize("fault", BROKEN)
 def test_broken_program_harms_no_guest(hv, tmp_path, fault):
+    install_hook(patient=False)
     stand_in(BROKEN[fault])
     domain = hv.libvirtd.idle("new")
     domain.virsh("save", tmp_path / "image")

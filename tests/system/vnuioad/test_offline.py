@@ -123,6 +123,8 @@ def test_bad_scenario(tmp_path, old, new, cause):
         ("cooldown = 5", "cooldown"),
         ("uri = qemu+ssh://other/system", "this host"),
         ("local_event = x", "go together"),
+        ("cpus = 4095", "none of those CPUs"),
+        ("[nic eth0]\nnode = 63", "no node 63"),
         ("[guest a]\nnic = eth0\nnode = 1", "not both"),
     ],
 )
@@ -130,6 +132,12 @@ def test_bad_configuration(tmp_path, text, cause):
     write(tmp_path / "bad", f"[vnuioad]\n{text}")
     result = vnuioad("check", "-c", tmp_path / "bad", check=False)
     assert result.returncode == 1 and cause in result.stderr
+
+
+def test_empty_scenario(tmp_path):
+    write(tmp_path / "empty", "")
+    result = vnuioad("simulate", tmp_path / "empty", check=False)
+    assert result.returncode == 1 and "no [guest NAME]" in result.stderr
 
 
 def test_example_configuration():

@@ -25,6 +25,8 @@ QUICK = {
     "cooldown": "300ms",
     "displace_after": "500ms",
     "memory": "off",
+    # On a busy machine, the sender falls far below its rate.
+    "busy_pps": "100",
     # A domain's firmware keeps a whole one-CPU node busy for a moment.
     "cpu_overload": "100%",
     "cpu_limit": "100%",

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""When a memory binding is lifted. This libvirtd has no cgroups, so each attempt is refused."""
+
+import time
+
+import pytest
+from two_nodes import RECORD, write
+
+from lab import program, wait_for
+
+ATTEMPT = "cannot set the memory binding"
+
+
+@pytest.fixture
+def bound(hv):
+    """As after libvirtd has died in mid-move: the kernel has the binding, but the XML does not."""
+    domain = hv.busy()
+    pins = "<vcpupin vcpu='0' cpuset='{0}'/><emulatorpin cpuset='{0}'/>"
+    record = (
+        "<placement version='1' nodes='1' home='1' memory='1'>"
+        f"<original>{pins.format(domain.pinning()['0'])}</original>"
+        f"<applied>{pins.format(1)}</applied></placement>"
+    )
+    domain.virsh("metadata", RECORD, "--live", "--key", "vnuioad", "--set", record)
+    domain.virsh("vcpupin", 0, "1")
+    domain.virsh("emulatorpin", "1")
+    write(hv.machine.root / f"proc/{domain.pid}/status", "Name:\tqemu\nMems_allowed_list:\t1")
+    hv.configure(memory="bind")
+    return domain
+
+
+def start_watching(hv, domain):
+    daemon = hv.start()
+    wait_for(lambda: hv.row(domain).get("bound_nodes") == [1], what="the binding to be found")
+    hv.pass_samples()
+    assert ATTEMPT not in daemon.stderr
+    return daemon
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_lifted_when_the_node_runs_short(hv, bound, paused):
+    daemon = start_watching(hv, bound)
+    if paused:
+        assert hv.cli("restore", check=False).returncode == 1 and hv.status()["paused"]
+    hv.machine.set_free(1, 0.05)
+    daemon.wait_log(ATTEMPT)
+
+
+def test_lifted_when_someone_else_pins_the_guest(hv, bound):
+    daemon = start_watching(hv, bound)
+    bound.virsh("vcpupin", 0, "0")
+    daemon.wait_log("lift our memory binding: someone else")
+    daemon.wait_log(ATTEMPT)
+    assert bound.pinning() == {"0": "0", "emulator": "1"}
+
+
+def test_lifted_when_the_configuration_keeps_none(hv, bound):
+    daemon = start_watching(hv, bound)
+    hv.configure(memory="move")
+    hv.cli("reload")
+    daemon.wait_log(ATTEMPT)
+
+
+def test_restore_lifts_it_even_while_virtbench_measures(hv, bound):
+    lease = f"<measuring version='1' expires='{int(time.time()) + 500}'/>"
+    bound.virsh("metadata", "urn:vnfkit:virtbench", "--live", "--key", "v", "--set", lease)
+    assert ATTEMPT in hv.cli("restore", check=False).stderr
+    assert bound.pinning() == {"0": "1", "emulator": "1"}
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_binding_left_by_an_earlier_release_is_not_the_original(hv, tmp_path, stored):
+    """Node 0 is all that the real machine is sure to have, so it gets all the memory."""
+    write(hv.machine.node(1) / "meminfo", "Node 1 MemTotal: 0 kB")
+    hv.configure("[nic eth0]\nnode = 0\n")
+    numatune = "<numatune><memory mode='restrictive' nodeset='0'/></numatune>"
+    domain = hv.busy(start=False)
+    write(tmp_path / "xml", domain.virsh("dumpxml").replace("<os>", f"{numatune}<os>"))
+    if stored:
+        hv.libvirtd.virsh("define", tmp_path / "xml")
+    hv.libvirtd.virsh("create", tmp_path / "xml")
+    hv.start()
+    hv.wait_state(domain, "at_nic")
+    xml = domain.virsh("dumpxml", "--migratable")
+    arriving = hv.host.run(program("vnuioad"), "hook", "busy", "migrate", input=xml).stdout
+    assert "<name>busy" in arriving and ("numatune" in arriving) == stored

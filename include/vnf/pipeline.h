@@ -195,7 +195,7 @@ struct vnf_pipeline_stats {
 	uint64_t handed;
 	uint64_t lost;	   /* copies and events that found their ring full */
 	uint64_t refused;  /* not handed up, because the listener was behind or gone */
-	uint64_t overflow; /* of new flows that could not be tracked; they pass */
+	uint64_t overflow; /* of new flows that could not be tracked; they pass, or fail closed */
 	uint64_t dropped;
 };
 

@@ -55,10 +55,20 @@ PARSE_INLINE enum parse_result inner_parse(struct parse_span span, __u32 offset,
 	return parse_ip(span, offset, type, packet) ?: parse_transport(span, packet);
 }
 
+PARSE_INLINE bool inner_is_tag(struct parse_span span, __u32 offset)
+{
+	const __be16 *type = parse_at(span, offset - sizeof(*type), sizeof(*type));
+
+	return type && (*type == bpf_htons(ETH_P_8021Q) || *type == bpf_htons(ETH_P_8021AD));
+}
+
 /* With `shim`, from the end of the link header; else from the end of the IP header. */
 PARSE_INLINE int inner_step(struct parse_span span, bool shim, struct packet *packet)
 {
 	if (!packet)
+		return PARSE_MALFORMED;
+	/* The stack strips any number of tags with id 0, so IP may hide behind one too many. */
+	if (shim && inner_is_tag(span, packet->l3_offset))
 		return PARSE_MALFORMED;
 	return inner_parse(
 		span, shim ? inner_skip_shim(span, packet->l3_offset) : packet->l4_offset, packet);

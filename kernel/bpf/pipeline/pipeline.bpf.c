@@ -210,7 +210,7 @@ INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct pipeli
 		return FATE_PASS;
 	if (option(PIPELINE_TRACK)) {
 		stats->overflow++;
-		return FATE_PASS;
+		return option(PIPELINE_FAIL_CLOSED) && visit->may_hand ? FATE_DROP : FATE_PASS;
 	}
 	if (settings.miss == PIPELINE_MISS_PASS && !option(PIPELINE_CLONE_ALL))
 		return FATE_PASS;
@@ -286,10 +286,12 @@ INLINE __u16 tag_of(const struct __sk_buff *skb, const struct packet *packet)
 	return ((settings.tag_seed + packet->tuple.protocol * 251 + length) & 0x3fff) | 0x4000;
 }
 
-/* A tracked flow is only cloned where the injector might not restore the packet's offloads. */
+/* Failing open, a tracked flow is only cloned where the injector might not restore offloads. */
 INLINE bool can_return(const struct packet_tuple *tuple)
 {
-	return !option(PIPELINE_TRACK) || (tuple->protocol != IPPROTO_SCTP && !is_tunnel(tuple));
+	if (!option(PIPELINE_TRACK) || option(PIPELINE_FAIL_CLOSED))
+		return true;
+	return tuple->protocol != IPPROTO_SCTP && !is_tunnel(tuple);
 }
 
 INLINE int on_skb(struct __sk_buff *skb, enum pipeline_hook hook, bool has_ethernet)

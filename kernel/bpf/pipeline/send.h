@@ -72,6 +72,8 @@ INLINE bool clone(void *ctx, bool xdp, struct visit *visit, struct pipeline_stat
 INLINE enum fate consult(void *ctx, bool xdp, struct visit *visit, struct pipeline_stats *stats,
 			 struct pipeline_flow *flow)
 {
+	enum fate fate = FATE_PASS;
+
 	if (settings.miss == PIPELINE_MISS_LISTEN && visit->may_hand) {
 		if (send(ctx, xdp, visit, PIPELINE_HANDED)) {
 			stats->handed++;
@@ -79,12 +81,14 @@ INLINE enum fate consult(void *ctx, bool xdp, struct visit *visit, struct pipeli
 		}
 		stats->refused++;
 		if (option(PIPELINE_FAIL_CLOSED))
-			return FATE_DROP;
+			fate = FATE_DROP;
 	}
-	/* A lost copy does not count against the limit, so the listener still gets its due. */
-	if (!clone(ctx, xdp, visit, stats, PIPELINE_CLONED) && flow)
+	if (fate == FATE_PASS && clone(ctx, xdp, visit, stats, PIPELINE_CLONED))
+		return FATE_PASS;
+	/* What never went up does not count against the limit, so the listener gets its due. */
+	if (flow)
 		__sync_fetch_and_add(&flow->copies, -1);
-	return FATE_PASS;
+	return fate;
 }
 
 INLINE bool take_copy(struct pipeline_flow *flow, __u8 protocol)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <string.h>
 
 #include <bpf/bpf.h>
@@ -279,6 +280,25 @@ START_TEST(failing_closed_drops_what_cannot_be_read)
 }
 END_TEST
 
+START_TEST(failing_closed_holds_for_tracked_flows)
+{
+	struct vnf_flow_key vxlan = frame_key("10.0.0.9", 9, "10.0.0.2", 4789, IPPROTO_UDP);
+
+	ck_assert_int_eq(unshare(CLONE_NEWNET), 0); /* for the tap */
+	START(.miss = VNF_MISS_LISTEN, .flags = VNF_PIPELINE_TRACK | VNF_PIPELINE_FAIL_CLOSED,
+	      .tcp_copies = 2, .max_flows = 2);
+	vnf_injector_free(pipeline->injector); /* as when the listener dies */
+	pipeline->injector = NULL;
+	for (int i = 0; i < 5; i++)
+		ck_assert_int_eq(send_packet(&web, TH_SYN), TC_ACT_SHOT);
+	ck_assert_int_eq(send_packet(&vxlan, 0), TC_ACT_SHOT);
+	web.src_port++;
+	ck_assert_int_eq(send_packet(&web, TH_SYN), TC_ACT_SHOT);
+	ck_assert_uint_eq(stats().refused, 6);
+	ck_assert_uint_eq(stats().overflow, 1);
+}
+END_TEST
+
 START_TEST(bad_requests_change_nothing)
 {
 	struct vnf_pipeline_options options = { .size = sizeof(options), .queues = 65 };
@@ -312,6 +332,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_mark_keeps_the_bits_outside_its_mask);
 	tcase_add_test(tests, edits_give_the_packet_built_from_scratch);
 	tcase_add_test(tests, failing_closed_drops_what_cannot_be_read);
+	tcase_add_test(tests, failing_closed_holds_for_tracked_flows);
 	tcase_add_test(tests, bad_requests_change_nothing);
 	suite_add_tcase(suite, tests);
 	return suite;

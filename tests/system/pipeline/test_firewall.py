@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """examples/firewall.c on a host, with a real client and server on each side."""
 
+import select
 import socket
 
 import pytest
+from scapy.layers.inet import IP, UDP
+from scapy.layers.l2 import Ether
 
-from lab import BUILD, Nginx
+from lab import BUILD, Nginx, wait_for
 
 FIREWALL = BUILD / "examples/firewall"
 
@@ -24,6 +27,12 @@ def fetch(host, url):
     return host.run("curl", "-sSg", "--noproxy", "*", url).stdout
 
 
+def deliver(send, receiver):
+    """Sends until one arrives: the firewall drops new flows while a busy machine holds it up."""
+    wait_for(lambda: send() and select.select([receiver], [], [], 0.2)[0])
+    return receiver.recvfrom(99)
+
+
 def test_only_replies_and_open_ports_get_in(hosts):
     inside, outside = hosts
     Nginx(inside, port=80)
@@ -39,16 +48,37 @@ def test_only_replies_and_open_ports_get_in(hosts):
         closed.bind(("10.0.0.1", 7000))
         opened.bind(("10.0.0.1", 7001))
         stranger.sendto(b"unasked", ("10.0.0.1", 7000))
-        stranger.sendto(b"welcome", ("10.0.0.1", 7001))
-        _, address = opened.recvfrom(99)
+        _, address = deliver(lambda: stranger.sendto(b"welcome", ("10.0.0.1", 7001)), opened)
         closed.sendto(b"question", address)
         assert stranger.recv(99) == b"question"
-        stranger.sendto(b"answer", ("10.0.0.1", 7000))
-        assert closed.recv(99) == b"answer"
+        first, _ = deliver(lambda: stranger.sendto(b"answer", ("10.0.0.1", 7000)), closed)
+        assert first == b"answer"
 
     assert inside.run(FIREWALL, "eth0", check=False).returncode == 1
     assert firewall.stop() == 0
     assert "clsact" not in inside.run("tc", "qdisc").stdout
+
+
+def test_stacked_priority_tags_do_not_hide_a_packet(hosts):
+    inside, outside = hosts
+    inside.daemon(FIREWALL, "eth0", 7001)
+    closed, opened = (inside.socket(kind=socket.SOCK_DGRAM) for _ in range(2))
+    with closed, opened, outside.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+        closed.bind(("10.0.0.1", 7000))
+        opened.bind(("10.0.0.1", 7001))
+        wire.bind(("eth0", 0))
+        link = Ether(src=outside.mac("eth0"), dst=inside.mac("eth0"))
+
+        def send(port, tags):
+            frame = bytes(link / IP(src="10.0.0.2", dst="10.0.0.1") / UDP(dport=port) / b"hello")
+            return wire.send(frame[:12] + b"\x81\0\0\0" * tags + frame[12:])
+
+        for tags in range(7):
+            send(7000, tags)
+        deliver(lambda: send(7001, 1), opened)
+        closed.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            closed.recv(99)
 
 
 def test_a_dead_firewall_keeps_its_flows_and_admits_no_more(hosts):
@@ -57,9 +87,10 @@ def test_a_dead_firewall_keeps_its_flows_and_admits_no_more(hosts):
     known, new = (outside.socket(kind=socket.SOCK_DGRAM) for _ in range(2))
     with known, new, inside.socket(kind=socket.SOCK_DGRAM) as server:
         server.bind(("10.0.0.1", 7000))
-        known.sendto(b"before", ("10.0.0.1", 7000))
-        assert server.recv(99) == b"before"
+        deliver(lambda: known.sendto(b"before", ("10.0.0.1", 7000)), server)
         firewall.kill()
         new.sendto(b"new", ("10.0.0.1", 7000))
         known.sendto(b"after", ("10.0.0.1", 7000))
-        assert server.recv(99) == b"after"
+        while (message := server.recv(99)) == b"before":
+            pass
+        assert message == b"after"

@@ -230,13 +230,19 @@ static bool is_extension(uint8_t next)
 	       next == IPPROTO_FRAGMENT;
 }
 
+/* On the wire such an address is a forgery: it would count as the IPv4 address that it holds. */
+static bool is_mapped(const uint8_t *address)
+{
+	return memcmp(address, "\0\0\0\0\0\0\0\0\0\0\xff\xff", 12) == 0;
+}
+
 static unsigned int read_ipv6(struct cursor *cursor, bool inner_tunnels, struct decoded *out)
 {
 	size_t bytes = cursor->left;
 	const uint8_t *ip = take(cursor, 40);
 	uint8_t next;
 
-	if (!ip || ip[0] >> 4 != 6)
+	if (!ip || ip[0] >> 4 != 6 || is_mapped(ip + 8) || is_mapped(ip + 24))
 		return NEXT_MALFORMED;
 	for (next = ip[6]; is_extension(next);) {
 		const uint8_t *header = take(cursor, 8);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "inspect.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -147,18 +148,42 @@ static void read_tls(const struct ndpi_flow_struct *flow, struct verdict *verdic
 		verdict->tls_version = flow->protos.tls_quic.ssl_version;
 }
 
-/* An HTTP proxy's client may send "Host: user:password@host". */
+/*
+ * nDPI cuts a Host header at its first colon, which leaves the user of "user:password@host" and a
+ * stump of "[2001:db8::1]". Its URL starts with the whole header.
+ */
+static void mend_http_host(const char *url, char *host)
+{
+	const char *at = memrchr(url, '@', strcspn(url, "/"));
+	const char *start = at ? at + 1 : url;
+	bool literal = *start == '[';
+	size_t length = strcspn(start + literal, literal ? "]/" : ":/");
+
+	if (!at && !literal)
+		return;
+	length = MIN(length, INSPECT_HOST_BYTES - 1);
+	for (size_t i = 0; i < length; i++)
+		host[i] = tolower((unsigned char)start[literal + i]);
+	host[length] = '\0';
+}
+
 static bool read_host(const struct ndpi_flow_struct *flow, struct verdict *verdict)
 {
-	const char *host = flow->host_server_name;
-	const char *at = strrchr(host, '@');
+	const char *name = flow->host_server_name;
+	const char *at = flow->l4_proto == IPPROTO_TCP ? strrchr(name, '@') : NULL;
+	char host[INSPECT_HOST_BYTES];
 
-	if (at && flow->l4_proto == IPPROTO_TCP)
-		host = at + 1;
+	/* For whois, nDPI gives the whole query, whose options may hold a login. */
+	if (!*name ||
+	    (flow->detected_protocol_stack[0] == NDPI_PROTOCOL_WHOIS_DAS && strchr(name, ' ')))
+		return false;
+	snprintf(host, sizeof(host), "%s", at ? at + 1 : name);
+	if (flow->http.url)
+		mend_http_host(flow->http.url, host);
 	if (!*host || (verdict->host && strcmp(verdict->host, host) == 0))
 		return false;
 	free(verdict->host);
-	verdict->host = strndup(host, INSPECT_HOST_BYTES - 1);
+	verdict->host = strdup(host);
 	return true;
 }
 

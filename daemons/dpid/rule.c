@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "rule.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "support/text.h"
@@ -46,6 +47,29 @@ static int parse_names(const struct conf_value *value, void *field, struct error
 	return require_items(names->count, error);
 }
 
+/* Refuses what no flow's host could match, since a drop rule would then fail in silence. */
+static int check_host(const char *host, struct error *error)
+{
+	const char *colon = strchr(host, ':');
+
+	if (strpbrk(host, "/\""))
+		return error_set(error, EINVAL,
+				 "\"%.80s\" is not a host name, such as *.example.com", host);
+	if (colon && colon == strrchr(host, ':'))
+		return error_set(error, EINVAL, "\"%.80s\": give the port as \"port =\"", host);
+	for (const char *at = host; *at; at++) {
+		if (!isascii(*at))
+			return error_set(error, EINVAL,
+					 "\"%.80s\": write the name in ASCII, as xn--...", host);
+	}
+	if (strlen(host) >= INSPECT_HOST_BYTES)
+		return error_set(
+			error, EINVAL,
+			"\"%.32s...\": only a name's last %d bytes are kept; start it with *", host,
+			INSPECT_HOST_BYTES - 1);
+	return 0;
+}
+
 static int parse_hosts(const struct conf_value *value, void *field, struct error *error)
 {
 	struct rule_names *hosts = field;
@@ -54,12 +78,10 @@ static int parse_hosts(const struct conf_value *value, void *field, struct error
 	for (char *item; (item = conf_next_item(&list));) {
 		size_t length = strlen(item);
 
-		if (strpbrk(item, "/\""))
-			return error_set(error, EINVAL,
-					 "\"%.80s\" is not a host name, such as *.example.com",
-					 item);
 		if (length > 1 && item[length - 1] == '.')
 			item[length - 1] = '\0';
+		if (check_host(item, error) < 0)
+			return -EINVAL;
 		if (add_name(hosts, item, value->line, error) < 0)
 			return -ENOMEM;
 	}
@@ -224,7 +246,7 @@ static int resolve_protocol(const struct inspector *inspector, struct rule_name 
 	char *dot = strchr(name->text, '.');
 	int result = find_name(inspector, inspector_protocol_name, name->text, &found->app, error);
 
-	if (result == 0 || !dot)
+	if (result == 0 || !dot || dot == name->text || !dot[1])
 		return result;
 	*dot = '\0';
 	return find_name(inspector, inspector_protocol_name, name->text, &found->master, error)

@@ -133,6 +133,23 @@ def test_never_a_password(capture, flag):
     assert basic not in out
 
 
+@pytest.mark.parametrize(
+    ("port", "sent", "host"),
+    [
+        (80, get("ann:secret@Example.org"), "example.org"),
+        (80, get("ann:secret@example.org:8080"), "example.org"),
+        (80, get(f"ann:{'s' * 99}:t@example.org"), "example.org"),
+        (80, get("[2001:db8::1]:80"), "2001:db8::1"),
+        (80, b"GET /ann@other.test HTTP/1.1\r\nHost: example.org:81\r\n\r\n", "example.org"),
+        (43, b"example.org\r\n", "example.org"),
+        (43, b"-u ann -p secret example.org\r\n", None),
+    ],
+    ids=["login", "port", "long", "ipv6", "path", "whois", "whois-login"],
+)
+def test_the_host_is_the_host_and_no_login(capture, port, sent, host):
+    assert only(read(capture(conversation(port, sent))))["host"] == host
+
+
 def test_hostile_text_stays_text(capture):
     hosts = ['=cmd|"a",b', "a\x1b[2j\xff\\b"]
     path = capture([f for n, h in enumerate(hosts) for f in conversation(80, get(h), sport=n + 1)])

@@ -110,6 +110,13 @@ def test_fragments_count_in_the_totals_even_without_their_first(classify):
     assert re.search(r"\b5 later fragments", totals)
 
 
+def test_ipv6_cannot_pass_for_an_ipv4_flow(classify):
+    forged = IPv6(src="::ffff:10.7.0.1", dst="::ffff:10.7.0.2")
+    records, totals = classify([LINK / ipv4() / query(), LINK / forged / query()])
+    assert only(records)["packets"] == 1
+    assert "1 malformed" in totals
+
+
 def test_awkward_tcp(classify):
     hello = client_hello("split.example.org")
     giant = get("giant.example.org", "Content-Length: 65000\r\n").ljust(65535 - 40, b"x")

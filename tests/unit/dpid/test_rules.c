@@ -118,6 +118,12 @@ static const struct {
 	{ "[rule a]\naction = dscp 64", "63" },
 	{ "[rule a]\nport = 9-8\naction = drop", "f:2: port" },
 	{ "[rule a]\nhost = http://a.b/\naction = drop", "not a host name" },
+	{ "[rule a]\nhost = a.test:443\naction = drop", "give the port as" },
+	{ "[rule a]\nhost = b\u00fccher.test\naction = drop", "xn--" },
+	{ "[rule a]\nhost = a123456789b123456789c123456789d123456789."
+	  "e123456789f123456789g123456789h123.test\naction = drop",
+	  "last 79 bytes" },
+	{ "[rule a]\nprotocol = SSH.\naction = drop", "did you mean \"SSH\"?" },
 	{ "[rule a]\nsrc = 10.0.0.1\ndst = fd00::1\naction = drop", "no address family in common" },
 	{ "[rule a]\naction = drop\n[rule a]\naction = pass", "already on line 1" },
 	{ "[dpid]\nbuffer_mib = 3", "not a power of two" },

@@ -59,7 +59,7 @@ static int claim(const struct vnf_pipeline *pipeline, struct attachment *attachm
 
 	snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "vnfkit/pipeline/%u/%s",
 		 pipeline->options.priority, attachment->name);
-	attachment->claim_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	attachment->claim_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (attachment->claim_fd < 0)
 		return -errno;
 	if (bind(attachment->claim_fd, (struct sockaddr *)&address, sizeof(address)) == 0)
@@ -67,6 +67,18 @@ static int claim(const struct vnf_pipeline *pipeline, struct attachment *attachm
 	if (errno != EADDRINUSE)
 		return -errno;
 	return holder_counts(&address) ? -EBUSY : 0;
+}
+
+/* Each rival leaves a connection behind, and a full backlog would no longer tell who we are. */
+static void dismiss_rivals(const struct attachment *attachment)
+{
+	for (int i = 0; i < SOMAXCONN; i++) {
+		int fd = accept4(attachment->claim_fd, NULL, NULL, SOCK_CLOEXEC);
+
+		if (fd < 0)
+			break;
+		close(fd);
+	}
 }
 
 static const struct pipeline_programs *programs_for(const struct vnf_pipeline *pipeline,
@@ -202,7 +214,10 @@ int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface)
 {
 	struct attachment *attachment = find(pipeline, interface);
 
-	return attachment ? ensure_hooks(pipeline, attachment) : -ENOENT;
+	if (!attachment)
+		return -ENOENT;
+	dismiss_rivals(attachment);
+	return ensure_hooks(pipeline, attachment);
 }
 
 void pipeline_detach_all(struct vnf_pipeline *pipeline)

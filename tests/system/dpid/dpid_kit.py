@@ -66,6 +66,10 @@ def curl(host, url, *flags, check=True):
     return host.run("curl", "-sSg", "--noproxy", "*", *flags, url, check=check)
 
 
+def tc(host, command):
+    return host.run("tc", *command.split()).stdout
+
+
 def serve_tls(host):
     key, cert = host.folder / "key.pem", host.folder / "cert.pem"
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"

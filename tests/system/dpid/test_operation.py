@@ -8,7 +8,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from dpid_kit import DPID, LINK, Dpid, curl, ipv4, only, query, send, strangers
+from dpid_kit import DPID, LINK, Dpid, curl, ipv4, only, query, send, strangers, tc
 
 from lab import run, wait_for
 from lab.captures import mirror
@@ -63,37 +63,33 @@ def test_after_sigkill_traffic_passes_and_a_new_dpid_takes_over(web):
 
 def test_an_interface_is_shared_with_others_but_not_with_a_second_dpid(web):
     router = web.router
-    router.run("tc", *["qdisc", "add", "dev", "front", "clsact"])
-    router.run(
-        "tc",
-        *[
-            "filter",
-            "add",
-            "dev",
-            "front",
-            "ingress",
-            "prio",
-            "7",
-            "u32",
-            "match",
-            "ip",
-            "dport",
-            "9",
-            "0xffff",
-        ],
-    )
+    tc(router, "qdisc add dev front clsact")
+    tc(router, "filter add dev front ingress prio 7 u32 match ip dport 9 0xffff")
     dpid = Dpid(router, "front")
     second = router.run(DPID, "-i", "front", check=False)
     assert (second.returncode, "another dpid" in second.stderr) == (1, True)
-    router.run("tc", *["filter", "del", "dev", "front", "egress"])
+    tc(router, "filter del dev front egress")
     dpid.process.wait_log("attached to front again")
     dpid.stop()
-    assert "u32" in router.run("tc", *["filter", "show", "dev", "front", "ingress"]).stdout
+    assert "u32" in tc(router, "filter show dev front ingress")
 
-    router.run("tc", *["qdisc", "add", "dev", "back", "ingress"])
+    tc(router, "qdisc add dev back ingress")
     refused = router.run(DPID, "-i", "lo,back", check=False)
     assert (refused.returncode, "legacy ingress qdisc" in refused.stderr) == (1, True)
-    assert "clsact" not in router.run("tc", *["qdisc", "show", "dev", "lo"]).stdout
+    assert "clsact" not in tc(router, "qdisc show dev lo")
+
+
+def test_refusing_a_second_dpid_does_not_wear_out(lab):
+    """Each refusal leaves connections in the backlog of the socket that claims the interface."""
+    host = lab.host("host")
+    Dpid(host, "lo")
+    assert "another dpid" in host.run(DPID, "-i", "lo", check=False).stderr
+
+    def backlog():
+        (claim,) = (line for line in host.run("ss", "-Hlx").stdout.splitlines() if "@vnf" in line)
+        return int(claim.split()[2])
+
+    wait_for(lambda: backlog() == 0)
 
 
 def test_without_privileges_it_names_the_cure(lab):
@@ -192,9 +188,13 @@ def test_ipfix_reaches_nfcapd_also_while_a_flow_lasts(web):
     curl(web.client, "http://[fd00:2::11]/")
     with web.client.socket() as client:
         client.connect(("10.2.0.11", 80))
-        while dpid.ask("status")["ipfix_records"] < 12:
+
+        def exported_enough():
             client.sendall(b"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n")
             client.recv(999)
+            return dpid.ask("status")["ipfix_records"] >= 12
+
+        wait_for(exported_enough)
     records = dpid.stop()
     rows = collector.rows()
     for record in (r for r in records if r["dst_port"] == 80):

@@ -5,7 +5,7 @@ import signal
 import socket
 
 import pytest
-from dpid_kit import DPID, Dpid, curl, only, serve_dns, serve_ssh, ssh_command
+from dpid_kit import DPID, Dpid, curl, only, serve_dns, serve_ssh, ssh_command, tc
 
 from lab import wait_for
 
@@ -100,25 +100,10 @@ def test_a_mark_keeps_other_bits_and_acts_both_ways_through_nat(web):
     dpid = Dpid(web.router, "front, back", rules, "--events")
     up = count(web.router, "prerouting", "iif front meta mark 0x200")
     down = count(web.router, "prerouting", "iif back meta mark 0x200")
-    web.router.run("tc", *["qdisc", "add", "dev", "front", "root", "handle", "1:", "htb"])
-    web.router.run(
-        "tc",
-        *[
-            "class",
-            "add",
-            "dev",
-            "front",
-            "parent",
-            "1:",
-            "classid",
-            "1:5",
-            "htb",
-            "rate",
-            "10gbit",
-        ],
-    )
+    tc(web.router, "qdisc add dev front root handle 1: htb")
+    tc(web.router, "class add dev front parent 1: classid 1:5 htb rate 10gbit")
     by_mark = "filter add dev front parent 1: u32 match mark 0x10200 0xffffffff flowid 1:5"
-    web.router.run("tc", *by_mark.split())
+    tc(web.router, by_mark)
     with connect(web, b"plain.test") as client:
         client.recv(999)
         dpid.wait_record(event="verdict", host="plain.test")

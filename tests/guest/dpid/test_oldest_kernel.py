@@ -4,7 +4,7 @@
 import json
 import socket
 
-from lab import Lab, program
+from lab import Lab, program, wait_for
 
 QUERY = b"\0\1\1\0\0\1\0\0\0\0\0\0\3%s\4test\0\0\1\0\1"
 
@@ -31,6 +31,8 @@ def test_held_packets_are_judged_and_return_with_their_tag():
             # An emulated worker may be too slow to hold the first.
             while dns.recv(99) != QUERY % b"www":
                 pass
+        # A packet that is still held when dpid detaches could count again on the second device.
+        wait_for(lambda: "bad.test" in server.run(program("dpid"), "top").stdout)
         assert dpid.stop() == 0
 
         records = [r for r in map(json.loads, dpid.stdout.splitlines()) if r["dst_port"] == 53]

@@ -139,6 +139,7 @@ static void on_tick(void *context)
 
 	if (balancer->pool->weights_stale)
 		balancer_update_weights(balancer);
+	watch_report(balancer->pool);
 	if (sweep_step(&balancer->sweep, balancer->pool, lb_now_exact()) &&
 	    pool_end_lap(balancer->pool))
 		balancer->tables_stale = true;

@@ -90,6 +90,7 @@ static int adopt(struct pool *pool)
 		if (!backend)
 			return -ENOMEM;
 		backend->down = record->state == LB_BACKEND_DOWN;
+		backend->reported_down = backend->down;
 		backend->drained = record->drained;
 		backend->port_shortages = record->drops[LB_DROP_NO_SOURCE_PORT];
 	}

@@ -18,7 +18,7 @@ struct backend {
 	uint16_t id;
 	const struct backend_config *config; /* NULL once removed */
 
-	bool down, drained;
+	bool down, reported_down, drained;
 	uint64_t ramp_start_ns;	 /* of its slow start, or 0 */
 	double weight;		 /* in force */
 	uint64_t referenced_lap; /* the sweep's last lap that found a flow of it */

@@ -12,13 +12,22 @@ static void on_health(void *context, bool up)
 	backend->down = !up;
 	backend->ramp_start_ns = up ? units_now_ns() : 0;
 	backend->service->pool->weights_stale = true;
-	if (up)
-		log_info("[service %s]: backend %s is up", backend->service->name,
-			 endpoint_text(&backend->endpoint).text);
-	else
-		log_warning("[service %s]: backend %s is down: %s", backend->service->name,
-			    endpoint_text(&backend->endpoint).text,
-			    health_probe_status(backend->health)->error);
+}
+
+void watch_report(struct pool *pool)
+{
+	POOL_FOR_BACKENDS(pool, backend) {
+		if (backend->down == backend->reported_down)
+			continue;
+		backend->reported_down = backend->down;
+		if (!backend->down)
+			log_info("[service %s]: backend %s is up", backend->service->name,
+				 endpoint_text(&backend->endpoint).text);
+		else if (backend->health)
+			log_warning("[service %s]: backend %s is down: %s", backend->service->name,
+				    endpoint_text(&backend->endpoint).text,
+				    health_probe_status(backend->health)->error);
+	}
 }
 
 static void on_load(void *context)

@@ -22,5 +22,8 @@ double watch_free_cores(const struct backend *backend);
 /* What to assume of a backend of this service that has no figure. */
 double watch_neutral_capacity(const struct service *service);
 
+/* Logs which backends have gone down or come up. Call it once that is in force. */
+void watch_report(struct pool *pool);
+
 /* Logs what the counters say is going wrong, once for each spell of it. */
 void watch_counters(struct pool *pool);

@@ -44,8 +44,9 @@ def patients(site):
 def test_a_dead_backend_gets_no_flows_until_it_is_back(site, lbd, servers, ip):
     lbd.start(service("web", ip.web, ip.backends(), **QUICK))
     servers[1].stop()
-    wait_states(lbd, "up", "down", "up")
+    lbd.process.wait_log("is down")  # which it says only once that is in force
     assert spread(site.client, 10, ip.vip) == {"backend1": 5, "backend3": 5}
+    wait_states(lbd, "up", "down", "up")
     assert "check: connect: Connection refused" in lbd.run("status").stdout
     assert f"{ip.backends()[1]} is down" in lbd.process.stderr
 

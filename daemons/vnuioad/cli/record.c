@@ -86,8 +86,7 @@ static json_t *open_guest(struct recording *recording, const json_t *guest)
 		add_line(section, "pinned = yes");
 	if (runs_on)
 		add_line(section, "runs_on = %.0f", json_number_value(runs_on));
-	json_object_foreach(json_object_get(guest, "resident_bytes"), id, bytes)
-	{
+	json_object_foreach(json_object_get(guest, "resident_bytes"), id, bytes) {
 		if (json_number_value(bytes) > 0)
 			add_line(section, "resident = %.0fKiB on %s",
 				 json_number_value(bytes) / 1024, id);
@@ -106,8 +105,7 @@ static void track_guest(struct recording *recording, const json_t *guest)
 		return;
 	section = section ?: open_guest(recording, guest);
 	track(recording, section, "cpu", "", number(guest, "cores"), 0.02);
-	json_object_foreach(json_object_get(guest, "pps_by_node"), id, pps)
-	{
+	json_object_foreach(json_object_get(guest, "pps_by_node"), id, pps) {
 		snprintf(suffix, sizeof(suffix), " on node%s", id);
 		track(recording, section, "traffic", suffix, json_number_value(pps), 10);
 		unknown -= json_number_value(pps);
@@ -160,8 +158,7 @@ static void print_sections(json_t *sections)
 	const char *key;
 	size_t i;
 
-	json_object_foreach(sections, key, section)
-	{
+	json_object_foreach(sections, key, section) {
 		putchar('\n');
 		json_array_foreach(json_object_get(section, "text"), i, line)
 			puts(json_string_value(line));
@@ -175,8 +172,7 @@ static void print_recording(const struct recording *recording)
 
 	printf("[scenario]\nversion = %d\nduration = %us\nnodes = ", SCENARIO_VERSION,
 	       recording->second);
-	json_object_foreach(recording->nodes, id, section)
-	{
+	json_object_foreach(recording->nodes, id, section) {
 		printf("%s%s", separator, id);
 		separator = ",";
 	}

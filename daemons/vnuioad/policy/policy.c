@@ -57,19 +57,30 @@ nodemask policy_running_on(const struct snapshot *snapshot, const struct guest_s
 	return guest->cores[best] > 0 ? NODE_BIT(best) : 0;
 }
 
+static bool is_remote(const struct thresholds *limits, const struct accesses *accesses)
+{
+	return accesses->remote > limits->remote_ratio * accesses->local;
+}
+
 enum access_source policy_accesses(const struct thresholds *limits, const struct snapshot *snapshot,
 				   const struct guest_state *guest, struct accesses *accesses)
 {
 	nodemask here = policy_running_on(snapshot, guest);
+	struct accesses resident = {
+		.local = nodes_sum(guest->resident_bytes, here),
+		.remote = here ? nodes_sum(guest->resident_bytes, nodes_all(snapshot) & ~here) : 0,
+	};
 
 	*accesses = guest->counters;
 	if (accesses->local + accesses->remote >= limits->min_accesses)
 		return ACCESS_COUNTERS;
 	*accesses = guest->faults;
-	if (accesses->local + accesses->remote >= limits->min_accesses)
+	/* The kernel fetches the pages that fault, so faults turn local while the rest stay behind.
+	 */
+	if (accesses->local + accesses->remote >= limits->min_accesses &&
+	    (is_remote(limits, accesses) || !is_remote(limits, &resident)))
 		return ACCESS_FAULTS;
-	accesses->local = nodes_sum(guest->resident_bytes, here);
-	accesses->remote = here ? nodes_sum(guest->resident_bytes, nodes_all(snapshot) & ~here) : 0;
+	*accesses = resident;
 	return ACCESS_RESIDENT;
 }
 
@@ -280,7 +291,7 @@ static enum memory_reason judge_memory(const struct decision *decision,
 	if (reason != MEMORY_IS_REMOTE)
 		return reason;
 	policy_accesses(limits, snapshot, guest, &accesses);
-	if (accesses.remote <= limits->remote_ratio * accesses.local) {
+	if (!is_remote(limits, &accesses)) {
 		if (seat_memory_share(snapshot, guest, decision->awaited & ~here) < STRAY_SHARE)
 			return MEMORY_IS_LOCAL;
 		reason = MEMORY_IN_THE_WAY;

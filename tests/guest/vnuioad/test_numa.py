@@ -118,6 +118,7 @@ def test_binding_is_widened_when_the_node_runs_short(host):
             run("fallocate", "-l", f"{excess}KiB", f"/run/ballast/{time.monotonic_ns()}")
         return host.busy.allowed_nodes() == "0-3"
 
+    assert host.busy.allowed_nodes() == str(NIC_NODE)
     Path("/run/ballast").mkdir()
     run("mount", "-t", "tmpfs", "-o", f"mpol=bind:{NIC_NODE}", "ballast", "/run/ballast")
     try:
@@ -152,10 +153,13 @@ def test_nic_is_found_through(host, plumbing):
 
 
 def test_systemd_restores_after_a_crash_and_restarts(host):
+    # With no hinting faults, resident pages alone decide.
+    Path("/proc/sys/kernel/numa_balancing").write_text("0")
     run("systemctl", "kill", "--kill-whom=main", "--signal=KILL", "vnuioad")
     wait_for(lambda: is_restored(host.busy), PATIENCE, "the original placement")
     host.busy.send_far_away()
     wait_until_placed(host.busy)
+    wait_for(lambda: host.busy.allowed_nodes() == str(NIC_NODE), PATIENCE, "a second binding")
 
 
 def test_stopping_puts_everything_back(host):

@@ -171,7 +171,7 @@ START_TEST(accesses_come_from_the_best_source_that_has_enough)
 	struct guest_state guest = { .seat.nodes = 1,
 				     .resident_bytes = { 1, 9 },
 				     .counters = { 900, 100 },
-				     .faults = { 500, 500 } };
+				     .faults = { 100, 900 } };
 	struct accesses accesses;
 
 	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_COUNTERS);
@@ -180,6 +180,12 @@ START_TEST(accesses_come_from_the_best_source_that_has_enough)
 	guest.faults.local--;
 	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_RESIDENT);
 	ck_assert_double_eq(accesses.remote, 9);
+
+	/* Local faults are believed only once most of the memory is no longer elsewhere. */
+	guest.faults = (struct accesses){ 900, 100 };
+	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_RESIDENT);
+	guest.resident_bytes[0] = 9;
+	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_FAULTS);
 }
 END_TEST
 

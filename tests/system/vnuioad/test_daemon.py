@@ -184,7 +184,13 @@ def test_guest_is_left_alone_while_virtbench_measures_it(hv):
 
 def test_guest_is_left_alone_while_it_migrates(hv, tmp_path):
     """A live dump is a migration to a file, and one to a pipe that nobody reads never ends."""
-    busy = hv.libvirtd.idle("busy", memory_mib=64)
+    # Memory that is all zeros would fit in libvirt's buffer, and the migration would end.
+    noise = hv.host.folder / "noise"
+    noise.write_bytes(os.urandom(16 << 20))
+    loader = f"""<commandline xmlns='http://libvirt.org/schemas/domain/qemu/1.0'>
+        <arg value='-device'/><arg value='loader,file={noise},addr=0x1000000,force-raw=on'/>
+        </commandline>"""
+    busy = hv.libvirtd.idle("busy", memory_mib=64, extra=loader)
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
     reader = os.open(pipe, os.O_RDWR)

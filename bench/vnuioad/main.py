@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""vnuioad's policy, and what deciding and sampling cost."""
+"""vnuioad's policy, its cost, and its placement beside numad's and the scheduler's."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from common import machine, process_seconds, table
-from lab import Lab, program, run, wait_for
+from lab import ROOT, Lab, program, run, wait_for
 from lab.libvirt import Libvirtd
 
 FRAME = bytes.fromhex("020000000001 020000000002 88b5") + bytes(46)
@@ -100,7 +100,18 @@ def sampling(quick: bool) -> None:
     print(table(header, [[count, *(f"{share:.4%}" for share in (*shares, sum(shares)))]]))
 
 
-PARTS = {part.__name__: part for part in (scenarios, decisions, sampling)}
+def placement(quick: bool) -> None:
+    script = Path(__file__).with_name("placement.py")
+    path = f"PYTHONPATH={ROOT}/tests:{ROOT}/tests/guest/vnuioad"
+    guest = (ROOT / "scripts/guest", "--nodes", 4, "--memory", 768, "--systemd", "--")
+    result = run(*guest, "env", path, sys.executable, script, 15 if quick else 30, timeout=1800)
+    print(result.stderr, file=sys.stderr)
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    header = ["placed by", "threads held on the NIC's node", "vCPU seen there", "memory there"]
+    print(table([*header, "quiet and pinned domains"], rows))
+
+
+PARTS = {part.__name__: part for part in (scenarios, decisions, sampling, placement)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

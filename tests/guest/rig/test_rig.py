@@ -2,6 +2,7 @@
 """scripts/guest keeps its promises about arguments, output, status and the machine."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -54,3 +55,16 @@ def test_misuse(arguments):
     result = guest(*arguments)
     assert result.returncode == 2
     assert "--help" in result.stderr
+
+
+def test_a_crash_of_qemu_while_booting_is_tried_again(tmp_path):
+    name = "qemu-system-x86_64"
+    crashes_once = tmp_path / name
+    crashes_once.write_text(
+        f'#!/bin/sh\nmkdir "$0.crashed" && kill -SEGV $$\nexec {shutil.which(name)} "$@"\n'
+    )
+    crashes_once.chmod(0o755)
+    environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    result = guest("--nodes", "1", "--", "echo", "once", env=environment)
+    assert (result.stdout, result.returncode) == ("once\n", 0)
+    assert "QEMU crashed" in result.stderr

@@ -4,8 +4,6 @@
 #include <sched.h>
 #include <string.h>
 
-#include <bpf/libbpf.h>
-
 #include "bpf/suite.h"
 #include "confine.h"
 #include "support/log.h"
@@ -128,11 +126,6 @@ static uint32_t default_workers(void)
 	return MIN(CPU_COUNT(&cpus), DEFAULT_MAX_WORKERS);
 }
 
-static int print_libbpf(UNUSED enum libbpf_print_level level, const char *format, va_list args)
-{
-	return log_debug_enabled() ? vfprintf(stderr, format, args) : 0;
-}
-
 static int load_pipeline(struct daemon *daemon, struct error *error)
 {
 	const struct config *config = daemon->config;
@@ -157,7 +150,7 @@ static int load_pipeline(struct daemon *daemon, struct error *error)
 		return error_errno(
 			error, errno,
 			"holding packets for drop rules needs /dev/net/tun (or set \"hold = no\")");
-	libbpf_set_print(print_libbpf);
+	log_quieten_libbpf();
 	result = vnf_pipeline_new(&options, &daemon->pipeline);
 	if (result < 0)
 		return error_errno(

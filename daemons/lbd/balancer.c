@@ -15,8 +15,6 @@
 #include "support/privilege.h"
 #include "support/text.h"
 
-#include <bpf/libbpf.h>
-
 #define TICK_NS (100 * NS_PER_MS)
 #define UPKEEP_NS NS_PER_S
 #define COUNTER_WATCH_NS (5 * NS_PER_S)
@@ -30,12 +28,6 @@
 #define PRIVILEGES_KEPT                                                           \
 	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_BPF) | PRIVILEGE(CAP_PERFMON) | \
 	 PRIVILEGE(CAP_NET_BIND_SERVICE) | PRIVILEGE(CAP_DAC_OVERRIDE))
-
-/* libbpf also warns of failures that we expect, or report in better words. */
-static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
-{
-	return level != LIBBPF_DEBUG && log_debug_enabled() ? vfprintf(stderr, format, args) : 0;
-}
 
 /* Logs a lasting fault when it begins, changes or ends, and not each time that it is met. */
 static void note_fault(struct balancer *balancer, const struct error *error)
@@ -404,7 +396,7 @@ int balancer_run(const char *config_path)
 	int status = EXIT_SUCCESS;
 	struct error error;
 
-	libbpf_set_print(print_libbpf);
+	log_quieten_libbpf();
 	if (start(&balancer, config_path, &error) < 0 || loop_run(balancer.loop, &error) < 0)
 		status = log_failure(&error);
 	return stop(&balancer, &error) < 0 ? log_failure(&error) : status;
@@ -414,7 +406,7 @@ int balancer_detach(void)
 {
 	struct error error;
 
-	libbpf_set_print(print_libbpf);
+	log_quieten_libbpf();
 	if (privilege_require(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_SYS_ADMIN), &error) < 0)
 		return log_failure(&error);
 

@@ -26,5 +26,9 @@ PRINTF(2, 3) void log_message(enum log_level level, const char *format, ...);
 #define log_info(...) log_message(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_message(LOG_LEVEL_DEBUG, __VA_ARGS__)
 
+/* Makes libbpf's messages debug output: it also warns of failures that we expect, or word better.
+ */
+void log_quieten_libbpf(void);
+
 /* Logs the error and returns EXIT_FAILURE. */
 int log_failure(const struct error *error);

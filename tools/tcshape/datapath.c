@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "limit.h"
+#include "support/log.h"
 #include "tcshape.skel.h"
 
 #define MIN_CAPACITY 256
@@ -198,12 +199,6 @@ int datapath_adopt(const struct filters *filters, struct datapath **datapath, st
 	return 0;
 }
 
-static PRINTF(2, 0) int log_libbpf(enum libbpf_print_level level, const char *format,
-				   va_list values)
-{
-	return level == LIBBPF_WARN && log_debug_enabled() ? vfprintf(stderr, format, values) : 0;
-}
-
 static uint32_t roomy(size_t needed)
 {
 	uint32_t capacity = MIN_CAPACITY;
@@ -244,7 +239,7 @@ static int keep_descriptors(struct datapath *datapath, const struct tcshape_bpf 
 struct datapath *datapath_load(const struct link *link, const struct layout *layout,
 			       struct error *error)
 {
-	libbpf_set_print(log_libbpf);
+	log_quieten_libbpf();
 
 	CLEANUP(datapath_free) struct datapath *datapath = datapath_new();
 	CLEANUP(tcshape_bpf__destroy) struct tcshape_bpf *skeleton = tcshape_bpf__open();

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Apart from log.c, so that a program without eBPF does not link libbpf. */
+#include "support/log.h"
+
+#include <bpf/libbpf.h>
+
+static PRINTF(2, 0) int print(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level != LIBBPF_DEBUG && log_debug_enabled() ? vfprintf(stderr, format, args) : 0;
+}
+
+void log_quieten_libbpf(void)
+{
+	libbpf_set_print(print);
+}

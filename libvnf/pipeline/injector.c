@@ -6,20 +6,18 @@
 #include "pipeline/injector.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <net/ethernet.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
 #include <linux/if_tun.h>
 
+#include "base/tun.h"
 #include "bpf/upcall_record.h"
 #include "pipeline/skeleton.h"
 #include "inject.skel.h"
@@ -33,39 +31,6 @@ struct vnf_injector {
 	uint32_t next_slot;
 };
 
-/* Returns the tap's ifindex. An MTU too small for IPv6 keeps addresses and routes off it. */
-static int raise_tap(struct ifreq *request)
-{
-	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	struct ifreq mtu = *request, flags = *request;
-	int result;
-
-	if (fd < 0)
-		return -errno;
-	mtu.ifr_mtu = ETH_MIN_MTU;
-	flags.ifr_flags = IFF_UP | IFF_NOARP;
-	if (ioctl(fd, SIOCSIFMTU, &mtu) || ioctl(fd, SIOCSIFFLAGS, &flags) ||
-	    ioctl(fd, SIOCGIFINDEX, request))
-		result = -errno;
-	else
-		result = request->ifr_ifindex;
-	close(fd);
-	return result;
-}
-
-static int open_tap(struct vnf_injector *injector)
-{
-	struct ifreq request = {
-		.ifr_name = "vnf%d",
-		.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR,
-	};
-
-	injector->tap_fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK);
-	if (injector->tap_fd < 0 || ioctl(injector->tap_fd, TUNSETIFF, &request))
-		return -errno;
-	return raise_tap(&request);
-}
-
 static int set_up(struct vnf_injector *injector, int tap_map_fd)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .attach_point = BPF_TC_INGRESS);
@@ -76,9 +41,11 @@ static int set_up(struct vnf_injector *injector, int tap_map_fd)
 	injector->bpf = inject_bpf__open_and_load();
 	if (!injector->bpf)
 		return -errno;
-	hook.ifindex = open_tap(injector);
-	if (hook.ifindex < 0)
-		return hook.ifindex;
+	/* An MTU too small for IPv6 keeps addresses and routes off the tap. */
+	injector->tap_fd =
+		tun_open("vnf%d", IFF_TAP | IFF_NO_PI | IFF_VNET_HDR, ETH_MIN_MTU, &hook.ifindex);
+	if (injector->tap_fd < 0)
+		return injector->tap_fd;
 	err = bpf_tc_hook_create(&hook);
 	if (err && err != -EEXIST)
 		return err;

@@ -4,11 +4,8 @@
 #include "support/array.h"
 
 #include <netlink/attr.h>
-#include <netlink/msg.h>
 
 #define METRIC 65000 /* so that anyone else's route to the same address wins */
-
-DEFINE_CLEANUP(struct nl_msg *, nlmsg_free)
 
 struct kept_route {
 	struct address address;

@@ -80,14 +80,6 @@ static struct address address_masked(struct address address, unsigned int bits)
 	return address;
 }
 
-bool prefix_contains(const struct prefix *prefix, const struct address *address)
-{
-	struct address network = address_masked(*address, prefix_bits(prefix));
-
-	return address_family(address) == address_family(&prefix->address) &&
-	       address_equal(&network, &prefix->address);
-}
-
 bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
 {
 	return a->port == b->port && address_equal(&a->address, &b->address);

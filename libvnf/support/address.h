@@ -41,7 +41,6 @@ bool address_is_link_local(const struct address *address); /* fe80::/10 */
 
 /* The length counted over all 128 bits, as a longest-prefix map wants it. */
 unsigned int prefix_bits(const struct prefix *prefix);
-bool prefix_contains(const struct prefix *prefix, const struct address *address);
 
 bool endpoint_equal(const struct endpoint *a, const struct endpoint *b);
 int endpoint_compare(const struct endpoint *a, const struct endpoint *b); /* as memcmp orders */

@@ -2,10 +2,7 @@
 #include "support/route.h"
 
 #include <netlink/attr.h>
-#include <netlink/msg.h>
 #include <netlink/netlink.h>
-
-DEFINE_CLEANUP(struct nl_msg *, nlmsg_free)
 
 struct nl_sock *route_socket(struct error *error)
 {
@@ -43,6 +40,13 @@ void route_monitor_drain(struct nl_sock *monitor)
 		;
 }
 
+/* What the kernel answers for no route, and for routes of type unreachable, prohibit, blackhole. */
+static bool means_no_route(int error)
+{
+	return error == -ENETUNREACH || error == -EHOSTUNREACH || error == -EACCES ||
+	       error == -EINVAL || error == -EOPNOTSUPP;
+}
+
 /* Bypasses libnl's receive loop, which would turn the kernel's errno into a vaguer code. */
 static int query(struct nl_sock *socket, const struct address *to, unsigned int flags,
 		 struct nlmsghdr **reply)
@@ -62,7 +66,12 @@ static int query(struct nl_sock *socket, const struct address *to, unsigned int 
 	if (nl_send(socket, request) < 0 ||
 	    nl_recv(socket, &sender, (unsigned char **)reply, NULL) <= 0)
 		return -EIO;
-	return (*reply)->nlmsg_type == RTM_NEWROUTE ? 0 : -ENETUNREACH;
+	if ((*reply)->nlmsg_type != NLMSG_ERROR)
+		return (*reply)->nlmsg_type == RTM_NEWROUTE ? 0 : -EIO;
+
+	int refusal = ((const struct nlmsgerr *)nlmsg_data(*reply))->error;
+
+	return means_no_route(refusal) ? -ENETUNREACH : refusal ?: -EIO;
 }
 
 int route_lookup(struct nl_sock *socket, const struct address *to, struct route *route)
@@ -95,10 +104,48 @@ int route_lookup(struct nl_sock *socket, const struct address *to, struct route 
 	return 0;
 }
 
-int route_lookup_length(struct nl_sock *socket, const struct address *to)
+static void add_interface(struct route_entry *entry, int ifindex)
+{
+	for (size_t i = 0; i < entry->count; i++) {
+		if (entry->ifindexes[i] == ifindex)
+			return;
+	}
+	if (entry->count < ROUTE_INTERFACES_MAX)
+		entry->ifindexes[entry->count++] = ifindex;
+}
+
+static void add_hops(struct route_entry *entry, struct nlattr *hops)
+{
+	struct rtnexthop *hop = nla_data(hops);
+
+	for (int left = nla_len(hops); left >= (int)sizeof(*hop) && RTNH_OK(hop, left);
+	     left -= RTNH_ALIGN(hop->rtnh_len), hop = RTNH_NEXT(hop))
+		add_interface(entry, hop->rtnh_ifindex);
+}
+
+int route_lookup_entry(struct nl_sock *socket, const struct address *to, struct route_entry *entry)
 {
 	CLEANUP(free) struct nlmsghdr *reply = NULL;
 	int result = query(socket, to, RTM_F_FIB_MATCH, &reply);
 
-	return result < 0 ? result : ((const struct rtmsg *)nlmsg_data(reply))->rtm_dst_len;
+	if (result < 0)
+		return result;
+
+	const struct rtmsg *header = nlmsg_data(reply);
+	struct nlattr *hops = nlmsg_find_attr(reply, sizeof(*header), RTA_MULTIPATH);
+	struct nlattr *interface = nlmsg_find_attr(reply, sizeof(*header), RTA_OIF);
+
+	*entry = (struct route_entry){ .type = header->rtm_type, .length = header->rtm_dst_len };
+	if (hops)
+		add_hops(entry, hops);
+	else if (interface)
+		add_interface(entry, (int)nla_get_u32(interface));
+	return 0;
+}
+
+int route_lookup_length(struct nl_sock *socket, const struct address *to)
+{
+	struct route_entry entry;
+
+	return route_lookup_entry(socket, to, &entry) ?: entry.length;
 }

@@ -5,8 +5,12 @@
 #include "support/address.h"
 
 #include <linux/rtnetlink.h>
+#include <netlink/msg.h>
 #include <netlink/socket.h>
 
+#define ROUTE_INTERFACES_MAX 64
+
+DEFINE_CLEANUP(struct nl_msg *, nlmsg_free)
 DEFINE_CLEANUP(struct nl_sock *, nl_socket_free)
 
 /* A connected NETLINK_ROUTE socket. */
@@ -26,5 +30,14 @@ struct route {
 
 /* The way that a packet of this host would take to `to`; -ENETUNREACH if there is none. */
 int route_lookup(struct nl_sock *socket, const struct address *to, struct route *route);
-/* The prefix length of the entry that route_lookup() uses: 0 for a default route. */
+
+struct route_entry {
+	unsigned char type;
+	int length;			     /* of its prefix: 0 for a default route */
+	int ifindexes[ROUTE_INTERFACES_MAX]; /* distinct; several for a multipath route */
+	size_t count;
+};
+
+/* The entry of the routing table that route_lookup() uses, or only its prefix length. */
+int route_lookup_entry(struct nl_sock *socket, const struct address *to, struct route_entry *entry);
 int route_lookup_length(struct nl_sock *socket, const struct address *to);

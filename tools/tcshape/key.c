@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "support/address.h"
-
 int key_family(const struct shape_key *key)
 {
 	return key->kind == SHAPE_IPV6 ? AF_INET6 : AF_INET;
@@ -15,6 +13,11 @@ int key_family(const struct shape_key *key)
 int key_size(const struct shape_key *key)
 {
 	return key->kind == SHAPE_IPV6 ? 16 : 4;
+}
+
+struct address key_address(const struct shape_key *key)
+{
+	return address_from_raw(key_family(key), key->value);
 }
 
 bool interface_name_is_valid(const char *name)
@@ -71,12 +74,10 @@ const char *key_format(const struct shape_key *key, char text[KEY_TEXT_SIZE])
 		snprintf(text, KEY_TEXT_SIZE, "mark %#x", key->value[0]);
 		return text;
 	}
-	inet_ntop(key_family(key), key->value, text, KEY_TEXT_SIZE);
 
-	size_t used = strlen(text);
+	const struct prefix prefix = { key_address(key), key->bits - SHAPE_KIND_BITS };
 
-	if (key_is_prefix(key))
-		snprintf(text + used, KEY_TEXT_SIZE - used, "/%u", key->bits - SHAPE_KIND_BITS);
+	snprintf(text, KEY_TEXT_SIZE, "%s", prefix_text(&prefix).text);
 	return text;
 }
 

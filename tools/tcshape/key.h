@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "bpf/tcshape/shape.h"
-#include "support/error.h"
+#include "support/address.h"
 
 #define KEY_TEXT_SIZE 64
 
@@ -27,6 +27,7 @@ bool key_is_unspecified(const struct shape_key *key);
 /* Of an address or a prefix. */
 int key_family(const struct shape_key *key);
 int key_size(const struct shape_key *key);
+struct address key_address(const struct shape_key *key);
 
 /* Whether the kernel would take this as the name of an interface. */
 bool interface_name_is_valid(const char *name);

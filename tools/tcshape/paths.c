@@ -6,6 +6,7 @@
 #include <linux/neighbour.h>
 
 #include "key.h"
+#include "support/route.h"
 
 struct neighbour_search {
 	const struct shape_key *key;
@@ -26,57 +27,26 @@ void paths_add(struct paths *paths, int index)
 		paths->indexes[paths->count++] = index;
 }
 
-static void add_hops(struct paths *paths, struct nlattr *hops)
-{
-	struct rtnexthop *hop = nla_data(hops);
-
-	for (int left = nla_len(hops); left >= (int)sizeof(*hop) && RTNH_OK(hop, left);
-	     left -= RTNH_ALIGN(hop->rtnh_len), hop = RTNH_NEXT(hop))
-		paths_add(paths, hop->rtnh_ifindex);
-}
-
-static int read_route(struct nlmsghdr *reply, void *context)
-{
-	struct paths *paths = context;
-	const struct rtmsg *route = nlmsg_data(reply);
-	struct nlattr *hops = nlmsg_find_attr(reply, sizeof(*route), RTA_MULTIPATH);
-	struct nlattr *interface = nlmsg_find_attr(reply, sizeof(*route), RTA_OIF);
-
-	/* VPN clients and some providers write the default as 0.0.0.0/1 and its twin, or 2000::/3.
-	 */
-	paths->by_default = route->rtm_dst_len <= (route->rtm_family == AF_INET ? 1 : 3);
-	paths->local = route->rtm_type == RTN_LOCAL;
-	if (hops)
-		add_hops(paths, hops);
-	else if (interface)
-		paths_add(paths, (int)nla_get_u32(interface));
-	return 0;
-}
-
-/* What the kernel answers for no route, and for routes of type unreachable, prohibit, blackhole. */
-static bool means_no_route(int error)
-{
-	return error == -ENETUNREACH || error == -EHOSTUNREACH || error == -EACCES ||
-	       error == -EINVAL || error == -EOPNOTSUPP;
-}
-
 int paths_by_route(struct rtnl *rtnl, const struct shape_key *key, struct paths *paths)
 {
-	const struct rtmsg header = {
-		.rtm_family = key_family(key),
-		.rtm_dst_len = key_size(key) * 8,
-		.rtm_flags = RTM_F_FIB_MATCH,
-	};
+	const struct address to = key_address(key);
+	struct route_entry entry;
 
 	*paths = (struct paths){ 0 };
 	if (key_is_unspecified(key))
 		return 0;
-	nla_put(rtnl_request(rtnl, RTM_GETROUTE, 0, &header, sizeof(header)), RTA_DST,
-		key_size(key), key->value);
 
-	int error = rtnl_ask(rtnl, read_route, paths);
+	int error = route_lookup_entry(rtnl_socket(rtnl), &to, &entry);
 
-	return means_no_route(error) ? 0 : error;
+	if (error)
+		return error == -ENETUNREACH ? 0 : error;
+	/* VPN clients and some providers write the default as 0.0.0.0/1 and its twin, or 2000::/3.
+	 */
+	paths->by_default = entry.length <= (key_family(key) == AF_INET ? 1 : 3);
+	paths->local = entry.type == RTN_LOCAL;
+	for (size_t i = 0; i < entry.count; i++)
+		paths_add(paths, entry.ifindexes[i]);
+	return 0;
 }
 
 static int read_neighbour(struct nlmsghdr *reply, void *context)

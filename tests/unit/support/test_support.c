@@ -105,9 +105,8 @@ START_TEST(addresses)
 	ck_assert_int_eq(endpoint_parse("10.1.2.3:80", false, &endpoint, &error), 0);
 	ck_assert_int_eq(prefix_parse("10.1.255.0/15", &prefix, &error), 0);
 	ck_assert_str_eq(prefix_text(&prefix).text, "10.0.0.0/15");
-	ck_assert(prefix_contains(&prefix, &endpoint.address));
 	ck_assert_int_eq(prefix_parse("::/0", &prefix, &error), 0);
-	ck_assert(!prefix_contains(&prefix, &endpoint.address));
+	ck_assert_str_eq(prefix_text(&prefix).text, "::/0");
 }
 END_TEST
 

@@ -12,9 +12,7 @@ from pathlib import Path
 
 from common import machine, process_seconds, table
 from lab import ROOT, Lab, program, run, wait_for
-from lab.libvirt import Libvirtd
-
-FRAME = bytes.fromhex("020000000001 020000000002 88b5") + bytes(46)
+from lab.libvirt import Libvirtd, send_frames
 
 
 def scenarios(quick: bool) -> None:
@@ -78,8 +76,7 @@ def sampling(quick: bool) -> None:
             start, sent = time.monotonic(), 0
             while (elapsed := time.monotonic() - start) < duration:
                 for tap in taps:
-                    for _ in range(min(int(700 * elapsed) - sent, 300)):
-                        sender.sendto(FRAME, (tap, 0))
+                    send_frames(sender, tap, min(int(700 * elapsed) - sent, 300))
                 sent = int(700 * elapsed)
                 time.sleep(0.1)
 

@@ -16,6 +16,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -340,3 +341,11 @@ class Libvirtd:
           </devices>
         </domain>"""
         self.virsh("define", self.host.write(f"{domain.tap}.xml", definition))
+
+
+def send_frames(sender: socket.socket, tap: str, count: int) -> None:
+    """Offers frames to a domain. Its tap is full while QEMU stalls, and gone once it has ended."""
+    frame = bytes.fromhex("020000000001 020000000002 88b5") + bytes(46)
+    with contextlib.suppress(OSError):
+        for _ in range(count):
+            sender.sendto(frame, (tap, 0))

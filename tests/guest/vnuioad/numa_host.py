@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from lab import BUILD, program, run
+from lab.libvirt import send_frames
 
 NIC_NODE, FAR_NODE = 1, 3
 ALL_CPUS = set(range(8))
@@ -142,14 +143,12 @@ class Traffic:
         self._thread.start()
 
     def _send(self, domains: tuple[Domain, ...]) -> None:
-        frame = bytes.fromhex("020000000001 020000000002 88b5") + bytes(46)
         start, sent = time.monotonic(), 0
         with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sender:
             while not self._stopped.wait(0.05) and sent < 1_800_000:
                 due = int(1000 * (time.monotonic() - start))
                 for domain in domains:
-                    for _ in range(min(due - sent, 400)):
-                        sender.sendto(frame, (domain.tap, 0))
+                    send_frames(sender, domain.tap, min(due - sent, 400))
                 sent = due
 
     def stop(self) -> None:

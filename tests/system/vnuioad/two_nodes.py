@@ -15,10 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from lab import Process, program, run, wait_for
-from lab.libvirt import Domain, Libvirtd
+from lab.libvirt import Domain, Libvirtd, send_frames
 
 RECORD = "urn:vnfkit:vnuioad"
-FRAME = bytes.fromhex("020000000001 020000000002 88b5") + bytes(46)
 QUICK = {
     "interval": "100ms",
     "confirm_for": "200ms",
@@ -93,11 +92,7 @@ class Hypervisor:
         end = time.monotonic() + 600
         while not self._stopped.wait(0.05) and time.monotonic() < end:
             for tap in list(self.taps):
-                try:
-                    for _ in range(100):
-                        sender.sendto(FRAME, (tap, 0))
-                except OSError:
-                    continue
+                send_frames(sender, tap, 100)
 
     def configure(self, sections: str = "", **keys: str) -> None:
         lines = "".join(f"{key} = {value}\n" for key, value in (QUICK | keys).items())

@@ -235,7 +235,7 @@ static int check_reloadable(const struct balancer *balancer, const struct config
 	if (config->max_flows > capacity && config->max_flows != balancer->config->max_flows)
 		return error_set(
 			error, EINVAL,
-			"%s: max_flows: the table has room for %u; a larger one needs a restart with on_exit = detach",
+			"%s: max_flows: the table has room for %u; a larger one needs a stop with on_exit = detach",
 			config->path, capacity);
 	return 0;
 }
@@ -363,7 +363,8 @@ static int withdraw(struct hooks *hooks, int xdp_fd, uint64_t delay_ns, struct e
 static int stop(struct balancer *balancer, struct error *error)
 {
 	const struct config *config = balancer->config;
-	bool keeps = config ? config->on_exit == ON_EXIT_KEEP : balancer->adopted;
+	bool keeps = config ? config->on_exit == ON_EXIT_KEEP || loop_is_restarting(balancer->loop)
+			    : balancer->adopted;
 	int result = 0;
 
 	if (config && keeps)

@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP };
+static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
 
 struct timer {
 	struct timer *next;
@@ -24,16 +24,19 @@ struct loop {
 	struct timer *timers;
 	loop_reload_fn *reload;
 	void *context;
+	bool restarting;
 };
 
 static void on_signal(evutil_socket_t number, UNUSED short what, void *context)
 {
+	struct loop *loop = context;
 	struct error error;
 
+	loop->restarting |= number == SIGUSR2;
 	if (number == SIGHUP)
-		loop_reload(context, &error);
+		loop_reload(loop, &error);
 	else
-		loop_stop(context);
+		loop_stop(loop);
 }
 
 static void feed_watchdog(UNUSED void *context)
@@ -169,4 +172,9 @@ int loop_run(struct loop *loop, struct error *error)
 void loop_stop(struct loop *loop)
 {
 	event_base_loopbreak(loop->base);
+}
+
+bool loop_is_restarting(const struct loop *loop)
+{
+	return loop->restarting;
 }

@@ -5,6 +5,7 @@
 #include "support/error.h"
 
 #include <event2/event.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct loop;
@@ -13,7 +14,7 @@ struct loop;
 typedef int loop_reload_fn(void *context, struct error *error);
 
 /*
- * From here on SIGTERM, SIGINT and SIGHUP wait for loop_run(), so make the loop before changing
+ * From here on the signals named below wait for loop_run(), so make the loop before changing
  * the host. SIGPIPE is ignored, and the limit on descriptors raised. `reload` may be NULL.
  */
 struct loop *loop_new(loop_reload_fn *reload, void *context, struct error *error);
@@ -29,8 +30,11 @@ int loop_every(struct loop *loop, uint64_t interval_ns, void (*tick)(void *conte
 /* Does what SIGHUP does, logging included, and returns the outcome. */
 int loop_reload(struct loop *loop, struct error *error);
 
-/* Logs "ready", tells systemd, and serves until SIGTERM, SIGINT or loop_stop(). */
+/* Logs "ready", tells systemd, and serves until SIGTERM, SIGINT, SIGUSR2 or loop_stop(). */
 int loop_run(struct loop *loop, struct error *error);
 void loop_stop(struct loop *loop);
+
+/* Whether SIGUSR2 ended the loop: a successor will take over what is left in the kernel. */
+bool loop_is_restarting(const struct loop *loop);
 
 struct timeval loop_timeval(uint64_t ns);

@@ -238,7 +238,9 @@ static int serve(struct watcher *watcher, struct loop *loop, bool force, struct 
 	if (loop_every(loop, TICK_NS, tick, watcher, error) ||
 	    load_and_enforce(watcher, force, error) || loop_run(loop, error))
 		return -EIO;
-	return watcher->source.policy.on_exit == EXIT_KEEP ? 0 : remove_limits(error);
+	if (watcher->source.policy.on_exit == EXIT_KEEP || loop_is_restarting(loop))
+		return 0;
+	return remove_limits(error);
 }
 
 int watch_run(const char *path, const char *config, const struct shape_flags *flags, bool force,

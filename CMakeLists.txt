@@ -32,10 +32,11 @@ if(VNF_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+include(cmake/Install.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(libvnf)
-vnf_add_subdirectories(daemons/* tools/* examples)
+vnf_add_subdirectories(daemons/* tools/* examples packaging/*)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

@@ -46,13 +46,4 @@ write_basic_package_version_file(vnf-config-version.cmake COMPATIBILITY SameMajo
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vnf-config-version.cmake DESTINATION ${package_dir}
   COMPONENT libvnf-dev)
 
-# "cmake --install --prefix" can still change the prefix, so that is filled in when installing.
-string(CONCAT pc_prefix @ CMAKE_INSTALL_PREFIX @)
-foreach(dir LIBDIR INCLUDEDIR)
-  set(pc_${dir} "\${prefix}")
-  cmake_path(APPEND pc_${dir} ${CMAKE_INSTALL_${dir}})
-endforeach()
-set(pc ${CMAKE_CURRENT_BINARY_DIR}/libvnf.pc)
-configure_file(libvnf.pc.in ${pc}.in @ONLY)
-install(CODE "configure_file(\"${pc}.in\" \"${pc}\" @ONLY)" COMPONENT libvnf-dev)
-install(FILES ${pc} DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT libvnf-dev)
+vnf_install_template(libvnf.pc.in ${CMAKE_INSTALL_LIBDIR}/pkgconfig/libvnf.pc libvnf-dev)

@@ -5,3 +5,5 @@ vnf_add_program(dpid
   SOURCES capture.c client.c config.c confine.c daemon.c decode.c definitions.c inspect.c ipfix.c
     keeper.c output.c queries.c record.c rule.c rules.c tally.c totals.c tracker.c worker.c
   LIBRARIES vnf_static PkgConfig::DPID Threads::Threads)
+
+vnf_install_unit(dpid)

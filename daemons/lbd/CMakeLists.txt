@@ -11,5 +11,4 @@ vnf_add_program(lbd
     reset.c status.c sweep.c watch.c weights.c
   LIBRARIES lb_bpf lbd_health lbd_load vnf_static Threads::Threads)
 
-configure_file(lbd.service.in lbd.service @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/lbd.service DESTINATION lib/systemd/system COMPONENT lbd)
+vnf_install_unit(lbd)

@@ -16,10 +16,5 @@ vnf_add_program(vnuioad
     cli/client.c cli/hook.c cli/machine.c cli/place.c cli/record.c cli/simulate.c
   LIBRARIES support_virt PkgConfig::NUMA ${PFM_LIBRARY} Threads::Threads)
 
-# libvirt looks for hooks in /etc, whatever our prefix.
-configure_file(qemu-hook.in qemu-hook @ONLY)
-configure_file(vnuioad.service.in vnuioad.service @ONLY)
-install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/qemu-hook
-  DESTINATION /etc/libvirt/hooks/qemu.d RENAME vnuioad COMPONENT vnuioad)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vnuioad.service
-  DESTINATION lib/systemd/system COMPONENT vnuioad)
+vnf_install_unit(vnuioad)
+vnf_install_template(qemu-hook.in @host_etc@/libvirt/hooks/qemu.d/vnuioad vnuioad PROGRAM)

@@ -6,6 +6,4 @@ vnf_add_program(tcshape
     usage.c watch.c
   LIBRARIES tcshape_bpf vnf_static)
 
-configure_file(tcshape.service.in tcshape.service @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tcshape.service DESTINATION lib/systemd/system
-  COMPONENT tcshape)
+vnf_install_unit(tcshape)

@@ -56,6 +56,10 @@ static int print_json(const json_t *value)
 int client_check(void *context, char **arguments)
 {
 	const struct options *options = context;
+
+	if (arguments[0] && options->config)
+		return cli_misuse("check takes either FILE or -c FILE");
+
 	const char *path = arguments[0] ?: options->config ?: CONFIG_DEFAULT_PATH;
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(path, &error);

@@ -73,7 +73,7 @@ static const struct cli_option option_table[] = {
 int main(int argc, char **argv)
 {
 	static const struct cli cli = { "vnuioad",
-					"Keeps I/O-heavy KVM guests on the NUMA node of their NIC.",
+					"keeps I/O-heavy KVM guests on the NUMA node of their NIC",
 					commands, option_table };
 	struct options options = { 0 };
 

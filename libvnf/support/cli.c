@@ -10,7 +10,8 @@
 #include <string.h>
 
 #define OPTIONS_MAX 62
-#define HELP_COLUMN 26
+#define HELP_COLUMN 30
+#define HELP_WIDTH 80
 
 /* What getopt returns for options with no letter. */
 enum {
@@ -49,35 +50,71 @@ static bool command_takes(const struct cli_command *command, const struct cli_op
 	return false;
 }
 
+/* A line of help, which goes on at `indent` when it is full. */
+struct line {
+	int column, indent;
+};
+
+/* Adds a space and text that is not to be broken. */
+static void put_phrase(struct line *line, const char *text, int length)
+{
+	if (line->column > line->indent && line->column + 1 + length > HELP_WIDTH)
+		line->column = printf("\n%*s", line->indent - 1, "") - 1;
+	line->column += printf(" %.*s", length, text);
+}
+
+/* Adds the words, and ends the line. */
+static void put_words(struct line line, const char *text)
+{
+	for (; *text; text += strspn(text, " ")) {
+		size_t length = strcspn(text, " ");
+
+		put_phrase(&line, text, (int)length);
+		text += length;
+	}
+	putchar('\n');
+}
+
 static void print_command(const struct cli *cli, const struct cli_command *command)
 {
-	printf("  %s%s%s", cli->program, *command->name ? " " : "", command->name);
+	int used = printf("  %s%s%s", cli->program, *command->name ? " " : "", command->name);
+	struct line line = { used, MAX(used + 1, 8) };
+
 	if (command->arguments)
-		printf(" %s", command->arguments);
+		put_phrase(&line, command->arguments, (int)strlen(command->arguments));
 	for (const struct cli_option *option = cli->options; option->name; option++) {
+		char text[HELP_WIDTH] = "";
+
 		if (!command_takes(command, option))
 			continue;
 		if (option->letter)
-			printf(" [-%c", option->letter);
+			text_append(text, sizeof(text), "[-%c", option->letter);
 		else
-			printf(" [--%s", option->name);
-		printf("%s%s]", option->value ? " " : "", option->value ?: "");
+			text_append(text, sizeof(text), "[--%s", option->name);
+		text_append(text, sizeof(text), "%s%s]%s", option->value ? " " : "",
+			    option->value ?: "", option->repeats ? "..." : "");
+		put_phrase(&line, text, (int)strlen(text));
 	}
-	printf("\n      %s\n", command->help);
+	putchar('\n');
+	put_words((struct line){ printf("     "), 6 }, command->help);
 }
 
 static void print_option(const struct cli_option *option)
 {
 	int used = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
 
-	used += printf("--%s %s", option->name, option->value ?: "");
-	printf("%*s %s\n", MAX(HELP_COLUMN - used, 0), "", option->help);
+	used += printf("--%s%s%s", option->name, option->value ? " " : "", option->value ?: "");
+	if (used > HELP_COLUMN - 2)
+		used = printf("\n") - 1;
+	used += printf("%*s", HELP_COLUMN - 1 - used, "");
+	put_words((struct line){ used, HELP_COLUMN }, option->help);
 }
 
-/* `only` narrows the help to one command. */
+/* `only` narrows the help to one command. packaging/completion/ reads this layout. */
 static void print_help(const struct cli *cli, const struct cli_command *only)
 {
-	printf("%s: %s\n\nUsage:\n", cli->program, cli->summary);
+	put_words((struct line){ printf("%s:", cli->program), 2 }, cli->summary);
+	printf("\nUsage:\n");
 	for (const struct cli_command *command = cli->commands; command->name; command++) {
 		if (!only || command == only)
 			print_command(cli, command);
@@ -97,20 +134,52 @@ static int option_code(const struct cli *cli, int index)
 	return cli->options[index].letter ?: CODE_FIRST_OPTION + index;
 }
 
-static int store_option(const struct cli_option *option, void *options)
+static bool has_letter(const struct cli *cli, int letter)
+{
+	for (const struct cli_option *option = cli->options; option->name; option++) {
+		if (option->letter == letter)
+			return true;
+	}
+	return letter == 'h';
+}
+
+static int store_option(const struct cli_option *option, void *options, bool again)
 {
 	void *field = (char *)options + option->offset;
 	struct cli_list *list = field;
+	const char **text = field;
 
-	if (!option->value)
+	if (!option->value) {
 		*(bool *)field = true;
-	else if (!option->repeats)
-		*(const char **)field = optarg;
-	else if (list->count < CLI_LIST_MAX)
+	} else if (option->repeats) {
+		if (list->count == CLI_LIST_MAX)
+			return cli_misuse("--%s may be given at most %d times", option->name,
+					  CLI_LIST_MAX);
 		list->items[list->count++] = optarg;
-	else
-		return cli_misuse("--%s may be given at most %d times", option->name, CLI_LIST_MAX);
+	} else {
+		if (again && strcmp(*text, optarg) != 0)
+			return cli_misuse("--%s takes one value, but got \"%.100s\" and \"%.100s\"",
+					  option->name, *text, optarg);
+		*text = optarg;
+	}
 	return 0;
+}
+
+static int unknown_option(const struct cli *cli, const char *word)
+{
+	char name[64];
+	struct text_suggestion suggestion = { .word = name };
+
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word, "="), word);
+	text_suggest(&suggestion, "help");
+	text_suggest(&suggestion, "version");
+	for (const struct cli_option *option = cli->options; option->name; option++)
+		text_suggest(&suggestion, option->name);
+	if (!suggestion.best)
+		return cli_misuse("unknown option --%s", name);
+	if (strcmp(suggestion.best, name) == 0)
+		return cli_misuse("--%s takes no value", name);
+	return cli_misuse("unknown option --%s; did you mean --%s?", name, suggestion.best);
 }
 
 static int take_option(const struct cli *cli, int code, const char *word, void *options,
@@ -120,14 +189,17 @@ static int take_option(const struct cli *cli, int code, const char *word, void *
 	request->version |= code == CODE_VERSION;
 	if (code == ':')
 		return cli_misuse("%s needs a value", word);
-	if (code == '?' && strncmp(word, "--", 2) != 0)
+	/* Within a group of letters, `word` is still the one before it. */
+	if (code == '?' && optopt && optopt < CODE_VERSION && !has_letter(cli, optopt))
 		return cli_misuse("unknown option -%c", optopt);
 	if (code == '?')
-		return cli_misuse("unknown option %s", word);
+		return unknown_option(cli, word + strspn(word, "-"));
 	for (int i = 0; cli->options[i].name; i++) {
 		if (option_code(cli, i) == code) {
+			bool again = request->given & 1ULL << i;
+
 			request->given |= 1ULL << i;
-			return store_option(&cli->options[i], options);
+			return store_option(&cli->options[i], options, again);
 		}
 	}
 	return 0;

@@ -16,11 +16,14 @@ struct cli_list {
 	size_t count;
 };
 
-/* Fills the field at `offset` of the program's options: a bool, a const char *, or a cli_list. */
+/*
+ * Fills the field at `offset` of the program's options: a bool, a const char *, or, if it repeats,
+ * a cli_list. Two different values for a const char * are misuse.
+ */
 struct cli_option {
 	const char *name;
 	char letter;	   /* or 0 */
-	const char *value; /* its name in the help, such as "FILE"; NULL for a flag */
+	const char *value; /* for help and completion: "FILE", "IFACE", "a|b"...; NULL for a flag */
 	const char *help;
 	size_t offset;
 	bool repeats;

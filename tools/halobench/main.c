@@ -29,7 +29,7 @@ static const struct cli_option option_table[] = {
 	{ "print-matches", 0, NULL, "print each header's first matching line, from 0, or -1",
 	  AT(print_matches) },
 	{ "cache", 0, "ENTRIES", "size of the exact-match cache (default: 8192)", AT(cache) },
-	{ "simd", 0, "PATH", "auto, portable, avx2 or avx512", AT(simd) },
+	{ "simd", 0, "auto|portable|avx2|avx512", "the code path (default: auto)", AT(simd) },
 	{ "seed", 0, "N", "seeds the hashes and the made-up rules (default: 1)", AT(seed) },
 	{ "rounds", 0, "N", "report the median of this many rounds (default: 5)", AT(rounds) },
 	{ "capture", 0, "FILE", "model the packets of a pcap or pcapng file", AT(capture) },
@@ -47,7 +47,7 @@ int main(int argc, char **argv)
 {
 	static const struct cli cli = {
 		.program = "halobench",
-		.summary = "Measure flow lookup and packet classification, and model HALO.",
+		.summary = "measures flow lookup and packet classification, and models HALO",
 		.commands = commands,
 		.options = option_table,
 	};

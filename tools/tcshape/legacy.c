@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "draft.h"
+#include "support/draft.h"
 #include "entry.h"
 #include "support/text.h"
 
@@ -54,7 +54,7 @@ int legacy_load(struct legacy *legacy, struct error *error)
 
 int legacy_store(const char *path, const uint64_t *default_bps, struct error *error)
 {
-	__attribute__((cleanup(draft_discard))) struct draft draft = { 0 };
+	DRAFT draft = { 0 };
 	json_auto_t *root = read_config(error);
 
 	if (!root)
@@ -67,5 +67,5 @@ int legacy_store(const char *path, const uint64_t *default_bps, struct error *er
 		return error_no_memory(error);
 	if (mkdir(LEGACY_FOLDER, 0755) && errno != EEXIST)
 		return error_errno(error, errno, "cannot make " LEGACY_FOLDER);
-	return draft_write(&draft, LEGACY_PATH, root, error) ?: draft_publish(&draft, error);
+	return draft_write_json(&draft, LEGACY_PATH, root, JSON_INDENT(4) | JSON_REAL_PRECISION(15), error) ?: draft_publish(&draft, error);
 }

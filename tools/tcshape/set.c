@@ -2,7 +2,7 @@
 #include "set.h"
 
 #include "apply.h"
-#include "draft.h"
+#include "support/draft.h"
 #include "roster.h"
 
 static void take_flags_strictly(struct policy *policy, struct shape_flags flags)
@@ -62,7 +62,7 @@ int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *p
 	     const struct shape_flags *flags, struct notes *notes, struct error *error)
 {
 	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
-	__attribute__((cleanup(draft_discard))) struct draft draft = { 0 };
+	DRAFT draft = { 0 };
 	CLEANUP(close) int lock = host_lock(error);
 	CLEANUP(host_free) struct host *host = lock < 0 ? NULL : host_observe(HOST_DETAIL, error);
 
@@ -77,7 +77,7 @@ int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *p
 	json_auto_t *root = peers_read_json(path, notes, error);
 
 	if (!root || edit(path, root, as_id, bps, &peers, notes, error) ||
-	    draft_write(&draft, path, root, error) ||
+	    draft_write_json(&draft, path, root, JSON_INDENT(4) | JSON_REAL_PRECISION(15), error) ||
 	    apply_peers(host, &peers, policy, stdout, notes, error) < 0)
 		return -EINVAL;
 	if (draft_publish(&draft, error)) {

@@ -2,18 +2,11 @@
 #include "publish.h"
 
 #include "html.h"
+#include "support/draft.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
-
-/* A file that appears whole or not at all. A link, a pipe or a device is written in place. */
-struct draft {
-	const char *path;
-	char temporary[PATH_MAX];
-	FILE *file;
-};
 
 static bool is_replaceable(const char *path)
 {
@@ -22,46 +15,11 @@ static bool is_replaceable(const char *path)
 	return lstat(path, &status) < 0 || S_ISREG(status.st_mode);
 }
 
-static mode_t mode_for(const char *path)
+/* A report appears whole or not at all. A link, a pipe or a device is written in place. */
+static int open_report(struct draft *draft, const char *path, struct error *error)
 {
-	mode_t mask = umask(0);
-	struct stat status;
-
-	umask(mask);
-	return stat(path, &status) == 0 ? status.st_mode & 0777 : 0666 & ~mask;
-}
-
-static int draft_open(struct draft *draft, const char *path, struct error *error)
-{
-	*draft = (struct draft){ .path = path };
-	if (is_replaceable(path)) {
-		snprintf(draft->temporary, sizeof(draft->temporary), "%s.XXXXXX", path);
-
-		int fd = mkostemp(draft->temporary, O_CLOEXEC);
-
-		if (fd >= 0) {
-			fchmod(fd, mode_for(path));
-			draft->file = fdopen(fd, "w");
-		}
-	} else {
-		draft->file = fopen(path, "we");
-	}
-	return draft->file ? 0 : error_errno(error, errno, "cannot write %s", path);
-}
-
-static int draft_commit(struct draft *draft, struct error *error)
-{
-	bool failed = ferror(draft->file);
-
-	failed |= fclose(draft->file) != 0;
-	if (!failed && (!*draft->temporary || rename(draft->temporary, draft->path) == 0))
-		return 0;
-
-	int result = error_errno(error, errno, "cannot write %s", draft->path);
-
-	if (*draft->temporary)
-		unlink(draft->temporary);
-	return result;
+	return is_replaceable(path) ? draft_open(draft, path, error)
+				    : draft_open_in_place(draft, path, error);
 }
 
 static int check_path(const char *path, struct error *error)
@@ -88,13 +46,13 @@ int publish_check(const struct options *options, struct error *error)
 
 static int write_json(const char *path, const json_t *report, struct error *error)
 {
-	struct draft draft;
-	int result = report ? draft_open(&draft, path, error) : error_no_memory(error);
+	DRAFT draft = { 0 };
+	int result = report ? open_report(&draft, path, error) : error_no_memory(error);
 
 	if (result < 0)
 		return result;
 	json_print(report, draft.file);
-	return draft_commit(&draft, error);
+	return draft_publish(&draft, error);
 }
 
 int publish_checkpoint(const struct options *options, const struct results *results,
@@ -124,13 +82,13 @@ int publish_results(const struct options *options, const struct results *results
 {
 	json_auto_t *report = results_to_json(results);
 	PAGE page = page_of_results(results);
-	struct draft draft;
+	DRAFT draft = { 0 };
 	int saved = options->output ? write_json(options->output, report, error) : 0;
-	int drawn = options->html ? draft_open(&draft, options->html, error) : 0;
+	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
 
 	if (options->html && drawn == 0) {
 		html_write_results(draft.file, results);
-		drawn = draft_commit(&draft, error);
+		drawn = draft_publish(&draft, error);
 	}
 	return print(options, report, &page, error) ?: drawn ?: saved;
 }
@@ -140,12 +98,12 @@ int publish_comparison(const struct options *options, const struct comparison *c
 {
 	json_auto_t *report = comparison_to_json(comparison);
 	PAGE page = page_of_comparison(comparison);
-	struct draft draft;
-	int drawn = options->html ? draft_open(&draft, options->html, error) : 0;
+	DRAFT draft = { 0 };
+	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
 
 	if (options->html && drawn == 0) {
 		html_write_comparison(draft.file, comparison);
-		drawn = draft_commit(&draft, error);
+		drawn = draft_publish(&draft, error);
 	}
 	return print(options, report, &page, error) ?: drawn;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/calibration.h"
 
-#include "support/json.h"
+#include "support/draft.h"
 #include "support/log.h"
 #include "support/text.h"
 #include "support/units.h"
@@ -139,15 +139,13 @@ int calibration_save(const char *path, const struct topology *topology,
 		     const struct calibration *calibration, struct error *error)
 {
 	json_auto_t *root = to_json(topology, calibration);
-	char scratch[PATH_MAX];
+	DRAFT draft = { 0 };
+	char folder[PATH_MAX];
 
-	snprintf(scratch, sizeof(scratch), "%s", path);
-	mkdir(dirname(scratch), 0755);
-	snprintf(scratch, sizeof(scratch), "%s.new", path);
-	if (json_dump_file(root, scratch, JSON_INDENT(2) | JSON_REAL_PRECISION(5)) < 0 ||
-	    rename(scratch, path) < 0)
-		return error_errno(error, errno, "cannot write %s", path);
-	return 0;
+	snprintf(folder, sizeof(folder), "%s", path);
+	mkdir(dirname(folder), 0755);
+	return draft_write_json(&draft, path, root, JSON_INDENT(2) | JSON_REAL_PRECISION(5), error)
+		       ?: draft_publish(&draft, error);
 }
 
 static bool from_json(const json_t *nodes, const struct topology *topology,

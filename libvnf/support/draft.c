@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "support/draft.h"
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static int copy_permissions(const char *from, int fd)
+{
+	mode_t mask = umask(0);
+	struct stat old;
+
+	umask(mask);
+	if (stat(from, &old))
+		return fchmod(fd, 0666 & ~mask);
+	/* Only root may give a file away; anyone else's draft stays their own. */
+	if (fchown(fd, old.st_uid, old.st_gid) && errno != EPERM)
+		return -1;
+	return fchmod(fd, old.st_mode & 0777);
+}
+
+int draft_open(struct draft *draft, const char *path, struct error *error)
+{
+	if (!realpath(path, draft->target))
+		snprintf(draft->target, sizeof(draft->target), "%s", path);
+	snprintf(draft->path, sizeof(draft->path), "%.*s.XXXXXX", PATH_MAX, draft->target);
+
+	CLEANUP(close) int fd = mkostemp(draft->path, O_CLOEXEC);
+
+	if (fd < 0) {
+		draft->path[0] = '\0';
+		return error_errno(error, errno, "cannot write a new file beside %s", path);
+	}
+	draft->file = copy_permissions(draft->target, fd) ? NULL : fdopen(fd, "w");
+	if (!draft->file)
+		return error_errno(error, errno, "cannot write %s", path);
+	TAKE_FD(fd);
+	return 0;
+}
+
+int draft_open_in_place(struct draft *draft, const char *path, struct error *error)
+{
+	snprintf(draft->target, sizeof(draft->target), "%s", path);
+	draft->file = fopen(path, "we");
+	return draft->file ? 0 : error_errno(error, errno, "cannot write %s", path);
+}
+
+static int close_file(struct draft *draft, struct error *error)
+{
+	FILE *file = TAKE(draft->file);
+	bool failed = fflush(file) || ferror(file) || (draft->path[0] && fsync(fileno(file)));
+
+	if (fclose(file) || failed)
+		return error_errno(error, errno ?: EIO, "cannot write %s", draft->target);
+	return 0;
+}
+
+int draft_write_json(struct draft *draft, const char *path, const json_t *value, size_t flags,
+		     struct error *error)
+{
+	int result = draft_open(draft, path, error);
+
+	if (result < 0)
+		return result;
+	if (json_dumpf(value, draft->file, flags) || fputc('\n', draft->file) < 0)
+		return error_errno(error, errno ?: EIO, "cannot write %s", path);
+	return close_file(draft, error);
+}
+
+int draft_publish(struct draft *draft, struct error *error)
+{
+	int result = draft->file ? close_file(draft, error) : 0;
+
+	if (result < 0)
+		return result;
+	if (draft->path[0] && rename(draft->path, draft->target))
+		return error_errno(error, errno, "cannot replace %s", draft->target);
+	draft->path[0] = '\0';
+	return 0;
+}
+
+void draft_discard(struct draft *draft)
+{
+	if (draft->file)
+		fclose(TAKE(draft->file));
+	if (draft->path[0])
+		unlink(draft->path);
+}

@@ -125,21 +125,6 @@ static int parse_ports(const struct conf_value *value, void *field, struct error
 	return require_items(ports->count, error);
 }
 
-static int parse_mark(char *text, struct rule_effect *effect, struct error *error)
-{
-	uint64_t mark, mask = UINT32_MAX;
-
-	if (units_parse_uint(text_trim(strsep(&text, "/")), 0, UINT32_MAX, &mark, error) < 0 ||
-	    (text && units_parse_uint(text_trim(text), 1, UINT32_MAX, &mask, error) < 0))
-		return -EINVAL;
-	if (mark & ~mask)
-		return error_set(error, EINVAL, "the mark %#x has bits outside its mask %#x",
-				 (unsigned int)mark, (unsigned int)mask);
-	effect->value = mark;
-	effect->mask = mask;
-	return 0;
-}
-
 static int parse_action(const struct conf_value *value, void *field, struct error *error)
 {
 	static const char *const verbs[] = { "pass", "drop", "mark", "dscp", NULL };
@@ -157,7 +142,7 @@ static int parse_action(const struct conf_value *value, void *field, struct erro
 	if (!argument)
 		return 0;
 	if (effect->flags == VNF_ACTION_MARK)
-		return parse_mark(argument, effect, error);
+		return units_parse_mark(argument, 0, &effect->value, &effect->mask, error);
 	if (units_parse_uint(text_trim(argument), 0, 63, &dscp, error) < 0)
 		return -EINVAL;
 	effect->value = dscp;

@@ -28,7 +28,7 @@ int config_share(const struct conf_value *value, void *field, struct error *erro
 	return 0;
 }
 
-int config_cpus(const struct conf_value *value, void *field, struct error *error)
+static int parse_cpus(const struct conf_value *value, void *field, struct error *error)
 {
 	return cpuset_parse(value->text, field, error);
 }
@@ -55,7 +55,7 @@ static const struct conf_key main_keys[] = {
 	{ "resident_interval", conf_duration, AT(resident_ns), .min = 100 * NS_PER_MS,
 	  .max = DAY_NS },
 	{ "reserve_for", conf_duration, AT(reserve_ns), .max = DAY_NS },
-	{ "cpus", config_cpus, .offset = AT(cpus) },
+	{ "cpus", parse_cpus, .offset = AT(cpus) },
 	{ "avoid_pinned", conf_keyword, AT(avoid_pinned),
 	  .keywords = (const char *const[]){ "all", "narrow", NULL } },
 	{ "separate_emulator", conf_bool, .offset = AT(separate_emulator) },

@@ -61,4 +61,3 @@ double config_emulator_share(const struct config *config);
 
 /* Values that scenarios have too. */
 conf_parser config_share; /* double: "80%" or "0.8" */
-conf_parser config_cpus;  /* struct cpuset */

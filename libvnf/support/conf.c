@@ -323,11 +323,6 @@ int conf_duration(const struct conf_value *value, void *field, struct error *err
 	return units_parse_duration(value->text, value->key->min, value->key->max, field, error);
 }
 
-int conf_rate(const struct conf_value *value, void *field, struct error *error)
-{
-	return units_parse_rate(value->text, 0, field, error);
-}
-
 int conf_keyword(const struct conf_value *value, void *field, struct error *error)
 {
 	int index = units_parse_keyword(value->text, value->key->keywords, error);

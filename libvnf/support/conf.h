@@ -41,7 +41,6 @@ conf_parser conf_bool;	   /* bool */
 conf_parser conf_u32;	   /* uint32_t */
 conf_parser conf_real;	   /* double */
 conf_parser conf_duration; /* uint64_t, in nanoseconds */
-conf_parser conf_rate;	   /* uint64_t, in bit/s */
 conf_parser conf_keyword;  /* an enum: the index in `keywords` */
 conf_parser conf_endpoint; /* struct endpoint */
 

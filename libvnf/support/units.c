@@ -86,6 +86,21 @@ int units_parse_uint(const char *text, uint64_t min, uint64_t max, uint64_t *val
 	return 0;
 }
 
+int units_parse_mark(char *text, uint32_t min, uint32_t *mark, uint32_t *mask, struct error *error)
+{
+	const char *value = text_trim(strsep(&text, "/"));
+	uint64_t number, bits = UINT32_MAX;
+
+	if (units_parse_uint(value, min, UINT32_MAX, &number, error) < 0 ||
+	    (text && units_parse_uint(text_trim(text), 1, UINT32_MAX, &bits, error) < 0))
+		return -EINVAL;
+	if (number & ~bits)
+		return error_set(error, EINVAL, "%s has bits outside its mask", value);
+	*mark = number;
+	*mask = bits;
+	return 0;
+}
+
 /* Reads digits with an optional fraction. Returns what follows them and any spaces, or NULL. */
 static const char *read_real(const char *text, double *value)
 {

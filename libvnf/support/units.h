@@ -15,6 +15,8 @@
 /* Decimal, or hexadecimal after "0x". Thousands may be grouped as 1_000 or 1,000,000. */
 int units_parse_uint(const char *text, uint64_t min, uint64_t max, uint64_t *value,
 		     struct error *error);
+/* A packet mark of at least `min`, as VALUE or VALUE/MASK. Cuts `text` up. */
+int units_parse_mark(char *text, uint32_t min, uint32_t *mark, uint32_t *mask, struct error *error);
 /* A plain decimal fraction, such as 0.8. */
 int units_parse_real(const char *text, double min, double max, double *value, struct error *error);
 /* A number and one of us, ms, s, m, h, d or their longer names. Only 0 needs no unit. */

@@ -158,22 +158,6 @@ static int parse_as_id(const json_t *value, struct as_id *id, struct error *erro
 	return 0;
 }
 
-static int parse_mark(char *text, struct entry *entry, struct error *error)
-{
-	uint64_t mark;
-	uint64_t mask = UINT32_MAX;
-	const char *value = strsep(&text, "/");
-
-	if (units_parse_uint(value, 1, UINT32_MAX, &mark, error) ||
-	    (text && units_parse_uint(text, 1, UINT32_MAX, &mask, error)))
-		return -EINVAL;
-	if (mark & ~mask)
-		return error_set(error, EINVAL, "%s has bits outside its mask", value);
-	entry->mark = mark;
-	entry->mark_mask = mask;
-	return 0;
-}
-
 static int parse_field(enum field field, char *text, struct entry *entry, struct error *error)
 {
 	switch (field) {
@@ -189,7 +173,7 @@ static int parse_field(enum field field, char *text, struct entry *entry, struct
 	case EGRESS:
 		return rate_parse(text, &entry->bps[SHAPE_EGRESS], error);
 	case MARK:
-		return parse_mark(text, entry, error);
+		return units_parse_mark(text, 1, &entry->mark, &entry->mark_mask, error);
 	case INTERFACE:
 		if (*text && !interface_name_is_valid(text))
 			return error_set(error, EINVAL, "\"%s\" cannot be an interface's name",

@@ -213,11 +213,6 @@ int health_probe_configure(struct health_probe *probe, const struct health_optio
 	return 0;
 }
 
-void health_probe_set_arg(struct health_probe *probe, void *arg)
-{
-	probe->arg = arg;
-}
-
 void health_probe_seed(struct health_probe *probe, bool up)
 {
 	probe->status.up = up;

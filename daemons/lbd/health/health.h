@@ -79,9 +79,6 @@ void health_probe_free(struct health_probe *probe);
 /* Replaces the options and keeps state and counters; equal ones change nothing. 0 or -EINVAL. */
 int health_probe_configure(struct health_probe *probe, const struct health_options *options);
 
-/* Replaces the argument of the callback, for an owner that moves on reload. */
-void health_probe_set_arg(struct health_probe *probe, void *arg);
-
 /* Sets the state that an earlier process had found. Does not call back. */
 void health_probe_seed(struct health_probe *probe, bool up);
 

@@ -250,11 +250,6 @@ int load_probe_configure(struct load_probe *probe, const struct load_options *op
 	return 0;
 }
 
-void load_probe_set_arg(struct load_probe *probe, void *arg)
-{
-	probe->arg = arg;
-}
-
 void load_probe_seed(struct load_probe *probe, double free_cores)
 {
 	load_track_seed(&probe->agent->track, free_cores);

@@ -122,9 +122,6 @@ void load_probe_free(struct load_probe *probe);
 /* Replaces the options and keeps the value; equal ones change nothing. 0, -EINVAL or -ENOMEM. */
 int load_probe_configure(struct load_probe *probe, const struct load_options *options);
 
-/* Replaces the argument of the callback, for an owner that moves on reload. */
-void load_probe_set_arg(struct load_probe *probe, void *arg);
-
 /* Sets the value that an earlier process had found, as a stale one. Does not call back. */
 void load_probe_seed(struct load_probe *probe, double free_cores);
 

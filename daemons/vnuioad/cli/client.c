@@ -26,7 +26,7 @@ json_t *client_ask(const struct options *options, json_t *request)
 	return result;
 }
 
-void client_print_lines(const char *text)
+static void print_lines(const char *text)
 {
 	CLEANUP(free) char *copy = strdup(text);
 
@@ -167,7 +167,7 @@ int command_explain(void *context, char **arguments)
 	if (!text)
 		return EXIT_FAILURE;
 	if (!options->json) {
-		client_print_lines(json_string_value(text) ?: "");
+		print_lines(json_string_value(text) ?: "");
 		return EXIT_SUCCESS;
 	}
 

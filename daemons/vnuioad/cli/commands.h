@@ -24,5 +24,3 @@ int command_hook(void *options, char **arguments);
 
 /* Sends a request, which it takes over, to the daemon. Logs a failure, and then returns NULL. */
 json_t *client_ask(const struct options *options, json_t *request);
-/* Prints lines that may hold foreign text. */
-void client_print_lines(const char *text);

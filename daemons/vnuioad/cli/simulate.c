@@ -15,15 +15,6 @@ static struct judgement judge(const struct simulator *simulator, size_t index)
 				   &simulator->seen.guests[index], &simulator->verdicts[index] };
 }
 
-static json_t *node_list(const struct snapshot *snapshot, nodemask nodes)
-{
-	json_t *list = json_array();
-
-	NODES_FOREACH(node, nodes)
-		json_array_append_new(list, json_integer(snapshot->nodes[node].id));
-	return list;
-}
-
 /* Prints the step's actions, or adds them to `events` if that is not NULL. */
 static void report_step(const struct simulator *simulator, json_t *events)
 {
@@ -43,7 +34,7 @@ static void report_step(const struct simulator *simulator, json_t *events)
 				json_pack("{s:I, s:o, s:s, s:o, s:s}", "second", second, "guest",
 					  json_text(name), "action",
 					  explain_action_name(verdict->action), "nodes",
-					  node_list(&simulator->seen, verdict->target.nodes),
+					  explain_node_list(&simulator->seen, verdict->target.nodes),
 					  "text", explain_action(&judgement).text));
 			continue;
 		}
@@ -90,8 +81,8 @@ static int print_json(const struct simulator *simulator, json_t *events)
 			guests, json_pack("{s:o, s:s, s:o, s:o, s:s}", "name",
 					  json_text(simulator->scenario->guests[i].name), "state",
 					  explain_state_name(&judgement), "nodes",
-					  node_list(&simulator->seen, guest->seat.nodes),
-					  "bound_nodes", node_list(&simulator->seen, guest->bound),
+					  explain_node_list(&simulator->seen, guest->seat.nodes),
+					  "bound_nodes", explain_node_list(&simulator->seen, guest->bound),
 					  "explanation", explain_fully(&judgement).text));
 	}
 

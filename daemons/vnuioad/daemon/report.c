@@ -21,15 +21,6 @@ static json_t *number(double value)
 	return isfinite(value) ? json_real(round(value * 1000) / 1000) : json_null();
 }
 
-static json_t *node_list(const struct snapshot *snapshot, nodemask nodes)
-{
-	json_t *list = json_array();
-
-	NODES_FOREACH(node, nodes)
-		json_array_append_new(list, json_integer(snapshot->nodes[node].id));
-	return list;
-}
-
 static json_t *by_node(const struct snapshot *snapshot, const double *values, bool whole)
 {
 	json_t *object = json_object();
@@ -72,11 +63,11 @@ static json_t *guest_json(const struct daemon *daemon, const struct guest *guest
 	json_object_set_new(object, "pps", number(state->pps));
 	json_object_set_new(object, "nics", nic_list(&guest->nics));
 	json_object_set_new(object, "pps_by_node", by_node(snapshot, state->nic_pps, true));
-	json_object_set_new(object, "nodes", node_list(snapshot, state->seat.nodes));
+	json_object_set_new(object, "nodes", explain_node_list(snapshot, state->seat.nodes));
 	json_object_set_new(object, "running_on",
-			    node_list(snapshot, policy_running_on(snapshot, state)));
-	json_object_set_new(object, "bound_nodes", node_list(snapshot, state->bound));
-	json_object_set_new(object, "reserved_nodes", node_list(snapshot, state->reserved));
+			    explain_node_list(snapshot, policy_running_on(snapshot, state)));
+	json_object_set_new(object, "bound_nodes", explain_node_list(snapshot, state->bound));
+	json_object_set_new(object, "reserved_nodes", explain_node_list(snapshot, state->reserved));
 	json_object_set_new(object, "vcpus", json_integer(state->vcpus));
 	json_object_set_new(object, "cells", json_integer(state->cells));
 	json_object_set_new(object, "cores", number(state->total_cores));

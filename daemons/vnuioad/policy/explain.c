@@ -82,6 +82,15 @@ struct cpuset explain_node_ids(const struct snapshot *snapshot, nodemask nodes)
 	return ids;
 }
 
+json_t *explain_node_list(const struct snapshot *snapshot, nodemask nodes)
+{
+	json_t *list = json_array();
+
+	NODES_FOREACH(node, nodes)
+		json_array_append_new(list, json_integer(snapshot->nodes[node].id));
+	return list;
+}
+
 struct words explain_nodes(const struct snapshot *snapshot, nodemask nodes)
 {
 	struct cpuset ids = explain_node_ids(snapshot, nodes);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policy/model.h"
+#include "support/json.h"
 
 struct words {
 	char text[1536];
@@ -18,6 +19,8 @@ struct judgement {
 
 /* Kernel ids: "1", or "0-1,4". */
 struct cpuset explain_node_ids(const struct snapshot *snapshot, nodemask nodes);
+/* The same as a JSON array. */
+json_t *explain_node_list(const struct snapshot *snapshot, nodemask nodes);
 /* "node 1", or "nodes 0-1". */
 struct words explain_nodes(const struct snapshot *snapshot, nodemask nodes);
 

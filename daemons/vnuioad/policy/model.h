@@ -65,7 +65,6 @@ enum access_source {
 	ACCESS_RESIDENT,
 	ACCESS_FAULTS,
 	ACCESS_COUNTERS,
-	ACCESS_SOURCES,
 };
 
 struct accesses {

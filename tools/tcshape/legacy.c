@@ -67,5 +67,7 @@ int legacy_store(const char *path, const uint64_t *default_bps, struct error *er
 		return error_no_memory(error);
 	if (mkdir(LEGACY_FOLDER, 0755) && errno != EEXIST)
 		return error_errno(error, errno, "cannot make " LEGACY_FOLDER);
-	return draft_write_json(&draft, LEGACY_PATH, root, JSON_INDENT(4) | JSON_REAL_PRECISION(15), error) ?: draft_publish(&draft, error);
+	return draft_write_json(&draft, LEGACY_PATH, root, JSON_INDENT(4) | JSON_REAL_PRECISION(15),
+				error)
+		       ?: draft_publish(&draft, error);
 }

@@ -1,63 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "page.h"
 
-#include "support/columns.h"
 #include "support/text.h"
 
 #include <math.h>
 #include <string.h>
 
-#define LINE_COLUMNS 100
 /* An interval whose ends are further apart than this factor says little. */
 #define VAGUE_SPAN 2
 
 static const char emulation_warning[] =
 	"This measured emulation (QEMU's TCG), not KVM. It says nothing of what a KVM guest costs.";
-
-struct figure figure_rate(double rate, const char *unit)
-{
-	static const char *const prefixes[] = { "", "k", "M", "G", "T", "P", "E" };
-	struct figure figure = { "-" };
-	size_t power = 0;
-
-	if (isnan(rate))
-		return figure;
-	for (; rate >= 999.5 && power + 1 < ARRAY_SIZE(prefixes); power++)
-		rate /= 1000;
-
-	int decimals = (rate < 99.95) + (rate < 9.995);
-
-	/* A prefix goes with a symbol, but not with a word. */
-	if (strcmp(unit, "events/s") == 0)
-		snprintf(figure.text, sizeof(figure.text), "%.*f%s %s", decimals, rate,
-			 prefixes[power], unit);
-	else
-		snprintf(figure.text, sizeof(figure.text), "%.*f %s%s", decimals, rate,
-			 prefixes[power], unit);
-	return figure;
-}
-
-static struct figure percent(double share, bool with_sign)
-{
-	struct figure figure = { "-" };
-
-	if (share >= 100)
-		snprintf(figure.text, sizeof(figure.text), ">%s9999%%", with_sign ? "+" : "");
-	else if (!isnan(share))
-		snprintf(figure.text, sizeof(figure.text), with_sign ? "%+.*f%%" : "%.*f%%",
-			 fabs(share) < 2, 100 * share);
-	return figure;
-}
-
-struct figure figure_share(double ratio)
-{
-	return percent(ratio, false);
-}
-
-struct figure figure_change(double ratio)
-{
-	return percent(ratio - 1, true);
-}
 
 static struct figure interval(struct estimate estimate, struct figure (*format)(double))
 {
@@ -277,69 +230,4 @@ struct page page_of_comparison(const struct comparison *comparison)
 		lines_add(page.findings, "Beyond noise: %zu better and %zu worse, of %zu figures.",
 			  counts[VERDICT_BETTER], counts[VERDICT_WORSE], comparison->count);
 	return page;
-}
-
-/* Breaks lines between words, and indents all but the first. */
-static void print_wrapped(FILE *out, const char *text)
-{
-	while (strlen(text) > LINE_COLUMNS) {
-		const char *gap = memrchr(text, ' ', LINE_COLUMNS - 2) ?: strchr(text, ' ');
-
-		if (!gap)
-			break;
-		fprintf(out, "%.*s\n  ", (int)(gap - text), text);
-		text = gap + 1;
-	}
-	fprintf(out, "%s\n", text);
-}
-
-static void print_paragraph(FILE *out, const json_t *lines, bool wrap)
-{
-	for (size_t i = 0; i < json_array_size(lines); i++) {
-		const char *line = json_string_value(json_array_get(lines, i));
-
-		fputs(i ? "" : "\n", out);
-		if (wrap)
-			print_wrapped(out, line);
-		else
-			fprintf(out, "%s\n", line);
-	}
-}
-
-static void print_facts(FILE *out, const char *heading, json_t *facts)
-{
-	char line[4096];
-	const char *key, *separator = " ";
-	json_t *value;
-
-	snprintf(line, sizeof(line), "%s:", heading);
-	json_object_foreach(facts, key, value) {
-		text_append(line, sizeof(line), "%s%s %s", separator, key,
-			    json_string_value(value));
-		separator = "; ";
-	}
-	text_make_printable(line);
-	print_wrapped(out, line);
-}
-
-int page_print(const struct page *page, FILE *out)
-{
-	CLEANUP(columns_free) struct columns *table = columns_new(page->headings);
-	const char *heading;
-	json_t *facts;
-
-	fprintf(out, "%s\n\n", page->title);
-	json_object_foreach(page->facts, heading, facts)
-		print_facts(out, heading, facts);
-	print_paragraph(out, page->warnings, true);
-	fputc('\n', out);
-	for (size_t i = 0; i < json_array_size(page->cells); i++)
-		columns_add(table, "%s", json_string_value(json_array_get(page->cells, i)));
-
-	int result = columns_print(table, out);
-
-	print_paragraph(out, page->notes, true);
-	print_paragraph(out, page->findings, true);
-	print_paragraph(out, page->commands, false);
-	return result;
 }

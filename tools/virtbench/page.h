@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compare.h"
+#include "figure.h"
 
 /* The JSON members are arrays of strings, but for `facts`, an object of such objects. */
 struct page {
@@ -20,14 +21,3 @@ struct page page_of_results(const struct results *results);
 struct page page_of_comparison(const struct comparison *comparison);
 void page_clear(struct page *page);
 #define PAGE __attribute__((cleanup(page_clear))) struct page
-
-int page_print(const struct page *page, FILE *out);
-
-/* Returned by value, so that they can stand in a printf call. Each is "-" for NAN. */
-struct figure {
-	char text[64];
-};
-
-struct figure figure_rate(double rate, const char *unit); /* "1.25 Gbit/s" */
-struct figure figure_share(double ratio);		  /* "97.5%" */
-struct figure figure_change(double ratio);		  /* "-2.5%" */

@@ -3,6 +3,7 @@
 
 #include "html.h"
 #include "support/draft.h"
+#include "terminal.h"
 
 #include <libgen.h>
 #include <string.h>
@@ -71,7 +72,7 @@ int publish_checkpoint(const struct options *options, const struct results *resu
 static int print(const struct options *options, const json_t *report, const struct page *page,
 		 struct error *error)
 {
-	int result = options->json ? json_print(report, stdout) : page_print(page, stdout);
+	int result = options->json ? json_print(report, stdout) : terminal_print(page, stdout);
 
 	fflush(stdout);
 	return result < 0 ? error_errno(error, result, "cannot print the report") : 0;

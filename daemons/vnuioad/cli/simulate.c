@@ -30,12 +30,12 @@ static void report_step(const struct simulator *simulator, json_t *events)
 			continue;
 		if (events) {
 			json_array_append_new(
-				events,
-				json_pack("{s:I, s:o, s:s, s:o, s:s}", "second", second, "guest",
-					  json_text(name), "action",
-					  explain_action_name(verdict->action), "nodes",
-					  explain_node_list(&simulator->seen, verdict->target.nodes),
-					  "text", explain_action(&judgement).text));
+				events, json_pack("{s:I, s:o, s:s, s:o, s:s}", "second", second,
+						  "guest", json_text(name), "action",
+						  explain_action_name(verdict->action), "nodes",
+						  explain_node_list(&simulator->seen,
+								    verdict->target.nodes),
+						  "text", explain_action(&judgement).text));
 			continue;
 		}
 		snprintf(line, sizeof(line), "%4lld s  %s: %s", second, name,
@@ -78,12 +78,13 @@ static int print_json(const struct simulator *simulator, json_t *events)
 		struct judgement judgement = judge(simulator, i);
 
 		json_array_append_new(
-			guests, json_pack("{s:o, s:s, s:o, s:o, s:s}", "name",
-					  json_text(simulator->scenario->guests[i].name), "state",
-					  explain_state_name(&judgement), "nodes",
-					  explain_node_list(&simulator->seen, guest->seat.nodes),
-					  "bound_nodes", explain_node_list(&simulator->seen, guest->bound),
-					  "explanation", explain_fully(&judgement).text));
+			guests,
+			json_pack("{s:o, s:s, s:o, s:o, s:s}", "name",
+				  json_text(simulator->scenario->guests[i].name), "state",
+				  explain_state_name(&judgement), "nodes",
+				  explain_node_list(&simulator->seen, guest->seat.nodes),
+				  "bound_nodes", explain_node_list(&simulator->seen, guest->bound),
+				  "explanation", explain_fully(&judgement).text));
 	}
 
 	json_auto_t *root = json_pack("{s:O, s:o, s:f, s:f}", "actions", events, "guests", guests,

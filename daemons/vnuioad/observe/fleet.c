@@ -372,25 +372,9 @@ int fleet_sample(struct fleet *fleet, uint64_t now_ns, struct error *error)
 struct seat fleet_seat_for_start(const struct fleet *fleet, const struct guest *guest,
 				 bool beside_nic_only)
 {
-	const struct thresholds *limits = &fleet->config->limits;
-	const struct snapshot *snapshot = &fleet->snapshot;
 	struct guest_state state = guest->state;
-	struct seat best = { 0 }, seat;
-	double best_score = 0;
-	struct ledger ledger;
 
 	state.memory_fixed = false;
 	memcpy(state.nic_pps, guest->nic_shares, sizeof(state.nic_pps));
-	ledger_init(&ledger, limits, snapshot);
-	for (int node = 0; node < snapshot->node_count; node++) {
-		double score = seat_closeness(snapshot, &state, node);
-
-		if (score <= best_score || (beside_nic_only && state.nic_pps[node] <= 0) ||
-		    seat_around(limits, snapshot, &state, node, &seat) ||
-		    ledger_check_move(&ledger, &state, seat.nodes, NULL))
-			continue;
-		best = seat;
-		best_score = score;
-	}
-	return best;
+	return plan_start(&fleet->config->limits, &fleet->snapshot, &state, beside_nic_only);
 }

@@ -384,3 +384,24 @@ int plan_targets(const struct ledger *ledger, struct verdict *verdicts)
 		give_reason(&planner, &items[i]);
 	return 0;
 }
+
+struct seat plan_start(const struct thresholds *limits, const struct snapshot *snapshot,
+		       const struct guest_state *guest, bool beside_nic_only)
+{
+	struct seat best = { 0 }, seat;
+	double best_score = 0;
+	struct ledger ledger;
+
+	ledger_init(&ledger, limits, snapshot);
+	for (int node = 0; node < snapshot->node_count; node++) {
+		double score = seat_closeness(snapshot, guest, node);
+
+		if (score <= best_score || (beside_nic_only && guest->nic_pps[node] <= 0) ||
+		    seat_around(limits, snapshot, guest, node, &seat) ||
+		    ledger_check_move(&ledger, guest, seat.nodes, NULL))
+			continue;
+		best = seat;
+		best_score = score;
+	}
+	return best;
+}

@@ -16,7 +16,7 @@ endfunction()
 
 # vnf_add_program(NAME SOURCES file... LIBRARIES target...)
 # Builds bin/NAME from main.c and NAME_core, an archive of SOURCES that unit tests link too.
-# Installs it with the man pages in its folder.
+# Installs it with its completion and the man pages in its folder.
 function(vnf_add_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_library(${name}_core STATIC ${ARG_SOURCES})
@@ -27,6 +27,8 @@ function(vnf_add_program name)
   target_link_libraries(${name} PRIVATE ${name}_core)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   install(TARGETS ${name} RUNTIME COMPONENT ${name})
+  install(FILES ${PROJECT_SOURCE_DIR}/packaging/completion/vnfkit.sh RENAME ${name}
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT ${name})
 
   foreach(section 1 5 8)
     file(GLOB pages CONFIGURE_DEPENDS *.${section})

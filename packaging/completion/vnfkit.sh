@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# shellcheck shell=bash
+# Bash completion for vnfkit's programs, installed under the name of each. It learns commands,
+# options and the kinds of their values from the program's --help.
+
+# Offers the lines of standard input that fit. compgen -W would run a $(...) in a guest's name.
+_vnfkit_offer() {
+	local word
+	while IFS= read -r word; do
+		[[ $word ]] || continue
+		[[ $word == "$cur"* ]] && printf -v word %q "$word" && COMPREPLY+=("$word")
+	done
+}
+
+_vnfkit_value() {
+	case $1 in
+	FILE | PATH | CAPTURE | SCENARIO | *.json) _filedir ;;
+	DIR | FOLDER) _filedir -d ;;
+	IFACE) _available_interfaces ;;
+	USER) _vnfkit_offer < <(compgen -u) ;;
+	DOMAIN)
+		_vnfkit_offer < <(virsh -r -c "${LIBVIRT_DEFAULT_URI:-qemu:///system}" \
+			list --all --name 2>/dev/null)
+		;;
+	*'|'*) _vnfkit_offer <<<"${1//|/$'\n'}" ;;
+	esac
+}
+
+# Fills `usage` by ".COMMAND", and `long` and `value` by each spelling of an option.
+_vnfkit_learn() {
+	local line name command=
+	local starts='^  [a-z]+( ([a-z]+))?(.*)' goes_on='^ {8,}(\[.*)'
+	local option='^  ((-[a-zA-Z]),|   ) (--[a-z0-9-]+)( ([^ ]+))?'
+
+	while IFS= read -r line; do
+		if [[ $line =~ $option ]]; then
+			command=
+			for name in ${BASH_REMATCH[2]} "${BASH_REMATCH[3]}"; do
+				long[$name]=${BASH_REMATCH[3]}
+				value[$name]=${BASH_REMATCH[5]}
+			done
+		elif [[ $line =~ $starts ]]; then
+			command=.${BASH_REMATCH[2]}
+			usage[$command]=${BASH_REMATCH[3]}
+		elif [[ $command && $line =~ $goes_on ]]; then
+			usage[$command]+=" ${BASH_REMATCH[1]}"
+		fi
+	done < <("$1" --help 2>/dev/null | sed '1,/^Usage:/d')
+}
+
+_vnfkit() {
+	# shellcheck disable=SC2034 # _init_completion sets them all
+	local cur prev words cword split
+	local -A usage=() long=() value=()
+	local -a given=() wanted=()
+	local i name
+
+	_init_completion -s -n : || return
+	_vnfkit_learn "${1/#\~/$HOME}"
+	if [[ $prev == -* && ${value[$prev]-} ]]; then
+		_vnfkit_value "${value[$prev]}"
+		return
+	fi
+	for ((i = 1; i < cword; i++)); do
+		if [[ ${words[i]} != -?* ]]; then
+			given+=("${words[i]}")
+		elif [[ ${value[${words[i]}]-} ]]; then
+			((i++))
+		fi
+	done
+
+	local synopsis=${usage[.${given[0]-}]-}
+
+	read -ra wanted <<<"${synopsis%%\[-*}"
+	if [[ $cur != -* ]] && ((${#given[@]} == 0)); then
+		_vnfkit_offer < <(printf '%s\n' "${!usage[@]}" | cut -c2-)
+	elif [[ $cur != -* ]] && ((${#given[@]} <= ${#wanted[@]})); then
+		name=${wanted[${#given[@]} - 1]}
+		_vnfkit_value "${name//[][]/}"
+	else
+		for name in "${!long[@]}"; do
+			if [[ "$synopsis [--help] [--version]" == *"[$name"[]\ ]* ]]; then
+				_vnfkit_offer <<<"${long[$name]}"
+			fi
+		done
+	fi
+}
+
+complete -F _vnfkit dpid halobench lbd tcshape virtbench vnuioad

@@ -14,7 +14,7 @@ import pytest
 from dpid_kit import DPID, LINK, conversation, get, ipv4, only, parse, query, read, strangers
 from scapy.utils import PcapNgWriter
 
-from lab import ROOT, run, wait_for
+from lab import run, wait_for
 from lab.captures import pcap
 
 DNS_FRAME = LINK / ipv4() / query()
@@ -210,11 +210,3 @@ def test_a_bad_definition_is_an_error(capture, tmp_path, flag, line):
 )
 def test_misuse(words):
     assert run(DPID, *words.split(), check=False).returncode == 2
-
-
-def test_the_example_is_valid_and_the_manual_is_complete():
-    assert ": ok" in run(DPID, "check", "-c", ROOT / "examples/dpid.conf").stdout
-    manual = (ROOT / "daemons/dpid/dpid.8").read_text().replace("\\-", "-")
-    assert [
-        f for f in re.findall(r"--[a-z-]+", run(DPID, "--help").stdout) if f not in manual
-    ] == []

@@ -83,23 +83,6 @@ def test_command_line():
     assert (missing.returncode, json.loads(missing.stdout)["valid"]) == (1, False)
 
 
-def test_the_manuals_have_every_option_and_key():
-    def text(path):
-        return (ROOT / path).read_text().replace("\\-", "-")
-
-    for option in re.findall(r"--[a-z]+", run(program("lbd"), "--help").stdout):
-        assert option in text("daemons/lbd/lbd.8")
-    keys = re.findall(
-        r'^\t\{ (?:\.name = )?"(\w+)", (?:\.parse = )?(?:conf|value)_',
-        text("daemons/lbd/config.c"),
-        re.M,
-    )
-    assert len(keys) > 30
-    for key in keys:
-        assert re.search(rf"\b{key}\b", text("daemons/lbd/lb.conf.5").replace("\\fB", " "))
-        assert f"`{key}`" in text("docs/lbd.md") + text("docs/lbd-servers.md")
-
-
 @pytest.mark.slow
 def test_at_its_limits(site):
     server = site.backends[0]

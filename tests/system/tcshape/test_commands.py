@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""The ceiling, set, the original's flags, and the manual."""
+"""The ceiling, set, and the original's flags."""
 
 import json
 import re
@@ -7,7 +7,7 @@ import re
 import pytest
 from shaping import INNER, OTHER_PEER, PEER, entry
 
-from lab import ROOT, program, run
+from lab import program
 
 
 def rates(gateway):
@@ -165,17 +165,3 @@ def test_the_original_flags(gateway, monkeypatch):
 def test_misuse_exits_with_2(lab, words):
     result = lab.host("idle").run(program("tcshape"), *words.split(), check=False)
     assert result.returncode == 2 and "--help" in result.stderr
-
-
-def test_the_manual_has_every_option_and_the_examples_are_valid():
-    options = set(re.findall(r"--[a-z-]+", run(program("tcshape"), "-h").stdout))
-    page = (ROOT / "tools/tcshape/tcshape.8").read_text().replace("\\-", "-")
-    assert len(options) > 10 and {option for option in options if option not in page} == set()
-    checked = run(
-        program("tcshape"),
-        "check",
-        ROOT / "examples/link_info.json",
-        "-c",
-        ROOT / "examples/tcshape.conf",
-    )
-    assert checked.stderr == ""

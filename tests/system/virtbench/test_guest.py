@@ -21,6 +21,7 @@ from lab.libvirt import HOST_ADDRESS, Libvirtd
 
 LEASE = "urn:vnfkit:virtbench"
 REMOTE = "10.9.0.2"
+ONCE = ("--seconds", 1, "--repeats", 1, "--timeout", 120)
 SHORT = ("--seconds", 1, "--repeats", 2, "--timeout", 120)
 ENDLESS = ("--seconds", 1, "--repeats", 100, "--timeout", 120)
 CPUS = sorted(os.sched_getaffinity(0))[:2]
@@ -111,7 +112,7 @@ def test_run_measures_every_probe_and_only_reads_the_disk(guest, pinned, tmp_pat
     digest = hashlib.sha256(guest.disk.read_bytes()).digest()
     written = guest.virsh("domblkstat", "vda").split("wr_bytes")[1].split()[0]
     files = ("--output", tmp_path / "r.json", "--html", tmp_path / "r.html")
-    result = virtbench(guest, "run", "web", *SHORT, "--repeats=1", "--remote", REMOTE, *files)
+    result = virtbench(guest, "run", "web", *ONCE, "--remote", REMOTE, *files)
 
     report = json.loads((tmp_path / "r.json").read_text())
     assert [row["id"] for row in report["results"]] == [
@@ -308,7 +309,7 @@ def test_what_the_guest_prints_stays_text(guest, tmp_path):
     files = ("--output", tmp_path / "r.json", "--html", tmp_path / "r.html")
     sysbench = sysbench_that("echo 'events per second: 5'")
     with replaced(guest, "uname", uname), replaced(guest, "sysbench", sysbench):
-        result = virtbench(guest, "run", "web", *SHORT, "--repeats=1", "--only=integer", *files)
+        result = virtbench(guest, "run", "web", *ONCE, "--only=integer", *files)
     kernel = json.loads((tmp_path / "r.json").read_text())["guest"]["kernel"]
     assert kernel == markup + "?[2J???"
     assert kernel in result.stdout and kernel in Page(tmp_path / "r.html").text

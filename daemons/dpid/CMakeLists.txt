@@ -7,3 +7,4 @@ vnf_add_program(dpid
   LIBRARIES vnf_static PkgConfig::DPID Threads::Threads)
 
 vnf_install_unit(dpid)
+install(FILES dpid.sysusers DESTINATION lib/sysusers.d RENAME vnfkit-dpid.conf COMPONENT dpid)

@@ -21,9 +21,11 @@ def machine() -> str:
     info = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.*)", info, re.MULTILINE)
     kind = "virtual CPUs" if re.search(r"\bhypervisor\b", info) else "CPUs"
+    vectors = "AVX-512" if "avx512f" in info else "AVX2" if "avx2" in info else ""
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
-        f"Machine: {model[1] if model else os.uname().machine}, {os.cpu_count()} {kind}, "
+        f"Machine: {model[1] if model else os.uname().machine}, {os.cpu_count()} {kind}"
+        f"{vectors and f' with {vectors}'}, "
         f"{memory_gib:.0f} GiB, Linux {os.uname().release.split('-')[0]}."
     )
 

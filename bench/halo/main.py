@@ -1,12 +1,52 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Measures lookups in software and through HALO's emulation, then runs the model."""
 
-import argparse
-import time
+import json
+import sys
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from common import machine, median, ratio, table
+from common import median, plot_folder, ratio, run_sections, section_parser, table
 from lab import program, run
+
+# For each of the model's sheets on the page: the heading of its rows, and its columns.
+SHEETS = {
+    "paper": (
+        "figure",
+        {
+            "paper": ("paper", "{:.1f}"),
+            "model": ("model", "{:.2f}"),
+            "off_by_percent": ("off by", "{:+.0f}%"),
+        },
+    ),
+    "bulk": (
+        "entries, 75% full",
+        {
+            "bulk_cycles": ("bulk, cycles a key", "{:.0f}"),
+            "blocking": ("blocking", "{:.2f}×"),
+            "nonblocking": ("non-blocking", "{:.2f}×"),
+            "overlapped": ("non-blocking, overlapped", "{:.2f}×"),
+        },
+    ),
+    "cost": (
+        "hardware",
+        {
+            "area_tiles": ("tiles", "{:.3f}"),
+            "static_mw": ("static mW", "{:,.1f}"),
+            "query_nj": ("nJ a query", "{:.2f}"),
+        },
+    ),
+    "sensitivity": (
+        "`--set`",
+        {
+            "blocking": ("blocking", "{:.2f}×"),
+            "nonblocking": ("non-blocking", "{:.2f}×"),
+            "beyond_llc": ("beyond the LLC", "{:.2f}×"),
+            "tuples": ("20 tuples", "{:.1f}×"),
+        },
+    ),
+}
 
 
 def measured(arguments: list[str]) -> str:
@@ -21,29 +61,36 @@ def measured(arguments: list[str]) -> str:
     return table(["workload", "measured in", "lookup", "ns", "time over software's"], rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a short run, with rough figures")
-    parser.add_argument("--plots", metavar="FOLDER", help="write the model's plots there")
-    options = parser.parse_args()
-    quick = ["quick"] if options.quick else []
-
-    print(machine(), "\n\nEngines on a thread of the process:\n")
-    print(measured(quick))
+def emulation(quick: bool) -> str:
+    arguments = ["quick"] * quick
+    text = f"Engines on a thread of the process:\n\n{measured(arguments)}\n"
     if Path("/dev/vnf_halo").exists():
-        print("Engines in the module:\n")
-        print(measured([*quick, "kernel"]))
+        text += f"Engines in the module:\n\n{measured([*arguments, 'kernel'])}\n"
     else:
-        print("The module is not loaded, so its engines were not measured.\n")
-
+        text += "The module is not loaded, so its engines were not measured.\n\n"
     path, instructions = run(program("halo_instructions")).stdout.split()
-    print(f"A bulk lookup runs {instructions} instructions a key on the {path} path.\n")
+    return text + f"A bulk lookup runs {instructions} instructions a key on the {path} path."
 
-    arguments = ["--quick"] * options.quick + ["--plots", options.plots] * bool(options.plots)
-    start = time.monotonic()
-    modelled = run(program("halobench"), "model", *arguments).stdout
-    print(f"The model took {time.monotonic() - start:.0f} s:\n\n```\n{modelled}```")
 
+@cache
+def model(quick: bool) -> Any:
+    folder = plot_folder()
+    arguments = ["--quick"] * quick + [f"--plots={folder}/halo"] * bool(folder)
+    result = run(program("halobench"), "model", "--json", *arguments, timeout=1800)
+    return json.loads(result.stdout)["results"]
+
+
+def sheet(name: str, quick: bool) -> str:
+    heading, columns = SHEETS[name]
+    rows = [
+        [row["label"], *(form.format(row[key]) for key, (_, form) in columns.items())]
+        for row in model(quick)[name]["rows"]
+    ]
+    return table([heading, *(title for title, _ in columns.values())], rows)
+
+
+SECTIONS = {"emulation": emulation, **{name: partial(sheet, name) for name in SHEETS}}
 
 if __name__ == "__main__":
-    main()
+    options = section_parser(__doc__, SECTIONS).parse_args()
+    sys.exit(run_sections({n: partial(s, options.quick) for n, s in SECTIONS.items()}, options))

@@ -29,6 +29,11 @@ class Options:
     chosen_rounds: int
     profile: bool
 
+    @property
+    def usual(self) -> bool:
+        """Whether all that the goals speak of is measured."""
+        return not self.only and not self.workloads
+
     def rounds(self, usual: int) -> int:
         return self.chosen_rounds or (2 if self.quick or self.profile else usual)
 

@@ -5,6 +5,7 @@ import argparse
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import packets
 import rates
@@ -15,7 +16,7 @@ from bed import Options
 from contenders import CONTENDERS
 from drivers import WORKLOADS
 
-from common import machine
+from common import run_sections, section_parser
 from lab import ROOT, Lab, LabError
 
 TABLES: dict[str, Callable[[Lab, Options], None]] = {
@@ -31,10 +32,8 @@ TABLES: dict[str, Callable[[Lab, Options], None]] = {
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("bench/lbd/run", description=__doc__)
+    parser = section_parser(__doc__, TABLES)
     add = parser.add_argument
-    add("tables", nargs="*", metavar="TABLE", help=f"{', '.join(TABLES)}; by default all")
-    add("--quick", action="store_true", help="only show that the benchmark works")
     add("--only", metavar="A,B", help=f"other contenders, from {', '.join(CONTENDERS)}")
     add("--workloads", metavar="A,B", help=f"other workloads, from {', '.join(WORKLOADS)}")
     add("--rounds", type=int, default=0, help="another number of rounds")
@@ -45,7 +44,6 @@ def parse() -> argparse.Namespace:
     arguments.only = arguments.only.split(",") if arguments.only else []
     arguments.workloads = arguments.workloads.split(",") if arguments.workloads else []
     for given, known in (
-        (arguments.tables, list(TABLES)),
         (arguments.only, list(CONTENDERS)),
         (arguments.workloads, list(WORKLOADS)),
     ):
@@ -56,20 +54,21 @@ def parse() -> argparse.Namespace:
     return arguments
 
 
-def launch(table: str) -> int:
+def launch(table: str) -> str:
     """Runs one table in namespaces of its own: in the test guest, for IPVS."""
     command = ["scripts/isolate", "bench/lbd/run", *sys.argv[1:], f"--inside={table}"]
     if table == "ipvs":
         command = ["scripts/guest", "--nodes", "1", "--", *command]
-    print(f"\n## {table}\n", flush=True)
-    return subprocess.run(command, cwd=ROOT, check=False).returncode
+    result = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
+    if result.returncode:
+        raise LabError(f"the table ended with status {result.returncode}\n{result.stdout}")
+    return result.stdout
 
 
 def main() -> int:
     given = parse()
     if not given.inside:
-        print(machine())
-        return max(launch(table) != 0 for table in given.tables or TABLES)
+        return run_sections({table: partial(launch, table) for table in TABLES}, given)
 
     options = Options(given.quick, given.only, given.workloads, given.rounds, given.profile)
     with Lab() as lab:

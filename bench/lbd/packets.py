@@ -16,7 +16,7 @@ from bed import BACKEND_PORT, CPU, Bed, Lane, Options
 from contenders import CONTENDERS
 from profiler import profile
 
-from common import interleave, median, pinned, ratio, table
+from common import Goal, at_least, goals, interleave, median, pinned, ratio, table
 from lab import Host, Lab, LabError, program, run
 
 # The state of the first number of flows overflows the CPU's nearest caches; of the second, not.
@@ -27,6 +27,8 @@ UDP_SEGMENT = 103
 FIRST_PORT = 20000
 PAYLOAD = bytes(18)
 ENDS = "the ends alone"
+# The least gain over nftables.
+GAINS = {"lbd": 1.5, "lbd, XDP": 3}
 
 
 def checksum(data: bytes) -> bytes:
@@ -129,7 +131,7 @@ class Stream:
         return elapsed / arrived
 
 
-def compare(bed: Bed, options: Options, flows: int) -> None:
+def compare(bed: Bed, options: Options, flows: int) -> list[Goal]:
     bare = bed.lane(prepare_links)
     bare.port = BACKEND_PORT
     streams = {ENDS: Stream(bare, [(bare.balancer, "front")], flows)}
@@ -161,9 +163,18 @@ def compare(bed: Bed, options: Options, flows: int) -> None:
     header = [f"{flows:,} flows", "ns a packet (95% interval)", "million a second", f"over {peer}"]
     print(table([*header, "with the ends' cost left in"], rows))
     print(f"Sender and sink alone: {median(ends).text()} ns a packet.\n")
+    return [
+        at_least(
+            f"packets of {flows:,} flows over {peer}: {title}",
+            least,
+            ratio(costs[peer], costs[title]),
+        )
+        for title, least in GAINS.items()
+        if options.usual
+    ]
 
 
 def measure(lab: Lab, options: Options) -> None:
     bed = Bed(lab)
-    for flows in FLOW_COUNTS:
-        compare(bed, options, flows)
+    if judged := [goal for flows in FLOW_COUNTS for goal in compare(bed, options, flows)]:
+        print(goals(*judged))

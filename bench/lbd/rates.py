@@ -9,11 +9,25 @@ from contenders import CONTENDERS, Lbd
 from drivers import WORKLOADS, Driver, Turn
 from profiler import profile
 
-from common import interleave, median, pinned, ratio, spread, table
+from common import (
+    Estimate,
+    Goal,
+    at_least,
+    at_most,
+    goals,
+    interleave,
+    median,
+    pinned,
+    ratio,
+    spread,
+    table,
+)
 from lab import Lab
 
 WRK = ("wrk-keep", "wrk-new")
 TURN_S = 0.2
+# The least gain over each peer, with keep-alive and with new connections.
+GAINS = {"haproxy": (1.7, 1.6), "nftables": (1.1, 1.15), "routing": (0.97, 0.93)}
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,9 @@ class Race:
 
     def rates(self, workload: str, contender: str) -> list[float]:
         return [turn.rate for turn in self.turns[workload][contender]]
+
+    def gain(self, workload: str, contender: str, peer: str) -> Estimate:
+        return ratio(self.rates(workload, contender), self.rates(workload, peer))
 
     def added_us(self, workload: str, contender: str, base: str) -> list[float]:
         """The one CPU is never idle, so a request costs it the inverse of the rate."""
@@ -42,9 +59,7 @@ class Race:
 
     def show_ratios(self, pairs: Sequence[tuple[str, str]]) -> None:
         rows = {
-            f"{a} over {b}": [
-                ratio(self.rates(w, a), self.rates(w, b)).text(".3f", "×") for w in self.turns
-            ]
+            f"{a} over {b}": [self.gain(w, a, b).text(".3f", "×") for w in self.turns]
             for a, b in pairs
         }
         self.show("ratio (95% interval)", rows)
@@ -84,7 +99,7 @@ def compare(
     workloads: Sequence[str],
     rounds: int,
     seconds: float = TURN_S,
-) -> Race:
+) -> tuple[Race, dict[str, Lbd | None]]:
     """Races the named contenders, and shows the first one's ratio to each of the others."""
     names = options.only or names
     with pinned(CPU):
@@ -99,31 +114,50 @@ def compare(
     result.show_ratios([(first, other) for other in others])
     if (base := CONTENDERS["routing"].title) in lanes:
         result.show_added_cpu([title for title in lanes if title != base], base)
-    if lbd := running.get("hybrid"):
-        show_scheduling(lbd)
-    return result
-
-
-def show_scheduling(lbd: Lbd) -> None:
-    scheduled = lbd.status()["scheduled"]
-    flows = scheduled["user"] + scheduled["kernel"]
-    print(f"Hybrid scheduled {scheduled['user'] / flows:.2%} of {flows:,} flows in user space.\n")
+    return result, running
 
 
 def requests(lab: Lab, options: Options) -> None:
-    compare(lab, options, ["lbd", "haproxy", "nftables", "routing"], list(WORKLOADS), rounds=30)
+    result, _ = compare(lab, options, ["lbd", *GAINS], list(WORKLOADS), rounds=30)
+    if not options.usual:
+        return
+    judged: list[Goal] = []
+    for name, (kept, new) in GAINS.items():
+        peer = CONTENDERS[name].title
+        for workload in WORKLOADS.values():
+            gain = result.gain(workload.title, "lbd", peer)
+            least = kept if workload.keep_alive else new
+            judged.append(at_least(f"requests over {peer}: {workload.title}", least, gain, ".3f"))
+
+    def added_us(workload: str, name: str) -> float:
+        titles = CONTENDERS[name].title, CONTENDERS["routing"].title
+        return median(result.added_us(workload, *titles)).value
+
+    share = max(100 * added_us(w, "lbd") / added_us(w, "haproxy") for w in result.turns)
+    print(goals(*judged, at_most("CPU added to a request, of HAProxy's", 10, share, ".1f", "%")))
 
 
 def hybrid(lab: Lab, options: Options) -> None:
-    compare(lab, options, ["lbd", "hybrid"], [*WRK, "ab-new"], rounds=30)
+    result, running = compare(lab, options, ["lbd", "hybrid"], [*WRK, "ab-new"], rounds=30)
+    if not options.usual or not (lbd := running["hybrid"]):
+        return
+    title, scheduled = CONTENDERS["hybrid"].title, lbd.status()["scheduled"]
+    share = 100 * scheduled["user"] / (scheduled["user"] + scheduled["kernel"])
+    slower = [
+        at_most(f"hybrid's slowdown: {w}", 1.2, result.gain(w, "lbd", title)) for w in result.turns
+    ]
+    print(goals(*slower, at_least("flows scheduled in user space", 99, share, ".2f", "%")))
 
 
 def fullnat(lab: Lab, options: Options) -> None:
-    compare(lab, options, ["fullnat", "lbd"], WRK, rounds=30)
+    result, _ = compare(lab, options, ["fullnat", "lbd"], WRK, rounds=30)
+    if options.usual:
+        gains = {w: result.gain(w, CONTENDERS["fullnat"].title, "lbd") for w in result.turns}
+        print(goals(*(at_least(f"full NAT over NAT: {w}", 0.9, g) for w, g in gains.items())))
 
 
 def ipvs(lab: Lab, options: Options) -> None:
     print("Emulated: QEMU runs this table, so it says nothing of true speed.\n")
-    result = compare(lab, options, ["lbd", "hybrid", "ipvs"], WRK, rounds=7, seconds=1.5)
+    result, _ = compare(lab, options, ["lbd", "hybrid", "ipvs"], WRK, rounds=7, seconds=1.5)
     if not options.only:
         result.show_ratios([(CONTENDERS["hybrid"].title, CONTENDERS["ipvs"].title)])

@@ -8,8 +8,8 @@ from bed import BACKEND_PORT, Bed, Options
 from contenders import Lbd
 from drivers import Wrk
 
-from common import table
-from lab import Host, Lab, LabError
+from common import goals, never, table
+from lab import Host, Lab
 
 # Each reload changes something. A backend of weight 0 is removed from the file.
 WEIGHTS = ((1, 2, 3), (3, 0, 1), (1, 1, 1), (0, 5, 1), (2, 1, 0))
@@ -63,5 +63,4 @@ def measure(lab: Lab, options: Options) -> None:
         lbd.process.stop()
     header = ["datapath", "during", "keep-alive requests", "new connections", "failed"]
     print(table([*header, "TCP timeouts"], rows))
-    if failures:
-        raise LabError(f"{failures} requests failed")
+    print(goals(never(f"failed requests in {reloads} reloads and {kills} kills", failures)))

@@ -9,7 +9,7 @@ from bed import BACKEND_PORT, CPU, Bed, Lane, Options
 from contenders import Lbd
 from rates import WRK, race
 
-from common import pinned, process_seconds, progress, table
+from common import at_least, at_most, goals, pinned, process_seconds, progress, table
 from lab import Lab, LabError, program
 
 SERVICES = 1000
@@ -97,4 +97,6 @@ def measure(lab: Lab, options: Options) -> None:
     result.show_ratios([("crowded", "empty")])
     print(table(["lbd", "bytes in maps", "bytes in the daemon", "daemon's share of the CPU"], rows))
     each = map_bytes(crowded.process.pid) / flows
-    print(f"{flows:,} flows to {SERVICES:,} services: {each:,.0f} bytes of maps for each flow.")
+    crowd = f"{flows:,} flows and {SERVICES:,} services"
+    kept = [at_least(f"rate with {crowd}: {w}", 0.95, result.gain(w, *lbds)) for w in result.turns]
+    print(goals(*kept, at_most("memory in maps for each flow", 256, each, ",.0f", " bytes")))

@@ -18,18 +18,20 @@ import worker
 from bed import BACKEND_PORT, Bed, Options
 from contenders import Lbd
 
-from common import progress, table
+from common import at_most, goals, progress, table
 from lab import Host, Lab
 
 POLL_S = 1
 WARM_UP_POLLS = 5
-PHASE_POLLS = 8
+# The third spreads the three shifts evenly over the time between two polls.
+PHASE_POLLS = 8 + 1 / 3
 # How close each backend's share of the requests must be to its share of the cores.
 SETTLED_WITHIN = 0.1
 
+JUDGED = "load = snmp"
 SCHEDULERS = {
     "round robin": "",
-    "load = snmp": f"load = snmp\nsnmp_interval = {POLL_S}s",
+    JUDGED: f"load = snmp\nsnmp_interval = {POLL_S}s",
     "leastconn": "scheduler = leastconn",
 }
 
@@ -136,7 +138,7 @@ def measure(lab: Lab, options: Options) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     phase_s = POLL_S * (3 if options.quick else PHASE_POLLS)
-    rows = []
+    rows, judged, slowest = [], [], 0.0
     for scenario in SCENARIOS[: 1 if options.quick else None]:
         progress(scenario.title)
         farms = {name: Farm(lab, settings) for name, settings in SCHEDULERS.items()}
@@ -147,12 +149,17 @@ def measure(lab: Lab, options: Options) -> None:
         }
         for name, farm in farms.items():
             p50, p99 = cuts[name][49], cuts[name][98]
-            polls = ", ".join(
-                f"{polls_to_settle(farm.answers, cores, n * phase_s, (n + 1) * phase_s):.1f}"
+            settling = [
+                polls_to_settle(farm.answers, cores, n * phase_s, (n + 1) * phase_s)
                 for n, cores in enumerate(scenario.phases)
-            )
+                if name == JUDGED
+            ]
+            slowest = max([slowest, *settling])
             figures = [f"{p50:,.1f}", f"{p99:,.1f}", f"{p99 / cuts['round robin'][98]:.2f}×"]
-            rows.append([scenario.title, name, *figures, polls if "snmp" in name else ""])
+            rows.append([scenario.title, name, *figures, ", ".join(f"{n:.1f}" for n in settling)])
+        share = cuts[JUDGED][98] / cuts["round robin"][98]
+        judged.append(at_most(f"p99 with SNMP over round robin's: {scenario.title}", 0.5, share))
     progress("")
     header = ["scenario", "scheduler", "p50, ms", "p99, ms", "p99 over round robin's"]
     print(table([*header, "polls to new shares"], rows))
+    print(goals(*judged, at_most("polls until the shares follow a shift", 3, slowest, ".1f", "")))

@@ -171,8 +171,8 @@ static bool load_trace(struct bench *bench, const char *rules_path, const struct
 	return present;
 }
 
-/* Prints one row, and returns the ratio of the lookups. */
-static double compare(struct bench *bench, const char *path, const struct rule_set *set)
+/* Prints one row. */
+static void compare(struct bench *bench, const char *path, const struct rule_set *set)
 {
 	struct trace trace;
 	bool real_trace = load_trace(bench, path, set, &trace);
@@ -209,31 +209,18 @@ static double compare(struct bench *bench, const char *path, const struct rule_s
 	free(theirs.answers);
 	vnf_classifier_destroy(ours.classifier);
 	trace_free(&trace);
-	return times[2].ns / times[1].ns;
 }
 
 void bench_acl(struct bench *bench)
 {
-	double log_sum = 0;
-	size_t sets = 0;
-
-	puts("\n## ClassBench (ours against `rte_acl`)\n");
-	if (!*bench->rule_files) {
-		puts("Skipped: VNFKIT_TEST_DATA names no folder with classbench/*.rules in it.");
-		return;
-	}
-	puts("| set | merged tuples | single | bulk | `rte_acl` (algorithm, burst) | gain | our update | its rebuild | gain |\n"
+	puts("\n| set | merged tuples | single | bulk | `rte_acl` (algorithm, burst) | gain | our update | its rebuild | gain |\n"
 	     "|---|--:|--:|--:|--:|--:|--:|--:|--:|");
 	for (char **path = bench->rule_files; *path; path++) {
 		struct rule_set set;
 
 		bench_check(bench, classbench_read_rules(*path, &set, &bench->error));
-		if (!bench->quick || set.count < 2000) {
-			log_sum += log(compare(bench, *path, &set));
-			sets++;
-		}
+		if (!bench->quick || set.count < 2000)
+			compare(bench, *path, &set);
 		rule_set_free(&set);
 	}
-	if (sets)
-		printf("\nGeometric mean of the gain in lookups: %.2f×.\n", exp(log_sum / sets));
 }

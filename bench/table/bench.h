@@ -26,7 +26,8 @@ void dpdk_start(struct bench *bench);
 /* With the fastest hash and comparison that DPDK has for this size: 16 or 48 bytes. */
 struct rte_hash *dpdk_hash_create(const struct bench *bench, uint32_t entries, uint32_t key_size);
 
-void bench_hash(struct bench *bench);
+void bench_hash16(struct bench *bench);
+void bench_hash40(struct bench *bench);
 void bench_floor(struct bench *bench);
 void bench_tuples(struct bench *bench);
 void bench_acl(struct bench *bench);

@@ -34,7 +34,7 @@ void bench_floor(struct bench *bench)
 	reads.lines = bench_map_huge((reads.count + AHEAD) * sizeof(*reads.lines));
 	for (size_t line = 0; line < lines; line++)
 		memory[line * LINE_WORDS] = line;
-	puts("\n## Random cache-line reads\n\n| memory | a line |\n|--:|--:|");
+	puts("\n| memory | a line |\n|--:|--:|");
 	for (size_t s = 0; s < sizes; s++) {
 		struct contender time = { "a read", read_lines, &reads, .operations = reads.count };
 

@@ -127,16 +127,23 @@ static void print_space(struct bench *bench)
 	vnf_table_destroy(table);
 }
 
-void bench_hash(struct bench *bench)
+static void sweep_sizes(struct bench *bench, size_t key_size)
 {
 	static const unsigned int bits[] = { 3, 6, 10, 13, 16, 20, 23 };
 
-	for (size_t key_size = 16; key_size <= 40; key_size += 24) {
-		printf("\n## Table, %zu-byte keys (ours / `rte_hash`)\n\n", key_size);
-		puts("| entries | fill | single hit | gain | bulk hit | gain | single miss | gain | bulk miss | gain |\n"
-		     "|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
-		for (size_t i = 0; i < ARRAY_SIZE(bits) && !(bench->quick && bits[i] > 16); i++)
-			sweep_fills(bench, bits[i], key_size);
-	}
+	puts("\n| entries | fill | single hit | gain | bulk hit | gain | single miss | gain | bulk miss | gain |\n"
+	     "|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
+	for (size_t i = 0; i < ARRAY_SIZE(bits) && !(bench->quick && bits[i] > 16); i++)
+		sweep_fills(bench, bits[i], key_size);
+}
+
+void bench_hash16(struct bench *bench)
+{
+	sweep_sizes(bench, 16);
 	print_space(bench);
+}
+
+void bench_hash40(struct bench *bench)
+{
+	sweep_sizes(bench, 40);
 }

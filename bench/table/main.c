@@ -13,9 +13,8 @@ static struct {
 	void (*run)(struct bench *bench);
 	bool chosen;
 } sections[] = {
-	{ "hash", .run = bench_hash },
-	{ "floor", .run = bench_floor },
-	{ "tuples", .run = bench_tuples },
+	{ "hash16", .run = bench_hash16 }, { "hash40", .run = bench_hash40 },
+	{ "floor", .run = bench_floor },   { "tuples", .run = bench_tuples },
 	{ "acl", .run = bench_acl },
 };
 
@@ -57,7 +56,8 @@ int main(int argc, char **argv)
 		else if (strstr(argv[i], ".rules"))
 			bench.rule_files[files++] = argv[i];
 		else
-			errx(2, "usage: [--quick] [hash|floor|tuples|acl]... [FILE.rules]...");
+			errx(2,
+			     "usage: [--quick] [hash16|hash40|floor|tuples|acl]... [FILE.rules]...");
 	}
 	bench.rule_files[files] = NULL;
 	bench.rounds = bench.quick ? 1 : 7;

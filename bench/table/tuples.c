@@ -140,9 +140,9 @@ static void compare(struct bench *bench, enum rules_kind kind, unsigned int tupl
 	printf("| %s | %u | %u | %u |", kind == RULES_RANDOM ? "random" : "clustered", tuples,
 	       (unsigned int)seed, info.tuples);
 	for (size_t i = 0; i < ARRAY_SIZE(times); i += 2)
-		printf(" %.1f / %.1f | %.1f× |", times[i].ns, times[i + 1].ns,
+		printf(" %.1f / %.1f | %.2f× |", times[i].ns, times[i + 1].ns,
 		       times[i + 1].ns / times[i].ns);
-	printf(" %.1f× |\n", times[1].ns / times[2].ns);
+	printf(" %.2f× |\n", times[1].ns / times[2].ns);
 
 	for (size_t t = 0; t < theirs.tuples; t++)
 		rte_hash_free(theirs.tables[t]);
@@ -153,8 +153,7 @@ static void compare(struct bench *bench, enum rules_kind kind, unsigned int tupl
 
 void bench_tuples(struct bench *bench)
 {
-	puts("\n## Tuples of 1,024 rules (ours / an `rte_hash` for each tuple)\n\n"
-	     "| rules | tuples | seed | merged to | single | gain | bulk | gain | our bulk over its single |\n"
+	puts("\n| rules | tuples | seed | merged to | single | gain | bulk | gain | our bulk over its single |\n"
 	     "|---|--:|--:|--:|--:|--:|--:|--:|--:|");
 	for (int kind = RULES_RANDOM; kind <= RULES_CLUSTERED; kind++) {
 		for (unsigned int tuples = 5; tuples < MAX_TUPLES; tuples += 5)

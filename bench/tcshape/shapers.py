@@ -17,6 +17,8 @@ PEER = {4: "10.1.0.2", 6: "fd00:1::2"}
 SHAPER = {4: "10.1.0.1", 6: "fd00:1::1"}
 INNER = {4: "10.2.0.2", 6: "fd00:2::2"}
 WAYS = ("ingress", "egress", "forwarded egress")
+# Forwarded, from a sender whose packets do not reach the shaper joined into larger ones.
+WIRE_SIZE_WAY = "forwarded egress, no GSO"
 # On a busy machine, tc takes minutes over 10,000 peers.
 SETUP_S = 1800
 
@@ -36,13 +38,15 @@ class Route:
         self.sender, self.receiver, self.address = self.shaper, self.peer, PEER[version]
         if way == "ingress":
             self.sender, self.receiver, self.address = self.peer, self.shaper, SHAPER[version]
-        elif way == "forwarded egress":
+        elif way != "egress":
             self.sender = lab.host(f"inner{number}")
             lab.link(
                 self.sender.port("eth0", "10.2.0.2/24", "fd00:2::2/64"),
                 self.shaper.port("back", "10.2.0.1/24", "fd00:2::1/64"),
             )
             self.sender.gateway("10.2.0.1", "fd00:2::1")
+            if way == WIRE_SIZE_WAY:
+                self.sender.offload("eth0", False)
 
 
 def link_info(host: Host, addresses: Sequence[str], kbit: int) -> Path:

@@ -7,10 +7,11 @@ import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from shapers import PEER, WAYS, Route, Shaper
 
-from common import progress, table
+from common import at_least, at_most, goals, progress, table
 from lab import Lab, Process
 
 LIMIT_KBIT = 500
@@ -19,6 +20,14 @@ SETTLE_S = 3
 TCP_PAYLOAD_BYTES = 1448
 
 Goodput = dict[tuple[str, str, int, int], float]
+
+
+class Batch(NamedTuple):
+    """Limits that run side by side."""
+
+    limits: Sequence[int]
+    seconds: int
+    ways: Sequence[str]
 
 
 def limited_route(lab: Lab, shaper: Shaper, way: str, kbit: int, version: int = 4) -> Route:
@@ -100,8 +109,11 @@ def goodput_table(goodput: Goodput, names: Sequence[str], sizes: Sequence[int]) 
     shares = [kbit / allowed_kbit(size, version) for (_, _, version, size), kbit in ours.items()]
     return (
         table(["kbit/s, by bytes a datagram", "", *(f"{size:,}" for size in sizes)], rows)
-        + f"\ntcshape: {min(shares):.1%} to {max(shares):.1%} of what the headers allow, "
-        + f"and at most {max(ours.values()):.0f} kbit/s.\n"
+        + "\n"
+        + goals(
+            at_least("least goodput, of what the headers allow", 97, 100 * min(shares), ".1f", "%"),
+            at_most("most goodput", LIMIT_KBIT, max(ours.values()), ".0f", " kbit/s"),
+        )
     )
 
 
@@ -109,12 +121,10 @@ def rate_text(kbit: int) -> str:
     return f"{kbit / 1000:,g} Mbit/s"
 
 
-def tcp_table(shapers: dict[str, Shaper], batches: Sequence[tuple[Sequence[int], int]]) -> str:
-    """Each batch is limits that run side by side, and for how many seconds."""
-    rows = []
-    for limits, seconds in batches:
-        shares = {}
-        cases = [(kbit, way, name) for kbit in limits for way in WAYS for name in shapers]
+def tcp_table(shapers: dict[str, Shaper], batches: Sequence[Batch]) -> str:
+    rows, shares = [], {}
+    for limits, seconds, ways in batches:
+        cases = [(kbit, way, name) for kbit in limits for way in ways for name in shapers]
         # A fast case needs a core to itself.
         for group in [cases] if max(limits) < 500_000 else [[case] for case in cases]:
             progress(f"TCP at {rate_text(group[0][0])}")
@@ -128,14 +138,25 @@ def tcp_table(shapers: dict[str, Shaper], batches: Sequence[tuple[Sequence[int],
         rows += [
             [rate_text(kbit), way, *(f"{shares[kbit, way, name]:.1%}" for name in shapers)]
             for kbit in limits
-            for way in WAYS
+            for way in ways
         ]
-    return table(["limit", "way", *shapers], rows)
+    errors: dict[str, list[float]] = {}
+    for (_, way, name), share in shares.items():
+        if name == "tcshape":
+            errors.setdefault(way, []).append(100 * abs(share - 1))
+    judged = (
+        at_most(f"TCP's distance from the limit: {way}", 3, max(each), ".1f", "%")
+        for way, each in errors.items()
+    )
+    return table(["limit", "way", *shapers], rows) + "\n" + goals(*judged)
 
 
-def delay_text(ping: Process) -> str:
+def delays_ms(ping: Process) -> list[float]:
     ping.wait()
-    times = sorted(map(float, re.findall(r"time=([\d.]+) ms", ping.stdout)))
+    return sorted(map(float, re.findall(r"time=([\d.]+) ms", ping.stdout)))
+
+
+def delay_text(times: Sequence[float]) -> str:
     return f"{times[len(times) // 2]:,.0f} / {times[-1]:,.0f}" if times else "no reply"
 
 
@@ -152,9 +173,12 @@ def delay_table(shapers: dict[str, Shaper], limits: Sequence[int], seconds: int)
             case: route.sender.spawn("ping", "-n", "-i", "0.1", "-w", seconds, route.address)
             for case, route in routes.items()
         }
-        rows = [
-            [rate_text(kbit), way, *(delay_text(pings[kbit, way, name]) for name in shapers)]
-            for kbit in limits
-            for way in WAYS
-        ]
-    return table(["limit", "way", *shapers], rows)
+        times = {case: delays_ms(ping) for case, ping in pings.items()}
+    rows = [
+        [rate_text(kbit), way, *(delay_text(times[kbit, way, name]) for name in shapers)]
+        for kbit in limits
+        for way in WAYS
+    ]
+    ours = [max(each, default=math.inf) for case, each in times.items() if case[2] == "tcshape"]
+    longest = at_most("longest delay in a saturated class", 50, max(ours), ".0f", " ms")
+    return table(["limit", "way", *shapers], rows) + "\n" + goals(longest)

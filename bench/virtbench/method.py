@@ -1,15 +1,25 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Checks virtbench's method where the answer is known. Exits with 1 if a check fails."""
 
-import argparse
 import json
 import math
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from common import cpus, machine, progress, table
+from common import (
+    Goal,
+    Skipped,
+    at_most,
+    cpus,
+    goals,
+    progress,
+    run_sections,
+    section_parser,
+    table,
+)
 from lab import Host, Lab, program
 from lab.libvirt import Libvirtd
 from lab.process import Word
@@ -26,7 +36,7 @@ def share(estimate: dict[str, float]) -> list[str]:
     return [f"{estimate['value']:.1%}", f"{estimate['low']:.1%} to {estimate['high']:.1%}"]
 
 
-def host_against_itself(lab: Lab, repeats: int) -> bool:
+def host_against_itself(lab: Lab, repeats: int) -> tuple[str, Goal]:
     progress("the host against itself")
     with tempfile.NamedTemporaryFile(dir="/var/tmp") as disk:
         disk.write(b"\xa5" * (256 << 20))
@@ -40,13 +50,13 @@ def host_against_itself(lab: Lab, repeats: int) -> bool:
         [row["id"], *share(row["ratio"]), "yes" if ok else "no"]
         for row, ok in zip(rows, held, strict=True)
     ]
-    progress("")
-    print(f"## The host against itself, {repeats} rounds\n")
-    print(table(["probe", "ratio", "95% interval", "holds 100%"], cells))
-    return held.count(False) <= MISSES_ALLOWED
+    text = table([f"probe, {repeats} rounds", "ratio", "95% interval", "holds 100%"], cells)
+    return text, at_most("intervals that miss 100%", MISSES_ALLOWED, held.count(False), "d", "")
 
 
-def busy_loop_in_the_matrix(lab: Lab, repeats: int, keep: Path | None) -> bool:
+def busy_loop_in_the_matrix(lab: Lab, repeats: int, keep: Path | None) -> tuple[str, Goal]:
+    if len(cpus()) < 2:
+        raise Skipped("it needs two CPUs")
     free, busy = cpus()[-2:]
     folder = keep or lab.folder
     with Libvirtd(lab.host("hypervisor")) as libvirtd:
@@ -74,36 +84,33 @@ def busy_loop_in_the_matrix(lab: Lab, repeats: int, keep: Path | None) -> bool:
         [name, f"{rate / 1e6:.0f}", f"{after[name] / 1e6:.0f}", f"{after[name] / rate:.0%}"]
         for name, rate in before.items()
     ]
-    progress("")
-    print(f"## A busy loop on CPU {busy}: an emulated guest's Mbit/s, {repeats} rounds\n")
-    print(table(["layout", "quiet", "with the loop", "kept"], cells))
-    print(f"The guest keeps {kept(busy):.0%} on CPU {busy}, and {kept(free):.0%} on CPU {free}.\n")
-    return kept(busy) < 0.8 * min(kept(free), 1)
+    text = table([f"layout, {repeats} rounds", "quiet", "with the loop", "kept"], cells)
+    text += f"\nThe guest keeps {kept(busy):.0%} on CPU {busy}, the loop's, "
+    text += f"and {kept(free):.0%} on CPU {free}.\n"
+    what = "rate kept on the loop's CPU, over that on the other"
+    return text, at_most(what, 0.8, kept(busy) / min(kept(free), 1))
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="two rounds, and no verdict")
+    parser = section_parser(__doc__, ("host", "matrix"))
     parser.add_argument("--rounds", type=int, default=5, help="rounds of each measurement (5)")
-    parser.add_argument("--only", choices=("host", "matrix"), help="one of the two checks")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the matrices' reports")
     options = parser.parse_args()
-
-    print(machine() + "\n")
     rounds = 2 if options.quick else options.rounds
-    checks = {}
-    with Lab() as lab:
-        if options.only != "matrix":
-            checks["The host reads 100%"] = host_against_itself(lab, rounds)
-        if options.only != "host" and len(cpus()) < 2:
-            print("The matrix is skipped: it needs two CPUs.")
-        elif options.only != "host":
-            shows = busy_loop_in_the_matrix(lab, rounds, options.keep)
-            checks["The busy loop shows"] = shows
-    if options.quick:
-        return 0
-    print(table(["check", "holds"], [[name, "yes" if ok else "NO"] for name, ok in checks.items()]))
-    return 0 if all(checks.values()) else 1
+    judged = []
+
+    def check(measure: Callable[[Lab], tuple[str, Goal]]) -> str:
+        with Lab() as lab:
+            text, goal = measure(lab)
+        judged.append(goal)
+        return f"{text}\n{goals(goal)}"
+
+    sections = {
+        "host": lambda: check(lambda lab: host_against_itself(lab, rounds)),
+        "matrix": lambda: check(lambda lab: busy_loop_in_the_matrix(lab, rounds, options.keep)),
+    }
+    status = run_sections(sections, options)
+    return status if options.quick or all(goal.met for goal in judged) else 1
 
 
 if __name__ == "__main__":

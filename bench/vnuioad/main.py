@@ -1,48 +1,69 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """vnuioad's policy, its cost, and its placement beside numad's and the scheduler's."""
 
-import argparse
 import json
+import math
 import socket
 import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from common import machine, process_seconds, table
+from common import (
+    Goal,
+    at_least,
+    at_most,
+    goals,
+    never,
+    process_seconds,
+    run_sections,
+    section_parser,
+    table,
+)
 from lab import ROOT, Lab, program, run, wait_for
 from lab.libvirt import Libvirtd, send_frames
 
 
-def scenarios(quick: bool) -> None:
-    rows = []
-    for noise, seeds in ((0, 50 if quick else 1000), (0.1, 20 if quick else 1000)):
-        output = run(program("vnuioad_policy"), "trials", seeds, str(noise), timeout=3600).stdout
-        trials = json.loads(output)["trials"]
+def run_trials(seeds: int, noise: float) -> Any:
+    output = run(program("vnuioad_policy"), "trials", seeds, str(noise), timeout=3600).stdout
+    return json.loads(output)["trials"]
+
+
+def scenarios(quick: bool) -> str:
+    seeds, noises = 20 if quick else 1000, (0, 0.1)
+    rows, judged = [], []
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(partial(run_trials, seeds), noises))
+    for noise, trials in zip(noises, results, strict=True):
+        title = f"±{noise:.0%} noise" if noise else "no noise"
         small = [trial for trial in trials if trial["best"]]
-        share = sum(t["local"] for t in small) / sum(t["best"] for t in small)
+        share = 100 * sum(t["local"] for t in small) / sum(t["best"] for t in small)
         good = sum(t["local"] >= 0.95 * t["best"] for t in small)
-        rows.append(
-            [
-                f"{seeds}, ±{noise:.0%} noise",
-                sum(t["overfills"] for t in trials),
-                sum(t["late_moves"] > 0 for t in trials),
-                f"{statistics.median(t['settled_s'] for t in trials):.0f} s",
-                f"{share:.1%}",
-                f"{good} of {len(small)}",
-            ]
-        )
-    header = ["scenarios", "overfills", "moved late", "median settling", "of best", "at ≥ 95%"]
-    print(table(header, rows))
+        settling = [trial["settled_s"] for trial in trials]
+        times = f"{statistics.median(settling):.0f} s, {max(settling)} s"
+        rows.append([f"{seeds:,}, {title}", times, f"{good} of {len(small)}"])
+        judged += [
+            never(f"moves that overfill a node: {title}", sum(t["overfills"] for t in trials)),
+            never(f"scenarios with a late move: {title}", sum(t["late_moves"] > 0 for t in trials)),
+            at_least(f"NIC-local traffic, of the best possible: {title}", 95, share, ".1f", "%"),
+        ]
+    header = ["scenarios", "to the last move: median, longest", "small ones at 95% by themselves"]
+    return table(header, rows) + "\n" + goals(*judged)
 
 
-def decisions(_quick: bool) -> None:
+def decisions(_quick: bool) -> str:
+    results = json.loads(run(program("vnuioad_policy"), "decide").stdout)
     rows = [
         [nodes, r["guests"], f"{statistics.median(r['ms']):.2f} ms", f"{max(r['ms']):.2f} ms"]
-        for nodes, r in json.loads(run(program("vnuioad_policy"), "decide").stdout).items()
+        for nodes, r in results.items()
     ]
-    print(table(["nodes", "guests", "median decision", "slowest"], rows))
+    slowest = max(max(r["ms"]) for r in results.values())
+    text = table(["nodes", "guests", "median decision", "slowest"], rows)
+    return text + "\n" + goals(at_most("the slowest decision", 10, slowest, ".2f", " ms"))
 
 
 def make_two_nodes(root: Path) -> None:
@@ -58,7 +79,7 @@ def make_two_nodes(root: Path) -> None:
     (root / "proc").symlink_to("/proc")
 
 
-def sampling(quick: bool) -> None:
+def sampling(quick: bool) -> str:
     count, seconds = (4, 5) if quick else (40, 30)
     with (
         Lab() as lab,
@@ -94,28 +115,40 @@ def sampling(quick: bool) -> None:
             (process_seconds(p) - b) / seconds / count for p, b in zip(pids, before, strict=True)
         ]
     header = ["busy, placed domains", "vnuioad, of a core per guest", "libvirtd", "together"]
-    print(table(header, [[count, *(f"{share:.4%}" for share in (*shares, sum(shares)))]]))
+    text = table(header, [[count, *(f"{share:.4%}" for share in (*shares, sum(shares)))]])
+    cost = at_most("sampling, of a core for each guest", 0.05, 100 * sum(shares), ".3f", "%")
+    return text + "\n" + goals(cost)
 
 
-def placement(quick: bool) -> None:
+def placement(quick: bool) -> str:
     script = Path(__file__).with_name("placement.py")
     path = f"PYTHONPATH={ROOT}/tests:{ROOT}/tests/guest/vnuioad"
     guest = (ROOT / "scripts/guest", "--nodes", 4, "--memory", 768, "--systemd", "--")
     result = run(*guest, "env", path, sys.executable, script, 15 if quick else 30, timeout=1800)
     print(result.stderr, file=sys.stderr)
-    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    placers = {name: rest for name, *rest in map(json.loads, result.stdout.splitlines())}
+    rows = [
+        [
+            name,
+            "never" if math.isinf(held_s) else f"after {held_s:.1f} s",
+            f"{seen:.0%}",
+            f"{memory:.1%}",
+            others,
+        ]
+        for name, (held_s, seen, memory, others) in placers.items()
+    ]
     header = ["placed by", "threads held on the NIC's node", "vCPU seen there", "memory there"]
-    print(table([*header, "quiet and pinned domains"], rows))
+    held_s, _, memory, others = placers["vnuioad"]
+    judged = goals(
+        at_most("until the threads are on the NIC's node", 10, held_s, ".1f", " s"),
+        at_least("anonymous memory there", 95, 100 * memory, ".1f", "%"),
+        Goal("a quiet and a pinned domain", "untouched", others, others == "untouched"),
+    )
+    return table([*header, "quiet and pinned domains"], rows) + "\n" + judged
 
 
-PARTS = {part.__name__: part for part in (scenarios, decisions, sampling, placement)}
+SECTIONS = {section.__name__: section for section in (scenarios, decisions, sampling, placement)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--only", choices=PARTS, action="append")
-    options = parser.parse_args()
-    print(machine(), end="\n\n")
-    for name in options.only or PARTS:
-        PARTS[name](options.quick)
-        sys.stdout.flush()
+    options = section_parser(__doc__, SECTIONS).parse_args()
+    sys.exit(run_sections({n: partial(s, options.quick) for n, s in SECTIONS.items()}, options))

@@ -2,6 +2,7 @@
 """Runs in the four-node guest: gives each placer a busy domain far from its NIC for SECONDS."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -25,15 +26,15 @@ def watch(name: str, busy: Domain, others: list[Domain], seconds: int) -> None:
         return [(os.sched_getaffinity(d.pid), d.allowed_nodes(), d.xml()) for d in others]
 
     before, traffic, start = state(), Traffic(busy, others[-1]), time.monotonic()
-    held, seen = "never", []
+    held_s, seen = math.inf, []
     while (elapsed := time.monotonic() - start) < seconds:
-        if held == "never" and busy.allowed_cpus() == NIC_CPUS:
-            held = f"after {elapsed:.1f} s"
+        if elapsed < held_s and busy.allowed_cpus() == NIC_CPUS:
+            held_s = elapsed
         seen.append(vcpu_is_beside_nic(busy))
         time.sleep(0.25)
     traffic.stop()
-    shares = (f"{sum(seen) / len(seen):.0%}", f"{busy.memory_share(NIC_NODE):.1%}")
-    print(json.dumps([name, held, *shares, "untouched" if state() == before else "changed"]))
+    shares = (sum(seen) / len(seen), busy.memory_share(NIC_NODE))
+    print(json.dumps([name, held_s, *shares, "untouched" if state() == before else "changed"]))
 
 
 def main(seconds: int) -> None:

@@ -99,6 +99,22 @@ PARSE_INLINE __be16 parse_ethernet(struct parse_span span, struct packet *packet
 	return type;
 }
 
+/* Written at once, since a CPU stalls on reading as one what it has just written as two. */
+PARSE_INLINE __u64 parse_mapped_half(__be32 address)
+{
+	return (union packet_address){ .words = { 0, 0, bpf_htonl(0xffff), address } }.halves[1];
+}
+
+PARSE_INLINE void parse_ipv4_fields(const struct iphdr *ip, struct packet *packet)
+{
+	packet->tuple.src.halves[1] = parse_mapped_half(ip->saddr);
+	packet->tuple.dst.halves[1] = parse_mapped_half(ip->daddr);
+	packet->tuple.protocol = ip->protocol;
+	packet->ip_bytes = bpf_ntohs(ip->tot_len);
+	packet->ttl = ip->ttl;
+	packet->dont_fragment = !!(ip->frag_off & bpf_htons(PARSE_IP_DF));
+}
+
 PARSE_INLINE enum parse_result parse_ipv4(struct parse_span span, __u32 offset,
 					  struct packet *packet)
 {
@@ -108,15 +124,8 @@ PARSE_INLINE enum parse_result parse_ipv4(struct parse_span span, __u32 offset,
 		return PARSE_TRUNCATED;
 	if (ip->version != 4 || ip->ihl < 5)
 		return PARSE_MALFORMED;
-	packet->tuple.src.words[2] = bpf_htonl(0xffff);
-	packet->tuple.src.words[3] = ip->saddr;
-	packet->tuple.dst.words[2] = bpf_htonl(0xffff);
-	packet->tuple.dst.words[3] = ip->daddr;
-	packet->tuple.protocol = ip->protocol;
-	packet->ip_bytes = bpf_ntohs(ip->tot_len);
-	packet->ttl = ip->ttl;
+	parse_ipv4_fields(ip, packet);
 	packet->l4_offset = offset + ip->ihl * 4;
-	packet->dont_fragment = !!(ip->frag_off & bpf_htons(PARSE_IP_DF));
 	if (ip->frag_off & bpf_htons(PARSE_IP_MF | PARSE_IP_OFFSET)) {
 		packet->fragment_id = ip->id;
 		packet->fragment = ip->frag_off & bpf_htons(PARSE_IP_OFFSET)
@@ -266,15 +275,34 @@ PARSE_INLINE enum parse_result parse_frame(struct parse_span span, __be16 bare_t
 	return parse_ip(span, packet->l3_offset, type, packet) ?: parse_transport(span, packet);
 }
 
-/* This and parse_xdp() are global functions, which the verifier checks once, not for each path. */
+/* A short cut for most frames: untagged, whole IPv4 without options. False leaves it open. */
+PARSE_INLINE bool parse_plain(struct parse_span span, struct packet *packet)
+{
+	const struct ethhdr *ethernet = parse_at(span, 0, ETH_HLEN + sizeof(struct iphdr));
+	const struct iphdr *ip = (const void *)(ethernet + 1);
+
+	if (!ethernet || ethernet->h_proto != bpf_htons(ETH_P_IP) || *(const __u8 *)ip != 0x45 ||
+	    ip->frag_off & bpf_htons(PARSE_IP_MF | PARSE_IP_OFFSET))
+		return false;
+	*packet = (struct packet){ .l3_offset = ETH_HLEN, .l4_offset = ETH_HLEN + sizeof(*ip) };
+	parse_ipv4_fields(ip, packet);
+	return parse_transport(span, packet) == PARSE_OK;
+}
+
+/* These two are global functions, which the verifier checks once, not for each path. */
 __noinline int parse_linear(struct __sk_buff *skb, __u32 bare_type, struct packet *packet)
 {
 	return packet ? parse_frame(parse_span(skb), bare_type, packet) : PARSE_MALFORMED;
 }
 
-__noinline int parse_xdp(struct xdp_md *xdp, struct packet *packet)
+__noinline int parse_any_xdp(struct xdp_md *xdp, struct packet *packet)
 {
 	return packet ? parse_frame(parse_span(xdp), 0, packet) : PARSE_MALFORMED;
+}
+
+PARSE_INLINE enum parse_result parse_xdp(struct xdp_md *xdp, struct packet *packet)
+{
+	return parse_plain(parse_span(xdp), packet) ? PARSE_OK : parse_any_xdp(xdp, packet);
 }
 
 /* Makes the headers directly readable, where a driver left them in a page of the payload. */
@@ -290,7 +318,9 @@ PARSE_INLINE enum parse_result parse_skb(struct __sk_buff *skb, bool has_etherne
 					 struct packet *packet)
 {
 	__u32 bare_type = has_ethernet ? 0 : skb->protocol ?: ETH_P_LOOP;
-	enum parse_result result = parse_linear(skb, bare_type, packet);
+	enum parse_result result = has_ethernet && parse_plain(parse_span(skb), packet)
+					   ? PARSE_OK
+					   : parse_linear(skb, bare_type, packet);
 
 	if (result == PARSE_TRUNCATED && parse_pull(skb))
 		result = parse_linear(skb, bare_type, packet);

@@ -25,7 +25,7 @@ enum lb_origin {
 struct lb_job {
 	struct lb_question question; /* its packet is the one in hand */
 	struct lb_plan plan;
-	__u64 now;
+	__u64 now, tick;
 	__u32 origin;	/* enum lb_origin */
 	__u16 returned; /* by lbd, which is not to be asked the same again */
 	__u16 holds;
@@ -38,11 +38,15 @@ LB_INLINE struct lb_job *lb_job_begin(void)
 {
 	struct lb_job *job = bpf_map_lookup_elem(&lb_jobs, &(__u32){ 0 });
 
-	if (job) {
-		job->plan = (struct lb_plan){};
-		job->origin = LB_FROM_NETWORK;
-		job->returned = false;
-		job->holds = 0;
+	if (!job)
+		return NULL;
+	job->plan = (struct lb_plan){};
+	job->origin = LB_FROM_NETWORK;
+	job->returned = false;
+	job->holds = 0;
+	/* Unlike a clock, the count of ticks is read without a call. */
+	if (job->tick != bpf_jiffies64()) {
+		job->tick = bpf_jiffies64();
 		job->now = lb_now();
 	}
 	return job;
@@ -202,7 +206,7 @@ LB_INLINE int lb_send_routed(struct __sk_buff *skb, struct lb_job *job)
 	if (!lb_route_prepare(&route, plan, skb->ifindex, lb_wire_bytes(skb, packet)))
 		return lb_refuse(skb, job, LB_DROP_NO_ROUTE, 0);
 
-	enum lb_route_result result = lb_route_skb(skb, &route, job->now);
+	enum lb_route_result result = lb_route_find(skb, false, &route, job->now);
 
 	if (result == LB_ROUTE_TOO_BIG)
 		return lb_too_big(skb, job, route.mtu);
@@ -275,7 +279,7 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, const struct packet *packet,
 
 	if (!packet || !plan || plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 ||
 	    !lb_route_prepare(&route, plan, xdp->ingress_ifindex, packet->ip_bytes) ||
-	    lb_route_xdp(xdp, &route, now) != LB_ROUTE_READY)
+	    lb_route_find(xdp, true, &route, now) != LB_ROUTE_READY)
 		return XDP_PASS;
 
 	const struct lb_link *link = lb_link_at(LB_TABLES, route.hop.ifindex % LB_LINK_RECORDS);

@@ -99,6 +99,16 @@ LB_INLINE enum lb_route_result lb_route_ask(void *ctx, bool xdp, struct lb_route
 	return LB_ROUTE_BY_NEIGHBOUR;
 }
 
+LB_SHARED int lb_route_ask_skb(struct __sk_buff *skb, struct lb_route *route, __u64 now)
+{
+	return route ? lb_route_ask(skb, false, route, now) : LB_ROUTE_NONE;
+}
+
+LB_SHARED int lb_route_ask_xdp(struct xdp_md *xdp, struct lb_route *route, __u64 now)
+{
+	return route ? lb_route_ask(xdp, true, route, now) : LB_ROUTE_NONE;
+}
+
 LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_route *route, __u64 now)
 {
 	struct lb_hop *hop = &route->hop;
@@ -116,21 +126,12 @@ LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_rout
 		return LB_ROUTE_READY;
 	}
 
-	enum lb_route_result result = lb_route_ask(ctx, xdp, route, now);
+	enum lb_route_result result =
+		xdp ? lb_route_ask_xdp(ctx, route, now) : lb_route_ask_skb(ctx, route, now);
 
 	if (result == LB_ROUTE_READY) {
 		*known = *hop;
 		known->until = now + LB_HOP_LIFETIME;
 	}
 	return result;
-}
-
-LB_SHARED int lb_route_skb(struct __sk_buff *skb, struct lb_route *route, __u64 now)
-{
-	return route ? lb_route_find(skb, false, route, now) : LB_ROUTE_NONE;
-}
-
-LB_SHARED int lb_route_xdp(struct xdp_md *xdp, struct lb_route *route, __u64 now)
-{
-	return route ? lb_route_find(xdp, true, route, now) : LB_ROUTE_NONE;
 }

@@ -72,7 +72,7 @@ LB_SHARED int lb_on_orphan(struct __sk_buff *skb, const struct packet *packet)
 		.ipv6 = packet->tuple.ipv6,
 	};
 
-	if (lb_route_skb(skb, &route, lb_now()) == LB_ROUTE_NONE)
+	if (lb_route_find(skb, false, &route, lb_now()) == LB_ROUTE_NONE)
 		return TC_ACT_UNSPEC;
 	__sync_fetch_and_add(&state->orphans, 1);
 	return TC_ACT_SHOT;

@@ -181,13 +181,13 @@ LB_INLINE bool lb_mend_by_helper(struct __sk_buff *skb, const struct packet *pac
 	       !bpf_l4_csum_replace(skb, offset, 0, change->ports, flags);
 }
 
-LB_SHARED int lb_rewrite_skb(struct __sk_buff *skb, const struct packet *packet,
-			     const struct packet_tuple *to, __u32 hops)
+LB_INLINE bool lb_rewrite_skb(struct __sk_buff *skb, const struct packet *packet,
+			      const struct packet_tuple *to, __u32 hops)
 {
 	struct parse_span span = parse_span(skb);
 	struct lb_change change;
 
-	if (!packet || !to || !lb_write_tuple(span, packet, to, hops, &change))
+	if (!lb_write_tuple(span, packet, to, hops, &change))
 		return false;
 
 	/* What a device's sum over the whole packet is out by; IPv4's header evens itself out. */

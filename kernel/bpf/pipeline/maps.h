@@ -98,6 +98,7 @@ struct pipeline_flow {
 	struct pipeline_rule rule;
 	__u32 ifindex;
 	__u32 copies;
+	__u32 last_tick; /* when last_ns was set */
 	__u8 first_side;
 	__u8 queue;
 	__u8 translated;

@@ -88,10 +88,16 @@ INLINE struct pipeline_flow *match(struct visit *visit, struct pipeline_stats *s
 
 INLINE void touch(const struct visit *visit, struct pipeline_flow *flow)
 {
-	__u64 now_ns = bpf_ktime_get_coarse_ns();
+	/* Unlike a clock, the count of ticks is read without a call. */
+	__u32 tick = bpf_jiffies64();
 
-	if (now_ns > flow->last_ns)
-		flow->last_ns = now_ns;
+	if (tick != flow->last_tick) {
+		__u64 now_ns = bpf_ktime_get_coarse_ns();
+
+		flow->last_tick = tick;
+		if (now_ns > flow->last_ns)
+			flow->last_ns = now_ns;
+	}
 	if (visit->packet.tcp_flags & PACKET_FIN)
 		flow->finished[visit->note.side & 1] = true;
 	if (visit->packet.tcp_flags & PACKET_RST)
@@ -330,33 +336,28 @@ INLINE int on_skb(struct __sk_buff *skb, enum pipeline_hook hook, bool has_ether
 	}
 }
 
-__noinline int on_tc(struct __sk_buff *skb, __u32 hook, __u32 has_ethernet)
-{
-	return on_skb(skb, hook, has_ethernet);
-}
-
 SEC("tc")
 int vnf_ingress(struct __sk_buff *skb)
 {
-	return on_tc(skb, PIPELINE_INGRESS, true);
+	return on_skb(skb, PIPELINE_INGRESS, true);
 }
 
 SEC("tc")
 int vnf_egress(struct __sk_buff *skb)
 {
-	return on_tc(skb, PIPELINE_EGRESS, true);
+	return on_skb(skb, PIPELINE_EGRESS, true);
 }
 
 SEC("tc")
 int vnf_ingress_ip(struct __sk_buff *skb)
 {
-	return on_tc(skb, PIPELINE_INGRESS, false);
+	return on_skb(skb, PIPELINE_INGRESS, false);
 }
 
 SEC("tc")
 int vnf_egress_ip(struct __sk_buff *skb)
 {
-	return on_tc(skb, PIPELINE_EGRESS, false);
+	return on_skb(skb, PIPELINE_EGRESS, false);
 }
 
 SEC("xdp.frags")

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from watchers import NOTHING, PEER, Dpid, Maker, NdpiReader, Watcher, settle
+from long_flow import LongFlow
+from watchers import NOTHING, PEER, Dpid, EmptyFilter, Maker, NdpiReader, Watcher, settle
 
 from common import interleave, machine, median, pinned, ratio, table
 from lab import Host, Lab, program, run, wait_for
@@ -30,7 +31,7 @@ def records(text: str) -> Iterator[dict[str, object]]:
 
 def loss(ours: list[float], baseline: list[float]) -> str:
     rounds = zip(ours, baseline, strict=True)
-    return median([100 * (1 - a / b) for a, b in rounds]).text(".1f", "%")
+    return median([100 * (1 - a / b) for a, b in rounds if b]).text(".1f", "%")
 
 
 def merged(lab: Lab) -> tuple[Path, int]:
@@ -77,10 +78,11 @@ def replay_rate(sender: Host, watcher: Watcher, *words: str | int | Path) -> flo
 
 def replay_table(lab: Lab, title: str, flags: list[str], quick: bool) -> str:
     path, packets = merged(lab)
-    loops, rounds = (5, 3) if quick else (20, 5)
+    loops, rounds = (5, 3) if quick else (20, 7)
     makers: dict[str, Maker] = {
         NOTHING: lambda _: Watcher(),
         "dpid": lambda host: Dpid(host, "eth0"),
+        "dpid --no-expiry": lambda host: Dpid(host, "eth0", "--no-expiry"),
         PEER: lambda host: NdpiReader(host, "eth0"),
     }
     sender, host = mirror(lab, str(len(lab.hosts)))
@@ -118,46 +120,36 @@ def replay(lab: Lab, quick: bool) -> str:
         return fresh + "\n" + replay_table(lab, "replay, the same each pass", [], quick)
 
 
-def routed_pair(lab: Lab) -> tuple[Host, Host]:
-    """A client and a router, with iperf3 behind it. Every packet is of wire size."""
-    number = len(lab.hosts)
-    client, server = lab.host(f"client{number}"), lab.host(f"server{number}")
-    router = lab.host(f"router{number}", forward=True)
-    for net, host, device in ((1, client, "front"), (2, server, "back")):
-        lab.link(host.port("eth0", f"10.{net}.0.2/24"), router.port(device, f"10.{net}.0.1/24"))
-        host.gateway(f"10.{net}.0.1")
-        host.offload("eth0", False)
-        router.offload(device, False)
-    server.spawn("iperf3", "-s")
-    wait_for(lambda: server.listening(5201))
-    return client, router
-
-
 def long_flow(lab: Lab, quick: bool) -> str:
     makers: dict[str, Maker] = {
         NOTHING: lambda _: Watcher(),
+        "a filter that does nothing": lambda host: EmptyFilter(host, "front"),
         "dpid": lambda host: Dpid(host, "front"),
         "dpid, both interfaces": lambda host: Dpid(host, "front,back"),
         "dpid --no-bypass": lambda host: Dpid(host, "front", "--no-bypass"),
         PEER: lambda host: NdpiReader(host, "front"),
     }
 
-    def contender(make: Maker) -> Callable[[], tuple[float, float]]:
-        client, router = routed_pair(lab)
-        watcher = make(router)
+    def contender(make: Maker) -> Callable[[], tuple[float, float, int]]:
+        flow = LongFlow(lab)
+        watcher = make(flow.router)
+        flow.start()
 
-        def measure() -> tuple[float, float]:
-            before = watcher.seconds()
-            end = client.json("iperf3", "-J", "-c", "10.2.0.2", "-n", "100M")["end"]["sum_received"]
-            return end["bits_per_second"] / 1e9, 1e12 * (watcher.seconds() - before) / end["bytes"]
+        def measure() -> tuple[float, float, int]:
+            seconds, received = watcher.seconds(), flow.received_bytes()
+            rate = flow.turn()
+            return rate, watcher.seconds() - seconds, flow.received_bytes() - received
 
         return measure
 
     with pinned():
-        samples = interleave({n: contender(m) for n, m in makers.items()}, 4 if quick else 25)
-    rates = {name: [rate for rate, _ in rows] for name, rows in samples.items()}
-    # A mean, since dpid works only once a second, and most rounds are shorter.
-    costs = {name: sum(cost for _, cost in rows) / len(rows) for name, rows in samples.items()}
+        samples = interleave({n: contender(m) for n, m in makers.items()}, 20 if quick else 400)
+    rates = {name: [row[0] for row in rows] for name, rows in samples.items()}
+    # A mean, since dpid works only once a second, and a turn is far shorter.
+    costs = {
+        name: 1e12 * sum(row[1] for row in rows) / sum(row[2] for row in rows)
+        for name, rows in samples.items()
+    }
     return table(
         ["one long flow", "Gbit/s", "throughput lost", "its CPU, ms/GB", "of ndpiReader's"],
         [

@@ -34,6 +34,15 @@ class Watcher:
             self.process.stop(signal.SIGINT)
 
 
+class EmptyFilter(Watcher):
+    """What any program pays for being at the tc hooks."""
+
+    def __init__(self, host: Host, interface: str) -> None:
+        host.run("tc", "qdisc", "add", "dev", interface, "clsact")
+        for hook in ("ingress", "egress"):
+            host.run("tc", "filter", "add", "dev", interface, hook, "bpf", "bytecode", "1,6 0 0 0")
+
+
 class Dpid(Watcher):
     process: Process
 

@@ -52,7 +52,7 @@ static void on_event(void *pipeline, const struct vnf_event *event)
 		vnf_pipeline_reinject(pipeline, event);
 }
 
-static void serve(struct vnf_pipeline *pipeline)
+static void serve(struct vnf_pipeline *pipeline, const char *interface)
 {
 	struct pollfd queue = { .fd = vnf_pipeline_fd(pipeline, 0), .events = POLLIN };
 	time_t swept = time(NULL);
@@ -63,6 +63,7 @@ static void serve(struct vnf_pipeline *pipeline)
 		if (time(NULL) != swept) {
 			swept = time(NULL);
 			vnf_pipeline_expire(pipeline, 600 * SECOND_NS, 10 * SECOND_NS, NULL, NULL);
+			vnf_pipeline_repair(pipeline, interface);
 		}
 	}
 }
@@ -97,7 +98,7 @@ int main(int argc, char **argv)
 	if (result < 0)
 		errx(1, "cannot attach to %s: %s", argv[1], strerror(-result));
 	warnx("ready");
-	serve(pipeline);
+	serve(pipeline, argv[1]);
 	vnf_pipeline_free(pipeline);
 	return 0;
 }

@@ -1,3 +1,6 @@
 vnf_add_bpf(bounce ../../tests/system/pipeline/bounce.bpf.c)
 add_executable(bounce bounce.c)
 target_link_libraries(bounce PRIVATE vnf_static bounce_bpf)
+
+add_executable(once once.c)
+target_link_libraries(once PRIVATE vnf)

@@ -94,3 +94,12 @@ def test_a_dead_firewall_keeps_its_flows_and_admits_no_more(hosts):
         while (message := server.recv(99)) == b"before":
             pass
         assert message == b"after"
+
+
+def test_removed_filters_come_back(hosts):
+    inside, _ = hosts
+    inside.daemon(FIREWALL, "eth0")
+    inside.run("tc", "qdisc", "delete", "dev", "eth0", "clsact")
+    wait_for(
+        lambda: "vnf_ingress" in inside.run("tc", "filter", "show", "dev", "eth0", "ingress").stdout
+    )

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* once INTERFACE PORT: at XDP, drops each flow to PORT once it has seen it, and prints its source.
+ */
+#include <err.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <vnf/pipeline.h>
+
+static unsigned long port;
+static volatile sig_atomic_t stopping;
+
+static void stop(int signal_number)
+{
+	stopping = signal_number;
+}
+
+static void on_event(void *pipeline, const struct vnf_event *event)
+{
+	const struct vnf_action drop = { .size = sizeof(drop), .flags = VNF_ACTION_DROP };
+
+	if (event->hook == VNF_HOOK_XDP && event->key.dst_port == port &&
+	    vnf_pipeline_set(pipeline, &event->key, &drop) == 0)
+		warnx("dropping %u", event->key.src_port);
+}
+
+int main(int argc, char **argv)
+{
+	const struct vnf_pipeline_options options = { .size = sizeof(options),
+						      .miss = VNF_MISS_CLONE };
+	struct vnf_pipeline *pipeline;
+	int result;
+
+	if (argc != 3)
+		errx(2, "usage: once INTERFACE PORT");
+	port = strtoul(argv[2], NULL, 10);
+	signal(SIGTERM, stop);
+	result = vnf_pipeline_new(&options, &pipeline)
+			 ?: vnf_pipeline_attach(pipeline, argv[1], VNF_HOOK_XDP);
+	if (result < 0)
+		errx(1, "error %d", -result);
+	warnx("ready");
+	while (!stopping) {
+		poll(&(struct pollfd){ vnf_pipeline_fd(pipeline, 0), POLLIN, 0 }, 1, 100);
+		vnf_pipeline_dispatch(pipeline, 0, 256, on_event, pipeline);
+	}
+	vnf_pipeline_free(pipeline);
+	return 0;
+}

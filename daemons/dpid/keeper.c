@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "keeper.h"
 
+#include <net/if.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+
+#include <bpf/libbpf.h>
 
 #include "pipeline/attach.h"
 #include "support/log.h"
@@ -60,6 +63,16 @@ static const char *explain(int code)
 	}
 }
 
+static void warn_of_xdp(const char *name)
+{
+	LIBBPF_OPTS(bpf_xdp_query_opts, xdp);
+
+	if (bpf_xdp_query(if_nametoindex(name), 0, &xdp) == 0 && xdp.attach_mode)
+		log_warning(
+			"%s: what the program at XDP forwards escapes dpid and its rules: if that is lbd, set hook = tc",
+			name);
+}
+
 static int attach(const struct child *child, const char *name, struct error *error)
 {
 	uint64_t deadline_ns = units_now_ns() + BUSY_PATIENCE_NS;
@@ -69,6 +82,8 @@ static int attach(const struct child *child, const char *name, struct error *err
 					     VNF_HOOK_INGRESS | VNF_HOOK_EGRESS)) == -EBUSY &&
 	       units_now_ns() < deadline_ns)
 		usleep(20000);
+	if (result >= 0)
+		warn_of_xdp(name);
 	return result < 0 ? error_set(error, result, "cannot watch %s: %s", name, explain(result))
 			  : 0;
 }

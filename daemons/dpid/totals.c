@@ -134,6 +134,7 @@ static void write_by_protocol(const json_t *totals, const char *key, struct evbu
 
 void totals_write_metrics(const json_t *totals, struct evbuffer *out)
 {
+	metrics_build_info(out, "dpid");
 	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
 		char name[64];
 

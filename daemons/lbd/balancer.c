@@ -3,6 +3,7 @@
 
 #include "announce.h"
 #include "commands.h"
+#include "company.h"
 #include "errands.h"
 #include "exporter.h"
 #include "hooks.h"
@@ -210,6 +211,8 @@ static int apply(struct balancer *balancer, struct config **config, struct netwo
 	    move_metrics(balancer, &(*config)->metrics, error) < 0)
 		return -EIO;
 	preflight_warn(*config, *network);
+	company_inform(balancer->datapath, *config, *network);
+	company_warn(*config, *network);
 	pool_commit(balancer->pool, *config, units_now_ns());
 	config_free(balancer->config);
 	network_free(balancer->network);

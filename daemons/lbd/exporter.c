@@ -12,16 +12,15 @@ enum level {
 /*
  * A family takes the report's member at `key`, within `group` if there is one. An object gives a
  * sample for each member, and a string gives a 1; `label` then holds the member's name or the
- * string.
+ * string. A row without help goes on with the family before it.
  */
 static const struct family {
 	enum level level;
 	const char *name;
 	const char *key;
 	const char *help;
-	const char *label, *group;
+	const char *label, *group, *direction;
 } families[] = {
-	{ OF_BALANCER, "build_info", "version", "The version of lbd.", .label = "version" },
 	{ OF_BALANCER, "datapath_info", "datapath", "Who schedules new flows.",
 	  .label = "datapath" },
 	{ OF_BALANCER, "hook_info", "hook", "Where the datapath runs.", .label = "hook" },
@@ -37,7 +36,7 @@ static const struct family {
 	{ OF_BALANCER, "scheduled_flows_total", "scheduled", "Flows that each side scheduled.",
 	  .label = "by" },
 	{ OF_SERVICE, "service_available", "available", .help = "1 if a backend takes new flows." },
-	{ OF_SERVICE, "service_drops_total", "drops",
+	{ OF_SERVICE, "service_dropped_packets_total", "drops",
 	  "Packets not forwarded, its backends' included.", .label = "reason" },
 	{ OF_BACKEND, "backend_state", "state", "1 for the state that it is in.",
 	  .label = "state" },
@@ -47,12 +46,14 @@ static const struct family {
 	  .help = "The weight in force." },
 	{ OF_BACKEND, "backend_active_flows", "flows", .help = "Open flows." },
 	{ OF_BACKEND, "backend_flows_total", "flows_total", .help = "Flows scheduled to it." },
-	{ OF_BACKEND, "backend_in_packets_total", "packets_in", .help = "Packets from clients." },
-	{ OF_BACKEND, "backend_in_bytes_total", "bytes_in", .help = "IP bytes from clients." },
-	{ OF_BACKEND, "backend_out_packets_total", "packets_out", .help = "Packets to clients." },
-	{ OF_BACKEND, "backend_out_bytes_total", "bytes_out", .help = "IP bytes to clients." },
-	{ OF_BACKEND, "backend_drops_total", "drops", "Packets not forwarded; absent while 0.",
-	  .label = "reason" },
+	{ OF_BACKEND, "backend_packets_total", "packets_in",
+	  "Packets from clients (ingress) and to them (egress).", .direction = "ingress" },
+	{ OF_BACKEND, "backend_packets_total", "packets_out", .direction = "egress" },
+	{ OF_BACKEND, "backend_bytes_total", "bytes_in",
+	  "IP bytes from clients (ingress) and to them (egress).", .direction = "ingress" },
+	{ OF_BACKEND, "backend_bytes_total", "bytes_out", .direction = "egress" },
+	{ OF_BACKEND, "backend_dropped_packets_total", "drops",
+	  "Packets not forwarded; absent while 0.", .label = "reason" },
 	{ OF_BACKEND, "backend_up", "up", "1 if it passes its checks.", .group = "health" },
 	{ OF_BACKEND, "backend_checks_passed_total", "passed", "Checks passed.",
 	  .group = "health" },
@@ -64,10 +65,10 @@ static const struct family {
 	  .group = "health" },
 	{ OF_BACKEND, "backend_check_duration_seconds", "duration_seconds", "Of the last check.",
 	  .group = "health" },
-	{ OF_BACKEND, "backend_load_state", "state", "1 for the state of its load figure.", "state",
-	  "load" },
+	{ OF_BACKEND, "backend_load_state", "state", "1 for the state of its load figure.",
+	  .label = "state", .group = "load" },
 	{ OF_BACKEND, "backend_load_source", "source", "1 for what that figure comes from.",
-	  "source", "load" },
+	  .label = "source", .group = "load" },
 	{ OF_BACKEND, "backend_cores", "cores", "Cores, by its SNMP agent.", .group = "load" },
 	{ OF_BACKEND, "backend_free_cores", "free_cores", "Free cores, smoothed.",
 	  .group = "load" },
@@ -87,6 +88,10 @@ static void write_sample(const struct series *series, double value, const char *
 {
 	const char *label = label_value ? series->family->label : NULL;
 
+	if (series->family->direction) {
+		label = "direction";
+		label_value = series->family->direction;
+	}
 	if (series->backend)
 		metrics_sample(series->out, series->name, value, "service", series->service,
 			       "backend", series->backend, label, label_value, NULL);
@@ -139,13 +144,15 @@ void exporter_write(void *balancer, struct evbuffer *out)
 {
 	json_auto_t *report = status_report(balancer);
 
+	metrics_build_info(out, "lbd");
 	for (size_t i = 0; report && i < ARRAY_SIZE(families); i++) {
 		struct series series = { out, .family = &families[i] };
 		const json_t *service;
 		size_t index;
 
 		snprintf(series.name, sizeof(series.name), "vnfkit_lbd_%s", families[i].name);
-		metrics_family(out, series.name, families[i].help);
+		if (families[i].help)
+			metrics_family(out, series.name, families[i].help);
 		if (families[i].level == OF_BALANCER) {
 			write_samples(&series, report);
 			continue;

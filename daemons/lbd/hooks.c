@@ -4,6 +4,7 @@
 #include "bpf/suite.h"
 #include "pipeline/attach.h"
 #include "support/log.h"
+#include "support/sharing/sharing.h"
 
 /* In the order of attaching: XDP counts on tc being behind it. */
 enum hook_kind {
@@ -209,6 +210,8 @@ static void describe_link(const struct tables *tables, const struct link *link, 
 		record.flags |= LB_LINK_LOOPBACK;
 	else if (!link->ethernet)
 		record.flags |= LB_LINK_BARE_IP;
+	if (link->balanced && sharing_takes_own_sources(link->name))
+		record.flags |= LB_LINK_OWN_SOURCES;
 	tables->links[link->ifindex % LB_LINK_RECORDS] = record;
 }
 

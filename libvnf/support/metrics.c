@@ -120,3 +120,12 @@ void metrics_sample(struct evbuffer *out, const char *name, double value, ...)
 	va_end(labels);
 	evbuffer_add_printf(out, "%s %.16g\n", separator == ',' ? "}" : "", value);
 }
+
+void metrics_build_info(struct evbuffer *out, const char *program)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "vnfkit_%s_build_info", program);
+	metrics_family(out, name, "1, with the version as a label.");
+	metrics_sample(out, name, 1, "version", VNFKIT_VERSION, NULL);
+}

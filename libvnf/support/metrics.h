@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Prometheus text at /metrics. Names are vnfkit_PROGRAM_..., in base units. */
+/* Prometheus text at /metrics. docs/monitoring.md has the rules for names. */
 #pragma once
 
 #include "support/address.h"
@@ -17,6 +17,8 @@ struct metrics *metrics_listen(struct event_base *base, const struct endpoint *e
 void metrics_free(struct metrics *metrics);
 DEFINE_CLEANUP(struct metrics *, metrics_free)
 
+/* Writes the family vnfkit_PROGRAM_build_info. */
+void metrics_build_info(struct evbuffer *out, const char *program);
 /* Starts a family: a counter if the name ends in "_total", else a gauge. */
 void metrics_family(struct evbuffer *out, const char *name, const char *help);
 /* Label names and values follow in pairs, then NULL. Values may hold foreign text. */

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "company.h"
 #include "converge.h"
 #include "diff.h"
 #include "place.h"
@@ -49,6 +50,8 @@ static int plan(const struct host *host, const struct peers *peers, const struct
 			status = error_no_memory(error);
 		status = status ?: converge_check(host, device, wanted, policy->force, error);
 		steps[i].needed = !status && converge_is_needed(device, wanted);
+		if (wanted->class_slots)
+			company_review(device->link, notes);
 	}
 	place_free(host, assignments);
 	if (!status)

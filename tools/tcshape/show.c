@@ -122,14 +122,14 @@ struct family {
 };
 
 static const struct family families[] = {
-	{ "vnfkit_tcshape_limit_bytes_per_second",
+	{ "vnfkit_tcshape_peer_limit_bytes_per_second",
 	  "A peer's limit. as_id is empty for unlisted traffic.",
 	  offsetof(struct traffic, limit_bps), 8 },
-	{ "vnfkit_tcshape_bytes_total", "Link-layer bytes let through.",
+	{ "vnfkit_tcshape_peer_bytes_total", "Link-layer bytes let through.",
 	  offsetof(struct traffic, bytes), 1 },
-	{ "vnfkit_tcshape_packets_total", "Packets let through.", offsetof(struct traffic, packets),
-	  1 },
-	{ "vnfkit_tcshape_drops_total", "Packets dropped as over the limit.",
+	{ "vnfkit_tcshape_peer_packets_total", "Packets let through.",
+	  offsetof(struct traffic, packets), 1 },
+	{ "vnfkit_tcshape_peer_dropped_packets_total", "Packets dropped as over the limit.",
 	  offsetof(struct traffic, drops), 1 },
 };
 

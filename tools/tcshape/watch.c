@@ -191,13 +191,14 @@ static void on_network_change(evutil_socket_t fd UNUSED, short what UNUSED, void
 
 static void collect_metrics(void *context, struct evbuffer *out)
 {
-	static const char in_sync[] = "vnfkit_tcshape_in_sync";
+	static const char fault[] = "vnfkit_tcshape_fault";
 	const struct watcher *watcher = context;
 	struct error error;
 	CLEANUP(usage_free) struct usage *usage = usage_read(NULL, 0, &error);
 
-	metrics_family(out, in_sync, "1 if the file is good and its limits are in force.");
-	metrics_sample(out, in_sync, usage && !watcher->file_is_bad && !watcher->failure.text[0],
+	metrics_build_info(out, "tcshape");
+	metrics_family(out, fault, "1 while the file is bad, or its limits are not in force.");
+	metrics_sample(out, fault, !usage || watcher->file_is_bad || watcher->failure.text[0],
 		       NULL);
 	if (usage)
 		show_metrics(usage, out);

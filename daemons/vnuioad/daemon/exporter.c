@@ -92,6 +92,7 @@ void exporter_collect(void *context, struct evbuffer *out)
 {
 	const struct daemon *daemon = context;
 
+	metrics_build_info(out, "vnuioad");
 	single(out, NAME("libvirt_connected"), "1 while libvirt can be reached.",
 	       hypervisor_is_connected(daemon->hypervisor));
 	single(out, NAME("samples_total"), "Samples taken, each with one decision.",

@@ -194,6 +194,24 @@ LB_INLINE int lb_too_big(struct __sk_buff *skb, struct lb_job *job, __u32 mtu)
 	return action >= 0 ? action : lb_refuse(skb, job, LB_DROP_TOO_BIG, mtu);
 }
 
+/*
+ * A request that tcshape has tagged goes on to its filter, if the kernel will then forward it. Full
+ * NAT gives it a source of this host's, which IPv4 takes for a forgery unless told otherwise.
+ */
+LB_INLINE bool lb_is_shaped(const struct __sk_buff *skb, const struct lb_job *job)
+{
+	const struct lb_plan *plan = &job->plan;
+
+	if (!suite_is_shaped(skb->priority) || job->origin != LB_FROM_NETWORK || plan->reply)
+		return false;
+	if (plan->forward != LB_FORWARD_FULLNAT)
+		return plan->forward == LB_FORWARD_NAT;
+
+	const struct lb_link *link = lb_link_at(LB_TABLES, skb->ifindex % LB_LINK_RECORDS);
+
+	return plan->tuple.ipv6 || (link && link->flags & LB_LINK_OWN_SOURCES);
+}
+
 LB_INLINE int lb_send_routed(struct __sk_buff *skb, struct lb_job *job)
 {
 	const struct packet *packet = &job->question.packet;
@@ -213,6 +231,11 @@ LB_INLINE int lb_send_routed(struct __sk_buff *skb, struct lb_job *job)
 	if (result == LB_ROUTE_NONE)
 		return lb_refuse(skb, job, LB_DROP_NO_ROUTE, 0);
 	lb_count_skb(skb, job);
+	/* Only now: an ICMP error of the kernel's would quote the backend's address. */
+	if (lb_is_shaped(skb, job))
+		return lb_rewrite_skb(skb, packet, &plan->tuple, 0)
+			       ? TC_ACT_UNSPEC
+			       : lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
 	if (!lb_rewrite_skb(skb, packet, &plan->tuple, hops) ||
 	    (plan->delivery == LB_DELIVER_TUNNEL && !lb_encapsulate_skb(skb, packet, &route)))
 		return lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
@@ -231,13 +254,6 @@ LB_INLINE int lb_send_routed(struct __sk_buff *skb, struct lb_job *job)
 	return stays ? TC_ACT_UNSPEC : bpf_redirect(route.hop.ifindex, 0);
 }
 
-/* A request that tcshape has tagged must go on to its filter; the kernel then forwards it. */
-LB_INLINE bool lb_is_shaped(const struct __sk_buff *skb, const struct lb_job *job)
-{
-	return suite_is_shaped(skb->priority) && job->origin == LB_FROM_NETWORK &&
-	       !job->plan.reply && job->plan.forward == LB_FORWARD_NAT;
-}
-
 LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 {
 	if (!job)
@@ -246,7 +262,7 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 	const struct packet *packet = &job->question.packet;
 	const struct lb_plan *plan = &job->plan;
 
-	if (plan->delivery < LB_DELIVER_LOCAL && !lb_is_shaped(skb, job))
+	if (plan->delivery < LB_DELIVER_LOCAL)
 		return lb_send_routed(skb, job);
 	lb_count_skb(skb, job);
 	if (!lb_rewrite_skb(skb, packet, &plan->tuple, 0))

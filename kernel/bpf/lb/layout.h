@@ -246,6 +246,7 @@ enum lb_link_flag {
 	LB_LINK_BARE_IP = 1,
 	LB_LINK_LOOPBACK = 2,
 	LB_LINK_XDP = 4,
+	LB_LINK_OWN_SOURCES = 8, /* the kernel forwards IPv4 from an address of its own */
 };
 
 struct lb_link {

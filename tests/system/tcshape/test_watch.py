@@ -86,9 +86,10 @@ def test_metrics(gateway):
     assert Datagrams(*gateway.ends("ingress")).is_held_to(500)
     samples, counted = scrape(), gateway.peers()['a"b']["ingress"]
     labels = r'{as_id="a\"b",interface="eth0",direction="ingress"}'
-    assert samples[f"vnfkit_tcshape_limit_bytes_per_second{labels}"] == "62500"
-    assert int(samples[f"vnfkit_tcshape_drops_total{labels}"]) == counted["drops"] > 0
-    assert samples["vnfkit_tcshape_in_sync"] == "1"
+    assert samples[f"vnfkit_tcshape_peer_limit_bytes_per_second{labels}"] == "62500"
+    dropped = samples[f"vnfkit_tcshape_peer_dropped_packets_total{labels}"]
+    assert int(dropped) == counted["drops"] > 0
+    assert samples["vnfkit_tcshape_fault"] == "0"
     gateway.file.write_text("[]")
     watcher.wait_log("must be an object")
-    assert scrape()["vnfkit_tcshape_in_sync"] == "0"
+    assert scrape()["vnfkit_tcshape_fault"] == "1"

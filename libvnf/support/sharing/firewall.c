@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "support/sharing/firewall.h"
+
+#include "support/route.h"
+#include "support/text.h"
+
+#include <arpa/inet.h>
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <string.h>
+
+#define TABLE_NAMES_MAX_BYTES 4096
+
+static const char *const family_names[NFPROTO_NUMPROTO] = {
+	[NFPROTO_INET] = "inet",
+	[NFPROTO_IPV4] = "ip",
+	[NFPROTO_IPV6] = "ip6",
+};
+
+static bool holds(struct nlattr *attribute, uint32_t value)
+{
+	return attribute && ntohl(nla_get_u32(attribute)) == value;
+}
+
+static int read_chain(struct nl_msg *message, void *context)
+{
+	const struct nfgenmsg *header = nlmsg_data(nlmsg_hdr(message));
+	struct nlattr *chain[NFTA_CHAIN_MAX + 1];
+	char *place = context;
+
+	if (nlmsg_parse(nlmsg_hdr(message), sizeof(*header), chain, NFTA_CHAIN_MAX, NULL) < 0 ||
+	    header->nfgen_family >= NFPROTO_NUMPROTO || !family_names[header->nfgen_family] ||
+	    !chain[NFTA_CHAIN_HOOK] || !chain[NFTA_CHAIN_TABLE] || !chain[NFTA_CHAIN_NAME])
+		return NL_OK;
+
+	struct nlattr *hook = chain[NFTA_CHAIN_HOOK];
+	bool has_rules = !holds(chain[NFTA_CHAIN_USE], 0);
+
+	if (holds(nla_find(nla_data(hook), nla_len(hook), NFTA_HOOK_HOOKNUM), NF_INET_FORWARD) &&
+	    (holds(chain[NFTA_CHAIN_POLICY], NF_DROP) || (has_rules && !*place)))
+		snprintf(place, FIREWALL_PLACE_SIZE, "chain %s %s %s",
+			 family_names[header->nfgen_family],
+			 nla_get_string(chain[NFTA_CHAIN_TABLE]),
+			 nla_get_string(chain[NFTA_CHAIN_NAME]));
+	return NL_OK;
+}
+
+static void search_nftables(char *place)
+{
+	CLEANUP(nl_socket_free) struct nl_sock *socket = nl_socket_alloc();
+	struct nfgenmsg every_family = { .version = NFNETLINK_V0 };
+
+	if (socket && nl_connect(socket, NETLINK_NETFILTER) == 0 &&
+	    nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, read_chain, place) == 0 &&
+	    nl_send_simple(socket, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETCHAIN, NLM_F_DUMP,
+			   &every_family, sizeof(every_family)) >= 0)
+		nl_recvmsgs_default(socket);
+}
+
+/* Its rules are not read: a table is there only once someone has used it. */
+static void search_legacy(const char *path, const char *command, char *place)
+{
+	struct error ignored;
+	CLEANUP(free) char *tables = text_read_file(path, TABLE_NAMES_MAX_BYTES, &ignored);
+
+	if (!*place && tables && strstr(tables, "filter\n"))
+		snprintf(place, FIREWALL_PLACE_SIZE, "the FORWARD chain of %s", command);
+}
+
+bool firewall_filters_forwarding(char place[FIREWALL_PLACE_SIZE])
+{
+	*place = '\0';
+	search_nftables(place);
+	search_legacy("/proc/self/net/ip_tables_names", "iptables-legacy", place);
+	search_legacy("/proc/self/net/ip6_tables_names", "ip6tables-legacy", place);
+	return *place;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Whether netfilter may drop what this network namespace forwards. Changes nothing. */
+#pragma once
+
+#include <stdbool.h>
+
+#define FIREWALL_PLACE_SIZE 96
+
+/*
+ * Names a place that filters forwarded packets, such as "chain inet filter forward". One that drops
+ * by default is preferred. False if there is none, or without CAP_NET_ADMIN.
+ */
+bool firewall_filters_forwarding(char place[FIREWALL_PLACE_SIZE]);

@@ -7,9 +7,8 @@ The peer is the client. The inner host has two web servers and one UDP backend.
 import json
 import socket
 
-from system.tcshape.shaping import INNER, PEER, Datagrams, Gateway, entry
-
 from lab import Nginx, program
+from system.tcshape.shaping import INNER, PEER, Datagrams, Gateway, entry
 
 VIP = {4: "10.9.9.9", 6: "fd00:9::9"}
 KBIT = 4000
@@ -49,6 +48,7 @@ class Rig(Gateway):
         self.forward, self.version, self.lbd_keys = forward, version, lbd_keys
         self.vip = VIP[version]
         self.running = {}
+        self.check = "none"
 
     def serve_web(self, ports=(8080, 8081)):
         return [Nginx(self.inner, port, f"web{port}") for port in ports]
@@ -61,7 +61,8 @@ class Rig(Gateway):
             services.append(("tcp", 80, [8080, 8081]))
         for protocol, port, backends in services:
             text += f"[service {protocol}]\nlisten = {endpoint(self.vip, port)}\n"
-            text += f"protocol = {protocol}\nforward = {self.forward}\ncheck = none\n"
+            text += f"protocol = {protocol}\nforward = {self.forward}\n"
+            text += f"check = {self.check}\n" if protocol == "tcp" else ""
             text += "".join(f"backend = {endpoint(INNER[self.version], p)}\n" for p in backends)
         return self.host.write("lb.conf", text)
 

@@ -7,9 +7,9 @@ import time
 
 import pytest
 from suite_rig import INNER, KBIT, PEER, UDP_PORT, Flow, Rig, entry
-from system.tcshape.shaping import allowance_bytes
 
 from lab import program, wait_for
+from system.tcshape.shaping import allowance_bytes
 
 FIREWALL = """\
 table inet guard {

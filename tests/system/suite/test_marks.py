@@ -6,6 +6,8 @@ import time
 
 import pytest
 from suite_rig import INNER, Rig
+
+from lab import wait_for
 from system.tcshape.shaping import allowance_bytes
 
 RULE = "[rule slow-web]\nprotocol = HTTP\naction = mark 0x100/0xf00\n"
@@ -52,7 +54,7 @@ def test_one_protocol_is_held_both_ways_while_another_runs_free(lab, forward, in
     web.sock = rig.connect(address, port)
     assert ask(web, "GET", "/") == b"web8080\n"
     assert rig.wait_verdict(protocol="HTTP", dst_ip=address)["rule"] == "slow-web"
-    rig.running["dpid"].wait_until(lambda: ask(web, "GET", "/") and rig.counted("egress"), "a mark")
+    wait_for(lambda: ask(web, "GET", "/") and rig.counted("egress"), what="the mark")
 
     for way, request in (("egress", ("GET", "/film")), ("ingress", ("POST", "/", bytes(SIZE)))):
         before, start = rig.counted(way), time.monotonic()

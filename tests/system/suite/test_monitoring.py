@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """The shipped config, dashboard and alerts, in a real Prometheus that scrapes all four daemons.
 
-Only the intervals and the alerts' `for` are shortened. Each alert's cause is brought about for real.
+Intervals are shortened, and the alerts lose their `for`. Each alert's cause really happens.
 """
 
 import contextlib

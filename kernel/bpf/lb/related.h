@@ -144,10 +144,16 @@ struct lb_datagram {
 LB_MAP(lb_datagrams, BPF_MAP_TYPE_LRU_HASH, 0, struct lb_datagram_key, struct lb_datagram,
        LB_DATAGRAMS);
 
+/* A later IPv6 fragment names the header that follows in the first, which may be an extension. */
+LB_INLINE __u8 lb_datagram_protocol(const struct packet_tuple *tuple)
+{
+	return tuple->ipv6 && parse_is_extension(tuple->protocol) ? IPPROTO_UDP : tuple->protocol;
+}
+
 LB_INLINE struct lb_datagram_key lb_datagram_key_of(const struct packet *packet)
 {
 	return (struct lb_datagram_key){ packet->tuple.src, packet->tuple.dst, packet->fragment_id,
-					 packet->tuple.protocol };
+					 lb_datagram_protocol(&packet->tuple) };
 }
 
 /* All that a fragment's addresses can tell. */
@@ -156,8 +162,9 @@ LB_SHARED int lb_may_be_ours(const struct packet_tuple *tuple)
 	if (!tuple)
 		return false;
 
-	const struct lb_endpoint *to = lb_endpoint_find(&tuple->dst, 0, tuple->protocol);
-	const struct lb_endpoint *from = lb_endpoint_find(&tuple->src, 0, tuple->protocol);
+	__u8 protocol = lb_datagram_protocol(tuple);
+	const struct lb_endpoint *to = lb_endpoint_find(&tuple->dst, 0, protocol);
+	const struct lb_endpoint *from = lb_endpoint_find(&tuple->src, 0, protocol);
 
 	return (to && to->service) || (from && from->is_backend);
 }

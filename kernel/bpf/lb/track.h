@@ -251,7 +251,8 @@ LB_INLINE enum lb_match lb_match_reply(const struct packet *packet, struct lb_pl
 	if (slot.flow->source_port != packet->tuple.dst_port)
 		return LB_MATCH_NONE;
 	/* The client has used the port again, to call the backend directly. */
-	if (lb_word_state(word) == LB_FLOW_CLOSED && packet->tcp_flags & PACKET_SYN &&
+	if (lb_word_state(word) == LB_FLOW_CLOSED &&
+	    (packet->tcp_flags & (PACKET_SYN | PACKET_RST)) == PACKET_SYN &&
 	    packet->tcp_ack != slot.flow->first_seq + 1) {
 		lb_flow_clear(LB_TABLES, number, word, now, false);
 		return LB_MATCH_NONE;

@@ -114,13 +114,20 @@ PARSE_INLINE long edit_addresses(void *ctx, bool xdp, const struct packet *packe
 PARSE_INLINE long edit_ports(void *ctx, bool xdp, const struct packet *packet,
 			     const struct packet_tuple *to)
 {
+	struct udphdr udp = { .check = 1 };
 	__u32 old, new;
 
 	if (packet->tuple.protocol != IPPROTO_TCP && packet->tuple.protocol != IPPROTO_UDP)
 		return 0;
+	if (!xdp && packet->tuple.protocol == IPPROTO_UDP &&
+	    edit_load(ctx, xdp, packet->l4_offset, &udp, sizeof(udp)))
+		return -1;
 	__builtin_memcpy(&old, &packet->tuple.src_port, sizeof(old));
 	__builtin_memcpy(&new, &to->src_port, sizeof(new));
-	return edit_store(ctx, xdp, packet->l4_offset, &new, sizeof(new), 0)
+	/* With no checksum to offset it, the device's sum changes. A tunnel's end relies on that.
+	 */
+	return edit_store(ctx, xdp, packet->l4_offset, &new, sizeof(new),
+			  udp.check ? 0 : BPF_F_RECOMPUTE_CSUM)
 		       ?: edit_l4_checksum(ctx, xdp, packet, edit_difference(old, new), 0);
 }
 

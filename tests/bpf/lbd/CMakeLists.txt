@@ -1,1 +1,2 @@
-vnf_add_check(lbd_datapath LABEL bpf SOURCES test_datapath.c frame.c rig.c LIBRARIES lbd_core)
+vnf_add_check(lbd_datapath LABEL bpf SOURCES test_datapath.c rig.c LIBRARIES lbd_core bpf_testing)
+vnf_add_check(lbd_model LABEL bpf SOURCES test_model.c model.c rig.c LIBRARIES lbd_core bpf_testing)

@@ -2,6 +2,7 @@
 #include "rig.h"
 
 #include "check_main.h"
+#include "pipeline/attach.h"
 #include "publish.h"
 
 #include <sched.h>
@@ -9,7 +10,7 @@
 static const char topology[] =
 	"set -e; echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding\n"
 	"ip -batch - <<END\n"
-	"link add front address 02:00:00:00:00:01 type veth peer name back\n"
+	"link add front address 02:00:00:00:00:01 type veth peer back address 02:00:00:00:00:03\n"
 	"link set front up\nlink set back up\nlink set lo up\n"
 	"address add 10.1.0.1/24 dev front\naddress add fd00:1::1/64 dev front nodad\n"
 	"address add 10.2.0.1/24 dev back\naddress add fd00:2::1/64 dev back nodad\n"
@@ -17,6 +18,11 @@ static const char topology[] =
 	"neigh add fd00:1::2 lladdr 02:00:00:00:00:02 dev front\n"
 	"neigh add 10.2.0.11 lladdr 02:00:00:00:00:11 dev back\n"
 	"neigh add fd00:2::11 lladdr 02:00:00:00:00:11 dev back\n"
+	"neigh add 10.2.0.12 lladdr 02:00:00:00:00:12 dev back\n"
+	"neigh add fd00:2::12 lladdr 02:00:00:00:00:12 dev back\n"
+	"neigh add 10.2.0.77 lladdr 02:00:00:00:00:77 dev back\n"
+	"neigh add fd00:2::77 lladdr 02:00:00:00:00:77 dev back\n"
+	"route add default via 10.1.0.2\nroute add default via fd00:1::2\n"
 	"route add 10.3.0.0/24 via 10.2.0.11\nroute add fd00:3::/64 via fd00:2::11\n"
 	"END\n";
 
@@ -47,6 +53,8 @@ void rig_start(struct rig *rig, const char *config_text)
 		memcpy(link->mac, network->links[i].mac, sizeof(link->mac));
 		link->flags = LB_LINK_XDP;
 	}
+	/* Only an interface with an XDP program has the receive queue that a test run asks for. */
+	ck_assert_int_eq(attach_xdp_ensure(rig->front, rig->datapath->xdp_fd), 1);
 }
 
 void rig_stop(struct rig *rig)
@@ -56,45 +64,44 @@ void rig_stop(struct rig *rig)
 	config_free(rig->config);
 }
 
-static int run(int program, struct frame *frame, const void *context, size_t context_size)
-{
-	struct frame in = *frame;
-	LIBBPF_OPTS(bpf_test_run_opts, options, .data_in = in.bytes, .data_size_in = in.size,
-		    .data_out = frame->bytes, .data_size_out = sizeof(frame->bytes),
-		    .ctx_in = context, .ctx_size_in = context_size);
-
-	ck_assert_int_eq(bpf_prog_test_run_opts(program, &options), 0);
-	frame->size = options.data_size_out;
-	return options.retval;
-}
-
 int rig_tc(const struct rig *rig, struct frame *frame)
 {
-	struct __sk_buff skb = { .ifindex = rig->front };
-
-	return run(rig->datapath->ingress_fd, frame, &skb, sizeof(skb));
+	return run_tc(rig->datapath->ingress_fd, frame,
+		      &(struct __sk_buff){ .ifindex = rig->front });
 }
 
 int rig_xdp(const struct rig *rig, struct frame *frame)
 {
-	struct xdp_md xdp = { .data_end = frame->size, .ingress_ifindex = rig->front };
-
-	return run(rig->datapath->xdp_fd, frame, &xdp, sizeof(xdp));
+	return run_xdp(rig->datapath->xdp_fd, frame, rig->front);
 }
 
-__u64 *rig_flow(const struct rig *rig, const char *from, const char *to, uint8_t protocol)
+struct lb_slot rig_flow(const struct rig *rig, const struct vnf_flow_key *key)
 {
 	const struct tables *tables = &rig->datapath->tables;
-	struct endpoint client, service;
-	struct error error;
+	struct packet_tuple tuple = { .src_port = htons(key->src_port),
+				      .dst_port = htons(key->dst_port),
+				      .protocol = key->ip_proto };
+	struct lb_slot slot = {};
 
-	ck_assert_int_eq(endpoint_parse(from, false, &client, &error), 0);
-	ck_assert_int_eq(endpoint_parse(to, false, &service, &error), 0);
+	memcpy(&tuple.src, key->src, sizeof(tuple.src));
+	memcpy(&tuple.dst, key->dst, sizeof(tuple.dst));
 
-	struct packet_tuple tuple = { tables_address(&client.address),
-				      tables_address(&service.address), htons(client.port),
-				      htons(service.port), .protocol = protocol };
-	int slot = lb_flow_find(tables, &tuple, lb_now_exact());
+	int number = lb_flow_find(tables, &tuple, lb_now_exact());
 
-	return slot == LB_NO_SLOT ? NULL : &tables->buckets[slot / LB_WAYS].words[slot % LB_WAYS];
+	if (number != LB_NO_SLOT)
+		lb_slot_at(tables, number, &slot);
+	return slot;
+}
+
+void rig_forget(const struct rig *rig)
+{
+	const struct tables *tables = &rig->datapath->tables;
+
+	for (uint32_t number = 0; number < tables->state->bucket_count * LB_WAYS; number++) {
+		__u64 word = tables->buckets[number / LB_WAYS].words[number % LB_WAYS];
+
+		if (word)
+			lb_flow_clear(tables, number, word, lb_now_exact(), false);
+	}
+	run_empty_map(rig->datapath->ingress_fd, "lb_datagrams");
 }

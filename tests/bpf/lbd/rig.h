@@ -7,8 +7,8 @@
 #pragma once
 
 #include "datapath.h"
-#include "frame.h"
 #include "pool.h"
+#include "run.h"
 
 struct rig {
 	struct config *config;
@@ -24,5 +24,7 @@ void rig_stop(struct rig *rig);
 int rig_tc(const struct rig *rig, struct frame *frame);
 int rig_xdp(const struct rig *rig, struct frame *frame);
 
-/* The word of the flow in which `from` calls `to`, or NULL. */
-__u64 *rig_flow(const struct rig *rig, const char *from, const char *to, uint8_t protocol);
+/* The flow of a client's packet with this key; all NULL if there is none. */
+struct lb_slot rig_flow(const struct rig *rig, const struct vnf_flow_key *key);
+/* Ends every flow and fragmented datagram. */
+void rig_forget(const struct rig *rig);

@@ -1,2 +1,3 @@
-vnf_add_check(pipeline LABEL bpf SOURCES test_pipeline.c frames.c LIBRARIES vnf_static)
+vnf_add_check(pipeline LABEL bpf SOURCES test_pipeline.c LIBRARIES vnf_static bpf_testing)
+vnf_add_check(pipeline_model LABEL bpf SOURCES test_model.c model.c LIBRARIES vnf_static bpf_testing)
 vnf_add_check(data LABEL bpf SOURCES test_data.c LIBRARIES vnf_static)

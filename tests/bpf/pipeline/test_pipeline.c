@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The real programs on built packets, driven through <vnf/pipeline.h>. */
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sched.h>
 #include <string.h>
 
-#include <bpf/bpf.h>
-#include <linux/pkt_cls.h>
-
 #include "check_main.h"
-#include "frames.h"
 #include "pipeline/internal.h"
+#include "run.h"
 
 #define PLAIN ((struct frame_details){ .tcp_flags = TH_ACK, .payload_bytes = 11 })
 #define SET(key, ...)                   \
@@ -48,20 +43,8 @@ static void tear_down(void)
 
 static int run(struct frame *frame, bool xdp)
 {
-	struct frame in = *frame;
-	struct __sk_buff context = { .mark = skb.mark };
-	LIBBPF_OPTS(bpf_test_run_opts, test, .data_in = in.data, .data_size_in = in.bytes,
-		    .data_out = frame->data, .data_size_out = sizeof(frame->data));
-
-	if (!xdp) {
-		test.ctx_in = &context;
-		test.ctx_out = &skb;
-		test.ctx_size_in = test.ctx_size_out = sizeof(skb);
-	}
-	ck_assert_int_eq(
-		bpf_prog_test_run_opts(xdp ? pipeline->xdp_fd : pipeline->ethernet.ingress, &test),
-		0);
-	return (int)test.retval;
+	return xdp ? run_xdp(pipeline->xdp_fd, frame, 0)
+		   : run_tc(pipeline->ethernet.ingress, frame, &skb);
 }
 
 static int send_packet(const struct vnf_flow_key *key, uint8_t tcp_flags)

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What <vnf/pipeline.h> says becomes of a packet at its first hook, in plain C with a list. Its
+ * listener is never behind.
+ */
+#pragma once
+
+#include "dissect.h"
+
+#define MODEL_FLOWS_MAX 512
+
+struct model_flow {
+	struct vnf_flow counts;
+	struct vnf_flow_key rule_key;
+	struct vnf_action rule;
+	unsigned int copies;
+	bool reset, finished[2];
+};
+
+struct model {
+	struct vnf_pipeline_options options; /* with max_flows and the limits on copies */
+	uint32_t hook;
+	struct model_flow flows[MODEL_FLOWS_MAX];
+	size_t flow_count;
+	struct vnf_pipeline_stats stats;
+};
+
+enum model_fate {
+	MODEL_PASSED,
+	MODEL_DROPPED,
+	MODEL_HANDED,
+	MODEL_REDIRECTED,
+};
+
+struct model_outcome {
+	enum model_fate fate;
+	struct frame frame;
+	uint32_t mark;
+	struct vnf_flow_key key;
+	uint32_t events; /* a bit for each enum vnf_event_type */
+};
+
+int model_set(struct model *model, const struct vnf_flow_key *key, const struct vnf_action *action);
+struct model_outcome model_run(struct model *model, const struct frame *frame, uint32_t mark);

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * tcshape's classifiers against model.h. Backlogs are hours long and set before each packet, so
+ * that the time which the test takes makes no difference.
+ */
+#include <bpf/bpf.h>
+#include <net/if_arp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "check_main.h"
+#include "datapath.h"
+#include "generate.h"
+#include "model.h"
+#include "run.h"
+#include "support/units.h"
+#include "trial.h"
+
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+#define HOUR_NS (3600 * NS_PER_S)
+#define GATES (MODEL_CLASSES * SHAPE_DIRECTIONS)
+
+static const struct model_match matches[] = {
+	{ "10.0.0.2", 32, 2 },	 { "fd00::2", 128, 2 }, { "10.0.0.0", 23, 3 },
+	{ "10.0.0.128", 25, 4 }, { "fd00::", 61, 4 },	{ "fd00::", 127, 5 },
+	{ "a00:2::", 32, 6 }, /* the bytes of 10.0.0.2 */
+	{ NULL, 0x100, 2 },	 { NULL, 0x200, 6 },	{ NULL, 0xff00, 7 },
+};
+
+static const char *const addresses[][8] = {
+	{ "10.0.0.2", "10.0.0.2", "10.0.0.3", "10.0.0.127", "10.0.0.128", "10.0.1.255", "10.0.2.0",
+	  "253.0.0.0" },
+	{ "fd00::2", "fd00::2", "fd00::1", "fd00::3",
+	  "fd00:0:0:7::", "fd00:0:0:8::", "a00:2::", "::ffff:10.0.0.2" },
+};
+
+static const uint64_t byte_ns[SHAPE_DIRECTIONS][MODEL_CLASSES] = {
+	{ 0, 500, 1000, 0, 8, 1000, 3000, 1000 },
+	{ 0, 0, 80, 7000, 1000, 0, 10, 0 },
+};
+
+static const uint64_t backlog_ns[] = {
+	[MODEL_ANYTHING] = HOUR_NS,
+	[MODEL_SMALL] = 3 * HOUR_NS,
+	[MODEL_ESSENTIAL] = 6 * HOUR_NS,
+	[MODEL_NOTHING] = 10 * HOUR_NS,
+};
+
+static struct datapath *datapath;
+static struct model model;
+static struct vnf_flow_key keys[8]; /* those that this round is about */
+
+static struct match match_of(const struct model_match *given)
+{
+	struct match match = { key_of_mark(given->bits_or_mark), given->class_id };
+	char text[KEY_TEXT_SIZE], zone[IF_NAMESIZE];
+	struct error error;
+
+	if (given->address) {
+		snprintf(text, sizeof(text), "%s/%u", given->address, given->bits_or_mark);
+		ck_assert_int_eq(key_parse(text, &match.key, zone, &error), 0);
+	}
+	return match;
+}
+
+static void load(void)
+{
+	struct layout_class classes[MODEL_CLASSES] = { 0 };
+	struct match sorted[COUNT(matches)];
+	const struct layout layout = { classes,	      MODEL_CLASSES,   sorted,
+				       COUNT(sorted), model.mark_mask, { 0 } };
+	struct error error;
+
+	for (size_t i = 0; i < COUNT(matches); i++)
+		sorted[i] = match_of(&matches[i]);
+	qsort(sorted, COUNT(sorted), sizeof(*sorted), match_compare);
+	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &layout, &error);
+	ck_assert_msg(datapath, "%s", error.text);
+	ck_assert_int_eq(datapath_write(datapath, &layout, 1), 0);
+	for (uint32_t id = 0; id < MODEL_CLASSES; id++) {
+		struct shape_class class = { 0 };
+
+		for (int way = 0; way < SHAPE_DIRECTIONS; way++)
+			class.limit[way] =
+				(struct shape_limit){ byte_ns[way][id] << SHAPE_COST_SHIFT,
+						      2 * HOUR_NS, 4 * HOUR_NS };
+		ck_assert_int_eq(bpf_map_update_elem(datapath->maps[MAP_CLASSES], &id, &class, 0),
+				 0);
+	}
+}
+
+static void begin_round(void)
+{
+	run_empty_map(datapath->programs[FILTER_INGRESS], "datagrams");
+	model.datagram_count = 0;
+	for (size_t i = 0; i < COUNT(keys); i++) {
+		keys[i] = frame_key(ANY_IN(addresses[i % 2]), 4000, "::", 80, 0);
+		frame_parse_address(ANY_IN(addresses[i % 2]), keys[i].dst);
+		keys[i].ip_proto = ANY_OF(IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6, IPPROTO_GRE);
+	}
+}
+
+static void fill_gates(struct shape_gate gates[GATES])
+{
+	uint64_t now_ns = units_now_ns();
+	uint32_t indexes[GATES], count = GATES;
+
+	for (uint32_t i = 0; i < GATES; i++) {
+		uint32_t id = i / SHAPE_DIRECTIONS, way = i % SHAPE_DIRECTIONS;
+		enum model_room room = generate_one_in(2) ? MODEL_ANYTHING : generate_below(4);
+
+		if (way == model.egress)
+			model.room[id] = room;
+		indexes[i] = i;
+		gates[i] = (struct shape_gate){ .cost = byte_ns[way][id] << SHAPE_COST_SHIFT };
+		gates[i].drained_ns = gates[i].last_ns = now_ns + backlog_ns[room];
+	}
+	trial_expect("writing the gates",
+		     bpf_map_update_batch(datapath->maps[MAP_GATES], indexes, gates, &count, NULL),
+		     0);
+}
+
+static void expect_gates(const struct shape_gate before[GATES],
+			 const struct model_outcome *expected)
+{
+	uint32_t indexes[GATES], count = GATES, next;
+	struct shape_gate gates[GATES];
+
+	bpf_map_lookup_batch(datapath->maps[MAP_GATES], NULL, &next, indexes, gates, &count, NULL);
+	trial_expect("the gates read", count, GATES);
+	for (uint32_t i = 0; i < GATES; i++) {
+		uint32_t id = i % SHAPE_DIRECTIONS == model.egress ? i / SHAPE_DIRECTIONS : 0;
+
+		trial_expect("a charge", gates[i].drained_ns - before[i].drained_ns,
+			     expected->charged_ns[id]);
+		trial_expect("a count of drops", gates[i].drops, id && id == expected->drop_class);
+	}
+}
+
+static void try_packet(void)
+{
+	const struct vnf_flow_key *key = &ANY_IN(keys);
+	struct frame sent = frame_build(key, generate_details(key));
+	struct __sk_buff skb = { .mark = ANY_OF(0, 0, 0x1ff, 0x10200, 0xff00, generate_word()) };
+	uint32_t foreign = ANY_OF(0, 6, SHAPE_MAJOR << 16 | 3);
+	struct shape_gate gates[GATES];
+
+	generate_oddities(&sent);
+	if (!run_tc_takes(&sent))
+		return;
+	trial_send(&sent);
+	fill_gates(gates);
+	skb.priority = foreign;
+
+	struct model_outcome expected = model_run(&model, &sent, skb.mark);
+	struct frame got = sent;
+	int action = run_tc(datapath->programs[model.egress ? FILTER_EGRESS : FILTER_INGRESS], &got,
+			    &skb);
+
+	trial_expect("the action", action, expected.drop_class ? TC_ACT_SHOT : TC_ACT_UNSPEC);
+	if (expected.tag_class)
+		trial_expect("the tag", skb.priority, SHAPE_MAJOR << 16 | expected.tag_class);
+	else
+		trial_expect("the priority", skb.priority, foreign >> 16 ? 0 : foreign);
+	trial_expect_frame(&got, &sent);
+	expect_gates(gates, &expected);
+	trial_meet(expected.drop_class ? "dropped" : expected.tag_class ? "tagged" : "not tagged");
+}
+
+START_TEST(the_classifier_does_as_the_model)
+{
+	static const char *const cases[] = { "dropped", "tagged",	    "not tagged",
+					     "broken",	"further fragment", "neighbour discovery",
+					     NULL };
+
+	model = (struct model){ matches, COUNT(matches), 0xff00, _i, .byte_ns = byte_ns[_i] };
+	load();
+	trial_run(&(struct trial){ _i ? "tcshape at egress" : "tcshape at ingress", begin_round,
+				   try_packet, NULL, cases });
+	datapath_free(datapath);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	Suite *suite = suite_create("tcshape against its model");
+	TCase *test = tcase_create("model");
+
+	tcase_add_loop_test(test, the_classifier_does_as_the_model, 0, SHAPE_DIRECTIONS);
+	suite_add_tcase(suite, test);
+	return suite;
+}

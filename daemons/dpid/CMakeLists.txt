@@ -1,5 +1,8 @@
 find_package(Threads REQUIRED)
-pkg_check_modules(DPID REQUIRED IMPORTED_TARGET libndpi>=4.2 libpcap libfixbuf>=2.4)
+pkg_check_modules(DPID REQUIRED IMPORTED_TARGET libndpi libpcap libfixbuf>=2.4)
+if(NOT DPID_libndpi_VERSION MATCHES "^4\\.2(\\.|$)")
+  message(FATAL_ERROR "dpid needs nDPI 4.2, not ${DPID_libndpi_VERSION}: each release changes the API")
+endif()
 
 vnf_add_program(dpid
   SOURCES capture.c client.c config.c confine.c daemon.c decode.c definitions.c inspect.c ipfix.c

@@ -9,10 +9,6 @@
 
 #include "support/units.h"
 
-#if NDPI_MAJOR != 4 || NDPI_MINOR > 4
-#error "inspect.c is written for the API of nDPI 4.2"
-#endif
-
 #define MAX_IP_BYTES 65535
 #define IPV6_HEADER_BYTES 40
 

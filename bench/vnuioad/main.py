@@ -17,6 +17,7 @@ from common import (
     Goal,
     at_least,
     at_most,
+    cpus,
     goals,
     never,
     process_seconds,
@@ -27,18 +28,25 @@ from common import (
 from lab import ROOT, Lab, program, run, wait_for
 from lab.libvirt import Libvirtd, send_frames
 
+BATCH_SEEDS = 20
 
-def run_trials(seeds: int, noise: float) -> Any:
-    output = run(program("vnuioad_policy"), "trials", seeds, str(noise), timeout=3600).stdout
-    return json.loads(output)["trials"]
+
+def run_trials(seeds: int, noise: float) -> list[Any]:
+    def batch(first: int) -> Any:
+        output = run(
+            program("vnuioad_policy"), "trials", first, BATCH_SEEDS, str(noise), timeout=600
+        ).stdout
+        return json.loads(output)["trials"]
+
+    with ThreadPoolExecutor(len(cpus())) as pool:
+        return [trial for each in pool.map(batch, range(0, seeds, BATCH_SEEDS)) for trial in each]
 
 
 def scenarios(quick: bool) -> str:
-    seeds, noises = 20 if quick else 1000, (0, 0.1)
+    seeds = BATCH_SEEDS if quick else 1000
     rows, judged = [], []
-    with ThreadPoolExecutor() as pool:
-        results = list(pool.map(partial(run_trials, seeds), noises))
-    for noise, trials in zip(noises, results, strict=True):
+    for noise in (0, 0.1):
+        trials = run_trials(seeds, noise)
         title = f"±{noise:.0%} noise" if noise else "no noise"
         small = [trial for trial in trials if trial["best"]]
         share = 100 * sum(t["local"] for t in small) / sum(t["best"] for t in small)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* vnuioad_policy decide, or vnuioad_policy trials SEEDS NOISE: prints one JSON object. */
+/* vnuioad_policy decide, or vnuioad_policy trials FIRST_SEED SEEDS NOISE: prints one JSON object.
+ */
 #include "policy/policy.h"
 #include "support/units.h"
 #include "trial.h"
@@ -39,15 +40,15 @@ static void time_decisions(int nodes)
 	printf("]}");
 }
 
-static void run_trials(unsigned int seeds, double noise)
+static void run_trials(unsigned int first, unsigned int seeds, double noise)
 {
 	printf("\"trials\": [");
-	for (unsigned int seed = 0; seed < seeds; seed++) {
+	for (unsigned int seed = first; seed < first + seeds; seed++) {
 		struct trial trial = trial_run(seed, noise);
 
 		printf("%s{\"overfills\": %d, \"late_moves\": %d, \"settled_s\": %d, \"local\": %.0f, \"best\": %.0f}",
-		       seed ? ",\n" : "", trial.overfills, trial.late_moves, trial.settled_s,
-		       trial.local_pps, trial.best_pps);
+		       seed > first ? ",\n" : "", trial.overfills, trial.late_moves,
+		       trial.settled_s, trial.local_pps, trial.best_pps);
 	}
 	printf("]");
 }
@@ -55,8 +56,9 @@ static void run_trials(unsigned int seeds, double noise)
 int main(int argc, char **argv)
 {
 	printf("{");
-	if (argc == 4 && strcmp(argv[1], "trials") == 0) {
-		run_trials(strtoul(argv[2], NULL, 10), strtod(argv[3], NULL));
+	if (argc == 5 && strcmp(argv[1], "trials") == 0) {
+		run_trials(strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10),
+			   strtod(argv[4], NULL));
 	} else {
 		for (int nodes = 2; nodes <= 8; nodes *= 2) {
 			printf("%s", nodes > 2 ? ",\n" : "");

@@ -117,7 +117,9 @@ static struct usage move_cost(const struct ledger *ledger, const struct guest_st
 	struct usage claim = ledger_claim(ledger->snapshot, guest, nodes, node);
 	struct usage now = ledger_footprint(ledger->snapshot, guest, node);
 
-	return (struct usage){ claim.cores - now.cores, MAX(claim.bytes - now.bytes, 0) };
+	/* What was only promised to a guest is free when it leaves; its pages take longer. */
+	claim.bytes = MAX(claim.bytes, guest->resident_bytes[node]);
+	return (struct usage){ claim.cores - now.cores, claim.bytes - now.bytes };
 }
 
 enum obstacle ledger_check_move(const struct ledger *ledger, const struct guest_state *guest,

@@ -4,26 +4,43 @@
  * then needs somewhere else to go, and the moves need an order in which none overfills a node. A
  * guest that fails either way is stuck: what it uses is put back, and the packing is done again, so
  * that no guest is ever evicted for room that will not come.
+ *
+ * Which guests get stuck depends on where the losers are sent, and in what order. If that has cost
+ * traffic and the guests are few, the plan is attempted again with other choices. These are drawn
+ * from fixed seeds, so the same host always gets the same plan.
  */
 #include "policy/plan.h"
 
 #include "policy/packing.h"
 #include "policy/seat.h"
 
+#include <string.h>
+
 /* Up to this many competing guests get stuck one at a time; more, in a few rounds. */
 #define FEW_GUESTS 12
 #define ROUNDS_FOR_MANY 4
+#define ATTEMPTS_FOR_FEW 8
 /* Staying is worth this many packets a second even to a guest that has none. */
 #define STAY_VALUE 1.0
+
+/* How losers choose among the seats that have room. The first attempts are in this order. */
+enum choosing {
+	BY_SCORE,
+	AS_LAST_TIME, /* keeps a plan that an earlier decision drew, while it is carried out */
+	BY_LOT,
+};
 
 struct planner {
 	const struct ledger *present;
 	struct verdict *verdicts;
-	struct packing_item *items; /* the busiest first */
+	struct packing_item *items; /* the busiest first, unless shuffled */
 	size_t count;
 	nodemask overloaded;
 	struct ledger planned; /* when every guest has reached its target */
 	struct move *moves;    /* scratch */
+	enum choosing choosing;
+	unsigned short random[3];
+	double ideal; /* the packing's value if no guest were stuck */
 };
 
 bool plan_is_busy(const struct thresholds *limits, const struct guest_state *guest)
@@ -178,7 +195,24 @@ static bool fits_planned(const struct planner *planner, const struct packing_ite
 	return true;
 }
 
-static struct seat find_way_out(const struct planner *planner, const struct packing_item *item)
+static double score_way_out(struct planner *planner, const struct guest_state *guest,
+			    struct seat seat)
+{
+	const struct ledger *present = planner->present;
+	bool wanted = seat.nodes == guest->history.wanted.nodes;
+
+	if (planner->choosing != BY_SCORE)
+		return wanted && planner->choosing == AS_LAST_TIME ? 1 : erand48(planner->random);
+
+	double score = seat_score(present->limits, present->snapshot, guest, seat);
+
+	if (wanted)
+		score *= 1 + present->limits->margin;
+	/* A way that is open now beats any that depends on other moves. */
+	return ledger_check_move(present, guest, seat.nodes, NULL) ? score : score + 2;
+}
+
+static struct seat find_way_out(struct planner *planner, const struct packing_item *item)
 {
 	const struct thresholds *limits = planner->present->limits;
 	const struct snapshot *snapshot = planner->present->snapshot;
@@ -191,13 +225,8 @@ static struct seat find_way_out(const struct planner *planner, const struct pack
 		    !fits_planned(planner, item, seat.nodes))
 			continue;
 
-		double score = seat_score(limits, snapshot, guest, seat);
+		double score = score_way_out(planner, guest, seat);
 
-		if (seat.nodes == guest->history.wanted.nodes)
-			score *= 1 + limits->margin;
-		/* A way that is open now beats any that depends on other moves. */
-		if (!ledger_check_move(planner->present, guest, seat.nodes, NULL))
-			score += 2;
 		if (score > best_score) {
 			best = seat;
 			best_score = score;
@@ -235,8 +264,7 @@ static void seat_losers(struct planner *planner)
 static void drain(struct ledger *ledger, const struct packing_item *item, nodemask nodes)
 {
 	NODES_FOREACH(node, nodes_all(ledger->snapshot) & ~nodes & ~item->keeps_memory)
-		ledger->bytes[node][item->guest->pool] -=
-			ledger_footprint(ledger->snapshot, item->guest, node).bytes;
+		ledger->bytes[node][item->guest->pool] -= item->guest->resident_bytes[node];
 }
 
 /* Makes the first moves that can be made, singly or else as a trade. Returns whether there were
@@ -289,7 +317,7 @@ static void rehearse(struct planner *planner)
 		;
 }
 
-/* Marks guests whose room the plan counted on in vain, from the least busy up. Returns how many. */
+/* Marks guests whose room the plan counted on in vain, from the last item up. Returns how many. */
 static size_t find_stuck(struct planner *planner, size_t most)
 {
 	size_t found = 0;
@@ -355,6 +383,73 @@ static void give_reason(const struct planner *planner, const struct packing_item
 	}
 }
 
+static double chosen_value(const struct planner *planner)
+{
+	double value = 0;
+
+	for (size_t i = 0; i < planner->count; i++) {
+		const struct packing_item *item = &planner->items[i];
+
+		value += item->choice == PACKING_NONE ? 0 : item->options[item->choice].value;
+	}
+	return value;
+}
+
+/* Packs until no more guests get stuck. */
+static int make_plan(struct planner *planner)
+{
+	bool few = planner->count <= FEW_GUESTS;
+
+	for (int round = 1;; round++) {
+		for (size_t i = 0; !few && round == ROUNDS_FOR_MANY && i < planner->count; i++)
+			set_stuck(&planner->items[i]);
+		take_off_nodes(planner);
+		if (packing_solve(&planner->planned, planner->overloaded, planner->items,
+				  planner->count) < 0)
+			return -ENOMEM;
+		if (round == 1)
+			planner->ideal = chosen_value(planner);
+		seat_losers(planner);
+		if (!find_stuck(planner, few ? 1 : SIZE_MAX))
+			return 0;
+	}
+}
+
+static int attempt_plan(struct planner *planner, const struct packing_item *gathered, int attempt)
+{
+	planner->choosing = MIN(attempt, BY_LOT);
+	for (size_t i = 0; i < ARRAY_SIZE(planner->random); i++)
+		planner->random[i] = attempt * 40503;
+	for (size_t i = 0; i < planner->count; i++) {
+		size_t place = attempt ? nrand48(planner->random) % (i + 1) : i;
+
+		planner->items[i] = planner->items[place];
+		planner->items[place] = gathered[i];
+	}
+	return make_plan(planner);
+}
+
+/* A later attempt must win by the margin, or noise would switch between plans. */
+static int make_best_plan(struct planner *planner)
+{
+	double margin = 1 + planner->present->limits->margin, best_value = -1;
+	struct packing_item gathered[FEW_GUESTS];
+	int best = 0;
+
+	memcpy(gathered, planner->items, planner->count * sizeof(*gathered));
+	for (int attempt = 0; attempt < ATTEMPTS_FOR_FEW; attempt++) {
+		if (attempt_plan(planner, gathered, attempt) < 0)
+			return -ENOMEM;
+		if (chosen_value(planner) <= best_value * margin)
+			continue;
+		best = attempt;
+		best_value = chosen_value(planner);
+		if (best_value * margin >= planner->ideal)
+			return 0;
+	}
+	return attempt_plan(planner, gathered, best);
+}
+
 int plan_targets(const struct ledger *ledger, struct verdict *verdicts)
 {
 	CLEANUP(free)
@@ -367,19 +462,8 @@ int plan_targets(const struct ledger *ledger, struct verdict *verdicts)
 	if (!items || !moves)
 		return -ENOMEM;
 	gather(&planner);
-
-	bool few = planner.count <= FEW_GUESTS;
-
-	for (int round = 1;; round++) {
-		for (size_t i = 0; !few && round == ROUNDS_FOR_MANY && i < planner.count; i++)
-			set_stuck(&items[i]);
-		take_off_nodes(&planner);
-		if (packing_solve(&planner.planned, planner.overloaded, items, planner.count) < 0)
-			return -ENOMEM;
-		seat_losers(&planner);
-		if (!find_stuck(&planner, few ? 1 : SIZE_MAX))
-			break;
-	}
+	if ((planner.count <= FEW_GUESTS ? make_best_plan(&planner) : make_plan(&planner)) < 0)
+		return -ENOMEM;
 	for (size_t i = 0; i < planner.count; i++)
 		give_reason(&planner, &items[i]);
 	return 0;

@@ -4,8 +4,7 @@
 #include "trial.h"
 
 #define SEEDS 150
-/* Guards against regression: these seeds give 94.6%. The target of 95% is for all 1,000. */
-#define LOCAL_SHARE_FLOOR 0.945
+#define LOCAL_SHARE_FLOOR 0.95
 
 START_TEST(steady_load)
 {
@@ -21,6 +20,18 @@ START_TEST(steady_load)
 	}
 	ck_assert_double_gt(best_pps, 0);
 	ck_assert_double_ge(local_pps, LOCAL_SHARE_FLOOR * best_pps);
+}
+END_TEST
+
+/* One needs the room that a leaving guest was only promised, and one its losers sent elsewhere. */
+static const unsigned int tight_seeds[] = { 308, 148 };
+
+START_TEST(nearly_full_hosts_reach_the_floor_alone)
+{
+	struct trial trial = trial_run(tight_seeds[_i], 0);
+
+	ck_assert_double_gt(trial.best_pps, 0);
+	ck_assert_double_ge(trial.local_pps, LOCAL_SHARE_FLOOR * trial.best_pps);
 }
 END_TEST
 
@@ -41,6 +52,8 @@ Suite *test_suite(void)
 
 	tcase_set_timeout(tests, 540);
 	tcase_add_test(tests, steady_load);
+	tcase_add_loop_test(tests, nearly_full_hosts_reach_the_floor_alone, 0,
+			    ARRAY_SIZE(tight_seeds));
 	tcase_add_test(tests, noisy_load);
 	suite_add_tcase(suite, tests);
 	return suite;

@@ -23,6 +23,9 @@ enum load_ticks_change load_ticks_compare(const struct load_ticks *before,
 		uint32_t delta = after->count[i] - before->count[i];
 
 		was_zero = was_zero && !before->count[i];
+		/* On the BSDs, Solaris and AIX, system time is a sum of kernel time and others. */
+		if (i == LOAD_TICK_SYSTEM && after->count[LOAD_TICK_KERNEL])
+			continue;
 		if (delta <= INT32_MAX)
 			all += delta;
 		else if (i != LOAD_TICK_WAIT) /* Linux lets iowait run backwards */

@@ -32,6 +32,21 @@ START_TEST(counters_wrap_restart_and_stand_still)
 }
 END_TEST
 
+START_TEST(system_time_counts_once_where_the_agent_also_gives_its_parts)
+{
+	struct load_ticks before = *TICKS(1, 1, 0), after = *TICKS(11, 51, 0);
+	double idle = -1;
+
+	after.count[LOAD_TICK_SYSTEM] = 40;
+	ck_assert_int_eq(load_ticks_compare(&before, &after, &idle), LOAD_TICKS_MOVED);
+	ck_assert_double_eq(idle, 0.5);
+	after.count[LOAD_TICK_KERNEL] = 30;
+	after.count[LOAD_TICK_INTERRUPT] = 10;
+	ck_assert_int_eq(load_ticks_compare(&before, &after, &idle), LOAD_TICKS_MOVED);
+	ck_assert_double_eq(idle, 0.5);
+}
+END_TEST
+
 /* Every step between tenths, up and down. */
 START_TEST(covers_nine_tenths_of_a_step_in_three_readings)
 {
@@ -185,6 +200,7 @@ Suite *test_suite(void)
 	TCase *tests = tcase_create("pure");
 
 	tcase_add_test(tests, counters_wrap_restart_and_stand_still);
+	tcase_add_test(tests, system_time_counts_once_where_the_agent_also_gives_its_parts);
 	tcase_add_loop_test(tests, covers_nine_tenths_of_a_step_in_three_readings, 0, 11);
 	tcase_add_test(tests, reaches_the_floor_without_a_long_tail);
 	tcase_add_test(tests, one_wild_reading_moves_a_busy_backend_little);

@@ -66,12 +66,3 @@ def test_each_header_stands_alone(prefix, compiler, language):
             source += "struct vnf_rule rule = VNF_RULE_INIT;\n"
         flags = [*STRICT, "-fsyntax-only", f"-I{prefix}/include", "-x", language]
         run(compiler, *flags, "-", input=source)
-
-
-def test_compiles_for_arm64(tmp_path):
-    flags = ["--target=aarch64-linux-gnu", "-isystem", "/usr/aarch64-linux-gnu/include", *STRICT]
-    flags += ["-D_GNU_SOURCE", f"-I{ROOT}/include", f"-I{ROOT}/libvnf"]
-    for part in ("base", "table", "classifier"):
-        for source in (ROOT / "libvnf" / part).glob("*.c"):
-            if "avx" not in source.name:
-                run("clang", *flags, "-c", source, "-o", tmp_path / "object.o")

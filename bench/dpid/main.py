@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """dpid beside ndpiReader. The parts that use public captures need VNFKIT_TEST_DATA."""
 
-import argparse
 import json
 import re
 import struct
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,8 +13,23 @@ from pathlib import Path
 from long_flow import LongFlow
 from watchers import NOTHING, PEER, Dpid, EmptyFilter, Maker, NdpiReader, Watcher, settle
 
-from common import interleave, machine, median, pinned, ratio, table
-from lab import Host, Lab, program, run, wait_for
+from common import (
+    Estimate,
+    Goal,
+    Skipped,
+    at_least,
+    at_most,
+    goals,
+    interleave,
+    median,
+    never,
+    pinned,
+    ratio,
+    run_sections,
+    section_parser,
+    table,
+)
+from lab import Host, Lab, LabError, program, run, wait_for
 from lab.captures import (
     dpid_verdicts,
     ethernet_frames,
@@ -29,9 +44,9 @@ def records(text: str) -> Iterator[dict[str, object]]:
     return map(json.loads, text.splitlines())
 
 
-def loss(ours: list[float], baseline: list[float]) -> str:
+def loss(ours: list[float], baseline: list[float]) -> Estimate:
     rounds = zip(ours, baseline, strict=True)
-    return median([100 * (1 - a / b) for a, b in rounds if b]).text(".1f", "%")
+    return median([100 * (1 - a / b) for a, b in rounds if b])
 
 
 def merged(lab: Lab) -> tuple[Path, int]:
@@ -61,12 +76,20 @@ def verdicts(lab: Lab, _quick: bool) -> str:
         return list(records(dpid.process.stdout))
 
     bypassed, copied = dpid_verdicts(replay()), dpid_verdicts(replay("--no-bypass"))
-    return table(
+    text = table(
         ["verdicts and counts", "flows", "identical"],
         [
             ["from the files, against ndpiReader", total, same],
             ["replayed, against --no-bypass", copied.total(), (bypassed & copied).total()],
         ],
+    )
+    return (
+        text
+        + "\n"
+        + goals(
+            never("flows that differ from ndpiReader's", total - same),
+            never("flows that differ from `--no-bypass`", (copied - bypassed).total()),
+        )
     )
 
 
@@ -76,7 +99,7 @@ def replay_rate(sender: Host, watcher: Watcher, *words: str | int | Path) -> flo
     return float(re.findall(r"([\d.]+) pps", out)[-1])
 
 
-def replay_table(lab: Lab, title: str, flags: list[str], quick: bool) -> str:
+def replay_table(lab: Lab, title: str, flags: list[str], quick: bool) -> tuple[str, list[Goal]]:
     path, packets = merged(lab)
     loops, rounds = (5, 3) if quick else (20, 7)
     makers: dict[str, Maker] = {
@@ -100,24 +123,30 @@ def replay_table(lab: Lab, title: str, flags: list[str], quick: bool) -> str:
         return rate
 
     rates = interleave({name: partial(measure, name) for name in makers}, rounds, warm_up=0)
-    return table(
+    text = table(
         [title, "packets/s", "rate lost", "packets missed"],
         [
             [
                 name,
                 median(rate).text(",.0f"),
-                loss(rate, rates[NOTHING]),
+                loss(rate, rates[NOTHING]).text(".1f", "%"),
                 f"{lost[name]:,} of {rounds * loops * packets:,}",
             ]
             for name, rate in rates.items()
         ],
     )
+    ours, theirs = (loss(rates[name], rates[NOTHING]).value for name in ("dpid", PEER))
+    return text, [
+        at_most(f"{title}: rate lost, over ndpiReader's loss", 0.5, ours / theirs),
+        never(f"{title}: packets missed", lost["dpid"]),
+    ]
 
 
 def replay(lab: Lab, quick: bool) -> str:
     with pinned():
-        fresh = replay_table(lab, "replay, new addresses each pass", ["--unique-ip"], quick)
-        return fresh + "\n" + replay_table(lab, "replay, the same each pass", [], quick)
+        fresh, first = replay_table(lab, "replay, new addresses each pass", ["--unique-ip"], quick)
+        same, second = replay_table(lab, "replay, the same each pass", [], quick)
+    return "\n".join([fresh, same, goals(*first, *second)])
 
 
 def long_flow(lab: Lab, quick: bool) -> str:
@@ -150,18 +179,28 @@ def long_flow(lab: Lab, quick: bool) -> str:
         name: 1e12 * sum(row[1] for row in rows) / sum(row[2] for row in rows)
         for name, rows in samples.items()
     }
-    return table(
+    text = table(
         ["one long flow", "Gbit/s", "throughput lost", "its CPU, ms/GB", "of ndpiReader's"],
         [
             [
                 name,
                 median(rate).text(".2f"),
-                loss(rate, rates[NOTHING]),
+                loss(rate, rates[NOTHING]).text(".1f", "%"),
                 f"{costs[name]:.2f}",
                 f"1/{costs[PEER] / costs[name]:.1f}" if costs[name] else "",
             ]
             for name, rate in rates.items()
         ],
+    )
+    return (
+        text
+        + "\n"
+        + goals(
+            at_most(
+                "throughput lost by a long flow", 5, loss(rates["dpid"], rates[NOTHING]), ".1f", "%"
+            ),
+            at_most("its CPU, of ndpiReader's", 2, 100 * costs["dpid"] / costs[PEER], ".2f", "%"),
+        )
     )
 
 
@@ -189,7 +228,7 @@ def read_file(lab: Lab, quick: bool) -> str:
         run(*command)
         return time.perf_counter() - start
 
-    rows = []
+    rows, judged = [], []
     for name, fresh in (("the same flows again", False), ("new flows each pass", True)):
         write_long_file(path, packets, fresh)
         contenders = {
@@ -198,9 +237,10 @@ def read_file(lab: Lab, quick: bool) -> str:
         }
         with pinned():
             times = interleave(contenders, 3, warm_up=0)
-        speed = ratio(times[PEER], times["dpid"]).text(".2f", "×")
-        rows.append([name, *(median(times[who]).text(".2f", " s") for who in contenders), speed])
-    return table([f"a file of {packets:,} packets", "dpid", PEER, "dpid's speed"], rows)
+        speed = ratio(times[PEER], times["dpid"])
+        rows.append([name, *(median(times[who]).text(".2f", " s") for who in contenders)])
+        judged.append(at_least(f"speed on a file, over ndpiReader's: {name}", 2, speed))
+    return table([f"a file of {packets:,} packets", "dpid", PEER], rows) + "\n" + goals(*judged)
 
 
 def dns_answer(number: int) -> bytes:
@@ -227,7 +267,7 @@ def memory(lab: Lab, quick: bool) -> str:
         lambda: int(dpid.status()["inspected_packets"] + dpid.status()["lost_copies"]) >= flows
     )
     if dpid.status()["lost_copies"]:
-        return "memory: no figure, since the machine was too busy for dpid to keep up\n"
+        raise LabError("the machine was too busy for dpid to keep up")
 
     def total(pattern: str, files: list[Path]) -> int:
         return sum(int(n) for file in files for n in re.findall(pattern, file.read_text()))
@@ -236,13 +276,15 @@ def memory(lab: Lab, quick: bool) -> str:
     # The rings are mapped, but memlock has them already.
     user = 1024 * total(r"Pss_Anon:\s+(\d+)", [path / "smaps_rollup" for path in processes])
     kernel = total(r"memlock:\s+(\d+)", list((processes[0] / "fdinfo").iterdir()))
-    return table(
+    text = table(
         [f"bytes a flow, at {flows:,}", "kernel", "user space", "together"],
         [["all that dpid holds", *(round(part / flows) for part in (kernel, user, kernel + user))]],
     )
+    each = (kernel + user) / flows
+    return text + "\n" + goals(at_most("memory for each flow", 600, each, ".0f", " bytes"))
 
 
-PARTS = {
+SECTIONS = {
     "verdicts": verdicts,
     "replay": replay,
     "long-flow": long_flow,
@@ -251,19 +293,15 @@ PARTS = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
-    parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
-    options = parser.parse_args()
-    print(machine(), end="\n\n")
-    for name in options.only or PARTS:
-        if PARTS[name] in (verdicts, replay, read_file) and not public_captures():
-            print(f"{name}: skipped, since VNFKIT_TEST_DATA has no captures/\n")
-            continue
-        with Lab() as lab:
-            print(PARTS[name](lab, options.quick), flush=True)
+def section(measure: Callable[[Lab, bool], str], quick: bool) -> str:
+    if measure in (verdicts, replay, read_file) and not public_captures():
+        raise Skipped("VNFKIT_TEST_DATA names no folder with captures/ in it")
+    with Lab() as lab:
+        return measure(lab, quick)
 
 
 if __name__ == "__main__":
-    main()
+    options = section_parser(__doc__, SECTIONS).parse_args()
+    sys.exit(
+        run_sections({n: partial(section, s, options.quick) for n, s in SECTIONS.items()}, options)
+    )

@@ -137,3 +137,10 @@ def test_a_quick_run_never_writes_the_docs(tmp_path, option):
     result = run("env", "-C", tmp_path, "scripts/bench", "--quick", option, check=False)
     assert result.returncode == 2
     assert "--quick do not belong in the docs" in result.stderr
+
+
+@pytest.mark.parametrize("runner", sorted(ROOT.glob("bench/*/run")), ids=lambda p: p.parent.name)
+def test_each_section_has_its_region(runner):
+    listed = re.search(r"(?s)\n  SECTION(.*?);", run(runner, "--help").stdout)[1]
+    page = (ROOT / f"docs/benchmarks/{runner.parent.name}.md").read_text()
+    assert set(re.findall(r"[\w-]+", listed)) == set(regions(page)) - {SUMMARY}

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "pipeline/attach.h"
 
+#include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <linux/if_ether.h>
 #include <linux/if_link.h>
+#include <linux/pkt_cls.h>
 #include <linux/pkt_sched.h>
+#include <netlink/attr.h>
+#include <netlink/msg.h>
 #include <netlink/route/classifier.h>
 #include <netlink/route/qdisc.h>
 #include <string.h>
@@ -58,13 +63,17 @@ static void survey_filter(struct rtnl_cls *filter, bool at_point, struct survey 
 	survey->priority_taken |= at_point && !ours;
 }
 
+static uint32_t parent_of(bool egress)
+{
+	return TC_H_MAKE(TC_H_CLSACT, egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS);
+}
+
 static int survey_hook(struct nl_sock *socket, const struct attach_point *point, bool egress,
 		       struct survey *survey)
 {
-	uint32_t parent = TC_H_MAKE(TC_H_CLSACT, egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS);
 	struct nl_cache *filters;
 
-	if (rtnl_cls_alloc_cache(socket, point->ifindex, parent, &filters) < 0)
+	if (rtnl_cls_alloc_cache(socket, point->ifindex, parent_of(egress), &filters) < 0)
 		return -EIO;
 	for (struct nl_object *at = nl_cache_get_first(filters); at; at = nl_cache_get_next(at)) {
 		struct rtnl_cls *filter = (struct rtnl_cls *)at;
@@ -111,16 +120,123 @@ static struct bpf_tc_hook hook_of(const struct attach_point *point)
 	return hook;
 }
 
-static int remove_clsact_if_empty(const struct attach_point *point)
+static int detach_filter(const struct attach_point *point, uint32_t handle)
 {
 	struct bpf_tc_hook hook = hook_of(point);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = handle, .priority = point->priority);
+
+	return bpf_tc_detach(&hook, &filter);
+}
+
+static int remove_clsact(const struct attach_point *point)
+{
+	struct bpf_tc_hook hook = hook_of(point);
+
+	hook.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
+	return bpf_tc_hook_destroy(&hook);
+}
+
+static int remove_clsact_if_empty(const struct attach_point *point)
+{
 	struct survey survey;
 	int result = survey_point(point, true, &survey);
 
-	if (result < 0 || !survey.has_clsact || survey.filters)
+	return result < 0 || !survey.has_clsact || survey.filters ? result : remove_clsact(point);
+}
+
+static int describe_program(int fd, struct bpf_prog_info *info)
+{
+	uint32_t size = sizeof(*info);
+
+	return bpf_obj_get_info_by_fd(fd, info, &size);
+}
+
+static struct nl_msg *tc_request(int type, const struct tcmsg *header, const char *kind)
+{
+	struct nl_msg *request =
+		nlmsg_alloc_simple(type, NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL);
+
+	if (request && nlmsg_append(request, (void *)header, sizeof(*header), NLMSG_ALIGNTO) == 0 &&
+	    nla_put_string(request, TCA_KIND, kind) == 0)
+		return request;
+	nlmsg_free(request);
+	return NULL;
+}
+
+/* The filter that libbpf would make. */
+static int put_program(struct nl_msg *request, int program_fd)
+{
+	struct nlattr *options = nla_nest_start(request, TCA_OPTIONS);
+	struct bpf_prog_info info = {};
+	char name[64];
+	int result = describe_program(program_fd, &info);
+
+	snprintf(name, sizeof(name), "%s:[%u]", info.name, info.id);
+	if (!options || nla_put_u32(request, TCA_BPF_FD, program_fd) < 0 ||
+	    nla_put_string(request, TCA_BPF_NAME, name) < 0 ||
+	    nla_put_u32(request, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT) < 0)
+		return -ENOMEM;
+	nla_nest_end(request, options);
+	return result;
+}
+
+/* The kernel carries out all requests of a datagram, whatever happens to their sender. */
+static int send_together(struct nl_msg *const requests[2], int outcomes[2])
+{
+	struct nl_sock *socket = nl_socket_alloc();
+	struct iovec parts[2];
+	struct {
+		struct nlmsghdr header;
+		struct nlmsgerr verdict;
+	} reply;
+	int result = -EIO;
+
+	for (int i = 0; i < 2; i++)
+		parts[i] =
+			(struct iovec){ nlmsg_hdr(requests[i]), nlmsg_hdr(requests[i])->nlmsg_len };
+	if (socket && nl_connect(socket, NETLINK_ROUTE) == 0 &&
+	    nl_send_iovec(socket, requests[0], parts, 2) > 0)
+		result = 0;
+	for (int i = 0; i < 2 && !result; i++) {
+		if (recv(nl_socket_get_fd(socket), &reply, sizeof(reply), 0) == sizeof(reply))
+			outcomes[i] = reply.verdict.error;
+		else
+			result = -EIO;
+	}
+	nl_socket_free(socket);
+	return result;
+}
+
+/*
+ * Only a filter's handle says that a clsact is the suite's, so the two come in one step, which
+ * libbpf cannot do. Returns -EEXIST if someone else has just made the qdisc.
+ */
+static int attach_with_clsact(const struct attach_point *point, int program_fd)
+{
+	const struct tcmsg qdisc = { .tcm_ifindex = point->ifindex,
+				     .tcm_parent = TC_H_CLSACT,
+				     .tcm_handle = TC_H_MAJ(TC_H_CLSACT) };
+	const struct tcmsg filter = {
+		.tcm_ifindex = point->ifindex,
+		.tcm_parent = parent_of(point->egress),
+		.tcm_handle = HANDLE_IN_OUR_CLSACT,
+		.tcm_info = TC_H_MAKE((uint32_t)point->priority << 16, htons(ETH_P_ALL)),
+	};
+	struct nl_msg *requests[] = { tc_request(RTM_NEWQDISC, &qdisc, "clsact"),
+				      tc_request(RTM_NEWTFILTER, &filter, "bpf") };
+	int outcomes[2] = {};
+	int result = requests[0] && requests[1] ? put_program(requests[1], program_fd) : -ENOMEM;
+
+	result = result ?: send_together(requests, outcomes);
+	nlmsg_free(requests[0]);
+	nlmsg_free(requests[1]);
+	if (result < 0)
 		return result;
-	hook.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
-	return bpf_tc_hook_destroy(&hook);
+	if (outcomes[0] && !outcomes[1])
+		detach_filter(point, HANDLE_IN_OUR_CLSACT);
+	if (!outcomes[0] && outcomes[1])
+		remove_clsact_if_empty(point);
+	return outcomes[0] ?: outcomes[1];
 }
 
 int attach_tc(const struct attach_point *point, int program_fd)
@@ -134,22 +250,15 @@ int attach_tc(const struct attach_point *point, int program_fd)
 	if (survey.priority_taken && !survey.our_handle)
 		return -EBUSY;
 	if (!survey.has_clsact) {
-		result = bpf_tc_hook_create(&hook);
-		if (result == -EEXIST)
-			return attach_tc(point, program_fd); /* someone was quicker */
-		if (result < 0)
-			return result;
-		survey.suite_made_it = true;
+		result = attach_with_clsact(point, program_fd);
+		return result == -EEXIST ? attach_tc(point, program_fd) : result;
 	}
 
 	uint32_t handle = survey.suite_made_it ? HANDLE_IN_OUR_CLSACT : HANDLE_IN_THEIR_CLSACT;
 	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program_fd, .flags = BPF_TC_F_REPLACE,
 		    .handle = survey.our_handle ?: handle, .priority = point->priority);
 
-	result = bpf_tc_attach(&hook, &filter);
-	if (result < 0 && !survey.has_clsact)
-		remove_clsact_if_empty(point);
-	return result;
+	return bpf_tc_attach(&hook, &filter);
 }
 
 int attach_tc_query(const struct attach_point *point, uint32_t *program_id)
@@ -168,13 +277,6 @@ int attach_tc_query(const struct attach_point *point, uint32_t *program_id)
 	return result;
 }
 
-static int describe_program(int fd, struct bpf_prog_info *info)
-{
-	uint32_t size = sizeof(*info);
-
-	return bpf_obj_get_info_by_fd(fd, info, &size);
-}
-
 int attach_tc_ensure(const struct attach_point *point, int program_fd)
 {
 	struct bpf_prog_info ours = {};
@@ -188,18 +290,18 @@ int attach_tc_ensure(const struct attach_point *point, int program_fd)
 
 int attach_tc_remove(const struct attach_point *point)
 {
-	struct bpf_tc_hook hook = hook_of(point);
 	struct survey survey;
 	int result = survey_point(point, true, &survey);
 
 	if (result < 0 || !survey.our_handle)
 		return result == -EMEDIUMTYPE ? 0 : result;
-
-	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = survey.our_handle, .priority = point->priority);
-
-	result = bpf_tc_detach(&hook, &filter);
-	if (!result && survey.suite_made_it)
-		result = remove_clsact_if_empty(point);
+	/* The last filter goes with its qdisc, which nothing else would mark as the suite's. */
+	if (survey.suite_made_it && survey.filters == 1)
+		result = remove_clsact(point);
+	else
+		result = detach_filter(point, survey.our_handle)
+				 ?: survey.suite_made_it ? remove_clsact_if_empty(point)
+							 : 0;
 	return result == -ENODEV ? 0 : result;
 }
 

@@ -180,7 +180,7 @@ static int finish(struct capture *capture, const struct config *config, struct e
 	tracker_report(capture->tracker, &capture->totals.flows, tally, false);
 	capture->totals.ipfix = output_ipfix_stats(capture->output);
 	totals = totals_json(&capture->totals, tally, capture->inspector);
-	totals_print_summary(totals, config->output);
+	totals_print_summary(totals, config->output, stdout);
 	fflush(stdout);
 	if (capture->cut_packets)
 		log_warning(

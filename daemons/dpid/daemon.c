@@ -14,6 +14,7 @@
 #define DEFAULT_MAX_WORKERS 16
 #define MAX_INSPECTIONS 65536 /* of all workers together */
 #define MIN_INSPECTIONS 8192
+#define CANNOT_WRITE "cannot write to standard output"
 #define SWEEP_INTERVAL_NS (30 * NS_PER_S)
 #define SWEEP_REST 20 /* times as long as the last one took */
 #define WARNING_INTERVAL_NS (60 * NS_PER_S)
@@ -92,6 +93,24 @@ static void warn_of(struct daemon *daemon, bool overflow, uint64_t now_ns)
 			"copies were lost, since a worker was behind; raise workers or buffer_mib");
 }
 
+/* A reader that has gone will not return. A stalled one may, and a full disk may be cleared. */
+static void watch_output(struct daemon *daemon)
+{
+	const struct sink *sink = output_sink(daemon->output);
+	int trouble = sink_trouble(sink);
+	uint64_t lost = sink_lost_lines(sink);
+	bool losing = lost != daemon->records_lost_at_tick;
+
+	if (trouble == -EPIPE || trouble == -EBADF)
+		daemon->failure = CANNOT_WRITE;
+	else if (losing && !daemon->losing_records)
+		log_warning(
+			"records were lost, since standard output does not take them (%s); rules stay in force",
+			trouble && trouble != -EAGAIN ? strerror(-trouble) : "nobody reads it");
+	daemon->losing_records = losing || (daemon->losing_records && trouble);
+	daemon->records_lost_at_tick = lost;
+}
+
 static void tick(void *context)
 {
 	struct daemon *daemon = context;
@@ -102,8 +121,7 @@ static void tick(void *context)
 	if (!keeper_is_alive(daemon->keeper))
 		daemon->failure =
 			"the keeper process has died, leaving the filters: start dpid again to replace them";
-	else if (ferror_unlocked(stdout))
-		daemon->failure = "cannot write to standard output";
+	watch_output(daemon);
 	if (daemon->failure)
 		loop_stop(daemon->loop);
 
@@ -235,6 +253,8 @@ static int start(struct daemon *daemon, struct error *error)
 
 static void finish(struct daemon *daemon)
 {
+	struct sink *sink = output_sink(daemon->output);
+	uint64_t lost_before = sink_lost_lines(sink);
 	json_auto_t *totals = NULL;
 
 	keeper_stop(TAKE(daemon->keeper));
@@ -246,8 +266,12 @@ static void finish(struct daemon *daemon)
 	for (uint32_t i = 0; i < daemon->worker_count; i++)
 		worker_end_flows(daemon->workers[i]);
 	output_flush(daemon->output);
+	sink_finish(sink);
 	totals = daemon_totals(daemon);
-	totals_print_summary(totals, daemon->config->output);
+	totals_print_summary(totals, daemon->config->output, output_stream(daemon->output));
+	sink_finish(sink);
+	if (sink_lost_lines(sink) != lost_before)
+		daemon->failure = daemon->failure ?: CANNOT_WRITE;
 }
 
 int daemon_run(const struct options *options, struct config *config, struct error *error)

@@ -23,6 +23,8 @@ struct daemon {
 	struct metrics *metrics;
 
 	struct vnf_pipeline_stats at_tick;
+	uint64_t records_lost_at_tick;
+	bool losing_records;
 	uint64_t swept_ns, sweep_cost_ns;
 	uint64_t warned_ns;
 	const char *failure; /* why the loop was stopped */

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "output.h"
 
+#include <string.h>
 #include <sys/ioctl.h>
 #include <time.h>
 
+#include "support/sink.h"
 #include "support/units.h"
 
 struct output {
@@ -13,7 +15,31 @@ struct output {
 	struct ipfix *ipfix;
 	uint64_t ipfix_interval_ns;
 	int socket; /* to ask for the names of interfaces */
+	FILE *stream;
+	struct sink sink; /* between the stream and stdout, if live */
 };
+
+static ssize_t pass_to_sink(void *sink, const char *text, size_t bytes)
+{
+	for (size_t at = 0, length; at < bytes; at += length) {
+		const char *end = memchr(text + at, '\n', bytes - at);
+
+		length = end ? (size_t)(end + 1 - text) - at : bytes - at;
+		sink_add(sink, text + at, length);
+	}
+	return bytes;
+}
+
+/* Rules must not wait for the reader of records. A file can. */
+static FILE *open_stream(struct output *output)
+{
+	FILE *stream =
+		fopencookie(&output->sink, "w", (cookie_io_functions_t){ .write = pass_to_sink });
+
+	if (stream)
+		setlinebuf(stream);
+	return stream;
+}
 
 struct output *output_new(const struct config *config, const struct inspector *names, bool live,
 			  struct error *error)
@@ -31,10 +57,15 @@ struct output *output_new(const struct config *config, const struct inspector *n
 		.names = names,
 		.ipfix_interval_ns = config->ipfix_interval_ns,
 		.socket = live ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1,
+		.sink = { SINK_INITIALIZER(STDOUT_FILENO), .impatient = true },
 	};
-	if (!config->ipfix.port)
+	output->stream = live ? open_stream(output) : stdout;
+	if (!output->stream)
+		error_format(error, "out of memory");
+	else if (!config->ipfix.port)
 		return output;
-	output->ipfix = ipfix_new(&config->ipfix, error);
+	else
+		output->ipfix = ipfix_new(&config->ipfix, error);
 	if (output->ipfix)
 		return output;
 	output_free(output);
@@ -46,6 +77,8 @@ void output_free(struct output *output)
 	if (!output)
 		return;
 	ipfix_free(output->ipfix);
+	if (output->live && output->stream)
+		fclose(output->stream);
 	if (output->socket >= 0)
 		close(output->socket);
 	free(output);
@@ -54,7 +87,7 @@ void output_free(struct output *output)
 void output_begin(const struct output *output)
 {
 	if (output->format == OUTPUT_CSV)
-		record_write_csv_heading(stdout);
+		record_write_csv_heading(output->stream);
 }
 
 static struct record record_of(const struct output *output, const struct flow *flow,
@@ -78,9 +111,9 @@ static void print(const struct output *output, const struct flow *flow, enum flo
 	if (flow->ifindex && ioctl(output->socket, SIOCGIFNAME, &request) == 0)
 		record.interface = request.ifr_name;
 	if (output->format == OUTPUT_JSON)
-		record_write_json(&record, stdout);
+		record_write_json(&record, output->stream);
 	else
-		record_write_csv(&record, stdout);
+		record_write_csv(&record, output->stream);
 }
 
 static void export(const struct output *output, const struct flow *flow, enum flow_end end)
@@ -124,7 +157,19 @@ int output_flush(struct output *output)
 {
 	if (output->ipfix)
 		ipfix_flush(output->ipfix);
+	if (output->live)
+		return sink_flush(&output->sink);
 	return fflush(stdout) || ferror(stdout) ? -EIO : 0;
+}
+
+FILE *output_stream(const struct output *output)
+{
+	return output->stream;
+}
+
+struct sink *output_sink(struct output *output)
+{
+	return &output->sink;
 }
 
 struct ipfix_stats output_ipfix_stats(struct output *output)

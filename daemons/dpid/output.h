@@ -4,6 +4,7 @@
 
 #include "config.h"
 #include "ipfix.h"
+#include "support/sink.h"
 
 struct output;
 
@@ -19,6 +20,9 @@ void output_verdict(struct output *output, const struct flow *flow);
 void output_progress(struct output *output, struct flow *flow, uint64_t now_ns);
 void output_end(struct output *output, const struct flow *flow, enum flow_end end);
 
-/* Fails once stdout cannot be written. */
+/* Fails while stdout cannot be written. */
 int output_flush(struct output *output);
+/* The way to stdout. Live, it leads through the sink, which drops what stdout does not take. */
+FILE *output_stream(const struct output *output);
+struct sink *output_sink(struct output *output);
 struct ipfix_stats output_ipfix_stats(struct output *output);

@@ -10,6 +10,7 @@ static json_t *gather(const struct daemon *daemon, struct tally *tally, bool act
 		.packets.size = sizeof(totals.packets),
 		.ipfix = output_ipfix_stats(daemon->output),
 		.max_flows = daemon->config->max_flows,
+		.lost_records = sink_lost_lines(output_sink(daemon->output)),
 	};
 
 	if (!tally || vnf_pipeline_get_stats(daemon->pipeline, &totals.packets) < 0)

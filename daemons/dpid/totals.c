@@ -42,6 +42,8 @@ static const struct counter {
 	{ "evicted_flows", AT(flows.evicted_flows),
 	  "Flows of a file ended early at the flow limit.",
 	  .remark = "flows ended early at the flow limit" },
+	{ "lost_records", AT(lost_records), "Records that standard output did not take.",
+	  .remark = "records lost" },
 	{ "ipfix_records", AT(ipfix.records), .help = "IPFIX records made." },
 	{ "ipfix_errors", AT(ipfix.failed_messages), "IPFIX messages that failed.",
 	  .remark = "IPFIX messages failed" },
@@ -75,7 +77,7 @@ void totals_print_counters(const json_t *totals)
 	columns_print(table, stdout);
 }
 
-static void print_protocols(const json_t *totals)
+static void print_protocols(const json_t *totals, FILE *out)
 {
 	CLEANUP(columns_free)
 	struct columns *table = columns_new("PROTOCOL|>FLOWS|>PACKETS|>BYTES|>SHARE");
@@ -91,10 +93,10 @@ static void print_protocols(const json_t *totals)
 			    100.0 * json_get_uint(row, "bytes") /
 				    MAX(json_get_uint(totals, "bytes"), 1));
 	}
-	columns_print(table, stdout);
+	columns_print(table, out);
 }
 
-void totals_print_summary(const json_t *totals, enum output_format format)
+void totals_print_summary(const json_t *totals, enum output_format format, FILE *out)
 {
 	char line[1024] = "";
 
@@ -114,8 +116,8 @@ void totals_print_summary(const json_t *totals, enum output_format format)
 		log_info("%s", line);
 		return;
 	}
-	print_protocols(totals);
-	printf("\n%s\n", line);
+	print_protocols(totals, out);
+	fprintf(out, "\n%s\n", line);
 }
 
 static void write_by_protocol(const json_t *totals, const char *key, struct evbuffer *out)

@@ -10,7 +10,7 @@ struct totals {
 	struct vnf_pipeline_stats packets;
 	struct tracker_stats flows;
 	struct ipfix_stats ipfix;
-	uint64_t max_flows;
+	uint64_t max_flows, lost_records;
 };
 
 /* The counters by name, and "protocols". */
@@ -20,5 +20,5 @@ json_t *totals_json(const struct totals *totals, const struct tally *tally,
 /* These take that JSON. */
 void totals_print_counters(const json_t *totals);
 /* At the end of a run: the table by protocol, or else a line in the log. */
-void totals_print_summary(const json_t *totals, enum output_format format);
+void totals_print_summary(const json_t *totals, enum output_format format, FILE *out);
 void totals_write_metrics(const json_t *totals, struct evbuffer *out);

@@ -4,7 +4,7 @@ pkg_check_modules(SUPPORT REQUIRED IMPORTED_TARGET
 
 add_library(support STATIC
   address.c array.c cli.c columns.c conf.c control.c draft.c error.c json.c log.c log_libbpf.c
-  loop.c metrics.c privilege.c route.c text.c units.c)
+  loop.c metrics.c privilege.c route.c sink.c text.c units.c)
 target_include_directories(support PUBLIC ${PROJECT_SOURCE_DIR}/libvnf)
 target_link_libraries(support PUBLIC PkgConfig::SUPPORT PkgConfig::LIBBPF m)
 target_link_options(support INTERFACE -Wl,--as-needed)

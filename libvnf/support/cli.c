@@ -4,6 +4,7 @@
 #include "support/log.h"
 #include "support/text.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -296,8 +297,22 @@ static int dispatch(const struct cli *cli, void *options, int argc, char **argv)
 	return status ?: command->run(options, arguments);
 }
 
+/*
+ * Otherwise a socket or a file would get the number of a closed stream, and our output with it.
+ * Each is opened the wrong way round, so that using it still fails.
+ */
+static void occupy_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+	}
+}
+
 int cli_main(const struct cli *cli, void *options, int argc, char **argv)
 {
+	occupy_closed_streams();
+
 	int status = dispatch(cli, options, argc, argv);
 
 	if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_SUCCESS)

@@ -1,11 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "support/log.h"
 
+#include "support/sink.h"
 #include "support/text.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
+
+static struct sink sink = { SINK_INITIALIZER(STDERR_FILENO) };
+static uint64_t lost_and_told;
+
+void log_never_stall(void)
+{
+	sink.impatient = true;
+}
 
 bool log_debug_enabled(void)
 {
@@ -26,7 +36,7 @@ static bool stderr_is_journal(void)
 	return strcmp(stream, ours) == 0;
 }
 
-void log_message(enum log_level level, const char *format, ...)
+static void put_line(enum log_level level, const char *text)
 {
 	static const char *const labels[] = {
 		[LOG_LEVEL_ERROR] = "error: ",
@@ -34,6 +44,35 @@ void log_message(enum log_level level, const char *format, ...)
 		[LOG_LEVEL_INFO] = "",
 		[LOG_LEVEL_DEBUG] = "debug: ",
 	};
+	char line[SINK_LINE_MAX_BYTES];
+	int bytes = stderr_is_journal()
+			    ? snprintf(line, sizeof(line), "<%d>%s\n", level, text)
+			    : snprintf(line, sizeof(line), "%.255s: %s%s\n",
+				       program_invocation_short_name, labels[level], text);
+
+	sink_add(&sink, line, bytes);
+	sink_flush(&sink);
+}
+
+static void tell_of_losses(void)
+{
+	uint64_t lost = sink_lost_lines(&sink);
+	char text[128];
+
+	if (sink_flush(&sink) < 0)
+		return;
+
+	uint64_t told = __atomic_exchange_n(&lost_and_told, lost, __ATOMIC_RELAXED);
+
+	if (lost <= told)
+		return;
+	snprintf(text, sizeof(text),
+		 "%" PRIu64 " messages were lost while the log could not be written", lost - told);
+	put_line(LOG_LEVEL_WARNING, text);
+}
+
+void log_message(enum log_level level, const char *format, ...)
+{
 	int saved_errno = errno;
 	char text[2048];
 	va_list args;
@@ -44,10 +83,8 @@ void log_message(enum log_level level, const char *format, ...)
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
 	text_make_printable(text);
-	if (stderr_is_journal())
-		fprintf(stderr, "<%d>%s\n", level, text);
-	else
-		fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, labels[level], text);
+	tell_of_losses();
+	put_line(level, text);
 	errno = saved_errno;
 }
 

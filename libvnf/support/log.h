@@ -17,6 +17,10 @@ enum log_level {
 	LOG_LEVEL_DEBUG = 7,
 };
 
+/* From now on, messages that nobody reads are dropped and counted. Call it before any thread
+ * starts. */
+void log_never_stall(void);
+
 /* Debug messages are shown only with VNFKIT_DEBUG set in the environment. */
 bool log_debug_enabled(void);
 PRINTF(2, 3) void log_message(enum log_level level, const char *format, ...);

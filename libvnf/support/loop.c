@@ -59,6 +59,7 @@ static int loop_init(struct loop *loop, struct error *error)
 	uint64_t watchdog_us;
 
 	signal(SIGPIPE, SIG_IGN);
+	log_never_stall();
 	raise_descriptor_limit();
 	loop->base = event_base_new();
 	if (!loop->base)

@@ -15,7 +15,8 @@ typedef int loop_reload_fn(void *context, struct error *error);
 
 /*
  * From here on the signals named below wait for loop_run(), so make the loop before changing
- * the host. SIGPIPE is ignored, and the limit on descriptors raised. `reload` may be NULL.
+ * the host. SIGPIPE is ignored, the log cannot stall, and the limit on descriptors is raised.
+ * `reload` may be NULL.
  */
 struct loop *loop_new(loop_reload_fn *reload, void *context, struct error *error);
 void loop_free(struct loop *loop);

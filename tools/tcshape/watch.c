@@ -208,9 +208,15 @@ static void collect_metrics(void *context, struct evbuffer *out)
 
 static int remove_limits(struct error *error)
 {
-	CLEANUP(close) int lock = host_lock(error);
+	CLEANUP(free) char *report = NULL;
+	size_t size;
+	CLEANUP(fclose) FILE *out = open_memstream(&report, &size);
+	CLEANUP(close) int lock = out ? host_lock(error) : error_no_memory(error);
+	int status = lock < 0 ? lock : apply_reset(NULL, out, error);
 
-	return lock < 0 || apply_reset(NULL, stdout, error) < 0 ? -EIO : 0;
+	if (out && fflush(out) == 0)
+		log_lines(report);
+	return MIN(status, 0);
 }
 
 DEFINE_CLEANUP(struct event *, event_free)

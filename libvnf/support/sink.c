@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "support/sink.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PATIENCE_MS 2000
+
+/*
+ * O_NONBLOCK would reach everyone who shares the descriptor. A pipe that polls as writable takes
+ * PIPE_BUF bytes without waiting.
+ */
+static int write_some(struct sink *sink)
+{
+	struct pollfd reader = { .fd = sink->fd, .events = POLLOUT };
+	int patience_ms = sink->trouble == -EAGAIN ? 0 : PATIENCE_MS;
+	int ready = poll(&reader, 1, sink->impatient ? patience_ms : -1);
+
+	if (!ready)
+		return -EAGAIN;
+
+	ssize_t written = ready < 0 ? -1 : write(sink->fd, sink->waiting, sink->waiting_bytes);
+
+	if (written < 0)
+		return errno == EINTR || errno == EAGAIN ? 0 : -errno;
+	sink->waiting_bytes -= written;
+	memmove(sink->waiting, sink->waiting + written, sink->waiting_bytes);
+	return 0;
+}
+
+static int flush_locked(struct sink *sink)
+{
+	sigset_t broken_pipe, before;
+	int result = 0;
+
+	if (!sink->waiting_bytes)
+		return 0;
+	sigemptyset(&broken_pipe);
+	sigaddset(&broken_pipe, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+	while (sink->waiting_bytes && !result)
+		result = write_some(sink);
+	if (result == -EPIPE)
+		sigtimedwait(&broken_pipe, NULL, &(struct timespec){});
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	__atomic_store_n(&sink->trouble, result, __ATOMIC_RELAXED);
+	return result;
+}
+
+static bool has_room(const struct sink *sink, size_t bytes)
+{
+	return bytes <= sizeof(sink->waiting) - sink->waiting_bytes;
+}
+
+bool sink_add(struct sink *sink, const char *line, size_t bytes)
+{
+	pthread_mutex_lock(&sink->lock);
+	if (!has_room(sink, bytes))
+		flush_locked(sink);
+
+	bool fits = has_room(sink, bytes);
+
+	if (fits) {
+		memcpy(sink->waiting + sink->waiting_bytes, line, bytes);
+		sink->waiting_bytes += bytes;
+	}
+	__atomic_fetch_add(&sink->lost_lines, !fits, __ATOMIC_RELAXED);
+	pthread_mutex_unlock(&sink->lock);
+	return fits;
+}
+
+int sink_flush(struct sink *sink)
+{
+	pthread_mutex_lock(&sink->lock);
+
+	int result = flush_locked(sink);
+
+	pthread_mutex_unlock(&sink->lock);
+	return result;
+}
+
+int sink_finish(struct sink *sink)
+{
+	pthread_mutex_lock(&sink->lock);
+
+	int result = flush_locked(sink);
+
+	for (; sink->waiting_bytes; sink->waiting_bytes--)
+		__atomic_fetch_add(&sink->lost_lines,
+				   sink->waiting[sink->waiting_bytes - 1] == '\n',
+				   __ATOMIC_RELAXED);
+	pthread_mutex_unlock(&sink->lock);
+	return result;
+}
+
+uint64_t sink_lost_lines(const struct sink *sink)
+{
+	return __atomic_load_n(&sink->lost_lines, __ATOMIC_RELAXED);
+}
+
+int sink_trouble(const struct sink *sink)
+{
+	return __atomic_load_n(&sink->trouble, __ATOMIC_RELAXED);
+}

@@ -17,7 +17,7 @@
 static const struct timeval patience = { .tv_sec = 60 };
 
 struct client {
-	LIST_ENTRY(client) link;
+	TAILQ_ENTRY(client) link;
 	struct control *control;
 	struct bufferevent *stream;
 };
@@ -27,7 +27,7 @@ struct control {
 	struct evconnlistener *listener;
 	const struct control_command *commands;
 	void *context;
-	LIST_HEAD(, client) clients;
+	TAILQ_HEAD(, client) clients; /* the oldest first */
 	unsigned int client_count;
 };
 
@@ -72,7 +72,7 @@ json_t *control_answer(const struct control_command *commands, void *context, co
 
 static void client_free(struct client *client)
 {
-	LIST_REMOVE(client, link);
+	TAILQ_REMOVE(&client->control->clients, client, link);
 	client->control->client_count--;
 	bufferevent_free(client->stream);
 	free(client);
@@ -132,16 +132,18 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t accepted,
 	CLEANUP(close) int fd = accepted;
 	CLEANUP(free) struct client *client = calloc(1, sizeof(*client));
 
-	if (!client || control->client_count >= CLIENTS_MAX || !peer_is_trusted(fd))
+	if (!client || !peer_is_trusted(fd))
 		return;
 	client->stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
 						BEV_OPT_CLOSE_ON_FREE);
 	if (!client->stream)
 		return;
 	TAKE_FD(fd);
+	if (control->client_count == CLIENTS_MAX)
+		client_free(TAILQ_FIRST(&control->clients));
 	client->control = control;
 	control->client_count++;
-	LIST_INSERT_HEAD(&control->clients, client, link);
+	TAILQ_INSERT_TAIL(&control->clients, client, link);
 	bufferevent_setcb(client->stream, on_request, NULL, on_trouble, client);
 	bufferevent_set_timeouts(client->stream, &patience, &patience);
 	bufferevent_enable(TAKE(client)->stream, EV_READ);
@@ -186,6 +188,7 @@ struct control *control_listen(struct event_base *base, const char *path,
 	if (socket_address(path, &control->address, error) < 0 ||
 	    prepare_path(&control->address, error) < 0)
 		return NULL;
+	TAILQ_INIT(&control->clients);
 	control->commands = commands;
 	control->context = context;
 
@@ -206,8 +209,8 @@ void control_free(struct control *control)
 {
 	if (!control)
 		return;
-	for (struct client *client = LIST_FIRST(&control->clients), *next; client; client = next) {
-		next = LIST_NEXT(client, link);
+	for (struct client *client = TAILQ_FIRST(&control->clients), *next; client; client = next) {
+		next = TAILQ_NEXT(client, link);
 		client_free(client);
 	}
 	unlink(control->address.sun_path);

@@ -3,19 +3,78 @@
 
 #include "support/text.h"
 
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/listener.h>
 #include <stdarg.h>
 #include <string.h>
 
 #define CLIENT_TIMEOUT_S 10
+#define CLIENTS_MAX 16
 #define HEADERS_MAX_BYTES 8192
 
 struct metrics {
 	struct evhttp *http;
 	metrics_collect_fn *collect;
 	void *context;
+
+	struct evhttp_connection *clients[CLIENTS_MAX]; /* the oldest first */
+	size_t client_count;
+	struct bufferevent *newcomer; /* accepted, but not yet among the clients */
+	struct event *admission;
 };
+
+static void on_close(struct evhttp_connection *connection, void *context)
+{
+	struct metrics *metrics = context;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < metrics->client_count; i++) {
+		if (metrics->clients[i] != connection)
+			metrics->clients[kept++] = metrics->clients[i];
+	}
+	metrics->client_count = kept;
+}
+
+/*
+ * libevent 2.1 neither limits connections nor announces them. It does ask us for each one's stream,
+ * and then makes the connection the argument of that stream's callbacks.
+ */
+static void admit(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+	struct metrics *metrics = context;
+	void *connection;
+
+	if (!metrics->newcomer)
+		return;
+	bufferevent_getcb(metrics->newcomer, NULL, NULL, NULL, &connection);
+	bufferevent_decref(TAKE(metrics->newcomer));
+	if (!connection)
+		return;
+	if (metrics->client_count == CLIENTS_MAX) {
+		struct evhttp_connection *oldest = metrics->clients[0];
+
+		on_close(oldest, metrics);
+		evhttp_connection_free(oldest);
+	}
+	metrics->clients[metrics->client_count++] = connection;
+	evhttp_connection_set_closecb(connection, on_close, metrics);
+}
+
+static struct bufferevent *make_stream(struct event_base *base, void *context)
+{
+	struct metrics *metrics = context;
+
+	admit(-1, 0, metrics);
+	metrics->newcomer = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+	if (!metrics->newcomer)
+		return NULL;
+	/* libevent goes on reading while a reply waits to be taken. */
+	bufferevent_setwatermark(metrics->newcomer, EV_READ, 0, 2UL * HEADERS_MAX_BYTES);
+	bufferevent_incref(metrics->newcomer);
+	event_active(metrics->admission, 0, 0);
+	return metrics->newcomer;
+}
 
 static void on_scrape(struct evhttp_request *request, void *context)
 {
@@ -34,8 +93,11 @@ static int metrics_bind(struct metrics *metrics, struct event_base *base,
 	socklen_t size = endpoint_to_sockaddr(endpoint, &address);
 
 	metrics->http = evhttp_new(base);
-	if (!metrics->http || evhttp_set_cb(metrics->http, "/metrics", on_scrape, metrics) < 0)
+	metrics->admission = event_new(base, -1, 0, admit, metrics);
+	if (!metrics->http || !metrics->admission ||
+	    evhttp_set_cb(metrics->http, "/metrics", on_scrape, metrics) < 0)
 		return -ENOMEM;
+	evhttp_set_bevcb(metrics->http, make_stream, metrics);
 	evhttp_set_allowed_methods(metrics->http, EVHTTP_REQ_GET);
 	evhttp_set_timeout(metrics->http, CLIENT_TIMEOUT_S);
 	evhttp_set_max_headers_size(metrics->http, HEADERS_MAX_BYTES);
@@ -72,8 +134,13 @@ struct metrics *metrics_listen(struct event_base *base, const struct endpoint *e
 
 void metrics_free(struct metrics *metrics)
 {
-	if (metrics && metrics->http)
+	if (!metrics)
+		return;
+	admit(-1, 0, metrics);
+	if (metrics->http)
 		evhttp_free(metrics->http);
+	if (metrics->admission)
+		event_free(metrics->admission);
 	free(metrics);
 }
 

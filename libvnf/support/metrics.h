@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Prometheus text at /metrics. docs/monitoring.md has the rules for names. */
+/*
+ * Prometheus text at /metrics. docs/monitoring.md has the rules for names. A stalled client delays
+ * nothing, and is dropped in time, or to make room for a new one.
+ */
 #pragma once
 
 #include "support/address.h"

@@ -109,11 +109,47 @@ static int follow_network(struct balancer *balancer, struct error *error)
 	return result;
 }
 
+/* Without it only the hybrid datapath and disorderly or oversized fragments go unserved. */
+static int start_errands(struct balancer *balancer, const struct config *config,
+			 struct error *error)
+{
+	bool hybrid = config->datapath == DATAPATH_HYBRID, udp = false;
+
+	for (size_t i = 0; i < config->service_count; i++)
+		udp |= config->services[i].protocol == IPPROTO_UDP;
+	if (balancer->errands || (!hybrid && !udp))
+		return 0;
+	balancer->errands = errands_start(balancer->datapath, error);
+	if (!balancer->errands && hybrid)
+		return -EIO;
+	if (!balancer->errands)
+		log_warning("%s; fragments that come out of order will be lost", error->text);
+	return 0;
+}
+
+/* Makes the tap and the outlet again, if someone has deleted them. */
+static void renew_devices(struct balancer *balancer, struct error *error)
+{
+	if (balancer->outlet_fd >= 0 && !if_nametoindex(OUTLET_NAME) && errno == ENODEV) {
+		log_warning("someone deleted " OUTLET_NAME "; making it again");
+		close(TAKE_FD(balancer->outlet_fd));
+		balancer->outlet_tried = false;
+		balancer->network_stale = true;
+	}
+	if (balancer->errands && !datapath_has_tap(balancer->datapath)) {
+		log_warning("someone deleted the tap; making it again");
+		errands_stop(TAKE(balancer->errands));
+		start_errands(balancer, balancer->config, error);
+		balancer->tables_stale = true;
+	}
+}
+
 static void on_upkeep(void *context)
 {
 	struct balancer *balancer = context;
 	struct error error = {};
 
+	renew_devices(balancer, &error);
 	if (balancer->network_stale)
 		follow_network(balancer, &error);
 	if (balancer->tables_stale)
@@ -149,24 +185,6 @@ static void on_network_change(UNUSED evutil_socket_t fd, UNUSED short what, void
 
 	route_monitor_drain(balancer->monitor);
 	balancer->network_stale = true;
-}
-
-/* Without it only the hybrid datapath and disorderly or oversized fragments go unserved. */
-static int start_errands(struct balancer *balancer, const struct config *config,
-			 struct error *error)
-{
-	bool hybrid = config->datapath == DATAPATH_HYBRID, udp = false;
-
-	for (size_t i = 0; i < config->service_count; i++)
-		udp |= config->services[i].protocol == IPPROTO_UDP;
-	if (balancer->errands || (!hybrid && !udp))
-		return 0;
-	balancer->errands = errands_start(balancer->datapath, error);
-	if (!balancer->errands && hybrid)
-		return -EIO;
-	if (!balancer->errands)
-		log_warning("%s; fragments that come out of order will be lost", error->text);
-	return 0;
 }
 
 static int listen_metrics(struct balancer *balancer, const struct endpoint *address,

@@ -207,11 +207,17 @@ static int publish_maglev(struct service *service, const struct candidate *candi
 	return 0;
 }
 
+/* The first chunk comes first and goes last, so it tells whether a killed lbd left any. */
 static void withdraw_maglev(struct service *service)
 {
+	int fd = service->pool->tables->maglev_fd;
+	struct lb_maglev_chunk first;
+
+	if (service->has_maglev &&
+	    bpf_map_lookup_elem(fd, &(struct lb_maglev_key){ service->id, 0 }, &first) == -ENOENT)
+		service->has_maglev = false;
 	for (int i = LB_MAGLEV_CHUNKS - 1; service->has_maglev && i >= 0; i--)
-		bpf_map_delete_elem(service->pool->tables->maglev_fd,
-				    &(struct lb_maglev_key){ service->id, i });
+		bpf_map_delete_elem(fd, &(struct lb_maglev_key){ service->id, i });
 	service->has_maglev = false;
 }
 

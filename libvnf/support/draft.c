@@ -20,13 +20,22 @@ static int copy_permissions(const char *from, int fd)
 	return fchmod(fd, old.st_mode & 0777);
 }
 
+static int create(struct draft *draft)
+{
+	snprintf(draft->path, sizeof(draft->path), "%.*s.%s", PATH_MAX, draft->target,
+		 draft->sole ? "vnfnew" : "XXXXXX");
+	if (!draft->sole)
+		return mkostemp(draft->path, O_CLOEXEC);
+	unlink(draft->path);
+	return open(draft->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
 int draft_open(struct draft *draft, const char *path, struct error *error)
 {
 	if (!realpath(path, draft->target))
 		snprintf(draft->target, sizeof(draft->target), "%s", path);
-	snprintf(draft->path, sizeof(draft->path), "%.*s.XXXXXX", PATH_MAX, draft->target);
 
-	CLEANUP(close) int fd = mkostemp(draft->path, O_CLOEXEC);
+	CLEANUP(close) int fd = create(draft);
 
 	if (fd < 0) {
 		draft->path[0] = '\0';

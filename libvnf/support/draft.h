@@ -6,12 +6,15 @@
 #include "support/json.h"
 
 #include <limits.h>
+#include <stdbool.h>
 
 /* Starts zeroed. */
 struct draft {
 	char target[PATH_MAX];
 	char path[PATH_MAX + 8];
 	FILE *file;
+	bool sole; /* set by a writer that holds a lock, to take the place of a killed one's draft
+		    */
 };
 
 #define DRAFT __attribute__((cleanup(draft_discard))) struct draft

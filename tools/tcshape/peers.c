@@ -12,6 +12,23 @@ struct reader {
 	struct notes *notes;
 };
 
+/* Parsed, a value can take a hundred times the room of its text. An empty list counts twice. */
+static size_t count_values(const char *text)
+{
+	bool quoted = false;
+	size_t count = 0;
+
+	for (; *text; text++) {
+		if (quoted && *text == '\\' && text[1])
+			text++;
+		else if (*text == '"')
+			quoted = !quoted;
+		else
+			count += !quoted && (*text == ',' || *text == '[' || *text == '{');
+	}
+	return count;
+}
+
 json_t *peers_read_json(const char *path, struct notes *notes, struct error *error)
 {
 	CLEANUP(free) char *text = text_read_file(path, PEERS_FILE_MAX_BYTES, error);
@@ -19,6 +36,11 @@ json_t *peers_read_json(const char *path, struct notes *notes, struct error *err
 
 	if (!text)
 		return NULL;
+	if (count_values(text) > PEERS_FILE_MAX_VALUES) {
+		error_format(error, "%s: too many values: the limit is %d", path,
+			     PEERS_FILE_MAX_VALUES);
+		return NULL;
+	}
 
 	json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
 

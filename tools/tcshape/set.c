@@ -62,7 +62,7 @@ int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *p
 	     const struct shape_flags *flags, struct notes *notes, struct error *error)
 {
 	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
-	DRAFT draft = { 0 };
+	DRAFT draft = { .sole = true };
 	CLEANUP(close) int lock = host_lock(error);
 	CLEANUP(host_free) struct host *host = lock < 0 ? NULL : host_observe(HOST_DETAIL, error);
 

@@ -74,7 +74,7 @@ class Machine:
 
 
 class Hypervisor:
-    def __init__(self, libvirtd: Libvirtd, folder: Path) -> None:
+    def __init__(self, libvirtd: Libvirtd, folder: Path, sends_for_s: float = 600) -> None:
         self.libvirtd = libvirtd
         self.host = libvirtd.host
         self.machine = Machine(folder / "machine")
@@ -83,13 +83,13 @@ class Hypervisor:
         self.taps: set[str] = set()
         self._stopped = threading.Event()
         sender = self.host.socket(socket.AF_PACKET, socket.SOCK_RAW)
-        self._sender = threading.Thread(target=self._send, args=(sender,))
+        self._sender = threading.Thread(target=self._send, args=(sender, sends_for_s))
         self._sender.start()
         self.configure()
 
-    def _send(self, sender: socket.socket) -> None:
-        """Up to 2,000 frames a second into each of `taps`, for ten minutes at most."""
-        end = time.monotonic() + 600
+    def _send(self, sender: socket.socket, seconds: float) -> None:
+        """Up to 2,000 frames a second into each of `taps`, for that long at most."""
+        end = time.monotonic() + seconds
         while not self._stopped.wait(0.05) and time.monotonic() < end:
             for tap in list(self.taps):
                 send_frames(sender, tap, 100)

@@ -172,6 +172,9 @@ PARSE_INLINE enum parse_result parse_extensions(struct parse_span span, struct p
 		if (header->fragment_offset & bpf_htons(PARSE_IPV6_MF))
 			packet->fragment = PACKET_FIRST_FRAGMENT;
 	}
+	/* A checksum that lay out of reach could not be mended. */
+	if (packet->l4_offset > PARSE_OFFSET_MAX - sizeof(struct tcphdr))
+		return PARSE_MALFORMED;
 	return parse_is_extension(packet->tuple.protocol) ? PARSE_MALFORMED : PARSE_OK;
 }
 

@@ -156,9 +156,14 @@ LB_SHARED int lb_encapsulate_skb(struct __sk_buff *skb, const struct packet *pac
 	__u64 flags = BPF_F_ADJ_ROOM_FIXED_GSO |
 		      (route->ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4);
 
-	return !bpf_skb_adjust_room(skb, lb_ip_header_bytes(&packet->tuple), BPF_ADJ_ROOM_MAC,
-				    flags) &&
-	       lb_write_tunnel(parse_span(skb), packet->l3_offset, route, packet->ip_bytes);
+	if (bpf_skb_adjust_room(skb, lb_ip_header_bytes(&packet->tuple), BPF_ADJ_ROOM_MAC, flags) ||
+	    !lb_write_tunnel(parse_span(skb), packet->l3_offset, route, packet->ip_bytes))
+		return false;
+	/* A backend behind a veth gets the device's sum. An IPv4 header adds nothing to it. */
+	if (route->ipv6)
+		bpf_csum_update(skb, lb_sum_bytes(skb, packet->l3_offset,
+						  packet->l3_offset + sizeof(struct ipv6hdr)));
+	return true;
 }
 
 /* The size on the wire: of each segment, where the skb stands for several. */

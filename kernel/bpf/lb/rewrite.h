@@ -203,6 +203,8 @@ LB_INLINE bool lb_rewrite_skb(struct __sk_buff *skb, const struct packet *packet
 				return false;
 		} else if (lb_mend_checksum(span, packet, &change)) {
 			excess += (__u32)~change.addresses;
+		} else {
+			excess += change.ports; /* UDP without a checksum */
 		}
 	}
 	if (excess)

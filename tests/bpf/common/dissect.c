@@ -61,7 +61,7 @@ static bool read_extensions(const struct frame *frame, struct view *view)
 			view->l4 += header[1] * 8UL;
 		}
 	}
-	return true;
+	return view->later_fragment || view->l4 + 20 <= DISSECT_DEPTH_MAX_BYTES;
 }
 
 static bool read_ipv6(const struct frame *frame, struct view *view)

@@ -45,7 +45,7 @@ static void choose_extensions(struct frame_details *details, bool fragment)
 		details->extensions[i].bytes = ANY_OF(8, 8, 16, 24);
 	}
 	if (count && generate_one_in(8))
-		details->extensions[0].bytes = 8 * (125 + generate_below(20));
+		details->extensions[0].bytes = 8 * (105 + generate_below(20));
 	if (!fragment)
 		return;
 

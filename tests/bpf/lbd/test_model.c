@@ -287,8 +287,7 @@ static void try_packet(void)
 	struct frame frame = any_frame(request);
 
 	/* A device's sum matters only in a packet that goes on. */
-	if (try_frame(request, &frame, false) == MODEL_FORWARDED && generate_one_in(4) &&
-	    request->ip_proto == IPPROTO_TCP && frame_is_ipv4(request->src))
+	if (try_frame(request, &frame, false) == MODEL_FORWARDED && generate_one_in(4))
 		try_frame(request, &frame, true);
 }
 

@@ -37,6 +37,7 @@ struct upcall_layout {
 	__u16 l3_offset; /* 0 on a device without a link header */
 	__u16 l4_offset; /* 0 if unknown */
 	__u8 ip_proto;
+	bool patient; /* nothing else can deal with the packet: it waits for a stalled listener */
 };
 
 struct upcall_progress {
@@ -139,7 +140,7 @@ static __always_inline void upcall_describe_skb(struct upcall_record *header,
 }
 
 /* Whether the reader of `ring`, which is number `queue` of this program's, is alive and prompt. */
-static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns)
+static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns, bool patient)
 {
 	struct upcall_progress *progress = bpf_map_lookup_elem(&upcall_progress, &queue);
 	__u64 backlog, position;
@@ -153,13 +154,14 @@ static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns)
 		progress->since_ns = now_ns;
 		progress->reminded = false;
 	}
-	if ((__s64)(now_ns - progress->since_ns) <= (__s64)UPCALL_MAX_STALL_NS)
-		return backlog > UPCALL_MAX_BACKLOG_BYTES ? -EBUSY : 0;
+
+	bool stalled = (__s64)(now_ns - progress->since_ns) > (__s64)UPCALL_MAX_STALL_NS;
+
 	/* In case a knock was lost. The listener skips a record as short as this. */
-	if (!progress->reminded)
+	if (stalled && !progress->reminded)
 		progress->reminded =
 			!bpf_ringbuf_output(ring, &position, sizeof(position), BPF_RB_FORCE_WAKEUP);
-	return -EBUSY;
+	return backlog > UPCALL_MAX_BACKLOG_BYTES || (stalled && !patient) ? -EBUSY : 0;
 }
 
 /*
@@ -179,7 +181,7 @@ static __always_inline __attribute__((unused)) int upcall_hand(struct __sk_buff 
 	struct upcall_record header = upcall_describe(layout, cookie_bytes, now_ns);
 	__u64 position = bpf_ringbuf_query(ring, BPF_RB_PROD_POS);
 	bool knock = layout->l3_offset; /* a tap takes only Ethernet frames */
-	int err = upcall_ready(ring, 0, now_ns);
+	int err = upcall_ready(ring, 0, now_ns, layout->patient);
 
 	if (err)
 		return err;

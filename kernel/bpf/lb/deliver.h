@@ -60,7 +60,7 @@ LB_SHARED int lb_ask(struct __sk_buff *skb, struct lb_job *job, __u32 errand, __
 
 	const struct packet *packet = &job->question.packet;
 	struct upcall_layout layout = { packet->l3_offset, packet->fragment ? 0 : packet->l4_offset,
-					packet->tuple.protocol };
+					packet->tuple.protocol, errand != LB_ERRAND_SCHEDULE };
 
 	job->question.errand = errand;
 	job->question.value = value;

@@ -20,7 +20,7 @@ INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
 {
 	const struct packet *packet = &visit->packet;
 	struct upcall_layout layout = { packet->l3_offset, packet->l4_offset,
-					packet->tuple.protocol };
+					packet->tuple.protocol, .patient = false };
 	struct upcall_record header =
 		upcall_describe(&layout, sizeof(visit->note), bpf_ktime_get_ns());
 	__u32 queue = queue_of(&visit->note.key, visit->note.event != PIPELINE_TUNNEL);
@@ -29,7 +29,7 @@ INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
 	if (!ring)
 		return -ENOENT;
 	if (!xdp && visit->note.event == PIPELINE_HANDED &&
-	    upcall_ready(ring, queue, header.time_ns))
+	    upcall_ready(ring, queue, header.time_ns, false))
 		return -EBUSY;
 	if (xdp) {
 		header.packet_bytes = visit->bytes;

@@ -4,9 +4,11 @@
 import itertools
 import os
 import random
+import signal
 import socket
 import struct
 import threading
+import time
 
 import pytest
 from lbd_rig import VIP, Lbd, UdpEcho, ask, ask_udp, connect, connect_udp, endpoint, get, service
@@ -109,17 +111,37 @@ def test_large_transfers_cross_a_narrow_hop_on_either_side(chain, version, forwa
         assert ask_udp(connect_udp(client, vip), os.urandom(5000)) == "server"
 
 
-@pytest.mark.parametrize("size", [1400, 5000])
-def test_ipv4_without_df_is_split_for_a_narrow_link(site, lbd, echoes, v4, size):
+def client_without_df(site, lbd, v4):
+    """Starts lbd with a narrow link to its backend."""
     site.router.ip("route change 10.2.0.0/24 dev back mtu lock 1000")
     site.router.offload("back", False)
     lbd.start(service("dns", v4.dns, v4.backends(5353)[:1], protocol="udp"))
     client = connect_udp(site.client)
     ip_mtu_discover, never = 10, 0
     client.setsockopt(socket.IPPROTO_IP, ip_mtu_discover, never)
+    return client
+
+
+@pytest.mark.parametrize("size", [1400, 5000])
+def test_ipv4_without_df_is_split_for_a_narrow_link(site, lbd, echoes, v4, size):
+    client = client_without_df(site, lbd, v4)
     assert ask_udp(client, os.urandom(size)) == "backend1"
     assert lbd.backends()[0]["packets_in"] > size // 1000
     assert lbd.drops() == {}
+
+
+def test_what_only_lbd_can_split_waits_while_it_is_stopped(site, echoes, v4):
+    lbd = Lbd(site.router)
+    client = client_without_df(site, lbd, v4)
+    lbd.process.signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, lbd.process.pid, os.WSTOPPED)
+    client.send(b"a" * 1400)
+    long_behind = time.monotonic() + 0.1
+    wait_for(lambda: time.monotonic() > long_behind)
+    client.send(b"b" * 1400)
+    lbd.process.signal(signal.SIGCONT)
+    assert lbd.drops() == {}
+    assert {client.recv(9999)[-1:] for _ in range(2)} == {b"a", b"b"}
 
 
 def send_frames(site, packets, **ethernet):

@@ -79,9 +79,16 @@ def test_udp_segments_survive(pair, family, address):
     sender, receiver = udp_pair(pair, family, address)
     with sender, receiver:
         sender.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 1000)
-        sender.send(b"a" * 1000 + b"b" * 1000 + b"c")
-        assert [receiver.recv(9999) for _ in range(3)] == [b"a" * 1000, b"b" * 1000, b"c"]
-    assert bounce["returned"] >= 3
+        segments = [b"a" * 1000, b"b" * 1000, b"c"]
+
+        def went_through_the_listener():
+            before = bounce["returned"]
+            sender.send(b"".join(segments))
+            assert [receiver.recv(9999) for _ in segments] == segments
+            return bounce["returned"] >= before + len(segments)
+
+        # The kernel passes by a listener that is slow for a moment.
+        wait_for(went_through_the_listener)
 
 
 def test_bad_checksum_stays_bad_and_tags_stay_on(pair):

@@ -50,6 +50,15 @@ def test_unit_is_sound_and_confined(prefix, name):
     assert float(re.findall(r"exposure level for \S+ ([\d.]+)", report)[0]) <= 4.0
 
 
+@pytest.mark.parametrize("name", UNITS)
+def test_unit_outwaits_a_late_network(prefix, name):
+    """systemd gives up at the sixth start in ten seconds, and by default waits 100 ms for each."""
+    text = (prefix / f"lib/systemd/system/{name}.service").read_text()
+    settings = dict(re.findall(r"^(\w+)=(.*)", text, re.M))
+    assert settings["Restart"] == "on-failure"
+    assert 5 * float(settings.get("RestartSec", 0.1)) >= 10
+
+
 @pytest.mark.parametrize("arguments", [["--from"], ["--from", "/"], ["--fast"]])
 def test_package_script_refuses_misuse(arguments):
     result = run(ROOT / "scripts/package", *arguments, check=False)

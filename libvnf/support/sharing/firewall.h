@@ -7,7 +7,7 @@
 #define FIREWALL_PLACE_SIZE 96
 
 /*
- * Names a place that filters forwarded packets, such as "chain inet filter forward". One that drops
- * by default is preferred. False if there is none, or without CAP_NET_ADMIN.
+ * Names the likeliest place to filter or translate forwarded packets, such as "chain inet filter
+ * forward". False if there is none, or without CAP_NET_ADMIN.
  */
 bool firewall_filters_forwarding(char place[FIREWALL_PLACE_SIZE]);

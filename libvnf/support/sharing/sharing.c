@@ -58,7 +58,7 @@ static void review_firewall(const struct review *review)
 
 	if (firewall_filters_forwarding(place))
 		tell(review, LOG_LEVEL_WARNING,
-		     "requests to lbd under an ingress limit meet the host's firewall, where %s may drop them: accept traffic to the backends there, ahead of any rule on connection state",
+		     "requests to lbd under an ingress limit meet the host's firewall, where %s may drop or translate them: accept traffic to the backends there, ahead of any masquerade or rule on connection state",
 		     place);
 	else
 		tell(review, LOG_LEVEL_INFO,

@@ -96,6 +96,23 @@ def test_both_name_the_chain_that_may_drop_limited_requests(lab, policy, rules, 
         assert ("warning" in line) == ("chain inet guard through may drop" in line) == warns
 
 
+@pytest.mark.parametrize(
+    ("kind", "hook", "rule", "warns"),
+    [
+        ("nat", "postrouting", "masquerade", True),
+        ("filter", "prerouting", "ct state invalid drop", True),
+        ("filter", "output", "ct state invalid drop", False),
+    ],
+)
+def test_a_chain_elsewhere_on_the_way_is_named_too(lab, kind, hook, rule, warns):
+    rig = Rig(lab)
+    chain = f"chain other {{ type {kind} hook {hook} priority 0; {rule}; }}"
+    rig.host.run("nft", "-f", "-", input=f"table ip guard {{\n{chain}\n}}\n")
+    assert ("chain ip guard other may drop" in said(rig, "lbd", "tcshape")[1]) == warns
+    rig.host.run("nft", "-f", "-", input=FIREWALL % ("accept", STATEFUL))
+    assert "chain inet guard through may drop" in rig.tcshape("apply", rig.file).stderr
+
+
 def test_the_firewall_stops_only_limited_clients_and_the_stated_cure_works(lab):
     rig = Rig(lab)
     rig.serve_web()

@@ -9,6 +9,8 @@
 
 /* A table of up to this size stays in a core's own cache, where prefetching only costs. */
 #define TABLE_CACHED_BYTES (512 << 10)
+/* Up to this size its tags do, so a miss can read its second bucket without a prefetch. */
+#define TABLE_CACHED_TAGS_BYTES (4 << 20)
 
 /*
  * Optional calls by the writer: around each change to a bucket's tags or slots, one bucket at a

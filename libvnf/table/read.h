@@ -147,9 +147,23 @@ TABLE_INLINE uint64_t burst_cached(const struct vnf_table *table, const void *co
 	return hits;
 }
 
+/* The first slot that has the tag, or NULL. `sparse` is as for lookup_sparse(). */
+TABLE_INLINE const uint64_t *candidate(const struct table_view *view,
+				       const struct table_probe *probe, struct sizes sizes,
+				       bool sparse)
+{
+	unsigned int matches = sparse ? match_bucket(view, probe->bucket[0], probe->tag) : 0;
+
+	if (sparse && !unlikely(!matches))
+		return slot_at(view, probe->bucket[0], matches, sizes);
+	matches = sparse ? match_bucket(view, probe->bucket[1], probe->tag) << TABLE_WAYS
+			 : match_both(view, probe);
+	return unlikely(!matches) ? NULL : first_match(view, probe, matches, sizes);
+}
+
 /* Three passes, each of which asks for the cache lines that the next one reads. */
 TABLE_INLINE uint64_t burst_pipelined(const struct vnf_table *table, const void *const *keys,
-				      size_t count, void *values, struct sizes sizes)
+				      size_t count, void *values, struct sizes sizes, bool sparse)
 {
 	const struct table_view view = table->view;
 	size_t last_word = table_words(sizes.key) + table_words(sizes.value) - 1;
@@ -162,17 +176,14 @@ TABLE_INLINE uint64_t burst_pipelined(const struct vnf_table *table, const void 
 		probes[i] =
 			table_probe_of(&view.shape, table_hash(&view.shape, keys[i], sizes.key));
 		__builtin_prefetch(&view.tags[probes[i].bucket[0] * TABLE_WAYS]);
-		__builtin_prefetch(&view.tags[probes[i].bucket[1] * TABLE_WAYS]);
+		if (!sparse)
+			__builtin_prefetch(&view.tags[probes[i].bucket[1] * TABLE_WAYS]);
 	}
 	for (size_t i = 0; i < count; i++) {
 		versions[i] = read_begin(&view, probes[i].tag);
-
-		unsigned int matches = match_both(&view, &probes[i]);
-
-		slots[i] = NULL;
-		if (unlikely(!matches))
+		slots[i] = candidate(&view, &probes[i], sizes, sparse);
+		if (unlikely(!slots[i]))
 			continue;
-		slots[i] = first_match(&view, &probes[i], matches, sizes);
 		__builtin_prefetch(slots[i]);
 		__builtin_prefetch(slots[i] + last_word);
 	}
@@ -195,7 +206,10 @@ TABLE_INLINE uint64_t burst_scalar(const struct vnf_table *table, const void *co
 {
 	if (table->memory.bytes <= TABLE_CACHED_BYTES)
 		return burst_cached(table, keys, count, values, sizes);
-	return burst_pipelined(table, keys, count, values, sizes);
+	if (table->memory.bytes <= TABLE_CACHED_TAGS_BYTES &&
+	    TABLE_LOAD(&table->lookup) == table->readers.sparse)
+		return burst_pipelined(table, keys, count, values, sizes, true);
+	return burst_pipelined(table, keys, count, values, sizes, false);
 }
 
 #define DEFINE_READERS(name, key_size, value_size)                                                \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "converge.h"
 
-#define PROGRESS_SHARDS 20
+#define PROGRESS_SHARDS 80
 
 static int refused(struct rtnl *rtnl, int status, const char *action, const struct link *link,
 		   struct error *error)

@@ -25,7 +25,7 @@
  * itself. Each other shard is an HTB below the root's class SHAPE_SHARD_BASE + shard, and has that
  * number for its major too.
  */
-#define SHAPE_SHARD_CLASSES 512
+#define SHAPE_SHARD_CLASSES 128
 #define SHAPE_SHARD_BASE 0xf000U
 #define SHAPE_CLASS_END SHAPE_SHARD_BASE
 

@@ -205,7 +205,7 @@ def test_reset_deletes_shards_singly_and_the_newest_first(gateway):
             while event := events.recv(65536):
                 kind, handle = struct.unpack_from("4xH18xI", event)
                 deleted += [handle & 0xFFFF] if kind == RTM_DELTCLASS else []
-    assert deleted == [0xF002, 0xF001] * 2
+    assert deleted == [*range(0xF009, 0xF000, -1)] * 2
 
 
 def test_reset_cleans_up_after_a_device_that_is_gone(gateway):

@@ -93,10 +93,12 @@ def busy_loop_in_the_matrix(lab: Lab, repeats: int, keep: Path | None) -> tuple[
 
 def main() -> int:
     parser = section_parser(__doc__, ("host", "matrix"))
-    parser.add_argument("--rounds", type=int, default=5, help="rounds of each measurement (5)")
+    parser.add_argument("--rounds", type=int, help="rounds of each measurement (5 and 2)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the matrices' reports")
     options = parser.parse_args()
-    rounds = 2 if options.quick else options.rounds
+    rounds = options.rounds or (2 if options.quick else 5)
+    # Only the matrix's rates are judged, and not their intervals.
+    matrix_rounds = options.rounds or 2
     judged = []
 
     def check(measure: Callable[[Lab], tuple[str, Goal]]) -> str:
@@ -107,7 +109,9 @@ def main() -> int:
 
     sections = {
         "host": lambda: check(lambda lab: host_against_itself(lab, rounds)),
-        "matrix": lambda: check(lambda lab: busy_loop_in_the_matrix(lab, rounds, options.keep)),
+        "matrix": lambda: check(
+            lambda lab: busy_loop_in_the_matrix(lab, matrix_rounds, options.keep)
+        ),
     }
     status = run_sections(sections, options)
     return status if options.quick or all(goal.met for goal in judged) else 1

@@ -6,6 +6,7 @@ import itertools
 import pytest
 from suite_rig import INNER, KBIT, PEER, Flow, Rig
 
+WAYS = ("ingress", "egress")
 ORDERS = list(itertools.permutations(("lbd", "dpid", "tcshape")))
 MODES = list(itertools.product(("nat", "fullnat"), ("kernel", "hybrid")))
 # Each mode has every order of starting and every order of stopping, and pairs them differently.
@@ -34,10 +35,15 @@ def check_what_runs(rig):
         assert (record["dst_ip"], record["protocol"]) == (address, "HTTP")
         assert record["host"] == "shop.example"
 
+    before = rig.peers()[1] if "tcshape" in rig.running else None
     with Flow(rig, address) as flow:
-        for _ in ("from the client", "to it"):
+        for _ in WAYS:
             assert flow.is_held_to(KBIT) if "tcshape" in rig.running else flow.is_free()
             flow.turn()
+    if "tcshape" in rig.running:
+        # Both ways waited in the queue, and were not merely dropped to the limit.
+        after = rig.peers()[1]
+        assert all(after[way]["bytes"] > before[way]["bytes"] + 5000 for way in WAYS)
 
 
 def remains(rig):

@@ -2,6 +2,7 @@
 #include "definitions.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "inspect.h"
@@ -13,6 +14,7 @@
 #define FILE_MAX_BYTES (64 << 20)
 #define NAME_MAX_BYTES 255
 #define PROTOCOL_NAME_MAX_BYTES 48
+#define ISSUER_MAX_BYTES 126
 
 struct cleaner {
 	FILE *out;
@@ -20,13 +22,6 @@ struct cleaner {
 };
 
 typedef int line_fn(struct cleaner *cleaner, char *line, struct error *error);
-
-static char *lower(char *text)
-{
-	for (char *at = text; *at; at++)
-		*at = tolower((unsigned char)*at);
-	return text;
-}
 
 static int clean_ports(FILE *out, char *range, struct error *error)
 {
@@ -66,21 +61,42 @@ static int clean_ip_and_port(FILE *out, char *value, struct error *error)
 	return 0;
 }
 
+/* Quotes are optional. Returns NULL if they do not go around the whole text. */
+static char *unquote(char *text)
+{
+	char *rest = text = text_trim(text);
+	int quoted = text_take_quoted(&rest, &text);
+
+	return quoted < 0 || (quoted && *rest) ? NULL : text_trim(text);
+}
+
+/* Refuses what no flow's host could match. */
+static int check_host(const char *host, struct error *error)
+{
+	size_t length = 0;
+
+	while (host && isgraph((unsigned char)host[length]) && !strchr("\"'*,/;=@", host[length]))
+		length++;
+	if (!length || host[length] || length > NAME_MAX_BYTES)
+		return error_set(
+			error, EINVAL,
+			"expected a host name or its end, in ASCII and with no *, as in \".example.org\"");
+	return 0;
+}
+
 static int clean_host(FILE *out, char *value, struct error *error)
 {
-	size_t length;
+	char *host = unquote(value);
 
-	value += *value == '"';
-	length = strcspn(value, "\" \t");
-	if (!length || length > NAME_MAX_BYTES || (value[length] && strcmp(value + length, "\"")))
-		return error_set(error, EINVAL, "expected host:\"NAME\"");
-	fprintf(out, "\"%.*s\"", (int)length, lower(value));
+	if (check_host(host, error) < 0)
+		return -EINVAL;
+	fprintf(out, "\"%s\"", text_lower(host));
 	return 0;
 }
 
 static int clean_match(FILE *out, char *match, struct error *error)
 {
-	const char *kind = lower(text_trim(strsep(&match, ":")));
+	const char *kind = text_lower(text_trim(strsep(&match, ":")));
 
 	fprintf(out, "%s:", kind);
 	if (match && (strcmp(kind, "tcp") == 0 || strcmp(kind, "udp") == 0))
@@ -92,40 +108,87 @@ static int clean_match(FILE *out, char *match, struct error *error)
 	return error_set(error, EINVAL, "\"%.64s\" is none of tcp:, udp:, ip: and host:", kind);
 }
 
-static bool is_exception(const char *line)
+static int clean_mask(FILE *out, const char *kind, char *value, struct error *error)
 {
-	static const char *const kinds[] = { "ip_risk_mask:", "host_risk_mask:",
-					     "trusted_issuer_dn:" };
+	char *subject = text_trim(strsep(&value, "="));
+	uint64_t mask;
 
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		if (strncmp(line, kinds[i], strlen(kinds[i])) == 0)
-			return strchr(line, '=');
+	if (!value)
+		return error_set(error, EINVAL, "expected %s:WHAT=MASK", kind);
+	fprintf(out, "%s:", kind);
+	if ((*kind == 'i' ? clean_ipv4(out, subject, error) : clean_host(out, subject, error)) <
+		    0 ||
+	    units_parse_uint(text_trim(value), 0, INT64_MAX, &mask, error) < 0)
+		return -EINVAL;
+	return fprintf(out, "=%" PRIu64 "\n", mask);
+}
+
+static int clean_issuer(FILE *out, char *value, struct error *error)
+{
+	const char *name = unquote(value);
+
+	if (!name || !*name || strlen(name) > ISSUER_MAX_BYTES || strpbrk(name, "\":@"))
+		return error_set(
+			error, EINVAL,
+			"expected trusted_issuer_dn:\"NAME\"; nDPI takes %d bytes, with no \", : or @",
+			ISSUER_MAX_BYTES);
+	return fprintf(out, "trusted_issuer_dn:\"%s\"\n", name);
+}
+
+/* Returns what follows "KIND:", or NULL. */
+static char *after_kind(char *line, const char *kind)
+{
+	if (strncasecmp(line, kind, strlen(kind)) != 0)
+		return NULL;
+	line += strlen(kind);
+	line += strspn(line, " \t");
+	return *line == ':' ? line + 1 : NULL;
+}
+
+/* Returns 0 if the line is no exception to nDPI's risks. */
+static int clean_exception(FILE *out, char *line, struct error *error)
+{
+	static const char *const masks[] = { "ip_risk_mask", "host_risk_mask" };
+	char *value;
+
+	for (size_t i = 0; i < ARRAY_SIZE(masks); i++) {
+		value = after_kind(line, masks[i]);
+		if (value)
+			return clean_mask(out, masks[i], value, error);
 	}
-	return false;
+	value = after_kind(line, "trusted_issuer_dn");
+	return value ? clean_issuer(out, value, error) : 0;
 }
 
 static int clean_protocol(struct cleaner *cleaner, char *line, struct error *error)
 {
+	int exception = clean_exception(cleaner->out, line, error);
+
+	if (exception)
+		return exception;
+
 	char *name = strrchr(line, '@');
 
-	if (!name && is_exception(line))
-		return fprintf(cleaner->out, "%s\n", line);
 	if (name) {
 		*name = '\0';
-		name = text_trim(name + 1);
+		name = unquote(name + 1);
 	}
-	if (!name || !*name || strlen(name) > PROTOCOL_NAME_MAX_BYTES)
+	if (!name || !*name || strlen(name) > PROTOCOL_NAME_MAX_BYTES ||
+	    name[text_span_printable(name)] || strpbrk(name, ",;"))
 		return error_set(
 			error, EINVAL,
-			"expected MATCH@NAME, as in tcp:81@HTTP, with a name of up to %d bytes",
+			"expected MATCH@NAME, as in tcp:81@HTTP, with one name of up to %d bytes of UTF-8",
 			PROTOCOL_NAME_MAX_BYTES);
 	while (line) {
 		if (clean_match(cleaner->out, strsep(&line, ","), error) < 0)
 			return -EINVAL;
 		fputc(line ? ',' : '@', cleaner->out);
 	}
+	/* As nDPI renames it. */
+	for (char *at = name; (at = strpbrk(at, "/&^:'\" "));)
+		*at = '_';
 	fprintf(cleaner->out, "%s\n", name);
-	json_object_set_new_nocheck(cleaner->names, lower(name), json_null());
+	json_object_set_new_nocheck(cleaner->names, text_lower(name), json_null());
 	if (json_object_size(cleaner->names) > inspect_custom_protocol_limit())
 		return error_set(error, EINVAL, "nDPI takes at most %u protocols",
 				 inspect_custom_protocol_limit());
@@ -134,20 +197,22 @@ static int clean_protocol(struct cleaner *cleaner, char *line, struct error *err
 
 static int clean_category(struct cleaner *cleaner, char *line, struct error *error)
 {
-	char *name = strsep(&line, " \t");
+	char *name = unquote(strsep(&line, " \t"));
+	const char *number = line ? unquote(line) : NULL;
 	uint64_t id;
 
-	if (!line || strlen(name) > NAME_MAX_BYTES)
+	if (!name || !number)
 		return error_set(
 			error, EINVAL,
 			"expected a host name or an IPv4 prefix, then a category's number");
-	if (units_parse_uint(text_trim(line), 1, inspect_category_limit() - 1, &id, error) < 0)
+	if (units_parse_uint(number, 1, inspect_category_limit() - 1, &id, error) < 0)
 		return error_prefix(error, EINVAL, "category (see \"dpid categories\")");
-	if (name[strspn(name, "0123456789./")] && !strchr(name, ':'))
-		fputs(lower(name), cleaner->out);
-	else if (clean_ipv4(cleaner->out, name, error) < 0)
+
+	bool host = name[strspn(name, "0123456789./")] && !strchr(name, ':');
+
+	if ((host ? check_host(name, error) : clean_ipv4(cleaner->out, name, error)) < 0)
 		return -EINVAL;
-	return fprintf(cleaner->out, "\t%u\n", (unsigned int)id);
+	return fprintf(cleaner->out, "%s\t%u\n", host ? text_lower(name) : "", (unsigned int)id);
 }
 
 static int clean_file(const char *path, line_fn *clean_line, char **text, struct error *error)

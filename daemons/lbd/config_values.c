@@ -244,7 +244,14 @@ int value_text(const struct conf_value *value, void *field, struct error *error)
 	return store_text(value->text, field, value->key->max, error);
 }
 
-int value_text_file(const struct conf_value *value, void *field, struct error *error)
+int value_secret(const struct conf_value *value, void *field, struct error *error)
+{
+	if (strcmp(value->text, "public") != 0)
+		conf_warn_if_exposed(value->path);
+	return value_text(value, field, error);
+}
+
+int value_secret_file(const struct conf_value *value, void *field, struct error *error)
 {
 	CLEANUP(free) char *content = text_read_file(value->text, SECRET_FILE_MAX_BYTES, error);
 
@@ -253,6 +260,7 @@ int value_text_file(const struct conf_value *value, void *field, struct error *e
 
 	char *line = text_trim(content);
 
+	conf_warn_if_exposed(value->text);
 	if (!*line || strchr(line, '\n'))
 		return error_set(error, EINVAL, "%s must hold one line", value->text);
 	return store_text(line, field, value->key->max, error);

@@ -21,5 +21,6 @@ conf_parser value_listen;	/* struct endpoint */
 conf_parser value_protocol;	/* uint8_t */
 conf_parser value_port;		/* uint16_t */
 conf_parser value_milliseconds; /* uint32_t */
-conf_parser value_text;		/* char[]; never quoted in an error, as it may be a secret */
-conf_parser value_text_file;	/* the same, from the first line of a file */
+conf_parser value_text;		/* char[] */
+conf_parser value_secret;	/* the same; never quoted in an error */
+conf_parser value_secret_file;	/* the same, from the first line of a file */

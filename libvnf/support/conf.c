@@ -2,16 +2,20 @@
 #include "support/conf.h"
 
 #include "support/address.h"
+#include "support/log.h"
 #include "support/text.h"
 #include "support/units.h"
 
 #include <ini.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define KEYS_MAX 64
 
 struct parser {
 	const struct conf_section *sections;
+	const char *path;
+	bool lenient; /* passes over faults */
 	void *context;
 	struct error *error;
 	const char *rest;
@@ -61,27 +65,58 @@ static const struct conf_section *find_section(struct parser *parser, const char
 	return NULL;
 }
 
-static char *unquote(char *text)
+static bool is_blank_or_comment(const char *text)
 {
-	size_t length = strlen(text);
+	return strchr(";#", text[strspn(text, " \t")]);
+}
 
-	if (length < 2 || text[0] != '"' || strchr(text + 1, '"') != text + length - 1)
-		return text;
-	text[length - 1] = '\0';
-	return text + 1;
+static int check_encoding(const char *text, struct error *error)
+{
+	return text_is_utf8(text) ? 0
+				  : error_set(error, EINVAL, "not UTF-8: save the file as UTF-8");
+}
+
+/* A name may merely start with a quote, as a guest's can. */
+static const char *unquote_name(const char *name, char *copy, size_t size)
+{
+	char *inside;
+
+	snprintf(copy, size, "%s", name);
+	return text_take_quoted(&copy, &inside) > 0 && !*copy ? inside : name;
+}
+
+/* Takes off the comment and the quotes. inih would find a comment between quotes too. */
+static int unquote_value(char **text, struct error *error)
+{
+	char *rest = *text;
+	int quoted = text_take_quoted(&rest, text);
+
+	if (quoted < 0 || (quoted && !is_blank_or_comment(rest)))
+		return error_set(error, EINVAL, "a pair of quotes must go around the whole value");
+	if (quoted)
+		return 0;
+	while (!is_blank_or_comment(rest)) {
+		rest += strspn(rest, " \t");
+		rest += strcspn(rest, " \t");
+	}
+	*rest = '\0';
+	return 0;
 }
 
 static int open_section(struct parser *parser, char *line)
 {
 	char *end = strchr(line, ']');
 
-	if (!end || !strchr(";#", *text_trim(end + 1)))
+	parser->section = NULL;
+	if (!end || !is_blank_or_comment(end + 1))
 		return error_set(parser->error, EINVAL, "a heading stands alone, as in [%s]",
 				 parser->sections->kind);
 	*end = '\0';
 
-	char *name = text_trim(line + 1);
+	char *name = text_trim(line + 1), copy[CONF_LINE_MAX_BYTES + 1];
 
+	if (check_encoding(name, parser->error) < 0)
+		return -EINVAL;
 	snprintf(parser->heading, sizeof(parser->heading), "%s", name);
 
 	const struct conf_section *section = find_section(parser, strsep(&name, " \t"));
@@ -102,9 +137,10 @@ static int open_section(struct parser *parser, char *line)
 	memset(parser->key_lines, 0, sizeof(parser->key_lines));
 	parser->object = parser->context;
 	if (section->open)
-		parser->object =
-			section->open(parser->context, name ? unquote(text_trim(name)) : NULL,
-				      parser->line, parser->error);
+		parser->object = section->open(
+			parser->context,
+			name ? unquote_name(text_trim(name), copy, sizeof(copy)) : NULL,
+			parser->line, parser->error);
 	return parser->object ? 0 : -EINVAL;
 }
 
@@ -116,7 +152,7 @@ static char *read_line(char *buffer, int size, void *stream)
 {
 	struct parser *parser = stream;
 
-	if (parser->failed_line || !*parser->rest)
+	if ((parser->failed_line && !parser->lenient) || !*parser->rest)
 		return NULL;
 
 	const char *start = parser->rest + strspn(parser->rest, " \t");
@@ -128,7 +164,7 @@ static char *read_line(char *buffer, int size, void *stream)
 		error_format(parser->error, "the line is longer than %d bytes",
 			     CONF_LINE_MAX_BYTES);
 		parser->failed_line = parser->line;
-		return NULL;
+		length = 0;
 	}
 	memcpy(buffer, start, length);
 	buffer[length] = '\0';
@@ -179,11 +215,16 @@ static int set_key(struct parser *parser, const char *name, char *text)
 		return index;
 
 	const struct conf_key *key = &parser->section->keys[index];
-	struct conf_value value = { .key = key, .text = unquote(text), .line = parser->line };
+	struct conf_value value = {
+		.key = key, .text = text, .line = parser->line, .path = parser->path
+	};
 
 	if (parser->key_lines[index] && !key->repeats)
 		return error_set(parser->error, EINVAL, "%s: already set on line %d", key->name,
 				 parser->key_lines[index]);
+	if (unquote_value(&value.text, parser->error) < 0 ||
+	    check_encoding(value.text, parser->error) < 0)
+		return error_prefix(parser->error, EINVAL, "%s", key->name);
 	if (!*value.text)
 		return error_set(parser->error, EINVAL, "%s: no value", key->name);
 	parser->key_lines[index] = parser->line;
@@ -203,14 +244,15 @@ static int take_pair(void *user, UNUSED const char *section, const char *name, c
 	return 1;
 }
 
-static void configure_inih(bool stop_on_error)
+/* Returns the first line that is neither a heading nor a pair, or 0. */
+static int run_parser(struct parser *parser)
 {
-	static char comment_prefixes[] = ";#";
-
 	ini_max_line = CONF_LINE_MAX_BYTES + 3;
 	ini_allow_multiline = false;
-	ini_inline_comment_prefixes = comment_prefixes;
-	ini_stop_on_first_error = stop_on_error;
+	ini_allow_inline_comments = false;
+	ini_allow_bom = false;
+	ini_stop_on_first_error = !parser->lenient;
+	return ini_parse_stream(read_line, parser, take_pair, parser);
 }
 
 int conf_parse(const char *path, const char *text, const struct conf_section *sections,
@@ -218,14 +260,12 @@ int conf_parse(const char *path, const char *text, const struct conf_section *se
 {
 	struct parser parser = {
 		.sections = sections,
+		.path = path,
 		.context = context,
 		.error = error,
 		.rest = text,
 	};
-
-	configure_inih(true);
-
-	int syntax_line = ini_parse_stream(read_line, &parser, take_pair, &parser);
+	int syntax_line = run_parser(&parser);
 
 	/* The line is not quoted: it may hold a secret. */
 	if (syntax_line)
@@ -244,39 +284,34 @@ int conf_load(const char *path, const struct conf_section *sections, void *conte
 	return text ? conf_parse(path, text, sections, context, error) : -EINVAL;
 }
 
-struct search {
-	const char *section, *key;
-	char value[CONF_LINE_MAX_BYTES + 1];
-};
-
-static int take_if_sought(void *user, const char *section, const char *name, const char *value)
-{
-	struct search *search = user;
-	char heading[64];
-
-	snprintf(heading, sizeof(heading), "%s", section);
-	if (strcasecmp(text_trim(heading), search->section) == 0 &&
-	    strcasecmp(name, search->key) == 0)
-		snprintf(search->value, sizeof(search->value), "%s", value);
-	return 1;
-}
-
 char *conf_find(const char *path, const char *section, const char *key, const char *fallback,
 		struct error *error)
 {
 	CLEANUP(free) char *text = text_read_file(path, CONF_FILE_MAX_BYTES, error);
-	struct search search = { .section = section, .key = key };
+	const struct conf_key keys[] = { { key, conf_string, .repeats = true }, {} };
+	const struct conf_section sections[] = { { section, .keys = keys }, {} };
+	char *value = NULL;
 
 	if (!text)
 		return NULL;
-	configure_inih(false);
-	ini_parse_string(text, take_if_sought, &search);
-
-	char *value = strdup(*search.value ? unquote(search.value) : fallback);
-
+	run_parser(&(struct parser){ sections, path, .lenient = true, .context = &value,
+				     .error = &(struct error){ "" }, .rest = text });
+	value = value ?: strdup(fallback);
 	if (!value)
 		error_format(error, "out of memory");
 	return value;
+}
+
+void conf_warn_if_exposed(const char *path)
+{
+	static struct stat warned;
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !(status.st_mode & S_IROTH) ||
+	    (status.st_dev == warned.st_dev && status.st_ino == warned.st_ino))
+		return;
+	warned = status;
+	log_warning("%s holds a secret, and every user may read it: run chmod o-r on it", path);
 }
 
 char *conf_next_item(char **list)

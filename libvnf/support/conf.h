@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * INI files, read against tables of sections and keys. Sections and keys ignore letter case,
- * indentation means nothing, ';' and '#' start a comment, and a value may stand in double quotes.
+ * indentation means nothing, ';' and '#' start a comment, and a value may stand in quotes, which
+ * keep those two as they are.
  * Errors read "FILE:LINE: KEY: cause". Not for several threads at once.
  */
 #pragma once
@@ -21,6 +22,7 @@ struct conf_value {
 	const struct conf_key *key;
 	char *text; /* not empty; the parser may cut it up */
 	int line;
+	const char *path; /* of the file */
 };
 
 /* `field` is the section's object plus the key's offset. */
@@ -46,6 +48,9 @@ conf_parser conf_endpoint; /* struct endpoint */
 
 /* Cuts the next item from a list separated by commas or spaces. NULL at its end. */
 char *conf_next_item(char **list);
+
+/* For a file that holds a secret. Several calls in a row for one file warn once. */
+void conf_warn_if_exposed(const char *path);
 
 struct conf_section {
 	const char *kind;

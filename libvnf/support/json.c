@@ -3,7 +3,10 @@
 
 #include "support/text.h"
 
+#include <math.h>
 #include <string.h>
+
+#define SPACES " \t"
 
 json_t *json_text(const char *text)
 {
@@ -29,9 +32,40 @@ int json_print(const json_t *value, FILE *out)
 	return json_dumpf(value, out, flags) < 0 || fputc('\n', out) == EOF ? -EIO : 0;
 }
 
+const char *json_key_as_typed(const json_t *object, const char *key)
+{
+	size_t length = strlen(key);
+	const char *typed;
+	json_t *value;
+
+	if (json_object_get(object, key))
+		return key;
+	json_object_foreach((json_t *)object, typed, value) {
+		const char *word = typed + strspn(typed, SPACES);
+
+		if (strncasecmp(word, key, length) == 0 &&
+		    !word[length + strspn(word + length, SPACES)])
+			return typed;
+	}
+	return key;
+}
+
+json_t *json_member(const json_t *object, const char *key)
+{
+	return json_object_get(object, json_key_as_typed(object, key));
+}
+
+double json_typed_number(const json_t *value)
+{
+	json_auto_t *inside = json_loads(json_string_value(value) ?: "", JSON_DECODE_ANY, NULL);
+
+	value = inside ?: value;
+	return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
 const char *json_get_text(const json_t *object, const char *key)
 {
-	return json_string_value(json_object_get(object, key)) ?: "";
+	return json_string_value(json_member(object, key)) ?: "";
 }
 
 uint64_t json_get_uint(const json_t *object, const char *key)

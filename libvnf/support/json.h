@@ -12,6 +12,12 @@ json_t *json_text(const char *text);
 /* Writes the value, indented, and a newline. Returns a negative errno on failure. */
 int json_print(const json_t *value, FILE *out);
 
+/* For files that people may have typed: these ignore a key's letter case, and spaces around it. */
+const char *json_key_as_typed(const json_t *object, const char *key); /* `key` if it is absent */
+json_t *json_member(const json_t *object, const char *key);
+/* A number, in quotes or not. NAN for anything else. */
+double json_typed_number(const json_t *value);
+
 /* An object's member: "" or 0 if it is absent or of another type. */
 const char *json_get_text(const json_t *object, const char *key);
 uint64_t json_get_uint(const json_t *object, const char *key);

@@ -35,20 +35,59 @@ static ssize_t convert(const char *encoding, const void *data, size_t size, char
 	return result == (size_t)-1 ? -1 : to - out;
 }
 
+/* The length of the UTF-8 sequence at `text`, or 0 if it is not one. */
+static size_t utf8_decode(const unsigned char *text, uint32_t *code)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	size_t length = __builtin_clz(~((uint32_t)text[0] << 24));
+
+	*code = text[0];
+	if (length == 0)
+		return 1;
+	if (length == 1 || length > 4)
+		return 0;
+	*code &= 0x7f >> length;
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		*code = *code << 6 | (text[i] & 0x3f);
+	}
+	if (*code < least[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
+		return 0;
+	return length;
+}
+
+/* What a word processor or a web page has for a space. */
+static bool is_odd_space(uint32_t code)
+{
+	return code == '\f' || code == '\v' || code == 0xa0 || (code >= 0x2000 && code <= 0x200a) ||
+	       code == 0x202f || code == 0x3000;
+}
+
+/* A byte order mark stands in the middle of two files that were joined. */
+static bool is_invisible(uint32_t code)
+{
+	return code == 0xfeff || code == 0x200b || code == 0x2060;
+}
+
 static void normalise(char *text)
 {
-	const char *from = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+	for (const char *from = text; *from;) {
+		uint32_t code;
+		size_t length = utf8_decode((const unsigned char *)from, &code);
 
-	while (*from) {
-		if (from[0] == '\r') {
-			*text++ = '\n';
-			from += from[1] == '\n' ? 2 : 1;
-		} else if (from[0] == '\xc2' && from[1] == '\xa0') {
-			*text++ = ' ';
-			from += 2;
-		} else {
+		if (!length) {
 			*text++ = *from++;
+		} else if (code == '\r') {
+			*text++ = '\n';
+			length += from[1] == '\n';
+		} else if (is_odd_space(code)) {
+			*text++ = ' ';
+		} else if (!is_invisible(code)) {
+			memmove(text, from, length);
+			text += length;
 		}
+		from += length;
 	}
 	*text = '\0';
 }
@@ -118,6 +157,31 @@ char *text_read_file(const char *path, size_t max_bytes, struct error *error)
 	return text;
 }
 
+int text_take_quoted(char **text, char **inside)
+{
+	static const char *const pairs[][2] = {
+		{ "\"", "\"" }, { "'", "'" }, { "“", "”" },
+		{ "‘", "’" },	{ "„", "“" }, { "«", "»" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+		size_t length = strlen(pairs[i][0]);
+
+		if (strncmp(*text, pairs[i][0], length) != 0)
+			continue;
+
+		char *end = strstr(*text + length, pairs[i][1]);
+
+		if (!end)
+			return -EINVAL;
+		*end = '\0';
+		*inside = *text + length;
+		*text = end + strlen(pairs[i][1]);
+		return 1;
+	}
+	return 0;
+}
+
 char *text_trim(char *text)
 {
 	while (isspace((unsigned char)*text))
@@ -127,28 +191,6 @@ char *text_trim(char *text)
 	return text;
 }
 
-/* The length of the UTF-8 sequence at `text`, or 0 if it is not one. */
-static size_t utf8_decode(const unsigned char *text, uint32_t *code)
-{
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	size_t length = __builtin_clz(~((uint32_t)text[0] << 24));
-
-	*code = text[0];
-	if (length == 0)
-		return 1;
-	if (length == 1 || length > 4)
-		return 0;
-	*code &= 0x7f >> length;
-	for (size_t i = 1; i < length; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		*code = *code << 6 | (text[i] & 0x3f);
-	}
-	if (*code < least[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
-		return 0;
-	return length;
-}
-
 /* C0, DEL, C1, and the marks that reorder or break a line. */
 static bool is_control(uint32_t code)
 {
@@ -156,28 +198,47 @@ static bool is_control(uint32_t code)
 	       (code >= 0x2066 && code <= 0x2069);
 }
 
-static void scrub(char *text, bool keep_controls)
+char *text_lower(char *text)
 {
-	while (*text) {
-		uint32_t code;
-		size_t length = utf8_decode((unsigned char *)text, &code);
+	for (char *at = text; *at; at++)
+		*at = tolower((unsigned char)*at);
+	return text;
+}
 
-		if (!length)
-			*text++ = '?';
-		else if (!keep_controls && is_control(code))
-			memset(text, '?', length);
-		text += length;
+static size_t span(const char *text, bool controls_too)
+{
+	size_t at = 0;
+
+	for (size_t length; text[at]; at += length) {
+		uint32_t code;
+
+		length = utf8_decode((const unsigned char *)text + at, &code);
+		if (!length || (!controls_too && is_control(code)))
+			break;
 	}
+	return at;
+}
+
+size_t text_span_printable(const char *text)
+{
+	return span(text, false);
+}
+
+bool text_is_utf8(const char *text)
+{
+	return !text[span(text, true)];
 }
 
 void text_make_printable(char *text)
 {
-	scrub(text, false);
+	while (*(text += span(text, false)))
+		*text = '?';
 }
 
 void text_make_utf8(char *text)
 {
-	scrub(text, true);
+	while (*(text += span(text, true)))
+		*text = '?';
 }
 
 static size_t edit_distance(const char *a, const char *b)

@@ -9,7 +9,8 @@
 
 /*
  * Reads a file of at most max_bytes as a string that the caller frees, with no byte order mark and
- * "\n" for every line end. UTF-16 becomes UTF-8, and a no-break space a space. Refuses binary data.
+ * "\n" for every line end. UTF-16 becomes UTF-8, a no-break or other odd space a plain one, and a
+ * space of no width goes. Refuses binary data.
  */
 char *text_read_file(const char *path, size_t max_bytes, struct error *error);
 /* The same for bytes in memory. */
@@ -17,7 +18,18 @@ char *text_decode(const void *data, size_t size, struct error *error);
 
 /* Cuts white space from both ends, in place, and returns the new start. */
 char *text_trim(char *text);
+/* Lowers ASCII letters, in place. */
+char *text_lower(char *text);
 
+/*
+ * If *text starts with a quote, straight or curly, cuts out what it encloses, moves past the
+ * closing one, and returns 1. Returns 0 if there is no quote, and -EINVAL if it is not closed.
+ */
+int text_take_quoted(char **text, char **inside);
+
+bool text_is_utf8(const char *text);
+/* The bytes at the start that text_make_printable() would keep. */
+size_t text_span_printable(const char *text);
 /* Replaces control characters and invalid UTF-8 by '?', in place, for a terminal or a log. */
 void text_make_printable(char *text);
 /* Replaces invalid UTF-8 alone. */

@@ -39,7 +39,7 @@ int legacy_load(struct legacy *legacy, struct error *error)
 	if (!root)
 		return -EINVAL;
 
-	const json_t *rate = json_object_get(root, RATE_KEY);
+	const json_t *rate = json_member(root, RATE_KEY);
 
 	legacy->default_bps = ORIGINAL_DEFAULT_KBIT * 1000;
 	if (rate && rate_from_json(rate, &legacy->default_bps, error))
@@ -61,9 +61,10 @@ int legacy_store(const char *path, const uint64_t *default_bps, struct error *er
 		return -EINVAL;
 	if (path && access(path, R_OK) != 0)
 		return error_errno(error, errno, "cannot read %s", path);
-	if (path && json_object_set_new(root, PATH_KEY, json_string(path)))
+	if (path && json_object_set_new(root, json_key_as_typed(root, PATH_KEY), json_string(path)))
 		return error_set(error, EINVAL, "cannot store a path that is not UTF-8");
-	if (default_bps && json_object_set_new(root, RATE_KEY, rate_to_json(*default_bps)))
+	if (default_bps && json_object_set_new(root, json_key_as_typed(root, RATE_KEY),
+					       rate_to_json(*default_bps)))
 		return error_no_memory(error);
 	if (mkdir(LEGACY_FOLDER, 0755) && errno != EEXIST)
 		return error_errno(error, errno, "cannot make " LEGACY_FOLDER);

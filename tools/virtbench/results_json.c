@@ -125,13 +125,13 @@ json_t *results_to_json(const struct results *results)
 static int read_series(const json_t *row, const char *key, struct series *series,
 		       struct error *error)
 {
-	const json_t *samples = json_object_get(json_object_get(row, key), "samples");
+	const json_t *samples = json_member(json_member(row, key), "samples");
 
 	if (!json_is_array(samples) || json_array_size(samples) > SERIES_MAX)
 		return error_set(error, EINVAL, "%s.samples must be a list of at most %d rates",
 				 key, SERIES_MAX);
 	for (size_t i = 0; i < json_array_size(samples); i++) {
-		double rate = json_number_value(json_array_get(samples, i));
+		double rate = json_typed_number(json_array_get(samples, i));
 
 		if (!rate_is_plausible(rate))
 			return error_set(error, EINVAL, "%s.samples[%zu] must be from %g to %g",
@@ -158,25 +158,46 @@ static void read_facts(json_t *facts, json_t *stored)
 	const char *key;
 	json_t *value;
 
-	json_object_foreach(stored, key, value)
-		facts_set(facts, key, json_string_value(value));
+	json_object_foreach(stored, key, value) {
+		char name[64];
+
+		snprintf(name, sizeof(name), "%s", key);
+		text_make_printable(name);
+		facts_set(facts, text_lower(text_trim(name)), json_string_value(value));
+	}
 }
 
 /* Some tools write every number back with a decimal point. */
-static unsigned int read_count(const json_t *object, const char *key)
+static int read_count(const json_t *report, const char *key, unsigned int *count,
+		      struct error *error)
 {
-	return fmin(fmax(json_number_value(json_object_get(object, key)), 0), UINT_MAX);
+	const json_t *value = json_member(report, key);
+	double number = value ? json_typed_number(value) : 0;
+
+	if (!(number >= 0 && number <= UINT_MAX))
+		return error_set(error, EINVAL, "%s must be a number, from 0 up", key);
+	*count = number;
+	return 0;
+}
+
+static int read_complete(const json_t *value, bool *complete, struct error *error)
+{
+	*complete = json_is_true(value);
+	if (value && !json_is_boolean(value) &&
+	    units_parse_bool(json_string_value(value) ?: "", complete, error) < 0)
+		return error_set(error, EINVAL, "complete must be true or false");
+	return 0;
 }
 
 static int read_report(struct results *results, const json_t *report, struct error *error)
 {
-	const json_t *rows = json_object_get(report, "results");
-	double version = json_number_value(json_object_get(report, "version"));
+	const json_t *rows = json_member(report, "results");
+	double version = json_typed_number(json_member(report, "version"));
 
 	if (strcmp(json_get_text(report, "format"), "virtbench") != 0)
 		return error_set(error, EINVAL,
 				 "not a report of virtbench run or virtbench matrix");
-	if (version < 1)
+	if (!(version >= 1))
 		return error_set(error, EINVAL, "version must be a number, from 1 up");
 	if (version != RESULTS_VERSION)
 		return error_set(error, EINVAL,
@@ -190,13 +211,14 @@ static int read_report(struct results *results, const json_t *report, struct err
 	if (result < 0)
 		return error_prefix(error, result, "kind");
 	results->kind = result;
-	results->complete = json_is_true(json_object_get(report, "complete"));
-	results->seconds = read_count(report, "seconds");
-	results->repeats = read_count(report, "repeats");
+	if (read_complete(json_member(report, "complete"), &results->complete, error) < 0 ||
+	    read_count(report, "seconds", &results->seconds, error) < 0 ||
+	    read_count(report, "repeats", &results->repeats, error) < 0)
+		return -EINVAL;
 	snprintf(results->started, sizeof(results->started), "%s",
 		 json_get_text(report, "started"));
-	read_facts(results->host, json_object_get(report, "host"));
-	read_facts(results->guest, json_object_get(report, "guest"));
+	read_facts(results->host, json_member(report, "host"));
+	read_facts(results->guest, json_member(report, "guest"));
 	for (size_t i = 0; i < json_array_size(rows); i++) {
 		result = read_row(results, json_array_get(rows, i), error);
 		if (result < 0)

@@ -148,22 +148,31 @@ int calibration_save(const char *path, const struct topology *topology,
 		       ?: draft_publish(&draft, error);
 }
 
-static bool from_json(const json_t *nodes, const struct topology *topology,
-		      struct calibration *calibration)
+/* Returns 1, or 0 if the nodes are not the machine's, or -EINVAL. */
+static int from_json(const json_t *root, const struct topology *topology,
+		     struct calibration *calibration)
 {
+	const json_t *nodes = json_member(root, "nodes");
+
+	if (json_typed_number(json_member(root, "version")) != CALIBRATION_VERSION ||
+	    !json_is_array(nodes))
+		return -EINVAL;
 	if (json_array_size(nodes) != (size_t)topology->node_count)
-		return false;
+		return 0;
 	for (int from = 0; from < topology->node_count; from++) {
 		const json_t *node = json_array_get(nodes, from),
-			     *row = json_object_get(node, "latency_ns");
+			     *row = json_member(node, "latency_ns");
 
-		if (json_get_uint(node, "id") != (uint64_t)topology->nodes[from].id)
-			return false;
-		for (int to = 0; to < topology->node_count; to++)
+		if (json_typed_number(json_member(node, "id")) != topology->nodes[from].id)
+			return 0;
+		for (int to = 0; to < topology->node_count; to++) {
 			calibration->latency_ns[from][to] =
-				json_number_value(json_array_get(row, to));
+				json_typed_number(json_array_get(row, to));
+			if (!(calibration->latency_ns[from][to] >= 0))
+				return -EINVAL;
+		}
 	}
-	return true;
+	return 1;
 }
 
 int calibration_apply(const char *path, struct topology *topology, struct error *error)
@@ -177,12 +186,15 @@ int calibration_apply(const char *path, struct topology *topology, struct error 
 
 	if (!text)
 		return -EINVAL;
-	if (json_get_uint(root, "version") != CALIBRATION_VERSION)
+
+	int result = from_json(root, topology, &calibration);
+
+	if (result < 0)
 		return error_set(
 			error, EINVAL,
 			"%s is damaged, or not of version %d; delete it, or run \"vnuioad calibrate\"",
 			path, CALIBRATION_VERSION);
-	if (!from_json(json_object_get(root, "nodes"), topology, &calibration)) {
+	if (!result) {
 		log_warning("%s was measured on other nodes, and is not used", path);
 		return 0;
 	}

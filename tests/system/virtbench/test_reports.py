@@ -148,7 +148,7 @@ def test_compare_tells_change_from_noise(save, tmp_path):
         (report(version=2), "has version 2"),
         (report(kind="other"), "kind"),
         (report(x=(STEADY, [1, -1])), "results[0]: guest.samples[1] must be"),
-        (report(x=(STEADY, ["1"])), "results[0]: guest.samples[0] must be"),
+        (report(x=(STEADY, ["fast"])), "results[0]: guest.samples[0] must be"),
         (report(x=(STEADY * 20, STEADY)), "at most 100"),
         (report(**{f"x{i}": ([], []) for i in range(33)}), "at most 32"),
         (report(kind="matrix", x=(STEADY, STEADY)), "only with another matrix"),

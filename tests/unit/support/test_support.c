@@ -23,6 +23,8 @@ START_TEST(text_reads_the_same_however_it_was_saved)
 		{ BYTES("x y\n") },
 		{ BYTES("\xef\xbb\xbfx y\r\n") },
 		{ BYTES("x\xc2\xa0y\r") },
+		{ BYTES("x\u202f\ufeffy\u200b\n") },
+		{ BYTES("x\fy\n") },
 		{ BYTES("\xff\xfex\0 \0y\0\r\0\n\0") },
 		{ BYTES("\xfe\xff\0x\0 \0y\0\n") },
 		{ BYTES("x\0 \0y\0\n\0") },
@@ -136,6 +138,35 @@ START_TEST(ini_faults_name_their_line)
 }
 END_TEST
 
+START_TEST(an_ini_value_is_read_whole_or_refused)
+{
+	static const struct conf_key keys[] = { { .name = "word", .parse = conf_string }, {} };
+	static const struct conf_section sections[] = { { "main", .keys = keys }, {} };
+	static const char *const cases[][2] = {
+		{ "a b ; c", "a b" },
+		{ "a#b;c # caf\xe9", "a#b;c" },
+		{ "\"a #b ;c\" # d", "a #b ;c" },
+		{ "'say \"a\"'", "say \"a\"" },
+		{ "“a”", "a" },
+		{ "it's", "it's" },
+		{ "\"a #b", "f:2: word: a pair of quotes must go around the whole value" },
+		{ "\"a\", \"b\"", "f:2: word: a pair of quotes must go around the whole value" },
+		{ "caf\xe9", "f:2: word: not UTF-8: save the file as UTF-8" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		CLEANUP(free) char *word = NULL;
+		char text[64];
+
+		snprintf(text, sizeof(text), "[main]\nword = %s", cases[i][0]);
+		if (conf_parse("f", text, sections, &word, &error) == 0)
+			ck_assert_str_eq(word, cases[i][1]);
+		else
+			ck_assert_str_eq(error.text, cases[i][1]);
+	}
+}
+END_TEST
+
 START_TEST(columns_align)
 {
 	CLEANUP(columns_free) struct columns *table = columns_new("NAME|>N|NOTE");
@@ -176,6 +207,7 @@ Suite *test_suite(void)
 	tcase_add_test(test, times_and_rates_take_units);
 	tcase_add_test(test, addresses);
 	tcase_add_test(test, ini_faults_name_their_line);
+	tcase_add_test(test, an_ini_value_is_read_whole_or_refused);
 	tcase_add_test(test, columns_align);
 	tcase_add_test(test, a_faulty_control_request_gets_an_error);
 	suite_add_tcase(suite, test);

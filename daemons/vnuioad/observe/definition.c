@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/definition.h"
 
+#include "support/virt/sysfs.h"
+
 #include <string.h>
 
 #define COPY(field, text) snprintf(field, sizeof(field), "%s", text)
@@ -128,8 +130,11 @@ static int read_cpus(const xmlNode *domain, const struct cpuset *online,
 		     struct definition *definition, struct error *error)
 {
 	const xmlNode *vcpu = xml_child(domain, "vcpu"), *cputune = xml_child(domain, "cputune");
+	long long vcpus = xml_number(vcpu, "current", strtol(xml_content(vcpu), NULL, 10));
 
-	definition->vcpus = xml_number(vcpu, "current", strtol(xml_content(vcpu), NULL, 10));
+	if (vcpus < 1 || vcpus > CPUSET_MAX)
+		return error_set(error, EINVAL, "a domain must have 1 to %d vCPUs", CPUSET_MAX);
+	definition->vcpus = vcpus;
 	definition->automatic = xml_attribute_is(vcpu, "placement", "auto");
 	definition->has_pins = xml_child(cputune, "vcpupin") || xml_child(cputune, "emulatorpin") ||
 			       xml_child(cputune, "iothreadpin");
@@ -156,14 +161,18 @@ int definition_read(const xmlNode *domain, const struct cpuset *online,
 		    struct definition *definition, struct error *error)
 {
 	const xmlNode *huge_pages = xml_child(xml_child(domain, "memoryBacking"), "hugepages");
+	/* libvirt writes every size in KiB. */
+	uint64_t memory_kib = strtoull(xml_content(xml_child(domain, "memory")), NULL, 10);
+	uint64_t page_kib = xml_number(xml_child(huge_pages, "page"), "size", 0);
 
 	COPY(definition->name, xml_content(xml_child(domain, "name")));
 	COPY(definition->uuid, xml_content(xml_child(domain, "uuid")));
-	/* libvirt writes every size in KiB. */
-	definition->memory_bytes =
-		1024 * strtoull(xml_content(xml_child(domain, "memory")), NULL, 10);
+	if (memory_kib > SYSFS_KIB_MAX || page_kib > SYSFS_KIB_MAX)
+		return error_set(error, EINVAL,
+				 "the size of its memory or its pages is out of range");
+	definition->memory_bytes = 1024 * memory_kib;
 	definition->huge_pages = huge_pages;
-	definition->page_bytes = 1024 * xml_number(xml_child(huge_pages, "page"), "size", 0);
+	definition->page_bytes = 1024 * page_kib;
 	definition->memory_fixed = xml_child(domain, "launchSecurity");
 	if (read_devices(xml_child(domain, "devices"), definition) < 0)
 		return error_no_memory(error);

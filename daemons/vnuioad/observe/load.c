@@ -10,13 +10,6 @@
 /* The last pool stays empty, for the guests whose size of page the host lacks. */
 #define NO_POOL (POOLS_MAX - 1)
 
-static double kib_after(const char *text, const char *key)
-{
-	const char *at = strstr(text, key);
-
-	return at ? 1024.0 * strtoull(at + strlen(key), NULL, 10) : 0;
-}
-
 static void find_pools(struct load *load, const char *root)
 {
 	CLEANUP(closedir) DIR *folder = sysfs_open_folder("%s/sys/kernel/mm/hugepages", root);
@@ -30,7 +23,7 @@ static void find_pools(struct load *load, const char *root)
 			load->page_bytes[pool++] = 1024ULL * kib;
 	}
 	sysfs_read(meminfo, sizeof(meminfo), "%s/proc/meminfo", root);
-	load->default_page_bytes = kib_after(meminfo, "Hugepagesize:");
+	load->default_page_bytes = sysfs_kib_after(meminfo, "Hugepagesize:");
 }
 
 unsigned int load_pool(const struct load *load, uint64_t page_bytes)
@@ -54,9 +47,10 @@ static void sample_memory(const struct load *load, const char *root, struct node
 
 	sysfs_read(text, sizeof(text), NODE "/meminfo", root, node->id);
 
-	double capacity = kib_after(text, " MemTotal:");
-	double available = kib_after(text, " MemFree:") + kib_after(text, " Active(file):") +
-			   kib_after(text, " Inactive(file):") + kib_after(text, " SReclaimable:");
+	double capacity = sysfs_kib_after(text, " MemTotal:");
+	double available =
+		sysfs_kib_after(text, " MemFree:") + sysfs_kib_after(text, " Active(file):") +
+		sysfs_kib_after(text, " Inactive(file):") + sysfs_kib_after(text, " SReclaimable:");
 
 	for (int pool = 1; load->page_bytes[pool]; pool++) {
 		double all = huge_bytes(root, node->id, load->page_bytes[pool], "nr_hugepages");

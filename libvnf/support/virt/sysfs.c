@@ -79,6 +79,14 @@ FILE *sysfs_open(const char *format, ...)
 	return fopen(path, "re");
 }
 
+uint64_t sysfs_kib_after(const char *text, const char *key)
+{
+	const char *at = strstr(text, key);
+	unsigned long long kib = at ? strtoull(at + strlen(key), NULL, 10) : 0;
+
+	return kib <= SYSFS_KIB_MAX ? 1024 * kib : 0;
+}
+
 long sysfs_numbered(const char *text, const char *prefix, const char *suffix)
 {
 	size_t length = strlen(prefix);

@@ -11,13 +11,6 @@
 #define LOCAL_DISTANCE 10
 #define REMOTE_DISTANCE 20
 
-static uint64_t total_bytes(const char *meminfo)
-{
-	const char *total = strstr(meminfo, "MemTotal:");
-
-	return total ? strtoull(total + strlen("MemTotal:"), NULL, 10) * 1024 : 0;
-}
-
 static int read_node(struct topology *topology, const char *root, int index, struct error *error)
 {
 	struct topology_node *node = &topology->nodes[index];
@@ -31,7 +24,7 @@ static int read_node(struct topology *topology, const char *root, int index, str
 	cpuset_and(&node->cpus, &topology->online);
 
 	sysfs_read(text, sizeof(text), NODES "/node%d/meminfo", root, node->id);
-	node->memory_bytes = total_bytes(text);
+	node->memory_bytes = sysfs_kib_after(text, "MemTotal:");
 
 	sysfs_read(text, sizeof(text), NODES "/node%d/distance", root, node->id);
 	for (int i = 0; i < topology->node_count; i++)
@@ -47,7 +40,7 @@ static void assume_one_node(struct topology *topology, const char *root)
 	sysfs_read(text, sizeof(text), "%s/proc/meminfo", root);
 	topology->node_count = 1;
 	topology->nodes[0].cpus = topology->online;
-	topology->nodes[0].memory_bytes = total_bytes(text);
+	topology->nodes[0].memory_bytes = sysfs_kib_after(text, "MemTotal:");
 	topology->nodes[0].distances[0] = LOCAL_DISTANCE;
 }
 

@@ -6,11 +6,13 @@
 
 #include "support/privilege.h"
 
+/* Any process of the same user may signal dpid, so the package makes one for it alone. */
+#define OWN_USER "vnfkit-dpid"
 #define NOBODY 65534
 
 static int become(const char *user, struct error *error)
 {
-	const struct passwd *entry = getpwnam(user ?: "nobody");
+	const struct passwd *entry = user ? getpwnam(user) : getpwnam(OWN_USER) ?: getpwnam("nobody");
 	uid_t uid = entry ? entry->pw_uid : NOBODY;
 	gid_t gid = entry ? entry->pw_gid : NOBODY;
 
@@ -22,7 +24,7 @@ static int become(const char *user, struct error *error)
 		return error_errno(
 			error, errno,
 			"cannot become %s (grant CAP_SETUID and CAP_SETGID, or give \"--user root\" to drop only the capabilities)",
-			user ?: "nobody");
+			entry ? entry->pw_name : "nobody");
 	return 0;
 }
 

@@ -4,5 +4,6 @@
 
 #include "support/error.h"
 
-/* `user` is who root becomes; NULL means nobody. Any other user stays who it is. */
+/* `user` is who root becomes; NULL means vnfkit-dpid, or else nobody. Other users stay as they are.
+ */
 int confine_process(const char *user, struct error *error);

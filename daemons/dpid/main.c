@@ -114,7 +114,7 @@ static const struct cli_option flags[] = {
 	{ "ipfix", 0, "ADDRESS:PORT", "export flows to this IPFIX collector, over UDP", AT(ipfix) },
 	{ "metrics", 0, "ADDRESS:PORT", "serve Prometheus metrics here", AT(metrics) },
 	{ "control", 0, "PATH", "the control socket (" CONFIG_DEFAULT_CONTROL ")", AT(control) },
-	{ "user", 0, "USER", "who root becomes before the first packet (nobody)", AT(user) },
+	{ "user", 0, "USER", "who root becomes (vnfkit-dpid, or else nobody)", AT(user) },
 	{ "protocols", 0, "FILE", "load nDPI's file of custom protocols", AT(protocols) },
 	{ "categories", 0, "FILE", "load nDPI's file of custom categories", AT(categories) },
 	{ "workers", 0, "N", "threads that inspect (one for each core, up to 16)", AT(workers) },

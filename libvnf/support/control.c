@@ -29,6 +29,7 @@ struct control {
 	void *context;
 	TAILQ_HEAD(, client) clients; /* the oldest first */
 	unsigned int client_count;
+	uid_t owner; /* not whoever the daemon becomes later */
 };
 
 static int socket_address(const char *path, struct sockaddr_un *address, struct error *error)
@@ -116,13 +117,13 @@ static void on_request(struct bufferevent *stream, void *context)
 		client_free(client);
 }
 
-static bool peer_is_trusted(int fd)
+static bool peer_is_trusted(const struct control *control, int fd)
 {
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
 
 	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-	       (peer.uid == 0 || peer.uid == geteuid());
+	       (peer.uid == 0 || peer.uid == control->owner);
 }
 
 static void on_accept(struct evconnlistener *listener, evutil_socket_t accepted,
@@ -132,7 +133,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t accepted,
 	CLEANUP(close) int fd = accepted;
 	CLEANUP(free) struct client *client = calloc(1, sizeof(*client));
 
-	if (!client || !peer_is_trusted(fd))
+	if (!client || !peer_is_trusted(control, fd))
 		return;
 	client->stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
 						BEV_OPT_CLOSE_ON_FREE);
@@ -189,6 +190,7 @@ struct control *control_listen(struct event_base *base, const char *path,
 	    prepare_path(&control->address, error) < 0)
 		return NULL;
 	TAILQ_INIT(&control->clients);
+	control->owner = geteuid();
 	control->commands = commands;
 	control->context = context;
 

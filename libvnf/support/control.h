@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A daemon's control socket, for root and the daemon's own user alone. A client sends one line,
+ * A daemon's control socket, for root and whoever started it alone. A client sends one line,
  * {"command": NAME, ...}, and gets one back: {"result": VALUE} or {"error": TEXT}. A stalled client
  * delays nothing, and is dropped in time, or to make room for a new one.
  */

@@ -153,22 +153,22 @@ void metrics_family(struct evbuffer *out, const char *name, const char *help)
 			    counts ? "counter" : "gauge");
 }
 
+/* A byte that a terminal would obey, or that is not UTF-8, is spelled out, so names stay distinct.
+ */
 static void add_label_value(struct evbuffer *out, const char *value)
 {
-	CLEANUP(free) char *copy = strdup(value ?: "");
-
-	if (!copy)
-		return;
-	text_make_utf8(copy);
-	for (const char *at = copy; *at;) {
-		size_t plain = strcspn(at, "\\\"\n");
+	for (const char *at = value ?: ""; *at;) {
+		size_t plain = MIN(strcspn(at, "\\\""), text_span_printable(at));
 
 		evbuffer_add(out, at, plain);
 		at += plain;
-		if (*at) {
+		if (!*at)
+			break;
+		if (strchr("\\\"\n", *at))
 			evbuffer_add_printf(out, "\\%c", *at == '\n' ? 'n' : *at);
-			at++;
-		}
+		else
+			evbuffer_add_printf(out, "\\\\x%02x", (unsigned char)*at);
+		at++;
 	}
 }
 

@@ -3,6 +3,7 @@
 
 #include "apply.h"
 #include "support/draft.h"
+#include "support/text.h"
 #include "roster.h"
 
 static void take_flags_strictly(struct policy *policy, struct shape_flags flags)
@@ -62,6 +63,7 @@ int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *p
 	     const struct shape_flags *flags, struct notes *notes, struct error *error)
 {
 	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+	char shown[SHAPE_NAME_SIZE];
 	DRAFT draft = { .sole = true };
 	CLEANUP(close) int lock = host_lock(error);
 	CLEANUP(host_free) struct host *host = lock < 0 ? NULL : host_observe(HOST_DETAIL, error);
@@ -84,6 +86,8 @@ int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *p
 		return_to_file(path, policy);
 		return -EIO;
 	}
-	printf("AS %s: %s\n", as_id, limit_text(policy_rate(policy, bps)).text);
+	snprintf(shown, sizeof(shown), "%s", as_id);
+	text_make_printable(shown);
+	printf("AS %s: %s\n", shown, limit_text(policy_rate(policy, bps)).text);
 	return 0;
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "support/virt/xml.h"
 
+#include "support/text.h"
+
 #include <libxml/parser.h>
 #include <stdarg.h>
 #include <string.h>
@@ -11,7 +13,8 @@ xmlDoc *xml_parse(const char *text, struct error *error)
 {
 	CLEANUP(xmlFreeDoc)
 	xmlDoc *document = xmlReadDoc(BAD_CAST text, NULL, "UTF-8",
-				      XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING);
+				      XML_PARSE_NONET | XML_PARSE_NOCDATA | XML_PARSE_NOERROR |
+					      XML_PARSE_NOWARNING);
 
 	if (document && !document->intSubset && xmlDocGetRootElement(document))
 		return TAKE(document);
@@ -30,13 +33,38 @@ xmlDoc *xml_new(const char *root_name)
 	return TAKE(document);
 }
 
+/* XML allows characters that a terminal would obey. As references, they mean the same. */
+static char *refer_to_controls(const char *text)
+{
+	char *result = NULL;
+	size_t size;
+	FILE *out = open_memstream(&result, &size);
+
+	if (!out)
+		return NULL;
+	while (*text) {
+		int length = text_span_printable(text) ?: strspn(text, "\t\n\r");
+
+		if (length) {
+			fwrite(text, 1, length, out);
+		} else {
+			length = strnlen(text, 4);
+			fprintf(out, "&#%d;", xmlGetUTF8Char(BAD_CAST text, &length));
+		}
+		text += MAX(length, 1);
+	}
+	if (fclose(out) != 0)
+		free(TAKE(result));
+	return result;
+}
+
 char *xml_format(xmlNode *node)
 {
 	CLEANUP(xmlBufferFree) xmlBuffer *buffer = xmlBufferCreate();
 
 	if (!node || !buffer || xmlNodeDump(buffer, node->doc, node, 0, 0) < 0)
 		return NULL;
-	return strdup((const char *)xmlBufferContent(buffer));
+	return refer_to_controls((const char *)xmlBufferContent(buffer));
 }
 
 static xmlNode *first_named(xmlNode *node, const char *name)

@@ -68,7 +68,7 @@ def test_a_stream_gives_records_as_it_goes_and_the_rest_on_sigterm(tmp_path):
         status = Path(f"/proc/{dpid.pid}/status").read_text()
         dpid.terminate()
         assert dpid.wait(60) == 0
-    assert "Uid:\t65534" in status
+    assert re.search(r"Uid:(\t[1-9]\d*){4}", status)
     assert [r["end_reason"] for r in parse(out.read_text())] == ["idle", "idle", "stopped"]
 
 

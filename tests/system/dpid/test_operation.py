@@ -33,7 +33,7 @@ def test_no_thread_keeps_a_privilege_and_yet_nothing_is_left(web):
     threads = [path.read_text() for path in Path(f"/proc/{dpid.process.pid}/task").glob("*/status")]
     assert len(threads) == 3
     for status in threads:
-        assert re.search(r"Uid:(\t65534){4}", status)
+        assert re.search(r"Uid:(\t[1-9]\d*){4}", status)
         assert re.search(r"CapPrm:\t0+\n", status)
         assert "NoNewPrivs:\t1" in status
     assert dpid.socket.stat().st_mode & 0o777 == 0o600

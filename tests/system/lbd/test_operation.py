@@ -294,7 +294,7 @@ def test_status_and_metrics_keep_a_hostile_name_as_text(site, servers, v4):
     text = site.router.run("curl", "-sSf", f"http://{METRICS}/metrics").stdout
     site.router.run("promtool", "check", "metrics", input=text)
     assert text.count("vnfkit_lbd_backend_active_flows{") == len(held)
-    assert 'service="a\\"b\\\\c\x1bc{x}",backend="10.2.0.11:8080"} 1\n' in text
+    assert 'service="a\\"b\\\\c\\\\x1bc{x}",backend="10.2.0.11:8080"} 1\n' in text
     assert 'vnfkit_lbd_scheduled_flows_total{by="kernel"} 3\n' in text
 
 

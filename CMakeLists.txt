@@ -30,6 +30,12 @@ endif()
 if(VNF_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -UNDEBUG)
   add_link_options(-fsanitize=address,undefined)
+  # With clang, the same build serves the fuzzers.
+  if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+    set(VNF_FUZZ ON)
+    add_compile_options(-fsanitize=fuzzer-no-link
+      -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/uncounted.txt)
+  endif()
 endif()
 
 include(cmake/Install.cmake)

@@ -5,7 +5,7 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 export PATH=$PATH:/usr/sbin:/sbin
 VNFKIT_BUILD=$(realpath -m "${VNFKIT_BUILD:-build}")
-export VNFKIT_BUILD
+export VNFKIT_BUILD VNFKIT_SANITISED=$VNFKIT_BUILD/sanitised
 
 heading() {
 	printf '\n== %s\n' "$*" >&2
@@ -28,6 +28,12 @@ need_root() {
 # configure FOLDER [CMAKE_OPTION...]: keeps the generator of a folder that is already configured.
 configure() {
 	CMAKE_GENERATOR=Ninja cmake -S . -B "$@" --log-level=WARNING >/dev/null
+}
+
+# One build, by clang, serves the unit tests and the fuzzers.
+configure_sanitised() {
+	CC=clang configure "$VNFKIT_SANITISED" -DVNF_SANITIZE=ON -DBUILD_TESTING=ON \
+		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
 }
 
 # compile FOLDER [TARGET...]

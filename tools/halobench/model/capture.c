@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture.h"
 
+#include "support/array.h"
 #include "support/log.h"
 
 #include <net/ethernet.h>
@@ -97,16 +98,23 @@ static bool parse_frame(const struct link *link, const uint8_t *frame, size_t si
 	return parse_ip(frame + at, size - at, header);
 }
 
-static size_t read_headers(pcap_t *pcap, const struct link *link, const char *path,
-			   struct vnf_header *headers)
+static ssize_t read_headers(pcap_t *pcap, const struct link *link, const char *path,
+			    struct vnf_header **headers)
 {
 	struct pcap_pkthdr *info;
 	const uint8_t *frame;
 	size_t count = 0;
 	int status;
 
-	while ((status = pcap_next_ex(pcap, &info, &frame)) == 1 && count < CAPTURE_MAX_PACKETS)
-		count += parse_frame(link, frame, info->caplen, &headers[count]);
+	while ((status = pcap_next_ex(pcap, &info, &frame)) == 1 && count < CAPTURE_MAX_PACKETS) {
+		struct vnf_header header;
+
+		if (!parse_frame(link, frame, info->caplen, &header))
+			continue;
+		if (!array_append(headers, &count, sizeof(header)))
+			return -ENOMEM;
+		(*headers)[count - 1] = header;
+	}
 	if (status == 1)
 		log_warning("%s: using only the first %zu IP packets", path, count);
 	else if (status != PCAP_ERROR_BREAK)
@@ -154,17 +162,12 @@ struct vnf_header *capture_read(const char *path, size_t *count, struct error *e
 	if (!link)
 		return NULL;
 
-	/* Only the pages that get used are ever committed. */
-	struct vnf_header *headers = malloc(CAPTURE_MAX_PACKETS * sizeof(*headers));
+	CLEANUP(free) struct vnf_header *headers = NULL;
+	ssize_t result = read_headers(pcap, link, path, &headers);
 
-	if (!headers) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	*count = read_headers(pcap, link, path, headers);
-	if (*count)
-		return headers;
-	free(headers);
-	error_format(error, "%s holds no IP packet", path);
+	*count = MAX(result, 0);
+	if (result > 0)
+		return TAKE(headers);
+	error_format(error, result ? "%s: out of memory" : "%s holds no IP packet", path);
 	return NULL;
 }

@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* dpid.conf with its rules, and nDPI's files of protocols and categories. */
+#include "fuzz.h"
+
+#include "config.h"
+
+static struct inspector *inspector;
+
+void fuzz_start(void)
+{
+	struct error error;
+
+	inspector = inspector_new(&(struct definitions){ 0 }, &error);
+	assert(inspector);
+}
+
+static void try_config(void)
+{
+	struct error error = { "" };
+	CLEANUP(config_free)
+	struct config *config = config_load(&(struct options){ .config = FUZZ_FILE }, &error);
+	struct verdict verdict = { .host = "www.example.org", .stage = STAGE_FINAL };
+
+	if (!fuzz_accepted(config, &error))
+		return;
+	assert(!config_fixed_change(config, config));
+	if (fuzz_accepted(rules_compile(config->rules, inspector, FUZZ_FILE, &error) == 0, &error))
+		rules_match(config->rules, &(struct vnf_flow_key){ .dst_port = 443 }, &verdict);
+}
+
+/* What is handed to nDPI must be clean already: cleaning it again changes nothing. */
+static void try_definitions(typeof(definitions_read_protocols) *read_file)
+{
+	CLEANUP(free) char *clean = NULL;
+	CLEANUP(free) char *again = NULL;
+	struct error error = { "" };
+
+	if (!fuzz_accepted(read_file(FUZZ_FILE, &clean, &error) == 0, &error))
+		return;
+	fuzz_write("clean", clean, strlen(clean));
+	assert(read_file("clean", &again, &error) == 0 && strcmp(clean, again) == 0);
+}
+
+void fuzz_one(const struct input *input)
+{
+	fuzz_file(input);
+	try_config();
+	try_definitions(definitions_read_protocols);
+	try_definitions(definitions_read_categories);
+}

@@ -1,0 +1,1 @@
+<domain><vcpu current="-1">1</vcpu></domain>

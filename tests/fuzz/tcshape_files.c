@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* link_info.json, tcshape.conf, and the SCIONLab limiter's config.json. */
+#include "fuzz.h"
+
+#include "legacy.h"
+#include "limit.h"
+#include "policy.h"
+
+static void check_peers(const struct peers *peers)
+{
+	for (size_t i = 0; i < peers->count; i++) {
+		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++) {
+			uint64_t bps = peers->items[i].bps[direction];
+
+			assert(!bps || (bps >= LIMIT_MIN_BPS && bps <= LIMIT_MAX_BPS));
+		}
+	}
+	for (size_t i = 0; i < peers->selector_count; i++) {
+		const struct selector *selector = &peers->selectors[i];
+		char text[KEY_TEXT_SIZE], zone[IF_NAMESIZE];
+		struct shape_key again;
+		struct error error;
+
+		assert(selector->peer < peers->count);
+		if (selector->key.kind == SHAPE_MARK)
+			continue;
+		assert(key_parse(key_format(&selector->key, text), &again, zone, &error) == 0);
+		assert(key_compare(&selector->key, &again) == 0);
+	}
+}
+
+/* What `tcshape set` writes must read back with the new rate. */
+static void check_set(json_t *root, const char *as_id, struct notes *notes)
+{
+	const uint64_t bps = 1234560;
+	struct peers peers;
+	struct error error;
+	const char *label;
+	json_t *entry;
+
+	json_object_foreach(root, label, entry)
+		entry_set_rate(entry, as_id, bps);
+	assert(peers_parse(FUZZ_FILE, root, &peers, notes, &error) == 0);
+	assert(peers_find(&peers, as_id)->bps[SHAPE_EGRESS] == bps);
+	peers_free(&peers);
+}
+
+static void try_peers(void)
+{
+	struct error error = { "" };
+	struct notes notes = { 0 };
+	struct peers peers;
+	json_auto_t *root = peers_read_json(FUZZ_FILE, &notes, &error);
+
+	if (!fuzz_accepted(root, &error))
+		return;
+	if (fuzz_accepted(peers_parse(FUZZ_FILE, root, &peers, &notes, &error) == 0, &error)) {
+		check_peers(&peers);
+		if (peers.count)
+			check_set(root, peers.items[0].id.text, &notes);
+	}
+	peers_free(&peers);
+}
+
+void fuzz_one(const struct input *input)
+{
+	struct error error = { "" };
+	struct policy policy = { 0 };
+	struct legacy legacy;
+
+	fuzz_accepted(policy_load(fuzz_file(input), &policy, &error) == 0, &error);
+	try_peers();
+	fuzz_write(LEGACY_PATH, input->data, input->size);
+	assert(legacy_load(&legacy, &error) == 0 || strstr(error.text, LEGACY_PATH));
+}

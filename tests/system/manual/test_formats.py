@@ -33,6 +33,7 @@ def read(tmp_path):
     def read_file(command, text):
         for secret in re.findall(r"_file = /etc/vnfkit/(\S+)", text):
             (tmp_path / secret).write_text("a-long-secret\n")
+            (tmp_path / secret).chmod(0o600)
         (tmp_path / "file").write_text(text.replace("_file = /etc/vnfkit", f"_file = {tmp_path}"))
         return run(program(command[0]), *command[1:], tmp_path / "file", check=False)
 

@@ -19,6 +19,12 @@
 #define SWEEP_REST 20 /* times as long as the last one took */
 #define WARNING_INTERVAL_NS (60 * NS_PER_S)
 
+/* A worker that waits for the reader of records enforces nothing. */
+static void put_rules_first(struct daemon *daemon)
+{
+	sink_hurry(output_sink(daemon->output), rules_count(daemon->config->rules));
+}
+
 static int reload(void *context, struct error *error)
 {
 	struct daemon *daemon = context;
@@ -48,6 +54,7 @@ static int reload(void *context, struct error *error)
 		worker_reconfigure(daemon->workers[i], config);
 	config_free(daemon->config);
 	daemon->config = TAKE(config);
+	put_rules_first(daemon);
 	return 0;
 }
 
@@ -106,7 +113,8 @@ static void watch_output(struct daemon *daemon)
 	else if (losing && !daemon->losing_records)
 		log_warning(
 			"records were lost, since standard output does not take them (%s); rules stay in force",
-			trouble && trouble != -EAGAIN ? strerror(-trouble) : "nobody reads it");
+			trouble && trouble != -EAGAIN ? strerror(-trouble)
+						      : "its reader is behind");
 	daemon->losing_records = losing || (daemon->losing_records && trouble);
 	daemon->records_lost_at_tick = lost;
 }
@@ -242,6 +250,7 @@ static int start(struct daemon *daemon, struct error *error)
 	    confine_process(config->user, error) < 0)
 		return -EINVAL;
 
+	put_rules_first(daemon);
 	output_begin(daemon->output);
 	for (uint32_t i = 0; i < daemon->worker_count; i++) {
 		if (worker_start(daemon->workers[i], error) < 0)
@@ -258,6 +267,7 @@ static void finish(struct daemon *daemon)
 	json_auto_t *totals = NULL;
 
 	keeper_stop(TAKE(daemon->keeper));
+	sink_hurry(sink, false);
 	for (uint32_t i = 0; i < daemon->worker_count; i++) {
 		worker_stop(daemon->workers[i]);
 		worker_end_flows(daemon->workers[i]);

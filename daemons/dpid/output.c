@@ -38,6 +38,7 @@ static FILE *open_stream(struct output *output)
 
 	if (stream)
 		setlinebuf(stream);
+	sink_never_stall(&output->sink);
 	return stream;
 }
 
@@ -57,7 +58,7 @@ struct output *output_new(const struct config *config, const struct inspector *n
 		.names = names,
 		.ipfix_interval_ns = config->ipfix_interval_ns,
 		.socket = live ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1,
-		.sink = { SINK_INITIALIZER(STDOUT_FILENO), .impatient = true },
+		.sink = { SINK_INITIALIZER(STDOUT_FILENO) },
 	};
 	output->stream = live ? open_stream(output) : stdout;
 	if (!output->stream)

@@ -38,7 +38,8 @@ static int survey_qdisc(struct nl_sock *socket, int ifindex, struct survey *surv
 	if (rtnl_qdisc_alloc_cache(socket, &qdiscs) < 0)
 		return -EIO;
 
-	struct rtnl_qdisc *qdisc = rtnl_qdisc_get_by_parent(qdiscs, ifindex, TC_H_CLSACT);
+	/* By its handle, to which filters are sent, and which a root qdisc can have taken too. */
+	struct rtnl_qdisc *qdisc = rtnl_qdisc_get(qdiscs, ifindex, TC_H_MAJ(TC_H_CLSACT));
 
 	survey->has_clsact = qdisc && strcmp(rtnl_tc_get_kind(TC_CAST(qdisc)), "clsact") == 0;
 	rtnl_qdisc_put(qdisc);
@@ -389,7 +390,7 @@ const char *attach_strerror(int error)
 {
 	switch (-error) {
 	case EMEDIUMTYPE:
-		return "it has a legacy ingress qdisc, which cannot be shared: move its filters to a clsact qdisc, or remove it with \"tc qdisc del dev NAME ingress\"";
+		return "it has a legacy ingress qdisc (or another with the handle ffff:), which cannot be shared: move its filters to a clsact qdisc, or remove it with \"tc qdisc del dev NAME ingress\"";
 	case EBUSY:
 		return "another program is in the place that ours needs: see \"bpftool net show\" and \"tc filter show dev NAME ingress\"";
 	case EOPNOTSUPP:

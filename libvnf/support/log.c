@@ -14,7 +14,7 @@ static uint64_t lost_and_told;
 
 void log_never_stall(void)
 {
-	sink.impatient = true;
+	sink_never_stall(&sink);
 }
 
 bool log_debug_enabled(void)

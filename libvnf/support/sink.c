@@ -1,13 +1,63 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "support/sink.h"
 
+#include "support/units.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #define PATIENCE_MS 2000
+#define REST_PER_WAIT 100
+
+/* A terminal that polls as writable may take only part of a write, and then block. */
+void sink_never_stall(struct sink *sink)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", sink->fd);
+	if (!sink->impatient && isatty(sink->fd)) {
+		int ours = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+		sink->fd = ours < 0 ? sink->fd : ours;
+	}
+	sink->impatient = true;
+}
+
+void sink_hurry(struct sink *sink, bool hurried)
+{
+	pthread_mutex_lock(&sink->lock);
+	/* The reader may only have been slow. */
+	if (sink->hurried && !hurried && sink->trouble == -EAGAIN)
+		__atomic_store_n(&sink->trouble, 0, __ATOMIC_RELAXED);
+	sink->hurried = hurried;
+	pthread_mutex_unlock(&sink->lock);
+}
+
+/* Returns as poll() does. */
+static int await_reader(struct sink *sink)
+{
+	struct pollfd reader = { .fd = sink->fd, .events = POLLOUT };
+	int ready = poll(&reader, 1, sink->impatient ? 0 : -1);
+
+	if (ready || sink->trouble == -EAGAIN)
+		return ready;
+	if (!sink->hurried)
+		return poll(&reader, 1, PATIENCE_MS);
+
+	uint64_t start_ns = units_now_ns(), repaid_ns = MAX(sink->repaid_ns, start_ns);
+	uint64_t spent_ms = (repaid_ns - start_ns) / REST_PER_WAIT / NS_PER_MS;
+
+	if (spent_ms >= PATIENCE_MS)
+		return 0;
+	ready = poll(&reader, 1, PATIENCE_MS - (int)spent_ms);
+	sink->repaid_ns = repaid_ns + (units_now_ns() - start_ns) * REST_PER_WAIT;
+	return ready;
+}
 
 /*
  * O_NONBLOCK would reach everyone who shares the descriptor. A pipe that polls as writable takes
@@ -15,9 +65,7 @@
  */
 static int write_some(struct sink *sink)
 {
-	struct pollfd reader = { .fd = sink->fd, .events = POLLOUT };
-	int patience_ms = sink->trouble == -EAGAIN ? 0 : PATIENCE_MS;
-	int ready = poll(&reader, 1, sink->impatient ? patience_ms : -1);
+	int ready = await_reader(sink);
 
 	if (!ready)
 		return -EAGAIN;

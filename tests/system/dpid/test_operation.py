@@ -78,6 +78,11 @@ def test_an_interface_is_shared_with_others_but_not_with_a_second_dpid(web):
     assert (refused.returncode, "legacy ingress qdisc" in refused.stderr) == (1, True)
     assert "clsact" not in tc(router, "qdisc show dev lo")
 
+    tc(router, "qdisc del dev back ingress")
+    tc(router, "qdisc add dev back root handle ffff: htb")
+    refused = router.run(DPID, "-i", "back", check=False)
+    assert (refused.returncode, "handle ffff:" in refused.stderr) == (1, True)
+
 
 def test_refusing_a_second_dpid_does_not_wear_out(lab):
     """Each refusal leaves connections in the backlog of the socket that claims the interface."""

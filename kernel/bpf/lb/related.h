@@ -22,6 +22,12 @@ LB_INLINE bool lb_is_icmp_error(const struct packet *packet)
 		type == LB_ICMP_PARAMETER_PROBLEM);
 }
 
+/* A frame may go on after its packet, with padding or a trailer that no checksum covers. */
+LB_INLINE bool lb_reaches(const struct packet *packet, __u32 offset)
+{
+	return offset <= packet->l3_offset + packet->ip_bytes;
+}
+
 LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, const struct packet *error,
 			      struct packet *quoted)
 {
@@ -34,6 +40,7 @@ LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, const struct packet *error,
 	return parse_ip(span, error->l4_offset + sizeof(struct lb_icmp), type, quoted) ==
 		       PARSE_OK &&
 	       lb_has_ports(quoted) && parse_ports(span, quoted) == PARSE_OK &&
+	       lb_reaches(error, quoted->l4_offset + sizeof(struct udphdr)) &&
 	       lb_same_address(&quoted->tuple.src, &error->tuple.dst);
 }
 
@@ -102,7 +109,8 @@ LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, const struct packet *erro
 
 	if (!check)
 		return false;
-	if (lb_mend_checksum(span, quoted, &change))
+	if (lb_reaches(error, lb_checksum_offset(quoted) + sizeof(*check)) &&
+	    lb_mend_checksum(span, quoted, &change))
 		sum += (__u32)~lb_fold32((__u64)change.addresses + change.ports);
 	lb_checksum_add(check, sum);
 	return true;

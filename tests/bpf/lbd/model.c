@@ -346,7 +346,7 @@ static bool is_error(const struct view *view)
 }
 
 /* RFC 5508: the quote goes back to what its sender sent, and the error goes to that sender. */
-static struct model_way on_error(struct visit *visit)
+static struct model_way translate_error(struct visit *visit)
 {
 	struct frame *frame = &visit->outcome.frame;
 	const struct view *view = &visit->view;
@@ -370,6 +370,20 @@ static struct model_way on_error(struct visit *visit)
 	translate_finish(frame, &quote, inner);
 	translate_finish(frame, view, outer);
 	trial_meet("ICMP error");
+	return way;
+}
+
+/* What the frame has after the packet is no part of the quote. */
+static struct model_way on_error(struct visit *visit)
+{
+	struct frame *frame = &visit->outcome.frame;
+	uint32_t bytes = frame->bytes;
+
+	frame->bytes = bytes < visit->view.end ? bytes : visit->view.end;
+
+	struct model_way way = translate_error(visit);
+
+	frame->bytes = bytes;
 	return way;
 }
 
@@ -413,12 +427,30 @@ static void wrap(struct visit *visit)
 	       outer.data + FRAME_ETHERNET_BYTES, bytes);
 }
 
+static uint32_t mtu_of(const struct visit *visit)
+{
+	return MTU - (!visit->outcome.way.service->tunnel ? 0 : visit->view.ipv6 ? 40 : 20);
+}
+
+/* To TCP, 0 and 0xffff are the same checksum. */
+static void allow_either_zero(struct visit *visit)
+{
+	const struct view *view = &visit->view;
+	size_t at = view->l4 + frame_checksum_offset(IPPROTO_TCP);
+	uint8_t *check = visit->outcome.frame.data + at;
+	size_t outer_bytes = MTU - mtu_of(visit);
+
+	if (view->key.ip_proto == IPPROTO_TCP && !view->later_fragment &&
+	    frame_get(check, 2) == 0xffff && !frame_get(visit->actual->data + outer_bytes + at, 2))
+		frame_put(check, 0, 2);
+}
+
 static void forward(struct visit *visit)
 {
 	const struct model_way *way = &visit->outcome.way;
 	struct frame *frame = &visit->outcome.frame;
 	struct view *view = &visit->view;
-	uint32_t mtu = MTU - (!way->service->tunnel ? 0 : view->ipv6 ? 40 : 20);
+	uint32_t mtu = mtu_of(visit);
 	struct checksums before = translate_begin(frame, view);
 
 	if (view->ttl <= 1) {
@@ -429,6 +461,7 @@ static void forward(struct visit *visit)
 		frame->data[view->l3 + (view->ipv6 ? 7 : 8)]--;
 		translate_ends(frame, view, &way->key);
 		translate_finish(frame, view, before);
+		allow_either_zero(visit);
 		if (way->service->tunnel)
 			wrap(visit);
 		visit->model->packets[way->reply]++;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
+#include "dissect.h"
 #include "rig.h"
 
 #define SERVICES(name, vip, backend)                                               \
@@ -181,6 +182,25 @@ START_TEST(an_expired_flow_is_reset_with_no_daemon)
 }
 END_TEST
 
+START_TEST(a_trailer_after_an_icmp_error_is_no_part_of_its_quote)
+{
+	const struct version *v = &versions[_i];
+	struct frame reply = build(v, IPPROTO_TCP, false, true, (struct frame_details){ 0 });
+	struct vnf_flow_key key = key_of(v, _i ? IPPROTO_ICMPV6 : IPPROTO_ICMP, false);
+	struct frame_details error = { .icmp_type = 3,
+				       .payload = reply.data + FRAME_ETHERNET_BYTES,
+				       .payload_bytes = (_i ? 40 : 20) + 8 };
+	struct frame frame = frame_build(&key, error);
+	struct view view;
+
+	shake_hands(v);
+	frame_insert(&frame, frame.bytes, 16);
+	forward(&frame, false);
+	ck_assert_int_eq(dissect_frame(&frame, &view), READ_WELL);
+	ck_assert(dissect_is_sound(&frame, &view));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("lbd's datapath");
@@ -192,6 +212,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(test, a_flow_lives_through_a_half_close, 0, 2);
 	tcase_add_loop_test(test, blind_packets_neither_open_nor_close_a_flow, 0, 2);
 	tcase_add_loop_test(test, an_expired_flow_is_reset_with_no_daemon, 0, 2);
+	tcase_add_loop_test(test, a_trailer_after_an_icmp_error_is_no_part_of_its_quote, 0, 2);
 	suite_add_tcase(suite, test);
 	return suite;
 }

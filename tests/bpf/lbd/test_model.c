@@ -170,7 +170,7 @@ static struct frame error_along(struct vnf_flow_key key, bool reply)
 {
 	struct vnf_flow_key back = frame_reverse(&key);
 	struct frame quoted = packet_of(&back, !reply);
-	size_t bytes = ANY_OF(28, 48, 100, 520, 1200, generate_below(100));
+	size_t bytes = ANY_OF(28, 32, 48, 52, 100, 520, 1200, generate_below(100));
 	bool ipv4 = frame_is_ipv4(key.src);
 
 	key.ip_proto = ipv4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;

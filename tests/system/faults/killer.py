@@ -50,9 +50,9 @@ class Killer:
         chosen = range(count)
         if not os.environ.get("VNFKIT_THOROUGH"):
             draw = random.Random(f"{name} {os.environ.get('VNFKIT_SEED', 1)}")
-            # One of the first half always comes, even in a run that takes fewer steps.
-            early = draw.randrange((len(chosen) + 1) // 2)
-            chosen = {early, *draw.sample(chosen, min(sample - 1, len(chosen)))}
+            # One of the first few always comes, even in a run that takes fewer steps.
+            early = draw.randrange(min((count + 1) // 2, 8))
+            chosen = {early, *draw.sample(chosen, min(sample - 1, count))}
         kills = sum(attempt(steps)[1] for steps in sorted(chosen))
         print(f"{name}: survived {kills} kills in {count} steps")
         assert kills > 0

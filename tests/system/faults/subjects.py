@@ -38,6 +38,19 @@ class Subject:
         self.configure(version)
         self.process.signal(signal.SIGHUP)
 
+    def crash(self):
+        """Returns when its children have gone too."""
+
+        def gone():
+            try:
+                os.killpg(self.process.pid, 0)
+            except ProcessLookupError:
+                return True
+            return False
+
+        self.process.kill()
+        wait_for(gone, what="its children to end")
+
     def wait_in_force(self, version):
         self.process.wait_until(lambda: self.in_force(version), f"configuration {version}")
 
@@ -135,7 +148,7 @@ class Lbd(OnRouter):
     def configure(self, version):
         backend = [f"{self.site.addresses[version]}:8080"]
         self.lbd.write(
-            service("web", f"{VIP}:80", backend, deny=f"192.0.2.{version}"),
+            service("web", f"{VIP}:80", backend, check="none", deny=f"192.0.2.{version}"),
             service("dns", f"10.9.8.{version + 1}:53", backend, protocol="udp"),
         )
 

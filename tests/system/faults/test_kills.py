@@ -11,8 +11,7 @@ from lab import program
 def outlast(subject, killer, version):
     """Waits until the daemon has been killed, or has put that configuration in force."""
     subject.process.wait_until(lambda: killer.struck or subject.in_force(version), "its work")
-    # Only so does dpid's keeper die too, as it does when systemd kills the unit.
-    subject.process.kill()
+    subject.crash()
     killer.disarm()
 
 
@@ -37,7 +36,7 @@ def test_start_after_a_crash(subject, killer, request):
     def trial(arm):
         subject.start(0)
         subject.hold_traffic()
-        subject.process.kill()
+        subject.crash()
         arm()
         subject.spawn(1, killer.prefix)
         outlast(subject, killer, 1)
@@ -63,6 +62,7 @@ def test_stop(subject, killer, request):
         subject.start(0, killer.prefix)
         arm()
         assert subject.process.stop() in (0, -signal.SIGKILL)
+        subject.crash()
         killer.disarm()
         recover(subject, 0)
 

@@ -167,7 +167,7 @@ def test_a_command_whose_log_has_no_reader_finishes_its_work(vnuioad):
     other = vnuioad.hv.busy("other")
     vnuioad.start(0)
     wait_for(lambda: other.pinning()["0"] == "1")
-    vnuioad.process.kill()
+    vnuioad.crash()
     unheard = ("bash", "-c", 'exec 2> >(:); wait $!; exec "$@"', "bash")
     vnuioad.host.run(*unheard, *vnuioad.command, "restore")
     vnuioad.assert_all_undone()
@@ -187,7 +187,7 @@ def test_stalled_clients_take_bounded_room_and_shut_nobody_out(subject):
                 caller = clients.enter_context(socket.socket(socket.AF_UNIX))
                 caller.connect(str(subject.control))
                 caller.sendall(b'{"command": '[: number % 12])
-        assert subject.scrape().startswith("HTTP/1.0 200")
+        subject.wait_in_force(0)
         assert descriptors(subject.process) < before + 180
         assert not subject.control or subject.status()
         subject.reload(1)
@@ -218,7 +218,7 @@ def test_the_interface_is_made_anew(subject):
 
 def test_the_interface_is_made_anew_while_the_daemon_is_dead(subject):
     subject.start(0)
-    subject.process.kill()
+    subject.crash()
     subject.remake_interface()
     subject.start(0)
     subject.stop()

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """All daemons on one router, under churn. Run it through scripts/soak.
 
-Every round brings services, backends, rules, peers, a guest and a link that no earlier round had,
-and takes the last round's away. Whatever remembers the past therefore grows.
+Every round brings services, rules, peers and a guest that no earlier round had, other backends and a
+link, and takes the last round's away. Whatever remembers the past therefore grows.
 """
 
 import contextlib
@@ -67,16 +67,18 @@ class Soak:
 
     def configure(self, number):
         net = f"{64 + number // 256 % 64}.{number % 256}"
+        # dpid's top remembers each address that lbd checks, up to a limit that takes long to reach.
+        pool = f"10.64.{number % 4}"
         real = self.site.addresses
         self.lbd.write(
-            service("web", f"{VIP}:80", [f"{a}:8080" for a in (*real, f"10.{net}.200")]),
+            service("web", f"{VIP}:80", [f"{a}:8080" for a in (*real, f"{pool}.200")]),
             service("dns", f"{VIP}:53", [f"{a}:5353" for a in real], **UDP),
             service("flaps", f"{VIP}:81", [f"{real[2]}:8081"], check_interval="200ms"),
             *(
                 service(
                     f"s{number}-{n}",
                     f"11.{net}.{n + 1}:80",
-                    [f"10.{net}.{2 * n + k}:8080" for k in (1, 2)],
+                    [f"{pool}.{2 * n + k}:8080" for k in (1, 2)],
                     scheduler="maglev" if n == 0 else ("wrr", "leastconn")[n % 2],
                     check="http /",
                     deny=f"12.{net}.{n}",

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """All daemons on one router, under churn. Run it through scripts/soak.
 
-Every round brings services, rules, peers and a guest that no earlier round had, other backends and a
-link, and takes the last round's away. Whatever remembers the past therefore grows.
+Every round brings services, rules, peers and a guest that no earlier round had, other backends and
+a link, and takes the last round's away. Whatever remembers the past therefore grows.
 """
 
 import contextlib

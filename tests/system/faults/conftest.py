@@ -1,31 +1,22 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """A test that takes `subject` runs for each daemon."""
 
-import os
 import sys
 
 import pytest
 
-from lab import ROOT, Lab
-from lab.libvirt import Libvirtd
+from lab import ROOT
 
 sys.path += [str(ROOT / "tests/system" / part) for part in ("lbd", "vnuioad")]
 
 import subjects  # noqa: E402
 from killer import Killer  # noqa: E402
-from two_nodes import Hypervisor  # noqa: E402
+from two_nodes import Hypervisor, libvirtd_with_nic  # noqa: E402
 
 
 @pytest.fixture(scope="module")
 def libvirtd():
-    if not {0, 1} <= os.sched_getaffinity(0):
-        pytest.skip("the made-up machine needs CPUs 0 and 1")
-    with Lab() as lab, Libvirtd(lab.host("hypervisor")) as made:
-        made.host.ip(
-            "link add eth0 type veth peer name wire",
-            "link set wire up",
-            "link set eth0 master virbr0 up",
-        )
+    with libvirtd_with_nic() as made:
         yield made
 
 

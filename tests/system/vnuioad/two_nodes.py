@@ -6,6 +6,7 @@
 Threads really move. Memory cannot, as this libvirtd has no cgroups: tests/guest covers that.
 """
 
+import contextlib
 import json
 import os
 import socket
@@ -14,7 +15,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from lab import Process, program, run, wait_for
+import pytest
+
+from lab import Lab, Process, program, run, wait_for
 from lab.libvirt import Domain, Libvirtd, send_frames
 
 RECORD = "urn:vnfkit:vnuioad"
@@ -71,6 +74,19 @@ class Machine:
         link.mkdir(parents=True)
         (link / "device").symlink_to(device)
         return device
+
+
+@contextlib.contextmanager
+def libvirtd_with_nic():
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("the made-up machine needs CPUs 0 and 1")
+    with Lab() as lab, Libvirtd(lab.host("hypervisor")) as made:
+        made.host.ip(
+            "link add eth0 type veth peer name wire",
+            "link set wire up",
+            "link set eth0 master virbr0 up",
+        )
+        yield made
 
 
 class Hypervisor:

@@ -308,7 +308,8 @@ def test_a_syn_flood_loses_no_flow_and_leaks_no_reply(site, any_lbd, servers, v4
         if sent % 200 == 0:
             assert get(site.client).startswith("backend")
     assert [ask(connection) for connection in idle] == names
-    assert get(site.client, "10.2.0.11", 8080) == "backend1"
+    # From a port that none of the idle flows can have.
+    assert get(site.client, "10.2.0.11", 8080, source=("", 4000)) == "backend1"
 
     # Backends repeat their SYN-ACKs, by now for flows that have made room for others.
     wait_for(lambda: lbd.status()["orphaned_replies"] > 1000, what="replies to evicted flows")
@@ -335,6 +336,19 @@ def test_a_closed_flow_does_not_capture_a_direct_connection(site, lbd, servers, 
     lbd.start(service("web", v4.web, v4.backends()[:1]))
     abort(connect(site.client, source=("", 4000)))
     assert get(site.client, "10.2.0.11", 8080, source=("", 4000)) == "backend1"
+
+
+def test_a_direct_call_from_a_live_flows_port_leaves_the_flow_whole(site, any_lbd, servers, v4):
+    any_lbd.start(service("web", v4.web, v4.backends()[:1]))
+    held = connect(site.client, source=("", 4000))
+    assert ask(held) == "backend1"
+    with site.client.socket() as direct:
+        direct.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        direct.bind(("", 4000))
+        direct.settimeout(0.5)
+        with pytest.raises(TimeoutError):
+            direct.connect(("10.2.0.11", 8080))
+    assert ask(held) == "backend1"
 
 
 def test_stray_acks_for_dsr_fill_no_table(site, servers, v4):

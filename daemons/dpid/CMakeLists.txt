@@ -1,13 +1,13 @@
 find_package(Threads REQUIRED)
-pkg_check_modules(DPID REQUIRED IMPORTED_TARGET libndpi libpcap libfixbuf>=2.4)
+pkg_check_modules(DPID REQUIRED IMPORTED_TARGET libndpi libfixbuf>=2.4)
 if(NOT DPID_libndpi_VERSION MATCHES "^4\\.2(\\.|$)")
   message(FATAL_ERROR "dpid needs nDPI 4.2, not ${DPID_libndpi_VERSION}: each release changes the API")
 endif()
 
 vnf_add_program(dpid
-  SOURCES capture.c client.c config.c confine.c daemon.c decode.c definitions.c inspect.c ipfix.c
+  SOURCES capture.c client.c config.c confine.c daemon.c definitions.c inspect.c ipfix.c
     keeper.c output.c queries.c record.c rule.c rules.c tally.c totals.c tracker.c worker.c
-  LIBRARIES vnf_static PkgConfig::DPID Threads::Threads)
+  LIBRARIES support_frames vnf_static PkgConfig::DPID Threads::Threads)
 
 vnf_install_unit(dpid)
 install(FILES dpid.sysusers DESTINATION lib/sysusers.d RENAME vnfkit-dpid.conf COMPONENT dpid)

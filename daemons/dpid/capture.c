@@ -10,6 +10,7 @@
 #include <pcap/pcap.h>
 
 #include "confine.h"
+#include "support/frames/link.h"
 #include "support/log.h"
 #include "support/units.h"
 #include "totals.h"
@@ -33,18 +34,6 @@ struct capture {
 	char buffer[READ_BUFFER_BYTES];
 };
 
-static const struct {
-	int dlt;
-	enum link_type link;
-} links[] = {
-	{ DLT_EN10MB, LINK_ETHERNET },	 { DLT_LINUX_SLL, LINK_SLL },
-	{ DLT_LINUX_SLL2, LINK_SLL2 },	 { DLT_RAW, LINK_RAW },
-	{ DLT_IPV4, LINK_RAW },		 { DLT_IPV6, LINK_RAW },
-	{ DLT_NULL, LINK_NULL },	 { DLT_LOOP, LINK_NULL },
-	{ DLT_PPP, LINK_PPP },		 { DLT_PPP_SERIAL, LINK_PPP },
-	{ DLT_C_HDLC, LINK_CISCO_HDLC },
-};
-
 static volatile sig_atomic_t interrupted;
 
 static void on_signal(UNUSED int number)
@@ -59,22 +48,6 @@ static void catch_signals(void)
 
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
-}
-
-static int find_link(struct capture *capture, struct error *error)
-{
-	int dlt = pcap_datalink(capture->pcap);
-
-	for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
-		if (links[i].dlt == dlt) {
-			capture->decoder.link = links[i].link;
-			return 0;
-		}
-	}
-	return error_set(
-		error, ENOTSUP,
-		"%s: link type %d (%s) is not supported; dpid reads Ethernet, SLL, SLL2, raw IP, null, PPP and Cisco HDLC",
-		capture->name, dlt, pcap_datalink_val_to_name(dlt) ?: "unknown");
 }
 
 static int open_capture(struct capture *capture, const char *path, const char *user,
@@ -106,7 +79,7 @@ static int open_capture(struct capture *capture, const char *path, const char *u
 				 capture->name, cause,
 				 first == 0x1f ? " (if compressed: zcat FILE | dpid -r -)" : "");
 	(void)TAKE(file);
-	return find_link(capture, error);
+	return link_type_of(capture->pcap, capture->name, &capture->decoder.link, error);
 }
 
 static void show_progress(struct capture *capture)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "decode.h"
+#include "support/frames/decode.h"
 #include "output.h"
 #include "tally.h"
 

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What reads a packet in user space, but for nDPI: dpid's link layers and tunnels, the offloads of
+ * What reads a packet in user space, but for nDPI: link layers and tunnels, the offloads of
  * a packet that is sent back, and lbd's fragments.
  */
 #include "fuzz.h"
 
-#include "daemons/dpid/decode.h"
 #include "daemons/lbd/checksum.h"
 #include "daemons/lbd/fragment.h"
 #include "pipeline/offload.h"
+#include "support/frames/decode.h"
 
 #define MTU 68
 #define UDP_HEADER_BYTES 8

@@ -169,6 +169,7 @@ def test_rules_with_and_without_a_trace(tmp_path):
         (1, lambda kind: bytes(12) + b"\x88\xa8\x00\x01\x81\x00\x00\x02" + kind),
         (113, lambda kind: bytes(14) + kind),
         (276, lambda kind: kind + bytes(18)),
+        (104, lambda kind: b"\x0f\x00" + kind),
         (0, lambda kind: bytes(4)),
         (101, lambda kind: b""),
     ],
@@ -188,7 +189,7 @@ def test_capture_counts_flows_on_each_link_type(tmp_path, link_type, frame):
 def test_unusable_captures(tmp_path):
     path = tmp_path / "capture"
     path.write_bytes(pcap(105, [ipv4(1)]))
-    assert "link type 802.11" in model("--capture", path, check=False).stderr
+    assert "105 (IEEE802_11) is not supported" in model("--capture", path, check=False).stderr
     path.write_bytes(pcap(1, [bytes(60)]))
     assert "holds no IP packet" in model("--capture", path, check=False).stderr
     path.write_bytes(pcap(101, [ipv4(1), ipv4(2)])[:-5])

@@ -2,103 +2,31 @@
 #include "capture.h"
 
 #include "support/array.h"
+#include "support/frames/link.h"
 #include "support/log.h"
 
-#include <net/ethernet.h>
-#include <netinet/in.h>
-#include <pcap/pcap.h>
 #include <string.h>
-
-#define ETHERTYPE_QINQ 0x88a8
-#define NO_ETHERTYPE (-1)
 
 DEFINE_CLEANUP(pcap_t *, pcap_close)
 
-static const struct link {
-	int type;
-	unsigned int header_bytes;
-	int ethertype_at; /* without one, the IP version decides */
-} links[] = {
-	{ DLT_EN10MB, 14, 12 },	       { DLT_LINUX_SLL, 16, 14 },     { DLT_LINUX_SLL2, 20, 0 },
-	{ DLT_NULL, 4, NO_ETHERTYPE }, { DLT_LOOP, 4, NO_ETHERTYPE }, { DLT_RAW, 0, NO_ETHERTYPE },
-	{ DLT_IPV4, 0, NO_ETHERTYPE }, { DLT_IPV6, 0, NO_ETHERTYPE },
-};
-
-static uint16_t be16_at(const uint8_t *bytes)
+static struct vnf_header header_of(const struct decoded *packet)
 {
-	return bytes[0] << 8 | bytes[1];
-}
+	const struct vnf_flow_key *key = &packet->key;
+	struct vnf_header header;
 
-/* These two return where the ports are, or SIZE_MAX for a fragment that has none. */
-static size_t parse_ipv4(const uint8_t *ip, struct vnf_header *header)
-{
-	header->family = VNF_IPV4;
-	header->protocol = ip[9];
-	memcpy(&header->ip.v4, ip + 12, sizeof(header->ip.v4));
-	return be16_at(ip + 6) & 0x1fff ? SIZE_MAX : (size_t)(ip[0] & 0xf) * 4;
-}
-
-static size_t parse_ipv6(const uint8_t *ip, size_t size, struct vnf_header *header)
-{
-	size_t at = 40;
-
-	header->family = VNF_IPV6;
-	header->protocol = ip[6];
-	memcpy(&header->ip.v6, ip + 8, sizeof(header->ip.v6));
-	while (at + 8 <= size) {
-		bool fragment = header->protocol == IPPROTO_FRAGMENT;
-
-		if (!fragment && header->protocol != IPPROTO_HOPOPTS &&
-		    header->protocol != IPPROTO_ROUTING && header->protocol != IPPROTO_DSTOPTS)
-			break;
-		header->protocol = ip[at];
-		if (fragment && be16_at(ip + at + 2) & 0xfff8)
-			return SIZE_MAX;
-		at += fragment ? 8 : (ip[at + 1] + 1) * 8;
-	}
-	return at;
-}
-
-static bool parse_ip(const uint8_t *ip, size_t size, struct vnf_header *header)
-{
-	size_t ports;
-
-	memset(header, 0, sizeof(*header));
-	if (size >= 20 && ip[0] >> 4 == 4)
-		ports = parse_ipv4(ip, header);
-	else if (size >= 40 && ip[0] >> 4 == 6)
-		ports = parse_ipv6(ip, size, header);
+	memset(&header, 0, sizeof(header));
+	header.src_port = key->src_port;
+	header.dst_port = key->dst_port;
+	header.protocol = key->ip_proto;
+	header.family = packet->ip[0] >> 4 == 4 ? VNF_IPV4 : VNF_IPV6;
+	if (header.family == VNF_IPV4)
+		memcpy(&header.ip.v4, packet->ip + 12, sizeof(header.ip.v4));
 	else
-		return false;
-	if (ports <= size - 4 &&
-	    (header->protocol == IPPROTO_TCP || header->protocol == IPPROTO_UDP ||
-	     header->protocol == IPPROTO_SCTP)) {
-		header->src_port = be16_at(ip + ports);
-		header->dst_port = be16_at(ip + ports + 2);
-	}
-	return true;
+		memcpy(&header.ip.v6, packet->ip + 8, sizeof(header.ip.v6));
+	return header;
 }
 
-static bool parse_frame(const struct link *link, const uint8_t *frame, size_t size,
-			struct vnf_header *header)
-{
-	size_t at = link->header_bytes;
-
-	if (size < at)
-		return false;
-	if (link->ethertype_at != NO_ETHERTYPE) {
-		uint16_t type = be16_at(frame + link->ethertype_at);
-
-		for (; (type == ETHERTYPE_VLAN || type == ETHERTYPE_QINQ) && at + 4 <= size;
-		     at += 4)
-			type = be16_at(frame + at + 2);
-		if (type != ETHERTYPE_IP && type != ETHERTYPE_IPV6)
-			return false;
-	}
-	return parse_ip(frame + at, size - at, header);
-}
-
-static ssize_t read_headers(pcap_t *pcap, const struct link *link, const char *path,
+static ssize_t read_headers(pcap_t *pcap, const struct decoder *decoder, const char *path,
 			    struct vnf_header **headers)
 {
 	struct pcap_pkthdr *info;
@@ -107,13 +35,14 @@ static ssize_t read_headers(pcap_t *pcap, const struct link *link, const char *p
 	int status;
 
 	while ((status = pcap_next_ex(pcap, &info, &frame)) == 1 && count < CAPTURE_MAX_PACKETS) {
-		struct vnf_header header;
+		struct decoded packet;
+		enum decode_result result = decode_frame(decoder, frame, info->caplen, 0, &packet);
 
-		if (!parse_frame(link, frame, info->caplen, &header))
+		if (result != DECODE_FLOW && result != DECODE_FRAGMENT)
 			continue;
-		if (!array_append(headers, &count, sizeof(header)))
+		if (!array_append(headers, &count, sizeof(**headers)))
 			return -ENOMEM;
-		(*headers)[count - 1] = header;
+		(*headers)[count - 1] = header_of(&packet);
 	}
 	if (status == 1)
 		log_warning("%s: using only the first %zu IP packets", path, count);
@@ -121,18 +50,6 @@ static ssize_t read_headers(pcap_t *pcap, const struct link *link, const char *p
 		log_warning("%s: stopping after %zu IP packets: %s", path, count,
 			    pcap_geterr(pcap));
 	return count;
-}
-
-static const struct link *find_link(pcap_t *pcap, const char *path, struct error *error)
-{
-	int type = pcap_datalink(pcap);
-
-	for (size_t i = 0; i < ARRAY_SIZE(links); i++)
-		if (links[i].type == type)
-			return &links[i];
-	error_format(error, "%s: link type %s is not Ethernet, Linux cooked, loopback or raw IP",
-		     path, pcap_datalink_val_to_description_or_dlt(type));
-	return NULL;
 }
 
 static pcap_t *open_capture(const char *path, struct error *error)
@@ -157,13 +74,13 @@ static pcap_t *open_capture(const char *path, struct error *error)
 struct vnf_header *capture_read(const char *path, size_t *count, struct error *error)
 {
 	CLEANUP(pcap_close) pcap_t *pcap = open_capture(path, error);
-	const struct link *link = pcap ? find_link(pcap, path, error) : NULL;
+	struct decoder decoder = { 0 };
 
-	if (!link)
+	if (!pcap || link_type_of(pcap, path, &decoder.link, error) < 0)
 		return NULL;
 
 	CLEANUP(free) struct vnf_header *headers = NULL;
-	ssize_t result = read_headers(pcap, link, path, &headers);
+	ssize_t result = read_headers(pcap, &decoder, path, &headers);
 
 	*count = MAX(result, 0);
 	if (result > 0)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "check_main.h"
-#include "decode.h"
+#include "support/frames/decode.h"
 
 #define MACS "020000000001020000000002"
 #define IPV4(proto) "4500006400000000 40" proto "0000 0a000001 0a000002"
@@ -85,7 +85,7 @@ END_TEST
 Suite *test_suite(void)
 {
 	const int count = sizeof(frames) / sizeof(frames[0]);
-	Suite *suite = suite_create("dpid decode");
+	Suite *suite = suite_create("decode");
 	TCase *tests = tcase_create("frames");
 
 	tcase_set_timeout(tests, 120);

@@ -175,12 +175,15 @@ static unsigned int read_udp_tunnel(struct cursor *cursor, const struct vnf_flow
 	return NEXT_DONE;
 }
 
-static unsigned int read_transport(struct cursor *cursor, bool inner_tunnels, struct decoded *out)
+static unsigned int read_transport(struct cursor *cursor, bool later_fragment, bool inner_tunnels,
+				   struct decoded *out)
 {
 	uint8_t ip_proto = out->key.ip_proto;
 	const uint8_t *header;
 
 	out->key.src_port = out->key.dst_port = out->tcp_flags = 0;
+	if (later_fragment)
+		return NEXT_FRAGMENT;
 	if (ip_proto == IPPROTO_IPIP || ip_proto == IPPROTO_IPV6)
 		return NEXT_ANY_IP;
 	if (ip_proto == IPPROTO_GRE && inner_tunnels)
@@ -214,14 +217,12 @@ static unsigned int read_ipv4(struct cursor *cursor, bool inner_tunnels, struct 
 
 	if (!ip || ip[0] < 0x45 || ip[0] > 0x4f || !take(cursor, 4ul * (ip[0] - 0x45)))
 		return NEXT_MALFORMED;
-	if (get16(ip + 6) & 0x1fff)
-		return NEXT_FRAGMENT;
 	out->ip = ip;
 	out->ip_bytes = bytes;
 	map_ipv4(out->key.src, ip + 12);
 	map_ipv4(out->key.dst, ip + 16);
 	out->key.ip_proto = ip[9];
-	return read_transport(cursor, inner_tunnels, out);
+	return read_transport(cursor, get16(ip + 6) & 0x1fff, inner_tunnels, out);
 }
 
 static bool is_extension(uint8_t next)
@@ -240,17 +241,17 @@ static unsigned int read_ipv6(struct cursor *cursor, bool inner_tunnels, struct 
 {
 	size_t bytes = cursor->left;
 	const uint8_t *ip = take(cursor, 40);
+	bool later_fragment = false;
 	uint8_t next;
 
 	if (!ip || ip[0] >> 4 != 6 || is_mapped(ip + 8) || is_mapped(ip + 24))
 		return NEXT_MALFORMED;
-	for (next = ip[6]; is_extension(next);) {
+	for (next = ip[6]; is_extension(next) && !later_fragment;) {
 		const uint8_t *header = take(cursor, 8);
 
 		if (!header || (next != IPPROTO_FRAGMENT && !take(cursor, 8ul * header[1])))
 			return NEXT_MALFORMED;
-		if (next == IPPROTO_FRAGMENT && get16(header + 2) & ~7)
-			return NEXT_FRAGMENT;
+		later_fragment = next == IPPROTO_FRAGMENT && get16(header + 2) & ~7;
 		next = header[0];
 	}
 	out->ip = ip;
@@ -258,7 +259,7 @@ static unsigned int read_ipv6(struct cursor *cursor, bool inner_tunnels, struct 
 	memcpy(out->key.src, ip + 8, 16);
 	memcpy(out->key.dst, ip + 24, 16);
 	out->key.ip_proto = next;
-	return read_transport(cursor, inner_tunnels, out);
+	return read_transport(cursor, later_fragment, inner_tunnels, out);
 }
 
 static unsigned int guess_ip(const struct cursor *cursor)

@@ -27,7 +27,7 @@ struct decoder {
 enum decode_result {
 	DECODE_FLOW,
 	DECODE_NOT_IP,
-	DECODE_FRAGMENT, /* not the first */
+	DECODE_FRAGMENT, /* not the first: its key has no ports */
 	DECODE_MALFORMED,
 };
 

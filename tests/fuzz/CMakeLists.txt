@@ -38,5 +38,6 @@ vnf_add_fuzzer(requests RUNS 3000 LIBRARIES support WRAP evconnlistener_new_bind
 vnf_add_fuzzer(sysfs RUNS 1500 LIBRARIES vnuioad_core)
 vnf_add_fuzzer(tcshape_files RUNS 5000 LIBRARIES tcshape_core)
 vnf_add_fuzzer(virtbench RUNS 2000 LIBRARIES virtbench_core
-  WRAP side_run virDomainQemuAgentCommand)
+  WRAP side_run virDomainQemuAgentCommand virConnectOpen virConnectGetURI virDomainGetXMLDesc
+    domain_set_metadata pinning_apply)
 vnf_add_fuzzer(vnuioad_files RUNS 2000 LIBRARIES vnuioad_core)

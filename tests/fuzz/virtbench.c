@@ -1,19 +1,32 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a guest and its agent print, and stored reports, through to the terminal and HTML. */
+/*
+ * What a guest and its agent print, and stored reports, through to the terminal and HTML; and a
+ * domain's XML with a lease in it.
+ */
 #include "fuzz.h"
 
 #include "agent.h"
 #include "html.h"
 #include "iperf.h"
+#include "lease.h"
 #include "survey.h"
 #include "terminal.h"
 
 #include <libvirt/libvirt-qemu.h>
 
 static const char *printed;
+static unsigned int local_probes;
+/* libvirt's built-in test driver gives the handles; the input is what its domain looks like. */
+static virConnectPtr libvirt;
+static xmlNode *live;
 
 typeof(side_run) __wrap_side_run;
 typeof(virDomainQemuAgentCommand) __wrap_virDomainQemuAgentCommand;
+typeof(virConnectOpen) __wrap_virConnectOpen, __real_virConnectOpen;
+typeof(virConnectGetURI) __wrap_virConnectGetURI;
+typeof(virDomainGetXMLDesc) __wrap_virDomainGetXMLDesc;
+typeof(domain_set_metadata) __wrap_domain_set_metadata;
+typeof(pinning_apply) __wrap_pinning_apply;
 
 /* Nothing is run: each side, and the agent, answer with the input. */
 int __wrap_side_run(UNUSED const struct side *side, UNUSED const char *body,
@@ -28,6 +41,48 @@ char *__wrap_virDomainQemuAgentCommand(UNUSED virDomainPtr domain, UNUSED const 
 				       UNUSED int timeout, UNUSED unsigned int flags)
 {
 	return strdup(printed);
+}
+
+virConnectPtr __wrap_virConnectOpen(UNUSED const char *uri)
+{
+	libvirt = libvirt ?: __real_virConnectOpen("test:///default");
+	assert(virConnectRef(libvirt) == 0);
+	return libvirt;
+}
+
+/* virtbench leaves the threads of a session's guests alone. */
+char *__wrap_virConnectGetURI(UNUSED virConnectPtr connection)
+{
+	return strdup("qemu:///session");
+}
+
+char *__wrap_virDomainGetXMLDesc(UNUSED virDomainPtr domain, UNUSED unsigned int flags)
+{
+	return xml_format(live);
+}
+
+static xmlNode *section(const char *name)
+{
+	return xml_child(live, name) ?: xml_add(live, name);
+}
+
+int __wrap_domain_set_metadata(UNUSED virDomainPtr domain, const char *uri, const char *prefix,
+			       xmlNode *element, UNUSED struct error *error)
+{
+	for (xmlNode *old; (old = xml_child_in(section("metadata"), uri));)
+		xml_remove(old);
+	if (element) {
+		element = xmlAddChild(section("metadata"), xmlDocCopyNode(element, live->doc, 1));
+		xmlSetNs(element, xmlNewNs(element, BAD_CAST uri, BAD_CAST prefix));
+	}
+	return 0;
+}
+
+/* Of two pins of a thread, the later one counts. */
+int __wrap_pinning_apply(UNUSED virDomainPtr domain, const struct pinning *pinning,
+			 UNUSED const struct pinning *current, struct error *error)
+{
+	return pinning_to_xml(pinning, section("cputune"), error);
 }
 
 static void check_html(FILE *out)
@@ -71,10 +126,8 @@ static void try_survey(void)
 		.guest = { .name = "the guest", .ssh = "guest", .disk = FUZZ_FILE },
 	};
 	CLEANUP(results_free) struct results *results = results_new(STUDY_RUN);
-	unsigned int selected;
-	struct error error;
+	unsigned int selected = local_probes;
 
-	assert(probes_select("cpu,ram,disk", &selected, &error) == 0);
 	survey(&rig, &selected, results, &results->failure);
 
 	PAGE page = page_of_results(results);
@@ -118,11 +171,67 @@ static void try_report(void)
 	check_html(out);
 }
 
+/* Whatever mark was there, a lease that could be taken leaves the pins as it found them. */
+static void try_lease(struct vm *vm)
+{
+	static const struct placement placement = { { { 0x2 } }, { { 0x5 } } };
+	CLEANUP(pinning_clear) struct pinning before = { 0 }, after = { 0 };
+	struct error error = { "" };
+	struct lease lease = { 0 };
+
+	if (lease_take(&lease, vm, 60, &error) < 0) {
+		assert(*error.text && !lease.vm);
+		return;
+	}
+	assert(lease_recover(vm, &error) == -EBUSY);
+
+	/* Finding a pin is a linear search. */
+	bool placed = pinning_read(vm->handle, &before, &error) == 0 && before.count < 64;
+
+	assert(!placed || lease_place(&lease, &placement, &error) == 0);
+	assert(lease_release(&lease, &error) == 0 && lease_recover(vm, &error) == 0);
+	assert(!placed ||
+	       (pinning_read(vm->handle, &after, &error) == 0 && pinning_equal(&before, &after)));
+}
+
+static void try_domain(xmlDoc *document)
+{
+	const struct settings settings = { .options = &(struct options){ 0 } };
+	struct error error = { "" };
+	struct rig rig;
+
+	live = xmlDocGetRootElement(document);
+
+	CLEANUP(vm_free) struct vm *vm = vm_open("qemu:///session", "test", &error);
+
+	assert(vm);
+	rig_init(&rig, &settings, vm);
+	try_lease(vm);
+}
+
+void fuzz_start(void)
+{
+	struct error error;
+
+	assert(probes_select("cpu,ram,disk", &local_probes, &error) == 0);
+}
+
 void fuzz_one(const struct input *input)
 {
+	struct error error;
+	CLEANUP(xmlFreeDoc)
+	xmlDoc *document = *input->text == '<' ? xml_parse(input->text, &error) : NULL;
+
 	printed = input->text;
-	fuzz_file(input);
+	if (document) {
+		try_domain(document);
+		return;
+	}
 	try_rates();
-	try_survey();
-	try_report();
+	if (*printed == '{') {
+		fuzz_file(input);
+		try_report();
+	} else {
+		try_survey();
+	}
 }

@@ -4,8 +4,8 @@
 #include <assert.h>
 #include <math.h>
 
-#define SIMPSON_STEPS 1024
-#define BISECTIONS 40
+#define SIMPSON_STEPS 64
+#define NEWTON_STEPS_MAX 40
 
 struct moments {
 	double mean;
@@ -41,30 +41,34 @@ struct series series_blend(const struct series *a, const struct series *b)
  * With t = sqrt(degrees) * tan(angle), Student's density is proportional to
  * cos(angle) ^ (degrees - 1): smooth, and over a finite range.
  */
-static double mass_up_to(double angle, double degrees)
+static double density(double angle, double degrees)
 {
-	double step = angle / SIMPSON_STEPS;
-	double sum = 1 + pow(cos(angle), degrees - 1);
+	return pow(cos(angle), degrees - 1);
+}
+
+static double mass_between(double from, double to, double degrees)
+{
+	double step = (to - from) / SIMPSON_STEPS;
+	double sum = density(from, degrees) + density(to, degrees);
 
 	for (int i = 1; i < SIMPSON_STEPS; i++)
-		sum += (i % 2 ? 4 : 2) * pow(cos(i * step), degrees - 1);
+		sum += (i % 2 ? 4 : 2) * density(from + i * step, degrees);
 	return sum * step / 3;
 }
 
+/* The density only falls, so Newton's method never steps past the answer. */
 double stats_student_t(double confidence, double degrees)
 {
-	double wanted = confidence * mass_up_to(M_PI_2, degrees);
-	double low = 0, high = M_PI_2;
+	double whole = sqrt(M_PI) / 2 * exp(lgamma(degrees / 2) - lgamma((degrees + 1) / 2));
+	double missing = confidence * whole, angle = 0;
 
-	for (int i = 0; i < BISECTIONS; i++) {
-		double middle = (low + high) / 2;
+	for (int i = 0; i < NEWTON_STEPS_MAX && missing > 1e-12; i++) {
+		double next = angle + missing / density(angle, degrees);
 
-		if (mass_up_to(middle, degrees) < wanted)
-			low = middle;
-		else
-			high = middle;
+		missing -= mass_between(angle, next, degrees);
+		angle = next;
 	}
-	return sqrt(degrees) * tan(low);
+	return sqrt(degrees) * tan(angle);
 }
 
 double stats_joint_confidence(double intervals)

@@ -26,6 +26,9 @@ START_TEST(student_t_matches_the_tables)
 	ck_assert_double_eq_tol(stats_student_t(0.95, 2), 4.303, 0.001);
 	ck_assert_double_eq_tol(stats_student_t(0.95, 99), 1.984, 0.001);
 	ck_assert_double_eq_tol(stats_student_t(0.999, 5), 6.869, 0.001);
+	ck_assert_double_eq_tol(stats_student_t(0.999, 1), 636.619, 0.001);
+	ck_assert_double_eq_tol(stats_student_t(0.999, 2), 31.599, 0.001);
+	ck_assert_double_eq_tol(stats_student_t(0.999, 120), 3.373, 0.001);
 }
 END_TEST
 

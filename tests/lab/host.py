@@ -3,9 +3,12 @@
 
 import contextlib
 import ctypes
+import fcntl
+import io
 import json
 import os
 import socket
+import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +21,8 @@ T = TypeVar("T")
 
 CLONE_NEWNET = 0x40000000
 IFA_F_TENTATIVE = 0x40
+TUNSETIFF = 0x400454CA
+IFF_TUN_NO_PI = 0x1001
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -74,6 +79,13 @@ class Host:
             made = socket.socket(family, kind, protocol)
         made.settimeout(DEADLINE_S)
         return made
+
+    def tun(self, device: str, *addresses: str) -> io.FileIO:
+        """The far end of a new tun device, which is up, and goes when this is closed."""
+        end = self.call(io.FileIO, "/dev/net/tun", "r+")
+        fcntl.ioctl(end, TUNSETIFF, struct.pack("16sH22x", device.encode(), IFF_TUN_NO_PI))
+        self.ip(*address_commands(device, addresses), f"link set {device} up")
+        return end
 
     def run(
         self,

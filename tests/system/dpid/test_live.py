@@ -1,11 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """dpid on a router, a host, a tun device and loopback, with real clients."""
 
-import fcntl
-import os
 import re
 import socket
-import struct
 import time
 
 import pytest
@@ -24,9 +21,6 @@ from dpid_kit import (
 )
 
 from lab import Nginx, wait_for
-
-TUNSETIFF = 0x400454CA
-IFF_TUN_NO_PI = 0x1001
 
 
 def wire_totals(host):
@@ -126,22 +120,14 @@ def test_loopback_needs_no_config_and_counts_once(lab):
 
 def test_a_tun_device_is_followed_when_it_is_made_anew(lab):
     host = lab.host("host")
-
-    def make_tun():
-        tun = host.call(os.open, "/dev/net/tun", os.O_RDWR)
-        fcntl.ioctl(tun, TUNSETIFF, struct.pack("16sH22x", b"tun0", IFF_TUN_NO_PI))
-        host.ip("link set tun0 up")
-        return tun
-
-    tun = make_tun()
-    dpid = Dpid(host, "tun0")
-    os.write(tun, bytes(ipv4() / query("one.test", 1)))
-    os.close(tun)
-    tun = make_tun()
-    dpid.process.wait_log("attached to tun0 again")
-    os.write(tun, bytes(ipv4() / query("two.test", 2)))
-    assert {r["host"] for r in dpid.stop() if r["protocol"] == "DNS"} == {"one.test", "two.test"}
-    os.close(tun)
+    with host.tun("tun0") as tun:
+        dpid = Dpid(host, "tun0")
+        tun.write(bytes(ipv4() / query("one.test", 1)))
+    with host.tun("tun0") as tun:
+        dpid.process.wait_log("attached to tun0 again")
+        tun.write(bytes(ipv4() / query("two.test", 2)))
+        records = dpid.stop()
+    assert {r["host"] for r in records if r["protocol"] == "DNS"} == {"one.test", "two.test"}
 
 
 def test_a_tunnel_and_its_flows_each_count(web):

@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Real connections through each forwarding mode."""
 
-import fcntl
 import hashlib
 import os
 import select
 import socket
-import struct
 from collections import Counter
 
 import pytest
@@ -313,8 +311,7 @@ def test_neighbours_are_found_and_followed(site, any_lbd, servers, v4):
 
 def test_a_link_with_no_ethernet_header(site, lbd, servers, v4):
     """The client's end of a tun device, played by the test."""
-    with open_tun(site.router, "tun0") as tun:
-        site.router.ip("address add 10.5.0.1/24 dev tun0", "link set tun0 up")
+    with site.router.tun("tun0", "10.5.0.1/24") as tun:
         lbd.start(
             service("web", v4.web, v4.backends()),
             service("none", f"{VIP}:81", ["10.2.0.11 weight=0"]),
@@ -327,13 +324,6 @@ def test_a_link_with_no_ethernet_header(site, lbd, servers, v4):
                 if p.version == 4 and p.proto == socket.IPPROTO_TCP and p.sport == port
             )
             assert (answer.src, answer.dst, str(answer[TCP].flags)) == (VIP, "10.5.0.2", flags)
-
-
-def open_tun(host, name):
-    tunsetiff, tun_without_info = 0x400454CA, 0x1001
-    tun = host.call(open, "/dev/net/tun", "r+b", buffering=0)
-    fcntl.ioctl(tun, tunsetiff, struct.pack("16sH22x", name.encode(), tun_without_info))
-    return tun
 
 
 def read_tun(tun):

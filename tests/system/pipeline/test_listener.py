@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """The listener and the injector, under a program that sends every packet through them."""
 
-import fcntl
 import os
 import random
 import re
 import signal
 import socket
-import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,8 +15,6 @@ from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
 from lab import BUILD, wait_for
 
 UDP_SEGMENT = 103
-TUNSETIFF = 0x400454CA
-IFF_TUN_NO_PI = 0x1001
 FAMILIES = [(socket.AF_INET, "10.0.0.2"), (socket.AF_INET6, "fd00::2")]
 
 
@@ -107,16 +103,14 @@ def test_bad_checksum_stays_bad_and_tags_stay_on(pair):
 
 def test_device_without_link_header(lab):
     host = lab.host("host")
-    tun = host.call(os.open, "/dev/net/tun", os.O_RDWR)
-    fcntl.ioctl(tun, TUNSETIFF, struct.pack("16sH22x", b"tun0", IFF_TUN_NO_PI))
-    host.ip("address add 10.0.0.2/24 dev tun0", "link set tun0 up")
+    tun = host.tun("tun0", "10.0.0.2/24")
     bounce = Bounce(host, "tun0", 0)
     with host.socket(kind=socket.SOCK_DGRAM) as receiver:
         receiver.bind(("10.0.0.2", 7000))
-        os.write(tun, bytes(IP(src="10.0.0.1", dst="10.0.0.2") / UDP(dport=7000) / b"hello"))
+        tun.write(bytes(IP(src="10.0.0.1", dst="10.0.0.2") / UDP(dport=7000) / b"hello"))
         assert receiver.recv(99) == b"hello"
     assert (bounce["returned"], bounce["damaged"]) == (1, 0)
-    os.close(tun)
+    tun.close()
 
 
 def test_kernel_decides_once_the_listener_is_killed(pair):

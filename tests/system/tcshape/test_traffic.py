@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """What limits do to real traffic."""
 
-import fcntl
 import json
-import os
 import select
 import socket
 import struct
@@ -18,7 +16,6 @@ from lab import BUILD, wait_for
 
 WAYS = ["ingress", "egress", "forwarded ingress", "forwarded egress"]
 MARKER, MARKED_PORT = "tests/system/tcshape/marker_bpf/marker.bpf.o", 7000
-TUNSETIFF, IFF_TUN_NO_PI = 0x400454CA, 0x1001
 
 
 def counters(gateway, way, as_id=1):
@@ -234,33 +231,26 @@ def test_a_limit_behind_masquerade_holds_inside_and_is_warned_of_outside(gateway
     assert outward.is_free()
 
 
-def open_tun(host):
-    with host.enter():
-        fd = os.open("/dev/net/tun", os.O_RDWR)
-        fcntl.ioctl(fd, TUNSETIFF, struct.pack("16sH", b"tun0", IFF_TUN_NO_PI))
-    host.ip("link set tun0 txqueuelen 4000 up")
-    return fd
-
-
 @pytest.fixture
 def tunnel(gateway):
     """tun0 at both ends, joined as OpenVPN would join them."""
-    ends, stop = [open_tun(gateway.host), open_tun(gateway.peer)], threading.Event()
-    gateway.host.address("tun0", "10.8.0.1/24", "fd00:8::1/64")
-    gateway.peer.address("tun0", "10.8.0.2/24", "fd00:8::2/64")
+    ends, stop = [], threading.Event()
+    for number, host in enumerate((gateway.host, gateway.peer), 1):
+        ends.append(host.tun("tun0", f"10.8.0.{number}/24", f"fd00:8::{number}/64"))
+        host.ip("link set tun0 txqueuelen 4000")
 
     def relay():
         while not stop.is_set():
-            for fd in select.select(ends, [], [], 0.05)[0]:
-                os.write(ends[fd == ends[0]], os.read(fd, 2000))
+            for end in select.select(ends, [], [], 0.05)[0]:
+                ends[end is ends[0]].write(end.read(2000))
 
     thread = threading.Thread(target=relay)
     thread.start()
     yield
     stop.set()
     thread.join()
-    for fd in ends:
-        os.close(fd)
+    for end in ends:
+        end.close()
 
 
 @pytest.mark.skipif(not Path("/dev/net/tun").exists(), reason="this machine has no /dev/net/tun")

@@ -158,8 +158,9 @@ def get(host="www.example.org", extra=""):
 def send(host, frames, device="eth0"):
     with host.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
         wire.bind((device, 0))
-        for frame in frames:
-            wire.send(bytes(frame))
+        # Built beforehand, so that no flow times out between two of its frames.
+        for frame in [bytes(frame) for frame in frames]:
+            wire.send(frame)
 
 
 def strangers(count):

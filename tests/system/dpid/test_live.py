@@ -32,9 +32,9 @@ def test_real_clients_are_named_live_and_from_tcpdump(web):
     for serve in (serve_tls, serve_ssh, serve_dns):
         serve(web.server)
     path = web.router.folder / "any.pcap"
-    tcpdump = web.client.spawn(
-        "tcpdump", "-Z", "root", "-Ui", "any", "--immediate-mode", "-w", path
-    )
+    # By default, the buffer of this mode holds only eight packets.
+    flags = "-Z root -Ui any --immediate-mode --snapshot-length 8192 --buffer-size 8192"
+    tcpdump = web.client.spawn("tcpdump", *flags.split(), "-w", path)
     tcpdump.wait_log("listening")
     dpid = Dpid(web.router, "front, back")
 
@@ -42,10 +42,10 @@ def test_real_clients_are_named_live_and_from_tcpdump(web):
     hello = "s_client -connect 10.2.0.11:443 -servername www.netflix.com -tls1_2"
     web.client.run("openssl", *hello.split())
     assert "Permission denied" in web.client.run(*ssh_command("10.2.0.11"), check=False).stderr
-    web.client.run("dig", "@10.2.0.11", "example.org")
+    web.client.run("dig", "+timeout=60", "@10.2.0.11", "example.org")
 
     live = dpid.stop()
-    wait_for(lambda: b"\x07example\x03org" in path.read_bytes())
+    wait_for(lambda: path.read_bytes().count(b"\x07example\x03org") == 2, what="query and answer")
     tcpdump.stop()
     for records in (live, read(path)):
         only(records, src_ip="fd00:1::2", protocol="HTTP.Google", host="www.google.com")
@@ -113,6 +113,8 @@ def test_loopback_needs_no_config_and_counts_once(lab):
     dpid = host.daemon(DPID, "-i", "lo")
     curl(host, "http://127.0.0.1/", "-H", "Host: www.google.com")
     wait_for(lambda: "www.google.com" in host.run(DPID, "top").stdout)
+    closing = ("ss", "-Htn", "state", "connected", "exclude", "time-wait")
+    wait_for(lambda: not host.run(*closing).stdout, what="the server to close too")
     assert dpid.stop() == 0
     sent = host.json("ip", "-j", "-s", "link", "show", "lo")[0]["stats64"]["tx"]["packets"]
     assert re.search(rf"^HTTP.Google +1 +{sent} ", dpid.stdout, re.MULTILINE)

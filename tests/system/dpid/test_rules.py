@@ -57,13 +57,15 @@ def test_not_even_the_first_packet_of_a_dropped_flow_gets_through(web):
         "[rule friend]\nhost = ok.bad.test\naction = pass\n"
         "[rule bad]\nhost = *.bad.test\naction = drop\n"
     )
-    dpid = Dpid(web.router, "front", rules)
+    dpid = Dpid(web.router, "front", rules, "--events")
     arrived = count(web.server, "input", "udp dport 53")
     requests = count(web.server, "input", "tcp dport 80 tcp flags & psh == psh")
     for name in ("www.bad.test", "ok.bad.test"):
         web.client.spawn("dig", "+tries=1", "+timeout=60", "@10.2.0.11", name)
     with connect(web, b"WWW.bad.test"), connect(web, b"good.test") as good:
         assert good.recv(999).startswith(b"HTTP/1.1 200")
+        for port in (53, 80):
+            dpid.wait_record(event="verdict", dst_port=port, action="drop")
         wait_for(lambda: len(dpid.ask("top")["names"]) == 3 and arrived())
         assert (arrived(), requests()) == (1, 1) or not is_held(dpid)
     records = dpid.stop()

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Health checks against real nginx, and what lbd does with their results."""
 
+import select
+
 import pytest
 from lbd_rig import ask, ask_udp, connect, connect_udp, get, service, spread
 
@@ -143,7 +145,15 @@ def test_a_steady_udp_flow_leaves_a_dead_backend(site, lbd, servers, echoes, v4)
     with connect_udp(site.client) as flow:
         first = ask_udp(flow)
         next(server for server in servers if server.name == first).stop()
-        wait_for(lambda: ask_udp(flow) != first, what="the flow to move")
+
+        def has_moved():
+            """An answer that is under way when its flow is ended never comes."""
+            flow.send(b"?")
+            answered = select.select([flow], [], [], 0.1)[0]
+            return answered and flow.recv(99) != f"{first} ?".encode()
+
+        wait_for(has_moved, what="the flow to move")
+        assert ask_udp(flow) != first
 
 
 def test_a_backup_serves_only_while_all_others_are_down(site, lbd, servers, v4):

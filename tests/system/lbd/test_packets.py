@@ -146,10 +146,12 @@ def test_what_only_lbd_can_split_waits_while_it_is_stopped(site, echoes, v4):
 
 def send_frames(site, packets, **ethernet):
     header = Ether(**{"src": site.client.mac("eth0"), "dst": site.router.mac("front"), **ethernet})
+    # Built beforehand, since lbd keeps an early fragment for only half a second.
+    frames = [bytes(header / packet) for packet in packets]
     with site.client.socket(socket.AF_PACKET, socket.SOCK_RAW) as raw:
         raw.bind(("eth0", 0))
-        for packet in packets:
-            raw.send(bytes(header / packet))
+        for frame in frames:
+            raw.send(frame)
 
 
 def datagram(ip, port, payload, **fields):

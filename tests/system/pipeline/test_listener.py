@@ -60,11 +60,16 @@ def test_tcp_stream_survives(pair, family, address, offload):
         server.bind((address, 7000))
         server.listen()
         client.connect((address, 7000))
-        pool.submit(client.sendall, data)
         with server.accept()[0] as peer, peer.makefile("rb") as stream:
-            assert stream.read(len(data)) == data
+
+            def went_through_the_listener():
+                pool.submit(client.sendall, data)
+                assert stream.read(len(data)) == data
+                return bounce["returned"] > 2 and bounce["largest"] > (1514 if offload else 1000)
+
+            # All of the data can pass by a listener that is slow for a moment.
+            wait_for(went_through_the_listener)
     assert (bounce["largest"] > 1514) == offload
-    assert bounce["returned"] > 2
     assert bounce["damaged"] == 0
     assert re.search(r"TcpInCsumErrors\s+0\s", b.run("nstat", "-asz").stdout)
 
@@ -89,6 +94,8 @@ def test_udp_segments_survive(pair, family, address):
 
 def test_bad_checksum_stays_bad_and_tags_stay_on(pair):
     a, b = pair
+    # With no packet of IPv6's own waiting before it, the first is sure to be handed up.
+    a.sysctl({"net.ipv6.conf.eth0.disable_ipv6": 1})
     bounce = Bounce(b)
     link, ip = Ether(dst=b.mac("eth0")), IP(src="10.0.0.1", dst="10.0.0.2")
     sender, receiver = udp_pair(pair)
@@ -98,6 +105,7 @@ def test_bad_checksum_stays_bad_and_tags_stay_on(pair):
         wire.send(bytes(link / ip / UDP(dport=7000, chksum=1) / b"bad"))
         wire.send(bytes(link / ip / UDP(dport=7000) / b"good"))
         assert receiver.recv(99) == b"good"
+    wait_for(lambda: bounce["tagged"], what="the tagged frame to return")
     assert (bounce["tagged"], bounce["damaged"]) == (1, 0)
 
 

@@ -132,9 +132,9 @@ class Datagrams:
             self.source.send(bytes(size))
 
     def offer(self, kbit, size, count):
-        start = time.monotonic()
-        for number in range(count):
-            time.sleep(max(0, start + number * size * 8 / (kbit * 1000) - time.monotonic()))
+        """At most that fast. Catching up after a stall would crowd all into a shorter time."""
+        for _ in range(count):
+            time.sleep(size * 8 / (kbit * 1000))
             self.send(1, size)
 
     def drain(self):

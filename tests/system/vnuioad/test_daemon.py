@@ -9,7 +9,7 @@ import time
 import pytest
 from two_nodes import RECORD, cpus_of, is_unpinned
 
-from lab import program, wait_for
+from lab import wait_for
 
 
 def test_busy_guest_moves_and_a_clean_stop_puts_it_back(hv):
@@ -321,5 +321,5 @@ def test_odd_names_stay_text_in_status_metrics_and_recordings(hv, tmp_path):
 
     scenario = tmp_path / "recorded.ini"
     scenario.write_text(hv.cli("record", "--duration", "2s").stdout.replace("= 2s", "= 20s"))
-    replay = json.loads(hv.host.run(program("vnuioad"), "simulate", "--json", scenario).stdout)
+    replay = json.loads(hv.cli("simulate", "--json", scenario).stdout)
     assert [(guest["state"], guest["nodes"]) for guest in replay["guests"]] == [("at_nic", [1])]

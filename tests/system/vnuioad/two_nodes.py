@@ -132,8 +132,13 @@ class Hypervisor:
         return next((row for row in self.status()["guests"] if row["name"] == domain.name), {})
 
     def wait_state(self, domain: Domain, state: str) -> Any:
-        wait_for(lambda: self.row(domain).get("state") == state, what=f"{domain.name}: {state}")
-        return self.row(domain)
+        """Returns the row that showed it."""
+
+        def reached() -> Any:
+            row = self.row(domain)
+            return row if row.get("state") == state else None
+
+        return wait_for(reached, what=f"{domain.name}: {state}")
 
     def pass_samples(self, count: int = 10) -> None:
         """Long enough for any move that is due."""

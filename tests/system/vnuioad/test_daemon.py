@@ -201,17 +201,9 @@ def test_guest_is_left_alone_while_it_migrates(hv, tmp_path):
     hv.wait_state(busy, "migrating")
     hv.pass_samples()
     assert is_unpinned(busy)
-    os.set_blocking(reader, False)
-
-    def drained():
-        try:
-            while os.read(reader, 1 << 20):
-                pass
-        except BlockingIOError:
-            pass
-        return hv.row(busy)["state"] == "at_nic"
-
-    wait_for(drained)
+    drain = hv.host.spawn("wc", "--lines", pipe)
+    hv.wait_state(busy, "at_nic")
+    drain.kill()
     os.close(reader)
 
 

@@ -8,6 +8,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "support/frames/header.h"
 #include "support/json.h"
 
 /* A classifier's rule is one source, destination and port; its id leads back to our rule. */
@@ -247,26 +248,6 @@ static bool any(const struct rule_names *names, const struct verdict *verdict,
 	return !names->count;
 }
 
-static struct vnf_header header_of(const struct vnf_flow_key *key)
-{
-	struct address source = address_from_raw(AF_INET6, key->src);
-	struct vnf_header header = {
-		.src_port = key->src_port,
-		.dst_port = key->dst_port,
-		.protocol = key->ip_proto,
-		.family = address_family(&source) == AF_INET ? VNF_IPV4 : VNF_IPV6,
-	};
-
-	if (header.family == VNF_IPV4) {
-		memcpy(&header.ip.v4.src, key->src + 12, 4);
-		memcpy(&header.ip.v4.dst, key->dst + 12, 4);
-	} else {
-		memcpy(header.ip.v6.src, key->src, 16);
-		memcpy(header.ip.v6.dst, key->dst, 16);
-	}
-	return header;
-}
-
 const struct rule_effect *rules_match(const struct rule_list *list, const struct vnf_flow_key *key,
 				      const struct verdict *verdict)
 {
@@ -274,7 +255,7 @@ const struct rule_effect *rules_match(const struct rule_list *list, const struct
 
 	if (!list->step_count)
 		return NULL;
-	header = header_of(key);
+	header = header_of_key(key);
 	for (size_t i = 0; i < list->step_count; i++) {
 		const struct step *step = &list->steps[i];
 		const struct rule *rule = step->rule;

@@ -2,29 +2,11 @@
 #include "capture.h"
 
 #include "support/array.h"
+#include "support/frames/header.h"
 #include "support/frames/link.h"
 #include "support/log.h"
 
-#include <string.h>
-
 DEFINE_CLEANUP(pcap_t *, pcap_close)
-
-static struct vnf_header header_of(const struct decoded *packet)
-{
-	const struct vnf_flow_key *key = &packet->key;
-	struct vnf_header header;
-
-	memset(&header, 0, sizeof(header));
-	header.src_port = key->src_port;
-	header.dst_port = key->dst_port;
-	header.protocol = key->ip_proto;
-	header.family = packet->ip[0] >> 4 == 4 ? VNF_IPV4 : VNF_IPV6;
-	if (header.family == VNF_IPV4)
-		memcpy(&header.ip.v4, packet->ip + 12, sizeof(header.ip.v4));
-	else
-		memcpy(&header.ip.v6, packet->ip + 8, sizeof(header.ip.v6));
-	return header;
-}
 
 static ssize_t read_headers(pcap_t *pcap, const struct decoder *decoder, const char *path,
 			    struct vnf_header **headers)
@@ -42,7 +24,7 @@ static ssize_t read_headers(pcap_t *pcap, const struct decoder *decoder, const c
 			continue;
 		if (!array_append(headers, &count, sizeof(**headers)))
 			return -ENOMEM;
-		(*headers)[count - 1] = header_of(&packet);
+		(*headers)[count - 1] = header_of_key(&packet.key);
 	}
 	if (status == 1)
 		log_warning("%s: using only the first %zu IP packets", path, count);

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from lab import program, run
+from lab.captures import pcap
 
 RULES = (
     "@10.0.0.0/8\t0.0.0.0/0\t0 : 65535\t80 : 80\t0x06/0xFF\n"
@@ -37,11 +38,6 @@ def ipv6(port):
     hop_by_hop = bytes([17, 0, 0, 0, 0, 0, 0, 0])
     header = struct.pack("!IHBB", 6 << 28, 16, 0, 64) + bytes(range(32))
     return header + hop_by_hop + struct.pack("!4H", 9, port, 8, 0)
-
-
-def pcap(link_type, frames):
-    records = (struct.pack("<4I", 0, 0, len(frame), len(frame)) + frame for frame in frames)
-    return struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, link_type) + b"".join(records)
 
 
 @pytest.fixture(scope="module")
@@ -180,7 +176,7 @@ def test_capture_counts_flows_on_each_link_type(tmp_path, link_type, frame):
     frames = [frame(b"\x08\x00") + packet for packet in packets]
     frames += [frame(b"\x86\xdd") + ipv6(port) for port in (1, 2)]
     frames += [frame(b"\x08\x06") + bytes(28), frames[0][:10], b""]
-    (tmp_path / "capture").write_bytes(pcap(link_type, frames))
+    (tmp_path / "capture").write_bytes(pcap(frames, link_type))
     document = report("--quick", "--capture", tmp_path / "capture")
     assert rows(document, "flows")["7"]["flows"] == 5
     assert rows(document, "flows_bulk")["7"]["bulk_cycles"] > 0
@@ -188,9 +184,9 @@ def test_capture_counts_flows_on_each_link_type(tmp_path, link_type, frame):
 
 def test_unusable_captures(tmp_path):
     path = tmp_path / "capture"
-    path.write_bytes(pcap(105, [ipv4(1)]))
+    path.write_bytes(pcap([ipv4(1)], link_type=105))
     assert "105 (IEEE802_11) is not supported" in model("--capture", path, check=False).stderr
-    path.write_bytes(pcap(1, [bytes(60)]))
+    path.write_bytes(pcap([bytes(60)]))
     assert "holds no IP packet" in model("--capture", path, check=False).stderr
-    path.write_bytes(pcap(101, [ipv4(1), ipv4(2)])[:-5])
+    path.write_bytes(pcap([ipv4(1), ipv4(2)], link_type=101)[:-5])
     assert "stopping after 1 IP packets" in model("--quick", "--capture", path).stderr

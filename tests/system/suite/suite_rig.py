@@ -5,18 +5,14 @@ The peer is the client. The inner host has two web servers and one UDP backend.
 """
 
 import json
-import socket
 
 from lab import Nginx, program
+from system.lbd.lbd_rig import connect, endpoint
 from system.tcshape.shaping import INNER, PEER, Datagrams, Gateway, entry
 
 VIP = {4: "10.9.9.9", 6: "fd00:9::9"}
 KBIT = 4000
 UDP_PORT = 5353
-
-
-def endpoint(address, port):
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
 class Flow(Datagrams):
@@ -98,9 +94,7 @@ class Rig(Gateway):
         return found()[0]
 
     def connect(self, address, port):
-        client = self.peer.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
-        client.connect((address, port))
-        return client
+        return connect(self.peer, address, port)
 
     def counted(self, way):
         """The bytes that have waited in the first limit's queue."""

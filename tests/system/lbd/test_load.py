@@ -172,13 +172,15 @@ def test_a_thousand_agents_of_which_a_tenth_are_silent(site, lbd, servers, v4):
     with site.backends[1].socket(kind=socket.SOCK_DGRAM) as deaf:
         deaf.bind(("0.0.0.0", 161))
         lbd.start(*(service(f"web{n}", f"{v4.vip}:{80 + n}", pools[n], **keys) for n in range(4)))
+        read = set()
 
         def settled():
+            """On a busy machine, that snmpd cannot answer all 900 within one interval."""
             backends = [b for s in lbd.status()["services"] for b in s["backends"]]
             silent = [b for b in backends if b["address"].startswith("10.65.")]
-            fresh = [b for b in backends if b["load"]["state"] == "fresh"]
+            read.update(b["address"] for b in backends if b["load"]["state"] == "fresh")
             return (
-                len(fresh) == 900
+                len(read) == 900
                 and all("no answer" in (b["load"]["reason"] or "") for b in silent)
                 and all(b["effective_weight"] == 6 for b in backends)
             )

@@ -31,6 +31,13 @@ struct survey {
 	unsigned int filters;
 };
 
+enum scope {
+	SCOPE_POINT,   /* finds only our_handle */
+	SCOPE_FILTERS, /* all but has_clsact */
+	/* This takes a list of every qdisc, which misses some if a link is deleted meanwhile. */
+	SCOPE_QDISC,
+};
+
 static int survey_qdisc(struct nl_sock *socket, int ifindex, struct survey *survey)
 {
 	struct nl_cache *qdiscs;
@@ -78,9 +85,11 @@ static int survey_hook(struct nl_sock *socket, const struct attach_point *point,
 		return -EIO;
 	for (struct nl_object *at = nl_cache_get_first(filters); at; at = nl_cache_get_next(at)) {
 		struct rtnl_cls *filter = (struct rtnl_cls *)at;
+		uint32_t chain = 0; /* each has priorities of its own */
 
+		rtnl_tc_get_chain(TC_CAST(filter), &chain);
 		survey_filter(filter,
-			      egress == point->egress &&
+			      egress == point->egress && !chain &&
 				      rtnl_cls_get_prio(filter) == point->priority,
 			      survey);
 	}
@@ -88,27 +97,27 @@ static int survey_hook(struct nl_sock *socket, const struct attach_point *point,
 	return 0;
 }
 
-static int survey_all(struct nl_sock *socket, const struct attach_point *point,
-		      struct survey *survey)
+static int survey_with(struct nl_sock *socket, const struct attach_point *point, enum scope scope,
+		       struct survey *survey)
 {
-	int result = survey_qdisc(socket, point->ifindex, survey);
+	int result = scope == SCOPE_QDISC ? survey_qdisc(socket, point->ifindex, survey) : 0;
 
-	if (result < 0 || !survey->has_clsact)
+	if (result < 0 || (scope == SCOPE_QDISC && !survey->has_clsact))
 		return result;
-	return survey_hook(socket, point, false, survey)
-		       ?: survey_hook(socket, point, true, survey);
+	result = survey_hook(socket, point, point->egress, survey);
+	if (result < 0 || scope == SCOPE_POINT)
+		return result;
+	return survey_hook(socket, point, !point->egress, survey);
 }
 
-/* Short of `whole`, it finds only our_handle, and spares a list of every qdisc on the host. */
-static int survey_point(const struct attach_point *point, bool whole, struct survey *survey)
+static int survey_point(const struct attach_point *point, enum scope scope, struct survey *survey)
 {
 	struct nl_sock *socket = nl_socket_alloc();
 	int result = -ENOMEM;
 
 	*survey = (struct survey){};
 	if (socket && nl_connect(socket, NETLINK_ROUTE) == 0)
-		result = whole ? survey_all(socket, point, survey)
-			       : survey_hook(socket, point, point->egress, survey);
+		result = survey_with(socket, point, scope, survey);
 	nl_socket_free(socket);
 	return result;
 }
@@ -134,15 +143,19 @@ static int remove_clsact(const struct attach_point *point)
 	struct bpf_tc_hook hook = hook_of(point);
 
 	hook.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
-	return bpf_tc_hook_destroy(&hook);
+
+	int result = bpf_tc_hook_destroy(&hook);
+
+	/* The kernel's words for a clsact that someone else has just removed. */
+	return result == -ENOENT || result == -EINVAL ? 0 : result;
 }
 
 static int remove_clsact_if_empty(const struct attach_point *point)
 {
 	struct survey survey;
-	int result = survey_point(point, true, &survey);
+	int result = survey_point(point, SCOPE_FILTERS, &survey);
 
-	return result < 0 || !survey.has_clsact || survey.filters ? result : remove_clsact(point);
+	return result < 0 || survey.filters ? result : remove_clsact(point);
 }
 
 static int describe_program(int fd, struct bpf_prog_info *info)
@@ -210,7 +223,7 @@ static int send_together(struct nl_msg *const requests[2], int outcomes[2])
 
 /*
  * Only a filter's handle says that a clsact is the suite's, so the two come in one step, which
- * libbpf cannot do. Returns -EEXIST if someone else has just made the qdisc.
+ * libbpf cannot do. Returns -EEXIST if the qdisc is there after all.
  */
 static int attach_with_clsact(const struct attach_point *point, int program_fd)
 {
@@ -244,7 +257,7 @@ int attach_tc(const struct attach_point *point, int program_fd)
 {
 	struct bpf_tc_hook hook = hook_of(point);
 	struct survey survey;
-	int result = survey_point(point, true, &survey);
+	int result = survey_point(point, SCOPE_QDISC, &survey);
 
 	if (result < 0)
 		return result;
@@ -266,7 +279,7 @@ int attach_tc_query(const struct attach_point *point, uint32_t *program_id)
 {
 	struct bpf_tc_hook hook = hook_of(point);
 	struct survey survey;
-	int result = survey_point(point, false, &survey);
+	int result = survey_point(point, SCOPE_POINT, &survey);
 
 	if (result < 0 || !survey.our_handle)
 		return result ?: -ENOENT;
@@ -289,20 +302,27 @@ int attach_tc_ensure(const struct attach_point *point, int program_fd)
 	return attach_tc(point, program_fd) ?: 1;
 }
 
+static int remove_filter(const struct attach_point *point, const struct survey *survey)
+{
+	/* The last filter goes with its qdisc, which nothing else would mark as the suite's. */
+	if (survey->suite_made_it && survey->filters == 1)
+		return remove_clsact(point);
+
+	int result = detach_filter(point, survey->our_handle);
+
+	if (result < 0 || !survey->suite_made_it)
+		return result;
+	return remove_clsact_if_empty(point);
+}
+
 int attach_tc_remove(const struct attach_point *point)
 {
 	struct survey survey;
-	int result = survey_point(point, true, &survey);
+	int result = survey_point(point, SCOPE_FILTERS, &survey);
 
 	if (result < 0 || !survey.our_handle)
-		return result == -EMEDIUMTYPE ? 0 : result;
-	/* The last filter goes with its qdisc, which nothing else would mark as the suite's. */
-	if (survey.suite_made_it && survey.filters == 1)
-		result = remove_clsact(point);
-	else
-		result = detach_filter(point, survey.our_handle)
-				 ?: survey.suite_made_it ? remove_clsact_if_empty(point)
-							 : 0;
+		return result;
+	result = remove_filter(point, &survey);
 	return result == -ENODEV ? 0 : result;
 }
 
@@ -353,7 +373,10 @@ int attach_xdp_remove(int ifindex, int program_fd)
 	LIBBPF_OPTS(bpf_xdp_attach_opts, only, .old_prog_fd = program_fd);
 	int result = bpf_xdp_detach(ifindex, XDP_FLAGS_DRV_MODE, &only);
 
-	return result == -EEXIST || result == -ENODEV || result == -EOPNOTSUPP ? 0 : result;
+	/* Another program gives EEXIST, or EBUSY if it was attached through a BPF link. */
+	if (result == -EEXIST || result == -EBUSY || result == -ENODEV || result == -EOPNOTSUPP)
+		return 0;
+	return result;
 }
 
 static int open_map_if_named(uint32_t id, const char *name)
@@ -394,7 +417,7 @@ const char *attach_strerror(int error)
 	case EBUSY:
 		return "another program is in the place that ours needs: see \"bpftool net show\" and \"tc filter show dev NAME ingress\"";
 	case EOPNOTSUPP:
-		return "its driver or this kernel does not support that hook";
+		return "its driver or this kernel does not support that hook, or its clsact qdisc shares a block with other interfaces";
 	case EPERM:
 		return "not privileged: run as root";
 	default:

@@ -88,16 +88,18 @@ int converge_check(const struct host *host, const struct device *device,
 /*
  * The kernel finds a class that it deletes in a list that starts with the newest, and holds up all
  * other network configuration meanwhile. So classes go a shard at a time, in the reverse order of
- * their making. A shard that is not there, or that stays, is no matter: the root goes next.
+ * their making. A shard that stays is no matter: the root goes next.
  */
-static void drop_shards(struct rtnl *rtnl, const struct htb *tree)
+static void drop_shards(struct rtnl *rtnl, struct htb *tree)
 {
-	for (uint32_t shard = HTB_SHARDS - 1; shard && tree->root == HTB_ROOT_OURS; shard--)
-		htb_delete_shard(rtnl, tree, shard);
+	htb_read_shards(rtnl, tree);
+	for (uint32_t shard = HTB_SHARDS - 1; shard; shard--)
+		if (tree->has_shard[shard])
+			htb_delete_shard(rtnl, tree, shard);
 }
 
 /* The filters go first: a redirect to a missing IFB drops all that it matches. */
-static int tear_down(struct rtnl *rtnl, const struct device *device, struct error *error)
+static int tear_down(struct rtnl *rtnl, struct device *device, struct error *error)
 {
 	const struct link *ifb = &device->trees[SHAPE_INGRESS].link;
 	const struct htb *own = &device->trees[SHAPE_EGRESS];

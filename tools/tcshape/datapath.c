@@ -277,13 +277,13 @@ bool datapath_serves(const struct datapath *datapath, const struct layout *layou
 	    datapath->settings.ifb_index != (uint32_t)ifb_index)
 		return false;
 
-	/* New keys go in before old ones go out. */
+	/* New keys go in before old ones go out. Early Linux 6.1 updates no key of a full trie. */
 	size_t keys = datapath->match_count;
 
 	for (size_t i = 0; i < layout->match_count; i++)
 		keys += !class_of_key(datapath, &layout->matches[i].key);
 	return layout->class_slots <= datapath->capacity[MAP_CLASSES] &&
-	       keys <= datapath->capacity[MAP_EXACT];
+	       keys < datapath->capacity[MAP_EXACT];
 }
 
 static struct shape_class encode_class(const struct layout *layout, uint32_t id)

@@ -10,6 +10,7 @@
 
 #define RUN_FOLDER "/run/vnfkit"
 #define LOCK_PATH RUN_FOLDER "/tcshape.lock"
+#define READ_ATTEMPTS 100
 
 /* Opening a filter's maps by their ids takes CAP_SYS_ADMIN, which also covers loading programs. */
 static int require_privilege(struct error *error)
@@ -61,7 +62,7 @@ static void add_device(struct host *host, const struct link *link)
 		device->trees[SHAPE_EGRESS].link = *link;
 }
 
-static int read_outline(struct host *host)
+static int read_devices(struct host *host)
 {
 	int status = links_read(host->rtnl, &host->links);
 	size_t count = 0;
@@ -80,7 +81,31 @@ static int read_outline(struct host *host)
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
 			if (host->devices[i].trees[direction].link.index)
 				trees[count++] = &host->devices[i].trees[direction];
-	status = htb_read_roots(host->rtnl, trees, count);
+	return htb_read_roots(host->rtnl, trees, count);
+}
+
+/*
+ * The kernel resumes a list of qdiscs by position. If a link is deleted meanwhile, the list
+ * lacks another's qdiscs, and no flag says so.
+ */
+static int read_devices_at_rest(struct host *host)
+{
+	for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+		int status = read_devices(host);
+
+		if (status || links_remain(host->rtnl, &host->links))
+			return status;
+		free(TAKE(host->devices));
+		host->count = 0;
+		links_free(&host->links);
+	}
+	return -EAGAIN;
+}
+
+static int read_outline(struct host *host)
+{
+	int status = read_devices_at_rest(host);
+
 	for (size_t i = 0; i < host->count && !status; i++) {
 		struct device *device = &host->devices[i];
 

@@ -109,6 +109,25 @@ static int make_room(struct htb *tree, uint32_t id)
 	return 0;
 }
 
+static int read_holder(struct nlmsghdr *reply, void *context)
+{
+	struct htb *tree = context;
+	const struct tcmsg *header = nlmsg_data(reply);
+	uint32_t id = TC_H_MIN(header->tcm_handle);
+
+	if (id > SHAPE_SHARD_BASE && id < SHAPE_SHARD_BASE + HTB_SHARDS)
+		tree->has_shard[id - SHAPE_SHARD_BASE] = header->tcm_info == id << 16;
+	return 0;
+}
+
+int htb_read_shards(struct rtnl *rtnl, struct htb *tree)
+{
+	if (tree->root != HTB_ROOT_OURS)
+		return 0;
+	tc_request(rtnl, RTM_GETTCLASS, NLM_F_DUMP, tree->link.index, ROOT_HANDLE, 0);
+	return rtnl_ask(rtnl, read_holder, tree);
+}
+
 static int read_class(struct nlmsghdr *reply, void *context)
 {
 	struct htb *tree = context;
@@ -120,10 +139,8 @@ static int read_class(struct nlmsghdr *reply, void *context)
 	struct gnet_stats_basic sent = { 0 };
 	struct gnet_stats_queue queue = { 0 };
 
-	if (id > SHAPE_SHARD_BASE && id < SHAPE_SHARD_BASE + HTB_SHARDS)
-		tree->has_shard[id - SHAPE_SHARD_BASE] = header->tcm_info == id << 16;
 	if (id >= SHAPE_CLASS_END || header->tcm_handle != class_handle(id))
-		return 0;
+		return read_holder(reply, tree);
 	if (make_room(tree, id))
 		return -ENOMEM;
 	copy_nested(options, TCA_HTB_PARMS, &htb, sizeof(htb));

@@ -42,6 +42,8 @@ struct htb {
 
 /* Fills in the qdiscs of `count` trees, whose links are set, from one dump. */
 int htb_read_roots(struct rtnl *rtnl, struct htb *const *trees, size_t count);
+/* Fills in has_shard alone. Reading the classes does that too. */
+int htb_read_shards(struct rtnl *rtnl, struct htb *tree);
 int htb_read_classes(struct rtnl *rtnl, struct htb *tree);
 void htb_free(struct htb *tree);
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define IFB_PREFIX "tcs-"
 /* The length of each class's queue too: below some 360 Mbit/s, none needs a queue of its own. */
@@ -55,6 +56,18 @@ int links_read(struct rtnl *rtnl, struct links *links)
 		nl_cache_foreach(cache, add_link, links);
 	nl_cache_free(cache);
 	return links->items ? 0 : -ENOMEM;
+}
+
+bool links_remain(struct rtnl *rtnl, const struct links *links)
+{
+	for (size_t i = 0; i < links->count; i++) {
+		struct ifreq request = { .ifr_ifindex = links->items[i].index };
+
+		if (ioctl(nl_socket_get_fd(rtnl_socket(rtnl)), SIOCGIFNAME, &request) &&
+		    errno == ENODEV)
+			return false;
+	}
+	return true;
 }
 
 void links_free(struct links *links)

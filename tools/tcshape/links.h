@@ -23,6 +23,8 @@ struct links {
 };
 
 int links_read(struct rtnl *rtnl, struct links *links);
+/* False if one has been deleted since they were read. */
+bool links_remain(struct rtnl *rtnl, const struct links *links);
 void links_free(struct links *links);
 
 /* Each gives NULL if there is none. */

@@ -3,6 +3,7 @@
 
 import contextlib
 import re
+import signal
 import socket
 import struct
 
@@ -170,6 +171,8 @@ def test_another_tools_clsact_filters_and_ifb_are_left_alone(gateway):
         gateway.tc(
             f"filter add dev eth0 {hook} prio 500 protocol ip u32 match ip src 10.99.0.1 flowid 1:1"
         )
+        # Each chain has priorities of its own.
+        gateway.tc(f"filter add dev eth0 {hook} chain 5 prio 120 u32 match u32 0 0 flowid 1:1")
     theirs = gateway.state()
     gateway.apply(entry(1, PEER[4]))
     assert {line for line in theirs if "noqueue" not in line} <= set(gateway.state())
@@ -206,6 +209,37 @@ def test_reset_deletes_shards_singly_and_the_newest_first(gateway):
                 kind, handle = struct.unpack_from("4xH18xI", event)
                 deleted += [handle & 0xFFFF] if kind == RTM_DELTCLASS else []
     assert deleted == [*range(0xF009, 0xF000, -1)] * 2
+
+
+def test_reset_misses_nothing_if_a_link_is_deleted_while_it_lists_qdiscs(gateway):
+    # eth0 is to come right after the filler, by age and by index.
+    gateway.host.ip("link del eth0", "link del back", "link add filler index 999 type ifb")
+    gateway.plug_peer()
+    gateway.apply(entry(1, PEER[4]))
+    # So many that the kernel is still among them when it has made the list's second part.
+    batch = ["qdisc add dev filler root handle 1: htb"]
+    for n in range(1, 900):
+        batch += [f"class add dev filler parent 1: classid 1:{n} htb rate 1mbit"]
+        batch += [f"qdisc add dev filler parent 1:{n} bfifo"]
+    gateway.host.run("tc", "-batch", "-", input="\n".join(batch) + "\n")
+    pause = ("strace", "-D", "-e", "trace=recvfrom", "-e", "inject=recvfrom:signal=STOP:when=1")
+    reset = gateway.host.spawn(*pause, "-s0", program("tcshape"), "reset")
+    reset.wait_log("stopped by SIGSTOP")
+    gateway.host.ip("link del filler")
+    reset.signal(signal.SIGCONT)
+    assert reset.wait() == 0
+    assert not re.search("htb|clsact", gateway.tc("qdisc show"))
+
+
+def test_a_trie_is_never_filled_to_its_last_entry(gateway):
+    """Early Linux 6.1 could not then give a prefix to another peer."""
+    prefixes = [f"10.64.{n}.0/24" for n in range(256)]
+    gateway.apply(entry(0, prefixes[0], Interface="eth0"))
+    first = program_id(gateway, "eth0")
+    gateway.apply(entry(0, prefixes[:-1], Interface="eth0"))
+    assert program_id(gateway, "eth0") == first
+    gateway.apply(entry(0, prefixes, Interface="eth0"))
+    assert program_id(gateway, "eth0") != first
 
 
 def test_reset_cleans_up_after_a_device_that_is_gone(gateway):

@@ -47,6 +47,7 @@ struct child {
 	char *text;
 	struct interface_list attached;
 	int troubles[CONFIG_MAX_INTERFACES]; /* as last logged */
+	int tap_trouble;
 };
 
 static const char *explain(int code)
@@ -117,8 +118,20 @@ static int move_to(struct child *child, const struct interface_list *wanted, str
 	return 0;
 }
 
+static void repair_tap(struct child *child)
+{
+	int result = vnf_pipeline_repair(child->pipeline, NULL);
+
+	if (result > 0)
+		log_warning("someone removed or disabled the tap; it is back");
+	else if (result < 0 && result != child->tap_trouble)
+		log_warning("cannot put the tap in order for now: %s", attach_strerror(result));
+	child->tap_trouble = result;
+}
+
 static void repair(struct child *child)
 {
+	repair_tap(child);
 	for (size_t i = 0; i < child->attached.count; i++) {
 		const char *name = child->attached.names[i];
 		int result = vnf_pipeline_repair(child->pipeline, name);

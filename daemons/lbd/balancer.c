@@ -8,7 +8,6 @@
 #include "exporter.h"
 #include "hooks.h"
 #include "lock.h"
-#include "outlet.h"
 #include "preflight.h"
 #include "publish.h"
 #include "support/log.h"
@@ -82,12 +81,12 @@ static struct network *observe(struct balancer *balancer, const struct config *c
 {
 	struct network *network = network_observe(config, error);
 
-	if (!network || !network->needs_outlet || balancer->outlet_tried)
+	if (!network || !network->needs_outlet || balancer->outlet_wanted)
 		return network;
 	network_free(network);
-	balancer->outlet_tried = true;
-	balancer->outlet_fd = outlet_open(error);
-	if (balancer->outlet_fd < 0)
+	balancer->outlet_wanted = true;
+	balancer->outlet_made = outlet_ensure(&balancer->outlet, error) >= 0;
+	if (!balancer->outlet_made)
 		log_warning("%s; this host can reach a service only if it has a route to it",
 			    error->text);
 	return network_observe(config, error);
@@ -127,21 +126,25 @@ static int start_errands(struct balancer *balancer, const struct config *config,
 	return 0;
 }
 
-/* Makes the tap and the outlet again, if someone has deleted them. */
+/* An outlet that could never be made has had its warning, and is no fault. */
+static void renew_outlet(struct balancer *balancer, struct error *error)
+{
+	struct error ignored;
+
+	if (outlet_ensure(&balancer->outlet, balancer->outlet_made ? error : &ignored) <= 0)
+		return;
+	if (balancer->outlet_made)
+		log_warning("someone removed or disabled " OUTLET_NAME "; it is back");
+	balancer->outlet_made = true;
+	balancer->network_stale = true;
+}
+
 static void renew_devices(struct balancer *balancer, struct error *error)
 {
-	if (balancer->outlet_fd >= 0 && !if_nametoindex(OUTLET_NAME) && errno == ENODEV) {
-		log_warning("someone deleted " OUTLET_NAME "; making it again");
-		close(TAKE_FD(balancer->outlet_fd));
-		balancer->outlet_tried = false;
-		balancer->network_stale = true;
-	}
-	if (balancer->errands && !datapath_has_tap(balancer->datapath)) {
-		log_warning("someone deleted the tap; making it again");
-		errands_stop(TAKE(balancer->errands));
-		start_errands(balancer, balancer->config, error);
-		balancer->tables_stale = true;
-	}
+	if (balancer->outlet_wanted)
+		renew_outlet(balancer, error);
+	if (balancer->errands && errands_repair(balancer->errands, error) > 0)
+		log_warning("someone removed or disabled the tap; it is back");
 }
 
 static void on_upkeep(void *context)
@@ -395,7 +398,7 @@ static int stop(struct balancer *balancer, struct error *error)
 				  config ? config->withdraw_delay_ns : 0, error);
 	errands_stop(balancer->errands);
 	watch_clear(&balancer->watch, balancer->pool);
-	close_cleanup(&balancer->outlet_fd);
+	close_cleanup(&balancer->outlet.fd);
 	resetter_close(&balancer->sweep.resetter);
 	pool_free(balancer->pool);
 	datapath_free(balancer->datapath);
@@ -414,7 +417,7 @@ static int stop(struct balancer *balancer, struct error *error)
 
 int balancer_run(const char *config_path)
 {
-	struct balancer balancer = { .outlet_fd = -1, .sweep.resetter = { -1, -1 } };
+	struct balancer balancer = { .outlet = outlet_unmade(), .sweep.resetter = { -1, -1 } };
 	int status = EXIT_SUCCESS;
 	struct error error;
 

@@ -4,6 +4,7 @@
 
 #include "datapath.h"
 #include "network.h"
+#include "outlet.h"
 #include "sweep.h"
 #include "watch.h"
 
@@ -19,8 +20,9 @@ struct balancer {
 	struct hooks *hooks;
 	struct errands *errands;
 	struct lock *lock;
-	int outlet_fd; /* negative until it is needed */
-	bool outlet_tried;
+	struct tun outlet;
+	bool outlet_wanted; /* once the network has shown a need for it */
+	bool outlet_made;   /* at some time */
 
 	struct loop *loop;
 	struct control *control;

@@ -208,13 +208,6 @@ struct datapath *datapath_load(uint32_t max_flows, bool with_xdp, uint32_t earli
 	return result < 0 ? NULL : TAKE(datapath);
 }
 
-bool datapath_has_tap(const struct datapath *datapath)
-{
-	uint32_t zero = 0, ifindex;
-
-	return bpf_map_lookup_elem(datapath->tap_map_fd, &zero, &ifindex) != -ENOENT;
-}
-
 void datapath_free(struct datapath *datapath)
 {
 	if (!datapath)

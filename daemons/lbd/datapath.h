@@ -18,7 +18,5 @@ struct datapath {
 /* Takes over the tables of the program with the id `earlier`, or makes empty ones if that is 0. */
 struct datapath *datapath_load(uint32_t max_flows, bool with_xdp, uint32_t earlier,
 			       struct error *error);
-/* The kernel forgets the errands' tap when that is deleted. */
-bool datapath_has_tap(const struct datapath *datapath);
 void datapath_free(struct datapath *datapath);
 DEFINE_CLEANUP(struct datapath *, datapath_free)

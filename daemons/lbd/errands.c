@@ -2,6 +2,7 @@
 #include "errands.h"
 
 #include "fragment.h"
+#include "pipeline/injector.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -171,6 +172,14 @@ struct errands *errands_start(const struct datapath *datapath, struct error *err
 		"cannot take packets from the datapath, which needs /dev/net/tun (\"modprobe tun\")");
 	errands_stop(errands);
 	return NULL;
+}
+
+int errands_repair(struct errands *errands, struct error *error)
+{
+	int repaired = injector_repair(errands->injector);
+	int result = repaired < 0 ? repaired : listener_watch_tap(errands->listener);
+
+	return result < 0 ? error_errno(error, result, "cannot put the tap in order") : repaired;
 }
 
 void errands_stop(struct errands *errands)

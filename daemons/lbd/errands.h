@@ -14,4 +14,6 @@ struct errands;
 
 /* The datapath must outlive it. */
 struct errands *errands_start(const struct datapath *datapath, struct error *error);
+/* Puts the tap in order. Returns 1 if it had to. */
+int errands_repair(struct errands *errands, struct error *error);
 void errands_stop(struct errands *errands);

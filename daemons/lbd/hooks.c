@@ -176,6 +176,7 @@ static int pass_over(struct hook *hook, int code)
 	return 0;
 }
 
+/* Returns 1 if the hook is in place, and 0 if it is passed over. */
 static int attach(struct hooks *hooks, const struct datapath *datapath, const struct link *link,
 		  enum hook_kind kind, bool strict, struct error *error)
 {
@@ -198,10 +199,15 @@ static int attach(struct hooks *hooks, const struct datapath *datapath, const st
 		log_warning("someone removed the datapath from %s at %s; it is back", link->name,
 			    kind_names[kind]);
 	hook->ours = true;
-	return 0;
+	return 1;
 }
 
-static void describe_link(const struct tables *tables, const struct link *link, bool has_xdp)
+static struct lb_link *record_of(const struct datapath *datapath, const struct link *link)
+{
+	return &datapath->tables.links[link->ifindex % LB_LINK_RECORDS];
+}
+
+static void describe_link(const struct datapath *datapath, const struct link *link, bool has_xdp)
 {
 	struct lb_link record = { .flags = has_xdp ? LB_LINK_XDP : 0 };
 
@@ -212,27 +218,48 @@ static void describe_link(const struct tables *tables, const struct link *link, 
 		record.flags |= LB_LINK_BARE_IP;
 	if (link->balanced && sharing_takes_own_sources(link->name))
 		record.flags |= LB_LINK_OWN_SOURCES;
-	tables->links[link->ifindex % LB_LINK_RECORDS] = record;
+	*record_of(datapath, link) = record;
+}
+
+/* The kernel drops what XDP redirects to a driver without XDP, so that flag follows the outcome. */
+static int attach_link(struct hooks *hooks, const struct datapath *datapath,
+		       const struct link *link, bool strict, struct error *error)
+{
+	bool had_xdp = record_of(datapath, link)->flags & LB_LINK_XDP, has_xdp = false;
+	int result = 0;
+
+	describe_link(datapath, link, had_xdp);
+	for (enum hook_kind kind = KIND_INGRESS; kind < KIND_COUNT && result >= 0; kind++) {
+		if (!is_wanted(link, kind, datapath->xdp_fd >= 0))
+			continue;
+		result = attach(hooks, datapath, link, kind, strict, error);
+		has_xdp = kind == KIND_XDP && result > 0;
+	}
+	if (has_xdp != had_xdp)
+		describe_link(datapath, link, has_xdp);
+	return result;
 }
 
 int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
 		 const struct network *network, bool strict, struct error *error)
 {
-	bool with_xdp = datapath->xdp_fd >= 0;
+	uint8_t served[LB_LINK_RECORDS / NBBY] = {};
 	int outcome = 0;
 
 	/* One interface that refuses must not keep the others from being served. */
 	for (size_t i = 0; i < network->link_count; i++) {
 		const struct link *link = &network->links[i];
 
-		describe_link(&datapath->tables, link, is_wanted(link, KIND_XDP, with_xdp));
-		for (enum hook_kind kind = KIND_INGRESS; kind < KIND_COUNT; kind++) {
-			if (is_wanted(link, kind, with_xdp) &&
-			    attach(hooks, datapath, link, kind, strict, error) < 0) {
-				outcome = -EIO;
-				break;
-			}
-		}
+		if (!link->balanced && !link->carries_own)
+			continue;
+		setbit(served, link->ifindex % LB_LINK_RECORDS);
+		if (attach_link(hooks, datapath, link, strict, error) < 0)
+			outcome = -EIO;
+	}
+	/* An ifindex is not used again, so in time a container's link shares a record with ours. */
+	for (size_t i = 0; i < network->link_count; i++) {
+		if (isclr(served, network->links[i].ifindex % LB_LINK_RECORDS))
+			describe_link(datapath, &network->links[i], false);
 	}
 	return outcome;
 }

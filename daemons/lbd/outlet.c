@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "outlet.h"
 
-#include "base/tun.h"
-
 #include <linux/if_tun.h>
 
-int outlet_open(struct error *error)
+struct tun outlet_unmade(void)
 {
-	int ifindex;
-	int fd = tun_open(OUTLET_NAME, IFF_TUN | IFF_NO_PI | IFF_TUN_EXCL, 0, &ifindex);
+	return (struct tun){ OUTLET_NAME, IFF_TUN | IFF_NO_PI | IFF_TUN_EXCL, .fd = -1 };
+}
 
-	return fd < 0 ? error_errno(error, -fd, "cannot make the tun device " OUTLET_NAME) : fd;
+int outlet_ensure(struct tun *outlet, struct error *error)
+{
+	int result = tun_ensure(outlet);
+
+	return result < 0 ? error_errno(error, result, "cannot make the tun device " OUTLET_NAME)
+			  : result;
 }

@@ -6,9 +6,13 @@
  */
 #pragma once
 
+#include "base/tun.h"
 #include "support/error.h"
 
 #define OUTLET_NAME "vnflb"
 
-/* Makes the device, brings it up, and returns its descriptor. */
-int outlet_open(struct error *error);
+/* An outlet that is yet to be made. Close its descriptor at the end. */
+struct tun outlet_unmade(void);
+
+/* Makes the device or brings it up. Returns 1 if it had to. */
+int outlet_ensure(struct tun *outlet, struct error *error);

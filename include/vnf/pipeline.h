@@ -95,7 +95,10 @@ VNF_API void vnf_pipeline_free(struct vnf_pipeline *pipeline);
 VNF_API int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface,
 				uint32_t hooks);
 VNF_API int vnf_pipeline_detach(struct vnf_pipeline *pipeline, const char *interface);
-/* Attaches again if a filter was removed or the interface made anew, and then returns 1. */
+/*
+ * Attaches again if a filter was removed or the interface made anew, and then returns 1. With NULL
+ * for the interface, does the same for the tap of VNF_MISS_LISTEN, if that was deleted or set down.
+ */
 VNF_API int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface);
 
 /* These act on both directions of a flow. With no flag at all, a rule passes. */

@@ -10,37 +10,49 @@
 
 #include <linux/if_tun.h>
 
-/* Returns the ifindex. */
-static int raise_device(struct ifreq *request, int mtu)
+/* Fills in the request's name. */
+static int find_or_make(struct tun *tun, int socket_fd, struct ifreq *request)
+{
+	if (tun->fd < 0)
+		tun->fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK);
+	if (tun->fd < 0)
+		return -errno;
+	if (ioctl(tun->fd, TUNGETIFF, request)) {
+		*request = (struct ifreq){ .ifr_flags = (short)tun->flags };
+		snprintf(request->ifr_name, sizeof(request->ifr_name), "%s", tun->name);
+		tun->ifindex = 0;
+		if (ioctl(tun->fd, TUNSETIFF, request))
+			return -errno;
+	}
+	if (ioctl(socket_fd, SIOCGIFINDEX, request))
+		return -errno;
+	tun->ifindex = tun->ifindex ?: request->ifr_ifindex;
+	/* If ours was moved to another namespace, its name here is someone else's. */
+	return request->ifr_ifindex == tun->ifindex ? 0 : -ENODEV;
+}
+
+static int raise_device(int socket_fd, struct ifreq *request, int mtu)
+{
+	if (ioctl(socket_fd, SIOCGIFFLAGS, request))
+		return -errno;
+	if (request->ifr_flags & IFF_UP)
+		return 0;
+	request->ifr_mtu = mtu;
+	if (mtu && ioctl(socket_fd, SIOCSIFMTU, request))
+		return -errno;
+	request->ifr_flags = IFF_UP | IFF_NOARP;
+	return ioctl(socket_fd, SIOCSIFFLAGS, request) ? -errno : 1;
+}
+
+int tun_ensure(struct tun *tun)
 {
 	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	struct ifreq size = *request, flags = *request;
+	struct ifreq request = { 0 };
 	int result;
 
 	if (fd < 0)
 		return -errno;
-	size.ifr_mtu = mtu;
-	flags.ifr_flags = IFF_UP | IFF_NOARP;
-	if ((mtu && ioctl(fd, SIOCSIFMTU, &size)) || ioctl(fd, SIOCSIFFLAGS, &flags) ||
-	    ioctl(fd, SIOCGIFINDEX, request))
-		result = -errno;
-	else
-		result = request->ifr_ifindex;
+	result = find_or_make(tun, fd, &request) ?: raise_device(fd, &request, tun->mtu);
 	close(fd);
 	return result;
-}
-
-int tun_open(const char *name, int flags, int mtu, int *ifindex)
-{
-	struct ifreq request = { .ifr_flags = (short)flags };
-	int fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK);
-
-	if (fd < 0)
-		return -errno;
-	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
-	*ifindex = ioctl(fd, TUNSETIFF, &request) ? -errno : raise_device(&request, mtu);
-	if (*ifindex >= 0)
-		return fd;
-	close(fd);
-	return *ifindex;
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "pipeline/attach.h"
+#include "pipeline/injector.h"
 #include "pipeline/internal.h"
 
 #define ARPHRD_IP6GRE 823
@@ -212,8 +213,11 @@ int vnf_pipeline_detach(struct vnf_pipeline *pipeline, const char *interface)
 
 int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface)
 {
-	struct attachment *attachment = find(pipeline, interface);
+	struct attachment *attachment;
 
+	if (!interface)
+		return pipeline->injector ? injector_repair(pipeline->injector) : 0;
+	attachment = find(pipeline, interface);
 	if (!attachment)
 		return -ENOENT;
 	dismiss_rivals(attachment);

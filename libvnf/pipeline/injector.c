@@ -6,6 +6,7 @@
 #include "pipeline/injector.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <net/ethernet.h>
 #include <netinet/in.h>
 #include <netinet/udp.h>
@@ -19,6 +20,7 @@
 
 #include "base/tun.h"
 #include "bpf/upcall_record.h"
+#include "pipeline/attach.h"
 #include "pipeline/skeleton.h"
 #include "inject.skel.h"
 #include "pipeline/offload.h"
@@ -27,45 +29,58 @@
 
 struct vnf_injector {
 	struct inject_bpf *bpf;
-	int tap_fd;
+	struct tun tap;
+	int tap_map_fd;
 	uint32_t next_slot;
 };
 
+/* The kernel empties the map when the tap is deleted. */
+static int announce_tap(const struct vnf_injector *injector)
+{
+	uint32_t zero = 0;
+	int present = 0;
+
+	bpf_map_lookup_elem(injector->tap_map_fd, &zero, &present);
+	if (present == injector->tap.ifindex)
+		return 0;
+	return bpf_map_update_elem(injector->tap_map_fd, &zero, &injector->tap.ifindex, BPF_ANY);
+}
+
+int injector_repair(struct vnf_injector *injector)
+{
+	struct attach_point point = { .priority = 1 };
+	int raised = tun_ensure(&injector->tap);
+	int attached;
+
+	if (raised < 0)
+		return raised;
+	point.ifindex = injector->tap.ifindex;
+	attached = attach_tc_ensure(&point, bpf_program__fd(injector->bpf->progs.vnf_inject));
+	if (attached < 0)
+		return attached;
+	return announce_tap(injector) ?: raised || attached;
+}
+
 static int set_up(struct vnf_injector *injector, int tap_map_fd)
 {
-	LIBBPF_OPTS(bpf_tc_hook, hook, .attach_point = BPF_TC_INGRESS);
-	LIBBPF_OPTS(bpf_tc_opts, filter);
-	uint32_t zero = 0;
-	int err;
-
-	injector->bpf = inject_bpf__open_and_load();
-	if (!injector->bpf)
-		return -errno;
 	/* An MTU too small for IPv6 keeps addresses and routes off the tap. */
-	injector->tap_fd =
-		tun_open("vnf%d", IFF_TAP | IFF_NO_PI | IFF_VNET_HDR, ETH_MIN_MTU, &hook.ifindex);
-	if (injector->tap_fd < 0)
-		return injector->tap_fd;
-	err = bpf_tc_hook_create(&hook);
-	if (err && err != -EEXIST)
-		return err;
-	filter.prog_fd = bpf_program__fd(injector->bpf->progs.vnf_inject);
-	err = bpf_tc_attach(&hook, &filter);
-	return err ? err : bpf_map_update_elem(tap_map_fd, &zero, &hook.ifindex, BPF_ANY);
+	injector->tap =
+		(struct tun){ "vnf%d", IFF_TAP | IFF_NO_PI | IFF_VNET_HDR, ETH_MIN_MTU, .fd = -1 };
+	injector->tap_map_fd = fcntl(tap_map_fd, F_DUPFD_CLOEXEC, 0);
+	if (injector->tap_map_fd < 0)
+		return -errno;
+	injector->bpf = inject_bpf__open_and_load();
+	return injector->bpf ? injector_repair(injector) : -errno;
 }
 
 int vnf_injector_new(int tap_map_fd, struct vnf_injector **out)
 {
 	struct vnf_injector *injector = calloc(1, sizeof(*injector));
-	int err;
+	int result = injector ? set_up(injector, tap_map_fd) : -ENOMEM;
 
-	if (!injector)
-		return -ENOMEM;
-	injector->tap_fd = -1;
-	err = set_up(injector, tap_map_fd);
-	if (err) {
+	if (result < 0) {
 		vnf_injector_free(injector);
-		return err;
+		return result;
 	}
 	*out = injector;
 	return 0;
@@ -75,15 +90,17 @@ void vnf_injector_free(struct vnf_injector *injector)
 {
 	if (!injector)
 		return;
-	if (injector->tap_fd >= 0)
-		close(injector->tap_fd);
+	if (injector->tap.fd >= 0)
+		close(injector->tap.fd);
+	if (injector->tap_map_fd >= 0)
+		close(injector->tap_map_fd);
 	inject_bpf__destroy(injector->bpf);
 	free(injector);
 }
 
 int injector_tap_fd(const struct vnf_injector *injector)
 {
-	return injector->tap_fd;
+	return injector->tap.fd;
 }
 
 struct frame_start {
@@ -120,7 +137,7 @@ static int write_frame(struct vnf_injector *injector, const struct vnf_packet *p
 		start.offload.hdr_len += ETH_HLEN;
 	}
 	memcpy(start.link.ether_dhost + 2, &number, sizeof(number));
-	return writev(injector->tap_fd, parts, tail.iov_len ? 3 : 2) < 0 ? -errno : 0;
+	return writev(injector->tap.fd, parts, tail.iov_len ? 3 : 2) < 0 ? -errno : 0;
 }
 
 /* A tap takes UDP segments in one piece only since Linux 6.2. */

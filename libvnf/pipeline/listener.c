@@ -119,7 +119,14 @@ int vnf_listener_wake_by(struct vnf_listener *listener, const struct vnf_injecto
 		return -errno;
 	listener->tap_fd = injector_tap_fd(injector);
 	err = watch(listener, EPOLL_CTL_ADD, listener->fd);
-	return err ? err : watch(listener, EPOLL_CTL_ADD, listener->tap_fd);
+	return err ?: listener_watch_tap(listener);
+}
+
+int listener_watch_tap(struct vnf_listener *listener)
+{
+	int err = watch(listener, EPOLL_CTL_ADD, listener->tap_fd);
+
+	return err == -EEXIST ? 0 : err;
 }
 
 /* Reading any part of a frame takes it off the tap. */
@@ -127,11 +134,9 @@ static void answer_knock(struct vnf_listener *listener)
 {
 	char start[16];
 
-	if (read(listener->tap_fd, start, sizeof(start)) < 0 && errno == EBADFD) {
-		/* Someone deleted the tap, which would now be readable for ever. */
+	/* A tap that someone has deleted would be readable for ever. */
+	if (read(listener->tap_fd, start, sizeof(start)) < 0 && errno == EBADFD)
 		watch(listener, EPOLL_CTL_DEL, listener->tap_fd);
-		listener->tap_fd = -1;
-	}
 }
 
 static bool decode(const struct upcall_record *record, size_t bytes, struct vnf_packet *packet)

@@ -22,9 +22,11 @@ struct nl_sock *route_monitor(struct error *error)
 
 	if (!socket)
 		return NULL;
+	/* A rule or a nexthop can change where packets go, with no word of any route. */
 	if (nl_socket_set_nonblocking(socket) < 0 ||
 	    nl_socket_add_memberships(socket, RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
-				      RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, 0) < 0) {
+				      RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV4_RULE,
+				      RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP, 0) < 0) {
 		error_format(error, "cannot watch links and routes");
 		return NULL;
 	}

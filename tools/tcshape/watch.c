@@ -229,10 +229,9 @@ static int serve(struct watcher *watcher, struct loop *loop, bool force, struct 
 	CLEANUP(metrics_free) struct metrics *metrics = NULL;
 	struct policy policy = { 0 };
 
-	/* Rules change routes too; and someone may remove a filter or a qdisc of ours. */
+	/* Someone may remove a filter or a qdisc of ours. */
 	if (!changes || event_add(changes, NULL) ||
-	    nl_socket_add_memberships(watcher->monitor, RTNLGRP_TC, RTNLGRP_IPV4_RULE,
-				      RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP, 0))
+	    nl_socket_add_membership(watcher->monitor, RTNLGRP_TC))
 		return error_set(error, EIO, "cannot listen for changes to the network");
 	if (policy_load(watcher->config, &policy, error))
 		return -EINVAL;

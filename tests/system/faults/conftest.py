@@ -35,6 +35,16 @@ def lbd(lab):
 
 
 @pytest.fixture
+def lbd_hybrid(lab):
+    return subjects.Lbd(lab, datapath="hybrid")
+
+
+@pytest.fixture
+def lbd_xdp(lab):
+    return subjects.LbdAtXdp(lab)
+
+
+@pytest.fixture
 def dpid(lab):
     return subjects.Dpid(lab)
 
@@ -42,6 +52,11 @@ def dpid(lab):
 @pytest.fixture
 def tcshape(lab):
     return subjects.Tcshape(lab)
+
+
+@pytest.fixture
+def tcshape_sharded(lab):
+    return subjects.ShardedTcshape(lab)
 
 
 @pytest.fixture(params=["lbd", "dpid", "tcshape", "vnuioad"])

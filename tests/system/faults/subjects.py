@@ -24,6 +24,7 @@ METRICS_KEY = "{}:{}".format(*METRICS)
 class Subject:
     process = None
     control = None
+    is_variant = False  # of another subject, with most of the same steps
 
     def spawn(self, version, prefix=()):
         self.configure(version)
@@ -139,6 +140,7 @@ class OnRouter(Subject):
 class Lbd(OnRouter):
     def __init__(self, lab, **settings):
         super().__init__(lab)
+        self.is_variant = bool(settings)
         self.lbd = lbd_rig.Lbd(
             self.host, metrics=METRICS_KEY, route_table=100, withdraw_delay="0s", **settings
         )
@@ -166,6 +168,12 @@ class Lbd(OnRouter):
         super().assert_traffic_flows()
         if len(self.held) > 1:
             assert get(self.client) in ("backend1", "backend2")
+
+
+class LbdAtXdp(Lbd):
+    def __init__(self, lab):
+        super().__init__(lab, hook="xdp")
+        lbd_rig.prepare_for_xdp(self.site)
 
 
 class Dpid(OnRouter):
@@ -235,6 +243,15 @@ class Tcshape(OnRouter):
         super().assert_traffic_flows()
         if self.must_limit:
             assert set(self.limits()[1]) <= {50000, 60000}
+
+
+class ShardedTcshape(Tcshape):
+    """With enough peers for two further HTBs below each root."""
+
+    is_variant = True
+    PEERS = (
+        Tcshape.PEERS[0] | {n: (f"10.64.{n // 256}.{n % 256}", "front", 90) for n in range(3, 300)},
+    )
 
 
 class Vnuioad(Subject):

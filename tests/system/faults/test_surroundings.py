@@ -5,8 +5,10 @@ import contextlib
 import json
 import os
 import re
+import resource
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 from lbd_rig import get
@@ -224,26 +226,93 @@ def test_the_interface_is_made_anew_while_the_daemon_is_dead(subject):
     subject.stop()
 
 
-@pytest.mark.parametrize("device", ["vnflb", "vnf0"])
-def test_a_device_of_lbds_own_is_deleted(lbd, device):
-    def devices():
-        return {link["ifname"] for link in lbd.host.json("ip", "-json", "link")}
+def spoil(host, *devices):
+    """Yields after each of the ways in which someone can spoil a device."""
+    for command in ("ip link del {}", "ip link set {} down", "tc qdisc del dev {} clsact"):
+        for device in devices:
+            host.run(*command.format(device).split())
+        yield
+
+
+def wait_tap_repairs(process, count):
+    wait_for(lambda: process.stderr.count("the tap; it is back") >= count, what=f"repair {count}")
+
+
+def answers(host):
+    with contextlib.suppress(OSError):
+        return get(host) == "backend1"
+
+
+def watches_tap(process):
+    """Whether one of its epoll sets holds the tap."""
+    known = {}
+    for path in Path(f"/proc/{process.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            known[path.name] = path.read_text()
+    (tap,) = (number for number, text in known.items() if "iff:\tvnf0" in text)
+    return any(re.search(f"tfd: +{tap} ", text) for text in known.values())
+
+
+def test_lbd_puts_its_devices_in_order(lbd_hybrid):
+    lbd = lbd_hybrid
+
+    def scheduled_by_user():
+        before = lbd.status()["scheduled"]["user"]
+        return answers(lbd.client) and lbd.status()["scheduled"]["user"] > before
 
     lbd.start(0)
-    lbd.hold_traffic()
-    lbd.host.ip(f"link del {device}")
-    lbd.assert_traffic_flows()
-    wait_for(lambda: device in devices(), what=f"a new {device}")
-    wait_for(lambda: "vnflb" in lbd.host.ip("route show"))
-    assert get(lbd.host) == "backend1"
+    for count, _ in enumerate(spoil(lbd.host, "vnf0", "vnflb"), 1):
+        wait_tap_repairs(lbd.process, count)
+        wait_for(lambda: answers(lbd.host), what="the outlet")
+        wait_for(scheduled_by_user)
+    wait_for(lambda: watches_tap(lbd.process))
     lbd.stop()
 
 
-def test_dpids_tap_is_deleted(dpid):
+def test_lbd_goes_on_trying_to_make_its_devices(lbd):
+    lbd.start(0)
+    lbd.hold_traffic()
+    limits = resource.prlimit(lbd.process.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(lbd.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    lbd.host.ip("link del vnf0", "link del vnflb")
+    lbd.process.wait_log("error: ")
+    lbd.assert_traffic_flows()
+    lbd.host.ip("link add vnflb type ifb")
+    resource.prlimit(lbd.process.pid, resource.RLIMIT_NOFILE, limits)
+    lbd.process.wait_log("the tap; it is back")
+    lbd.host.ip("link set vnflb up")
+    wait_for(lambda: "cannot make the tun device vnflb" in (lbd.status()["fault"] or ""))
+    lbd.host.ip("link del vnflb")
+    wait_for(lambda: answers(lbd.host) and not lbd.status()["fault"])
+    lbd.stop()
+
+
+def test_dpid_puts_its_tap_in_order(dpid):
+    def held_and_returned():
+        shown = dpid.host.json("ip", "-s", "-json", "link", "show", "vnf0")[0]
+        return shown["stats64"]["rx"]["packets"]
+
+    def holds_again():
+        before = held_and_returned()
+        assert get(dpid.client, "10.2.0.12", 8080) == "backend2"
+        return held_and_returned() > before
+
     dpid.start(0)
-    dpid.host.ip("link del vnf0")
-    dpid.assert_traffic_flows()
+    for count, _ in enumerate(spoil(dpid.host, "vnf0"), 1):
+        wait_tap_repairs(dpid.process, count)
+        wait_for(holds_again)
     dpid.wait_in_force(0)
+    dpid.stop()
+
+
+def test_a_tap_that_was_moved_away_is_not_mistaken_for_its_namesake(dpid):
+    dpid.start(0)
+    dpid.host.ip(f"link set vnf0 netns {dpid.client.name}", "link add vnf0 type ifb")
+    dpid.process.wait_log("cannot put the tap in order")
+    dpid.client.ip("link del vnf0")
+    wait_tap_repairs(dpid.process, 1)
+    assert "dev vnf0" not in dpid.tc("qdisc show")
+    dpid.host.ip("link del vnf0")
     dpid.stop()
 
 

@@ -2,7 +2,7 @@
 """Fixtures for lbd's tests. A test that takes `lbd` runs in each datapath."""
 
 import pytest
-from lbd_rig import VIP, VIP6, Lbd, UdpEcho, endpoint
+from lbd_rig import VIP, VIP6, Lbd, UdpEcho, endpoint, prepare_for_xdp
 
 from lab import Nginx
 
@@ -23,10 +23,7 @@ def any_lbd(site, request):
     """As `lbd`, and at XDP too."""
     if request.param != "xdp":
         return Lbd(site.router, datapath=request.param)
-    site.offload(False)
-    site.client.run("ethtool", "-K", "eth0", "gro", "on")
-    for device in site.switch.devices:
-        site.switch.host.run("ethtool", "-K", device, "gro", "on")
+    prepare_for_xdp(site)
     return Lbd(site.router, hook="xdp")
 
 

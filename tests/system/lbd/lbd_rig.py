@@ -76,6 +76,14 @@ class Lbd:
         wait_for(lambda: self.status()["flows"] == count, what=f"{count} open flows")
 
 
+def prepare_for_xdp(site):
+    """XDP needs finished checksums, and a veth takes its frames only with GRO on."""
+    site.offload(False)
+    site.client.run("ethtool", "-K", "eth0", "gro", "on")
+    for device in site.switch.devices:
+        site.switch.host.run("ethtool", "-K", device, "gro", "on")
+
+
 def connect(host, address=VIP, port=80, source=None, kind=socket.SOCK_STREAM):
     made = host.socket(family(address), kind)
     try:

@@ -5,6 +5,7 @@ import ctypes
 import mmap
 import platform
 import signal
+import socket
 import struct
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ from lbd_rig import (
     filters,
     get,
     leftovers,
+    prepare_for_xdp,
     service,
     spread,
 )
@@ -27,6 +29,8 @@ from lbd_rig import (
 from lab import Nginx, program, wait_for
 
 METRICS = "127.0.0.1:9401"
+BPF_PROG_LOAD, BPF_MAP_GET_FD_BY_ID, BPF_LINK_CREATE = 5, 14, 28
+BPF_PROG_TYPE_XDP, BPF_XDP = 6, 37
 
 
 def hold_one_each(site):
@@ -148,6 +152,22 @@ def test_tables_of_an_unknown_layout_are_refused(site, servers, v4):
     assert still_open(held)
 
 
+def bpf_open(command, request):
+    """A bpf() call that returns a descriptor."""
+    number = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+    return open(ctypes.CDLL(None).syscall(number, command, request, len(request)), "r+b", 0)
+
+
+def link_xdp(host, device):
+    """Attaches a program that passes all, through a BPF link, as most loaders now do."""
+    code = ctypes.create_string_buffer(struct.pack("BBhi" * 2, 0xB7, 0, 0, 2, 0x95, 0, 0, 0))
+    licence = ctypes.create_string_buffer(b"BSD")
+    load = struct.pack("IIQQ", BPF_PROG_TYPE_XDP, 2, *map(ctypes.addressof, (code, licence)))
+    with bpf_open(BPF_PROG_LOAD, load) as loaded, host.enter():
+        link = struct.pack("III", loaded.fileno(), socket.if_nametoindex(device), BPF_XDP)
+        return bpf_open(BPF_LINK_CREATE, link)
+
+
 def mapped_state(host):
     """The first page of the map lb_state, of the program on `front`."""
     listed = host.json("tc", "-json", "filter", "show", "dev", "front", "ingress")
@@ -158,13 +178,7 @@ def mapped_state(host):
         for m in host.json("bpftool", "-j", "map")
         if m["id"] in ids and m["name"] == "lb_state"
     )
-    syscall_bpf, map_get_fd_by_id = {"x86_64": 321, "aarch64": 280}[platform.machine()], 14
-    request = struct.pack("III", state, 0, 0)
-    with open(
-        ctypes.CDLL(None).syscall(syscall_bpf, map_get_fd_by_id, request, len(request)),
-        "r+b",
-        buffering=0,
-    ) as opened:
+    with bpf_open(BPF_MAP_GET_FD_BY_ID, struct.pack("III", state, 0, 0)) as opened:
         return mmap.mmap(opened.fileno(), mmap.PAGESIZE)
 
 
@@ -341,6 +355,49 @@ def test_an_unrelated_interface_that_refuses_is_no_fault(site, servers, v4):
     lbd.process.wait_log("warning: cannot attach to other")
     lbd.run("status", "--check")
     lbd.reload(service("web", v4.web, v4.backends()), metrics="0.0.0.0:9401")
+
+
+def test_later_interfaces_that_refuse_xdp_are_served_at_tc(lab, site, servers, v4):
+    prepare_for_xdp(site)
+    lbd = Lbd(site.router, hook="xdp").start(service("web", v4.web, v4.backends()))
+    newcomer = lab.host("newcomer")
+    lab.link(newcomer.port("eth0", "10.3.0.2/24"), site.router.port("port"))
+    newcomer.gateway("10.3.0.1")
+    site.router.ip(
+        "link add br0 up type bridge", "link set port master br0", "link add other type veth"
+    )
+    with link_xdp(site.router, "other"):
+        site.router.address("br0", "10.3.0.1/24")
+        site.router.address("other", "10.4.0.1/24")
+        lbd.process.wait_log("warning: cannot attach to br0 at XDP")
+        lbd.process.wait_log("warning: cannot attach to other at XDP")
+        # Replies come by XDP, which cannot redirect to a bridge.
+        with connect(newcomer) as connection:
+            assert len({ask(connection) for _ in range(5)}) == 1
+        assert "rx_queue_0_drops: 0\n" in site.router.run("ethtool", "-S", "back").stdout
+        assert lbd.process.stop() == 0, lbd.process.stderr
+        assert [link["ifname"] for link in leftovers(site.router)] == ["other"]
+
+
+def test_an_unrelated_link_whose_index_has_wrapped_changes_nothing(site, servers, v4):
+    (front,) = site.router.json("ip", "-json", "link", "show", "front")
+    index = front["ifindex"] + 65536
+    site.client.ip(
+        "tuntap add pod mode tun", f"link set pod netns {site.router.name} index {index}"
+    )
+    assert site.router.ip("link show pod").startswith(f"{index}:")
+    Lbd(site.router).start(service("web", v4.web, v4.backends()))
+    assert get(site.client).startswith("backend")
+
+
+def test_a_backend_follows_a_routing_rule(site, v4):
+    lbd = Lbd(site.router).start(service("web", v4.web, v4.backends(), check="none"))
+    site.router.ip("link add side up type ifb", "route add default dev side table 7")
+    # Once this is served, lbd has seen all of the above.
+    site.router.ip("link add last type ifb", "address add 10.4.0.1/24 dev last")
+    wait_for(lambda: "last" in lbd.status()["interfaces"])
+    site.router.ip(f"rule add to {v4.addresses[0]} table 7")
+    wait_for(lambda: "side" in lbd.status()["interfaces"])
 
 
 def test_the_outlet_gives_way_to_a_route_that_comes_later(site, servers, v4):

@@ -11,6 +11,7 @@ import random
 from lab import BUILD
 
 PLENTY = 1 << 40
+THOROUGH = bool(os.environ.get("VNFKIT_THOROUGH"))
 
 
 class Killer:
@@ -48,7 +49,7 @@ class Killer:
         count, _ = attempt(PLENTY)
         assert count > 0, "the preload saw no step"
         chosen = range(count)
-        if not os.environ.get("VNFKIT_THOROUGH"):
+        if not THOROUGH:
             draw = random.Random(f"{name} {os.environ.get('VNFKIT_SEED', 1)}")
             # One of the first few always comes, even in a run that takes fewer steps.
             early = draw.randrange(min((count + 1) // 2, 8))

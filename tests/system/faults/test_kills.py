@@ -5,7 +5,25 @@ import json
 import os
 import signal
 
+import pytest
+from killer import THOROUGH
+
 from lab import program
+
+
+def for_each_daemon(*variants):
+    """A quick run kills each variant of a daemon only where it differs most."""
+    names = ["lbd", "dpid", "tcshape", "vnuioad", *variants]
+    names += [name for name in ("lbd_hybrid", "lbd_xdp") if THOROUGH and name not in names]
+    return pytest.mark.parametrize("subject", names, indirect=True)
+
+
+@pytest.fixture
+def kill_in(subject, killer, request):
+    def run(trial, sample=3):
+        killer.at_each_step(request.node.name, trial, 1 if subject.is_variant else sample)
+
+    return run
 
 
 def outlast(subject, killer, version):
@@ -22,17 +40,19 @@ def recover(subject, version):
     subject.stop()
 
 
-def test_start(subject, killer, request):
+@for_each_daemon()
+def test_start(subject, killer, kill_in):
     def trial(arm):
         arm()
         subject.spawn(0, killer.prefix)
         outlast(subject, killer, 0)
         recover(subject, 0)
 
-    killer.at_each_step(request.node.name, trial)
+    kill_in(trial)
 
 
-def test_start_after_a_crash(subject, killer, request):
+@for_each_daemon("lbd_xdp")
+def test_start_after_a_crash(subject, killer, kill_in):
     def trial(arm):
         subject.start(0)
         subject.hold_traffic()
@@ -42,10 +62,11 @@ def test_start_after_a_crash(subject, killer, request):
         outlast(subject, killer, 1)
         recover(subject, 1)
 
-    killer.at_each_step(request.node.name, trial, sample=2)
+    kill_in(trial, sample=2)
 
 
-def test_reload(subject, killer, request):
+@for_each_daemon("lbd_hybrid")
+def test_reload(subject, killer, kill_in):
     def trial(arm):
         subject.start(0, killer.prefix)
         subject.hold_traffic()
@@ -54,10 +75,11 @@ def test_reload(subject, killer, request):
         outlast(subject, killer, 1)
         recover(subject, 1)
 
-    killer.at_each_step(request.node.name, trial)
+    kill_in(trial)
 
 
-def test_stop(subject, killer, request):
+@for_each_daemon("tcshape_sharded")
+def test_stop(subject, killer, kill_in):
     def trial(arm):
         subject.start(0, killer.prefix)
         arm()
@@ -66,7 +88,7 @@ def test_stop(subject, killer, request):
         killer.disarm()
         recover(subject, 0)
 
-    killer.at_each_step(request.node.name, trial, sample=2)
+    kill_in(trial, sample=2)
 
 
 def test_tcshape_set(tcshape, killer):

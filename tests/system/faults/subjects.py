@@ -109,7 +109,8 @@ class OnRouter(Subject):
             "qdisc add dev back clsact",
             "filter add dev back ingress prio 7 protocol ip u32 match ip dst 192.0.2.1 flowid 1:1",
         )
-        self.held = [connect(self.client, "10.2.0.11", 8080)]
+        # From a port that no balanced flow to the same backend can have.
+        self.held = [connect(self.client, "10.2.0.11", 8080, source=("", 4000))]
         self.untouched = self.state()
 
     def tc(self, *commands):

@@ -52,7 +52,8 @@ def test_reload_changes_backends_and_loses_no_connection(site, any_lbd, servers,
         service("renamed", v4.web, [f"{v4.backends()[2]} weight=3", v4.backends()[1]]),
     )
     assert spread(site.client, 8) == {"backend3": 6, "backend2": 2}
-    assert get(site.client, port=81) == "backend1"
+    # From a port that the flow held to the same backend cannot have.
+    assert get(site.client, port=81, source=("", 4000)) == "backend1"
     assert still_open(held)
     assert [b["state"] for b in lbd.backends(1)] == ["up", "up", "removed"]
 

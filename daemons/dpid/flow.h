@@ -31,13 +31,12 @@ struct flow {
 	uint64_t tallied_packets, tallied_bytes;
 	float bytes_per_second;
 	uint32_t ifindex;
-	uint32_t inspection_slot;
 	bool tallied;
 
 	struct verdict verdict;
 	const struct rule_effect *rule;
 	struct flow_export *exported;
-	TAILQ_ENTRY(flow) link;
+	TAILQ_ENTRY(flow) link, inspection_link;
 };
 
 enum flow_end {

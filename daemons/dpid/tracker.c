@@ -17,8 +17,9 @@ struct tracker {
 	struct tracker_setup setup;
 	struct vnf_table *table; /* from a sorted key to a pointer */
 	uint64_t capacity;
-	TAILQ_HEAD(, flow) flows; /* in the order to tend them */
-	struct flow **inspecting; /* a ring of max_inspections */
+	TAILQ_HEAD(, flow) flows;      /* in the order to tend them */
+	TAILQ_HEAD(, flow) inspecting; /* those that await their verdict, oldest first */
+	uint32_t inspecting_count;
 	struct tally *tally;
 	struct tracker_stats stats;
 	/* Packets come in trains, so most find their flow here, without hashing their key. */
@@ -57,11 +58,10 @@ struct tracker *tracker_new(const struct tracker_setup *setup, struct error *err
 	if (tracker) {
 		tracker->setup = *setup;
 		TAILQ_INIT(&tracker->flows);
-		tracker->inspecting = calloc(setup->max_inspections, sizeof(struct flow *));
+		TAILQ_INIT(&tracker->inspecting);
 		tracker->tally = tally_new(setup->kernel);
 	}
-	if (tracker && tracker->inspecting && tracker->tally &&
-	    resize(tracker, FIRST_CAPACITY) == 0)
+	if (tracker && tracker->tally && resize(tracker, FIRST_CAPACITY) == 0)
 		return tracker;
 	tracker_free(tracker);
 	error_format(error, "out of memory");
@@ -86,7 +86,6 @@ void tracker_free(struct tracker *tracker)
 	}
 	vnf_table_destroy(tracker->table);
 	tally_free(tracker->tally);
-	free(tracker->inspecting);
 	free(tracker);
 }
 
@@ -185,13 +184,14 @@ static void on_verdict(struct tracker *tracker, struct flow *flow)
 	if (flow->verdict.stage != STAGE_FINAL)
 		return;
 	inspection_free(TAKE(flow->inspection));
-	tracker->inspecting[flow->inspection_slot] = NULL;
+	TAILQ_REMOVE(&tracker->inspecting, flow, inspection_link);
+	tracker->inspecting_count--;
 	output_verdict(tracker->setup.output, flow);
 }
 
 static void give_up(struct tracker *tracker, struct flow *flow)
 {
-	if (!flow || !flow->inspection)
+	if (!flow->inspection)
 		return;
 	inspect_give_up(tracker->setup.inspector, flow->inspection, &flow->verdict);
 	on_verdict(tracker, flow);
@@ -286,9 +286,11 @@ struct flow *tracker_begin(struct tracker *tracker, const struct vnf_flow_key *k
 	flow->key = *key;
 	flow->first_ns = flow->last_ns = time_ns;
 	flow->kernel_id = kernel_id;
-	flow->inspection_slot = tracker->stats.flows++ % tracker->setup.max_inspections;
-	give_up(tracker, tracker->inspecting[flow->inspection_slot]);
-	tracker->inspecting[flow->inspection_slot] = flow;
+	tracker->stats.flows++;
+	if (tracker->inspecting_count == tracker->setup.max_inspections)
+		give_up(tracker, TAILQ_FIRST(&tracker->inspecting));
+	TAILQ_INSERT_TAIL(&tracker->inspecting, flow, inspection_link);
+	tracker->inspecting_count++;
 	on_verdict(tracker, flow);
 	return flow;
 }

@@ -29,7 +29,7 @@ struct tracker_setup {
 	struct output *output;
 	const struct tracker_kernel *kernel; /* NULL for a capture file */
 	uint32_t max_flows;
-	uint32_t max_inspections; /* a flow unfinished after this many more began is guessed */
+	uint32_t max_inspections; /* beyond this many at once, the oldest is guessed */
 };
 
 struct tracker_stats {

@@ -163,7 +163,7 @@ def send(host, frames, device="eth0"):
             wire.send(frame)
 
 
-def strangers(count):
-    """SYNs that are each a flow of their own, which therefore awaits its verdict."""
-    model = bytes(LINK / ipv4() / TCP(sport=40001, dport=40002))
+def strangers(count, packet=None):
+    """Frames that are each a flow of their own. By default SYNs, whose flows await a verdict."""
+    model = bytes(LINK / ipv4() / (packet or TCP(sport=40001, dport=40002)))
     return (model[:26] + struct.pack("!I", 0x0B000000 + n) + model[30:] for n in range(count))

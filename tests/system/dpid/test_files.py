@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from dpid_kit import DPID, LINK, conversation, get, ipv4, only, parse, query, read, strangers
+from scapy.layers.inet import ICMP
 from scapy.utils import PcapNgWriter
 
 from lab import run, wait_for
@@ -111,6 +112,15 @@ def test_memory_is_bounded_under_millions_of_one_packet_flows(capture):
     result = run("prlimit", f"--data={192 << 20}", DPID, "-r", path, "--max-flows", 50000)
     assert "total: 2000000 flows, 2000000 packets" in result.stdout
     assert "1950000 flows ended early" in result.stdout
+
+
+@pytest.mark.parametrize(("others", "host"), [(ICMP(), "www.example.org"), (None, None)])
+def test_only_unfinished_flows_crowd_out_a_slow_one(capture, others, host):
+    *handshake, request = conversation(8000, get())
+    path = capture([*handshake, *strangers(70_000, others), request], seconds_apart=0)
+    lines = run(DPID, "-r", path, "--json").stdout.splitlines()
+    slow = only(parse("".join(f"{line}\n" for line in lines if "10.7.0.1" in line)), dst_port=8000)
+    assert slow.get("host") == host
 
 
 @pytest.mark.parametrize("flag", ["--json", "--csv"])

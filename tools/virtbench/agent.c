@@ -10,6 +10,8 @@
 #include <string.h>
 
 #define POLL_NS (40 * NS_PER_MS)
+/* VIR_ERR_AGENT_COMMAND_TIMEOUT, of libvirt 11.2. The daemon may be newer than our headers. */
+#define AGENT_COMMAND_TIMEOUT 112
 
 char *agent_decode(const char *base64)
 {
@@ -51,7 +53,10 @@ static int ask(virDomainPtr domain, const char *command, json_t *arguments, uint
 	char *reply = virDomainQemuAgentCommand(domain, text, howmany(patience_ns, NS_PER_S), 0);
 
 	if (!reply) {
-		bool silent = virGetLastErrorCode() == VIR_ERR_AGENT_UNRESPONSIVE;
+		int code = virGetLastErrorCode();
+		/* The last comes after 30 s behind someone else's unanswered command. */
+		bool silent = code == VIR_ERR_AGENT_UNRESPONSIVE || code == AGENT_COMMAND_TIMEOUT ||
+			      code == VIR_ERR_OPERATION_TIMEOUT;
 
 		return error_set(error, silent ? ETIMEDOUT : EIO, "%s", virGetLastErrorMessage());
 	}

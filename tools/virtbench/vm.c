@@ -41,6 +41,14 @@ static void disconnect(struct vm *vm)
 		virConnectClose(TAKE(vm->connection));
 }
 
+/* Only libvirt's word for it makes a guest absent: the pins of an absent one are not put back. */
+static int failure(const struct vm *vm, struct error *error)
+{
+	if (virGetLastErrorCode() == VIR_ERR_NO_DOMAIN)
+		return error_set(error, ESRCH, "the guest %s has stopped", vm->name);
+	return error_set(error, EIO, "lost libvirt: %s", virGetLastErrorMessage());
+}
+
 static int no_such_domain(virConnectPtr connection, const char *name, struct error *error)
 {
 	CLEANUP(free) char *uri = virConnectGetURI(connection);
@@ -48,6 +56,8 @@ static int no_such_domain(virConnectPtr connection, const char *name, struct err
 	struct text_suggestion suggestion = { .word = name };
 	int count = virConnectListAllDomains(connection, &all, 0);
 
+	if (count < 0)
+		return domain_failure(error, "cannot list the guests");
 	for (int i = 0; i < count; i++)
 		text_suggest(&suggestion, virDomainGetName(all[i]));
 	error_format(error, "%s has no guest called \"%s\"", uri ?: "libvirt", name);
@@ -75,7 +85,12 @@ static int look_up(struct vm *vm, const char *name, struct error *error)
 	snprintf(vm->name, sizeof(vm->name), "%s", virDomainGetName(vm->handle));
 	virDomainGetUUIDString(vm->handle, vm->uuid);
 	vm->id = virDomainGetID(vm->handle);
-	if (virDomainIsActive(vm->handle) != 1)
+
+	int active = virDomainIsActive(vm->handle);
+
+	if (active < 0)
+		return failure(vm, error);
+	if (!active)
 		return error_set(error, ESRCH,
 				 "the guest %s is not running; start it with virsh start",
 				 vm->name);
@@ -176,23 +191,19 @@ int vm_reconnect(struct vm *vm, struct error *error)
 	if (result < 0)
 		return result;
 	vm->handle = virDomainLookupByUUIDString(vm->connection, vm->uuid);
-	return vm->handle ? 0 : error_set(error, ESRCH, "the guest %s is gone", vm->name);
+	return vm->handle ? 0 : failure(vm, error);
 }
 
 int vm_check(const struct vm *vm, struct error *error)
 {
+	CLEANUP(virDomainFree)
 	virDomainPtr now = virDomainLookupByUUIDString(vm->connection, vm->uuid);
-	int state = VIR_DOMAIN_SHUTOFF;
-	unsigned int id = 0;
+	int state;
 
-	if (!now && virGetLastErrorCode() != VIR_ERR_NO_DOMAIN)
-		return error_set(error, EIO, "lost libvirt: %s", virGetLastErrorMessage());
-	if (now) {
-		virDomainGetState(now, &state, NULL, 0);
-		id = virDomainGetID(now);
-		virDomainFree(now);
-	}
-	if (id != vm->id || state == VIR_DOMAIN_SHUTOFF || state == VIR_DOMAIN_SHUTDOWN)
+	if (!now || virDomainGetState(now, &state, NULL, 0) < 0)
+		return failure(vm, error);
+	if (virDomainGetID(now) != vm->id || state == VIR_DOMAIN_SHUTOFF ||
+	    state == VIR_DOMAIN_SHUTDOWN)
 		return error_set(error, ESRCH, "the guest %s has stopped", vm->name);
 	if (state == VIR_DOMAIN_CRASHED)
 		return error_set(error, EAGAIN, "the guest %s has crashed", vm->name);

@@ -94,6 +94,7 @@ static void on_iteration(UNUSED virConnectPtr connection, virDomainPtr domain, U
 
 typedef void (*any_fn)(void);
 
+/* A change of <numatune> raises none: it is seen at the next reading, and before any action. */
 static const struct {
 	int id;
 	any_fn callback;

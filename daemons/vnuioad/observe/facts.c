@@ -11,6 +11,8 @@
 
 /* virtbench renews a short lease; one that reaches further than this is not believed. */
 #define LEASE_MAX_S 600
+/* A QEMU that keeps libvirt waiting this long is taken to hang. */
+#define HUNG_MS 5000
 
 nodemask site_nodes(const struct site *site, const struct cpuset *ids)
 {
@@ -255,10 +257,35 @@ static bool job_is_backup(virDomainPtr domain)
 	return operation == VIR_DOMAIN_JOB_OPERATION_BACKUP;
 }
 
+/*
+ * Asking about jobs, like any change, waits up to 30 s for the domain's lock. A few hung QEMUs
+ * would so take up all workers. Asking who has the lock does not wait.
+ */
+static int find_job(virDomainPtr domain, enum hold *hold, struct error *error)
+{
+	virDomainControlInfo control;
+	virDomainJobInfo job;
+
+	/* libvirt says "occupied" only if there is no job. */
+	if (virDomainGetControlInfo(domain, &control, 0) == 0 &&
+	    control.state == VIR_DOMAIN_CONTROL_OCCUPIED)
+		return control.stateTime < HUNG_MS
+			       ? 0
+			       : error_set(error, EIO, "its QEMU does not answer libvirt");
+
+	bool answered = virDomainGetJobInfo(domain, &job) == 0;
+
+	/* That is how an incoming migration answers. */
+	if (!answered && virGetLastErrorCode() != VIR_ERR_OPERATION_UNSUPPORTED)
+		return domain_failure(error, "cannot ask for the domain's job");
+	if (!answered || (job.type != VIR_DOMAIN_JOB_NONE && !job_is_backup(domain)))
+		*hold = HOLD_MIGRATING;
+	return 0;
+}
+
 /* Holds that pass, and during which neither its threads nor its pins are what they will be. */
 static int find_transition(virDomainPtr domain, enum hold *hold, struct error *error)
 {
-	virDomainJobInfo job;
 	int state, reason;
 
 	if (virDomainGetState(domain, &state, &reason, 0) < 0)
@@ -272,13 +299,25 @@ static int find_transition(virDomainPtr domain, enum hold *hold, struct error *e
 		reason == VIR_DOMAIN_PAUSED_MIGRATION || reason == VIR_DOMAIN_PAUSED_POSTCOPY ||
 		reason == VIR_DOMAIN_PAUSED_POSTCOPY_FAILED || reason == VIR_DOMAIN_PAUSED_SAVE;
 
-	/* An incoming migration makes the question about jobs fail. */
 	if (reason == VIR_DOMAIN_PAUSED_STARTING_UP)
 		*hold = HOLD_STARTING;
-	else if (paused_to_migrate || virDomainGetJobInfo(domain, &job) < 0 ||
-		 (job.type != VIR_DOMAIN_JOB_NONE && !job_is_backup(domain)))
+	else if (paused_to_migrate)
 		*hold = HOLD_MIGRATING;
-	return 0;
+	return *hold ? 0 : find_job(domain, hold, error);
+}
+
+/* An emulator may run all vCPUs in one thread. libvirt then refuses every pin of a vCPU. */
+static void check_vcpu_threads(struct facts *facts)
+{
+	for (size_t i = 0; i < facts->threads.count; i++) {
+		if (facts->threads.items[i].role == THREAD_VCPU)
+			return;
+	}
+	if (facts->definition.vcpus == 1)
+		return;
+	facts->hold = HOLD_UNREADABLE;
+	error_format(&facts->problem,
+		     "its vCPUs have no threads of their own, and cannot be pinned");
 }
 
 static int read_process(const struct site *site, struct facts *facts, struct error *error)
@@ -313,6 +352,7 @@ static int read_running(const struct site *site, virDomainPtr domain, struct fac
 	if (facts->hold != HOLD_UNREADABLE && !transition) {
 		judge_threads(site, facts);
 		facts->hold = find_hold(facts);
+		check_vcpu_threads(facts);
 	}
 	if (facts->pins == OWNER_OTHER)
 		facts->seat = (struct seat){ 0 };

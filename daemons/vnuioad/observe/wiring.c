@@ -63,10 +63,23 @@ static void add_uplink(struct port *port, const char *name)
 		snprintf(port->uplinks[port->uplink_count++], IF_NAMESIZE, "%s", name);
 }
 
+/* Once virtnetworkd has restarted, virtqemud never reaches it again for an existing connection. */
+static virNetworkPtr find_network(virConnectPtr connection, const char *name)
+{
+	virNetworkPtr network = virNetworkLookupByName(connection, name);
+
+	if (network || virGetLastErrorCode() == VIR_ERR_NO_NETWORK)
+		return network;
+
+	CLEANUP(free) char *uri = virConnectGetURI(connection);
+	CLEANUP(virConnectClose) virConnectPtr fresh = uri ? virConnectOpen(uri) : NULL;
+
+	return fresh ? virNetworkLookupByName(fresh, name) : NULL;
+}
+
 static void trace_network(virConnectPtr connection, struct port *port)
 {
-	CLEANUP(virNetworkFree)
-	virNetworkPtr network = virNetworkLookupByName(connection, port->network);
+	CLEANUP(virNetworkFree) virNetworkPtr network = find_network(connection, port->network);
 	CLEANUP(free) char *text = network ? virNetworkGetXMLDesc(network, 0) : NULL;
 	struct error ignored;
 	CLEANUP(xmlFreeDoc) xmlDoc *document = text ? xml_parse(text, &ignored) : NULL;

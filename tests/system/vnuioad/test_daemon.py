@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 
@@ -10,6 +11,7 @@ import pytest
 from two_nodes import RECORD, cpus_of, is_unpinned
 
 from lab import wait_for
+from lab.libvirt import URI
 
 
 def test_busy_guest_moves_and_a_clean_stop_puts_it_back(hv):
@@ -110,6 +112,34 @@ def test_record_of_a_later_version_is_not_touched(hv):
     hv.wait_state(busy, "unreadable")
     assert hv.cli("restore", check=False).returncode == 1
     assert is_unpinned(busy) and busy.metadata(RECORD)
+
+
+def test_hung_qemus_hold_up_no_other_guest(hv):
+    """libvirt makes most calls for such a domain wait 30 s."""
+    hung = [hv.libvirtd.idle(f"hung{n}") for n in range(2)]
+    try:
+        for domain in hung:
+            os.kill(domain.pid, signal.SIGSTOP)
+            hv.host.spawn("virsh", "-c", URI, "suspend", domain.name)
+        wait_for(lambda: "occupied" in hung[0].virsh("domcontrol"))
+        wait_for(lambda: re.search(r"occupied \(([5-9]|\d\d)", hung[1].virsh("domcontrol")))
+        hv.start().wait_log("its QEMU does not answer", count=2)
+        hv.placed()
+    finally:
+        for domain in hung:
+            os.kill(domain.pid, signal.SIGCONT)
+    wait_for(lambda: all(hv.row(domain).get("state") == "quiet" for domain in hung))
+
+
+def test_vcpus_that_share_a_thread_are_left_alone(hv):
+    one_thread = (
+        "<q:commandline xmlns:q='http://libvirt.org/schemas/domain/qemu/1.0'>"
+        "<q:arg value='-icount'/><q:arg value='auto'/></q:commandline>"
+    )
+    busy = hv.busy(vcpus=2, extra=one_thread)
+    hv.start().wait_log("no threads of their own")
+    hv.wait_state(busy, "unreadable")
+    assert hv.daemon.stop() == 0 and not busy.metadata(RECORD)
 
 
 def test_restore_pauses_a_running_daemon_until_reload(hv):

@@ -164,6 +164,26 @@ START_TEST(uplinks)
 }
 END_TEST
 
+static virConnectPtr stale;
+
+typeof(virNetworkLookupByName) __wrap_virNetworkLookupByName, __real_virNetworkLookupByName;
+
+virNetworkPtr __wrap_virNetworkLookupByName(virConnectPtr connection, const char *name)
+{
+	return __real_virNetworkLookupByName(connection == stale ? NULL : connection, name);
+}
+
+START_TEST(a_network_is_found_after_its_daemon_has_restarted)
+{
+	struct port port = { .network = "default" };
+
+	stale = domain_connect("test:///default", &error);
+	wiring_trace(stale, root, &(struct definition){ .ports = &port, .port_count = 1 });
+	ck_assert_str_eq(port.source, "virbr0");
+	ck_assert_int_eq(virConnectClose(stale), 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("observe");
@@ -175,6 +195,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, node_load_counts_cache_huge_pages_and_usable_cpus);
 	tcase_add_test(tests, a_vf_leads_to_its_pf);
 	tcase_add_test(tests, uplinks);
+	tcase_add_test(tests, a_network_is_found_after_its_daemon_has_restarted);
 	suite_add_tcase(suite, tests);
 	return suite;
 }

@@ -35,6 +35,13 @@ def cost_of_command(host, *command):
     return user + system, peak
 
 
+def instructions_of_command(host, *command):
+    report = host.folder / "counts"
+    counter = ("valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={report}")
+    host.run(*counter, *command, timeout=1800)
+    return int(report.read_text().rpartition("summary:")[2])
+
+
 def served_site(lab):
     site = Site(lab, backends=1)
     site.backends[0].ip("route add local 10.64.0.0/10 dev lo")
@@ -137,7 +144,7 @@ def vnuioad_guests(lab, count):
         return cost_of_daemon(daemon)
 
 
-def vnuioad_policy(lab, count):
+def vnuioad_policy(lab, count, cost=cost_of_command):
     """vnuioad: simulate 5 minutes; guests, of which half fit by the NIC"""
     host = lab.host("simulator")
     node = f"cpus = 128\nmemory = {count * 5 // 8}GiB\n"
@@ -146,7 +153,7 @@ def vnuioad_policy(lab, count):
     text += "[nic eth0]\nnode = 1\n"
     for n in range(count):
         text += f"[guest g{n}]\nmemory = 1GiB\ncpu = 0.01\ntraffic = {1000 + n} on eth0\n"
-    return cost_of_command(host, program("vnuioad"), "simulate", host.write("scenario", text))
+    return cost(host, program("vnuioad"), "simulate", host.write("scenario", text))
 
 
 JOBS = [
@@ -161,6 +168,17 @@ JOBS = [
 ]
 # Up to a hundred times the usual size. Known to grow faster: shown, but not judged.
 BEYOND = [(tcshape_peers, 1000), (vnuioad_policy, 1000)]
+# Its guests outgrow the CPU's caches between these sizes, so its instructions are judged instead.
+COUNTED = [(vnuioad_policy, 1000)]
+
+
+def judge_instructions(job, size):
+    with Lab() as lab:
+        few = job(lab, size, instructions_of_command)
+    with Lab() as lab:
+        many = job(lab, 10 * size, instructions_of_command)
+    print(f"\n{job.__doc__}: {few:,} and {many:,} instructions, ratio {many / few:.1f}")
+    return many / few <= MOST
 
 
 def least_cost(job, count):
@@ -186,6 +204,9 @@ def main(words):
             f"| {peak / 1024:.0f}, {big_peak / 1024:.0f} | {shown[1]} |",
             flush=True,
         )
+    for job, size in COUNTED:
+        if not words or job.__name__ in words:
+            failed |= not judge_instructions(job, size)
     return failed
 
 

@@ -68,23 +68,27 @@ void ledger_add(struct ledger *ledger, int node, unsigned int pool, struct usage
 void ledger_init(struct ledger *ledger, const struct thresholds *limits,
 		 const struct snapshot *snapshot)
 {
-	*ledger = (struct ledger){ .limits = limits, .snapshot = snapshot };
-	for (int node = 0; node < snapshot->node_count; node++) {
-		const struct node_state *state = &snapshot->nodes[node];
-		double other_cores = state->busy_cores;
+	double other_cores[NODES_MAX];
 
-		for (int pool = 0; pool < POOLS_MAX; pool++)
-			ledger->bytes[node][pool] = state->used_bytes[pool];
-		for (size_t i = 0; i < snapshot->guest_count; i++) {
-			const struct guest_state *guest = &snapshot->guests[i];
+	*ledger = (struct ledger){ .limits = limits, .snapshot = snapshot };
+	NODES_FOREACH(node, nodes_all(snapshot)) {
+		other_cores[node] = snapshot->nodes[node].busy_cores;
+		memcpy(ledger->bytes[node], snapshot->nodes[node].used_bytes,
+		       sizeof(ledger->bytes[node]));
+	}
+	for (size_t i = 0; i < snapshot->guest_count; i++) {
+		const struct guest_state *guest = &snapshot->guests[i];
+
+		NODES_FOREACH(node, nodes_all(snapshot)) {
 			struct usage footprint = ledger_footprint(snapshot, guest, node);
 
 			footprint.bytes -= guest->resident_bytes[node];
 			ledger_add(ledger, node, guest->pool, footprint);
-			other_cores -= guest->cores[node];
+			other_cores[node] -= guest->cores[node];
 		}
-		ledger->cores[node] += MAX(other_cores, 0);
 	}
+	NODES_FOREACH(node, nodes_all(snapshot))
+		ledger->cores[node] += MAX(other_cores[node], 0);
 }
 
 /* Sums of doubles are not exact, so a node that is filled just to its limit needs some slack. */
@@ -179,16 +183,16 @@ size_t ledger_trade(struct ledger *ledger, struct move *moves, size_t count)
 	for (size_t i = 0; i < count; i++)
 		book_move(ledger, moves[i], 1);
 	for (size_t before = 0; before != count;) {
-		before = count;
-		for (size_t i = count; i-- > 0;) {
-			struct move move = moves[i];
+		size_t first = before = count;
 
-			if (arrives_within_limits(ledger, move))
-				continue;
-			book_move(ledger, move, -1);
-			memmove(&moves[i], &moves[i + 1], (--count - i) * sizeof(move));
-			moves[count] = move;
+		for (size_t i = count; i-- > 0;) {
+			if (arrives_within_limits(ledger, moves[i]))
+				moves[--first] = moves[i];
+			else
+				book_move(ledger, moves[i], -1);
 		}
+		count -= first;
+		memmove(moves, moves + first, count * sizeof(*moves));
 	}
 	return count;
 }

@@ -44,7 +44,7 @@ struct move {
 
 /*
  * Guests can trade places where none could move alone, since CPU load leaves at once. Books the
- * moves that fit together, puts them first in the array, and returns their number.
+ * moves that fit together, leaves only those in the array, and returns their number.
  */
 size_t ledger_trade(struct ledger *ledger, struct move *moves, size_t count);
 

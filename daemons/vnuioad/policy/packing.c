@@ -62,7 +62,7 @@ static bool fits(const struct solver *solver, const struct packing_item *item, i
 		if (option->stays && !solver->newcomers[node] &&
 		    !(solver->overloaded & NODE_BIT(node)))
 			continue;
-		if (ledger_check(solver->ledger, node, item->guest->pool,
+		if (ledger_check(solver->ledger, node, item->pool,
 				 cost_on(solver, item, option, node), NULL))
 			return false;
 	}
@@ -80,7 +80,7 @@ static void book(struct solver *solver, const struct packing_item *item, int cho
 	NODES_FOREACH(node, option->seat.nodes) {
 		struct usage cost = cost_on(solver, item, option, node);
 
-		ledger_add(solver->ledger, node, item->guest->pool,
+		ledger_add(solver->ledger, node, item->pool,
 			   (struct usage){ sign * cost.cores, sign * cost.bytes });
 		solver->newcomers[node] += option->stays ? 0 : sign;
 	}
@@ -111,7 +111,7 @@ static double density(const struct solver *solver, const struct packing_item *it
 	const struct packing_option *option = &item->options[0];
 	const struct node_state *node = &solver->ledger->snapshot->nodes[option->seat.home];
 	double cpu = MAX(option->cost.cores, 0) / MAX(node->cpus, 1);
-	double memory = option->cost.bytes / MAX(node->capacity_bytes[item->guest->pool], 1);
+	double memory = option->cost.bytes / MAX(node->capacity_bytes[item->pool], 1);
 
 	return option->value / (cpu_weight * cpu + (1 - cpu_weight) * memory + 1e-9);
 }

@@ -22,6 +22,9 @@ struct packing_option {
 
 struct packing_item {
 	const struct guest_state *guest;
+	/* Copies: among thousands of guests, each look at one misses the cache. */
+	double pps;
+	unsigned int pool;
 	/* What the ledger still counts for the guest, and an option therefore gets for nothing. */
 	bool keeps_cores;
 	nodemask keeps_memory;

@@ -114,7 +114,7 @@ static void make_item(const struct ledger *ledger, const struct guest_state *gue
 	nodemask here = guest->seat.nodes;
 	struct seat seat;
 
-	*item = (struct packing_item){ .guest = guest };
+	*item = (struct packing_item){ .guest = guest, .pps = guest->pps, .pool = guest->pool };
 	if (plan_memory_obstacle(ledger->limits, snapshot, guest, here) != MEMORY_IS_REMOTE)
 		item->keeps_memory = nodes_all(snapshot);
 	else if (here && !ledger_memory_fits(ledger, here, guest->pool))
@@ -131,12 +131,11 @@ static void make_item(const struct ledger *ledger, const struct guest_state *gue
 
 static int compare_items(const void *first, const void *second)
 {
-	const struct guest_state *a = ((const struct packing_item *)first)->guest;
-	const struct guest_state *b = ((const struct packing_item *)second)->guest;
+	const struct packing_item *a = first, *b = second;
 
 	if (a->pps != b->pps)
 		return a->pps > b->pps ? -1 : 1;
-	return (a > b) - (a < b);
+	return (a->guest > b->guest) - (a->guest < b->guest);
 }
 
 static void gather(struct planner *planner)
@@ -178,7 +177,7 @@ static void take_off_nodes(struct planner *planner)
 			struct usage kept = packing_kept(snapshot, item, node);
 
 			ledger_add(
-				&planner->planned, node, item->guest->pool,
+				&planner->planned, node, item->pool,
 				(struct usage){ kept.cores - all.cores, kept.bytes - all.bytes });
 		}
 	}
@@ -188,7 +187,7 @@ static bool fits_planned(const struct planner *planner, const struct packing_ite
 			 nodemask nodes)
 {
 	NODES_FOREACH(node, nodes) {
-		if (ledger_check(&planner->planned, node, item->guest->pool,
+		if (ledger_check(&planner->planned, node, item->pool,
 				 packing_cost(planner->present->snapshot, item, nodes, node), NULL))
 			return false;
 	}
@@ -255,7 +254,7 @@ static void seat_losers(struct planner *planner)
 		}
 		verdict->target = find_way_out(planner, item);
 		NODES_FOREACH(node, verdict->target.nodes)
-			ledger_add(&planner->planned, node, item->guest->pool,
+			ledger_add(&planner->planned, node, item->pool,
 				   packing_cost(snapshot, item, verdict->target.nodes, node));
 	}
 }
@@ -264,7 +263,7 @@ static void seat_losers(struct planner *planner)
 static void drain(struct ledger *ledger, const struct packing_item *item, nodemask nodes)
 {
 	NODES_FOREACH(node, nodes_all(ledger->snapshot) & ~nodes & ~item->keeps_memory)
-		ledger->bytes[node][item->guest->pool] -= item->guest->resident_bytes[node];
+		ledger->bytes[node][item->pool] -= item->guest->resident_bytes[node];
 }
 
 /* Makes the first moves that can be made, singly or else as a trade. Returns whether there were
@@ -355,7 +354,7 @@ static void find_obstacle(const struct planner *planner, const struct packing_it
 	NODES_FOREACH(node, seat.nodes & ~verdict->target.nodes) {
 		if (!verdict->obstacle)
 			verdict->obstacle =
-				ledger_check(&planner->planned, node, item->guest->pool,
+				ledger_check(&planner->planned, node, item->pool,
 					     packing_cost(snapshot, item, seat.nodes, node),
 					     &verdict->obstacle_share);
 	}

@@ -5,6 +5,13 @@
 #include "policy/seat.h"
 #include "support/units.h"
 
+/* A guest's traffic on one NIC. */
+struct flow {
+	struct flow *next; /* of the same guest */
+	int nic;
+	double pps;
+};
+
 struct simulator *simulator_new(const struct scenario *scenario, const struct thresholds *limits)
 {
 	CLEANUP(simulator_free) struct simulator *simulator = calloc(1, sizeof(*simulator));
@@ -18,13 +25,14 @@ struct simulator *simulator_new(const struct scenario *scenario, const struct th
 		.seen = scenario->host,
 		.truth = scenario->host,
 		.verdicts = calloc(count + 1, sizeof(struct verdict)),
-		.flows = calloc(scenario->change_count + 1, sizeof(struct change *)),
+		.flows = calloc(scenario->change_count + 1, sizeof(struct flow)),
+		.first_flows = calloc(count + 1, sizeof(struct flow *)),
 		.random = { 1, scenario->seed, scenario->seed >> 16 },
 	};
 	simulator->seen.guests = calloc(count + 1, sizeof(struct guest_state));
 	simulator->truth.guests = calloc(count + 1, sizeof(struct guest_state));
-	if (!simulator->verdicts || !simulator->flows || !simulator->seen.guests ||
-	    !simulator->truth.guests)
+	if (!simulator->verdicts || !simulator->flows || !simulator->first_flows ||
+	    !simulator->seen.guests || !simulator->truth.guests)
 		return NULL;
 	simulator->seen.guest_count = simulator->truth.guest_count = count;
 	for (size_t i = 0; i < count; i++)
@@ -40,6 +48,7 @@ void simulator_free(struct simulator *simulator)
 	free(simulator->truth.guests);
 	free(simulator->verdicts);
 	free(simulator->flows);
+	free(simulator->first_flows);
 	free(simulator);
 }
 
@@ -82,16 +91,19 @@ static void move_memory(struct simulator *simulator, struct guest_state *guest)
 static void set_traffic(struct simulator *simulator, struct change *change)
 {
 	struct guest_state *guest = &simulator->truth.guests[change->guest];
-	size_t at = 0;
+	struct flow *flow = simulator->first_flows[change->guest];
 
-	while (at < simulator->flow_count && (simulator->flows[at]->guest != change->guest ||
-					      simulator->flows[at]->nic != change->nic))
-		at++;
+	while (flow && flow->nic != change->nic)
+		flow = flow->next;
+	if (!flow) {
+		flow = &simulator->flows[simulator->flow_count++];
+		*flow = (struct flow){ simulator->first_flows[change->guest], change->nic, 0 };
+		simulator->first_flows[change->guest] = flow;
+	}
 
-	double growth = change->value - (simulator->flows[at] ? simulator->flows[at]->value : 0);
+	double growth = change->value - flow->pps;
 
-	simulator->flows[at] = change;
-	simulator->flow_count = MAX(simulator->flow_count, at + 1);
+	flow->pps = change->value;
 	guest->pps += growth;
 	if (change->node >= 0)
 		guest->nic_pps[change->node] += growth;
@@ -127,10 +139,14 @@ static void load_nodes(struct simulator *simulator)
 		state->busy_cores = simulator->other_cores[node];
 		for (int pool = 0; pool < POOLS_MAX; pool++)
 			state->used_bytes[pool] = pool ? 0 : simulator->other_bytes[node];
-		for (size_t i = 0; i < truth->guest_count; i++) {
-			struct guest_state *guest = &truth->guests[i];
-			int runs_on = simulator->scenario->guests[i].runs_on;
-			nodemask roams = runs_on < 0 ? nodes_all(truth) : NODE_BIT(runs_on);
+	}
+	for (size_t i = 0; i < truth->guest_count; i++) {
+		struct guest_state *guest = &truth->guests[i];
+		int runs_on = simulator->scenario->guests[i].runs_on;
+		nodemask roams = runs_on < 0 ? nodes_all(truth) : NODE_BIT(runs_on);
+
+		for (int node = 0; node < truth->node_count; node++) {
+			struct node_state *state = &truth->nodes[node];
 
 			guest->cores[node] =
 				ledger_claim(truth, guest, guest->seat.nodes ?: roams, node).cores;

@@ -20,7 +20,7 @@ struct simulator {
 	struct snapshot truth;
 
 	double other_cores[NODES_MAX], other_bytes[NODES_MAX];
-	struct change **flows; /* for each guest and NIC, the traffic in force */
+	struct flow *flows, **first_flows; /* all so far, and each guest's list of them */
 	size_t flow_count, next_change;
 	unsigned short random[3];
 };

@@ -74,7 +74,8 @@ struct accesses {
 /* What the policy remembers of a guest from one decision to the next. Times are 0 for never. */
 struct history {
 	struct seat wanted;
-	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, calm_ns, shed_ns;
+	unsigned int doubts; /* targets that were dropped again before it went there */
+	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, calm_ns, shed_ns, doubted_ns;
 };
 
 struct guest_state {
@@ -92,12 +93,14 @@ struct guest_state {
 	bool moving_memory;
 	bool resting; /* an action has failed lately */
 
-	double pps, nic_pps[NODES_MAX]; /* in all, and by the node of the NIC that carries it */
-	double total_cores, cores[NODES_MAX];
-	double resident_bytes[NODES_MAX]; /* in its pool */
+	double pps, total_cores;
 	struct accesses counters, faults;
-
 	struct history history;
+
+	/* Last, as they are large and mostly unused. */
+	double nic_pps[NODES_MAX]; /* by the node of the NIC that carries it */
+	double cores[NODES_MAX];
+	double resident_bytes[NODES_MAX]; /* in its pool */
 };
 
 struct snapshot {

@@ -11,6 +11,8 @@
 #define STRAY_SHARE 0.02
 /* A guest that uses fewer cores than this does not relieve a node by leaving it. */
 #define RELIEF_CORES 0.1
+#define DOUBTS_MAX 40
+#define DOUBT_NS (600 * NS_PER_S)
 
 const struct thresholds policy_defaults = {
 	.busy_pps = 500,
@@ -34,6 +36,7 @@ struct decision {
 	const struct snapshot *snapshot;
 	struct verdict *verdicts;
 	uint64_t now_ns;
+	uint64_t moved_ns; /* the latest move of any guest */
 	struct ledger ledger;
 	nodemask awaited; /* nodes whose memory a guest is waiting for */
 	nodemask vacated; /* nodes that a guest is due to leave */
@@ -118,6 +121,25 @@ static bool within(const struct decision *decision, uint64_t since_ns, uint64_t 
 	return since_ns && decision->now_ns - since_ns < span_ns;
 }
 
+/*
+ * Near a limit, noise offers a move now and then, and would in time hold one for long enough. So
+ * each offer that is withdrawn makes the next wait longer, until some move changes the situation.
+ */
+static void count_doubts(const struct decision *decision, const struct guest_state *guest,
+			 struct verdict *verdict)
+{
+	struct history *history = &verdict->history;
+
+	if (history->doubted_ns <= decision->moved_ns ||
+	    !within(decision, history->doubted_ns, DOUBT_NS))
+		history->doubts = 0;
+	if (history->wanted.nodes != verdict->target.nodes &&
+	    history->wanted.nodes != guest->seat.nodes) {
+		history->doubts = MIN(history->doubts + 1, DOUBTS_MAX);
+		history->doubted_ns = decision->now_ns;
+	}
+}
+
 static void keep_history(struct decision *decision, const struct guest_state *guest,
 			 struct verdict *verdict)
 {
@@ -131,6 +153,7 @@ static void keep_history(struct decision *decision, const struct guest_state *gu
 		history->calm_ns = decision->now_ns;
 	if (plan_is_busy(decision->limits, guest) || !history->busy_ns)
 		history->busy_ns = decision->now_ns;
+	count_doubts(decision, guest, verdict);
 	if (history->wanted.nodes != verdict->target.nodes || !history->wanted_ns)
 		history->wanted_ns = decision->now_ns;
 	history->wanted = verdict->target;
@@ -160,7 +183,8 @@ static enum delay find_delay(struct decision *decision, const struct guest_state
 	if (guest->acting)
 		return DELAY_ACTING;
 	if (within(decision, verdict->history.wanted_ns,
-		   gives_up ? limits->displace_ns : limits->confirm_ns))
+		   (gives_up ? limits->displace_ns : limits->confirm_ns) +
+			   verdict->history.doubts * limits->confirm_ns))
 		return DELAY_CONFIRMING;
 	if (guest->resting || (!(here && cramped) &&
 			       within(decision, verdict->history.moved_ns, limits->cooldown_ns)))
@@ -342,8 +366,10 @@ int policy_decide(const struct thresholds *limits, const struct snapshot *snapsh
 {
 	struct decision decision = { limits, snapshot, verdicts, .now_ns = now_ns };
 
-	for (size_t i = 0; i < snapshot->guest_count; i++)
+	for (size_t i = 0; i < snapshot->guest_count; i++) {
 		verdicts[i] = (struct verdict){ 0 };
+		decision.moved_ns = MAX(decision.moved_ns, snapshot->guests[i].history.moved_ns);
+	}
 	ledger_init(&decision.ledger, limits, snapshot);
 	if (plan_targets(&decision.ledger, verdicts) < 0)
 		return -ENOMEM;

@@ -45,6 +45,15 @@ START_TEST(noisy_load)
 }
 END_TEST
 
+/* Without the longer wait after withdrawn targets, one gets in late, and one is sent to and fro. */
+static const unsigned int marginal_seeds[] = { 100, 115 };
+
+START_TEST(noise_at_a_limit_causes_no_late_move)
+{
+	ck_assert_int_eq(trial_run(marginal_seeds[_i], 0.1).late_moves, 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("scenarios");
@@ -55,6 +64,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, nearly_full_hosts_reach_the_floor_alone, 0,
 			    ARRAY_SIZE(tight_seeds));
 	tcase_add_test(tests, noisy_load);
+	tcase_add_loop_test(tests, noise_at_a_limit_causes_no_late_move, 0,
+			    ARRAY_SIZE(marginal_seeds));
 	suite_add_tcase(suite, tests);
 	return suite;
 }

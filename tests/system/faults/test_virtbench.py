@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """virtbench killed at each step by which it changes a domain, or puts it back."""
 
+import os
 import signal
 
 import pytest
@@ -8,8 +9,9 @@ import pytest
 from lab import program, wait_for
 
 LEASE = "urn:vnfkit:virtbench"
-# Taking the lease and placing the guest. Later layouts take the same steps.
-FIRST_STEPS = 8
+# Taking the lease and placing the guest; or also measuring, and going on from that layout to the
+# next. Later layouts take the same steps.
+FIRST_STEPS = 24 if os.environ.get("VNFKIT_THOROUGH") else 8
 
 pytestmark = pytest.mark.slow
 

@@ -17,11 +17,6 @@ void log_never_stall(void)
 	sink_never_stall(&sink);
 }
 
-bool log_debug_enabled(void)
-{
-	return getenv("VNFKIT_DEBUG");
-}
-
 /* The variable is inherited, so it counts only if it describes our own stderr. */
 static bool stderr_is_journal(void)
 {
@@ -42,7 +37,6 @@ static void put_line(enum log_level level, const char *text)
 		[LOG_LEVEL_ERROR] = "error: ",
 		[LOG_LEVEL_WARNING] = "warning: ",
 		[LOG_LEVEL_INFO] = "",
-		[LOG_LEVEL_DEBUG] = "debug: ",
 	};
 	char line[SINK_LINE_MAX_BYTES];
 	int bytes = stderr_is_journal()
@@ -77,8 +71,6 @@ void log_message(enum log_level level, const char *format, ...)
 	char text[2048];
 	va_list args;
 
-	if (level == LOG_LEVEL_DEBUG && !log_debug_enabled())
-		return;
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);

@@ -7,30 +7,26 @@
 
 #include "support/error.h"
 
-#include <stdbool.h>
-
 /* The values are syslog's. */
 enum log_level {
 	LOG_LEVEL_ERROR = 3,
 	LOG_LEVEL_WARNING = 4,
 	LOG_LEVEL_INFO = 6,
-	LOG_LEVEL_DEBUG = 7,
 };
 
 /* From now on, messages that nobody reads are dropped and counted. Call it before any thread
  * starts. */
 void log_never_stall(void);
 
-/* Debug messages are shown only with VNFKIT_DEBUG set in the environment. */
-bool log_debug_enabled(void);
 PRINTF(2, 3) void log_message(enum log_level level, const char *format, ...);
 
 #define log_error(...) log_message(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warning(...) log_message(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_info(...) log_message(LOG_LEVEL_INFO, __VA_ARGS__)
-#define log_debug(...) log_message(LOG_LEVEL_DEBUG, __VA_ARGS__)
 
-/* Makes libbpf's messages debug output: it also warns of failures that we expect, or word better.
+/*
+ * Hides libbpf's messages unless VNFKIT_DEBUG is set in the environment: it also warns of failures
+ * that we expect, or word better.
  */
 void log_quieten_libbpf(void);
 

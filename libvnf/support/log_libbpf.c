@@ -3,10 +3,11 @@
 #include "support/log.h"
 
 #include <bpf/libbpf.h>
+#include <stdlib.h>
 
 static PRINTF(2, 0) int print(enum libbpf_print_level level, const char *format, va_list args)
 {
-	return level != LIBBPF_DEBUG && log_debug_enabled() ? vfprintf(stderr, format, args) : 0;
+	return level != LIBBPF_DEBUG && getenv("VNFKIT_DEBUG") ? vfprintf(stderr, format, args) : 0;
 }
 
 void log_quieten_libbpf(void)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "notes.h"
 
+#include <stdbool.h>
 #include <stdarg.h>
 #include <string.h>
 

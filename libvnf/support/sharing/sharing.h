@@ -7,6 +7,7 @@
 
 #include "support/log.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /*

@@ -79,7 +79,7 @@ static int publish_config(struct balancer *balancer, struct error *error)
 static struct network *observe(struct balancer *balancer, const struct config *config,
 			       struct error *error)
 {
-	struct network *network = network_observe(config, error);
+	struct network *network = network_observe(config, balancer->outlet.ifindex, error);
 
 	if (!network || !network->needs_outlet || balancer->outlet_wanted)
 		return network;
@@ -89,7 +89,7 @@ static struct network *observe(struct balancer *balancer, const struct config *c
 	if (!balancer->outlet_made)
 		log_warning("%s; this host can reach a service only if it has a route to it",
 			    error->text);
-	return network_observe(config, error);
+	return network_observe(config, balancer->outlet.ifindex, error);
 }
 
 static int follow_network(struct balancer *balancer, struct error *error)

@@ -71,7 +71,7 @@ static int discover_link(struct hooks *hooks, int ifindex, struct error *error)
 
 struct hooks *hooks_discover(struct error *error)
 {
-	CLEANUP(network_free) struct network *network = network_observe(NULL, error);
+	CLEANUP(network_free) struct network *network = network_observe(NULL, 0, error);
 	CLEANUP(hooks_free) struct hooks *hooks = network ? calloc(1, sizeof(*hooks)) : NULL;
 
 	if (network && !hooks)

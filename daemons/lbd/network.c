@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "network.h"
 
-#include "outlet.h"
 #include "support/text.h"
 
 #include <net/if_arp.h>
@@ -190,9 +189,9 @@ static int observe(struct network *network, const struct config *config, struct 
 		return error_no_memory(error);
 
 	struct path *paths = network->paths;
-	const struct link *outlet = network_link_named(network, OUTLET_NAME);
 
-	network->outlet_ifindex = outlet ? outlet->ifindex : 0;
+	if (!network_link(network, network->outlet_ifindex))
+		network->outlet_ifindex = 0;
 	for (size_t i = 0; i < config->service_count; i++) {
 		network->sites[i].paths = paths;
 		paths += config->services[i].backend_count;
@@ -203,12 +202,17 @@ static int observe(struct network *network, const struct config *config, struct 
 	return 0;
 }
 
-struct network *network_observe(const struct config *config, struct error *error)
+struct network *network_observe(const struct config *config, int outlet_ifindex,
+				struct error *error)
 {
 	CLEANUP(network_free) struct network *network = calloc(1, sizeof(*network));
-	int result = network ? observe(network, config, error) : error_no_memory(error);
 
-	return result < 0 ? NULL : TAKE(network);
+	if (!network) {
+		error_no_memory(error);
+		return NULL;
+	}
+	network->outlet_ifindex = outlet_ifindex;
+	return observe(network, config, error) < 0 ? NULL : TAKE(network);
 }
 
 void network_free(struct network *network)

@@ -45,7 +45,8 @@ struct network {
 };
 
 /* With no config, only the links. */
-struct network *network_observe(const struct config *config, struct error *error);
+struct network *network_observe(const struct config *config, int outlet_ifindex,
+				struct error *error);
 void network_free(struct network *network);
 DEFINE_CLEANUP(struct network *, network_free)
 

@@ -41,7 +41,7 @@ void rig_start(struct rig *rig, const char *config_text)
 	ck_assert_int_eq(pool_reserve(rig->pool, rig->config, &error), 0);
 	pool_commit(rig->pool, rig->config, 1);
 
-	CLEANUP(network_free) struct network *network = network_observe(rig->config, &error);
+	CLEANUP(network_free) struct network *network = network_observe(rig->config, 0, &error);
 
 	publish_paths(rig->pool, rig->config, network);
 	ck_assert_int_eq(publish_settings(rig->pool, rig->config), 0);

@@ -407,3 +407,12 @@ def test_the_outlet_gives_way_to_a_route_that_comes_later(site, servers, v4):
     site.router.route("10.9.9.0/24", "10.2.0.11")
     wait_for(lambda: "vnflb" not in site.router.ip("route"))
     assert get(site.client, port=8080) == "backend1"
+
+
+def test_someone_elses_device_with_the_outlets_name_is_left_alone(site, servers, v4):
+    site.router.ip("link add vnflb up type ifb")
+    lbd = Lbd(site.router).start(service("web", v4.web, v4.backends()))
+    assert "cannot make the tun device vnflb" in lbd.process.stderr
+    assert get(site.client).startswith("backend")
+    assert "vnflb" not in site.router.ip("route")
+    assert "clsact" not in site.router.run("tc", "qdisc", "show", "dev", "vnflb").stdout

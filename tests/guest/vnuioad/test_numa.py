@@ -93,7 +93,7 @@ def test_busy_domain_moves_to_its_nic(host):
     assert host.busy.memory_share(NIC_NODE) >= 0.95
     assert host.busy.allowed_nodes() == str(NIC_NODE)
     assert os.sched_getaffinity(vhost_thread(host.busy)) == NIC_CPUS
-    assert min(status("busy")["affinity"].values()) >= 0.95
+    wait_for(lambda: min(status("busy")["affinity"].values()) >= 0.95, PATIENCE, "its affinities")
     print(run("vnuioad", "status").stdout, run("vnuioad", "explain", "busy").stdout)
 
 
@@ -155,9 +155,11 @@ def test_nic_is_found_through(host, plumbing):
 def test_systemd_restores_after_a_crash_and_restarts(host):
     # With no hinting faults, resident pages alone decide.
     Path("/proc/sys/kernel/numa_balancing").write_text("0")
+    host.traffic.stop()
     run("systemctl", "kill", "--kill-whom=main", "--signal=KILL", "vnuioad")
     wait_for(lambda: is_restored(host.busy), PATIENCE, "the original placement")
     host.busy.send_far_away()
+    host.traffic = Traffic(host.busy, host.pinned)
     wait_until_placed(host.busy)
     wait_for(lambda: host.busy.allowed_nodes() == str(NIC_NODE), PATIENCE, "a second binding")
 

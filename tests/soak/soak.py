@@ -214,7 +214,7 @@ def judge(samples):
         values = [sample[name] for sample in samples]
         before, after = min(values[third : 2 * third]), min(values[-third:])
         if "memory" in name:
-            slack = max(128, before // 50)  # Fixed tables take their pages as they are first used.
+            slack = 128  # KiB, which is what malloc takes from the kernel at a time
         elif name.endswith(("entries", "flows", "backends")):
             slack = before // 4  # These expire by the clock, and so follow the pace of the rounds.
         else:

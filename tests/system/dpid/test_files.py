@@ -109,7 +109,8 @@ def test_a_short_snap_length_keeps_what_it_can(capture):
 @pytest.mark.slow
 def test_memory_is_bounded_under_millions_of_one_packet_flows(capture):
     path = capture(strangers(2_000_000), seconds_apart=0)
-    result = run("prlimit", f"--data={192 << 20}", DPID, "-r", path, "--max-flows", 50000)
+    capped = ("prlimit", f"--data={192 << 20}")
+    result = run(*capped, DPID, "-r", path, "--max-flows", 50000, timeout=800)
     assert "total: 2000000 flows, 2000000 packets" in result.stdout
     assert "1950000 flows ended early" in result.stdout
 

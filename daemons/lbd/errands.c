@@ -2,6 +2,7 @@
 #include "errands.h"
 
 #include "fragment.h"
+#include "pipeline/attach.h"
 #include "pipeline/injector.h"
 
 #include <poll.h>
@@ -179,7 +180,10 @@ int errands_repair(struct errands *errands, struct error *error)
 	int repaired = injector_repair(errands->injector);
 	int result = repaired < 0 ? repaired : listener_watch_tap(errands->listener);
 
-	return result < 0 ? error_errno(error, result, "cannot put the tap in order") : repaired;
+	if (result < 0)
+		return error_set(error, result, "cannot put the tap in order: %s",
+				 attach_strerror(result));
+	return repaired;
 }
 
 void errands_stop(struct errands *errands)

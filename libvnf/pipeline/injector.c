@@ -34,7 +34,7 @@ struct vnf_injector {
 	uint32_t next_slot;
 };
 
-/* The kernel empties the map when the tap is deleted. */
+/* The kernel empties the map when the tap is deleted. Returns 1 if the tap was not in it. */
 static int announce_tap(const struct vnf_injector *injector)
 {
 	uint32_t zero = 0;
@@ -43,7 +43,14 @@ static int announce_tap(const struct vnf_injector *injector)
 	bpf_map_lookup_elem(injector->tap_map_fd, &zero, &present);
 	if (present == injector->tap.ifindex)
 		return 0;
-	return bpf_map_update_elem(injector->tap_map_fd, &zero, &injector->tap.ifindex, BPF_ANY);
+	return bpf_map_update_elem(injector->tap_map_fd, &zero, &injector->tap.ifindex, BPF_ANY)
+		       ?: 1;
+}
+
+/* No packet returns through a tap without its filter, so none may be held for it. */
+static void withdraw_tap(const struct vnf_injector *injector)
+{
+	bpf_map_delete_elem(injector->tap_map_fd, &(uint32_t){ 0 });
 }
 
 int injector_repair(struct vnf_injector *injector)
@@ -56,8 +63,10 @@ int injector_repair(struct vnf_injector *injector)
 		return raised;
 	point.ifindex = injector->tap.ifindex;
 	attached = attach_tc_ensure(&point, bpf_program__fd(injector->bpf->progs.vnf_inject));
-	if (attached < 0)
+	if (attached < 0) {
+		withdraw_tap(injector);
 		return attached;
+	}
 	return announce_tap(injector) ?: raised || attached;
 }
 

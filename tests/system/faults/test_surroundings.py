@@ -305,6 +305,27 @@ def test_dpid_puts_its_tap_in_order(dpid):
     dpid.stop()
 
 
+@pytest.mark.parametrize("name", ["dpid", "lbd_hybrid"])
+def test_no_packet_is_held_for_a_tap_that_cannot_be_put_in_order(request, name):
+    subject = request.getfixturevalue(name)
+    subject.start(0)
+
+    def block_the_filter():
+        """The daemon may put its clsact back between the two commands."""
+        commands = "qdisc del dev vnf0 clsact\nqdisc add dev vnf0 ingress\n"
+        return subject.host.run("tc", "-batch", "-", input=commands, check=False).returncode == 0
+
+    wait_for(block_the_filter)
+    subject.process.wait_log("cannot put the tap in order.*legacy ingress qdisc")
+    subject.hold_traffic()
+    subject.assert_traffic_flows()
+    repairs = subject.process.stderr.count("the tap; it is back")
+    subject.tc("qdisc del dev vnf0 ingress")
+    wait_tap_repairs(subject.process, repairs + 1)
+    subject.wait_in_force(0)
+    subject.stop()
+
+
 def test_a_tap_that_was_moved_away_is_not_mistaken_for_its_namesake(dpid):
     dpid.start(0)
     dpid.host.ip(f"link set vnf0 netns {dpid.client.name}", "link add vnf0 type ifb")

@@ -313,7 +313,7 @@ static void check_vcpu_threads(struct facts *facts)
 		if (facts->threads.items[i].role == THREAD_VCPU)
 			return;
 	}
-	if (facts->definition.vcpus == 1)
+	if (facts->definition.vcpus == 1 || facts->hold)
 		return;
 	facts->hold = HOLD_UNREADABLE;
 	error_format(&facts->problem,

@@ -121,8 +121,8 @@ def test_hung_qemus_hold_up_no_other_guest(hv):
         for domain in hung:
             os.kill(domain.pid, signal.SIGSTOP)
             hv.host.spawn("virsh", "-c", URI, "suspend", domain.name)
-        wait_for(lambda: "occupied" in hung[0].virsh("domcontrol"))
-        wait_for(lambda: re.search(r"occupied \(([5-9]|\d\d)", hung[1].virsh("domcontrol")))
+        for_five_seconds = re.compile(r"occupied \(([5-9]|\d\d)")
+        wait_for(lambda: all(for_five_seconds.search(d.virsh("domcontrol")) for d in hung))
         hv.start().wait_log("its QEMU does not answer", count=2)
         hv.placed()
     finally:
@@ -139,6 +139,8 @@ def test_vcpus_that_share_a_thread_are_left_alone(hv):
     busy = hv.busy(vcpus=2, extra=one_thread)
     hv.start().wait_log("no threads of their own")
     hv.wait_state(busy, "unreadable")
+    busy.virsh("metadata", f"{RECORD}:ignore", "--live", "--key", "v", "--set", "<ignore/>")
+    hv.wait_state(busy, "opted_out")
     assert hv.daemon.stop() == 0 and not busy.metadata(RECORD)
 
 

@@ -166,7 +166,9 @@ def test_a_thousand_agents_of_which_a_tenth_are_silent(site, lbd, servers, v4):
         "override .1.3.6.1.4.1.2021.11.67.0 integer 8\n"
         "override .1.3.6.1.4.1.2021.10.1.5.1 integer 200\n",
     )
-    keys = {**SNMP, "snmp_interval": "1s", "snmp_measure": "loadavg", "snmp_user": "lbd"}
+    # An emulated snmpd cannot answer 900 requests a second.
+    interval = "30s" if os.environ.get("VNFKIT_IN_GUEST") else "1s"
+    keys = {**SNMP, "snmp_interval": interval, "snmp_measure": "loadavg", "snmp_user": "lbd"}
     keys["snmp_auth_passphrase"] = AUTH_PASSPHRASE
     pools = [[f"10.{65 if m % 10 == 0 else 64}.{n}.{m}:8080" for m in range(250)] for n in range(4)]
     with site.backends[1].socket(kind=socket.SOCK_DGRAM) as deaf:
@@ -186,5 +188,5 @@ def test_a_thousand_agents_of_which_a_tenth_are_silent(site, lbd, servers, v4):
             )
 
         # Were discovery to block, as net-snmp's own does, a round would take ten minutes.
-        wait_for(settled, what="900 readings, and a neutral weight for the rest")
+        wait_for(settled, 240, what="900 readings, and a neutral weight for the rest")
         assert set(spread(site.client, 50)) == {"backend1", "backend2"}

@@ -15,7 +15,7 @@ from lab import Lab, Nginx, Site, program, wait_for
 from lab.captures import pcap
 from lab.libvirt import Libvirtd
 
-RUNS = 2
+RUNS = 3
 # Ten, and room for sorting and for caches that the larger job outgrows.
 MOST = 13
 
@@ -29,10 +29,11 @@ def cost_of_daemon(process):
 
 
 def cost_of_command(host, *command):
-    report = host.folder / "cost"
-    host.run("time", "-o", report, "-f", "%U %S %M", *command)
-    user, system, peak = map(float, report.read_text().split())
-    return user + system, peak
+    """GNU time cuts CPU times down to 10 ms, a third of the smallest job's. Bash gives 1 ms."""
+    peak = host.folder / "peak"
+    timed = ("bash", "-c", 'TIMEFORMAT="%3U %3S"; time "$@"', "bash", "/usr/bin/time")
+    log = host.run(*timed, "-o", peak, "-f", "%M", *command).stderr
+    return sum(map(float, log.split()[-2:])), int(peak.read_text())
 
 
 def instructions_of_command(host, *command):
@@ -200,7 +201,7 @@ def main(words):
         shown = [f"**{ratio:.1f}**" if ratio > MOST else f"{ratio:.1f}" for ratio in ratios]
         failed |= max(ratios) > MOST and (job, size) in JOBS
         print(
-            f"| {job.__doc__} | {size:,}, {10 * size:,} | {cpu:.2f}, {big_cpu:.2f} | {shown[0]} "
+            f"| {job.__doc__} | {size:,}, {10 * size:,} | {cpu:.3g}, {big_cpu:.3g} | {shown[0]} "
             f"| {peak / 1024:.0f}, {big_peak / 1024:.0f} | {shown[1]} |",
             flush=True,
         )

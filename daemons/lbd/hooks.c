@@ -157,8 +157,11 @@ int hooks_detach(struct hooks *hooks, const struct network *network, int xdp_fd,
 			result = attach_tc_remove(&point);
 		else if (xdp_fd >= 0)
 			result = attach_xdp_remove(hook->ifindex, xdp_fd);
-		if (result < 0)
+		if (result < 0) {
 			outcome = hook_failed("detach from", hook, result, error);
+			at = &hook->next;
+			continue;
+		}
 		*at = hook->next;
 		free(hook);
 	}

@@ -28,6 +28,9 @@ int hooks_succeed_xdp(struct hooks *hooks, int xdp_fd, struct error *error);
 int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
 		 const struct network *network, bool strict, struct error *error);
 
-/* Detaches wherever the network does not call for it: everywhere, if that is NULL. */
+/*
+ * Detaches wherever the network does not call for it: everywhere, if that is NULL. The next call
+ * tries again where this one fails.
+ */
 int hooks_detach(struct hooks *hooks, const struct network *network, int xdp_fd,
 		 struct error *error);

@@ -94,6 +94,7 @@ VNF_API void vnf_pipeline_free(struct vnf_pipeline *pipeline);
  */
 VNF_API int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface,
 				uint32_t hooks);
+/* If this fails, each vnf_pipeline_repair() tries again, and so does vnf_pipeline_free(). */
 VNF_API int vnf_pipeline_detach(struct vnf_pipeline *pipeline, const char *interface);
 /*
  * Attaches again if a filter was removed or the interface made anew, and then returns 1. With NULL

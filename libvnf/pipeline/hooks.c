@@ -23,6 +23,7 @@ struct attachment {
 	int ifindex;
 	uint32_t hooks;
 	int claim_fd;
+	bool leaving; /* a detach has failed, and is to be tried again */
 };
 
 static struct attachment *find(const struct vnf_pipeline *pipeline, const char *name)
@@ -164,15 +165,31 @@ static int ensure_hooks(const struct vnf_pipeline *pipeline, struct attachment *
 	return attached;
 }
 
-static int release(const struct vnf_pipeline *pipeline, struct attachment *attachment)
+static void forget(struct attachment *attachment)
 {
-	int result = remove_hooks(pipeline, attachment);
-
 	LIST_REMOVE(attachment, link);
 	if (attachment->claim_fd >= 0)
 		close(attachment->claim_fd);
 	free(attachment);
+}
+
+static int release(const struct vnf_pipeline *pipeline, struct attachment *attachment)
+{
+	int result = remove_hooks(pipeline, attachment);
+
+	attachment->leaving = true;
+	if (result >= 0)
+		forget(attachment);
 	return result;
+}
+
+static void release_leavers(struct vnf_pipeline *pipeline)
+{
+	for (struct attachment *at = LIST_FIRST(&pipeline->attachments), *next; at; at = next) {
+		next = LIST_NEXT(at, link);
+		if (at->leaving)
+			release(pipeline, at);
+	}
 }
 
 int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface, uint32_t hooks)
@@ -189,8 +206,12 @@ int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface, ui
 		return -ENOTSUP;
 	if (strlen(interface) >= IF_NAMESIZE)
 		return -ENODEV;
-	if (find(pipeline, interface))
-		return -EEXIST;
+	attachment = find(pipeline, interface);
+	if (attachment) {
+		result = attachment->leaving ? release(pipeline, attachment) : -EEXIST;
+		if (result < 0)
+			return result;
+	}
 	attachment = calloc(1, sizeof(*attachment));
 	if (!attachment)
 		return -ENOMEM;
@@ -215,10 +236,11 @@ int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface)
 {
 	struct attachment *attachment;
 
+	release_leavers(pipeline);
 	if (!interface)
 		return pipeline->injector ? injector_repair(pipeline->injector) : 0;
 	attachment = find(pipeline, interface);
-	if (!attachment)
+	if (!attachment || attachment->leaving)
 		return -ENOENT;
 	dismiss_rivals(attachment);
 	return ensure_hooks(pipeline, attachment);
@@ -228,6 +250,7 @@ void pipeline_detach_all(struct vnf_pipeline *pipeline)
 {
 	for (struct attachment *at = LIST_FIRST(&pipeline->attachments), *next; at; at = next) {
 		next = LIST_NEXT(at, link);
-		release(pipeline, at);
+		remove_hooks(pipeline, at);
+		forget(at);
 	}
 }

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "check_main.h"
+#include "pipeline/attach.h"
 #include "pipeline/internal.h"
 #include "run.h"
 
@@ -299,6 +301,43 @@ START_TEST(bad_requests_change_nothing)
 }
 END_TEST
 
+static bool loopback_has_filter(void)
+{
+	struct attach_point point = { .ifindex = 1, .priority = pipeline->options.priority };
+	uint32_t program;
+
+	return attach_tc_query(&point, &program) == 0;
+}
+
+static void fail_to_detach(void)
+{
+	struct rlimit usual;
+
+	ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
+	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
+
+	int result = vnf_pipeline_detach(pipeline, "lo");
+
+	setrlimit(RLIMIT_NOFILE, &usual);
+	ck_assert_int_lt(result, 0);
+	ck_assert(loopback_has_filter());
+}
+
+START_TEST(a_detach_that_failed_is_tried_again)
+{
+	ck_assert_int_eq(unshare(CLONE_NEWNET), 0);
+	START();
+	ck_assert_int_eq(vnf_pipeline_attach(pipeline, "lo", VNF_HOOK_INGRESS), 0);
+	fail_to_detach();
+	ck_assert_int_eq(vnf_pipeline_attach(pipeline, "lo", VNF_HOOK_INGRESS), 0);
+	ck_assert_int_eq(vnf_pipeline_repair(pipeline, "lo"), 0);
+	fail_to_detach();
+	ck_assert_int_eq(vnf_pipeline_repair(pipeline, NULL), 0);
+	ck_assert(!loopback_has_filter());
+	ck_assert_int_eq(vnf_pipeline_detach(pipeline, "lo"), -ENOENT);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("pipeline");
@@ -317,6 +356,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, failing_closed_drops_what_cannot_be_read);
 	tcase_add_test(tests, failing_closed_holds_for_tracked_flows);
 	tcase_add_test(tests, bad_requests_change_nothing);
+	tcase_add_test(tests, a_detach_that_failed_is_tried_again);
 	suite_add_tcase(suite, tests);
 	return suite;
 }

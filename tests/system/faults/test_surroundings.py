@@ -8,10 +8,11 @@ import re
 import resource
 import signal
 import socket
+import struct
 from pathlib import Path
 
 import pytest
-from lbd_rig import get
+from lbd_rig import ask, connect, filters, get
 from subjects import METRICS, Dpid, descriptors
 
 from lab import program, run, wait_for
@@ -269,16 +270,41 @@ def test_lbd_puts_its_devices_in_order(lbd_hybrid):
     lbd.stop()
 
 
+@contextlib.contextmanager
+def out_of_descriptors(process):
+    limits = resource.prlimit(process.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    yield
+    resource.prlimit(process.pid, resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.slow
+def test_lbd_goes_on_trying_to_leave_an_interface(lbd):
+    lbd.host.ip("link add side up type ifb", "address add 10.4.0.1/24 dev side")
+    lbd.start(0)
+    # lbd leaves no interface while a removed backend has a flow.
+    last = connect(lbd.client)
+    assert ask(last) == "backend1"
+    lbd.reload(1)
+    lbd.wait_in_force(1)
+    lbd.host.ip("address flush dev side")
+    wait_for(lambda: "side" not in lbd.status()["interfaces"])
+    with out_of_descriptors(lbd.process):
+        last.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        last.close()
+        lbd.process.wait_log("cannot detach from", deadline=120)
+        assert filters(lbd.host, "side")
+    wait_for(lambda: not filters(lbd.host, "side") and not lbd.status()["fault"])
+
+
 def test_lbd_goes_on_trying_to_make_its_devices(lbd):
     lbd.start(0)
     lbd.hold_traffic()
-    limits = resource.prlimit(lbd.process.pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(lbd.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
-    lbd.host.ip("link del vnf0", "link del vnflb")
-    lbd.process.wait_log("error: ")
-    lbd.assert_traffic_flows()
-    lbd.host.ip("link add vnflb type ifb")
-    resource.prlimit(lbd.process.pid, resource.RLIMIT_NOFILE, limits)
+    with out_of_descriptors(lbd.process):
+        lbd.host.ip("link del vnf0", "link del vnflb")
+        lbd.process.wait_log("error: ")
+        lbd.assert_traffic_flows()
+        lbd.host.ip("link add vnflb type ifb")
     lbd.process.wait_log("the tap; it is back")
     lbd.host.ip("link set vnflb up")
     wait_for(lambda: "cannot make the tun device vnflb" in (lbd.status()["fault"] or ""))

@@ -74,6 +74,7 @@ struct accesses {
 /* What the policy remembers of a guest from one decision to the next. Times are 0 for never. */
 struct history {
 	struct seat wanted;
+	bool pending;	     /* it was not there yet */
 	unsigned int doubts; /* targets that were dropped again before it went there */
 	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, calm_ns, shed_ns, doubted_ns;
 };

@@ -133,7 +133,7 @@ static void count_doubts(const struct decision *decision, const struct guest_sta
 	if (history->doubted_ns <= decision->moved_ns ||
 	    !within(decision, history->doubted_ns, DOUBT_NS))
 		history->doubts = 0;
-	if (history->wanted.nodes != verdict->target.nodes &&
+	if (history->pending && history->wanted.nodes != verdict->target.nodes &&
 	    history->wanted.nodes != guest->seat.nodes) {
 		history->doubts = MIN(history->doubts + 1, DOUBTS_MAX);
 		history->doubted_ns = decision->now_ns;
@@ -157,6 +157,7 @@ static void keep_history(struct decision *decision, const struct guest_state *gu
 	if (history->wanted.nodes != verdict->target.nodes || !history->wanted_ns)
 		history->wanted_ns = decision->now_ns;
 	history->wanted = verdict->target;
+	history->pending = verdict->target.nodes != guest->seat.nodes;
 	decision->vacated |= guest->seat.nodes & ~verdict->target.nodes;
 }
 

@@ -83,6 +83,25 @@ START_TEST(a_burst_moves_nothing)
 {
 	play(RING GUEST(a, 4, 0) "traffic=2000 on eth0 from 10s\ntraffic=0 on eth0 from 11s\n", 60);
 	ck_assert_int_eq(actions[ACTION_MOVE], 0);
+	ck_assert_uint_eq(simulator->verdicts[0].history.doubts, 1);
+}
+END_TEST
+
+START_TEST(an_adopted_guest_is_not_doubted)
+{
+	play(RING GUEST(a, 4, 900), 30);
+	assert_seat(0, NODE_BIT(1));
+	simulator->verdicts[0].history = (struct history){ 0 };
+	pass(2);
+	ck_assert_uint_eq(simulator->verdicts[0].history.doubts, 0);
+}
+END_TEST
+
+START_TEST(a_released_guest_is_not_doubted)
+{
+	play(RING GUEST(a, 4, 900) "traffic=0 on eth0 from 30s\n", 700);
+	ck_assert_int_eq(actions[ACTION_RELEASE], 1);
+	ck_assert_uint_eq(simulator->verdicts[0].history.doubts, 0);
 }
 END_TEST
 
@@ -288,6 +307,8 @@ Suite *test_suite(void)
 	tcase_set_timeout(tests, 120);
 	tcase_add_test(tests, only_guests_over_500_packets_move);
 	tcase_add_test(tests, a_burst_moves_nothing);
+	tcase_add_test(tests, an_adopted_guest_is_not_doubted);
+	tcase_add_test(tests, a_released_guest_is_not_doubted);
 	tcase_add_test(tests, the_busiest_wins_and_the_rest_go_next_door_and_stay);
 	tcase_add_test(tests, a_loser_stays_with_its_memory);
 	tcase_add_test(tests, a_busier_guest_displaces_another);

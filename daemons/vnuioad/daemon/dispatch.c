@@ -87,13 +87,14 @@ static uint64_t read_interval_ns(const struct config *config, const struct guest
 static void take_facts(struct daemon *daemon, struct guest *guest, struct job *job)
 {
 	const struct facts *old = guest->facts, *facts = job->outcome.facts;
+	bool warned = old && old->hold == HOLD_UNREADABLE;
 	uint64_t now_ns = units_now_ns();
 
-	if (facts->hold == HOLD_UNREADABLE && (!old || old->hold != HOLD_UNREADABLE))
-		log_warning("%s: %s", facts->definition.name, facts->problem.text);
 	if (guest->reserved_until_ns && facts->pid && (!old || !old->pid))
 		guest->reserved_until_ns = now_ns + daemon->config->reserve_ns;
 	fleet_set_facts(daemon->fleet, guest, TAKE(job->outcome.facts));
+	if (facts->hold == HOLD_UNREADABLE && !warned)
+		log_warning("%s: %s", facts->definition.name, facts->problem.text);
 	guest->read_while_quiet = !plan_is_busy(&daemon->config->limits, &guest->state);
 	/* An event that came meanwhile has made it due already. */
 	guest->read_due_ns =

@@ -295,9 +295,10 @@ static int find_transition(virDomainPtr domain, enum hold *hold, struct error *e
 	if (state != VIR_DOMAIN_PAUSED)
 		reason = VIR_DOMAIN_PAUSED_UNKNOWN;
 
-	bool paused_to_migrate =
-		reason == VIR_DOMAIN_PAUSED_MIGRATION || reason == VIR_DOMAIN_PAUSED_POSTCOPY ||
-		reason == VIR_DOMAIN_PAUSED_POSTCOPY_FAILED || reason == VIR_DOMAIN_PAUSED_SAVE;
+	/* Not PAUSED_MIGRATION: a guest that is restored paused keeps that reason, with no job. */
+	bool paused_to_migrate = reason == VIR_DOMAIN_PAUSED_POSTCOPY ||
+				 reason == VIR_DOMAIN_PAUSED_POSTCOPY_FAILED ||
+				 reason == VIR_DOMAIN_PAUSED_SAVE;
 
 	if (reason == VIR_DOMAIN_PAUSED_STARTING_UP)
 		*hold = HOLD_STARTING;
@@ -316,6 +317,7 @@ static void check_vcpu_threads(struct facts *facts)
 	if (facts->definition.vcpus == 1 || facts->hold)
 		return;
 	facts->hold = HOLD_UNREADABLE;
+	facts->unpinnable = true;
 	error_format(&facts->problem,
 		     "its vCPUs have no threads of their own, and cannot be pinned");
 }

@@ -28,6 +28,7 @@ struct facts {
 
 	enum hold hold;
 	struct error problem; /* for HOLD_UNREADABLE */
+	bool unpinnable;      /* that is the only problem */
 	enum owner pins, binding;
 	struct seat seat;
 	bool drifted; /* our pins are not all in force */

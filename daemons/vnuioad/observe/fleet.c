@@ -158,11 +158,20 @@ static int compare_guests(const void *a, const void *b)
 			  guest_name(*(struct guest *const *)b));
 }
 
+static bool is_managed(const struct fleet *fleet, const struct facts *facts)
+{
+	const struct guest_config *override = config_guest(fleet->config, facts->definition.name);
+
+	return !override || override->manage;
+}
+
 void fleet_set_facts(struct fleet *fleet, struct guest *guest, struct facts *facts)
 {
 	CLEANUP(facts_free) struct facts *old = guest->facts;
 	bool restarted = !old || old->pid != facts->pid;
 
+	if (facts->unpinnable && !is_managed(fleet, facts))
+		facts->hold = HOLD_OPTED_OUT;
 	guest->facts = facts;
 	guest->process_gone = guest->unreadable = false;
 	guest->layout_checked = (struct cpuset){ 0 };
@@ -192,11 +201,10 @@ static void describe(const struct fleet *fleet, struct guest *guest)
 {
 	const struct facts *facts = guest->facts;
 	const struct definition *definition = &facts->definition;
-	const struct guest_config *override = config_guest(fleet->config, definition->name);
 	struct guest_state *state = &guest->state;
 
 	state->hold = guest->unreadable ? HOLD_UNREADABLE : facts->hold;
-	if (!state->hold && override && !override->manage)
+	if (!state->hold && !is_managed(fleet, facts))
 		state->hold = HOLD_OPTED_OUT;
 	if (!state->hold && !facts->pid)
 		state->hold = HOLD_STARTING;

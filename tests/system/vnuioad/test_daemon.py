@@ -139,6 +139,15 @@ def test_vcpus_that_share_a_thread_are_left_alone(hv):
     busy = hv.busy(vcpus=2, extra=one_thread)
     hv.start().wait_log("no threads of their own")
     hv.wait_state(busy, "unreadable")
+    hv.daemon.kill()
+    hv.configure("[guest busy]\nmanage = no\n")
+    hv.start()
+    hv.wait_state(busy, "opted_out")
+    assert "no threads of their own" not in hv.daemon.stderr
+    hv.configure()
+    hv.cli("reload")
+    hv.daemon.wait_log("no threads of their own")
+    hv.wait_state(busy, "unreadable")
     busy.virsh("metadata", f"{RECORD}:ignore", "--live", "--key", "v", "--set", "<ignore/>")
     hv.wait_state(busy, "opted_out")
     assert hv.daemon.stop() == 0 and not busy.metadata(RECORD)
@@ -237,6 +246,16 @@ def test_guest_is_left_alone_while_it_migrates(hv, tmp_path):
     hv.wait_state(busy, "at_nic")
     drain.kill()
     os.close(reader)
+
+
+def test_guest_that_is_restored_paused_is_not_migrating(hv, tmp_path):
+    daemon = hv.start()
+    busy = hv.placed()
+    busy.virsh("save", tmp_path / "image", "--paused")
+    hv.libvirtd.virsh("restore", tmp_path / "image")
+    assert "paused (migrating)" in busy.virsh("domstate", "--reason")
+    assert cpus_of(busy) == {1}
+    assert daemon.stop() == 0 and is_unpinned(busy)
 
 
 def test_quiet_guest_is_released_and_can_be_placed_again(hv):

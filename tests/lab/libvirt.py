@@ -8,6 +8,7 @@
 
 It answers at qemu:///system, whose socket is in the empty /run of scripts/isolate, so there is
 one at a time. It has no cgroups: pinning, statistics, events and hooks work, numatune does not.
+`libvirtd.peer()` is another host's, to migrate to and from.
 """
 
 import base64
@@ -18,8 +19,11 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 from xml.sax.saxutils import escape, quoteattr
 
 from .host import Host
@@ -51,8 +55,18 @@ mount -t tmpfs -o mode=755 dev "$staging"
 (cd /dev && cp -a --parents null zero full random urandom net/tun "$staging")
 ln -s /proc/self/fd "$staging/fd"
 mount --move "$staging" /dev
-exec libvirtd
+exec libvirtd "$@"
 """
+
+# Of libvirt's folders, a peer shares only the cache of QEMU's capabilities. It has no hooks.
+START_PEER = f"""\
+for folder in /run/libvirt /etc/libvirt /var/lib/libvirt /var/log/libvirt; do
+    mount -t tmpfs -o mode=755 peer $folder
+done
+cp "$1"/*.conf /etc/libvirt
+ip link add {BRIDGE} up type bridge
+set -- --pid-file "$1/pid"
+{START_DAEMON}"""
 
 # The initramfs of scripts/guest runs this. The guest's programs are the host's.
 BOOT = """\
@@ -259,6 +273,27 @@ class Libvirtd:
 
     def virsh(self, *arguments: Word, check: bool = True) -> str:
         return run("virsh", "--quiet", "--connect", URI, *arguments, check=check).stdout
+
+    @contextlib.contextmanager
+    def peer(self) -> Iterator[str]:
+        """Runs a second libvirtd, with a bridge of the same name, and gives its URI."""
+        with tempfile.TemporaryDirectory(dir="/run") as folder:
+            uri = f"qemu+unix:///system?socket={folder}/libvirt-sock"
+            Path(folder, "qemu.conf").write_text(QEMU_CONF)
+            Path(folder, "libvirtd.conf").write_text(
+                f'auth_unix_rw = "none"\nunix_sock_dir = "{folder}"\nhost_uuid = "{uuid4()}"\n'
+            )
+            process = self.host.spawn(
+                "unshare", "--mount", "--net", "sh", "-ec", START_PEER, "sh", folder
+            )
+            virsh = ("virsh", "--quiet", "--connect", uri)
+            try:
+                process.wait_until(lambda: run(*virsh, "uri", check=False).stdout.strip(), uri)
+                yield uri
+            finally:
+                for domain in run(*virsh, "list", "--uuid", check=False).stdout.split():
+                    run(*virsh, "destroy", domain, check=False)
+                process.kill()
 
     def idle(
         self,

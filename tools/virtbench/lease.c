@@ -98,13 +98,6 @@ static int apply(const struct vm *vm, const struct pinning *wanted, const struct
 	return result;
 }
 
-static bool has_pin(const struct pinning *pinning, const struct pin *pin)
-{
-	const struct cpuset *cpus = pinning_find(pinning, pin->kind, pin->id);
-
-	return cpus && cpuset_equal(cpus, &pin->cpus);
-}
-
 static int put_back(const struct lease *lease, struct error *error)
 {
 	CLEANUP(pinning_clear) struct pinning current = { 0 }, wanted = { 0 };
@@ -117,8 +110,8 @@ static int put_back(const struct lease *lease, struct error *error)
 
 		if (!original)
 			continue;
-		if (!has_pin(&lease->applied, pin) && !has_pin(&lease->previous, pin) &&
-		    !has_pin(&lease->original, pin))
+		if (!pinning_has(&lease->applied, pin) && !pinning_has(&lease->previous, pin) &&
+		    !pinning_has(&lease->original, pin))
 			foreign++;
 		else if (pinning_set(&wanted, pin->kind, pin->id, original) < 0)
 			result = error_no_memory(error);
@@ -259,10 +252,16 @@ int lease_release(struct lease *lease, struct error *error)
 {
 	struct vm *vm = lease->vm;
 	int result = vm ? release(vm, error) : 0;
+	bool placed = lease->applied.count;
 	struct error state;
 
 	lease_clear(lease);
-	/* Live pins and live metadata end with the guest. */
+	if (placed && vm_has_left(vm))
+		return error_set(error, ESRCH,
+				 "%s was saved or migrated with the pinning changed; where it next "
+				 "runs, run: virtbench restore %s",
+				 vm->name, vm->uuid);
+	/* Otherwise, live pins and live metadata end with the guest. */
 	if (result == 0 || result == -ESRCH || (vm->handle && vm_check(vm, &state) == -ESRCH))
 		return 0;
 	return error_set(error, result, "cannot restore %s (%s); run: virtbench restore %s",

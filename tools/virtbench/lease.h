@@ -2,7 +2,7 @@
 /*
  * virtbench's hold on a guest: an element in the domain's live metadata. Until it expires, vnuioad
  * leaves the guest alone. It also records the pinning as found and as changed, so that any later
- * virtbench can undo what a killed one did.
+ * virtbench can undo what a killed one did. vnuioad's hook does so too, when the guest arrives.
  *
  *   <measuring version="1" expires="UNIX_SECONDS" pid="" started="" pid_namespace="">
  *     <original>PINS</original> <unlisted>PINS</unlisted>

@@ -198,17 +198,28 @@ int vm_check(const struct vm *vm, struct error *error)
 {
 	CLEANUP(virDomainFree)
 	virDomainPtr now = virDomainLookupByUUIDString(vm->connection, vm->uuid);
-	int state;
+	int state, reason;
 
-	if (!now || virDomainGetState(now, &state, NULL, 0) < 0)
+	if (!now || virDomainGetState(now, &state, &reason, 0) < 0)
 		return failure(vm, error);
 	if (virDomainGetID(now) != vm->id || state == VIR_DOMAIN_SHUTOFF ||
 	    state == VIR_DOMAIN_SHUTDOWN)
 		return error_set(error, ESRCH, "the guest %s has stopped", vm->name);
 	if (state == VIR_DOMAIN_CRASHED)
 		return error_set(error, EAGAIN, "the guest %s has crashed", vm->name);
+	if (state == VIR_DOMAIN_PAUSED && reason == VIR_DOMAIN_PAUSED_SAVE)
+		return error_set(error, EAGAIN, "the guest %s is being saved", vm->name);
 	if (state == VIR_DOMAIN_PAUSED || state == VIR_DOMAIN_PMSUSPENDED)
 		return error_set(error, EAGAIN, "the guest %s is paused; wake it with virsh %s",
 				 vm->name, state == VIR_DOMAIN_PAUSED ? "resume" : "dompmwakeup");
 	return 0;
+}
+
+bool vm_has_left(const struct vm *vm)
+{
+	int state, reason;
+
+	return vm->handle && virDomainGetState(vm->handle, &state, &reason, 0) == 0 &&
+	       state == VIR_DOMAIN_SHUTOFF &&
+	       (reason == VIR_DOMAIN_SHUTOFF_SAVED || reason == VIR_DOMAIN_SHUTOFF_MIGRATED);
 }

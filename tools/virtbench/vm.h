@@ -37,3 +37,5 @@ int vm_reconnect(struct vm *vm, struct error *error);
 
 /* Fails with -ESRCH if the guest that was opened is no more, and with -EAGAIN if it is halted. */
 int vm_check(const struct vm *vm, struct error *error);
+/* Whether it has been saved or migrated. Of a guest that is no longer defined, nobody knows. */
+bool vm_has_left(const struct vm *vm);

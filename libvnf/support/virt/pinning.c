@@ -62,7 +62,7 @@ int pinning_copy(struct pinning *to, const struct pinning *from)
 	return 0;
 }
 
-static bool contains(const struct pinning *pinning, const struct pin *pin)
+bool pinning_has(const struct pinning *pinning, const struct pin *pin)
 {
 	const struct cpuset *cpus = pinning_find(pinning, pin->kind, pin->id);
 
@@ -72,7 +72,7 @@ static bool contains(const struct pinning *pinning, const struct pin *pin)
 bool pinning_equal(const struct pinning *a, const struct pinning *b)
 {
 	for (size_t i = 0; i < a->count; i++) {
-		if (!contains(b, &a->pins[i]))
+		if (!pinning_has(b, &a->pins[i]))
 			return false;
 	}
 	return a->count == b->count;
@@ -169,7 +169,7 @@ int pinning_apply(virDomainPtr domain, const struct pinning *pinning, const stru
 		const struct pin *pin = &pinning->pins[i];
 		char action[128];
 
-		if ((current && contains(current, pin)) || apply_pin(domain, *pin) == 0)
+		if ((current && pinning_has(current, pin)) || apply_pin(domain, *pin) == 0)
 			continue;
 		snprintf(action, sizeof(action), "cannot set %s %u to CPUs %.64s",
 			 forms[pin->kind].element, pin->id, cpuset_text(&pin->cpus).text);

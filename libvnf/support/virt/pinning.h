@@ -35,6 +35,7 @@ int pinning_copy(struct pinning *to, const struct pinning *from);
 /* NULL if there is no such pin. */
 const struct cpuset *pinning_find(const struct pinning *pinning, enum pin_kind kind,
 				  unsigned int id);
+bool pinning_has(const struct pinning *pinning, const struct pin *pin);
 bool pinning_equal(const struct pinning *a, const struct pinning *b);
 
 /* Every vCPU, the emulator and every I/O thread of a <domain>. One without a pin gets `unpinned`.

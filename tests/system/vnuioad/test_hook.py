@@ -3,12 +3,14 @@
 
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
-from two_nodes import RECORD, is_unpinned
+from two_nodes import RECORD, cpus_of, is_unpinned
 
 from lab import BUILD, program, run, wait_for
+from lab.libvirt import URI
 
 HOOK = Path("/etc/libvirt/hooks/qemu.d/vnuioad")
 STAND_IN = Path("/run/vnuioad-stand-in")
@@ -84,6 +86,65 @@ def test_restored_guest_gets_its_original_placement(hv, tmp_path):
     hv.libvirtd.virsh("restore", tmp_path / "image")
     assert is_unpinned(busy)
     assert not re.search("cputune|vnfkit", busy.virsh("dumpxml"))
+
+
+def test_migration_to_a_host_without_vnuioad_and_back(hv, tmp_path):
+    def migrate(source, destination):
+        channel = ("--migrateuri", f"unix://{tmp_path}/channel")
+        run("virsh", "-c", source, "migrate", "--live", "busy", destination, *channel)
+        return run("virsh", "-c", destination, "dumpxml", "busy").stdout
+
+    hv.start()
+    busy = hv.placed()
+    hv.taps.clear()
+    with hv.libvirtd.peer() as peer:
+        there = migrate(URI, peer)
+        assert "<vcpupin vcpu='0' cpuset='1'/>" in there and RECORD in there
+        wait_for(lambda: not hv.row(busy))
+        assert not re.search("cputune|vnfkit", migrate(peer, URI))
+    hv.wait_state(busy, "quiet")
+    assert is_unpinned(busy)
+
+
+def test_guest_saved_during_a_matrix_loses_both_placements(hv):
+    hv.start()
+    busy = hv.placed()
+    pins = "<vcpupin vcpu='0' cpuset='{0}'/><emulatorpin cpuset='{0}'/>"
+    lease = (
+        f"<measuring version='1' expires='{int(time.time()) + 500}'>"
+        f"<original>{pins.format(1)}</original><applied>{pins.format(0)}</applied></measuring>"
+    )
+    busy.virsh("metadata", "urn:vnfkit:virtbench", "--live", "--key", "v", "--set", lease)
+    busy.virsh("vcpupin", 0, "0")
+    busy.virsh("emulatorpin", "0")
+    busy.virsh("managedsave")
+    hv.daemon.kill()
+    busy.virsh("start")
+    assert is_unpinned(busy) and not re.search("cputune|vnfkit", busy.virsh("dumpxml"))
+
+
+def test_revert_brings_back_a_placement_that_is_still_ours(hv, tmp_path):
+    """libvirt lets no hook change a snapshot's XML."""
+    run("qemu-img", "create", "-f", "qcow2", tmp_path / "disk", "1M")
+    disk = (
+        f"<disk type='file'><driver type='qcow2'/><source file='{tmp_path}/disk'/>"
+        "<target dev='hda'/></disk>"
+    )
+    daemon = hv.start()
+    busy = hv.placed(devices=disk)
+    busy.virsh("snapshot-create-as", "placed")
+    try:
+        busy.virsh("vcpupin", 0, "0")
+        hv.wait_state(busy, "pinned")
+        busy.virsh("snapshot-revert", "placed")
+        hv.wait_state(busy, "at_nic")
+        assert daemon.stop() == 0 and is_unpinned(busy)
+        busy.virsh("snapshot-revert", "placed")
+    finally:
+        busy.virsh("snapshot-delete", "placed", "--metadata")
+    assert cpus_of(busy) == {1}
+    hv.cli("restore")
+    assert is_unpinned(busy) and "cputune" not in busy.virsh("dumpxml", "--inactive")
 
 
 def test_incoming_migration_keeps_pins_that_are_not_ours(hv):

@@ -154,7 +154,7 @@ static int release(struct actor *actor, bool forget)
 	if (result == 0 && actor->facts->pins == OWNER_US)
 		result = restore_pins(actor);
 	if (result == 0 && forget && actor->facts->record.present)
-		result = record_remove(actor->domain, actor->error);
+		result = record_retire(actor->domain, &actor->facts->record, actor->error);
 	return result;
 }
 

@@ -11,14 +11,14 @@ void record_clear(struct record *record)
 	*record = (struct record){ 0 };
 }
 
-static xmlNode *find_record(const xmlNode *domain)
+static xmlNode *find_record(const xmlNode *domain, const char *uri)
 {
-	return xml_child_in(xml_child(domain, "metadata"), RECORD_URI);
+	return xml_child_in(xml_child(domain, "metadata"), uri);
 }
 
-int record_read(const xmlNode *domain, struct record *record, struct error *error)
+static int parse(const xmlNode *root, struct record *record, struct error *error)
 {
-	const xmlNode *root = find_record(domain), *original = xml_child(root, "original");
+	const xmlNode *original = xml_child(root, "original");
 
 	if (!root)
 		return 0;
@@ -42,7 +42,13 @@ int record_read(const xmlNode *domain, struct record *record, struct error *erro
 	return 0;
 }
 
-int record_write(virDomainPtr domain, const struct record *record, struct error *error)
+int record_read(const xmlNode *domain, struct record *record, struct error *error)
+{
+	return parse(find_record(domain, RECORD_URI), record, error);
+}
+
+static int store(virDomainPtr domain, const char *uri, const char *prefix,
+		 const struct record *record, struct error *error)
 {
 	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_new("placement");
 	xmlNode *root = xmlDocGetRootElement(document), *original = xml_add(root, "original");
@@ -58,12 +64,24 @@ int record_write(virDomainPtr domain, const struct record *record, struct error 
 	    (record->previous.count &&
 	     pinning_to_xml(&record->previous, xml_add(root, "previous"), error) < 0))
 		return error_no_memory(error);
-	return domain_set_metadata(domain, RECORD_URI, "vnuioad", root, error);
+	return domain_set_metadata(domain, uri, prefix, root, error);
 }
 
-int record_remove(virDomainPtr domain, struct error *error)
+int record_write(virDomainPtr domain, const struct record *record, struct error *error)
 {
-	return domain_set_metadata(domain, RECORD_URI, NULL, NULL, error);
+	return store(domain, RECORD_URI, "vnuioad", record, error);
+}
+
+int record_retire(virDomainPtr domain, const struct record *record, struct error *error)
+{
+	struct record left = *record;
+
+	/* It was never released, as someone else has pinned it: no narrower pin is ours now. */
+	if (!cpuset_is_empty(&record->nodes))
+		left.applied = record->original;
+	left.previous.count = 0;
+	return store(domain, RECORD_LEFT_URI, "vnuioad-left", &left, error)
+		       ?: domain_set_metadata(domain, RECORD_URI, NULL, NULL, error);
 }
 
 bool record_owns_pins(const struct record *record, const struct pinning *pinning,
@@ -124,17 +142,24 @@ static int undo_memory(xmlNode *domain, const struct record *record, struct erro
 	return 0;
 }
 
-int record_undo_in_xml(xmlNode *domain, struct error *error)
+static int undo(xmlNode *domain, const char *uri, struct error *error)
 {
 	CLEANUP(record_clear) struct record record = { 0 };
-	int result = record_read(domain, &record, error);
+	int result = parse(find_record(domain, uri), &record, error);
 
 	if (result < 0 || !record.present)
 		return result;
 	result = undo_pins(domain, &record, error) ?: undo_memory(domain, &record, error);
 	if (result < 0)
 		return result;
-	xml_remove(find_record(domain));
+	xml_remove(find_record(domain, uri));
 	xml_remove_if_empty(xml_child(domain, "metadata"));
 	return 1;
+}
+
+int record_undo_in_xml(xmlNode *domain, struct error *error)
+{
+	int result = undo(domain, RECORD_URI, error);
+
+	return result < 0 ? result : undo(domain, RECORD_LEFT_URI, error) ?: result;
 }

@@ -7,12 +7,16 @@
  *     <applied>PINS</applied>
  *     <previous>PINS</previous>     only while pins are changing
  *   </placement>
+ *
+ * libvirt cannot delete a live pin or binding. So a record that is no longer needed stays under
+ * RECORD_LEFT_URI, where only the hook reads it.
  */
 #pragma once
 
 #include "support/virt/pinning.h"
 
 #define RECORD_URI "urn:vnfkit:vnuioad"
+#define RECORD_LEFT_URI "urn:vnfkit:vnuioad:left"
 #define RECORD_VERSION 1
 
 /* A zeroed one is absent. Nodes are kernel ids. */
@@ -32,7 +36,7 @@ void record_clear(struct record *record);
 /* From a <domain>. Fails on a damaged record, or one of a later version. */
 int record_read(const xmlNode *domain, struct record *record, struct error *error);
 int record_write(virDomainPtr domain, const struct record *record, struct error *error);
-int record_remove(virDomainPtr domain, struct error *error);
+int record_retire(virDomainPtr domain, const struct record *record, struct error *error);
 
 /* Whether we set each of these pins. One that we never saw may also be as wide as `unpinned`. */
 bool record_owns_pins(const struct record *record, const struct pinning *pinning,

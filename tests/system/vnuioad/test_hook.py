@@ -88,6 +88,16 @@ def test_restored_guest_gets_its_original_placement(hv, tmp_path):
     assert not re.search("cputune|vnfkit", busy.virsh("dumpxml"))
 
 
+def test_what_a_stop_leaves_does_not_outlast_a_save(hv):
+    """As at a host's shutdown. Pins to all CPUs are wrong for a host that has others."""
+    daemon = hv.start()
+    busy = hv.placed()
+    assert daemon.stop() == 0 and "vcpupin" in busy.virsh("dumpxml")
+    busy.virsh("managedsave")
+    busy.virsh("start")
+    assert not re.search("cputune|vnfkit", busy.virsh("dumpxml"))
+
+
 def test_migration_to_a_host_without_vnuioad_and_back(hv, tmp_path):
     def migrate(source, destination):
         channel = ("--migrateuri", f"unix://{tmp_path}/channel")

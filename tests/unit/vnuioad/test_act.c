@@ -166,6 +166,27 @@ START_TEST(an_arriving_guest_loses_our_placement)
 }
 END_TEST
 
+#define LEFT                                                                         \
+	"<metadata><placement xmlns='" RECORD_LEFT_URI "' version='1' memory='0,8'>" \
+	"<original>" PINS("0-15") "</original><applied>" PINS(                       \
+		"0-15") "</applied></placement></metadata>"
+
+START_TEST(an_arriving_guest_loses_what_we_left_and_no_more)
+{
+	xmlNode *domain = read_domain(
+		LEFT "<cputune>" PINS("0-15") "</cputune>" BINDING("restrictive", "0,8"));
+
+	ck_assert(!facts->record.present && !facts->hold);
+	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
+	assert_xml(domain, "<domain><vcpu>1</vcpu></domain>", true);
+
+	domain = read_domain(LEFT "<cputune>" PINS("3") "</cputune>" BINDING("restrictive", "8"));
+	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
+	assert_xml(domain, "<vcpupin vcpu=\"0\" cpuset=\"3\"/>", true);
+	assert_xml(domain, "nodeset=\"8\"", true);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("act");
@@ -178,6 +199,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, layouts);
 	tcase_add_test(tests, a_definition_gets_a_node_for_each_cell);
 	tcase_add_test(tests, an_arriving_guest_loses_our_placement);
+	tcase_add_test(tests, an_arriving_guest_loses_what_we_left_and_no_more);
 	suite_add_tcase(suite, tests);
 	return suite;
 }

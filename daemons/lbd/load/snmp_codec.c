@@ -191,6 +191,21 @@ size_t snmp_codec_encode(const struct snmp_access *access, const struct snmp_eng
 	return length;
 }
 
+/*
+ * net-snmp 5.9 lets the v3 security parameters be 44 bytes longer than the whole message. If they
+ * end past it, it reads a PDU from there with no bound at all. Zeros there are no PDU.
+ */
+static bool parse(netsnmp_session *session, netsnmp_pdu *pdu, const uint8_t *datagram,
+		  size_t length)
+{
+	uint8_t *padded = calloc(2, length + 64);
+	bool parsed =
+		padded && !snmp_parse(NULL, session, pdu, memcpy(padded, datagram, length), length);
+
+	free(padded);
+	return parsed;
+}
+
 static bool is_answer(const netsnmp_pdu *pdu, const netsnmp_session *session, int32_t id)
 {
 	if (pdu->version != session->version)
@@ -214,7 +229,7 @@ static void learn_engine(struct snmp_engine *engine, const netsnmp_pdu *pdu)
 }
 
 netsnmp_pdu *snmp_codec_decode(const struct snmp_access *access, struct snmp_engine *engine,
-			       int32_t id, uint8_t *datagram, size_t length)
+			       int32_t id, const uint8_t *datagram, size_t length)
 {
 	netsnmp_session session;
 	netsnmp_pdu *pdu = calloc(1, sizeof(*pdu));
@@ -224,8 +239,7 @@ netsnmp_pdu *snmp_codec_decode(const struct snmp_access *access, struct snmp_eng
 	describe_session(&session, access, engine);
 
 	struct usmUser *user = enter_engine(access, engine);
-	bool good =
-		!snmp_parse(NULL, &session, pdu, datagram, length) && is_answer(pdu, &session, id);
+	bool good = parse(&session, pdu, datagram, length) && is_answer(pdu, &session, id);
 
 	if (good && pdu->version == SNMP_VERSION_3)
 		learn_engine(engine, pdu);

@@ -57,4 +57,4 @@ size_t snmp_codec_encode(const struct snmp_access *access, const struct snmp_eng
  * engine. Returns NULL for any other datagram, and for a response less secure than the request.
  */
 netsnmp_pdu *snmp_codec_decode(const struct snmp_access *access, struct snmp_engine *engine,
-			       int32_t id, uint8_t *datagram, size_t length);
+			       int32_t id, const uint8_t *datagram, size_t length);

@@ -5,3 +5,4 @@ vnf_add_check(lbd_load_track SOURCES test_load_track.c LIBRARIES lbd_load m)
 vnf_add_check(lbd_load SOURCES test_load.c fake_agent.c loop.c
   LIBRARIES lbd_load PkgConfig::LOAD_SNMP m)
 vnf_add_check(lbd_load_maglev SOURCES test_load_maglev.c LIBRARIES lbd_core)
+vnf_add_check(lbd_snmp_codec SOURCES test_snmp_codec.c LIBRARIES lbd_load PkgConfig::LOAD_SNMP)

@@ -6,6 +6,7 @@
 
 #include "bpf/suite.h"
 #include "confine.h"
+#include "pipeline/flows.h"
 #include "support/log.h"
 #include "support/privilege.h"
 #include "support/units.h"
@@ -63,18 +64,25 @@ struct sweep {
 	uint64_t now_ns;
 };
 
-/* Workers tend the flows that they know. These are the others. */
-static void sweep_flow(void *context, const struct vnf_flow *flow)
+static bool has_timed_out(const void *context, const struct vnf_flow *flow)
 {
 	const struct sweep *sweep = context;
 	const struct config *config = sweep->daemon->config;
 	uint64_t quiet_ns = sweep->now_ns - MIN(flow->last_ns, sweep->now_ns);
 
+	return quiet_ns >
+	       tracker_timeout_ns(config, flow->key.ip_proto, flow->flags & VNF_FLOW_CLOSED);
+}
+
+/* Workers tend the flows that they know. These are the others. */
+static void sweep_flow(void *context, const struct vnf_flow *flow)
+{
+	const struct sweep *sweep = context;
+
 	if (!(flow->flags & VNF_FLOW_TRANSLATED))
 		worker_adopt(sweep->daemon->workers[flow->queue], flow);
-	else if (quiet_ns >
-		 tracker_timeout_ns(config, flow->key.ip_proto, flow->flags & VNF_FLOW_CLOSED))
-		vnf_pipeline_remove(sweep->daemon->pipeline, &flow->key, NULL);
+	else
+		pipeline_remove_if(sweep->daemon->pipeline, flow, has_timed_out, sweep, NULL);
 }
 
 static void sweep(struct daemon *daemon)

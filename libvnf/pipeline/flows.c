@@ -9,6 +9,7 @@
 
 #include "base/sized.h"
 #include "pipeline/batch.h"
+#include "pipeline/flows.h"
 #include "pipeline/internal.h"
 
 #define SAME(ours, kernels) _Static_assert((int)(ours) == (int)(kernels), #ours)
@@ -246,21 +247,36 @@ int vnf_pipeline_walk(struct vnf_pipeline *pipeline, vnf_flow_fn *fn, void *cont
 			  sizeof(struct pipeline_flow), visit_entry, &(struct walk){ fn, context });
 }
 
+bool pipeline_remove_if(struct vnf_pipeline *pipeline, const struct vnf_flow *copy,
+			pipeline_due_fn *is_due, const void *context, struct vnf_flow *last)
+{
+	struct vnf_flow present = { .size = sizeof(present) };
+
+	return is_due(context, copy) && vnf_pipeline_get(pipeline, &copy->key, &present) == 0 &&
+	       is_due(context, &present) && vnf_pipeline_remove(pipeline, &copy->key, last) == 0;
+}
+
 struct expiry {
 	struct vnf_pipeline *pipeline;
 	uint64_t now_ns, idle_ns, closed_ns;
 	struct walk report;
 };
 
-static void expire_flow(void *context, const struct vnf_flow *flow)
+static bool is_expired(const void *context, const struct vnf_flow *flow)
 {
 	const struct expiry *expiry = context;
 	uint64_t quiet_ns = expiry->now_ns > flow->last_ns ? expiry->now_ns - flow->last_ns : 0;
+
+	return quiet_ns >= (flow->flags & VNF_FLOW_CLOSED ? expiry->closed_ns : expiry->idle_ns);
+}
+
+static void expire_flow(void *context, const struct vnf_flow *flow)
+{
+	const struct expiry *expiry = context;
 	struct vnf_flow last = { .size = sizeof(last) };
 
-	if (quiet_ns < (flow->flags & VNF_FLOW_CLOSED ? expiry->closed_ns : expiry->idle_ns))
-		return;
-	if (vnf_pipeline_remove(expiry->pipeline, &flow->key, &last) == 0 && expiry->report.fn)
+	if (pipeline_remove_if(expiry->pipeline, flow, is_expired, expiry, &last) &&
+	    expiry->report.fn)
 		expiry->report.fn(expiry->report.context, &last);
 }
 

@@ -202,6 +202,28 @@ START_TEST(expiry_takes_closed_flows_first)
 }
 END_TEST
 
+static void reopen_the_other(void *expired, const struct vnf_flow *flow)
+{
+	++*(int *)expired;
+	web.src_port = flow->key.src_port == 1 ? 2 : 1;
+	send_packet(&web, TH_SYN);
+}
+
+/* Both flows are copied in one batch, while both are closed. */
+START_TEST(expiry_spares_a_flow_that_begins_meanwhile)
+{
+	int expired = 0;
+
+	START(.flags = VNF_PIPELINE_TRACK);
+	for (web.src_port = 1; web.src_port <= 2; web.src_port++)
+		send_packet(&web, TH_RST);
+	ck_assert_int_eq(vnf_pipeline_expire(pipeline, UINT64_MAX, 0, reopen_the_other, &expired),
+			 0);
+	ck_assert_int_eq(expired, 1);
+	ck_assert_uint_eq(flow_of(&web).flags, 0);
+}
+END_TEST
+
 START_TEST(a_mark_keeps_the_bits_outside_its_mask)
 {
 	START();
@@ -351,6 +373,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, tracking_stops_copies_at_the_limit_or_at_the_rule);
 	tcase_add_test(tests, a_syn_ends_a_closed_flow_and_its_rule);
 	tcase_add_test(tests, expiry_takes_closed_flows_first);
+	tcase_add_test(tests, expiry_spares_a_flow_that_begins_meanwhile);
 	tcase_add_test(tests, a_mark_keeps_the_bits_outside_its_mask);
 	tcase_add_test(tests, edits_give_the_packet_built_from_scratch);
 	tcase_add_test(tests, failing_closed_drops_what_cannot_be_read);

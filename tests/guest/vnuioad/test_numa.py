@@ -3,6 +3,8 @@
 
 import os
 import re
+import signal
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,7 +25,11 @@ from numa_host import (
     status,
 )
 
-from lab import run, wait_for
+from lab import ROOT, Process, run, wait_for
+
+sys.path.append(str(ROOT / "tests/system/faults"))
+
+from killer import Killer
 
 PATIENCE = 300
 PINS = "<cputune><vcpupin vcpu='0' cpuset='6'/></cputune>"
@@ -66,7 +72,7 @@ def is_restored(domain):
     return (
         domain.allowed_cpus() == os.sched_getaffinity(vhost_thread(domain)) == ALL_CPUS
         and domain.allowed_nodes() == "0-3"
-        and "vnfkit" not in domain.xml()
+        and "<vnuioad:placement" not in domain.xml()
     )
 
 
@@ -169,3 +175,49 @@ def test_stopping_puts_everything_back(host):
     assert is_restored(host.busy)
     assert run("systemctl", "show", "--property=Result", "vnuioad").stdout == "Result=success\n"
     assert host.pinned.xml() == host.before["pinned"]
+
+
+def test_killed_at_each_step_of_binding_and_lifting(host, tmp_path):
+    killer, domain, config = Killer(tmp_path), host.quiet, tmp_path / "vnuioad.conf"
+    Path("/proc/sys/kernel/numa_balancing").write_text("0")
+    if host.traffic:
+        host.traffic.stop()
+    host.traffic = Traffic(domain)
+
+    def configure(memory):
+        config.write_text(
+            f"[vnuioad]\nmemory = {memory}\ninterval = 200ms\nconfirm_for = 200ms\n"
+            "busy_pps = 100\ncpu_limit = 100%\ncpu_overload = 100%\n"
+        )
+
+    def start(memory, *prefix):
+        configure(memory)
+        run("migratepages", domain.pid, "0-2", FAR_NODE, check=False)
+        daemon = Process((*prefix, "vnuioad", "-c", config), tmp_path / "daemon", None)
+        daemon.wait_log("connected to libvirt", deadline=PATIENCE)
+        return daemon
+
+    def reload(daemon, memory, done):
+        configure(memory)
+        daemon.signal(signal.SIGHUP)
+        daemon.wait_until(lambda: killer.struck or done in daemon.stderr, done, PATIENCE)
+
+    def trial(arm):
+        daemon = start("off", *killer.prefix)
+        daemon.wait_log("now run on CPUs", deadline=PATIENCE)
+        arm()
+        reload(daemon, "bind", "is now there")
+        reload(daemon, "move", "may now use every node")
+        daemon.kill()
+        killer.disarm()
+
+        daemon = start("bind")
+        daemon.wait_until(
+            lambda: status("quiet").get("bound_nodes") == [NIC_NODE], "a binding", PATIENCE
+        )
+        assert domain.allowed_nodes() == str(NIC_NODE)
+        assert daemon.stop() == 0, daemon.stderr
+        assert (domain.allowed_cpus(), domain.allowed_nodes()) == (ALL_CPUS, "0-3")
+        assert "<vnuioad:placement" not in domain.xml()
+
+    killer.at_each_step("binding", trial, sample=1)

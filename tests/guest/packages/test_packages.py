@@ -247,7 +247,7 @@ def restart_libvirtd(domain):
     systemctl("restart", "libvirtd")
     assert run("virsh", "domstate", domain.name, timeout=PATIENCE).stdout.strip() == "running"
     assert domain.allowed_cpus() == {0, 1, 2, 3}
-    assert "vnfkit" not in domain.xml()
+    assert "<vnuioad:placement" not in domain.xml()
 
 
 def test_removing_vnuioad_leaves_the_guests_unharmed(host):

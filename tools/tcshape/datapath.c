@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "limit.h"
-#include "support/log.h"
 #include "tcshape.skel.h"
 
 #define MIN_CAPACITY 256
@@ -239,8 +238,6 @@ static int keep_descriptors(struct datapath *datapath, const struct tcshape_bpf 
 struct datapath *datapath_load(const struct link *link, const struct layout *layout,
 			       struct error *error)
 {
-	log_quieten_libbpf();
-
 	CLEANUP(datapath_free) struct datapath *datapath = datapath_new();
 	CLEANUP(tcshape_bpf__destroy) struct tcshape_bpf *skeleton = tcshape_bpf__open();
 	uint32_t classes = roomy(layout->class_slots);

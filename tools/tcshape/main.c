@@ -6,6 +6,7 @@
 #include "set.h"
 #include "show.h"
 #include "support/cli.h"
+#include "support/log.h"
 #include "watch.h"
 
 #define SHOW_INTERVAL_NS (500 * NS_PER_MS)
@@ -264,5 +265,6 @@ int main(int argc, char **argv)
 	};
 	static struct options options;
 
+	log_quieten_libbpf();
 	return cli_main(&cli, &options, argc, argv);
 }

@@ -72,6 +72,26 @@ static bool has_leftover_binding(const struct actor *actor)
 	return stored && !xml_child(xmlDocGetRootElement(stored), "numatune");
 }
 
+/* It leaves pins to all CPUs too. One that the stored definition has as well is the owner's. */
+static bool has_stored_pin(const struct actor *actor)
+{
+	struct error ignored;
+
+	if (!actor->facts->definition.has_pins || virDomainIsPersistent(actor->domain) != 1)
+		return false;
+
+	CLEANUP(xmlFreeDoc)
+	xmlDoc *stored = domain_definition(actor->domain, VIR_DOMAIN_XML_INACTIVE, &ignored);
+	CLEANUP(pinning_clear) struct pinning pins = { 0 };
+
+	pinning_from_xml(xml_child(xmlDocGetRootElement(stored), "cputune"), &pins, &ignored);
+	for (size_t i = 0; i < pins.count; i++) {
+		if (pinning_has(&actor->facts->definition.pinning, &pins.pins[i]))
+			return true;
+	}
+	return false;
+}
+
 static int start_record(struct actor *actor)
 {
 	const struct definition *definition = &actor->facts->definition;
@@ -83,6 +103,7 @@ static int start_record(struct actor *actor)
 		record->memory = definition->memory_nodes;
 	else
 		record->original_memory = definition->memory_nodes;
+	record->original_explicit = has_stored_pin(actor);
 	for (size_t i = 0; definition->has_pins && i < definition->pinning.count; i++)
 		record->original_explicit |=
 			!cpuset_equal(&definition->pinning.pins[i].cpus, &definition->unpinned);
@@ -146,6 +167,16 @@ static int restore_pins(struct actor *actor)
 	return change_pins(actor, &target, (struct seat){ 0 });
 }
 
+static int retire(struct actor *actor)
+{
+	struct record *record = &actor->facts->record;
+
+	/* A narrower binding of ours has gone or never came, so a later one is someone else's. */
+	if (!cpuset_is_empty(&record->memory))
+		record->memory = site_ids(actor->site, site_nodes_with_memory(actor->site));
+	return record_retire(actor->domain, record, actor->error);
+}
+
 /* If someone has pinned it since, all its pins stay. Our binding goes: nobody would watch it. */
 static int release(struct actor *actor, bool forget)
 {
@@ -154,7 +185,7 @@ static int release(struct actor *actor, bool forget)
 	if (result == 0 && actor->facts->pins == OWNER_US)
 		result = restore_pins(actor);
 	if (result == 0 && forget && actor->facts->record.present)
-		result = record_retire(actor->domain, &actor->facts->record, actor->error);
+		result = retire(actor);
 	return result;
 }
 

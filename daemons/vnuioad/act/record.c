@@ -131,7 +131,7 @@ static int undo_memory(xmlNode *domain, const struct record *record, struct erro
 
 	if (cpuset_parse(xml_attribute(memory, "nodeset"), &nodes, error) < 0)
 		return -EINVAL;
-	if (!xml_attribute_is(memory, "mode", "restrictive") ||
+	if (!xml_attribute_is(memory, "mode", "restrictive") || cpuset_is_empty(&nodes) ||
 	    !cpuset_equal(&nodes, &record->memory))
 		return 0;
 	if (cpuset_is_empty(&record->original_memory))

@@ -68,6 +68,17 @@ def test_restore_lifts_it_even_while_virtbench_measures(hv, bound):
     assert bound.pinning() == {"0": "1", "emulator": "1"}
 
 
+@pytest.mark.parametrize(("nodes", "stays"), [("1", True), ("0-1", False)])
+def test_after_a_stop_only_a_binding_to_all_nodes_is_ours(hv, bound, nodes, stays):
+    """Ours to node 1 is in the record, but was lifted or never came into force."""
+    write(hv.machine.root / f"proc/{bound.pid}/status", "Name:\tqemu\nMems_allowed_list:\t0-1")
+    hv.cli("restore")
+    numatune = f"<numatune><memory mode='restrictive' nodeset='{nodes}'/></numatune>"
+    xml = bound.virsh("dumpxml", "--migratable").replace("<os>", f"{numatune}<os>")
+    arriving = hv.host.run(program("vnuioad"), "hook", "busy", "migrate", input=xml).stdout
+    assert "<name>busy" in arriving and ("numatune" in arriving) == stays
+
+
 @pytest.mark.parametrize("stored", [False, True])
 def test_binding_left_by_an_earlier_release_is_not_the_original(hv, tmp_path, stored):
     """Node 0 is all that the real machine is sure to have, so it gets all the memory."""

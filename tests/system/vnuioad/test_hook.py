@@ -98,6 +98,16 @@ def test_what_a_stop_leaves_does_not_outlast_a_save(hv):
     assert not re.search("cputune|vnfkit", busy.virsh("dumpxml"))
 
 
+def test_a_definitions_own_pin_to_all_cpus_outlasts_a_save(hv):
+    pin = "<vcpupin vcpu='0' cpuset='0-1'/>"
+    daemon = hv.start()
+    busy = hv.placed(extra=f"<cputune>{pin}</cputune>")
+    assert daemon.stop() == 0
+    busy.virsh("managedsave")
+    busy.virsh("start")
+    assert pin in busy.virsh("dumpxml") and "vnfkit" not in busy.virsh("dumpxml")
+
+
 def test_migration_to_a_host_without_vnuioad_and_back(hv, tmp_path):
     def migrate(source, destination):
         channel = ("--migrateuri", f"unix://{tmp_path}/channel")

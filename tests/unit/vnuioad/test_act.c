@@ -184,6 +184,12 @@ START_TEST(an_arriving_guest_loses_what_we_left_and_no_more)
 	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
 	assert_xml(domain, "<vcpupin vcpu=\"0\" cpuset=\"3\"/>", true);
 	assert_xml(domain, "nodeset=\"8\"", true);
+
+	domain = read_domain(LEFT
+			     "<numatune><memory mode='restrictive' placement='auto'/></numatune>");
+	xmlUnsetProp(xml_child(domain, "metadata")->children, BAD_CAST "memory");
+	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
+	assert_xml(domain, "placement=\"auto\"", true);
 }
 END_TEST
 

@@ -56,15 +56,15 @@ def working(hook):
 def test_room_is_reserved_at_start_and_freed_at_release(hv):
     hv.configure(reserve_for="10m")
     daemon = hv.start()
-    domain = hv.libvirtd.idle("new", memory_mib=8192)
+    domain = hv.libvirtd.idle("new", memory_mib=1024)
     assert hv.wait_state(domain, "quiet")["reserved_nodes"] == [1]
     node = hv.status()["nodes"][1]
-    assert node["promised_bytes"] - node["used_bytes"] == 8 << 30
+    assert node["promised_bytes"] - node["used_bytes"] == 1 << 30
     domain.virsh("destroy")
     wait_for(lambda: not hv.row(domain))
     node = hv.status()["nodes"][1]
     assert node["promised_bytes"] == node["used_bytes"]
-    assert re.search(r"new: reserved 8(\.0)? GiB on node 1", daemon.stderr)
+    assert re.search(r"new: reserved 1(\.0)? GiB on node 1", daemon.stderr)
 
 
 def test_failed_start_frees_its_room(hv):

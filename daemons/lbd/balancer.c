@@ -100,6 +100,7 @@ static int follow_network(struct balancer *balancer, struct error *error)
 		return -EIO;
 	network_free(balancer->network);
 	balancer->network = network;
+	hooks_forget_deleted(balancer->hooks, network);
 	publish_paths(balancer->pool, balancer->config, network);
 
 	int result = announce(balancer, error);

@@ -139,6 +139,18 @@ static bool is_wanted(const struct link *link, enum hook_kind kind, bool with_xd
 	return kind == KIND_INGRESS ? link->balanced : link->carries_own;
 }
 
+void hooks_forget_deleted(struct hooks *hooks, const struct network *network)
+{
+	for (struct hook **at = &hooks->list, *hook; (hook = *at);) {
+		if (network_link(network, hook->ifindex)) {
+			at = &hook->next;
+			continue;
+		}
+		*at = hook->next;
+		free(hook);
+	}
+}
+
 int hooks_detach(struct hooks *hooks, const struct network *network, int xdp_fd,
 		 struct error *error)
 {

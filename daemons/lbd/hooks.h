@@ -28,6 +28,9 @@ int hooks_succeed_xdp(struct hooks *hooks, int xdp_fd, struct error *error);
 int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
 		 const struct network *network, bool strict, struct error *error);
 
+/* Hooks go with their link. The network must be newer than the last attach. */
+void hooks_forget_deleted(struct hooks *hooks, const struct network *network);
+
 /*
  * Detaches wherever the network does not call for it: everywhere, if that is NULL. The next call
  * tries again where this one fails.

@@ -278,15 +278,32 @@ def out_of_descriptors(process):
     resource.prlimit(process.pid, resource.RLIMIT_NOFILE, limits)
 
 
-@pytest.mark.slow
-def test_lbd_goes_on_trying_to_leave_an_interface(lbd):
-    lbd.host.ip("link add side up type ifb", "address add 10.4.0.1/24 dev side")
+SIDE = ("link add side index 77 up type ifb", "address add 10.4.0.1/24 dev side")
+
+
+def start_lingering(lbd):
+    """Returns a connection to a removed backend. While it lasts, lbd leaves no interface."""
+    lbd.host.ip(*SIDE)
     lbd.start(0)
-    # lbd leaves no interface while a removed backend has a flow.
     last = connect(lbd.client)
     assert ask(last) == "backend1"
     lbd.reload(1)
     lbd.wait_in_force(1)
+    return last
+
+
+def test_lbd_forgets_a_deleted_interface_even_while_it_lingers(lbd):
+    with start_lingering(lbd):
+        lbd.host.ip("link del side")
+        wait_for(lambda: "side" not in lbd.status()["interfaces"])
+        lbd.host.ip(*SIDE)
+        wait_for(lambda: "side" in lbd.status()["interfaces"] and filters(lbd.host, "side"))
+        assert "someone removed" not in lbd.process.stderr
+
+
+@pytest.mark.slow
+def test_lbd_goes_on_trying_to_leave_an_interface(lbd):
+    last = start_lingering(lbd)
     lbd.host.ip("address flush dev side")
     wait_for(lambda: "side" not in lbd.status()["interfaces"])
     with out_of_descriptors(lbd.process):

@@ -9,7 +9,7 @@ vnf_add_program(vnuioad
     observe/links.c observe/load.c observe/meter.c observe/ovs.c observe/pages.c observe/uplink.c
     observe/wiring.c
     policy/explain.c policy/ledger.c policy/packing.c policy/plan.c policy/policy.c policy/seat.c
-    act/act.c act/define.c act/layout.c act/record.c
+    act/act.c act/arrival.c act/define.c act/layout.c act/record.c
     daemon/daemon.c daemon/dispatch.c daemon/exporter.c daemon/hypervisor.c daemon/report.c
     daemon/workers.c
     sim/scenario.c sim/scenario_file.c sim/simulator.c

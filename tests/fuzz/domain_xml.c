@@ -2,8 +2,8 @@
 /* A domain's XML with our records in it, and the tables of Open vSwitch behind its ports. */
 #include "fuzz.h"
 
+#include "act/arrival.h"
 #include "act/define.h"
-#include "act/record.h"
 #include "observe/wiring.h"
 
 /* What is written must read back the same. */
@@ -37,7 +37,7 @@ static void try_undoing(xmlNode *domain)
 {
 	struct error error;
 
-	record_undo_in_xml(domain, &error);
+	arrival_undo(domain, &error);
 	define_undo(domain, &error);
 
 	CLEANUP(free) char *text = xml_format(domain);

@@ -68,3 +68,13 @@ def test_the_hosts_own_policy_comes_back(install):
 def test_apt_is_left_alone_when_nothing_is_missing(install):
     result = install("bash\n")
     assert (result.returncode, result.stdout) == (0, "")
+
+
+def test_the_tests_install_the_headers_of_every_benchmark():
+    """The lints compile the benchmarks, also on a machine that has never run one."""
+
+    def headers(*kinds):
+        lists = (path for kind in kinds for path in ROOT.glob(f"scripts/packages/*.{kind}"))
+        return {word for path in lists for word in path.read_text().split() if word[-4:] == "-dev"}
+
+    assert headers("bench") <= headers("build", "test")

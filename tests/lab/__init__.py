@@ -12,6 +12,7 @@ this package on Python's path.
 """
 
 from .host import Host, Port
+from .machine import EMULATED
 from .network import Lab, Switch
 from .nginx import Nginx
 from .paths import BUILD, ROOT, program, public_data
@@ -20,6 +21,7 @@ from .site import Site
 
 __all__ = [
     "BUILD",
+    "EMULATED",
     "ROOT",
     "Host",
     "Lab",

@@ -23,10 +23,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import SkipTest
 from uuid import uuid4
 from xml.sax.saxutils import escape, quoteattr
 
 from .host import Host
+from .machine import EMULATED
 from .paths import ROOT
 from .process import DEADLINE_S, LabError, Process, Result, Word, run, wait_for
 
@@ -324,6 +326,8 @@ class Libvirtd:
         spare_vcpus: int = 0,
     ) -> LinuxGuest:
         """Boots Linux, and returns when its agent and sshd answer. Spare vCPUs are unplugged."""
+        if EMULATED:
+            raise SkipTest("Linux does not boot in time in an emulator that is itself emulated")
         image = Path(run(ROOT / "scripts/guest", "--cache-dir", timeout=900).stdout.strip())
         tap = self._next_tap()
         guest = LinuxGuest(self, name, tap, f"10.8.0.{self._count + 1}")

@@ -9,7 +9,7 @@ import pytest
 from lbd_rig import VIP6, Lbd, ask, connect, service, spread
 from lbd_snmpd import AUTH_PASSPHRASE, COMMUNITY, PRIV_PASSPHRASE, Snmpd
 
-from lab import wait_for
+from lab import EMULATED, wait_for
 
 SNMP = {"check": "none", "load": "snmp", "snmp_interval": "100ms"}
 V2C = {**SNMP, "snmp_community": COMMUNITY}
@@ -167,7 +167,7 @@ def test_a_thousand_agents_of_which_a_tenth_are_silent(site, lbd, servers, v4):
         "override .1.3.6.1.4.1.2021.10.1.5.1 integer 200\n",
     )
     # An emulated snmpd cannot answer 900 requests a second.
-    interval = "30s" if os.environ.get("VNFKIT_IN_GUEST") else "1s"
+    interval = "30s" if EMULATED else "1s"
     keys = {**SNMP, "snmp_interval": interval, "snmp_measure": "loadavg", "snmp_user": "lbd"}
     keys["snmp_auth_passphrase"] = AUTH_PASSPHRASE
     pools = [[f"10.{65 if m % 10 == 0 else 64}.{n}.{m}:8080" for m in range(250)] for n in range(4)]

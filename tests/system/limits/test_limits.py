@@ -9,9 +9,9 @@ import re
 
 import pytest
 
-from lab import program, run
+from lab import EMULATED, program, run
 
-CAPS = ("prlimit", "--cpu=20", f"--data={768 << 20}")
+CAPS = ("prlimit", f"--cpu={400 if EMULATED else 20}", f"--data={768 << 20}")
 
 
 def address(number):

@@ -3,5 +3,5 @@
 
 import os
 
-# The test guest without KVM, where a program takes some twenty times the CPU.
+# The test guest without KVM, where a program takes many times the CPU.
 EMULATED = bool(os.environ.get("VNFKIT_EMULATED"))

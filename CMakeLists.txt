@@ -42,6 +42,7 @@ include(cmake/Install.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(libvnf)
+add_subdirectory(common)
 vnf_add_subdirectories(daemons/* tools/* examples packaging/*)
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -14,14 +14,16 @@ function(vnf_add_subdirectories)
   endforeach()
 endfunction()
 
-# vnf_add_program(NAME SOURCES file... LIBRARIES target...)
-# Builds bin/NAME from main.c and NAME_core, an archive of SOURCES that unit tests link too.
-# Installs it with its completion and the man pages in its folder.
+# vnf_add_program(NAME LIBRARIES target...)
+# Builds bin/NAME from main.c and NAME_core, an archive of all other C files in and below its
+# folder, which unit tests link too. Installs it with its completion and the man pages in its folder.
 function(vnf_add_program name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
-  add_library(${name}_core STATIC ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "LIBRARIES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+  list(REMOVE_ITEM sources main.c)
+  add_library(${name}_core STATIC ${sources})
   target_include_directories(${name}_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${name}_core PUBLIC support ${ARG_LIBRARIES})
+  target_link_libraries(${name}_core PUBLIC common ${ARG_LIBRARIES})
 
   add_executable(${name} main.c)
   target_link_libraries(${name} PRIVATE ${name}_core)

@@ -1,5 +1,5 @@
 add_executable(halo_emulation emulation.c)
-target_link_libraries(halo_emulation PRIVATE halobench_workload)
+target_link_libraries(halo_emulation PRIVATE halobench_core)
 
 add_executable(halo_instructions instructions.c)
-target_link_libraries(halo_instructions PRIVATE halobench_workload)
+target_link_libraries(halo_instructions PRIVATE halobench_core)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Times lookups in software and through the emulation. Prints a line of samples for each way. */
-#include "flows.h"
-#include "rules.h"
-#include "support/log.h"
+#include "workload/flows.h"
+#include "workload/rules.h"
+#include "common/log.h"
 
 #include <vnf/halo.h>
 

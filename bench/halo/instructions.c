@@ -3,8 +3,8 @@
  * Prints the instructions that vnf_table_lookup_bulk() runs for each key, which is the model's
  * bulk_instructions. It steps through a child, so it needs no hardware counter.
  */
-#include "flows.h"
-#include "support/log.h"
+#include "workload/flows.h"
+#include "common/log.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>

@@ -6,6 +6,6 @@ endif()
 
 # Naming the shared libvnf first has both libraries called in the same way.
 add_executable(versus_dpdk acl.c dpdk.c floor.c hash.c main.c tuples.c)
-target_link_libraries(versus_dpdk PRIVATE vnf halobench_workload PkgConfig::DPDK m)
+target_link_libraries(versus_dpdk PRIVATE vnf halobench_core PkgConfig::DPDK m)
 target_compile_options(versus_dpdk PRIVATE -fno-plt)
-target_compile_options(halobench_workload PRIVATE -fno-plt)
+target_compile_options(halobench_core PRIVATE -fno-plt)

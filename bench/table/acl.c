@@ -9,9 +9,9 @@
 #include <rte_acl.h>
 
 #include "bench.h"
-#include "classbench.h"
+#include "workload/classbench.h"
 #undef NS_PER_S /* DPDK has one too */
-#include "support/units.h"
+#include "common/config/units.h"
 
 #define MAX_BURST 256
 #define FIELDS 5

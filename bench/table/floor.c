@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The least that a cache line costs: random reads that overlap as far as the machine allows. */
 #include "bench.h"
-#include "random.h"
+#include "workload/random.h"
 
 #define LINE_WORDS 8
 #define AHEAD 64

@@ -5,7 +5,7 @@
 #include <rte_hash.h>
 
 #include "bench.h"
-#include "flows.h"
+#include "workload/flows.h"
 
 struct pair {
 	struct vnf_table *ours;

@@ -7,7 +7,7 @@
 #include <rte_hash.h>
 
 #include "bench.h"
-#include "rules.h"
+#include "workload/rules.h"
 
 #define MAX_TUPLES 20
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* vnuioad_policy decide, or vnuioad_policy trials FIRST_SEED SEEDS NOISE: prints one JSON object.
  */
-#include "policy/policy.h"
-#include "support/units.h"
+#include "decide/policy.h"
+#include "common/config/units.h"
 #include "trial.h"
 
 #include <string.h>

@@ -4,10 +4,7 @@ if(NOT DPID_libndpi_VERSION MATCHES "^4\\.2(\\.|$)")
   message(FATAL_ERROR "dpid needs nDPI 4.2, not ${DPID_libndpi_VERSION}: each release changes the API")
 endif()
 
-vnf_add_program(dpid
-  SOURCES capture.c client.c config.c confine.c daemon.c definitions.c inspect.c ipfix.c
-    keeper.c output.c queries.c record.c rule.c rules.c tally.c totals.c tracker.c worker.c
-  LIBRARIES support_frames vnf_static PkgConfig::DPID Threads::Threads)
+vnf_add_program(dpid LIBRARIES common_frames vnf_static PkgConfig::DPID Threads::Threads)
 
 vnf_install_unit(dpid)
 install(FILES dpid.sysusers DESTINATION lib/sysusers.d RENAME vnfkit-dpid.conf COMPONENT dpid)

@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "bpf/suite.h"
-#include "confine.h"
+#include "act/drop_privileges.h"
 #include "pipeline/flows.h"
-#include "support/log.h"
-#include "support/privilege.h"
-#include "support/units.h"
-#include "totals.h"
+#include "common/log.h"
+#include "common/daemon/privilege.h"
+#include "common/config/units.h"
+#include "report/counters.h"
 
 #define DEFAULT_MAX_WORKERS 16
 #define MAX_INSPECTIONS 65536 /* of all workers together */
@@ -23,7 +23,7 @@
 /* A worker that waits for the reader of records enforces nothing. */
 static void put_rules_first(struct daemon *daemon)
 {
-	sink_hurry(output_sink(daemon->output), rules_count(daemon->config->rules));
+	line_writer_hurry(output_sink(daemon->output), rules_count(daemon->config->rules));
 }
 
 static int reload(void *context, struct error *error)
@@ -36,7 +36,7 @@ static int reload(void *context, struct error *error)
 
 	if (!path)
 		return error_set(error, EINVAL, "dpid was started without a file");
-	text = keeper_read_config(daemon->keeper, error);
+	text = privsep_read_config(daemon->keeper, error);
 	config = text ? config_parse(daemon->options, text, error) : NULL;
 	if (!config || rules_compile(config->rules, daemon->inspectors[0], path, error) < 0)
 		return -EINVAL;
@@ -45,7 +45,7 @@ static int reload(void *context, struct error *error)
 		return error_set(error, EINVAL, "%s: changing \"%s\" takes a restart", path, fixed);
 	if (!config->interfaces.count)
 		return error_set(error, EINVAL, "%s names no interfaces", path);
-	if (keeper_commit_config(daemon->keeper, error) < 0)
+	if (privsep_commit_config(daemon->keeper, error) < 0)
 		return -EINVAL;
 
 	if (config->hold == HOLD_AUTO && !daemon->holding && rules_drop_any(config->rules))
@@ -111,9 +111,9 @@ static void warn_of(struct daemon *daemon, bool overflow, uint64_t now_ns)
 /* A reader that has gone will not return. A stalled one may, and a full disk may be cleared. */
 static void watch_output(struct daemon *daemon)
 {
-	const struct sink *sink = output_sink(daemon->output);
-	int trouble = sink_trouble(sink);
-	uint64_t lost = sink_lost_lines(sink);
+	const struct line_writer *sink = output_sink(daemon->output);
+	int trouble = line_writer_trouble(sink);
+	uint64_t lost = line_writer_lost_lines(sink);
 	bool losing = lost != daemon->records_lost_at_tick;
 
 	if (trouble == -EPIPE || trouble == -EBADF)
@@ -134,7 +134,7 @@ static void tick(void *context)
 	uint64_t now_ns = units_now_ns(), rested_ns = now_ns - daemon->swept_ns;
 	bool overflow;
 
-	if (!keeper_is_alive(daemon->keeper))
+	if (!privsep_is_alive(daemon->keeper))
 		daemon->failure =
 			"the keeper process has died, leaving the filters: start dpid again to replace them";
 	watch_output(daemon);
@@ -227,7 +227,7 @@ static int open_sockets(struct daemon *daemon, struct error *error)
 	daemon->control = control_listen(base, config->control ?: CONFIG_DEFAULT_CONTROL,
 					 daemon_commands, daemon, error);
 	if (daemon->control)
-		return keeper_own_control(daemon->keeper, error);
+		return privsep_own_control(daemon->keeper, error);
 	if (daemon->options->config || config->control)
 		return -EINVAL;
 	/* A quick look at another interface should not need a socket of its own. */
@@ -250,12 +250,12 @@ static int start(struct daemon *daemon, struct error *error)
 			   daemon->worker_count, error) < 0 ||
 	    privilege_require(needed, error) < 0 || load_pipeline(daemon, error) < 0)
 		return -EINVAL;
-	daemon->keeper = keeper_start(daemon->pipeline, daemon->options, config, error);
+	daemon->keeper = privsep_start(daemon->pipeline, daemon->options, config, error);
 	if (!daemon->keeper)
 		return -EINVAL;
 	daemon->output = output_new(config, daemon->inspectors[0], true, error);
 	if (!daemon->output || make_workers(daemon, error) < 0 || open_sockets(daemon, error) < 0 ||
-	    confine_process(config->user, error) < 0)
+	    drop_privileges_process(config->user, error) < 0)
 		return -EINVAL;
 
 	put_rules_first(daemon);
@@ -270,12 +270,12 @@ static int start(struct daemon *daemon, struct error *error)
 
 static void finish(struct daemon *daemon)
 {
-	struct sink *sink = output_sink(daemon->output);
-	uint64_t lost_before = sink_lost_lines(sink);
+	struct line_writer *sink = output_sink(daemon->output);
+	uint64_t lost_before = line_writer_lost_lines(sink);
 	json_auto_t *totals = NULL;
 
-	keeper_stop(TAKE(daemon->keeper));
-	sink_hurry(sink, false);
+	privsep_stop(TAKE(daemon->keeper));
+	line_writer_hurry(sink, false);
 	for (uint32_t i = 0; i < daemon->worker_count; i++) {
 		worker_stop(daemon->workers[i]);
 		worker_end_flows(daemon->workers[i]);
@@ -284,11 +284,11 @@ static void finish(struct daemon *daemon)
 	for (uint32_t i = 0; i < daemon->worker_count; i++)
 		worker_end_flows(daemon->workers[i]);
 	output_flush(daemon->output);
-	sink_finish(sink);
+	line_writer_finish(sink);
 	totals = daemon_totals(daemon);
-	totals_print_summary(totals, daemon->config->output, output_stream(daemon->output));
-	sink_finish(sink);
-	if (sink_lost_lines(sink) != lost_before)
+	counters_print_summary(totals, daemon->config->output, output_stream(daemon->output));
+	line_writer_finish(sink);
+	if (line_writer_lost_lines(sink) != lost_before)
 		daemon->failure = daemon->failure ?: CANNOT_WRITE;
 }
 
@@ -302,7 +302,7 @@ int daemon_run(const struct options *options, struct config *config, struct erro
 	if (daemon.failure)
 		result = error_set(error, EIO, "%s", daemon.failure);
 
-	keeper_stop(daemon.keeper);
+	privsep_stop(daemon.keeper);
 	for (uint32_t i = 0; i < daemon.worker_count; i++)
 		worker_free(daemon.workers[i]);
 	for (uint32_t i = 0; i < daemon.worker_count; i++)

@@ -2,11 +2,11 @@
 /* dpid on live interfaces: what its main thread owns. */
 #pragma once
 
-#include "keeper.h"
-#include "support/control.h"
-#include "support/loop.h"
-#include "support/metrics.h"
-#include "worker.h"
+#include "act/privsep.h"
+#include "common/daemon/control.h"
+#include "common/daemon/loop.h"
+#include "common/report/metrics.h"
+#include "act/worker.h"
 
 struct daemon {
 	const struct options *options;
@@ -17,7 +17,7 @@ struct daemon {
 	struct worker *workers[VNF_PIPELINE_MAX_QUEUES];
 	struct vnf_pipeline *pipeline;
 	struct output *output;
-	struct keeper *keeper;
+	struct privsep *keeper;
 	struct loop *loop;
 	struct control *control;
 	struct metrics *metrics;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "capture.h"
-#include "client.h"
+#include "observe/capture.h"
+#include "report/client.h"
 #include "daemon.h"
-#include "support/columns.h"
-#include "support/log.h"
+#include "common/report/columns.h"
+#include "common/log.h"
 
 static int run(void *context, UNUSED char **arguments)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "balancer.h"
-#include "client.h"
-#include "support/cli.h"
+#include "daemon.h"
+#include "report/client.h"
+#include "common/config/cli.h"
 
 static int run(void *context, UNUSED char **arguments)
 {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "cli/commands.h"
-#include "daemon/daemon.h"
-#include "support/cli.h"
-#include "support/log.h"
+#include "commands.h"
+#include "daemon.h"
+#include "common/config/cli.h"
+#include "common/log.h"
 
 static int command_run(void *context, UNUSED char **arguments)
 {
@@ -20,8 +20,9 @@ static int command_check(void *context, UNUSED char **arguments)
 	const char *path = options->config;
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(path, &error);
-	CLEANUP(fleet_free)
-	struct fleet *fleet = config ? fleet_new(config, options->root ?: "", &error) : NULL;
+	CLEANUP(inventory_free)
+	struct inventory *fleet =
+		config ? inventory_new(config, options->root ?: "", &error) : NULL;
 
 	if (!fleet)
 		return log_failure(&error);

@@ -19,7 +19,7 @@
 #include <linux/if_tun.h>
 
 #include "base/tun.h"
-#include "bpf/upcall_record.h"
+#include <vnf/bpf/upcall_record.h>
 #include "pipeline/attach.h"
 #include "pipeline/skeleton.h"
 #include "inject.skel.h"

@@ -16,7 +16,7 @@
 
 #include <bpf/bpf.h>
 
-#include "bpf/upcall_record.h"
+#include <vnf/bpf/upcall_record.h>
 #include "pipeline/injector.h"
 
 #define BATCH 32

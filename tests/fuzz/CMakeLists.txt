@@ -26,18 +26,18 @@ endfunction()
 
 add_library(fuzz_common STATIC EXCLUDE_FROM_ALL fuzz.c)
 target_include_directories(fuzz_common PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(fuzz_common PUBLIC support)
+target_link_libraries(fuzz_common PUBLIC common)
 
-vnf_add_fuzzer(backend_replies RUNS 20000 LIBRARIES lbd_health lbd_load PkgConfig::LOAD_SNMP)
+vnf_add_fuzzer(backend_replies RUNS 20000 LIBRARIES lbd_core)
 vnf_add_fuzzer(domain_xml RUNS 3000 LIBRARIES vnuioad_core)
 vnf_add_fuzzer(dpid_files RUNS 3000 LIBRARIES dpid_core)
 vnf_add_fuzzer(halobench_files RUNS 3000 LIBRARIES halobench_core)
 vnf_add_fuzzer(lbd_config RUNS 10000 LIBRARIES lbd_core WRAP text_read_file)
-vnf_add_fuzzer(packets RUNS 30000 LIBRARIES support_frames lbd_core)
-vnf_add_fuzzer(requests RUNS 3000 LIBRARIES support WRAP evconnlistener_new_bind)
+vnf_add_fuzzer(packets RUNS 30000 LIBRARIES common_frames lbd_core)
+vnf_add_fuzzer(requests RUNS 3000 LIBRARIES common WRAP evconnlistener_new_bind)
 vnf_add_fuzzer(sysfs RUNS 1500 LIBRARIES vnuioad_core)
 vnf_add_fuzzer(tcshape_files RUNS 5000 LIBRARIES tcshape_core)
 vnf_add_fuzzer(virtbench RUNS 2000 LIBRARIES virtbench_core
-  WRAP side_run virDomainQemuAgentCommand virConnectOpen virConnectGetURI virDomainGetXMLDesc
+  WRAP target_run virDomainQemuAgentCommand virConnectOpen virConnectGetURI virDomainGetXMLDesc
     domain_set_metadata pinning_apply)
 vnf_add_fuzzer(vnuioad_files RUNS 2000 LIBRARIES vnuioad_core)

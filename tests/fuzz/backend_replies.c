@@ -2,10 +2,10 @@
 /* What a backend sends to lbd: the answer to an HTTP check, and SNMP datagrams. */
 #include "fuzz.h"
 
-#include "http_text.h"
-#include "load_options.h"
-#include "pacer.h"
-#include "snmp_objects.h"
+#include "observe/health/http_text.h"
+#include "observe/load/load_options.h"
+#include "observe/probe_scheduler.h"
+#include "observe/load/snmp_objects.h"
 
 #include <net-snmp/library/lcd_time.h>
 
@@ -193,7 +193,7 @@ static void try_signed(const struct input *input)
 	struct snmp_engine engine = { .id_length = signing.id_length,
 				      .boots = 1,
 				      .time_s = 1000,
-				      .seen_us = pacer_now_us() };
+				      .seen_us = probe_scheduler_now_us() };
 	size_t length = sign(user, &signing, input->data + sizeof(signing),
 			     input->size - sizeof(signing), buffer);
 

@@ -2,9 +2,9 @@
 /* A domain's XML with our records in it, and the tables of Open vSwitch behind its ports. */
 #include "fuzz.h"
 
-#include "act/arrival.h"
+#include "act/incoming.h"
 #include "act/define.h"
-#include "observe/wiring.h"
+#include "observe/uplink_resolve.h"
 
 /* What is written must read back the same. */
 static void check_pins(const struct pinning *pinning)
@@ -37,7 +37,7 @@ static void try_undoing(xmlNode *domain)
 {
 	struct error error;
 
-	arrival_undo(domain, &error);
+	incoming_undo(domain, &error);
 	define_undo(domain, &error);
 
 	CLEANUP(free) char *text = xml_format(domain);

@@ -2,7 +2,7 @@
 /* dpid.conf with its rules, and nDPI's files of protocols and categories. */
 #include "fuzz.h"
 
-#include "config.h"
+#include "config/config.h"
 
 static struct inspector *inspector;
 
@@ -10,7 +10,7 @@ void fuzz_start(void)
 {
 	struct error error;
 
-	inspector = inspector_new(&(struct definitions){ 0 }, &error);
+	inspector = inspector_new(&(struct ndpi_files){ 0 }, &error);
 	assert(inspector);
 }
 
@@ -29,7 +29,7 @@ static void try_config(void)
 }
 
 /* What is handed to nDPI must be clean already: cleaning it again changes nothing. */
-static void try_definitions(typeof(definitions_read_protocols) *read_file)
+static void try_definitions(typeof(ndpi_files_read_protocols) *read_file)
 {
 	CLEANUP(free) char *clean = NULL;
 	CLEANUP(free) char *again = NULL;
@@ -45,6 +45,6 @@ void fuzz_one(const struct input *input)
 {
 	fuzz_file(input);
 	try_config();
-	try_definitions(definitions_read_protocols);
-	try_definitions(definitions_read_categories);
+	try_definitions(ndpi_files_read_protocols);
+	try_definitions(ndpi_files_read_categories);
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fuzz.h"
 
-#include "support/json.h"
-#include "support/text.h"
+#include "common/report/json.h"
+#include "common/text.h"
 
 #include <fcntl.h>
 #include <ftw.h>

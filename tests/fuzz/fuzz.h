@@ -2,7 +2,7 @@
 /* What the libFuzzer targets share. Each runs in an empty scratch folder of its own. */
 #pragma once
 
-#include "support/error.h"
+#include "common/error.h"
 
 #include <assert.h>
 #include <stdbool.h>

@@ -2,8 +2,8 @@
 /* ClassBench's rules and traces, and the captures that halobench takes headers from. */
 #include "fuzz.h"
 
-#include "classbench.h"
-#include "model/capture.h"
+#include "workload/classbench.h"
+#include "experiments/capture.h"
 
 /* Whatever is accepted, the classifier must take it, and agree with a linear search. */
 static void try_rules(void)

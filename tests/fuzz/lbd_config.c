@@ -2,10 +2,10 @@
 /* lb.conf, and with it the decoding of text, the INI reader, units and addresses. */
 #include "fuzz.h"
 
-#include "config.h"
-#include "health/http_text.h"
-#include "support/conf.h"
-#include "support/text.h"
+#include "config/config.h"
+#include "observe/health/http_text.h"
+#include "common/config/conf.h"
+#include "common/text.h"
 
 typeof(text_read_file) __real_text_read_file, __wrap_text_read_file;
 

@@ -5,10 +5,10 @@
  */
 #include "fuzz.h"
 
-#include "daemons/lbd/checksum.h"
-#include "daemons/lbd/fragment.h"
+#include "act/checksum.h"
+#include "act/fragment.h"
 #include "pipeline/offload.h"
-#include "support/frames/decode.h"
+#include "common/frames/decode.h"
 
 #define MTU 68
 #define UDP_HEADER_BYTES 8

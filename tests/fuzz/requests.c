@@ -2,8 +2,8 @@
 /* What clients send to the control socket and to the metrics server, and text as a label. */
 #include "fuzz.h"
 
-#include "support/control.h"
-#include "support/metrics.h"
+#include "common/daemon/control.h"
+#include "common/report/metrics.h"
 
 #include <event2/listener.h>
 #include <signal.h>

@@ -6,9 +6,9 @@
 #include "fuzz.h"
 
 #include "observe/load.h"
-#include "observe/meter.h"
+#include "observe/cpu_usage.h"
 #include "observe/pages.h"
-#include "observe/wiring.h"
+#include "observe/uplink_resolve.h"
 
 #include <math.h>
 #include <sys/prctl.h>
@@ -93,9 +93,9 @@ static void try_thread(const char *name, const struct topology *topology)
 	prctl(PR_SET_NAME, name);
 	assert(threads_list(getpid(), &threads, &error) == 0 && threads.count);
 
-	CLEANUP(free) struct meter *meter = meter_new(getpid(), &threads);
+	CLEANUP(free) struct cpu_usage *meter = cpu_usage_new(getpid(), &threads);
 
-	assert(meter && meter_read(meter, topology, &topology->online));
+	assert(meter && cpu_usage_read(meter, topology, &topology->online));
 	prctl(PR_SET_NAME, program_invocation_short_name);
 }
 
@@ -106,7 +106,7 @@ void fuzz_one(const struct input *input)
 
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
 		write_file(paths[i], input->text);
-	wiring_trace_pci(".", &(struct port){ .pci = PCI });
+	uplink_resolve_trace_pci(".", &(struct port){ .pci = PCI });
 
 	CLEANUP(free) struct topology *topology = topology_read(".", &error);
 

@@ -2,9 +2,9 @@
 /* link_info.json, tcshape.conf, and the SCIONLab limiter's config.json. */
 #include "fuzz.h"
 
-#include "legacy.h"
-#include "limit.h"
-#include "policy.h"
+#include "config/legacy.h"
+#include "decide/htb_params.h"
+#include "config/config.h"
 
 static void check_peers(const struct peers *peers)
 {
@@ -12,25 +12,25 @@ static void check_peers(const struct peers *peers)
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++) {
 			uint64_t bps = peers->items[i].bps[direction];
 
-			assert(!bps || (bps >= LIMIT_MIN_BPS && bps <= LIMIT_MAX_BPS));
+			assert(!bps || (bps >= HTB_PARAMS_MIN_BPS && bps <= HTB_PARAMS_MAX_BPS));
 		}
 	}
 	for (size_t i = 0; i < peers->selector_count; i++) {
 		const struct selector *selector = &peers->selectors[i];
-		char text[KEY_TEXT_SIZE], zone[IF_NAMESIZE];
+		char text[MATCH_TEXT_SIZE], zone[IF_NAMESIZE];
 		struct shape_key again;
 		struct error error;
 
 		assert(selector->peer < peers->count);
 		if (selector->key.kind == SHAPE_MARK)
 			continue;
-		assert(key_parse(key_format(&selector->key, text), &again, zone, &error) == 0);
-		assert(key_compare(&selector->key, &again) == 0);
+		assert(match_parse(match_format(&selector->key, text), &again, zone, &error) == 0);
+		assert(match_compare(&selector->key, &again) == 0);
 	}
 }
 
 /* What `tcshape set` writes must read back with the new rate. */
-static void check_set(json_t *root, const char *as_id, struct notes *notes)
+static void check_set(json_t *root, const char *as_id, struct diagnostics *notes)
 {
 	const uint64_t bps = 1234560;
 	struct peers peers;
@@ -48,7 +48,7 @@ static void check_set(json_t *root, const char *as_id, struct notes *notes)
 static void try_peers(void)
 {
 	struct error error = { "" };
-	struct notes notes = { 0 };
+	struct diagnostics notes = { 0 };
 	struct peers peers;
 	json_auto_t *root = peers_read_json(FUZZ_FILE, &notes, &error);
 

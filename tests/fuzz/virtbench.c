@@ -5,12 +5,12 @@
  */
 #include "fuzz.h"
 
-#include "agent.h"
-#include "html.h"
-#include "iperf.h"
-#include "lease.h"
-#include "survey.h"
-#include "terminal.h"
+#include "guest/agent.h"
+#include "report/html.h"
+#include "measure/iperf.h"
+#include "guest/lease.h"
+#include "measure/preflight.h"
+#include "report/terminal.h"
 
 #include <libvirt/libvirt-qemu.h>
 
@@ -20,7 +20,7 @@ static unsigned int local_probes;
 static virConnectPtr libvirt;
 static xmlNode *live;
 
-typeof(side_run) __wrap_side_run;
+typeof(target_run) __wrap_target_run;
 typeof(virDomainQemuAgentCommand) __wrap_virDomainQemuAgentCommand;
 typeof(virConnectOpen) __wrap_virConnectOpen, __real_virConnectOpen;
 typeof(virConnectGetURI) __wrap_virConnectGetURI;
@@ -29,9 +29,9 @@ typeof(domain_set_metadata) __wrap_domain_set_metadata;
 typeof(pinning_apply) __wrap_pinning_apply;
 
 /* Nothing is run: each side, and the agent, answer with the input. */
-int __wrap_side_run(UNUSED const struct side *side, UNUSED const char *body,
-		    UNUSED const char *const *variables, UNUSED uint64_t busy_ns,
-		    struct output *output, UNUSED struct error *error)
+int __wrap_target_run(UNUSED const struct target *side, UNUSED const char *body,
+		      UNUSED const char *const *variables, UNUSED uint64_t busy_ns,
+		      struct output *output, UNUSED struct error *error)
 {
 	*output = (struct output){ strdup(printed), strdup(printed), *printed == '!' };
 	return 0;
@@ -92,7 +92,7 @@ static void check_html(FILE *out)
 	assert(!strcasestr(html, "<script") && !strcasestr(html, "<img"));
 }
 
-static void show(const struct page *page, json_t *report)
+static void show(const struct report *page, json_t *report)
 {
 	FILE *out = fuzz_output_open();
 
@@ -119,7 +119,7 @@ static void try_rates(void)
 static void try_survey(void)
 {
 	static struct vm vm = { .name = "guest", .macs = "52:54:00:00:00:01" };
-	const struct rig rig = {
+	const struct testbed rig = {
 		.settings = &(struct settings){ .options = &(struct options){ 0 } },
 		.vm = &vm,
 		.host = { .name = "the host", .disk = FUZZ_FILE },
@@ -130,7 +130,7 @@ static void try_survey(void)
 
 	survey(&rig, &selected, results, &results->failure);
 
-	PAGE page = page_of_results(results);
+	PAGE page = report_of_results(results);
 
 	show(&page, results_to_json(results));
 
@@ -161,7 +161,7 @@ static void try_report(void)
 	if (compare(a, &b, &comparison, &error) < 0)
 		return;
 
-	PAGE page = page_of_comparison(&comparison);
+	PAGE page = report_of_comparison(&comparison);
 
 	show(&page, comparison_to_json(&comparison));
 
@@ -198,14 +198,14 @@ static void try_domain(xmlDoc *document)
 {
 	const struct settings settings = { .options = &(struct options){ 0 } };
 	struct error error = { "" };
-	struct rig rig;
+	struct testbed rig;
 
 	live = xmlDocGetRootElement(document);
 
 	CLEANUP(vm_free) struct vm *vm = vm_open("qemu:///session", "test", &error);
 
 	assert(vm);
-	rig_init(&rig, &settings, vm);
+	testbed_init(&rig, &settings, vm);
 	try_lease(vm);
 }
 

@@ -2,11 +2,11 @@
 /* vnuioad.conf, the calibration file, and scenarios with their first simulated seconds. */
 #include "fuzz.h"
 
-#include "config.h"
+#include "config/config.h"
 #include "observe/calibration.h"
-#include "policy/explain.h"
-#include "policy/policy.h"
-#include "sim/simulator.h"
+#include "decide/explain.h"
+#include "decide/policy.h"
+#include "decide/simulator.h"
 
 #define STEPS 6
 

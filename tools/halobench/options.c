@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "measure.h"
-#include "support/text.h"
-#include "support/units.h"
+#include "workload/measure.h"
+#include "common/text.h"
+#include "common/config/units.h"
 
 static int parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *value,
 			struct error *error)

@@ -4,8 +4,8 @@
 
 #include <vnf/simd.h>
 
-#include "support/cli.h"
-#include "support/error.h"
+#include "common/config/cli.h"
+#include "common/error.h"
 
 #include <stdint.h>
 

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <string.h>
 
-#include "apply.h"
-#include "legacy.h"
-#include "set.h"
-#include "show.h"
-#include "support/cli.h"
-#include "support/log.h"
-#include "watch.h"
+#include "act/apply.h"
+#include "config/legacy.h"
+#include "act/set.h"
+#include "report/show.h"
+#include "common/config/cli.h"
+#include "common/log.h"
+#include "daemon.h"
 
 #define SHOW_INTERVAL_NS (500 * NS_PER_MS)
 
@@ -19,7 +19,7 @@ struct options {
 
 	struct shape_flags flags;
 	struct policy policy;
-	struct notes notes;
+	struct diagnostics notes;
 	struct error error;
 };
 
@@ -59,7 +59,7 @@ static int prepare(struct options *options)
 
 static int finish(const struct options *options, int status)
 {
-	notes_log(&options->notes, NULL);
+	diagnostics_log(&options->notes, NULL);
 	return status < 0 ? log_failure(&options->error) : EXIT_SUCCESS;
 }
 
@@ -67,12 +67,12 @@ static int apply_file(struct options *options, const char *path)
 {
 	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
 	struct error *error = &options->error;
-	CLEANUP(close) int lock = host_lock(error);
+	CLEANUP(close) int lock = state_lock(error);
 
 	if (lock < 0 || peers_load(path, &peers, &options->notes, error))
 		return -EINVAL;
 
-	CLEANUP(host_free) struct host *host = host_observe(HOST_DETAIL, error);
+	CLEANUP(state_free) struct state *host = state_observe(STATE_DETAIL, error);
 
 	policy_take_flags(&options->policy, &options->flags);
 	options->policy.force = options->force;
@@ -152,8 +152,8 @@ static int run_show(void *context, char **arguments UNUSED)
 						      &interval_ns, &options->error))
 		return cli_misuse("--interval: %s", options->error.text);
 
-	CLEANUP(usage_free)
-	struct usage *usage = usage_read(options->device, interval_ns, &options->error);
+	CLEANUP(stats_free)
+	struct stats *usage = stats_read(options->device, interval_ns, &options->error);
 
 	if (!usage)
 		return log_failure(&options->error);
@@ -166,7 +166,7 @@ static int run_show(void *context, char **arguments UNUSED)
 static int run_reset(void *context, char **arguments UNUSED)
 {
 	struct options *options = context;
-	CLEANUP(close) int lock = host_lock(&options->error);
+	CLEANUP(close) int lock = state_lock(&options->error);
 	int changed = lock < 0 ? lock : apply_reset(options->device, stdout, &options->error);
 
 	if (changed == 0)

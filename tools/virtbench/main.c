@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "interrupt.h"
-#include "lease.h"
-#include "publish.h"
-#include "study.h"
-#include "support/cli.h"
-#include "support/log.h"
+#include "measure/interrupt.h"
+#include "guest/lease.h"
+#include "report/output.h"
+#include "measure/run.h"
+#include "common/config/cli.h"
+#include "common/log.h"
 
 static int measure(const struct options *options, enum study_kind kind, const char *name)
 {
@@ -14,13 +14,13 @@ static int measure(const struct options *options, enum study_kind kind, const ch
 
 	if (settings_parse(options, kind, &settings, &error) < 0)
 		return cli_misuse("%s", error.text);
-	if ((results ? publish_check(options, &error) : error_no_memory(&error)) < 0)
+	if ((results ? output_check(options, &error) : error_no_memory(&error)) < 0)
 		return log_failure(&error);
 	interrupt_catch();
 
 	int status = study(&settings, name, results) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 
-	if (results_have_samples(results) && publish_results(options, results, &error) < 0)
+	if (results_have_samples(results) && output_results(options, results, &error) < 0)
 		status = log_failure(&error);
 	return *results->failure.text ? log_failure(&results->failure) : status;
 }
@@ -46,8 +46,8 @@ static int compare_command(void *context, char **arguments)
 	CLEANUP(results_free) struct results *a = results_load(arguments[0], &error);
 	CLEANUP(results_free) struct results *b = a ? results_load(arguments[1], &error) : NULL;
 
-	if (!b || publish_check(context, &error) < 0 || compare(a, b, &comparison, &error) < 0 ||
-	    publish_comparison(context, &comparison, &error) < 0)
+	if (!b || output_check(context, &error) < 0 || compare(a, b, &comparison, &error) < 0 ||
+	    output_comparison(context, &comparison, &error) < 0)
 		return log_failure(&error);
 	return EXIT_SUCCESS;
 }

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/act.h"
 
-#include "policy/ledger.h"
-#include "support/log.h"
-#include "support/units.h"
+#include "decide/node_usage.h"
+#include "common/log.h"
+#include "common/config/units.h"
 
 #include <string.h>
 
 struct actor {
 	const struct site *site;
 	virDomainPtr domain;
-	struct facts *facts;
+	struct domain_info *facts;
 	struct error *error;
 };
 
@@ -33,25 +33,26 @@ static int set_binding(struct actor *actor, const struct cpuset *ids)
 
 static int widen(struct actor *actor)
 {
-	struct record *record = &actor->facts->record;
+	struct undo_record *record = &actor->facts->record;
 	struct cpuset everywhere = site_ids(actor->site, site_nodes_with_memory(actor->site));
 
 	if (actor->facts->binding != OWNER_US)
 		return 0;
 	record->memory = everywhere;
-	return set_binding(actor, &everywhere) ?: record_write(actor->domain, record, actor->error);
+	return set_binding(actor, &everywhere)
+		       ?: undo_record_write(actor->domain, record, actor->error);
 }
 
 static int bind_memory(struct actor *actor, const struct order *order)
 {
-	struct record *record = &actor->facts->record;
+	struct undo_record *record = &actor->facts->record;
 	nodemask nodes = order->layout.seat.nodes;
 
 	if (actor->facts->seat.nodes != nodes || actor->facts->definition.memory_fixed)
 		return error_set(actor->error, EBUSY, "it has changed since the decision");
 	record->memory = site_ids(actor->site, nodes & site_nodes_with_memory(actor->site));
 
-	int result = record_write(actor->domain, record, actor->error)
+	int result = undo_record_write(actor->domain, record, actor->error)
 			     ?: set_binding(actor, &record->memory);
 
 	actor->facts->binding = OWNER_US;
@@ -95,9 +96,9 @@ static bool has_stored_pin(const struct actor *actor)
 static int start_record(struct actor *actor)
 {
 	const struct definition *definition = &actor->facts->definition;
-	struct record *record = &actor->facts->record;
+	struct undo_record *record = &actor->facts->record;
 
-	record_clear(record);
+	undo_record_clear(record);
 	record->present = true;
 	if (has_leftover_binding(actor))
 		record->memory = definition->memory_nodes;
@@ -115,8 +116,8 @@ static int start_record(struct actor *actor)
 /* The record is written first, so that pins of either side are known as ours after a crash. */
 static int change_pins(struct actor *actor, const struct pinning *target, struct seat seat)
 {
-	struct facts *facts = actor->facts;
-	struct record *record = &facts->record;
+	struct domain_info *facts = actor->facts;
+	struct undo_record *record = &facts->record;
 	const struct pinning *current = &facts->definition.pinning;
 
 	pinning_clear(&record->applied);
@@ -127,18 +128,18 @@ static int change_pins(struct actor *actor, const struct pinning *target, struct
 	record->nodes = site_ids(actor->site, seat.nodes);
 	record->home = seat.nodes ? actor->site->topology->nodes[seat.home].id : -1;
 
-	int result = record_write(actor->domain, record, actor->error)
+	int result = undo_record_write(actor->domain, record, actor->error)
 		?: pinning_apply(actor->domain, target, facts->drifted ? NULL : current, actor->error)
 		?: threads_follow_emulator(facts->pid, pinning_find(target, PIN_EMULATOR, 0), actor->error);
 
 	pinning_clear(&record->previous);
-	return result ?: record_write(actor->domain, record, actor->error);
+	return result ?: undo_record_write(actor->domain, record, actor->error);
 }
 
 static int move_threads(struct actor *actor, const struct layout *layout)
 {
 	CLEANUP(pinning_clear) struct pinning target = { 0 };
-	struct facts *facts = actor->facts;
+	struct domain_info *facts = actor->facts;
 	int result = layout_pins(actor->site->topology, layout, &facts->definition, &target,
 				 actor->error);
 
@@ -153,7 +154,7 @@ static int restore_pins(struct actor *actor)
 {
 	CLEANUP(pinning_clear) struct pinning target = { 0 };
 	const struct definition *definition = &actor->facts->definition;
-	const struct record *record = &actor->facts->record;
+	const struct undo_record *record = &actor->facts->record;
 
 	for (size_t i = 0; i < definition->pinning.count; i++) {
 		const struct pin *pin = &definition->pinning.pins[i];
@@ -169,12 +170,12 @@ static int restore_pins(struct actor *actor)
 
 static int retire(struct actor *actor)
 {
-	struct record *record = &actor->facts->record;
+	struct undo_record *record = &actor->facts->record;
 
 	/* A narrower binding of ours has gone or never came, so a later one is someone else's. */
 	if (!cpuset_is_empty(&record->memory))
 		record->memory = site_ids(actor->site, site_nodes_with_memory(actor->site));
-	return record_retire(actor->domain, record, actor->error);
+	return undo_record_retire(actor->domain, record, actor->error);
 }
 
 /* If someone has pinned it since, all its pins stay. Our binding goes: nobody would watch it. */
@@ -189,7 +190,7 @@ static int release(struct actor *actor, bool forget)
 	return result;
 }
 
-static int check_allowed(const struct facts *facts, enum action action, struct error *error)
+static int check_allowed(const struct domain_info *facts, enum action action, struct error *error)
 {
 	bool undoes = action == ACTION_WIDEN || action == ACTION_RELEASE;
 
@@ -216,13 +217,13 @@ static int carry_out(struct actor *actor, const struct order *order)
 
 static int report_threads(struct outcome *outcome, struct error *error)
 {
-	const struct facts *facts = outcome->facts;
+	const struct domain_info *facts = outcome->facts;
 	struct cpuset all = { 0 };
 	size_t vhost = 0;
 
 	for (size_t i = 0; i < facts->threads.count; i++) {
 		const struct thread *thread = &facts->threads.items[i];
-		const struct cpuset *pin = facts_pin_of(&facts->record.applied, thread);
+		const struct cpuset *pin = domain_info_pin_of(&facts->record.applied, thread);
 		struct cpuset actual;
 
 		if (!pin || thread_get_cpus(thread->tid, &actual) < 0)
@@ -239,8 +240,8 @@ static int report_threads(struct outcome *outcome, struct error *error)
 	return 0;
 }
 
-static int read_back(const struct facts *before, const struct order *order, struct outcome *outcome,
-		     struct error *error)
+static int read_back(const struct domain_info *before, const struct order *order,
+		     struct outcome *outcome, struct error *error)
 {
 	const double *resident = outcome->facts->resident_bytes;
 	double all = nodes_sum(resident, ~(nodemask)0);
@@ -269,9 +270,9 @@ static int read_back(const struct facts *before, const struct order *order, stru
 int act(const struct site *site, virDomainPtr domain, const struct order *order,
 	struct outcome *outcome, struct error *error)
 {
-	CLEANUP(facts_free) struct facts *before = NULL;
+	CLEANUP(domain_info_free) struct domain_info *before = NULL;
 	struct error later;
-	int result = facts_read(site, domain, &before, error);
+	int result = domain_info_read(site, domain, &before, error);
 
 	*outcome = (struct outcome){ .facts = NULL };
 	if (result < 0)
@@ -282,7 +283,7 @@ int act(const struct site *site, virDomainPtr domain, const struct order *order,
 	}
 	result = carry_out(&(struct actor){ site, domain, before, error }, order);
 
-	int reread = facts_read(site, domain, &outcome->facts, &later);
+	int reread = domain_info_read(site, domain, &outcome->facts, &later);
 
 	if (reread == -ENOENT || (reread < 0 && result == 0)) {
 		*error = later;
@@ -297,7 +298,7 @@ int act(const struct site *site, virDomainPtr domain, const struct order *order,
 static bool has_record(virDomainPtr domain)
 {
 	CLEANUP(free)
-	char *text = virDomainGetMetadata(domain, VIR_DOMAIN_METADATA_ELEMENT, RECORD_URI,
+	char *text = virDomainGetMetadata(domain, VIR_DOMAIN_METADATA_ELEMENT, UNDO_RECORD_URI,
 					  VIR_DOMAIN_AFFECT_LIVE);
 
 	return text || virGetLastErrorCode() != VIR_ERR_NO_DOMAIN_METADATA;
@@ -313,7 +314,7 @@ static void lift_binding(const struct site *site, virDomainPtr domain)
 		log_error("%s: %s", virDomainGetName(domain), error.text);
 	else
 		log_info("%s: %s", virDomainGetName(domain), outcome.report);
-	facts_free(outcome.facts);
+	domain_info_free(outcome.facts);
 }
 
 /* Returns 1 if it was restored, 0 if there was no need, else -1. */
@@ -332,7 +333,7 @@ static int restore_one(const struct site *site, virDomainPtr domain)
 	if (result == -EBUSY && outcome.facts && outcome.facts->hold == HOLD_MEASURED &&
 	    outcome.facts->binding == OWNER_US)
 		lift_binding(site, domain);
-	facts_free(outcome.facts);
+	domain_info_free(outcome.facts);
 	if (result == -ENOENT)
 		return 0;
 	if (result < 0) {

@@ -2,8 +2,8 @@
 /* Carries out one action on one domain, through libvirt. Any thread; may block for minutes. */
 #pragma once
 
-#include "act/layout.h"
-#include "observe/facts.h"
+#include "act/pins.h"
+#include "observe/domain_info.h"
 
 struct order {
 	enum action action;
@@ -13,8 +13,8 @@ struct order {
 };
 
 struct outcome {
-	char report[256];    /* what was read back; "" if there was nothing to do */
-	struct facts *facts; /* afterwards, also after most failures; the caller frees them */
+	char report[256];	   /* what was read back; "" if there was nothing to do */
+	struct domain_info *facts; /* afterwards, also after most failures; the caller frees them */
 };
 
 /*

@@ -2,8 +2,8 @@
 /* Edits a <domain> so that it starts in its seat. */
 #pragma once
 
-#include "act/layout.h"
-#include "observe/facts.h"
+#include "act/pins.h"
+#include "observe/domain_info.h"
 
 /*
  * Adds pins, a memory policy and a mark that they are ours. Memory is only preferred or

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/calibration.h"
 
-#include "support/draft.h"
-#include "support/log.h"
-#include "support/text.h"
-#include "support/units.h"
-#include "support/virt/threads.h"
+#include "common/atomic_file.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "common/config/units.h"
+#include "common/virt/threads.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -144,8 +144,9 @@ int calibration_save(const char *path, const struct topology *topology,
 
 	snprintf(folder, sizeof(folder), "%s", path);
 	mkdir(dirname(folder), 0755);
-	return draft_write_json(&draft, path, root, JSON_INDENT(2) | JSON_REAL_PRECISION(5), error)
-		       ?: draft_publish(&draft, error);
+	return atomic_file_write_json(&draft, path, root, JSON_INDENT(2) | JSON_REAL_PRECISION(5),
+				      error)
+		       ?: atomic_file_publish(&draft, error);
 }
 
 /* Returns 1, or 0 if the nodes are not the machine's, or -EINVAL. */

@@ -2,7 +2,7 @@
 /* Distances between nodes as measured, in place of the firmware's. */
 #pragma once
 
-#include "support/virt/topology.h"
+#include "common/virt/topology.h"
 
 #define CALIBRATION_VERSION 1
 

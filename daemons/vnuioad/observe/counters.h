@@ -2,8 +2,8 @@
 /* Local and remote DRAM accesses of vCPU threads, from the CPU's counters. One thread only. */
 #pragma once
 
-#include "policy/model.h"
-#include "support/virt/threads.h"
+#include "decide/model.h"
+#include "common/virt/threads.h"
 
 struct event_pair {
 	const char *local, *remote; /* in libpfm4's syntax */

@@ -2,7 +2,7 @@
 /* What matters in a domain's XML. Reading it asks nothing of the host. */
 #pragma once
 
-#include "support/virt/pinning.h"
+#include "common/virt/pinning.h"
 
 #include <net/if.h>
 
@@ -24,7 +24,7 @@ struct port {
 	char pci[16]; /* of a device that is passed through */
 	bool ovs;
 
-	/* The rest is for wiring_trace() to fill. */
+	/* The rest is for uplink_resolve_trace() to fill. */
 	bool ignored;  /* the device is no NIC */
 	bool isolated; /* nothing forwards its packets */
 	char pf[IF_NAMESIZE];

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/links.h"
 
-#include "policy/policy.h"
-#include "support/route.h"
+#include "decide/policy.h"
+#include "common/net/route.h"
 
 #include <netlink/route/link.h>
 #include <netlink/route/link/sriov.h>

@@ -2,7 +2,7 @@
 /* The host's network links and their packet counts, from one netlink dump a sample. */
 #pragma once
 
-#include "support/error.h"
+#include "common/error.h"
 
 #include <net/if.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/load.h"
 
-#include "policy/policy.h"
-#include "support/virt/sysfs.h"
+#include "decide/policy.h"
+#include "common/virt/sysfs.h"
 
 #include <string.h>
 

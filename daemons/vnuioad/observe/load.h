@@ -2,7 +2,7 @@
 /* Each node's CPU load and memory, from ROOT/proc and ROOT/sys. */
 #pragma once
 
-#include "policy/model.h"
+#include "decide/model.h"
 
 /* Starts zeroed. */
 struct load {

@@ -3,9 +3,9 @@
  * To the kernel, the ports of all Open vSwitch bridges belong to one datapath. Only the database
  * (RFC 7047) knows which NIC is on which bridge.
  */
-#include "observe/wiring.h"
+#include "observe/uplink_resolve.h"
 
-#include "support/json.h"
+#include "common/report/json.h"
 
 #include <string.h>
 #include <sys/socket.h>

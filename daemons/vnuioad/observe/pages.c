@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/pages.h"
 
-#include "policy/ledger.h"
-#include "support/virt/sysfs.h"
+#include "decide/node_usage.h"
+#include "common/virt/sysfs.h"
 
 #include <string.h>
 

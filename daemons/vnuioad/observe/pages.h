@@ -2,7 +2,7 @@
 /* Where a guest's memory is, and where its vCPUs fault on it. Arrays are by node index. */
 #pragma once
 
-#include "policy/model.h"
+#include "decide/model.h"
 
 /*
  * Adds up a numa_maps file: huge pages alone, or else anonymous and shared memory, but not the

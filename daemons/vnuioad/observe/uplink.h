@@ -2,7 +2,7 @@
 /* The physical NICs behind a guest's port: a walk over the links, which touches nothing. */
 #pragma once
 
-#include "config.h"
+#include "config/config.h"
 #include "observe/definition.h"
 #include "observe/links.h"
 

@@ -6,7 +6,7 @@
 #include "bpf/lb/answer.h"
 #include "bpf/lb/hop.h"
 #include "bpf/suite.h"
-#include "bpf/upcall.h"
+#include <vnf/bpf/upcall.h>
 
 #define LB_LOOPBACK_IFINDEX 1
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "bpf/packet.h"
+#include <vnf/bpf/packet.h>
 
 #define LB_MAGIC 0x6c626421
 #define LB_LAYOUT_VERSION 1

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bpf/lb/layout.h"
-#include "bpf/parse.h"
+#include <vnf/bpf/parse.h>
 
 #define LB_INLINE static __always_inline __attribute__((unused))
 /*

@@ -2,7 +2,7 @@
 /* Changes a packet and mends its checksums. `xdp` says what `ctx` is, and must be a constant. */
 #pragma once
 
-#include "bpf/parse.h"
+#include <vnf/bpf/parse.h>
 #include "bpf/pipeline/maps.h"
 
 #define EDIT_ICMP_CHECK_OFFSET 2

@@ -4,7 +4,7 @@
 #include <linux/pkt_cls.h>
 #include <bpf/bpf_helpers.h>
 
-#include "bpf/upcall_record.h"
+#include <vnf/bpf/upcall_record.h>
 
 struct inject_slot slots[INJECT_SLOTS];
 

@@ -2,7 +2,7 @@
 /* Carries on where parse.h stops: through MPLS, PPPoE and IP-in-IP. */
 #pragma once
 
-#include "bpf/parse.h"
+#include <vnf/bpf/parse.h>
 
 #define INNER_LABELS_MAX 6
 #define INNER_PPPOE_BYTES 8

@@ -2,7 +2,7 @@
 /* The pipeline's maps, for eBPF and user space alike. No process adopts another's. */
 #pragma once
 
-#include "bpf/packet.h"
+#include <vnf/bpf/packet.h>
 
 /* The values of <vnf/pipeline.h>, which eBPF cannot include; pipeline/flows.c checks them. */
 enum pipeline_miss {

@@ -4,9 +4,9 @@
 
 #define UPCALL_MAX_BACKLOG_BYTES (1024 * 1024ul)
 
-#include "bpf/parse.h"
+#include <vnf/bpf/parse.h>
 #include "bpf/pipeline/maps.h"
-#include "bpf/upcall.h"
+#include <vnf/bpf/upcall.h>
 
 #define INLINE static __always_inline
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "bpf/parse.h"
+#include <vnf/bpf/parse.h>
 #include "bpf/tcshape/shape.h"
 
 #define GATE_INLINE static __always_inline __attribute__((unused))

@@ -6,14 +6,14 @@
  */
 #pragma once
 
-#include "datapath.h"
-#include "pool.h"
+#include "act/datapath.h"
+#include "decide/registry.h"
 #include "run.h"
 
 struct rig {
 	struct config *config;
 	struct datapath *datapath;
-	struct pool *pool;
+	struct registry *pool;
 	int front;
 };
 

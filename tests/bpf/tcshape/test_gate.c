@@ -14,8 +14,8 @@
 #include <netinet/ip6.h>
 #include <string.h>
 
-#include "datapath.h"
-#include "support/units.h"
+#include "act/datapath.h"
+#include "common/config/units.h"
 
 #define CLASS SHAPE_CLASS_FIRST_PEER
 #define TAG (SHAPE_MAJOR << 16 | CLASS)
@@ -48,17 +48,17 @@ static struct __sk_buff context;
 
 static void set_up(void)
 {
-	struct layout_class classes[CLASS + 1] = { [CLASS] = { .used = true,
-							       .bps = { 8000, 8000 } } };
+	struct plan_class classes[CLASS + 1] = { [CLASS] = { .used = true,
+							     .bps = { 8000, 8000 } } };
 	struct match matches[2] = { { .class_id = CLASS }, { .class_id = CLASS } };
-	const struct layout layout = { classes, CLASS + 1, matches, 2, 0, { 0 } };
+	const struct plan layout = { classes, CLASS + 1, matches, 2, 0, { 0 } };
 	const struct shape_class slow = { .limit = { { COST, TARGET_BYTES * BYTE_NS,
 						       BURST_BYTES * BYTE_NS } } };
 	char zone[IF_NAMESIZE];
 	struct error error;
 
-	key_parse("10.0.0.2", &matches[0].key, zone, &error);
-	key_parse("fd00::/64", &matches[1].key, zone, &error);
+	match_parse("10.0.0.2", &matches[0].key, zone, &error);
+	match_parse("fd00::/64", &matches[1].key, zone, &error);
 	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &layout, &error);
 	ck_assert_msg(datapath, "%s", error.text);
 	ck_assert_int_eq(datapath_write(datapath, &layout, 1), 0);

@@ -9,11 +9,11 @@
 #include <string.h>
 
 #include "check_main.h"
-#include "datapath.h"
+#include "act/datapath.h"
 #include "generate.h"
 #include "model.h"
 #include "run.h"
-#include "support/units.h"
+#include "common/config/units.h"
 #include "trial.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -52,28 +52,28 @@ static struct vnf_flow_key keys[8]; /* those that this round is about */
 
 static struct match match_of(const struct model_match *given)
 {
-	struct match match = { key_of_mark(given->bits_or_mark), given->class_id };
-	char text[KEY_TEXT_SIZE], zone[IF_NAMESIZE];
+	struct match match = { match_of_mark(given->bits_or_mark), given->class_id };
+	char text[MATCH_TEXT_SIZE], zone[IF_NAMESIZE];
 	struct error error;
 
 	if (given->address) {
 		snprintf(text, sizeof(text), "%s/%u", given->address, given->bits_or_mark);
-		ck_assert_int_eq(key_parse(text, &match.key, zone, &error), 0);
+		ck_assert_int_eq(match_parse(text, &match.key, zone, &error), 0);
 	}
 	return match;
 }
 
 static void load(void)
 {
-	struct layout_class classes[MODEL_CLASSES] = { 0 };
+	struct plan_class classes[MODEL_CLASSES] = { 0 };
 	struct match sorted[COUNT(matches)];
-	const struct layout layout = { classes,	      MODEL_CLASSES,   sorted,
-				       COUNT(sorted), model.mark_mask, { 0 } };
+	const struct plan layout = { classes,	    MODEL_CLASSES,   sorted,
+				     COUNT(sorted), model.mark_mask, { 0 } };
 	struct error error;
 
 	for (size_t i = 0; i < COUNT(matches); i++)
 		sorted[i] = match_of(&matches[i]);
-	qsort(sorted, COUNT(sorted), sizeof(*sorted), match_compare);
+	qsort(sorted, COUNT(sorted), sizeof(*sorted), plan_match_compare);
 	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &layout, &error);
 	ck_assert_msg(datapath, "%s", error.text);
 	ck_assert_int_eq(datapath_write(datapath, &layout, 1), 0);

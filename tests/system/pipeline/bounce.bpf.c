@@ -3,7 +3,7 @@
 #include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 
-#include "bpf/upcall.h"
+#include <vnf/bpf/upcall.h>
 
 #define MARK 0x5eed
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Marks what goes to port 7000, as a rule of dpid's would mark a flow. */
-#include "bpf/parse.h"
+#include <vnf/bpf/parse.h>
 
 #include <linux/pkt_cls.h>
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "check_main.h"
-#include "config.h"
+#include "config/config.h"
 
 static const struct options options = { .config = "f" };
 static struct inspector *inspector;
@@ -11,7 +11,7 @@ static struct error error;
 
 static void set_up(void)
 {
-	inspector = inspector_new(&(struct definitions){ 0 }, &error);
+	inspector = inspector_new(&(struct ndpi_files){ 0 }, &error);
 }
 
 static void tear_down(void)

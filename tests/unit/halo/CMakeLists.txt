@@ -8,7 +8,7 @@ vnf_add_check(halo_threads SOURCES test_threads.c LIBRARIES halo_cases m)
 add_executable(test_halo_module test_module.c)
 target_link_libraries(test_halo_module PRIVATE check_main halo_cases)
 
-vnf_add_check(halo_model SOURCES test_model.c LIBRARIES halobench_model)
+vnf_add_check(halo_model SOURCES test_model.c LIBRARIES halobench_core)
 
 add_executable(halo_example ${PROJECT_SOURCE_DIR}/examples/halo.c)
 target_link_libraries(halo_example PRIVATE vnf)

@@ -5,8 +5,8 @@
 #include "model/flow_table.h"
 #include "model/simulation.h"
 #include "model/tuples.h"
-#include "random.h"
-#include "rules.h"
+#include "workload/random.h"
+#include "workload/rules.h"
 
 /* Round latencies, and units so fast that nothing queues for them. */
 static struct params round_params(void)

@@ -2,7 +2,7 @@
 #include "plain_tables.h"
 
 #include "check_main.h"
-#include "publish.h"
+#include "act/map_sync.h"
 
 static void *zeroed(size_t count, size_t size)
 {
@@ -38,7 +38,7 @@ void plain_start(struct plain *plain, uint32_t max_flows, const char *config_tex
 	tables->state->source_port_count = 30000;
 	for (size_t i = 0; i < ARRAY_SIZE(tables->state->hash_key); i++)
 		tables->state->hash_key[i] = lb_mix(i + 1);
-	plain->pool = pool_new(tables, &error);
+	plain->pool = registry_new(tables, &error);
 	plain_reload(plain, config_text);
 }
 
@@ -47,12 +47,13 @@ void plain_reload(struct plain *plain, const char *config_text)
 	struct error error = {};
 	struct config *config = config_parse("test", config_text, &error);
 
-	ck_assert_msg(config && pool_reserve(plain->pool, config, &error) == 0, "%s", error.text);
-	pool_commit(plain->pool, config, 1);
+	ck_assert_msg(config && registry_reserve(plain->pool, config, &error) == 0, "%s",
+		      error.text);
+	registry_commit(plain->pool, config, 1);
 	config_free(plain->config);
 	plain->config = config;
-	ck_assert_int_eq(publish_settings(plain->pool, config), 0);
-	ck_assert_int_eq(publish_weights(plain->pool, 1), 0);
+	ck_assert_int_eq(map_sync_settings(plain->pool, config), 0);
+	ck_assert_int_eq(map_sync_weights(plain->pool, 1), 0);
 }
 
 void plain_stop(struct plain *plain)
@@ -61,7 +62,7 @@ void plain_stop(struct plain *plain)
 	void *arrays[] = { t->state, t->buckets,  t->index,    t->affinity,
 			   t->stats, t->services, t->backends, t->shares };
 
-	pool_free(plain->pool);
+	registry_free(plain->pool);
 	config_free(plain->config);
 	for (size_t i = 0; i < ARRAY_SIZE(arrays); i++)
 		free(arrays[i]);

@@ -3,12 +3,12 @@
  */
 #pragma once
 
-#include "pool.h"
+#include "decide/registry.h"
 
 struct plain {
 	struct tables tables;
 	struct config *config;
-	struct pool *pool;
+	struct registry *pool;
 };
 
 void plain_start(struct plain *plain, uint32_t max_flows, const char *config_text);

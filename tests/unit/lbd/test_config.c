@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
-#include "config.h"
-#include "support/units.h"
+#include "config/config.h"
+#include "common/config/units.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
 #include "plain_tables.h"
-#include "sweep.h"
+#include "act/flow_gc.h"
 
 #include <pthread.h>
 
@@ -52,13 +52,13 @@ static bool has_flow(uint32_t client)
 
 static void assert_empty_once_expired(void)
 {
-	struct sweep sweep = { .resetter = { -1, -1 } };
+	struct flow_gc sweep = { .resetter = { -1, -1 } };
 	uint64_t used = 0;
 
-	while (!sweep_step(&sweep, plain.pool, lb_now_exact() + LB_SECONDS(4000)))
+	while (!flow_gc_step(&sweep, plain.pool, lb_now_exact() + LB_SECONDS(4000)))
 		;
 	ck_assert_int_eq(tables->state->established, 0);
-	POOL_FOR_BACKENDS(plain.pool, backend)
+	REGISTRY_FOR_BACKENDS(plain.pool, backend)
 		ck_assert_int_eq(tables->backends[backend->id].active, 0);
 	for (uint32_t i = 0; i < 2 * tables->state->bucket_count * LB_WAYS; i++)
 		used += tables->index[i / LB_WAYS].words[i % LB_WAYS] != 0;
@@ -141,19 +141,19 @@ END_TEST
 
 START_TEST(a_removed_backend_keeps_its_record_while_it_has_a_flow)
 {
-	struct sweep sweep = { .resetter = { -1, -1 } };
+	struct flow_gc sweep = { .resetter = { -1, -1 } };
 
 	plain_start(&plain, 256, "[service a]\nlisten = 10.9.9.9:80\nbackend = 10.2.0.99\n");
 	move_to(open_flow(0), LB_FLOW_ESTABLISHED);
 	plain_reload(&plain, configs[0]);
 	for (int lap = 0; lap < 3; lap++) {
-		while (!sweep_step(&sweep, plain.pool, lb_now_exact()))
+		while (!flow_gc_step(&sweep, plain.pool, lb_now_exact()))
 			;
-		ck_assert(!pool_end_lap(plain.pool));
+		ck_assert(!registry_end_lap(plain.pool));
 	}
 	ck_assert(has_flow(0));
 	assert_empty_once_expired();
-	ck_assert(pool_end_lap(plain.pool));
+	ck_assert(registry_end_lap(plain.pool));
 	ck_assert_ptr_null(plain.pool->backends[1]);
 	plain_stop(&plain);
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
 #include "plain_tables.h"
-#include "support/text.h"
-#include "weights.h"
+#include "common/text.h"
+#include "decide/weights.h"
 
 #include <pthread.h>
 

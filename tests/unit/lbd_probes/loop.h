@@ -5,8 +5,8 @@
 #include <check.h>
 #include <event2/event.h>
 
-#include "pacer.h"
-#include "peer.h"
+#include "observe/probe_scheduler.h"
+#include "observe/peer.h"
 
 extern struct event_base *base;
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "check_main.h"
-#include "health.h"
+#include "observe/health/health.h"
 #include "loop.h"
 
 #define MAX_SOCKETS 32
@@ -219,7 +219,7 @@ END_TEST
 
 static void note_start(void *arg)
 {
-	*(uint64_t *)arg = pacer_now_us();
+	*(uint64_t *)arg = probe_scheduler_now_us();
 }
 
 /* A busy machine can only delay a start, so this holds on any. */
@@ -229,21 +229,21 @@ START_TEST(first_runs_are_spread_over_the_interval)
 		JOBS = 100,
 		INTERVAL_MS = 400
 	};
-	struct pacer *pacer = pacer_new(base, JOBS);
-	struct pacer_job *jobs[JOBS];
+	struct probe_scheduler *pacer = probe_scheduler_new(base, JOBS);
+	struct probe_job *jobs[JOBS];
 	uint64_t started_us[JOBS] = { 0 };
-	uint64_t middle_us = pacer_now_us() + INTERVAL_MS * 1000 / 2;
+	uint64_t middle_us = probe_scheduler_now_us() + INTERVAL_MS * 1000 / 2;
 	int early = 0;
 
 	for (int i = 0; i < JOBS; i++)
-		jobs[i] = pacer_job_new(pacer, INTERVAL_MS, note_start, &started_us[i]);
+		jobs[i] = probe_job_new(pacer, INTERVAL_MS, note_start, &started_us[i]);
 	for (int i = 0; i < JOBS; i++) {
 		RUN_UNTIL(started_us[i]);
 		early += started_us[i] < middle_us;
-		pacer_job_free(jobs[i]);
+		probe_job_free(jobs[i]);
 	}
 	ck_assert_int_le(early, JOBS * 6 / 10);
-	pacer_free(pacer);
+	probe_scheduler_free(pacer);
 }
 END_TEST
 

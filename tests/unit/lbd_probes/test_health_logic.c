@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "check_main.h"
-#include "http_text.h"
-#include "rise_fall.h"
+#include "observe/health/http_text.h"
+#include "observe/health/rise_fall.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 

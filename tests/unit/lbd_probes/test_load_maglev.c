@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "check_main.h"
-#include "weights.h"
+#include "decide/weights.h"
 
 enum {
 	BACKENDS = 20,

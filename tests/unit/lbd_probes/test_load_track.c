@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
-#include "load_track.h"
+#include "observe/load/load_track.h"
 
 static const struct load_options cpu = { .interval_ms = 5000, .hold_ms = 30000 };
 static struct load_track track;

@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 vnf_add_check(table SOURCES test_table.c LIBRARIES vnf_static)
 vnf_add_check(table_threads SOURCES test_table_threads.c LIBRARIES vnf_static Threads::Threads)
 vnf_add_check(classifier SOURCES test_classifier.c LIBRARIES vnf_static)
-vnf_add_check(halobench_measure SOURCES test_measure.c LIBRARIES halobench_workload)
+vnf_add_check(halobench_measure SOURCES test_measure.c LIBRARIES halobench_core)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/table example)
 add_test(NAME unit.table_example COMMAND firewall)

@@ -4,8 +4,8 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "diff.h"
-#include "limit.h"
+#include "report/diff.h"
+#include "decide/htb_params.h"
 
 static struct shape_key key_of(uint32_t number)
 {
@@ -15,9 +15,9 @@ static struct shape_key key_of(uint32_t number)
 }
 
 /* Plans for the peers with numbers from `first` on, each with one address. */
-static struct layout plan(const struct layout *present, uint32_t first, uint32_t count)
+static struct plan plan(const struct plan *present, uint32_t first, uint32_t count)
 {
-	static struct notes notes;
+	static struct diagnostics notes;
 	struct peers peers = {
 		.items = calloc(count, sizeof(struct peer)),
 		.count = count,
@@ -26,7 +26,7 @@ static struct layout plan(const struct layout *present, uint32_t first, uint32_t
 	};
 	CLEANUP(free) uint32_t *all = calloc(count, sizeof(*all));
 	const struct assignment assignment = { .shaped = true, .selectors = all, .count = count };
-	struct layout wanted;
+	struct plan wanted;
 
 	for (uint32_t i = 0; i < count; i++) {
 		peers.items[i] =
@@ -36,44 +36,43 @@ static struct layout plan(const struct layout *present, uint32_t first, uint32_t
 		all[i] = i;
 	}
 	ck_assert_int_eq(
-		layout_plan(present, &assignment, &peers, &(struct policy){ 0 }, &wanted, &notes),
-		0);
+		plan_plan(present, &assignment, &peers, &(struct policy){ 0 }, &wanted, &notes), 0);
 	peers_free(&peers);
 	return wanted;
 }
 
-static bool each_has_a_class_of_its_own(const struct layout *layout, uint32_t first, uint32_t count)
+static bool each_has_a_class_of_its_own(const struct plan *layout, uint32_t first, uint32_t count)
 {
 	for (uint32_t number = first; number < first + count; number++) {
 		struct shape_key key = key_of(number);
-		uint32_t id = layout_find(layout, &key);
+		uint32_t id = plan_find(layout, &key);
 
 		if (id < SHAPE_CLASS_FIRST_PEER || id >= SHAPE_CLASS_END || id == SHAPE_MAJOR ||
-		    strtoul(layout_class(layout, id)->id.text, NULL, 10) != number)
+		    strtoul(plan_class(layout, id)->id.text, NULL, 10) != number)
 			return false;
 	}
-	return layout_peer_count(layout) == count;
+	return plan_peer_count(layout) == count;
 }
 
 START_TEST(a_peer_keeps_its_id_and_a_newcomer_takes_no_leavers)
 {
-	struct layout before = plan(&(struct layout){ 0 }, 10, 3);
-	struct layout after = plan(&before, 9, 3);
+	struct plan before = plan(&(struct plan){ 0 }, 10, 3);
+	struct plan after = plan(&before, 9, 3);
 	struct shape_key stays = key_of(11);
 	struct shape_key comes = key_of(9);
 
 	ck_assert(each_has_a_class_of_its_own(&after, 9, 3));
-	ck_assert_uint_eq(layout_find(&after, &stays), layout_find(&before, &stays));
-	ck_assert(!layout_class(&before, layout_find(&after, &comes))->used);
-	layout_free(&before);
-	layout_free(&after);
+	ck_assert_uint_eq(plan_find(&after, &stays), plan_find(&before, &stays));
+	ck_assert(!plan_class(&before, plan_find(&after, &comes))->used);
+	plan_free(&before);
+	plan_free(&after);
 }
 END_TEST
 
 START_TEST(the_most_peers_can_nearly_all_be_replaced_at_once)
 {
-	struct layout before = plan(&(struct layout){ 0 }, 1, PEERS_MAX);
-	struct layout after = plan(&before, PEERS_MAX - 9, PEERS_MAX);
+	struct plan before = plan(&(struct plan){ 0 }, 1, PEERS_MAX);
+	struct plan after = plan(&before, PEERS_MAX - 9, PEERS_MAX);
 	struct diff diff;
 
 	ck_assert(each_has_a_class_of_its_own(&before, 1, PEERS_MAX));
@@ -82,23 +81,23 @@ START_TEST(the_most_peers_can_nearly_all_be_replaced_at_once)
 	ck_assert_uint_eq(diff.added, PEERS_MAX - 10);
 	ck_assert_uint_eq(diff.removed, PEERS_MAX - 10);
 	ck_assert_uint_eq(diff.changed, 0);
-	layout_free(&before);
-	layout_free(&after);
+	plan_free(&before);
+	plan_free(&after);
 }
 END_TEST
 
 START_TEST(every_rate_has_sound_sizes)
 {
-	for (uint64_t bps = LIMIT_MIN_BPS; bps <= LIMIT_MAX_BPS; bps += bps / 7) {
-		struct shape_limit gate = limit_gate(bps);
+	for (uint64_t bps = HTB_PARAMS_MIN_BPS; bps <= HTB_PARAMS_MAX_BPS; bps += bps / 7) {
+		struct shape_limit gate = htb_params_gate(bps);
 		double gate_bps = 8e9 * (1 << SHAPE_COST_SHIFT) / (double)gate.cost;
 
 		ck_assert(gate_bps <= (double)bps && gate_bps > 0.999 * (double)bps);
 		ck_assert_uint_le(gate.target_ns, gate.burst_ns);
-		ck_assert_uint_lt(limit_bucket_ns(bps) / 64, UINT32_MAX);
-		ck_assert_uint_ge(limit_queue_bytes(bps), 65536);
+		ck_assert_uint_lt(htb_params_bucket_ns(bps) / 64, UINT32_MAX);
+		ck_assert_uint_ge(htb_params_queue_bytes(bps), 65536);
 		if (bps >= 2000000)
-			ck_assert_uint_le(gate.burst_ns - limit_bucket_ns(bps) +
+			ck_assert_uint_le(gate.burst_ns - htb_params_bucket_ns(bps) +
 						  1514 * 8000000000 / bps,
 					  50000000);
 	}

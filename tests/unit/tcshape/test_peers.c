@@ -3,16 +3,16 @@
 
 #include <string.h>
 
-#include "peers.h"
+#include "config/peers.h"
 
-static struct notes notes;
+static struct diagnostics notes;
 static struct error error;
 static struct peers peers;
 
 static void tear_down(void)
 {
 	peers_free(&peers);
-	notes = (struct notes){ 0 };
+	notes = (struct diagnostics){ 0 };
 }
 
 /* Parses a file of one entry, written with ' for ". */
@@ -93,11 +93,11 @@ static const struct {
 
 START_TEST(spellings_are_read)
 {
-	char text[KEY_TEXT_SIZE];
+	char text[MATCH_TEXT_SIZE];
 
 	ck_assert_msg(parse_entry(spellings[_i].members) == 0, "%s", error.text);
 	ck_assert_uint_eq(peers.selector_count, 1);
-	ck_assert_str_eq(key_format(&peers.selectors[0].key, text), spellings[_i].key);
+	ck_assert_str_eq(match_format(&peers.selectors[0].key, text), spellings[_i].key);
 	ck_assert_str_eq(peers.selectors[0].interface, spellings[_i].interface);
 	ck_assert_uint_eq(peers.items[0].bps[SHAPE_INGRESS], spellings[_i].ingress_bps);
 	ck_assert_uint_eq(peers.items[0].bps[SHAPE_EGRESS], spellings[_i].egress_bps);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* How libvirt's failures are taken, where a real daemon cannot be made to give them. */
-#include "agent.h"
+#include "guest/agent.h"
 #include "check_main.h"
-#include "lease.h"
+#include "guest/lease.h"
 
 #include <string.h>
 

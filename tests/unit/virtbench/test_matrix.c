@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "advice.h"
+#include "analyse/recommend.h"
 #include "check_main.h"
 
 static struct topology machine;
@@ -131,7 +131,7 @@ START_TEST(the_best_layout_starves_neither_side)
 	scale(&results->rows[0].guest, 0.1);
 	scale(&results->rows[6].guest, 1.5);
 
-	struct advice advice = advise(results);
+	struct recommend advice = advise(results);
 
 	ck_assert_str_eq(advice.best->id, "emulator-apart");
 	ck_assert_int_eq(verdict_of(advice.gain), VERDICT_BETTER);
@@ -142,7 +142,7 @@ START_TEST(the_best_layout_starves_neither_side)
 	pinning_set(&threads, PIN_VCPU, 1, &machine.online);
 	pinning_set(&threads, PIN_EMULATOR, 0, &machine.online);
 	pinning_set(&threads, PIN_IOTHREAD, 4, &machine.online);
-	advice_write_commands(results, &(struct pin_target){ NULL, "web", false, &threads, 2 });
+	recommend_write_commands(results, &(struct pin_target){ NULL, "web", false, &threads, 2 });
 
 	CLEANUP(free) char *commands = json_dumps(results->commands, 0);
 

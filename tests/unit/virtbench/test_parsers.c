@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "agent.h"
+#include "guest/agent.h"
 #include "check_main.h"
-#include "iperf.h"
-#include "page.h"
-#include "probes.h"
-#include "support/units.h"
+#include "measure/iperf.h"
+#include "report/report.h"
+#include "measure/probes.h"
+#include "common/config/units.h"
 
 #include <math.h>
 
-static const struct side here = { .name = "here", .patience_ns = 120 * NS_PER_S, .cpu = ANY_CPU };
+static const struct target here = { .name = "here", .patience_ns = 120 * NS_PER_S, .cpu = ANY_CPU };
 
 static double parse(const char *id, const char *output)
 {
@@ -101,8 +101,8 @@ START_TEST(a_variable_reaches_a_script_as_it_is)
 	OUTPUT output = { 0 };
 	struct error error;
 
-	ck_assert_int_eq(side_run(&here, "printf %s \"$v\"; exit 3",
-				  (const char *[]){ "v", value, NULL }, 0, &output, &error),
+	ck_assert_int_eq(target_run(&here, "printf %s \"$v\"; exit 3",
+				    (const char *[]){ "v", value, NULL }, 0, &output, &error),
 			 0);
 	ck_assert_str_eq(output.out, value);
 	ck_assert_int_eq(output.status, 3);
@@ -111,24 +111,24 @@ END_TEST
 
 START_TEST(a_script_may_neither_flood_nor_hang)
 {
-	struct side hasty = { .patience_ns = NS_PER_MS, .cpu = ANY_CPU };
+	struct target hasty = { .patience_ns = NS_PER_MS, .cpu = ANY_CPU };
 	OUTPUT output = { 0 };
 	struct error error;
 
-	ck_assert_int_eq(side_run(&here, "yes", NULL, 0, &output, &error), -EFBIG);
-	ck_assert_int_eq(side_run(&hasty, "sleep 600", NULL, 0, &output, &error), -ETIMEDOUT);
-	ck_assert_int_eq(side_run(&here, "sleep 600 &", NULL, 0, &output, &error), 0);
+	ck_assert_int_eq(target_run(&here, "yes", NULL, 0, &output, &error), -EFBIG);
+	ck_assert_int_eq(target_run(&hasty, "sleep 600", NULL, 0, &output, &error), -ETIMEDOUT);
+	ck_assert_int_eq(target_run(&here, "sleep 600 &", NULL, 0, &output, &error), 0);
 }
 END_TEST
 
 START_TEST(figures_keep_three_digits)
 {
-	ck_assert_str_eq(figure_rate(999.7e6, "bit/s").text, "1.00 Gbit/s");
-	ck_assert_str_eq(figure_rate(12340, "events/s").text, "12.3k events/s");
-	ck_assert_str_eq(figure_rate(NAN, "B/s").text, "-");
-	ck_assert_str_eq(figure_share(0.975).text, "97.5%");
-	ck_assert_str_eq(figure_change(0.975).text, "-2.5%");
-	ck_assert_str_eq(figure_change(INFINITY).text, ">+9999%");
+	ck_assert_str_eq(format_rate(999.7e6, "bit/s").text, "1.00 Gbit/s");
+	ck_assert_str_eq(format_rate(12340, "events/s").text, "12.3k events/s");
+	ck_assert_str_eq(format_rate(NAN, "B/s").text, "-");
+	ck_assert_str_eq(format_share(0.975).text, "97.5%");
+	ck_assert_str_eq(format_change(0.975).text, "-2.5%");
+	ck_assert_str_eq(format_change(INFINITY).text, ">+9999%");
 }
 END_TEST
 

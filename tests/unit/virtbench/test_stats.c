@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
-#include "compare.h"
-#include "progress.h"
-#include "support/units.h"
+#include "analyse/compare.h"
+#include "report/progress.h"
+#include "common/config/units.h"
 
 #include <math.h>
 

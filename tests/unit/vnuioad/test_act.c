@@ -9,9 +9,10 @@
 #define assert_pin(kind, id, list) assert_set(pinning_find(&pins, kind, id), list)
 #define PINS(cpus) "<vcpupin vcpu='0' cpuset='" cpus "'/><emulatorpin cpuset='" cpus "'/>"
 #define BINDING(mode, nodes) "<numatune><memory mode='" mode "' nodeset='" nodes "'/></numatune>"
-#define RECORD(explicit)                                                                         \
-	"<metadata><placement xmlns='" RECORD_URI "' version='1' nodes='8' home='8' memory='8'>" \
-	"<original explicit='" explicit "'>" PINS("0-14") "</original><applied>" PINS(           \
+#define RECORD(explicit)                                                               \
+	"<metadata><placement xmlns='" UNDO_RECORD_URI                                 \
+	"' version='1' nodes='8' home='8' memory='8'>"                                 \
+	"<original explicit='" explicit "'>" PINS("0-14") "</original><applied>" PINS( \
 		"4-7,12-14") "</applied></placement></metadata>"
 #define CELLS "<vcpu>10</vcpu><cpu><numa><cell cpus='0-4'/><cell cpus='5-9'/></numa></cpu>"
 
@@ -26,7 +27,7 @@ static struct topology topology = {
 static const struct site site = { "", &topology, { { 0xff, 0x7f } } };
 static struct error error;
 static xmlDoc *document;
-static struct facts *facts;
+static struct domain_info *facts;
 static struct pinning pins;
 
 static xmlNode *read_domain(const char *body)
@@ -34,11 +35,11 @@ static xmlNode *read_domain(const char *body)
 	char text[4096];
 
 	xmlFreeDoc(document);
-	facts_free(facts);
+	domain_info_free(facts);
 	snprintf(text, sizeof(text), "<domain>%s%s</domain>", body,
 		 strstr(body, "<vcpu>") ? "" : "<vcpu>1</vcpu>");
 	document = xml_parse(text, &error);
-	facts = facts_from_xml(&site, xmlDocGetRootElement(document), &error);
+	facts = domain_info_from_xml(&site, xmlDocGetRootElement(document), &error);
 	ck_assert_msg(facts, "%s", error.text);
 	return xmlDocGetRootElement(document);
 }
@@ -73,7 +74,8 @@ START_TEST(who_is_left_alone)
 		{ "<metadata><m xmlns='" VIRTBENCH_URI "' expires='1'/></metadata>", HOLD_NONE },
 		{ "<metadata><m xmlns='" VIRTBENCH_URI "' expires='99999999999'/></metadata>",
 		  HOLD_NONE },
-		{ "<metadata><p xmlns='" RECORD_URI "' version='1'/></metadata>", HOLD_UNREADABLE },
+		{ "<metadata><p xmlns='" UNDO_RECORD_URI "' version='1'/></metadata>",
+		  HOLD_UNREADABLE },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -140,7 +142,8 @@ START_TEST(a_definition_gets_a_node_for_each_cell)
 	assert_xml(domain, "<memnode cellid=\"0\" mode=\"preferred\" nodeset=\"8\"/>", true);
 	assert_xml(domain, "<memnode cellid=\"1\" mode=\"preferred\" nodeset=\"0\"/>", true);
 
-	CLEANUP(facts_free) struct facts *placed = facts_from_xml(&site, domain, &error);
+	CLEANUP(domain_info_free)
+	struct domain_info *placed = domain_info_from_xml(&site, domain, &error);
 
 	ck_assert(placed->hold == HOLD_DEFINED && cpuset_is_empty(&placed->claimed));
 	ck_assert_int_eq(define_undo(domain, &error), 1);
@@ -153,22 +156,22 @@ START_TEST(an_arriving_guest_loses_our_placement)
 	xmlNode *domain = read_domain(RECORD("no") "<cputune><shares>9</shares>" PINS(
 		"4-7,12-14") "</cputune>" BINDING("restrictive", "8"));
 
-	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
 	assert_xml(domain, "<domain><cputune><shares>9</shares></cputune><vcpu>1</vcpu></domain>",
 		   true);
-	ck_assert_int_eq(record_undo_in_xml(domain, &error), 0);
+	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 0);
 
 	domain = read_domain(
 		RECORD("yes") "<cputune>" PINS("4-7,12-14") "</cputune>" BINDING("strict", "8"));
-	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
 	assert_xml(domain, "<vcpupin vcpu=\"0\" cpuset=\"0-14\"/>", true);
 	assert_xml(domain, "strict", true);
 }
 END_TEST
 
-#define LEFT                                                                         \
-	"<metadata><placement xmlns='" RECORD_LEFT_URI "' version='1' memory='0,8'>" \
-	"<original>" PINS("0-15") "</original><applied>" PINS(                       \
+#define LEFT                                                                              \
+	"<metadata><placement xmlns='" UNDO_RECORD_LEFT_URI "' version='1' memory='0,8'>" \
+	"<original>" PINS("0-15") "</original><applied>" PINS(                            \
 		"0-15") "</applied></placement></metadata>"
 
 START_TEST(an_arriving_guest_loses_what_we_left_and_no_more)
@@ -177,18 +180,18 @@ START_TEST(an_arriving_guest_loses_what_we_left_and_no_more)
 		LEFT "<cputune>" PINS("0-15") "</cputune>" BINDING("restrictive", "0,8"));
 
 	ck_assert(!facts->record.present && !facts->hold);
-	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
 	assert_xml(domain, "<domain><vcpu>1</vcpu></domain>", true);
 
 	domain = read_domain(LEFT "<cputune>" PINS("3") "</cputune>" BINDING("restrictive", "8"));
-	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
 	assert_xml(domain, "<vcpupin vcpu=\"0\" cpuset=\"3\"/>", true);
 	assert_xml(domain, "nodeset=\"8\"", true);
 
 	domain = read_domain(LEFT
 			     "<numatune><memory mode='restrictive' placement='auto'/></numatune>");
 	xmlUnsetProp(xml_child(domain, "metadata")->children, BAD_CAST "memory");
-	ck_assert_int_eq(record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
 	assert_xml(domain, "placement=\"auto\"", true);
 }
 END_TEST

@@ -3,7 +3,7 @@
 #include "observe/load.h"
 #include "observe/pages.h"
 #include "observe/uplink.h"
-#include "observe/wiring.h"
+#include "observe/uplink_resolve.h"
 
 #include <string.h>
 
@@ -104,8 +104,8 @@ START_TEST(a_vf_leads_to_its_pf)
 	      "mkdir -p pf/net/eth4 pf/net/eth4_rep $v $g; echo 4 >pf/net/eth4/ifindex;"
 	      "echo 9 >pf/net/eth4_rep/ifindex; ln -s ../pf $v/physfn; ln -s ../$v pf/virtfn11;"
 	      "ln -s ../other pf/virtfn1; echo 1 >$v/numa_node; echo 0x020000 >$v/class; echo 0x030000 >$g/class");
-	wiring_trace_pci(root, &vf);
-	wiring_trace_pci(root, &gpu);
+	uplink_resolve_trace_pci(root, &vf);
+	uplink_resolve_trace_pci(root, &gpu);
 	shell("rm -r \"$PWD\"");
 	ck_assert_str_eq(vf.pf, "eth4");
 	ck_assert(vf.vf == 11 && vf.pci_node == 1 && !vf.ignored && gpu.ignored);
@@ -178,7 +178,7 @@ START_TEST(a_network_is_found_after_its_daemon_has_restarted)
 	struct port port = { .network = "default" };
 
 	stale = domain_connect("test:///default", &error);
-	wiring_trace(stale, root, &(struct definition){ .ports = &port, .port_count = 1 });
+	uplink_resolve_trace(stale, root, &(struct definition){ .ports = &port, .port_count = 1 });
 	ck_assert_str_eq(port.source, "virbr0");
 	ck_assert_int_eq(virConnectClose(stale), 0);
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The policy, on small scenarios as a user would write them. */
 #include "check_main.h"
-#include "policy/explain.h"
-#include "policy/policy.h"
-#include "sim/simulator.h"
-#include "support/units.h"
+#include "decide/explain.h"
+#include "decide/policy.h"
+#include "decide/simulator.h"
+#include "common/config/units.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "trial.h"
 
-#include "policy/policy.h"
-#include "support/units.h"
+#include "decide/policy.h"
+#include "common/config/units.h"
 
 #include <math.h>
 

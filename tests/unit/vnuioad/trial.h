@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sim/simulator.h"
+#include "decide/simulator.h"
 
 struct trial {
 	int overfills;	/* moves that took a node past a limit */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "cache.h"
+#include "model/cache.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "flow_table.h"
+#include "model/flow_table.h"
 
-#include "cache.h"
-#include "draw.h"
+#include "model/cache.h"
+#include "model/rng.h"
 
 #include <errno.h>
 #include <string.h>
@@ -91,10 +91,10 @@ static void flow_table_trace(const void *context, uint64_t index, struct packet 
 	if (flows->headers) {
 		key = flows->headers[index % flows->workload.packets];
 	} else {
-		bool hit = draw_below(4, index, 1000000) < flows->hit_percent * 10000;
+		bool hit = rng_below(4, index, 1000000) < flows->hit_percent * 10000;
 
-		prefetch_flow(flows, draw_below(5, index + PREFETCH_AHEAD, flows->count));
-		random_key(hit ? draw_below(5, index, flows->count) : ~(uint32_t)index, &key);
+		prefetch_flow(flows, rng_below(5, index + PREFETCH_AHEAD, flows->count));
+		random_key(hit ? rng_below(5, index, flows->count) : ~(uint32_t)index, &key);
 	}
 	if (flows->native)
 		native_find(flows->native, &key, packet->probes);

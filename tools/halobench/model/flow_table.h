@@ -2,7 +2,7 @@
 /* Exact-match workloads: one real table of flows, and the lookups of packets in it. */
 #pragma once
 
-#include "reference.h"
+#include "model/reference.h"
 
 #include <vnf/classifier.h>
 #include <vnf/table.h>

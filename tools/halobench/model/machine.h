@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "cache.h"
-#include "params.h"
+#include "model/cache.h"
+#include "model/params.h"
 
 #define CALENDAR_TURNS 1024
 

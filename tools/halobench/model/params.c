@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "params.h"
+#include "model/params.h"
 
-#include "support/text.h"
-#include "support/units.h"
+#include "common/text.h"
+#include "common/config/units.h"
 
 #include <stddef.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 /* Every number that the model depends on, with where it comes from. */
 #pragma once
 
-#include "support/error.h"
+#include "common/error.h"
 
 #include <math.h>
 #include <stdbool.h>

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "reference.h"
+#include "model/reference.h"
 
 #include "base/pages.h"
-#include "cache.h"
-#include "random.h"
+#include "model/cache.h"
+#include "workload/random.h"
 
 #include <errno.h>
 #include <stdbool.h>

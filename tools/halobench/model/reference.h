@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "workload.h"
+#include "model/workload.h"
 
 #include <stddef.h>
 

@@ -2,7 +2,7 @@
 /* Runs a workload on the machine. Every run of a simulation starts from the same warm LLC. */
 #pragma once
 
-#include "timing.h"
+#include "model/timing.h"
 
 struct simulation {
 	const struct params *params;

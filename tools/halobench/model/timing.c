@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "timing.h"
+#include "model/timing.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 /* How long each way of classifying takes a hardware thread, given the lines that it reads. */
 #pragma once
 
-#include "machine.h"
-#include "workload.h"
+#include "model/machine.h"
+#include "model/workload.h"
 
 enum method {
 	METHOD_SOFTWARE,

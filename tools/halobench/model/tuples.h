@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "workload.h"
+#include "model/workload.h"
 
 #include <vnf/classifier.h>
 

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What lbd and tcshape cannot do together on one interface, in words that both use, so that
+ * whichever starts second can say so.
+ */
+#pragma once
+
+#include "common/log.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/*
+ * lbd binds an array of this name to its ingress program, whose one value has these bits. It
+ * outlives the process, so this is a stored format.
+ */
+#define COEXIST_MAP_NAME "lbd_traits"
+
+enum coexist_trait {
+	COEXIST_XDP = 1,
+	COEXIST_DSR = 2,
+	/* These count only services with a backend on another host. */
+	COEXIST_NAT = 4,
+	COEXIST_FULLNAT_IPV4 = 8,
+	COEXIST_FULLNAT_IPV6 = 16,
+};
+
+/* Whether the kernel forwards an IPv4 packet that comes by it with one of the host's addresses. */
+bool coexist_takes_own_sources(const char *interface);
+
+typedef void coexist_say_fn(void *context, enum log_level level, const char *text);
+
+/* Says what follows for an interface that has both limits and an lbd with these traits. */
+void coexist_review(const char *interface, uint32_t traits, coexist_say_fn *say, void *context);

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "common/virt/threads.h"
+
+#include "common/virt/sysfs.h"
+
+#include <sched.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+void threads_clear(struct threads *threads)
+{
+	free(threads->items);
+	*threads = (struct threads){ 0 };
+}
+
+static int append(struct threads *threads, struct thread thread, struct error *error)
+{
+	struct thread *items = reallocarray(threads->items, threads->count + 1, sizeof(*items));
+
+	if (!items)
+		return error_no_memory(error);
+	threads->items = items;
+	items[threads->count++] = thread;
+	return 0;
+}
+
+/* libvirt has QEMU name its threads. */
+static struct thread classify(pid_t tid, const char *name)
+{
+	long vcpu = sysfs_numbered(name, "CPU ", "/"), io = sysfs_numbered(name, "IO iothread", "");
+
+	if (vcpu >= 0)
+		return (struct thread){ tid, THREAD_VCPU, vcpu };
+	if (io >= 0)
+		return (struct thread){ tid, THREAD_IO, io };
+	if (sysfs_numbered(name, "vhost-", "") >= 0)
+		return (struct thread){ tid, THREAD_VHOST, 0 };
+	return (struct thread){ tid, THREAD_EMULATOR, 0 };
+}
+
+int threads_list(pid_t pid, struct threads *threads, struct error *error)
+{
+	CLEANUP(closedir) DIR *folder = sysfs_open_folder("/proc/%d/task", pid);
+
+	if (!folder)
+		return error_errno(error, errno, "cannot list the threads of process %d", pid);
+	for (struct dirent *entry; (entry = readdir(folder));) {
+		pid_t tid = sysfs_numbered(entry->d_name, "", "");
+		char name[32];
+
+		if (tid > 0 &&
+		    sysfs_read(name, sizeof(name), "/proc/%d/task/%d/comm", pid, tid) == 0 &&
+		    append(threads, classify(tid, name), error) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static bool vhost_uses_kernel_threads(void)
+{
+	struct utsname system;
+
+	return access("/sys/module/vhost", F_OK) == 0 && uname(&system) == 0 &&
+	       strverscmp(system.release, "6.4") < 0;
+}
+
+/* Any process can call itself vhost-PID, but only a kernel thread has kthreadd for a parent. */
+static bool is_vhost_of(pid_t candidate, pid_t pid)
+{
+	char status[128], name[32];
+	int length = snprintf(name, sizeof(name), "(vhost-%d) ", pid);
+
+	if (sysfs_read(status, sizeof(status), "/proc/%d/stat", candidate) < 0)
+		return false;
+
+	const char *at = strchr(status, '(');
+
+	return at && strncmp(at, name, length) == 0 && strrchr(status, ')') == at + length - 2 &&
+	       strncmp(at + length + 1, " 2 ", 3) == 0;
+}
+
+int threads_list_kernel(pid_t pid, struct threads *threads, struct error *error)
+{
+	if (!vhost_uses_kernel_threads())
+		return 0;
+
+	CLEANUP(closedir) DIR *folder = opendir("/proc");
+
+	if (!folder)
+		return error_errno(error, errno, "cannot list the processes");
+	for (struct dirent *entry; (entry = readdir(folder));) {
+		struct thread thread = { sysfs_numbered(entry->d_name, "", ""), THREAD_KERNEL_VHOST,
+					 0 };
+
+		if (thread.tid > 0 && is_vhost_of(thread.tid, pid) &&
+		    append(threads, thread, error) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int thread_get_cpus(pid_t tid, struct cpuset *cpus)
+{
+	cpu_set_t mask[CPUSET_MAX / CPU_SETSIZE];
+
+	*cpus = (struct cpuset){ 0 };
+	if (sched_getaffinity(tid, sizeof(mask), mask) < 0)
+		return error_negative(errno);
+	for (int cpu = 0, left = CPU_COUNT_S(sizeof(mask), mask); left; cpu++) {
+		if (CPU_ISSET_S(cpu, sizeof(mask), mask)) {
+			cpuset_add(cpus, cpu);
+			left--;
+		}
+	}
+	return 0;
+}
+
+int thread_set_cpus(pid_t tid, const struct cpuset *cpus)
+{
+	cpu_set_t mask[CPUSET_MAX / CPU_SETSIZE] = { 0 };
+
+	CPUSET_FOREACH(cpu, cpus)
+		CPU_SET_S(cpu, sizeof(mask), mask);
+	return sched_setaffinity(tid, sizeof(mask), mask) < 0 ? error_negative(errno) : 0;
+}
+
+int threads_follow_emulator(pid_t pid, const struct cpuset *cpus, struct error *error)
+{
+	CLEANUP(threads_clear) struct threads threads = { 0 };
+	int result =
+		threads_list(pid, &threads, error) ?: threads_list_kernel(pid, &threads, error);
+
+	for (size_t i = 0; result == 0 && i < threads.count; i++) {
+		const struct thread *thread = &threads.items[i];
+
+		if (thread->role == THREAD_VCPU || thread->role == THREAD_IO)
+			continue;
+
+		int moved = thread_set_cpus(thread->tid, cpus);
+
+		if (moved < 0 && moved != -ESRCH)
+			result = error_errno(error, moved, "cannot move thread %d", thread->tid);
+	}
+	return result;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The host threads that work for a QEMU process, as the kernel has them. */
+#pragma once
+
+#include "common/virt/cpuset.h"
+
+enum thread_role {
+	THREAD_VCPU,
+	THREAD_EMULATOR,
+	THREAD_IO,
+	THREAD_VHOST,	     /* one of QEMU's own, as from Linux 6.4 */
+	THREAD_KERNEL_VHOST, /* a kernel thread, as before */
+};
+
+struct thread {
+	pid_t tid;
+	enum thread_role role;
+	unsigned int id; /* of a vCPU or I/O thread */
+};
+
+/* A zeroed one is empty. */
+struct threads {
+	struct thread *items;
+	size_t count;
+};
+
+void threads_clear(struct threads *threads);
+/* For a struct threads marked CLEANUP(threads_clear). */
+#define threads_clear_cleanup threads_clear
+
+/* Adds the process's own threads. */
+int threads_list(pid_t pid, struct threads *threads, struct error *error);
+/* Adds its vhost kernel threads. On kernels that have those, this looks at every process. */
+int threads_list_kernel(pid_t pid, struct threads *threads, struct error *error);
+
+/* Each returns 0 or a negative errno. */
+int thread_get_cpus(pid_t tid, struct cpuset *cpus);
+int thread_set_cpus(pid_t tid, const struct cpuset *cpus);
+
+/* Gives `cpus` to every emulator and vhost thread of the process. */
+int threads_follow_emulator(pid_t pid, const struct cpuset *cpus, struct error *error);

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "common/virt/xml.h"
+
+#include "common/text.h"
+
+#include <libxml/parser.h>
+#include <stdarg.h>
+#include <string.h>
+
+DEFINE_CLEANUP(xmlBuffer *, xmlBufferFree)
+
+xmlDoc *xml_parse(const char *text, struct error *error)
+{
+	CLEANUP(xmlFreeDoc)
+	xmlDoc *document = xmlReadDoc(BAD_CAST text, NULL, "UTF-8",
+				      XML_PARSE_NONET | XML_PARSE_NOCDATA | XML_PARSE_NOERROR |
+					      XML_PARSE_NOWARNING);
+
+	if (document && !document->intSubset && xmlDocGetRootElement(document))
+		return TAKE(document);
+	error_format(error, "the XML is not well formed, or has a document type");
+	return NULL;
+}
+
+xmlDoc *xml_new(const char *root_name)
+{
+	CLEANUP(xmlFreeDoc) xmlDoc *document = xmlNewDoc(BAD_CAST "1.0");
+	xmlNode *root = document ? xmlNewDocNode(document, NULL, BAD_CAST root_name, NULL) : NULL;
+
+	if (!root)
+		return NULL;
+	xmlDocSetRootElement(document, root);
+	return TAKE(document);
+}
+
+/* XML allows characters that a terminal would obey. As references, they mean the same. */
+static char *refer_to_controls(const char *text)
+{
+	char *result = NULL;
+	size_t size;
+	FILE *out = open_memstream(&result, &size);
+
+	if (!out)
+		return NULL;
+	while (*text) {
+		int length = text_span_printable(text) ?: strspn(text, "\t\n\r");
+
+		if (length) {
+			fwrite(text, 1, length, out);
+		} else {
+			length = strnlen(text, 4);
+			fprintf(out, "&#%d;", xmlGetUTF8Char(BAD_CAST text, &length));
+		}
+		text += MAX(length, 1);
+	}
+	if (fclose(out) != 0)
+		free(TAKE(result));
+	return result;
+}
+
+char *xml_format(xmlNode *node)
+{
+	CLEANUP(xmlBufferFree) xmlBuffer *buffer = xmlBufferCreate();
+
+	if (!node || !buffer || xmlNodeDump(buffer, node->doc, node, 0, 0) < 0)
+		return NULL;
+	return refer_to_controls((const char *)xmlBufferContent(buffer));
+}
+
+static xmlNode *first_named(xmlNode *node, const char *name)
+{
+	while (node && (node->type != XML_ELEMENT_NODE || !xmlStrEqual(node->name, BAD_CAST name)))
+		node = node->next;
+	return node;
+}
+
+xmlNode *xml_child(const xmlNode *parent, const char *name)
+{
+	return parent ? first_named(parent->children, name) : NULL;
+}
+
+xmlNode *xml_next(const xmlNode *node, const char *name)
+{
+	return node ? first_named(node->next, name) : NULL;
+}
+
+xmlNode *xml_child_in(const xmlNode *parent, const char *uri)
+{
+	for (xmlNode *node = parent ? parent->children : NULL; node; node = node->next) {
+		if (node->type == XML_ELEMENT_NODE && node->ns &&
+		    xmlStrEqual(node->ns->href, BAD_CAST uri))
+			return node;
+	}
+	return NULL;
+}
+
+static const char *text_of(const xmlNode *node)
+{
+	return node && node->type == XML_TEXT_NODE && node->content ? (const char *)node->content
+								    : "";
+}
+
+const char *xml_attribute(const xmlNode *node, const char *name)
+{
+	const xmlAttr *attribute = node ? xmlHasProp(node, BAD_CAST name) : NULL;
+
+	return text_of(attribute ? attribute->children : NULL);
+}
+
+const char *xml_content(const xmlNode *node)
+{
+	return text_of(node ? node->children : NULL);
+}
+
+bool xml_attribute_is(const xmlNode *node, const char *name, const char *value)
+{
+	return strcmp(xml_attribute(node, name), value) == 0;
+}
+
+long long xml_number(const xmlNode *node, const char *name, long long fallback)
+{
+	const char *text = xml_attribute(node, name);
+	char *end;
+	long long number = strtoll(text, &end, strncmp(text, "0x", 2) == 0 ? 16 : 10);
+
+	return end == text || *end ? fallback : number;
+}
+
+xmlNode *xml_add(xmlNode *parent, const char *name)
+{
+	return parent ? xmlNewChild(parent, NULL, BAD_CAST name, NULL) : NULL;
+}
+
+int xml_set(xmlNode *node, const char *name, const char *format, ...)
+{
+	va_list args;
+	char *value;
+
+	va_start(args, format);
+	int length = vasprintf(&value, format, args);
+	va_end(args);
+	if (length < 0)
+		return -ENOMEM;
+
+	bool set = node && xmlSetProp(node, BAD_CAST name, BAD_CAST value);
+
+	free(value);
+	return set ? 0 : -ENOMEM;
+}
+
+void xml_remove(xmlNode *node)
+{
+	if (!node)
+		return;
+	xmlUnlinkNode(node);
+	xmlFreeNode(node);
+}
+
+void xml_remove_if_empty(xmlNode *node)
+{
+	if (!xmlFirstElementChild(node))
+		xml_remove(node);
+}

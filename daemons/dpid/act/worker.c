@@ -1,0 +1,353 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "act/worker.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "common/config/units.h"
+
+#define BUDGET 256
+#define ROUND_NS NS_PER_S
+/* Flows refreshed in a round, and how many more for each new one, so that expiry keeps up. */
+#define ROUND_FLOWS 50000
+#define ROUND_FLOWS_PER_NEW 2
+/* Waking costs more than inspecting a packet, so copies gather for this long after each batch. */
+#define GATHER_US 2000
+
+struct worker {
+	pthread_mutex_t lock;
+	pthread_t thread;
+	bool started;
+	int stop_fd;
+	bool stopping;
+	unsigned int visitors; /* threads that wait for the lock */
+
+	struct vnf_pipeline *pipeline;
+	uint32_t queue;
+	struct tracker_kernel kernel;
+	struct tracker *tracker;
+	struct output *output;
+	struct decoder tunnel_decoder;
+	bool holding;
+
+	uint64_t round_ns, round_flows;
+	size_t left_to_tend;
+};
+
+static void enforce(void *context, const struct flow *flow)
+{
+	const struct worker *worker = context;
+	struct vnf_action action = { .size = sizeof(action), .flow_id = flow->kernel_id };
+
+	if (flow->rule)
+		action.flags = flow->rule->flags;
+	if (action.flags == VNF_ACTION_DSCP)
+		action.dscp = flow->rule->value;
+	if (action.flags == VNF_ACTION_MARK) {
+		action.mark = flow->rule->value;
+		action.mark_mask = flow->rule->mask;
+	}
+	if (flow->verdict.stage != STAGE_FINAL)
+		action.flags |= VNF_ACTION_KEEP_COPYING;
+	/* This fails only for a flow that has ended. */
+	vnf_pipeline_set(worker->pipeline, &flow->key, &action);
+}
+
+static void take_counts(struct flow *flow, const struct vnf_flow *state)
+{
+	memcpy(flow->counts.packets, state->packets, sizeof(state->packets));
+	memcpy(flow->counts.bytes, state->bytes, sizeof(state->bytes));
+	flow->last_ns = MAX(flow->last_ns, state->last_ns);
+	flow->closed = state->flags & VNF_FLOW_CLOSED;
+	flow->ifindex = state->ifindex;
+}
+
+static bool refresh(void *context, struct flow *flow)
+{
+	const struct worker *worker = context;
+	struct vnf_flow state = { .size = sizeof(state) };
+
+	if (vnf_pipeline_get(worker->pipeline, &flow->key, &state) == 0 &&
+	    state.id == flow->kernel_id) {
+		take_counts(flow, &state);
+		return true;
+	}
+	/* A new SYN ended it. Its last counts are probably in the queue. */
+	return ++flow->misses < 2;
+}
+
+static void remove_flow(void *context, struct flow *flow)
+{
+	const struct worker *worker = context;
+	struct vnf_flow state = { .size = sizeof(state) };
+
+	if (!flow->misses && vnf_pipeline_remove(worker->pipeline, &flow->key, &state) == 0 &&
+	    state.id == flow->kernel_id)
+		take_counts(flow, &state);
+}
+
+/* `key` travels as the flow's first packet did. Gives NULL for a flow that a newer has replaced. */
+static struct flow *flow_for(struct worker *worker, const struct vnf_flow_key *key, uint64_t id)
+{
+	struct flow *flow = tracker_find(worker->tracker, key);
+
+	if (flow && flow->kernel_id >= id)
+		return flow->kernel_id == id ? flow : NULL;
+	if (flow)
+		tracker_end(worker->tracker, flow, FLOW_CLOSED);
+	return tracker_begin(worker->tracker, key, id, id);
+}
+
+static struct vnf_flow_key first_key(const struct vnf_event *event)
+{
+	struct vnf_flow_key key = event->key;
+
+	if (event->reply) {
+		memcpy(key.src, event->key.dst, sizeof(key.src));
+		memcpy(key.dst, event->key.src, sizeof(key.dst));
+		key.src_port = event->key.dst_port;
+		key.dst_port = event->key.src_port;
+	}
+	return key;
+}
+
+static uint32_t wire_bytes(const struct vnf_packet *packet)
+{
+	return packet->bytes + (packet->vlan_tpid ? 4 : 0);
+}
+
+static void on_copy(struct worker *worker, const struct vnf_event *event)
+{
+	const struct vnf_packet *packet = event->packet;
+	struct vnf_flow_key key = first_key(event);
+	struct flow *flow = flow_for(worker, &key, event->flow_id);
+
+	if (!flow)
+		return;
+	/* Enough for the event at the verdict; the kernel's own counts replace these. */
+	if (!flow->refreshed_ns) {
+		flow->counts.packets[event->reply]++;
+		flow->counts.bytes[event->reply] += wire_bytes(packet);
+		flow->ifindex = flow->ifindex ?: packet->ifindex;
+	}
+	flow->last_ns = MAX(flow->last_ns, packet->time_ns);
+	tracker_inspect(worker->tracker, flow, packet->data + packet->l3_offset,
+			packet->bytes - packet->l3_offset, packet->time_ns);
+}
+
+static void on_tunnel(struct worker *worker, const struct vnf_event *event)
+{
+	const struct vnf_packet *packet = event->packet;
+	struct decoded inner;
+	struct flow *flow;
+
+	if (decode_frame(&worker->tunnel_decoder, packet->data + packet->l3_offset,
+			 packet->bytes - packet->l3_offset, event->key.vlan, &inner) != DECODE_FLOW)
+		return;
+	/* Keeps it apart from a flow of the kernel's with the same addresses. */
+	inner.key.reserved = 1;
+	flow = tracker_packet(worker->tracker, &inner, wire_bytes(packet), packet->time_ns);
+	if (flow && !flow->ifindex)
+		flow->ifindex = packet->ifindex;
+}
+
+static void on_ended(struct worker *worker, const struct vnf_flow *state)
+{
+	struct flow *flow = flow_for(worker, &state->key, state->id);
+
+	if (!flow)
+		return;
+	take_counts(flow, state);
+	tracker_end(worker->tracker, flow, FLOW_CLOSED);
+}
+
+static void on_event(void *context, const struct vnf_event *event)
+{
+	struct worker *worker = context;
+
+	if (event->type == VNF_EVENT_ENDED)
+		on_ended(worker, event->flow);
+	else if (event->type == VNF_EVENT_TUNNEL)
+		on_tunnel(worker, event);
+	else
+		on_copy(worker, event);
+	/* Its rule is in the kernel by now, and drops it there if need be. */
+	if (event->type == VNF_EVENT_HANDED) {
+		worker->holding = true;
+		vnf_pipeline_reinject(worker->pipeline, event);
+	}
+}
+
+static void tend(struct worker *worker, uint64_t now_ns)
+{
+	const struct tracker_stats *stats = tracker_get_stats(worker->tracker);
+	size_t budget;
+
+	if (now_ns - worker->round_ns >= ROUND_NS) {
+		worker->left_to_tend = MIN(
+			stats->active_flows,
+			ROUND_FLOWS + ROUND_FLOWS_PER_NEW * (stats->flows - worker->round_flows));
+		worker->round_ns = now_ns;
+		worker->round_flows = stats->flows;
+	}
+	budget = MIN(worker->left_to_tend, BUDGET);
+	worker->left_to_tend -= budget;
+	tracker_tend(worker->tracker, now_ns, budget);
+}
+
+static void rest(struct worker *worker, bool had_events)
+{
+	struct pollfd fds[] = {
+		{ .fd = vnf_pipeline_fd(worker->pipeline, worker->queue), .events = POLLIN },
+		{ .fd = worker->stop_fd, .events = POLLIN },
+	};
+	int64_t left_ns = worker->round_ns + ROUND_NS - units_now_ns();
+
+	output_flush(worker->output);
+	if (had_events && !worker->holding)
+		usleep(GATHER_US);
+	else
+		poll(fds, ARRAY_SIZE(fds), MAX(left_ns, 0) / NS_PER_MS + 1);
+}
+
+static void *run(void *context)
+{
+	struct worker *worker = context;
+
+	while (!__atomic_load_n(&worker->stopping, __ATOMIC_RELAXED)) {
+		size_t events;
+
+		pthread_mutex_lock(&worker->lock);
+		events = vnf_pipeline_dispatch(worker->pipeline, worker->queue, BUDGET, on_event,
+					       worker);
+		tend(worker, units_now_ns());
+		pthread_mutex_unlock(&worker->lock);
+		if (events < BUDGET && !worker->left_to_tend)
+			rest(worker, events);
+		/* A mutex is not fair: a busy worker would take it again at once, for ever. */
+		else if (__atomic_load_n(&worker->visitors, __ATOMIC_RELAXED))
+			usleep(50);
+	}
+	return NULL;
+}
+
+static void visit(struct worker *worker)
+{
+	__atomic_fetch_add(&worker->visitors, 1, __ATOMIC_RELAXED);
+	pthread_mutex_lock(&worker->lock);
+	__atomic_fetch_sub(&worker->visitors, 1, __ATOMIC_RELAXED);
+}
+
+struct worker *worker_new(struct vnf_pipeline *pipeline, uint32_t queue,
+			  const struct tracker_setup *setup, struct error *error)
+{
+	struct worker *worker = malloc(sizeof(*worker));
+	struct tracker_setup with_kernel = *setup;
+
+	if (!worker) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	*worker = (struct worker){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.stop_fd = -1,
+		.pipeline = pipeline,
+		.queue = queue,
+		.kernel = { enforce, refresh, remove_flow, worker },
+		.output = setup->output,
+		.tunnel_decoder = { LINK_RAW, setup->config->ignore_vlan, true },
+	};
+	with_kernel.kernel = &worker->kernel;
+	worker->tracker = tracker_new(&with_kernel, error);
+	if (worker->tracker)
+		return worker;
+	free(worker);
+	return NULL;
+}
+
+int worker_start(struct worker *worker, struct error *error)
+{
+	sigset_t all, before;
+	int code;
+
+	worker->stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (worker->stop_fd < 0)
+		return error_errno(error, errno, "cannot start a worker");
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	code = pthread_create(&worker->thread, NULL, run, worker);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (code)
+		return error_errno(error, code, "cannot start a worker");
+	pthread_setname_np(worker->thread, "dpid-worker");
+	worker->started = true;
+	return 0;
+}
+
+static void join(struct worker *worker)
+{
+	if (!worker->started)
+		return;
+	__atomic_store_n(&worker->stopping, true, __ATOMIC_RELAXED);
+	eventfd_write(worker->stop_fd, 1);
+	pthread_join(worker->thread, NULL);
+	worker->started = false;
+}
+
+void worker_stop(struct worker *worker)
+{
+	/* More than a ring holds, yet an end even if the filters could not be removed. */
+	const size_t budget = 1 << 23;
+
+	join(worker);
+	vnf_pipeline_dispatch(worker->pipeline, worker->queue, budget, on_event, worker);
+}
+
+void worker_end_flows(struct worker *worker)
+{
+	visit(worker);
+	tracker_end_all(worker->tracker);
+	pthread_mutex_unlock(&worker->lock);
+}
+
+void worker_free(struct worker *worker)
+{
+	if (!worker)
+		return;
+	join(worker);
+	tracker_free(worker->tracker);
+	if (worker->stop_fd >= 0)
+		close(worker->stop_fd);
+	free(worker);
+}
+
+void worker_adopt(struct worker *worker, const struct vnf_flow *flow)
+{
+	struct vnf_flow state = { .size = sizeof(state) };
+
+	visit(worker);
+	/* The worker may have ended it since the caller looked. */
+	if (!tracker_find(worker->tracker, &flow->key) &&
+	    vnf_pipeline_get(worker->pipeline, &flow->key, &state) == 0 && state.id == flow->id &&
+	    !tracker_begin(worker->tracker, &flow->key, flow->id, flow->id))
+		vnf_pipeline_remove(worker->pipeline, &flow->key, NULL);
+	pthread_mutex_unlock(&worker->lock);
+}
+
+void worker_reconfigure(struct worker *worker, const struct config *config)
+{
+	visit(worker);
+	tracker_reconfigure(worker->tracker, config);
+	pthread_mutex_unlock(&worker->lock);
+}
+
+void worker_report(struct worker *worker, struct tracker_stats *stats, struct top *tally,
+		   bool active)
+{
+	visit(worker);
+	tracker_report(worker->tracker, stats, tally, active);
+	pthread_mutex_unlock(&worker->lock);
+}

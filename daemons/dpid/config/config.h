@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* dpid's settings: the defaults, then the file, then the command line. */
+#pragma once
+
+#include <net/if.h>
+
+#include "decide/rule_match.h"
+#include "common/net/address.h"
+#include "common/config/cli.h"
+
+#define CONFIG_DEFAULT_CONTROL "/run/vnfkit/dpid.sock"
+#define CONFIG_MAX_INTERFACES 256
+
+struct options {
+	const char *config;
+	const char *read;
+	struct cli_list interfaces;
+	const char *ipfix, *metrics, *control, *user;
+	const char *protocols, *categories;
+	const char *workers, *max_flows;
+	const char *lines;
+	bool json, csv, events;
+	bool no_bypass, no_expiry, ignore_vlan, inner_tunnels;
+	bool once;
+};
+
+enum output_format {
+	OUTPUT_SUMMARY,
+	OUTPUT_JSON,
+	OUTPUT_CSV,
+};
+
+enum tunnel_view {
+	TUNNELS_OUTER,
+	TUNNELS_INNER,
+};
+
+enum hold_mode {
+	HOLD_AUTO,
+	HOLD_YES,
+	HOLD_NO,
+};
+
+struct interface_list {
+	char names[CONFIG_MAX_INTERFACES][IF_NAMESIZE];
+	size_t count;
+};
+
+struct timeouts {
+	uint64_t tcp_ns, udp_ns, closed_ns;
+};
+
+struct config {
+	/* A reload may change these. */
+	struct interface_list interfaces;
+	struct timeouts timeouts;
+	struct rule_list *rules; /* not yet compiled */
+
+	enum output_format output;
+	enum tunnel_view tunnels;
+	enum hold_mode hold;
+	bool events, bypass, expiry, ignore_vlan;
+	uint32_t workers; /* 0 for one a core */
+	uint32_t max_flows;
+	uint32_t buffer_mib;
+	struct endpoint ipfix, metrics; /* port 0 if off */
+	uint64_t ipfix_interval_ns;
+	char *control, *user, *protocols, *categories;
+};
+
+/* `text` is that of options->config, or NULL if there is no file. */
+struct config *config_parse(const struct options *options, const char *text, struct error *error);
+/* Reads options->config, if it is set. */
+struct config *config_load(const struct options *options, struct error *error);
+void config_free(struct config *config);
+DEFINE_CLEANUP(struct config *, config_free)
+
+/* Checks the values on the command line, so that a bad one can be reported as misuse. */
+int config_check_options(const struct options *options, struct error *error);
+
+/* Reads nDPI's files, compiles the rules, and makes `count` inspectors for the caller to free. */
+int config_prepare(struct config *config, const char *path, struct inspector **inspectors,
+		   size_t count, struct error *error);
+
+/* The first key that differs and takes a restart to change, or NULL. */
+const char *config_fixed_change(const struct config *old, const struct config *new);
+
+bool interface_list_has(const struct interface_list *list, const char *name);

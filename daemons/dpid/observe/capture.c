@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "observe/capture.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio_ext.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include <pcap/pcap.h>
+
+#include "act/drop_privileges.h"
+#include "common/frames/datalink.h"
+#include "common/log.h"
+#include "common/config/units.h"
+#include "report/counters.h"
+
+#define READ_BUFFER_BYTES (128 << 10)
+#define MAX_INSPECTIONS 65536
+#define PROGRESS_PACKETS (1 << 20)
+
+struct capture {
+	const char *name;
+	pcap_t *pcap;
+	off_t file_bytes; /* 0 for a stream */
+	struct decoder decoder;
+	struct inspector *inspector;
+	struct output *output;
+	struct tracker *tracker;
+	struct counters totals;
+	uint64_t cut_packets;
+	uint64_t tended_ns, tended_packets;
+	uint64_t progress_ns;
+	char buffer[READ_BUFFER_BYTES];
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void on_signal(UNUSED int number)
+{
+	interrupted = true;
+}
+
+/* Without SA_RESTART, so that a read from a quiet pipe returns. A second signal kills. */
+static void catch_signals(void)
+{
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESETHAND };
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+}
+
+static int open_capture(struct capture *capture, const char *path, const char *user,
+			struct error *error)
+{
+	bool piped = strcmp(path, "-") == 0;
+	CLEANUP(fclose) FILE *file = piped ? stdin : fopen(path, "rbe");
+	char cause[PCAP_ERRBUF_SIZE];
+	struct stat status;
+	int first;
+
+	capture->name = piped ? "standard input" : path;
+	if (!file || fstat(fileno(file), &status) < 0)
+		return error_errno(error, errno, "cannot open %s", path);
+	if (S_ISDIR(status.st_mode) || isatty(fileno(file)))
+		return error_set(error, EINVAL, "%s is not a capture file", capture->name);
+	if (drop_privileges_process(user, error) < 0)
+		return -EPERM;
+	capture->file_bytes = S_ISREG(status.st_mode) ? status.st_size : 0;
+	setvbuf(file, capture->buffer, _IOFBF, sizeof(capture->buffer));
+	__fsetlocking(file, FSETLOCKING_BYCALLER);
+	first = ungetc(getc(file), file);
+	if (first == EOF)
+		return error_set(error, EINVAL, "%s is empty", capture->name);
+	capture->pcap =
+		pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, cause);
+	if (!capture->pcap)
+		return error_set(error, EINVAL, "%s: not a pcap or pcapng file: %s%s",
+				 capture->name, cause,
+				 first == 0x1f ? " (if compressed: zcat FILE | dpid -r -)" : "");
+	(void)TAKE(file);
+	return link_type_of(capture->pcap, capture->name, &capture->decoder.link, error);
+}
+
+static void show_progress(struct capture *capture)
+{
+	uint64_t now_ns = units_now_ns();
+
+	if (!capture->file_bytes || now_ns - capture->progress_ns < 5 * NS_PER_S)
+		return;
+	capture->progress_ns = now_ns;
+	log_info("%s: %.0f%% read", capture->name,
+		 100.0 * ftello(pcap_file(capture->pcap)) / capture->file_bytes);
+}
+
+/* Once a second of the capture's time, and in proportion to its packets, however sparse it is. */
+static void tend(struct capture *capture, uint64_t time_ns)
+{
+	uint64_t packets = capture->totals.packets.packets;
+
+	if (llabs((int64_t)(time_ns - capture->tended_ns)) < (int64_t)NS_PER_S)
+		return;
+	tracker_tend(capture->tracker, time_ns, 64 + (packets - capture->tended_packets) / 2);
+	capture->tended_ns = time_ns;
+	capture->tended_packets = packets;
+	if (!capture->file_bytes && output_flush(capture->output) < 0)
+		pcap_breakloop(capture->pcap);
+}
+
+static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u_char *frame)
+{
+	struct capture *capture = (struct capture *)context;
+	struct vnf_pipeline_stats *stats = &capture->totals.packets;
+	uint64_t time_ns = header->ts.tv_sec * NS_PER_S + header->ts.tv_usec;
+	size_t cut_bytes = header->len - MIN(header->caplen, header->len);
+	struct decoded packet;
+
+	stats->bytes += header->len;
+	if (++stats->packets % PROGRESS_PACKETS == 0)
+		show_progress(capture);
+	if (interrupted)
+		pcap_breakloop(capture->pcap);
+	capture->cut_packets += cut_bytes > 0;
+	tend(capture, time_ns);
+	switch (decode_frame(&capture->decoder, frame, header->caplen, 0, &packet)) {
+	case DECODE_FLOW:
+		if (decode_is_short(&packet, cut_bytes))
+			stats->malformed++;
+		else
+			tracker_packet(capture->tracker, &packet, header->len, time_ns);
+		break;
+	case DECODE_NOT_IP:
+		stats->not_ip++;
+		break;
+	case DECODE_FRAGMENT:
+		stats->fragments++;
+		break;
+	case DECODE_MALFORMED:
+		stats->malformed++;
+		break;
+	}
+}
+
+static int finish(struct capture *capture, const struct config *config, struct error *error)
+{
+	CLEANUP(top_free) struct top *tally = top_new(false);
+	json_auto_t *totals = NULL;
+
+	if (!tally)
+		return error_no_memory(error);
+	tracker_end_all(capture->tracker);
+	output_flush(capture->output);
+	tracker_report(capture->tracker, &capture->totals.flows, tally, false);
+	capture->totals.ipfix = output_ipfix_stats(capture->output);
+	totals = counters_json(&capture->totals, tally, capture->inspector);
+	counters_print_summary(totals, config->output, stdout);
+	fflush(stdout);
+	if (capture->cut_packets)
+		log_warning(
+			"%" PRIu64
+			" packets were cut short by the capture's snap length, so some verdicts may be wrong",
+			capture->cut_packets);
+	if (capture->totals.flows.evicted_flows)
+		log_warning(
+			"some flows were ended early, and may have several records: raise --max-flows");
+	return 0;
+}
+
+static int read_capture(struct capture *capture, const struct options *options,
+			struct config *config, struct error *error)
+{
+	struct tracker_setup setup = { .config = config,
+				       .max_flows = config->max_flows,
+				       .max_inspections = MAX_INSPECTIONS };
+	bool failed;
+
+	if (config_prepare(config, options->config, &capture->inspector, 1, error) < 0 ||
+	    open_capture(capture, options->read, config->user, error) < 0)
+		return -EINVAL;
+	setup.inspector = capture->inspector;
+	setup.output = capture->output = output_new(config, capture->inspector, false, error);
+	capture->tracker = setup.output ? tracker_new(&setup, error) : NULL;
+	if (!capture->tracker)
+		return -EINVAL;
+	capture->decoder.ignore_vlan = config->ignore_vlan;
+	capture->decoder.inner_tunnels = config->tunnels == TUNNELS_INNER;
+	capture->progress_ns = units_now_ns();
+	if (!capture->file_bytes)
+		setvbuf(stdout, NULL, _IOLBF, 0);
+
+	catch_signals();
+	output_begin(capture->output);
+	failed = pcap_loop(capture->pcap, -1, on_packet, (u_char *)capture) == PCAP_ERROR &&
+		 !interrupted;
+	if (finish(capture, config, error) < 0)
+		return -ENOMEM;
+	if (failed)
+		return error_set(error, EIO, "%s: cannot read past packet %" PRIu64 ": %s",
+				 capture->name, capture->totals.packets.packets,
+				 pcap_geterr(capture->pcap));
+	return 0;
+}
+
+int capture_run(const struct options *options, struct config *config, struct error *error)
+{
+	struct capture *capture = calloc(1, sizeof(*capture));
+	int result;
+
+	if (!capture)
+		return error_no_memory(error);
+	result = read_capture(capture, options, config, error);
+	tracker_free(capture->tracker);
+	output_free(capture->output);
+	inspector_free(capture->inspector);
+	if (capture->pcap) {
+		/* libpcap leaves stdin open, and its buffer is about to go. */
+		bool piped = pcap_file(capture->pcap) == stdin;
+
+		pcap_close(capture->pcap);
+		if (piped)
+			fclose(stdin);
+	}
+	free(capture);
+	return result;
+}

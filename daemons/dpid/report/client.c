@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "report/client.h"
+
+#include <inttypes.h>
+#include <sys/ioctl.h>
+
+#include "common/report/columns.h"
+#include "common/daemon/control.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "common/config/units.h"
+#include "report/counters.h"
+
+#define DEFAULT_LINES 20
+#define FRAME_LINES 8 /* of top's screen, besides its rows */
+
+static json_t *call(const struct options *options, json_t *request, struct error *error)
+{
+	CLEANUP(config_free) struct config *config = config_load(options, error);
+
+	if (config)
+		return control_call(config->control ?: CONFIG_DEFAULT_CONTROL, request, error);
+	json_decref(request);
+	return NULL;
+}
+
+int client_reload(void *options, UNUSED char **arguments)
+{
+	struct error error;
+	json_auto_t *result = call(options, json_pack("{s:s}", "command", "reload"), &error);
+
+	return result ? EXIT_SUCCESS : log_failure(&error);
+}
+
+int client_status(void *context, UNUSED char **arguments)
+{
+	const struct options *options = context;
+	struct error error;
+	json_auto_t *status = call(options, json_pack("{s:s}", "command", "status"), &error);
+	char names[CONFIG_MAX_INTERFACES * (IF_NAMESIZE + 2)] = "";
+	const json_t *name;
+	size_t i;
+
+	if (!status)
+		return log_failure(&error);
+	if (options->json)
+		return json_print(status, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	json_array_foreach(json_object_get(status, "interfaces"), i, name)
+		text_append(names, sizeof(names), "%s%s", i ? ", " : "", json_string_value(name));
+	text_make_printable(names);
+	printf("interfaces: %s\nworkers: %" PRIu64 "\nrules: %" PRIu64 "\nhold: %s\n\n", names,
+	       json_get_uint(status, "workers"), json_get_uint(status, "rules"),
+	       json_is_true(json_object_get(status, "hold")) ? "yes" : "no");
+	counters_print_counters(status);
+	return EXIT_SUCCESS;
+}
+
+static void print_table(const json_t *top, const char *key, const char *heading)
+{
+	char headings[128];
+	const json_t *row;
+	size_t i;
+
+	snprintf(headings, sizeof(headings), "%-30s|>      RATE|>ACTIVE|>FLOWS|>PACKETS|>    BYTES",
+		 heading);
+
+	CLEANUP(columns_free) struct columns *table = columns_new(headings);
+
+	json_array_foreach(json_object_get(top, key), i, row) {
+		columns_add(table, "%s", json_get_text(row, "name"));
+		columns_add(table, "%s", units_rate(json_get_uint(row, "bits_per_second")).text);
+		columns_add(table, "%" PRIu64, json_get_uint(row, "active_flows"));
+		columns_add(table, "%" PRIu64, json_get_uint(row, "flows"));
+		columns_add(table, "%" PRIu64, json_get_uint(row, "packets"));
+		columns_add(table, "%s", units_bytes(json_get_uint(row, "bytes")).text);
+	}
+	putchar('\n');
+	columns_print(table, stdout);
+}
+
+static void print_top(const json_t *top)
+{
+	printf("%" PRIu64 " active flows; %" PRIu64 " packets, %" PRIu64 " inspected, %" PRIu64
+	       " dropped; %" PRIu64 " copies lost\n",
+	       json_get_uint(top, "active_flows"), json_get_uint(top, "packets"),
+	       json_get_uint(top, "inspected_packets"), json_get_uint(top, "dropped_packets"),
+	       json_get_uint(top, "lost_copies"));
+	print_table(top, "protocols", "PROTOCOL");
+	print_table(top, "hosts", "HOST");
+	print_table(top, "names", "HOST NAME");
+}
+
+static uint64_t lines_that_fit(void)
+{
+	struct winsize size;
+
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 || !size.ws_row)
+		return DEFAULT_LINES;
+	return MAX(size.ws_row - FRAME_LINES, TOP_KINDS) / TOP_KINDS;
+}
+
+int client_top(void *context, UNUSED char **arguments)
+{
+	const struct options *options = context;
+	bool screen = !options->once && !options->json && isatty(STDOUT_FILENO);
+	uint64_t lines = screen ? 0 : DEFAULT_LINES;
+	struct error error;
+
+	if (options->lines && units_parse_uint(options->lines, 1, 10000, &lines, &error) < 0)
+		return cli_misuse("--lines: %s", error.text);
+	for (;;) {
+		uint64_t asked_ns = units_now_ns();
+		json_auto_t *top = call(options,
+					json_pack("{s:s, s:I}", "command", "top", "lines",
+						  (json_int_t)(lines ?: lines_that_fit())),
+					&error);
+
+		if (!top)
+			return log_failure(&error);
+		if (options->json)
+			return json_print(top, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+		if (screen)
+			fputs("\033[H\033[J", stdout);
+		print_top(top);
+		if (!screen || fflush(stdout))
+			return EXIT_SUCCESS;
+		/* With very many flows, asking is work for the daemon: ask less often. */
+		sleep(1 + 10 * (units_now_ns() - asked_ns) / NS_PER_S);
+	}
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Everything that dpid has counted: as JSON, as a summary for people, and as metrics. */
+#pragma once
+
+#include <event2/buffer.h>
+
+#include "observe/tracker.h"
+
+struct counters {
+	struct vnf_pipeline_stats packets;
+	struct tracker_stats flows;
+	struct ipfix_stats ipfix;
+	uint64_t max_flows, lost_records;
+};
+
+/* The counters by name, and "protocols". */
+json_t *counters_json(const struct counters *totals, const struct top *tally,
+		      const struct inspector *names);
+
+/* These take that JSON. */
+void counters_print_counters(const json_t *totals);
+/* At the end of a run: the table by protocol, or else a line in the log. */
+void counters_print_summary(const json_t *totals, enum output_format format, FILE *out);
+void counters_write_metrics(const json_t *totals, struct evbuffer *out);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A flow as one line of JSON or CSV. */
+#pragma once
+
+#include "observe/flow.h"
+
+struct flow_format {
+	const struct flow *flow;
+	enum flow_end end; /* FLOW_ACTIVE for the event at the verdict */
+	const struct inspector *names;
+	int64_t epoch_ns;      /* what makes the flow's times wall-clock times */
+	const char *interface; /* or NULL */
+};
+
+/* Threads may share `out`: their lines do not mix. */
+void flow_format_write_json(const struct flow_format *record, FILE *out);
+void flow_format_write_csv(const struct flow_format *record, FILE *out);
+void flow_format_write_csv_heading(FILE *out);

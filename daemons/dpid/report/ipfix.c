@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * libfixbuf writes its messages to a stream of ours, which sends each as a datagram. Its own UDP
+ * exporter would neither pace a burst nor tell us that the collector is away.
+ */
+#include "report/ipfix.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include <fixbuf/public.h>
+
+#include "common/log.h"
+#include "common/config/units.h"
+
+#define TEMPLATE_IPV4 256
+#define TEMPLATE_IPV6 257
+#define MESSAGE_BYTES 1200 /* of records; with the templates, still one Ethernet frame */
+#define TEMPLATE_INTERVAL_NS (10 * NS_PER_S)
+#define BURST_MESSAGES 16
+#define BURST_PAUSE_US 500
+
+struct ipfix {
+	pthread_mutex_t lock;
+	struct endpoint collector;
+	int socket;
+	FILE *stream;
+	fbInfoModel_t *model;
+	fBuf_t *buffer;
+	uint64_t templates_sent_ns;
+	unsigned int burst;
+	size_t pending_bytes;
+	bool refused;
+	struct ipfix_stats stats;
+};
+
+/* In the order of the templates. Each family's leaves the other's addresses out. */
+struct row {
+	uint64_t start_ms, end_ms;
+	uint64_t packets, bytes;
+	uint8_t src6[16], dst6[16];
+	uint32_t src4, dst4;
+	uint32_t ifindex;
+	uint16_t src_port, dst_port;
+	uint16_t vlan;
+	uint8_t ip_proto;
+	uint8_t end_reason;
+	uint8_t padding[4];
+	fbVarfield_t application, category;
+};
+
+enum {
+	IN_IPV4 = 1,
+	IN_IPV6 = 2,
+	IN_ROW = 4,
+};
+
+static fbInfoElementSpec_t elements[] = {
+	{ "flowStartMilliseconds", 8, 0 },
+	{ "flowEndMilliseconds", 8, 0 },
+	{ "packetDeltaCount", 8, 0 },
+	{ "octetDeltaCount", 8, 0 },
+	{ "sourceIPv6Address", 16, IN_IPV6 },
+	{ "destinationIPv6Address", 16, IN_IPV6 },
+	{ "sourceIPv4Address", 4, IN_IPV4 },
+	{ "destinationIPv4Address", 4, IN_IPV4 },
+	{ "ingressInterface", 4, 0 },
+	{ "sourceTransportPort", 2, 0 },
+	{ "destinationTransportPort", 2, 0 },
+	{ "vlanId", 2, 0 },
+	{ "protocolIdentifier", 1, 0 },
+	{ "flowEndReason", 1, 0 },
+	{ "paddingOctets", 4, IN_ROW },
+	{ "applicationName", FB_IE_VARLEN, 0 },
+	{ "applicationCategoryName", FB_IE_VARLEN, 0 },
+	FB_IESPEC_NULL,
+};
+
+/* Reports success, since libfixbuf would close a stream that failed. */
+static ssize_t send_message(void *context, const char *data, size_t bytes)
+{
+	struct ipfix *ipfix = context;
+
+	/* A collector's socket holds only so much, and UDP will not say when it is full. */
+	if (++ipfix->burst % BURST_MESSAGES == 0)
+		usleep(BURST_PAUSE_US);
+	if (send(ipfix->socket, data, bytes, 0) >= 0)
+		return bytes;
+	if (!ipfix->stats.failed_messages++)
+		log_warning("cannot send IPFIX to %s: %s", endpoint_text(&ipfix->collector).text,
+			    strerror(errno));
+	/* The error was an earlier datagram's. A collector that returns needs the templates. */
+	ipfix->refused = true;
+	send(ipfix->socket, data, bytes, 0);
+	return bytes;
+}
+
+static bool add_template(struct ipfix *ipfix, fbSession_t *session, uint16_t id, uint32_t flags)
+{
+	fbTemplate_t *template = fbTemplateAlloc(ipfix->model);
+	g_autoptr(GError) error = NULL;
+
+	return fbTemplateAppendSpecArray(template, elements, flags, &error) &&
+	       fbSessionAddTemplate(session, !!(flags & IN_ROW), id, template, &error);
+}
+
+static int open_session(struct ipfix *ipfix, struct error *error)
+{
+	g_autoptr(GError) cause = NULL;
+	fbExporter_t *exporter;
+	fbSession_t *session;
+	bool ok;
+
+	ipfix->stream = fopencookie(ipfix, "w", (cookie_io_functions_t){ .write = send_message });
+	if (!ipfix->stream)
+		return error_no_memory(error);
+	setvbuf(ipfix->stream, NULL, _IONBF, 0);
+	ipfix->model = fbInfoModelAlloc();
+	session = fbSessionAlloc(ipfix->model);
+	ok = add_template(ipfix, session, TEMPLATE_IPV4, IN_ROW | IN_IPV4 | IN_IPV6) &&
+	     add_template(ipfix, session, TEMPLATE_IPV4, IN_IPV4) &&
+	     add_template(ipfix, session, TEMPLATE_IPV6, IN_IPV6);
+	exporter = fbExporterAllocFP(ipfix->stream);
+	ipfix->buffer = fBufAllocForExport(session, exporter);
+	if (!ok || !fBufSetInternalTemplate(ipfix->buffer, TEMPLATE_IPV4, &cause))
+		return error_set(error, EINVAL, "libfixbuf refuses the IPFIX templates");
+	return 0;
+}
+
+static int open_socket(struct ipfix *ipfix, struct error *error)
+{
+	struct sockaddr_storage address;
+	socklen_t length = endpoint_to_sockaddr(&ipfix->collector, &address);
+
+	ipfix->socket = socket(address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (ipfix->socket < 0 || connect(ipfix->socket, (struct sockaddr *)&address, length) < 0)
+		return error_errno(error, errno, "cannot reach the IPFIX collector %s",
+				   endpoint_text(&ipfix->collector).text);
+	return 0;
+}
+
+struct ipfix *ipfix_new(const struct endpoint *collector, struct error *error)
+{
+	struct ipfix *ipfix = malloc(sizeof(*ipfix));
+
+	if (!ipfix) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	*ipfix = (struct ipfix){ .lock = PTHREAD_MUTEX_INITIALIZER, .collector = *collector };
+	if (open_socket(ipfix, error) < 0 || open_session(ipfix, error) < 0) {
+		ipfix_free(ipfix);
+		return NULL;
+	}
+	return ipfix;
+}
+
+void ipfix_free(struct ipfix *ipfix)
+{
+	if (!ipfix)
+		return;
+	if (ipfix->buffer)
+		fBufFree(ipfix->buffer);
+	if (ipfix->model)
+		fbInfoModelFree(ipfix->model);
+	if (ipfix->stream)
+		fclose(ipfix->stream);
+	if (ipfix->socket >= 0)
+		close(ipfix->socket);
+	free(ipfix);
+}
+
+static void emit(struct ipfix *ipfix)
+{
+	if (ipfix->pending_bytes)
+		fBufEmit(ipfix->buffer, NULL);
+	ipfix->pending_bytes = 0;
+}
+
+static void refresh_templates(struct ipfix *ipfix)
+{
+	uint64_t now_ns = units_now_ns();
+
+	if (ipfix->templates_sent_ns && !ipfix->refused &&
+	    now_ns - ipfix->templates_sent_ns < TEMPLATE_INTERVAL_NS)
+		return;
+	emit(ipfix);
+	fbSessionExportTemplates(fBufGetSession(ipfix->buffer), NULL);
+	ipfix->templates_sent_ns = now_ns;
+	ipfix->refused = false;
+}
+
+static void append(struct ipfix *ipfix, struct row *row, bool ipv4)
+{
+	size_t bytes = offsetof(struct row, application) + row->application.len + row->category.len;
+	g_autoptr(GError) error = NULL;
+
+	pthread_mutex_lock(&ipfix->lock);
+	if (ipfix->pending_bytes + bytes > MESSAGE_BYTES)
+		emit(ipfix);
+	refresh_templates(ipfix);
+	if (fBufSetExportTemplate(ipfix->buffer, ipv4 ? TEMPLATE_IPV4 : TEMPLATE_IPV6, &error) &&
+	    fBufAppend(ipfix->buffer, (uint8_t *)row, sizeof(*row), &error)) {
+		ipfix->stats.records++;
+		ipfix->pending_bytes += bytes;
+	} else if (!ipfix->stats.failed_messages++) {
+		log_warning("cannot write an IPFIX record: %s", error->message);
+	}
+	pthread_mutex_unlock(&ipfix->lock);
+}
+
+static fbVarfield_t text_field(const char *text)
+{
+	return (fbVarfield_t){ .len = strlen(text), .buf = (uint8_t *)text };
+}
+
+void ipfix_add(struct ipfix *ipfix, const struct flow_format *record)
+{
+	static const uint8_t reasons[] = {
+		[FLOW_IDLE] = 1,    [FLOW_ACTIVE] = 2,	[FLOW_CLOSED] = 3,
+		[FLOW_STOPPED] = 4, [FLOW_EVICTED] = 5,
+	};
+	const struct flow *flow = record->flow;
+	const struct flow_export *before =
+		flow->exported ?: &(struct flow_export){ .until_ns = flow->first_ns };
+	struct inspect_text name = inspector_full_name(record->names, flow->verdict.protocol);
+	const char *category = inspector_category_name(record->names, flow->verdict.category);
+
+	for (int reply = 0; reply < 2; reply++) {
+		struct address src =
+			address_from_raw(AF_INET6, reply ? flow->key.dst : flow->key.src);
+		struct address dst =
+			address_from_raw(AF_INET6, reply ? flow->key.src : flow->key.dst);
+		struct row row = {
+			.start_ms = (before->until_ns + record->epoch_ns) / NS_PER_MS,
+			.end_ms = (flow->last_ns + record->epoch_ns) / NS_PER_MS,
+			.packets = flow->counts.packets[reply] - before->counts.packets[reply],
+			.bytes = flow->counts.bytes[reply] - before->counts.bytes[reply],
+			.src4 = ntohl(src.words[3]),
+			.dst4 = ntohl(dst.words[3]),
+			.ifindex = reply ? 0 : flow->ifindex,
+			.src_port = reply ? flow->key.dst_port : flow->key.src_port,
+			.dst_port = reply ? flow->key.src_port : flow->key.dst_port,
+			.vlan = flow->key.vlan,
+			.ip_proto = flow->key.ip_proto,
+			.end_reason = reasons[record->end],
+			.application = text_field(name.text),
+			.category = text_field(category ?: ""),
+		};
+
+		memcpy(row.src6, src.bytes, sizeof(row.src6));
+		memcpy(row.dst6, dst.bytes, sizeof(row.dst6));
+		if (row.packets)
+			append(ipfix, &row, address_family(&src) == AF_INET);
+	}
+}
+
+void ipfix_flush(struct ipfix *ipfix)
+{
+	pthread_mutex_lock(&ipfix->lock);
+	emit(ipfix);
+	ipfix->burst = 0;
+	pthread_mutex_unlock(&ipfix->lock);
+}
+
+struct ipfix_stats ipfix_get_stats(struct ipfix *ipfix)
+{
+	struct ipfix_stats stats;
+
+	pthread_mutex_lock(&ipfix->lock);
+	stats = ipfix->stats;
+	pthread_mutex_unlock(&ipfix->lock);
+	return stats;
+}

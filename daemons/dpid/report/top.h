@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Running totals by protocol, by address and by host name, in bounded memory: a full table forgets
+ * its smaller entries. One thread at a time.
+ */
+#pragma once
+
+#include "observe/flow.h"
+#include "common/report/json.h"
+
+struct top;
+
+enum top_kind {
+	TOP_PROTOCOLS,
+	TOP_HOSTS,
+	TOP_NAMES,
+	TOP_KINDS,
+};
+
+struct top_sum {
+	uint64_t flows, packets, bytes;
+	uint64_t active_flows;
+	double bytes_per_second;
+};
+
+struct top *top_new(bool by_host);
+void top_free(struct top *tally);
+DEFINE_CLEANUP(struct top *, top_free)
+
+/* Adds `sum` to each entry that the flow belongs to. */
+void top_add(struct top *tally, const struct flow *flow, const struct top_sum *sum);
+void top_merge(struct top *tally, const struct top *other);
+
+/* An array of up to `limit` entries: the fastest first, then the largest. */
+json_t *top_json(const struct top *tally, enum top_kind kind, size_t limit,
+		 const struct inspector *names);

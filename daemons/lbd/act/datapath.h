@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The loaded eBPF programs and their tables. Freeing this leaves attached programs running. */
+#pragma once
+
+#include "act/tables.h"
+
+#define DATAPATH_XDP_NAME "lbd_xdp"
+
+struct datapath {
+	struct tables tables;
+	int ingress_fd, egress_fd, xdp_fd; /* xdp_fd is negative unless it was asked for */
+	int ring_fd, tap_map_fd;
+	int traits_fd; /* see support/sharing/sharing.h */
+
+	struct lb_bpf *skeleton;
+};
+
+/* Takes over the tables of the program with the id `earlier`, or makes empty ones if that is 0. */
+struct datapath *datapath_load(uint32_t max_flows, bool with_xdp, uint32_t earlier,
+			       struct error *error);
+void datapath_free(struct datapath *datapath);
+DEFINE_CLEANUP(struct datapath *, datapath_free)

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Walks the flow table, a slice at a time: frees expired flows, so that the counts are right; ends
+ * those of dead backends; and finds which removed backends still have any.
+ */
+#pragma once
+
+#include "decide/registry.h"
+#include "act/tcp_rst.h"
+
+#define FLOW_GC_STEPS_PER_LAP 20
+
+struct flow_gc {
+	uint32_t next_bucket;
+	struct resetter resetter;
+};
+
+/* `now` is in ticks. Returns true when a lap has ended. */
+bool flow_gc_step(struct flow_gc *sweep, struct registry *pool, uint64_t now);

@@ -1,0 +1,381 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "act/map_sync.h"
+
+#include "common/array.h"
+#include "observe/backend_probes.h"
+#include "decide/weights.h"
+
+#define SHORT_SCHEDULE_POINTS 64
+
+/* An entry of lb_endpoints or lb_access, which are alike in size. */
+struct entry {
+	union {
+		struct lb_endpoint_key endpoint;
+		struct lb_access_key access;
+		uint8_t bytes[sizeof(struct lb_endpoint_key)];
+	} key;
+	union {
+		struct lb_endpoint endpoint;
+		uint32_t word;
+	} value;
+	bool in_kernel;
+};
+
+_Static_assert(sizeof(struct lb_access_key) == sizeof(struct lb_endpoint_key), "one kind of entry");
+
+struct entries {
+	struct entry *items;
+	size_t count;
+	bool failed;
+};
+
+static void entries_clear(struct entries *entries)
+{
+	free(entries->items);
+}
+
+static void entries_add(struct entries *entries, struct entry entry)
+{
+	struct entry *added = array_append(&entries->items, &entries->count, sizeof(entry));
+
+	if (added)
+		*added = entry;
+	entries->failed |= !added;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	return memcmp(a->key.bytes, b->key.bytes, sizeof(a->key.bytes));
+}
+
+/* Sorts them, and merges the values of equal keys: by OR, or by AND if `all`. */
+static void entries_merge(struct entries *entries, bool all)
+{
+	size_t kept = 0;
+
+	if (!entries->count)
+		return;
+	qsort(entries->items, entries->count, sizeof(struct entry), compare_entries);
+	for (size_t i = 1; i < entries->count; i++) {
+		struct entry *last = &entries->items[kept], *next = &entries->items[i];
+
+		if (compare_entries(last, next) != 0)
+			entries->items[++kept] = *next;
+		else if (all)
+			last->value.word &= next->value.word;
+		else
+			last->value.word |= next->value.word;
+	}
+	entries->count = kept + 1;
+}
+
+/*
+ * Makes a map hold exactly the wanted entries. It adds before it removes, so none is ever missing.
+ */
+static int sync_map(int fd, const struct entries *wanted)
+{
+	__attribute__((cleanup(entries_clear))) struct entries stale = {};
+	struct entry present = {};
+
+	for (void *after = NULL; bpf_map_get_next_key(fd, after, &present.key) == 0;
+	     after = &present.key) {
+		struct entry *match = wanted->count
+					      ? bsearch(&present, wanted->items, wanted->count,
+							sizeof(present), compare_entries)
+					      : NULL;
+
+		if (!match)
+			entries_add(&stale, present);
+		else if (bpf_map_lookup_elem(fd, &present.key, &present.value) == 0)
+			match->in_kernel = present.value.word == match->value.word;
+	}
+	if (wanted->failed || stale.failed)
+		return -ENOMEM;
+	for (size_t i = 0; i < wanted->count; i++) {
+		const struct entry *entry = &wanted->items[i];
+
+		if (!entry->in_kernel &&
+		    bpf_map_update_elem(fd, &entry->key, &entry->value, BPF_ANY) < 0)
+			return -errno;
+	}
+	for (size_t i = 0; i < stale.count; i++)
+		bpf_map_delete_elem(fd, &stale.items[i].key);
+	return 0;
+}
+
+/* Where one prefix is both allowed and denied, it is denied. */
+static int publish_access(const struct registry *pool)
+{
+	__attribute__((cleanup(entries_clear))) struct entries wanted = {};
+
+	REGISTRY_FOR_SERVICES(pool, service) {
+		for (size_t i = 0; service->config && i < service->config->rule_count; i++) {
+			const struct access_rule *rule = &service->config->rules[i];
+			struct entry entry = {
+				.key.access = { 32 + prefix_bits(&rule->prefix),
+						.service = service->id },
+				.value.word = rule->allow,
+			};
+
+			memcpy(entry.key.access.client, &rule->prefix.address,
+			       sizeof(struct address));
+			if (address_family(&rule->prefix.address) ==
+			    address_family(&service->config->listen.address))
+				entries_add(&wanted, entry);
+		}
+	}
+	entries_merge(&wanted, true);
+	return sync_map(pool->tables->access_fd, &wanted);
+}
+
+static enum lb_access access_of(const struct service_config *config)
+{
+	for (size_t i = 0; i < config->rule_count; i++) {
+		if (config->rules[i].allow)
+			return LB_ACCESS_IF_ALLOWED;
+	}
+	return config->rule_count ? LB_ACCESS_UNLESS_DENIED : LB_ACCESS_OPEN;
+}
+
+int map_sync_settings(const struct registry *pool, const struct config *config)
+{
+	const struct tables *tables = pool->tables;
+	int result = publish_access(pool);
+
+	tables->state->max_flows = MIN(config->max_flows, tables_capacity(tables));
+	tables->state->hybrid = config->datapath == DATAPATH_HYBRID;
+	REGISTRY_FOR_SERVICES(pool, service) {
+		struct lb_service *record = &tables->services[service->id];
+
+		if (!service->config)
+			continue;
+		for (size_t i = 0; i < service->config->source_count; i++)
+			record->sources[i] = tables_address(&service->config->sources[i]);
+		__atomic_store_n(&record->source_count, service->config->source_count,
+				 __ATOMIC_RELEASE);
+		record->affinity_s = howmany(service->config->affinity_ns, NS_PER_S);
+		record->forward = service->config->forward;
+		record->access = access_of(service->config);
+	}
+	REGISTRY_FOR_BACKENDS(pool, backend) {
+		if (backend->config)
+			tables->backends[backend->id].idle_ticks_16 =
+				LB_TICKS(backend->service->config->idle_timeout_ns) / 16;
+	}
+	return result;
+}
+
+void map_sync_paths(const struct registry *pool, const struct config *config,
+		    const struct network *network)
+{
+	struct port_range ports = network_source_ports(network);
+
+	pool->tables->state->first_source_port = ports.first;
+	pool->tables->state->source_port_count = ports.count;
+	REGISTRY_FOR_BACKENDS(pool, backend) {
+		if (!backend->config)
+			continue;
+
+		const struct service_config *service = backend->service->config;
+		const struct site *site = &network->sites[service - config->services];
+		const struct path *path = &site->paths[backend->config - service->backends];
+		struct lb_backend *record = &pool->tables->backends[backend->id];
+
+		if (!path->ifindex)
+			continue; /* the route may well come back as it was */
+		record->source = tables_address(&path->source);
+		record->reach = path->reach;
+		record->subnet_bits = path->subnet_bits;
+	}
+}
+
+static int publish_maglev(struct service *service, const struct candidate *candidates, size_t count)
+{
+	CLEANUP(free) struct lb_maglev_chunk *chunks = calloc(LB_MAGLEV_CHUNKS, sizeof(*chunks));
+	int fd = service->pool->tables->maglev_fd;
+
+	if (!chunks || weights_maglev(candidates, count, (uint16_t *)chunks) < 0)
+		return -ENOMEM;
+	service->has_maglev = true;
+	for (uint16_t i = 0; i < LB_MAGLEV_CHUNKS; i++) {
+		if (bpf_map_update_elem(fd, &(struct lb_maglev_key){ service->id, i }, &chunks[i],
+					0) < 0)
+			return -errno;
+	}
+	return 0;
+}
+
+/* The first chunk comes first and goes last, so it tells whether a killed lbd left any. */
+static void withdraw_maglev(struct service *service)
+{
+	int fd = service->pool->tables->maglev_fd;
+	struct lb_maglev_chunk first;
+
+	if (service->has_maglev &&
+	    bpf_map_lookup_elem(fd, &(struct lb_maglev_key){ service->id, 0 }, &first) == -ENOENT)
+		service->has_maglev = false;
+	for (int i = LB_MAGLEV_CHUNKS - 1; service->has_maglev && i >= 0; i--)
+		bpf_map_delete_elem(fd, &(struct lb_maglev_key){ service->id, i });
+	service->has_maglev = false;
+}
+
+/* Returns whether any of them is in its slow start. */
+static bool describe_candidates(const struct service *service, uint64_t now_ns,
+				struct candidate *candidates)
+{
+	const struct service_config *config = service->config;
+	double neutral = backend_probes_neutral_capacity(service);
+	bool ramping = false;
+
+	for (size_t i = 0; i < config->backend_count; i++) {
+		const struct backend *backend =
+			registry_backend(service, &config->backends[i].endpoint);
+
+		candidates[i] = (struct candidate){
+			.endpoint = backend->endpoint,
+			.id = backend->id,
+			.configured = backend->config->weight,
+			.backup = backend->config->backup,
+			.usable = !backend->down && !backend->drained,
+			.capacity = backend_probes_free_cores(backend) ?: neutral,
+			.ramp = weights_ramp(backend->ramp_start_ns, config->slow_start_ns, now_ns),
+		};
+		ramping |= candidates[i].ramp < 1;
+	}
+	return ramping;
+}
+
+static uint64_t digest_of(const struct service *service, const struct candidate *candidates)
+{
+	uint64_t digest = 1 + service->config->scheduler;
+
+	for (size_t i = 0; i < service->config->backend_count; i++)
+		digest = lb_mix(digest + ((uint64_t)candidates[i].id << 32 | candidates[i].points));
+	return digest;
+}
+
+/* Writes the service's schedule into the bank that is not in force, from *next_share on. */
+static int prepare_service(struct service *service, uint32_t bank, uint32_t *next_share,
+			   struct candidate *candidates, uint64_t now_ns)
+{
+	struct registry *pool = service->pool;
+	struct lb_service *record = &pool->tables->services[service->id];
+	size_t count = service->config->backend_count;
+
+	pool->weights_stale |= describe_candidates(service, now_ns, candidates);
+	weights_decide(candidates, count);
+	for (size_t i = 0; i < count; i++)
+		pool->backends[candidates[i].id]->weight = candidates[i].weight;
+	record->schedules[bank] =
+		weights_schedule(candidates, count, &pool->tables->shares[*next_share]);
+	record->schedules[bank].first_share = *next_share;
+	*next_share += record->schedules[bank].share_count;
+	service->available = record->schedules[bank].share_count;
+
+	uint64_t digest = digest_of(service, candidates);
+	int result = 0;
+
+	if (digest == service->weights_digest)
+		return 0;
+	/*
+	 * Short schedules that take turns could fall in step with the phase, and favour a backend.
+	 */
+	if (record->schedules[bank].total < SHORT_SCHEDULE_POINTS)
+		__sync_fetch_and_add(&record->phase, PHASE_JUMP);
+	if (service->config->scheduler == LB_SCHEDULER_MAGLEV)
+		result = publish_maglev(service, candidates, count);
+	record->scheduler = service->config->scheduler;
+	service->weights_digest = result < 0 ? 0 : digest;
+	return result;
+}
+
+static enum lb_backend_state state_of(const struct backend *backend)
+{
+	if (backend->down)
+		return LB_BACKEND_DOWN;
+	if (!backend->config)
+		return LB_BACKEND_REMOVED;
+	return backend->weight > 0 ? LB_BACKEND_OPEN : LB_BACKEND_SHUT;
+}
+
+/* A backend opens before a schedule names it, and shuts after none does. */
+static void publish_states(const struct registry *pool, bool open)
+{
+	REGISTRY_FOR_BACKENDS(pool, backend) {
+		struct lb_backend *record = &pool->tables->backends[backend->id];
+		enum lb_backend_state state = state_of(backend);
+
+		if (open == (state == LB_BACKEND_OPEN) && record->state != state)
+			record->state = state;
+		record->drained = backend->drained;
+		record->free_millicores = backend_probes_free_cores(backend) * 1000;
+	}
+}
+
+int map_sync_weights(struct registry *pool, uint64_t now_ns)
+{
+	CLEANUP(free)
+	struct candidate *candidates = malloc(LB_SERVICE_BACKENDS_MAX * sizeof(*candidates));
+	uint32_t bank = !pool->tables->state->bank, next_share = bank * LB_BACKENDS_MAX;
+	int outcome = 0;
+
+	if (!candidates)
+		return -ENOMEM;
+	pool->weights_stale = false;
+	REGISTRY_FOR_SERVICES(pool, service) {
+		if (service->config) {
+			outcome = prepare_service(service, bank, &next_share, candidates, now_ns)
+					  ?: outcome;
+		} else {
+			pool->tables->services[service->id].schedules[bank] =
+				(struct lb_schedule){};
+			service->available = false;
+			service->weights_digest = 0;
+		}
+	}
+	publish_states(pool, true);
+	__atomic_store_n(&pool->tables->state->bank, bank, __ATOMIC_SEQ_CST);
+	publish_states(pool, false);
+	REGISTRY_FOR_SERVICES(pool, service) {
+		if (!service->config || service->config->scheduler != LB_SCHEDULER_MAGLEV)
+			withdraw_maglev(service);
+	}
+	pool->weights_stale |= outcome < 0;
+	return outcome;
+}
+
+static void add_endpoint(struct entries *entries, struct lb_endpoint_key key,
+			 struct lb_endpoint value)
+{
+	entries_add(entries, (struct entry){ .key.endpoint = key, .value.endpoint = value });
+	key.port = 0;
+	entries_add(entries, (struct entry){ .key.endpoint = key, .value.endpoint = value });
+}
+
+int map_sync_endpoints(const struct registry *pool)
+{
+	__attribute__((cleanup(entries_clear))) struct entries wanted = {};
+	uint8_t *ports = pool->tables->state->ports;
+	uint8_t uses[sizeof(pool->tables->state->ports)] = {};
+
+	REGISTRY_FOR_SERVICES(pool, service) {
+		uses[service->key.port] |= LB_PORT_SERVICE;
+		if (service->config)
+			add_endpoint(&wanted, service->key,
+				     (struct lb_endpoint){ .service = service->id });
+	}
+	REGISTRY_FOR_BACKENDS(pool, backend) {
+		uses[htons(backend->endpoint.port)] |= LB_PORT_BACKEND;
+		add_endpoint(&wanted,
+			     tables_key(&backend->endpoint, backend->service->key.protocol),
+			     (struct lb_endpoint){ .is_backend = true });
+	}
+	for (size_t i = 0; i < sizeof(uses); i++) {
+		if (ports[i] != uses[i])
+			ports[i] = uses[i];
+	}
+	entries_merge(&wanted, false);
+	return sync_map(pool->tables->endpoints_fd, &wanted);
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "act/tcp_rst.h"
+
+#include "act/checksum.h"
+
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
+
+struct resetter resetter_open(void)
+{
+	int type = SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK;
+
+	return (struct resetter){ socket(AF_INET, type, IPPROTO_RAW),
+				  socket(AF_INET6, type, IPPROTO_RAW) };
+}
+
+void resetter_close(struct resetter *resetter)
+{
+	close_cleanup(&resetter->ipv4_fd);
+	close_cleanup(&resetter->ipv6_fd);
+}
+
+void resetter_send(const struct resetter *resetter, const struct endpoint *service,
+		   const struct endpoint *client, uint32_t sequence)
+{
+	bool ipv6 = address_family(&client->address) == AF_INET6;
+	struct tcphdr tcp = {
+		.source = htons(service->port),
+		.dest = htons(client->port),
+		.seq = htonl(sequence),
+		.doff = sizeof(tcp) / 4,
+		.rst = 1,
+	};
+	/* The kernel fills in IPv4's length and checksum. */
+	struct iphdr v4 = {
+		.version = 4,
+		.ihl = sizeof(v4) / 4,
+		.ttl = IPDEFTTL,
+		.protocol = IPPROTO_TCP,
+		.saddr = service->address.words[3],
+		.daddr = client->address.words[3],
+	};
+	struct ip6_hdr v6 = {
+		.ip6_flow = htonl(6 << 28),
+		.ip6_plen = htons(sizeof(tcp)),
+		.ip6_nxt = IPPROTO_TCP,
+		.ip6_hlim = IPDEFTTL,
+	};
+	struct iovec parts[] = {
+		{ ipv6 ? (void *)&v6 : (void *)&v4, ipv6 ? sizeof(v6) : sizeof(v4) },
+		{ &tcp, sizeof(tcp) },
+	};
+	struct sockaddr_storage to;
+	struct msghdr message = {
+		.msg_name = &to,
+		.msg_namelen =
+			endpoint_to_sockaddr(&(struct endpoint){ .address = client->address }, &to),
+		.msg_iov = parts,
+		.msg_iovlen = ARRAY_SIZE(parts),
+	};
+
+	memcpy(&v6.ip6_src, &service->address, sizeof(v6.ip6_src));
+	memcpy(&v6.ip6_dst, &client->address, sizeof(v6.ip6_dst));
+	tcp.check = ~checksum_add(checksum_pseudo_header(&service->address, &client->address,
+							 IPPROTO_TCP, sizeof(tcp)),
+				  &tcp, sizeof(tcp));
+	sendmsg(ipv6 ? resetter->ipv6_fd : resetter->ipv4_fd, &message, 0);
+}

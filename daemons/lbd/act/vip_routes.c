@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "act/vip_routes.h"
+
+#include "common/array.h"
+
+#include <netlink/attr.h>
+
+#define METRIC 65000 /* so that anyone else's route to the same address wins */
+
+struct kept_route {
+	struct address address;
+	uint32_t table;
+	int ifindex;		      /* 0 for one to announce, which leads nowhere */
+	const struct address *source; /* or NULL */
+};
+
+struct kept_routes {
+	struct kept_route *items;
+	size_t count;
+};
+
+static void routes_clear(struct kept_routes *routes)
+{
+	free(routes->items);
+}
+
+static int routes_add(struct kept_routes *routes, struct kept_route route)
+{
+	struct kept_route *added = array_append(&routes->items, &routes->count, sizeof(route));
+
+	if (added)
+		*added = route;
+	return added ? 0 : -NLE_NOMEM;
+}
+
+static int compare_routes(const void *a, const void *b)
+{
+	return memcmp(a, b, offsetof(struct kept_route, ifindex));
+}
+
+static void routes_sort(struct kept_routes *routes)
+{
+	if (routes->count)
+		qsort(routes->items, routes->count, sizeof(*routes->items), compare_routes);
+}
+
+static bool routes_have(const struct kept_routes *routes, const struct kept_route *route)
+{
+	return routes->count &&
+	       bsearch(route, routes->items, routes->count, sizeof(*route), compare_routes);
+}
+
+static int on_route(struct nl_msg *message, void *routes)
+{
+	const struct rtmsg *header = nlmsg_data(nlmsg_hdr(message));
+	struct nlattr *found[RTA_MAX + 1];
+
+	if (nlmsg_parse(nlmsg_hdr(message), sizeof(*header), found, RTA_MAX, NULL) < 0 ||
+	    header->rtm_protocol != VIP_ROUTES_PROTOCOL || !found[RTA_DST] || !found[RTA_TABLE] ||
+	    !found[RTA_PRIORITY] || nla_get_u32(found[RTA_PRIORITY]) != METRIC)
+		return NL_OK;
+	return routes_add(routes,
+			  (struct kept_route){
+				  address_from_raw(header->rtm_family, nla_data(found[RTA_DST])),
+				  .table = nla_get_u32(found[RTA_TABLE]),
+			  });
+}
+
+/* With strict checking the kernel does the filtering, which matters beside a full BGP table. */
+static int list_ours(struct nl_sock *socket, struct kept_routes *routes)
+{
+	static const int families[] = { AF_INET, AF_INET6 }, on = 1;
+	int result = 0;
+
+	setsockopt(nl_socket_get_fd(socket), SOL_NETLINK, NETLINK_GET_STRICT_CHK, &on, sizeof(on));
+	nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, on_route, routes);
+	for (size_t i = 0; result >= 0 && i < ARRAY_SIZE(families); i++) {
+		struct rtmsg filter = { .rtm_family = families[i],
+					.rtm_protocol = VIP_ROUTES_PROTOCOL };
+
+		result = nl_send_simple(socket, RTM_GETROUTE, NLM_F_DUMP, &filter, sizeof(filter));
+		if (result >= 0)
+			result = nl_recvmsgs_default(socket);
+	}
+	routes_sort(routes);
+	return MIN(result, 0);
+}
+
+static int change_route(struct nl_sock *socket, bool add, const struct kept_route *route)
+{
+	CLEANUP(nlmsg_free)
+	struct nl_msg *request = nlmsg_alloc_simple(add ? RTM_NEWROUTE : RTM_DELROUTE,
+						    add ? NLM_F_CREATE | NLM_F_EXCL : 0);
+	const struct address *address = &route->address;
+	struct rtmsg header = {
+		.rtm_family = address_family(address),
+		.rtm_dst_len = 8 * address_raw_size(address),
+		.rtm_protocol = VIP_ROUTES_PROTOCOL,
+		.rtm_scope = RT_SCOPE_NOWHERE,
+	};
+
+	if (add) {
+		header.rtm_type = route->ifindex ? RTN_UNICAST : RTN_BLACKHOLE;
+		header.rtm_scope = route->ifindex ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
+	}
+	if (!request || nlmsg_append(request, &header, sizeof(header), NLMSG_ALIGNTO) < 0 ||
+	    nla_put(request, RTA_DST, address_raw_size(address), address_raw(address)) < 0 ||
+	    nla_put_u32(request, RTA_TABLE, route->table) < 0 ||
+	    nla_put_u32(request, RTA_PRIORITY, METRIC) < 0 ||
+	    (route->ifindex && nla_put_u32(request, RTA_OIF, route->ifindex) < 0) ||
+	    (route->source && nla_put(request, RTA_PREFSRC, address_raw_size(address),
+				      address_raw(route->source)) < 0))
+		return -NLE_NOMEM;
+
+	int result = nl_send_sync(socket, TAKE(request));
+
+	return result == -NLE_EXIST || result == -NLE_OBJ_NOTFOUND ? 0 : result;
+}
+
+/* Returns how many announced routes it removed. */
+static int reconcile(struct kept_routes *wanted, struct error *error)
+{
+	CLEANUP(nl_socket_free) struct nl_sock *socket = route_socket(error);
+	__attribute__((cleanup(routes_clear))) struct kept_routes present = {};
+	int withdrawn = 0;
+
+	if (!socket)
+		return -EIO;
+
+	int result = list_ours(socket, &present);
+
+	routes_sort(wanted);
+	for (size_t i = 0; i < present.count; i++) {
+		if (routes_have(wanted, &present.items[i]))
+			continue;
+		result = change_route(socket, false, &present.items[i]) ?: result;
+		withdrawn += present.items[i].table != RT_TABLE_MAIN;
+	}
+	for (size_t i = 0; i < wanted->count; i++) {
+		if (!routes_have(&present, &wanted->items[i]))
+			result = change_route(socket, true, &wanted->items[i]) ?: result;
+	}
+	if (result < 0)
+		return error_set(error, EIO, "cannot keep the routes to the service addresses: %s",
+				 nl_geterror(result));
+	return withdrawn;
+}
+
+/* An address that the backends can surely answer. */
+static const struct address *source_for(const struct site *site)
+{
+	const struct address *source = site->remote ? &site->remote->source : NULL;
+
+	return source && !address_is_any(source) && !address_is_link_local(source) ? source : NULL;
+}
+
+int vip_routes_sync(const struct registry *pool, const struct config *config,
+		    const struct network *network, struct error *error)
+{
+	__attribute__((cleanup(routes_clear))) struct kept_routes wanted = {};
+	int result = 0;
+
+	for (size_t i = 0; !result && i < config->service_count; i++) {
+		const struct address *address = &config->services[i].listen.address;
+		const struct site *site = &network->sites[i];
+
+		if (config->route_table && registry_service(pool, &config->services[i])->available)
+			result = routes_add(
+				&wanted,
+				(struct kept_route){ *address, .table = config->route_table });
+		if (!result && site->unrouted && network->outlet_ifindex)
+			result = routes_add(&wanted, (struct kept_route){ *address, RT_TABLE_MAIN,
+									  network->outlet_ifindex,
+									  source_for(site) });
+	}
+	if (result < 0)
+		return error_no_memory(error);
+	result = reconcile(&wanted, error);
+	return MIN(result, 0);
+}
+
+int vip_routes_clear(struct error *error)
+{
+	return reconcile(&(struct kept_routes){}, error);
+}

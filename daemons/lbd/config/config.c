@@ -1,0 +1,361 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "config/config.h"
+
+#include "config/values.h"
+#include "common/array.h"
+#include "common/text.h"
+#include "common/config/units.h"
+
+#include <linux/rtnetlink.h>
+#include <search.h>
+#include <string.h>
+
+#define MINUTE_NS (60 * NS_PER_S)
+#define HOUR_NS (60 * MINUTE_NS)
+#define WEEK_NS (168 * HOUR_NS)
+#define TCP_IDLE_NS (3 * HOUR_NS) /* longer than the two hours between default keep-alives */
+#define UDP_IDLE_NS MINUTE_NS
+
+const char *const datapath_names[] = { "kernel", "hybrid", NULL };
+const char *const hook_names[] = { "tc", "xdp", NULL };
+const char *const forward_names[] = { "nat", "fullnat", "dsr", NULL };
+const char *const scheduler_names[] = { "wrr", "leastconn", "maglev", NULL };
+static const char *const exit_names[] = { "detach", "keep", NULL };
+static const char *const load_names[] = { "none", "snmp", NULL };
+
+#define MAIN(field) .offset = offsetof(struct config, field)
+#define SERVICE(field) .offset = offsetof(struct service_config, field)
+
+static const struct conf_key main_keys[] = {
+	{ "interfaces", value_interfaces, .repeats = true },
+	{ "datapath", conf_keyword, MAIN(datapath), .keywords = datapath_names },
+	{ "hook", conf_keyword, MAIN(hook), .keywords = hook_names },
+	{ "on_exit", conf_keyword, MAIN(on_exit), .keywords = exit_names },
+	{ "max_flows", conf_u32, MAIN(max_flows), .min = 1, .max = CONFIG_FLOWS_MAX },
+	{ "control", conf_string, MAIN(control) },
+	{ "metrics", conf_endpoint, MAIN(metrics) },
+	{ "route_table", conf_u32, MAIN(route_table), .min = 1, .max = UINT32_MAX },
+	{ "withdraw_delay", conf_duration, MAIN(withdraw_delay_ns), .max = MINUTE_NS },
+	{},
+};
+
+static const struct conf_key service_keys[] = {
+	{ "listen", value_listen, SERVICE(listen), .required = true },
+	{ "backend", value_backend, .required = true, .repeats = true },
+	{ "protocol", value_protocol, SERVICE(protocol) },
+	{ "forward", conf_keyword, SERVICE(forward), .keywords = forward_names },
+	{ "source", value_source, .repeats = true },
+	{ "scheduler", conf_keyword, SERVICE(scheduler), .keywords = scheduler_names },
+	{ "affinity", conf_duration, SERVICE(affinity_ns), .max = WEEK_NS },
+	{ "idle_timeout", conf_duration, SERVICE(idle_timeout_ns), .min = NS_PER_S,
+	  .max = WEEK_NS },
+	{ "allow", value_allow, .repeats = true },
+	{ "deny", value_deny, .repeats = true },
+	{ "slow_start", conf_duration, SERVICE(slow_start_ns), .max = HOUR_NS },
+	{ .name = "check", .parse = value_check },
+	{ "check_port", value_port, SERVICE(health.port) },
+	{ "check_host", value_text, SERVICE(health.host), .max = HEALTH_HOST_SIZE },
+	{ .name = "check_status", .parse = value_check_status },
+	{ "check_interval", value_milliseconds, SERVICE(health.interval_ms), .min = 10 * NS_PER_MS,
+	  .max = HOUR_NS },
+	{ "check_timeout", value_milliseconds, SERVICE(health.timeout_ms), .min = 10 * NS_PER_MS,
+	  .max = HOUR_NS },
+	{ "check_rise", conf_u32, SERVICE(health.rise), .min = 1, .max = 1000 },
+	{ "check_fall", conf_u32, SERVICE(health.fall), .min = 1, .max = 1000 },
+	{ "load", conf_keyword, SERVICE(load), .keywords = load_names },
+	{ "snmp_measure", conf_keyword, SERVICE(snmp.measure), .keywords = load_measure_names },
+	{ "snmp_port", value_port, SERVICE(snmp.port) },
+	{ "snmp_interval", value_milliseconds, SERVICE(snmp.interval_ms), .min = 100 * NS_PER_MS,
+	  .max = HOUR_NS },
+	{ "snmp_hold", value_milliseconds, SERVICE(snmp.hold_ms), .min = 100 * NS_PER_MS,
+	  .max = WEEK_NS },
+	{ "snmp_community", value_secret, SERVICE(snmp.community), .max = LOAD_SECRET_SIZE },
+	{ "snmp_community_file", value_secret_file, SERVICE(snmp.community),
+	  .max = LOAD_SECRET_SIZE },
+	{ "snmp_user", value_text, SERVICE(snmp.user), .max = LOAD_USER_SIZE },
+	{ "snmp_auth", conf_keyword, SERVICE(snmp.auth), .keywords = load_auth_names },
+	{ "snmp_auth_passphrase", value_secret, SERVICE(snmp.auth_passphrase),
+	  .max = LOAD_SECRET_SIZE },
+	{ "snmp_auth_passphrase_file", value_secret_file, SERVICE(snmp.auth_passphrase),
+	  .max = LOAD_SECRET_SIZE },
+	{ "snmp_priv", conf_keyword, SERVICE(snmp.priv), .keywords = load_priv_names },
+	{ "snmp_priv_passphrase", value_secret, SERVICE(snmp.priv_passphrase),
+	  .max = LOAD_SECRET_SIZE },
+	{ "snmp_priv_passphrase_file", value_secret_file, SERVICE(snmp.priv_passphrase),
+	  .max = LOAD_SECRET_SIZE },
+	{},
+};
+
+const char *protocol_name(uint8_t protocol)
+{
+	return protocol == IPPROTO_TCP ? "tcp" : "udp";
+}
+
+static int close_main(UNUSED void *context, void *object, struct error *error)
+{
+	const struct config *config = object;
+
+	if (config->datapath == DATAPATH_HYBRID && config->hook == HOOK_XDP)
+		return error_set(
+			error, EINVAL,
+			"datapath = hybrid needs hook = tc: a packet cannot be put back at XDP");
+	if (config->route_table >= RT_TABLE_DEFAULT && config->route_table <= RT_TABLE_LOCAL)
+		return error_set(
+			error, EINVAL,
+			"route_table: the host routes by table %u; choose an unused one, such as 100",
+			config->route_table);
+	return 0;
+}
+
+static void *open_service(void *context, const char *name, int line, struct error *error)
+{
+	struct config *config = context;
+
+	if (!*name || strlen(name) > CONFIG_NAME_MAX) {
+		error_format(error, "a service's name has 1 to %d bytes", CONFIG_NAME_MAX);
+		return NULL;
+	}
+	if (config->service_count == LB_SERVICES_MAX) {
+		error_format(error, "more than the limit of %d services", LB_SERVICES_MAX);
+		return NULL;
+	}
+
+	struct service_config *service =
+		array_append(&config->services, &config->service_count, sizeof(*service));
+
+	if (service)
+		service->name = strdup(name);
+	if (!service || !service->name) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	service->line = line;
+	service->protocol = IPPROTO_TCP;
+	return service;
+}
+
+static int check_totals(const struct config *config, struct error *error)
+{
+	if (config->backend_count > LB_BACKENDS_MAX)
+		return error_set(error, E2BIG, "more than the limit of %d backends in all services",
+				 LB_BACKENDS_MAX);
+	if (config->rule_count > LB_PREFIXES_MAX)
+		return error_set(error, E2BIG, "more than the limit of %d prefixes in all services",
+				 LB_PREFIXES_MAX);
+	if (config->maglev_count > LB_MAGLEV_SERVICES_MAX)
+		return error_set(error, E2BIG, "more than the limit of %d services with maglev",
+				 LB_MAGLEV_SERVICES_MAX);
+	return 0;
+}
+
+static bool allows_nobody(const struct service_config *service)
+{
+	bool restricted = false;
+
+	for (size_t i = 0; i < service->rule_count; i++) {
+		const struct access_rule *rule = &service->rules[i];
+
+		if (rule->allow && address_family(&rule->prefix.address) ==
+					   address_family(&service->listen.address))
+			return false;
+		restricted |= rule->allow;
+	}
+	return restricted;
+}
+
+static int close_service(void *context, void *object, struct error *error)
+{
+	struct service_config *service = object;
+	struct config *config = context;
+	bool tcp = service->protocol == IPPROTO_TCP;
+
+	if (service->check == CHECK_BY_PROTOCOL)
+		service->check = tcp ? CHECK_ON : CHECK_NONE;
+	if (!service->idle_timeout_ns)
+		service->idle_timeout_ns = tcp ? TCP_IDLE_NS : UDP_IDLE_NS;
+	for (size_t i = 0; i < service->source_count; i++) {
+		if (address_family(&service->sources[i]) !=
+		    address_family(&service->listen.address))
+			return error_set(error, EINVAL,
+					 "source %s is not of the same IP version as %s",
+					 address_text(&service->sources[i]).text,
+					 endpoint_text(&service->listen).text);
+	}
+	if (allows_nobody(service))
+		return error_set(
+			error, EINVAL,
+			"allow has no prefix of the same IP version as %s, so no client would be served",
+			endpoint_text(&service->listen).text);
+	if (service->source_count && service->forward == LB_FORWARD_DSR)
+		return error_set(error, EINVAL, "source has no use with forward = dsr");
+
+	const char *fault =
+		health_options_check(&service->health) ?: load_options_check(&service->snmp);
+
+	if (fault)
+		return error_set(error, EINVAL, "%s", fault);
+	config->backend_count += service->backend_count;
+	config->rule_count += service->rule_count;
+	config->maglev_count += service->scheduler == LB_SCHEDULER_MAGLEV;
+	return check_totals(config, error);
+}
+
+static int compare_backends(const void *a, const void *b)
+{
+	return endpoint_compare(&((const struct backend_config *)a)->endpoint,
+				&((const struct backend_config *)b)->endpoint);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcasecmp(((const struct service_config *)a)->name,
+			  ((const struct service_config *)b)->name);
+}
+
+static int compare_listens(const void *left, const void *right)
+{
+	const struct service_config *a = left, *b = right;
+
+	return endpoint_compare(&a->listen, &b->listen) ?: a->protocol - b->protocol;
+}
+
+static void keep_item(UNUSED void *item)
+{
+}
+
+/* Returns the first item that equals an earlier one, and that one in *earlier; or NULL. */
+static const void *find_repeat(const void *items, size_t count, size_t size,
+			       comparison_fn_t compare, void *earlier)
+{
+	const void *repeat = NULL;
+	void *tree = NULL;
+
+	for (const char *item = items; count-- && !repeat; item += size) {
+		const void **found = tsearch(item, &tree, compare);
+
+		if (found && *found != item) {
+			*(const void **)earlier = *found;
+			repeat = item;
+		}
+	}
+	tdestroy(tree, keep_item);
+	return repeat;
+}
+
+static int check_backends(const struct config *config, struct service_config *service,
+			  struct error *error)
+{
+	const struct backend_config *earlier = NULL, *repeat;
+
+	for (size_t i = 0; i < service->backend_count; i++) {
+		struct backend_config *backend = &service->backends[i];
+		const char *fault = NULL;
+
+		if (!backend->endpoint.port)
+			backend->endpoint.port = service->listen.port;
+		if (address_family(&backend->endpoint.address) !=
+		    address_family(&service->listen.address))
+			fault = "must be of the same IP version as";
+		else if (service->forward == LB_FORWARD_DSR &&
+			 backend->endpoint.port != service->listen.port)
+			fault = "must, with forward = dsr, have the same port as";
+		if (fault)
+			return error_set(error, EINVAL, "%s:%d: backend: %s %s %s", config->path,
+					 backend->line, endpoint_text(&backend->endpoint).text,
+					 fault, endpoint_text(&service->listen).text);
+	}
+	repeat = find_repeat(service->backends, service->backend_count, sizeof(*repeat),
+			     compare_backends, &earlier);
+	if (repeat)
+		return error_set(
+			error, EINVAL,
+			"%s:%d: backend: %s is on line %d already; raise its weight instead",
+			config->path, repeat->line, endpoint_text(&repeat->endpoint).text,
+			earlier->line);
+	return 0;
+}
+
+static int check_services(struct config *config, struct error *error)
+{
+	const struct service_config *earlier = NULL, *repeat;
+
+	if (!config->service_count)
+		return error_set(
+			error, EINVAL,
+			"%s: no service; add a [service NAME] section with listen and backend",
+			config->path);
+	for (size_t i = 0; i < config->service_count; i++) {
+		if (check_backends(config, &config->services[i], error) < 0)
+			return -EINVAL;
+	}
+	repeat = find_repeat(config->services, config->service_count, sizeof(*repeat),
+			     compare_names, &earlier);
+	if (repeat)
+		return error_set(error, EINVAL,
+				 "%s:%d: [service %s]: that name is on line %d already",
+				 config->path, repeat->line, repeat->name, earlier->line);
+	repeat = find_repeat(config->services, config->service_count, sizeof(*repeat),
+			     compare_listens, &earlier);
+	if (repeat)
+		return error_set(
+			error, EINVAL,
+			"%s:%d: [service %s]: [service %s] on line %d already listens on %s %s",
+			config->path, repeat->line, repeat->name, earlier->name, earlier->line,
+			protocol_name(repeat->protocol), endpoint_text(&repeat->listen).text);
+	return 0;
+}
+
+static const struct conf_section sections[] = {
+	{ .kind = "lbd", .keys = main_keys, .close = close_main },
+	{ "service", .named = true, .keys = service_keys, .open = open_service,
+	  .close = close_service },
+	{},
+};
+
+static struct config *config_new(const char *path, struct error *error)
+{
+	CLEANUP(config_free) struct config *config = calloc(1, sizeof(*config));
+
+	if (config) {
+		config->path = strdup(path);
+		config->control = strdup(CONFIG_DEFAULT_CONTROL);
+		config->max_flows = 1000000;
+		config->withdraw_delay_ns = 2 * NS_PER_S;
+	}
+	if (config && config->path && config->control)
+		return TAKE(config);
+	error_format(error, "out of memory");
+	return NULL;
+}
+
+struct config *config_parse(const char *path, const char *text, struct error *error)
+{
+	CLEANUP(config_free) struct config *config = config_new(path, error);
+
+	if (!config || conf_parse(path, text, sections, config, error) < 0 ||
+	    check_services(config, error) < 0)
+		return NULL;
+	return TAKE(config);
+}
+
+struct config *config_load(const char *path, struct error *error)
+{
+	CLEANUP(free) char *text = text_read_file(path, CONF_FILE_MAX_BYTES, error);
+
+	return text ? config_parse(path, text, error) : NULL;
+}
+
+void config_free(struct config *config)
+{
+	if (!config)
+		return;
+	for (size_t i = 0; i < config->service_count; i++) {
+		free(config->services[i].name);
+		free(config->services[i].rules);
+		free(config->services[i].backends);
+	}
+	free(config->services);
+	free(config->control);
+	free(config->path);
+	free(config);
+}

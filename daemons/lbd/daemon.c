@@ -1,0 +1,447 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon.h"
+
+#include "act/vip_routes.h"
+#include "report/control.h"
+#include "observe/coexist.h"
+#include "act/upcalls.h"
+#include "report/exporter.h"
+#include "act/hooks.h"
+#include "act/lock.h"
+#include "decide/preflight.h"
+#include "act/map_sync.h"
+#include "common/log.h"
+#include "common/report/metrics.h"
+#include "common/daemon/privilege.h"
+#include "common/text.h"
+
+#define TICK_NS (100 * NS_PER_MS)
+#define UPKEEP_NS NS_PER_S
+#define COUNTER_WATCH_NS (5 * NS_PER_S)
+
+#define PRIVILEGES_NEEDED                                                         \
+	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_NET_RAW) | PRIVILEGE(CAP_BPF) | \
+	 PRIVILEGE(CAP_PERFMON))
+/*
+ * Enough for a reload to read its files, attach elsewhere, start the errands and move the metrics.
+ */
+#define PRIVILEGES_KEPT                                                           \
+	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_BPF) | PRIVILEGE(CAP_PERFMON) | \
+	 PRIVILEGE(CAP_NET_BIND_SERVICE) | PRIVILEGE(CAP_DAC_OVERRIDE))
+
+/* Logs a lasting fault when it begins, changes or ends, and not each time that it is met. */
+static void note_fault(struct balancer *balancer, const struct error *error)
+{
+	if (strcmp(balancer->fault.text, error->text) == 0)
+		return;
+	if (*error->text)
+		log_error("%s", error->text);
+	else
+		log_info("all is in order again");
+	balancer->fault = *error;
+}
+
+static int announce(struct balancer *balancer, struct error *error)
+{
+	return vip_routes_sync(balancer->pool, balancer->config, balancer->network, error);
+}
+
+void balancer_update_weights(struct balancer *balancer)
+{
+	int result = map_sync_weights(balancer->pool, units_now_ns());
+	uint64_t digest = 0;
+	struct error error;
+
+	if (result < 0)
+		log_error("cannot put the weights in force: %s", strerror(-result));
+	REGISTRY_FOR_SERVICES(balancer->pool, service)
+		digest = lb_mix(digest + 1 + service->available);
+	if (digest != balancer->availability_digest && balancer->config->route_table &&
+	    announce(balancer, &error) < 0)
+		balancer->network_stale = true; /* which tries again, and reports */
+	balancer->availability_digest = digest;
+}
+
+/* Brings the tables in line with the config in force. After a failure it is tried again. */
+static int publish_config(struct balancer *balancer, struct error *error)
+{
+	int result = backend_probes_sync(&balancer->watch, balancer->pool);
+
+	map_sync_paths(balancer->pool, balancer->config, balancer->network);
+	result = map_sync_settings(balancer->pool, balancer->config) ?: result;
+	result = map_sync_weights(balancer->pool, units_now_ns()) ?: result;
+	result = map_sync_endpoints(balancer->pool) ?: result;
+	balancer->tables_stale = result < 0;
+	return result < 0 ? error_errno(error, result, "cannot fill the datapath's tables") : 0;
+}
+
+/* Makes the outlet once the network shows a need for it. Services work for other hosts without. */
+static struct network *observe(struct balancer *balancer, const struct config *config,
+			       struct error *error)
+{
+	struct network *network = network_observe(config, balancer->outlet.ifindex, error);
+
+	if (!network || !network->needs_outlet || balancer->outlet_wanted)
+		return network;
+	network_free(network);
+	balancer->outlet_wanted = true;
+	balancer->outlet_made = vip_tun_ensure(&balancer->outlet, error) >= 0;
+	if (!balancer->outlet_made)
+		log_warning("%s; this host can reach a service only if it has a route to it",
+			    error->text);
+	return network_observe(config, balancer->outlet.ifindex, error);
+}
+
+static int follow_network(struct balancer *balancer, struct error *error)
+{
+	struct network *network = observe(balancer, balancer->config, error);
+
+	if (!network)
+		return -EIO;
+	network_free(balancer->network);
+	balancer->network = network;
+	hooks_forget_deleted(balancer->hooks, network);
+	map_sync_paths(balancer->pool, balancer->config, network);
+
+	int result = announce(balancer, error);
+
+	balancer->network_stale = result < 0;
+	return result;
+}
+
+/* Without it only the hybrid datapath and disorderly or oversized fragments go unserved. */
+static int start_errands(struct balancer *balancer, const struct config *config,
+			 struct error *error)
+{
+	bool hybrid = config->datapath == DATAPATH_HYBRID, udp = false;
+
+	for (size_t i = 0; i < config->service_count; i++)
+		udp |= config->services[i].protocol == IPPROTO_UDP;
+	if (balancer->errands || (!hybrid && !udp))
+		return 0;
+	balancer->errands = errands_start(balancer->datapath, error);
+	if (!balancer->errands && hybrid)
+		return -EIO;
+	if (!balancer->errands)
+		log_warning("%s; fragments that come out of order will be lost", error->text);
+	return 0;
+}
+
+/* An outlet that could never be made has had its warning, and is no fault. */
+static void renew_outlet(struct balancer *balancer, struct error *error)
+{
+	struct error ignored;
+
+	if (vip_tun_ensure(&balancer->outlet, balancer->outlet_made ? error : &ignored) <= 0)
+		return;
+	if (balancer->outlet_made)
+		log_warning("someone removed or disabled " VIP_TUN_NAME "; it is back");
+	balancer->outlet_made = true;
+	balancer->network_stale = true;
+}
+
+static void renew_devices(struct balancer *balancer, struct error *error)
+{
+	if (balancer->outlet_wanted)
+		renew_outlet(balancer, error);
+	if (balancer->errands && errands_repair(balancer->errands, error) > 0)
+		log_warning("someone removed or disabled the tap; it is back");
+}
+
+static void on_upkeep(void *context)
+{
+	struct balancer *balancer = context;
+	struct error error = {};
+
+	renew_devices(balancer, &error);
+	if (balancer->network_stale)
+		follow_network(balancer, &error);
+	if (balancer->tables_stale)
+		publish_config(balancer, &error);
+	hooks_attach(balancer->hooks, balancer->datapath, balancer->network, false, &error);
+	/* The flows of a removed backend may need hooks that the config no longer does. */
+	if (!registry_has_removed(balancer->pool))
+		hooks_detach(balancer->hooks, balancer->network, balancer->datapath->xdp_fd,
+			     &error);
+	note_fault(balancer, &error);
+}
+
+static void on_tick(void *context)
+{
+	struct balancer *balancer = context;
+
+	if (balancer->pool->weights_stale)
+		balancer_update_weights(balancer);
+	backend_probes_report(balancer->pool);
+	if (flow_gc_step(&balancer->sweep, balancer->pool, lb_now_exact()) &&
+	    registry_end_lap(balancer->pool))
+		balancer->tables_stale = true;
+}
+
+static void on_counter_watch(void *context)
+{
+	backend_probes_counters(((struct balancer *)context)->pool);
+}
+
+static void on_network_change(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+	struct balancer *balancer = context;
+
+	route_monitor_drain(balancer->monitor);
+	balancer->network_stale = true;
+}
+
+static int listen_metrics(struct balancer *balancer, const struct endpoint *address,
+			  struct error *error)
+{
+	metrics_free(TAKE(balancer->metrics));
+	if (!address->port)
+		return 0;
+	balancer->metrics =
+		metrics_listen(loop_base(balancer->loop), address, exporter_write, balancer, error);
+	return balancer->metrics ? 0 : -EIO;
+}
+
+/* The old socket goes first, since it may be in the way of the new one. */
+static int move_metrics(struct balancer *balancer, const struct endpoint *address,
+			struct error *error)
+{
+	const struct endpoint *before = balancer->config ? &balancer->config->metrics : NULL;
+	struct error ignored;
+
+	if ((before && endpoint_equal(address, before)) ||
+	    listen_metrics(balancer, address, error) == 0)
+		return 0;
+	if (before)
+		listen_metrics(balancer, before, &ignored);
+	return -EIO;
+}
+
+/*
+ * Puts a checked config and its network in force, and takes both over. After a failure the old ones
+ * stay, and the upkeep removes whatever was prepared for the new.
+ */
+static int apply(struct balancer *balancer, struct config **config, struct network **network,
+		 struct error *error)
+{
+	struct error fault = {};
+
+	if (start_errands(balancer, *config, error) < 0 ||
+	    registry_reserve(balancer->pool, *config, error) < 0 ||
+	    hooks_attach(balancer->hooks, balancer->datapath, *network, !balancer->config, error) <
+		    0 ||
+	    move_metrics(balancer, &(*config)->metrics, error) < 0)
+		return -EIO;
+	preflight_warn(*config, *network);
+	coexist_inform(balancer->datapath, *config, *network);
+	coexist_warn(*config, *network);
+	registry_commit(balancer->pool, *config, units_now_ns());
+	config_free(balancer->config);
+	network_free(balancer->network);
+	balancer->config = TAKE(*config);
+	balancer->network = TAKE(*network);
+	publish_config(balancer, &fault);
+	balancer->network_stale |= announce(balancer, &fault) < 0;
+	note_fault(balancer, &fault);
+	return 0;
+}
+
+static int check_reloadable(const struct balancer *balancer, const struct config *config,
+			    struct error *error)
+{
+	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
+
+	if (config->hook != balancer->config->hook ||
+	    strcmp(config->control, balancer->config->control))
+		return error_set(
+			error, EINVAL,
+			"%s: hook and control change only with a restart, which loses no connection if on_exit = keep",
+			config->path);
+	if (config->max_flows > capacity && config->max_flows != balancer->config->max_flows)
+		return error_set(
+			error, EINVAL,
+			"%s: max_flows: the table has room for %u; a larger one needs a stop with on_exit = detach",
+			config->path, capacity);
+	return 0;
+}
+
+static int reload(void *context, struct error *error)
+{
+	struct balancer *balancer = context;
+	CLEANUP(config_free) struct config *config = config_load(balancer->config->path, error);
+
+	if (!config || check_reloadable(balancer, config, error) < 0)
+		return -EINVAL;
+
+	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
+
+	if (!network || preflight_check(config, network, error) < 0)
+		return -EINVAL;
+	return apply(balancer, &config, &network, error);
+}
+
+static int start_loop(struct balancer *balancer, const struct config *config, struct error *error)
+{
+	balancer->loop = loop_new(reload, balancer, error);
+	if (!balancer->loop)
+		return -EIO;
+
+	struct event_base *base = loop_base(balancer->loop);
+
+	balancer->watch.base = base;
+	balancer->control = balancer_listen(balancer, config->control, error);
+	balancer->monitor = balancer->control ? route_monitor(error) : NULL;
+	if (!balancer->monitor)
+		return -EIO;
+	balancer->monitor_event = event_new(base, nl_socket_get_fd(balancer->monitor),
+					    EV_READ | EV_PERSIST, on_network_change, balancer);
+	if (!balancer->monitor_event || event_add(balancer->monitor_event, NULL) < 0)
+		return error_no_memory(error);
+	if (loop_every(balancer->loop, TICK_NS, on_tick, balancer, error) < 0 ||
+	    loop_every(balancer->loop, UPKEEP_NS, on_upkeep, balancer, error) < 0)
+		return -ENOMEM;
+	return loop_every(balancer->loop, COUNTER_WATCH_NS, on_counter_watch, balancer, error);
+}
+
+/* All that needs more privilege than the daemon keeps. */
+static int start_datapath(struct balancer *balancer, const struct config *config,
+			  struct error *error)
+{
+	balancer->hooks = hooks_discover(error);
+	if (!balancer->hooks)
+		return -EIO;
+
+	uint32_t earlier = hooks_earlier_program(balancer->hooks);
+
+	balancer->adopted = earlier;
+	balancer->datapath =
+		datapath_load(config->max_flows, config->hook == HOOK_XDP, earlier, error);
+	if (!balancer->datapath ||
+	    hooks_succeed_xdp(balancer->hooks, balancer->datapath->xdp_fd, error) < 0)
+		return -EIO;
+	balancer->pool = registry_new(&balancer->datapath->tables, error);
+	balancer->sweep.resetter = resetter_open();
+	return balancer->pool ? privilege_keep_only(PRIVILEGES_KEPT, error) : -ENOMEM;
+}
+
+static void greet(const struct balancer *balancer)
+{
+	const struct config *config = balancer->config;
+	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
+	char names[512] = "";
+
+	for (size_t i = 0; i < balancer->network->link_count; i++) {
+		const struct link *link = &balancer->network->links[i];
+
+		if (link->balanced)
+			text_append(names, sizeof(names), "%s%s", *names ? ", " : "", link->name);
+	}
+	if (balancer->adopted)
+		log_info("took over %lld established flows from an earlier lbd",
+			 (long long)balancer->datapath->tables.state->established);
+	if (config->max_flows > capacity)
+		log_warning(
+			"their table has room for %u flows, not for max_flows: a larger one needs \"lbd detach\" before the start",
+			capacity);
+	log_info("balancing %zu service%s on %s, at %s", config->service_count,
+		 config->service_count == 1 ? "" : "s", names, hook_names[config->hook]);
+	log_info(
+		"balanced traffic does not pass netfilter, so ufw and fail2ban do not see it: restrict a service with allow and deny");
+}
+
+static int start(struct balancer *balancer, const char *path, struct error *error)
+{
+	CLEANUP(config_free) struct config *config = config_load(path, error);
+
+	if (!config || privilege_require(PRIVILEGES_NEEDED, error) < 0)
+		return -EINVAL;
+	balancer->lock = lock_take(error);
+	if (!balancer->lock || start_loop(balancer, config, error) < 0)
+		return -EIO;
+
+	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
+
+	if (!network || preflight_check(config, network, error) < 0 ||
+	    start_datapath(balancer, config, error) < 0 ||
+	    apply(balancer, &config, &network, error) < 0)
+		return -EINVAL;
+	greet(balancer);
+	return 0;
+}
+
+/* Routers go on sending until they hear of the withdrawal, so forwarding outlasts the routes. */
+static int withdraw(struct hooks *hooks, int xdp_fd, uint64_t delay_ns, struct error *error)
+{
+	int withdrawn = vip_routes_clear(error);
+
+	if (withdrawn > 0 && delay_ns) {
+		struct timespec left = { delay_ns / NS_PER_S, delay_ns % NS_PER_S };
+
+		log_info("routes withdrawn; forwarding for %s more", units_duration(delay_ns).text);
+		while (nanosleep(&left, &left) < 0 && errno == EINTR)
+			;
+	}
+	return hooks_detach(hooks, NULL, xdp_fd, error) ?: MIN(withdrawn, 0);
+}
+
+/* A start that failed removes what it attached, unless that carries an earlier lbd's flows. */
+static int stop(struct balancer *balancer, struct error *error)
+{
+	const struct config *config = balancer->config;
+	bool keeps = config ? config->on_exit == ON_EXIT_KEEP || loop_is_restarting(balancer->loop)
+			    : balancer->adopted;
+	int result = 0;
+
+	if (config && keeps)
+		log_info("the kernel goes on forwarding; \"lbd detach\" ends that");
+	if (balancer->datapath && !keeps)
+		result = withdraw(balancer->hooks, balancer->datapath->xdp_fd,
+				  config ? config->withdraw_delay_ns : 0, error);
+	errands_stop(balancer->errands);
+	backend_probes_clear(&balancer->watch, balancer->pool);
+	close_cleanup(&balancer->outlet.fd);
+	resetter_close(&balancer->sweep.resetter);
+	registry_free(balancer->pool);
+	datapath_free(balancer->datapath);
+	hooks_free(balancer->hooks);
+	if (balancer->monitor_event)
+		event_free(balancer->monitor_event);
+	nl_socket_free(balancer->monitor);
+	metrics_free(balancer->metrics);
+	control_free(balancer->control);
+	loop_free(balancer->loop);
+	network_free(balancer->network);
+	config_free(balancer->config);
+	lock_release(balancer->lock);
+	return result;
+}
+
+int balancer_run(const char *config_path)
+{
+	struct balancer balancer = { .outlet = vip_tun_unmade(), .sweep.resetter = { -1, -1 } };
+	int status = EXIT_SUCCESS;
+	struct error error;
+
+	log_quieten_libbpf();
+	if (start(&balancer, config_path, &error) < 0 || loop_run(balancer.loop, &error) < 0)
+		status = log_failure(&error);
+	return stop(&balancer, &error) < 0 ? log_failure(&error) : status;
+}
+
+int balancer_detach(void)
+{
+	struct error error;
+
+	log_quieten_libbpf();
+	if (privilege_require(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_SYS_ADMIN), &error) < 0)
+		return log_failure(&error);
+
+	CLEANUP(lock_release) struct lock *lock = lock_take(&error);
+	CLEANUP(hooks_free) struct hooks *hooks = lock ? hooks_discover(&error) : NULL;
+
+	if (!hooks || hooks_succeed_xdp(hooks, -1, &error) < 0 ||
+	    withdraw(hooks, -1, 0, &error) < 0)
+		return log_failure(&error);
+	puts(hooks_earlier_program(hooks) ? "detached" : "nothing was attached");
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,296 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "decide/registry.h"
+
+#include <search.h>
+
+static int compare_services(const void *left, const void *right)
+{
+	const struct service *a = left, *b = right;
+
+	return memcmp(&a->key, &b->key, sizeof(a->key));
+}
+
+static int compare_backends(const void *left, const void *right)
+{
+	const struct backend *a = left, *b = right;
+
+	return a->service->id - b->service->id ?: endpoint_compare(&a->endpoint, &b->endpoint);
+}
+
+struct service *registry_service(const struct registry *pool, const struct service_config *config)
+{
+	struct service key = { .key = tables_key(&config->listen, config->protocol) };
+	struct service **found = tfind(&key, &pool->service_tree, compare_services);
+
+	return found ? *found : NULL;
+}
+
+struct backend *registry_backend(const struct service *service, const struct endpoint *endpoint)
+{
+	struct backend key = { .service = (struct service *)service, .endpoint = *endpoint };
+	struct backend **found = tfind(&key, &service->pool->backend_tree, compare_backends);
+
+	return found ? *found : NULL;
+}
+
+static struct service *add_service(struct registry *pool, uint32_t id,
+				   const struct lb_endpoint_key *key)
+{
+	CLEANUP(free) struct service *service = malloc(sizeof(*service));
+	struct endpoint listen = tables_endpoint(&key->address, key->port);
+
+	if (!service)
+		return NULL;
+	*service = (struct service){ pool, *key, id, .has_maglev = true };
+	snprintf(service->name, sizeof(service->name), "%s", endpoint_text(&listen).text);
+	if (!tsearch(service, &pool->service_tree, compare_services))
+		return NULL;
+	pool->service_end = MAX(pool->service_end, id + 1);
+	pool->services[id] = service;
+	return TAKE(service);
+}
+
+static struct backend *add_backend(struct service *service, uint32_t id,
+				   const struct endpoint *endpoint)
+{
+	CLEANUP(free) struct backend *backend = malloc(sizeof(*backend));
+	struct registry *pool = service->pool;
+
+	if (!backend)
+		return NULL;
+	*backend = (struct backend){ service, *endpoint, id, .referenced_lap = pool->lap };
+	if (!tsearch(backend, &pool->backend_tree, compare_backends))
+		return NULL;
+	service->backend_count++;
+	pool->backend_end = MAX(pool->backend_end, id + 1);
+	pool->backends[id] = backend;
+	return TAKE(backend);
+}
+
+static int adopt(struct registry *pool)
+{
+	const struct tables *tables = pool->tables;
+
+	for (uint32_t id = 1; id < LB_SERVICE_RECORDS; id++) {
+		const struct lb_service *record = &tables->services[id];
+
+		if (record->key.protocol && !add_service(pool, id, &record->key))
+			return -ENOMEM;
+	}
+	for (uint32_t id = 1; id < LB_BACKEND_RECORDS; id++) {
+		const struct lb_backend *record = &tables->backends[id];
+		struct service *service = pool->services[record->service % LB_SERVICE_RECORDS];
+		struct endpoint endpoint = tables_endpoint(&record->address, record->port);
+
+		if (record->state == LB_BACKEND_FREE || !service)
+			continue;
+
+		struct backend *backend = add_backend(service, id, &endpoint);
+
+		if (!backend)
+			return -ENOMEM;
+		backend->down = record->state == LB_BACKEND_DOWN;
+		backend->reported_down = backend->down;
+		backend->drained = record->drained;
+		backend->port_shortages = record->drops[LB_DROP_NO_SOURCE_PORT];
+	}
+	return 0;
+}
+
+struct registry *registry_new(const struct tables *tables, struct error *error)
+{
+	CLEANUP(registry_free) struct registry *pool = calloc(1, sizeof(*pool));
+
+	if (pool)
+		pool->tables = tables;
+	if (pool && adopt(pool) == 0)
+		return TAKE(pool);
+	error_format(error, "out of memory");
+	return NULL;
+}
+
+void registry_free(struct registry *pool)
+{
+	if (!pool)
+		return;
+	tdestroy(pool->backend_tree, free);
+	tdestroy(pool->service_tree, free);
+	free(pool);
+}
+
+/* A record counts as in use from its last field on, so one half written by a killed lbd is free. */
+static struct service *create_service(struct registry *pool, uint32_t id,
+				      const struct service_config *config)
+{
+	struct lb_endpoint_key key = tables_key(&config->listen, config->protocol);
+	struct service *service = add_service(pool, id, &key);
+	struct lb_service *record = &pool->tables->services[id];
+
+	if (!service)
+		return NULL;
+	service->has_maglev = false;
+	*record = (struct lb_service){ .key = { key.address, .port = key.port },
+				       .phase = PHASE_JUMP };
+	__atomic_store_n(&record->key.protocol, key.protocol, __ATOMIC_RELEASE);
+	return service;
+}
+
+static struct backend *create_backend(struct service *service, uint32_t id,
+				      const struct endpoint *endpoint)
+{
+	const struct tables *tables = service->pool->tables;
+	struct backend *backend = add_backend(service, id, endpoint);
+
+	if (!backend)
+		return NULL;
+	for (uint32_t shard = 0; shard < tables->state->stats_shards; shard++)
+		tables->stats[shard * LB_BACKEND_RECORDS + id] = (struct lb_stats){};
+	tables->backends[id] = (struct lb_backend){
+		.service_address = service->key.address,
+		.service_port = service->key.port,
+		.address = tables_address(&endpoint->address),
+		.port = htons(endpoint->port),
+		.service = service->id,
+		.protocol = service->key.protocol,
+	};
+	__atomic_store_n(&tables->backends[id].state, LB_BACKEND_REMOVED, __ATOMIC_RELEASE);
+	return backend;
+}
+
+static int no_record(const char *kind, struct error *error)
+{
+	return error_set(
+		error, ENOSPC,
+		"too many removed %ss still have flows: reload again when those have ended", kind);
+}
+
+static int reserve_backends(struct service *service, const struct service_config *config,
+			    uint32_t *next_id, struct error *error)
+{
+	for (size_t i = 0; i < config->backend_count; i++) {
+		const struct endpoint *endpoint = &config->backends[i].endpoint;
+
+		if (registry_backend(service, endpoint))
+			continue;
+		while (*next_id < LB_BACKEND_RECORDS && service->pool->backends[*next_id])
+			++*next_id;
+		if (*next_id == LB_BACKEND_RECORDS)
+			return no_record("backend", error);
+		if (!create_backend(service, *next_id, endpoint))
+			return error_no_memory(error);
+	}
+	return 0;
+}
+
+int registry_reserve(struct registry *pool, const struct config *config, struct error *error)
+{
+	uint32_t service_id = 1, backend_id = 1;
+
+	for (size_t i = 0; i < config->service_count; i++) {
+		struct service *service = registry_service(pool, &config->services[i]);
+
+		while (service_id < LB_SERVICE_RECORDS && pool->services[service_id])
+			service_id++;
+		if (!service && service_id == LB_SERVICE_RECORDS)
+			return no_record("service", error);
+		service = service ?: create_service(pool, service_id, &config->services[i]);
+		if (!service)
+			return error_no_memory(error);
+		if (reserve_backends(service, &config->services[i], &backend_id, error) < 0)
+			return -ENOSPC;
+	}
+	return 0;
+}
+
+static void commit_service(struct service *service, const struct service_config *config,
+			   uint64_t now_ns)
+{
+	const struct tables *tables = service->pool->tables;
+	bool was_serving = lb_schedule_of(tables, &tables->services[service->id])->share_count;
+
+	service->config = config;
+	snprintf(service->name, sizeof(service->name), "%s", config->name);
+	for (size_t i = 0; i < config->backend_count; i++) {
+		struct backend *backend = registry_backend(service, &config->backends[i].endpoint);
+
+		backend->config = &config->backends[i];
+		if (was_serving && tables->backends[backend->id].state == LB_BACKEND_REMOVED)
+			backend->ramp_start_ns = now_ns;
+	}
+}
+
+void registry_commit(struct registry *pool, const struct config *config, uint64_t now_ns)
+{
+	REGISTRY_FOR_SERVICES(pool, service)
+		service->config = NULL;
+	REGISTRY_FOR_BACKENDS(pool, backend) {
+		if (backend->config)
+			backend->referenced_lap = pool->lap;
+		backend->config = NULL;
+	}
+	for (size_t i = 0; i < config->service_count; i++)
+		commit_service(registry_service(pool, &config->services[i]), &config->services[i],
+			       now_ns);
+	/* If it is put back, it is as a new backend. */
+	REGISTRY_FOR_BACKENDS(pool, backend)
+		backend->drained &= backend->config != NULL;
+	pool->weights_stale = true;
+}
+
+/* So that no total ever falls. */
+static void bequeath(struct lb_service *heir, struct lb_stats stats, const __u64 *drops)
+{
+	tables_add_stats(&heir->retired, &stats);
+	for (int reason = 0; reason < LB_DROP_COUNT; reason++)
+		__sync_fetch_and_add(&heir->drops[reason], drops[reason]);
+}
+
+static void remove_backend(struct registry *pool, struct backend *backend)
+{
+	bequeath(&pool->tables->services[backend->service->id],
+		 tables_stats(pool->tables, backend->id),
+		 pool->tables->backends[backend->id].drops);
+	pool->tables->backends[backend->id].state = LB_BACKEND_FREE;
+	pool->backends[backend->id] = NULL;
+	backend->service->backend_count--;
+	tdelete(backend, &pool->backend_tree, compare_backends);
+	free(backend);
+}
+
+static void remove_service(struct registry *pool, struct service *service)
+{
+	struct lb_service *record = &pool->tables->services[service->id];
+
+	bequeath(&pool->tables->services[0], record->retired, record->drops);
+	record->key.protocol = 0;
+	pool->services[service->id] = NULL;
+	tdelete(service, &pool->service_tree, compare_services);
+	free(service);
+}
+
+bool registry_end_lap(struct registry *pool)
+{
+	bool freed = false;
+
+	REGISTRY_FOR_BACKENDS(pool, backend) {
+		if (!backend->config && backend->referenced_lap < pool->lap) {
+			remove_backend(pool, backend);
+			freed = true;
+		}
+	}
+	REGISTRY_FOR_SERVICES(pool, service) {
+		if (!service->config && !service->backend_count)
+			remove_service(pool, service);
+	}
+	pool->lap++;
+	return freed;
+}
+
+bool registry_has_removed(const struct registry *pool)
+{
+	REGISTRY_FOR_BACKENDS(pool, backend) {
+		if (!backend->config)
+			return true;
+	}
+	return false;
+}

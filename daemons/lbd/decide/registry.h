@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The services and backends that the datapath knows, and their ids in its tables. A service is
+ * known by what it listens on and a backend by its service and endpoint, so both last through
+ * reloads and restarts. One that has left the config lingers until no flow refers to it.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "act/tables.h"
+
+/* The golden section of 2^64. As a first phase, it is on no edge between two points. */
+#define PHASE_JUMP 0x9e3779b97f4a7c15
+
+struct backend {
+	struct service *service;
+	struct endpoint endpoint;
+	uint16_t id;
+	const struct backend_config *config; /* NULL once removed */
+
+	bool down, reported_down, drained;
+	uint64_t ramp_start_ns;	 /* of its slow start, or 0 */
+	double weight;		 /* in force */
+	uint64_t referenced_lap; /* the sweep's last lap that found a flow of it */
+	uint64_t port_shortages; /* as last logged */
+	bool silence_logged;
+	struct health_probe *health;
+	struct load_probe *load;
+};
+
+struct service {
+	struct registry *pool;
+	struct lb_endpoint_key key;
+	uint16_t id;
+	char name[CONFIG_NAME_MAX + 1];
+	const struct service_config *config; /* NULL once removed */
+
+	size_t backend_count; /* removed ones included */
+	bool available;	      /* some backend takes new flows */
+	bool has_maglev;
+	uint64_t weights_digest; /* of what the datapath has */
+};
+
+struct registry {
+	const struct tables *tables;
+	struct service *services[LB_SERVICE_RECORDS]; /* by id */
+	struct backend *backends[LB_BACKEND_RECORDS];
+	uint32_t service_end, backend_end; /* above every id in use */
+	void *service_tree, *backend_tree;
+	bool weights_stale; /* set by whatever may have changed a weight */
+	uint64_t lap;	    /* of the sweep */
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the second argument is a name to declare */
+#define REGISTRY_FOR_SERVICES(pool, service)                     \
+	for (uint32_t id_ = 1; id_ < (pool)->service_end; id_++) \
+		for (struct service *service = (pool)->services[id_]; service; (service) = NULL)
+#define REGISTRY_FOR_BACKENDS(pool, backend)                     \
+	for (uint32_t id_ = 1; id_ < (pool)->backend_end; id_++) \
+		for (struct backend *backend = (pool)->backends[id_]; backend; (backend) = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Begins with whatever the tables hold, as removed. */
+struct registry *registry_new(const struct tables *tables, struct error *error);
+void registry_free(struct registry *pool);
+DEFINE_CLEANUP(struct registry *, registry_free)
+
+/* Makes records for all that the config has. New ones begin as removed, so nothing changes yet. */
+int registry_reserve(struct registry *pool, const struct config *config, struct error *error);
+/* Puts a reserved config in force. New backends of a service that was in force start slowly. */
+void registry_commit(struct registry *pool, const struct config *config, uint64_t now_ns);
+
+/*
+ * Frees what was removed and had no flow during the lap just ended. Returns whether there was any.
+ */
+bool registry_end_lap(struct registry *pool);
+
+bool registry_has_removed(const struct registry *pool);
+
+struct service *registry_service(const struct registry *pool, const struct service_config *config);
+struct backend *registry_backend(const struct service *service, const struct endpoint *endpoint);

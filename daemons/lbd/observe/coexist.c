@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "observe/coexist.h"
+
+#include "bpf/suite.h"
+#include "pipeline/attach.h"
+#include "common/net/coexist.h"
+
+#include <bpf/bpf.h>
+
+static uint32_t service_traits(const struct service_config *service, const struct site *site)
+{
+	if (!site->remote)
+		return 0;
+	if (service->forward == LB_FORWARD_DSR)
+		return COEXIST_DSR;
+	if (service->forward == LB_FORWARD_NAT)
+		return COEXIST_NAT;
+	return address_family(&service->listen.address) == AF_INET ? COEXIST_FULLNAT_IPV4
+								   : COEXIST_FULLNAT_IPV6;
+}
+
+static uint32_t traits_of(const struct config *config, const struct network *network)
+{
+	uint32_t traits = config->hook == HOOK_XDP ? COEXIST_XDP : 0;
+
+	for (size_t i = 0; i < config->service_count; i++)
+		traits |= service_traits(&config->services[i], &network->sites[i]);
+	return traits;
+}
+
+void coexist_inform(const struct datapath *datapath, const struct config *config,
+		    const struct network *network)
+{
+	uint32_t zero = 0, traits = traits_of(config, network);
+
+	bpf_map_update_elem(datapath->traits_fd, &zero, &traits, BPF_ANY);
+}
+
+static bool has_filter(const struct link *link, enum suite_priority priority)
+{
+	struct attach_point point = { link->ifindex, .priority = priority };
+	uint32_t program_id;
+
+	return attach_tc_query(&point, &program_id) == 0;
+}
+
+static void say(UNUSED void *context, enum log_level level, const char *text)
+{
+	log_message(level, "%s", text);
+}
+
+void coexist_warn(const struct config *config, const struct network *network)
+{
+	uint32_t traits = traits_of(config, network);
+
+	for (size_t i = 0; i < network->link_count; i++) {
+		const struct link *link = &network->links[i];
+		uint32_t here = link->ethernet ? traits : traits & ~COEXIST_XDP;
+
+		if (link->balanced && has_filter(link, SUITE_PRIORITY_SHAPE_CLASSIFY))
+			coexist_review(link->name, here, say, NULL);
+		if (link->balanced && here & COEXIST_XDP && has_filter(link, SUITE_PRIORITY_DPID))
+			log_warning(
+				"%s: what lbd forwards at XDP escapes dpid and its rules: set hook = tc",
+				link->name);
+	}
+}

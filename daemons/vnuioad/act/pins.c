@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "act/pins.h"
+
+#include <math.h>
+
+static struct cpuset cpus_of(const struct topology *topology, const struct layout *layout,
+			     nodemask nodes)
+{
+	struct cpuset cpus = { 0 };
+
+	NODES_FOREACH(node, nodes)
+		cpuset_or(&cpus, &topology->nodes[node].cpus);
+	cpuset_and(&cpus, &layout->usable);
+	return cpus;
+}
+
+void layout_cells(const struct topology *topology, const struct layout *layout,
+		  const struct definition *definition, int *nodes)
+{
+	const unsigned int *distances = topology->nodes[layout->seat.home].distances;
+	int spare[NODES_MAX] = { 0 }, taken[NODES_MAX] = { 0 };
+	nodemask candidates = 0;
+
+	NODES_FOREACH(node, layout->seat.nodes) {
+		struct cpuset cpus = cpus_of(topology, layout, NODE_BIT(node));
+
+		spare[node] = cpuset_count(&cpus);
+		candidates |= spare[node] ? NODE_BIT(node) : 0;
+	}
+
+	/* A guest may be wide for its memory's sake, so no node takes more than its share. */
+	int count = MAX(__builtin_popcountll(candidates), 1);
+	int most = ((int)definition->cell_count + count - 1) / count;
+
+	for (unsigned int cell = 0; cell < definition->cell_count; cell++) {
+		int vcpus = cpuset_count(&definition->cells[cell]), best = -1;
+
+		NODES_FOREACH(node, candidates) {
+			if (spare[node] >= vcpus && taken[node] < most &&
+			    (best < 0 || distances[node] < distances[best]))
+				best = node;
+		}
+		nodes[cell] = best;
+		if (best >= 0) {
+			spare[best] -= vcpus;
+			taken[best]++;
+		}
+	}
+}
+
+/* The last cores of the node, the same for every guest, so that no vCPU shares them. */
+static struct cpuset emulator_cores(const struct topology *topology, const struct cpuset *home,
+				    double share)
+{
+	struct cpuset cores = { 0 }, cpus = { 0 };
+
+	CPUSET_FOREACH(cpu, home)
+		cpuset_add(&cores, topology->core_of[cpu]);
+	for (int extra = cpuset_count(&cores) - MAX(lround(share * cpuset_count(&cores)), 1);
+	     extra > 0; extra--)
+		cpuset_remove(&cores, cpuset_next(&cores, 0));
+	CPUSET_FOREACH(cpu, home) {
+		if (cpuset_has(&cores, topology->core_of[cpu]))
+			cpuset_add(&cpus, cpu);
+	}
+	return cpus;
+}
+
+/* A vCPU whose cell fits no single node, or not its vCPU cores, may use the whole seat. */
+static struct cpuset vcpu_cpus(const struct topology *topology, const struct definition *definition,
+			       const int *cell_nodes, const struct cpuset *all, unsigned int vcpu)
+{
+	for (unsigned int cell = 0; definition->cell_count > 1 && cell < definition->cell_count;
+	     cell++) {
+		if (!cpuset_has(&definition->cells[cell], vcpu) || cell_nodes[cell] < 0)
+			continue;
+
+		struct cpuset cpus = topology->nodes[cell_nodes[cell]].cpus;
+
+		cpuset_and(&cpus, all);
+		if (cpuset_count(&cpus) >= cpuset_count(&definition->cells[cell]))
+			return cpus;
+	}
+	return *all;
+}
+
+int layout_pins(const struct topology *topology, const struct layout *layout,
+		const struct definition *definition, struct pinning *pinning, struct error *error)
+{
+	struct cpuset vcpus = cpus_of(topology, layout, layout->seat.nodes);
+	struct cpuset others = cpus_of(topology, layout, NODE_BIT(layout->seat.home));
+	int cell_nodes[DEFINITION_CELLS_MAX];
+
+	if (cpuset_is_empty(&others))
+		return error_set(error, ENOSPC, "node %d has no CPU left to use",
+				 topology->nodes[layout->seat.home].id);
+	if (layout->emulator_share > 0) {
+		struct cpuset apart = emulator_cores(topology, &others, layout->emulator_share);
+
+		if (cpuset_count(&vcpus) - cpuset_count(&apart) >= (int)definition->vcpus) {
+			cpuset_subtract(&vcpus, &apart);
+			others = apart;
+		}
+	}
+	layout_cells(topology, layout, definition, cell_nodes);
+	for (size_t i = 0; i < definition->pinning.count; i++) {
+		const struct pin *pin = &definition->pinning.pins[i];
+		struct cpuset cpus = pin->kind == PIN_VCPU ? vcpu_cpus(topology, definition,
+								       cell_nodes, &vcpus, pin->id)
+							   : others;
+
+		if (pinning_set(pinning, pin->kind, pin->id, &cpus) < 0)
+			return error_no_memory(error);
+	}
+	return 0;
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* vnuioad.conf(5). Every key has a default, and the file may be absent. */
+#pragma once
+
+#include "decide/model.h"
+#include "common/net/address.h"
+#include "common/config/conf.h"
+
+#define CONFIG_PATH "/etc/vnfkit/vnuioad.conf"
+#define CONFIG_NO_NODE UINT32_MAX
+
+enum avoid_pinned {
+	AVOID_ALL,
+	AVOID_NARROW, /* a pin to a whole node, or more, claims no core for itself */
+};
+
+struct nic_config {
+	struct nic_config *next;
+	uint32_t node;
+	char name[];
+};
+
+struct guest_config {
+	struct guest_config *next;
+	bool manage;
+	char *nic;
+	uint32_t node;
+	char pattern[];
+};
+
+struct config {
+	struct thresholds limits;
+	uint64_t interval_ns, resident_ns, reserve_ns;
+	struct cpuset cpus; /* empty for all */
+	enum avoid_pinned avoid_pinned;
+	bool separate_emulator;
+	double emulator_share;
+	bool counters;
+	char *local_event, *remote_event;
+	char *uri, *control, *calibration;
+	struct endpoint metrics; /* off if its port is 0 */
+	struct nic_config *nics;
+	struct guest_config *guests;
+};
+
+/* With a NULL path it reads CONFIG_PATH if that exists. */
+struct config *config_load(const char *path, struct error *error);
+void config_free(struct config *config);
+DEFINE_CLEANUP(struct config *, config_free)
+
+/* Fails if the file names nodes or CPUs that the machine lacks. */
+int config_check_machine(const struct config *config, const struct topology *topology,
+			 struct error *error);
+
+/* NULL if there is no such section. For a guest, the first whose pattern matches. */
+const struct nic_config *config_nic(const struct config *config, const char *name);
+const struct guest_config *config_guest(const struct config *config, const char *name);
+
+/* 0 unless the emulator is to be kept apart from the vCPUs. */
+double config_emulator_share(const struct config *config);
+
+/* Values that scenarios have too. */
+conf_parser config_share; /* double: "80%" or "0.8" */

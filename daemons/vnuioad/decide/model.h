@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the policy sees and what it answers. Nodes are indexes in the snapshot, not kernel ids. */
+#pragma once
+
+#include "common/virt/topology.h"
+
+#define NODES_MAX TOPOLOGY_NODES_MAX
+/* Pool 0 is ordinary memory; each other one holds the huge pages of one size. */
+#define POOLS_MAX 9
+
+typedef uint64_t nodemask;
+
+#define NODE_BIT(node) ((nodemask)1 << (node))
+#define NODES_FOREACH(node, mask)                                          \
+	for (nodemask node##_rest = (mask), (node);                        \
+	     node##_rest && ((node) = __builtin_ctzll(node##_rest), true); \
+	     node##_rest &= node##_rest - 1)
+
+/* Where a guest runs: one node, or for a wide guest the nearest few. No nodes: anywhere. */
+struct seat {
+	nodemask nodes;
+	int home; /* the node that the others were chosen around */
+};
+
+enum memory_mode {
+	MEMORY_BIND,
+	MEMORY_MOVE, /* lift the binding as soon as the pages have moved */
+	MEMORY_OFF,
+};
+
+struct thresholds {
+	double busy_pps;
+	double cpu_limit, memory_limit;	   /* no move takes a node past these shares */
+	double cpu_overload, memory_short; /* past these, a node sheds guests, or their binding */
+	double remote_ratio, min_accesses;
+	double share_floor, margin;
+	uint64_t confirm_ns, displace_ns, cooldown_ns, release_ns;
+	enum memory_mode memory;
+};
+
+struct node_state {
+	int id;
+	unsigned int cpus;   /* those that guests may share */
+	double busy_cores;   /* on those */
+	double latest_cores; /* the last sample of that, not smoothed */
+	double capacity_bytes[POOLS_MAX], used_bytes[POOLS_MAX];
+	unsigned int distances[NODES_MAX];
+};
+
+/* Why a guest is left alone. */
+enum hold {
+	HOLD_NONE,
+	HOLD_STARTING,
+	HOLD_PINNED,
+	HOLD_DEFINED, /* by `vnuioad place` */
+	HOLD_OPTED_OUT,
+	HOLD_VHOST_USER,
+	HOLD_MIGRATING,
+	HOLD_MEASURED,
+	HOLD_UNREADABLE,
+	HOLD_COUNT,
+};
+
+enum access_source {
+	ACCESS_RESIDENT,
+	ACCESS_FAULTS,
+	ACCESS_COUNTERS,
+};
+
+struct accesses {
+	double local, remote;
+};
+
+/* What the policy remembers of a guest from one decision to the next. Times are 0 for never. */
+struct history {
+	struct seat wanted;
+	bool pending;	     /* it was not there yet */
+	unsigned int doubts; /* targets that were dropped again before it went there */
+	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, calm_ns, shed_ns, doubted_ns;
+};
+
+struct guest_state {
+	enum hold hold;
+	unsigned int vcpus, cells, pool;
+	double memory_bytes; /* the configured maximum */
+	bool memory_fixed;   /* pinned for a device's DMA */
+	bool memory_refused; /* libvirt cannot move it */
+
+	struct seat seat;
+	nodemask bound;	   /* the hard limit on its memory, if it has one */
+	bool bound_by_us;  /* else someone else's */
+	nodemask reserved; /* room kept for it while it starts */
+	bool acting;	   /* an action is under way */
+	bool moving_memory;
+	bool resting; /* an action has failed lately */
+
+	double pps, total_cores;
+	struct accesses counters, faults;
+	struct history history;
+
+	/* Last, as they are large and mostly unused. */
+	double nic_pps[NODES_MAX]; /* by the node of the NIC that carries it */
+	double cores[NODES_MAX];
+	double resident_bytes[NODES_MAX]; /* in its pool */
+};
+
+struct snapshot {
+	struct node_state nodes[NODES_MAX];
+	int node_count;
+	struct guest_state *guests;
+	size_t guest_count;
+};
+
+enum action {
+	ACTION_NONE,
+	ACTION_MOVE,	/* threads, to the target; an old binding is lifted */
+	ACTION_BIND,	/* memory, to the guest's seat */
+	ACTION_WIDEN,	/* lift the binding */
+	ACTION_RELEASE, /* back to the original placement */
+	ACTION_COUNT,
+};
+
+/* Why the target is what it is. */
+enum reason {
+	REASON_HELD,
+	REASON_QUIET,
+	REASON_NIC_UNKNOWN,
+	REASON_AT_NIC,
+	REASON_NEXT_BEST,
+	REASON_DISPLACED,
+	REASON_OVERLOADED,
+	REASON_NO_ROOM,
+	REASON_TOO_WIDE,
+	REASON_COUNT,
+};
+
+/* Why a guest is not at its target yet. */
+enum delay {
+	DELAY_NONE,
+	DELAY_CONFIRMING,
+	DELAY_COOLING,
+	DELAY_ROOM,
+	DELAY_ACTING,
+};
+
+/* What keeps a guest from a node. */
+enum obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_CPU,
+	OBSTACLE_MEMORY,
+	OBSTACLE_SIZE,
+	OBSTACLE_FIXED_MEMORY,
+};
+
+enum memory_reason {
+	MEMORY_UNSEATED,
+	MEMORY_IS_LOCAL,
+	MEMORY_IS_REMOTE,
+	MEMORY_IN_THE_WAY,
+	MEMORY_IS_BOUND,
+	MEMORY_IS_SHORT,
+	MEMORY_NO_ROOM,
+	MEMORY_IS_FIXED,
+	MEMORY_IN_CELLS,
+	MEMORY_DISABLED,
+};
+
+struct verdict {
+	enum action action;
+	struct seat target;
+	enum reason reason;
+	enum delay delay;
+	int nic_node;		/* the one that carries most of its traffic, or -1 */
+	enum obstacle obstacle; /* at that node */
+	double obstacle_share;	/* how full the guest would make it */
+	enum memory_reason memory;
+	struct history history; /* for the next snapshot */
+};

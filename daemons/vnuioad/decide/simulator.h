@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Runs the real policy against a model of a host, one simulated second a step. Threads move at
+ * once, memory at SIMULATOR_BYTES_PER_S, and accesses follow resident pages.
+ */
+#pragma once
+
+#include "config/scenario.h"
+
+#define SIMULATOR_BYTES_PER_S 0x1p30
+
+struct simulator {
+	const struct scenario *scenario;
+	const struct thresholds *limits;
+	uint64_t elapsed_ns;
+	/* The last decision: what the policy saw, through noise and smoothing, and what it said. */
+	struct snapshot seen;
+	struct verdict *verdicts;
+	/* The true loads, seats and memory at that moment, before its actions took effect. */
+	struct snapshot truth;
+
+	double other_cores[NODES_MAX], other_bytes[NODES_MAX];
+	struct flow *flows, **first_flows; /* all so far, and each guest's list of them */
+	size_t flow_count, next_change;
+	unsigned short random[3];
+};
+
+/* Both arguments must outlive it. NULL for lack of memory. */
+struct simulator *simulator_new(const struct scenario *scenario, const struct thresholds *limits);
+void simulator_free(struct simulator *simulator);
+DEFINE_CLEANUP(struct simulator *, simulator_free)
+
+/* Carries out the last verdicts, lets a second pass, and decides again. */
+int simulator_step(struct simulator *simulator);
+
+/* The packets a second that seated guests serve on their NIC's node, and all packets. */
+double simulator_local_pps(const struct simulator *simulator);
+double simulator_total_pps(const struct simulator *simulator);

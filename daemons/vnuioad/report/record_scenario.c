@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Writes what a running daemon sees as a scenario for `simulate`. */
+#include "commands.h"
+
+#include "config/scenario.h"
+#include "common/config/cli.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "common/config/units.h"
+
+#include <math.h>
+#include <string.h>
+
+#define DURATION_MAX_NS (86400 * NS_PER_S)
+/* A value is written again once it is this far from the one last written. */
+#define CHANGE_SHARE 0.1
+
+/*
+ * Sections are objects: {"text": LINES, "last": {KEY: VALUE}}. A file must give each
+ * in one piece, so they are gathered until the end.
+ */
+struct recording {
+	json_t *nodes, *guests;
+	unsigned int second;
+};
+
+static double number(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+PRINTF(2, 3) static void add_line(json_t *section, const char *format, ...)
+{
+	char line[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	text_make_printable(line);
+	json_array_append_new(json_object_get(section, "text"), json_text(line));
+}
+
+static json_t *new_section(json_t *sections, const char *key)
+{
+	json_object_set_new(sections, key, json_pack("{s:[], s:{}}", "text", "last"));
+	return json_object_get(sections, key);
+}
+
+/* Adds "KEY = VALUE SUFFIX from TIME" if the value has changed by more than `least`. */
+static void track(const struct recording *recording, json_t *section, const char *key,
+		  const char *suffix, double value, double least)
+{
+	json_t *last = json_object_get(section, "last");
+	char name[64];
+
+	snprintf(name, sizeof(name), "%s%s", key, suffix);
+	value = fmax(value, 0);
+	if (fabs(value - number(last, name)) <= fmax(least, CHANGE_SHARE * number(last, name)))
+		return;
+	json_object_set_new(last, name, json_real(value));
+	add_line(section, "%s = %.*f%s from %us", key, least < 1 ? 2 : 0, value, suffix,
+		 recording->second);
+}
+
+static json_t *open_guest(struct recording *recording, const json_t *guest)
+{
+	json_t *section = new_section(recording->guests, json_get_text(guest, "uuid")), *bytes;
+	const json_t *runs_on = json_array_get(json_object_get(guest, "running_on"), 0);
+	char name[SCENARIO_NAME_MAX];
+	const char *id;
+
+	snprintf(name, sizeof(name), "%s", json_get_text(guest, "name"));
+	for (char *at = name; (at = strpbrk(at, "[]\"")); at++)
+		*at = '_';
+	add_line(section, "[guest \"%s\"]", name);
+	add_line(section, "vcpus = %.0f", fmax(number(guest, "vcpus"), 1));
+	add_line(section, "memory = %.0fMiB", number(guest, "memory_bytes") / 0x1p20);
+	if (number(guest, "cells") > 1)
+		add_line(section, "cells = %.0f", fmin(number(guest, "cells"), NODES_MAX));
+	if (json_is_true(json_object_get(guest, "huge_pages")))
+		add_line(section, "huge_pages = yes");
+	if (json_is_true(json_object_get(guest, "memory_fixed")))
+		add_line(section, "vfio = yes");
+	if (json_is_true(json_object_get(guest, "left_alone")))
+		add_line(section, "pinned = yes");
+	if (runs_on)
+		add_line(section, "runs_on = %.0f", json_number_value(runs_on));
+	json_object_foreach(json_object_get(guest, "resident_bytes"), id, bytes) {
+		if (json_number_value(bytes) > 0)
+			add_line(section, "resident = %.0fKiB on %s",
+				 json_number_value(bytes) / 1024, id);
+	}
+	return section;
+}
+
+static void track_guest(struct recording *recording, const json_t *guest)
+{
+	json_t *section = json_object_get(recording->guests, json_get_text(guest, "uuid")), *pps;
+	double unknown = number(guest, "pps");
+	const char *id;
+	char suffix[32];
+
+	if (!section && strcmp(json_get_text(guest, "state"), "starting") == 0)
+		return;
+	section = section ?: open_guest(recording, guest);
+	track(recording, section, "cpu", "", number(guest, "cores"), 0.02);
+	json_object_foreach(json_object_get(guest, "pps_by_node"), id, pps) {
+		snprintf(suffix, sizeof(suffix), " on node%s", id);
+		track(recording, section, "traffic", suffix, json_number_value(pps), 10);
+		unknown -= json_number_value(pps);
+	}
+	track(recording, section, "traffic", " on unknown", unknown, 10);
+}
+
+static json_t *open_node(struct recording *recording, const char *id, const json_t *node)
+{
+	json_t *section = new_section(recording->nodes, id), *distance;
+	char distances[8 * NODES_MAX] = "";
+	const char *other;
+
+	json_object_foreach(json_object_get(node, "distances"), other, distance)
+		text_append(distances, sizeof(distances), " %.0f", json_number_value(distance));
+	add_line(section, "[nic node%s]", id);
+	add_line(section, "node = %s", id);
+	add_line(section, "[node %s]", id);
+	add_line(section, "cpus = %.0f", number(node, "usable_cpus"));
+	add_line(section, "memory = %.0fMiB", number(node, "memory_bytes") / 0x1p20);
+	add_line(section, "huge_pages = %.0fMiB", number(node, "huge_bytes") / 0x1p20);
+	add_line(section, "distances =%s", distances);
+	return section;
+}
+
+/* A node's other work is what its guests do not account for. */
+static void track_node(struct recording *recording, const json_t *node, const json_t *guests)
+{
+	double cores = number(node, "busy_cores"), bytes = number(node, "used_bytes");
+	const json_t *guest;
+	char id[16];
+	size_t i;
+
+	snprintf(id, sizeof(id), "%.0f", number(node, "id"));
+	json_array_foreach(guests, i, guest) {
+		cores -= number(json_object_get(guest, "cores_by_node"), id);
+		if (!json_is_true(json_object_get(guest, "huge_pages")))
+			bytes -= number(json_object_get(guest, "resident_bytes"), id);
+	}
+
+	json_t *section = json_object_get(recording->nodes, id) ?: open_node(recording, id, node);
+
+	track(recording, section, "other_cpu", "", cores, 0.05);
+	track(recording, section, "other_memory", "MiB", bytes / 0x1p20, 16);
+}
+
+static void print_sections(json_t *sections)
+{
+	json_t *section, *line;
+	const char *key;
+	size_t i;
+
+	json_object_foreach(sections, key, section) {
+		putchar('\n');
+		json_array_foreach(json_object_get(section, "text"), i, line)
+			puts(json_string_value(line));
+	}
+}
+
+static void print_recording(const struct recording *recording)
+{
+	const char *id, *separator = "";
+	json_t *section;
+
+	printf("[scenario]\nversion = %d\nduration = %us\nnodes = ", SCENARIO_VERSION,
+	       recording->second);
+	json_object_foreach(recording->nodes, id, section) {
+		printf("%s%s", separator, id);
+		separator = ",";
+	}
+	printf("\n\n[nic unknown]\nnode = unknown\n");
+	print_sections(recording->nodes);
+	print_sections(recording->guests);
+}
+
+int command_record(void *context, UNUSED char **arguments)
+{
+	const struct options *options = context;
+	json_auto_t *nodes = json_object(), *guests = json_object();
+	struct recording recording = { nodes, guests, 0 };
+	uint64_t duration_ns;
+	struct error error;
+
+	if (units_parse_duration(options->duration ?: "60s", NS_PER_S, DURATION_MAX_NS,
+				 &duration_ns, &error) < 0)
+		return cli_misuse("--duration: %s", error.text);
+	for (; recording.second < duration_ns / NS_PER_S; recording.second++) {
+		if (recording.second)
+			sleep(1);
+
+		json_auto_t *status = client_ask(options, json_pack("{s:s}", "command", "status"));
+		const json_t *item;
+		size_t i;
+
+		if (!status)
+			break;
+		if (recording.second % 10 == 0)
+			log_info("recording: %llu s left",
+				 duration_ns / NS_PER_S - recording.second);
+		json_array_foreach(json_object_get(status, "nodes"), i, item)
+			track_node(&recording, item, json_object_get(status, "guests"));
+		json_array_foreach(json_object_get(status, "guests"), i, item)
+			track_guest(&recording, item);
+	}
+	if (recording.second)
+		print_recording(&recording);
+	return recording.second < duration_ns / NS_PER_S;
+}

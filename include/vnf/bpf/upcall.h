@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Hands packets to a listener in user space, and recognises those that it sends back. The other
+ * side is <vnf/listener.h>. Nothing here needs pins, tail calls or timers.
+ *
+ * The program defines a BPF_MAP_TYPE_RINGBUF for vnf_listener_new(). This header defines the maps
+ * upcall_tap, for vnf_injector_new(), and upcall_progress, which user space need not touch.
+ *
+ *	if (upcall_returned(skb, &answer))
+ *		return act_on(answer);
+ *	action = upcall_hand(skb, &ring, &layout, &question, sizeof(question));
+ *	return action >= 0 ? action : decide_here();
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <linux/bpf.h>
+#include <linux/errno.h>
+#include <linux/pkt_cls.h>
+#include <bpf/bpf_helpers.h>
+
+#include <vnf/bpf/upcall_record.h>
+
+#define UPCALL_MAX_QUEUES 64
+
+/* A listener is behind once it has left a record untouched for this long, */
+#ifndef UPCALL_MAX_STALL_NS
+#define UPCALL_MAX_STALL_NS (20 * 1000000ull)
+#endif
+/* or has this much left to read: about a thousand SYNs. */
+#ifndef UPCALL_MAX_BACKLOG_BYTES
+#define UPCALL_MAX_BACKLOG_BYTES (256 * 1024)
+#endif
+
+/* Where the caller found the headers. The injector needs them to restore offloads. */
+struct upcall_layout {
+	__u16 l3_offset; /* 0 on a device without a link header */
+	__u16 l4_offset; /* 0 if unknown */
+	__u8 ip_proto;
+	bool patient; /* nothing else can deal with the packet: it waits for a stalled listener */
+};
+
+struct upcall_progress {
+	__u64 position;
+	__u64 since_ns;
+	bool reminded;
+} __attribute__((aligned(64)));
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, UPCALL_MAX_QUEUES);
+	__type(key, __u32);
+	__type(value, struct upcall_progress);
+} upcall_progress SEC(".maps");
+
+/*
+ * Holds the injector's tap. The tap goes with its process, however that ends, and the kernel then
+ * empties this map: a sign of life that needs no heartbeat. The kernel lets programs of only one
+ * type refer to it, so an XDP program in the same object must not.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_DEVMAP);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} upcall_tap SEC(".maps");
+
+static __always_inline __u32 upcall_tap_ifindex(void)
+{
+	__u32 zero = 0;
+	const __u32 *ifindex = bpf_map_lookup_elem(&upcall_tap, &zero);
+
+	return ifindex ? *ifindex : 0;
+}
+
+static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
+					const struct upcall_record *header, const void *cookie,
+					const __u32 cookie_bytes, __u64 wakeup)
+{
+	const __u64 lead = sizeof(*header) + ((cookie_bytes + 7) & ~7u);
+	__u64 bytes = header->packet_bytes;
+	__u64 room = 192;
+	__u8 *record;
+	long err = -EMSGSIZE;
+	__u64 last;
+
+	/* A reservation must be constant to the verifier, which follows each turn on its own. */
+	while (room < bytes && room < UPCALL_MAX_PACKET) {
+		room = 2 * room - 128; /* a power of two, and a little for the headers */
+		barrier_var(room);
+	}
+	record = bpf_ringbuf_reserve(ring, lead + room, 0);
+	if (!record)
+		return -ENOBUFS;
+
+	__builtin_memcpy(__builtin_assume_aligned(record, 8), header, sizeof(*header));
+	__builtin_memcpy(__builtin_assume_aligned(record + sizeof(*header), 8),
+			 __builtin_assume_aligned(cookie, 8), cookie_bytes);
+	/* Linux 6.1 learns from a range that a size is not zero, but not from a comparison with it.
+	 */
+	last = bytes - 1;
+	barrier_var(last);
+	if (last < room && xdp)
+		err = bpf_xdp_load_bytes(ctx, 0, record + lead, last + 1);
+	else if (last < room)
+		err = bpf_skb_load_bytes(ctx, 0, record + lead, last + 1);
+	if (err) {
+		bpf_ringbuf_discard(record, wakeup);
+		return -EMSGSIZE;
+	}
+	bpf_ringbuf_submit(record, wakeup);
+	return 0;
+}
+
+static __always_inline struct upcall_record upcall_describe(const struct upcall_layout *layout,
+							    __u32 cookie_bytes, __u64 now_ns)
+{
+	return (struct upcall_record){
+		.version = UPCALL_VERSION,
+		.ip_proto = layout->ip_proto,
+		.cookie_bytes = cookie_bytes,
+		.time_ns = now_ns,
+		.l3_offset = layout->l3_offset,
+		.l4_offset = layout->l4_offset,
+	};
+}
+
+static __always_inline void upcall_describe_skb(struct upcall_record *header,
+						const struct __sk_buff *skb)
+{
+	header->packet_bytes = skb->len;
+	header->ifindex = skb->ifindex;
+	header->mark = skb->mark;
+	header->gso_size = skb->gso_size;
+	header->protocol = skb->protocol;
+	if (skb->vlan_present) {
+		header->vlan_proto = skb->vlan_proto;
+		header->vlan_tci = skb->vlan_tci;
+	}
+}
+
+/* Whether the reader of `ring`, which is number `queue` of this program's, is alive and prompt. */
+static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns, bool patient)
+{
+	struct upcall_progress *progress = bpf_map_lookup_elem(&upcall_progress, &queue);
+	__u64 backlog, position;
+
+	if (!progress || !upcall_tap_ifindex())
+		return -ENOTCONN;
+	backlog = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+	position = bpf_ringbuf_query(ring, BPF_RB_CONS_POS);
+	if (!backlog || position != progress->position) {
+		progress->position = position;
+		progress->since_ns = now_ns;
+		progress->reminded = false;
+	}
+
+	bool stalled = (__s64)(now_ns - progress->since_ns) > (__s64)UPCALL_MAX_STALL_NS;
+
+	/* In case a knock was lost. The listener skips a record as short as this. */
+	if (stalled && !progress->reminded)
+		progress->reminded =
+			!bpf_ringbuf_output(ring, &position, sizeof(position), BPF_RB_FORCE_WAKEUP);
+	return backlog > UPCALL_MAX_BACKLOG_BYTES || (stalled && !patient) ? -EBUSY : 0;
+}
+
+/*
+ * Hands the packet up from tc ingress, with an aligned cookie of constant size, and returns the tc
+ * action for the program to end with. The packet is still the caller's, untouched, after -ENOTCONN
+ * (no listener), -EBUSY (the listener is behind), -ENOBUFS (the ring is full) and -EMSGSIZE.
+ *
+ * A ring wakes its reader through an interrupt, which takes microseconds in a virtual machine. So
+ * the spent packet knocks at the tap instead: the listener needs vnf_listener_wake_by().
+ */
+static __always_inline __attribute__((unused)) int upcall_hand(struct __sk_buff *skb, void *ring,
+							       const struct upcall_layout *layout,
+							       const void *cookie,
+							       const __u32 cookie_bytes)
+{
+	__u64 now_ns = bpf_ktime_get_ns();
+	struct upcall_record header = upcall_describe(layout, cookie_bytes, now_ns);
+	__u64 position = bpf_ringbuf_query(ring, BPF_RB_PROD_POS);
+	bool knock = layout->l3_offset; /* a tap takes only Ethernet frames */
+	int err = upcall_ready(ring, 0, now_ns, layout->patient);
+
+	if (err)
+		return err;
+	upcall_describe_skb(&header, skb);
+	err = upcall_write(skb, false, ring, &header, cookie, cookie_bytes,
+			   knock ? BPF_RB_NO_WAKEUP : 0);
+	if (err)
+		return err;
+	/* A listener that has yet to reach this record will find it without a knock. */
+	if (knock && (__s64)(bpf_ringbuf_query(ring, BPF_RB_CONS_POS) - position) >= 0)
+		return bpf_redirect(upcall_tap_ifindex(), 0);
+	return TC_ACT_STOLEN;
+}
+
+/*
+ * Whether some listener re-injected the packet and its program has yet to see it. A filter that
+ * finds this true runs before that program, and so has met the packet already.
+ */
+static __always_inline bool upcall_is_repeat(const struct __sk_buff *skb)
+{
+	return skb->cb[UPCALL_CB_MAGIC] == UPCALL_MAGIC &&
+	       skb->cb[UPCALL_CB_IFINDEX] == skb->ifindex;
+}
+
+/* True, once, for a packet that this program's own listener re-injected; gives its cookie. */
+static __always_inline bool upcall_returned(struct __sk_buff *skb, __u64 *cookie)
+{
+	if (!upcall_is_repeat(skb) || skb->cb[UPCALL_CB_TAP] != upcall_tap_ifindex())
+		return false;
+	*cookie = (__u64)skb->cb[UPCALL_CB_COOKIE_HIGH] << 32 | skb->cb[UPCALL_CB_COOKIE_LOW];
+	skb->cb[UPCALL_CB_MAGIC] = 0;
+	return true;
+}

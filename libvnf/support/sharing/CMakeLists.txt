@@ -1,2 +1,0 @@
-add_library(sharing STATIC firewall.c sharing.c)
-target_link_libraries(sharing PUBLIC support)

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "experiments/run.h"
+
+#include <assert.h>
+
+struct run *run_new(const struct params *given)
+{
+	struct run *study = calloc(1, sizeof(*study));
+
+	if (!study)
+		return NULL;
+	study->given = *given;
+	study->params = params_derive(given);
+	for (int i = 0; i < FINDING_COUNT; i++)
+		study->findings[i] = NAN;
+	return study;
+}
+
+struct result_table *run_add_sheet(struct run *study, const struct result_table_form *form)
+{
+	assert(study->sheet_count < RUN_MAX_SHEETS);
+	study->sheets[study->sheet_count].form = form;
+	return &study->sheets[study->sheet_count++];
+}
+
+void run_keep_most(struct run *study, enum finding finding, double value)
+{
+	study->findings[finding] = fmax(study->findings[finding], value);
+}
+
+void run_keep_least(struct run *study, enum finding finding, double value)
+{
+	study->findings[finding] = fmin(study->findings[finding], value);
+}
+
+int run_compare(const struct params *params, const struct workload *workload, double *cells)
+{
+	struct simulation simulation;
+
+	simulation_init(&simulation, params, workload);
+	cells[METHOD_SOFTWARE] = simulation_run(&simulation, METHOD_SOFTWARE).cycles;
+	for (int method = METHOD_BLOCKING; method < COMPARISON_CELLS; method++)
+		cells[method] = cells[METHOD_SOFTWARE] / simulation_run(&simulation, method).cycles;
+	return simulation_finish(&simulation);
+}
+
+int run_compare_bulk(const struct params *params, const struct workload *workload, double *cells)
+{
+	struct params varied = *params;
+	struct simulation simulation;
+
+	simulation_init(&simulation, &varied, workload);
+	cells[0] = simulation_run(&simulation, METHOD_BULK).cycles;
+	cells[1] = cells[0] / simulation_run(&simulation, METHOD_BLOCKING).cycles;
+	cells[2] = cells[0] / simulation_run(&simulation, METHOD_NONBLOCKING).cycles;
+	varied.query_overlap = varied.query_lookups;
+	cells[3] = cells[0] / simulation_run(&simulation, METHOD_NONBLOCKING).cycles;
+	return simulation_finish(&simulation);
+}
+
+static const struct result_table_form summary_form = {
+	.key = "paper",
+	.title = "The model beside the paper",
+	.note = "OFF BY is the model's distance from the paper's figure; 0 if it is within a bound.\n"
+		"Agreement is no independent check: first_match and query_overlap were chosen with the\n"
+		"paper's results in view. The experiment \"sensitivity\" gives the other choices.",
+	.rows = "figure",
+	.columns = { { "paper", "PAPER", 1, NULL },
+		     { "model", "MODEL", 2, NULL },
+		     { "off_by_percent", "OFF BY %", 0, NULL } },
+};
+
+/*
+ * These are only ever compared with results: nothing in the model reads them. The paper does not
+ * say which instruction its network functions use, so both are set beside its figures.
+ */
+static const struct {
+	const char *label;
+	double figure;
+	bool is_bound;
+} claims[FINDING_COUNT] = {
+	[FINDING_SINGLE] = { "single lookup, blocking, best", 3.3, false },
+	[FINDING_SINGLE_NONBLOCKING] = { "single lookup, non-blocking, best", 3.3 * 0.947, false },
+	[FINDING_BEYOND_LLC] = { "beyond the LLC, blocking, mean", 2.1, false },
+	[FINDING_TUPLES] = { "tuple search, best", 23.4, false },
+	[FINDING_CORUNNER_HALO] = { "co-runner's slowdown %, HALO, most (a bound)", 3.2, true },
+	[FINDING_CORUNNER_LEAST] = { "co-runner's slowdown %, software, least", 17, false },
+	[FINDING_CORUNNER_MOST] = { "co-runner's slowdown %, software, most", 26, false },
+	[FINDING_FUNCTIONS_LEAST] = { "network functions, blocking, least", 2.3, false },
+	[FINDING_FUNCTIONS_MOST] = { "network functions, blocking, most", 2.7, false },
+	[FINDING_FUNCTIONS_NONBLOCKING_LEAST] = { "network functions, non-blocking, least", 2.3,
+						  false },
+	[FINDING_FUNCTIONS_NONBLOCKING_MOST] = { "network functions, non-blocking, most", 2.7,
+						 false },
+};
+
+void run_summarise(struct run *study)
+{
+	struct result_table *sheet = NULL;
+
+	for (int i = 0; i < FINDING_COUNT; i++) {
+		if (isnan(study->findings[i]))
+			continue;
+		sheet = sheet ?: run_add_sheet(study, &summary_form);
+
+		double *cells = result_table_add_row(sheet, "%s", claims[i].label);
+		double off_by = 100 * (study->findings[i] / claims[i].figure - 1);
+
+		cells[0] = claims[i].figure;
+		cells[1] = study->findings[i];
+		cells[2] = claims[i].is_bound ? fmax(0, off_by) : off_by;
+	}
+}

@@ -1,0 +1,320 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Experiments on lookups alone: by table size, by tuples, by cores, and by the model's readings. */
+#include "model/flow_table.h"
+#include "workload/rules.h"
+#include "experiments/run.h"
+#include "common/log.h"
+#include "model/tuples.h"
+
+#define MOST_TUPLES 20
+#define SLOW_LOG2 22 /* from this size on, a table takes long enough to be announced */
+/* Flows that outgrow the paper's L2 but not its LLC, and flows that outgrow both. */
+#define LLC_FLOWS 400000
+#define DRAM_FLOWS 3000000
+
+#define FILLS 4
+static const unsigned int fills[FILLS] = { 25, 50, 75, 90 };
+
+static const struct result_table_form sizes_form = {
+	.key = "table_sizes",
+	.title = "Single lookups by table size",
+	.note = "Throughput over rte_hash's: the mean of tables 25, 50, 75 and 90% full.",
+	.rows = "entries",
+	.plot = PLOT_LINES,
+	.plot_unit = SPEEDUP_UNIT,
+	.columns = { COMPARISON_COLUMNS },
+};
+
+static const struct result_table_form fills_form = {
+	.key = "table_fills",
+	.title = "Single lookups by table size and fill",
+	.json_only = true,
+	.columns = { COMPARISON_COLUMNS,
+		     { .key = "entries" },
+		     { .key = "fill_percent" },
+		     { .key = "kib" } },
+};
+
+enum {
+	CELL_ENTRIES = COMPARISON_CELLS,
+	CELL_FILL,
+	CELL_KIB
+};
+
+static int sweep_fills(struct run *study, struct result_table *sheet, unsigned int log2,
+		       double *means)
+{
+	struct flow_table flows;
+	int error = flow_table_init(&flows, LAYOUT_RTE_HASH, 1u << log2, IPV4_KEY_BYTES);
+
+	for (size_t i = 0; !error && i < FILLS; i++) {
+		double *cells = result_table_add_row(sheet, "2^%u, %u%%", log2, fills[i]);
+
+		error = flow_table_fill(&flows, ((uint64_t)fills[i] << log2) / 100)
+				?: run_compare(&study->params, &flows.workload, cells);
+		cells[CELL_ENTRIES] = 1u << log2;
+		cells[CELL_FILL] = fills[i];
+		cells[CELL_KIB] =
+			(flows.workload.end_line - FIRST_TABLE_LINE) * (LINE_BYTES / 1024.0);
+		for (int c = 0; c < COMPARISON_CELLS; c++)
+			means[c] += cells[c] / FILLS;
+	}
+	flow_table_release(&flows);
+	return error;
+}
+
+int run_table_sizes(struct run *study)
+{
+	struct result_table *sizes = run_add_sheet(study, &sizes_form);
+	struct result_table *points = run_add_sheet(study, &fills_form);
+	double beyond_sum = 0;
+	int beyond = 0, error = 0;
+
+	for (unsigned int log2 = 3; !error && log2 <= study->params.max_entries_log2; log2++) {
+		if (log2 >= SLOW_LOG2)
+			log_info("modelling table_sizes: 2^%u entries", log2);
+		error = sweep_fills(study, points, log2, result_table_add_row(sizes, "2^%u", log2));
+	}
+	for (size_t i = 0; i < points->row_count; i++) {
+		const double *cells = points->rows[i].cells;
+
+		run_keep_most(study, FINDING_SINGLE, cells[METHOD_BLOCKING]);
+		run_keep_most(study, FINDING_SINGLE_NONBLOCKING, cells[METHOD_NONBLOCKING]);
+		if (cells[CELL_KIB] > study->params.llc_kib) {
+			beyond_sum += cells[METHOD_BLOCKING];
+			study->findings[FINDING_BEYOND_LLC] = beyond_sum / ++beyond;
+		}
+	}
+	return error;
+}
+
+static const struct result_table_form tuples_form = {
+	.key = "tuples",
+	.title = "Tuple space search",
+	.note = "Throughput over one rte_hash lookup for each tuple searched; 1,024 rules a tuple.",
+	.rows = "tuples",
+	.plot = PLOT_BARS,
+	.plot_unit = SPEEDUP_UNIT,
+	.columns = { COMPARISON_COLUMNS },
+};
+
+static int compare_tuples(const struct params *params, unsigned int tuples, double *cells)
+{
+	struct tuple_space *space =
+		tuple_space_random(tuples, RULES_PER_TUPLE, params->first_match);
+	int error = space ? run_compare(params, tuple_space_workload(space), cells) : -ENOMEM;
+
+	tuple_space_free(space);
+	return error;
+}
+
+int run_tuples(struct run *study)
+{
+	struct result_table *sheet = run_add_sheet(study, &tuples_form);
+	int error = 0;
+
+	for (unsigned int tuples = 5; !error && tuples <= MOST_TUPLES; tuples += 5) {
+		double *cells = result_table_add_row(sheet, "%u", tuples);
+
+		error = compare_tuples(&study->params, tuples, cells);
+		run_keep_most(study, FINDING_TUPLES,
+			      fmax(cells[METHOD_BLOCKING], cells[METHOD_NONBLOCKING]));
+	}
+	return error;
+}
+
+static const struct result_table_form bulk_form = {
+	.key = "bulk",
+	.title = "HALO over vnf_table's bulk lookup",
+	.note = "Both search a vnf_table that is 75% full. OVERLAPPED runs a query's lookups at once.",
+	.rows = "entries",
+	.plot = PLOT_LINES,
+	.plot_unit = "throughput over the bulk lookup's",
+	.columns = { BULK_COLUMNS },
+};
+
+int run_bulk(struct run *study)
+{
+	struct result_table *sheet = run_add_sheet(study, &bulk_form);
+	int error = 0;
+
+	for (unsigned int log2 = 3; !error && log2 <= study->params.max_entries_log2; log2 += 3) {
+		struct flow_table flows;
+
+		error = flow_table_init(&flows, LAYOUT_VNF_TABLE, 1u << log2, IPV4_KEY_BYTES)
+				?: flow_table_fill(&flows, 3u << (log2 - 2));
+		if (!error)
+			error = run_compare_bulk(&study->params, &flows.workload,
+						 result_table_add_row(sheet, "2^%u", log2));
+		flow_table_release(&flows);
+	}
+	return error;
+}
+
+static const struct result_table_form cores_form = {
+	.key = "cores",
+	.title = "Cores that share the tables",
+	.note = "Packets in 1,000 cycles, from all cores: one table of 400,000 flows, then 20 tuples.",
+	.rows = "cores",
+	.plot = PLOT_LINES,
+	.plot_unit = "packets in 1,000 cycles, one table",
+	.columns = { { "software", "SOFTWARE", 1, "software" },
+		     { "blocking", "BLOCKING", 1, "HALO blocking" },
+		     { "nonblocking", "NON-BLOCKING", 1, "HALO non-blocking" },
+		     { "tuples_software", "TUPLES: SOFTWARE", 1, NULL },
+		     { "tuples_blocking", "BLOCKING", 1, NULL },
+		     { "tuples_nonblocking", "NON-BLOCKING", 1, NULL } },
+};
+
+static int sweep_cores(const struct params *params, const struct workload *workload,
+		       struct result_table *sheet, size_t first_cell)
+{
+	struct simulation simulation;
+
+	simulation_init(&simulation, params, workload);
+	for (size_t row = 0; row < sheet->row_count; row++) {
+		simulation.cores = fmin(1u << row, params->cores);
+		for (int method = METHOD_SOFTWARE; method <= METHOD_NONBLOCKING; method++)
+			sheet->rows[row].cells[first_cell + method] =
+				1000 / simulation_run(&simulation, method).cycles;
+	}
+	return simulation_finish(&simulation);
+}
+
+int run_cores(struct run *study)
+{
+	const struct params *p = &study->params;
+	struct result_table *sheet = run_add_sheet(study, &cores_form);
+	struct tuple_space *space =
+		tuple_space_random(MOST_TUPLES, RULES_PER_TUPLE, p->first_match);
+	struct flow_table flows;
+	int error = flow_table_init_filled(&flows, LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES);
+
+	for (unsigned int cores = 1; cores < 2 * p->cores; cores *= 2)
+		result_table_add_row(sheet, "%.0f", fmin(cores, p->cores));
+	if (!error)
+		error = space ? sweep_cores(p, &flows.workload, sheet, 0) : -ENOMEM;
+	if (!error)
+		error = sweep_cores(p, tuple_space_workload(space), sheet, METHOD_NONBLOCKING + 1);
+	flow_table_release(&flows);
+	tuple_space_free(space);
+	return error;
+}
+
+static const struct result_table_form sensitivity_form = {
+	.key = "sensitivity",
+	.title = "What other assumptions would give",
+	.note = "Throughput over software's: 400,000 flows (in the LLC), 3,000,000 (beyond), 20 tuples.",
+	.rows = "change",
+	.columns = { { "blocking", "BLOCKING", 2, NULL },
+		     { "nonblocking", "NON-BLOCKING", 2, NULL },
+		     { "beyond_llc", "BEYOND, BLOCKING", 2, NULL },
+		     { "tuples", "TUPLES, NON-BLOCKING", 2, NULL } },
+};
+
+#define MOST_CHANGES 2
+
+static const char *const variations[][MOST_CHANGES] = {
+	{ NULL },
+	{ "ipc=1" },
+	{ "ipc=3" },
+	{ "llc_cycles=70" },
+	{ "lock_cycles=0" },
+	{ "hash_cycles=52" },
+	{ "halo_llc_cycles=55" },
+	{ "query_overlap=8" },
+	{ "query_lookups=1" },
+	{ "first_match=0" },
+	{ "first_match=0", "query_overlap=8" },
+};
+
+static int vary(struct run *study, const char *const *changes, const struct flow_table *flows,
+		struct result_table *sheet)
+{
+	double in_llc[COMPARISON_CELLS], beyond[COMPARISON_CELLS], tuples[COMPARISON_CELLS];
+	struct params given = study->given;
+	struct error unused;
+
+	for (int i = 0; i < MOST_CHANGES && changes[i]; i++)
+		if (params_set(&given, changes[i], &unused))
+			return -EINVAL;
+
+	double *cells = changes[1] ? result_table_add_row(sheet, "%s %s", changes[0], changes[1])
+				   : result_table_add_row(sheet, "%s", changes[0] ?: "none");
+	struct params params = params_derive(&given);
+	int error = run_compare(&params, &flows[0].workload, in_llc)
+			    ?: run_compare(&params, &flows[1].workload, beyond)
+			    ?: compare_tuples(&params, MOST_TUPLES, tuples);
+
+	if (error)
+		return error;
+	cells[0] = in_llc[METHOD_BLOCKING];
+	cells[1] = in_llc[METHOD_NONBLOCKING];
+	cells[2] = beyond[METHOD_BLOCKING];
+	cells[3] = tuples[METHOD_NONBLOCKING];
+	return 0;
+}
+
+int run_sensitivity(struct run *study)
+{
+	struct result_table *sheet = run_add_sheet(study, &sensitivity_form);
+	struct flow_table flows[2] = { 0 };
+	int error = flow_table_init_filled(&flows[0], LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES)
+			    ?: flow_table_init_filled(&flows[1], LAYOUT_RTE_HASH, DRAM_FLOWS,
+						      IPV4_KEY_BYTES);
+
+	for (size_t i = 0; !error && i < ARRAY_SIZE(variations); i++)
+		error = vary(study, variations[i], flows, sheet);
+	flow_table_release(&flows[0]);
+	flow_table_release(&flows[1]);
+	return error;
+}
+
+static const struct result_table_form breakdown_form = {
+	.key = "breakdown",
+	.title = "Where a lookup's latency goes",
+	.note = "Cycles, with every bucket and entry in the LLC or in DRAM.",
+	.rows = "lookup",
+	.plot = PLOT_STACKS,
+	.plot_unit = "cycles",
+	.columns = { { "compute", "COMPUTE", 1, "compute" },
+		     { "data", "DATA", 1, "data access" },
+		     { "locking", "LOCKING", 1, "locking" },
+		     { "dispatch", "DISPATCH", 1, "dispatch" },
+		     { "total", "TOTAL", 1, NULL } },
+};
+
+static void break_down(struct simulation *simulation, enum method method,
+		       struct result_table *sheet)
+{
+	struct outcome outcome = simulation_run(simulation, method);
+	double *cells = result_table_add_row(sheet, "%s, %s",
+					     method == METHOD_SOFTWARE ? "software" : "HALO",
+					     simulation->forced == LEVEL_LLC ? "LLC" : "DRAM");
+
+	cells[0] = outcome.spent.compute;
+	cells[1] = outcome.spent.data;
+	cells[2] = outcome.spent.locking;
+	cells[3] = outcome.spent.dispatch;
+	cells[4] = outcome.cycles;
+}
+
+int run_breakdown(struct run *study)
+{
+	struct result_table *sheet = run_add_sheet(study, &breakdown_form);
+	struct simulation simulation;
+	struct flow_table flows;
+	int error = flow_table_init_filled(&flows, LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES);
+
+	if (!error) {
+		simulation_init(&simulation, &study->params, &flows.workload);
+		for (int level = LEVEL_LLC; level <= LEVEL_DRAM; level++) {
+			simulation.forced = level;
+			break_down(&simulation, METHOD_SOFTWARE, sheet);
+			break_down(&simulation, METHOD_BLOCKING, sheet);
+		}
+		error = simulation_finish(&simulation);
+	}
+	flow_table_release(&flows);
+	return error;
+}

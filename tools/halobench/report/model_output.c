@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "report/model_output.h"
+
+#include "common/report/columns.h"
+#include "common/report/json.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#define JSON_FORMAT_VERSION 1
+
+/* "set" for a parameter that the user changed. */
+static const char *source_of(const struct run *study, const struct param *param)
+{
+	double given = params_get(&study->given, param);
+
+	return isnan(given) || given == param->initial ? param->source : "set";
+}
+
+static json_t *parameters_json(const struct run *study)
+{
+	json_t *object = json_object();
+
+	for (const struct param *param = param_table; param->name; param++)
+		json_object_set_new(object, param->name,
+				    json_pack("{so ss}", "value",
+					      json_figure(params_get(&study->params, param)),
+					      "source", source_of(study, param)));
+	return object;
+}
+
+static int print_json(json_t *document, struct error *error)
+{
+	int result = document ? json_print(document, stdout) : -ENOMEM;
+
+	json_decref(document);
+	return result ? error_errno(error, result, "cannot write the results") : 0;
+}
+
+int model_output_parameters(const struct run *study, bool json, struct error *error)
+{
+	if (json)
+		return print_json(json_pack("{si so}", "version", JSON_FORMAT_VERSION, "parameters",
+					    parameters_json(study)),
+				  error);
+
+	CLEANUP(columns_free) struct columns *table = columns_new("NAME|>VALUE|SOURCE|MEANING");
+
+	for (const struct param *param = param_table; param->name; param++) {
+		columns_add(table, "%s", param->name);
+		columns_add(table, "%.7g", round(params_get(&study->params, param) * 1000) / 1000);
+		columns_add(table, "%s", source_of(study, param));
+		columns_add(table, "%s", param->meaning);
+	}
+	return columns_print(table, stdout) ? error_no_memory(error) : 0;
+}
+
+static json_t *results_json(const struct run *study)
+{
+	json_t *experiments = json_object();
+
+	for (size_t i = 0; i < study->sheet_count; i++)
+		json_object_set_new(experiments, study->sheets[i].form->key,
+				    result_table_json(&study->sheets[i]));
+	return json_pack("{si ss s{so so so} so so}", "version", JSON_FORMAT_VERSION, "kind",
+			 "modelled", "speedup", "single_lookup",
+			 json_figure(study->findings[FINDING_SINGLE]), "single_lookup_nonblocking",
+			 json_figure(study->findings[FINDING_SINGLE_NONBLOCKING]), "tuple_search",
+			 json_figure(study->findings[FINDING_TUPLES]), "results", experiments,
+			 "parameters", parameters_json(study));
+}
+
+int model_output_results(const struct run *study, bool json, struct error *error)
+{
+	if (json)
+		return print_json(results_json(study), error);
+	for (size_t i = 0; i < study->sheet_count; i++) {
+		if (study->sheets[i].form->json_only)
+			continue;
+		if (i)
+			putchar('\n');
+		if (result_table_print(&study->sheets[i], stdout))
+			return error_no_memory(error);
+	}
+	return 0;
+}
+
+int model_output_prepare_folder(const char *folder, struct error *error)
+{
+	char inside[PATH_MAX];
+
+	snprintf(inside, sizeof(inside), "%s/.", folder);
+	if ((mkdir(folder, 0777) && errno != EEXIST) || access(inside, W_OK))
+		return error_errno(error, errno, "cannot write plots to %s", folder);
+	return 0;
+}
+
+int model_output_plots(const struct run *study, const char *folder, struct error *error)
+{
+	for (size_t i = 0; i < study->sheet_count; i++) {
+		const struct result_table *sheet = &study->sheets[i];
+		char path[PATH_MAX + 32];
+
+		if (sheet->form->plot == PLOT_NONE)
+			continue;
+		snprintf(path, sizeof(path), "%s/%s.svg", folder, sheet->form->key);
+
+		FILE *file = fopen(path, "we");
+
+		if (!file)
+			return error_errno(error, errno, "cannot write %s", path);
+		result_table_plot(sheet, file);
+		if (ferror(file) | fclose(file))
+			return error_errno(error, errno, "cannot write %s", path);
+	}
+	return 0;
+}

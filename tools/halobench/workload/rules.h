@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Rule sets and header traces: made up, searched one rule at a time, and run through libvnf. */
+#pragma once
+
+#include <vnf/classifier.h>
+
+#include "workload/measure.h"
+#include "common/error.h"
+
+#define RULES_MAX_TUPLES 256
+#define RULES_PER_TUPLE 1024
+
+/* In order of precedence: the ids ascend, and every priority is 0. */
+struct rule_set {
+	struct vnf_rule *rules;
+	size_t count;
+};
+
+struct trace {
+	struct vnf_header *headers;
+	uint32_t *answers; /* NULL until trace_solve() */
+	size_t count;
+};
+
+enum rules_kind {
+	RULES_RANDOM,	 /* prefixes of /8 to /32, and ports, from anywhere */
+	RULES_CLUSTERED, /* prefixes of /18 to /32 in four /16 networks, and 16 ports */
+};
+
+/* Both take a zeroed struct too. */
+void rule_set_free(struct rule_set *set);
+void trace_free(struct trace *trace);
+
+/* RULES_PER_TUPLE distinct IPv4 rules in each of `tuples` distinct tuples, in random order. */
+int rules_generate(struct rule_set *set, enum rules_kind kind, unsigned int tuples, uint64_t seed,
+		   struct error *error);
+
+/* Each header is a random point in a random rule. */
+int trace_generate(struct trace *trace, const struct rule_set *set, size_t count, uint64_t seed,
+		   struct error *error);
+
+/* The id of the first rule that matches, or VNF_NO_MATCH, by linear search. */
+uint32_t rules_search(const struct rule_set *set, const struct vnf_header *header);
+
+/* Sets the answers by rules_search(). */
+int trace_solve(struct trace *trace, const struct rule_set *set, struct error *error);
+
+/* A new classifier that holds the rules, or NULL. */
+struct vnf_classifier *rules_load(const struct rule_set *set, enum vnf_simd simd, uint64_t seed,
+				  struct error *error);
+
+/* The context of the passes below. The trace must be solved. */
+struct rules_run {
+	struct vnf_classifier *classifier;
+	struct vnf_classifier_cache *cache; /* for the cached pass only */
+	const struct rule_set *set;
+	const struct trace *trace;
+};
+
+measure_pass rules_pass_single, rules_pass_bulk, rules_pass_cached;
+
+/* Removes each rule and adds it again: two operations a rule. */
+measure_pass rules_pass_update;
+
+#define rule_set_free_cleanup rule_set_free
+#define trace_free_cleanup trace_free
+DEFINE_CLEANUP(struct vnf_classifier *, vnf_classifier_destroy)
+DEFINE_CLEANUP(struct vnf_classifier_cache *, vnf_classifier_cache_destroy)

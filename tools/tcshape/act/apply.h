@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Changes the whole namespace's limits, all or nothing. The caller holds state_lock(). */
+#pragma once
+
+#include "observe/state.h"
+
+/*
+ * Makes the limits those of `peers`, and writes what changed to `out`, a line an interface.
+ * Returns how many interfaces changed, or would in a dry run. `host` is stale afterwards.
+ */
+int apply_peers(struct state *host, const struct peers *peers, const struct policy *policy,
+		FILE *out, struct diagnostics *notes, struct error *error);
+
+/* Removes all that is ours, or that of one interface. Returns how many interfaces changed. */
+int apply_reset(const char *interface, FILE *out, struct error *error);

@@ -1,0 +1,408 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "act/datapath.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "decide/htb_params.h"
+#include "tcshape.skel.h"
+
+#define MIN_CAPACITY 256
+#define PROGRAM_MAPS_MAX 16
+
+static const char *const map_names[MAP_COUNT] = { "settings", "classes", "gates", "exact",
+						  "prefixes" };
+
+DEFINE_CLEANUP(struct tcshape_bpf *, tcshape_bpf__destroy)
+
+/* FNV-1a of the object file. */
+static uint32_t revision(void)
+{
+	size_t size;
+	const unsigned char *bytes = tcshape_bpf__elf_bytes(&size);
+	uint32_t hash = 2166136261U;
+
+	for (size_t i = 0; i < size; i++)
+		hash = (hash ^ bytes[i]) * 16777619U;
+	return hash;
+}
+
+static struct datapath *datapath_new(void)
+{
+	struct datapath *datapath = calloc(1, sizeof(*datapath));
+
+	if (datapath) {
+		memset(datapath->maps, -1, sizeof(datapath->maps));
+		memset(datapath->programs, -1, sizeof(datapath->programs));
+	}
+	return datapath;
+}
+
+void datapath_free(struct datapath *datapath)
+{
+	if (!datapath)
+		return;
+	for (int map = 0; map < MAP_COUNT; map++)
+		close_cleanup(&datapath->maps[map]);
+	for (int program = 0; program < PROGRAM_COUNT; program++)
+		close_cleanup(&datapath->programs[program]);
+	free(datapath->classes);
+	free(datapath->matches);
+	free(datapath);
+}
+
+static int open_map(struct datapath *datapath, uint32_t id)
+{
+	CLEANUP(close) int fd = bpf_map_get_fd_by_id(id);
+	struct bpf_map_info info = { 0 };
+	uint32_t size = sizeof(info);
+
+	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
+		return -errno;
+	for (int map = 0; map < MAP_COUNT; map++) {
+		if (strcmp(info.name, map_names[map]) != 0)
+			continue;
+		datapath->maps[map] = TAKE_FD(fd);
+		datapath->capacity[map] = info.max_entries;
+		if (map == MAP_SETTINGS)
+			datapath->settings_id = id;
+		/* A later format is told apart by its version, which must first be read safely. */
+		if (map == MAP_SETTINGS && info.value_size != sizeof(struct shape_settings))
+			return -EPROTO;
+	}
+	return 0;
+}
+
+/* Returns how many maps the program has. */
+static int list_maps(uint32_t program_id, uint32_t ids[PROGRAM_MAPS_MAX])
+{
+	CLEANUP(close) int fd = bpf_prog_get_fd_by_id(program_id);
+	struct bpf_prog_info info = { .nr_map_ids = PROGRAM_MAPS_MAX, .map_ids = (uintptr_t)ids };
+	uint32_t size = sizeof(info);
+
+	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
+		return -errno;
+	return MIN(info.nr_map_ids, PROGRAM_MAPS_MAX);
+}
+
+static int open_maps(struct datapath *datapath, uint32_t program_id)
+{
+	uint32_t ids[PROGRAM_MAPS_MAX] = { 0 };
+	int count = list_maps(program_id, ids);
+	int status = MIN(count, 0);
+
+	for (int i = 0; i < count && !status; i++)
+		status = open_map(datapath, ids[i]);
+	return status ?: datapath->settings_id ? 0 : -EPROTO;
+}
+
+static bool uses_map(uint32_t program_id, uint32_t map_id)
+{
+	uint32_t ids[PROGRAM_MAPS_MAX] = { 0 };
+
+	for (int count = list_maps(program_id, ids); count > 0; count--)
+		if (ids[count - 1] == map_id)
+			return true;
+	return false;
+}
+
+/* Reads a whole map into arrays as long as its capacity. Returns the number of entries. */
+static int read_map(const struct datapath *datapath, enum datapath_map map, void *keys,
+		    void *values)
+{
+	uint32_t count = datapath->capacity[map];
+	struct shape_key position;
+
+	if (bpf_map_lookup_batch(datapath->maps[map], NULL, &position, keys, values, &count,
+				 NULL) &&
+	    errno != ENOENT)
+		return -errno;
+	return (int)count;
+}
+
+static void *read_array(const struct datapath *datapath, enum datapath_map map, size_t value_size)
+{
+	CLEANUP(free) uint32_t *keys = calloc(datapath->capacity[map], sizeof(*keys));
+	CLEANUP(free) void *values = calloc(datapath->capacity[map], value_size);
+
+	return keys && values && read_map(datapath, map, keys, values) >= 0 ? TAKE(values) : NULL;
+}
+
+struct shape_gate *datapath_read_gates(const struct datapath *datapath)
+{
+	return read_array(datapath, MAP_GATES, sizeof(struct shape_gate));
+}
+
+static int read_matches(struct datapath *datapath, enum datapath_map map)
+{
+	CLEANUP(free) struct shape_key *keys = calloc(datapath->capacity[map], sizeof(*keys));
+	CLEANUP(free) uint32_t *ids = calloc(datapath->capacity[map], sizeof(*ids));
+
+	if (!keys || !ids)
+		return -ENOMEM;
+
+	int count = read_map(datapath, map, keys, ids);
+
+	for (int i = 0; i < count; i++)
+		datapath->matches[datapath->match_count++] = (struct match){ keys[i], ids[i] };
+	return MIN(count, 0);
+}
+
+static int read_contents(struct datapath *datapath)
+{
+	const uint32_t zero = 0;
+
+	if (bpf_map_lookup_elem(datapath->maps[MAP_SETTINGS], &zero, &datapath->settings))
+		return -errno;
+	if (datapath->settings.version != SHAPE_VERSION)
+		return -EPROTO;
+	datapath->matches = calloc(datapath->capacity[MAP_EXACT] + datapath->capacity[MAP_PREFIXES],
+				   sizeof(*datapath->matches));
+	datapath->classes = read_array(datapath, MAP_CLASSES, sizeof(*datapath->classes));
+	if (!datapath->matches || !datapath->classes)
+		return -errno;
+
+	int status = read_matches(datapath, MAP_EXACT) ?: read_matches(datapath, MAP_PREFIXES);
+
+	qsort(datapath->matches, datapath->match_count, sizeof(*datapath->matches),
+	      plan_match_compare);
+	return status;
+}
+
+int datapath_adopt(const struct filters *filters, struct datapath **datapath, struct error *error)
+{
+	const uint32_t *ids = filters->program_ids;
+
+	*datapath = NULL;
+	if (!ids[FILTER_INGRESS] && !ids[FILTER_EGRESS])
+		return 0;
+
+	CLEANUP(datapath_free) struct datapath *found = datapath_new();
+
+	if (!found)
+		return error_no_memory(error);
+
+	int status =
+		open_maps(found, ids[FILTER_INGRESS] ?: ids[FILTER_EGRESS]) ?: read_contents(found);
+
+	if (status == -EPROTO)
+		return error_set(
+			error, EPROTO,
+			"its limits are in the format of a newer tcshape: use that one, or run `tcshape reset`");
+	if (status)
+		return error_errno(error, status, "cannot read the eBPF maps");
+	found->whole = filters_count(filters) == FILTER_COUNT &&
+		       uses_map(ids[FILTER_EGRESS], found->settings_id);
+	*datapath = TAKE(found);
+	return 0;
+}
+
+static uint32_t roomy(size_t needed)
+{
+	uint32_t capacity = MIN_CAPACITY;
+
+	while (capacity < needed + needed / 4)
+		capacity *= 2;
+	return capacity;
+}
+
+static int keep_descriptors(struct datapath *datapath, const struct tcshape_bpf *skeleton)
+{
+	const struct bpf_program *programs[PROGRAM_COUNT] = {
+		[FILTER_EGRESS] = skeleton->progs.tcshape_egress,
+		[FILTER_REDIRECT] = skeleton->progs.tcshape_to_ifb,
+		[FILTER_INGRESS] = skeleton->progs.tcshape_ingress,
+		[PROGRAM_SHARD] = skeleton->progs.tcshape_shard,
+	};
+
+	for (int program = 0; program < PROGRAM_COUNT; program++) {
+		datapath->programs[program] =
+			fcntl(bpf_program__fd(programs[program]), F_DUPFD_CLOEXEC, 0);
+		if (datapath->programs[program] < 0)
+			return -errno;
+	}
+	for (int map = 0; map < MAP_COUNT; map++) {
+		const struct bpf_map *loaded =
+			bpf_object__find_map_by_name(skeleton->obj, map_names[map]);
+
+		datapath->capacity[map] = bpf_map__max_entries(loaded);
+		datapath->maps[map] = fcntl(bpf_map__fd(loaded), F_DUPFD_CLOEXEC, 0);
+		if (datapath->maps[map] < 0)
+			return -errno;
+	}
+	datapath->classes = calloc(datapath->capacity[MAP_CLASSES], sizeof(*datapath->classes));
+	return datapath->classes ? 0 : -ENOMEM;
+}
+
+struct datapath *datapath_load(const struct link *link, const struct plan *layout,
+			       struct error *error)
+{
+	CLEANUP(datapath_free) struct datapath *datapath = datapath_new();
+	CLEANUP(tcshape_bpf__destroy) struct tcshape_bpf *skeleton = tcshape_bpf__open();
+	uint32_t classes = roomy(layout->class_slots);
+	uint32_t keys = roomy(layout->match_count);
+	int status = -ENOMEM;
+
+	if (datapath && skeleton) {
+		skeleton->rodata->has_ethernet = link_has_ethernet(link);
+		bpf_map__set_max_entries(skeleton->maps.classes, classes);
+		bpf_map__set_max_entries(skeleton->maps.gates, classes * SHAPE_DIRECTIONS);
+		bpf_map__set_max_entries(skeleton->maps.exact, keys);
+		bpf_map__set_max_entries(skeleton->maps.prefixes, keys);
+		status = tcshape_bpf__load(skeleton) ?: keep_descriptors(datapath, skeleton);
+	}
+	if (!status)
+		return TAKE(datapath);
+	error_format_errno(
+		error, status,
+		"cannot load the eBPF programs (they need Linux 6.1; VNFKIT_DEBUG=1 shows more)");
+	return NULL;
+}
+
+static uint32_t class_of_key(const struct datapath *datapath, const struct shape_key *key)
+{
+	const struct plan copy = { .matches = datapath->matches,
+				   .match_count = datapath->match_count };
+
+	return plan_find(&copy, key);
+}
+
+bool datapath_serves(const struct datapath *datapath, const struct plan *layout, int ifb_index)
+{
+	if (!datapath || !datapath->whole || datapath->settings.revision != revision() ||
+	    datapath->settings.ifb_index != (uint32_t)ifb_index)
+		return false;
+
+	/* New keys go in before old ones go out. Early Linux 6.1 updates no key of a full trie. */
+	size_t keys = datapath->match_count;
+
+	for (size_t i = 0; i < layout->match_count; i++)
+		keys += !class_of_key(datapath, &layout->matches[i].key);
+	return layout->class_slots <= datapath->capacity[MAP_CLASSES] &&
+	       keys < datapath->capacity[MAP_EXACT];
+}
+
+static struct shape_class encode_class(const struct plan *layout, uint32_t id)
+{
+	const struct plan_class *class = plan_class(layout, id);
+	struct shape_class encoded = { .naming = class->id.naming };
+
+	memcpy(encoded.name, class->id.text, sizeof(encoded.name));
+	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
+		encoded.limit[direction] = htb_params_gate(class->bps[direction]);
+	return encoded;
+}
+
+static bool holds_class(const struct datapath *datapath, const struct plan *layout, uint32_t id)
+{
+	struct shape_class wanted = encode_class(layout, id);
+
+	return memcmp(&wanted, &datapath->classes[id], sizeof(wanted)) == 0;
+}
+
+static bool holds_settings(const struct datapath *datapath, const struct plan *layout)
+{
+	return datapath->settings.version && datapath->settings.mark_mask == layout->mark_mask &&
+	       memcmp(&datapath->settings.flags, &layout->flags, sizeof(layout->flags)) == 0;
+}
+
+bool datapath_holds(const struct datapath *datapath, const struct plan *layout)
+{
+	for (uint32_t id = 0; id < datapath->capacity[MAP_CLASSES]; id++)
+		if (!holds_class(datapath, layout, id))
+			return false;
+	return holds_settings(datapath, layout) && datapath->match_count == layout->match_count &&
+	       (!layout->match_count || memcmp(datapath->matches, layout->matches,
+					       layout->match_count * sizeof(struct match)) == 0);
+}
+
+static int write_gates(const struct datapath *datapath, uint32_t id, const struct shape_gate *gates)
+{
+	for (uint32_t direction = 0; direction < SHAPE_DIRECTIONS; direction++) {
+		uint32_t index = id * SHAPE_DIRECTIONS + direction;
+
+		if (bpf_map_update_elem(datapath->maps[MAP_GATES], &index, &gates[direction], 0))
+			return -errno;
+	}
+	return 0;
+}
+
+/* Writes the classes that the layout uses, or else clears those that it does not. */
+static int write_classes(const struct datapath *datapath, const struct plan *layout, bool used)
+{
+	static const struct shape_gate cleared[SHAPE_DIRECTIONS];
+
+	for (uint32_t id = 0; id < datapath->capacity[MAP_CLASSES]; id++) {
+		if (plan_class(layout, id)->used != used || holds_class(datapath, layout, id))
+			continue;
+
+		struct shape_class class = encode_class(layout, id);
+
+		if (bpf_map_update_elem(datapath->maps[MAP_CLASSES], &id, &class, 0) ||
+		    (!used && write_gates(datapath, id, cleared)))
+			return -errno;
+	}
+	return 0;
+}
+
+static int map_of_key(const struct datapath *datapath, const struct shape_key *key)
+{
+	return datapath->maps[match_is_prefix(key) ? MAP_PREFIXES : MAP_EXACT];
+}
+
+static int write_matches(const struct datapath *datapath, const struct plan *layout)
+{
+	for (size_t i = 0; i < layout->match_count; i++) {
+		const struct match *match = &layout->matches[i];
+
+		if (class_of_key(datapath, &match->key) != match->class_id &&
+		    bpf_map_update_elem(map_of_key(datapath, &match->key), &match->key,
+					&match->class_id, 0))
+			return -errno;
+	}
+	for (size_t i = 0; i < datapath->match_count; i++) {
+		const struct shape_key *key = &datapath->matches[i].key;
+
+		if (!plan_find(layout, key) && bpf_map_delete_elem(map_of_key(datapath, key), key))
+			return -errno;
+	}
+	return 0;
+}
+
+static int write_settings(const struct datapath *datapath, const struct plan *layout, int ifb_index)
+{
+	const uint32_t zero = 0;
+	const struct shape_settings settings = {
+		.version = SHAPE_VERSION,
+		.revision = revision(),
+		.ifb_index = ifb_index,
+		.mark_mask = layout->mark_mask,
+		.flags = layout->flags,
+	};
+
+	if (holds_settings(datapath, layout))
+		return 0;
+	return bpf_map_update_elem(datapath->maps[MAP_SETTINGS], &zero, &settings, 0);
+}
+
+int datapath_write(struct datapath *datapath, const struct plan *layout, int ifb_index)
+{
+	int status = write_classes(datapath, layout, true);
+
+	status = status ?: write_matches(datapath, layout);
+	status = status ?: write_classes(datapath, layout, false);
+	return status ?: write_settings(datapath, layout, ifb_index);
+}
+
+int datapath_inherit(struct datapath *heir, const struct datapath *old, const struct plan *layout)
+{
+	CLEANUP(free) struct shape_gate *gates = datapath_read_gates(old);
+	int status = gates ? 0 : -errno;
+
+	for (uint32_t id = 0; gates && id < old->capacity[MAP_CLASSES] && !status; id++)
+		if (plan_class(layout, id)->used)
+			status = write_gates(heir, id, &gates[id * SHAPE_DIRECTIONS]);
+	return status;
+}

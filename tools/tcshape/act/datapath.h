@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The eBPF programs of one interface and their maps, with a copy of what the maps hold. */
+#pragma once
+
+#include "act/filters.h"
+#include "decide/plan.h"
+
+enum datapath_map {
+	MAP_SETTINGS,
+	MAP_CLASSES,
+	MAP_GATES,
+	MAP_EXACT,
+	MAP_PREFIXES,
+	MAP_COUNT,
+};
+
+/* The programs of the clsact filters come first, in the order of enum filter. */
+enum {
+	PROGRAM_SHARD = FILTER_COUNT,
+	PROGRAM_COUNT
+};
+
+struct datapath {
+	int maps[MAP_COUNT];
+	uint32_t capacity[MAP_COUNT];
+	int programs[PROGRAM_COUNT]; /* only of one that datapath_load() made */
+	uint32_t settings_id;
+	bool whole; /* every filter is there, and uses these maps */
+
+	struct shape_settings settings;
+	struct shape_class *classes; /* capacity[MAP_CLASSES] of them */
+	struct match *matches;	     /* sorted by key */
+	size_t match_count;
+};
+
+/* Opens the maps of the filters in force. Leaves *datapath NULL if there are none. */
+int datapath_adopt(const struct filters *filters, struct datapath **datapath, struct error *error);
+
+/* Loads new programs with empty maps, roomy enough for the layout. */
+struct datapath *datapath_load(const struct link *link, const struct plan *layout,
+			       struct error *error);
+void datapath_free(struct datapath *datapath);
+DEFINE_CLEANUP(struct datapath *, datapath_free)
+
+/* Whether it can go on serving: else it is damaged, outgrown, or of another release. */
+bool datapath_serves(const struct datapath *datapath, const struct plan *layout, int ifb_index);
+bool datapath_holds(const struct datapath *datapath, const struct plan *layout);
+
+/* Writes what differs from the copy, which is stale afterwards. Returns a negative errno. */
+int datapath_write(struct datapath *datapath, const struct plan *layout, int ifb_index);
+
+/* All gates, indexed as in shape.h, for the caller to free. NULL with errno set on failure. */
+struct shape_gate *datapath_read_gates(const struct datapath *datapath);
+
+/* Carries over the counters and backlog of each class that stays. Returns a negative errno. */
+int datapath_inherit(struct datapath *heir, const struct datapath *old, const struct plan *layout);

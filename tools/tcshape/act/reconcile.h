@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Brings one interface from how it was observed to a layout. An empty layout removes all of ours.
+ */
+#pragma once
+
+#include "observe/state.h"
+
+bool reconcile_is_needed(const struct device *device, const struct plan *wanted);
+
+/* Finds what would stand in the way, and changes nothing. */
+int reconcile_check(const struct state *host, const struct device *device,
+		    const struct plan *wanted, bool force, struct error *error);
+
+/* Stops at the first failure. Whatever the outcome, only `device->present` stays as observed. */
+int converge(struct rtnl *rtnl, struct device *device, const struct plan *wanted,
+	     struct error *error);

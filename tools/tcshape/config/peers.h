@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What link_info.json asks for, whatever the host's interfaces and routes are. */
+#pragma once
+
+#include "config/link_info.h"
+
+#define PEERS_MAX 60000
+#define PEERS_MAX_SELECTORS 250000
+#define PEERS_FILE_MAX_VALUES 1500000
+#define PEERS_FILE_MAX_BYTES (32 << 20)
+
+struct peer {
+	struct as_id id;
+	uint64_t bps[SHAPE_DIRECTIONS]; /* 0 for the default rate */
+};
+
+/* An address, prefix or mark of a peer. */
+struct selector {
+	struct shape_key key;
+	char interface[IF_NAMESIZE]; /* empty if the file names none */
+	uint32_t peer;
+	uint32_t position; /* in the file */
+};
+
+struct peers {
+	struct peer *items;
+	size_t count;
+	struct selector *selectors; /* sorted by key; no two have the same key and interface */
+	size_t selector_count;
+	uint32_t mark_mask;
+};
+
+/* A new reference to the JSON of a file, or NULL. */
+json_t *peers_read_json(const char *path, struct diagnostics *notes, struct error *error);
+
+/* Free `peers` whatever the outcome. */
+int peers_parse(const char *path, json_t *root, struct peers *peers, struct diagnostics *notes,
+		struct error *error);
+int peers_load(const char *path, struct peers *peers, struct diagnostics *notes,
+	       struct error *error);
+void peers_free(struct peers *peers);
+
+const struct peer *peers_find(const struct peers *peers, const char *as_id);

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* `tcshape apply --watch`: keeps the limits in step with the file and with the network. */
+#pragma once
+
+#include "config/config.h"
+
+/* Runs until SIGTERM or SIGINT. `config` may be NULL, as for policy_load(). */
+int watch_run(const char *path, const char *config, const struct shape_flags *flags, bool force,
+	      struct error *error);

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "decide/plan.h"
+
+#include <string.h>
+
+_Static_assert(SHAPE_CLASS_FIRST_PEER + PEERS_MAX + 1 < SHAPE_CLASS_END, "every peer needs an id");
+
+struct planner {
+	const struct plan *present;
+	const struct peers *peers;
+	const struct policy *policy;
+	struct plan *wanted;
+	uint32_t *class_of; /* by peer; 0 while it has none */
+};
+
+const struct plan_class *plan_class(const struct plan *layout, uint32_t id)
+{
+	static const struct plan_class none;
+
+	return id < layout->class_slots ? &layout->classes[id] : &none;
+}
+
+int plan_match_compare(const void *left, const void *right)
+{
+	const struct match *a = left;
+	const struct match *b = right;
+
+	return match_compare(&a->key, &b->key);
+}
+
+uint32_t plan_find(const struct plan *layout, const struct shape_key *key)
+{
+	if (!layout->match_count)
+		return 0;
+
+	const struct match *match =
+		bsearch(&(struct match){ .key = *key }, layout->matches, layout->match_count,
+			sizeof(*match), plan_match_compare);
+
+	return match ? match->class_id : 0;
+}
+
+size_t plan_peer_count(const struct plan *layout)
+{
+	size_t count = 0;
+
+	for (uint32_t id = SHAPE_CLASS_FIRST_PEER; id < layout->class_slots; id++)
+		count += layout->classes[id].used;
+	return count;
+}
+
+void plan_free(struct plan *layout)
+{
+	free(layout->classes);
+	free(layout->matches);
+	*layout = (struct plan){ 0 };
+}
+
+/* Fills in the matches, each with the index of its peer in place of a class id. */
+static void collect_matches(const struct planner *planner, const struct assignment *assignment,
+			    struct diagnostics *notes)
+{
+	const struct peers *peers = planner->peers;
+	struct plan *wanted = planner->wanted;
+	const struct selector *last = NULL;
+	char text[MATCH_TEXT_SIZE];
+
+	for (size_t i = 0; i < assignment->count; i++) {
+		const struct selector *selector = &peers->selectors[assignment->selectors[i]];
+
+		/* One entry may name the interface to which another's route leads. */
+		if (last && match_compare(&last->key, &selector->key) == 0) {
+			diagnostics_warn(notes,
+					 "%s is listed twice on one interface; the last entry wins",
+					 match_format(&selector->key, text));
+			if (selector->position < last->position)
+				continue;
+			wanted->match_count--;
+		}
+		if (selector->key.kind == SHAPE_MARK)
+			wanted->mark_mask = peers->mark_mask;
+		wanted->matches[wanted->match_count++] =
+			(struct match){ selector->key, selector->peer };
+		last = selector;
+	}
+}
+
+static void give_class(const struct planner *planner, uint32_t peer_index, uint32_t id)
+{
+	const struct peer *peer = &planner->peers->items[peer_index];
+	struct plan_class *class = &planner->wanted->classes[id];
+
+	planner->class_of[peer_index] = id;
+	class->used = true;
+	class->id = peer->id;
+	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
+		class->bps[direction] = policy_rate(planner->policy, peer->bps[direction]);
+}
+
+static int keep_present_ids(const struct planner *planner)
+{
+	const struct plan *present = planner->present;
+	json_auto_t *by_name = json_object();
+
+	for (uint32_t id = SHAPE_CLASS_FIRST_PEER; id < present->class_slots; id++)
+		if (present->classes[id].id.naming != SHAPE_UNNAMED &&
+		    json_object_set_new_nocheck(by_name, present->classes[id].id.text,
+						json_integer(id)))
+			return -ENOMEM;
+	for (size_t i = 0; i < planner->wanted->match_count; i++) {
+		uint32_t peer = planner->wanted->matches[i].class_id;
+		uint32_t id = json_get_uint(by_name, planner->peers->items[peer].id.text);
+
+		if (id)
+			give_class(planner, peer, id);
+	}
+	return 0;
+}
+
+/*
+ * Gives ids to peers that have none, while there are any. The id of a peer that is just leaving is
+ * a last resort, since its counters would pass to the newcomer. An id is also the major of the
+ * class's queue, so it cannot be the root's.
+ */
+static void give_free_ids(const struct planner *planner, bool last_resort)
+{
+	const struct plan *wanted = planner->wanted;
+	uint32_t id = SHAPE_CLASS_FIRST_PEER;
+
+	for (size_t i = 0; i < wanted->match_count; i++) {
+		if (planner->class_of[wanted->matches[i].class_id])
+			continue;
+		while (id < wanted->class_slots &&
+		       (id == SHAPE_MAJOR || wanted->classes[id].used ||
+			(!last_resort && plan_class(planner->present, id)->used)))
+			id++;
+		if (id == wanted->class_slots)
+			return;
+		give_class(planner, wanted->matches[i].class_id, id);
+	}
+}
+
+int plan_plan(const struct plan *present, const struct assignment *assignment,
+	      const struct peers *peers, const struct policy *policy, struct plan *wanted,
+	      struct diagnostics *notes)
+{
+	*wanted = (struct plan){ 0 };
+	if (!assignment->shaped)
+		return 0;
+
+	CLEANUP(free) uint32_t *class_of = calloc(peers->count + 1, sizeof(*class_of));
+	const struct planner planner = { present, peers, policy, wanted, class_of };
+	size_t ids_enough = present->class_slots + assignment->count + SHAPE_CLASS_FIRST_PEER + 1;
+
+	wanted->flags = policy->flags;
+	wanted->class_slots = MIN(ids_enough, SHAPE_CLASS_END);
+	wanted->classes = calloc(wanted->class_slots, sizeof(*wanted->classes));
+	wanted->matches = calloc(assignment->count + 1, sizeof(*wanted->matches));
+	if (!class_of || !wanted->classes || !wanted->matches)
+		return -ENOMEM;
+	collect_matches(&planner, assignment, notes);
+	if (keep_present_ids(&planner))
+		return -ENOMEM;
+	give_free_ids(&planner, false);
+	give_free_ids(&planner, true);
+	for (size_t i = 0; i < wanted->match_count; i++)
+		wanted->matches[i].class_id = class_of[wanted->matches[i].class_id];
+	wanted->classes[SHAPE_CLASS_UNLISTED] = (struct plan_class){
+		.used = assignment->unlisted_bps != 0,
+		.bps = { assignment->unlisted_bps, assignment->unlisted_bps },
+	};
+	while (wanted->class_slots > SHAPE_CLASS_FIRST_PEER &&
+	       !wanted->classes[wanted->class_slots - 1].used)
+		wanted->class_slots--;
+	return 0;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The classes of one interface and what leads to them: as they are, or as they should be. */
+#pragma once
+
+#include "config/config.h"
+
+struct plan_class {
+	bool used;
+	struct as_id id;		/* empty for SHAPE_CLASS_UNLISTED */
+	uint64_t bps[SHAPE_DIRECTIONS]; /* 0 for no limit */
+};
+
+struct match {
+	struct shape_key key;
+	uint32_t class_id;
+};
+
+/* All zero for an interface that is not shaped. */
+struct plan {
+	struct plan_class *classes; /* by id */
+	uint32_t class_slots;
+	struct match *matches; /* sorted by key */
+	size_t match_count;
+	uint32_t mark_mask;
+	struct shape_flags flags;
+};
+
+/* What one interface is to limit. */
+struct assignment {
+	bool shaped;
+	uint32_t *selectors; /* indexes into the peers' selectors, rising */
+	size_t count;
+	uint64_t unlisted_bps;
+};
+
+/* A pure function. A peer that `present` has keeps its class id, and so its counters. */
+int plan_plan(const struct plan *present, const struct assignment *assignment,
+	      const struct peers *peers, const struct policy *policy, struct plan *wanted,
+	      struct diagnostics *notes);
+void plan_free(struct plan *layout);
+
+/* Never NULL: a class that is not used is all zero. */
+const struct plan_class *plan_class(const struct plan *layout, uint32_t id);
+/* The id of the class that has exactly this key, or 0. */
+uint32_t plan_find(const struct plan *layout, const struct shape_key *key);
+size_t plan_peer_count(const struct plan *layout);
+
+int plan_match_compare(const void *left, const void *right);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Finds the interface on which each address is to be limited. */
+#pragma once
+
+#include "observe/state.h"
+
+/*
+ * Gives one assignment for each of the host's devices, in their order, or NULL. A peer that has no
+ * interface yet is left out, with a note.
+ */
+struct assignment *resolve_interface_peers(const struct state *host, const struct peers *peers,
+					   const struct policy *policy, struct diagnostics *notes,
+					   struct error *error);
+void resolve_interface_free(const struct state *host, struct assignment *assignments);

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A snapshot of all that tcshape has set up in this network namespace, read from the kernel. */
+#pragma once
+
+#include "act/datapath.h"
+#include "act/htb.h"
+
+/* An interface, shaped or not. */
+struct device {
+	const struct link *link;
+	bool gone;			    /* only its IFB is left, and `link` is that IFB */
+	struct htb trees[SHAPE_DIRECTIONS]; /* on the IFB (index 0 if there is none), and its own */
+	struct filters filters;
+	struct datapath *datapath; /* NULL without filters */
+	struct plan present;
+};
+
+struct state {
+	struct rtnl *rtnl;
+	struct links links;
+	struct device *devices;
+	size_t count;
+};
+
+enum state_depth {
+	STATE_OUTLINE, /* enough to remove everything: no maps, no classes */
+	STATE_DETAIL,
+};
+
+struct state *state_observe(enum state_depth depth, struct error *error);
+void state_free(struct state *host);
+DEFINE_CLEANUP(struct state *, state_free)
+
+/* NULL if there is none. */
+struct device *state_device(const struct state *host, int index);
+
+/* Whether anything on it, or serving it, is ours. */
+bool device_is_touched(const struct device *device);
+
+/* Waits for other runs to finish. Returns a descriptor, which holds the lock until it is closed. */
+int state_lock(struct error *error);

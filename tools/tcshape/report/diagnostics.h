@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Warnings and remarks, kept until the end of a run. Only the first few of each kind are shown, so
+ * that a fault in a generated file does not print 50,000 lines.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/log.h"
+
+#define DIAGNOSTICS_KINDS 24
+#define DIAGNOSTICS_SHOWN 5
+#define NOTE_SIZE 400
+
+struct note_kind {
+	const char *format;
+	enum log_level level;
+	size_t count;
+	char shown[DIAGNOSTICS_SHOWN][NOTE_SIZE];
+};
+
+/* Starts zeroed. */
+struct diagnostics {
+	struct note_kind kinds[DIAGNOSTICS_KINDS];
+};
+
+/* Notes with the same format are of one kind. */
+PRINTF(3, 4)
+void diagnostics_add(struct diagnostics *notes, enum log_level level, const char *format, ...);
+#define diagnostics_warn(notes, ...) diagnostics_add(notes, LOG_LEVEL_WARNING, __VA_ARGS__)
+#define diagnostics_remark(notes, ...) diagnostics_add(notes, LOG_LEVEL_INFO, __VA_ARGS__)
+
+/* Logs them, but for those that `said` has too. `said` may be NULL. */
+void diagnostics_log(const struct diagnostics *notes, const struct diagnostics *said);

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyse/recommend.h"
+
+#include "measure/shell.h"
+
+enum verdict verdict_of(struct estimate ratio)
+{
+	if (estimate_above_one(ratio))
+		return VERDICT_BETTER;
+	return estimate_below_one(ratio) ? VERDICT_WORSE : VERDICT_NOISE;
+}
+
+const char *verdict_id(enum verdict verdict)
+{
+	static const char *const ids[] = {
+		[VERDICT_NOISE] = "noise",
+		[VERDICT_BETTER] = "better",
+		[VERDICT_WORSE] = "worse",
+	};
+
+	return ids[verdict];
+}
+
+struct series row_score(const struct row *row)
+{
+	return series_blend(&row->host, &row->guest);
+}
+
+static struct estimate gain(const struct row *row, const struct row *over, double confidence)
+{
+	struct series a = row_score(row), b = row_score(over);
+
+	return stats_paired_ratio(&a, &b, confidence);
+}
+
+static const struct row *find_best(const struct results *results)
+{
+	const struct row *best = NULL;
+	double top = 0;
+
+	for (const struct row *row = results->rows; row < results->rows + results->row_count;
+	     row++) {
+		struct series scores = row_score(row);
+		double score = stats_mean(&scores).value;
+
+		if (scores.count < 2)
+			return NULL;
+		if (score > top) {
+			best = row;
+			top = score;
+		}
+	}
+	return best;
+}
+
+struct recommend advise(const struct results *results)
+{
+	const struct row *unpinned = results_find(results, layout_kind_id(LAYOUT_UNPINNED));
+	const struct row *mixed = results_find(results, layout_kind_id(LAYOUT_MIXED));
+	struct recommend advice = { .best = unpinned ? find_best(results) : NULL };
+
+	if (!advice.best)
+		return advice;
+	/* The best of many equal layouts would look like a gain by the standard for one. */
+	advice.gain = gain(advice.best, unpinned, stats_joint_confidence(results->row_count - 1));
+	for (const struct row *row = results->rows; row < results->rows + results->row_count; row++)
+		advice.rivals += row != advice.best &&
+				 !estimate_above_one(gain(advice.best, row, STATS_CONFIDENCE));
+	advice.apart = mixed ? results_find(results, layout_kind_id(LAYOUT_APART)) : NULL;
+	if (advice.apart)
+		advice.apart_gain = gain(advice.apart, mixed, STATS_CONFIDENCE);
+	return advice;
+}
+
+static void add_command(json_t *lines, const struct pin_target *target, const struct pin *pin,
+			const struct placement *placement)
+{
+	static const char *const verbs[] = {
+		[PIN_VCPU] = "vcpupin",
+		[PIN_EMULATOR] = "emulatorpin",
+		[PIN_IOTHREAD] = "iothreadpin",
+	};
+	CLEANUP(free) char *line = NULL;
+	size_t size;
+	FILE *out = open_memstream(&line, &size);
+
+	if (!out)
+		return;
+	fputs("virsh", out);
+	if (target->uri) {
+		fputs(" -c ", out);
+		shell_quote(out, target->uri);
+	}
+	fprintf(out, " %s %s", verbs[pin->kind], target->name);
+	if (pin->kind != PIN_EMULATOR)
+		fprintf(out, " %u", pin->id);
+	fprintf(out, " %s --live%s",
+		cpuset_text(pin->kind == PIN_VCPU ? &placement->vcpus : &placement->emulator).text,
+		target->persistent ? " --config" : "");
+	if (fclose(out) == 0)
+		lines_add(lines, "%s", line);
+}
+
+void recommend_write_commands(struct results *results, const struct pin_target *target)
+{
+	const struct row *best = advise(results).best;
+	json_t *lines = results->commands;
+
+	json_array_clear(lines);
+	if (!best)
+		return;
+
+	const struct layout *layout = &best->layout;
+	int cpu_count = cpuset_count(&layout->advised.vcpus);
+
+	if (layout->kind == LAYOUT_AS_FOUND) {
+		lines_add(lines, "# Keep the pinning that %s has.", target->name);
+		return;
+	}
+	if (layout->host_cpu != ANY_CPU)
+		lines_add(lines, "# Run the host's own network work as: taskset -c %d COMMAND",
+			  layout->host_cpu);
+	if (!cpuset_equal(&layout->advised.vcpus, &layout->measured.vcpus))
+		lines_add(lines, "# Measured on CPU %d alone; widened here for the other vCPUs.",
+			  layout->guest_cpu);
+	if (cpu_count < target->vcpu_count)
+		lines_add(lines,
+			  "# Beware: %d vCPUs share %d CPU%s, which slows work other than this.",
+			  target->vcpu_count, cpu_count, cpu_count == 1 ? "" : "s");
+	for (size_t i = 0; i < target->threads->count; i++)
+		add_command(lines, target, &target->threads->pins[i], &layout->advised);
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyse/results.h"
+
+#include "common/text.h"
+
+#include <assert.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define FACT_MAX 256
+
+struct results *results_new(enum study_kind kind)
+{
+	struct results *results = calloc(1, sizeof(*results));
+
+	if (!results)
+		return NULL;
+	results->kind = kind;
+	results->host = json_object();
+	results->guest = json_object();
+	results->notes = json_array();
+	results->commands = json_array();
+	return results;
+}
+
+void results_free(struct results *results)
+{
+	if (!results)
+		return;
+	json_decref(results->host);
+	json_decref(results->guest);
+	json_decref(results->notes);
+	json_decref(results->commands);
+	free(results);
+}
+
+static void copy_printable(char *to, size_t size, const char *from)
+{
+	snprintf(to, size, "%s", from);
+	text_make_printable(to);
+}
+
+struct row *results_add_row(struct results *results, const char *id, const char *title,
+			    const char *unit)
+{
+	assert(results->row_count < ROWS_MAX);
+
+	struct row *row = &results->rows[results->row_count++];
+
+	copy_printable(row->id, sizeof(row->id), id);
+	copy_printable(row->title, sizeof(row->title), title);
+	copy_printable(row->unit, sizeof(row->unit), unit);
+	return row;
+}
+
+const struct row *results_find(const struct results *results, const char *id)
+{
+	for (size_t i = 0; i < results->row_count; i++) {
+		if (strcmp(results->rows[i].id, id) == 0)
+			return &results->rows[i];
+	}
+	return NULL;
+}
+
+bool results_have_samples(const struct results *results)
+{
+	for (size_t i = 0; i < results->row_count; i++) {
+		if (results->rows[i].host.count)
+			return true;
+	}
+	return false;
+}
+
+bool results_are_emulated(const struct results *results)
+{
+	return strcmp(json_get_text(results->guest, "accelerator"), "tcg") == 0;
+}
+
+void facts_set(json_t *facts, const char *key, const char *text)
+{
+	char copy[FACT_MAX];
+
+	copy_printable(copy, sizeof(copy), text ?: "");
+
+	const char *trimmed = text_trim(copy);
+
+	if (*trimmed)
+		json_object_set_new(facts, key, json_text(trimmed));
+}
+
+void lines_add(json_t *lines, const char *format, ...)
+{
+	va_list args;
+	char *line;
+
+	va_start(args, format);
+	if (vasprintf(&line, format, args) >= 0) {
+		text_make_printable(line);
+		json_array_append_new(lines, json_text(line));
+		free(line);
+	}
+	va_end(args);
+}

@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "measure/preflight.h"
+
+#include "common/log.h"
+#include "common/text.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+/* What a side must have left over once a probe has taken its memory. */
+#define SPARE_MEMORY_MIB 64
+#define MIB (1 << 20)
+
+static const char script[] =
+	"echo \"name=$(uname -n)\"\n"
+	"{ cat /proc/cpuinfo; lscpu; } 2>/dev/null | sed -n 's/^[Mm]odel name[^:]*:/cpu=/p' | "
+	"head -n 1\n"
+	"echo \"cpus=$(grep -c ^processor /proc/cpuinfo)\"\n"
+	"echo \"kernel=$(uname -srm)\"\n"
+	"sed -n 's/^MemAvailable:/available_kib=/p' /proc/meminfo\n"
+	"echo macs=$(cat /sys/class/net/*/address 2>/dev/null)\n"
+	"for tool in $tools; do\n"
+	"  echo \"$tool=$($tool --version 2>/dev/null | sed -n '1s/^[a-z]*[- ]\\([^ ]*\\).*/\\1/p')\"\n"
+	"done\n"
+	"for tool in apt-get dnf zypper apk pacman; do\n"
+	"  if command -v $tool >/dev/null; then echo installer=$tool; break; fi\n"
+	"done\n"
+	"if [ -f \"$disk\" ] || [ -b \"$disk\" ]; then\n"
+	"  echo disk_bytes=$(dd if=\"$disk\" bs=1048576 skip=$last_mib count=1 2>/dev/null | wc -c)\n"
+	"fi\n";
+
+/* A side, and the lines of KEY=VALUE that it printed. */
+struct findings {
+	const struct target *side;
+	struct output output;
+};
+
+struct value {
+	char text[512];
+};
+
+static void findings_clear(struct findings *findings)
+{
+	output_clear(&findings->output);
+}
+
+static struct value value_of(const struct findings *findings, const char *key)
+{
+	struct value value = { "" };
+	size_t length = strlen(key);
+
+	for (const char *line = findings->output.out; line; line = strchr(line, '\n')) {
+		line += *line == '\n';
+		if (strncmp(line, key, length) == 0 && line[length] == '=') {
+			line += length + 1;
+			memcpy(value.text, line, MIN(strcspn(line, "\n"), sizeof(value.text) - 1));
+			break;
+		}
+	}
+	return value;
+}
+
+static bool needs(unsigned int selected, enum tool tool)
+{
+	for (size_t i = 0; i < PROBE_COUNT; i++) {
+		if (selected & 1U << i && probes[i].tool == tool)
+			return true;
+	}
+	return false;
+}
+
+static int look(struct findings *findings, unsigned int selected, struct error *error)
+{
+	const struct target *side = findings->side;
+	const char *disk = needs(selected, TOOL_FIO) ? side->disk : "";
+	char tools[64] = "", last_mib[16];
+
+	for (int tool = 0; tool < TOOL_COUNT; tool++) {
+		if (needs(selected, tool))
+			text_append(tools, sizeof(tools), " %s", tool_names[tool]);
+	}
+	snprintf(last_mib, sizeof(last_mib), "%d", CACHED_READ_MIB - 1);
+
+	int result = target_run(
+		side, script,
+		(const char *[]){ "tools", tools, "disk", disk, "last_mib", last_mib, NULL }, 0,
+		&findings->output, error);
+
+	if (result == 0 && findings->output.status != 0)
+		result = output_failure(&findings->output, error);
+	if (result == 0 || result == -EINTR)
+		return result;
+	if (side->agent)
+		text_append(error->text, sizeof(error->text),
+			    "; install and start qemu-guest-agent there with guest-exec allowed, "
+			    "or use --ssh");
+	return error_prefix(error, result, "cannot run a command on %s", side->name);
+}
+
+/* An address can lead to any machine, and its figures would be reported as the domain's. */
+static int check_identity(const struct testbed *rig, const struct findings *guest,
+			  struct error *error)
+{
+	struct value macs = value_of(guest, "macs");
+	char *rest = macs.text;
+
+	if (!rig->guest.ssh || !*rig->vm->macs)
+		return 0;
+	for (const char *mac; (mac = strtok_r(rest, " ", &rest));) {
+		if (strlen(mac) == strlen("00:00:00:00:00:00") && strcasestr(rig->vm->macs, mac))
+			return 0;
+	}
+	return error_set(error, EINVAL,
+			 "--ssh %s is not the guest %s: it has none of its MACs (%s)",
+			 rig->guest.ssh, rig->vm->name, rig->vm->macs);
+}
+
+static int check_side(const struct findings *findings, const struct probe *probe,
+		      const char *option, struct error *error)
+{
+	const struct target *side = findings->side;
+	struct value available = value_of(findings, "available_kib");
+	unsigned int needed_mib = probe->memory_mib + SPARE_MEMORY_MIB;
+
+	if (probe->memory_mib && *available.text &&
+	    strtod(available.text, NULL) / 1024 < needed_mib)
+		return error_set(error, ENOMEM,
+				 "%s has less than the %u MiB of free memory it needs", side->name,
+				 needed_mib);
+	if (probe->tool != TOOL_FIO)
+		return 0;
+	if (!*side->disk)
+		return error_set(error, ENOENT, "found no disk for %s to read; name one with %s",
+				 side->name, option);
+	if (strtol(value_of(findings, "disk_bytes").text, NULL, 10) != MIB)
+		return error_set(error, ENOENT,
+				 "%s cannot read %d MiB from %s; be root there, or name another "
+				 "device or file with %s",
+				 side->name, CACHED_READ_MIB, side->disk, option);
+	return 0;
+}
+
+static int check_probe(const struct testbed *rig, const struct findings *host,
+		       const struct findings *guest, const struct probe *probe, struct error *error)
+{
+	if (probe->destination == DESTINATION_HOST && !*rig->host_address.text)
+		return error_set(error, ENETUNREACH,
+				 "found no address at which the guest reaches the host; name one "
+				 "with --host-address");
+	return check_side(host, probe, "--host-disk", error)
+		       ?: check_side(guest, probe, "--guest-disk", error);
+}
+
+static bool was_asked_for(const struct settings *settings, const struct probe *probe)
+{
+	const struct options *options = settings->options;
+
+	return settings->kind == STUDY_MATRIX || options->only ||
+	       (probe->tool == TOOL_FIO && (options->host_disk || options->guest_disk));
+}
+
+static int drop_impossible(const struct testbed *rig, const struct findings *host,
+			   const struct findings *guest, unsigned int *selected, json_t *notes,
+			   struct error *error)
+{
+	for (size_t i = 0; i < PROBE_COUNT; i++) {
+		const struct probe *probe = &probes[i];
+		int result = *selected & 1U << i ? check_probe(rig, host, guest, probe, error) : 0;
+
+		if (result == 0)
+			continue;
+		if (was_asked_for(rig->settings, probe))
+			return error_prefix(error, result, "%s", probe->id);
+		log_warning("skipping %s: %s", probe->id, error->text);
+		lines_add(notes, "Skipped %s: %s.", probe->id, error->text);
+		*selected &= ~(1U << i);
+	}
+	return 0;
+}
+
+/* The guest only picks among these: a command to paste as root must not be in its words. */
+static const char *install_command(const struct findings *findings)
+{
+	static const char *const commands[][2] = {
+		{ "apt-get", "apt-get install" }, { "dnf", "dnf install" },
+		{ "zypper", "zypper install" },	  { "apk", "apk add" },
+		{ "pacman", "pacman -S" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (strcmp(value_of(findings, "installer").text, commands[i][0]) == 0)
+			return commands[i][1];
+	}
+	return "install";
+}
+
+static void list_missing(const struct findings *findings, unsigned int selected, char *text,
+			 size_t size)
+{
+	char missing[64] = "";
+
+	for (int tool = 0; tool < TOOL_COUNT; tool++) {
+		if (needs(selected, tool) && !*value_of(findings, tool_names[tool]).text)
+			text_append(missing, sizeof(missing), " %s", tool_names[tool]);
+	}
+	if (*missing)
+		text_append(text, size, "%son %s, %s%s", *text ? "; " : "", findings->side->name,
+			    install_command(findings), missing);
+}
+
+static void record(const struct findings *findings, unsigned int selected, json_t *facts)
+{
+	static const char *const keys[] = { "cpu", "cpus", "kernel" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		facts_set(facts, keys[i], value_of(findings, keys[i]).text);
+	for (int tool = 0; tool < TOOL_COUNT; tool++)
+		facts_set(facts, tool_names[tool], value_of(findings, tool_names[tool]).text);
+	if (needs(selected, TOOL_FIO))
+		facts_set(facts, "disk", findings->side->disk);
+}
+
+static void record_domain(const struct testbed *rig, json_t *facts)
+{
+	facts_set(facts, "name", rig->vm->name);
+	facts_set(facts, "accelerator", rig->vm->accelerator);
+	facts_set(facts, "qemu", rig->vm->qemu_version);
+	facts_set(facts, "libvirt", rig->vm->libvirt_version);
+	facts_set(facts, "transport", rig->guest.ssh ? "ssh" : "agent");
+}
+
+static void note_what_misleads(const struct testbed *rig, unsigned int selected,
+			       struct results *results)
+{
+	struct stat image;
+
+	if (needs(selected, TOOL_FIO) && stat(rig->host.disk, &image) == 0 &&
+	    S_ISREG(image.st_mode) && image.st_blocks * 512.0 < 0.9 * image.st_size)
+		lines_add(results->notes, "%s is sparse: its holes read at the speed of memory.",
+			  rig->host.disk);
+	for (int tool = 0; rig->vm && tool < TOOL_COUNT; tool++) {
+		const char *name = tool_names[tool];
+
+		if (strcmp(json_get_text(results->host, name),
+			   json_get_text(results->guest, name)) != 0)
+			lines_add(results->notes,
+				  "Host and guest have different versions of %s, which can account "
+				  "for some of a difference.",
+				  name);
+	}
+}
+
+/* What "both at once" needs covers what sending alone needs. */
+static int try_paths(const struct testbed *rig, unsigned int selected, struct error *error)
+{
+	for (size_t i = 0; i < PROBE_COUNT; i++) {
+		if (!(selected & 1U << i) || probes[i].destination == DESTINATION_NONE)
+			continue;
+		if (!probes[i].together && selected & 2U << i)
+			continue;
+
+		int result = testbed_try_paths(rig, &probes[i], error);
+
+		if (result < 0)
+			return result;
+	}
+	return 0;
+}
+
+int survey(const struct testbed *rig, unsigned int *selected, struct results *results,
+	   struct error *error)
+{
+	__attribute__((cleanup(findings_clear))) struct findings host = { .side = &rig->host },
+								 guest = { .side = &rig->guest };
+	char missing[256] = "";
+
+	if (rig->guest.agent && !rig->vm->has_agent)
+		return error_set(error, ENOTSUP,
+				 "the guest %s has no channel for the QEMU guest agent; add one "
+				 "(org.qemu.guest_agent.0), or use --ssh USER@ADDRESS",
+				 rig->vm->name);
+
+	int result = look(&host, *selected, error) ?: look(&guest, *selected, error) ?:
+		     check_identity(rig, &guest, error) ?:
+		     drop_impossible(rig, &host, &guest, selected, results->notes, error);
+
+	if (result < 0)
+		return result;
+	list_missing(&host, *selected, missing, sizeof(missing));
+	if (rig->vm)
+		list_missing(&guest, *selected, missing, sizeof(missing));
+	if (*missing)
+		return error_set(error, ENOENT, "tools are missing: %s", missing);
+
+	facts_set(results->host, "name", value_of(&host, "name").text);
+	record(&host, *selected, results->host);
+	if (rig->vm) {
+		record_domain(rig, results->guest);
+		record(&guest, *selected, results->guest);
+	}
+	note_what_misleads(rig, *selected, results);
+	return try_paths(rig, *selected, error);
+}

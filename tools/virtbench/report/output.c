@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "report/output.h"
+
+#include "report/html.h"
+#include "common/atomic_file.h"
+#include "report/terminal.h"
+
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool is_replaceable(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) < 0 || S_ISREG(status.st_mode);
+}
+
+/* A report appears whole or not at all. A link, a pipe or a device is written in place. */
+static int open_report(struct atomic_file *draft, const char *path, struct error *error)
+{
+	return is_replaceable(path) ? atomic_file_open(draft, path, error)
+				    : atomic_file_open_in_place(draft, path, error);
+}
+
+static int check_path(const char *path, struct error *error)
+{
+	struct stat status;
+	char folder[PATH_MAX];
+
+	if (!path)
+		return 0;
+	if (!*path)
+		return error_set(error, EINVAL, "the name of the report's file is empty");
+	snprintf(folder, sizeof(folder), "%s", path);
+	if (path[strlen(path) - 1] == '/' || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+		return error_errno(error, EISDIR, "cannot write %s", path);
+	if (access(is_replaceable(path) ? dirname(folder) : path, W_OK) < 0)
+		return error_errno(error, errno, "cannot write %s", path);
+	return 0;
+}
+
+int output_check(const struct options *options, struct error *error)
+{
+	return check_path(options->output, error) ?: check_path(options->html, error);
+}
+
+static int write_json(const char *path, const json_t *report, struct error *error)
+{
+	DRAFT draft = { 0 };
+	int result = report ? open_report(&draft, path, error) : error_no_memory(error);
+
+	if (result < 0)
+		return result;
+	json_print(report, draft.file);
+	return atomic_file_publish(&draft, error);
+}
+
+int output_checkpoint(const struct options *options, const struct results *results,
+		      struct error *error)
+{
+	struct stat status;
+
+	if (!options->output || (stat(options->output, &status) == 0 && !S_ISREG(status.st_mode)))
+		return 0;
+
+	json_auto_t *report = results_to_json(results);
+
+	return write_json(options->output, report, error);
+}
+
+static int print(const struct options *options, const json_t *report, const struct report *page,
+		 struct error *error)
+{
+	int result = options->json ? json_print(report, stdout) : terminal_print(page, stdout);
+
+	fflush(stdout);
+	return result < 0 ? error_errno(error, result, "cannot print the report") : 0;
+}
+
+int output_results(const struct options *options, const struct results *results,
+		   struct error *error)
+{
+	json_auto_t *report = results_to_json(results);
+	PAGE page = report_of_results(results);
+	DRAFT draft = { 0 };
+	int saved = options->output ? write_json(options->output, report, error) : 0;
+	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
+
+	if (options->html && drawn == 0) {
+		html_write_results(draft.file, results);
+		drawn = atomic_file_publish(&draft, error);
+	}
+	return print(options, report, &page, error) ?: drawn ?: saved;
+}
+
+int output_comparison(const struct options *options, const struct comparison *comparison,
+		      struct error *error)
+{
+	json_auto_t *report = comparison_to_json(comparison);
+	PAGE page = report_of_comparison(comparison);
+	DRAFT draft = { 0 };
+	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
+
+	if (options->html && drawn == 0) {
+		html_write_comparison(draft.file, comparison);
+		drawn = atomic_file_publish(&draft, error);
+	}
+	return print(options, report, &page, error) ?: drawn;
+}

@@ -40,21 +40,22 @@ function(vnf_add_program name)
   endforeach()
 endfunction()
 
+set(BPF_FLAGS -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra
+  -I${PROJECT_SOURCE_DIR}/kernel -I${PROJECT_SOURCE_DIR}/include
+  -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+if(VNF_WERROR)
+  list(APPEND BPF_FLAGS -Werror)
+endif()
+
 # vnf_add_bpf(NAME SOURCE): compiles kernel/bpf/SOURCE. Linking NAME_bpf gives "NAME.skel.h", which
 # declares struct NAME_bpf, and the headers of kernel/ as "bpf/...".
 function(vnf_add_bpf name source)
   set(source ${PROJECT_SOURCE_DIR}/kernel/bpf/${source})
   set(out ${CMAKE_CURRENT_BINARY_DIR}/${name}_bpf)
-  set(flags -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra
-    -I${PROJECT_SOURCE_DIR}/kernel -I${PROJECT_SOURCE_DIR}/include
-    -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
-  if(VNF_WERROR)
-    list(APPEND flags -Werror)
-  endif()
   file(MAKE_DIRECTORY ${out})
   # Linking the one object drops its DWARF and keeps its BTF.
   add_custom_command(OUTPUT ${out}/${name}.skel.h
-    COMMAND ${BPF_CLANG} ${flags} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -MD -MF ${out}/${name}.d
+    COMMAND ${BPF_CLANG} ${BPF_FLAGS} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -MD -MF ${out}/${name}.d
       -MT ${out}/${name}.skel.h -c ${source} -o ${out}/full.o
     COMMAND ${BPFTOOL} gen object ${out}/${name}.bpf.o ${out}/full.o
     COMMAND ${BPFTOOL} gen skeleton ${out}/${name}.bpf.o name ${name}_bpf > ${out}/skeleton.tmp

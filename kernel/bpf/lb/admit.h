@@ -79,22 +79,23 @@ LB_INLINE void lb_add(__u64 *counter, __u64 amount)
 }
 
 /* Opens a flow of the plan's service, and completes the plan. Returns LB_DROP_NONE, or why not. */
-LB_INLINE enum lb_drop lb_admit(const struct packet *packet, struct lb_plan *plan, bool from_host)
+LB_INLINE enum lb_drop lb_admit(struct lb_job *job)
 {
-	struct lb_stats *totals = lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS);
+	const struct packet *packet = &job->question.packet;
+	int number =
+		lb_flow_open(LB_TABLES, job->plan.service, packet, job->origin != LB_FROM_NETWORK);
 	struct lb_slot slot;
 
-	if (!totals)
-		return LB_DROP_TABLE_FULL;
-
-	int number = lb_flow_open(LB_TABLES, plan->service, packet, from_host);
-
 	if (number < 0 || !lb_slot_at(LB_TABLES, number, &slot)) {
-		plan->backend = LB_REFUSAL_BACKEND(number);
+		job->plan.backend = LB_REFUSAL_BACKEND(number);
 		return LB_REFUSAL_REASON(number);
 	}
-	lb_add(&totals->flows, 1);
-	lb_plan_request(&slot, &packet->tuple, plan);
+	lb_plan_request(&slot, &packet->tuple, &job->plan);
+
+	struct lb_stats *totals = lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS);
+
+	if (totals)
+		lb_add(&totals->flows, 1);
 	return LB_DROP_NONE;
 }
 

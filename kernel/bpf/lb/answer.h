@@ -37,13 +37,14 @@ LB_SHARED __u32 lb_sum_bytes(struct __sk_buff *skb, __u32 from, __u32 to)
 	return lb_fold32(sum);
 }
 
-LB_SHARED int lb_make_reset(struct __sk_buff *skb, const struct packet *packet)
+LB_SHARED int lb_make_reset(struct __sk_buff *skb, struct lb_job *job)
 {
-	if (!packet)
+	if (!job)
 		return false;
 
-	struct packet_tuple back = lb_reversed(&packet->tuple);
-	__u32 l4_offset = packet->l3_offset + lb_ip_header_bytes(&back);
+	const struct packet *packet = &job->question.packet;
+	const struct packet_tuple *back = lb_reverse(job, &packet->tuple);
+	__u32 l4_offset = packet->l3_offset + lb_ip_header_bytes(back);
 	__u32 check_at = l4_offset + __builtin_offsetof(struct tcphdr, check);
 	__u32 consumed = packet->ip_bytes - (packet->l4_offset - packet->l3_offset) -
 			 packet->tcp_header_bytes + !!(packet->tcp_flags & PACKET_SYN) +
@@ -53,8 +54,8 @@ LB_SHARED int lb_make_reset(struct __sk_buff *skb, const struct packet *packet)
 		struct tcphdr tcp;
 		__be32 words[sizeof(struct tcphdr) / 4];
 	} reset = { .tcp = {
-			    .source = back.src_port,
-			    .dest = back.dst_port,
+			    .source = back->src_port,
+			    .dest = back->dst_port,
 			    .seq = acks ? bpf_htonl(packet->tcp_ack) : 0,
 			    .ack_seq = acks ? 0 : bpf_htonl(packet->tcp_seq + consumed),
 			    .doff = sizeof(struct tcphdr) / 4,
@@ -67,10 +68,10 @@ LB_SHARED int lb_make_reset(struct __sk_buff *skb, const struct packet *packet)
 	    (packet->l4_offset != l4_offset &&
 	     bpf_skb_adjust_room(skb, l4_offset - packet->l4_offset, BPF_ADJ_ROOM_NET, 0)))
 		return false;
-	return lb_write_header(parse_span(skb), packet->l3_offset, &back, sizeof(reset)) &&
+	return lb_write_header(parse_span(skb), packet->l3_offset, back, sizeof(reset)) &&
 	       !bpf_skb_store_bytes(skb, l4_offset, &reset, sizeof(reset), 0) &&
 	       !bpf_l4_csum_replace(skb, check_at, 0,
-				    lb_fold32(lb_sum_pseudo_header(&back, sizeof(reset))),
+				    lb_fold32(lb_sum_pseudo_header(back, sizeof(reset))),
 				    BPF_F_PSEUDO_HDR) &&
 	       !bpf_l4_csum_replace(skb, check_at, 0,
 				    lb_fold32(lb_sum_words(reset.words, sizeof(reset) / 4)), 0);
@@ -106,27 +107,27 @@ LB_INLINE struct lb_icmp lb_icmp_for(enum lb_drop reason, bool ipv6, __u16 mtu)
 				 .code = ipv6 ? 4 : 3 };
 }
 
-LB_SHARED int lb_make_icmp(struct __sk_buff *skb, const struct packet *packet, __u32 reason,
-			   __u32 mtu)
+LB_SHARED int lb_make_icmp(struct __sk_buff *skb, struct lb_job *job)
 {
-	if (!packet)
+	if (!job)
 		return false;
 
-	struct packet_tuple back = lb_reversed(&packet->tuple);
-	struct lb_icmp icmp = lb_icmp_for(reason, back.ipv6, mtu);
+	const struct packet *packet = &job->question.packet;
+	struct packet_tuple *back = lb_reverse(job, &packet->tuple);
+	struct lb_icmp icmp = lb_icmp_for(job->drop, back->ipv6, job->mtu);
 	__u32 quoted =
 		(packet->ip_bytes < LB_QUOTE_BYTES ? packet->ip_bytes : LB_QUOTE_BYTES) & ~3U;
-	__u32 end = packet->l3_offset + quoted, header_bytes = lb_ip_header_bytes(&back);
+	__u32 end = packet->l3_offset + quoted, header_bytes = lb_ip_header_bytes(back);
 
-	back.protocol = back.ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP;
+	back->protocol = back->ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP;
 	if (end > skb->len || bpf_skb_change_tail(skb, end, 0))
 		return false;
 	lb_settle_checksum(skb, packet, end);
 	icmp.check = ~lb_fold((__u64)lb_sum_bytes(skb, packet->l3_offset, end) +
 			      bpf_htons(icmp.type << 8 | icmp.code) + icmp.mtu +
-			      (back.ipv6 ? lb_sum_pseudo_header(&back, sizeof(icmp) + quoted) : 0));
+			      (back->ipv6 ? lb_sum_pseudo_header(back, sizeof(icmp) + quoted) : 0));
 	return !bpf_skb_adjust_room(skb, header_bytes + sizeof(icmp), BPF_ADJ_ROOM_MAC, 0) &&
-	       lb_write_header(parse_span(skb), packet->l3_offset, &back, sizeof(icmp) + quoted) &&
+	       lb_write_header(parse_span(skb), packet->l3_offset, back, sizeof(icmp) + quoted) &&
 	       !bpf_skb_store_bytes(skb, packet->l3_offset + header_bytes, &icmp, sizeof(icmp), 0);
 }
 
@@ -139,9 +140,11 @@ LB_INLINE bool lb_is_unicast(const struct packet_tuple *tuple, const union packe
 }
 
 /* Returns false if the packet is to have no answer. */
-LB_INLINE bool lb_make_answer(struct __sk_buff *skb, const struct packet *packet,
-			      enum lb_drop reason, __u16 mtu)
+LB_INLINE bool lb_make_answer(struct __sk_buff *skb, struct lb_job *job)
 {
+	const struct packet *packet = &job->question.packet;
+	enum lb_drop reason = job->drop;
+
 	if (!lb_has_ports(packet) || packet->tcp_flags & PACKET_RST ||
 	    !lb_is_unicast(&packet->tuple, &packet->tuple.src))
 		return false;
@@ -150,6 +153,6 @@ LB_INLINE bool lb_make_answer(struct __sk_buff *skb, const struct packet *packet
 		return false;
 	if (packet->tuple.protocol == IPPROTO_TCP && reason != LB_DROP_TOO_BIG &&
 	    reason != LB_DROP_TTL_EXCEEDED)
-		return lb_make_reset(skb, packet);
-	return lb_make_icmp(skb, packet, reason, mtu);
+		return lb_make_reset(skb, job);
+	return lb_make_icmp(skb, job);
 }

@@ -15,43 +15,6 @@ struct {
 	__uint(max_entries, 4 << 20);
 } lb_ring SEC(".maps");
 
-/* Where a packet met us. The host's own packets come at egress, or over loopback. */
-enum lb_origin {
-	LB_FROM_NETWORK,
-	LB_FROM_LOOPBACK,
-	LB_FROM_EGRESS,
-};
-
-struct lb_job {
-	struct lb_question question; /* its packet is the one in hand */
-	struct lb_plan plan;
-	__u64 now, tick;
-	__u32 origin;	/* enum lb_origin */
-	__u16 returned; /* by lbd, which is not to be asked the same again */
-	__u16 holds;
-};
-
-/* The stack has no room for it. These programs never interrupt each other on one CPU. */
-LB_MAP(lb_jobs, BPF_MAP_TYPE_PERCPU_ARRAY, 0, __u32, struct lb_job, 1);
-
-LB_INLINE struct lb_job *lb_job_begin(void)
-{
-	struct lb_job *job = bpf_map_lookup_elem(&lb_jobs, &(__u32){ 0 });
-
-	if (!job)
-		return NULL;
-	job->plan = (struct lb_plan){};
-	job->origin = LB_FROM_NETWORK;
-	job->returned = false;
-	job->holds = 0;
-	/* Unlike a clock, the count of ticks is read without a call. */
-	if (job->tick != bpf_jiffies64()) {
-		job->tick = bpf_jiffies64();
-		job->now = lb_now();
-	}
-	return job;
-}
-
 /* Returns the action for tc, or a negative errno if lbd is gone or behind. */
 LB_SHARED int lb_ask(struct __sk_buff *skb, struct lb_job *job, __u32 errand, __u32 value)
 {
@@ -90,17 +53,16 @@ LB_INLINE int lb_send_to_host(struct __sk_buff *skb, const struct packet *packet
 					   : TC_ACT_SHOT;
 }
 
-/* The one way out for a packet that is not forwarded: counts it, and tells its sender if that
- * helps. */
-LB_SHARED int lb_refuse(struct __sk_buff *skb, const struct lb_job *job, __u32 reason, __u32 mtu)
+/* The one way out for a packet that is not forwarded: counts it, and may answer its sender. */
+LB_SHARED int lb_refuse(struct __sk_buff *skb, struct lb_job *job)
 {
 	if (!job)
 		return TC_ACT_SHOT;
 
 	const struct packet *packet = &job->question.packet;
 
-	lb_count_drop(&job->plan, reason);
-	if (!lb_make_answer(skb, packet, reason, mtu))
+	lb_count_drop(&job->plan, job->drop);
+	if (!lb_make_answer(skb, job))
 		return TC_ACT_SHOT;
 	if (job->origin != LB_FROM_NETWORK)
 		return lb_send_to_host(skb, packet);
@@ -117,50 +79,53 @@ LB_SHARED int lb_refuse(struct __sk_buff *skb, const struct lb_job *job, __u32 r
 }
 
 /* A request is routed as if this host sent it, so all of a backend's share one cached hop. */
-LB_INLINE bool lb_route_prepare(struct lb_route *route, const struct lb_plan *plan, __u32 ifindex,
-				__u32 size_bytes)
+LB_INLINE enum lb_route_result lb_route_plan(void *ctx, bool xdp, struct lb_job *job, __u32 ifindex,
+					     __u32 size_bytes)
 {
+	const struct lb_plan *plan = &job->plan;
 	const struct lb_backend *backend = lb_backend_at(LB_TABLES, plan->backend);
 
 	if (!backend)
-		return false;
-	*route = (struct lb_route){ .hop.from_ifindex = ifindex, .ipv6 = plan->tuple.ipv6 };
+		return LB_ROUTE_NONE;
 	if (plan->reply) {
-		route->hop.src = plan->tuple.src;
-		route->hop.dst = plan->tuple.dst;
+		job->hop.src = plan->tuple.src;
+		job->hop.dst = plan->tuple.dst;
 	} else {
-		route->hop.src = backend->source;
-		route->hop.dst = backend->address;
+		job->hop.src = backend->source;
+		job->hop.dst = backend->address;
 	}
 	if (plan->delivery == LB_DELIVER_TUNNEL)
 		size_bytes += lb_ip_header_bytes(&plan->tuple);
-	route->hop.size_bytes = size_bytes < 0xffff ? size_bytes : 0xffff;
-	return true;
+	job->hop.from_ifindex = ifindex;
+	job->hop.size_bytes = size_bytes;
+	return lb_route_find(ctx, xdp, job);
 }
 
-LB_INLINE bool lb_write_tunnel(struct parse_span span, __u32 offset, const struct lb_route *route,
-			       __u32 inner_bytes)
+LB_INLINE bool lb_write_tunnel(struct parse_span span, __u32 offset, const struct lb_job *job)
 {
-	struct packet_tuple outer = { route->hop.src, route->hop.dst, .ipv6 = route->ipv6,
-				      .protocol = route->ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP };
+	const struct packet *packet = &job->question.packet;
+	struct packet_tuple outer = { job->hop.src, job->hop.dst, .ipv6 = packet->tuple.ipv6,
+				      .protocol =
+					      packet->tuple.ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP };
 
-	return lb_write_header(span, offset, &outer, inner_bytes);
+	return lb_write_header(span, offset, &outer, packet->ip_bytes);
 }
 
-LB_SHARED int lb_encapsulate_skb(struct __sk_buff *skb, const struct packet *packet,
-				 const struct lb_route *route)
+LB_SHARED int lb_encapsulate_skb(struct __sk_buff *skb, const struct lb_job *job)
 {
-	if (!packet || !route)
+	if (!job)
 		return false;
 
+	const struct packet *packet = &job->question.packet;
+	bool ipv6 = packet->tuple.ipv6;
 	__u64 flags = BPF_F_ADJ_ROOM_FIXED_GSO |
-		      (route->ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4);
+		      (ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4);
 
 	if (bpf_skb_adjust_room(skb, lb_ip_header_bytes(&packet->tuple), BPF_ADJ_ROOM_MAC, flags) ||
-	    !lb_write_tunnel(parse_span(skb), packet->l3_offset, route, packet->ip_bytes))
+	    !lb_write_tunnel(parse_span(skb), packet->l3_offset, job))
 		return false;
 	/* A backend behind a veth gets the device's sum. An IPv4 header adds nothing to it. */
-	if (route->ipv6)
+	if (ipv6)
 		bpf_csum_update(skb, lb_sum_bytes(skb, packet->l3_offset,
 						  packet->l3_offset + sizeof(struct ipv6hdr)));
 	return true;
@@ -185,18 +150,19 @@ LB_INLINE void lb_count_skb(const struct __sk_buff *skb, const struct lb_job *jo
 		lb_count_traffic(&job->plan, 1, packet->ip_bytes);
 }
 
-LB_INLINE int lb_too_big(struct __sk_buff *skb, struct lb_job *job, __u32 mtu)
+/* The packet does not fit job->mtu. lbd cuts it up, if it may be. */
+LB_INLINE int lb_split(struct __sk_buff *skb, struct lb_job *job)
 {
 	const struct packet *packet = &job->question.packet;
 
 	if (job->plan.delivery == LB_DELIVER_TUNNEL)
-		mtu -= lb_ip_header_bytes(&packet->tuple);
+		job->mtu -= lb_ip_header_bytes(&packet->tuple);
 
 	int action = packet->dont_fragment || skb->gso_size
 			     ? -EMSGSIZE
-			     : lb_ask(skb, job, LB_ERRAND_SPLIT, mtu);
+			     : lb_ask(skb, job, LB_ERRAND_SPLIT, job->mtu);
 
-	return action >= 0 ? action : lb_refuse(skb, job, LB_DROP_TOO_BIG, mtu);
+	return action >= 0 ? action : lb_drop(job, LB_DROP_TOO_BIG);
 }
 
 /*
@@ -217,46 +183,26 @@ LB_INLINE bool lb_is_shaped(const struct __sk_buff *skb, const struct lb_job *jo
 	return plan->tuple.ipv6 || (link && link->flags & LB_LINK_OWN_SOURCES);
 }
 
-LB_INLINE int lb_send_routed(struct __sk_buff *skb, struct lb_job *job)
+/* Sends a translated packet to its next hop. */
+LB_INLINE int lb_send(struct __sk_buff *skb, struct lb_job *job, enum lb_route_result result)
 {
 	const struct packet *packet = &job->question.packet;
-	const struct lb_plan *plan = &job->plan;
-	__u32 hops = job->origin == LB_FROM_NETWORK;
-	struct lb_route route;
+	const struct lb_hop *hop = &job->hop;
 
-	if (hops && packet->ttl <= 1)
-		return lb_refuse(skb, job, LB_DROP_TTL_EXCEEDED, 0);
-	if (!lb_route_prepare(&route, plan, skb->ifindex, lb_wire_bytes(skb, packet)))
-		return lb_refuse(skb, job, LB_DROP_NO_ROUTE, 0);
+	if (job->plan.delivery == LB_DELIVER_TUNNEL && !lb_encapsulate_skb(skb, job))
+		return lb_drop(job, LB_DROP_REWRITE_FAILED);
 
-	enum lb_route_result result = lb_route_find(skb, false, &route, job->now);
-
-	if (result == LB_ROUTE_TOO_BIG)
-		return lb_too_big(skb, job, route.mtu);
-	if (result == LB_ROUTE_NONE)
-		return lb_refuse(skb, job, LB_DROP_NO_ROUTE, 0);
-	lb_count_skb(skb, job);
-	/* Only now: an ICMP error of the kernel's would quote the backend's address. */
-	if (lb_is_shaped(skb, job))
-		return lb_rewrite_skb(skb, packet, &plan->tuple, 0)
-			       ? TC_ACT_UNSPEC
-			       : lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
-	if (!lb_rewrite_skb(skb, packet, &plan->tuple, hops) ||
-	    (plan->delivery == LB_DELIVER_TUNNEL && !lb_encapsulate_skb(skb, packet, &route)))
-		return lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
-
-	/* Redirected to the same device, an unchanged packet would meet us again. */
-	bool stays = job->origin == LB_FROM_EGRESS && route.hop.ifindex == skb->ifindex &&
-		     result == LB_ROUTE_READY && packet->l3_offset;
 	struct ethhdr *ethernet = lb_ethernet_of(skb, packet);
 
 	if (!ethernet)
-		return lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
+		return lb_drop(job, LB_DROP_REWRITE_FAILED);
 	if (result == LB_ROUTE_BY_NEIGHBOUR)
-		return bpf_redirect_neigh(route.hop.ifindex, &route.neighbour,
-					  sizeof(route.neighbour), 0);
-	__builtin_memcpy(__builtin_assume_aligned(ethernet, 2), route.hop.macs, 2 * ETH_ALEN);
-	return stays ? TC_ACT_UNSPEC : bpf_redirect(route.hop.ifindex, 0);
+		return bpf_redirect_neigh(hop->ifindex, &job->neighbour, sizeof(job->neighbour), 0);
+	__builtin_memcpy(__builtin_assume_aligned(ethernet, 2), hop->macs, 2 * ETH_ALEN);
+	/* Redirected to the same device, an unchanged packet would meet us again. */
+	if (job->origin == LB_FROM_EGRESS && hop->ifindex == skb->ifindex && packet->l3_offset)
+		return TC_ACT_UNSPEC;
+	return bpf_redirect(hop->ifindex, 0);
 }
 
 LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
@@ -266,59 +212,72 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 
 	const struct packet *packet = &job->question.packet;
 	const struct lb_plan *plan = &job->plan;
+	enum lb_route_result result = LB_ROUTE_READY;
+	bool send = false;
 
-	if (plan->delivery < LB_DELIVER_LOCAL)
-		return lb_send_routed(skb, job);
+	if (plan->delivery < LB_DELIVER_LOCAL) {
+		if (job->origin == LB_FROM_NETWORK && packet->ttl <= 1)
+			return lb_drop(job, LB_DROP_TTL_EXCEEDED);
+		result = lb_route_plan(skb, false, job, skb->ifindex, lb_wire_bytes(skb, packet));
+		if (result == LB_ROUTE_TOO_BIG)
+			return LB_DO_SPLIT;
+		if (result == LB_ROUTE_NONE)
+			return lb_drop(job, LB_DROP_NO_ROUTE);
+		/* Only now: an ICMP error of the kernel's would quote the backend's address. */
+		send = !lb_is_shaped(skb, job);
+	}
 	lb_count_skb(skb, job);
-	if (!lb_rewrite_skb(skb, packet, &plan->tuple, 0))
-		return lb_refuse(skb, job, LB_DROP_REWRITE_FAILED, 0);
+	if (!lb_rewrite_skb(skb, packet, &plan->tuple, send && job->origin == LB_FROM_NETWORK))
+		return lb_drop(job, LB_DROP_REWRITE_FAILED);
+	if (send)
+		return lb_send(skb, job, result);
 	if (plan->delivery == LB_DELIVER_LOCAL &&
 	    job->origin == (plan->reply ? LB_FROM_NETWORK : LB_FROM_EGRESS))
 		return lb_send_to_host(skb, packet);
 	return TC_ACT_UNSPEC;
 }
 
-LB_INLINE bool lb_encapsulate_xdp(struct xdp_md *xdp, const struct packet *packet,
-				  const struct lb_route *route)
+LB_SHARED int lb_encapsulate_xdp(struct xdp_md *xdp, const struct lb_job *job)
 {
-	if (bpf_xdp_adjust_head(xdp, -(int)lb_ip_header_bytes(&packet->tuple)))
+	if (!job || bpf_xdp_adjust_head(xdp, -(int)lb_ip_header_bytes(&job->plan.tuple)))
 		return false;
 
 	struct ethhdr *ethernet = parse_at(parse_span(xdp), 0, sizeof(*ethernet));
 
 	if (!ethernet)
 		return false;
-	ethernet->h_proto = bpf_htons(route->ipv6 ? ETH_P_IPV6 : ETH_P_IP);
-	return lb_write_tunnel(parse_span(xdp), ETH_HLEN, route, packet->ip_bytes);
+	ethernet->h_proto = bpf_htons(job->plan.tuple.ipv6 ? ETH_P_IPV6 : ETH_P_IP);
+	return lb_write_tunnel(parse_span(xdp), ETH_HLEN, job);
 }
 
 /* Whatever XDP cannot do, it leaves untouched to the tc program behind it. */
-LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, const struct packet *packet,
-			     const struct lb_plan *plan, __u64 now)
+LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 {
-	struct lb_route route;
-
-	if (!packet || !plan || plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 ||
-	    !lb_route_prepare(&route, plan, xdp->ingress_ifindex, packet->ip_bytes) ||
-	    lb_route_find(xdp, true, &route, now) != LB_ROUTE_READY)
+	if (!job)
 		return XDP_PASS;
 
-	const struct lb_link *link = lb_link_at(LB_TABLES, route.hop.ifindex % LB_LINK_RECORDS);
+	const struct packet *packet = &job->question.packet;
+	const struct lb_plan *plan = &job->plan;
+	const struct lb_hop *hop = &job->hop;
+
+	if (plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 ||
+	    lb_route_plan(xdp, true, job, xdp->ingress_ifindex, packet->ip_bytes) != LB_ROUTE_READY)
+		return XDP_PASS;
+
+	const struct lb_link *link = lb_link_at(LB_TABLES, hop->ifindex % LB_LINK_RECORDS);
 
 	if (!link || !(link->flags & LB_LINK_XDP))
 		return XDP_PASS;
 
-	bool done =
-		lb_rewrite_xdp(xdp, packet, &plan->tuple) &&
-		(plan->delivery != LB_DELIVER_TUNNEL || lb_encapsulate_xdp(xdp, packet, &route));
+	bool done = lb_rewrite_xdp(xdp, packet, &plan->tuple) &&
+		    (plan->delivery != LB_DELIVER_TUNNEL || lb_encapsulate_xdp(xdp, job));
 	void *macs = parse_at(parse_span(xdp), 0, 2 * ETH_ALEN);
 
 	if (!done || !macs) {
 		lb_count_drop(plan, LB_DROP_REWRITE_FAILED);
 		return XDP_DROP;
 	}
-	__builtin_memcpy(__builtin_assume_aligned(macs, 2), route.hop.macs, 2 * ETH_ALEN);
+	__builtin_memcpy(__builtin_assume_aligned(macs, 2), hop->macs, 2 * ETH_ALEN);
 	lb_count_traffic(plan, 1, packet->ip_bytes);
-	return route.hop.ifindex == xdp->ingress_ifindex ? XDP_TX
-							 : bpf_redirect(route.hop.ifindex, 0);
+	return hop->ifindex == xdp->ingress_ifindex ? XDP_TX : bpf_redirect(hop->ifindex, 0);
 }

@@ -14,8 +14,13 @@
  * A slot's word is its deadline, state and tag, and changes only by compare-and-swap. Whoever wins
  * the swap keeps the counters, and whoever sets CLAIMED owns the record. A flow past its deadline
  * is absent, and its slot is taken when needed, so the table keeps working with no daemon.
+ *
+ * Each swap is a full barrier, so it publishes the record. Readers get at a record only through
+ * lb_record_after() or lb_slot_at(), which put their reads after that of the word.
  */
 #pragma once
+
+#include "bpf/ordering.h"
 
 #define LB_READ(place) (*(const volatile typeof(place) *)&(place))
 #define LB_SWAP(place, old, new) (__sync_val_compare_and_swap(&(place), old, new) == (old))
@@ -28,7 +33,6 @@
 #define LB_CLAIM_TIMEOUT LB_SECONDS(3600) /* for a claim by a daemon that was killed */
 #define LB_OPENING_TIMEOUT LB_SECONDS(40) /* outlasts the gap between SYNs up to the seventh */
 #define LB_CLOSED_TIMEOUT LB_SECONDS(30)
-#define LB_PORT_TRIES 64
 #define LB_EVICTION_COST (4 * LB_WAYS) /* above that of any load */
 
 LB_INLINE __u64 lb_word(__u32 tag, enum lb_flow_state state, __u64 deadline)
@@ -119,8 +123,15 @@ LB_INLINE __u32 lb_flow_tag(__u64 hash)
 	return lb_index_tag(hash) >> (32 - LB_TAG_BITS);
 }
 
+/* The record that goes with `word`, which the caller has read from that way. */
+LB_INLINE struct lb_flow *lb_record_after(struct lb_bucket *bucket, __u32 way, __u64 word)
+{
+	return &bucket->flows[way + order_after(word)];
+}
+
 struct lb_slot {
 	__u64 *word;
+	__u64 seen; /* the word, as read before the record */
 	struct lb_flow *flow;
 	struct lb_backend *backend;
 };
@@ -132,7 +143,8 @@ LB_INLINE bool lb_slot_at(lb_tables_t t, __u32 number, struct lb_slot *slot)
 	if (!bucket)
 		return false;
 	slot->word = &bucket->words[number % LB_WAYS];
-	slot->flow = &bucket->flows[number % LB_WAYS];
+	slot->seen = LB_READ(*slot->word);
+	slot->flow = lb_record_after(bucket, number % LB_WAYS, slot->seen);
 	slot->backend = lb_backend_at(t, slot->flow->backend);
 	return slot->backend;
 }
@@ -168,7 +180,7 @@ LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u6
 
 	for (enum lb_choice choice = LB_NEAR; choice < LB_CHOICES; choice++) {
 		__u32 place = lb_place(hash, choice, state->bucket_count);
-		const struct lb_bucket *bucket = lb_bucket_at(t, place);
+		struct lb_bucket *bucket = lb_bucket_at(t, place);
 
 		for (int way = 0; bucket && way < LB_WAYS; way++) {
 			__u64 word = LB_READ(bucket->words[way]);
@@ -176,7 +188,7 @@ LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u6
 			if (lb_word_tag(word) != tag || !lb_word_is_live(word, now))
 				continue;
 
-			const struct lb_flow *flow = &bucket->flows[way];
+			const struct lb_flow *flow = lb_record_after(bucket, way, word);
 			const struct lb_backend *backend = lb_backend_at(t, flow->backend);
 
 			if (backend && lb_is_request(flow, backend, tuple))
@@ -213,7 +225,7 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 			if (entry >> 32 != tag || number == claimant ||
 			    !lb_slot_at(t, number, &slot))
 				continue;
-			if ((claimant != LB_NO_SLOT || lb_word_is_live(LB_READ(*slot.word), now)) &&
+			if ((claimant != LB_NO_SLOT || lb_word_is_live(slot.seen, now)) &&
 			    lb_is_reply(slot.flow, slot.backend, tuple))
 				return number;
 		}
@@ -222,12 +234,11 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 }
 
 /* Replaces a slot's word if it is still `old`, and keeps the counts of flows. */
-LB_INLINE bool lb_flow_move(lb_tables_t t, __u32 number, __u64 old, __u64 new)
+LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old, __u64 new)
 {
 	struct lb_state *state = lb_state_at(t, 0);
-	struct lb_slot slot;
 
-	if (!state || !lb_slot_at(t, number, &slot) || !LB_SWAP(*slot.word, old, new))
+	if (!state || !LB_SWAP(*slot->word, old, new))
 		return false;
 
 	enum lb_flow_state from = lb_word_state(old), to = lb_word_state(new);
@@ -235,7 +246,7 @@ LB_INLINE bool lb_flow_move(lb_tables_t t, __u32 number, __u64 old, __u64 new)
 	int established = (to >= LB_FLOW_ESTABLISHED) - (from >= LB_FLOW_ESTABLISHED);
 
 	if (active)
-		__sync_fetch_and_add(&slot.backend->active, active);
+		__sync_fetch_and_add(&slot->backend->active, active);
 	if (established)
 		__sync_fetch_and_add(&state->established, established);
 	return true;
@@ -261,7 +272,7 @@ LB_SHARED int lb_flow_clear(lb_tables_t t, __u32 number, __u64 old, __u64 now, i
 {
 	struct lb_slot slot;
 
-	if (!lb_flow_move(t, number, old, lb_claimed(now)) || !lb_slot_at(t, number, &slot))
+	if (!lb_slot_at(t, number, &slot) || !lb_slot_move(t, &slot, old, lb_claimed(now)))
 		return false;
 	lb_index_remove(t, number, slot.flow);
 	return keep_claim || LB_SWAP(*slot.word, lb_claimed(now), 0);
@@ -276,16 +287,30 @@ enum lb_rank {
 	LB_RANK_NEVER,
 };
 
+/*
+ * 1 if a < b, else 0, for numbers below 2^63. The verifier follows both arms of a branch, so a loop
+ * that tallies must have none. The compiler would make one, if it could see what this does.
+ */
+LB_INLINE __u64 lb_below(__u64 a, __u64 b)
+{
+	__u64 result = a - b;
+
+	asm("" : "+r"(result));
+	result >>= 63;
+	asm("" : "+r"(result));
+	return result;
+}
+
 LB_INLINE enum lb_rank lb_word_rank(__u64 word, __u64 now)
 {
-	enum lb_flow_state state = lb_word_state(word);
+	/* For each state, in two bits: how far its rank is below LB_RANK_NEVER. */
+	const __u64 evictable = (LB_RANK_NEVER - LB_RANK_CLOSED) << 2 * LB_FLOW_CLOSED |
+				(LB_RANK_NEVER - LB_RANK_HALF_OPEN) << 2 * LB_FLOW_OPENING |
+				(LB_RANK_NEVER - LB_RANK_HALF_OPEN) << 2 * LB_FLOW_ANSWERED;
+	__u64 rank = LB_RANK_NEVER - (evictable >> 2 * lb_word_state(word) & 3);
+	__u64 deadline = lb_word_deadline(word);
 
-	if (lb_word_deadline(word) <= now)
-		return word ? LB_RANK_EXPIRED : LB_RANK_FREE;
-	if (state == LB_FLOW_CLOSED)
-		return LB_RANK_CLOSED;
-	return state == LB_FLOW_OPENING || state == LB_FLOW_ANSWERED ? LB_RANK_HALF_OPEN
-								     : LB_RANK_NEVER;
+	return lb_below(now, deadline) * rank + lb_below(deadline, 1) * LB_RANK_FREE;
 }
 
 /*
@@ -296,7 +321,7 @@ LB_INLINE enum lb_rank lb_word_rank(__u64 word, __u64 now)
 LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 {
 	const struct lb_bucket *bucket = lb_bucket_at(t, place);
-	__u64 best = ~0ULL;
+	__u64 best = ~0ULL >> 1;
 	__u32 active = 0, kept = 0;
 
 	for (int way = 0; bucket && way < LB_WAYS; way++) {
@@ -304,9 +329,9 @@ LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 		__u64 rank = lb_word_rank(word, now);
 		__u64 order = rank << 56 | lb_word_deadline(word) * LB_WAYS | way;
 
-		best = order < best ? order : best;
-		active += rank >= LB_RANK_HALF_OPEN;
-		kept += rank == LB_RANK_NEVER;
+		best += lb_below(order, best) * (order - best);
+		active += lb_below(LB_RANK_CLOSED, rank);
+		kept += lb_below(LB_RANK_HALF_OPEN, rank);
 	}
 
 	__u32 rank = best >> 56;
@@ -361,15 +386,14 @@ LB_SHARED int lb_flow_claim(lb_tables_t t, __u64 hash, __u64 now)
 		if (!lb_slot_at(t, number, &slot))
 			break;
 
-		__u64 word = LB_READ(*slot.word);
-		enum lb_rank rank = lb_word_rank(word, now);
+		enum lb_rank rank = lb_word_rank(slot.seen, now);
 
 		if (rank == LB_RANK_NEVER)
 			continue;
 		if (LB_READ(state->established) >= state->max_flows &&
-		    lb_word_state(word) < LB_FLOW_ESTABLISHED)
+		    lb_word_state(slot.seen) < LB_FLOW_ESTABLISHED)
 			break;
-		if (!lb_flow_clear(t, number, word, now, true))
+		if (!lb_flow_clear(t, number, slot.seen, now, true))
 			continue;
 		if (rank == LB_RANK_HALF_OPEN)
 			lb_note_eviction(state, slot.backend, now);
@@ -384,16 +408,16 @@ LB_SHARED __u32 lb_index_offer(lb_tables_t t, __u32 place)
 	const struct lb_line *line = lb_index_at(t, place);
 	__u32 used = 0, free_way = 0;
 
-	for (int way = LB_WAYS - 1; line && way >= 0; way--) {
-		if (LB_READ(line->words[way]))
-			used++;
-		else
-			free_way = way;
+	for (__u32 way = LB_WAYS; line && way-- > 0;) {
+		__u32 vacant = lb_below((__u32)LB_READ(line->words[way]), 1);
+
+		used += 1 - vacant;
+		free_way += vacant * (way - free_way);
 	}
 	return (used > 2 ? used : 2) * LB_WAYS + free_way;
 }
 
-LB_SHARED __u32 lb_entry_for(lb_tables_t t, __u64 hash, __u32 count)
+LB_INLINE __u32 lb_entry_for(lb_tables_t t, __u64 hash, __u32 count)
 {
 	__u32 near = lb_place(hash, LB_NEAR, count);
 	const struct lb_line *line = lb_index_at(t, near);
@@ -408,12 +432,13 @@ LB_SHARED __u32 lb_entry_for(lb_tables_t t, __u64 hash, __u32 count)
 	return lb_better_offer(first, lb_index_offer(t, first), second, lb_index_offer(t, second));
 }
 
-LB_INLINE bool lb_index_add(lb_tables_t t, __u32 number, struct lb_flow *flow,
-			    const struct packet_tuple *reply)
+/* Makes the reply tuple lead to a claimed slot. */
+LB_SHARED int lb_index_add(lb_tables_t t, __u32 number, const struct packet_tuple *reply)
 {
 	const struct lb_state *state = lb_state_at(t, 0);
+	struct lb_bucket *bucket = lb_bucket_at(t, number / LB_WAYS);
 
-	if (!state)
+	if (!state || !bucket || !reply)
 		return false;
 
 	__u64 hash = lb_hash(state->hash_key, reply);
@@ -424,75 +449,39 @@ LB_INLINE bool lb_index_add(lb_tables_t t, __u32 number, struct lb_flow *flow,
 
 		if (line && LB_SWAP(line->words[at % LB_WAYS], 0,
 				    (__u64)lb_index_tag(hash) << 32 | (number + 1))) {
-			flow->index_at = at + 1;
+			bucket->flows[number % LB_WAYS].index_at = at + 1;
 			return true;
 		}
 	}
 	return false;
 }
 
-/*
- * Makes replies lead to a claimed slot, unless an open flow has the same reply tuple. It enters
- * first and looks second, so two CPUs that want one tuple cannot both get it.
+/* Two slots have entered one reply tuple. The claimant keeps it only if the rival's flow is over.
  */
-LB_SHARED int lb_flow_claim_replies(lb_tables_t t, __u32 number, __u64 now)
+LB_SHARED int lb_index_contest(lb_tables_t t, __u32 claimant, __u32 rival, __u64 now)
 {
-	struct lb_slot slot, rival;
+	struct lb_slot slot;
 
-	if (!lb_slot_at(t, number, &slot))
-		return false;
-
-	struct packet_tuple reply = {
-		.src = slot.backend->address,
-		.dst = slot.flow->source,
-		.src_port = slot.backend->port,
-		.dst_port = slot.flow->source_port,
-		.protocol = slot.backend->protocol,
-	};
-
-	if (!lb_index_add(t, number, slot.flow, &reply))
-		return false;
-
-	int holder = lb_flow_find_reply(t, &reply, now, number);
-
-	if (holder == LB_NO_SLOT || !lb_slot_at(t, holder, &rival))
+	if (!lb_slot_at(t, rival, &slot) || !slot.seen ||
+	    (lb_word_rank(slot.seen, now) <= LB_RANK_CLOSED &&
+	     lb_flow_clear(t, rival, slot.seen, now, false)))
 		return true;
-
-	__u64 word = LB_READ(*rival.word);
-
-	if (!word || (lb_word_rank(word, now) <= LB_RANK_CLOSED &&
-		      lb_flow_clear(t, holder, word, now, false)))
-		return true;
-	lb_index_remove(t, number, slot.flow);
+	if (lb_slot_at(t, claimant, &slot))
+		lb_index_remove(t, claimant, slot.flow);
 	return false;
 }
 
 /*
- * Gives a claimed slot a source address and port of ours. Ports go in turn, so that each rests as
- * long as it can; after a taken one the tries are random, to leave a run of long-lived flows.
+ * Makes replies lead to a claimed slot, unless an open flow has the same reply tuple. It enters
+ * first and looks second, with a swap's barrier between, so two CPUs cannot both get one tuple.
  */
-LB_INLINE bool lb_flow_claim_source(lb_tables_t t, __u32 number, __u64 now)
+LB_INLINE bool lb_flow_claim_replies(lb_tables_t t, __u32 number, const struct packet_tuple *reply,
+				     __u64 now)
 {
-	const struct lb_state *state = lb_state_at(t, 0);
-	struct lb_slot slot;
-
-	if (!state || !lb_slot_at(t, number, &slot))
+	if (!lb_index_add(t, number, reply))
 		return false;
 
-	const struct lb_service *service = lb_service_at(t, slot.backend->service);
-	__u32 turn = __sync_fetch_and_add(&slot.backend->port_cursor, 1);
+	int rival = lb_flow_find_reply(t, reply, now, number);
 
-	for (int attempt = 0; service && attempt < LB_PORT_TRIES; attempt++) {
-		__u32 count = service->source_count ?: 1;
-		__u16 port = state->first_source_port + turn / count % state->source_port_count;
-
-		slot.flow->source = service->source_count
-					    ? service->sources[turn % count % LB_SOURCES_MAX]
-					    : slot.backend->source;
-		slot.flow->source_port = bpf_htons(port);
-		if (lb_flow_claim_replies(t, number, now))
-			return true;
-		turn = lb_random();
-	}
-	return false;
+	return rival == LB_NO_SLOT || lb_index_contest(t, number, rival, now);
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/lb/maps.h"
+#include "bpf/lb/job.h"
 #include "bpf/lb/flow.h"
 
 #define LB_HOP_BITS 10
@@ -16,25 +16,10 @@
 #define LB_AF_INET 2
 #define LB_AF_INET6 10
 
-struct lb_hop {
-	union packet_address src, dst;
-	__u64 until;
-	__u32 from_ifindex, ifindex;
-	__u16 macs[6];	  /* destination, then source */
-	__u16 size_bytes; /* known to fit */
-};
-
+/* Only the first job of each CPU uses these, so that no program reads one half written. */
 LB_MAP(lb_hops, BPF_MAP_TYPE_PERCPU_ARRAY, 0, __u32, struct lb_hop, 1 << LB_HOP_BITS);
 /* When each neighbour is next due to see a packet. */
 LB_MAP(lb_neighbours, BPF_MAP_TYPE_ARRAY, 0, __u32, __u64, 1 << LB_NEIGHBOUR_BITS);
-
-struct lb_route {
-	/* The question: all but `ifindex` and `macs`, which are the answer. */
-	struct lb_hop hop;
-	bool ipv6;
-	__u16 mtu;			  /* with LB_ROUTE_TOO_BIG */
-	struct bpf_redir_neigh neighbour; /* with LB_ROUTE_BY_NEIGHBOUR */
-};
 
 enum lb_route_result {
 	LB_ROUTE_READY,
@@ -67,12 +52,15 @@ LB_INLINE bool lb_neighbour_is_due(const struct bpf_fib_lookup *fib, bool xdp, _
 	return true;
 }
 
-LB_INLINE enum lb_route_result lb_route_ask(void *ctx, bool xdp, struct lb_route *route, __u64 now)
+LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_job *job)
 {
-	struct lb_hop *hop = &route->hop;
-	struct bpf_fib_lookup fib = { .ifindex = hop->from_ifindex, .tot_len = hop->size_bytes };
+	struct lb_hop *hop = &job->hop;
+	struct bpf_fib_lookup fib = {
+		.ifindex = hop->from_ifindex,
+		.tot_len = hop->size_bytes < 0xffff ? hop->size_bytes : 0xffff,
+	};
 
-	if (route->ipv6) {
+	if (job->question.packet.tuple.ipv6) {
 		fib.family = LB_AF_INET6;
 		__builtin_memcpy(fib.ipv6_src, hop->src.words, sizeof(fib.ipv6_src));
 		__builtin_memcpy(fib.ipv6_dst, hop->dst.words, sizeof(fib.ipv6_dst));
@@ -84,7 +72,7 @@ LB_INLINE enum lb_route_result lb_route_ask(void *ctx, bool xdp, struct lb_route
 
 	long result = bpf_fib_lookup(ctx, &fib, sizeof(fib), 0);
 
-	route->mtu = fib.mtu_result;
+	job->mtu = fib.mtu_result;
 	if (result == BPF_FIB_LKUP_RET_FRAG_NEEDED)
 		return LB_ROUTE_TOO_BIG;
 	if (result != BPF_FIB_LKUP_RET_SUCCESS && result != BPF_FIB_LKUP_RET_NO_NEIGH)
@@ -92,33 +80,32 @@ LB_INLINE enum lb_route_result lb_route_ask(void *ctx, bool xdp, struct lb_route
 	hop->ifindex = fib.ifindex;
 	__builtin_memcpy(&hop->macs[0], fib.dmac, ETH_ALEN);
 	__builtin_memcpy(&hop->macs[3], fib.smac, ETH_ALEN);
-	if (result == BPF_FIB_LKUP_RET_SUCCESS && !lb_neighbour_is_due(&fib, xdp, now))
+	if (result == BPF_FIB_LKUP_RET_SUCCESS && !lb_neighbour_is_due(&fib, xdp, job->now))
 		return LB_ROUTE_READY;
-	route->neighbour.nh_family = fib.family;
-	__builtin_memcpy(route->neighbour.ipv6_nh, fib.ipv6_dst, sizeof(fib.ipv6_dst));
+	job->neighbour.nh_family = fib.family;
+	__builtin_memcpy(job->neighbour.ipv6_nh, fib.ipv6_dst, sizeof(fib.ipv6_dst));
 	return LB_ROUTE_BY_NEIGHBOUR;
 }
 
-LB_SHARED int lb_route_ask_skb(struct __sk_buff *skb, struct lb_route *route, __u64 now)
+LB_SHARED int lb_route_lookup_skb(struct __sk_buff *skb, struct lb_job *job)
 {
-	return route ? lb_route_ask(skb, false, route, now) : LB_ROUTE_NONE;
+	return job ? lb_route_lookup(skb, false, job) : LB_ROUTE_NONE;
 }
 
-LB_SHARED int lb_route_ask_xdp(struct xdp_md *xdp, struct lb_route *route, __u64 now)
+LB_SHARED int lb_route_lookup_xdp(struct xdp_md *xdp, struct lb_job *job)
 {
-	return route ? lb_route_ask(xdp, true, route, now) : LB_ROUTE_NONE;
+	return job ? lb_route_lookup(xdp, true, job) : LB_ROUTE_NONE;
 }
 
-LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_route *route, __u64 now)
+/* Completes job->hop. */
+LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_job *job)
 {
-	struct lb_hop *hop = &route->hop;
+	struct lb_hop *hop = &job->hop;
 	__u32 key =
 		lb_spread(hop->src.words[3] + hop->from_ifindex, hop->dst.words[3], LB_HOP_BITS);
-	struct lb_hop *known = bpf_map_lookup_elem(&lb_hops, &key);
+	struct lb_hop *known = job->number ? NULL : bpf_map_lookup_elem(&lb_hops, &key);
 
-	if (!known)
-		return LB_ROUTE_NONE;
-	if (known->until > now && known->size_bytes >= hop->size_bytes &&
+	if (known && known->until > job->now && known->size_bytes >= hop->size_bytes &&
 	    known->from_ifindex == hop->from_ifindex && lb_same_address(&known->dst, &hop->dst) &&
 	    lb_same_address(&known->src, &hop->src)) {
 		hop->ifindex = known->ifindex;
@@ -127,11 +114,11 @@ LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_rout
 	}
 
 	enum lb_route_result result =
-		xdp ? lb_route_ask_xdp(ctx, route, now) : lb_route_ask_skb(ctx, route, now);
+		xdp ? lb_route_lookup_xdp(ctx, job) : lb_route_lookup_skb(ctx, job);
 
-	if (result == LB_ROUTE_READY) {
+	if (known && result == LB_ROUTE_READY) {
+		hop->until = job->now + LB_HOP_LIFETIME;
 		*known = *hop;
-		known->until = now + LB_HOP_LIFETIME;
 	}
 	return result;
 }

@@ -2,6 +2,10 @@
 /*
  * lbd's datapath. A packet is parsed, matched to a flow (track.h) or given a new one (admit.h), and
  * sent on by the resulting plan (deliver.h).
+ *
+ * Each stage is a global function that works on the job (job.h) and returns here, so the verifier's
+ * work is the sum of the stages, and the stack is that of the deepest. A stage never calls the
+ * next.
  */
 #include "bpf/lb/deliver.h"
 #include "bpf/lb/related.h"
@@ -18,9 +22,6 @@ LB_INLINE bool lb_begins_flow(const struct packet *packet)
 	return packet->tuple.protocol == IPPROTO_UDP || lb_is_syn(packet);
 }
 
-/* The lb_on functions return the action for tc, or this with the plan complete. */
-#define LB_FORWARD_IT 256
-
 LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 {
 	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
@@ -34,9 +35,9 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 	if (!lb_is_syn(packet) && lb_socket_owns_skb(skb, &packet->tuple))
 		return TC_ACT_UNSPEC;
 	if (!lb_is_allowed(service, &packet->tuple))
-		return lb_refuse(skb, job, LB_DROP_DENIED, 0);
+		return lb_drop(job, LB_DROP_DENIED);
 	if (!lb_begins_flow(packet) && !lb_is_stateless(service))
-		return lb_refuse(skb, job, LB_DROP_NO_FLOW, 0);
+		return lb_drop(job, LB_DROP_NO_FLOW);
 	if (state->hybrid && !job->returned && lb_begins_flow(packet)) {
 		int action = lb_ask(skb, job, LB_ERRAND_SCHEDULE, service);
 
@@ -44,35 +45,31 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 			return action;
 	}
 
-	enum lb_drop reason = lb_admit(packet, &job->plan, job->origin != LB_FROM_NETWORK);
+	enum lb_drop reason = lb_admit(job);
 
 	if (lb_begins_flow(packet))
-		return reason ? lb_refuse(skb, job, reason, 0) : LB_FORWARD_IT;
+		return reason ? lb_drop(job, reason) : LB_DO_DELIVER;
 	/* From another balancer's flow: it goes by its hash, with a flow of its own or without. */
 	if (!reason)
-		lb_match(packet, &job->plan, false, job->now);
+		lb_match(job);
 	else if (!lb_plan_only(&packet->tuple, &job->plan))
-		return lb_refuse(skb, job, reason, 0);
-	return LB_FORWARD_IT;
+		return lb_drop(job, reason);
+	return LB_DO_DELIVER;
 }
 
-/*
- * If it is for this host, as the answer to a health check is, there is no route to forward it by.
+/* If it is for this host, as the answer to a health check is, there is no route to forward it by.
  */
-LB_SHARED int lb_on_orphan(struct __sk_buff *skb, const struct packet *packet)
+LB_SHARED int lb_on_stray(struct __sk_buff *skb, struct lb_job *job)
 {
 	struct lb_state *state = lb_state_at(LB_TABLES, 0);
 
-	if (!packet || !state)
+	if (!job || !state || !lb_is_orphan(state, job))
 		return TC_ACT_UNSPEC;
-
-	struct lb_route route = {
-		.hop = { packet->tuple.src, packet->tuple.dst, .from_ifindex = skb->ifindex,
-			 .size_bytes = 1 },
-		.ipv6 = packet->tuple.ipv6,
-	};
-
-	if (lb_route_find(skb, false, &route, lb_now()) == LB_ROUTE_NONE)
+	job->hop.src = job->question.packet.tuple.src;
+	job->hop.dst = job->question.packet.tuple.dst;
+	job->hop.from_ifindex = skb->ifindex;
+	job->hop.size_bytes = 1;
+	if (lb_route_find(skb, false, job) == LB_ROUTE_NONE)
 		return TC_ACT_UNSPEC;
 	__sync_fetch_and_add(&state->orphans, 1);
 	return TC_ACT_SHOT;
@@ -80,17 +77,15 @@ LB_SHARED int lb_on_orphan(struct __sk_buff *skb, const struct packet *packet)
 
 LB_INLINE int lb_on_ports(struct __sk_buff *skb, struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
-
-	switch (lb_match(packet, &job->plan, job->returned, job->now)) {
+	switch (lb_match(job)) {
 	case LB_MATCH_FLOW:
-		return LB_FORWARD_IT;
+		return LB_DO_DELIVER;
 	case LB_MATCH_SERVICE:
 		return lb_on_new(skb, job);
 	case LB_MATCH_DEAD:
-		return lb_refuse(skb, job, LB_DROP_BACKEND_DOWN, 0);
-	case LB_MATCH_ORPHAN:
-		return lb_on_orphan(skb, packet);
+		return lb_drop(job, LB_DROP_BACKEND_DOWN);
+	case LB_MATCH_PORT:
+		return lb_on_stray(skb, job);
 	default:
 		return TC_ACT_UNSPEC;
 	}
@@ -103,25 +98,22 @@ LB_INLINE int lb_on_later_fragment(struct __sk_buff *skb, struct lb_job *job)
 	if (!lb_may_be_ours(&packet->tuple))
 		return TC_ACT_UNSPEC;
 	if (lb_datagram_recall(packet, &job->plan))
-		return job->plan.delivery ? LB_FORWARD_IT : TC_ACT_UNSPEC;
+		return job->plan.delivery ? LB_DO_DELIVER : TC_ACT_UNSPEC;
 
 	int action = job->holds < LB_HOLDS_MAX ? lb_ask(skb, job, LB_ERRAND_HOLD, job->holds) : -1;
 
 	return action >= 0 ? action : TC_ACT_UNSPEC;
 }
 
-LB_INLINE int lb_on_skb(struct __sk_buff *skb, bool egress)
+LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 {
 	const struct lb_link *link = lb_link_at(LB_TABLES, skb->ifindex % LB_LINK_RECORDS);
-	struct lb_job *job = lb_job_begin();
+	struct packet *packet = &job->question.packet;
 	int action = TC_ACT_UNSPEC;
 	__u64 holds;
 
-	if (!link || !job)
+	if (!link)
 		return TC_ACT_UNSPEC;
-
-	struct packet *packet = &job->question.packet;
-
 	if (egress)
 		job->origin = LB_FROM_EGRESS;
 	else if (link->flags & LB_LINK_LOOPBACK)
@@ -139,27 +131,39 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, bool egress)
 		action = lb_on_ports(skb, job);
 	else if (packet->fragment == PACKET_LATER_FRAGMENT)
 		action = lb_on_later_fragment(skb, job);
-	else if (lb_is_icmp_error(packet) && lb_translate_error(skb, packet, &job->plan))
-		action = LB_FORWARD_IT;
+	else if (lb_is_icmp_error(packet) && lb_translate_error(skb, job))
+		action = LB_DO_DELIVER;
 
 	if (packet->fragment == PACKET_FIRST_FRAGMENT &&
-	    (action == LB_FORWARD_IT || action == TC_ACT_UNSPEC))
+	    (action == LB_DO_DELIVER || action == TC_ACT_UNSPEC))
 		lb_datagram_remember(packet, &job->plan);
-	return action == LB_FORWARD_IT ? lb_deliver_skb(skb, job) : action;
+	if (action == LB_DO_DELIVER)
+		action = lb_deliver_skb(skb, job);
+	if (action == LB_DO_SPLIT)
+		action = lb_split(skb, job);
+	return action == LB_DO_DROP ? lb_refuse(skb, job) : action;
+}
+
+/* With no job to be had, losing a packet does less harm than letting it by untranslated. */
+LB_INLINE int lb_run_skb(struct __sk_buff *skb, bool egress)
+{
+	struct lb_job *job = lb_job_begin();
+
+	return job ? lb_job_end(job, lb_on_skb(skb, job, egress)) : TC_ACT_SHOT;
 }
 
 /* A standby balancer on a shared segment sees frames for the active one's MAC address. */
 SEC("tc")
 int lbd_ingress(struct __sk_buff *skb)
 {
-	return skb->pkt_type == PACKET_HOST ? lb_on_skb(skb, false) : TC_ACT_UNSPEC;
+	return skb->pkt_type == PACKET_HOST ? lb_run_skb(skb, false) : TC_ACT_UNSPEC;
 }
 
 /* Only for what this host sends: as a client of its services, or as one of their backends. */
 SEC("tc")
 int lbd_egress(struct __sk_buff *skb)
 {
-	return skb->ingress_ifindex ? TC_ACT_UNSPEC : lb_on_skb(skb, true);
+	return skb->ingress_ifindex ? TC_ACT_UNSPEC : lb_run_skb(skb, true);
 }
 
 LB_INLINE bool lb_is_addressed_to_us(const struct xdp_md *xdp)
@@ -171,33 +175,33 @@ LB_INLINE bool lb_is_addressed_to_us(const struct xdp_md *xdp)
 	       mac[2] == link->mac[2];
 }
 
-/* The common cases alone. lbd_ingress is attached too, and gets every other packet. */
-SEC("xdp")
-int lbd_xdp(struct xdp_md *xdp)
+LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 {
-	struct lb_job *job = lb_job_begin();
-
-	if (!job || !lb_is_addressed_to_us(xdp))
-		return XDP_PASS;
-
 	struct packet *packet = &job->question.packet;
-	struct lb_plan *plan = &job->plan;
 
 	if (parse_xdp(xdp, packet) != PARSE_OK || packet->l3_offset != ETH_HLEN ||
 	    packet->fragment || !lb_has_ports(packet))
 		return XDP_PASS;
 
-	enum lb_match match = lb_match(packet, plan, false, job->now);
+	enum lb_match match = lb_match(job);
 
 	if (match == LB_MATCH_FLOW)
-		return lb_deliver_xdp(xdp, packet, plan, job->now);
+		return lb_deliver_xdp(xdp, job);
 	if (match != LB_MATCH_SERVICE || !lb_begins_flow(packet) ||
 	    (!lb_is_syn(packet) && lb_socket_owns_xdp(xdp, &packet->tuple)))
 		return XDP_PASS;
-	if (!lb_is_allowed(plan->service, &packet->tuple)) {
-		lb_count_drop(plan, LB_DROP_DENIED);
+	if (!lb_is_allowed(job->plan.service, &packet->tuple)) {
+		lb_count_drop(&job->plan, LB_DROP_DENIED);
 		return XDP_DROP;
 	}
-	return lb_admit(packet, plan, false) ? XDP_PASS
-					     : lb_deliver_xdp(xdp, packet, plan, job->now);
+	return lb_admit(job) ? XDP_PASS : lb_deliver_xdp(xdp, job);
+}
+
+/* The common cases alone. lbd_ingress is attached too, and gets every other packet. */
+SEC("xdp")
+int lbd_xdp(struct xdp_md *xdp)
+{
+	struct lb_job *job = lb_is_addressed_to_us(xdp) ? lb_job_begin() : NULL;
+
+	return job ? lb_job_end(job, lb_on_xdp(xdp, job)) : XDP_PASS;
 }

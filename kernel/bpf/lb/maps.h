@@ -10,8 +10,8 @@
 
 #define LB_INLINE static __always_inline __attribute__((unused))
 /*
- * A global function is verified once, however many paths call it. But a chain of calls has 512
- * bytes of stack, counted in 32s before Linux 6.9, and the chain that opens a flow uses nearly all.
+ * A global function is verified once, however many paths call it. Each call adds a frame, which
+ * Linux before 6.9 rounds up to 32 bytes, so no chain is more than four calls deep (see lb.bpf.c).
  * Weak, so that callers still pass the arguments that it does not use, as the verifier demands.
  */
 #define LB_SHARED __noinline __weak
@@ -58,7 +58,7 @@ LB_MAP(lb_maglev, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, struct lb_maglev_key,
        struct lb_maglev_chunk, 2 * LB_MAGLEV_SERVICES_MAX * LB_MAGLEV_CHUNKS);
 
 const volatile __u32 stats_shard_mask;
-const volatile bool stats_shared; /* there are more CPUs than shards */
+const volatile bool stats_shared; /* two programs may count in one shard at once */
 
 LB_INLINE __u32 lb_stats_shard(void)
 {

@@ -28,15 +28,18 @@ LB_INLINE bool lb_reaches(const struct packet *packet, __u32 offset)
 	return offset <= packet->l3_offset + packet->ip_bytes;
 }
 
-LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, const struct packet *error,
-			      struct packet *quoted)
+/* Fills job->quoted. Returns false if the packet is no error about a packet with ports. */
+LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, struct lb_job *job)
 {
-	if (!error || !quoted)
+	if (!job || !parse_pull(skb))
 		return false;
 
+	const struct packet *error = &job->question.packet;
+	struct packet *quoted = &job->quoted;
 	struct parse_span span = parse_span(skb);
 	__be16 type = bpf_htons(error->tuple.ipv6 ? ETH_P_IPV6 : ETH_P_IP);
 
+	*quoted = (struct packet){};
 	return parse_ip(span, error->l4_offset + sizeof(struct lb_icmp), type, quoted) ==
 		       PARSE_OK &&
 	       lb_has_ports(quoted) && parse_ports(span, quoted) == PARSE_OK &&
@@ -82,26 +85,32 @@ LB_SHARED int lb_plan_only(const struct packet_tuple *tuple, struct lb_plan *pla
 
 	int number = lb_flow_find(LB_TABLES, tuple, now);
 
-	if (number != LB_NO_SLOT && lb_slot_at(LB_TABLES, number, &slot)) {
+	if (lb_found(number, &slot)) {
 		lb_plan_request(&slot, tuple, plan);
 		return true;
 	}
 	number = lb_flow_find_reply(LB_TABLES, tuple, now, LB_NO_SLOT);
-	if (number != LB_NO_SLOT && lb_slot_at(LB_TABLES, number, &slot)) {
+	if (lb_found(number, &slot)) {
 		lb_plan_reply(&slot, tuple, plan);
 		return true;
 	}
 	return lb_plan_by_hash(tuple, plan, now);
 }
 
-LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, const struct packet *error,
-				const struct packet *quoted, const struct packet_tuple *to)
+/* Translates the quote, given the plan for the reverse of the quoted packet. */
+LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, struct lb_job *job)
 {
+	if (!job)
+		return false;
+
+	const struct packet *error = &job->question.packet, *quoted = &job->quoted;
 	struct parse_span span = parse_span(skb);
 	struct lb_change change;
 
-	if (!error || !quoted || !to || !lb_write_tuple(span, quoted, to, 0, &change))
+	if (!lb_write_tuple(span, quoted, lb_reverse(job, &job->plan.tuple), 0, &change))
 		return false;
+	if (lb_same_address(&job->plan.tuple.src, &quoted->tuple.dst))
+		job->plan.tuple.src = error->tuple.src;
 
 	/* A mended checksum within the quote cancels the changes that it covers. */
 	__u64 sum = (__u64)change.ports + (quoted->tuple.ipv6 ? change.addresses : 0);
@@ -120,22 +129,11 @@ LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, const struct packet *erro
  * An error travels against the packet that it quotes, so it goes the way of that packet's reverse.
  * Translates the quote, and plans the rest. Returns false if the error is not about a flow of ours.
  */
-LB_SHARED int lb_translate_error(struct __sk_buff *skb, const struct packet *error,
-				 struct lb_plan *plan)
+LB_INLINE bool lb_translate_error(struct __sk_buff *skb, struct lb_job *job)
 {
-	struct packet quoted = {};
-
-	if (!error || !plan || !parse_pull(skb) || !lb_parse_quoted(skb, error, &quoted))
-		return false;
-
-	struct packet_tuple tuple = lb_reversed(&quoted.tuple);
-
-	if (!lb_plan_only(&tuple, plan))
-		return false;
-	tuple = lb_reversed(&plan->tuple);
-	if (lb_same_address(&plan->tuple.src, &quoted.tuple.dst))
-		plan->tuple.src = error->tuple.src;
-	return lb_rewrite_quoted(skb, error, &quoted, &tuple);
+	return lb_parse_quoted(skb, job) &&
+	       lb_plan_only(lb_reverse(job, &job->quoted.tuple), &job->plan) &&
+	       lb_rewrite_quoted(skb, job);
 }
 
 struct lb_datagram_key {

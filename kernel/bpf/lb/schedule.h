@@ -9,13 +9,15 @@
 
 #define LB_LEASTCONN_CANDIDATES 64
 #define LB_BACKEND_TRIES 3
+#define LB_PORT_TRIES 64
 #define LB_AFFINITY_SHIFT 14 /* from ticks to quarter seconds */
 
 LB_INLINE const struct lb_schedule *lb_schedule_of(lb_tables_t t, const struct lb_service *service)
 {
 	const struct lb_state *state = lb_state_at(t, 0);
+	__u32 bank = state ? LB_READ(state->bank) : 0;
 
-	return state && LB_READ(state->bank) ? &service->schedules[1] : &service->schedules[0];
+	return (bank ? &service->schedules[1] : &service->schedules[0]) + order_after(bank);
 }
 
 /*
@@ -101,15 +103,17 @@ LB_INLINE __u32 lb_choose(lb_tables_t t, __u32 service_id, struct lb_service *se
 			  const struct packet_tuple *tuple)
 {
 	const struct lb_schedule *schedule = lb_schedule_of(t, service);
+	enum lb_scheduler scheduler = LB_READ(service->scheduler);
 
 	if (!schedule->share_count)
 		return 0;
-	if (service->scheduler == LB_SCHEDULER_MAGLEV)
-		return lb_maglev_at(t, service_id, lb_maglev_slot(tuple, service->affinity_s));
+	if (scheduler == LB_SCHEDULER_MAGLEV)
+		return lb_maglev_at(t, service_id + order_after(scheduler),
+				    lb_maglev_slot(tuple, service->affinity_s));
 
 	__u32 index = lb_next_share(t, service, schedule);
 
-	if (service->scheduler == LB_SCHEDULER_LEASTCONN)
+	if (scheduler == LB_SCHEDULER_LEASTCONN)
 		index = lb_least_loaded(t, schedule, index);
 	return lb_share_backend(t, schedule, index);
 }
@@ -198,6 +202,32 @@ LB_INLINE enum lb_forward lb_forward_for(const struct lb_service *service,
 	return service->forward;
 }
 
+/*
+ * Gives a claimed slot's record a source address and port of ours. Ports go in turn, so that each
+ * rests as long as it can; after a taken one they are random, to leave a run of long-lived flows.
+ */
+LB_SHARED int lb_flow_pick_source(lb_tables_t t, struct lb_flow *flow, int again)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+	struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
+	const struct lb_service *service = backend ? lb_service_at(t, backend->service) : NULL;
+
+	if (!state || !service)
+		return false;
+
+	__u32 turn = again ? lb_random() : __sync_fetch_and_add(&backend->port_cursor, 1);
+	__u32 count = LB_READ(service->source_count);
+
+	if (count) {
+		flow->source = service->sources[turn % count % LB_SOURCES_MAX];
+		turn /= count;
+	} else {
+		flow->source = backend->source;
+	}
+	flow->source_port = bpf_htons(state->first_source_port + turn % state->source_port_count);
+	return true;
+}
+
 /* Ties a claimed slot to a backend. Returns LB_DROP_NONE, or why it cannot be. */
 LB_SHARED int lb_flow_bind(lb_tables_t t, __u32 number, __u64 now)
 {
@@ -207,35 +237,50 @@ LB_SHARED int lb_flow_bind(lb_tables_t t, __u32 number, __u64 now)
 		return LB_DROP_TABLE_FULL;
 
 	const struct lb_service *service = lb_service_at(t, slot.backend->service);
+	struct lb_flow *flow = slot.flow;
 
 	if (!service)
 		return LB_DROP_NO_BACKEND;
-	slot.flow->forward = lb_forward_for(service, slot.backend, &slot.flow->client);
-	slot.flow->source = slot.flow->client;
-	slot.flow->source_port = slot.flow->client_port;
-	if (slot.flow->forward == LB_FORWARD_DSR)
+	flow->forward = lb_forward_for(service, slot.backend, &flow->client);
+	flow->source = flow->client;
+	flow->source_port = flow->client_port;
+	if (flow->forward == LB_FORWARD_DSR)
 		return LB_DROP_NONE;
-	if (slot.flow->forward == LB_FORWARD_FULLNAT)
-		return lb_flow_claim_source(t, number, now) ? LB_DROP_NONE : LB_DROP_NO_SOURCE_PORT;
-	return lb_flow_claim_replies(t, number, now) ? LB_DROP_NONE : LB_DROP_PORT_CONFLICT;
+
+	struct packet_tuple reply = { slot.backend->address, flow->source, slot.backend->port,
+				      flow->source_port, .protocol = slot.backend->protocol };
+
+	if (flow->forward != LB_FORWARD_FULLNAT)
+		return lb_flow_claim_replies(t, number, &reply, now) ? LB_DROP_NONE
+								     : LB_DROP_PORT_CONFLICT;
+	for (int tries = 0; tries < LB_PORT_TRIES && lb_flow_pick_source(t, flow, tries); tries++) {
+		reply.dst = flow->source;
+		reply.dst_port = flow->source_port;
+		if (lb_flow_claim_replies(t, number, &reply, now))
+			return LB_DROP_NONE;
+	}
+	return LB_DROP_NO_SOURCE_PORT;
 }
 
-LB_INLINE void lb_flow_publish(lb_tables_t t, __u32 number, __u32 backend_id, __u32 tag,
-			       bool midway, __u64 now)
+/* Makes a bound slot live, and returns its number. */
+LB_SHARED int lb_flow_publish(lb_tables_t t, __u32 number, __u32 tag, int midway, __u64 now)
 {
-	struct lb_stats *stats = lb_stats_at(t, lb_stats_shard() * LB_BACKEND_RECORDS + backend_id);
-	const struct lb_backend *backend = lb_backend_at(t, backend_id);
+	struct lb_slot slot;
 
-	if (!stats || !backend)
-		return;
+	if (!lb_slot_at(t, number, &slot))
+		return number;
 
-	__u64 timeout =
-		backend->protocol == IPPROTO_TCP ? LB_OPENING_TIMEOUT : lb_idle_timeout(backend);
+	struct lb_stats *stats =
+		lb_stats_at(t, lb_stats_shard() * LB_BACKEND_RECORDS + slot.flow->backend);
+	__u64 timeout = slot.backend->protocol == IPPROTO_TCP ? LB_OPENING_TIMEOUT
+							      : lb_idle_timeout(slot.backend);
 
 	/* Anyone can forge a packet from the middle of a flow, so such a flow stays evictable. */
-	lb_flow_move(t, number, lb_claimed(now),
+	lb_slot_move(t, &slot, lb_claimed(now),
 		     lb_word(tag, midway ? LB_FLOW_ANSWERED : LB_FLOW_OPENING, now + timeout));
-	__sync_fetch_and_add(&stats->flows, 1);
+	if (stats)
+		__sync_fetch_and_add(&stats->flows, 1);
+	return number;
 }
 
 /* A failed lb_flow_open() gives this, with the backend that it concerns or 0. */
@@ -265,24 +310,22 @@ LB_SHARED int lb_flow_open(lb_tables_t t, __u32 service_id, const struct packet 
 	if (number == LB_NO_SLOT || !lb_slot_at(t, number, &slot))
 		return LB_REFUSAL(LB_DROP_TABLE_FULL, 0);
 	*slot.flow = (struct lb_flow){
-		.client = packet->tuple.src,
 		.client_port = packet->tuple.src_port,
 		.from_host = from_host,
 		.client_next = packet->tcp_seq + 1,
 		.first_seq = packet->tcp_seq,
 		.opened = now,
 	};
+	slot.flow->client = packet->tuple.src; /* in the literal, it would pass through the stack */
 	/* One client port cannot reach one backend through two services; another backend may do. */
 	for (int attempt = 0; attempt < LB_BACKEND_TRIES; attempt++) {
 		if (attempt)
 			backend = lb_pick(t, service_id, &packet->tuple, now) ?: backend;
 		slot.flow->backend = backend;
 		reason = lb_flow_bind(t, number, now);
-		if (reason == LB_DROP_NONE) {
-			lb_flow_publish(t, number, backend, lb_flow_tag(hash),
-					packet->tcp_flags & PACKET_ACK, now);
-			return number;
-		}
+		if (reason == LB_DROP_NONE)
+			return lb_flow_publish(t, number, lb_flow_tag(hash),
+					       packet->tcp_flags & PACKET_ACK, now);
 	}
 	lb_flow_clear(t, number, lb_claimed(now), now, false);
 	return LB_REFUSAL(reason, backend);

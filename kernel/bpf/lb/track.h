@@ -2,7 +2,7 @@
 /* Finds a packet's flow, follows the flow's life cycle, and plans where the packet goes. */
 #pragma once
 
-#include "bpf/lb/maps.h"
+#include "bpf/lb/job.h"
 #include "bpf/lb/flow.h"
 
 /* A deadline is set this much late, and then left alone for as long. */
@@ -12,30 +12,12 @@
 /* And its RST: by what the backend may have yet to acknowledge. It challenges any other. */
 #define LB_RESET_WINDOW (1U << 17)
 
-enum lb_delivery {
-	LB_DELIVER_NOWHERE, /* not ours */
-	LB_DELIVER_ROUTED,
-	LB_DELIVER_DIRECT, /* unchanged, to the backend's MAC address */
-	LB_DELIVER_TUNNEL,
-	LB_DELIVER_LOCAL,  /* to a socket of this host */
-	LB_DELIVER_ONWARD, /* from a socket of this host, which has found the route already */
-};
-
-struct lb_plan {
-	struct packet_tuple tuple; /* as the packet is to leave */
-	__u16 service, backend;
-	__u8 delivery; /* enum lb_delivery */
-	__u8 reply;
-	__u8 forward; /* enum lb_forward */
-	__u8 zero;
-};
-
 enum lb_match {
 	LB_MATCH_NONE,
 	LB_MATCH_FLOW,	  /* the plan is complete */
 	LB_MATCH_SERVICE, /* no flow; the plan names the service */
 	LB_MATCH_DEAD,	  /* a flow whose backend is down */
-	LB_MATCH_ORPHAN,  /* it seems to answer a flow that was evicted */
+	LB_MATCH_PORT,	  /* no flow and no service, but a port that we use */
 };
 
 LB_INLINE bool lb_is_syn(const struct packet *packet)
@@ -127,17 +109,14 @@ LB_INLINE void lb_note_sequence(enum lb_flow_state state, struct lb_flow *flow,
 		flow->backend_next = packet->tcp_ack;
 }
 
-LB_INLINE void lb_advance(__u32 number, const struct lb_slot *slot, const struct packet *packet,
-			  bool reply, __u64 now)
+LB_INLINE void lb_advance(const struct lb_slot *slot, const struct packet *packet, bool reply,
+			  __u64 now)
 {
+	__u64 word = slot->seen;
+
 	/* The second try is for the other direction having moved the flow at the same moment. */
 	for (int attempt = 0; attempt < 2; attempt++) {
-		__u64 word = LB_READ(*slot->word);
 		enum lb_flow_state before = lb_word_state(word);
-
-		if (before < LB_FLOW_CLOSED)
-			return;
-
 		enum lb_flow_state after = lb_after(before, slot->flow, packet, reply);
 		__u64 deadline = now + lb_timeout(after, slot);
 
@@ -146,8 +125,11 @@ LB_INLINE void lb_advance(__u32 number, const struct lb_slot *slot, const struct
 			return;
 		/* A half-open flow's deadline is its place in the queue to leave: no slack. */
 		deadline += after == LB_FLOW_ANSWERED ? 0 : LB_REFRESH_SLACK;
-		if (lb_flow_move(LB_TABLES, number, word,
+		if (lb_slot_move(LB_TABLES, slot, word,
 				 lb_word(lb_word_tag(word), after, deadline)))
+			return;
+		word = LB_READ(*slot->word);
+		if (!lb_word_is_live(word, now) || lb_word_tag(word) != lb_word_tag(slot->seen))
 			return;
 	}
 }
@@ -155,8 +137,12 @@ LB_INLINE void lb_advance(__u32 number, const struct lb_slot *slot, const struct
 LB_INLINE void lb_plan_direct(const struct lb_backend *backend, __u16 id,
 			      const struct packet_tuple *tuple, struct lb_plan *plan)
 {
-	*plan = (struct lb_plan){ *tuple, backend->service, id, .forward = LB_FORWARD_DSR };
+	plan->tuple = *tuple;
+	plan->service = backend->service;
+	plan->backend = id;
 	plan->delivery = backend->reach == LB_REACH_LINK ? LB_DELIVER_DIRECT : LB_DELIVER_TUNNEL;
+	plan->reply = false;
+	plan->forward = LB_FORWARD_DSR;
 }
 
 LB_INLINE void lb_plan_request(const struct lb_slot *slot, const struct packet_tuple *tuple,
@@ -180,8 +166,11 @@ LB_INLINE void lb_plan_reply(const struct lb_slot *slot, const struct packet_tup
 {
 	const struct lb_backend *backend = slot->backend;
 
-	*plan = (struct lb_plan){ *tuple, backend->service, slot->flow->backend, .reply = true,
-				  .forward = slot->flow->forward };
+	plan->tuple = *tuple;
+	plan->service = backend->service;
+	plan->backend = slot->flow->backend;
+	plan->reply = true;
+	plan->forward = slot->flow->forward;
 	if (slot->flow->from_host)
 		plan->delivery = LB_DELIVER_LOCAL;
 	else
@@ -194,10 +183,10 @@ LB_INLINE void lb_plan_reply(const struct lb_slot *slot, const struct packet_tup
 }
 
 /* Whether the packet begins a new flow on the tuple of this one. */
-LB_INLINE bool lb_supersedes(const struct packet *packet, const struct lb_slot *slot, __u64 word)
+LB_INLINE bool lb_supersedes(const struct packet *packet, const struct lb_slot *slot)
 {
 	enum lb_backend_state backend = slot->backend->state;
-	enum lb_flow_state state = lb_word_state(word);
+	enum lb_flow_state state = lb_word_state(slot->seen);
 
 	if (packet->tuple.protocol != IPPROTO_TCP)
 		return backend >= LB_BACKEND_REMOVED;
@@ -211,61 +200,62 @@ LB_INLINE bool lb_supersedes(const struct packet *packet, const struct lb_slot *
 	return state < LB_FLOW_ESTABLISHED || backend != LB_BACKEND_OPEN;
 }
 
-LB_INLINE enum lb_match lb_match_request(const struct packet *packet, struct lb_plan *plan,
-					 bool seen, __u64 now)
+/* Another CPU may have given the slot to a new flow since it was found: compare a port too. */
+LB_INLINE bool lb_found(int number, struct lb_slot *slot)
 {
-	int number = lb_flow_find(LB_TABLES, &packet->tuple, now);
+	return number != LB_NO_SLOT && lb_slot_at(LB_TABLES, number, slot) &&
+	       lb_word_state(slot->seen) >= LB_FLOW_CLOSED;
+}
+
+LB_INLINE enum lb_match lb_match_request(struct lb_job *job)
+{
+	const struct packet *packet = &job->question.packet;
+	int number = lb_flow_find(LB_TABLES, &packet->tuple, job->now);
 	struct lb_slot slot;
 
-	if (number == LB_NO_SLOT || !lb_slot_at(LB_TABLES, number, &slot))
+	if (!lb_found(number, &slot) || slot.flow->client_port != packet->tuple.src_port)
 		return LB_MATCH_NONE;
-
-	__u64 word = LB_READ(*slot.word);
-
-	/* Another CPU may have given the slot to a new flow since it was found. */
-	if (lb_word_state(word) < LB_FLOW_CLOSED ||
-	    slot.flow->client_port != packet->tuple.src_port)
-		return LB_MATCH_NONE;
-	if (lb_supersedes(packet, &slot, word)) {
-		lb_flow_clear(LB_TABLES, number, word, now, false);
+	if (lb_supersedes(packet, &slot)) {
+		lb_flow_clear(LB_TABLES, number, slot.seen, job->now, false);
 		return LB_MATCH_NONE;
 	}
-	lb_plan_request(&slot, &packet->tuple, plan);
+	lb_plan_request(&slot, &packet->tuple, &job->plan);
 	if (slot.backend->state == LB_BACKEND_DOWN)
 		return LB_MATCH_DEAD;
-	if (!seen)
-		lb_advance(number, &slot, packet, false, now);
+	if (!job->returned)
+		lb_advance(&slot, packet, false, job->now);
 	return LB_MATCH_FLOW;
 }
 
-LB_INLINE enum lb_match lb_match_reply(const struct packet *packet, struct lb_plan *plan, __u64 now)
+LB_INLINE enum lb_match lb_match_reply(struct lb_job *job)
 {
-	int number = lb_flow_find_reply(LB_TABLES, &packet->tuple, now, LB_NO_SLOT);
+	const struct packet *packet = &job->question.packet;
+	int number = lb_flow_find_reply(LB_TABLES, &packet->tuple, job->now, LB_NO_SLOT);
 	struct lb_slot slot;
 
-	if (number == LB_NO_SLOT || !lb_slot_at(LB_TABLES, number, &slot))
-		return LB_MATCH_NONE;
-
-	__u64 word = LB_READ(*slot.word);
-
-	if (slot.flow->source_port != packet->tuple.dst_port)
+	if (!lb_found(number, &slot) || slot.flow->source_port != packet->tuple.dst_port)
 		return LB_MATCH_NONE;
 	/* The client has used the port again, to call the backend directly. */
-	if (lb_word_state(word) == LB_FLOW_CLOSED &&
+	if (lb_word_state(slot.seen) == LB_FLOW_CLOSED &&
 	    (packet->tcp_flags & (PACKET_SYN | PACKET_RST)) == PACKET_SYN &&
 	    packet->tcp_ack != slot.flow->first_seq + 1) {
-		lb_flow_clear(LB_TABLES, number, word, now, false);
+		lb_flow_clear(LB_TABLES, number, slot.seen, job->now, false);
 		return LB_MATCH_NONE;
 	}
-	lb_plan_reply(&slot, &packet->tuple, plan);
-	lb_advance(number, &slot, packet, true, now);
+	lb_plan_reply(&slot, &packet->tuple, &job->plan);
+	lb_advance(&slot, packet, true, job->now);
 	return LB_MATCH_FLOW;
 }
 
-LB_INLINE struct packet_tuple lb_reversed(const struct packet_tuple *tuple)
+/* The tuple of the other direction. It lasts until the next call. */
+LB_INLINE struct packet_tuple *lb_reverse(struct lb_job *job, const struct packet_tuple *tuple)
 {
-	return (struct packet_tuple){ tuple->dst,      tuple->src,	tuple->dst_port,
-				      tuple->src_port, tuple->protocol, .ipv6 = tuple->ipv6 };
+	job->reversed = *tuple;
+	job->reversed.src = tuple->dst;
+	job->reversed.dst = tuple->src;
+	job->reversed.src_port = tuple->dst_port;
+	job->reversed.dst_port = tuple->src_port;
+	return &job->reversed;
 }
 
 /*
@@ -273,25 +263,20 @@ LB_INLINE struct packet_tuple lb_reversed(const struct packet_tuple *tuple)
  * client that called the backend directly. So while flows are being evicted, direct calls are
  * remembered.
  */
-LB_SHARED int lb_is_orphan(const struct packet *packet, __u64 now)
+LB_INLINE bool lb_is_orphan(struct lb_state *state, struct lb_job *job)
 {
-	struct lb_state *state = lb_state_at(LB_TABLES, 0);
-
-	if (!state || !packet)
-		return false;
-
+	const struct packet *packet = &job->question.packet;
 	const struct packet_tuple *tuple = &packet->tuple;
 	bool tcp = tuple->protocol == IPPROTO_TCP;
+	__u64 hash;
 
-	if (now >= (tcp ? state->evicting_until[0] : state->evicting_until[1]) ||
+	if (job->now >= (tcp ? state->evicting_until[0] : state->evicting_until[1]) ||
 	    (tcp && !(packet->tcp_flags & PACKET_SYN)))
 		return false;
-
-	struct packet_tuple answer = lb_reversed(tuple);
-	__u64 hash = lb_hash(state->hash_key, &answer);
-
-	if (state->ports[tuple->dst_port] & LB_PORT_BACKEND && !(packet->tcp_flags & PACKET_ACK))
+	if (state->ports[tuple->dst_port] & LB_PORT_BACKEND && !(packet->tcp_flags & PACKET_ACK)) {
+		hash = lb_hash(state->hash_key, lb_reverse(job, tuple));
 		state->direct[hash % LB_DIRECT_TAGS] = hash >> 32;
+	}
 	hash = lb_hash(state->hash_key, tuple);
 	if (state->direct[hash % LB_DIRECT_TAGS] == hash >> 32)
 		return false;
@@ -302,26 +287,25 @@ LB_SHARED int lb_is_orphan(const struct packet *packet, __u64 now)
 	return sender && sender->is_backend;
 }
 
-/* For a packet with ports; `seen` if it is back from lbd. Returns an enum lb_match. */
-LB_SHARED int lb_match(const struct packet *packet, struct lb_plan *plan, int seen, __u64 now)
+/* For a packet with ports. Returns an enum lb_match. */
+LB_SHARED int lb_match(struct lb_job *job)
 {
 	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
 
-	if (!state || !packet || !plan)
+	if (!state || !job)
 		return LB_MATCH_NONE;
 
-	const struct packet_tuple *tuple = &packet->tuple;
+	const struct packet_tuple *tuple = &job->question.packet.tuple;
 	__u8 to = state->ports[tuple->dst_port];
 	bool from_backend = state->ports[tuple->src_port] & LB_PORT_BACKEND;
 
 	if (!to && !from_backend)
 		return LB_MATCH_NONE;
 
-	enum lb_match match =
-		to & LB_PORT_SERVICE ? lb_match_request(packet, plan, seen, now) : LB_MATCH_NONE;
+	enum lb_match match = to & LB_PORT_SERVICE ? lb_match_request(job) : LB_MATCH_NONE;
 
 	if (!match && from_backend)
-		match = lb_match_reply(packet, plan, now);
+		match = lb_match_reply(job);
 	if (match)
 		return match;
 
@@ -331,7 +315,7 @@ LB_SHARED int lb_match(const struct packet *packet, struct lb_plan *plan, int se
 			: NULL;
 
 	if (!target || !target->service)
-		return lb_is_orphan(packet, now) ? LB_MATCH_ORPHAN : LB_MATCH_NONE;
-	plan->service = target->service;
+		return LB_MATCH_PORT;
+	job->plan.service = target->service;
 	return LB_MATCH_SERVICE;
 }

@@ -25,11 +25,12 @@ static int open_flow(uint32_t client)
 
 static bool move_to(int number, enum lb_flow_state state)
 {
-	uint64_t word = LB_READ(tables->buckets[number / LB_WAYS].words[number % LB_WAYS]);
+	struct lb_slot slot;
 
-	return lb_word_state(word) >= LB_FLOW_CLOSED &&
-	       lb_flow_move(tables, number, word,
-			    lb_word(lb_word_tag(word), state, lb_now_exact() + LB_SECONDS(3000)));
+	return lb_slot_at(tables, number, &slot) && lb_word_state(slot.seen) >= LB_FLOW_CLOSED &&
+	       lb_slot_move(
+		       tables, &slot, slot.seen,
+		       lb_word(lb_word_tag(slot.seen), state, lb_now_exact() + LB_SECONDS(3000)));
 }
 
 /* Whether the client has a flow, which must then be found from both sides. */

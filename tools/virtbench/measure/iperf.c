@@ -18,7 +18,7 @@
 
 #define SERVER "iperf3 --server --one-off --interval 0 --forceflush -B \"$address\" -p \"$port\""
 #define CLIENT "exec iperf3 --connect-timeout 10000 -c \"$address\" -p \"$port\" $length "
-#define MEASURING_CLIENT CLIENT "--json --interval 0"
+#define MEASURING_CLIENT CLIENT "--json"
 /*
  * iperf3's signal handler can corrupt its heap, so this one is killed outright, and reports as it
  * goes: before version 3.17, only its text does that.
@@ -27,6 +27,9 @@
 /* The server prints its first line once it listens. */
 #define SERVER_AND_CLIENT \
 	"timeout \"$limit\" " SERVER " | { read -r banner && " MEASURING_CLIENT "; }"
+
+/* Since iperf3 has threads, it counts the blocks sent only at the end of an interval. */
+#define ONE_BLOCK "--blockcount 1 --interval 0.1"
 
 struct arguments {
 	char port[16], length[32], limit[16];
@@ -43,11 +46,10 @@ static const char *const *prepare(struct arguments *arguments, const struct flow
 {
 	*arguments = (struct arguments){
 		.variables = { "address", flow->address, "port", arguments->port, "length",
-			       arguments->length, "limit", arguments->limit },
+			       seconds ? arguments->length : ONE_BLOCK, "limit", arguments->limit },
 	};
 	snprintf(arguments->port, sizeof(arguments->port), "%u", flow->port);
-	snprintf(arguments->length, sizeof(arguments->length), "%s %u",
-		 seconds ? "--time" : "--blockcount", seconds ?: 1);
+	snprintf(arguments->length, sizeof(arguments->length), "--time %u --interval 0", seconds);
 	snprintf(arguments->limit, sizeof(arguments->limit), "%u", limit_s(flow->sender, seconds));
 	return arguments->variables;
 }

@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "workload/classbench.h"
-#include "experiments/capture.h"
+#include "workload/capture.h"
 
 /* Whatever is accepted, the classifier must take it, and agree with a linear search. */
 static void try_rules(void)

@@ -6,11 +6,10 @@
 #include "fuzz.h"
 
 #include "guest/agent.h"
-#include "report/html.h"
+#include "report/report.h"
 #include "measure/iperf.h"
 #include "guest/lease.h"
 #include "measure/preflight.h"
-#include "report/terminal.h"
 
 #include <libvirt/libvirt-qemu.h>
 
@@ -29,7 +28,7 @@ typeof(domain_set_metadata) __wrap_domain_set_metadata;
 typeof(pinning_apply) __wrap_pinning_apply;
 
 /* Nothing is run: each side, and the agent, answer with the input. */
-int __wrap_target_run(UNUSED const struct target *side, UNUSED const char *body,
+int __wrap_target_run(UNUSED const struct target *target, UNUSED const char *body,
 		      UNUSED const char *const *variables, UNUSED uint64_t busy_ns,
 		      struct output *output, UNUSED struct error *error)
 {
@@ -92,13 +91,13 @@ static void check_html(FILE *out)
 	assert(!strcasestr(html, "<script") && !strcasestr(html, "<img"));
 }
 
-static void show(const struct report *page, json_t *report)
+static void show(const struct report *report, json_t *document)
 {
 	FILE *out = fuzz_output_open();
 
-	assert(terminal_print(page, out) == 0 && json_print(report, out) == 0);
+	assert(terminal_print(report, out) == 0 && json_print(document, out) == 0);
 	fuzz_output_close(out);
-	json_decref(report);
+	json_decref(document);
 }
 
 static void try_rates(void)
@@ -119,20 +118,20 @@ static void try_rates(void)
 static void try_survey(void)
 {
 	static struct vm vm = { .name = "guest", .macs = "52:54:00:00:00:01" };
-	const struct testbed rig = {
+	const struct testbed testbed = {
 		.settings = &(struct settings){ .options = &(struct options){ 0 } },
 		.vm = &vm,
 		.host = { .name = "the host", .disk = FUZZ_FILE },
 		.guest = { .name = "the guest", .ssh = "guest", .disk = FUZZ_FILE },
 	};
-	CLEANUP(results_free) struct results *results = results_new(STUDY_RUN);
+	CLEANUP(results_free) struct results *results = results_new(RUN_PROBES);
 	unsigned int selected = local_probes;
 
-	survey(&rig, &selected, results, &results->failure);
+	preflight(&testbed, &selected, results, &results->failure);
 
-	PAGE page = report_of_results(results);
+	REPORT report = report_of_results(results);
 
-	show(&page, results_to_json(results));
+	show(&report, results_to_json(results));
 
 	FILE *out = fuzz_output_open();
 
@@ -161,9 +160,9 @@ static void try_report(void)
 	if (compare(a, &b, &comparison, &error) < 0)
 		return;
 
-	PAGE page = report_of_comparison(&comparison);
+	REPORT report = report_of_comparison(&comparison);
 
-	show(&page, comparison_to_json(&comparison));
+	show(&report, comparison_to_json(&comparison));
 
 	FILE *out = fuzz_output_open();
 
@@ -198,14 +197,14 @@ static void try_domain(xmlDoc *document)
 {
 	const struct settings settings = { .options = &(struct options){ 0 } };
 	struct error error = { "" };
-	struct testbed rig;
+	struct testbed testbed;
 
 	live = xmlDocGetRootElement(document);
 
 	CLEANUP(vm_free) struct vm *vm = vm_open("qemu:///session", "test", &error);
 
 	assert(vm);
-	testbed_init(&rig, &settings, vm);
+	testbed_init(&testbed, &settings, vm);
 	try_lease(vm);
 }
 

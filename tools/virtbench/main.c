@@ -6,7 +6,7 @@
 #include "common/config/cli.h"
 #include "common/log.h"
 
-static int measure(const struct options *options, enum study_kind kind, const char *name)
+static int measure(const struct options *options, enum run_kind kind, const char *name)
 {
 	CLEANUP(results_free) struct results *results = results_new(kind);
 	struct settings settings;
@@ -18,7 +18,7 @@ static int measure(const struct options *options, enum study_kind kind, const ch
 		return log_failure(&error);
 	interrupt_catch();
 
-	int status = study(&settings, name, results) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	int status = run_measure(&settings, name, results) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 
 	if (results_have_samples(results) && output_results(options, results, &error) < 0)
 		status = log_failure(&error);
@@ -31,12 +31,12 @@ static int run_command(void *context, char **arguments)
 
 	if (options->host_only == !!arguments[0])
 		return cli_misuse("run takes either DOMAIN or --host-only");
-	return measure(options, options->host_only ? STUDY_HOST_ONLY : STUDY_RUN, arguments[0]);
+	return measure(options, options->host_only ? RUN_HOST_ONLY : RUN_PROBES, arguments[0]);
 }
 
 static int matrix_command(void *context, char **arguments)
 {
-	return measure(context, STUDY_MATRIX, arguments[0]);
+	return measure(context, RUN_MATRIX, arguments[0]);
 }
 
 static int compare_command(void *context, char **arguments)

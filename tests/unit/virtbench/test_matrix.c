@@ -36,7 +36,7 @@ START_TEST(a_large_machine_gets_one_pair_of_each_kind)
 	ck_assert_uint_eq(layouts_plan(&request, layouts), ARRAY_SIZE(titles));
 	for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
 		ck_assert_str_eq(layout_name(&layouts[i]).title, titles[i]);
-	ck_assert_str_eq(cpuset_text(&layouts[2].advised.vcpus).text, "29-31");
+	ck_assert_str_eq(cpuset_text(&layouts[2].recommended.vcpus).text, "29-31");
 }
 END_TEST
 
@@ -52,19 +52,19 @@ END_TEST
 
 static void check_layout(const struct layout_request *request, const struct layout *layout)
 {
-	const struct placement *advised = &layout->advised;
-	struct cpuset shared = advised->vcpus;
+	const struct placement *recommended = &layout->recommended;
+	struct cpuset shared = recommended->vcpus;
 
 	if (layout->kind == LAYOUT_UNPINNED)
 		return;
 	ck_assert(cpuset_has(&request->usable, layout->host_cpu));
-	ck_assert(cpuset_covers(&request->usable, &advised->vcpus));
-	ck_assert(cpuset_covers(&request->usable, &advised->emulator));
-	ck_assert(cpuset_covers(&advised->vcpus, &layout->measured.vcpus));
+	ck_assert(cpuset_covers(&request->usable, &recommended->vcpus));
+	ck_assert(cpuset_covers(&request->usable, &recommended->emulator));
+	ck_assert(cpuset_covers(&recommended->vcpus, &layout->measured.vcpus));
 	ck_assert(!cpuset_is_empty(&layout->measured.vcpus));
 	if (layout->kind != LAYOUT_SAME_CORE && layout->kind != LAYOUT_MIXED)
-		ck_assert(!cpuset_has(&advised->vcpus, layout->host_cpu));
-	cpuset_and(&shared, &advised->emulator);
+		ck_assert(!cpuset_has(&recommended->vcpus, layout->host_cpu));
+	cpuset_and(&shared, &recommended->emulator);
 	ck_assert(cpuset_is_empty(&shared) == (layout->kind == LAYOUT_APART));
 }
 
@@ -89,7 +89,7 @@ END_TEST
 static struct results *even_matrix(void)
 {
 	struct layout_request request = shape(1, 2, 1, 2);
-	struct results *results = results_new(STUDY_MATRIX);
+	struct results *results = results_new(RUN_MATRIX);
 	size_t count = layouts_plan(&request, layouts);
 
 	for (size_t i = 0; i < count; i++) {
@@ -114,11 +114,11 @@ START_TEST(noise_is_not_sold_as_a_gain)
 {
 	CLEANUP(results_free) struct results *results = even_matrix();
 
-	ck_assert_int_eq(verdict_of(advise(results).apart_gain), VERDICT_NOISE);
+	ck_assert_int_eq(verdict_of(recommend(results).apart_gain), VERDICT_NOISE);
 	scale(&results->rows[2].guest, 1.01);
-	ck_assert_int_eq(verdict_of(advise(results).gain), VERDICT_NOISE);
+	ck_assert_int_eq(verdict_of(recommend(results).gain), VERDICT_NOISE);
 	results->rows[3].host.count = 1;
-	ck_assert_ptr_null(advise(results).best);
+	ck_assert_ptr_null(recommend(results).best);
 }
 END_TEST
 
@@ -131,12 +131,12 @@ START_TEST(the_best_layout_starves_neither_side)
 	scale(&results->rows[0].guest, 0.1);
 	scale(&results->rows[6].guest, 1.5);
 
-	struct recommend advice = advise(results);
+	struct recommendation recommendation = recommend(results);
 
-	ck_assert_str_eq(advice.best->id, "emulator-apart");
-	ck_assert_int_eq(verdict_of(advice.gain), VERDICT_BETTER);
-	ck_assert_int_eq(verdict_of(advice.apart_gain), VERDICT_BETTER);
-	ck_assert_uint_eq(advice.rivals, 0);
+	ck_assert_str_eq(recommendation.best->id, "emulator-apart");
+	ck_assert_int_eq(verdict_of(recommendation.gain), VERDICT_BETTER);
+	ck_assert_int_eq(verdict_of(recommendation.apart_gain), VERDICT_BETTER);
+	ck_assert_uint_eq(recommendation.rivals, 0);
 
 	pinning_set(&threads, PIN_VCPU, 0, &machine.online);
 	pinning_set(&threads, PIN_VCPU, 1, &machine.online);

@@ -76,7 +76,7 @@ END_TEST
 
 static struct results *noisy_run(unsigned short *seed)
 {
-	struct results *results = results_new(STUDY_RUN);
+	struct results *results = results_new(RUN_PROBES);
 
 	for (char id[] = "a"; *id < 'g'; (*id)++) {
 		struct row *row = results_add_row(results, id, id, "B/s");

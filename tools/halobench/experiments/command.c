@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* halobench model */
-#include "experiments/capture.h"
+#include "workload/capture.h"
 #include "workload/classbench.h"
 #include "options.h"
-#include "report/model_output.h"
+#include "experiments/output.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "common/config/units.h"
@@ -12,17 +12,17 @@
 
 static const struct experiment {
 	const char *name;
-	int (*run)(struct run *study);
+	int (*conduct)(struct run *run);
 } experiments[] = {
-	{ "table_sizes", run_table_sizes },
-	{ "tuples", run_tuples },
-	{ "corunner", run_corunner },
-	{ "functions", run_functions },
-	{ "breakdown", run_breakdown },
-	{ "energy", run_energy },
-	{ "cores", run_cores },
-	{ "bulk", run_bulk },
-	{ "sensitivity", run_sensitivity },
+	{ "table_sizes", experiment_table_sizes },
+	{ "tuples", experiment_tuples },
+	{ "corunner", experiment_corunner },
+	{ "functions", experiment_functions },
+	{ "breakdown", experiment_breakdown },
+	{ "energy", experiment_energy },
+	{ "cores", experiment_cores },
+	{ "bulk", experiment_bulk },
+	{ "sensitivity", experiment_sensitivity },
 };
 
 #define EXPERIMENTS ARRAY_SIZE(experiments)
@@ -79,7 +79,7 @@ static int read_trace(const struct options *options, struct trace *trace, struct
 	return trace->headers ? 0 : -EINVAL;
 }
 
-static int run_own(struct run *study, const struct options *options, struct error *error)
+static int run_user_files(struct run *run, const struct options *options, struct error *error)
 {
 	CLEANUP(rule_set_free) struct rule_set set = { 0 };
 	CLEANUP(trace_free) struct trace trace = { 0 };
@@ -91,16 +91,16 @@ static int run_own(struct run *study, const struct options *options, struct erro
 		return result;
 	if (options->rules) {
 		log_info("modelling %s", options->rules);
-		result = run_rules(study, set.rules, set.count, trace.headers, trace.count);
+		result = experiment_rules(run, set.rules, set.count, trace.headers, trace.count);
 	}
 	if (!result && trace.count) {
 		log_info("modelling the flows of %s", options->trace ?: options->capture);
-		result = run_flows(study, trace.headers, trace.count);
+		result = experiment_flows(run, trace.headers, trace.count);
 	}
 	return result ? error_errno(error, result, "cannot build the tables") : 0;
 }
 
-static int run_experiments(struct run *study, unsigned int chosen, struct error *error)
+static int run_experiments(struct run *run, unsigned int chosen, struct error *error)
 {
 	int done = 0;
 
@@ -110,30 +110,29 @@ static int run_experiments(struct run *study, unsigned int chosen, struct error 
 		log_info("modelling %s (%d of %d)", experiments[i].name, ++done,
 			 __builtin_popcount(chosen));
 
-		int result = experiments[i].run(study);
+		int result = experiments[i].conduct(run);
 
 		if (result)
 			return error_errno(error, result, "cannot model %s", experiments[i].name);
 	}
-	run_summarise(study);
+	run_summarise(run);
 	return 0;
 }
 
-static int run_study(struct run *study, const struct options *options, unsigned int chosen,
-		     struct error *error)
+static int run_and_print(struct run *run, const struct options *options, unsigned int chosen,
+			 struct error *error)
 {
 	if (options->parameters)
-		return model_output_parameters(study, options->json, error);
-	if (options->plots && model_output_prepare_folder(options->plots, error))
+		return output_parameters(run, options->json, error);
+	if (options->plots && output_prepare_folder(options->plots, error))
 		return -EINVAL;
 
 	int result =
-		chosen ? run_experiments(study, chosen, error) : run_own(study, options, error);
+		chosen ? run_experiments(run, chosen, error) : run_user_files(run, options, error);
 
 	if (!result)
-		result = model_output_results(study, options->json, error);
-	return result || !options->plots ? result
-					 : model_output_plots(study, options->plots, error);
+		result = output_results(run, options->json, error);
+	return result || !options->plots ? result : output_plots(run, options->plots, error);
 }
 
 int model_run(void *context, char **arguments UNUSED)
@@ -151,8 +150,8 @@ int model_run(void *context, char **arguments UNUSED)
 	if (read_params(options, &params, &error) || choose_experiments(options, &chosen, &error))
 		return cli_misuse("%s", error.text);
 
-	CLEANUP(free) struct run *study = run_new(&params);
-	int result = study ? run_study(study, options, chosen, &error) : error_no_memory(&error);
+	CLEANUP(free) struct run *run = run_new(&params);
+	int result = run ? run_and_print(run, options, chosen, &error) : error_no_memory(&error);
 
 	return result ? log_failure(&error) : EXIT_SUCCESS;
 }

@@ -3,7 +3,7 @@
 #include "model/flow_table.h"
 #include "experiments/run.h"
 
-static const struct result_table_form cost_form = {
+static const struct result_form cost_form = {
 	.key = "cost",
 	.title = "Area, static power and energy",
 	.note = "The paper's Table 4, from McPAT and CACTI, and its factors for SRAM-TCAM.",
@@ -14,7 +14,7 @@ static const struct result_table_form cost_form = {
 		     { "query_nj", "nJ A QUERY", 2, NULL } },
 };
 
-static const struct result_table_form energy_form = {
+static const struct result_form energy_form = {
 	.key = "energy",
 	.title = "Energy for a lookup",
 	.note = "nJ: the paper's energy for a query, plus its static power for the modelled time of\n"
@@ -81,9 +81,9 @@ static int put_energy(const struct params *p, struct cost halo, const struct tca
 	return 0;
 }
 
-int run_energy(struct run *study)
+int experiment_energy(struct run *run)
 {
-	const struct params *p = &study->params;
+	const struct params *p = &run->params;
 	const struct tcam tcams[] = {
 		{ "1 KB", 100, { p->tcam_1kb_tiles, p->tcam_1kb_mw, p->tcam_1kb_nj } },
 		{ "10 KB", 1000, { p->tcam_10kb_tiles, p->tcam_10kb_mw, p->tcam_10kb_nj } },
@@ -91,8 +91,8 @@ int run_energy(struct run *study)
 		{ "1 MB", 100000, { p->tcam_1mb_tiles, p->tcam_1mb_mw, p->tcam_1mb_nj } },
 	};
 	struct cost halo = { p->halo_tiles * p->slices, p->halo_mw * p->slices, p->halo_nj };
-	struct result_table *costs = run_add_sheet(study, &cost_form);
-	struct result_table *energy = run_add_sheet(study, &energy_form);
+	struct result_table *costs = run_add_table(run, &cost_form);
+	struct result_table *energy = run_add_table(run, &energy_form);
 	int error = 0;
 
 	put_cost(result_table_add_row(costs, "HALO, one engine"),

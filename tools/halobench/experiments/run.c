@@ -5,32 +5,32 @@
 
 struct run *run_new(const struct params *given)
 {
-	struct run *study = calloc(1, sizeof(*study));
+	struct run *run = calloc(1, sizeof(*run));
 
-	if (!study)
+	if (!run)
 		return NULL;
-	study->given = *given;
-	study->params = params_derive(given);
+	run->given = *given;
+	run->params = params_derive(given);
 	for (int i = 0; i < FINDING_COUNT; i++)
-		study->findings[i] = NAN;
-	return study;
+		run->findings[i] = NAN;
+	return run;
 }
 
-struct result_table *run_add_sheet(struct run *study, const struct result_table_form *form)
+struct result_table *run_add_table(struct run *run, const struct result_form *form)
 {
-	assert(study->sheet_count < RUN_MAX_SHEETS);
-	study->sheets[study->sheet_count].form = form;
-	return &study->sheets[study->sheet_count++];
+	assert(run->table_count < RUN_MAX_TABLES);
+	run->tables[run->table_count].form = form;
+	return &run->tables[run->table_count++];
 }
 
-void run_keep_most(struct run *study, enum finding finding, double value)
+void run_keep_most(struct run *run, enum finding finding, double value)
 {
-	study->findings[finding] = fmax(study->findings[finding], value);
+	run->findings[finding] = fmax(run->findings[finding], value);
 }
 
-void run_keep_least(struct run *study, enum finding finding, double value)
+void run_keep_least(struct run *run, enum finding finding, double value)
 {
-	study->findings[finding] = fmin(study->findings[finding], value);
+	run->findings[finding] = fmin(run->findings[finding], value);
 }
 
 int run_compare(const struct params *params, const struct workload *workload, double *cells)
@@ -58,7 +58,7 @@ int run_compare_bulk(const struct params *params, const struct workload *workloa
 	return simulation_finish(&simulation);
 }
 
-static const struct result_table_form summary_form = {
+static const struct result_form summary_form = {
 	.key = "paper",
 	.title = "The model beside the paper",
 	.note = "OFF BY is the model's distance from the paper's figure; 0 if it is within a bound.\n"
@@ -94,20 +94,20 @@ static const struct {
 						 false },
 };
 
-void run_summarise(struct run *study)
+void run_summarise(struct run *run)
 {
-	struct result_table *sheet = NULL;
+	struct result_table *table = NULL;
 
 	for (int i = 0; i < FINDING_COUNT; i++) {
-		if (isnan(study->findings[i]))
+		if (isnan(run->findings[i]))
 			continue;
-		sheet = sheet ?: run_add_sheet(study, &summary_form);
+		table = table ?: run_add_table(run, &summary_form);
 
-		double *cells = result_table_add_row(sheet, "%s", claims[i].label);
-		double off_by = 100 * (study->findings[i] / claims[i].figure - 1);
+		double *cells = result_table_add_row(table, "%s", claims[i].label);
+		double off_by = 100 * (run->findings[i] / claims[i].figure - 1);
 
 		cells[0] = claims[i].figure;
-		cells[1] = study->findings[i];
+		cells[1] = run->findings[i];
 		cells[2] = claims[i].is_bound ? fmax(0, off_by) : off_by;
 	}
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A run of the model: its parameters, its experiments, and the sheets that they fill. */
+/* A run of the model: its parameters, its experiments, and the tables that they fill. */
 #pragma once
 
 #include "report/result_table.h"
@@ -7,7 +7,7 @@
 
 #include <vnf/classifier.h>
 
-#define RUN_MAX_SHEETS 16
+#define RUN_MAX_TABLES 16
 
 /* The figures that the paper states too. */
 enum finding {
@@ -29,8 +29,8 @@ struct run {
 	struct params given; /* as the user set them */
 	struct params params;
 	double findings[FINDING_COUNT]; /* NAN until an experiment finds them */
-	size_t sheet_count;
-	struct result_table sheets[RUN_MAX_SHEETS];
+	size_t table_count;
+	struct result_table tables[RUN_MAX_TABLES];
 };
 
 /* The columns that run_compare() and run_compare_bulk() fill. */
@@ -52,32 +52,32 @@ struct run {
 
 /* Returns NULL without memory. Release it with free(). */
 struct run *run_new(const struct params *given);
-struct result_table *run_add_sheet(struct run *study, const struct result_table_form *form);
+struct result_table *run_add_table(struct run *run, const struct result_form *form);
 
 /* Keeps the larger, or the smaller, of a finding and `value`. */
-void run_keep_most(struct run *study, enum finding finding, double value);
-void run_keep_least(struct run *study, enum finding finding, double value);
+void run_keep_most(struct run *run, enum finding finding, double value);
+void run_keep_least(struct run *run, enum finding finding, double value);
 
 /* Fills cells[METHOD_SOFTWARE] with cycles for a packet, and the rest with speed-ups over that. */
 int run_compare(const struct params *params, const struct workload *workload, double *cells);
 /* The same for a workload on a vnf_table, over its bulk lookup. */
 int run_compare_bulk(const struct params *params, const struct workload *workload, double *cells);
 
-/* The experiments. Each adds its sheets, and returns 0 or a negative errno. */
-int run_table_sizes(struct run *study);
-int run_tuples(struct run *study);
-int run_bulk(struct run *study);
-int run_cores(struct run *study);
-int run_sensitivity(struct run *study);
-int run_breakdown(struct run *study);
-int run_corunner(struct run *study);
-int run_functions(struct run *study);
-int run_energy(struct run *study);
+/* The experiments. Each adds its tables, and returns 0 or a negative errno. */
+int experiment_table_sizes(struct run *run);
+int experiment_tuples(struct run *run);
+int experiment_bulk(struct run *run);
+int experiment_cores(struct run *run);
+int experiment_sensitivity(struct run *run);
+int experiment_breakdown(struct run *run);
+int experiment_corunner(struct run *run);
+int experiment_functions(struct run *run);
+int experiment_energy(struct run *run);
 
 /* The user's own workloads. `headers` may be NULL for rules. */
-int run_rules(struct run *study, const struct vnf_rule *rules, size_t rule_count,
-	      const struct vnf_header *headers, size_t header_count);
-int run_flows(struct run *study, const struct vnf_header *headers, size_t count);
+int experiment_rules(struct run *run, const struct vnf_rule *rules, size_t rule_count,
+		     const struct vnf_header *headers, size_t header_count);
+int experiment_flows(struct run *run, const struct vnf_header *headers, size_t count);
 
 /* Sets the findings so far beside the paper's figures, if there are any. */
-void run_summarise(struct run *study);
+void run_summarise(struct run *run);

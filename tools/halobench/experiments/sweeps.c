@@ -15,7 +15,7 @@
 #define FILLS 4
 static const unsigned int fills[FILLS] = { 25, 50, 75, 90 };
 
-static const struct result_table_form sizes_form = {
+static const struct result_form sizes_form = {
 	.key = "table_sizes",
 	.title = "Single lookups by table size",
 	.note = "Throughput over rte_hash's: the mean of tables 25, 50, 75 and 90% full.",
@@ -25,7 +25,7 @@ static const struct result_table_form sizes_form = {
 	.columns = { COMPARISON_COLUMNS },
 };
 
-static const struct result_table_form fills_form = {
+static const struct result_form fills_form = {
 	.key = "table_fills",
 	.title = "Single lookups by table size and fill",
 	.json_only = true,
@@ -41,17 +41,17 @@ enum {
 	CELL_KIB
 };
 
-static int sweep_fills(struct run *study, struct result_table *sheet, unsigned int log2,
+static int sweep_fills(struct run *run, struct result_table *table, unsigned int log2,
 		       double *means)
 {
 	struct flow_table flows;
 	int error = flow_table_init(&flows, LAYOUT_RTE_HASH, 1u << log2, IPV4_KEY_BYTES);
 
 	for (size_t i = 0; !error && i < FILLS; i++) {
-		double *cells = result_table_add_row(sheet, "2^%u, %u%%", log2, fills[i]);
+		double *cells = result_table_add_row(table, "2^%u, %u%%", log2, fills[i]);
 
 		error = flow_table_fill(&flows, ((uint64_t)fills[i] << log2) / 100)
-				?: run_compare(&study->params, &flows.workload, cells);
+				?: run_compare(&run->params, &flows.workload, cells);
 		cells[CELL_ENTRIES] = 1u << log2;
 		cells[CELL_FILL] = fills[i];
 		cells[CELL_KIB] =
@@ -63,32 +63,32 @@ static int sweep_fills(struct run *study, struct result_table *sheet, unsigned i
 	return error;
 }
 
-int run_table_sizes(struct run *study)
+int experiment_table_sizes(struct run *run)
 {
-	struct result_table *sizes = run_add_sheet(study, &sizes_form);
-	struct result_table *points = run_add_sheet(study, &fills_form);
+	struct result_table *sizes = run_add_table(run, &sizes_form);
+	struct result_table *points = run_add_table(run, &fills_form);
 	double beyond_sum = 0;
 	int beyond = 0, error = 0;
 
-	for (unsigned int log2 = 3; !error && log2 <= study->params.max_entries_log2; log2++) {
+	for (unsigned int log2 = 3; !error && log2 <= run->params.max_entries_log2; log2++) {
 		if (log2 >= SLOW_LOG2)
 			log_info("modelling table_sizes: 2^%u entries", log2);
-		error = sweep_fills(study, points, log2, result_table_add_row(sizes, "2^%u", log2));
+		error = sweep_fills(run, points, log2, result_table_add_row(sizes, "2^%u", log2));
 	}
 	for (size_t i = 0; i < points->row_count; i++) {
 		const double *cells = points->rows[i].cells;
 
-		run_keep_most(study, FINDING_SINGLE, cells[METHOD_BLOCKING]);
-		run_keep_most(study, FINDING_SINGLE_NONBLOCKING, cells[METHOD_NONBLOCKING]);
-		if (cells[CELL_KIB] > study->params.llc_kib) {
+		run_keep_most(run, FINDING_SINGLE, cells[METHOD_BLOCKING]);
+		run_keep_most(run, FINDING_SINGLE_NONBLOCKING, cells[METHOD_NONBLOCKING]);
+		if (cells[CELL_KIB] > run->params.llc_kib) {
 			beyond_sum += cells[METHOD_BLOCKING];
-			study->findings[FINDING_BEYOND_LLC] = beyond_sum / ++beyond;
+			run->findings[FINDING_BEYOND_LLC] = beyond_sum / ++beyond;
 		}
 	}
 	return error;
 }
 
-static const struct result_table_form tuples_form = {
+static const struct result_form tuples_form = {
 	.key = "tuples",
 	.title = "Tuple space search",
 	.note = "Throughput over one rte_hash lookup for each tuple searched; 1,024 rules a tuple.",
@@ -108,22 +108,22 @@ static int compare_tuples(const struct params *params, unsigned int tuples, doub
 	return error;
 }
 
-int run_tuples(struct run *study)
+int experiment_tuples(struct run *run)
 {
-	struct result_table *sheet = run_add_sheet(study, &tuples_form);
+	struct result_table *table = run_add_table(run, &tuples_form);
 	int error = 0;
 
 	for (unsigned int tuples = 5; !error && tuples <= MOST_TUPLES; tuples += 5) {
-		double *cells = result_table_add_row(sheet, "%u", tuples);
+		double *cells = result_table_add_row(table, "%u", tuples);
 
-		error = compare_tuples(&study->params, tuples, cells);
-		run_keep_most(study, FINDING_TUPLES,
+		error = compare_tuples(&run->params, tuples, cells);
+		run_keep_most(run, FINDING_TUPLES,
 			      fmax(cells[METHOD_BLOCKING], cells[METHOD_NONBLOCKING]));
 	}
 	return error;
 }
 
-static const struct result_table_form bulk_form = {
+static const struct result_form bulk_form = {
 	.key = "bulk",
 	.title = "HALO over vnf_table's bulk lookup",
 	.note = "Both search a vnf_table that is 75% full. OVERLAPPED runs a query's lookups at once.",
@@ -133,25 +133,25 @@ static const struct result_table_form bulk_form = {
 	.columns = { BULK_COLUMNS },
 };
 
-int run_bulk(struct run *study)
+int experiment_bulk(struct run *run)
 {
-	struct result_table *sheet = run_add_sheet(study, &bulk_form);
+	struct result_table *table = run_add_table(run, &bulk_form);
 	int error = 0;
 
-	for (unsigned int log2 = 3; !error && log2 <= study->params.max_entries_log2; log2 += 3) {
+	for (unsigned int log2 = 3; !error && log2 <= run->params.max_entries_log2; log2 += 3) {
 		struct flow_table flows;
 
 		error = flow_table_init(&flows, LAYOUT_VNF_TABLE, 1u << log2, IPV4_KEY_BYTES)
 				?: flow_table_fill(&flows, 3u << (log2 - 2));
 		if (!error)
-			error = run_compare_bulk(&study->params, &flows.workload,
-						 result_table_add_row(sheet, "2^%u", log2));
+			error = run_compare_bulk(&run->params, &flows.workload,
+						 result_table_add_row(table, "2^%u", log2));
 		flow_table_release(&flows);
 	}
 	return error;
 }
 
-static const struct result_table_form cores_form = {
+static const struct result_form cores_form = {
 	.key = "cores",
 	.title = "Cores that share the tables",
 	.note = "Packets in 1,000 cycles, from all cores: one table of 400,000 flows, then 20 tuples.",
@@ -167,41 +167,41 @@ static const struct result_table_form cores_form = {
 };
 
 static int sweep_cores(const struct params *params, const struct workload *workload,
-		       struct result_table *sheet, size_t first_cell)
+		       struct result_table *table, size_t first_cell)
 {
 	struct simulation simulation;
 
 	simulation_init(&simulation, params, workload);
-	for (size_t row = 0; row < sheet->row_count; row++) {
+	for (size_t row = 0; row < table->row_count; row++) {
 		simulation.cores = fmin(1u << row, params->cores);
 		for (int method = METHOD_SOFTWARE; method <= METHOD_NONBLOCKING; method++)
-			sheet->rows[row].cells[first_cell + method] =
+			table->rows[row].cells[first_cell + method] =
 				1000 / simulation_run(&simulation, method).cycles;
 	}
 	return simulation_finish(&simulation);
 }
 
-int run_cores(struct run *study)
+int experiment_cores(struct run *run)
 {
-	const struct params *p = &study->params;
-	struct result_table *sheet = run_add_sheet(study, &cores_form);
+	const struct params *p = &run->params;
+	struct result_table *table = run_add_table(run, &cores_form);
 	struct tuple_space *space =
 		tuple_space_random(MOST_TUPLES, RULES_PER_TUPLE, p->first_match);
 	struct flow_table flows;
 	int error = flow_table_init_filled(&flows, LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES);
 
 	for (unsigned int cores = 1; cores < 2 * p->cores; cores *= 2)
-		result_table_add_row(sheet, "%.0f", fmin(cores, p->cores));
+		result_table_add_row(table, "%.0f", fmin(cores, p->cores));
 	if (!error)
-		error = space ? sweep_cores(p, &flows.workload, sheet, 0) : -ENOMEM;
+		error = space ? sweep_cores(p, &flows.workload, table, 0) : -ENOMEM;
 	if (!error)
-		error = sweep_cores(p, tuple_space_workload(space), sheet, METHOD_NONBLOCKING + 1);
+		error = sweep_cores(p, tuple_space_workload(space), table, METHOD_NONBLOCKING + 1);
 	flow_table_release(&flows);
 	tuple_space_free(space);
 	return error;
 }
 
-static const struct result_table_form sensitivity_form = {
+static const struct result_form sensitivity_form = {
 	.key = "sensitivity",
 	.title = "What other assumptions would give",
 	.note = "Throughput over software's: 400,000 flows (in the LLC), 3,000,000 (beyond), 20 tuples.",
@@ -228,19 +228,19 @@ static const char *const variations[][MOST_CHANGES] = {
 	{ "first_match=0", "query_overlap=8" },
 };
 
-static int vary(struct run *study, const char *const *changes, const struct flow_table *flows,
-		struct result_table *sheet)
+static int vary(struct run *run, const char *const *changes, const struct flow_table *flows,
+		struct result_table *table)
 {
 	double in_llc[COMPARISON_CELLS], beyond[COMPARISON_CELLS], tuples[COMPARISON_CELLS];
-	struct params given = study->given;
+	struct params given = run->given;
 	struct error unused;
 
 	for (int i = 0; i < MOST_CHANGES && changes[i]; i++)
 		if (params_set(&given, changes[i], &unused))
 			return -EINVAL;
 
-	double *cells = changes[1] ? result_table_add_row(sheet, "%s %s", changes[0], changes[1])
-				   : result_table_add_row(sheet, "%s", changes[0] ?: "none");
+	double *cells = changes[1] ? result_table_add_row(table, "%s %s", changes[0], changes[1])
+				   : result_table_add_row(table, "%s", changes[0] ?: "none");
 	struct params params = params_derive(&given);
 	int error = run_compare(&params, &flows[0].workload, in_llc)
 			    ?: run_compare(&params, &flows[1].workload, beyond)
@@ -255,22 +255,22 @@ static int vary(struct run *study, const char *const *changes, const struct flow
 	return 0;
 }
 
-int run_sensitivity(struct run *study)
+int experiment_sensitivity(struct run *run)
 {
-	struct result_table *sheet = run_add_sheet(study, &sensitivity_form);
+	struct result_table *table = run_add_table(run, &sensitivity_form);
 	struct flow_table flows[2] = { 0 };
 	int error = flow_table_init_filled(&flows[0], LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES)
 			    ?: flow_table_init_filled(&flows[1], LAYOUT_RTE_HASH, DRAM_FLOWS,
 						      IPV4_KEY_BYTES);
 
 	for (size_t i = 0; !error && i < ARRAY_SIZE(variations); i++)
-		error = vary(study, variations[i], flows, sheet);
+		error = vary(run, variations[i], flows, table);
 	flow_table_release(&flows[0]);
 	flow_table_release(&flows[1]);
 	return error;
 }
 
-static const struct result_table_form breakdown_form = {
+static const struct result_form breakdown_form = {
 	.key = "breakdown",
 	.title = "Where a lookup's latency goes",
 	.note = "Cycles, with every bucket and entry in the LLC or in DRAM.",
@@ -285,10 +285,10 @@ static const struct result_table_form breakdown_form = {
 };
 
 static void break_down(struct simulation *simulation, enum method method,
-		       struct result_table *sheet)
+		       struct result_table *table)
 {
 	struct outcome outcome = simulation_run(simulation, method);
-	double *cells = result_table_add_row(sheet, "%s, %s",
+	double *cells = result_table_add_row(table, "%s, %s",
 					     method == METHOD_SOFTWARE ? "software" : "HALO",
 					     simulation->forced == LEVEL_LLC ? "LLC" : "DRAM");
 
@@ -299,19 +299,19 @@ static void break_down(struct simulation *simulation, enum method method,
 	cells[4] = outcome.cycles;
 }
 
-int run_breakdown(struct run *study)
+int experiment_breakdown(struct run *run)
 {
-	struct result_table *sheet = run_add_sheet(study, &breakdown_form);
+	struct result_table *table = run_add_table(run, &breakdown_form);
 	struct simulation simulation;
 	struct flow_table flows;
 	int error = flow_table_init_filled(&flows, LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES);
 
 	if (!error) {
-		simulation_init(&simulation, &study->params, &flows.workload);
+		simulation_init(&simulation, &run->params, &flows.workload);
 		for (int level = LEVEL_LLC; level <= LEVEL_DRAM; level++) {
 			simulation.forced = level;
-			break_down(&simulation, METHOD_SOFTWARE, sheet);
-			break_down(&simulation, METHOD_BLOCKING, sheet);
+			break_down(&simulation, METHOD_SOFTWARE, table);
+			break_down(&simulation, METHOD_BLOCKING, table);
 		}
 		error = simulation_finish(&simulation);
 	}

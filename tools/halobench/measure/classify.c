@@ -4,7 +4,7 @@
 
 #include "workload/classbench.h"
 #include "options.h"
-#include "report/report.h"
+#include "report/timings.h"
 #include "common/log.h"
 
 /* Bounds the steps of the linear search that checks the answers, to about ten seconds. */
@@ -24,16 +24,18 @@ static int add_row(const struct job *job, const char *name, const struct rules_r
 	struct vnf_classifier_info info = { .size = sizeof(info) };
 
 	vnf_classifier_get_info(run->classifier, &info);
-	return report_add(job->rows,
-			  json_pack("{s:o, s:I, s:I, s:i, s:I, s:s, s:f, s:f, s:f, s:f, s:f}",
-				    "name", json_text(name), "rules", (json_int_t)info.rules,
-				    "headers", (json_int_t)run->trace->count, "merged_tuples",
-				    (int)info.tuples, "memory_bytes", (json_int_t)info.memory_bytes,
-				    "simd", vnf_simd_name(info.simd), "single_ns",
-				    report_ns(times[0].ns), "bulk_ns", report_ns(times[1].ns),
-				    "cached_ns", report_ns(times[2].ns), "cache_hit_percent",
-				    report_ns(hit_percent), "update_ns", report_ns(times[3].ns)),
-			  error);
+	return timings_add(
+		job->rows,
+		json_pack("{s:o, s:I, s:I, s:i, s:I, s:s, s:f, s:f, s:f, s:f, s:f}", "name",
+			  json_text(name), "rules", (json_int_t)info.rules, "headers",
+			  (json_int_t)run->trace->count, "merged_tuples", (int)info.tuples,
+			  "memory_bytes", (json_int_t)info.memory_bytes, "simd",
+			  vnf_simd_name(info.simd), "single_ns", timings_round_ns(times[0].ns),
+			  "bulk_ns", timings_round_ns(times[1].ns), "cached_ns",
+			  timings_round_ns(times[2].ns), "cache_hit_percent",
+			  timings_round_ns(hit_percent), "update_ns",
+			  timings_round_ns(times[3].ns)),
+		error);
 }
 
 static int measure_set(const struct job *job, const char *name, const struct rule_set *set,
@@ -93,8 +95,8 @@ static int run_set(const struct job *job, const char *name, const struct rule_se
 	return err ?: measure_set(job, name, set, trace, error);
 }
 
-static int run_tuples(const struct job *job, enum rules_kind kind, unsigned int tuples,
-		      struct error *error)
+static int experiment_tuples(const struct job *job, enum rules_kind kind, unsigned int tuples,
+			     struct error *error)
 {
 	CLEANUP(rule_set_free) struct rule_set set = { 0 };
 	CLEANUP(trace_free) struct trace trace = { 0 };
@@ -112,7 +114,7 @@ static int run_sweep(const struct job *job, struct error *error)
 
 	for (int kind = RULES_RANDOM; kind <= RULES_CLUSTERED; kind++)
 		for (size_t i = 0; i < job->tuples.count && !err; i++)
-			err = run_tuples(job, kind, job->tuples.values[i], error);
+			err = experiment_tuples(job, kind, job->tuples.values[i], error);
 	return err;
 }
 
@@ -198,7 +200,7 @@ int classify_run(void *context, char **arguments UNUSED)
 		return log_failure(&error);
 	if (options->print_matches)
 		return EXIT_SUCCESS;
-	return report_print(
+	return timings_print(
 		rows, options->json,
 		"SET|>RULES|>MERGED TUPLES|>MEMORY|>SINGLE|>BULK|>CACHED|>CACHE HIT %|>UPDATE",
 		fields);

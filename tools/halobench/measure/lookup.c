@@ -4,7 +4,7 @@
 
 #include "workload/flows.h"
 #include "options.h"
-#include "report/report.h"
+#include "report/timings.h"
 #include "common/log.h"
 #include "common/config/units.h"
 
@@ -47,15 +47,16 @@ static int measure_table(const struct sweep *sweep, const struct vnf_table *tabl
 	err = err ?: measure(times, ARRAY_SIZE(times), sweep->settings.rounds, error);
 	if (err)
 		return err;
-	return report_add(rows,
-			  json_pack("{s:I, s:i, s:i, s:I, s:s, s:f, s:f, s:f, s:f}", "entries",
-				    (json_int_t)info.capacity, "fill_percent", (int)fill,
-				    "key_size", (int)info.key_size, "memory_bytes",
-				    (json_int_t)info.memory_bytes, "simd", vnf_simd_name(info.simd),
-				    "single_hit_ns", report_ns(times[0].ns), "bulk_hit_ns",
-				    report_ns(times[1].ns), "single_miss_ns",
-				    report_ns(times[2].ns), "bulk_miss_ns", report_ns(times[3].ns)),
-			  error);
+	return timings_add(
+		rows,
+		json_pack("{s:I, s:i, s:i, s:I, s:s, s:f, s:f, s:f, s:f}", "entries",
+			  (json_int_t)info.capacity, "fill_percent", (int)fill, "key_size",
+			  (int)info.key_size, "memory_bytes", (json_int_t)info.memory_bytes, "simd",
+			  vnf_simd_name(info.simd), "single_hit_ns", timings_round_ns(times[0].ns),
+			  "bulk_hit_ns", timings_round_ns(times[1].ns), "single_miss_ns",
+			  timings_round_ns(times[2].ns), "bulk_miss_ns",
+			  timings_round_ns(times[3].ns)),
+		error);
 }
 
 static int sweep_fills(const struct sweep *sweep, uint64_t entries, json_t *rows,
@@ -142,6 +143,6 @@ int lookup_run(void *context, char **arguments UNUSED)
 	measure_progress(NULL);
 	if (err)
 		return log_failure(&error);
-	return report_print(rows, options->json,
-			    ">ENTRIES|>FILL %|>MEMORY|>HIT|>BULK HIT|>MISS|>BULK MISS", fields);
+	return timings_print(rows, options->json,
+			     ">ENTRIES|>FILL %|>MEMORY|>HIT|>BULK HIT|>MISS|>BULK MISS", fields);
 }

@@ -2,7 +2,7 @@
 #include "model/flow_table.h"
 
 #include "model/cache.h"
-#include "model/rng.h"
+#include "workload/random.h"
 
 #include <errno.h>
 #include <string.h>
@@ -91,10 +91,10 @@ static void flow_table_trace(const void *context, uint64_t index, struct packet 
 	if (flows->headers) {
 		key = flows->headers[index % flows->workload.packets];
 	} else {
-		bool hit = rng_below(4, index, 1000000) < flows->hit_percent * 10000;
+		bool hit = random_at(4, index, 1000000) < flows->hit_percent * 10000;
 
-		prefetch_flow(flows, rng_below(5, index + PREFETCH_AHEAD, flows->count));
-		random_key(hit ? rng_below(5, index, flows->count) : ~(uint32_t)index, &key);
+		prefetch_flow(flows, random_at(5, index + PREFETCH_AHEAD, flows->count));
+		random_key(hit ? random_at(5, index, flows->count) : ~(uint32_t)index, &key);
 	}
 	if (flows->native)
 		native_find(flows->native, &key, packet->probes);

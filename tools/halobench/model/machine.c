@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/machine.h"
 
-#include "model/rng.h"
+#include "workload/random.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -61,7 +61,7 @@ void machine_free(struct machine *machine)
 
 struct slice *machine_slice(const struct machine *machine, uint32_t line)
 {
-	return &machine->slices[rng_below(machine->params->slice_seed, line,
+	return &machine->slices[random_at(machine->params->slice_seed, line,
 					  machine->params->slices)];
 }
 
@@ -95,7 +95,7 @@ static double machine_shared_read(struct machine *machine, uint32_t line, enum l
 	if (level == LEVEL_ANY ? cache_touch(&machine->llc, line) : level == LEVEL_LLC)
 		return now + llc_cycles;
 
-	struct calendar *channel = &machine->channels[rng_below(1, line, p->dram_channels)];
+	struct calendar *channel = &machine->channels[random_at(1, line, p->dram_channels)];
 
 	return calendar_book(channel, now, p->dram_turn_cycles) + dram_cycles;
 }

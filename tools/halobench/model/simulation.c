@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/simulation.h"
 
-#include "model/rng.h"
+#include "workload/random.h"
 
 #include <errno.h>
 #include <math.h>
@@ -167,9 +167,9 @@ static uint32_t corunner_line(const struct simulation *simulation, uint64_t load
 	uint32_t base = simulation->workload->end_line;
 	uint32_t hot = p->corunner_hot_kib * 1024 / LINE_BYTES;
 
-	if (rng_below(2, load, 1000000) >= p->corunner_cold_percent * 10000)
-		return base + rng_below(3, load, hot);
-	return base + hot + rng_below(3, load, cold_kib * 1024 / LINE_BYTES);
+	if (random_at(2, load, 1000000) >= p->corunner_cold_percent * 10000)
+		return base + random_at(3, load, hot);
+	return base + hot + random_at(3, load, cold_kib * 1024 / LINE_BYTES);
 }
 
 struct corunner_outcome simulation_corun(struct simulation *simulation, const enum method *method,

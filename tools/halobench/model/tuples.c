@@ -2,7 +2,7 @@
 #include "model/tuples.h"
 
 #include "model/flow_table.h"
-#include "model/rng.h"
+#include "workload/random.h"
 #include "common/macro.h"
 
 #include <math.h>
@@ -187,7 +187,7 @@ uint32_t tuple_space_search(const struct tuple_space *space, const struct vnf_he
 
 static uint16_t random_port(struct vnf_port_range ports, uint64_t stream, uint64_t index)
 {
-	return ports.first + rng_below(stream, index, ports.last - ports.first + 1);
+	return ports.first + random_at(stream, index, ports.last - ports.first + 1);
 }
 
 struct vnf_header tuple_space_header(const struct tuple_space *space, uint64_t index)
@@ -195,7 +195,7 @@ struct vnf_header tuple_space_header(const struct tuple_space *space, uint64_t i
 	if (space->headers)
 		return space->headers[index % space->header_count];
 
-	uint32_t chosen = rng_below(6, index, space->rule_count);
+	uint32_t chosen = random_at(6, index, space->rule_count);
 	const struct vnf_rule *rule = &space->rules[chosen];
 	const union key *mask = &space->tuples[space->tuple_of[chosen]].mask;
 	union key key = { .header = lowest_header(rule) };

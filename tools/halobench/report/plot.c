@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A sheet as an SVG chart: its rows along the x axis, and a series for each plotted column. */
+/* A table as an SVG chart: its rows along the x axis, and a series for each plotted column. */
 #include "report/result_table.h"
 
 #include "common/macro.h"
@@ -19,7 +19,7 @@
 static const char *const colours[] = { "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00" };
 
 struct plot {
-	const struct result_table *sheet;
+	const struct result_table *table;
 	FILE *out;
 	size_t columns[ARRAY_SIZE(colours)];
 	size_t series;
@@ -30,7 +30,7 @@ struct plot {
 
 static double value_at(const struct plot *plot, size_t row, size_t series)
 {
-	return fmax(0, plot->sheet->rows[row].cells[plot->columns[series]]);
+	return fmax(0, plot->table->rows[row].cells[plot->columns[series]]);
 }
 
 static double x_of(const struct plot *plot, size_t row)
@@ -48,12 +48,12 @@ static void choose_scale(struct plot *plot)
 {
 	double most = 0.001;
 
-	for (size_t row = 0; row < plot->sheet->row_count; row++) {
+	for (size_t row = 0; row < plot->table->row_count; row++) {
 		double stack = 0;
 
 		for (size_t series = 0; series < plot->series; series++) {
 			stack += value_at(plot, row, series);
-			most = fmax(most, plot->sheet->form->plot == PLOT_STACKS
+			most = fmax(most, plot->table->form->plot == PLOT_STACKS
 						  ? stack
 						  : value_at(plot, row, series));
 		}
@@ -71,7 +71,7 @@ static void draw_legend(const struct plot *plot)
 	double x = LEFT;
 
 	for (size_t series = 0; series < plot->series; series++) {
-		const char *name = plot->sheet->form->columns[plot->columns[series]].series;
+		const char *name = plot->table->form->columns[plot->columns[series]].series;
 
 		fprintf(plot->out,
 			"<rect x=\"%.1f\" y=\"44\" width=\"12\" height=\"12\" fill=\"%s\"/>"
@@ -86,8 +86,8 @@ static void draw_labels(const struct plot *plot)
 {
 	size_t every = plot->band < 36 ? 3 : 1;
 
-	for (size_t row = 0; row < plot->sheet->row_count; row += every) {
-		const char *label = plot->sheet->rows[row].label;
+	for (size_t row = 0; row < plot->table->row_count; row += every) {
+		const char *label = plot->table->rows[row].label;
 		int first = strcspn(label, ",");
 
 		fprintf(plot->out,
@@ -113,30 +113,30 @@ static void draw_axes(const struct plot *plot)
 	fprintf(plot->out,
 		"<text x=\"%.0f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n"
 		"<text transform=\"translate(18 %.0f) rotate(-90)\" text-anchor=\"middle\">%s</text>\n",
-		(LEFT + RIGHT) / 2, HEIGHT - 16, plot->sheet->form->rows, (TOP + BOTTOM) / 2,
-		plot->sheet->form->plot_unit);
+		(LEFT + RIGHT) / 2, HEIGHT - 16, plot->table->form->rows, (TOP + BOTTOM) / 2,
+		plot->table->form->plot_unit);
 }
 
 static void draw_line(const struct plot *plot, size_t series)
 {
 	fprintf(plot->out, "<polyline fill=\"none\" stroke=\"%s\" stroke-width=\"2\" points=\"",
 		colours[series]);
-	for (size_t row = 0; row < plot->sheet->row_count; row++)
+	for (size_t row = 0; row < plot->table->row_count; row++)
 		fprintf(plot->out, "%.1f,%.1f ", x_of(plot, row),
 			y_of(plot, value_at(plot, row, series)));
 	fputs("\"/>\n", plot->out);
-	for (size_t row = 0; row < plot->sheet->row_count; row++)
+	for (size_t row = 0; row < plot->table->row_count; row++)
 		fprintf(plot->out, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\" fill=\"%s\"/>\n",
 			x_of(plot, row), y_of(plot, value_at(plot, row, series)), colours[series]);
 }
 
 static void draw_bars(const struct plot *plot, size_t series)
 {
-	bool stacked = plot->sheet->form->plot == PLOT_STACKS;
+	bool stacked = plot->table->form->plot == PLOT_STACKS;
 	double group = plot->band * 0.7;
 	double width = stacked ? group : group / plot->series;
 
-	for (size_t row = 0; row < plot->sheet->row_count; row++) {
+	for (size_t row = 0; row < plot->table->row_count; row++) {
 		double base = 0, value = value_at(plot, row, series);
 
 		for (size_t below = 0; stacked && below < series; below++)
@@ -149,12 +149,12 @@ static void draw_bars(const struct plot *plot, size_t series)
 	}
 }
 
-void result_table_plot(const struct result_table *sheet, FILE *out)
+void result_table_plot(const struct result_table *table, FILE *out)
 {
-	const struct result_table_form *form = sheet->form;
-	struct plot plot = { .sheet = sheet,
+	const struct result_form *form = table->form;
+	struct plot plot = { .table = table,
 			     .out = out,
-			     .band = (RIGHT - LEFT) / sheet->row_count };
+			     .band = (RIGHT - LEFT) / table->row_count };
 
 	for (size_t c = 0; form->columns[c].key && plot.series < ARRAY_SIZE(colours); c++)
 		if (form->columns[c].series)
@@ -166,7 +166,7 @@ void result_table_plot(const struct result_table *sheet, FILE *out)
 		"<title>%s</title>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
 		"<text x=\"%.0f\" y=\"26\" font-size=\"16\">%s (%s)</text>\n",
 		WIDTH, HEIGHT, WIDTH, HEIGHT, form->title, LEFT, form->title,
-		result_table_kind(sheet));
+		result_table_kind(table));
 	draw_legend(&plot);
 	draw_axes(&plot);
 	draw_labels(&plot);

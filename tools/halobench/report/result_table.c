@@ -9,13 +9,13 @@
 #include <math.h>
 #include <stdarg.h>
 
-double *result_table_add_row(struct result_table *sheet, const char *format, ...)
+double *result_table_add_row(struct result_table *table, const char *format, ...)
 {
 	va_list arguments;
 
-	assert(sheet->row_count < RESULT_TABLE_MAX_ROWS);
+	assert(table->row_count < RESULT_MAX_ROWS);
 
-	struct sheet_row *row = &sheet->rows[sheet->row_count++];
+	struct result_row *row = &table->rows[table->row_count++];
 
 	va_start(arguments, format);
 	vsnprintf(row->label, sizeof(row->label), format, arguments);
@@ -23,37 +23,37 @@ double *result_table_add_row(struct result_table *sheet, const char *format, ...
 	return row->cells;
 }
 
-const char *result_table_kind(const struct result_table *sheet)
+const char *result_table_kind(const struct result_table *table)
 {
-	return sheet->form->from_paper ? "input from the paper" : "modelled";
+	return table->form->from_paper ? "input from the paper" : "modelled";
 }
 
-int result_table_print(const struct result_table *sheet, FILE *out)
+int result_table_print(const struct result_table *table, FILE *out)
 {
-	const struct result_table_form *form = sheet->form;
+	const struct result_form *form = table->form;
 	char headings[512] = "";
 
 	for (const char *letter = form->rows; *letter; letter++)
 		text_append(headings, sizeof(headings), "%c", toupper(*letter));
-	for (const struct result_table_column *column = form->columns; column->key; column++)
+	for (const struct result_column *column = form->columns; column->key; column++)
 		text_append(headings, sizeof(headings), "|>%s", column->heading);
 
-	CLEANUP(columns_free) struct columns *table = columns_new(headings);
+	CLEANUP(columns_free) struct columns *columns = columns_new(headings);
 
-	for (size_t r = 0; r < sheet->row_count; r++) {
-		const struct sheet_row *row = &sheet->rows[r];
+	for (size_t r = 0; r < table->row_count; r++) {
+		const struct result_row *row = &table->rows[r];
 
-		columns_add(table, "%s", row->label);
+		columns_add(columns, "%s", row->label);
 		for (size_t c = 0; form->columns[c].key; c++) {
 			if (isnan(row->cells[c]))
-				columns_add(table, "-");
+				columns_add(columns, "-");
 			else
-				columns_add(table, "%.*f", form->columns[c].decimals,
+				columns_add(columns, "%.*f", form->columns[c].decimals,
 					    row->cells[c]);
 		}
 	}
-	fprintf(out, "%s (%s)\n%s\n\n", form->title, result_table_kind(sheet), form->note);
-	return columns_print(table, out);
+	fprintf(out, "%s (%s)\n%s\n\n", form->title, result_table_kind(table), form->note);
+	return columns_print(columns, out);
 }
 
 json_t *json_figure(double value)
@@ -63,19 +63,19 @@ json_t *json_figure(double value)
 	return value == rint(value) ? json_integer(value) : json_real(value);
 }
 
-json_t *result_table_json(const struct result_table *sheet)
+json_t *result_table_json(const struct result_table *table)
 {
-	const struct result_table_form *form = sheet->form;
+	const struct result_form *form = table->form;
 	json_t *rows = json_array();
 
-	for (size_t r = 0; r < sheet->row_count; r++) {
-		json_t *row = json_pack("{ss}", "label", sheet->rows[r].label);
+	for (size_t r = 0; r < table->row_count; r++) {
+		json_t *row = json_pack("{ss}", "label", table->rows[r].label);
 
 		for (size_t c = 0; form->columns[c].key; c++)
 			json_object_set_new(row, form->columns[c].key,
-					    json_figure(sheet->rows[r].cells[c]));
+					    json_figure(table->rows[r].cells[c]));
 		json_array_append_new(rows, row);
 	}
-	return json_pack("{ss ss so}", "title", form->title, "kind", result_table_kind(sheet),
+	return json_pack("{ss ss so}", "title", form->title, "kind", result_table_kind(table),
 			 "rows", rows);
 }

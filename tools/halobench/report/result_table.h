@@ -6,10 +6,10 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#define RESULT_TABLE_MAX_COLUMNS 10
-#define RESULT_TABLE_MAX_ROWS 96
+#define RESULT_MAX_COLUMNS 10
+#define RESULT_MAX_ROWS 96
 
-struct result_table_column {
+struct result_column {
 	const char *key; /* in JSON */
 	const char *heading;
 	int decimals;
@@ -23,7 +23,7 @@ enum plot_kind {
 	PLOT_STACKS,
 };
 
-struct result_table_form {
+struct result_form {
 	const char *key;
 	const char *title;
 	const char *note;
@@ -32,30 +32,29 @@ struct result_table_form {
 	bool json_only;
 	enum plot_kind plot;
 	const char *plot_unit;
-	struct result_table_column
-		columns[RESULT_TABLE_MAX_COLUMNS + 1]; /* ends with one that has no key */
+	struct result_column columns[RESULT_MAX_COLUMNS + 1]; /* ends with one that has no key */
 };
 
 struct result_table {
-	const struct result_table_form *form;
+	const struct result_form *form;
 	size_t row_count;
-	struct sheet_row {
+	struct result_row {
 		char label[64];
-		double cells[RESULT_TABLE_MAX_COLUMNS]; /* NAN where there is no figure */
-	} rows[RESULT_TABLE_MAX_ROWS];
+		double cells[RESULT_MAX_COLUMNS]; /* NAN where there is no figure */
+	} rows[RESULT_MAX_ROWS];
 };
 
 /* Returns the new row's cells. */
-__attribute__((format(printf, 2, 3))) double *result_table_add_row(struct result_table *sheet,
+__attribute__((format(printf, 2, 3))) double *result_table_add_row(struct result_table *table,
 								   const char *format, ...);
 
-/* What kind of figure the sheet holds: "modelled" or "input from the paper". */
-const char *result_table_kind(const struct result_table *sheet);
+/* What kind of figure the table holds: "modelled" or "input from the paper". */
+const char *result_table_kind(const struct result_table *table);
 
 /* Returns 0 or -ENOMEM. */
-int result_table_print(const struct result_table *sheet, FILE *out);
-json_t *result_table_json(const struct result_table *sheet);
+int result_table_print(const struct result_table *table, FILE *out);
+json_t *result_table_json(const struct result_table *table);
 /* JSON's null for NAN. */
 json_t *json_figure(double value);
 /* Writes an SVG document. Labels and titles are the program's own, and need no escaping. */
-void result_table_plot(const struct result_table *sheet, FILE *out);
+void result_table_plot(const struct result_table *table, FILE *out);

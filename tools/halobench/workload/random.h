@@ -21,3 +21,10 @@ static inline uint64_t random_below(uint64_t *state, uint64_t limit)
 {
 	return (unsigned __int128)random_next(state) * limit >> 64;
 }
+/* The `index`th number of a stream, below `limit`. */
+static inline uint32_t random_at(uint64_t stream, uint64_t index, uint32_t limit)
+{
+	uint64_t state = random_mix(stream) + index * 0x9e3779b97f4a7c15;
+
+	return random_below(&state, limit);
+}

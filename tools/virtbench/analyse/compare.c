@@ -19,16 +19,15 @@ static struct series series_of(const struct results *results, const struct row *
 {
 	if (measure != DERIVED)
 		return measure == HOST ? row->host : row->guest;
-	return results->kind == STUDY_MATRIX ? row_score(row)
-					     : series_ratio(&row->guest, &row->host);
+	return results->kind == RUN_MATRIX ? row_score(row) : series_ratio(&row->guest, &row->host);
 }
 
 /* Returns how many are beyond noise. */
 static size_t add_changes(struct comparison *comparison, double confidence)
 {
 	const struct results *a = comparison->a, *b = comparison->b;
-	const char *names[] = { "host", "guest", a->kind == STUDY_MATRIX ? "score" : "ratio" };
-	int measures = a->kind == STUDY_HOST_ONLY || b->kind == STUDY_HOST_ONLY ? GUEST : MEASURES;
+	const char *names[] = { "host", "guest", a->kind == RUN_MATRIX ? "score" : "ratio" };
+	int measures = a->kind == RUN_HOST_ONLY || b->kind == RUN_HOST_ONLY ? GUEST : MEASURES;
 	size_t changed = 0;
 
 	comparison->count = 0;
@@ -65,7 +64,7 @@ int compare(const struct results *a, const struct results *b, struct comparison 
 {
 	comparison->a = a;
 	comparison->b = b;
-	if ((a->kind == STUDY_MATRIX) != (b->kind == STUDY_MATRIX))
+	if ((a->kind == RUN_MATRIX) != (b->kind == RUN_MATRIX))
 		return error_set(error, EINVAL,
 				 "a matrix can be compared only with another matrix");
 
@@ -82,14 +81,14 @@ int compare(const struct results *a, const struct results *b, struct comparison 
 	return 0;
 }
 
-static void note_differences(json_t *lines, const char *side, json_t *a, const json_t *b)
+static void note_differences(json_t *lines, const char *target, json_t *a, const json_t *b)
 {
 	const char *key;
 	json_t *value;
 
 	json_object_foreach(a, key, value) {
 		if (*json_get_text(b, key) && !json_equal(value, json_object_get(b, key)))
-			lines_add(lines, "The %s's %s differs: \"%s\" in A, \"%s\" in B.", side,
+			lines_add(lines, "The %s's %s differs: \"%s\" in A, \"%s\" in B.", target,
 				  key, json_string_value(value), json_get_text(b, key));
 	}
 }

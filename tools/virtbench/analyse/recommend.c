@@ -53,23 +53,25 @@ static const struct row *find_best(const struct results *results)
 	return best;
 }
 
-struct recommend advise(const struct results *results)
+struct recommendation recommend(const struct results *results)
 {
 	const struct row *unpinned = results_find(results, layout_kind_id(LAYOUT_UNPINNED));
 	const struct row *mixed = results_find(results, layout_kind_id(LAYOUT_MIXED));
-	struct recommend advice = { .best = unpinned ? find_best(results) : NULL };
+	struct recommendation recommendation = { .best = unpinned ? find_best(results) : NULL };
 
-	if (!advice.best)
-		return advice;
+	if (!recommendation.best)
+		return recommendation;
 	/* The best of many equal layouts would look like a gain by the standard for one. */
-	advice.gain = gain(advice.best, unpinned, stats_joint_confidence(results->row_count - 1));
+	recommendation.gain =
+		gain(recommendation.best, unpinned, stats_joint_confidence(results->row_count - 1));
 	for (const struct row *row = results->rows; row < results->rows + results->row_count; row++)
-		advice.rivals += row != advice.best &&
-				 !estimate_above_one(gain(advice.best, row, STATS_CONFIDENCE));
-	advice.apart = mixed ? results_find(results, layout_kind_id(LAYOUT_APART)) : NULL;
-	if (advice.apart)
-		advice.apart_gain = gain(advice.apart, mixed, STATS_CONFIDENCE);
-	return advice;
+		recommendation.rivals +=
+			row != recommendation.best &&
+			!estimate_above_one(gain(recommendation.best, row, STATS_CONFIDENCE));
+	recommendation.apart = mixed ? results_find(results, layout_kind_id(LAYOUT_APART)) : NULL;
+	if (recommendation.apart)
+		recommendation.apart_gain = gain(recommendation.apart, mixed, STATS_CONFIDENCE);
+	return recommendation;
 }
 
 static void add_command(json_t *lines, const struct pin_target *target, const struct pin *pin,
@@ -103,7 +105,7 @@ static void add_command(json_t *lines, const struct pin_target *target, const st
 
 void recommend_write_commands(struct results *results, const struct pin_target *target)
 {
-	const struct row *best = advise(results).best;
+	const struct row *best = recommend(results).best;
 	json_t *lines = results->commands;
 
 	json_array_clear(lines);
@@ -111,7 +113,7 @@ void recommend_write_commands(struct results *results, const struct pin_target *
 		return;
 
 	const struct layout *layout = &best->layout;
-	int cpu_count = cpuset_count(&layout->advised.vcpus);
+	int cpu_count = cpuset_count(&layout->recommended.vcpus);
 
 	if (layout->kind == LAYOUT_AS_FOUND) {
 		lines_add(lines, "# Keep the pinning that %s has.", target->name);
@@ -120,7 +122,7 @@ void recommend_write_commands(struct results *results, const struct pin_target *
 	if (layout->host_cpu != ANY_CPU)
 		lines_add(lines, "# Run the host's own network work as: taskset -c %d COMMAND",
 			  layout->host_cpu);
-	if (!cpuset_equal(&layout->advised.vcpus, &layout->measured.vcpus))
+	if (!cpuset_equal(&layout->recommended.vcpus, &layout->measured.vcpus))
 		lines_add(lines, "# Measured on CPU %d alone; widened here for the other vCPUs.",
 			  layout->guest_cpu);
 	if (cpu_count < target->vcpu_count)
@@ -128,5 +130,5 @@ void recommend_write_commands(struct results *results, const struct pin_target *
 			  "# Beware: %d vCPUs share %d CPU%s, which slows work other than this.",
 			  target->vcpu_count, cpu_count, cpu_count == 1 ? "" : "s");
 	for (size_t i = 0; i < target->threads->count; i++)
-		add_command(lines, target, &target->threads->pins[i], &layout->advised);
+		add_command(lines, target, &target->threads->pins[i], &layout->recommended);
 }

@@ -17,7 +17,7 @@ const char *verdict_id(enum verdict verdict);
 /* The geometric mean of the two rates: a layout cannot win by starving one side. */
 struct series row_score(const struct row *row);
 
-struct recommend {
+struct recommendation {
 	const struct row *best;	 /* NULL until every layout has two samples */
 	struct estimate gain;	 /* of the best over unpinned */
 	size_t rivals;		 /* other layouts within noise of the best */
@@ -25,7 +25,7 @@ struct recommend {
 	struct estimate apart_gain;
 };
 
-struct recommend advise(const struct results *results);
+struct recommendation recommend(const struct results *results);
 
 /* What the commands need to know of the domain. */
 struct pin_target {

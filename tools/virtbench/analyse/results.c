@@ -9,7 +9,7 @@
 
 #define FACT_MAX 256
 
-struct results *results_new(enum study_kind kind)
+struct results *results_new(enum run_kind kind)
 {
 	struct results *results = calloc(1, sizeof(*results));
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a study has measured so far, and its stored form. */
+/* What a run has measured so far, and its stored form. */
 #pragma once
 
 #include "config/layouts.h"
@@ -9,10 +9,10 @@
 #define RESULTS_VERSION 1
 #define ROWS_MAX 32
 
-enum study_kind {
-	STUDY_RUN,
-	STUDY_HOST_ONLY,
-	STUDY_MATRIX
+enum run_kind {
+	RUN_PROBES,
+	RUN_HOST_ONLY,
+	RUN_MATRIX
 };
 
 /* A probe, or in a matrix a layout. With --host-only, `guest` is the host's second series. */
@@ -27,7 +27,7 @@ struct row {
 };
 
 struct results {
-	enum study_kind kind;
+	enum run_kind kind;
 	char started[32];
 	unsigned int seconds;
 	unsigned int repeats;
@@ -41,7 +41,7 @@ struct results {
 	struct row rows[ROWS_MAX];
 };
 
-struct results *results_new(enum study_kind kind);
+struct results *results_new(enum run_kind kind);
 void results_free(struct results *results);
 DEFINE_CLEANUP(struct results *, results_free)
 

@@ -32,7 +32,7 @@ struct layout {
 	int guest_cpu;
 	struct placement measured;
 	struct placement
-		advised; /* wider, where a guest of several vCPUs was measured on one CPU */
+		recommended; /* wider, where a guest of several vCPUs was measured on one CPU */
 };
 
 struct layout_request {

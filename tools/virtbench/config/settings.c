@@ -99,7 +99,7 @@ static int choose_probes(struct settings *settings, struct error *error)
 	const struct options *options = settings->options;
 	const char *list = options->only;
 
-	if (settings->kind == STUDY_MATRIX)
+	if (settings->kind == RUN_MATRIX)
 		list = options->remote ? "net-remote-both" : "net-host-both";
 	if (list && probes_select(list, &settings->probes, error) < 0)
 		return -EINVAL;
@@ -116,7 +116,7 @@ static int choose_probes(struct settings *settings, struct error *error)
 	return 0;
 }
 
-int settings_parse(const struct options *options, enum study_kind kind, struct settings *settings,
+int settings_parse(const struct options *options, enum run_kind kind, struct settings *settings,
 		   struct error *error)
 {
 	unsigned int patience_s = DEFAULT_PATIENCE_S;
@@ -135,7 +135,7 @@ int settings_parse(const struct options *options, enum study_kind kind, struct s
 	    parse_seconds("--seconds", options->seconds, SECONDS_MAX, &settings->seconds, error) <
 		    0 ||
 	    parse_seconds("--timeout", options->timeout, PATIENCE_MAX_S, &patience_s, error) < 0 ||
-	    parse_number("--repeats", options->repeats, kind == STUDY_MATRIX ? 2 : 1, SERIES_MAX,
+	    parse_number("--repeats", options->repeats, kind == RUN_MATRIX ? 2 : 1, SERIES_MAX,
 			 &settings->repeats, error) < 0 ||
 	    parse_number("--port", options->port, 1, PORT_MAX, &settings->port, error) < 0 ||
 	    (options->remote && parse_remote(options->remote, settings, error) < 0))

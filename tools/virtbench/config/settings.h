@@ -14,7 +14,7 @@ struct options {
 
 struct settings {
 	const struct options *options;
-	enum study_kind kind;
+	enum run_kind kind;
 	unsigned int probes; /* a bit for each that was asked for */
 	unsigned int seconds;
 	unsigned int repeats;
@@ -26,5 +26,5 @@ struct settings {
 };
 
 /* A failure is misuse. */
-int settings_parse(const struct options *options, enum study_kind kind, struct settings *settings,
+int settings_parse(const struct options *options, enum run_kind kind, struct settings *settings,
 		   struct error *error);

@@ -36,9 +36,9 @@ struct arguments {
 	const char *variables[9];
 };
 
-static unsigned int limit_s(const struct target *side, unsigned int seconds)
+static unsigned int limit_s(const struct target *target, unsigned int seconds)
 {
-	return seconds + 2 * howmany(side->patience_ns, NS_PER_S);
+	return seconds + 2 * howmany(target->patience_ns, NS_PER_S);
 }
 
 static const char *const *prepare(struct arguments *arguments, const struct flow *flow,

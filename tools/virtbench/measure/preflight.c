@@ -31,7 +31,7 @@ static const char script[] =
 
 /* A side, and the lines of KEY=VALUE that it printed. */
 struct findings {
-	const struct target *side;
+	const struct target *target;
 	struct output output;
 };
 
@@ -71,8 +71,8 @@ static bool needs(unsigned int selected, enum tool tool)
 
 static int look(struct findings *findings, unsigned int selected, struct error *error)
 {
-	const struct target *side = findings->side;
-	const char *disk = needs(selected, TOOL_FIO) ? side->disk : "";
+	const struct target *target = findings->target;
+	const char *disk = needs(selected, TOOL_FIO) ? target->disk : "";
 	char tools[64] = "", last_mib[16];
 
 	for (int tool = 0; tool < TOOL_COUNT; tool++) {
@@ -82,7 +82,7 @@ static int look(struct findings *findings, unsigned int selected, struct error *
 	snprintf(last_mib, sizeof(last_mib), "%d", CACHED_READ_MIB - 1);
 
 	int result = target_run(
-		side, script,
+		target, script,
 		(const char *[]){ "tools", tools, "disk", disk, "last_mib", last_mib, NULL }, 0,
 		&findings->output, error);
 
@@ -90,86 +90,88 @@ static int look(struct findings *findings, unsigned int selected, struct error *
 		result = output_failure(&findings->output, error);
 	if (result == 0 || result == -EINTR)
 		return result;
-	if (side->agent)
+	if (target->agent)
 		text_append(error->text, sizeof(error->text),
 			    "; install and start qemu-guest-agent there with guest-exec allowed, "
 			    "or use --ssh");
-	return error_prefix(error, result, "cannot run a command on %s", side->name);
+	return error_prefix(error, result, "cannot run a command on %s", target->name);
 }
 
 /* An address can lead to any machine, and its figures would be reported as the domain's. */
-static int check_identity(const struct testbed *rig, const struct findings *guest,
+static int check_identity(const struct testbed *testbed, const struct findings *guest,
 			  struct error *error)
 {
 	struct value macs = value_of(guest, "macs");
 	char *rest = macs.text;
 
-	if (!rig->guest.ssh || !*rig->vm->macs)
+	if (!testbed->guest.ssh || !*testbed->vm->macs)
 		return 0;
 	for (const char *mac; (mac = strtok_r(rest, " ", &rest));) {
-		if (strlen(mac) == strlen("00:00:00:00:00:00") && strcasestr(rig->vm->macs, mac))
+		if (strlen(mac) == strlen("00:00:00:00:00:00") &&
+		    strcasestr(testbed->vm->macs, mac))
 			return 0;
 	}
 	return error_set(error, EINVAL,
 			 "--ssh %s is not the guest %s: it has none of its MACs (%s)",
-			 rig->guest.ssh, rig->vm->name, rig->vm->macs);
+			 testbed->guest.ssh, testbed->vm->name, testbed->vm->macs);
 }
 
-static int check_side(const struct findings *findings, const struct probe *probe,
-		      const char *option, struct error *error)
+static int check_target(const struct findings *findings, const struct probe *probe,
+			const char *option, struct error *error)
 {
-	const struct target *side = findings->side;
+	const struct target *target = findings->target;
 	struct value available = value_of(findings, "available_kib");
 	unsigned int needed_mib = probe->memory_mib + SPARE_MEMORY_MIB;
 
 	if (probe->memory_mib && *available.text &&
 	    strtod(available.text, NULL) / 1024 < needed_mib)
 		return error_set(error, ENOMEM,
-				 "%s has less than the %u MiB of free memory it needs", side->name,
-				 needed_mib);
+				 "%s has less than the %u MiB of free memory it needs",
+				 target->name, needed_mib);
 	if (probe->tool != TOOL_FIO)
 		return 0;
-	if (!*side->disk)
+	if (!*target->disk)
 		return error_set(error, ENOENT, "found no disk for %s to read; name one with %s",
-				 side->name, option);
+				 target->name, option);
 	if (strtol(value_of(findings, "disk_bytes").text, NULL, 10) != MIB)
 		return error_set(error, ENOENT,
 				 "%s cannot read %d MiB from %s; be root there, or name another "
 				 "device or file with %s",
-				 side->name, CACHED_READ_MIB, side->disk, option);
+				 target->name, CACHED_READ_MIB, target->disk, option);
 	return 0;
 }
 
-static int check_probe(const struct testbed *rig, const struct findings *host,
+static int check_probe(const struct testbed *testbed, const struct findings *host,
 		       const struct findings *guest, const struct probe *probe, struct error *error)
 {
-	if (probe->destination == DESTINATION_HOST && !*rig->host_address.text)
+	if (probe->destination == DESTINATION_HOST && !*testbed->host_address.text)
 		return error_set(error, ENETUNREACH,
 				 "found no address at which the guest reaches the host; name one "
 				 "with --host-address");
-	return check_side(host, probe, "--host-disk", error)
-		       ?: check_side(guest, probe, "--guest-disk", error);
+	return check_target(host, probe, "--host-disk", error)
+		       ?: check_target(guest, probe, "--guest-disk", error);
 }
 
 static bool was_asked_for(const struct settings *settings, const struct probe *probe)
 {
 	const struct options *options = settings->options;
 
-	return settings->kind == STUDY_MATRIX || options->only ||
+	return settings->kind == RUN_MATRIX || options->only ||
 	       (probe->tool == TOOL_FIO && (options->host_disk || options->guest_disk));
 }
 
-static int drop_impossible(const struct testbed *rig, const struct findings *host,
+static int drop_impossible(const struct testbed *testbed, const struct findings *host,
 			   const struct findings *guest, unsigned int *selected, json_t *notes,
 			   struct error *error)
 {
 	for (size_t i = 0; i < PROBE_COUNT; i++) {
 		const struct probe *probe = &probes[i];
-		int result = *selected & 1U << i ? check_probe(rig, host, guest, probe, error) : 0;
+		int result =
+			*selected & 1U << i ? check_probe(testbed, host, guest, probe, error) : 0;
 
 		if (result == 0)
 			continue;
-		if (was_asked_for(rig->settings, probe))
+		if (was_asked_for(testbed->settings, probe))
 			return error_prefix(error, result, "%s", probe->id);
 		log_warning("skipping %s: %s", probe->id, error->text);
 		lines_add(notes, "Skipped %s: %s.", probe->id, error->text);
@@ -204,7 +206,7 @@ static void list_missing(const struct findings *findings, unsigned int selected,
 			text_append(missing, sizeof(missing), " %s", tool_names[tool]);
 	}
 	if (*missing)
-		text_append(text, size, "%son %s, %s%s", *text ? "; " : "", findings->side->name,
+		text_append(text, size, "%son %s, %s%s", *text ? "; " : "", findings->target->name,
 			    install_command(findings), missing);
 }
 
@@ -217,28 +219,28 @@ static void record(const struct findings *findings, unsigned int selected, json_
 	for (int tool = 0; tool < TOOL_COUNT; tool++)
 		facts_set(facts, tool_names[tool], value_of(findings, tool_names[tool]).text);
 	if (needs(selected, TOOL_FIO))
-		facts_set(facts, "disk", findings->side->disk);
+		facts_set(facts, "disk", findings->target->disk);
 }
 
-static void record_domain(const struct testbed *rig, json_t *facts)
+static void record_domain(const struct testbed *testbed, json_t *facts)
 {
-	facts_set(facts, "name", rig->vm->name);
-	facts_set(facts, "accelerator", rig->vm->accelerator);
-	facts_set(facts, "qemu", rig->vm->qemu_version);
-	facts_set(facts, "libvirt", rig->vm->libvirt_version);
-	facts_set(facts, "transport", rig->guest.ssh ? "ssh" : "agent");
+	facts_set(facts, "name", testbed->vm->name);
+	facts_set(facts, "accelerator", testbed->vm->accelerator);
+	facts_set(facts, "qemu", testbed->vm->qemu_version);
+	facts_set(facts, "libvirt", testbed->vm->libvirt_version);
+	facts_set(facts, "transport", testbed->guest.ssh ? "ssh" : "agent");
 }
 
-static void note_what_misleads(const struct testbed *rig, unsigned int selected,
+static void note_what_misleads(const struct testbed *testbed, unsigned int selected,
 			       struct results *results)
 {
 	struct stat image;
 
-	if (needs(selected, TOOL_FIO) && stat(rig->host.disk, &image) == 0 &&
+	if (needs(selected, TOOL_FIO) && stat(testbed->host.disk, &image) == 0 &&
 	    S_ISREG(image.st_mode) && image.st_blocks * 512.0 < 0.9 * image.st_size)
 		lines_add(results->notes, "%s is sparse: its holes read at the speed of memory.",
-			  rig->host.disk);
-	for (int tool = 0; rig->vm && tool < TOOL_COUNT; tool++) {
+			  testbed->host.disk);
+	for (int tool = 0; testbed->vm && tool < TOOL_COUNT; tool++) {
 		const char *name = tool_names[tool];
 
 		if (strcmp(json_get_text(results->host, name),
@@ -251,7 +253,7 @@ static void note_what_misleads(const struct testbed *rig, unsigned int selected,
 }
 
 /* What "both at once" needs covers what sending alone needs. */
-static int try_paths(const struct testbed *rig, unsigned int selected, struct error *error)
+static int try_paths(const struct testbed *testbed, unsigned int selected, struct error *error)
 {
 	for (size_t i = 0; i < PROBE_COUNT; i++) {
 		if (!(selected & 1U << i) || probes[i].destination == DESTINATION_NONE)
@@ -259,7 +261,7 @@ static int try_paths(const struct testbed *rig, unsigned int selected, struct er
 		if (!probes[i].together && selected & 2U << i)
 			continue;
 
-		int result = testbed_try_paths(rig, &probes[i], error);
+		int result = testbed_try_paths(testbed, &probes[i], error);
 
 		if (result < 0)
 			return result;
@@ -267,37 +269,38 @@ static int try_paths(const struct testbed *rig, unsigned int selected, struct er
 	return 0;
 }
 
-int survey(const struct testbed *rig, unsigned int *selected, struct results *results,
-	   struct error *error)
+int preflight(const struct testbed *testbed, unsigned int *selected, struct results *results,
+	      struct error *error)
 {
-	__attribute__((cleanup(findings_clear))) struct findings host = { .side = &rig->host },
-								 guest = { .side = &rig->guest };
+	__attribute__((
+		cleanup(findings_clear))) struct findings host = { .target = &testbed->host },
+							  guest = { .target = &testbed->guest };
 	char missing[256] = "";
 
-	if (rig->guest.agent && !rig->vm->has_agent)
+	if (testbed->guest.agent && !testbed->vm->has_agent)
 		return error_set(error, ENOTSUP,
 				 "the guest %s has no channel for the QEMU guest agent; add one "
 				 "(org.qemu.guest_agent.0), or use --ssh USER@ADDRESS",
-				 rig->vm->name);
+				 testbed->vm->name);
 
 	int result = look(&host, *selected, error) ?: look(&guest, *selected, error) ?:
-		     check_identity(rig, &guest, error) ?:
-		     drop_impossible(rig, &host, &guest, selected, results->notes, error);
+		     check_identity(testbed, &guest, error) ?:
+		     drop_impossible(testbed, &host, &guest, selected, results->notes, error);
 
 	if (result < 0)
 		return result;
 	list_missing(&host, *selected, missing, sizeof(missing));
-	if (rig->vm)
+	if (testbed->vm)
 		list_missing(&guest, *selected, missing, sizeof(missing));
 	if (*missing)
 		return error_set(error, ENOENT, "tools are missing: %s", missing);
 
 	facts_set(results->host, "name", value_of(&host, "name").text);
 	record(&host, *selected, results->host);
-	if (rig->vm) {
-		record_domain(rig, results->guest);
+	if (testbed->vm) {
+		record_domain(testbed, results->guest);
 		record(&guest, *selected, results->guest);
 	}
-	note_what_misleads(rig, *selected, results);
-	return try_paths(rig, *selected, error);
+	note_what_misleads(testbed, *selected, results);
+	return try_paths(testbed, *selected, error);
 }

@@ -9,5 +9,5 @@
  * lacks a disk, memory or an address is skipped with a note, unless it was asked for. One that
  * lacks a tool is an error, which names everything to install.
  */
-int survey(const struct testbed *rig, unsigned int *selected, struct results *results,
-	   struct error *error);
+int preflight(const struct testbed *testbed, unsigned int *selected, struct results *results,
+	      struct error *error);

@@ -14,28 +14,28 @@
 
 #define LEASE_MARGIN_S 60
 
-struct study {
+struct run {
 	const struct settings *settings;
 	struct results *results;
 	struct vm *vm;
 	struct lease lease;
-	struct testbed rig;
+	struct testbed testbed;
 };
 
-static int plan(struct study *study, struct error *error)
+static int plan(struct run *run, struct error *error)
 {
-	const struct settings *settings = study->settings;
-	struct results *results = study->results;
+	const struct settings *settings = run->settings;
+	struct results *results = run->results;
 	unsigned int selected = settings->probes;
 
-	testbed_init(&study->rig, settings, study->vm);
+	testbed_init(&run->testbed, settings, run->vm);
 
-	int result = survey(&study->rig, &selected, results, error);
+	int result = preflight(&run->testbed, &selected, results, error);
 
 	if (result < 0)
 		return result;
-	if (settings->kind == STUDY_MATRIX)
-		return matrix_plan(settings, study->vm, &probes[__builtin_ctz(selected)], results,
+	if (settings->kind == RUN_MATRIX)
+		return matrix_plan(settings, run->vm, &probes[__builtin_ctz(selected)], results,
 				   error);
 	for (const struct probe *probe = probes; probe < probes + PROBE_COUNT; probe++) {
 		if (selected & 1U << (probe - probes))
@@ -45,38 +45,38 @@ static int plan(struct study *study, struct error *error)
 	return 0;
 }
 
-static double step_seconds(const struct study *study, const struct row *row)
+static double step_seconds(const struct run *run, const struct row *row)
 {
-	return study->settings->seconds * (row->probe->together ? 1 : 2);
+	return run->settings->seconds * (row->probe->together ? 1 : 2);
 }
 
-static int step(struct study *study, struct row *row, unsigned int round, struct error *error)
+static int step(struct run *run, struct row *row, unsigned int round, struct error *error)
 {
 	int result = interrupt_check(error);
 
-	if (result == 0 && study->vm)
-		result = vm_check(study->vm, error) ?: lease_renew(&study->lease, error);
-	if (result == 0 && study->settings->kind == STUDY_MATRIX) {
-		study->rig.host.cpu = row->layout.host_cpu;
-		result = lease_place(&study->lease, &row->layout.measured, error);
+	if (result == 0 && run->vm)
+		result = vm_check(run->vm, error) ?: lease_renew(&run->lease, error);
+	if (result == 0 && run->settings->kind == RUN_MATRIX) {
+		run->testbed.host.cpu = row->layout.host_cpu;
+		result = lease_place(&run->lease, &row->layout.measured, error);
 	}
-	return result ?: testbed_sample(&study->rig, row, round % 2, error) ?:
-	       output_checkpoint(study->settings->options, study->results, error);
+	return result ?: testbed_sample(&run->testbed, row, round % 2, error) ?:
+	       output_checkpoint(run->settings->options, run->results, error);
 }
 
 /*
  * A row's samples are spread over the whole run, so that its interval takes in slow drift too.
  * Every other round runs backwards and starts with the guest, so that drift favours no one.
  */
-static int measure(struct study *study, struct error *error)
+static int measure(struct run *run, struct error *error)
 {
-	struct results *results = study->results;
+	struct results *results = run->results;
 	size_t count = results->row_count;
 	double round_s = 0;
 	int result = 0;
 
 	for (size_t i = 0; i < count; i++)
-		round_s += step_seconds(study, &results->rows[i]);
+		round_s += step_seconds(run, &results->rows[i]);
 
 	struct progress progress = progress_start(round_s * results->repeats);
 
@@ -84,9 +84,9 @@ static int measure(struct study *study, struct error *error)
 		for (size_t i = 0; result == 0 && i < count; i++) {
 			struct row *row = &results->rows[round % 2 ? count - 1 - i : i];
 
-			progress_step(&progress, step_seconds(study, row), round, results->repeats,
+			progress_step(&progress, step_seconds(run, row), round, results->repeats,
 				      row->title);
-			result = step(study, row, round, error);
+			result = step(run, row, round, error);
 		}
 	}
 	progress_end(&progress);
@@ -94,28 +94,28 @@ static int measure(struct study *study, struct error *error)
 }
 
 /* A probe sees only that the guest does not answer; libvirt may know why. */
-static void diagnose(const struct study *study, int result, struct error *error)
+static void diagnose(const struct run *run, int result, struct error *error)
 {
 	struct error state;
 
-	if (result == -EINTR || !study->vm)
+	if (result == -EINTR || !run->vm)
 		return;
-	if (vm_check(study->vm, &state) < 0)
+	if (vm_check(run->vm, &state) < 0)
 		*error = state;
-	else if (result == -EHOSTDOWN && results_have_samples(study->results))
-		error_format_prefix(error, "the guest %s went silent", study->vm->name);
+	else if (result == -EHOSTDOWN && results_have_samples(run->results))
+		error_format_prefix(error, "the guest %s went silent", run->vm->name);
 }
 
-static int hold(struct study *study, const char *name, struct error *error)
+static int take_guest(struct run *run, const char *name, struct error *error)
 {
-	const struct settings *settings = study->settings;
+	const struct settings *settings = run->settings;
 	unsigned int step_s = 2 * (settings->seconds + settings->patience_ns / NS_PER_S);
 
-	study->vm = vm_open(settings->options->connect, name, error);
-	if (!study->vm)
+	run->vm = vm_open(settings->options->connect, name, error);
+	if (!run->vm)
 		return -ENOENT;
-	return lease_take(&study->lease, study->vm, step_s + LEASE_MARGIN_S, error)
-		       ?: vm_check(study->vm, error);
+	return lease_take(&run->lease, run->vm, step_s + LEASE_MARGIN_S, error)
+		       ?: vm_check(run->vm, error);
 }
 
 static void stamp(const struct settings *settings, struct results *results)
@@ -128,27 +128,27 @@ static void stamp(const struct settings *settings, struct results *results)
 	results->repeats = settings->repeats;
 }
 
-int study(const struct settings *settings, const char *name, struct results *results)
+int run_measure(const struct settings *settings, const char *name, struct results *results)
 {
-	struct study study = { .settings = settings, .results = results };
+	struct run run = { .settings = settings, .results = results };
 	struct error error;
 
 	stamp(settings, results);
 
-	int result = name ? hold(&study, name, &error) : 0;
+	int result = name ? take_guest(&run, name, &error) : 0;
 
-	result = result ?: plan(&study, &error) ?: measure(&study, &error);
+	result = result ?: plan(&run, &error) ?: measure(&run, &error);
 	results->complete = result == 0;
 	if (result < 0) {
-		diagnose(&study, result, &error);
+		diagnose(&run, result, &error);
 		results->failure = error;
 	}
-	if (study.lease.original.count)
-		matrix_conclude(study.vm, &study.lease.original, results);
-	if (lease_release(&study.lease, &error) < 0) {
+	if (run.lease.original.count)
+		matrix_conclude(run.vm, &run.lease.original, results);
+	if (lease_release(&run.lease, &error) < 0) {
 		log_failure(&error);
 		result = -EIO;
 	}
-	vm_free(study.vm);
+	vm_free(run.vm);
 	return result;
 }

@@ -8,4 +8,4 @@
  * `name` is the domain, or NULL with --host-only. What stopped the measuring is left in
  * results->failure, beside the samples so far; a failure to restore the guest is logged.
  */
-int study(const struct settings *settings, const char *name, struct results *results);
+int run_measure(const struct settings *settings, const char *name, struct results *results);

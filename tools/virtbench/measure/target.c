@@ -24,7 +24,7 @@ static char *ssh_command(const char *script)
 	return NULL;
 }
 
-static struct child *start_ssh(const struct target *side, const char *script, struct error *error)
+static struct child *start_ssh(const struct target *target, const char *script, struct error *error)
 {
 	CLEANUP(free) char *command = ssh_command(script);
 	const char *argv[16] = { "ssh", "-Tax", "-oBatchMode=yes", "-oClearAllForwardings=yes" };
@@ -34,17 +34,17 @@ static struct child *start_ssh(const struct target *side, const char *script, st
 		error_format(error, "out of memory");
 		return NULL;
 	}
-	if (side->ssh_config) {
+	if (target->ssh_config) {
 		argv[count++] = "-F";
-		argv[count++] = side->ssh_config;
+		argv[count++] = target->ssh_config;
 	}
 	argv[count++] = "--";
-	argv[count++] = side->ssh;
+	argv[count++] = target->ssh;
 	argv[count] = command;
 	return child_start(argv, ANY_CPU, error);
 }
 
-struct child *target_start(const struct target *side, const char *body,
+struct child *target_start(const struct target *target, const char *body,
 			   const char *const *variables, struct error *error)
 {
 	CLEANUP(free) char *script = shell_script(body, variables);
@@ -53,37 +53,38 @@ struct child *target_start(const struct target *side, const char *body,
 		error_format(error, "out of memory");
 		return NULL;
 	}
-	if (side->ssh)
-		return start_ssh(side, script, error);
-	return child_start((const char *[]){ "/bin/sh", "-c", script, NULL }, side->cpu, error);
+	if (target->ssh)
+		return start_ssh(target, script, error);
+	return child_start((const char *[]){ "/bin/sh", "-c", script, NULL }, target->cpu, error);
 }
 
-static int run(const struct target *side, const char *body, const char *const *variables,
+static int run(const struct target *target, const char *body, const char *const *variables,
 	       uint64_t busy_ns, struct output *output, struct error *error)
 {
-	if (side->agent) {
+	if (target->agent) {
 		CLEANUP(free) char *script = shell_script(body, variables);
 
 		if (!script)
 			return error_no_memory(error);
-		return agent_run(side->agent, script, busy_ns, side->patience_ns, output, error);
+		return agent_run(target->agent, script, busy_ns, target->patience_ns, output,
+				 error);
 	}
 
-	CLEANUP(child_free) struct child *child = target_start(side, body, variables, error);
+	CLEANUP(child_free) struct child *child = target_start(target, body, variables, error);
 	int result =
-		child ? child_finish(child, busy_ns + side->patience_ns, output, error) : -ECHILD;
+		child ? child_finish(child, busy_ns + target->patience_ns, output, error) : -ECHILD;
 
-	if (result == 0 && side->ssh && output->status == SSH_FAILED) {
+	if (result == 0 && target->ssh && output->status == SSH_FAILED) {
 		output_failure(output, error);
-		return error_prefix(error, EHOSTDOWN, "ssh to %s", side->ssh);
+		return error_prefix(error, EHOSTDOWN, "ssh to %s", target->ssh);
 	}
 	return result;
 }
 
-int target_run(const struct target *side, const char *body, const char *const *variables,
+int target_run(const struct target *target, const char *body, const char *const *variables,
 	       uint64_t busy_ns, struct output *output, struct error *error)
 {
-	int result = run(side, body, variables, busy_ns, output, error);
+	int result = run(target, body, variables, busy_ns, output, error);
 
-	return result == -ETIMEDOUT && !target_is_local(side) ? -EHOSTDOWN : result;
+	return result == -ETIMEDOUT && !target_is_local(target) ? -EHOSTDOWN : result;
 }

@@ -18,9 +18,9 @@ struct target {
 	char disk[PATH_MAX];
 };
 
-static inline bool target_is_local(const struct target *side)
+static inline bool target_is_local(const struct target *target)
 {
-	return !side->ssh && !side->agent;
+	return !target->ssh && !target->agent;
 }
 
 /*
@@ -28,9 +28,9 @@ static inline bool target_is_local(const struct target *side)
  * exits with a failure is still a success here: see output->status. A guest that does not answer
  * gives -EHOSTDOWN.
  */
-int target_run(const struct target *side, const char *body, const char *const *variables,
+int target_run(const struct target *target, const char *body, const char *const *variables,
 	       uint64_t busy_ns, struct output *output, struct error *error);
 
 /* Starts a script in the background. Not for a side reached by the agent. */
-struct child *target_start(const struct target *side, const char *body,
+struct child *target_start(const struct target *target, const char *body,
 			   const char *const *variables, struct error *error);

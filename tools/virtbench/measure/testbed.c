@@ -75,11 +75,11 @@ static void find_root_device(char *path, size_t size)
 }
 
 /* By default both read the guest's first disk: the same storage, with and without QEMU between. */
-static void choose_disks(struct testbed *rig)
+static void choose_disks(struct testbed *testbed)
 {
-	const struct options *options = rig->settings->options;
-	const struct vm *vm = rig->vm;
-	char *host = rig->host.disk, *guest = rig->guest.disk;
+	const struct options *options = testbed->settings->options;
+	const struct vm *vm = testbed->vm;
+	char *host = testbed->host.disk, *guest = testbed->guest.disk;
 
 	if (options->host_disk || vm)
 		snprintf(host, PATH_MAX, "%s", options->host_disk ?: vm->disk_source);
@@ -94,51 +94,51 @@ static void choose_disks(struct testbed *rig)
 		snprintf(guest, PATH_MAX, "/dev/%s", vm->disk_target);
 }
 
-void testbed_init(struct testbed *rig, const struct settings *settings, struct vm *vm)
+void testbed_init(struct testbed *testbed, const struct settings *settings, struct vm *vm)
 {
 	const struct options *options = settings->options;
 
-	*rig = (struct testbed){
+	*testbed = (struct testbed){
 		.settings = settings,
 		.vm = vm,
 		.host = { .name = "the host",
 			  .patience_ns = settings->patience_ns,
 			  .cpu = ANY_CPU },
 	};
-	rig->guest = rig->host;
-	choose_disks(rig);
+	testbed->guest = testbed->host;
+	choose_disks(testbed);
 	if (!vm)
 		return;
-	rig->guest.name = "the guest";
-	rig->guest.ssh = options->ssh;
-	rig->guest.ssh_config = options->ssh_config;
-	rig->guest.agent = options->ssh ? NULL : vm->handle;
+	testbed->guest.name = "the guest";
+	testbed->guest.ssh = options->ssh;
+	testbed->guest.ssh_config = options->ssh_config;
+	testbed->guest.agent = options->ssh ? NULL : vm->handle;
 	if (options->host_address)
-		snprintf(rig->host_address.text, sizeof(rig->host_address.text), "%s",
+		snprintf(testbed->host_address.text, sizeof(testbed->host_address.text), "%s",
 			 options->host_address);
 	else
-		find_address(vm->bridge, &rig->host_address);
+		find_address(vm->bridge, &testbed->host_address);
 }
 
 /* An iperf3 server takes one client at a time, so two senders need two ports. */
-static struct flow flow_of(const struct testbed *rig, const struct probe *probe,
-			   const struct target *side)
+static struct flow flow_of(const struct testbed *testbed, const struct probe *probe,
+			   const struct target *target)
 {
-	unsigned int offset = probe->together && side == &rig->host;
-	const struct settings *settings = rig->settings;
+	unsigned int offset = probe->together && target == &testbed->host;
+	const struct settings *settings = testbed->settings;
 
 	if (probe->destination == DESTINATION_LOCALHOST)
-		return (struct flow){ side, side, LOOPBACK, settings->port + offset };
+		return (struct flow){ target, target, LOOPBACK, settings->port + offset };
 	if (probe->destination == DESTINATION_HOST)
-		return (struct flow){ side, &rig->host, rig->host_address.text,
+		return (struct flow){ target, &testbed->host, testbed->host_address.text,
 				      settings->port + offset };
-	return (struct flow){ side, NULL, settings->remote, settings->remote_port + offset };
+	return (struct flow){ target, NULL, settings->remote, settings->remote_port + offset };
 }
 
-int testbed_try_paths(const struct testbed *rig, const struct probe *probe, struct error *error)
+int testbed_try_paths(const struct testbed *testbed, const struct probe *probe, struct error *error)
 {
-	struct flow host = flow_of(rig, probe, &rig->host),
-		    guest = flow_of(rig, probe, &rig->guest);
+	struct flow host = flow_of(testbed, probe, &testbed->host),
+		    guest = flow_of(testbed, probe, &testbed->guest);
 	double bps;
 	int result = iperf_send(&host, 0, &bps, error) ?: iperf_send(&guest, 0, &bps, error);
 
@@ -163,19 +163,19 @@ static void evict_from_host_cache(const char *path)
 		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 }
 
-static int run_script(const struct testbed *rig, const struct probe *probe,
-		      const struct target *side, double *rate, struct error *error)
+static int run_script(const struct testbed *testbed, const struct probe *probe,
+		      const struct target *target, double *rate, struct error *error)
 {
 	OUTPUT output = { 0 };
 	char seconds[16];
 
-	snprintf(seconds, sizeof(seconds), "%u", rig->settings->seconds);
-	if (probe->cold && !target_is_local(side))
-		evict_from_host_cache(rig->vm->disk_source);
+	snprintf(seconds, sizeof(seconds), "%u", testbed->settings->seconds);
+	if (probe->cold && !target_is_local(target))
+		evict_from_host_cache(testbed->vm->disk_source);
 
-	int result = target_run(side, probe->script,
-				(const char *[]){ "seconds", seconds, "disk", side->disk, NULL },
-				rig->settings->seconds * NS_PER_S, &output, error);
+	int result = target_run(target, probe->script,
+				(const char *[]){ "seconds", seconds, "disk", target->disk, NULL },
+				testbed->settings->seconds * NS_PER_S, &output, error);
 
 	if (result == 0 && output.status != 0)
 		result = output_failure(&output, error);
@@ -183,38 +183,39 @@ static int run_script(const struct testbed *rig, const struct probe *probe,
 		result = error_set(error, EPROTO, "it printed no rate that makes sense");
 	if (result == 0 || result == -EINTR)
 		return result;
-	return error_prefix(error, result, "%s on %s", tool_names[probe->tool], side->name);
+	return error_prefix(error, result, "%s on %s", tool_names[probe->tool], target->name);
 }
 
-static int sample_alone(const struct testbed *rig, const struct probe *probe,
-			const struct target *side, double *rate, struct error *error)
+static int sample_alone(const struct testbed *testbed, const struct probe *probe,
+			const struct target *target, double *rate, struct error *error)
 {
 	if (probe->destination == DESTINATION_NONE)
-		return run_script(rig, probe, side, rate, error);
+		return run_script(testbed, probe, target, rate, error);
 
-	struct flow flow = flow_of(rig, probe, side);
+	struct flow flow = flow_of(testbed, probe, target);
 
-	return iperf_send(&flow, rig->settings->seconds, rate, error);
+	return iperf_send(&flow, testbed->settings->seconds, rate, error);
 }
 
-int testbed_sample(const struct testbed *rig, struct row *row, bool guest_first,
+int testbed_sample(const struct testbed *testbed, struct row *row, bool guest_first,
 		   struct error *error)
 {
 	const struct probe *probe = row->probe;
-	const struct target *sides[] = { &rig->host, &rig->guest };
+	const struct target *sides[] = { &testbed->host, &testbed->guest };
 	double rates[2] = { 0 };
 	int result;
 
 	if (probe->together) {
-		struct flow host = flow_of(rig, probe, sides[0]),
-			    guest = flow_of(rig, probe, sides[1]);
+		struct flow host = flow_of(testbed, probe, sides[0]),
+			    guest = flow_of(testbed, probe, sides[1]);
 
-		result = iperf_send_together(&host, &guest, rig->settings->seconds, &rates[0],
+		result = iperf_send_together(&host, &guest, testbed->settings->seconds, &rates[0],
 					     &rates[1], error);
 	} else {
-		result = sample_alone(rig, probe, sides[guest_first], &rates[guest_first], error)
-				 ?: sample_alone(rig, probe, sides[!guest_first],
-						 &rates[!guest_first], error);
+		result =
+			sample_alone(testbed, probe, sides[guest_first], &rates[guest_first], error)
+				?: sample_alone(testbed, probe, sides[!guest_first],
+						&rates[!guest_first], error);
 	}
 	if (result < 0)
 		return result;

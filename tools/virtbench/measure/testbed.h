@@ -18,11 +18,12 @@ struct testbed {
 };
 
 /* Chooses the disks and the host's address, and runs nothing. */
-void testbed_init(struct testbed *rig, const struct settings *settings, struct vm *vm);
+void testbed_init(struct testbed *testbed, const struct settings *settings, struct vm *vm);
 
 /* Sends next to nothing along each path that a network probe will take. */
-int testbed_try_paths(const struct testbed *rig, const struct probe *probe, struct error *error);
+int testbed_try_paths(const struct testbed *testbed, const struct probe *probe,
+		      struct error *error);
 
 /* Adds one sample to each series of the row, or to neither. */
-int testbed_sample(const struct testbed *rig, struct row *row, bool guest_first,
+int testbed_sample(const struct testbed *testbed, struct row *row, bool guest_first,
 		   struct error *error);

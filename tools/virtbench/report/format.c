@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/format.h"
+#include "report/report.h"
 
 #include "common/macro.h"
 
@@ -7,14 +7,14 @@
 #include <stdbool.h>
 #include <string.h>
 
-struct format format_rate(double rate, const char *unit)
+struct number_text format_rate(double rate, const char *unit)
 {
 	static const char *const prefixes[] = { "", "k", "M", "G", "T", "P", "E" };
-	struct format figure = { "-" };
+	struct number_text number = { "-" };
 	size_t power = 0;
 
 	if (isnan(rate))
-		return figure;
+		return number;
 	for (; rate >= 999.5 && power + 1 < ARRAY_SIZE(prefixes); power++)
 		rate /= 1000;
 
@@ -22,32 +22,32 @@ struct format format_rate(double rate, const char *unit)
 
 	/* A prefix goes with a symbol, but not with a word. */
 	if (strcmp(unit, "events/s") == 0)
-		snprintf(figure.text, sizeof(figure.text), "%.*f%s %s", decimals, rate,
+		snprintf(number.text, sizeof(number.text), "%.*f%s %s", decimals, rate,
 			 prefixes[power], unit);
 	else
-		snprintf(figure.text, sizeof(figure.text), "%.*f %s%s", decimals, rate,
+		snprintf(number.text, sizeof(number.text), "%.*f %s%s", decimals, rate,
 			 prefixes[power], unit);
-	return figure;
+	return number;
 }
 
-static struct format percent(double share, bool with_sign)
+static struct number_text percent(double share, bool with_sign)
 {
-	struct format figure = { "-" };
+	struct number_text number = { "-" };
 
 	if (share >= 100)
-		snprintf(figure.text, sizeof(figure.text), ">%s9999%%", with_sign ? "+" : "");
+		snprintf(number.text, sizeof(number.text), ">%s9999%%", with_sign ? "+" : "");
 	else if (!isnan(share))
-		snprintf(figure.text, sizeof(figure.text), with_sign ? "%+.*f%%" : "%.*f%%",
+		snprintf(number.text, sizeof(number.text), with_sign ? "%+.*f%%" : "%.*f%%",
 			 fabs(share) < 2, 100 * share);
-	return figure;
+	return number;
 }
 
-struct format format_share(double ratio)
+struct number_text format_share(double ratio)
 {
 	return percent(ratio, false);
 }
 
-struct format format_change(double ratio)
+struct number_text format_change(double ratio)
 {
 	return percent(ratio - 1, true);
 }

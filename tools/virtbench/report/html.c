@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/html.h"
+#include "report/report.h"
 
 #include "common/text.h"
 
@@ -64,28 +64,28 @@ static void put_lines(FILE *out, const char *before, const json_t *lines, const 
 		put_between(out, before, json_string_value(json_array_get(lines, i)), after);
 }
 
-static void put_opening(FILE *out, const struct report *page)
+static void put_opening(FILE *out, const struct report *report)
 {
 	fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
 	      "<meta http-equiv=\"Content-Security-Policy\" "
 	      "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
 	      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
 	      out);
-	put_between(out, "<title>virtbench: ", page->title, "</title>\n");
+	put_between(out, "<title>virtbench: ", report->title, "</title>\n");
 	fprintf(out, "<style>\n%s</style>\n", style);
-	put_between(out, "<h1>", page->title, "</h1>\n");
-	put_lines(out, "<p class=\"warning\">", page->warnings, "</p>\n");
-	put_lines(out, "<p>", page->findings, "</p>\n");
-	if (json_array_size(page->commands)) {
+	put_between(out, "<h1>", report->title, "</h1>\n");
+	put_lines(out, "<p class=\"warning\">", report->warnings, "</p>\n");
+	put_lines(out, "<p>", report->findings, "</p>\n");
+	if (json_array_size(report->commands)) {
 		fputs("<pre>", out);
-		put_lines(out, "", page->commands, "\n");
+		put_lines(out, "", report->commands, "\n");
 		fputs("</pre>\n", out);
 	}
 }
 
-static void put_table(FILE *out, const struct report *page)
+static void put_table(FILE *out, const struct report *report)
 {
-	const char *at = page->headings;
+	const char *at = report->headings;
 	unsigned int numeric = 0;
 	size_t columns = 0;
 
@@ -99,24 +99,24 @@ static void put_table(FILE *out, const struct report *page)
 		fprintf(out, "<th%s>%.*s", number ? " class=\"number\"" : "",
 			(int)strcspn(at + number, "|"), at + number);
 	} while ((at = strchr(at, '|')));
-	for (size_t i = 0; i < json_array_size(page->cells); i++) {
+	for (size_t i = 0; i < json_array_size(report->cells); i++) {
 		fputs(i % columns ? "" : "\n<tr>", out);
 		put_between(out, numeric >> i % columns & 1 ? "<td class=\"number\">" : "<td>",
-			    json_string_value(json_array_get(page->cells, i)), "");
+			    json_string_value(json_array_get(report->cells, i)), "");
 	}
 	fputs("\n</table></div>\n", out);
 }
 
-static void put_closing(FILE *out, const struct report *page)
+static void put_closing(FILE *out, const struct report *report)
 {
 	const char *heading, *key;
 	json_t *facts, *value;
 
-	put_table(out, page);
+	put_table(out, report);
 	fputs("<ul>\n", out);
-	put_lines(out, "<li>", page->notes, "\n");
+	put_lines(out, "<li>", report->notes, "\n");
 	fputs("</ul>\n<div class=\"facts\">\n", out);
-	json_object_foreach(page->facts, heading, facts) {
+	json_object_foreach(report->facts, heading, facts) {
 		put_between(out, "<div><h2>", heading, "</h2><dl>\n");
 		json_object_foreach(facts, key, value) {
 			put_between(out, "<dt>", key, "");
@@ -143,14 +143,14 @@ static void put_span(FILE *out, const char *class, double from, double to, struc
 }
 
 static void put_bar(FILE *out, const char *label, const char *class, struct estimate estimate,
-		    struct axis axis, struct format figure)
+		    struct axis axis, struct number_text number)
 {
 	put_between(out, "<div>", label, "</div><div class=\"track\">");
 	put_span(out, class, axis.origin, estimate.value, axis);
 	put_span(out, "range", estimate.low, estimate.high, axis);
 	if (axis.mark)
 		put_span(out, "mark", axis.mark, axis.mark, axis);
-	put_between(out, "</div><div class=\"number\">", figure.text, "</div>\n");
+	put_between(out, "</div><div class=\"number\">", number.text, "</div>\n");
 }
 
 static void open_chart(FILE *out, const char *heading, const char *key)
@@ -168,7 +168,7 @@ static void put_ratio_chart(FILE *out, const struct results *results)
 					       STATS_CONFIDENCE);
 		axis.end = fmax(axis.end, HEADROOM * ratios[i].value);
 	}
-	open_chart(out, results->kind == STUDY_RUN ? "Guest over host" : "The host over itself",
+	open_chart(out, results->kind == RUN_PROBES ? "Guest over host" : "The host over itself",
 		   "The dashed line is the host, 100%. A thin line is a 95% confidence interval.");
 	for (size_t i = 0; i < results->row_count; i++)
 		put_bar(out, results->rows[i].title, "guest", ratios[i], axis,
@@ -180,7 +180,7 @@ static void put_rate_chart(FILE *out, const struct results *results)
 {
 	open_chart(
 		out, "Rates",
-		results->kind == STUDY_RUN
+		results->kind == RUN_PROBES
 			? "Grey is the host and blue the guest. Each probe has its own scale."
 			: "Grey is the host and blue the host again. Each probe has its own scale.");
 	for (const struct row *row = results->rows; row < results->rows + results->row_count;
@@ -256,12 +256,12 @@ static size_t list_cpus(const struct results *results, bool of_host, int *cpus)
 	return count;
 }
 
-static void put_heat_heading(FILE *out, const char *side, int cpu)
+static void put_heat_heading(FILE *out, const char *target, int cpu)
 {
 	if (cpu == ANY_CPU)
-		fprintf(out, "<th>%s unpinned", side);
+		fprintf(out, "<th>%s unpinned", target);
 	else
-		fprintf(out, "<th>%s on CPU %d", side, cpu);
+		fprintf(out, "<th>%s on CPU %d", target, cpu);
 }
 
 static void put_heat_cell(FILE *out, const struct row *row, double top, bool best)
@@ -310,11 +310,11 @@ static void put_heat_map(FILE *out, const struct results *results, const struct 
 
 void html_write_results(FILE *out, const struct results *results)
 {
-	PAGE page = report_of_results(results);
+	REPORT report = report_of_results(results);
 
-	put_opening(out, &page);
-	if (results->kind == STUDY_MATRIX) {
-		const struct row *best = advise(results).best;
+	put_opening(out, &report);
+	if (results->kind == RUN_MATRIX) {
+		const struct row *best = recommend(results).best;
 
 		put_heat_map(out, results, best);
 		put_score_chart(out, results, best);
@@ -322,17 +322,17 @@ void html_write_results(FILE *out, const struct results *results)
 		put_ratio_chart(out, results);
 		put_rate_chart(out, results);
 	}
-	put_closing(out, &page);
+	put_closing(out, &report);
 }
 
 void html_write_comparison(FILE *out, const struct comparison *comparison)
 {
-	PAGE page = report_of_comparison(comparison);
+	REPORT report = report_of_comparison(comparison);
 	struct axis axis = { .origin = 1, .end = 2, .mark = 1 };
 
 	for (size_t i = 0; i < comparison->count; i++)
 		axis.end = fmax(axis.end, HEADROOM * comparison->changes[i].ratio.value);
-	put_opening(out, &page);
+	put_opening(out, &report);
 	open_chart(out, "B against A",
 		   "The dashed line is no change. Green is better, red worse, grey within noise.");
 	for (size_t i = 0; i < comparison->count; i++) {
@@ -344,5 +344,5 @@ void html_write_comparison(FILE *out, const struct comparison *comparison)
 			format_change(change->ratio.value));
 	}
 	fputs("</div>\n", out);
-	put_closing(out, &page);
+	put_closing(out, &report);
 }

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/output.h"
 
-#include "report/html.h"
+#include "report/report.h"
 #include "common/atomic_file.h"
-#include "report/terminal.h"
 
 #include <libgen.h>
 #include <string.h>
@@ -45,14 +44,14 @@ int output_check(const struct options *options, struct error *error)
 	return check_path(options->output, error) ?: check_path(options->html, error);
 }
 
-static int write_json(const char *path, const json_t *report, struct error *error)
+static int write_json(const char *path, const json_t *document, struct error *error)
 {
 	DRAFT draft = { 0 };
-	int result = report ? open_report(&draft, path, error) : error_no_memory(error);
+	int result = document ? open_report(&draft, path, error) : error_no_memory(error);
 
 	if (result < 0)
 		return result;
-	json_print(report, draft.file);
+	json_print(document, draft.file);
 	return atomic_file_publish(&draft, error);
 }
 
@@ -64,15 +63,15 @@ int output_checkpoint(const struct options *options, const struct results *resul
 	if (!options->output || (stat(options->output, &status) == 0 && !S_ISREG(status.st_mode)))
 		return 0;
 
-	json_auto_t *report = results_to_json(results);
+	json_auto_t *document = results_to_json(results);
 
-	return write_json(options->output, report, error);
+	return write_json(options->output, document, error);
 }
 
-static int print(const struct options *options, const json_t *report, const struct report *page,
+static int print(const struct options *options, const json_t *document, const struct report *report,
 		 struct error *error)
 {
-	int result = options->json ? json_print(report, stdout) : terminal_print(page, stdout);
+	int result = options->json ? json_print(document, stdout) : terminal_print(report, stdout);
 
 	fflush(stdout);
 	return result < 0 ? error_errno(error, result, "cannot print the report") : 0;
@@ -81,24 +80,24 @@ static int print(const struct options *options, const json_t *report, const stru
 int output_results(const struct options *options, const struct results *results,
 		   struct error *error)
 {
-	json_auto_t *report = results_to_json(results);
-	PAGE page = report_of_results(results);
+	json_auto_t *document = results_to_json(results);
+	REPORT report = report_of_results(results);
 	DRAFT draft = { 0 };
-	int saved = options->output ? write_json(options->output, report, error) : 0;
+	int saved = options->output ? write_json(options->output, document, error) : 0;
 	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
 
 	if (options->html && drawn == 0) {
 		html_write_results(draft.file, results);
 		drawn = atomic_file_publish(&draft, error);
 	}
-	return print(options, report, &page, error) ?: drawn ?: saved;
+	return print(options, document, &report, error) ?: drawn ?: saved;
 }
 
 int output_comparison(const struct options *options, const struct comparison *comparison,
 		      struct error *error)
 {
-	json_auto_t *report = comparison_to_json(comparison);
-	PAGE page = report_of_comparison(comparison);
+	json_auto_t *document = comparison_to_json(comparison);
+	REPORT report = report_of_comparison(comparison);
 	DRAFT draft = { 0 };
 	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
 
@@ -106,5 +105,5 @@ int output_comparison(const struct options *options, const struct comparison *co
 		html_write_comparison(draft.file, comparison);
 		drawn = atomic_file_publish(&draft, error);
 	}
-	return print(options, report, &page, error) ?: drawn;
+	return print(options, document, &report, error) ?: drawn;
 }

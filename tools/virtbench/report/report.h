@@ -1,9 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A report in words, the same for the terminal and for HTML. All its text is printable. */
+/* A report in words, and its two forms: plain text and HTML. All its text is printable. */
 #pragma once
 
 #include "analyse/compare.h"
-#include "report/format.h"
+
+/* Returned by value, so that it can stand in a printf call. It is "-" for NAN. */
+struct number_text {
+	char text[64];
+};
+
+struct number_text format_rate(double rate, const char *unit); /* "1.25 Gbit/s" */
+struct number_text format_share(double ratio);		       /* "97.5%" */
+struct number_text format_change(double ratio);		       /* "-2.5%" */
 
 /* The JSON members are arrays of strings, but for `facts`, an object of such objects. */
 struct report {
@@ -19,5 +27,11 @@ struct report {
 
 struct report report_of_results(const struct results *results);
 struct report report_of_comparison(const struct comparison *comparison);
-void report_clear(struct report *page);
-#define PAGE __attribute__((cleanup(report_clear))) struct report
+void report_clear(struct report *report);
+#define REPORT __attribute__((cleanup(report_clear))) struct report
+
+int terminal_print(const struct report *report, FILE *out);
+
+/* One file, with no script and nothing to fetch. */
+void html_write_results(FILE *out, const struct results *results);
+void html_write_comparison(FILE *out, const struct comparison *comparison);

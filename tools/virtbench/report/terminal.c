@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/terminal.h"
+#include "report/report.h"
 
 #include "common/report/columns.h"
 #include "common/text.h"
@@ -51,24 +51,24 @@ static void print_facts(FILE *out, const char *heading, json_t *facts)
 	print_wrapped(out, line);
 }
 
-int terminal_print(const struct report *page, FILE *out)
+int terminal_print(const struct report *report, FILE *out)
 {
-	CLEANUP(columns_free) struct columns *table = columns_new(page->headings);
+	CLEANUP(columns_free) struct columns *table = columns_new(report->headings);
 	const char *heading;
 	json_t *facts;
 
-	fprintf(out, "%s\n\n", page->title);
-	json_object_foreach(page->facts, heading, facts)
+	fprintf(out, "%s\n\n", report->title);
+	json_object_foreach(report->facts, heading, facts)
 		print_facts(out, heading, facts);
-	print_paragraph(out, page->warnings, true);
+	print_paragraph(out, report->warnings, true);
 	fputc('\n', out);
-	for (size_t i = 0; i < json_array_size(page->cells); i++)
-		columns_add(table, "%s", json_string_value(json_array_get(page->cells, i)));
+	for (size_t i = 0; i < json_array_size(report->cells); i++)
+		columns_add(table, "%s", json_string_value(json_array_get(report->cells, i)));
 
 	int result = columns_print(table, out);
 
-	print_paragraph(out, page->notes, true);
-	print_paragraph(out, page->findings, true);
-	print_paragraph(out, page->commands, false);
+	print_paragraph(out, report->notes, true);
+	print_paragraph(out, report->findings, true);
+	print_paragraph(out, report->commands, false);
 	return result;
 }

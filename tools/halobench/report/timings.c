@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/report.h"
+#include "report/timings.h"
 
 #include <string.h>
 
@@ -8,12 +8,12 @@
 #include "common/log.h"
 #include "common/config/units.h"
 
-int report_add(json_t *rows, json_t *row, struct error *error)
+int timings_add(json_t *rows, json_t *row, struct error *error)
 {
 	return json_array_append_new(rows, row) ? error_no_memory(error) : 0;
 }
 
-double report_ns(double ns)
+double timings_round_ns(double ns)
 {
 	return (double)(uint64_t)(ns * 100 + 0.5) / 100;
 }
@@ -42,7 +42,7 @@ static int print_table(const json_t *rows, const char *headings, const char *con
 	return columns_print(columns, stdout);
 }
 
-int report_print(json_t *rows, bool json, const char *headings, const char *const *fields)
+int timings_print(json_t *rows, bool json, const char *headings, const char *const *fields)
 {
 	json_auto_t *all = json_pack("{s:s, s:i, s:O}", "source", "measured in software", "burst",
 				     MEASURE_BURST, "results", rows);

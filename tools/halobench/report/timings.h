@@ -8,13 +8,13 @@
 #include "common/report/json.h"
 
 /* Appends a row, taking over the reference. A NULL row means that memory ran out. */
-int report_add(json_t *rows, json_t *row, struct error *error);
+int timings_add(json_t *rows, json_t *row, struct error *error);
 
 /* Rounded to what a measurement can tell. */
-double report_ns(double ns);
+double timings_round_ns(double ns);
 
 /*
  * `fields` names the member of a row for each of the `headings` of columns_new(), and ends with
  * NULL. Returns the exit status.
  */
-int report_print(json_t *rows, bool json, const char *headings, const char *const *fields);
+int timings_print(json_t *rows, bool json, const char *headings, const char *const *fields);

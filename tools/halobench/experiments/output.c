@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/model_output.h"
+#include "experiments/output.h"
 
 #include "common/report/columns.h"
 #include "common/report/json.h"
@@ -10,22 +10,22 @@
 #define JSON_FORMAT_VERSION 1
 
 /* "set" for a parameter that the user changed. */
-static const char *source_of(const struct run *study, const struct param *param)
+static const char *source_of(const struct run *run, const struct param *param)
 {
-	double given = params_get(&study->given, param);
+	double given = params_get(&run->given, param);
 
 	return isnan(given) || given == param->initial ? param->source : "set";
 }
 
-static json_t *parameters_json(const struct run *study)
+static json_t *parameters_json(const struct run *run)
 {
 	json_t *object = json_object();
 
 	for (const struct param *param = param_table; param->name; param++)
 		json_object_set_new(object, param->name,
 				    json_pack("{so ss}", "value",
-					      json_figure(params_get(&study->params, param)),
-					      "source", source_of(study, param)));
+					      json_figure(params_get(&run->params, param)),
+					      "source", source_of(run, param)));
 	return object;
 }
 
@@ -37,55 +37,55 @@ static int print_json(json_t *document, struct error *error)
 	return result ? error_errno(error, result, "cannot write the results") : 0;
 }
 
-int model_output_parameters(const struct run *study, bool json, struct error *error)
+int output_parameters(const struct run *run, bool json, struct error *error)
 {
 	if (json)
 		return print_json(json_pack("{si so}", "version", JSON_FORMAT_VERSION, "parameters",
-					    parameters_json(study)),
+					    parameters_json(run)),
 				  error);
 
 	CLEANUP(columns_free) struct columns *table = columns_new("NAME|>VALUE|SOURCE|MEANING");
 
 	for (const struct param *param = param_table; param->name; param++) {
 		columns_add(table, "%s", param->name);
-		columns_add(table, "%.7g", round(params_get(&study->params, param) * 1000) / 1000);
-		columns_add(table, "%s", source_of(study, param));
+		columns_add(table, "%.7g", round(params_get(&run->params, param) * 1000) / 1000);
+		columns_add(table, "%s", source_of(run, param));
 		columns_add(table, "%s", param->meaning);
 	}
 	return columns_print(table, stdout) ? error_no_memory(error) : 0;
 }
 
-static json_t *results_json(const struct run *study)
+static json_t *results_json(const struct run *run)
 {
 	json_t *experiments = json_object();
 
-	for (size_t i = 0; i < study->sheet_count; i++)
-		json_object_set_new(experiments, study->sheets[i].form->key,
-				    result_table_json(&study->sheets[i]));
+	for (size_t i = 0; i < run->table_count; i++)
+		json_object_set_new(experiments, run->tables[i].form->key,
+				    result_table_json(&run->tables[i]));
 	return json_pack("{si ss s{so so so} so so}", "version", JSON_FORMAT_VERSION, "kind",
 			 "modelled", "speedup", "single_lookup",
-			 json_figure(study->findings[FINDING_SINGLE]), "single_lookup_nonblocking",
-			 json_figure(study->findings[FINDING_SINGLE_NONBLOCKING]), "tuple_search",
-			 json_figure(study->findings[FINDING_TUPLES]), "results", experiments,
-			 "parameters", parameters_json(study));
+			 json_figure(run->findings[FINDING_SINGLE]), "single_lookup_nonblocking",
+			 json_figure(run->findings[FINDING_SINGLE_NONBLOCKING]), "tuple_search",
+			 json_figure(run->findings[FINDING_TUPLES]), "results", experiments,
+			 "parameters", parameters_json(run));
 }
 
-int model_output_results(const struct run *study, bool json, struct error *error)
+int output_results(const struct run *run, bool json, struct error *error)
 {
 	if (json)
-		return print_json(results_json(study), error);
-	for (size_t i = 0; i < study->sheet_count; i++) {
-		if (study->sheets[i].form->json_only)
+		return print_json(results_json(run), error);
+	for (size_t i = 0; i < run->table_count; i++) {
+		if (run->tables[i].form->json_only)
 			continue;
 		if (i)
 			putchar('\n');
-		if (result_table_print(&study->sheets[i], stdout))
+		if (result_table_print(&run->tables[i], stdout))
 			return error_no_memory(error);
 	}
 	return 0;
 }
 
-int model_output_prepare_folder(const char *folder, struct error *error)
+int output_prepare_folder(const char *folder, struct error *error)
 {
 	char inside[PATH_MAX];
 
@@ -95,21 +95,21 @@ int model_output_prepare_folder(const char *folder, struct error *error)
 	return 0;
 }
 
-int model_output_plots(const struct run *study, const char *folder, struct error *error)
+int output_plots(const struct run *run, const char *folder, struct error *error)
 {
-	for (size_t i = 0; i < study->sheet_count; i++) {
-		const struct result_table *sheet = &study->sheets[i];
+	for (size_t i = 0; i < run->table_count; i++) {
+		const struct result_table *table = &run->tables[i];
 		char path[PATH_MAX + 32];
 
-		if (sheet->form->plot == PLOT_NONE)
+		if (table->form->plot == PLOT_NONE)
 			continue;
-		snprintf(path, sizeof(path), "%s/%s.svg", folder, sheet->form->key);
+		snprintf(path, sizeof(path), "%s/%s.svg", folder, table->form->key);
 
 		FILE *file = fopen(path, "we");
 
 		if (!file)
 			return error_errno(error, errno, "cannot write %s", path);
-		result_table_plot(sheet, file);
+		result_table_plot(table, file);
 		if (ferror(file) | fclose(file))
 			return error_errno(error, errno, "cannot write %s", path);
 	}

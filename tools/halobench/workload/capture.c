@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "experiments/capture.h"
+#include "workload/capture.h"
 
 #include "common/array.h"
 #include "common/frames/header.h"

@@ -13,15 +13,15 @@
 #define FILE_MAX_BYTES (4 << 20)
 
 static const char *const kind_names[] = {
-	[STUDY_RUN] = "run",
-	[STUDY_HOST_ONLY] = "host-only",
-	[STUDY_MATRIX] = "matrix",
+	[RUN_PROBES] = "run",
+	[RUN_HOST_ONLY] = "host-only",
+	[RUN_MATRIX] = "matrix",
 	NULL,
 };
 
 static const char *second_key(const struct results *results)
 {
-	return results->kind == STUDY_HOST_ONLY ? "control" : "guest";
+	return results->kind == RUN_HOST_ONLY ? "control" : "guest";
 }
 
 json_t *estimate_to_json(struct estimate estimate)
@@ -59,8 +59,8 @@ static json_t *layout_to_json(const struct layout *layout)
 			 "guest_cpu", cpu_to_json(layout->guest_cpu), "vcpus",
 			 cpus_to_json(&layout->measured.vcpus), "emulator",
 			 cpus_to_json(&layout->measured.emulator), "advised_vcpus",
-			 cpus_to_json(&layout->advised.vcpus), "advised_emulator",
-			 cpus_to_json(&layout->advised.emulator));
+			 cpus_to_json(&layout->recommended.vcpus), "advised_emulator",
+			 cpus_to_json(&layout->recommended.emulator));
 }
 
 static json_t *row_to_json(const struct results *results, const struct row *row)
@@ -71,7 +71,7 @@ static json_t *row_to_json(const struct results *results, const struct row *row)
 		series_to_json(&row->guest), "ratio",
 		estimate_to_json(stats_paired_ratio(&row->guest, &row->host, STATS_CONFIDENCE)));
 
-	if (results->kind == STUDY_MATRIX) {
+	if (results->kind == RUN_MATRIX) {
 		struct series score = row_score(row);
 
 		json_object_set_new(object, "score", series_to_json(&score));
@@ -86,17 +86,19 @@ static json_t *gain_to_json(struct estimate gain)
 			 verdict_id(verdict_of(gain)));
 }
 
-static void add_advice(json_t *report, const struct results *results)
+static void add_recommendation(json_t *report, const struct results *results)
 {
-	struct recommend advice = advise(results);
+	struct recommendation recommendation = recommend(results);
 
 	json_object_set_new(report, "best",
-			    advice.best ? json_pack("{s:s, s:o, s:O}", "id", advice.best->id,
-						    "over_unpinned", gain_to_json(advice.gain),
-						    "commands", results->commands)
-					: json_null());
+			    recommendation.best
+				    ? json_pack("{s:s, s:o, s:O}", "id", recommendation.best->id,
+						"over_unpinned", gain_to_json(recommendation.gain),
+						"commands", results->commands)
+				    : json_null());
 	json_object_set_new(report, "emulator_apart",
-			    advice.apart ? gain_to_json(advice.apart_gain) : json_null());
+			    recommendation.apart ? gain_to_json(recommendation.apart_gain)
+						 : json_null());
 }
 
 json_t *results_to_json(const struct results *results)
@@ -114,11 +116,11 @@ json_t *results_to_json(const struct results *results)
 		json_text(*results->failure.text ? results->failure.text : NULL), "emulated",
 		results_are_emulated(results), "seconds", results->seconds, "repeats",
 		results->repeats, "confidence", STATS_CONFIDENCE, "host", results->host, "guest",
-		results->kind == STUDY_HOST_ONLY ? NULL : results->guest, "notes", results->notes,
+		results->kind == RUN_HOST_ONLY ? NULL : results->guest, "notes", results->notes,
 		"results", rows);
 
-	if (results->kind == STUDY_MATRIX)
-		add_advice(report, results);
+	if (results->kind == RUN_MATRIX)
+		add_recommendation(report, results);
 	return report;
 }
 
@@ -236,7 +238,7 @@ struct results *results_load(const char *path, struct error *error)
 		return NULL;
 
 	json_auto_t *report = json_loads(text, JSON_REJECT_DUPLICATES, &syntax);
-	CLEANUP(results_free) struct results *results = results_new(STUDY_RUN);
+	CLEANUP(results_free) struct results *results = results_new(RUN_PROBES);
 
 	if (!report)
 		error_format(error, "%s:%d: not JSON, as --json and --output write it: %s", path,

@@ -43,18 +43,18 @@ static void note_fault(struct balancer *balancer, const struct error *error)
 
 static int announce(struct balancer *balancer, struct error *error)
 {
-	return vip_routes_sync(balancer->pool, balancer->config, balancer->network, error);
+	return vip_routes_sync(balancer->registry, balancer->config, balancer->network, error);
 }
 
 void balancer_update_weights(struct balancer *balancer)
 {
-	int result = map_sync_weights(balancer->pool, units_now_ns());
+	int result = map_sync_weights(balancer->registry, units_now_ns());
 	uint64_t digest = 0;
 	struct error error;
 
 	if (result < 0)
 		log_error("cannot put the weights in force: %s", strerror(-result));
-	REGISTRY_FOR_SERVICES(balancer->pool, service)
+	REGISTRY_FOR_SERVICES(balancer->registry, service)
 		digest = lb_mix(digest + 1 + service->available);
 	if (digest != balancer->availability_digest && balancer->config->route_table &&
 	    announce(balancer, &error) < 0)
@@ -65,12 +65,12 @@ void balancer_update_weights(struct balancer *balancer)
 /* Brings the tables in line with the config in force. After a failure it is tried again. */
 static int publish_config(struct balancer *balancer, struct error *error)
 {
-	int result = backend_probes_sync(&balancer->watch, balancer->pool);
+	int result = backend_probes_sync(&balancer->watch, balancer->registry);
 
-	map_sync_paths(balancer->pool, balancer->config, balancer->network);
-	result = map_sync_settings(balancer->pool, balancer->config) ?: result;
-	result = map_sync_weights(balancer->pool, units_now_ns()) ?: result;
-	result = map_sync_endpoints(balancer->pool) ?: result;
+	map_sync_paths(balancer->registry, balancer->config, balancer->network);
+	result = map_sync_settings(balancer->registry, balancer->config) ?: result;
+	result = map_sync_weights(balancer->registry, units_now_ns()) ?: result;
+	result = map_sync_endpoints(balancer->registry) ?: result;
 	balancer->tables_stale = result < 0;
 	return result < 0 ? error_errno(error, result, "cannot fill the datapath's tables") : 0;
 }
@@ -79,17 +79,17 @@ static int publish_config(struct balancer *balancer, struct error *error)
 static struct network *observe(struct balancer *balancer, const struct config *config,
 			       struct error *error)
 {
-	struct network *network = network_observe(config, balancer->outlet.ifindex, error);
+	struct network *network = network_observe(config, balancer->vip_tun.ifindex, error);
 
-	if (!network || !network->needs_outlet || balancer->outlet_wanted)
+	if (!network || !network->needs_tun || balancer->tun_wanted)
 		return network;
 	network_free(network);
-	balancer->outlet_wanted = true;
-	balancer->outlet_made = vip_tun_ensure(&balancer->outlet, error) >= 0;
-	if (!balancer->outlet_made)
+	balancer->tun_wanted = true;
+	balancer->tun_made = vip_tun_ensure(&balancer->vip_tun, error) >= 0;
+	if (!balancer->tun_made)
 		log_warning("%s; this host can reach a service only if it has a route to it",
 			    error->text);
-	return network_observe(config, balancer->outlet.ifindex, error);
+	return network_observe(config, balancer->vip_tun.ifindex, error);
 }
 
 static int follow_network(struct balancer *balancer, struct error *error)
@@ -101,7 +101,7 @@ static int follow_network(struct balancer *balancer, struct error *error)
 	network_free(balancer->network);
 	balancer->network = network;
 	hooks_forget_deleted(balancer->hooks, network);
-	map_sync_paths(balancer->pool, balancer->config, network);
+	map_sync_paths(balancer->registry, balancer->config, network);
 
 	int result = announce(balancer, error);
 
@@ -128,22 +128,22 @@ static int start_errands(struct balancer *balancer, const struct config *config,
 }
 
 /* An outlet that could never be made has had its warning, and is no fault. */
-static void renew_outlet(struct balancer *balancer, struct error *error)
+static void renew_tun(struct balancer *balancer, struct error *error)
 {
 	struct error ignored;
 
-	if (vip_tun_ensure(&balancer->outlet, balancer->outlet_made ? error : &ignored) <= 0)
+	if (vip_tun_ensure(&balancer->vip_tun, balancer->tun_made ? error : &ignored) <= 0)
 		return;
-	if (balancer->outlet_made)
+	if (balancer->tun_made)
 		log_warning("someone removed or disabled " VIP_TUN_NAME "; it is back");
-	balancer->outlet_made = true;
+	balancer->tun_made = true;
 	balancer->network_stale = true;
 }
 
 static void renew_devices(struct balancer *balancer, struct error *error)
 {
-	if (balancer->outlet_wanted)
-		renew_outlet(balancer, error);
+	if (balancer->tun_wanted)
+		renew_tun(balancer, error);
 	if (balancer->errands && errands_repair(balancer->errands, error) > 0)
 		log_warning("someone removed or disabled the tap; it is back");
 }
@@ -160,7 +160,7 @@ static void on_upkeep(void *context)
 		publish_config(balancer, &error);
 	hooks_attach(balancer->hooks, balancer->datapath, balancer->network, false, &error);
 	/* The flows of a removed backend may need hooks that the config no longer does. */
-	if (!registry_has_removed(balancer->pool))
+	if (!registry_has_removed(balancer->registry))
 		hooks_detach(balancer->hooks, balancer->network, balancer->datapath->xdp_fd,
 			     &error);
 	note_fault(balancer, &error);
@@ -170,17 +170,17 @@ static void on_tick(void *context)
 {
 	struct balancer *balancer = context;
 
-	if (balancer->pool->weights_stale)
+	if (balancer->registry->weights_stale)
 		balancer_update_weights(balancer);
-	backend_probes_report(balancer->pool);
-	if (flow_gc_step(&balancer->sweep, balancer->pool, lb_now_exact()) &&
-	    registry_end_lap(balancer->pool))
+	backend_probes_report(balancer->registry);
+	if (flow_gc_step(&balancer->sweep, balancer->registry, lb_now_exact()) &&
+	    registry_end_lap(balancer->registry))
 		balancer->tables_stale = true;
 }
 
 static void on_counter_watch(void *context)
 {
-	backend_probes_counters(((struct balancer *)context)->pool);
+	backend_probes_counters(((struct balancer *)context)->registry);
 }
 
 static void on_network_change(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
@@ -227,7 +227,7 @@ static int apply(struct balancer *balancer, struct config **config, struct netwo
 	struct error fault = {};
 
 	if (start_errands(balancer, *config, error) < 0 ||
-	    registry_reserve(balancer->pool, *config, error) < 0 ||
+	    registry_reserve(balancer->registry, *config, error) < 0 ||
 	    hooks_attach(balancer->hooks, balancer->datapath, *network, !balancer->config, error) <
 		    0 ||
 	    move_metrics(balancer, &(*config)->metrics, error) < 0)
@@ -235,7 +235,7 @@ static int apply(struct balancer *balancer, struct config **config, struct netwo
 	preflight_warn(*config, *network);
 	coexist_inform(balancer->datapath, *config, *network);
 	coexist_warn(*config, *network);
-	registry_commit(balancer->pool, *config, units_now_ns());
+	registry_commit(balancer->registry, *config, units_now_ns());
 	config_free(balancer->config);
 	network_free(balancer->network);
 	balancer->config = TAKE(*config);
@@ -319,9 +319,9 @@ static int start_datapath(struct balancer *balancer, const struct config *config
 	if (!balancer->datapath ||
 	    hooks_succeed_xdp(balancer->hooks, balancer->datapath->xdp_fd, error) < 0)
 		return -EIO;
-	balancer->pool = registry_new(&balancer->datapath->tables, error);
+	balancer->registry = registry_new(&balancer->datapath->tables, error);
 	balancer->sweep.resetter = resetter_open();
-	return balancer->pool ? privilege_keep_only(PRIVILEGES_KEPT, error) : -ENOMEM;
+	return balancer->registry ? privilege_keep_only(PRIVILEGES_KEPT, error) : -ENOMEM;
 }
 
 static void greet(const struct balancer *balancer)
@@ -398,10 +398,10 @@ static int stop(struct balancer *balancer, struct error *error)
 		result = withdraw(balancer->hooks, balancer->datapath->xdp_fd,
 				  config ? config->withdraw_delay_ns : 0, error);
 	errands_stop(balancer->errands);
-	backend_probes_clear(&balancer->watch, balancer->pool);
-	close_cleanup(&balancer->outlet.fd);
+	backend_probes_clear(&balancer->watch, balancer->registry);
+	close_cleanup(&balancer->vip_tun.fd);
 	resetter_close(&balancer->sweep.resetter);
-	registry_free(balancer->pool);
+	registry_free(balancer->registry);
 	datapath_free(balancer->datapath);
 	hooks_free(balancer->hooks);
 	if (balancer->monitor_event)
@@ -418,7 +418,7 @@ static int stop(struct balancer *balancer, struct error *error)
 
 int balancer_run(const char *config_path)
 {
-	struct balancer balancer = { .outlet = vip_tun_unmade(), .sweep.resetter = { -1, -1 } };
+	struct balancer balancer = { .vip_tun = vip_tun_unmade(), .sweep.resetter = { -1, -1 } };
 	int status = EXIT_SUCCESS;
 	struct error error;
 

@@ -14,15 +14,15 @@ struct balancer {
 	struct config *config;
 	struct network *network;
 	struct datapath *datapath;
-	struct registry *pool;
+	struct registry *registry;
 	struct backend_probes watch;
 	struct flow_gc sweep;
 	struct hooks *hooks;
 	struct errands *errands;
 	struct lock *lock;
-	struct tun outlet;
-	bool outlet_wanted; /* once the network has shown a need for it */
-	bool outlet_made;   /* at some time */
+	struct tun vip_tun;
+	bool tun_wanted; /* once the network has shown a need for it */
+	bool tun_made;	 /* at some time */
 
 	struct loop *loop;
 	struct control *control;
@@ -32,7 +32,7 @@ struct balancer {
 
 	bool adopted;	    /* the datapath is an earlier lbd's */
 	bool network_stale; /* something changed since it was observed */
-	bool tables_stale;  /* they lag behind the config or the pool */
+	bool tables_stale;  /* they lag behind the config or the registry */
 	uint64_t availability_digest;
 	struct error fault; /* what keeps the host from being as it should, or empty */
 };

@@ -30,7 +30,7 @@ static void check_peers(const struct peers *peers)
 }
 
 /* What `tcshape set` writes must read back with the new rate. */
-static void check_set(json_t *root, const char *as_id, struct diagnostics *notes)
+static void check_set(json_t *root, const char *as_id, struct diagnostics *diagnostics)
 {
 	const uint64_t bps = 1234560;
 	struct peers peers;
@@ -40,7 +40,7 @@ static void check_set(json_t *root, const char *as_id, struct diagnostics *notes
 
 	json_object_foreach(root, label, entry)
 		entry_set_rate(entry, as_id, bps);
-	assert(peers_parse(FUZZ_FILE, root, &peers, notes, &error) == 0);
+	assert(peers_parse(FUZZ_FILE, root, &peers, diagnostics, &error) == 0);
 	assert(peers_find(&peers, as_id)->bps[SHAPE_EGRESS] == bps);
 	peers_free(&peers);
 }
@@ -48,16 +48,17 @@ static void check_set(json_t *root, const char *as_id, struct diagnostics *notes
 static void try_peers(void)
 {
 	struct error error = { "" };
-	struct diagnostics notes = { 0 };
+	struct diagnostics diagnostics = { 0 };
 	struct peers peers;
-	json_auto_t *root = peers_read_json(FUZZ_FILE, &notes, &error);
+	json_auto_t *root = peers_read_json(FUZZ_FILE, &diagnostics, &error);
 
 	if (!fuzz_accepted(root, &error))
 		return;
-	if (fuzz_accepted(peers_parse(FUZZ_FILE, root, &peers, &notes, &error) == 0, &error)) {
+	if (fuzz_accepted(peers_parse(FUZZ_FILE, root, &peers, &diagnostics, &error) == 0,
+			  &error)) {
 		check_peers(&peers);
 		if (peers.count)
-			check_set(root, peers.items[0].id.text, &notes);
+			check_set(root, peers.items[0].id.text, &diagnostics);
 	}
 	peers_free(&peers);
 }
@@ -65,10 +66,10 @@ static void try_peers(void)
 void fuzz_one(const struct input *input)
 {
 	struct error error = { "" };
-	struct policy policy = { 0 };
+	struct config config = { 0 };
 	struct legacy legacy;
 
-	fuzz_accepted(policy_load(fuzz_file(input), &policy, &error) == 0, &error);
+	fuzz_accepted(config_load(fuzz_file(input), &config, &error) == 0, &error);
 	try_peers();
 	fuzz_write(LEGACY_PATH, input->data, input->size);
 	assert(legacy_load(&legacy, &error) == 0 || strstr(error.text, LEGACY_PATH));

@@ -24,12 +24,12 @@ struct stamp {
 /* What the limits follow. */
 struct source {
 	struct peers peers;
-	struct policy policy;
+	struct config config;
 };
 
 struct watcher {
 	const char *path;
-	const char *config;
+	const char *config_path;
 	const struct shape_flags *flags;
 	struct source source;
 	struct nl_sock *monitor;
@@ -41,7 +41,7 @@ struct watcher {
 
 	bool file_is_bad;
 	struct error failure; /* why the last run failed; empty if it did not */
-	struct diagnostics notes, said;
+	struct diagnostics diagnostics, said;
 };
 
 static struct stamp stamp_of(const char *path)
@@ -71,21 +71,21 @@ static int enforce(struct watcher *watcher, const struct source *source, struct 
 	CLEANUP(free) char *report = NULL;
 	size_t size;
 	CLEANUP(fclose) FILE *out = open_memstream(&report, &size);
-	CLEANUP(state_free) struct state *host = state_observe(STATE_DETAIL, error);
+	CLEANUP(state_free) struct state *state = state_observe(STATE_DETAIL, error);
 
-	if (!host)
+	if (!state)
 		return -EIO;
 	if (!out)
 		return error_no_memory(error);
-	memset(&watcher->notes, 0, sizeof(watcher->notes));
+	memset(&watcher->diagnostics, 0, sizeof(watcher->diagnostics));
 
-	int status =
-		apply_peers(host, &source->peers, &source->policy, out, &watcher->notes, error);
+	int status = apply_peers(state, &source->peers, &source->config, out, &watcher->diagnostics,
+				 error);
 
 	if (status < 0)
 		return status;
-	diagnostics_log(&watcher->notes, &watcher->said);
-	watcher->said = watcher->notes;
+	diagnostics_log(&watcher->diagnostics, &watcher->said);
+	watcher->said = watcher->diagnostics;
 	watcher->failure.text[0] = '\0';
 	if (fflush(out) == 0)
 		log_lines(report);
@@ -95,14 +95,14 @@ static int enforce(struct watcher *watcher, const struct source *source, struct 
 static int read_source(struct watcher *watcher, struct source *source, struct error *error)
 {
 	watcher->loaded = stamp_of(watcher->path);
-	memset(&watcher->notes, 0, sizeof(watcher->notes));
-	if (policy_load(watcher->config, &source->policy, error) ||
-	    peers_load(watcher->path, &source->peers, &watcher->notes, error))
+	memset(&watcher->diagnostics, 0, sizeof(watcher->diagnostics));
+	if (config_load(watcher->config_path, &source->config, error) ||
+	    peers_load(watcher->path, &source->peers, &watcher->diagnostics, error))
 		return -EINVAL;
-	diagnostics_log(&watcher->notes, NULL);
-	policy_take_flags(&source->policy, watcher->flags);
-	source->policy.uplink = UPLINK_WITHHOLD;
-	source->policy.device_may_wait = true;
+	diagnostics_log(&watcher->diagnostics, NULL);
+	config_take_flags(&source->config, watcher->flags);
+	source->config.uplink = UPLINK_WITHHOLD;
+	source->config.device_may_wait = true;
 	return 0;
 }
 
@@ -171,7 +171,7 @@ static int load_and_enforce(struct watcher *watcher, bool force, struct error *e
 	/* --force is for what is there at the start, not for what someone sets up later. */
 	struct source source = watcher->source;
 
-	source.policy.force = force;
+	source.config.force = force;
 	watcher->network_changed = true;
 	return enforce(watcher, &source, error);
 }
@@ -194,14 +194,14 @@ static void collect_metrics(void *context, struct evbuffer *out)
 	static const char fault[] = "vnfkit_tcshape_fault";
 	const struct watcher *watcher = context;
 	struct error error;
-	CLEANUP(stats_free) struct stats *usage = stats_read(NULL, 0, &error);
+	CLEANUP(stats_free) struct stats *stats = stats_read(NULL, 0, &error);
 
 	metrics_build_info(out, "tcshape");
 	metrics_family(out, fault, "1 while the file is bad, or its limits are not in force.");
-	metrics_sample(out, fault, !usage || watcher->file_is_bad || watcher->failure.text[0],
+	metrics_sample(out, fault, !stats || watcher->file_is_bad || watcher->failure.text[0],
 		       NULL);
-	if (usage)
-		show_metrics(usage, out);
+	if (stats)
+		show_metrics(stats, out);
 	else
 		log_error("cannot collect metrics: %s", error.text);
 }
@@ -227,16 +227,16 @@ static int serve(struct watcher *watcher, struct loop *loop, bool force, struct 
 	struct event *changes = event_new(loop_base(loop), nl_socket_get_fd(watcher->monitor),
 					  EV_READ | EV_PERSIST, on_network_change, watcher);
 	CLEANUP(metrics_free) struct metrics *metrics = NULL;
-	struct policy policy = { 0 };
+	struct config config = { 0 };
 
 	/* Someone may remove a filter or a qdisc of ours. */
 	if (!changes || event_add(changes, NULL) ||
 	    nl_socket_add_membership(watcher->monitor, RTNLGRP_TC))
 		return error_set(error, EIO, "cannot listen for changes to the network");
-	if (policy_load(watcher->config, &policy, error))
+	if (config_load(watcher->config_path, &config, error))
 		return -EINVAL;
-	if (policy.metrics.port) {
-		metrics = metrics_listen(loop_base(loop), &policy.metrics, collect_metrics, watcher,
+	if (config.metrics.port) {
+		metrics = metrics_listen(loop_base(loop), &config.metrics, collect_metrics, watcher,
 					 error);
 		if (!metrics)
 			return -EIO;
@@ -244,13 +244,13 @@ static int serve(struct watcher *watcher, struct loop *loop, bool force, struct 
 	if (loop_every(loop, TICK_NS, tick, watcher, error) ||
 	    load_and_enforce(watcher, force, error) || loop_run(loop, error))
 		return -EIO;
-	if (watcher->source.policy.on_exit == EXIT_KEEP || loop_is_restarting(loop))
+	if (watcher->source.config.on_exit == EXIT_KEEP || loop_is_restarting(loop))
 		return 0;
 	return remove_limits(error);
 }
 
-int watch_run(const char *path, const char *config, const struct shape_flags *flags, bool force,
-	      struct error *error)
+int watch_run(const char *path, const char *config_path, const struct shape_flags *flags,
+	      bool force, struct error *error)
 {
 	CLEANUP(free) struct watcher *watcher = calloc(1, sizeof(*watcher));
 
@@ -263,7 +263,7 @@ int watch_run(const char *path, const char *config, const struct shape_flags *fl
 	if (!monitor)
 		return -EIO;
 	watcher->path = path;
-	watcher->config = config;
+	watcher->config_path = config_path;
 	watcher->flags = flags;
 	watcher->monitor = monitor;
 

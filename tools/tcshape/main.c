@@ -12,14 +12,14 @@
 #define SHOW_INTERVAL_NS (500 * NS_PER_MS)
 
 struct options {
-	const char *config, *device, *default_rate, *max_rate, *interval;
+	const char *config_path, *device, *default_rate, *max_rate, *interval;
 	bool dry_run, force, watch, json;
 	const char *legacy_path, *legacy_rate;
 	bool legacy_limit, legacy_reset, legacy_show;
 
 	struct shape_flags flags;
-	struct policy policy;
-	struct diagnostics notes;
+	struct config config;
+	struct diagnostics diagnostics;
 	struct error error;
 };
 
@@ -52,14 +52,14 @@ static int prepare(struct options *options)
 {
 	int status = parse_flags(options);
 
-	if (!status && policy_load(options->config, &options->policy, &options->error))
+	if (!status && config_load(options->config_path, &options->config, &options->error))
 		status = log_failure(&options->error);
 	return status;
 }
 
 static int finish(const struct options *options, int status)
 {
-	diagnostics_log(&options->notes, NULL);
+	diagnostics_log(&options->diagnostics, NULL);
 	return status < 0 ? log_failure(&options->error) : EXIT_SUCCESS;
 }
 
@@ -69,18 +69,18 @@ static int apply_file(struct options *options, const char *path)
 	struct error *error = &options->error;
 	CLEANUP(close) int lock = state_lock(error);
 
-	if (lock < 0 || peers_load(path, &peers, &options->notes, error))
+	if (lock < 0 || peers_load(path, &peers, &options->diagnostics, error))
 		return -EINVAL;
 
-	CLEANUP(state_free) struct state *host = state_observe(STATE_DETAIL, error);
+	CLEANUP(state_free) struct state *state = state_observe(STATE_DETAIL, error);
 
-	policy_take_flags(&options->policy, &options->flags);
-	options->policy.force = options->force;
-	options->policy.dry_run = options->dry_run;
+	config_take_flags(&options->config, &options->flags);
+	options->config.force = options->force;
+	options->config.dry_run = options->dry_run;
 
-	int changed =
-		host ? apply_peers(host, &peers, &options->policy, stdout, &options->notes, error)
-		     : -EIO;
+	int changed = state ? apply_peers(state, &peers, &options->config, stdout,
+					  &options->diagnostics, error)
+			    : -EIO;
 
 	if (changed == 0)
 		puts("no changes");
@@ -94,11 +94,11 @@ static int run_apply(void *context, char **arguments)
 	if (options->watch && options->dry_run)
 		return cli_misuse("--watch and --dry-run do not go together");
 	return prepare(options)
-		       ?: finish(options,
-				 options->watch
-					 ? watch_run(arguments[0], options->config, &options->flags,
-						     options->force, &options->error)
-					 : apply_file(options, arguments[0]));
+		       ?: finish(options, options->watch
+						  ? watch_run(arguments[0], options->config_path,
+							      &options->flags, options->force,
+							      &options->error)
+						  : apply_file(options, arguments[0]));
 }
 
 static int run_check(void *context, char **arguments)
@@ -106,7 +106,7 @@ static int run_check(void *context, char **arguments)
 	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
 	struct options *options = context;
 
-	if (!arguments[0] && !options->config)
+	if (!arguments[0] && !options->config_path)
 		return cli_misuse("check takes FILE, or -c FILE for the config file alone");
 
 	int status = prepare(options);
@@ -114,13 +114,13 @@ static int run_check(void *context, char **arguments)
 	if (status)
 		return status;
 	if (!arguments[0]) {
-		printf("%s: valid\n", options->config);
+		printf("%s: valid\n", options->config_path);
 		return EXIT_SUCCESS;
 	}
-	status = peers_load(arguments[0], &peers, &options->notes, &options->error);
+	status = peers_load(arguments[0], &peers, &options->diagnostics, &options->error);
 	if (!status) {
-		policy_take_flags(&options->policy, &options->flags);
-		policy_review(&options->policy, &peers, &options->notes);
+		config_take_flags(&options->config, &options->flags);
+		config_review(&options->config, &peers, &options->diagnostics);
 		printf("%s: valid, with %zu peer%s\n", arguments[0], peers.count,
 		       peers.count == 1 ? "" : "s");
 	}
@@ -135,12 +135,12 @@ static int run_set(void *context, char **arguments)
 	if (rate_parse(arguments[2], &bps, &options->error))
 		return cli_misuse("RATE: %s", options->error.text);
 	/* One peer's change must not fail because another's tunnel is down. */
-	options->policy.uplink = UPLINK_WITHHOLD;
-	options->policy.device_may_wait = !options->device;
+	options->config.uplink = UPLINK_WITHHOLD;
+	options->config.device_may_wait = !options->device;
 	return prepare(options)
 		       ?: finish(options,
-				 set_rate(arguments[0], arguments[1], bps, &options->policy,
-					  &options->flags, &options->notes, &options->error));
+				 set_rate(arguments[0], arguments[1], bps, &options->config,
+					  &options->flags, &options->diagnostics, &options->error));
 }
 
 static int run_show(void *context, char **arguments UNUSED)
@@ -153,12 +153,12 @@ static int run_show(void *context, char **arguments UNUSED)
 		return cli_misuse("--interval: %s", options->error.text);
 
 	CLEANUP(stats_free)
-	struct stats *usage = stats_read(options->device, interval_ns, &options->error);
+	struct stats *stats = stats_read(options->device, interval_ns, &options->error);
 
-	if (!usage)
+	if (!stats)
 		return log_failure(&options->error);
 
-	int status = (options->json ? show_json : show_table)(usage, stdout);
+	int status = (options->json ? show_json : show_table)(stats, stdout);
 
 	return finish(options, status ? error_errno(&options->error, status, "cannot print") : 0);
 }
@@ -185,7 +185,7 @@ static int run_legacy_limit(struct options *options)
 		return log_failure(&options->error);
 	options->flags.default_bps = legacy.default_bps ?: SHAPE_NO_RATE;
 	/* Those who call it this way have always had the default rate on the uplink too. */
-	options->policy.uplink = UPLINK_ALLOW;
+	options->config.uplink = UPLINK_ALLOW;
 	return finish(options, apply_file(options, legacy.path));
 }
 
@@ -242,7 +242,7 @@ static const struct cli_option option_table[] = {
 	OPTION("dry-run", 0, NULL, dry_run, "print the difference, and change nothing"),
 	OPTION("force", 0, NULL, force, "replace a root qdisc that someone else configured"),
 	OPTION("watch", 0, NULL, watch, "stay, and follow the file, links and routes"),
-	OPTION("config", 'c', "FILE", config, "instead of " POLICY_PATH),
+	OPTION("config", 'c', "FILE", config_path, "instead of " CONFIG_PATH),
 	OPTION("json", 0, NULL, json, "print JSON"),
 	OPTION("interval", 0, "TIME", interval,
 	       "measure rates over this time (default 500ms; 0 not at all)"),

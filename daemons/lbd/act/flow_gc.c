@@ -7,7 +7,7 @@
 
 struct step {
 	struct flow_gc *sweep;
-	struct registry *pool;
+	struct registry *registry;
 	uint64_t now;
 	bool inspects; /* some backend is down or removed; else the buckets' words tell all */
 	bool hurries;
@@ -26,14 +26,14 @@ static void reset_client(struct step *step, const struct lb_flow *flow,
 
 static void inspect(struct step *step, uint32_t number, uint64_t word)
 {
-	const struct tables *tables = step->pool->tables;
+	const struct tables *tables = step->registry->tables;
 	struct lb_flow flow = tables->buckets[number / LB_WAYS].flows[number % LB_WAYS];
 	const struct lb_backend *record = &tables->backends[flow.backend];
-	struct backend *backend = step->pool->backends[flow.backend];
+	struct backend *backend = step->registry->backends[flow.backend];
 	bool tcp = record->protocol == IPPROTO_TCP;
 
 	if (backend)
-		backend->referenced_lap = step->pool->lap;
+		backend->referenced_lap = step->registry->lap;
 	if (record->state < (tcp ? LB_BACKEND_DOWN : LB_BACKEND_REMOVED) ||
 	    !lb_flow_clear(tables, number, word, step->now, false))
 		return;
@@ -43,7 +43,7 @@ static void inspect(struct step *step, uint32_t number, uint64_t word)
 
 static void sweep_bucket(struct step *step, uint32_t place)
 {
-	const struct tables *tables = step->pool->tables;
+	const struct tables *tables = step->registry->tables;
 
 	for (uint32_t way = 0; way < LB_WAYS; way++) {
 		uint64_t word = LB_READ(tables->buckets[place].words[way]);
@@ -55,13 +55,13 @@ static void sweep_bucket(struct step *step, uint32_t place)
 	}
 }
 
-bool flow_gc_step(struct flow_gc *sweep, struct registry *pool, uint64_t now)
+bool flow_gc_step(struct flow_gc *sweep, struct registry *registry, uint64_t now)
 {
-	const struct tables *tables = pool->tables;
-	struct step step = { sweep, pool, .now = now };
+	const struct tables *tables = registry->tables;
+	struct step step = { sweep, registry, .now = now };
 	uint32_t count = tables->state->bucket_count;
 
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		step.inspects |= backend->down || !backend->config;
 		step.hurries |= backend->down && LB_READ(tables->backends[backend->id].active) > 0;
 	}

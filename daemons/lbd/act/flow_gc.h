@@ -16,4 +16,4 @@ struct flow_gc {
 };
 
 /* `now` is in ticks. Returns true when a lap has ended. */
-bool flow_gc_step(struct flow_gc *sweep, struct registry *pool, uint64_t now);
+bool flow_gc_step(struct flow_gc *sweep, struct registry *registry, uint64_t now);

@@ -135,8 +135,8 @@ static bool is_wanted(const struct link *link, enum hook_kind kind, bool with_xd
 		return with_xdp && link->balanced && link->ethernet;
 	/* What loopback sends it also receives, so one hook there sees both directions. */
 	if (link->loopback)
-		return kind == KIND_INGRESS && link->carries_own;
-	return kind == KIND_INGRESS ? link->balanced : link->carries_own;
+		return kind == KIND_INGRESS && link->local_traffic;
+	return kind == KIND_INGRESS ? link->balanced : link->local_traffic;
 }
 
 void hooks_forget_deleted(struct hooks *hooks, const struct network *network)
@@ -206,7 +206,7 @@ static int attach(struct hooks *hooks, const struct datapath *datapath, const st
 	else
 		result = attach_tc_ensure(&point, kind == KIND_EGRESS ? datapath->egress_fd
 								      : datapath->ingress_fd);
-	if (result < 0 && !strict && link->guessed && !hook->ours)
+	if (result < 0 && !strict && link->autodetected && !hook->ours)
 		return pass_over(hook, result);
 	if (result < 0)
 		return hook_failed("attach to", hook, result, error);
@@ -265,7 +265,7 @@ int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
 	for (size_t i = 0; i < network->link_count; i++) {
 		const struct link *link = &network->links[i];
 
-		if (!link->balanced && !link->carries_own)
+		if (!link->balanced && !link->local_traffic)
 			continue;
 		setbit(served, link->ifindex % LB_LINK_RECORDS);
 		if (attach_link(hooks, datapath, link, strict, error) < 0)

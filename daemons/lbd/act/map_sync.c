@@ -106,11 +106,11 @@ static int sync_map(int fd, const struct entries *wanted)
 }
 
 /* Where one prefix is both allowed and denied, it is denied. */
-static int publish_access(const struct registry *pool)
+static int publish_access(const struct registry *registry)
 {
 	__attribute__((cleanup(entries_clear))) struct entries wanted = {};
 
-	REGISTRY_FOR_SERVICES(pool, service) {
+	REGISTRY_FOR_SERVICES(registry, service) {
 		for (size_t i = 0; service->config && i < service->config->rule_count; i++) {
 			const struct access_rule *rule = &service->config->rules[i];
 			struct entry entry = {
@@ -127,7 +127,7 @@ static int publish_access(const struct registry *pool)
 		}
 	}
 	entries_merge(&wanted, true);
-	return sync_map(pool->tables->access_fd, &wanted);
+	return sync_map(registry->tables->access_fd, &wanted);
 }
 
 static enum lb_access access_of(const struct service_config *config)
@@ -139,14 +139,14 @@ static enum lb_access access_of(const struct service_config *config)
 	return config->rule_count ? LB_ACCESS_UNLESS_DENIED : LB_ACCESS_OPEN;
 }
 
-int map_sync_settings(const struct registry *pool, const struct config *config)
+int map_sync_settings(const struct registry *registry, const struct config *config)
 {
-	const struct tables *tables = pool->tables;
-	int result = publish_access(pool);
+	const struct tables *tables = registry->tables;
+	int result = publish_access(registry);
 
 	tables->state->max_flows = MIN(config->max_flows, tables_capacity(tables));
 	tables->state->hybrid = config->datapath == DATAPATH_HYBRID;
-	REGISTRY_FOR_SERVICES(pool, service) {
+	REGISTRY_FOR_SERVICES(registry, service) {
 		struct lb_service *record = &tables->services[service->id];
 
 		if (!service->config)
@@ -159,7 +159,7 @@ int map_sync_settings(const struct registry *pool, const struct config *config)
 		record->forward = service->config->forward;
 		record->access = access_of(service->config);
 	}
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (backend->config)
 			tables->backends[backend->id].idle_ticks_16 =
 				LB_TICKS(backend->service->config->idle_timeout_ns) / 16;
@@ -167,21 +167,22 @@ int map_sync_settings(const struct registry *pool, const struct config *config)
 	return result;
 }
 
-void map_sync_paths(const struct registry *pool, const struct config *config,
+void map_sync_paths(const struct registry *registry, const struct config *config,
 		    const struct network *network)
 {
 	struct port_range ports = network_source_ports(network);
 
-	pool->tables->state->first_source_port = ports.first;
-	pool->tables->state->source_port_count = ports.count;
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	registry->tables->state->first_source_port = ports.first;
+	registry->tables->state->source_port_count = ports.count;
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (!backend->config)
 			continue;
 
 		const struct service_config *service = backend->service->config;
-		const struct site *site = &network->sites[service - config->services];
-		const struct path *path = &site->paths[backend->config - service->backends];
-		struct lb_backend *record = &pool->tables->backends[backend->id];
+		const struct service_routes *routes =
+			&network->service_routes[service - config->services];
+		const struct path *path = &routes->paths[backend->config - service->backends];
+		struct lb_backend *record = &registry->tables->backends[backend->id];
 
 		if (!path->ifindex)
 			continue; /* the route may well come back as it was */
@@ -194,7 +195,7 @@ void map_sync_paths(const struct registry *pool, const struct config *config,
 static int publish_maglev(struct service *service, const struct candidate *candidates, size_t count)
 {
 	CLEANUP(free) struct lb_maglev_chunk *chunks = calloc(LB_MAGLEV_CHUNKS, sizeof(*chunks));
-	int fd = service->pool->tables->maglev_fd;
+	int fd = service->registry->tables->maglev_fd;
 
 	if (!chunks || weights_maglev(candidates, count, (uint16_t *)chunks) < 0)
 		return -ENOMEM;
@@ -210,7 +211,7 @@ static int publish_maglev(struct service *service, const struct candidate *candi
 /* The first chunk comes first and goes last, so it tells whether a killed lbd left any. */
 static void withdraw_maglev(struct service *service)
 {
-	int fd = service->pool->tables->maglev_fd;
+	int fd = service->registry->tables->maglev_fd;
 	struct lb_maglev_chunk first;
 
 	if (service->has_maglev &&
@@ -260,16 +261,16 @@ static uint64_t digest_of(const struct service *service, const struct candidate 
 static int prepare_service(struct service *service, uint32_t bank, uint32_t *next_share,
 			   struct candidate *candidates, uint64_t now_ns)
 {
-	struct registry *pool = service->pool;
-	struct lb_service *record = &pool->tables->services[service->id];
+	struct registry *registry = service->registry;
+	struct lb_service *record = &registry->tables->services[service->id];
 	size_t count = service->config->backend_count;
 
-	pool->weights_stale |= describe_candidates(service, now_ns, candidates);
+	registry->weights_stale |= describe_candidates(service, now_ns, candidates);
 	weights_decide(candidates, count);
 	for (size_t i = 0; i < count; i++)
-		pool->backends[candidates[i].id]->weight = candidates[i].weight;
+		registry->backends[candidates[i].id]->weight = candidates[i].weight;
 	record->schedules[bank] =
-		weights_schedule(candidates, count, &pool->tables->shares[*next_share]);
+		weights_schedule(candidates, count, &registry->tables->shares[*next_share]);
 	record->schedules[bank].first_share = *next_share;
 	*next_share += record->schedules[bank].share_count;
 	service->available = record->schedules[bank].share_count;
@@ -301,10 +302,10 @@ static enum lb_backend_state state_of(const struct backend *backend)
 }
 
 /* A backend opens before a schedule names it, and shuts after none does. */
-static void publish_states(const struct registry *pool, bool open)
+static void publish_states(const struct registry *registry, bool open)
 {
-	REGISTRY_FOR_BACKENDS(pool, backend) {
-		struct lb_backend *record = &pool->tables->backends[backend->id];
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		struct lb_backend *record = &registry->tables->backends[backend->id];
 		enum lb_backend_state state = state_of(backend);
 
 		if (open == (state == LB_BACKEND_OPEN) && record->state != state)
@@ -314,35 +315,35 @@ static void publish_states(const struct registry *pool, bool open)
 	}
 }
 
-int map_sync_weights(struct registry *pool, uint64_t now_ns)
+int map_sync_weights(struct registry *registry, uint64_t now_ns)
 {
 	CLEANUP(free)
 	struct candidate *candidates = malloc(LB_SERVICE_BACKENDS_MAX * sizeof(*candidates));
-	uint32_t bank = !pool->tables->state->bank, next_share = bank * LB_BACKENDS_MAX;
+	uint32_t bank = !registry->tables->state->bank, next_share = bank * LB_BACKENDS_MAX;
 	int outcome = 0;
 
 	if (!candidates)
 		return -ENOMEM;
-	pool->weights_stale = false;
-	REGISTRY_FOR_SERVICES(pool, service) {
+	registry->weights_stale = false;
+	REGISTRY_FOR_SERVICES(registry, service) {
 		if (service->config) {
 			outcome = prepare_service(service, bank, &next_share, candidates, now_ns)
 					  ?: outcome;
 		} else {
-			pool->tables->services[service->id].schedules[bank] =
+			registry->tables->services[service->id].schedules[bank] =
 				(struct lb_schedule){};
 			service->available = false;
 			service->weights_digest = 0;
 		}
 	}
-	publish_states(pool, true);
-	__atomic_store_n(&pool->tables->state->bank, bank, __ATOMIC_SEQ_CST);
-	publish_states(pool, false);
-	REGISTRY_FOR_SERVICES(pool, service) {
+	publish_states(registry, true);
+	__atomic_store_n(&registry->tables->state->bank, bank, __ATOMIC_SEQ_CST);
+	publish_states(registry, false);
+	REGISTRY_FOR_SERVICES(registry, service) {
 		if (!service->config || service->config->scheduler != LB_SCHEDULER_MAGLEV)
 			withdraw_maglev(service);
 	}
-	pool->weights_stale |= outcome < 0;
+	registry->weights_stale |= outcome < 0;
 	return outcome;
 }
 
@@ -354,19 +355,19 @@ static void add_endpoint(struct entries *entries, struct lb_endpoint_key key,
 	entries_add(entries, (struct entry){ .key.endpoint = key, .value.endpoint = value });
 }
 
-int map_sync_endpoints(const struct registry *pool)
+int map_sync_endpoints(const struct registry *registry)
 {
 	__attribute__((cleanup(entries_clear))) struct entries wanted = {};
-	uint8_t *ports = pool->tables->state->ports;
-	uint8_t uses[sizeof(pool->tables->state->ports)] = {};
+	uint8_t *ports = registry->tables->state->ports;
+	uint8_t uses[sizeof(registry->tables->state->ports)] = {};
 
-	REGISTRY_FOR_SERVICES(pool, service) {
+	REGISTRY_FOR_SERVICES(registry, service) {
 		uses[service->key.port] |= LB_PORT_SERVICE;
 		if (service->config)
 			add_endpoint(&wanted, service->key,
 				     (struct lb_endpoint){ .service = service->id });
 	}
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		uses[htons(backend->endpoint.port)] |= LB_PORT_BACKEND;
 		add_endpoint(&wanted,
 			     tables_key(&backend->endpoint, backend->service->key.protocol),
@@ -377,5 +378,5 @@ int map_sync_endpoints(const struct registry *pool)
 			ports[i] = uses[i];
 	}
 	entries_merge(&wanted, false);
-	return sync_map(pool->tables->endpoints_fd, &wanted);
+	return sync_map(registry->tables->endpoints_fd, &wanted);
 }

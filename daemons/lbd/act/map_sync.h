@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Writes the pool into the datapath's tables, while packets are passing. Each function can be
+ * Writes the registry into the datapath's tables, while packets are passing. Each function can be
  * repeated, and then changes only what differs. They return a negative errno.
  */
 #pragma once
@@ -9,13 +9,13 @@
 #include "decide/registry.h"
 
 /* The settings of the balancer, its services and its backends. First after a new config. */
-int map_sync_settings(const struct registry *pool, const struct config *config);
-void map_sync_paths(const struct registry *pool, const struct config *config,
+int map_sync_settings(const struct registry *registry, const struct config *config);
+void map_sync_paths(const struct registry *registry, const struct config *config,
 		    const struct network *network);
 
 /* Decides all weights, and puts them in force at once. Leaves weights_stale set during a slow
  * start. */
-int map_sync_weights(struct registry *pool, uint64_t now_ns);
+int map_sync_weights(struct registry *registry, uint64_t now_ns);
 
 /* Makes the datapath take the services' packets. Last after a new config. */
-int map_sync_endpoints(const struct registry *pool);
+int map_sync_endpoints(const struct registry *registry);

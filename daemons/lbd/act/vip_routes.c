@@ -147,14 +147,14 @@ static int reconcile(struct kept_routes *wanted, struct error *error)
 }
 
 /* An address that the backends can surely answer. */
-static const struct address *source_for(const struct site *site)
+static const struct address *source_for(const struct service_routes *routes)
 {
-	const struct address *source = site->remote ? &site->remote->source : NULL;
+	const struct address *source = routes->remote ? &routes->remote->source : NULL;
 
 	return source && !address_is_any(source) && !address_is_link_local(source) ? source : NULL;
 }
 
-int vip_routes_sync(const struct registry *pool, const struct config *config,
+int vip_routes_sync(const struct registry *registry, const struct config *config,
 		    const struct network *network, struct error *error)
 {
 	__attribute__((cleanup(routes_clear))) struct kept_routes wanted = {};
@@ -162,16 +162,17 @@ int vip_routes_sync(const struct registry *pool, const struct config *config,
 
 	for (size_t i = 0; !result && i < config->service_count; i++) {
 		const struct address *address = &config->services[i].listen.address;
-		const struct site *site = &network->sites[i];
+		const struct service_routes *routes = &network->service_routes[i];
 
-		if (config->route_table && registry_service(pool, &config->services[i])->available)
+		if (config->route_table &&
+		    registry_service(registry, &config->services[i])->available)
 			result = routes_add(
 				&wanted,
 				(struct kept_route){ *address, .table = config->route_table });
-		if (!result && site->unrouted && network->outlet_ifindex)
+		if (!result && routes->unrouted && network->tun_ifindex)
 			result = routes_add(&wanted, (struct kept_route){ *address, RT_TABLE_MAIN,
-									  network->outlet_ifindex,
-									  source_for(site) });
+									  network->tun_ifindex,
+									  source_for(routes) });
 	}
 	if (result < 0)
 		return error_no_memory(error);

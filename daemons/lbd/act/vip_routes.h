@@ -13,7 +13,7 @@
 
 #define VIP_ROUTES_PROTOCOL 118
 
-int vip_routes_sync(const struct registry *pool, const struct config *config,
+int vip_routes_sync(const struct registry *registry, const struct config *config,
 		    const struct network *network, struct error *error);
 
 /* Removes them all. Returns how many of them were for announcing, or a negative errno. */

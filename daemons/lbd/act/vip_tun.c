@@ -8,9 +8,9 @@ struct tun vip_tun_unmade(void)
 	return (struct tun){ VIP_TUN_NAME, IFF_TUN | IFF_NO_PI | IFF_TUN_EXCL, .fd = -1 };
 }
 
-int vip_tun_ensure(struct tun *outlet, struct error *error)
+int vip_tun_ensure(struct tun *vip_tun, struct error *error)
 {
-	int result = tun_ensure(outlet);
+	int result = tun_ensure(vip_tun);
 
 	return result < 0 ? error_errno(error, result, "cannot make the tun device " VIP_TUN_NAME)
 			  : result;

@@ -15,4 +15,4 @@
 struct tun vip_tun_unmade(void);
 
 /* Makes the device or brings it up. Returns 1 if it had to. */
-int vip_tun_ensure(struct tun *outlet, struct error *error);
+int vip_tun_ensure(struct tun *vip_tun, struct error *error);

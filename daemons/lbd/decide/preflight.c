@@ -78,7 +78,7 @@ static int check_path(const struct service_config *service, const struct backend
 static bool forwards_family(const struct config *config, const struct network *network, int family)
 {
 	for (size_t i = 0; i < config->service_count; i++) {
-		if (network->sites[i].remote &&
+		if (network->service_routes[i].remote &&
 		    address_family(&config->services[i].listen.address) == family)
 			return true;
 	}
@@ -88,14 +88,15 @@ static bool forwards_family(const struct config *config, const struct network *n
 /* An interface that we only guessed at may have forwarding off on purpose. */
 static const struct link *link_not_forwarding(const struct config *config,
 					      const struct network *network, int family,
-					      bool guessed)
+					      bool autodetected)
 {
 	if (!forwards_family(config, network, family))
 		return NULL;
 	for (size_t i = 0; i < network->link_count; i++) {
 		const struct link *link = &network->links[i];
 
-		if (link->balanced && guessed == link->guessed && !network_forwards(link, family))
+		if (link->balanced && autodetected == link->autodetected &&
+		    !network_forwards(link, family))
 			return link;
 	}
 	return NULL;
@@ -123,8 +124,8 @@ int preflight_check(const struct config *config, const struct network *network, 
 		for (size_t j = 0; j < service->backend_count; j++) {
 			const struct backend_config *backend = &service->backends[j];
 
-			if (check_path(service, backend, &network->sites[i].paths[j], network,
-				       error) < 0)
+			if (check_path(service, backend, &network->service_routes[i].paths[j],
+				       network, error) < 0)
 				return error_prefix(error, EINVAL, "%s:%d: backend %s",
 						    config->path, backend->line,
 						    endpoint_text(&backend->endpoint).text);
@@ -134,13 +135,13 @@ int preflight_check(const struct config *config, const struct network *network, 
 		       ?: check_forwarding(config, network, AF_INET6, error);
 }
 
-static bool warn_of_return_path(const struct service_config *service, const struct site *site,
-				const struct network *network)
+static bool warn_of_return_path(const struct service_config *service,
+				const struct service_routes *routes, const struct network *network)
 {
 	bool one_armed = balanced_count(network) == 1;
 
 	for (size_t i = 0; service->forward == LB_FORWARD_NAT && i < service->backend_count; i++) {
-		const struct path *path = &site->paths[i];
+		const struct path *path = &routes->paths[i];
 
 		if (path->reach == LB_REACH_HOST || (path->reach == LB_REACH_LINK && !one_armed))
 			continue;
@@ -188,8 +189,8 @@ void preflight_warn(const struct config *config, const struct network *network)
 	for (size_t i = 0; i < config->service_count; i++) {
 		full_nat |= config->services[i].forward == LB_FORWARD_FULLNAT;
 		if (warnings < WARNINGS_MAX)
-			warnings += warn_of_return_path(&config->services[i], &network->sites[i],
-							network);
+			warnings += warn_of_return_path(&config->services[i],
+							&network->service_routes[i], network);
 	}
 	warn_of_forwarding(config, network, AF_INET);
 	warn_of_forwarding(config, network, AF_INET6);

@@ -17,10 +17,11 @@ static int compare_backends(const void *left, const void *right)
 	return a->service->id - b->service->id ?: endpoint_compare(&a->endpoint, &b->endpoint);
 }
 
-struct service *registry_service(const struct registry *pool, const struct service_config *config)
+struct service *registry_service(const struct registry *registry,
+				 const struct service_config *config)
 {
 	struct service key = { .key = tables_key(&config->listen, config->protocol) };
-	struct service **found = tfind(&key, &pool->service_tree, compare_services);
+	struct service **found = tfind(&key, &registry->service_tree, compare_services);
 
 	return found ? *found : NULL;
 }
@@ -28,12 +29,12 @@ struct service *registry_service(const struct registry *pool, const struct servi
 struct backend *registry_backend(const struct service *service, const struct endpoint *endpoint)
 {
 	struct backend key = { .service = (struct service *)service, .endpoint = *endpoint };
-	struct backend **found = tfind(&key, &service->pool->backend_tree, compare_backends);
+	struct backend **found = tfind(&key, &service->registry->backend_tree, compare_backends);
 
 	return found ? *found : NULL;
 }
 
-static struct service *add_service(struct registry *pool, uint32_t id,
+static struct service *add_service(struct registry *registry, uint32_t id,
 				   const struct lb_endpoint_key *key)
 {
 	CLEANUP(free) struct service *service = malloc(sizeof(*service));
@@ -41,12 +42,12 @@ static struct service *add_service(struct registry *pool, uint32_t id,
 
 	if (!service)
 		return NULL;
-	*service = (struct service){ pool, *key, id, .has_maglev = true };
+	*service = (struct service){ registry, *key, id, .has_maglev = true };
 	snprintf(service->name, sizeof(service->name), "%s", endpoint_text(&listen).text);
-	if (!tsearch(service, &pool->service_tree, compare_services))
+	if (!tsearch(service, &registry->service_tree, compare_services))
 		return NULL;
-	pool->service_end = MAX(pool->service_end, id + 1);
-	pool->services[id] = service;
+	registry->service_end = MAX(registry->service_end, id + 1);
+	registry->services[id] = service;
 	return TAKE(service);
 }
 
@@ -54,32 +55,32 @@ static struct backend *add_backend(struct service *service, uint32_t id,
 				   const struct endpoint *endpoint)
 {
 	CLEANUP(free) struct backend *backend = malloc(sizeof(*backend));
-	struct registry *pool = service->pool;
+	struct registry *registry = service->registry;
 
 	if (!backend)
 		return NULL;
-	*backend = (struct backend){ service, *endpoint, id, .referenced_lap = pool->lap };
-	if (!tsearch(backend, &pool->backend_tree, compare_backends))
+	*backend = (struct backend){ service, *endpoint, id, .referenced_lap = registry->lap };
+	if (!tsearch(backend, &registry->backend_tree, compare_backends))
 		return NULL;
 	service->backend_count++;
-	pool->backend_end = MAX(pool->backend_end, id + 1);
-	pool->backends[id] = backend;
+	registry->backend_end = MAX(registry->backend_end, id + 1);
+	registry->backends[id] = backend;
 	return TAKE(backend);
 }
 
-static int adopt(struct registry *pool)
+static int adopt(struct registry *registry)
 {
-	const struct tables *tables = pool->tables;
+	const struct tables *tables = registry->tables;
 
 	for (uint32_t id = 1; id < LB_SERVICE_RECORDS; id++) {
 		const struct lb_service *record = &tables->services[id];
 
-		if (record->key.protocol && !add_service(pool, id, &record->key))
+		if (record->key.protocol && !add_service(registry, id, &record->key))
 			return -ENOMEM;
 	}
 	for (uint32_t id = 1; id < LB_BACKEND_RECORDS; id++) {
 		const struct lb_backend *record = &tables->backends[id];
-		struct service *service = pool->services[record->service % LB_SERVICE_RECORDS];
+		struct service *service = registry->services[record->service % LB_SERVICE_RECORDS];
 		struct endpoint endpoint = tables_endpoint(&record->address, record->port);
 
 		if (record->state == LB_BACKEND_FREE || !service)
@@ -99,32 +100,32 @@ static int adopt(struct registry *pool)
 
 struct registry *registry_new(const struct tables *tables, struct error *error)
 {
-	CLEANUP(registry_free) struct registry *pool = calloc(1, sizeof(*pool));
+	CLEANUP(registry_free) struct registry *registry = calloc(1, sizeof(*registry));
 
-	if (pool)
-		pool->tables = tables;
-	if (pool && adopt(pool) == 0)
-		return TAKE(pool);
+	if (registry)
+		registry->tables = tables;
+	if (registry && adopt(registry) == 0)
+		return TAKE(registry);
 	error_format(error, "out of memory");
 	return NULL;
 }
 
-void registry_free(struct registry *pool)
+void registry_free(struct registry *registry)
 {
-	if (!pool)
+	if (!registry)
 		return;
-	tdestroy(pool->backend_tree, free);
-	tdestroy(pool->service_tree, free);
-	free(pool);
+	tdestroy(registry->backend_tree, free);
+	tdestroy(registry->service_tree, free);
+	free(registry);
 }
 
 /* A record counts as in use from its last field on, so one half written by a killed lbd is free. */
-static struct service *create_service(struct registry *pool, uint32_t id,
+static struct service *create_service(struct registry *registry, uint32_t id,
 				      const struct service_config *config)
 {
 	struct lb_endpoint_key key = tables_key(&config->listen, config->protocol);
-	struct service *service = add_service(pool, id, &key);
-	struct lb_service *record = &pool->tables->services[id];
+	struct service *service = add_service(registry, id, &key);
+	struct lb_service *record = &registry->tables->services[id];
 
 	if (!service)
 		return NULL;
@@ -138,7 +139,7 @@ static struct service *create_service(struct registry *pool, uint32_t id,
 static struct backend *create_backend(struct service *service, uint32_t id,
 				      const struct endpoint *endpoint)
 {
-	const struct tables *tables = service->pool->tables;
+	const struct tables *tables = service->registry->tables;
 	struct backend *backend = add_backend(service, id, endpoint);
 
 	if (!backend)
@@ -172,7 +173,7 @@ static int reserve_backends(struct service *service, const struct service_config
 
 		if (registry_backend(service, endpoint))
 			continue;
-		while (*next_id < LB_BACKEND_RECORDS && service->pool->backends[*next_id])
+		while (*next_id < LB_BACKEND_RECORDS && service->registry->backends[*next_id])
 			++*next_id;
 		if (*next_id == LB_BACKEND_RECORDS)
 			return no_record("backend", error);
@@ -182,18 +183,18 @@ static int reserve_backends(struct service *service, const struct service_config
 	return 0;
 }
 
-int registry_reserve(struct registry *pool, const struct config *config, struct error *error)
+int registry_reserve(struct registry *registry, const struct config *config, struct error *error)
 {
 	uint32_t service_id = 1, backend_id = 1;
 
 	for (size_t i = 0; i < config->service_count; i++) {
-		struct service *service = registry_service(pool, &config->services[i]);
+		struct service *service = registry_service(registry, &config->services[i]);
 
-		while (service_id < LB_SERVICE_RECORDS && pool->services[service_id])
+		while (service_id < LB_SERVICE_RECORDS && registry->services[service_id])
 			service_id++;
 		if (!service && service_id == LB_SERVICE_RECORDS)
 			return no_record("service", error);
-		service = service ?: create_service(pool, service_id, &config->services[i]);
+		service = service ?: create_service(registry, service_id, &config->services[i]);
 		if (!service)
 			return error_no_memory(error);
 		if (reserve_backends(service, &config->services[i], &backend_id, error) < 0)
@@ -205,7 +206,7 @@ int registry_reserve(struct registry *pool, const struct config *config, struct 
 static void commit_service(struct service *service, const struct service_config *config,
 			   uint64_t now_ns)
 {
-	const struct tables *tables = service->pool->tables;
+	const struct tables *tables = service->registry->tables;
 	bool was_serving = lb_schedule_of(tables, &tables->services[service->id])->share_count;
 
 	service->config = config;
@@ -219,22 +220,22 @@ static void commit_service(struct service *service, const struct service_config 
 	}
 }
 
-void registry_commit(struct registry *pool, const struct config *config, uint64_t now_ns)
+void registry_commit(struct registry *registry, const struct config *config, uint64_t now_ns)
 {
-	REGISTRY_FOR_SERVICES(pool, service)
+	REGISTRY_FOR_SERVICES(registry, service)
 		service->config = NULL;
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (backend->config)
-			backend->referenced_lap = pool->lap;
+			backend->referenced_lap = registry->lap;
 		backend->config = NULL;
 	}
 	for (size_t i = 0; i < config->service_count; i++)
-		commit_service(registry_service(pool, &config->services[i]), &config->services[i],
-			       now_ns);
+		commit_service(registry_service(registry, &config->services[i]),
+			       &config->services[i], now_ns);
 	/* If it is put back, it is as a new backend. */
-	REGISTRY_FOR_BACKENDS(pool, backend)
+	REGISTRY_FOR_BACKENDS(registry, backend)
 		backend->drained &= backend->config != NULL;
-	pool->weights_stale = true;
+	registry->weights_stale = true;
 }
 
 /* So that no total ever falls. */
@@ -245,50 +246,50 @@ static void bequeath(struct lb_service *heir, struct lb_stats stats, const __u64
 		__sync_fetch_and_add(&heir->drops[reason], drops[reason]);
 }
 
-static void remove_backend(struct registry *pool, struct backend *backend)
+static void remove_backend(struct registry *registry, struct backend *backend)
 {
-	bequeath(&pool->tables->services[backend->service->id],
-		 tables_stats(pool->tables, backend->id),
-		 pool->tables->backends[backend->id].drops);
-	pool->tables->backends[backend->id].state = LB_BACKEND_FREE;
-	pool->backends[backend->id] = NULL;
+	bequeath(&registry->tables->services[backend->service->id],
+		 tables_stats(registry->tables, backend->id),
+		 registry->tables->backends[backend->id].drops);
+	registry->tables->backends[backend->id].state = LB_BACKEND_FREE;
+	registry->backends[backend->id] = NULL;
 	backend->service->backend_count--;
-	tdelete(backend, &pool->backend_tree, compare_backends);
+	tdelete(backend, &registry->backend_tree, compare_backends);
 	free(backend);
 }
 
-static void remove_service(struct registry *pool, struct service *service)
+static void remove_service(struct registry *registry, struct service *service)
 {
-	struct lb_service *record = &pool->tables->services[service->id];
+	struct lb_service *record = &registry->tables->services[service->id];
 
-	bequeath(&pool->tables->services[0], record->retired, record->drops);
+	bequeath(&registry->tables->services[0], record->retired, record->drops);
 	record->key.protocol = 0;
-	pool->services[service->id] = NULL;
-	tdelete(service, &pool->service_tree, compare_services);
+	registry->services[service->id] = NULL;
+	tdelete(service, &registry->service_tree, compare_services);
 	free(service);
 }
 
-bool registry_end_lap(struct registry *pool)
+bool registry_end_lap(struct registry *registry)
 {
 	bool freed = false;
 
-	REGISTRY_FOR_BACKENDS(pool, backend) {
-		if (!backend->config && backend->referenced_lap < pool->lap) {
-			remove_backend(pool, backend);
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		if (!backend->config && backend->referenced_lap < registry->lap) {
+			remove_backend(registry, backend);
 			freed = true;
 		}
 	}
-	REGISTRY_FOR_SERVICES(pool, service) {
+	REGISTRY_FOR_SERVICES(registry, service) {
 		if (!service->config && !service->backend_count)
-			remove_service(pool, service);
+			remove_service(registry, service);
 	}
-	pool->lap++;
+	registry->lap++;
 	return freed;
 }
 
-bool registry_has_removed(const struct registry *pool)
+bool registry_has_removed(const struct registry *registry)
 {
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (!backend->config)
 			return true;
 	}

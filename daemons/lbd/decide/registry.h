@@ -29,7 +29,7 @@ struct backend {
 };
 
 struct service {
-	struct registry *pool;
+	struct registry *registry;
 	struct lb_endpoint_key key;
 	uint16_t id;
 	char name[CONFIG_NAME_MAX + 1];
@@ -52,30 +52,31 @@ struct registry {
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the second argument is a name to declare */
-#define REGISTRY_FOR_SERVICES(pool, service)                     \
-	for (uint32_t id_ = 1; id_ < (pool)->service_end; id_++) \
-		for (struct service *service = (pool)->services[id_]; service; (service) = NULL)
-#define REGISTRY_FOR_BACKENDS(pool, backend)                     \
-	for (uint32_t id_ = 1; id_ < (pool)->backend_end; id_++) \
-		for (struct backend *backend = (pool)->backends[id_]; backend; (backend) = NULL)
+#define REGISTRY_FOR_SERVICES(registry, service)                     \
+	for (uint32_t id_ = 1; id_ < (registry)->service_end; id_++) \
+		for (struct service *service = (registry)->services[id_]; service; (service) = NULL)
+#define REGISTRY_FOR_BACKENDS(registry, backend)                     \
+	for (uint32_t id_ = 1; id_ < (registry)->backend_end; id_++) \
+		for (struct backend *backend = (registry)->backends[id_]; backend; (backend) = NULL)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Begins with whatever the tables hold, as removed. */
 struct registry *registry_new(const struct tables *tables, struct error *error);
-void registry_free(struct registry *pool);
+void registry_free(struct registry *registry);
 DEFINE_CLEANUP(struct registry *, registry_free)
 
 /* Makes records for all that the config has. New ones begin as removed, so nothing changes yet. */
-int registry_reserve(struct registry *pool, const struct config *config, struct error *error);
+int registry_reserve(struct registry *registry, const struct config *config, struct error *error);
 /* Puts a reserved config in force. New backends of a service that was in force start slowly. */
-void registry_commit(struct registry *pool, const struct config *config, uint64_t now_ns);
+void registry_commit(struct registry *registry, const struct config *config, uint64_t now_ns);
 
 /*
  * Frees what was removed and had no flow during the lap just ended. Returns whether there was any.
  */
-bool registry_end_lap(struct registry *pool);
+bool registry_end_lap(struct registry *registry);
 
-bool registry_has_removed(const struct registry *pool);
+bool registry_has_removed(const struct registry *registry);
 
-struct service *registry_service(const struct registry *pool, const struct service_config *config);
+struct service *registry_service(const struct registry *registry,
+				 const struct service_config *config);
 struct backend *registry_backend(const struct service *service, const struct endpoint *endpoint);

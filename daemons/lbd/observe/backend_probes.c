@@ -11,12 +11,12 @@ static void on_health(void *context, bool up)
 
 	backend->down = !up;
 	backend->ramp_start_ns = up ? units_now_ns() : 0;
-	backend->service->pool->weights_stale = true;
+	backend->service->registry->weights_stale = true;
 }
 
-void backend_probes_report(struct registry *pool)
+void backend_probes_report(struct registry *registry)
 {
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (backend->down == backend->reported_down)
 			continue;
 		backend->reported_down = backend->down;
@@ -34,7 +34,7 @@ static void on_load(void *context)
 {
 	struct backend *backend = context;
 
-	backend->service->pool->weights_stale = true;
+	backend->service->registry->weights_stale = true;
 }
 
 static int sync_health(struct backend_probes *watch, struct backend *backend,
@@ -63,7 +63,8 @@ static int sync_load(struct backend_probes *watch, struct backend *backend,
 		     const struct sockaddr *address)
 {
 	const struct service_config *config = backend->config ? backend->service->config : NULL;
-	uint32_t earlier = backend->service->pool->tables->backends[backend->id].free_millicores;
+	uint32_t earlier =
+		backend->service->registry->tables->backends[backend->id].free_millicores;
 
 	if (!config || config->load != LOAD_SNMP) {
 		load_probe_free(TAKE(backend->load));
@@ -82,11 +83,11 @@ static int sync_load(struct backend_probes *watch, struct backend *backend,
 	return 0;
 }
 
-int backend_probes_sync(struct backend_probes *watch, struct registry *pool)
+int backend_probes_sync(struct backend_probes *watch, struct registry *registry)
 {
 	int outcome = 0;
 
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		struct sockaddr_storage address;
 
 		endpoint_to_sockaddr(&backend->endpoint, &address);
@@ -96,10 +97,10 @@ int backend_probes_sync(struct backend_probes *watch, struct registry *pool)
 	return outcome;
 }
 
-void backend_probes_clear(struct backend_probes *watch, struct registry *pool)
+void backend_probes_clear(struct backend_probes *watch, struct registry *registry)
 {
-	if (pool) {
-		REGISTRY_FOR_BACKENDS(pool, backend) {
+	if (registry) {
+		REGISTRY_FOR_BACKENDS(registry, backend) {
 			health_probe_free(TAKE(backend->health));
 			load_probe_free(TAKE(backend->load));
 		}
@@ -161,12 +162,12 @@ static void watch_replies(struct backend *backend, const struct tables *tables)
 		config->name, endpoint_text(&backend->endpoint).text);
 }
 
-void backend_probes_counters(struct registry *pool)
+void backend_probes_counters(struct registry *registry)
 {
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (!backend->config)
 			continue;
-		watch_ports(backend, &pool->tables->backends[backend->id]);
-		watch_replies(backend, pool->tables);
+		watch_ports(backend, &registry->tables->backends[backend->id]);
+		watch_replies(backend, registry->tables);
 	}
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Ties the health checks and SNMP polls to the pool's backends, and logs what they find. */
+/* Ties the health checks and SNMP polls to the registry's backends, and logs what they find. */
 #pragma once
 
 #include "decide/registry.h"
@@ -13,9 +13,9 @@ struct backend_probes {
 };
 
 /* Starts, changes and stops probes to match the config in force. They keep what they have found. */
-int backend_probes_sync(struct backend_probes *watch, struct registry *pool);
-/* Stops all. `pool` may be NULL. */
-void backend_probes_clear(struct backend_probes *watch, struct registry *pool);
+int backend_probes_sync(struct backend_probes *watch, struct registry *registry);
+/* Stops all. `registry` may be NULL. */
+void backend_probes_clear(struct backend_probes *watch, struct registry *registry);
 
 /* 0 if there is no figure. */
 double backend_probes_free_cores(const struct backend *backend);
@@ -23,7 +23,7 @@ double backend_probes_free_cores(const struct backend *backend);
 double backend_probes_neutral_capacity(const struct service *service);
 
 /* Logs which backends have gone down or come up. Call it once that is in force. */
-void backend_probes_report(struct registry *pool);
+void backend_probes_report(struct registry *registry);
 
 /* Logs what the counters say is going wrong, once for each spell of it. */
-void backend_probes_counters(struct registry *pool);
+void backend_probes_counters(struct registry *registry);

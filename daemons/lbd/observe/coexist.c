@@ -7,9 +7,10 @@
 
 #include <bpf/bpf.h>
 
-static uint32_t service_traits(const struct service_config *service, const struct site *site)
+static uint32_t service_traits(const struct service_config *service,
+			       const struct service_routes *routes)
 {
-	if (!site->remote)
+	if (!routes->remote)
 		return 0;
 	if (service->forward == LB_FORWARD_DSR)
 		return COEXIST_DSR;
@@ -24,7 +25,7 @@ static uint32_t traits_of(const struct config *config, const struct network *net
 	uint32_t traits = config->hook == HOOK_XDP ? COEXIST_XDP : 0;
 
 	for (size_t i = 0; i < config->service_count; i++)
-		traits |= service_traits(&config->services[i], &network->sites[i]);
+		traits |= service_traits(&config->services[i], &network->service_routes[i]);
 	return traits;
 }
 

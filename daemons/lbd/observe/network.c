@@ -116,26 +116,26 @@ static bool has_wider_route(struct nl_sock *socket, const struct address *addres
 	return false;
 }
 
-static void observe_site(struct network *network, struct nl_sock *socket,
-			 const struct service_config *service, struct site *site)
+static void observe_service(struct network *network, struct nl_sock *socket,
+			    const struct service_config *service, struct service_routes *routes)
 {
 	struct path own = find_path(socket, &service->listen.address);
 	struct link *link;
 
 	for (size_t i = 0; i < service->backend_count; i++) {
-		site->paths[i] = find_path(socket, &service->backends[i].endpoint.address);
-		link = network_link(network, site->paths[i].ifindex);
-		if (link && site->paths[i].reach != LB_REACH_HOST) {
+		routes->paths[i] = find_path(socket, &service->backends[i].endpoint.address);
+		link = network_link(network, routes->paths[i].ifindex);
+		if (link && routes->paths[i].reach != LB_REACH_HOST) {
 			link->to_backend = true;
-			site->remote = site->remote ?: &site->paths[i];
+			routes->remote = routes->remote ?: &routes->paths[i];
 		}
 	}
-	site->unrouted = !own.ifindex || (own.ifindex == network->outlet_ifindex &&
-					  !has_wider_route(socket, &service->listen.address));
-	network->needs_outlet |= site->unrouted;
-	link = network_link(network, own.ifindex ?: network->outlet_ifindex);
+	routes->unrouted = !own.ifindex || (own.ifindex == network->tun_ifindex &&
+					    !has_wider_route(socket, &service->listen.address));
+	network->needs_tun |= routes->unrouted;
+	link = network_link(network, own.ifindex ?: network->tun_ifindex);
 	if (link)
-		link->carries_own = true;
+		link->local_traffic = true;
 }
 
 /*
@@ -159,8 +159,9 @@ static void choose_links(struct network *network, const struct config *config)
 
 		if (!config->interface_count)
 			link->balanced = !link->loopback && (link->addressed || link->to_backend);
-		link->guessed = link->balanced && !config->interface_count && !link->to_backend;
-		link->carries_own |= local_backend && (link->balanced || link->loopback);
+		link->autodetected =
+			link->balanced && !config->interface_count && !link->to_backend;
+		link->local_traffic |= local_backend && (link->balanced || link->loopback);
 	}
 }
 
@@ -183,27 +184,26 @@ static int observe(struct network *network, const struct config *config, struct 
 		return -EIO;
 	if (!config)
 		return 0;
-	network->sites = calloc(config->service_count, sizeof(*network->sites));
+	network->service_routes = calloc(config->service_count, sizeof(*network->service_routes));
 	network->paths = calloc(config->backend_count, sizeof(*network->paths));
-	if (!network->sites || !network->paths)
+	if (!network->service_routes || !network->paths)
 		return error_no_memory(error);
 
 	struct path *paths = network->paths;
 
-	if (!network_link(network, network->outlet_ifindex))
-		network->outlet_ifindex = 0;
+	if (!network_link(network, network->tun_ifindex))
+		network->tun_ifindex = 0;
 	for (size_t i = 0; i < config->service_count; i++) {
-		network->sites[i].paths = paths;
+		network->service_routes[i].paths = paths;
 		paths += config->services[i].backend_count;
-		observe_site(network, socket, &config->services[i], &network->sites[i]);
+		observe_service(network, socket, &config->services[i], &network->service_routes[i]);
 	}
 	choose_links(network, config);
 	observe_ports(network);
 	return 0;
 }
 
-struct network *network_observe(const struct config *config, int outlet_ifindex,
-				struct error *error)
+struct network *network_observe(const struct config *config, int tun_ifindex, struct error *error)
 {
 	CLEANUP(network_free) struct network *network = calloc(1, sizeof(*network));
 
@@ -211,7 +211,7 @@ struct network *network_observe(const struct config *config, int outlet_ifindex,
 		error_no_memory(error);
 		return NULL;
 	}
-	network->outlet_ifindex = outlet_ifindex;
+	network->tun_ifindex = tun_ifindex;
 	return observe(network, config, error) < 0 ? NULL : TAKE(network);
 }
 
@@ -220,7 +220,7 @@ void network_free(struct network *network)
 	if (!network)
 		return;
 	free(network->links);
-	free(network->sites);
+	free(network->service_routes);
 	free(network->paths);
 	free(network);
 }

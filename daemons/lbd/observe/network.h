@@ -12,12 +12,12 @@ struct link {
 	char name[IF_NAMESIZE];
 	uint8_t mac[ETH_ALEN];
 	bool ethernet, loopback, veth;
-	bool addressed;	 /* it is up, and has an address that is not link-local */
-	bool to_backend; /* the route to a backend leaves by it */
-	bool balanced;	 /* named in the config, or chosen for it */
-	bool guessed;	 /* chosen only because clients might come by it */
+	bool addressed;	   /* it is up, and has an address that is not link-local */
+	bool to_backend;   /* the route to a backend leaves by it */
+	bool balanced;	   /* named in the config, or chosen for it */
+	bool autodetected; /* chosen only because clients might come by it */
 	/* The host's own packets for a service, or from a local backend, pass it. */
-	bool carries_own;
+	bool local_traffic;
 };
 
 /* The way to a backend. */
@@ -28,7 +28,7 @@ struct path {
 	uint8_t subnet_bits;
 };
 
-struct site {
+struct service_routes {
 	struct path *paths;	   /* one for each backend of the service */
 	const struct path *remote; /* the first that leaves this host, or NULL */
 	bool unrouted;		   /* but for the outlet, this host has no route to the service */
@@ -37,16 +37,15 @@ struct site {
 struct network {
 	struct link *links; /* all, by ifindex */
 	size_t link_count;
-	int outlet_ifindex; /* or 0 */
-	bool needs_outlet;
-	struct site *sites; /* one for each service */
+	int tun_ifindex; /* or 0 */
+	bool needs_tun;
+	struct service_routes *service_routes; /* one for each service */
 	struct path *paths;
 	uint16_t first_ephemeral_port, last_ephemeral_port;
 };
 
 /* With no config, only the links. */
-struct network *network_observe(const struct config *config, int outlet_ifindex,
-				struct error *error);
+struct network *network_observe(const struct config *config, int tun_ifindex, struct error *error);
 void network_free(struct network *network);
 DEFINE_CLEANUP(struct network *, network_free)
 

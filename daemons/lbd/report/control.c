@@ -25,7 +25,7 @@ static json_t *run_flows(void *context, const json_t *request, struct error *err
 
 	if (*name && !only)
 		return NULL;
-	return flows_page(balancer->pool, only, json_is_true(json_object_get(request, "all")),
+	return flows_page(balancer->registry, only, json_is_true(json_object_get(request, "all")),
 			  json_get_uint(request, "cursor"));
 }
 

@@ -36,16 +36,16 @@ static json_t *describe_flow(const struct lb_flow *flow, const struct backend *b
 			 seconds_between(now, lb_word_deadline(word)));
 }
 
-json_t *flows_page(const struct registry *pool, const struct service *only, bool all,
+json_t *flows_page(const struct registry *registry, const struct service *only, bool all,
 		   uint32_t cursor)
 {
-	uint32_t count = pool->tables->state->bucket_count;
+	uint32_t count = registry->tables->state->bucket_count;
 	uint32_t end = MIN((uint64_t)cursor + PAGE_BUCKETS, count);
 	uint64_t now = lb_now_exact();
 	json_t *flows = json_array();
 
 	for (; cursor < end && json_array_size(flows) < PAGE_FLOWS; cursor++) {
-		const struct lb_bucket *bucket = &pool->tables->buckets[cursor];
+		const struct lb_bucket *bucket = &registry->tables->buckets[cursor];
 
 		for (int way = 0; way < LB_WAYS; way++) {
 			uint64_t word = LB_READ(bucket->words[way]);
@@ -55,7 +55,7 @@ json_t *flows_page(const struct registry *pool, const struct service *only, bool
 				continue;
 
 			struct lb_flow flow = bucket->flows[way];
-			const struct backend *backend = pool->backends[flow.backend];
+			const struct backend *backend = registry->backends[flow.backend];
 
 			if (backend && (!only || backend->service == only))
 				json_array_append_new(flows,

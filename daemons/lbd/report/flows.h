@@ -9,5 +9,5 @@
  * {"flows": [...], "next": CURSOR}, where the first cursor is 0, and so is the one after the last
  * page. `only` may be NULL. Closed flows are left out unless `all`.
  */
-json_t *flows_page(const struct registry *pool, const struct service *only, bool all,
+json_t *flows_page(const struct registry *registry, const struct service *only, bool all,
 		   uint32_t cursor);

@@ -25,7 +25,7 @@ struct tally {
 
 static struct tally tally_of(const struct backend *backend)
 {
-	const struct tables *tables = backend->service->pool->tables;
+	const struct tables *tables = backend->service->registry->tables;
 	const struct lb_backend *record = &tables->backends[backend->id];
 	int32_t active = LB_READ(record->active);
 	struct tally tally = { MAX(active, 0), .stats = tables_stats(tables, backend->id) };
@@ -156,7 +156,7 @@ static void report_backend(struct service_report *reports, const struct backend 
 static void report_service(json_t *services, const struct service *service,
 			   struct service_report *report, struct tally *total)
 {
-	const struct lb_service *record = &service->pool->tables->services[service->id];
+	const struct lb_service *record = &service->registry->tables->services[service->id];
 	struct endpoint listen = tables_endpoint(&service->key.address, service->key.port);
 
 	tally_add_own(&report->tally, record);
@@ -181,34 +181,35 @@ static void report_service(json_t *services, const struct service *service,
 static json_t *describe_services(const struct balancer *balancer, struct tally *total)
 {
 	const struct config *config = balancer->config;
-	const struct registry *pool = balancer->pool;
-	CLEANUP(free) struct service_report *reports = calloc(pool->service_end, sizeof(*reports));
+	const struct registry *registry = balancer->registry;
+	CLEANUP(free)
+	struct service_report *reports = calloc(registry->service_end, sizeof(*reports));
 	json_t *services = reports ? json_array() : NULL;
 
 	if (!services)
 		return NULL;
 	for (size_t i = 0; i < config->service_count; i++) {
-		const struct service *service = registry_service(pool, &config->services[i]);
+		const struct service *service = registry_service(registry, &config->services[i]);
 
 		for (size_t j = 0; j < service->config->backend_count; j++)
 			report_backend(
 				reports,
 				registry_backend(service, &service->config->backends[j].endpoint));
 	}
-	REGISTRY_FOR_BACKENDS(pool, backend) {
+	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (!backend->config)
 			report_backend(reports, backend);
 	}
 	for (size_t i = 0; i < config->service_count; i++) {
-		const struct service *service = registry_service(pool, &config->services[i]);
+		const struct service *service = registry_service(registry, &config->services[i]);
 
 		report_service(services, service, &reports[service->id], total);
 	}
-	REGISTRY_FOR_SERVICES(pool, service) {
+	REGISTRY_FOR_SERVICES(registry, service) {
 		if (!service->config)
 			report_service(services, service, &reports[service->id], total);
 	}
-	tally_add_own(total, &pool->tables->services[0]);
+	tally_add_own(total, &registry->tables->services[0]);
 	return services;
 }
 
@@ -256,7 +257,7 @@ struct service *status_find_service(const struct balancer *balancer, const char 
 
 	for (size_t i = 0; i < config->service_count; i++) {
 		if (strcasecmp(config->services[i].name, name) == 0)
-			return registry_service(balancer->pool, &config->services[i]);
+			return registry_service(balancer->registry, &config->services[i]);
 		text_suggest(&suggestion, config->services[i].name);
 	}
 	if (suggestion.best)
@@ -284,7 +285,7 @@ int status_check(const struct balancer *balancer, const json_t *names, struct er
 					 "[service %s] has no backend to take new flows",
 					 service->name);
 	}
-	REGISTRY_FOR_SERVICES(balancer->pool, service)
+	REGISTRY_FOR_SERVICES(balancer->registry, service)
 		any |= service->available;
 	return any ? 0 : error_set(error, EHOSTDOWN, "no service has a backend to take new flows");
 }

@@ -37,16 +37,16 @@ void rig_start(struct rig *rig, const char *config_text)
 	ck_assert_msg(rig->config, "%s", error.text);
 	rig->datapath = datapath_load(1000, true, 0, &error);
 	ck_assert_msg(rig->datapath, "%s", error.text);
-	rig->pool = registry_new(&rig->datapath->tables, &error);
-	ck_assert_int_eq(registry_reserve(rig->pool, rig->config, &error), 0);
-	registry_commit(rig->pool, rig->config, 1);
+	rig->registry = registry_new(&rig->datapath->tables, &error);
+	ck_assert_int_eq(registry_reserve(rig->registry, rig->config, &error), 0);
+	registry_commit(rig->registry, rig->config, 1);
 
 	CLEANUP(network_free) struct network *network = network_observe(rig->config, 0, &error);
 
-	map_sync_paths(rig->pool, rig->config, network);
-	ck_assert_int_eq(map_sync_settings(rig->pool, rig->config), 0);
-	ck_assert_int_eq(map_sync_weights(rig->pool, 1), 0);
-	ck_assert_int_eq(map_sync_endpoints(rig->pool), 0);
+	map_sync_paths(rig->registry, rig->config, network);
+	ck_assert_int_eq(map_sync_settings(rig->registry, rig->config), 0);
+	ck_assert_int_eq(map_sync_weights(rig->registry, 1), 0);
+	ck_assert_int_eq(map_sync_endpoints(rig->registry), 0);
 	for (size_t i = 0; i < network->link_count; i++) {
 		struct lb_link *link = &rig->datapath->tables.links[network->links[i].ifindex];
 
@@ -59,7 +59,7 @@ void rig_start(struct rig *rig, const char *config_text)
 
 void rig_stop(struct rig *rig)
 {
-	registry_free(rig->pool);
+	registry_free(rig->registry);
 	datapath_free(rig->datapath);
 	config_free(rig->config);
 }

@@ -13,7 +13,7 @@
 struct rig {
 	struct config *config;
 	struct datapath *datapath;
-	struct registry *pool;
+	struct registry *registry;
 	int front;
 };
 

@@ -51,7 +51,7 @@ static void set_up(void)
 	struct plan_class classes[CLASS + 1] = { [CLASS] = { .used = true,
 							     .bps = { 8000, 8000 } } };
 	struct match matches[2] = { { .class_id = CLASS }, { .class_id = CLASS } };
-	const struct plan layout = { classes, CLASS + 1, matches, 2, 0, { 0 } };
+	const struct plan plan = { classes, CLASS + 1, matches, 2, 0, { 0 } };
 	const struct shape_class slow = { .limit = { { COST, TARGET_BYTES * BYTE_NS,
 						       BURST_BYTES * BYTE_NS } } };
 	char zone[IF_NAMESIZE];
@@ -59,9 +59,9 @@ static void set_up(void)
 
 	match_parse("10.0.0.2", &matches[0].key, zone, &error);
 	match_parse("fd00::/64", &matches[1].key, zone, &error);
-	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &layout, &error);
+	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &plan, &error);
 	ck_assert_msg(datapath, "%s", error.text);
-	ck_assert_int_eq(datapath_write(datapath, &layout, 1), 0);
+	ck_assert_int_eq(datapath_write(datapath, &plan, 1), 0);
 	ck_assert_int_eq(
 		bpf_map_update_elem(datapath->maps[MAP_CLASSES], &(uint32_t){ CLASS }, &slow, 0),
 		0);

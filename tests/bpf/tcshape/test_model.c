@@ -67,16 +67,16 @@ static void load(void)
 {
 	struct plan_class classes[MODEL_CLASSES] = { 0 };
 	struct match sorted[COUNT(matches)];
-	const struct plan layout = { classes,	    MODEL_CLASSES,   sorted,
-				     COUNT(sorted), model.mark_mask, { 0 } };
+	const struct plan plan = { classes,	  MODEL_CLASSES,   sorted,
+				   COUNT(sorted), model.mark_mask, { 0 } };
 	struct error error;
 
 	for (size_t i = 0; i < COUNT(matches); i++)
 		sorted[i] = match_of(&matches[i]);
 	qsort(sorted, COUNT(sorted), sizeof(*sorted), plan_match_compare);
-	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &layout, &error);
+	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &plan, &error);
 	ck_assert_msg(datapath, "%s", error.text);
-	ck_assert_int_eq(datapath_write(datapath, &layout, 1), 0);
+	ck_assert_int_eq(datapath_write(datapath, &plan, 1), 0);
 	for (uint32_t id = 0; id < MODEL_CLASSES; id++) {
 		struct shape_class class = { 0 };
 

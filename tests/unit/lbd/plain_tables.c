@@ -38,7 +38,7 @@ void plain_start(struct plain *plain, uint32_t max_flows, const char *config_tex
 	tables->state->source_port_count = 30000;
 	for (size_t i = 0; i < ARRAY_SIZE(tables->state->hash_key); i++)
 		tables->state->hash_key[i] = lb_mix(i + 1);
-	plain->pool = registry_new(tables, &error);
+	plain->registry = registry_new(tables, &error);
 	plain_reload(plain, config_text);
 }
 
@@ -47,13 +47,13 @@ void plain_reload(struct plain *plain, const char *config_text)
 	struct error error = {};
 	struct config *config = config_parse("test", config_text, &error);
 
-	ck_assert_msg(config && registry_reserve(plain->pool, config, &error) == 0, "%s",
+	ck_assert_msg(config && registry_reserve(plain->registry, config, &error) == 0, "%s",
 		      error.text);
-	registry_commit(plain->pool, config, 1);
+	registry_commit(plain->registry, config, 1);
 	config_free(plain->config);
 	plain->config = config;
-	ck_assert_int_eq(map_sync_settings(plain->pool, config), 0);
-	ck_assert_int_eq(map_sync_weights(plain->pool, 1), 0);
+	ck_assert_int_eq(map_sync_settings(plain->registry, config), 0);
+	ck_assert_int_eq(map_sync_weights(plain->registry, 1), 0);
 }
 
 void plain_stop(struct plain *plain)
@@ -62,7 +62,7 @@ void plain_stop(struct plain *plain)
 	void *arrays[] = { t->state, t->buckets,  t->index,    t->affinity,
 			   t->stats, t->services, t->backends, t->shares };
 
-	registry_free(plain->pool);
+	registry_free(plain->registry);
 	config_free(plain->config);
 	for (size_t i = 0; i < ARRAY_SIZE(arrays); i++)
 		free(arrays[i]);

@@ -8,7 +8,7 @@
 struct plain {
 	struct tables tables;
 	struct config *config;
-	struct registry *pool;
+	struct registry *registry;
 };
 
 void plain_start(struct plain *plain, uint32_t max_flows, const char *config_text);

@@ -56,10 +56,10 @@ static void assert_empty_once_expired(void)
 	struct flow_gc sweep = { .resetter = { -1, -1 } };
 	uint64_t used = 0;
 
-	while (!flow_gc_step(&sweep, plain.pool, lb_now_exact() + LB_SECONDS(4000)))
+	while (!flow_gc_step(&sweep, plain.registry, lb_now_exact() + LB_SECONDS(4000)))
 		;
 	ck_assert_int_eq(tables->state->established, 0);
-	REGISTRY_FOR_BACKENDS(plain.pool, backend)
+	REGISTRY_FOR_BACKENDS(plain.registry, backend)
 		ck_assert_int_eq(tables->backends[backend->id].active, 0);
 	for (uint32_t i = 0; i < 2 * tables->state->bucket_count * LB_WAYS; i++)
 		used += tables->index[i / LB_WAYS].words[i % LB_WAYS] != 0;
@@ -148,14 +148,14 @@ START_TEST(a_removed_backend_keeps_its_record_while_it_has_a_flow)
 	move_to(open_flow(0), LB_FLOW_ESTABLISHED);
 	plain_reload(&plain, configs[0]);
 	for (int lap = 0; lap < 3; lap++) {
-		while (!flow_gc_step(&sweep, plain.pool, lb_now_exact()))
+		while (!flow_gc_step(&sweep, plain.registry, lb_now_exact()))
 			;
-		ck_assert(!registry_end_lap(plain.pool));
+		ck_assert(!registry_end_lap(plain.registry));
 	}
 	ck_assert(has_flow(0));
 	assert_empty_once_expired();
-	ck_assert(registry_end_lap(plain.pool));
-	ck_assert_ptr_null(plain.pool->backends[1]);
+	ck_assert(registry_end_lap(plain.registry));
+	ck_assert_ptr_null(plain.registry->backends[1]);
 	plain_stop(&plain);
 }
 END_TEST

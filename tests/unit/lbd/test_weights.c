@@ -15,7 +15,7 @@ static void set_weights(const uint32_t *weights, size_t count)
 	for (size_t i = 0; i < count; i++)
 		text_append(text, sizeof(text), "backend = 10.2.0.%zu weight=%u\n", i + 1,
 			    weights[i]);
-	if (plain.pool)
+	if (plain.registry)
 		plain_reload(&plain, text);
 	else
 		plain_start(&plain, 256, text);

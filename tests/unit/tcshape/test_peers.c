@@ -5,14 +5,14 @@
 
 #include "config/peers.h"
 
-static struct diagnostics notes;
+static struct diagnostics diagnostics;
 static struct error error;
 static struct peers peers;
 
 static void tear_down(void)
 {
 	peers_free(&peers);
-	notes = (struct diagnostics){ 0 };
+	diagnostics = (struct diagnostics){ 0 };
 }
 
 /* Parses a file of one entry, written with ' for ". */
@@ -27,7 +27,7 @@ static int parse_entry(const char *members)
 	json_auto_t *root = json_loads(text, 0, NULL);
 
 	ck_assert_ptr_nonnull(root);
-	return peers_parse("f.json", root, &peers, &notes, &error);
+	return peers_parse("f.json", root, &peers, &diagnostics, &error);
 }
 
 #define ID "'AS_ID': 1, "
@@ -101,7 +101,7 @@ START_TEST(spellings_are_read)
 	ck_assert_str_eq(peers.selectors[0].interface, spellings[_i].interface);
 	ck_assert_uint_eq(peers.items[0].bps[SHAPE_INGRESS], spellings[_i].ingress_bps);
 	ck_assert_uint_eq(peers.items[0].bps[SHAPE_EGRESS], spellings[_i].egress_bps);
-	ck_assert_uint_eq(notes.kinds[0].count, 0);
+	ck_assert_uint_eq(diagnostics.kinds[0].count, 0);
 }
 END_TEST
 
@@ -116,7 +116,8 @@ END_TEST
 START_TEST(a_foreign_key_is_ignored_with_a_warning)
 {
 	ck_assert_int_eq(parse_entry(RATE "'remarks': 'x'" ADDRESS), 0);
-	ck_assert_str_eq(notes.kinds[0].shown[0], "entry \"e\": ignoring the key \"remarks\"");
+	ck_assert_str_eq(diagnostics.kinds[0].shown[0],
+			 "entry \"e\": ignoring the key \"remarks\"");
 }
 END_TEST
 

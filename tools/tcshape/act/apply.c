@@ -19,44 +19,48 @@ struct step {
 	bool begun;
 };
 
-static void note_unlisted(const struct state *host, const struct step *steps,
-			  const struct policy *policy, struct diagnostics *notes)
+static void review_unlisted(const struct state *state, const struct step *steps,
+			    const struct config *config, struct diagnostics *diagnostics)
 {
 	bool any = false;
 
-	for (size_t i = 0; i < host->count; i++)
+	for (size_t i = 0; i < state->count; i++)
 		any |= steps[i].wanted.class_slots != 0;
-	if (!policy->default_bps)
+	if (!config->default_bps)
 		diagnostics_remark(
-			notes, "unlisted traffic is not limited; --default-rate would limit it");
+			diagnostics,
+			"unlisted traffic is not limited; --default-rate would limit it");
 	else if (!any)
 		diagnostics_warn(
-			notes,
+			diagnostics,
 			"the default rate limits nothing: no peer or --dev names an interface");
 }
 
-static int plan(const struct state *host, const struct peers *peers, const struct policy *policy,
-		struct step *steps, struct diagnostics *notes, struct error *error)
+static int plan_all(const struct state *state, const struct peers *peers,
+		    const struct config *config, struct step *steps,
+		    struct diagnostics *diagnostics, struct error *error)
 {
-	policy_review(policy, peers, notes);
+	config_review(config, peers, diagnostics);
 
-	struct assignment *assignments = resolve_interface_peers(host, peers, policy, notes, error);
+	struct assignment *assignments =
+		resolve_interface_peers(state, peers, config, diagnostics, error);
 	int status = assignments ? 0 : -EINVAL;
 
-	for (size_t i = 0; i < host->count && !status; i++) {
-		const struct device *device = &host->devices[i];
+	for (size_t i = 0; i < state->count && !status; i++) {
+		const struct device *device = &state->devices[i];
 		struct plan *wanted = &steps[i].wanted;
 
-		if (plan_plan(&device->present, &assignments[i], peers, policy, wanted, notes))
+		if (plan_make(&device->present, &assignments[i], peers, config, wanted,
+			      diagnostics))
 			status = error_no_memory(error);
-		status = status ?: reconcile_check(host, device, wanted, policy->force, error);
+		status = status ?: reconcile_check(state, device, wanted, config->force, error);
 		steps[i].needed = !status && reconcile_is_needed(device, wanted);
 		if (wanted->class_slots)
-			coexist_review_link(device->link, notes);
+			coexist_review_link(device->link, diagnostics);
 	}
-	resolve_interface_free(host, assignments);
+	resolve_interface_free(state, assignments);
 	if (!status)
-		note_unlisted(host, steps, policy, notes);
+		review_unlisted(state, steps, config, diagnostics);
 	return status;
 }
 
@@ -73,7 +77,7 @@ static int roll_back(const struct state *before, const struct step *steps, struc
 		struct device *device = state_device(now, was->link->index);
 
 		if (steps[i].begun && device && reconcile_is_needed(device, &was->present))
-			status = converge(now->rtnl, device, &was->present, error) ?: status;
+			status = reconcile(now->rtnl, device, &was->present, error) ?: status;
 	}
 	return status;
 }
@@ -83,40 +87,40 @@ static bool displaces_root(const struct device *device, const struct step *step)
 	return step->wanted.class_slots && device->trees[SHAPE_EGRESS].root == HTB_ROOT_FOREIGN;
 }
 
-static void undo(const struct state *host, const struct step *steps, struct error *error)
+static void undo(const struct state *state, const struct step *steps, struct error *error)
 {
 	struct error second;
 
-	if (roll_back(host, steps, &second))
+	if (roll_back(state, steps, &second))
 		text_append(error->text, sizeof(error->text),
 			    "; rolling back failed too (%s): apply again, or reset", second.text);
 	else
 		text_append(error->text, sizeof(error->text),
 			    "; rolled back to the earlier limits");
-	for (size_t i = 0; i < host->count; i++)
-		if (steps[i].begun && displaces_root(&host->devices[i], &steps[i]))
+	for (size_t i = 0; i < state->count; i++)
+		if (steps[i].begun && displaces_root(&state->devices[i], &steps[i]))
 			text_append(
 				error->text, sizeof(error->text),
 				"; check the root qdisc of %s, as one that --force replaced is not restored",
-				host->devices[i].link->name);
+				state->devices[i].link->name);
 }
 
 /* Interfaces that lose their limits come last: a peer that moves is limited throughout. */
-static int converge_all(struct state *host, struct step *steps, struct error *error)
+static int reconcile_all(struct state *state, struct step *steps, struct error *error)
 {
 	for (int removing = 0; removing <= 1; removing++) {
-		for (size_t i = 0; i < host->count; i++) {
+		for (size_t i = 0; i < state->count; i++) {
 			if (!steps[i].needed || removing != !steps[i].wanted.class_slots)
 				continue;
 			steps[i].begun = true;
-			if (converge(host->rtnl, &host->devices[i], &steps[i].wanted, error))
+			if (reconcile(state->rtnl, &state->devices[i], &steps[i].wanted, error))
 				return -EIO;
 		}
 	}
 	return 0;
 }
 
-static int commit(struct state *host, struct step *steps, struct error *error)
+static int commit(struct state *state, struct step *steps, struct error *error)
 {
 	sigset_t stops;
 	sigset_t before;
@@ -128,10 +132,10 @@ static int commit(struct state *host, struct step *steps, struct error *error)
 	sigaddset(&stops, SIGHUP);
 	sigprocmask(SIG_BLOCK, &stops, &before);
 
-	int status = converge_all(host, steps, error);
+	int status = reconcile_all(state, steps, error);
 
 	if (status)
-		undo(host, steps, error);
+		undo(state, steps, error);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return status;
 }
@@ -148,7 +152,7 @@ static void report(const struct device *device, const struct step *step, bool dr
 	size_t count = plan_peer_count(&step->wanted);
 	struct diff diff;
 
-	diff_layouts(name, &device->present, &step->wanted, dry_run ? out : NULL, &diff);
+	diff_plans(name, &device->present, &step->wanted, dry_run ? out : NULL, &diff);
 	if (!step->wanted.class_slots) {
 		report_removal(device, dry_run, out);
 		return;
@@ -170,22 +174,22 @@ static void report(const struct device *device, const struct step *step, bool dr
 			dry_run ? "would renew" : "renewed");
 }
 
-int apply_peers(struct state *host, const struct peers *peers, const struct policy *policy,
-		FILE *out, struct diagnostics *notes, struct error *error)
+int apply_peers(struct state *state, const struct peers *peers, const struct config *config,
+		FILE *out, struct diagnostics *diagnostics, struct error *error)
 {
-	CLEANUP(free) struct step *steps = calloc(host->count + 1, sizeof(*steps));
+	CLEANUP(free) struct step *steps = calloc(state->count + 1, sizeof(*steps));
 	int changed = 0;
 
 	if (!steps)
 		return error_no_memory(error);
 
-	int status = plan(host, peers, policy, steps, notes, error);
+	int status = plan_all(state, peers, config, steps, diagnostics, error);
 
-	if (!status && !policy->dry_run)
-		status = commit(host, steps, error);
-	for (size_t i = 0; i < host->count; i++) {
+	if (!status && !config->dry_run)
+		status = commit(state, steps, error);
+	for (size_t i = 0; i < state->count; i++) {
 		if (!status && steps[i].needed)
-			report(&host->devices[i], &steps[i], policy->dry_run, out);
+			report(&state->devices[i], &steps[i], config->dry_run, out);
 		changed += steps[i].needed;
 		plan_free(&steps[i].wanted);
 	}
@@ -194,19 +198,19 @@ int apply_peers(struct state *host, const struct peers *peers, const struct poli
 
 int apply_reset(const char *interface, FILE *out, struct error *error)
 {
-	CLEANUP(state_free) struct state *host = state_observe(STATE_OUTLINE, error);
+	CLEANUP(state_free) struct state *state = state_observe(STATE_OUTLINE, error);
 	int changed = 0;
 	int status = 0;
 
-	if (!host)
+	if (!state)
 		return -EIO;
-	for (size_t i = 0; i < host->count; i++) {
-		struct device *device = &host->devices[i];
+	for (size_t i = 0; i < state->count; i++) {
+		struct device *device = &state->devices[i];
 
 		if (!device_is_touched(device) ||
 		    (interface && !device->gone && strcmp(device->link->name, interface) != 0))
 			continue;
-		if (converge(host->rtnl, device, &nothing, error)) {
+		if (reconcile(state->rtnl, device, &nothing, error)) {
 			status = -EIO;
 			continue;
 		}

@@ -6,10 +6,10 @@
 
 /*
  * Makes the limits those of `peers`, and writes what changed to `out`, a line an interface.
- * Returns how many interfaces changed, or would in a dry run. `host` is stale afterwards.
+ * Returns how many interfaces changed, or would in a dry run. `state` is stale afterwards.
  */
-int apply_peers(struct state *host, const struct peers *peers, const struct policy *policy,
-		FILE *out, struct diagnostics *notes, struct error *error);
+int apply_peers(struct state *state, const struct peers *peers, const struct config *config,
+		FILE *out, struct diagnostics *diagnostics, struct error *error);
 
 /* Removes all that is ours, or that of one interface. Returns how many interfaces changed. */
 int apply_reset(const char *interface, FILE *out, struct error *error);

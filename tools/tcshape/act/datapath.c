@@ -236,13 +236,13 @@ static int keep_descriptors(struct datapath *datapath, const struct tcshape_bpf 
 	return datapath->classes ? 0 : -ENOMEM;
 }
 
-struct datapath *datapath_load(const struct link *link, const struct plan *layout,
+struct datapath *datapath_load(const struct link *link, const struct plan *plan,
 			       struct error *error)
 {
 	CLEANUP(datapath_free) struct datapath *datapath = datapath_new();
 	CLEANUP(tcshape_bpf__destroy) struct tcshape_bpf *skeleton = tcshape_bpf__open();
-	uint32_t classes = roomy(layout->class_slots);
-	uint32_t keys = roomy(layout->match_count);
+	uint32_t classes = roomy(plan->class_slots);
+	uint32_t keys = roomy(plan->match_count);
 	int status = -ENOMEM;
 
 	if (datapath && skeleton) {
@@ -269,7 +269,7 @@ static uint32_t class_of_key(const struct datapath *datapath, const struct shape
 	return plan_find(&copy, key);
 }
 
-bool datapath_serves(const struct datapath *datapath, const struct plan *layout, int ifb_index)
+bool datapath_serves(const struct datapath *datapath, const struct plan *plan, int ifb_index)
 {
 	if (!datapath || !datapath->whole || datapath->settings.revision != revision() ||
 	    datapath->settings.ifb_index != (uint32_t)ifb_index)
@@ -278,44 +278,44 @@ bool datapath_serves(const struct datapath *datapath, const struct plan *layout,
 	/* New keys go in before old ones go out. Early Linux 6.1 updates no key of a full trie. */
 	size_t keys = datapath->match_count;
 
-	for (size_t i = 0; i < layout->match_count; i++)
-		keys += !class_of_key(datapath, &layout->matches[i].key);
-	return layout->class_slots <= datapath->capacity[MAP_CLASSES] &&
+	for (size_t i = 0; i < plan->match_count; i++)
+		keys += !class_of_key(datapath, &plan->matches[i].key);
+	return plan->class_slots <= datapath->capacity[MAP_CLASSES] &&
 	       keys < datapath->capacity[MAP_EXACT];
 }
 
-static struct shape_class encode_class(const struct plan *layout, uint32_t id)
+static struct shape_class encode_class(const struct plan *plan, uint32_t id)
 {
-	const struct plan_class *class = plan_class(layout, id);
+	const struct plan_class *class = plan_class(plan, id);
 	struct shape_class encoded = { .naming = class->id.naming };
 
 	memcpy(encoded.name, class->id.text, sizeof(encoded.name));
 	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-		encoded.limit[direction] = htb_params_gate(class->bps[direction]);
+		encoded.limit[direction] = htb_params_policer(class->bps[direction]);
 	return encoded;
 }
 
-static bool holds_class(const struct datapath *datapath, const struct plan *layout, uint32_t id)
+static bool holds_class(const struct datapath *datapath, const struct plan *plan, uint32_t id)
 {
-	struct shape_class wanted = encode_class(layout, id);
+	struct shape_class wanted = encode_class(plan, id);
 
 	return memcmp(&wanted, &datapath->classes[id], sizeof(wanted)) == 0;
 }
 
-static bool holds_settings(const struct datapath *datapath, const struct plan *layout)
+static bool holds_settings(const struct datapath *datapath, const struct plan *plan)
 {
-	return datapath->settings.version && datapath->settings.mark_mask == layout->mark_mask &&
-	       memcmp(&datapath->settings.flags, &layout->flags, sizeof(layout->flags)) == 0;
+	return datapath->settings.version && datapath->settings.mark_mask == plan->mark_mask &&
+	       memcmp(&datapath->settings.flags, &plan->flags, sizeof(plan->flags)) == 0;
 }
 
-bool datapath_holds(const struct datapath *datapath, const struct plan *layout)
+bool datapath_holds(const struct datapath *datapath, const struct plan *plan)
 {
 	for (uint32_t id = 0; id < datapath->capacity[MAP_CLASSES]; id++)
-		if (!holds_class(datapath, layout, id))
+		if (!holds_class(datapath, plan, id))
 			return false;
-	return holds_settings(datapath, layout) && datapath->match_count == layout->match_count &&
-	       (!layout->match_count || memcmp(datapath->matches, layout->matches,
-					       layout->match_count * sizeof(struct match)) == 0);
+	return holds_settings(datapath, plan) && datapath->match_count == plan->match_count &&
+	       (!plan->match_count || memcmp(datapath->matches, plan->matches,
+					     plan->match_count * sizeof(struct match)) == 0);
 }
 
 static int write_gates(const struct datapath *datapath, uint32_t id, const struct shape_gate *gates)
@@ -329,16 +329,16 @@ static int write_gates(const struct datapath *datapath, uint32_t id, const struc
 	return 0;
 }
 
-/* Writes the classes that the layout uses, or else clears those that it does not. */
-static int write_classes(const struct datapath *datapath, const struct plan *layout, bool used)
+/* Writes the classes that the plan uses, or else clears those that it does not. */
+static int write_classes(const struct datapath *datapath, const struct plan *plan, bool used)
 {
 	static const struct shape_gate cleared[SHAPE_DIRECTIONS];
 
 	for (uint32_t id = 0; id < datapath->capacity[MAP_CLASSES]; id++) {
-		if (plan_class(layout, id)->used != used || holds_class(datapath, layout, id))
+		if (plan_class(plan, id)->used != used || holds_class(datapath, plan, id))
 			continue;
 
-		struct shape_class class = encode_class(layout, id);
+		struct shape_class class = encode_class(plan, id);
 
 		if (bpf_map_update_elem(datapath->maps[MAP_CLASSES], &id, &class, 0) ||
 		    (!used && write_gates(datapath, id, cleared)))
@@ -352,10 +352,10 @@ static int map_of_key(const struct datapath *datapath, const struct shape_key *k
 	return datapath->maps[match_is_prefix(key) ? MAP_PREFIXES : MAP_EXACT];
 }
 
-static int write_matches(const struct datapath *datapath, const struct plan *layout)
+static int write_matches(const struct datapath *datapath, const struct plan *plan)
 {
-	for (size_t i = 0; i < layout->match_count; i++) {
-		const struct match *match = &layout->matches[i];
+	for (size_t i = 0; i < plan->match_count; i++) {
+		const struct match *match = &plan->matches[i];
 
 		if (class_of_key(datapath, &match->key) != match->class_id &&
 		    bpf_map_update_elem(map_of_key(datapath, &match->key), &match->key,
@@ -365,44 +365,44 @@ static int write_matches(const struct datapath *datapath, const struct plan *lay
 	for (size_t i = 0; i < datapath->match_count; i++) {
 		const struct shape_key *key = &datapath->matches[i].key;
 
-		if (!plan_find(layout, key) && bpf_map_delete_elem(map_of_key(datapath, key), key))
+		if (!plan_find(plan, key) && bpf_map_delete_elem(map_of_key(datapath, key), key))
 			return -errno;
 	}
 	return 0;
 }
 
-static int write_settings(const struct datapath *datapath, const struct plan *layout, int ifb_index)
+static int write_settings(const struct datapath *datapath, const struct plan *plan, int ifb_index)
 {
 	const uint32_t zero = 0;
 	const struct shape_settings settings = {
 		.version = SHAPE_VERSION,
 		.revision = revision(),
 		.ifb_index = ifb_index,
-		.mark_mask = layout->mark_mask,
-		.flags = layout->flags,
+		.mark_mask = plan->mark_mask,
+		.flags = plan->flags,
 	};
 
-	if (holds_settings(datapath, layout))
+	if (holds_settings(datapath, plan))
 		return 0;
 	return bpf_map_update_elem(datapath->maps[MAP_SETTINGS], &zero, &settings, 0);
 }
 
-int datapath_write(struct datapath *datapath, const struct plan *layout, int ifb_index)
+int datapath_write(struct datapath *datapath, const struct plan *plan, int ifb_index)
 {
-	int status = write_classes(datapath, layout, true);
+	int status = write_classes(datapath, plan, true);
 
-	status = status ?: write_matches(datapath, layout);
-	status = status ?: write_classes(datapath, layout, false);
-	return status ?: write_settings(datapath, layout, ifb_index);
+	status = status ?: write_matches(datapath, plan);
+	status = status ?: write_classes(datapath, plan, false);
+	return status ?: write_settings(datapath, plan, ifb_index);
 }
 
-int datapath_inherit(struct datapath *heir, const struct datapath *old, const struct plan *layout)
+int datapath_inherit(struct datapath *heir, const struct datapath *old, const struct plan *plan)
 {
 	CLEANUP(free) struct shape_gate *gates = datapath_read_gates(old);
 	int status = gates ? 0 : -errno;
 
 	for (uint32_t id = 0; gates && id < old->capacity[MAP_CLASSES] && !status; id++)
-		if (plan_class(layout, id)->used)
+		if (plan_class(plan, id)->used)
 			status = write_gates(heir, id, &gates[id * SHAPE_DIRECTIONS]);
 	return status;
 }

@@ -36,21 +36,21 @@ struct datapath {
 /* Opens the maps of the filters in force. Leaves *datapath NULL if there are none. */
 int datapath_adopt(const struct filters *filters, struct datapath **datapath, struct error *error);
 
-/* Loads new programs with empty maps, roomy enough for the layout. */
-struct datapath *datapath_load(const struct link *link, const struct plan *layout,
+/* Loads new programs with empty maps, roomy enough for the plan. */
+struct datapath *datapath_load(const struct link *link, const struct plan *plan,
 			       struct error *error);
 void datapath_free(struct datapath *datapath);
 DEFINE_CLEANUP(struct datapath *, datapath_free)
 
 /* Whether it can go on serving: else it is damaged, outgrown, or of another release. */
-bool datapath_serves(const struct datapath *datapath, const struct plan *layout, int ifb_index);
-bool datapath_holds(const struct datapath *datapath, const struct plan *layout);
+bool datapath_serves(const struct datapath *datapath, const struct plan *plan, int ifb_index);
+bool datapath_holds(const struct datapath *datapath, const struct plan *plan);
 
 /* Writes what differs from the copy, which is stale afterwards. Returns a negative errno. */
-int datapath_write(struct datapath *datapath, const struct plan *layout, int ifb_index);
+int datapath_write(struct datapath *datapath, const struct plan *plan, int ifb_index);
 
 /* All gates, indexed as in shape.h, for the caller to free. NULL with errno set on failure. */
 struct shape_gate *datapath_read_gates(const struct datapath *datapath);
 
 /* Carries over the counters and backlog of each class that stays. Returns a negative errno. */
-int datapath_inherit(struct datapath *heir, const struct datapath *old, const struct plan *layout);
+int datapath_inherit(struct datapath *heir, const struct datapath *old, const struct plan *plan);

@@ -49,7 +49,7 @@ bool reconcile_is_needed(const struct device *device, const struct plan *wanted)
 	       needs_programs(device, wanted) || !datapath_holds(device->datapath, wanted);
 }
 
-int reconcile_check(const struct state *host, const struct device *device,
+int reconcile_check(const struct state *state, const struct device *device,
 		    const struct plan *wanted, bool force, struct error *error)
 {
 	const char *name = device->link->name;
@@ -77,7 +77,7 @@ int reconcile_check(const struct state *host, const struct device *device,
 			"another program has a filter on %s at priority %u, which tcshape needs; move that filter",
 			name, device->filters.taken_priority);
 	link_ifb_name(device->link->index, ifb_name);
-	if (!device->trees[SHAPE_INGRESS].link.index && links_by_name(&host->links, ifb_name))
+	if (!device->trees[SHAPE_INGRESS].link.index && links_by_name(&state->links, ifb_name))
 		return error_set(
 			error, EEXIST,
 			"the IFB for %s needs the name %s, which another device has; rename that one",
@@ -212,8 +212,8 @@ static int steer(struct rtnl *rtnl, const struct device *device, struct datapath
 }
 
 /* A class exists for as long as a packet can be sent to it, so no peer is ever without a limit. */
-int converge(struct rtnl *rtnl, struct device *device, const struct plan *wanted,
-	     struct error *error)
+int reconcile(struct rtnl *rtnl, struct device *device, const struct plan *wanted,
+	      struct error *error)
 {
 	CLEANUP(datapath_free) struct datapath *fresh = NULL;
 

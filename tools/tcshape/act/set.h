@@ -5,8 +5,8 @@
 #include "config/config.h"
 
 /*
- * `policy` holds only the config file. The flags of the limits in force go over it, then `flags`;
- * but the lowest ceiling of the three, and of POLICY_PATH, holds.
+ * `config` holds only the config file. The flags of the limits in force go over it, then `flags`;
+ * but the lowest ceiling of the three, and of CONFIG_PATH, holds.
  */
-int set_rate(const char *path, const char *as_id, uint64_t bps, struct policy *policy,
-	     const struct shape_flags *flags, struct diagnostics *notes, struct error *error);
+int set_rate(const char *path, const char *as_id, uint64_t bps, struct config *config,
+	     const struct shape_flags *flags, struct diagnostics *diagnostics, struct error *error);

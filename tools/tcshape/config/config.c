@@ -32,7 +32,7 @@ static int parse_interface(const struct conf_value *value, void *field, struct e
 static const char *const exit_rules[] = { [EXIT_RESET] = "reset", [EXIT_KEEP] = "keep", NULL };
 
 #define KEY(key, parser, field) \
-	.name = (key), .parse = (parser), .offset = offsetof(struct policy, field)
+	.name = (key), .parse = (parser), .offset = offsetof(struct config, field)
 
 static const struct conf_key keys[] = {
 	{ KEY("default_rate", parse_rate, default_bps) },
@@ -43,78 +43,78 @@ static const struct conf_key keys[] = {
 	{ 0 },
 };
 
-int policy_load(const char *path, struct policy *policy, struct error *error)
+int config_load(const char *path, struct config *config, struct error *error)
 {
 	static const struct conf_section sections[] = { { .kind = "tcshape", .keys = keys },
 							{ 0 } };
 
-	if (!path && access(POLICY_PATH, F_OK) != 0 && errno == ENOENT)
+	if (!path && access(CONFIG_PATH, F_OK) != 0 && errno == ENOENT)
 		return 0;
-	if (conf_load(path ?: POLICY_PATH, sections, policy, error))
+	if (conf_load(path ?: CONFIG_PATH, sections, config, error))
 		return -EINVAL;
 	/* A later `set` may not be told of this file, so it is remembered as flags are. */
-	if (path && strcmp(path, POLICY_PATH) != 0) {
-		policy->flags.default_bps = policy->default_bps ?: SHAPE_NO_RATE;
-		policy->flags.max_bps = policy->max_bps;
-		memcpy(policy->flags.device, policy->device, IF_NAMESIZE);
+	if (path && strcmp(path, CONFIG_PATH) != 0) {
+		config->flags.default_bps = config->default_bps ?: SHAPE_NO_RATE;
+		config->flags.max_bps = config->max_bps;
+		memcpy(config->flags.device, config->device, IF_NAMESIZE);
 	}
 	return 0;
 }
 
-void policy_take_flags(struct policy *policy, const struct shape_flags *flags)
+void config_take_flags(struct config *config, const struct shape_flags *flags)
 {
 	if (flags->default_bps) {
-		policy->flags.default_bps = flags->default_bps;
-		policy->default_bps = flags->default_bps == SHAPE_NO_RATE ? 0 : flags->default_bps;
+		config->flags.default_bps = flags->default_bps;
+		config->default_bps = flags->default_bps == SHAPE_NO_RATE ? 0 : flags->default_bps;
 	}
 	if (flags->max_bps) {
-		policy->flags.max_bps = flags->max_bps;
-		policy->max_bps = flags->max_bps;
+		config->flags.max_bps = flags->max_bps;
+		config->max_bps = flags->max_bps;
 	}
 	if (flags->device[0]) {
-		memcpy(policy->flags.device, flags->device, IF_NAMESIZE);
-		memcpy(policy->device, flags->device, IF_NAMESIZE);
+		memcpy(config->flags.device, flags->device, IF_NAMESIZE);
+		memcpy(config->device, flags->device, IF_NAMESIZE);
 	}
 }
 
-uint64_t policy_rate(const struct policy *policy, uint64_t bps)
+uint64_t config_rate(const struct config *config, uint64_t bps)
 {
-	bps = bps ?: policy->default_bps;
-	return bps && policy->max_bps ? MIN(bps, policy->max_bps) : bps ?: policy->max_bps;
+	bps = bps ?: config->default_bps;
+	return bps && config->max_bps ? MIN(bps, config->max_bps) : bps ?: config->max_bps;
 }
 
-static void review_unstated(const struct policy *policy, const struct peer *peer,
-			    struct diagnostics *notes)
+static void review_unstated(const struct config *config, const struct peer *peer,
+			    struct diagnostics *diagnostics)
 {
-	uint64_t bps = policy_rate(policy, 0);
+	uint64_t bps = config_rate(config, 0);
 	const char *what = peer->bps[SHAPE_INGRESS]  ? "Egress"
 			   : peer->bps[SHAPE_EGRESS] ? "Ingress"
 						     : "Bandwidth";
 
 	if (bps)
-		diagnostics_warn(notes, "AS %s: %s is 0 or not set, so it gets the %s, %s",
+		diagnostics_warn(diagnostics, "AS %s: %s is 0 or not set, so it gets the %s, %s",
 				 peer->id.text, what,
-				 bps == policy->default_bps ? "default rate" : "ceiling",
+				 bps == config->default_bps ? "default rate" : "ceiling",
 				 units_rate(bps).text);
 	else
 		diagnostics_warn(
-			notes,
+			diagnostics,
 			"AS %s: %s is 0 or not set, and with no default rate or ceiling it is not limited",
 			peer->id.text, what);
 }
 
-void policy_review(const struct policy *policy, const struct peers *peers,
-		   struct diagnostics *notes)
+void config_review(const struct config *config, const struct peers *peers,
+		   struct diagnostics *diagnostics)
 {
 	for (size_t i = 0; i < peers->count; i++) {
 		const struct peer *peer = &peers->items[i];
 		uint64_t highest = MAX(peer->bps[SHAPE_INGRESS], peer->bps[SHAPE_EGRESS]);
 
 		if (!peer->bps[SHAPE_INGRESS] || !peer->bps[SHAPE_EGRESS])
-			review_unstated(policy, peer, notes);
-		if (policy->max_bps && highest > policy->max_bps)
-			diagnostics_warn(notes, "AS %s asks for %s, and gets the ceiling, %s",
+			review_unstated(config, peer, diagnostics);
+		if (config->max_bps && highest > config->max_bps)
+			diagnostics_warn(diagnostics, "AS %s asks for %s, and gets the ceiling, %s",
 					 peer->id.text, units_rate(highest).text,
-					 units_rate(policy->max_bps).text);
+					 units_rate(config->max_bps).text);
 	}
 }

@@ -5,7 +5,7 @@
 #include "config/peers.h"
 #include "common/net/address.h"
 
-#define POLICY_PATH "/etc/vnfkit/tcshape.conf"
+#define CONFIG_PATH "/etc/vnfkit/tcshape.conf"
 
 /* What becomes of a default rate on an unnamed interface that only the default route led to. */
 enum uplink_rule {
@@ -19,7 +19,7 @@ enum exit_rule {
 	EXIT_KEEP,
 };
 
-struct policy {
+struct config {
 	uint64_t default_bps; /* 0 for none, as for max_bps */
 	uint64_t max_bps;
 	char device[IF_NAMESIZE];
@@ -33,15 +33,15 @@ struct policy {
 	bool dry_run;
 };
 
-/* Reads a config file; with NULL, POLICY_PATH if it exists. Sets no field after `on_exit`. */
-int policy_load(const char *path, struct policy *policy, struct error *error);
+/* Reads a config file; with NULL, CONFIG_PATH if it exists. Sets no field after `on_exit`. */
+int config_load(const char *path, struct config *config, struct error *error);
 
 /* Lets flags override the file. */
-void policy_take_flags(struct policy *policy, const struct shape_flags *flags);
+void config_take_flags(struct config *config, const struct shape_flags *flags);
 
 /* The limit of a peer that asks for `bps`; 0 for none. */
-uint64_t policy_rate(const struct policy *policy, uint64_t bps);
+uint64_t config_rate(const struct config *config, uint64_t bps);
 
 /* Warns about each peer that does not get a rate that the file states. */
-void policy_review(const struct policy *policy, const struct peers *peers,
-		   struct diagnostics *notes);
+void config_review(const struct config *config, const struct peers *peers,
+		   struct diagnostics *diagnostics);

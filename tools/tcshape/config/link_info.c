@@ -215,8 +215,8 @@ static bool has_addresses(const json_t *value)
 	return json_is_string(value) ? json_string_length(value) : is_set(value);
 }
 
-int entry_parse(json_t *object, const char *label, struct entry *entry, struct diagnostics *notes,
-		struct error *error)
+int entry_parse(json_t *object, const char *label, struct entry *entry,
+		struct diagnostics *diagnostics, struct error *error)
 {
 	struct fields fields;
 	json_t *const *value = fields.value;
@@ -238,11 +238,12 @@ int entry_parse(json_t *object, const char *label, struct entry *entry, struct d
 		return error_set(error, EINVAL,
 				 "Mark: cannot stand with IP-Address; write two entries");
 	if (fields.unknown)
-		diagnostics_warn(notes, "entry \"%s\": ignoring the key \"%s\"", label,
+		diagnostics_warn(diagnostics, "entry \"%s\": ignoring the key \"%s\"", label,
 				 fields.unknown);
 	if (!entry->addresses && !entry->mark) {
-		diagnostics_warn(notes, "entry \"%s\": skipping AS %s, which has no IP-Address",
-				 label, entry->id.text);
+		diagnostics_warn(diagnostics,
+				 "entry \"%s\": skipping AS %s, which has no IP-Address", label,
+				 entry->id.text);
 		entry->limited = false;
 	}
 	return 0;

@@ -22,8 +22,8 @@ struct entry {
 };
 
 /* Errors start with the key. `label` names the entry in notes. */
-int entry_parse(json_t *object, const char *label, struct entry *entry, struct diagnostics *notes,
-		struct error *error);
+int entry_parse(json_t *object, const char *label, struct entry *entry,
+		struct diagnostics *diagnostics, struct error *error);
 
 size_t entry_address_count(const struct entry *entry);
 /* Reads an address, and gives the interface that it or the entry names. */

@@ -9,7 +9,7 @@
 struct reader {
 	struct peers *peers;
 	json_t *by_as_id; /* the index of each peer so far */
-	struct diagnostics *notes;
+	struct diagnostics *diagnostics;
 };
 
 /* Parsed, a value can take a hundred times the room of its text. An empty list counts twice. */
@@ -29,7 +29,7 @@ static size_t count_values(const char *text)
 	return count;
 }
 
-json_t *peers_read_json(const char *path, struct diagnostics *notes, struct error *error)
+json_t *peers_read_json(const char *path, struct diagnostics *diagnostics, struct error *error)
 {
 	CLEANUP(free) char *text = text_read_file(path, PEERS_FILE_MAX_BYTES, error);
 	json_error_t fault;
@@ -45,7 +45,7 @@ json_t *peers_read_json(const char *path, struct diagnostics *notes, struct erro
 	json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
 
 	if (!root && json_error_code(&fault) == json_error_duplicate_key) {
-		diagnostics_warn(notes, "%s:%d: %s: the last one wins", path, fault.line,
+		diagnostics_warn(diagnostics, "%s:%d: %s: the last one wins", path, fault.line,
 				 fault.text);
 		root = json_loads(text, 0, &fault);
 	}
@@ -70,7 +70,7 @@ static int add_peer(struct reader *reader, const char *label, const struct entry
 
 		if (memcmp(peers->items[index].bps, entry->bps, sizeof(entry->bps)) != 0)
 			diagnostics_warn(
-				reader->notes,
+				reader->diagnostics,
 				"entry \"%s\": AS %s is listed twice with different rates; its addresses share the first entry's",
 				label, entry->id.text);
 		return index;
@@ -127,7 +127,7 @@ static int add_entry(struct reader *reader, const char *label, json_t *object, s
 {
 	struct entry entry;
 
-	if (entry_parse(object, label, &entry, reader->notes, error))
+	if (entry_parse(object, label, &entry, reader->diagnostics, error))
 		return -EINVAL;
 	if (!entry.limited)
 		return 0;
@@ -159,7 +159,7 @@ static int compare_selectors(const void *left, const void *right)
 	return compare_meaning(a, b) ?: (int)a->position - (int)b->position;
 }
 
-static void keep_last_of_each(struct peers *peers, struct diagnostics *notes)
+static void keep_last_of_each(struct peers *peers, struct diagnostics *diagnostics)
 {
 	struct selector *all = peers->selectors;
 	size_t kept = 0;
@@ -173,7 +173,7 @@ static void keep_last_of_each(struct peers *peers, struct diagnostics *notes)
 			all[kept++] = all[i];
 		else
 			diagnostics_warn(
-				notes,
+				diagnostics,
 				"%s is listed twice, for AS %s and AS %s; the last entry wins",
 				match_format(&all[i].key, text), peers->items[all[i].peer].id.text,
 				peers->items[all[i + 1].peer].id.text);
@@ -181,11 +181,11 @@ static void keep_last_of_each(struct peers *peers, struct diagnostics *notes)
 	peers->selector_count = kept;
 }
 
-int peers_parse(const char *path, json_t *root, struct peers *peers, struct diagnostics *notes,
-		struct error *error)
+int peers_parse(const char *path, json_t *root, struct peers *peers,
+		struct diagnostics *diagnostics, struct error *error)
 {
 	json_auto_t *by_as_id = json_object();
-	struct reader reader = { .peers = peers, .by_as_id = by_as_id, .notes = notes };
+	struct reader reader = { .peers = peers, .by_as_id = by_as_id, .diagnostics = diagnostics };
 	const char *label;
 	json_t *object;
 
@@ -202,17 +202,17 @@ int peers_parse(const char *path, json_t *root, struct peers *peers, struct diag
 		if (add_entry(&reader, label, object, error))
 			return error_prefix(error, EINVAL, "%s: entry \"%.100s\"", path, label);
 	}
-	keep_last_of_each(peers, notes);
+	keep_last_of_each(peers, diagnostics);
 	return 0;
 }
 
-int peers_load(const char *path, struct peers *peers, struct diagnostics *notes,
+int peers_load(const char *path, struct peers *peers, struct diagnostics *diagnostics,
 	       struct error *error)
 {
-	json_auto_t *root = peers_read_json(path, notes, error);
+	json_auto_t *root = peers_read_json(path, diagnostics, error);
 
 	*peers = (struct peers){ 0 };
-	return root ? peers_parse(path, root, peers, notes, error) : -EINVAL;
+	return root ? peers_parse(path, root, peers, diagnostics, error) : -EINVAL;
 }
 
 void peers_free(struct peers *peers)

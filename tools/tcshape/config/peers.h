@@ -31,12 +31,12 @@ struct peers {
 };
 
 /* A new reference to the JSON of a file, or NULL. */
-json_t *peers_read_json(const char *path, struct diagnostics *notes, struct error *error);
+json_t *peers_read_json(const char *path, struct diagnostics *diagnostics, struct error *error);
 
 /* Free `peers` whatever the outcome. */
-int peers_parse(const char *path, json_t *root, struct peers *peers, struct diagnostics *notes,
-		struct error *error);
-int peers_load(const char *path, struct peers *peers, struct diagnostics *notes,
+int peers_parse(const char *path, json_t *root, struct peers *peers,
+		struct diagnostics *diagnostics, struct error *error);
+int peers_load(const char *path, struct peers *peers, struct diagnostics *diagnostics,
 	       struct error *error);
 void peers_free(struct peers *peers);
 

@@ -1,47 +1,48 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/class_keys.h"
 
-struct class_keys *class_keys_new(const struct plan *layout)
+struct class_keys *class_keys_new(const struct plan *plan)
 {
-	uint32_t slots = layout->class_slots;
+	uint32_t slots = plan->class_slots;
 	CLEANUP(class_keys_free)
-	struct class_keys *roster =
-		calloc(1, sizeof(*roster) + (slots + 1) * sizeof(roster->starts[0]));
+	struct class_keys *class_keys =
+		calloc(1, sizeof(*class_keys) + (slots + 1) * sizeof(class_keys->starts[0]));
 
-	if (!roster)
+	if (!class_keys)
 		return NULL;
-	roster->class_slots = slots;
-	roster->keys = calloc(layout->match_count + 1, sizeof(*roster->keys));
-	if (!roster->keys)
+	class_keys->class_slots = slots;
+	class_keys->keys = calloc(plan->match_count + 1, sizeof(*class_keys->keys));
+	if (!class_keys->keys)
 		return NULL;
 
 	/* A counting sort: each start begins as its class's end, and steps back as keys are placed.
 	 */
-	for (size_t i = 0; i < layout->match_count; i++)
-		roster->starts[MIN(layout->matches[i].class_id, slots)]++;
+	for (size_t i = 0; i < plan->match_count; i++)
+		class_keys->starts[MIN(plan->matches[i].class_id, slots)]++;
 	for (uint32_t id = 1; id <= slots; id++)
-		roster->starts[id] += roster->starts[id - 1];
-	for (size_t i = layout->match_count; i--;) {
-		const struct match *match = &layout->matches[i];
+		class_keys->starts[id] += class_keys->starts[id - 1];
+	for (size_t i = plan->match_count; i--;) {
+		const struct match *match = &plan->matches[i];
 
-		roster->keys[--roster->starts[MIN(match->class_id, slots)]] = match->key;
+		class_keys->keys[--class_keys->starts[MIN(match->class_id, slots)]] = match->key;
 	}
-	return TAKE(roster);
+	return TAKE(class_keys);
 }
 
-void class_keys_free(struct class_keys *roster)
+void class_keys_free(struct class_keys *class_keys)
 {
-	if (roster)
-		free(roster->keys);
-	free(roster);
+	if (class_keys)
+		free(class_keys->keys);
+	free(class_keys);
 }
 
-size_t class_keys_keys(const struct class_keys *roster, uint32_t id, const struct shape_key **keys)
+size_t class_keys_of(const struct class_keys *class_keys, uint32_t id,
+		     const struct shape_key **keys)
 {
-	bool known = id < roster->class_slots;
+	bool known = id < class_keys->class_slots;
 
-	*keys = roster->keys + (known ? roster->starts[id] : 0);
-	return known ? roster->starts[id + 1] - roster->starts[id] : 0;
+	*keys = class_keys->keys + (known ? class_keys->starts[id] : 0);
+	return known ? class_keys->starts[id + 1] - class_keys->starts[id] : 0;
 }
 
 struct units_text limit_text(uint64_t bps)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A layout's keys, grouped by class, and its rates in words. */
+/* A plan's keys, grouped by class, and its rates in words. */
 #pragma once
 
 #include "decide/plan.h"
@@ -12,11 +12,12 @@ struct class_keys {
 };
 
 /* NULL if out of memory. */
-struct class_keys *class_keys_new(const struct plan *layout);
-void class_keys_free(struct class_keys *roster);
+struct class_keys *class_keys_new(const struct plan *plan);
+void class_keys_free(struct class_keys *class_keys);
 DEFINE_CLEANUP(struct class_keys *, class_keys_free)
 
 /* Points `keys` at those of a class, and returns how many there are. */
-size_t class_keys_keys(const struct class_keys *roster, uint32_t id, const struct shape_key **keys);
+size_t class_keys_of(const struct class_keys *class_keys, uint32_t id,
+		     const struct shape_key **keys);
 
 struct units_text limit_text(uint64_t bps);

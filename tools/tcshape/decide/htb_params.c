@@ -29,7 +29,7 @@ static uint64_t time_ns(uint64_t bytes, uint64_t bps)
 	return bytes * 8 * SECOND / bps;
 }
 
-struct shape_limit htb_params_gate(uint64_t bps)
+struct shape_limit htb_params_policer(uint64_t bps)
 {
 	if (!bps)
 		return (struct shape_limit){ 0 };
@@ -61,7 +61,7 @@ uint32_t htb_params_quantum_bytes(uint64_t bps)
 
 static uint64_t burst_bytes(uint64_t bps)
 {
-	return htb_params_gate(bps).burst_ns / 1000 * (bps / 8) / 1000000;
+	return htb_params_policer(bps).burst_ns / 1000 * (bps / 8) / 1000000;
 }
 
 uint32_t htb_params_queue_bytes(uint64_t bps)

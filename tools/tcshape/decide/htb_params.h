@@ -10,7 +10,7 @@
 #define HTB_PARAMS_MAX_BPS 1000000000000ULL
 
 /* All zero for a rate of 0, which is no limit. */
-struct shape_limit htb_params_gate(uint64_t bps);
+struct shape_limit htb_params_policer(uint64_t bps);
 
 /* How far ahead of its rate a rested class may send. */
 uint64_t htb_params_bucket_ns(uint64_t bps);

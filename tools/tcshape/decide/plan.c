@@ -8,16 +8,16 @@ _Static_assert(SHAPE_CLASS_FIRST_PEER + PEERS_MAX + 1 < SHAPE_CLASS_END, "every 
 struct planner {
 	const struct plan *present;
 	const struct peers *peers;
-	const struct policy *policy;
+	const struct config *config;
 	struct plan *wanted;
 	uint32_t *class_of; /* by peer; 0 while it has none */
 };
 
-const struct plan_class *plan_class(const struct plan *layout, uint32_t id)
+const struct plan_class *plan_class(const struct plan *plan, uint32_t id)
 {
 	static const struct plan_class none;
 
-	return id < layout->class_slots ? &layout->classes[id] : &none;
+	return id < plan->class_slots ? &plan->classes[id] : &none;
 }
 
 int plan_match_compare(const void *left, const void *right)
@@ -28,37 +28,36 @@ int plan_match_compare(const void *left, const void *right)
 	return match_compare(&a->key, &b->key);
 }
 
-uint32_t plan_find(const struct plan *layout, const struct shape_key *key)
+uint32_t plan_find(const struct plan *plan, const struct shape_key *key)
 {
-	if (!layout->match_count)
+	if (!plan->match_count)
 		return 0;
 
-	const struct match *match =
-		bsearch(&(struct match){ .key = *key }, layout->matches, layout->match_count,
-			sizeof(*match), plan_match_compare);
+	const struct match *match = bsearch(&(struct match){ .key = *key }, plan->matches,
+					    plan->match_count, sizeof(*match), plan_match_compare);
 
 	return match ? match->class_id : 0;
 }
 
-size_t plan_peer_count(const struct plan *layout)
+size_t plan_peer_count(const struct plan *plan)
 {
 	size_t count = 0;
 
-	for (uint32_t id = SHAPE_CLASS_FIRST_PEER; id < layout->class_slots; id++)
-		count += layout->classes[id].used;
+	for (uint32_t id = SHAPE_CLASS_FIRST_PEER; id < plan->class_slots; id++)
+		count += plan->classes[id].used;
 	return count;
 }
 
-void plan_free(struct plan *layout)
+void plan_free(struct plan *plan)
 {
-	free(layout->classes);
-	free(layout->matches);
-	*layout = (struct plan){ 0 };
+	free(plan->classes);
+	free(plan->matches);
+	*plan = (struct plan){ 0 };
 }
 
 /* Fills in the matches, each with the index of its peer in place of a class id. */
 static void collect_matches(const struct planner *planner, const struct assignment *assignment,
-			    struct diagnostics *notes)
+			    struct diagnostics *diagnostics)
 {
 	const struct peers *peers = planner->peers;
 	struct plan *wanted = planner->wanted;
@@ -70,7 +69,7 @@ static void collect_matches(const struct planner *planner, const struct assignme
 
 		/* One entry may name the interface to which another's route leads. */
 		if (last && match_compare(&last->key, &selector->key) == 0) {
-			diagnostics_warn(notes,
+			diagnostics_warn(diagnostics,
 					 "%s is listed twice on one interface; the last entry wins",
 					 match_format(&selector->key, text));
 			if (selector->position < last->position)
@@ -94,7 +93,7 @@ static void give_class(const struct planner *planner, uint32_t peer_index, uint3
 	class->used = true;
 	class->id = peer->id;
 	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-		class->bps[direction] = policy_rate(planner->policy, peer->bps[direction]);
+		class->bps[direction] = config_rate(planner->config, peer->bps[direction]);
 }
 
 static int keep_present_ids(const struct planner *planner)
@@ -140,25 +139,25 @@ static void give_free_ids(const struct planner *planner, bool last_resort)
 	}
 }
 
-int plan_plan(const struct plan *present, const struct assignment *assignment,
-	      const struct peers *peers, const struct policy *policy, struct plan *wanted,
-	      struct diagnostics *notes)
+int plan_make(const struct plan *present, const struct assignment *assignment,
+	      const struct peers *peers, const struct config *config, struct plan *wanted,
+	      struct diagnostics *diagnostics)
 {
 	*wanted = (struct plan){ 0 };
 	if (!assignment->shaped)
 		return 0;
 
 	CLEANUP(free) uint32_t *class_of = calloc(peers->count + 1, sizeof(*class_of));
-	const struct planner planner = { present, peers, policy, wanted, class_of };
+	const struct planner planner = { present, peers, config, wanted, class_of };
 	size_t ids_enough = present->class_slots + assignment->count + SHAPE_CLASS_FIRST_PEER + 1;
 
-	wanted->flags = policy->flags;
+	wanted->flags = config->flags;
 	wanted->class_slots = MIN(ids_enough, SHAPE_CLASS_END);
 	wanted->classes = calloc(wanted->class_slots, sizeof(*wanted->classes));
 	wanted->matches = calloc(assignment->count + 1, sizeof(*wanted->matches));
 	if (!class_of || !wanted->classes || !wanted->matches)
 		return -ENOMEM;
-	collect_matches(&planner, assignment, notes);
+	collect_matches(&planner, assignment, diagnostics);
 	if (keep_present_ids(&planner))
 		return -ENOMEM;
 	give_free_ids(&planner, false);

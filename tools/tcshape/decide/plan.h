@@ -34,15 +34,15 @@ struct assignment {
 };
 
 /* A pure function. A peer that `present` has keeps its class id, and so its counters. */
-int plan_plan(const struct plan *present, const struct assignment *assignment,
-	      const struct peers *peers, const struct policy *policy, struct plan *wanted,
-	      struct diagnostics *notes);
-void plan_free(struct plan *layout);
+int plan_make(const struct plan *present, const struct assignment *assignment,
+	      const struct peers *peers, const struct config *config, struct plan *wanted,
+	      struct diagnostics *diagnostics);
+void plan_free(struct plan *plan);
 
 /* Never NULL: a class that is not used is all zero. */
-const struct plan_class *plan_class(const struct plan *layout, uint32_t id);
+const struct plan_class *plan_class(const struct plan *plan, uint32_t id);
 /* The id of the class that has exactly this key, or 0. */
-uint32_t plan_find(const struct plan *layout, const struct shape_key *key);
-size_t plan_peer_count(const struct plan *layout);
+uint32_t plan_find(const struct plan *plan, const struct shape_key *key);
+size_t plan_peer_count(const struct plan *plan);
 
 int plan_match_compare(const void *left, const void *right);

@@ -8,7 +8,7 @@
  * Gives one assignment for each of the host's devices, in their order, or NULL. A peer that has no
  * interface yet is left out, with a note.
  */
-struct assignment *resolve_interface_peers(const struct state *host, const struct peers *peers,
-					   const struct policy *policy, struct diagnostics *notes,
-					   struct error *error);
-void resolve_interface_free(const struct state *host, struct assignment *assignments);
+struct assignment *resolve_interface_peers(const struct state *state, const struct peers *peers,
+					   const struct config *config,
+					   struct diagnostics *diagnostics, struct error *error);
+void resolve_interface_free(const struct state *state, struct assignment *assignments);

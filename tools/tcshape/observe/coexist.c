@@ -23,14 +23,14 @@ static uint32_t read_traits(const struct link *link)
 }
 
 /* Notes are grouped by the address of their format, and a group has one level. */
-static void say(void *notes, enum log_level level, const char *text)
+static void say(void *diagnostics, enum log_level level, const char *text)
 {
 	static const char warning[] = "%s", remark[] = "%s";
 
-	diagnostics_add(notes, level, level == LOG_LEVEL_WARNING ? warning : remark, text);
+	diagnostics_add(diagnostics, level, level == LOG_LEVEL_WARNING ? warning : remark, text);
 }
 
-void coexist_review_link(const struct link *link, struct diagnostics *notes)
+void coexist_review_link(const struct link *link, struct diagnostics *diagnostics)
 {
-	coexist_review(link->name, read_traits(link), say, notes);
+	coexist_review(link->name, read_traits(link), say, diagnostics);
 }

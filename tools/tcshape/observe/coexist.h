@@ -6,4 +6,4 @@
 #include "report/diagnostics.h"
 
 /* Notes what limits cannot do beside the lbd on this interface, if there is one. */
-void coexist_review_link(const struct link *link, struct diagnostics *notes);
+void coexist_review_link(const struct link *link, struct diagnostics *diagnostics);

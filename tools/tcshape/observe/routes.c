@@ -10,29 +10,29 @@
 
 struct neighbour_search {
 	const struct shape_key *key;
-	struct routes *paths;
+	struct routes *routes;
 };
 
-bool routes_has(const struct routes *paths, int index)
+bool routes_has(const struct routes *routes, int index)
 {
-	for (size_t i = 0; i < paths->count; i++)
-		if (paths->indexes[i] == index)
+	for (size_t i = 0; i < routes->count; i++)
+		if (routes->indexes[i] == index)
 			return true;
 	return false;
 }
 
-void routes_add(struct routes *paths, int index)
+void routes_add(struct routes *routes, int index)
 {
-	if (paths->count < ROUTES_MAX && !routes_has(paths, index))
-		paths->indexes[paths->count++] = index;
+	if (routes->count < ROUTES_MAX && !routes_has(routes, index))
+		routes->indexes[routes->count++] = index;
 }
 
-int routes_by_route(struct rtnl *rtnl, const struct shape_key *key, struct routes *paths)
+int routes_by_route(struct rtnl *rtnl, const struct shape_key *key, struct routes *routes)
 {
 	const struct address to = match_address(key);
 	struct route_entry entry;
 
-	*paths = (struct routes){ 0 };
+	*routes = (struct routes){ 0 };
 	if (match_is_unspecified(key))
 		return 0;
 
@@ -42,10 +42,10 @@ int routes_by_route(struct rtnl *rtnl, const struct shape_key *key, struct route
 		return error == -ENETUNREACH ? 0 : error;
 	/* VPN clients and some providers write the default as 0.0.0.0/1 and its twin, or 2000::/3.
 	 */
-	paths->by_default = entry.length <= (match_family(key) == AF_INET ? 1 : 3);
-	paths->local = entry.type == RTN_LOCAL;
+	routes->by_default = entry.length <= (match_family(key) == AF_INET ? 1 : 3);
+	routes->local = entry.type == RTN_LOCAL;
 	for (size_t i = 0; i < entry.count; i++)
-		routes_add(paths, entry.ifindexes[i]);
+		routes_add(routes, entry.ifindexes[i]);
 	return 0;
 }
 
@@ -57,21 +57,21 @@ static int read_neighbour(struct nlmsghdr *reply, void *context)
 
 	if (address && !(neighbour->ndm_state & (NUD_INCOMPLETE | NUD_FAILED)) &&
 	    nla_memcmp(address, search->key->value, match_size(search->key)) == 0)
-		routes_add(search->paths, neighbour->ndm_ifindex);
+		routes_add(search->routes, neighbour->ndm_ifindex);
 	return 0;
 }
 
-int routes_by_neighbour(struct rtnl *rtnl, const struct shape_key *key, struct routes *paths)
+int routes_by_neighbour(struct rtnl *rtnl, const struct shape_key *key, struct routes *routes)
 {
 	const struct ndmsg header = { .ndm_family = match_family(key) };
 
-	*paths = (struct routes){ 0 };
+	*routes = (struct routes){ 0 };
 	rtnl_request(rtnl, RTM_GETNEIGH, NLM_F_DUMP, &header, sizeof(header));
-	return rtnl_ask(rtnl, read_neighbour, &(struct neighbour_search){ key, paths });
+	return rtnl_ask(rtnl, read_neighbour, &(struct neighbour_search){ key, routes });
 }
 
 /* Looking up addresses that nobody is given spares a dump of what may be a full BGP table. */
-int routes_by_default(struct rtnl *rtnl, struct routes *paths)
+int routes_by_default(struct rtnl *rtnl, struct routes *routes)
 {
 	const struct shape_key unassigned[] = {
 		{ .kind = SHAPE_IPV4, .value = { htonl(0xf0000001) } },
@@ -79,11 +79,11 @@ int routes_by_default(struct rtnl *rtnl, struct routes *paths)
 	};
 
 	for (size_t i = 0; i < 2; i++) {
-		int error = routes_by_route(rtnl, &unassigned[i], paths);
+		int error = routes_by_route(rtnl, &unassigned[i], routes);
 
-		if (error || (paths->count && paths->by_default))
+		if (error || (routes->count && routes->by_default))
 			return error;
 	}
-	*paths = (struct routes){ 0 };
+	*routes = (struct routes){ 0 };
 	return 0;
 }

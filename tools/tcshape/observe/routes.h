@@ -18,13 +18,13 @@ struct routes {
 };
 
 /* The route to an address, or to the first address of a prefix. */
-int routes_by_route(struct rtnl *rtnl, const struct shape_key *key, struct routes *paths);
+int routes_by_route(struct rtnl *rtnl, const struct shape_key *key, struct routes *routes);
 
 /* The interfaces on which an address is a known neighbour. */
-int routes_by_neighbour(struct rtnl *rtnl, const struct shape_key *key, struct routes *paths);
+int routes_by_neighbour(struct rtnl *rtnl, const struct shape_key *key, struct routes *routes);
 
 /* IPv4's default route, or else IPv6's. */
-int routes_by_default(struct rtnl *rtnl, struct routes *paths);
+int routes_by_default(struct rtnl *rtnl, struct routes *routes);
 
-void routes_add(struct routes *paths, int index);
-bool routes_has(const struct routes *paths, int index);
+void routes_add(struct routes *routes, int index);
+bool routes_has(const struct routes *routes, int index);

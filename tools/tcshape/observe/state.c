@@ -32,11 +32,11 @@ int state_lock(struct error *error)
 	return TAKE_FD(fd);
 }
 
-struct device *state_device(const struct state *host, int index)
+struct device *state_device(const struct state *state, int index)
 {
-	for (size_t i = 0; i < host->count; i++)
-		if (host->devices[i].link->index == index)
-			return &host->devices[i];
+	for (size_t i = 0; i < state->count; i++)
+		if (state->devices[i].link->index == index)
+			return &state->devices[i];
 	return NULL;
 }
 
@@ -46,13 +46,13 @@ bool device_is_touched(const struct device *device)
 	       device->trees[SHAPE_EGRESS].root == HTB_ROOT_OURS || filters_count(&device->filters);
 }
 
-static void add_device(struct state *host, const struct link *link)
+static void add_device(struct state *state, const struct link *link)
 {
-	if (link->ifb_of && links_by_index(&host->links, link->ifb_of))
+	if (link->ifb_of && links_by_index(&state->links, link->ifb_of))
 		return;
 
-	struct device *device = &host->devices[host->count++];
-	const struct link *ifb = link->ifb_of ? link : links_ifb_of(&host->links, link->index);
+	struct device *device = &state->devices[state->count++];
+	const struct link *ifb = link->ifb_of ? link : links_ifb_of(&state->links, link->index);
 
 	device->link = link;
 	device->gone = link->ifb_of;
@@ -62,55 +62,55 @@ static void add_device(struct state *host, const struct link *link)
 		device->trees[SHAPE_EGRESS].link = *link;
 }
 
-static int read_devices(struct state *host)
+static int read_devices(struct state *state)
 {
-	int status = links_read(host->rtnl, &host->links);
+	int status = links_read(state->rtnl, &state->links);
 	size_t count = 0;
 
 	if (status)
 		return status;
 
-	CLEANUP(free) struct htb **trees = calloc(host->links.count + 1, sizeof(*trees));
+	CLEANUP(free) struct htb **trees = calloc(state->links.count + 1, sizeof(*trees));
 
-	host->devices = calloc(host->links.count + 1, sizeof(*host->devices));
-	if (!trees || !host->devices)
+	state->devices = calloc(state->links.count + 1, sizeof(*state->devices));
+	if (!trees || !state->devices)
 		return -ENOMEM;
-	for (size_t i = 0; i < host->links.count; i++)
-		add_device(host, &host->links.items[i]);
-	for (size_t i = 0; i < host->count; i++)
+	for (size_t i = 0; i < state->links.count; i++)
+		add_device(state, &state->links.items[i]);
+	for (size_t i = 0; i < state->count; i++)
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			if (host->devices[i].trees[direction].link.index)
-				trees[count++] = &host->devices[i].trees[direction];
-	return htb_read_roots(host->rtnl, trees, count);
+			if (state->devices[i].trees[direction].link.index)
+				trees[count++] = &state->devices[i].trees[direction];
+	return htb_read_roots(state->rtnl, trees, count);
 }
 
 /*
  * The kernel resumes a list of qdiscs by position. If a link is deleted meanwhile, the list
  * lacks another's qdiscs, and no flag says so.
  */
-static int read_devices_at_rest(struct state *host)
+static int read_devices_at_rest(struct state *state)
 {
 	for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-		int status = read_devices(host);
+		int status = read_devices(state);
 
-		if (status || links_remain(host->rtnl, &host->links))
+		if (status || links_remain(state->rtnl, &state->links))
 			return status;
-		free(TAKE(host->devices));
-		host->count = 0;
-		links_free(&host->links);
+		free(TAKE(state->devices));
+		state->count = 0;
+		links_free(&state->links);
 	}
 	return -EAGAIN;
 }
 
-static int read_outline(struct state *host)
+static int read_outline(struct state *state)
 {
-	int status = read_devices_at_rest(host);
+	int status = read_devices_at_rest(state);
 
-	for (size_t i = 0; i < host->count && !status; i++) {
-		struct device *device = &host->devices[i];
+	for (size_t i = 0; i < state->count && !status; i++) {
+		struct device *device = &state->devices[i];
 
 		if (device->trees[SHAPE_EGRESS].has_clsact)
-			status = filters_read(host->rtnl, device->link, &device->filters);
+			status = filters_read(state->rtnl, device->link, &device->filters);
 	}
 	return status;
 }
@@ -160,46 +160,46 @@ static int read_detail(struct rtnl *rtnl, struct device *device, struct error *e
 	return device->datapath && describe(device) ? error_no_memory(error) : 0;
 }
 
-static int observe(struct state *host, enum state_depth depth, struct error *error)
+static int observe(struct state *state, enum state_depth depth, struct error *error)
 {
-	host->rtnl = rtnl_open();
-	if (!host->rtnl)
+	state->rtnl = rtnl_open();
+	if (!state->rtnl)
 		return error_errno(error, errno, "cannot open a routing socket");
 
-	int status = read_outline(host);
+	int status = read_outline(state);
 
 	if (status)
 		return error_set(error, status, "cannot read the interfaces and their qdiscs: %s",
-				 rtnl_why(host->rtnl, status));
-	for (size_t i = 0; i < host->count && depth == STATE_DETAIL; i++)
-		if (read_detail(host->rtnl, &host->devices[i], error))
-			return error_prefix(error, EIO, "%s", host->devices[i].link->name);
+				 rtnl_why(state->rtnl, status));
+	for (size_t i = 0; i < state->count && depth == STATE_DETAIL; i++)
+		if (read_detail(state->rtnl, &state->devices[i], error))
+			return error_prefix(error, EIO, "%s", state->devices[i].link->name);
 	return 0;
 }
 
 struct state *state_observe(enum state_depth depth, struct error *error)
 {
-	CLEANUP(state_free) struct state *host = calloc(1, sizeof(*host));
+	CLEANUP(state_free) struct state *state = calloc(1, sizeof(*state));
 
-	if (!host) {
+	if (!state) {
 		error_format(error, "out of memory");
 		return NULL;
 	}
-	return require_privilege(error) || observe(host, depth, error) ? NULL : TAKE(host);
+	return require_privilege(error) || observe(state, depth, error) ? NULL : TAKE(state);
 }
 
-void state_free(struct state *host)
+void state_free(struct state *state)
 {
-	if (!host)
+	if (!state)
 		return;
-	for (size_t i = 0; i < host->count; i++) {
+	for (size_t i = 0; i < state->count; i++) {
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			htb_free(&host->devices[i].trees[direction]);
-		datapath_free(host->devices[i].datapath);
-		plan_free(&host->devices[i].present);
+			htb_free(&state->devices[i].trees[direction]);
+		datapath_free(state->devices[i].datapath);
+		plan_free(&state->devices[i].present);
 	}
-	free(host->devices);
-	links_free(&host->links);
-	rtnl_close(host->rtnl);
-	free(host);
+	free(state->devices);
+	links_free(&state->links);
+	rtnl_close(state->rtnl);
+	free(state);
 }

@@ -28,11 +28,11 @@ enum state_depth {
 };
 
 struct state *state_observe(enum state_depth depth, struct error *error);
-void state_free(struct state *host);
+void state_free(struct state *state);
 DEFINE_CLEANUP(struct state *, state_free)
 
 /* NULL if there is none. */
-struct device *state_device(const struct state *host, int index);
+struct device *state_device(const struct state *state, int index);
 
 /* Whether anything on it, or serving it, is ours. */
 bool device_is_touched(const struct device *device);

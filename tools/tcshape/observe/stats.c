@@ -6,13 +6,13 @@
 
 const char *const direction_names[SHAPE_DIRECTIONS] = { "ingress", "egress" };
 
-static int add_rows(struct stats *usage, size_t at)
+static int add_rows(struct stats *stats, size_t at)
 {
-	const struct device *device = &usage->host->devices[at];
+	const struct device *device = &stats->state->devices[at];
 	CLEANUP(free) struct shape_gate *gates = datapath_read_gates(device->datapath);
 
-	usage->rosters[at] = class_keys_new(&device->present);
-	if (!gates || !usage->rosters[at])
+	stats->class_keys[at] = class_keys_new(&device->present);
+	if (!gates || !stats->class_keys[at])
 		return error_negative(errno);
 	for (uint32_t id = 0; id < device->present.class_slots; id++) {
 		const struct plan_class *class = &device->present.classes[id];
@@ -20,10 +20,10 @@ static int add_rows(struct stats *usage, size_t at)
 		if (!class->used)
 			continue;
 
-		struct stats_row *row = &usage->rows[usage->count++];
+		struct stats_row *row = &stats->rows[stats->count++];
 
 		*row = (struct stats_row){ .device = device, .class_id = id, .id = &class->id };
-		row->key_count = class_keys_keys(usage->rosters[at], id, &row->keys);
+		row->key_count = class_keys_of(stats->class_keys[at], id, &row->keys);
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++) {
 			const struct htb_class *htb = htb_class(&device->trees[direction], id);
 
@@ -51,32 +51,32 @@ static int compare_rows(const void *left, const void *right)
 	return strverscmp(a->id->text, b->id->text);
 }
 
-static int collect(struct stats *usage, const char *interface, struct error *error)
+static int collect(struct stats *stats, const char *interface, struct error *error)
 {
-	const struct state *host = usage->host;
+	const struct state *state = stats->state;
 	size_t slots = 1;
 
-	if (interface && !links_by_name(&host->links, interface))
+	if (interface && !links_by_name(&state->links, interface))
 		return error_set(error, ENODEV, "there is no interface %s", interface);
-	for (size_t i = 0; i < host->count; i++)
-		slots += host->devices[i].present.class_slots;
-	usage->rows = calloc(slots, sizeof(*usage->rows));
-	usage->rosters = calloc(host->count + 1, sizeof(*usage->rosters));
-	if (!usage->rows || !usage->rosters)
+	for (size_t i = 0; i < state->count; i++)
+		slots += state->devices[i].present.class_slots;
+	stats->rows = calloc(slots, sizeof(*stats->rows));
+	stats->class_keys = calloc(state->count + 1, sizeof(*stats->class_keys));
+	if (!stats->rows || !stats->class_keys)
 		return error_no_memory(error);
-	for (size_t i = 0; i < host->count; i++) {
-		const struct device *device = &host->devices[i];
+	for (size_t i = 0; i < state->count; i++) {
+		const struct device *device = &state->devices[i];
 
 		if (!device->datapath || (interface && strcmp(device->link->name, interface) != 0))
 			continue;
 
-		int status = add_rows(usage, i);
+		int status = add_rows(stats, i);
 
 		if (status)
 			return error_errno(error, status, "cannot read the drops on %s",
 					   device->link->name);
 	}
-	qsort(usage->rows, usage->count, sizeof(*usage->rows), compare_rows);
+	qsort(stats->rows, stats->count, sizeof(*stats->rows), compare_rows);
 	return 0;
 }
 
@@ -99,20 +99,20 @@ static int measure_tree(struct rtnl *rtnl, struct stats_row *rows, size_t count,
 	return status;
 }
 
-static int measure(struct stats *usage, uint64_t interval_ns, struct error *error)
+static int measure(struct stats *stats, uint64_t interval_ns, struct error *error)
 {
 	const struct timespec pause = { interval_ns / NS_PER_S, interval_ns % NS_PER_S };
-	struct rtnl *rtnl = usage->host->rtnl;
+	struct rtnl *rtnl = stats->state->rtnl;
 	int status = 0;
 
 	nanosleep(&pause, NULL);
-	for (size_t first = 0, end = 0; first < usage->count; first = end) {
-		while (end < usage->count && usage->rows[end].device == usage->rows[first].device)
+	for (size_t first = 0, end = 0; first < stats->count; first = end) {
+		while (end < stats->count && stats->rows[end].device == stats->rows[first].device)
 			end++;
 		for (int direction = 0; direction < SHAPE_DIRECTIONS && !status; direction++)
-			status = measure_tree(rtnl, &usage->rows[first], end - first, direction);
+			status = measure_tree(rtnl, &stats->rows[first], end - first, direction);
 	}
-	usage->measured = true;
+	stats->measured = true;
 	return status ? error_set(error, status, "cannot read the classes: %s",
 				  rtnl_why(rtnl, status))
 		      : 0;
@@ -120,31 +120,31 @@ static int measure(struct stats *usage, uint64_t interval_ns, struct error *erro
 
 struct stats *stats_read(const char *interface, uint64_t interval_ns, struct error *error)
 {
-	CLEANUP(stats_free) struct stats *usage = calloc(1, sizeof(*usage));
+	CLEANUP(stats_free) struct stats *stats = calloc(1, sizeof(*stats));
 	CLEANUP(close) int lock = state_lock(error);
 
 	if (lock < 0)
 		return NULL;
-	if (!usage) {
+	if (!stats) {
 		error_format(error, "out of memory");
 		return NULL;
 	}
-	usage->host = state_observe(STATE_DETAIL, error);
-	if (!usage->host || collect(usage, interface, error))
+	stats->state = state_observe(STATE_DETAIL, error);
+	if (!stats->state || collect(stats, interface, error))
 		return NULL;
 	close(TAKE_FD(lock));
-	return interval_ns && usage->count && measure(usage, interval_ns, error) ? NULL
-										 : TAKE(usage);
+	return interval_ns && stats->count && measure(stats, interval_ns, error) ? NULL
+										 : TAKE(stats);
 }
 
-void stats_free(struct stats *usage)
+void stats_free(struct stats *stats)
 {
-	if (!usage)
+	if (!stats)
 		return;
-	for (size_t i = 0; usage->rosters && i < usage->host->count; i++)
-		class_keys_free(usage->rosters[i]);
-	free(usage->rosters);
-	free(usage->rows);
-	state_free(usage->host);
-	free(usage);
+	for (size_t i = 0; stats->class_keys && i < stats->state->count; i++)
+		class_keys_free(stats->class_keys[i]);
+	free(stats->class_keys);
+	free(stats->rows);
+	state_free(stats->state);
+	free(stats);
 }

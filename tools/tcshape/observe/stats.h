@@ -21,16 +21,16 @@ struct stats_row {
 };
 
 struct stats {
-	struct state *host;
-	struct class_keys **rosters; /* by device */
-	struct stats_row *rows;	     /* by interface, then by AS_ID, with unlisted traffic last */
+	struct state *state;
+	struct class_keys **class_keys; /* by device */
+	struct stats_row *rows; /* by interface, then by AS_ID, with unlisted traffic last */
 	size_t count;
 	bool measured; /* whether current_bps is set */
 };
 
 /* Of one interface, or with NULL of all. Takes `interval_ns` to measure rates, unless that is 0. */
 struct stats *stats_read(const char *interface, uint64_t interval_ns, struct error *error);
-void stats_free(struct stats *usage);
+void stats_free(struct stats *stats);
 DEFINE_CLEANUP(struct stats *, stats_free)
 
 extern const char *const direction_names[SHAPE_DIRECTIONS];

@@ -5,13 +5,13 @@
 #include <stdarg.h>
 #include <string.h>
 
-void diagnostics_add(struct diagnostics *notes, enum log_level level, const char *format, ...)
+void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, const char *format, ...)
 {
-	struct note_kind *kind = notes->kinds;
+	struct note_kind *kind = diagnostics->kinds;
 	va_list arguments;
 
 	while (kind->format && kind->format != format &&
-	       kind < &notes->kinds[DIAGNOSTICS_KINDS - 1])
+	       kind < &diagnostics->kinds[DIAGNOSTICS_KINDS - 1])
 		kind++;
 	kind->format = format;
 	kind->level = level;
@@ -22,11 +22,11 @@ void diagnostics_add(struct diagnostics *notes, enum log_level level, const char
 	va_end(arguments);
 }
 
-static bool contains(const struct diagnostics *notes, const char *text)
+static bool contains(const struct diagnostics *diagnostics, const char *text)
 {
-	for (size_t kind = 0; notes && kind < DIAGNOSTICS_KINDS; kind++)
+	for (size_t kind = 0; diagnostics && kind < DIAGNOSTICS_KINDS; kind++)
 		for (size_t i = 0; i < DIAGNOSTICS_SHOWN; i++)
-			if (strcmp(notes->kinds[kind].shown[i], text) == 0)
+			if (strcmp(diagnostics->kinds[kind].shown[i], text) == 0)
 				return true;
 	return false;
 }
@@ -45,8 +45,8 @@ static void log_kind(const struct note_kind *kind, const struct diagnostics *sai
 		log_message(kind->level, "and %zu more like that", kind->count - DIAGNOSTICS_SHOWN);
 }
 
-void diagnostics_log(const struct diagnostics *notes, const struct diagnostics *said)
+void diagnostics_log(const struct diagnostics *diagnostics, const struct diagnostics *said)
 {
 	for (size_t i = 0; i < DIAGNOSTICS_KINDS; i++)
-		log_kind(&notes->kinds[i], said);
+		log_kind(&diagnostics->kinds[i], said);
 }

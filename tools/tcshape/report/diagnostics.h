@@ -27,9 +27,12 @@ struct diagnostics {
 
 /* Notes with the same format are of one kind. */
 PRINTF(3, 4)
-void diagnostics_add(struct diagnostics *notes, enum log_level level, const char *format, ...);
-#define diagnostics_warn(notes, ...) diagnostics_add(notes, LOG_LEVEL_WARNING, __VA_ARGS__)
-#define diagnostics_remark(notes, ...) diagnostics_add(notes, LOG_LEVEL_INFO, __VA_ARGS__)
+void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, const char *format,
+		     ...);
+#define diagnostics_warn(diagnostics, ...) \
+	diagnostics_add(diagnostics, LOG_LEVEL_WARNING, __VA_ARGS__)
+#define diagnostics_remark(diagnostics, ...) \
+	diagnostics_add(diagnostics, LOG_LEVEL_INFO, __VA_ARGS__)
 
 /* Logs them, but for those that `said` has too. `said` may be NULL. */
-void diagnostics_log(const struct diagnostics *notes, const struct diagnostics *said);
+void diagnostics_log(const struct diagnostics *diagnostics, const struct diagnostics *said);

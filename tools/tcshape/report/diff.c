@@ -6,18 +6,19 @@
 #include "decide/class_keys.h"
 #include "common/text.h"
 
-/* One class, in one of the two layouts. */
+/* One class, in one of the two plans. */
 struct side {
 	const struct plan_class *class;
 	const struct shape_key *keys;
 	size_t key_count;
 };
 
-static struct side side_of(const struct plan *layout, const struct class_keys *roster, uint32_t id)
+static struct side side_of(const struct plan *plan, const struct class_keys *class_keys,
+			   uint32_t id)
 {
-	struct side side = { .class = plan_class(layout, id) };
+	struct side side = { .class = plan_class(plan, id) };
 
-	side.key_count = class_keys_keys(roster, id, &side.keys);
+	side.key_count = class_keys_of(class_keys, id, &side.keys);
 	return side;
 }
 
@@ -64,18 +65,18 @@ static void print_line(FILE *out, const char *interface, const struct side *befo
 	fputc('\n', out);
 }
 
-int diff_layouts(const char *interface, const struct plan *before, const struct plan *after,
-		 FILE *out, struct diff *diff)
+int diff_plans(const char *interface, const struct plan *before, const struct plan *after,
+	       FILE *out, struct diff *diff)
 {
-	CLEANUP(class_keys_free) struct class_keys *old_roster = class_keys_new(before);
-	CLEANUP(class_keys_free) struct class_keys *new_roster = class_keys_new(after);
+	CLEANUP(class_keys_free) struct class_keys *old_keys = class_keys_new(before);
+	CLEANUP(class_keys_free) struct class_keys *new_keys = class_keys_new(after);
 
 	*diff = (struct diff){ 0 };
-	if (!old_roster || !new_roster)
+	if (!old_keys || !new_keys)
 		return -ENOMEM;
 	for (uint32_t id = 0; id < MAX(before->class_slots, after->class_slots); id++) {
-		struct side old = side_of(before, old_roster, id);
-		struct side new = side_of(after, new_roster, id);
+		struct side old = side_of(before, old_keys, id);
+		struct side new = side_of(after, new_keys, id);
 		bool stays = old.class->used &&
 			     new.class->used &&strcmp(old.class->id.text, new.class->id.text) == 0;
 

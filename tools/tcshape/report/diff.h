@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The difference between two layouts of an interface, for people. */
+/* The difference between two plans of an interface, for people. */
 #pragma once
 
 #include "decide/plan.h"
@@ -9,5 +9,5 @@ struct diff {
 };
 
 /* Counts the classes that differ and, unless `out` is NULL, prints a line for each. */
-int diff_layouts(const char *interface, const struct plan *before, const struct plan *after,
-		 FILE *out, struct diff *diff);
+int diff_plans(const char *interface, const struct plan *before, const struct plan *after,
+	       FILE *out, struct diff *diff);

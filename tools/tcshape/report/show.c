@@ -33,22 +33,22 @@ static void add_traffic(struct columns *table, const struct traffic *traffic, bo
 	columns_add(table, "%" PRIu64, traffic->drops);
 }
 
-int show_table(const struct stats *usage, FILE *out)
+int show_table(const struct stats *stats, FILE *out)
 {
 	CLEANUP(columns_free)
 	struct columns *table = columns_new(
 		"AS_ID|INTERFACE|>IN LIMIT|>RATE|>BYTES|>DROPS|>OUT LIMIT|>RATE|>BYTES|>DROPS|ADDRESSES");
 
-	if (!usage->count)
+	if (!stats->count)
 		return fputs("no limits are in force\n", out) < 0 ? -EIO : 0;
-	for (size_t i = 0; i < usage->count; i++) {
-		const struct stats_row *row = &usage->rows[i];
+	for (size_t i = 0; i < stats->count; i++) {
+		const struct stats_row *row = &stats->rows[i];
 
 		columns_add(table, "%s",
 			    row->class_id == SHAPE_CLASS_UNLISTED ? "-" : row->id->text);
 		columns_add(table, "%s", row->device->link->name);
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			add_traffic(table, &row->traffic[direction], usage->measured);
+			add_traffic(table, &row->traffic[direction], stats->measured);
 		add_addresses(table, row);
 	}
 	return columns_print(table, out);
@@ -86,13 +86,13 @@ static json_t *peer_to_json(const struct stats_row *row)
 			 "addresses", addresses, "marks", marks);
 }
 
-int show_json(const struct stats *usage, FILE *out)
+int show_json(const struct stats *stats, FILE *out)
 {
 	json_auto_t *root = json_pack("{s[] s[]}", "peers", "unlisted");
 	int failed = !root;
 
-	for (size_t i = 0; i < usage->count && !failed; i++) {
-		const struct stats_row *row = &usage->rows[i];
+	for (size_t i = 0; i < stats->count && !failed; i++) {
+		const struct stats_row *row = &stats->rows[i];
 		bool unlisted = row->class_id == SHAPE_CLASS_UNLISTED;
 		json_t *item = unlisted ? json_object() : peer_to_json(row);
 
@@ -101,7 +101,7 @@ int show_json(const struct stats *usage, FILE *out)
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
 			failed |= json_object_set_new(
 				item, direction_names[direction],
-				traffic_to_json(&row->traffic[direction], usage->measured));
+				traffic_to_json(&row->traffic[direction], stats->measured));
 		failed |= json_array_append_new(
 			json_object_get(root, unlisted ? "unlisted" : "peers"), item);
 	}
@@ -147,11 +147,11 @@ static void add_samples(const struct family *family, const struct stats_row *row
 	}
 }
 
-void show_metrics(const struct stats *usage, struct evbuffer *out)
+void show_metrics(const struct stats *stats, struct evbuffer *out)
 {
 	for (size_t family = 0; family < ARRAY_SIZE(families); family++) {
 		metrics_family(out, families[family].name, families[family].help);
-		for (size_t i = 0; i < usage->count; i++)
-			add_samples(&families[family], &usage->rows[i], out);
+		for (size_t i = 0; i < stats->count; i++)
+			add_samples(&families[family], &stats->rows[i], out);
 	}
 }

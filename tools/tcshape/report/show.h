@@ -7,7 +7,7 @@
 #include "observe/stats.h"
 
 /* These return a negative errno on failure. */
-int show_table(const struct stats *usage, FILE *out);
-int show_json(const struct stats *usage, FILE *out);
+int show_table(const struct stats *stats, FILE *out);
+int show_json(const struct stats *stats, FILE *out);
 
-void show_metrics(const struct stats *usage, struct evbuffer *out);
+void show_metrics(const struct stats *stats, struct evbuffer *out);

@@ -17,7 +17,7 @@ static struct shape_key key_of(uint32_t number)
 /* Plans for the peers with numbers from `first` on, each with one address. */
 static struct plan plan(const struct plan *present, uint32_t first, uint32_t count)
 {
-	static struct diagnostics notes;
+	static struct diagnostics diagnostics;
 	struct peers peers = {
 		.items = calloc(count, sizeof(struct peer)),
 		.count = count,
@@ -35,23 +35,24 @@ static struct plan plan(const struct plan *present, uint32_t first, uint32_t cou
 		peers.selectors[i] = (struct selector){ .key = key_of(first + i), .peer = i };
 		all[i] = i;
 	}
-	ck_assert_int_eq(
-		plan_plan(present, &assignment, &peers, &(struct policy){ 0 }, &wanted, &notes), 0);
+	ck_assert_int_eq(plan_make(present, &assignment, &peers, &(struct config){ 0 }, &wanted,
+				   &diagnostics),
+			 0);
 	peers_free(&peers);
 	return wanted;
 }
 
-static bool each_has_a_class_of_its_own(const struct plan *layout, uint32_t first, uint32_t count)
+static bool each_has_a_class_of_its_own(const struct plan *plan, uint32_t first, uint32_t count)
 {
 	for (uint32_t number = first; number < first + count; number++) {
 		struct shape_key key = key_of(number);
-		uint32_t id = plan_find(layout, &key);
+		uint32_t id = plan_find(plan, &key);
 
 		if (id < SHAPE_CLASS_FIRST_PEER || id >= SHAPE_CLASS_END || id == SHAPE_MAJOR ||
-		    strtoul(plan_class(layout, id)->id.text, NULL, 10) != number)
+		    strtoul(plan_class(plan, id)->id.text, NULL, 10) != number)
 			return false;
 	}
-	return plan_peer_count(layout) == count;
+	return plan_peer_count(plan) == count;
 }
 
 START_TEST(a_peer_keeps_its_id_and_a_newcomer_takes_no_leavers)
@@ -77,7 +78,7 @@ START_TEST(the_most_peers_can_nearly_all_be_replaced_at_once)
 
 	ck_assert(each_has_a_class_of_its_own(&before, 1, PEERS_MAX));
 	ck_assert(each_has_a_class_of_its_own(&after, PEERS_MAX - 9, PEERS_MAX));
-	ck_assert_int_eq(diff_layouts("eth0", &before, &after, NULL, &diff), 0);
+	ck_assert_int_eq(diff_plans("eth0", &before, &after, NULL, &diff), 0);
 	ck_assert_uint_eq(diff.added, PEERS_MAX - 10);
 	ck_assert_uint_eq(diff.removed, PEERS_MAX - 10);
 	ck_assert_uint_eq(diff.changed, 0);
@@ -89,7 +90,7 @@ END_TEST
 START_TEST(every_rate_has_sound_sizes)
 {
 	for (uint64_t bps = HTB_PARAMS_MIN_BPS; bps <= HTB_PARAMS_MAX_BPS; bps += bps / 7) {
-		struct shape_limit gate = htb_params_gate(bps);
+		struct shape_limit gate = htb_params_policer(bps);
 		double gate_bps = 8e9 * (1 << SHAPE_COST_SHIFT) / (double)gate.cost;
 
 		ck_assert(gate_bps <= (double)bps && gate_bps > 0.999 * (double)bps);
@@ -106,7 +107,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-	Suite *suite = suite_create("tcshape layout");
+	Suite *suite = suite_create("tcshape plan");
 	TCase *cases = tcase_create("planning");
 
 	tcase_add_test(cases, a_peer_keeps_its_id_and_a_newcomer_takes_no_leavers);

@@ -80,6 +80,19 @@ void log_message(enum log_level level, const char *format, ...)
 	errno = saved_errno;
 }
 
+void log_fault(struct error *last, const struct error *now)
+{
+	const char *text = now ? now->text : "";
+
+	if (strcmp(last->text, text) == 0)
+		return;
+	if (*text)
+		log_error("%s", text);
+	else
+		log_info("all is in order again");
+	error_format(last, "%s", text);
+}
+
 int log_failure(const struct error *error)
 {
 	log_error("%s", error->text);

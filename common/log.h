@@ -30,5 +30,11 @@ PRINTF(2, 3) void log_message(enum log_level level, const char *format, ...);
  */
 void log_quieten_libbpf(void);
 
+/*
+ * Logs a lasting fault when it begins, changes or ends, and not each time that it is met. `last`
+ * remembers it, and starts empty. `now` is NULL or empty if all is well.
+ */
+void log_fault(struct error *last, const struct error *now);
+
 /* Logs the error and returns EXIT_FAILURE. */
 int log_failure(const struct error *error);

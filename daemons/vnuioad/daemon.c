@@ -18,13 +18,13 @@
 
 static void on_changed(void *context, const char *uuid)
 {
-	struct guest *guest = inventory_add(((struct daemon *)context)->fleet, uuid);
+	struct guest *guest = inventory_add(((struct placer *)context)->fleet, uuid);
 
 	if (guest)
 		guest->read_due_ns = 0;
 }
 
-static void keep_reservations(struct daemon *daemon, uint64_t now_ns)
+static void keep_reservations(struct placer *daemon, uint64_t now_ns)
 {
 	struct inventory *fleet = daemon->fleet;
 
@@ -52,7 +52,7 @@ static void keep_reservations(struct daemon *daemon, uint64_t now_ns)
 	}
 }
 
-static int decide(struct daemon *daemon, uint64_t now_ns, bool may_act)
+static int decide(struct placer *daemon, uint64_t now_ns, bool may_act)
 {
 	struct inventory *fleet = daemon->fleet;
 	CLEANUP(free) struct verdict *verdicts = calloc(fleet->count + 1, sizeof(*verdicts));
@@ -69,7 +69,7 @@ static int decide(struct daemon *daemon, uint64_t now_ns, bool may_act)
 	return 0;
 }
 
-static bool is_due_for_reading(const struct daemon *daemon, const struct guest *guest,
+static bool is_due_for_reading(const struct placer *daemon, const struct guest *guest,
 			       uint64_t now_ns)
 {
 	bool newly_busy =
@@ -90,7 +90,7 @@ static bool knows_all_guests(const struct inventory *fleet)
 }
 
 /* Even a paused daemon guards the bindings that `restore` could not lift. */
-static void guard_binding(struct daemon *daemon, virConnectPtr connection, struct guest *guest)
+static void guard_binding(struct placer *daemon, virConnectPtr connection, struct guest *guest)
 {
 	if (guest->verdict.memory != MEMORY_IS_SHORT || guest->state.acting ||
 	    guest->state.hold == HOLD_MIGRATING)
@@ -99,7 +99,7 @@ static void guard_binding(struct daemon *daemon, virConnectPtr connection, struc
 	dispatch_action(daemon, connection, guest);
 }
 
-static int sample(struct daemon *daemon, struct error *error)
+static int sample(struct placer *daemon, struct error *error)
 {
 	struct inventory *fleet = daemon->fleet;
 	virConnectPtr connection = daemon->idle ? NULL : hypervisor_connection(daemon->hypervisor);
@@ -131,7 +131,7 @@ static int sample(struct daemon *daemon, struct error *error)
 
 static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
-	struct daemon *daemon = context;
+	struct placer *daemon = context;
 	struct error error;
 	bool failed = sample(daemon, &error) < 0;
 
@@ -140,7 +140,7 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *context
 	daemon->sampling_failed = failed;
 }
 
-static int set_timer(struct daemon *daemon)
+static int set_timer(struct placer *daemon)
 {
 	struct timeval interval = loop_timeval(daemon->config->interval_ns);
 
@@ -149,7 +149,7 @@ static int set_timer(struct daemon *daemon)
 
 static int reload(void *context, struct error *error)
 {
-	struct daemon *daemon = context;
+	struct placer *daemon = context;
 	const struct config *old = daemon->config;
 	CLEANUP(config_free) struct config *config = config_load(daemon->config_path, error);
 
@@ -173,12 +173,12 @@ static int reload(void *context, struct error *error)
 
 static json_t *serve_reload(void *context, UNUSED const json_t *request, struct error *error)
 {
-	return loop_reload(((struct daemon *)context)->loop, error) < 0 ? NULL : json_true();
+	return loop_reload(((struct placer *)context)->loop, error) < 0 ? NULL : json_true();
 }
 
 static json_t *serve_pause(void *context, UNUSED const json_t *request, UNUSED struct error *error)
 {
-	struct daemon *daemon = context;
+	struct placer *daemon = context;
 
 	if (!daemon->paused && !daemon->dry_run && !daemon->idle) {
 		log_info("paused for \"vnuioad restore\"; a reload resumes");
@@ -189,7 +189,7 @@ static json_t *serve_pause(void *context, UNUSED const json_t *request, UNUSED s
 
 static json_t *serve_prepare(void *context, const json_t *request, struct error *error)
 {
-	struct daemon *daemon = context;
+	struct placer *daemon = context;
 	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_parse(json_get_text(request, "xml"), error);
 	CLEANUP(domain_info_free)
 	struct domain_info *facts =
@@ -218,7 +218,7 @@ static json_t *serve_prepare(void *context, const json_t *request, struct error 
 static json_t *serve_release(void *context, const json_t *request, UNUSED struct error *error)
 {
 	struct guest *guest =
-		inventory_find(((struct daemon *)context)->fleet, json_get_text(request, "name"));
+		inventory_find(((struct placer *)context)->fleet, json_get_text(request, "name"));
 
 	if (!guest)
 		return json_false();
@@ -248,7 +248,7 @@ static int nodes_with_cpus(const struct topology *topology)
 	return count;
 }
 
-static void describe_host(const struct daemon *daemon)
+static void describe_host(const struct placer *daemon)
 {
 	const struct inventory *fleet = daemon->fleet;
 	const struct topology *topology = fleet->site.topology;
@@ -270,7 +270,7 @@ static void describe_host(const struct daemon *daemon)
 	}
 }
 
-static int listen_for_clients(struct daemon *daemon, struct error *error)
+static int listen_for_clients(struct placer *daemon, struct error *error)
 {
 	struct event_base *base = loop_base(daemon->loop);
 	const struct config *config = daemon->config;
@@ -284,7 +284,7 @@ static int listen_for_clients(struct daemon *daemon, struct error *error)
 	return daemon->metrics ? 0 : -EIO;
 }
 
-static int start_working(struct daemon *daemon, struct error *error)
+static int start_working(struct placer *daemon, struct error *error)
 {
 	/* Debian's kernels want CAP_SYS_ADMIN for any counter, unless a sysctl is lowered. */
 	uint64_t counting = PRIVILEGE(CAP_PERFMON) |
@@ -306,7 +306,7 @@ static int start_working(struct daemon *daemon, struct error *error)
 	return !daemon->timer || set_timer(daemon) < 0 ? error_no_memory(error) : 0;
 }
 
-static int start(struct daemon *daemon, const char *root, struct error *error)
+static int start(struct placer *daemon, const char *root, struct error *error)
 {
 	daemon->config = config_load(daemon->config_path, error);
 	daemon->fleet = daemon->config ? inventory_new(daemon->config, root, error) : NULL;
@@ -324,7 +324,7 @@ static int start(struct daemon *daemon, const char *root, struct error *error)
 	return sample(daemon, error);
 }
 
-static bool has_placed_any(const struct daemon *daemon)
+static bool has_placed_any(const struct placer *daemon)
 {
 	for (size_t i = 0; i < daemon->fleet->count; i++) {
 		const struct guest *guest = daemon->fleet->guests[i];
@@ -338,7 +338,7 @@ static bool has_placed_any(const struct daemon *daemon)
 
 int daemon_run(const char *config_path, const char *root, bool dry_run, struct error *error)
 {
-	struct daemon daemon = { .config_path = config_path, .dry_run = dry_run };
+	struct placer daemon = { .config_path = config_path, .dry_run = dry_run };
 	int result = start(&daemon, root, error) ?: loop_run(daemon.loop, error);
 	bool restores = result == 0 && !dry_run &&
 			(hypervisor_is_connected(daemon.hypervisor) || has_placed_any(&daemon));

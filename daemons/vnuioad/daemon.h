@@ -9,7 +9,7 @@
 #include "common/daemon/loop.h"
 #include "common/report/metrics.h"
 
-struct daemon {
+struct placer {
 	const char *config_path; /* NULL for the default */
 	struct config *config;
 	struct inventory *fleet;
@@ -35,12 +35,12 @@ struct daemon {
 int daemon_run(const char *config_path, const char *root, bool dry_run, struct error *error);
 
 /* dispatch.c: what is handed to the workers. */
-void dispatch_read(struct daemon *daemon, virConnectPtr connection, struct guest *guest);
+void dispatch_read(struct placer *daemon, virConnectPtr connection, struct guest *guest);
 /* Starts the verdict's action, or else whatever keeps the guest's pins as they should be. */
-void dispatch_action(struct daemon *daemon, virConnectPtr connection, struct guest *guest);
+void dispatch_action(struct placer *daemon, virConnectPtr connection, struct guest *guest);
 
 /* report.c */
-struct judgement report_judgement(const struct daemon *daemon, const struct guest *guest);
+struct judgement report_judgement(const struct placer *daemon, const struct guest *guest);
 json_t *report_status(void *daemon, const json_t *request, struct error *error);
 json_t *report_explain(void *daemon, const json_t *request, struct error *error);
 /* exporter.c */

@@ -19,7 +19,7 @@
 /* A worker sees only this: a guest may be gone by the time that its job is done. */
 struct job {
 	struct task task;
-	struct daemon *daemon;
+	struct placer *daemon;
 	virConnectPtr connection;
 	struct site site;
 	char uuid[VIR_UUID_STRING_BUFLEN];
@@ -56,7 +56,7 @@ static void run_job(struct task *task)
 		job->result = -ENOTCONN;
 }
 
-static struct job *job_new(struct daemon *daemon, virConnectPtr connection,
+static struct job *job_new(struct placer *daemon, virConnectPtr connection,
 			   const struct guest *guest, void (*done)(struct task *task))
 {
 	struct job *job = malloc(sizeof(*job));
@@ -85,7 +85,7 @@ static uint64_t read_interval_ns(const struct config *config, const struct guest
 	       (matters || guest->reserved_until_ns ? 1 : QUIET_READ_FACTOR);
 }
 
-static void take_facts(struct daemon *daemon, struct guest *guest, struct job *job)
+static void take_facts(struct placer *daemon, struct guest *guest, struct job *job)
 {
 	const struct domain_info *old = guest->facts, *facts = job->outcome.facts;
 	bool warned = old && old->hold == HOLD_UNREADABLE;
@@ -103,7 +103,7 @@ static void take_facts(struct daemon *daemon, struct guest *guest, struct job *j
 }
 
 /* The hook announces a guest before libvirt counts it as running. */
-static void take_absence(struct daemon *daemon, struct guest *guest)
+static void take_absence(struct placer *daemon, struct guest *guest)
 {
 	if (!guest->reserved_until_ns || (guest->facts && guest->facts->pid))
 		inventory_remove(daemon->fleet, guest);
@@ -112,7 +112,7 @@ static void take_absence(struct daemon *daemon, struct guest *guest)
 static void finish_read(struct task *task)
 {
 	CLEANUP(job_free) struct job *job = (struct job *)task;
-	struct daemon *daemon = job->daemon;
+	struct placer *daemon = job->daemon;
 	struct guest *guest = task->cancelled ? NULL : inventory_find(daemon->fleet, job->uuid);
 
 	if (!guest)
@@ -135,7 +135,7 @@ static void finish_read(struct task *task)
 	}
 }
 
-void dispatch_read(struct daemon *daemon, virConnectPtr connection, struct guest *guest)
+void dispatch_read(struct placer *daemon, virConnectPtr connection, struct guest *guest)
 {
 	struct job *job = job_new(daemon, connection, guest, finish_read);
 
@@ -154,7 +154,7 @@ static void note(struct guest *guest, const char *intent, const char *result)
 	guest->acted_ns = units_now_ns();
 }
 
-static void take_failure(struct daemon *daemon, struct guest *guest, const struct job *job)
+static void take_failure(struct placer *daemon, struct guest *guest, const struct job *job)
 {
 	enum action action = job->order.action;
 	bool for_good = action == ACTION_BIND && job->result == -EOPNOTSUPP;
@@ -177,7 +177,7 @@ static void take_failure(struct daemon *daemon, struct guest *guest, const struc
 static void finish_action(struct task *task)
 {
 	CLEANUP(job_free) struct job *job = (struct job *)task;
-	struct daemon *daemon = job->daemon;
+	struct placer *daemon = job->daemon;
 	struct guest *guest = task->cancelled ? NULL : inventory_find(daemon->fleet, job->uuid);
 
 	daemon->acting--;
@@ -205,7 +205,7 @@ static void finish_action(struct task *task)
 		take_facts(daemon, guest, job);
 }
 
-static void pretend(struct daemon *daemon, struct guest *guest, const struct order *order,
+static void pretend(struct placer *daemon, struct guest *guest, const struct order *order,
 		    const struct words *intent)
 {
 	log_info("%s: would %s", guest_name(guest), intent->text);
@@ -216,7 +216,7 @@ static void pretend(struct daemon *daemon, struct guest *guest, const struct ord
 		guest->pretended_seat = order->layout.seat;
 }
 
-static void start(struct daemon *daemon, virConnectPtr connection, struct guest *guest,
+static void start(struct placer *daemon, virConnectPtr connection, struct guest *guest,
 		  const struct order *order, const struct words *intent)
 {
 	guest->generation++;
@@ -282,7 +282,7 @@ static const char *find_upkeep(const struct inventory *fleet, struct guest *gues
 		       : NULL;
 }
 
-void dispatch_action(struct daemon *daemon, virConnectPtr connection, struct guest *guest)
+void dispatch_action(struct placer *daemon, virConnectPtr connection, struct guest *guest)
 {
 	const struct config *config = daemon->config;
 	struct order order = {

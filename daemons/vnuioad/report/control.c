@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-struct judgement report_judgement(const struct daemon *daemon, const struct guest *guest)
+struct judgement report_judgement(const struct placer *daemon, const struct guest *guest)
 {
 	return (struct judgement){ &daemon->config->limits, &daemon->fleet->snapshot, &guest->state,
 				   &guest->verdict };
@@ -47,7 +47,7 @@ static json_t *nic_list(const struct uplinks *nics)
 	return list;
 }
 
-static json_t *guest_json(const struct daemon *daemon, const struct guest *guest)
+static json_t *guest_json(const struct placer *daemon, const struct guest *guest)
 {
 	const struct snapshot *snapshot = &daemon->fleet->snapshot;
 	const struct guest_state *state = &guest->state;
@@ -116,7 +116,7 @@ static enum access_source best_source(const struct inventory *fleet)
 
 json_t *report_status(void *context, UNUSED const json_t *request, UNUSED struct error *error)
 {
-	const struct daemon *daemon = context;
+	const struct placer *daemon = context;
 	const struct inventory *fleet = daemon->fleet;
 	json_t *nodes = json_array(), *guests = json_array();
 	struct node_usage ledger;
@@ -165,7 +165,7 @@ static void say_nics(char *text, size_t size, const struct guest *guest)
 	}
 }
 
-static void say_circumstances(char *text, size_t size, const struct daemon *daemon,
+static void say_circumstances(char *text, size_t size, const struct placer *daemon,
 			      const struct guest *guest)
 {
 	uint64_t ago_s = (units_now_ns() - guest->acted_ns) / NS_PER_S;
@@ -186,7 +186,7 @@ static void say_circumstances(char *text, size_t size, const struct daemon *daem
 
 json_t *report_explain(void *context, const json_t *request, struct error *error)
 {
-	const struct daemon *daemon = context;
+	const struct placer *daemon = context;
 	const char *name = json_get_text(request, "name");
 	const struct guest *guest = inventory_find(daemon->fleet, name);
 	struct text_suggestion suggestion = { .word = name };

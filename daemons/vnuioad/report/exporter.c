@@ -23,7 +23,7 @@ static void by_action(struct evbuffer *out, const char *name, const char *help,
 			       NULL);
 }
 
-static void collect_nodes(const struct daemon *daemon, struct evbuffer *out)
+static void collect_nodes(const struct placer *daemon, struct evbuffer *out)
 {
 	static const char *const families[][2] = {
 		{ NAME("node_usable_cpus"), "CPUs that guests may be placed on." },
@@ -50,7 +50,7 @@ static void collect_nodes(const struct daemon *daemon, struct evbuffer *out)
 	}
 }
 
-static void collect_guests(const struct daemon *daemon, struct evbuffer *out)
+static void collect_guests(const struct placer *daemon, struct evbuffer *out)
 {
 	static const char *const families[][2] = {
 		{ NAME("guest_packets_per_second"), "The guest's packet rate, both ways." },
@@ -90,7 +90,7 @@ static void collect_guests(const struct daemon *daemon, struct evbuffer *out)
 
 void exporter_collect(void *context, struct evbuffer *out)
 {
-	const struct daemon *daemon = context;
+	const struct placer *daemon = context;
 
 	metrics_build_info(out, "vnuioad");
 	single(out, NAME("libvirt_connected"), "1 while libvirt can be reached.",

@@ -74,8 +74,8 @@ CLASSIFIER_INLINE uint32_t space_hash(const struct space *space, unsigned int tu
 }
 
 /* Macros, because they serve both scalars and vectors. `one` is 1 in the same type as `hash`. */
-#define BUCKET_OF(buckets, hash) ((hash)*0x9e3779b1u >> (buckets)->shift)
-#define FILTER_MIX(hash) ((hash)*0x85ebca6bu)
+#define BUCKET_OF(buckets, hash) ((hash) * 0x9e3779b1u >> (buckets)->shift)
+#define FILTER_MIX(hash) ((hash) * 0x85ebca6bu)
 #define FILTER_BITS(one, hash) \
 	((one) << (FILTER_MIX(hash) >> 27) | (one) << (FILTER_MIX(hash) >> 22 & 31))
 

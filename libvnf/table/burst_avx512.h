@@ -47,7 +47,7 @@ TABLE_INLINE void prefetch_each(const union addresses *addresses, size_t offset)
 /* 16 bytes from each of four addresses that are `step` apart in the array. */
 TABLE_INLINE __m512i load_four(const void *const *from, size_t step, size_t offset)
 {
-#define PIECE(i) _mm_loadu_si128((const __m128i *)((const char *)from[(i)*step] + offset))
+#define PIECE(i) _mm_loadu_si128((const __m128i *)((const char *)from[(i) * step] + offset))
 	__m512i pieces = _mm512_castsi128_si512(PIECE(0));
 
 	pieces = _mm512_inserti32x4(pieces, PIECE(1), 1);

@@ -227,11 +227,12 @@ static const struct cli_command commands[] = {
 	{ 0 },
 };
 
-#define OPTION(long_name, short_name, argument, field, text)                                      \
-	{                                                                                         \
-		.name = (long_name), .letter = (short_name), .value = (argument), .help = (text), \
-		.offset = offsetof(struct options, field)                                         \
-	}
+#define OPTION(long_name, short_name, argument, field, text) \
+	{ .name = (long_name),                               \
+	  .letter = (short_name),                            \
+	  .value = (argument),                               \
+	  .help = (text),                                    \
+	  .offset = offsetof(struct options, field) }
 
 static const struct cli_option option_table[] = {
 	OPTION("dev", 0, "IFACE", device,

@@ -86,10 +86,8 @@ static const struct cli_command commands[] = {
 	{ 0 },
 };
 
-#define OPTION(name, letter, value, field, help)                                  \
-	{                                                                         \
-		name, letter, value, help, offsetof(struct options, field), false \
-	}
+#define OPTION(name, letter, value, field, help) \
+	{ name, letter, value, help, offsetof(struct options, field), false }
 
 static const struct cli_option option_table[] = {
 	OPTION("host-only", 0, NULL, host_only, "need no guest: measure the host against itself"),

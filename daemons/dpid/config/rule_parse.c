@@ -149,11 +149,11 @@ static int parse_action(const struct conf_value *value, void *field, struct erro
 	return 0;
 }
 
-#define LIST(key, parser, field)                                                          \
-	{                                                                                 \
-		.name = (key), .parse = (parser), .offset = offsetof(struct rule, field), \
-		.repeats = true                                                           \
-	}
+#define LIST(key, parser, field)                  \
+	{ .name = (key),                          \
+	  .parse = (parser),                      \
+	  .offset = offsetof(struct rule, field), \
+	  .repeats = true }
 
 const struct conf_key rule_keys[] = {
 	LIST("protocol", parse_names, protocols),

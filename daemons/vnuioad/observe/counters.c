@@ -4,10 +4,7 @@
 #include <perfmon/pfmlib_perf_event.h>
 #include <string.h>
 
-#define PAIR(pmu, event, local, remote)                             \
-	{                                                           \
-		pmu "::" event ":" local, pmu "::" event ":" remote \
-	}
+#define PAIR(pmu, event, local, remote) { pmu "::" event ":" local, pmu "::" event ":" remote }
 
 const struct event_pair counter_events[] = {
 	PAIR("spr", "MEM_LOAD_L3_MISS_RETIRED", "LOCAL_DRAM", "REMOTE_DRAM"),

@@ -34,7 +34,7 @@
 /* Time is CLOCK_MONOTONIC in ticks of 16 microseconds. */
 #define LB_TICK_SHIFT 14
 #define LB_TICKS(ns) ((__u64)(ns) >> LB_TICK_SHIFT)
-#define LB_SECONDS(s) LB_TICKS((s)*1000000000ULL)
+#define LB_SECONDS(s) LB_TICKS((s) * 1000000000ULL)
 
 enum lb_drop {
 	LB_DROP_NONE,

@@ -285,7 +285,7 @@ LB_SHARED int lb_flow_publish(lb_tables_t t, __u32 number, __u32 tag, int midway
 
 /* A failed lb_flow_open() gives this, with the backend that it concerns or 0. */
 #define LB_REFUSAL(reason, backend) (-(int)((backend) << 8 | (reason)))
-#define LB_REFUSAL_REASON(refusal) (-(refusal)&0xff)
+#define LB_REFUSAL_REASON(refusal) (-(refusal) & 0xff)
 #define LB_REFUSAL_BACKEND(refusal) (-(refusal) >> 8)
 
 /* Schedules the flow of a client's packet, and enters both its directions. Returns its slot. */

@@ -199,10 +199,7 @@ static void snmpd_stop(const struct snmpd *snmpd)
 	nftw(snmpd->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-#define V3(...)                                                             \
-	{                                                                   \
-		.measure = LOAD_MEASURE_LOADAVG, .user = "lbd", __VA_ARGS__ \
-	}
+#define V3(...) { .measure = LOAD_MEASURE_LOADAVG, .user = "lbd", __VA_ARGS__ }
 #define AUTH(protocol) .auth = LOAD_AUTH_##protocol, .auth_passphrase = "auth-secret"
 #define PRIV(protocol) .priv = LOAD_PRIV_##protocol, .priv_passphrase = "priv-secret"
 

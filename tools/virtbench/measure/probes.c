@@ -105,11 +105,14 @@ static double parse_fio(const char *output)
 	return at ? number_at(at) * 1024 : NAN;
 }
 
-#define NETWORK(name, text, to, at_once)                                            \
-	{                                                                           \
-		.id = (name), .group = "network", .title = (text), .unit = "bit/s", \
-		.tool = TOOL_IPERF3, .destination = (to), .together = (at_once)     \
-	}
+#define NETWORK(name, text, to, at_once) \
+	{ .id = (name),                  \
+	  .group = "network",            \
+	  .title = (text),               \
+	  .unit = "bit/s",               \
+	  .tool = TOOL_IPERF3,           \
+	  .destination = (to),           \
+	  .together = (at_once) }
 
 const struct probe probes[PROBE_COUNT] = {
 	{

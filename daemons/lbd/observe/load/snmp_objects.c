@@ -11,10 +11,8 @@ struct object {
 	size_t length;
 };
 
-#define OBJECT(...)                                                                           \
-	{                                                                                     \
-		{ 1, 3, 6, 1, __VA_ARGS__ }, 4 + sizeof((oid[]){ __VA_ARGS__ }) / sizeof(oid) \
-	}
+#define OBJECT(...) \
+	{ { 1, 3, 6, 1, __VA_ARGS__ }, 4 + sizeof((oid[]){ __VA_ARGS__ }) / sizeof(oid) }
 #define SYSTEM_STAT(number) OBJECT(4, 1, 2021, 11, number, 0)
 
 static const struct object sys_up_time = OBJECT(2, 1, 1, 3, 0);

@@ -16,6 +16,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
 pkg_check_modules(CHECK IMPORTED_TARGET check)
 option(BUILD_TESTING "Build the tests" ${CHECK_FOUND})
 if(BUILD_TESTING)
@@ -39,11 +40,18 @@ if(VNF_SANITIZE)
 endif()
 
 include(cmake/Install.cmake)
+include(cmake/Optional.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(libvnf)
 add_subdirectory(common)
 vnf_add_subdirectories(daemons/* tools/* examples packaging/*)
+
+# For scripts/demo and scripts/package.
+get_property(left_out GLOBAL PROPERTY VNF_LEFT_OUT)
+list(JOIN left_out "\n" left_out)
+file(WRITE ${PROJECT_BINARY_DIR}/left-out "${left_out}")
+
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

@@ -1,16 +1,24 @@
 # The kinds of target that the suite builds.
 
 find_program(BPF_CLANG clang REQUIRED)
-find_program(BPFTOOL bpftool HINTS /usr/sbin REQUIRED)
+# Ubuntu's /usr/sbin/bpftool is a wrapper that works only with the running kernel's package.
+file(GLOB linux_tools /usr/lib/linux-tools/*)
+find_program(BPFTOOL bpftool HINTS ${linux_tools} /usr/sbin REQUIRED)
 pkg_check_modules(LIBBPF REQUIRED IMPORTED_TARGET libbpf>=1.1)
+add_custom_target(programs)
 
-# vnf_add_subdirectories(GLOB...): adds each matching folder that has a CMakeLists.txt.
+# vnf_add_subdirectories(GLOB...): adds each matching folder that has a CMakeLists.txt, unless it
+# is named after a program that is left out.
 function(vnf_add_subdirectories)
   list(TRANSFORM ARGN APPEND /CMakeLists.txt)
   file(GLOB lists CONFIGURE_DEPENDS ${ARGN})
   foreach(list IN LISTS lists)
     cmake_path(GET list PARENT_PATH folder)
-    add_subdirectory(${folder})
+    cmake_path(GET folder FILENAME name)
+    vnf_names_left_out(left_out ${name})
+    if(NOT left_out)
+      add_subdirectory(${folder})
+    endif()
   endforeach()
 endfunction()
 
@@ -23,9 +31,10 @@ function(vnf_add_program name)
   list(REMOVE_ITEM sources main.c)
   add_library(${name}_core STATIC ${sources})
   target_include_directories(${name}_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${name}_core PUBLIC common ${ARG_LIBRARIES})
+  target_link_libraries(${name}_core PUBLIC ${name}_needs ${ARG_LIBRARIES})
 
   add_executable(${name} main.c)
+  add_dependencies(programs ${name})
   target_link_libraries(${name} PRIVATE ${name}_core)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   install(TARGETS ${name} RUNTIME COMPONENT ${name})
@@ -79,6 +88,7 @@ endfunction()
 # A Check test. SOURCES define test_suite() of "check_main.h"; main() is supplied.
 function(vnf_add_check name)
   cmake_parse_arguments(ARG "" "LABEL" "SOURCES;LIBRARIES" ${ARGN})
+  vnf_return_without(${ARG_LIBRARIES})
   if(NOT ARG_LABEL)
     set(ARG_LABEL unit)
   endif()

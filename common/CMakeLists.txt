@@ -1,19 +1,20 @@
 # What the programs share. Never installed, and never part of libvnf.so.
-pkg_check_modules(COMMON REQUIRED IMPORTED_TARGET
-  inih jansson libcap libevent_core libevent_extra libnl-route-3.0 libsystemd)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c config/*.c daemon/*.c net/*.c report/*.c)
-add_library(common STATIC ${sources})
-target_include_directories(common PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(common PUBLIC PkgConfig::COMMON PkgConfig::LIBBPF m)
-target_link_options(common INTERFACE -Wl,--as-needed)
+# vnf_add_common(NAME SOURCES glob... NEEDS need...): the library is built if its needs are met.
+function(vnf_add_common name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;NEEDS" ${ARGN})
+  vnf_find_needs(${name} ${ARG_NEEDS})
+  if(lacks)
+    return()
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  add_library(${name} STATIC EXCLUDE_FROM_ALL ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${name} PUBLIC ${name}_needs PkgConfig::LIBBPF m)
+  target_link_options(${name} INTERFACE -Wl,--as-needed)
+endfunction()
 
-pkg_check_modules(PCAP REQUIRED IMPORTED_TARGET libpcap)
-file(GLOB sources CONFIGURE_DEPENDS frames/*.c)
-add_library(common_frames STATIC ${sources})
-target_link_libraries(common_frames PUBLIC common PkgConfig::PCAP)
-
-pkg_check_modules(VIRT REQUIRED IMPORTED_TARGET libvirt libxml-2.0)
-file(GLOB sources CONFIGURE_DEPENDS virt/*.c)
-add_library(common_virt STATIC ${sources})
-target_link_libraries(common_virt PUBLIC common PkgConfig::VIRT)
+vnf_add_common(common SOURCES *.c config/*.c daemon/*.c net/*.c report/*.c
+  NEEDS inih jansson libcap libevent_core libevent_extra libnl-route-3.0 libsystemd)
+vnf_add_common(common_frames SOURCES frames/*.c NEEDS common libpcap)
+vnf_add_common(common_virt SOURCES virt/*.c NEEDS common libvirt libxml-2.0)

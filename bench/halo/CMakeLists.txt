@@ -1,3 +1,5 @@
+vnf_return_without(halobench_core)
+
 add_executable(halo_emulation emulation.c)
 target_link_libraries(halo_emulation PRIVATE halobench_core)
 

@@ -1,3 +1,5 @@
+vnf_return_without(halobench_core)
+
 pkg_check_modules(DPDK IMPORTED_TARGET libdpdk)
 if(NOT DPDK_FOUND)
   message(STATUS "No libdpdk, so no table benchmark")

@@ -27,12 +27,17 @@ need_root() {
 
 # configure FOLDER [CMAKE_OPTION...]: keeps the generator of a folder that is already configured.
 configure() {
-	CMAKE_GENERATOR=Ninja cmake -S . -B "$@" --log-level=WARNING >/dev/null
+	CMAKE_GENERATOR=Ninja cmake -S . -B "$@" --log-level=NOTICE >/dev/null
+}
+
+# configure_whole FOLDER [CMAKE_OPTION...]: with the tests, and fails unless every program can be built.
+configure_whole() {
+	configure "$@" -U 'VNF_WITH_*' -DVNF_PROGRAMS=ON -DBUILD_TESTING=ON
 }
 
 # One build, by clang, serves the unit tests and the fuzzers.
 configure_sanitised() {
-	CC=clang configure "$VNFKIT_SANITISED" -DVNF_SANITIZE=ON -DBUILD_TESTING=ON \
+	CC=clang configure_whole "$VNFKIT_SANITISED" -DVNF_SANITIZE=ON \
 		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
 }
 

@@ -3,6 +3,7 @@
 # time. NAME.c supplies __wrap_FUNCTION for each of WRAP, so that no input leads outside the test.
 function(vnf_add_fuzzer name)
   cmake_parse_arguments(ARG "" "RUNS" "LIBRARIES;WRAP" ${ARGN})
+  vnf_return_without(${ARG_LIBRARIES})
   # Other builds only compile it, which gives the lints its flags.
   add_library(fuzz_${name}_target OBJECT ${name}.c)
   target_link_libraries(fuzz_${name}_target PUBLIC fuzz_common ${ARG_LIBRARIES})
@@ -24,6 +25,7 @@ function(vnf_add_fuzzer name)
   set_tests_properties(fuzz.${name} PROPERTIES LABELS fuzz TIMEOUT 600)
 endfunction()
 
+vnf_return_without(common)
 add_library(fuzz_common STATIC EXCLUDE_FROM_ALL fuzz.c)
 target_include_directories(fuzz_common PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(fuzz_common PUBLIC common)

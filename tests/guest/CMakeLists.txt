@@ -7,4 +7,6 @@ foreach(part IN LISTS tests)
   set_tests_properties(guest.${part} PROPERTIES
     LABELS guest TIMEOUT 1900 PROCESSORS 2 RESOURCE_LOCK guest SKIP_RETURN_CODE 77
     ENVIRONMENT VNFKIT_BUILD=${PROJECT_BINARY_DIR})
+  file(GLOB files ${part}/*.py)
+  vnf_disable_if_left_out(guest.${part} ${files})
 endforeach()

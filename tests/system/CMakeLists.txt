@@ -10,6 +10,7 @@ foreach(file IN LISTS files)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
     LABELS system TIMEOUT 900 ENVIRONMENT VNFKIT_BUILD=${PROJECT_BINARY_DIR})
+  vnf_disable_if_left_out(${name} ${file})
 endforeach()
 
 # Programs that only a part's system tests need.

@@ -1,1 +1,2 @@
-vnf_add_program(halobench LIBRARIES common_frames vnf_static)
+vnf_optional_program(halobench common_frames)
+vnf_add_program(halobench LIBRARIES vnf_static)

@@ -1,3 +1,4 @@
+vnf_optional_program(tcshape)
 vnf_add_bpf(tcshape tcshape/tcshape.bpf.c)
 vnf_add_program(tcshape LIBRARIES tcshape_bpf vnf_static)
 

@@ -1,3 +1,2 @@
-pkg_check_modules(LIBVIRT_QEMU REQUIRED IMPORTED_TARGET libvirt-qemu)
-
-vnf_add_program(virtbench LIBRARIES common_virt PkgConfig::LIBVIRT_QEMU)
+vnf_optional_program(virtbench common_virt libvirt-qemu)
+vnf_add_program(virtbench)

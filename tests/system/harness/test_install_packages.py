@@ -65,6 +65,15 @@ def test_the_hosts_own_policy_comes_back(install):
     assert POLICY.read_text() == "#!/bin/sh\nexit 0\n"
 
 
+def test_ubuntu_gets_bpftool_from_its_kernel_tools(install, tmp_path):
+    (tmp_path / "os-release").write_text("ID=ubuntu\nID_LIKE=debian\n")
+    run("mount", "--bind", tmp_path / "os-release", "/etc/os-release")
+    try:
+        assert install("bpftool\n").stdout.startswith("Installing linux-tools-generic\n")
+    finally:
+        run("umount", "/etc/os-release")
+
+
 def test_apt_is_left_alone_when_nothing_is_missing(install):
     result = install("bash\n")
     assert (result.returncode, result.stdout) == (0, "")

@@ -10,7 +10,7 @@ function(vnf_add_common name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   add_library(${name} STATIC EXCLUDE_FROM_ALL ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(${name} PUBLIC ${name}_needs PkgConfig::LIBBPF m)
+  target_link_libraries(${name} PUBLIC ${name}_needs PkgConfig::LIBBPF m PRIVATE vnf_static)
   target_link_options(${name} INTERFACE -Wl,--as-needed)
 endfunction()
 

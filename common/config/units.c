@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #define DIGITS "0123456789"
 
@@ -231,12 +230,4 @@ struct units_text units_rate(uint64_t bps)
 struct units_text units_duration(uint64_t ns)
 {
 	return ns ? format_quantity(ns, time_units, "") : (struct units_text){ "0s" };
-}
-
-uint64_t units_now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }

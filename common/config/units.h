@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <vnf/kernel.h>
 
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
@@ -41,5 +42,5 @@ struct units_text units_bytes(uint64_t bytes); /* "1.5 MiB" */
 struct units_text units_rate(uint64_t bps);    /* "20 Mbit/s" */
 struct units_text units_duration(uint64_t ns); /* "2.5s" */
 
-/* CLOCK_MONOTONIC */
-uint64_t units_now_ns(void);
+/* The suite has one clock, that of its datapaths. Do not hand its times to a timer or to systemd. */
+#define units_now_ns vnf_now_ns

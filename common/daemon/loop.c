@@ -147,7 +147,10 @@ int loop_reload(struct loop *loop, struct error *error)
 		log_info("nothing to reload");
 		return 0;
 	}
-	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, units_now_ns() / 1000);
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%ld", now.tv_sec * 1000000 + now.tv_nsec / 1000);
 
 	int result = loop->reload(loop->context, error);
 

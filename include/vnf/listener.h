@@ -27,7 +27,7 @@ struct vnf_injector;
 struct vnf_packet {
 	const uint8_t *data; /* from the link header on, if the device has one */
 	const void *cookie;  /* from the eBPF program; aligned to 8 bytes */
-	uint64_t time_ns;    /* CLOCK_MONOTONIC */
+	uint64_t time_ns;    /* as vnf_now_ns() */
 	uint32_t bytes;
 	uint32_t cookie_bytes;
 	uint32_t ifindex;

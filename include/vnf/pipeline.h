@@ -132,7 +132,7 @@ struct vnf_flow {
 	size_t size;
 	struct vnf_flow_key key;    /* as its first packet travelled, or its rule was first given */
 	uint64_t id;		    /* tells it from earlier flows with this key */
-	uint64_t first_ns, last_ns; /* CLOCK_MONOTONIC; the last to within a timer tick */
+	uint64_t first_ns, last_ns; /* as vnf_now_ns(); the last to within a timer tick */
 	uint64_t packets[2], bytes[2]; /* as `key` travels, and the reverse */
 	uint32_t ifindex;	       /* of a tracked flow's first packet */
 	uint32_t queue;

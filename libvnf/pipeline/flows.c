@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
-#include <time.h>
+#include <vnf/kernel.h>
 
 #include <bpf/bpf.h>
 
@@ -283,10 +283,7 @@ static void expire_flow(void *context, const struct vnf_flow *flow)
 int vnf_pipeline_expire(struct vnf_pipeline *pipeline, uint64_t idle_ns, uint64_t closed_ns,
 			vnf_flow_fn *fn, void *context)
 {
-	struct expiry expiry = { pipeline, 0, idle_ns, closed_ns, { fn, context } };
-	struct timespec now;
+	struct expiry expiry = { pipeline, vnf_now_ns(), idle_ns, closed_ns, { fn, context } };
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	expiry.now_ns = now.tv_sec * 1000000000ull + now.tv_nsec;
 	return vnf_pipeline_walk(pipeline, expire_flow, &expiry);
 }

@@ -113,7 +113,9 @@ static void apply_shape(struct lb_bpf *skeleton, const struct shape *shape)
 	bpf_map__set_max_entries(skeleton->maps.lb_affinity, shape->bucket_count);
 	bpf_map__set_max_entries(skeleton->maps.lb_stats, shape->stats_shards * LB_BACKEND_RECORDS);
 	skeleton->rodata->stats_shard_mask = shape->stats_shards - 1;
-	skeleton->rodata->stats_shared = libbpf_num_possible_cpus() > (int)shape->stats_shards;
+	skeleton->rodata->preemptible = vnf_programs_preemptible();
+	skeleton->rodata->stats_shared = skeleton->rodata->preemptible ||
+					 libbpf_num_possible_cpus() > (int)shape->stats_shards;
 }
 
 static int open_tables(struct datapath *datapath, struct error *error)

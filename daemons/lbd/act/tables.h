@@ -56,7 +56,7 @@ LB_INLINE __u32 lb_stats_shard(void)
 
 LB_INLINE __u64 lb_now_exact(void)
 {
-	return LB_TICKS(units_now_ns());
+	return LB_TICKS(vnf_now_ns());
 }
 
 LB_INLINE __u32 lb_random(void)

@@ -13,7 +13,7 @@ struct upcall_record {
 	__u8 ip_proto;
 	__u16 cookie_bytes;
 	__u32 packet_bytes;
-	__u64 time_ns; /* CLOCK_MONOTONIC */
+	__u64 time_ns; /* bpf_ktime_get_ns() */
 	__u32 ifindex;
 	__u32 mark;
 	__u16 l3_offset;

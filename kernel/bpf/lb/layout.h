@@ -31,7 +31,7 @@
 #define LB_WAYS 8
 #define LB_LINE __attribute__((aligned(64)))
 
-/* Time is CLOCK_MONOTONIC in ticks of 16 microseconds. */
+/* Time is that of bpf_ktime_get_ns() and vnf_now_ns(), in ticks of 16 microseconds. */
 #define LB_TICK_SHIFT 14
 #define LB_TICKS(ns) ((__u64)(ns) >> LB_TICK_SHIFT)
 #define LB_SECONDS(s) LB_TICKS((s) * 1000000000ULL)

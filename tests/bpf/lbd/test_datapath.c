@@ -3,6 +3,11 @@
 #include "dissect.h"
 #include "rig.h"
 
+#include "lb.skel.h"
+
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
 #define SERVICES(name, vip, backend)                                               \
 	"[service web" name "]\nlisten = " vip ":80\nbackend = " backend ":8080\n" \
 	"[service dns" name "]\nlisten = " vip ":80\nprotocol = udp\nbackend = " backend ":8080\n"
@@ -22,6 +27,24 @@ static struct rig rig;
 static void start(void)
 {
 	rig_start(&rig, config_text);
+}
+
+static bool realtime;
+
+/* Takes the place of the C library's. */
+int uname(struct utsname *system)
+{
+	int result = syscall(SYS_uname, system);
+
+	if (realtime)
+		snprintf(system->version, sizeof(system->version), "#1 SMP PREEMPT_RT");
+	return result;
+}
+
+static void start_realtime(void)
+{
+	realtime = true;
+	start();
 }
 
 static void stop(void)
@@ -201,6 +224,42 @@ START_TEST(a_trailer_after_an_icmp_error_is_no_part_of_its_quote)
 }
 END_TEST
 
+/* Whether an entry of a per-CPU map holds only this word, on every CPU. May fill it first. */
+static bool entry_is_all(const struct bpf_map *map, uint32_t key, uint32_t word, bool fill)
+{
+	size_t bytes = (size_t)bpf_map__value_size(map) * libbpf_num_possible_cpus();
+	CLEANUP(free) uint32_t *words = malloc(bytes);
+
+	for (size_t i = 0; i < bytes / sizeof(word); i++)
+		words[i] = word;
+	if (fill)
+		ck_assert_int_eq(bpf_map__update_elem(map, &key, sizeof(key), words, bytes, 0), 0);
+	ck_assert_int_eq(bpf_map__lookup_elem(map, &key, sizeof(key), words, bytes, 0), 0);
+	return words[0] == word && !memcmp(words, words + 1, bytes - sizeof(word));
+}
+
+/* A job full of ones is taken, as by a program that was preempted. */
+START_TEST(a_program_leaves_alone_what_a_preempted_one_has)
+{
+	const struct lb_bpf *skeleton = rig.datapath->skeleton;
+	const struct bpf_map *jobs = skeleton->maps.lb_jobs, *hops = skeleton->maps.lb_hops;
+	struct frame frame = build(versions, IPPROTO_UDP, false, false, (struct frame_details){});
+
+	ck_assert(skeleton->rodata->stats_shared);
+	entry_is_all(jobs, 0, 1, true);
+	for (uint32_t i = 0; i < 4 * bpf_map__max_entries(jobs); i++)
+		pass(versions, IPPROTO_UDP, i & 1, (struct frame_details){}, i & 2);
+	ck_assert(entry_is_all(jobs, 0, 1, false));
+	for (uint32_t key = 0; key < bpf_map__max_entries(hops); key++)
+		ck_assert(entry_is_all(hops, key, 0, false));
+
+	for (uint32_t key = 0; key < bpf_map__max_entries(jobs); key++)
+		entry_is_all(jobs, key, 1, true);
+	ck_assert_int_eq(rig_xdp(&rig, &frame), XDP_PASS);
+	ck_assert_int_eq(rig_tc(&rig, &frame), TC_ACT_SHOT);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("lbd's datapath");
@@ -213,6 +272,11 @@ Suite *test_suite(void)
 	tcase_add_loop_test(test, blind_packets_neither_open_nor_close_a_flow, 0, 2);
 	tcase_add_loop_test(test, an_expired_flow_is_reset_with_no_daemon, 0, 2);
 	tcase_add_loop_test(test, a_trailer_after_an_icmp_error_is_no_part_of_its_quote, 0, 2);
+	suite_add_tcase(suite, test);
+
+	test = tcase_create("PREEMPT_RT");
+	tcase_add_checked_fixture(test, start_realtime, stop);
+	tcase_add_test(test, a_program_leaves_alone_what_a_preempted_one_has);
 	suite_add_tcase(suite, test);
 	return suite;
 }

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The real programs on built packets, driven through <vnf/pipeline.h>. */
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <vnf/kernel.h>
 
 #include "check_main.h"
 #include "pipeline/attach.h"
@@ -202,6 +205,21 @@ START_TEST(expiry_takes_closed_flows_first)
 }
 END_TEST
 
+START_TEST(expiry_goes_by_the_kernels_clock_in_a_time_namespace)
+{
+	ck_assert_int_eq(unshare(CLONE_NEWTIME), 0);
+
+	FILE *offsets = fopen("/proc/self/timens_offsets", "w");
+
+	ck_assert(offsets && fputs("monotonic 86400 0", offsets) >= 0 && fclose(offsets) == 0);
+	ck_assert_int_eq(setns(open("/proc/self/ns/time_for_children", O_RDONLY), 0), 0);
+	START(.flags = VNF_PIPELINE_TRACK);
+	send_packet(&web, TH_ACK);
+	ck_assert_int_eq(vnf_pipeline_expire(pipeline, 3600 * 1000000000ull, 0, NULL, NULL), 0);
+	ck_assert_uint_le(flow_of(&web).last_ns, vnf_now_ns());
+}
+END_TEST
+
 static void reopen_the_other(void *expired, const struct vnf_flow *flow)
 {
 	++*(int *)expired;
@@ -373,6 +391,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, tracking_stops_copies_at_the_limit_or_at_the_rule);
 	tcase_add_test(tests, a_syn_ends_a_closed_flow_and_its_rule);
 	tcase_add_test(tests, expiry_takes_closed_flows_first);
+	tcase_add_test(tests, expiry_goes_by_the_kernels_clock_in_a_time_namespace);
 	tcase_add_test(tests, expiry_spares_a_flow_that_begins_meanwhile);
 	tcase_add_test(tests, a_mark_keeps_the_bits_outside_its_mask);
 	tcase_add_test(tests, edits_give_the_packet_built_from_scratch);

@@ -42,5 +42,6 @@ struct units_text units_bytes(uint64_t bytes); /* "1.5 MiB" */
 struct units_text units_rate(uint64_t bps);    /* "20 Mbit/s" */
 struct units_text units_duration(uint64_t ns); /* "2.5s" */
 
-/* The suite has one clock, that of its datapaths. Do not hand its times to a timer or to systemd. */
+/* The suite has one clock, that of its datapaths. Do not hand its times to a timer or to systemd.
+ */
 #define units_now_ns vnf_now_ns

@@ -78,9 +78,10 @@ static int64_t netdev_features(struct nl_sock *socket, int ifindex, const char *
 	static _Thread_local int family;
 
 	if (family <= 0 && family != -NLE_OBJ_NOTFOUND)
-		family = ask(socket, (struct query){ GENL_ID_CTRL, CTRL_CMD_GETFAMILY,
-						     CTRL_ATTR_FAMILY_NAME, sizeof("netdev"), "netdev",
-						     .answer_type = CTRL_ATTR_FAMILY_ID });
+		family =
+			ask(socket, (struct query){ GENL_ID_CTRL, CTRL_CMD_GETFAMILY,
+						    CTRL_ATTR_FAMILY_NAME, sizeof("netdev"),
+						    "netdev", .answer_type = CTRL_ATTR_FAMILY_ID });
 	if (family <= 0)
 		return family == -NLE_OBJ_NOTFOUND ? features_before_netdev(ifindex, driver) : 0;
 	return ask(socket, (struct query){ family, NETDEV_DEV_GET, NETDEV_IFINDEX, sizeof(ifindex),

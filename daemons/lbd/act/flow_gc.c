@@ -35,7 +35,7 @@ static void inspect(struct step *step, uint32_t number, uint64_t word)
 	if (backend)
 		backend->referenced_lap = step->registry->lap;
 	if (record->state < (tcp ? LB_BACKEND_DOWN : LB_BACKEND_REMOVED) ||
-	    !lb_flow_clear(tables, number, word, step->now, false))
+	    !lb_flow_clear(tables, number, word, step->now))
 		return;
 	if (tcp && lb_word_state(word) >= LB_FLOW_ANSWERED)
 		reset_client(step, &flow, record);
@@ -49,7 +49,7 @@ static void sweep_bucket(struct step *step, uint32_t place)
 		uint64_t word = LB_READ(tables->buckets[place].words[way]);
 
 		if (word && lb_word_deadline(word) <= step->now)
-			lb_flow_clear(tables, place * LB_WAYS + way, word, step->now, false);
+			lb_flow_clear(tables, place * LB_WAYS + way, word, step->now);
 		else if (step->inspects && lb_word_is_live(word, step->now))
 			inspect(step, place * LB_WAYS + way, word);
 	}

@@ -31,6 +31,7 @@ typedef const struct tables *lb_tables_t;
 
 #define LB_INLINE UNUSED static inline
 #define LB_SHARED LB_INLINE
+#define LB_UNROLLED
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
 #define LB_ARRAY(field, accessor, type, count)                    \

@@ -28,7 +28,7 @@ LB_SHARED __u32 lb_sum_bytes(struct __sk_buff *skb, __u32 from, __u32 to)
 {
 	__u64 sum = 0;
 
-	for (__u32 at = 0; at < LB_QUOTE_BYTES && from + at < to; at += sizeof(__be32)) {
+	for (__u64 at = 0; at < LB_QUOTE_BYTES && from + at < to; at += sizeof(__be32)) {
 		__be32 word = 0;
 
 		bpf_skb_load_bytes(skb, from + at, &word, sizeof(word));

@@ -67,13 +67,15 @@ LB_SHARED int lb_refuse(struct __sk_buff *skb, struct lb_job *job)
 	if (job->origin != LB_FROM_NETWORK)
 		return lb_send_to_host(skb, packet);
 
-	__u16 *macs = parse_at(parse_span(skb), 0, 2 * ETH_ALEN);
+	struct mac {
+		__u16 words[ETH_ALEN / 2];
+	} *macs = parse_at(parse_span(skb), 0, 2 * ETH_ALEN);
 
-	for (int i = 0; macs && packet->l3_offset && i < ETH_ALEN / 2; i++) {
-		__u16 ours = macs[i];
+	if (macs && packet->l3_offset) {
+		struct mac ours = macs[0];
 
-		macs[i] = macs[i + ETH_ALEN / 2];
-		macs[i + ETH_ALEN / 2] = ours;
+		macs[0] = macs[1];
+		macs[1] = ours;
 	}
 	return bpf_redirect(skb->ifindex, 0);
 }

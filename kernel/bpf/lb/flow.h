@@ -28,6 +28,8 @@
 #define LB_TAG_BITS 14
 #define LB_STATE_BITS 4
 #define LB_NO_SLOT (-1)
+#define LB_LOST_RACE (-2)
+#define LB_RACE_TRIES 3
 #define LB_NEAR_FRACTION 32
 
 #define LB_CLAIM_TIMEOUT LB_SECONDS(3600) /* for a claim by a daemon that was killed */
@@ -104,7 +106,7 @@ enum lb_choice {
 	LB_CHOICES,
 };
 
-LB_INLINE __u32 lb_place(__u64 hash, enum lb_choice choice, __u32 count)
+LB_INLINE __u32 lb_place(__u64 hash, __u64 choice, __u32 count)
 {
 	__u32 near = count / LB_NEAR_FRACTION;
 
@@ -124,7 +126,7 @@ LB_INLINE __u32 lb_flow_tag(__u64 hash)
 }
 
 /* The record that goes with `word`, which the caller has read from that way. */
-LB_INLINE struct lb_flow *lb_record_after(struct lb_bucket *bucket, __u32 way, __u64 word)
+LB_INLINE struct lb_flow *lb_record_after(struct lb_bucket *bucket, __u64 way, __u64 word)
 {
 	return &bucket->flows[way + order_after(word)];
 }
@@ -178,11 +180,11 @@ LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u6
 	__u64 hash = lb_hash(state->hash_key, tuple);
 	__u32 tag = lb_flow_tag(hash);
 
-	for (enum lb_choice choice = LB_NEAR; choice < LB_CHOICES; choice++) {
+	for (__u64 choice = LB_NEAR; choice < LB_CHOICES; choice++) {
 		__u32 place = lb_place(hash, choice, state->bucket_count);
 		struct lb_bucket *bucket = lb_bucket_at(t, place);
 
-		for (int way = 0; bucket && way < LB_WAYS; way++) {
+		for (__u64 way = 0; bucket && way < LB_WAYS; way++) {
 			__u64 word = LB_READ(bucket->words[way]);
 
 			if (lb_word_tag(word) != tag || !lb_word_is_live(word, now))
@@ -213,11 +215,11 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 	__u64 hash = lb_hash(state->hash_key, tuple);
 	__u32 tag = lb_index_tag(hash);
 
-	for (enum lb_choice choice = LB_NEAR; choice < LB_CHOICES; choice++) {
+	for (__u64 choice = LB_NEAR; choice < LB_CHOICES; choice++) {
 		const struct lb_line *line =
 			lb_index_at(t, lb_place(hash, choice, 2 * state->bucket_count));
 
-		for (int way = 0; line && way < LB_WAYS; way++) {
+		for (__u64 way = 0; line && way < LB_WAYS; way++) {
 			__u64 entry = LB_READ(line->words[way]);
 			int number = (__u32)entry - 1;
 			struct lb_slot slot;
@@ -267,15 +269,23 @@ LB_INLINE __u64 lb_claimed(__u64 now)
 	return lb_word(0, LB_FLOW_CLAIMED, now + LB_CLAIM_TIMEOUT);
 }
 
-/* Ends whatever the slot holds, if its word is still `old`. The slot is then free, or CLAIMED. */
-LB_SHARED int lb_flow_clear(lb_tables_t t, __u32 number, __u64 old, __u64 now, int keep_claim)
+/* Ends whatever the slot holds, if its word is still `old`. The slot is then CLAIMED. */
+LB_INLINE bool lb_slot_claim(lb_tables_t t, __u32 number, const struct lb_slot *slot, __u64 old,
+			     __u64 now)
+{
+	if (!lb_slot_move(t, slot, old, lb_claimed(now)))
+		return false;
+	lb_index_remove(t, number, slot->flow);
+	return true;
+}
+
+/* Frees the slot, if its word is still `old`. */
+LB_SHARED int lb_flow_clear(lb_tables_t t, __u32 number, __u64 old, __u64 now)
 {
 	struct lb_slot slot;
 
-	if (!lb_slot_at(t, number, &slot) || !lb_slot_move(t, &slot, old, lb_claimed(now)))
-		return false;
-	lb_index_remove(t, number, slot.flow);
-	return keep_claim || LB_SWAP(*slot.word, lb_claimed(now), 0);
+	return lb_slot_at(t, number, &slot) && lb_slot_claim(t, number, &slot, old, now) &&
+	       LB_SWAP(*slot.word, lb_claimed(now), 0);
 }
 
 /* What it costs to take a slot: the lowest goes first. */
@@ -324,7 +334,7 @@ LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 	__u64 best = ~0ULL >> 1;
 	__u32 active = 0, kept = 0;
 
-	for (int way = 0; bucket && way < LB_WAYS; way++) {
+	for (__u64 way = 0; bucket && way < LB_WAYS; way++) {
 		__u64 word = LB_READ(bucket->words[way]);
 		__u64 rank = lb_word_rank(word, now);
 		__u64 order = rank << 56 | lb_word_deadline(word) * LB_WAYS | way;
@@ -363,8 +373,9 @@ LB_INLINE __u32 lb_slot_for(lb_tables_t t, __u64 hash, __u32 count, __u64 now)
 	__u32 near = lb_place(hash, LB_NEAR, count);
 	const struct lb_bucket *bucket = lb_bucket_at(t, near);
 
-	for (int way = 0; bucket && way < LB_WAYS; way++) {
-		if (lb_word_deadline(LB_READ(bucket->words[way])) <= now)
+	LB_UNROLLED
+	for (int way = 0; way < LB_WAYS; way++) {
+		if (bucket && lb_word_deadline(LB_READ(bucket->words[way])) <= now)
 			return near * LB_WAYS + way;
 	}
 
@@ -374,32 +385,42 @@ LB_INLINE __u32 lb_slot_for(lb_tables_t t, __u64 hash, __u32 count, __u64 now)
 			       lb_bucket_offer(t, second, now));
 }
 
-/* Claims a slot for a tuple of this hash. Returns LB_NO_SLOT if the table is full. */
-LB_SHARED int lb_flow_claim(lb_tables_t t, __u64 hash, __u64 now)
+LB_SHARED int lb_flow_try_claim(lb_tables_t t, __u64 hash, __u64 now)
 {
 	struct lb_state *state = lb_state_at(t, 0);
 
-	for (int attempt = 0; state && attempt < 3; attempt++) {
-		__u32 number = lb_slot_for(t, hash, state->bucket_count, now);
-		struct lb_slot slot;
+	if (!state)
+		return LB_NO_SLOT;
 
-		if (!lb_slot_at(t, number, &slot))
-			break;
+	__u32 number = lb_slot_for(t, hash, state->bucket_count, now);
+	struct lb_slot slot;
 
-		enum lb_rank rank = lb_word_rank(slot.seen, now);
+	if (!lb_slot_at(t, number, &slot))
+		return LB_NO_SLOT;
 
-		if (rank == LB_RANK_NEVER)
-			continue;
-		if (LB_READ(state->established) >= state->max_flows &&
-		    lb_word_state(slot.seen) < LB_FLOW_ESTABLISHED)
-			break;
-		if (!lb_flow_clear(t, number, slot.seen, now, true))
-			continue;
-		if (rank == LB_RANK_HALF_OPEN)
-			lb_note_eviction(state, slot.backend, now);
-		return number;
-	}
-	return LB_NO_SLOT;
+	enum lb_rank rank = lb_word_rank(slot.seen, now);
+
+	if (rank == LB_RANK_NEVER)
+		return LB_LOST_RACE;
+	if (LB_READ(state->established) >= state->max_flows &&
+	    lb_word_state(slot.seen) < LB_FLOW_ESTABLISHED)
+		return LB_NO_SLOT;
+	if (!lb_slot_claim(t, number, &slot, slot.seen, now))
+		return LB_LOST_RACE;
+	if (rank == LB_RANK_HALF_OPEN)
+		lb_note_eviction(state, slot.backend, now);
+	return number;
+}
+
+/* Claims a slot for a tuple of this hash. The result is negative if the table is full. */
+LB_INLINE int lb_flow_claim(lb_tables_t t, __u64 hash, __u64 now)
+{
+	int number = LB_LOST_RACE;
+
+	LB_UNROLLED
+	for (int tries = 0; tries < LB_RACE_TRIES; tries++)
+		number = number == LB_LOST_RACE ? lb_flow_try_claim(t, hash, now) : number;
+	return number;
 }
 
 /* A line's number of entries times LB_WAYS, plus a free way if it has one. */
@@ -408,7 +429,7 @@ LB_SHARED __u32 lb_index_offer(lb_tables_t t, __u32 place)
 	const struct lb_line *line = lb_index_at(t, place);
 	__u32 used = 0, free_way = 0;
 
-	for (__u32 way = LB_WAYS; line && way-- > 0;) {
+	for (__u64 way = LB_WAYS; line && way-- > 0;) {
 		__u32 vacant = lb_below((__u32)LB_READ(line->words[way]), 1);
 
 		used += 1 - vacant;
@@ -422,8 +443,9 @@ LB_INLINE __u32 lb_entry_for(lb_tables_t t, __u64 hash, __u32 count)
 	__u32 near = lb_place(hash, LB_NEAR, count);
 	const struct lb_line *line = lb_index_at(t, near);
 
-	for (int way = 0; line && way < LB_WAYS; way++) {
-		if (!LB_READ(line->words[way]))
+	LB_UNROLLED
+	for (int way = 0; way < LB_WAYS; way++) {
+		if (line && !LB_READ(line->words[way]))
 			return near * LB_WAYS + way;
 	}
 
@@ -432,7 +454,7 @@ LB_INLINE __u32 lb_entry_for(lb_tables_t t, __u64 hash, __u32 count)
 	return lb_better_offer(first, lb_index_offer(t, first), second, lb_index_offer(t, second));
 }
 
-/* Makes the reply tuple lead to a claimed slot. */
+/* Makes the reply tuple lead to a claimed slot, unless another CPU takes the entry first. */
 LB_SHARED int lb_index_add(lb_tables_t t, __u32 number, const struct packet_tuple *reply)
 {
 	const struct lb_state *state = lb_state_at(t, 0);
@@ -442,18 +464,14 @@ LB_SHARED int lb_index_add(lb_tables_t t, __u32 number, const struct packet_tupl
 		return false;
 
 	__u64 hash = lb_hash(state->hash_key, reply);
+	__u32 at = lb_entry_for(t, hash, 2 * state->bucket_count);
+	struct lb_line *line = lb_index_at(t, at / LB_WAYS);
 
-	for (int attempt = 0; attempt < 3; attempt++) {
-		__u32 at = lb_entry_for(t, hash, 2 * state->bucket_count);
-		struct lb_line *line = lb_index_at(t, at / LB_WAYS);
-
-		if (line && LB_SWAP(line->words[at % LB_WAYS], 0,
-				    (__u64)lb_index_tag(hash) << 32 | (number + 1))) {
-			bucket->flows[number % LB_WAYS].index_at = at + 1;
-			return true;
-		}
-	}
-	return false;
+	if (!line ||
+	    !LB_SWAP(line->words[at % LB_WAYS], 0, (__u64)lb_index_tag(hash) << 32 | (number + 1)))
+		return false;
+	bucket->flows[number % LB_WAYS].index_at = at + 1;
+	return true;
 }
 
 /* Two slots have entered one reply tuple. The claimant keeps it only if the rival's flow is over.
@@ -464,7 +482,7 @@ LB_SHARED int lb_index_contest(lb_tables_t t, __u32 claimant, __u32 rival, __u64
 
 	if (!lb_slot_at(t, rival, &slot) || !slot.seen ||
 	    (lb_word_rank(slot.seen, now) <= LB_RANK_CLOSED &&
-	     lb_flow_clear(t, rival, slot.seen, now, false)))
+	     lb_flow_clear(t, rival, slot.seen, now)))
 		return true;
 	if (lb_slot_at(t, claimant, &slot))
 		lb_index_remove(t, claimant, slot.flow);
@@ -478,7 +496,12 @@ LB_SHARED int lb_index_contest(lb_tables_t t, __u32 claimant, __u32 rival, __u64
 LB_INLINE bool lb_flow_claim_replies(lb_tables_t t, __u32 number, const struct packet_tuple *reply,
 				     __u64 now)
 {
-	if (!lb_index_add(t, number, reply))
+	bool added = false;
+
+	LB_UNROLLED
+	for (int tries = 0; tries < LB_RACE_TRIES; tries++)
+		added = added || lb_index_add(t, number, reply);
+	if (!added)
 		return false;
 
 	int rival = lb_flow_find_reply(t, reply, now, number);

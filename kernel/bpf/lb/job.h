@@ -83,7 +83,7 @@ const volatile bool preemptible;
 
 LB_SHARED __u32 lb_job_take(void)
 {
-	for (__u32 number = 0; number < LB_JOBS; number++) {
+	for (__u64 number = 0; number < LB_JOBS; number++) {
 		struct lb_job *job = bpf_map_lookup_elem(&lb_jobs, &(__u32){ number });
 
 		if (job && !__sync_lock_test_and_set(&job->taken, true)) {

@@ -15,6 +15,12 @@
  * Weak, so that callers still pass the arguments that it does not use, as the verifier demands.
  */
 #define LB_SHARED __noinline __weak
+/*
+ * Whether an older verifier takes a loop depends on how the compiler lays it out. So a loop is
+ * unrolled, or else has a small body and a counter of 64 bits: those verifiers lose track of a
+ * narrower one that is spilled to the stack.
+ */
+#define LB_UNROLLED _Pragma("unroll")
 
 /* The maps are global here, so the handle that lbd passes around carries nothing. */
 typedef int lb_tables_t;

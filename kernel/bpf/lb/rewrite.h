@@ -26,7 +26,7 @@ LB_INLINE __u64 lb_sum_words(const __be32 *words, const int count)
 {
 	__u64 sum = 0;
 
-#pragma unroll
+	LB_UNROLLED
 	for (int i = 0; i < count; i++)
 		sum += words[i];
 	return sum;

@@ -34,7 +34,7 @@ LB_SHARED __u32 lb_next_share(lb_tables_t t, struct lb_service *service,
 	__u32 point = (phase >> 32) * schedule->total >> 32;
 	__u32 first = 0, count = schedule->share_count;
 
-	for (__u32 most = LB_SERVICE_BACKENDS_MAX; most > 1 && count > 1; most /= 2) {
+	for (__u64 most = LB_SERVICE_BACKENDS_MAX; most > 1 && count > 1; most /= 2) {
 		__u32 half = count / 2;
 		const struct lb_share *share =
 			lb_share_at(t, schedule->first_share + first + half - 1);
@@ -75,9 +75,9 @@ LB_SHARED __u32 lb_least_loaded(lb_tables_t t, const struct lb_schedule *schedul
 	__u64 least = ~0ULL;
 	__u32 best = start;
 
-	for (__u32 i = 0; schedule && i < LB_LEASTCONN_CANDIDATES && i < schedule->share_count;
+	for (__u64 i = 0; schedule && i < LB_LEASTCONN_CANDIDATES && i < schedule->share_count;
 	     i++) {
-		__u32 index = (start + i) % schedule->share_count;
+		__u32 index = (start + (__u32)i) % schedule->share_count;
 		__u64 load = lb_share_load(t, schedule->first_share, index);
 
 		if (load < least) {
@@ -93,6 +93,7 @@ LB_INLINE __u32 lb_maglev_slot(const struct packet_tuple *tuple, bool by_address
 {
 	__u64 hash = by_address ? 0 : bpf_ntohs(tuple->src_port);
 
+	LB_UNROLLED
 	for (int i = 0; i < 4; i++)
 		hash = lb_mix(hash << 32 ^ hash >> 32 ^
 			      (__u64)bpf_ntohl(tuple->src.words[i]) << 16);
@@ -140,6 +141,7 @@ LB_SHARED __u32 lb_affinity_use(lb_tables_t t, const struct packet_tuple *tuple,
 
 	if (!line)
 		return 0;
+	LB_UNROLLED
 	for (int way = 0; way < LB_WAYS; way++) {
 		__u64 entry = LB_READ(line->words[way]);
 		bool found = (__u16)(entry >> 16) == (__u16)hash;
@@ -253,7 +255,8 @@ LB_SHARED int lb_flow_bind(lb_tables_t t, __u32 number, __u64 now)
 	if (flow->forward != LB_FORWARD_FULLNAT)
 		return lb_flow_claim_replies(t, number, &reply, now) ? LB_DROP_NONE
 								     : LB_DROP_PORT_CONFLICT;
-	for (int tries = 0; tries < LB_PORT_TRIES && lb_flow_pick_source(t, flow, tries); tries++) {
+	for (__u64 tries = 0; tries < LB_PORT_TRIES && lb_flow_pick_source(t, flow, tries);
+	     tries++) {
 		reply.dst = flow->source;
 		reply.dst_port = flow->source_port;
 		if (lb_flow_claim_replies(t, number, &reply, now))
@@ -307,7 +310,7 @@ LB_SHARED int lb_flow_open(lb_tables_t t, __u32 service_id, const struct packet 
 	__u64 hash = lb_hash(state->hash_key, &packet->tuple);
 	int number = lb_flow_claim(t, hash, now), reason = LB_DROP_NONE;
 
-	if (number == LB_NO_SLOT || !lb_slot_at(t, number, &slot))
+	if (number < 0 || !lb_slot_at(t, number, &slot))
 		return LB_REFUSAL(LB_DROP_TABLE_FULL, 0);
 	*slot.flow = (struct lb_flow){
 		.client_port = packet->tuple.src_port,
@@ -318,6 +321,7 @@ LB_SHARED int lb_flow_open(lb_tables_t t, __u32 service_id, const struct packet 
 	};
 	slot.flow->client = packet->tuple.src; /* in the literal, it would pass through the stack */
 	/* One client port cannot reach one backend through two services; another backend may do. */
+	LB_UNROLLED
 	for (int attempt = 0; attempt < LB_BACKEND_TRIES; attempt++) {
 		if (attempt)
 			backend = lb_pick(t, service_id, &packet->tuple, now) ?: backend;
@@ -327,6 +331,6 @@ LB_SHARED int lb_flow_open(lb_tables_t t, __u32 service_id, const struct packet 
 			return lb_flow_publish(t, number, lb_flow_tag(hash),
 					       packet->tcp_flags & PACKET_ACK, now);
 	}
-	lb_flow_clear(t, number, lb_claimed(now), now, false);
+	lb_flow_clear(t, number, lb_claimed(now), now);
 	return LB_REFUSAL(reason, backend);
 }

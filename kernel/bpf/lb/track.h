@@ -115,6 +115,7 @@ LB_INLINE void lb_advance(const struct lb_slot *slot, const struct packet *packe
 	__u64 word = slot->seen;
 
 	/* The second try is for the other direction having moved the flow at the same moment. */
+	LB_UNROLLED
 	for (int attempt = 0; attempt < 2; attempt++) {
 		enum lb_flow_state before = lb_word_state(word);
 		enum lb_flow_state after = lb_after(before, slot->flow, packet, reply);
@@ -216,7 +217,7 @@ LB_INLINE enum lb_match lb_match_request(struct lb_job *job)
 	if (!lb_found(number, &slot) || slot.flow->client_port != packet->tuple.src_port)
 		return LB_MATCH_NONE;
 	if (lb_supersedes(packet, &slot)) {
-		lb_flow_clear(LB_TABLES, number, slot.seen, job->now, false);
+		lb_flow_clear(LB_TABLES, number, slot.seen, job->now);
 		return LB_MATCH_NONE;
 	}
 	lb_plan_request(&slot, &packet->tuple, &job->plan);
@@ -239,7 +240,7 @@ LB_INLINE enum lb_match lb_match_reply(struct lb_job *job)
 	if (lb_word_state(slot.seen) == LB_FLOW_CLOSED &&
 	    (packet->tcp_flags & (PACKET_SYN | PACKET_RST)) == PACKET_SYN &&
 	    packet->tcp_ack != slot.flow->first_seq + 1) {
-		lb_flow_clear(LB_TABLES, number, slot.seen, job->now, false);
+		lb_flow_clear(LB_TABLES, number, slot.seen, job->now);
 		return LB_MATCH_NONE;
 	}
 	lb_plan_reply(&slot, &packet->tuple, &job->plan);

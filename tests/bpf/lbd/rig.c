@@ -101,7 +101,7 @@ void rig_forget(const struct rig *rig)
 		__u64 word = tables->buckets[number / LB_WAYS].words[number % LB_WAYS];
 
 		if (word)
-			lb_flow_clear(tables, number, word, lb_now_exact(), false);
+			lb_flow_clear(tables, number, word, lb_now_exact());
 	}
 	run_empty_map(rig->datapath->ingress_fd, "lb_datagrams");
 }

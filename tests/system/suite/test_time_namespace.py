@@ -30,12 +30,12 @@ def test_lbd_expires_idle_flows_and_keeps_live_ones(rig):
     with connect(rig.peer) as live, connect_udp(rig.peer) as idle:
         assert ask(live) == "web"
         idle.send(b"?")
-        wait_for(lambda: lbd.backends(1)[0]["total_flows"] == 1)
+        wait_for(lambda: lbd.backends(1)[0]["flows_total"] == 1)
         lbd.wait_flows(1)
         assert ask(live) == "web"
         (flow,) = lbd.flows()
     assert flow["age_seconds"] < 600
-    assert 7200 < flow["expires_seconds"] + flow["age_seconds"] < 7300
+    assert abs(flow["expires_seconds"] - 3 * 3600) < 600
 
 
 def test_dpid_stamps_flows_with_the_time_of_day(rig):

@@ -2,43 +2,18 @@
 #include "common/text.h"
 
 #include <ctype.h>
-#include <iconv.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <string.h>
 
 #define WORD_MAX 64
-
-/* Without a byte order mark, UTF-16 shows in the zero half of its first character. */
-static const char *utf16_encoding(const unsigned char *data, size_t size)
-{
-	if (size < 2)
-		return NULL;
-	if ((data[0] == 0xff && data[1] == 0xfe) || (data[0] && !data[1]))
-		return "UTF-16LE";
-	if ((data[0] == 0xfe && data[1] == 0xff) || (!data[0] && data[1]))
-		return "UTF-16BE";
-	return NULL;
-}
-
-static ssize_t convert(const char *encoding, const void *data, size_t size, char *out, size_t room)
-{
-	iconv_t converter = iconv_open("UTF-8", encoding);
-	char *from = (char *)data, *to = out;
-
-	if (converter == (iconv_t)-1)
-		return -1;
-
-	size_t result = iconv(converter, &from, &size, &to, &room);
-
-	iconv_close(converter);
-	return result == (size_t)-1 ? -1 : to - out;
-}
+#define BOM "\ufeff"
 
 /* The length of the UTF-8 sequence at `text`, or 0 if it is not one. */
-static size_t utf8_decode(const unsigned char *text, uint32_t *code)
+static size_t utf8_decode(const char *bytes, uint32_t *code)
 {
 	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const unsigned char *text = (const unsigned char *)bytes;
 	size_t length = __builtin_clz(~((uint32_t)text[0] << 24));
 
 	*code = text[0];
@@ -57,74 +32,64 @@ static size_t utf8_decode(const unsigned char *text, uint32_t *code)
 	return length;
 }
 
-/* What a word processor or a web page has for a space. */
-static bool is_odd_space(uint32_t code)
+/* All but C0, DEL, C1, and the marks that reorder or break a line. */
+static bool is_printable(uint32_t code)
 {
-	return code == '\f' || code == '\v' || code == 0xa0 || (code >= 0x2000 && code <= 0x200a) ||
-	       code == 0x202f || code == 0x3000;
+	return code >= 0x20 && (code < 0x7f || code >= 0xa0) && (code < 0x2028 || code > 0x202e) &&
+	       (code < 0x2066 || code > 0x2069);
 }
 
-/* A byte order mark stands in the middle of two files that were joined. */
-static bool is_invisible(uint32_t code)
+static bool is_blank(uint32_t code)
 {
-	return code == 0xfeff || code == 0x200b || code == 0x2060;
+	return code == ' ' || (code >= '\t' && code <= '\r') || code == 0xa0 ||
+	       (code >= 0x2000 && code <= 0x200b) || code == 0x202f || code == 0x2060 ||
+	       code == 0x3000 || code == 0xfeff;
 }
 
-static void normalise(char *text)
+/* The bytes of UTF-8 at the start whose characters pass the test, if there is one. */
+static size_t span(const char *text, bool (*test)(uint32_t code))
 {
-	for (const char *from = text; *from;) {
-		uint32_t code;
-		size_t length = utf8_decode((const unsigned char *)from, &code);
+	size_t at = 0, length;
+	uint32_t code;
 
-		if (!length) {
-			*text++ = *from++;
-		} else if (code == '\r') {
-			*text++ = '\n';
-			length += from[1] == '\n';
-		} else if (is_odd_space(code)) {
-			*text++ = ' ';
-		} else if (!is_invisible(code)) {
-			memmove(text, from, length);
-			text += length;
-		}
-		from += length;
+	while (text[at] && (length = utf8_decode(text + at, &code)) && (!test || test(code)))
+		at += length;
+	return at;
+}
+
+/* The encoding is a guess for the user to confirm, so the command keeps the original. */
+static void refuse_encoding(const char *path, const char *text, size_t size, struct error *error)
+{
+	const char *encoding = !*text		     ? "UTF-16BE"
+			       : strlen(text) < size ? "UTF-16"
+						     : "WINDOWS-1252";
+	char word[sizeof(error->text)] = "";
+	FILE *out = fmemopen(word, sizeof(word) - 1, "w");
+	size_t line = 1;
+
+	if (out) {
+		text_shell_quote(out, path);
+		fclose(out);
 	}
-	*text = '\0';
+	for (size_t at = span(text, NULL); at--;)
+		line += text[at] == '\n';
+	error_format(
+		error,
+		"%s:%zu: not UTF-8 text; if it is %s, convert it with: cp -p %s %s.orig && iconv -f %s -t UTF-8 %s.orig >%s",
+		path, line, encoding, word, word, encoding, word, word);
 }
 
-char *text_decode(const void *data, size_t size, struct error *error)
-{
-	const char *encoding = utf16_encoding(data, size);
-	size_t room = encoding ? size * 2 : size;
-	CLEANUP(free) char *text = calloc(1, room + 1);
-	ssize_t length = size;
-
-	if (!text) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	if (encoding)
-		length = convert(encoding, data, size, text, room);
-	else if (size)
-		memcpy(text, data, size);
-	if (length < 0 || memchr(text, '\0', length)) {
-		error_format(error, "not text: save it as UTF-8");
-		return NULL;
-	}
-	normalise(text);
-	return TAKE(text);
-}
-
-/* Pipes and /proc have no size to ask for, so read until the end or the limit. */
-static int read_all(FILE *file, size_t max_bytes, char **data, size_t *size)
+/* Pipes have no size to ask for, so read until the end or the limit. */
+static int read_all(FILE *file, size_t max_bytes, char **text, size_t *size)
 {
 	for (size_t room = 4096;; room *= 2) {
-		char *grown = realloc(*data, room);
+		char *grown = realloc(*text, room + 1);
 
 		if (!grown)
 			return -ENOMEM;
-		*data = grown;
-		*size += fread(*data + *size, 1, room - *size, file);
+		*text = grown;
+		*size += fread(*text + *size, 1, room - *size, file);
+		grown[*size] = '\0';
 		if (ferror(file))
 			return error_negative(errno);
 		if (*size > max_bytes)
@@ -134,68 +99,85 @@ static int read_all(FILE *file, size_t max_bytes, char **data, size_t *size)
 	}
 }
 
-char *text_read_file(const char *path, size_t max_bytes, struct error *error)
+static char *drop_bom_and_returns(char *text)
 {
-	CLEANUP(fclose) FILE *file = fopen(path, "re");
-	CLEANUP(free) char *data = NULL;
-	size_t size = 0;
-	int result = file ? read_all(file, max_bytes, &data, &size) : error_negative(errno);
+	const char *from = text;
+	char *to = text;
 
-	if (result == -EFBIG) {
-		error_format(error, "%s: larger than the limit of %zu bytes", path, max_bytes);
-		return NULL;
+	while (strncmp(from, BOM, strlen(BOM)) == 0)
+		from += strlen(BOM);
+	for (; *from; from++) {
+		if (*from != '\r')
+			*to++ = *from;
+		else if (from[1] != '\n')
+			*to++ = '\n';
 	}
-	if (result < 0) {
-		error_format_errno(error, result, "cannot read %s", path);
-		return NULL;
-	}
-
-	char *text = text_decode(data, size, error);
-
-	if (!text)
-		error_format_prefix(error, "%s", path);
+	*to = '\0';
 	return text;
 }
 
-int text_take_quoted(char **text, char **inside)
+char *text_read_file(const char *path, size_t max_bytes, struct error *error)
 {
-	static const char *const pairs[][2] = {
-		{ "\"", "\"" }, { "'", "'" }, { "“", "”" },
-		{ "‘", "’" },	{ "„", "“" }, { "«", "»" },
-	};
+	CLEANUP(fclose) FILE *file = fopen(path, "re");
+	CLEANUP(free) char *text = NULL;
+	size_t size = 0;
+	int result = file ? read_all(file, max_bytes, &text, &size) : error_negative(errno);
 
-	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
-		size_t length = strlen(pairs[i][0]);
+	if (result == -EFBIG)
+		error_format(error, "%s: larger than the limit of %zu bytes", path, max_bytes);
+	else if (result < 0)
+		error_format_errno(error, result, "cannot read %s", path);
+	else if (span(text, NULL) < size)
+		refuse_encoding(path, text, size, error);
+	else
+		return drop_bom_and_returns(TAKE(text));
+	return NULL;
+}
 
-		if (strncmp(*text, pairs[i][0], length) != 0)
-			continue;
-
-		char *end = strstr(*text + length, pairs[i][1]);
-
-		if (!end)
-			return -EINVAL;
-		*end = '\0';
-		*inside = *text + length;
-		*text = end + strlen(pairs[i][1]);
-		return 1;
-	}
-	return 0;
+size_t text_span_blank(const char *text)
+{
+	return span(text, is_blank);
 }
 
 char *text_trim(char *text)
 {
-	while (isspace((unsigned char)*text))
-		text++;
-	for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
-		*--end = '\0';
-	return text;
+	char *start = text + text_span_blank(text), *end = start;
+
+	for (char *at = start; *at; at += text_span_blank(at))
+		end = ++at;
+	*end = '\0';
+	return start;
 }
 
-/* C0, DEL, C1, and the marks that reorder or break a line. */
-static bool is_control(uint32_t code)
+char *text_cut_word(char **text)
 {
-	return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-	       (code >= 0x2066 && code <= 0x2069);
+	char *word = *text + text_span_blank(*text), *end = word;
+
+	while (*end && !text_span_blank(end))
+		end++;
+	*text = end + text_span_blank(end);
+	*end = '\0';
+	return word;
+}
+
+int text_take_quoted(char **text, char **inside)
+{
+	char *start = *text;
+	uint32_t code;
+
+	if (utf8_decode(start, &code) && (code == 0xab || (code >= 0x2018 && code <= 0x201f)))
+		return -EILSEQ;
+	if (*start != '"' && *start != '\'')
+		return 0;
+
+	char *end = strchr(start + 1, *start);
+
+	if (!end)
+		return -EINVAL;
+	*end = '\0';
+	*inside = start + 1;
+	*text = end + 1;
+	return 1;
 }
 
 char *text_lower(char *text)
@@ -205,40 +187,33 @@ char *text_lower(char *text)
 	return text;
 }
 
-static size_t span(const char *text, bool controls_too)
-{
-	size_t at = 0;
-
-	for (size_t length; text[at]; at += length) {
-		uint32_t code;
-
-		length = utf8_decode((const unsigned char *)text + at, &code);
-		if (!length || (!controls_too && is_control(code)))
-			break;
-	}
-	return at;
-}
-
 size_t text_span_printable(const char *text)
 {
-	return span(text, false);
-}
-
-bool text_is_utf8(const char *text)
-{
-	return !text[span(text, true)];
+	return span(text, is_printable);
 }
 
 void text_make_printable(char *text)
 {
-	while (*(text += span(text, false)))
+	while (*(text += span(text, is_printable)))
 		*text = '?';
 }
 
 void text_make_utf8(char *text)
 {
-	while (*(text += span(text, true)))
+	while (*(text += span(text, NULL)))
 		*text = '?';
+}
+
+void text_shell_quote(FILE *out, const char *text)
+{
+	fputc('\'', out);
+	for (; *text; text++) {
+		if (*text == '\'')
+			fputs("'\\''", out);
+		else
+			fputc(*text, out);
+	}
+	fputc('\'', out);
 }
 
 static size_t edit_distance(const char *a, const char *b)

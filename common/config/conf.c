@@ -6,7 +6,6 @@
 #include "common/text.h"
 #include "common/config/units.h"
 
-#include <ini.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -15,12 +14,9 @@
 struct parser {
 	const struct conf_section *sections;
 	const char *path;
-	bool lenient; /* passes over faults */
 	void *context;
 	struct error *error;
-	const char *rest;
-	int line;
-	int failed_line;
+	int line; /* that an error is about */
 	uint64_t sections_seen;
 
 	const struct conf_section *section;
@@ -42,13 +38,12 @@ static int check_section(struct parser *parser)
 	return section->close ? section->close(parser->context, parser->object, parser->error) : 0;
 }
 
-static bool close_section(struct parser *parser)
+static int close_section(struct parser *parser)
 {
 	if (!parser->section || check_section(parser) == 0)
-		return true;
-	error_format_prefix(parser->error, "[%s]", parser->heading);
-	parser->failed_line = parser->heading_line;
-	return false;
+		return 0;
+	parser->line = parser->heading_line;
+	return error_prefix(parser->error, EINVAL, "[%s]", parser->heading);
 }
 
 static const struct conf_section *find_section(struct parser *parser, const char *kind)
@@ -67,38 +62,40 @@ static const struct conf_section *find_section(struct parser *parser, const char
 
 static bool is_blank_or_comment(const char *text)
 {
-	return strchr(";#", text[strspn(text, " \t")]);
+	return strchr(";#", text[text_span_blank(text)]);
 }
 
-static int check_encoding(const char *text, struct error *error)
+static int refuse_curly_quotes(struct error *error)
 {
-	return text_is_utf8(text) ? 0
-				  : error_set(error, EINVAL, "not UTF-8: save the file as UTF-8");
+	return error_set(error, EINVAL,
+			 "it starts with a curly quote; write straight ones, \" or '");
 }
 
 /* A name may merely start with a quote, as a guest's can. */
-static const char *unquote_name(const char *name, char *copy, size_t size)
+static int unquote_name(char **name, struct error *error)
 {
-	char *inside;
+	char *rest = *name;
 
-	snprintf(copy, size, "%s", name);
-	return text_take_quoted(&copy, &inside) > 0 && !*copy ? inside : name;
+	if ((*rest == '"' || *rest == '\'') && strchr(rest + 1, *rest) != rest + strlen(rest) - 1)
+		return 0;
+	return text_take_quoted(&rest, name) < 0 ? refuse_curly_quotes(error) : 0;
 }
 
-/* Takes off the comment and the quotes. inih would find a comment between quotes too. */
+/* Takes off the comment and the quotes. */
 static int unquote_value(char **text, struct error *error)
 {
 	char *rest = *text;
 	int quoted = text_take_quoted(&rest, text);
 
+	if (quoted == -EILSEQ)
+		return refuse_curly_quotes(error);
 	if (quoted < 0 || (quoted && !is_blank_or_comment(rest)))
 		return error_set(error, EINVAL, "a pair of quotes must go around the whole value");
 	if (quoted)
 		return 0;
-	while (!is_blank_or_comment(rest)) {
-		rest += strspn(rest, " \t");
-		rest += strcspn(rest, " \t");
-	}
+	/* Within a word, ';' and '#' start no comment. */
+	while (*rest && !(is_blank_or_comment(rest) && (rest == *text || text_span_blank(rest))))
+		rest++;
 	*rest = '\0';
 	return 0;
 }
@@ -113,17 +110,15 @@ static int open_section(struct parser *parser, char *line)
 				 parser->sections->kind);
 	*end = '\0';
 
-	char *name = text_trim(line + 1), copy[CONF_LINE_MAX_BYTES + 1];
+	char *name = text_trim(line + 1);
 
-	if (check_encoding(name, parser->error) < 0)
-		return -EINVAL;
 	snprintf(parser->heading, sizeof(parser->heading), "%s", name);
 
-	const struct conf_section *section = find_section(parser, strsep(&name, " \t"));
+	const struct conf_section *section = find_section(parser, text_cut_word(&name));
 
 	if (!section)
 		return -EINVAL;
-	if (section->named != !!name)
+	if (section->named != !!*name)
 		return error_set(parser->error, EINVAL, "[%s] must read [%s%s]", parser->heading,
 				 section->kind, section->named ? " NAME" : "");
 
@@ -131,49 +126,16 @@ static int open_section(struct parser *parser, char *line)
 
 	if (!section->named && parser->sections_seen & bit)
 		return error_set(parser->error, EINVAL, "a second [%s] section", section->kind);
+	if (unquote_name(&name, parser->error) < 0)
+		return error_prefix(parser->error, EINVAL, "the name");
 	parser->sections_seen |= bit;
 	parser->section = section;
 	parser->heading_line = parser->line;
 	memset(parser->key_lines, 0, sizeof(parser->key_lines));
 	parser->object = parser->context;
 	if (section->open)
-		parser->object = section->open(
-			parser->context,
-			name ? unquote_name(text_trim(name), copy, sizeof(copy)) : NULL,
-			parser->line, parser->error);
+		parser->object = section->open(parser->context, name, parser->line, parser->error);
 	return parser->object ? 0 : -EINVAL;
-}
-
-/*
- * Feeds inih a line at a time. Headings are taken here, since inih neither reports an empty or
- * repeated section nor keeps a long name.
- */
-static char *read_line(char *buffer, int size, void *stream)
-{
-	struct parser *parser = stream;
-
-	if ((parser->failed_line && !parser->lenient) || !*parser->rest)
-		return NULL;
-
-	const char *start = parser->rest + strspn(parser->rest, " \t");
-	size_t length = strcspn(start, "\n");
-
-	parser->rest = start + length + (start[length] == '\n');
-	parser->line++;
-	if (length > CONF_LINE_MAX_BYTES || length >= (size_t)size) {
-		error_format(parser->error, "the line is longer than %d bytes",
-			     CONF_LINE_MAX_BYTES);
-		parser->failed_line = parser->line;
-		length = 0;
-	}
-	memcpy(buffer, start, length);
-	buffer[length] = '\0';
-	if (*buffer == '[') {
-		if (close_section(parser) && open_section(parser, buffer) < 0)
-			parser->failed_line = parser->line;
-		*buffer = '\0';
-	}
-	return buffer;
 }
 
 static int find_key(struct parser *parser, const char *name)
@@ -182,10 +144,6 @@ static int find_key(struct parser *parser, const char *name)
 	const struct conf_key *keys = parser->section->keys;
 	char known[768] = "";
 
-	/* With "=" forgotten, the rest of the line is taken for the key, and it may be a secret. */
-	if (strpbrk(name, " \t"))
-		return error_set(parser->error, EINVAL,
-				 "expected \"key = value\", with no space in the key");
 	for (int i = 0; keys[i].name; i++) {
 		if (strcasecmp(keys[i].name, name) == 0)
 			return i;
@@ -222,8 +180,7 @@ static int set_key(struct parser *parser, const char *name, char *text)
 	if (parser->key_lines[index] && !key->repeats)
 		return error_set(parser->error, EINVAL, "%s: already set on line %d", key->name,
 				 parser->key_lines[index]);
-	if (unquote_value(&value.text, parser->error) < 0 ||
-	    check_encoding(value.text, parser->error) < 0)
+	if (unquote_value(&value.text, parser->error) < 0)
 		return error_prefix(parser->error, EINVAL, "%s", key->name);
 	if (!*value.text)
 		return error_set(parser->error, EINVAL, "%s: no value", key->name);
@@ -233,46 +190,54 @@ static int set_key(struct parser *parser, const char *name, char *text)
 	return 0;
 }
 
-static int take_pair(void *user, UNUSED const char *section, const char *name, const char *value)
+/* No error quotes the line, which may hold a secret. */
+static int parse_line(struct parser *parser, const char *start, size_t length)
 {
-	struct parser *parser = user;
-	char text[CONF_LINE_MAX_BYTES + 1];
+	char copy[CONF_LINE_MAX_BYTES + 1] = "";
 
-	snprintf(text, sizeof(text), "%s", value);
-	if (set_key(parser, name, text) < 0)
-		parser->failed_line = parser->line;
-	return 1;
+	if (length > CONF_LINE_MAX_BYTES)
+		return error_set(parser->error, EINVAL, "the line is longer than %d bytes",
+				 CONF_LINE_MAX_BYTES);
+
+	char *line = text_trim(memcpy(copy, start, length)), *value = line;
+
+	if (is_blank_or_comment(line))
+		return 0;
+	if (*line == '[')
+		return close_section(parser) ?: open_section(parser, line);
+	strsep(&value, "=:");
+
+	const char *name = text_cut_word(&line);
+
+	if (!value)
+		return error_set(parser->error, EINVAL, "expected \"key = value\" or a [heading]");
+	if (*line)
+		return error_set(parser->error, EINVAL,
+				 "expected \"key = value\", with no space in the key");
+	return set_key(parser, name, text_trim(value));
 }
 
-/* Returns the first line that is neither a heading nor a pair, or 0. */
-static int run_parser(struct parser *parser)
+static int parse_lines(struct parser *parser, const char *text, bool pass_over_faults)
 {
-	ini_max_line = CONF_LINE_MAX_BYTES + 3;
-	ini_allow_multiline = false;
-	ini_allow_inline_comments = false;
-	ini_allow_bom = false;
-	ini_stop_on_first_error = !parser->lenient;
-	return ini_parse_stream(read_line, parser, take_pair, parser);
+	for (parser->line = 1; *text; parser->line++) {
+		text += strspn(text, " \t");
+
+		size_t length = strcspn(text, "\n");
+
+		if (parse_line(parser, text, length) < 0 && !pass_over_faults)
+			return -EINVAL;
+		text += length + !!text[length];
+	}
+	return close_section(parser);
 }
 
 int conf_parse(const char *path, const char *text, const struct conf_section *sections,
 	       void *context, struct error *error)
 {
-	struct parser parser = {
-		.sections = sections,
-		.path = path,
-		.context = context,
-		.error = error,
-		.rest = text,
-	};
-	int syntax_line = run_parser(&parser);
+	struct parser parser = { sections, path, context, .error = error };
 
-	/* The line is not quoted: it may hold a secret. */
-	if (syntax_line)
-		return error_set(error, EINVAL, "%s:%d: expected \"key = value\" or a [heading]",
-				 path, syntax_line);
-	if (parser.failed_line || !close_section(&parser))
-		return error_prefix(error, EINVAL, "%s:%d", path, parser.failed_line);
+	if (parse_lines(&parser, text, false) < 0)
+		return error_prefix(error, EINVAL, "%s:%d", path, parser.line);
 	return 0;
 }
 
@@ -294,8 +259,8 @@ char *conf_find(const char *path, const char *section, const char *key, const ch
 
 	if (!text)
 		return NULL;
-	run_parser(&(struct parser){ sections, path, .lenient = true, .context = &value,
-				     .error = &(struct error){ "" }, .rest = text });
+	parse_lines(&(struct parser){ sections, path, &value, .error = &(struct error){ "" } },
+		    text, true);
 	value = value ?: strdup(fallback);
 	if (!value)
 		error_format(error, "out of memory");
@@ -316,12 +281,14 @@ void conf_warn_if_exposed(const char *path)
 
 char *conf_next_item(char **list)
 {
-	static const char separators[] = ", \t";
-
 	if (!*list)
 		return NULL;
-	*list += strspn(*list, separators);
-	return **list ? strsep(list, separators) : NULL;
+	for (char *comma = *list; (comma = strchr(comma, ','));)
+		*comma = ' ';
+
+	char *item = text_cut_word(list);
+
+	return *item ? item : NULL;
 }
 
 int conf_string(const struct conf_value *value, void *field, struct error *error)

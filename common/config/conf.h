@@ -3,7 +3,7 @@
  * INI files, read against tables of sections and keys. Sections and keys ignore letter case,
  * indentation means nothing, ';' and '#' start a comment, and a value may stand in quotes, which
  * keep those two as they are.
- * Errors read "FILE:LINE: KEY: cause". Not for several threads at once.
+ * Errors read "FILE:LINE: KEY: cause".
  */
 #pragma once
 
@@ -65,7 +65,7 @@ struct conf_section {
 /* `sections` ends with an empty one. After a failure the context may be partly filled. */
 int conf_load(const char *path, const struct conf_section *sections, void *context,
 	      struct error *error);
-/* The same for decoded text. `path` serves only the errors. */
+/* The same for the text of a file. `path` serves only the errors. */
 int conf_parse(const char *path, const char *text, const struct conf_section *sections,
 	       void *context, struct error *error);
 

@@ -109,7 +109,7 @@ static const char *read_real(const char *text, double *value)
 	*value = strtod(text, &end);
 	if (!length || end != text + length)
 		return NULL;
-	return end + strspn(end, " \t");
+	return end + text_span_blank(end);
 }
 
 int units_parse_real(const char *text, double min, double max, double *value, struct error *error)

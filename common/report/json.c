@@ -6,8 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-#define SPACES " \t"
-
 json_t *json_text(const char *text)
 {
 	if (!text)
@@ -41,10 +39,10 @@ const char *json_key_as_typed(const json_t *object, const char *key)
 	if (json_object_get(object, key))
 		return key;
 	json_object_foreach((json_t *)object, typed, value) {
-		const char *word = typed + strspn(typed, SPACES);
+		const char *word = typed + text_span_blank(typed);
 
 		if (strncasecmp(word, key, length) == 0 &&
-		    !word[length + strspn(word + length, SPACES)])
+		    !word[length + text_span_blank(word + length)])
 			return typed;
 	}
 	return key;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "common/virt/cpuset.h"
 
+#include "common/text.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -88,9 +90,7 @@ bool cpuset_covers(const struct cpuset *set, const struct cpuset *part)
 
 static const char *skip_space(const char *at)
 {
-	while (isspace((unsigned char)*at))
-		at++;
-	return at;
+	return at + text_span_blank(at);
 }
 
 /* Returns -1 unless a number in range stands at the cursor. */

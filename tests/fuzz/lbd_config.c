@@ -14,7 +14,7 @@ char *__wrap_text_read_file(const char *path, size_t max_bytes, struct error *er
 {
 	if (strcmp(path, FUZZ_FILE) == 0)
 		return __real_text_read_file(path, max_bytes, error);
-	return text_decode(path, strlen(path), error);
+	return strdup(path);
 }
 
 static void check_round_trip(const struct endpoint *endpoint)

@@ -61,7 +61,7 @@ static int clean_ip_and_port(FILE *out, char *value, struct error *error)
 	return 0;
 }
 
-/* Quotes are optional. Returns NULL if they do not go around the whole text. */
+/* Quotes are optional. Returns NULL if they are curly, or do not go around the whole text. */
 static char *unquote(char *text)
 {
 	char *rest = text = text_trim(text);
@@ -141,7 +141,7 @@ static char *after_kind(char *line, const char *kind)
 	if (strncasecmp(line, kind, strlen(kind)) != 0)
 		return NULL;
 	line += strlen(kind);
-	line += strspn(line, " \t");
+	line += text_span_blank(line);
 	return *line == ':' ? line + 1 : NULL;
 }
 
@@ -184,7 +184,9 @@ static int clean_protocol(struct cleaner *cleaner, char *line, struct error *err
 			return -EINVAL;
 		fputc(line ? ',' : '@', cleaner->out);
 	}
-	/* As nDPI renames it. */
+	/* As nDPI renames it. A no-break space counts as a space. */
+	for (char *at = name; (at = strstr(at, "\u00a0")); *at = ' ')
+		memmove(at, at + 1, strlen(at));
 	for (char *at = name; (at = strpbrk(at, "/&^:'\" "));)
 		*at = '_';
 	fprintf(cleaner->out, "%s\n", name);
@@ -197,8 +199,8 @@ static int clean_protocol(struct cleaner *cleaner, char *line, struct error *err
 
 static int clean_category(struct cleaner *cleaner, char *line, struct error *error)
 {
-	char *name = unquote(strsep(&line, " \t"));
-	const char *number = line ? unquote(line) : NULL;
+	char *name = unquote(text_cut_word(&line));
+	const char *number = *line ? unquote(line) : NULL;
 	uint64_t id;
 
 	if (!name || !number)

@@ -131,19 +131,19 @@ static int parse_action(const struct conf_value *value, void *field, struct erro
 	static const uint32_t flags[] = { 0, VNF_ACTION_DROP, VNF_ACTION_MARK, VNF_ACTION_DSCP };
 	struct rule_effect *effect = field;
 	char *argument = value->text;
-	int verb = units_parse_keyword(strsep(&argument, " \t"), verbs, error);
+	int verb = units_parse_keyword(text_cut_word(&argument), verbs, error);
 	uint64_t dscp;
 
 	if (verb < 0)
 		return verb;
 	effect->flags = flags[verb];
-	if (!argument != !(effect->flags & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
+	if (!*argument != !(effect->flags & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
 		return error_set(error, EINVAL, "expected pass, drop, mark N[/MASK] or dscp N");
-	if (!argument)
+	if (!*argument)
 		return 0;
 	if (effect->flags == VNF_ACTION_MARK)
 		return units_parse_mark(argument, 0, &effect->value, &effect->mask, error);
-	if (units_parse_uint(text_trim(argument), 0, 63, &dscp, error) < 0)
+	if (units_parse_uint(argument, 0, 63, &dscp, error) < 0)
 		return -EINVAL;
 	effect->value = dscp;
 	return 0;

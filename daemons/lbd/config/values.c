@@ -65,13 +65,11 @@ static int parse_backend_options(char *text, struct backend_config *backend, str
 {
 	bool weighted = false;
 
-	for (char *equals; text && (equals = strchr(text, '='));)
+	for (char *equals; (equals = strchr(text, '='));)
 		*equals = ' ';
-	for (char *word; (word = strsep(&text, " \t"));) {
+	for (char *word; *(word = text_cut_word(&text));) {
 		uint64_t weight;
 
-		if (!*word)
-			continue;
 		if (strcasecmp(word, "backup") == 0) {
 			backend->backup = true;
 			continue;
@@ -81,9 +79,8 @@ static int parse_backend_options(char *text, struct backend_config *backend, str
 				error, EINVAL,
 				"unexpected \"%.100s\"; after the address come weight=N and backup, and each backend has a line of its own",
 				word);
-		text = text ? text_trim(text) : NULL;
-		if (units_parse_uint(strsep(&text, " \t") ?: "", 0, CONFIG_WEIGHT_MAX, &weight,
-				     error) < 0)
+		if (units_parse_uint(text_cut_word(&text), 0, CONFIG_WEIGHT_MAX, &weight, error) <
+		    0)
 			return error_prefix(error, EINVAL, "weight");
 		backend->weight = weight;
 		weighted = true;
@@ -107,7 +104,7 @@ int value_backend(const struct conf_value *value, void *field, struct error *err
 		return error_no_memory(error);
 	backend->weight = 1;
 	backend->line = value->line;
-	if (endpoint_parse(strsep(&rest, " \t"), true, &backend->endpoint, error) < 0 ||
+	if (endpoint_parse(text_cut_word(&rest), true, &backend->endpoint, error) < 0 ||
 	    check_unicast(&backend->endpoint.address, error) < 0)
 		return -EINVAL;
 	return parse_backend_options(rest, backend, error);
@@ -175,17 +172,16 @@ int value_check(const struct conf_value *value, void *field, struct error *error
 	};
 	struct service_config *service = field;
 	char *path = value->text;
-	int kind = units_parse_keyword(strsep(&path, " \t"), kinds, error);
+	int kind = units_parse_keyword(text_cut_word(&path), kinds, error);
 
 	if (kind < 0)
 		return kind;
-	if (path && kind != HEALTH_HTTP && kind != HEALTH_HTTPS)
+	if (*path && kind != HEALTH_HTTP && kind != HEALTH_HTTPS)
 		return error_set(error, EINVAL,
 				 "unexpected \"%.100s\": only http and https take a path", path);
 	service->check = kind > HEALTH_HTTPS ? CHECK_NONE : CHECK_ON;
 	service->health.kind = kind > HEALTH_HTTPS ? HEALTH_TCP : kind;
-	if (path && snprintf(service->health.path, HEALTH_PATH_SIZE, "%s", text_trim(path)) >=
-			    HEALTH_PATH_SIZE)
+	if (snprintf(service->health.path, HEALTH_PATH_SIZE, "%s", path) >= HEALTH_PATH_SIZE)
 		return error_set(error, EINVAL, "the path is longer than %d bytes",
 				 HEALTH_PATH_SIZE - 1);
 
@@ -258,8 +254,11 @@ int value_secret_file(const struct conf_value *value, void *field, struct error 
 	if (!content)
 		return -EINVAL;
 
-	char *line = text_trim(content);
+	/* Not text_trim(): a no-break space is part of the secret. */
+	char *line = content + strspn(content, " \t\n");
 
+	for (char *end = line + strlen(line); end > line && strchr(" \t\n", end[-1]);)
+		*--end = '\0';
 	conf_warn_if_exposed(value->text);
 	if (!*line || strchr(line, '\n'))
 		return error_set(error, EINVAL, "%s must hold one line", value->text);

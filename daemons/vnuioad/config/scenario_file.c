@@ -4,6 +4,7 @@
 #include "config/config.h"
 #include "decide/placement.h"
 #include "common/config/units.h"
+#include "common/text.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -31,7 +32,7 @@ static int parse_bytes(char *text, double *bytes, struct error *error)
 {
 	static const char prefixes[] = "kmgt";
 	char *unit = text + strspn(text, "0123456789.");
-	char *word = unit + strspn(unit, " \t");
+	char *word = unit + text_span_blank(unit);
 	const char *prefix = *word ? strchr(prefixes, tolower((unsigned char)*word)) : NULL;
 	const char *rest = word + !!prefix;
 
@@ -66,12 +67,14 @@ static char *cut_at(char *text, const char *word)
 {
 	size_t length = strlen(word);
 
-	for (char *at = text + 1; (at = strcasestr(at, word)); at++) {
-		if (!isspace((unsigned char)at[-1]) || !isspace((unsigned char)at[length]))
-			continue;
-		for (char *end = at; end > text && isspace((unsigned char)end[-1]);)
-			*--end = '\0';
-		return at + length + strspn(at + length, " \t");
+	for (char *at = text; *at; at++) {
+		char *next = at + text_span_blank(at);
+
+		if (next > at && strncasecmp(next, word, length) == 0 &&
+		    text_span_blank(next + length)) {
+			*at = '\0';
+			return text_trim(next + length);
+		}
 	}
 	return NULL;
 }

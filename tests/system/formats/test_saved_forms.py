@@ -14,12 +14,20 @@ from lab.captures import pcap
 SAVED = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "two BOMs": lambda text: f"\ufeff{text}".encode("utf-8-sig"),
-    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16BE with no BOM": lambda text: text.encode("utf-16-be"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "no final newline": lambda text: text.rstrip().encode(),
     "stray spaces": lambda text: text.replace("\n", " \t\n  ").encode(),
+}
+# Each is refused, and reads after the command that the refusal gives.
+ENCODED = {
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16LE with no BOM": lambda text: text.encode("utf-16-le"),
+    "UTF-16BE": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "UTF-16BE with no BOM": lambda text: text.encode("utf-16-be"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
+}
+LINES = {
     "form feeds": lambda text: text.replace("\n", "\n\f").encode(),
     "no-break spaces": lambda text: text.replace(" ", "\u00a0").encode(),
     "spaces of no width": lambda text: text.replace("\n", "\u200b\n").encode(),
@@ -34,17 +42,16 @@ def upper(match):
     return match[0].upper()
 
 
-INI = {
+INI = LINES | {
     "upper case": each(r"^\[?\w+", upper),
     "double quotes": each(r" = (.*)", r' = "\1"'),
     "single quotes": each(r" = (.*)", r" = '\1' ; a comment"),
-    "curly quotes": each(r" = (.*)", r" = “\1”"),
     "no spaces": each(r" = ", "="),
-    "a comment in Latin-1": lambda text: b"# caf\xe9\n" + text.encode(),
 }
 JSON = {
     "upper case": each(r'"[\w-]+": ', upper),
     "spaces in keys": each(r'"([\w-]+)": ', r'" \1 " : '),
+    "no-break spaces in keys": each(r'"([\w-]+)": ', '"\u00a0\\1\u00a0": '),
     "numbers in quotes": each(r" ([\d.]+|true)(,?)$", r' "\1"\2'),
 }
 
@@ -83,6 +90,25 @@ def test_lb_conf(site):
     assert check(path, text, read, INI) == [("web", "10.9.9.9:80", "maglev", "10.2.0.11:8080", 3)]
 
 
+@pytest.mark.parametrize("form", ENCODED)
+def test_another_encoding_is_refused_with_the_command_that_converts_it(tmp_path, form):
+    path = tmp_path / "it's $(a) scenario"
+    text = (ROOT / "examples/vnuioad-scenario.ini").read_text().replace("router", "Zürich")
+    path.write_text(text)
+    expected = ask("vnuioad", "simulate", path)
+    saved = ENCODED[form](text)
+    path.write_bytes(saved)
+    path.chmod(0o600)
+    refusal = run(program("vnuioad"), "simulate", path, check=False)
+    assert refusal.returncode == 1 and f"{path}:" in refusal.stderr
+    run("sh", "-c", refusal.stderr.partition("convert it with: ")[2])
+    assert ask("vnuioad", "simulate", path) == expected
+    assert "Zürich" in [event["guest"] for event in expected["actions"]]
+    original = path.with_suffix(".orig")
+    assert original.read_bytes() == saved
+    assert {file.stat().st_mode & 0o777 for file in (path, original)} == {0o600}
+
+
 def http_flow(host, sport, port=80):
     """A flow's one frame: a request with that Host header."""
     link = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
@@ -98,18 +124,17 @@ DPID_FILES = {
     ),
     "protocols": (
         '# Ours\ntcp:7000-7001,host:"wiki.test"@My Wiki\nhost_risk_mask:"other.test"=0\n',
-        {
+        LINES | {
             "upper case": each(r'[\w.]+[:"]', upper),
             "spaces around signs": each(r"[:,@=]", r" \g<0> "),
             "no quotes": each('"', ""),
             "single quotes": each('"', "'"),
-            "curly quotes": each(r'"(.*?)"', r"“\1”"),
             "a name in quotes": each(r"@(.*)", r'@"\1"'),
         },
     ),
     "categories": (
         "# Ours to block\nother.test\t100\n",
-        {
+        LINES | {
             "upper case": each(r".+", upper),
             "spaces for the tab": each(r"\t", "   "),
             "quotes": each(r"(.*)\t(.*)", r'"\1"\t"\2"'),
@@ -144,6 +169,7 @@ def test_dpid_files(tmp_path, name):
         ("--protocols", b'host:"*.example.org"@X', "with no *"),
         ("--protocols", 'host:"bücher.example"@X'.encode(), "in ASCII"),
         ("--protocols", b"tcp:81@Caf\xe9", "UTF-8"),
+        ("--protocols", "tcp:81@“X”".encode(), "MATCH@NAME"),
         ("--protocols", b"tcp:81@X,Y", "one name"),
         ("--protocols", b"ip_risk_mask:10.0.0.0/99=0", "the length of"),
         ("--protocols", b"ip_risk_mask:10.0.0.1=all", "not a whole number"),

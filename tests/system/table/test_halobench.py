@@ -53,7 +53,7 @@ def matches(result):
     [
         (str, "utf-8"),
         (str.upper, "utf-8-sig"),
-        (lambda text: text.replace("\n", "\r\n"), "utf-16"),
+        (lambda text: text.replace("\n", "\r\n"), "utf-8-sig"),
         (lambda text: text.replace(" : ", ":").replace("\t", "  ").rstrip(), "utf-8"),
         (lambda text: text.replace("\n", " # note\n  ") + "\n\n", "utf-8"),
     ],

@@ -124,7 +124,7 @@ def test_compare_tells_change_from_noise(save, tmp_path):
     b["host"]["kernel"] = "Linux <b>6.12\x1b"
     a["seconds"], b["seconds"] = 3, 1.0
     b["guest"]["accelerator"] = "tcg"
-    files = save("a.json", a, "utf-8-sig"), save("b.json", b, "utf-16")
+    files = save("a.json", a, "utf-8-sig"), save("b.json", b)
     changes = json.loads(virtbench("compare", *files, "--json").stdout)["changes"]
     assert {(c["id"], c["measure"]): c["verdict"] for c in changes if c["verdict"] != "noise"} == {
         ("up", "guest"): "better",

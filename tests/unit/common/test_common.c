@@ -9,33 +9,30 @@
 #include "common/config/units.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #define BYTES(literal) literal, sizeof(literal) - 1
 
 static struct error error;
 
-START_TEST(text_reads_the_same_however_it_was_saved)
+static char *read_back(const char *data, size_t size)
 {
-	static const struct {
-		const char *data;
-		size_t size;
-	} forms[] = {
-		{ BYTES("x y\n") },
-		{ BYTES("\xef\xbb\xbfx y\r\n") },
-		{ BYTES("x\xc2\xa0y\r") },
-		{ BYTES("x\u202f\ufeffy\u200b\n") },
-		{ BYTES("x\fy\n") },
-		{ BYTES("\xff\xfex\0 \0y\0\r\0\n\0") },
-		{ BYTES("\xfe\xff\0x\0 \0y\0\n") },
-		{ BYTES("x\0 \0y\0\n\0") },
-	};
+	CLEANUP(close) int fd = memfd_create("text", MFD_CLOEXEC);
+	char path[32];
 
-	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
-		CLEANUP(free) char *text = text_decode(forms[i].data, forms[i].size, &error);
+	ck_assert_int_eq(write(fd, data, size), size);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return text_read_file(path, 100, &error);
+}
 
-		ck_assert_pstr_eq(text, "x y\n");
-	}
-	ck_assert_ptr_null(text_decode(BYTES("xy\0z"), &error));
+START_TEST(text_is_utf8_and_stays_as_written)
+{
+	CLEANUP(free) char *text = read_back(BYTES("\ufeffx\u00a0\u200by\f\r\nz\r"));
+
+	ck_assert_pstr_eq(text, "x\u00a0\u200by\f\nz\n");
+	ck_assert_ptr_null(read_back(BYTES("xy\0z")));
+	ck_assert_ptr_null(read_back(BYTES("x\ny\xed\xa0\x80")));
+	ck_assert_ptr_nonnull(strstr(error.text, ":2: not UTF-8 text"));
 	ck_assert_ptr_null(text_read_file("/dev/zero", 1000, &error));
 	ck_assert_str_eq(error.text, "/dev/zero: larger than the limit of 1000 bytes");
 }
@@ -144,14 +141,17 @@ START_TEST(an_ini_value_is_read_whole_or_refused)
 	static const struct conf_section sections[] = { { "main", .keys = keys }, {} };
 	static const char *const cases[][2] = {
 		{ "a b ; c", "a b" },
-		{ "a#b;c # caf\xe9", "a#b;c" },
+		{ "a#b;c # café", "a#b;c" },
 		{ "\"a #b ;c\" # d", "a #b ;c" },
 		{ "'say \"a\"'", "say \"a\"" },
-		{ "“a”", "a" },
+		{ "“a”", "f:2: word: it starts with a curly quote; write straight ones, \" or '" },
+		{ "'“a”'", "“a”" },
+		{ "\u00a0a\u00a0\u200bà\u00a0; c", "a\u00a0\u200bà" },
+		{ "'\u00a0a'", "\u00a0a" },
+		{ "; c", "f:2: word: no value" },
 		{ "it's", "it's" },
 		{ "\"a #b", "f:2: word: a pair of quotes must go around the whole value" },
 		{ "\"a\", \"b\"", "f:2: word: a pair of quotes must go around the whole value" },
-		{ "caf\xe9", "f:2: word: not UTF-8: save the file as UTF-8" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -201,7 +201,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("support");
 	TCase *test = tcase_create("support");
 
-	tcase_add_test(test, text_reads_the_same_however_it_was_saved);
+	tcase_add_test(test, text_is_utf8_and_stays_as_written);
 	tcase_add_test(test, foreign_text_stays_text);
 	tcase_add_test(test, numbers_are_read_whole_or_refused);
 	tcase_add_test(test, times_and_rates_take_units);

@@ -4,6 +4,7 @@
 #include "common/config/units.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #define WEB "[service web]\nlisten = 10.9.9.9:80\nbackend = 10.2.0.11\n"
 
@@ -102,6 +103,29 @@ START_TEST(no_error_quotes_a_secret)
 }
 END_TEST
 
+START_TEST(a_secret_is_kept_as_written)
+{
+	static const char secret[] = "\u00a0pass\u200b\u00a0phrase\u00a0";
+	CLEANUP(close) int file = memfd_create("secret", MFD_CLOEXEC);
+	CLEANUP(close) int conf = memfd_create("conf", MFD_CLOEXEC);
+	struct error error = {};
+	char path[32];
+
+	dprintf(file, "%s\r\n", secret);
+	dprintf(conf,
+		WEB "snmp_user = u\nsnmp_auth_passphrase = '%s'\n"
+		    "snmp_priv_passphrase_file = /proc/self/fd/%d\n",
+		secret, file);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", conf);
+
+	CLEANUP(config_free) struct config *config = config_load(path, &error);
+
+	ck_assert_msg(config, "%s", error.text);
+	ck_assert_str_eq(config->services[0].snmp.auth_passphrase, secret);
+	ck_assert_str_eq(config->services[0].snmp.priv_passphrase, secret);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("lb.conf");
@@ -110,6 +134,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(test, a_fault_is_named_with_its_line, 0, ARRAY_SIZE(faults));
 	tcase_add_test(test, defaults_and_loose_spelling);
 	tcase_add_loop_test(test, no_error_quotes_a_secret, 0, 4);
+	tcase_add_test(test, a_secret_is_kept_as_written);
 	suite_add_tcase(suite, test);
 	return suite;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyse/recommend.h"
 
-#include "measure/shell.h"
+#include "common/text.h"
 
 enum verdict verdict_of(struct estimate ratio)
 {
@@ -91,7 +91,7 @@ static void add_command(json_t *lines, const struct pin_target *target, const st
 	fputs("virsh", out);
 	if (target->uri) {
 		fputs(" -c ", out);
-		shell_quote(out, target->uri);
+		text_shell_quote(out, target->uri);
 	}
 	fprintf(out, " %s %s", verbs[pin->kind], target->name);
 	if (pin->kind != PIN_EMULATOR)

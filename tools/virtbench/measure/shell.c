@@ -1,19 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "measure/shell.h"
 
-#include <stdlib.h>
-
-void shell_quote(FILE *out, const char *text)
-{
-	fputc('\'', out);
-	for (; *text; text++) {
-		if (*text == '\'')
-			fputs("'\\''", out);
-		else
-			fputc(*text, out);
-	}
-	fputc('\'', out);
-}
+#include "common/text.h"
 
 char *shell_script(const char *body, const char *const *variables)
 {
@@ -26,7 +14,7 @@ char *shell_script(const char *body, const char *const *variables)
 	fputs("export LC_ALL=C PATH=\"$PATH:/usr/local/bin:/usr/bin:/usr/sbin\"\n", out);
 	for (; variables && *variables; variables += 2) {
 		fprintf(out, "%s=", variables[0]);
-		shell_quote(out, variables[1]);
+		text_shell_quote(out, variables[1]);
 		fputc('\n', out);
 	}
 	fputs(body, out);

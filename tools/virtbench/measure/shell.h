@@ -2,11 +2,6 @@
 /* Text on its way into a shell. */
 #pragma once
 
-#include <stdio.h>
-
-/* Writes the text as one word that a POSIX shell takes literally. */
-void shell_quote(FILE *out, const char *text);
-
 /*
  * The script, after an assignment for each pair of name and value in the NULL-terminated list.
  * Values reach a script only this way. The caller frees the result; NULL without memory.

@@ -3,6 +3,7 @@
 
 #include "guest/agent.h"
 #include "measure/shell.h"
+#include "common/text.h"
 #include "common/config/units.h"
 
 #define SSH_FAILED 255
@@ -17,7 +18,7 @@ static char *ssh_command(const char *script)
 	if (!out)
 		return NULL;
 	fputs("exec /bin/sh -c ", out);
-	shell_quote(out, script);
+	text_shell_quote(out, script);
 	if (fclose(out) == 0)
 		return command;
 	free(command);

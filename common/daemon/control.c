@@ -12,12 +12,12 @@
 #include <sys/un.h>
 
 #define REQUEST_MAX_BYTES 65536
-#define CLIENTS_MAX 128
+#define CALLERS_MAX 128
 
 static const struct timeval patience = { .tv_sec = 60 };
 
-struct client {
-	TAILQ_ENTRY(client) link;
+struct caller {
+	TAILQ_ENTRY(caller) link;
 	struct control *control;
 	struct bufferevent *stream;
 };
@@ -25,68 +25,71 @@ struct client {
 struct control {
 	struct sockaddr_un address;
 	struct evconnlistener *listener;
-	const struct control_command *commands;
+	control_answer_fn *answer;
 	void *context;
-	TAILQ_HEAD(, client) clients; /* the oldest first */
-	unsigned int client_count;
+	TAILQ_HEAD(, caller) callers; /* the oldest first */
+	unsigned int caller_count;
 	uid_t owner; /* not whoever the daemon becomes later */
 };
 
-static int socket_address(const char *path, struct sockaddr_un *address, struct error *error)
+char *control_default(const char *program)
+{
+	char *path;
+
+	return asprintf(&path, CONTROL_FOLDER "/%s.sock", program) < 0 ? NULL : path;
+}
+
+static int make_address(const char *path, struct sockaddr_un *address)
 {
 	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
 	if (strlen(path) >= sizeof(address->sun_path))
-		return error_set(error, ENAMETOOLONG, "the socket path %s is longer than %zu bytes",
-				 path, sizeof(address->sun_path) - 1);
+		return -ENAMETOOLONG;
 	memcpy(address->sun_path, path, strlen(path));
 	return 0;
 }
 
-static int socket_connect(const struct sockaddr_un *address)
+int control_connect(const char *path, int flags)
 {
-	CLEANUP(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address;
+
+	if (make_address(path, &address) < 0)
+		return -ENAMETOOLONG;
+
+	CLEANUP(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
 	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
-	    connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0)
+	    connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
 		return error_negative(errno);
 	return TAKE_FD(fd);
 }
 
-json_t *control_answer(const struct control_command *commands, void *context, const char *line,
-		       size_t length)
+static json_t *make_reply(const struct control *control, const char *line, size_t length)
 {
 	json_auto_t *request = json_loadb(line, length, 0, NULL);
-	const char *name = json_get_text(request, "command");
 	struct error error = { "out of memory" };
-	json_t *result = NULL;
+	json_t *result = control->answer(control->context, request, &error);
 
-	while (commands->name && strcmp(commands->name, name) != 0)
-		commands++;
-	if (commands->name)
-		result = commands->run(context, request, &error);
-	else
-		error_format(&error, "unknown command \"%.64s\"", name);
 	return result ? json_pack("{s:o}", "result", result)
 		      : json_pack("{s:o}", "error", json_text(error.text));
 }
 
-static void client_free(struct client *client)
+static void caller_free(struct caller *caller)
 {
-	TAILQ_REMOVE(&client->control->clients, client, link);
-	client->control->client_count--;
-	bufferevent_free(client->stream);
-	free(client);
+	TAILQ_REMOVE(&caller->control->callers, caller, link);
+	caller->control->caller_count--;
+	bufferevent_free(caller->stream);
+	free(caller);
 }
 
-static void on_replied(UNUSED struct bufferevent *stream, void *client)
+static void on_replied(UNUSED struct bufferevent *stream, void *caller)
 {
-	client_free(client);
+	caller_free(caller);
 }
 
-static void on_trouble(UNUSED struct bufferevent *stream, UNUSED short what, void *client)
+static void on_trouble(UNUSED struct bufferevent *stream, UNUSED short what, void *caller)
 {
-	client_free(client);
+	caller_free(caller);
 }
 
 static int write_reply(const char *data, size_t size, void *stream)
@@ -96,25 +99,24 @@ static int write_reply(const char *data, size_t size, void *stream)
 
 static void on_request(struct bufferevent *stream, void *context)
 {
-	struct client *client = context;
+	struct caller *caller = context;
 	struct evbuffer *input = bufferevent_get_input(stream);
 	size_t length;
 	CLEANUP(free) char *line = evbuffer_readln(input, &length, EVBUFFER_EOL_LF);
 
 	if (!line) {
 		if (evbuffer_get_length(input) > REQUEST_MAX_BYTES)
-			client_free(client);
+			caller_free(caller);
 		return;
 	}
 
-	json_auto_t *reply =
-		control_answer(client->control->commands, client->control->context, line, length);
+	json_auto_t *reply = make_reply(caller->control, line, length);
 
 	bufferevent_disable(stream, EV_READ);
-	bufferevent_setcb(stream, NULL, on_replied, on_trouble, client);
+	bufferevent_setcb(stream, NULL, on_replied, on_trouble, caller);
 	if (!reply || json_dump_callback(reply, write_reply, stream, JSON_COMPACT) < 0 ||
 	    write_reply("\n", 1, stream) < 0)
-		client_free(client);
+		caller_free(caller);
 }
 
 static bool peer_is_trusted(const struct control *control, int fd)
@@ -131,23 +133,23 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t accepted,
 {
 	struct control *control = context;
 	CLEANUP(close) int fd = accepted;
-	CLEANUP(free) struct client *client = calloc(1, sizeof(*client));
+	CLEANUP(free) struct caller *caller = calloc(1, sizeof(*caller));
 
-	if (!client || !peer_is_trusted(control, fd))
+	if (!caller || !peer_is_trusted(control, fd))
 		return;
-	client->stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
+	caller->stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
 						BEV_OPT_CLOSE_ON_FREE);
-	if (!client->stream)
+	if (!caller->stream)
 		return;
 	TAKE_FD(fd);
-	if (control->client_count == CLIENTS_MAX)
-		client_free(TAILQ_FIRST(&control->clients));
-	client->control = control;
-	control->client_count++;
-	TAILQ_INSERT_TAIL(&control->clients, client, link);
-	bufferevent_setcb(client->stream, on_request, NULL, on_trouble, client);
-	bufferevent_set_timeouts(client->stream, &patience, &patience);
-	bufferevent_enable(TAKE(client)->stream, EV_READ);
+	if (control->caller_count == CALLERS_MAX)
+		caller_free(TAILQ_FIRST(&control->callers));
+	caller->control = control;
+	control->caller_count++;
+	TAILQ_INSERT_TAIL(&control->callers, caller, link);
+	bufferevent_setcb(caller->stream, on_request, NULL, on_trouble, caller);
+	bufferevent_set_timeouts(caller->stream, &patience, &patience);
+	bufferevent_enable(TAKE(caller)->stream, EV_READ);
 }
 
 /* Makes the socket's folder, and removes a socket that a dead process left. */
@@ -164,7 +166,7 @@ static int prepare_path(const struct sockaddr_un *address, struct error *error)
 	if (!S_ISSOCK(status.st_mode))
 		return error_set(error, EEXIST, "%s exists, and is not a socket", path);
 
-	CLEANUP(close) int fd = socket_connect(address);
+	CLEANUP(close) int fd = control_connect(path, 0);
 
 	if (fd >= 0)
 		return error_set(
@@ -176,9 +178,8 @@ static int prepare_path(const struct sockaddr_un *address, struct error *error)
 	return unlink(path) < 0 ? error_errno(error, errno, "cannot replace %s", path) : 0;
 }
 
-struct control *control_listen(struct event_base *base, const char *path,
-			       const struct control_command *commands, void *context,
-			       struct error *error)
+struct control *control_listen(struct event_base *base, const char *path, control_answer_fn *answer,
+			       void *context, struct error *error)
 {
 	CLEANUP(free) struct control *control = calloc(1, sizeof(*control));
 
@@ -186,12 +187,16 @@ struct control *control_listen(struct event_base *base, const char *path,
 		error_format(error, "out of memory");
 		return NULL;
 	}
-	if (socket_address(path, &control->address, error) < 0 ||
-	    prepare_path(&control->address, error) < 0)
+	if (make_address(path, &control->address) < 0) {
+		error_format(error, "the socket path %s is longer than %zu bytes", path,
+			     sizeof(control->address.sun_path) - 1);
 		return NULL;
-	TAILQ_INIT(&control->clients);
+	}
+	if (prepare_path(&control->address, error) < 0)
+		return NULL;
+	TAILQ_INIT(&control->callers);
 	control->owner = geteuid();
-	control->commands = commands;
+	control->answer = answer;
 	control->context = context;
 
 	mode_t mask = umask(0177);
@@ -211,59 +216,11 @@ void control_free(struct control *control)
 {
 	if (!control)
 		return;
-	for (struct client *client = TAILQ_FIRST(&control->clients), *next; client; client = next) {
-		next = TAILQ_NEXT(client, link);
-		client_free(client);
+	for (struct caller *caller = TAILQ_FIRST(&control->callers), *next; caller; caller = next) {
+		next = TAILQ_NEXT(caller, link);
+		caller_free(caller);
 	}
 	unlink(control->address.sun_path);
 	evconnlistener_free(control->listener);
 	free(control);
-}
-
-static int exchange(const char *path, const json_t *request, json_t **reply, struct error *error)
-{
-	struct sockaddr_un address;
-
-	if (socket_address(path, &address, error) < 0)
-		return -EINVAL;
-
-	CLEANUP(close) int fd = socket_connect(&address);
-
-	if (fd == -ENOENT || fd == -ECONNREFUSED)
-		return error_set(
-			error, fd,
-			"%s is not running: nothing answers on %s (if its file sets \"control =\", give that file with -c)",
-			program_invocation_short_name, path);
-	if (fd == -EACCES)
-		return error_set(error, fd, "only root may use %s", path);
-	if (fd < 0)
-		return error_errno(error, fd, "cannot connect to %s", path);
-
-	CLEANUP(free) char *line = request ? json_dumps(request, JSON_COMPACT) : NULL;
-
-	if (!line)
-		return error_set(error, EINVAL, "the request is not valid UTF-8");
-	if (send(fd, line, strlen(line), MSG_NOSIGNAL) < 0 || send(fd, "\n", 1, MSG_NOSIGNAL) < 0)
-		return error_errno(error, errno, "cannot write to %s", path);
-
-	CLEANUP(fclose) FILE *stream = fdopen(fd, "r");
-
-	if (!stream)
-		return error_no_memory(error);
-	TAKE_FD(fd);
-	*reply = json_loadf(stream, JSON_DISABLE_EOF_CHECK, NULL);
-	return *reply ? 0 : error_set(error, EIO, "no answer on %s", path);
-}
-
-json_t *control_call(const char *path, json_t *request, struct error *error)
-{
-	json_auto_t *reply = NULL;
-	int result = exchange(path, request, &reply, error);
-
-	json_decref(request);
-	if (result < 0)
-		return NULL;
-	if (!json_object_get(reply, "result"))
-		error_format(error, "%s", json_get_text(reply, "error"));
-	return json_incref(json_object_get(reply, "result"));
 }

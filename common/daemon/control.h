@@ -11,25 +11,20 @@
 
 #include <event2/event.h>
 
+#define CONTROL_FOLDER "/run/vnfkit"
+
 struct control;
 
-struct control_command {
-	const char *name;
-	/* Returns a new reference to the result, or NULL with the error set. */
-	json_t *(*run)(void *context, const json_t *request, struct error *error);
-};
+/* Returns a new reference to the result, or NULL with the error set. */
+typedef json_t *control_answer_fn(void *context, const json_t *request, struct error *error);
 
-/* `commands` ends with an empty one. Refuses a path on which another process still answers. */
-struct control *control_listen(struct event_base *base, const char *path,
-			       const struct control_command *commands, void *context,
-			       struct error *error);
+/* Refuses a path on which another process still answers. */
+struct control *control_listen(struct event_base *base, const char *path, control_answer_fn *answer,
+			       void *context, struct error *error);
 /* Removes the socket too. */
 void control_free(struct control *control);
-DEFINE_CLEANUP(struct control *, control_free)
 
-/* The client's side. Takes over the reference to `request`; returns one to the result, or NULL. */
-json_t *control_call(const char *path, json_t *request, struct error *error);
-
-/* Answers a request's line with a new reference to the reply. */
-json_t *control_answer(const struct control_command *commands, void *context, const char *line,
-		       size_t length);
+/* The path of a program's socket unless its file moves it, for the caller to free. */
+char *control_default(const char *program);
+/* Returns a descriptor or a negative errno. `flags` are added to the socket's type. */
+int control_connect(const char *path, int flags);

@@ -18,6 +18,8 @@ DEFINE_CLEANUP(struct columns *, columns_free)
 
 /* Adds the next cell. Rows fill from left to right. */
 PRINTF(2, 3) void columns_add(struct columns *columns, const char *format, ...);
+/* Starts the next cell, whose text the caller then writes to the stream. Not for NULL. */
+FILE *columns_next(struct columns *columns);
 
 /* Returns -ENOMEM, having printed nothing, if a cell could not be stored. */
 int columns_print(const struct columns *columns, FILE *out);

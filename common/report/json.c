@@ -19,6 +19,11 @@ json_t *json_text(const char *text)
 	return json_string_nocheck(copy);
 }
 
+json_t *json_rounded(double value)
+{
+	return isfinite(value) ? json_real(round(value * 1000) / 1000) : json_null();
+}
+
 int json_print(const json_t *value, FILE *out)
 {
 	/* Escaping all but ASCII keeps C1 controls away from a terminal. */
@@ -69,4 +74,14 @@ const char *json_get_text(const json_t *object, const char *key)
 uint64_t json_get_uint(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
+}
+
+double json_get_number(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+bool json_get_bool(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
 }

@@ -3,11 +3,15 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
 /* A string from any bytes, with invalid UTF-8 replaced; JSON's null for NULL. */
 json_t *json_text(const char *text);
+
+/* To three decimals; JSON's null unless it is finite. */
+json_t *json_rounded(double value);
 
 /* Writes the value, indented, and a newline. Returns a negative errno on failure. */
 int json_print(const json_t *value, FILE *out);
@@ -18,6 +22,8 @@ json_t *json_member(const json_t *object, const char *key);
 /* A number, in quotes or not. NAN for anything else. */
 double json_typed_number(const json_t *value);
 
-/* An object's member: "" or 0 if it is absent or of another type. */
+/* An object's member: "", 0 or false if it is absent or of another type. */
 const char *json_get_text(const json_t *object, const char *key);
 uint64_t json_get_uint(const json_t *object, const char *key);
+double json_get_number(const json_t *object, const char *key);
+bool json_get_bool(const json_t *object, const char *key);

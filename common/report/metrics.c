@@ -1,198 +1,156 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "common/report/metrics.h"
 
+#include "common/array.h"
 #include "common/text.h"
 
-#include <event2/bufferevent.h>
-#include <event2/http.h>
-#include <event2/listener.h>
-#include <stdarg.h>
 #include <string.h>
 
-#define CLIENT_TIMEOUT_S 10
-#define CLIENTS_MAX 16
-#define HEADERS_MAX_BYTES 8192
-
-struct metrics {
-	struct evhttp *http;
-	metrics_collect_fn *collect;
-	void *context;
-
-	struct evhttp_connection *clients[CLIENTS_MAX]; /* the oldest first */
-	size_t client_count;
-	struct bufferevent *newcomer; /* accepted, but not yet among the clients */
-	struct event *admission;
+struct metrics_family {
+	const char *name;
+	struct evbuffer *text;
 };
 
-static void on_close(struct evhttp_connection *connection, void *context)
+/* Starts the family if it is new. NULL without memory. */
+static struct evbuffer *find_family(struct metrics *metrics, const struct field *field)
 {
-	struct metrics *metrics = context;
-	size_t kept = 0;
-
-	for (size_t i = 0; i < metrics->client_count; i++) {
-		if (metrics->clients[i] != connection)
-			metrics->clients[kept++] = metrics->clients[i];
+	for (size_t i = 0; i < metrics->family_count; i++) {
+		if (strcmp(metrics->families[i].name, field->metric) == 0)
+			return metrics->families[i].text;
 	}
-	metrics->client_count = kept;
+
+	bool counts = strcmp(strrchr(field->metric, '_') ?: "", "_total") == 0;
+	struct metrics_family *family =
+		array_append(&metrics->families, &metrics->family_count, sizeof(*family));
+
+	if (!family)
+		return NULL;
+	*family = (struct metrics_family){ field->metric, evbuffer_new() };
+	if (family->text)
+		evbuffer_add_printf(family->text,
+				    "# HELP vnfkit_%s_%s %s\n# TYPE vnfkit_%s_%s %s\n",
+				    metrics->program, field->metric, field->help, metrics->program,
+				    field->metric, counts ? "counter" : "gauge");
+	return family->text;
 }
 
 /*
- * libevent 2.1 neither limits connections nor announces them. It does ask us for each one's stream,
- * and then makes the connection the argument of that stream's callbacks.
+ * The labels with one more, for the caller to free. A byte that a terminal would obey, or that is
+ * not UTF-8, is spelled out, so names stay distinct.
  */
-static void admit(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+static char *with_label(const char *labels, const char *name, const char *value)
 {
-	struct metrics *metrics = context;
-	void *connection;
+	char *text = malloc(strlen(labels) + strlen(name) + 5 * strlen(value) + sizeof(",=\"\""));
 
-	if (!metrics->newcomer)
-		return;
-	bufferevent_getcb(metrics->newcomer, NULL, NULL, NULL, &connection);
-	bufferevent_decref(TAKE(metrics->newcomer));
-	if (!connection)
-		return;
-	if (metrics->client_count == CLIENTS_MAX) {
-		struct evhttp_connection *oldest = metrics->clients[0];
-
-		on_close(oldest, metrics);
-		evhttp_connection_free(oldest);
-	}
-	metrics->clients[metrics->client_count++] = connection;
-	evhttp_connection_set_closecb(connection, on_close, metrics);
-}
-
-static struct bufferevent *make_stream(struct event_base *base, void *context)
-{
-	struct metrics *metrics = context;
-
-	admit(-1, 0, metrics);
-	metrics->newcomer = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
-	if (!metrics->newcomer)
+	if (!text)
 		return NULL;
-	/* libevent goes on reading while a reply waits to be taken. */
-	bufferevent_setwatermark(metrics->newcomer, EV_READ, 0, 2UL * HEADERS_MAX_BYTES);
-	bufferevent_incref(metrics->newcomer);
-	event_active(metrics->admission, 0, 0);
-	return metrics->newcomer;
-}
 
-static void on_scrape(struct evhttp_request *request, void *context)
-{
-	struct metrics *metrics = context;
+	char *end = text + sprintf(text, "%s%s%s=\"", labels, *labels ? "," : "", name);
 
-	metrics->collect(metrics->context, evhttp_request_get_output_buffer(request));
-	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-			  "text/plain; version=0.0.4; charset=utf-8");
-	evhttp_send_reply(request, HTTP_OK, "OK", NULL);
-}
-
-static int metrics_bind(struct metrics *metrics, struct event_base *base,
-			const struct endpoint *endpoint)
-{
-	struct sockaddr_storage address;
-	socklen_t size = endpoint_to_sockaddr(endpoint, &address);
-
-	metrics->http = evhttp_new(base);
-	metrics->admission = event_new(base, -1, 0, admit, metrics);
-	if (!metrics->http || !metrics->admission ||
-	    evhttp_set_cb(metrics->http, "/metrics", on_scrape, metrics) < 0)
-		return -ENOMEM;
-	evhttp_set_bevcb(metrics->http, make_stream, metrics);
-	evhttp_set_allowed_methods(metrics->http, EVHTTP_REQ_GET);
-	evhttp_set_timeout(metrics->http, CLIENT_TIMEOUT_S);
-	evhttp_set_max_headers_size(metrics->http, HEADERS_MAX_BYTES);
-	evhttp_set_max_body_size(metrics->http, 0);
-
-	struct evconnlistener *listener = evconnlistener_new_bind(
-		base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-		-1, (struct sockaddr *)&address, size);
-
-	if (!listener)
-		return error_negative(errno);
-	if (!evhttp_bind_listener(metrics->http, listener)) {
-		evconnlistener_free(listener);
-		return -ENOMEM;
-	}
-	return 0;
-}
-
-struct metrics *metrics_listen(struct event_base *base, const struct endpoint *endpoint,
-			       metrics_collect_fn *collect, void *context, struct error *error)
-{
-	CLEANUP(metrics_free) struct metrics *metrics = calloc(1, sizeof(*metrics));
-	int result = metrics ? metrics_bind(metrics, base, endpoint) : -ENOMEM;
-
-	if (result < 0) {
-		error_format_errno(error, result, "cannot serve metrics on %s",
-				   endpoint_text(endpoint).text);
-		return NULL;
-	}
-	metrics->collect = collect;
-	metrics->context = context;
-	return TAKE(metrics);
-}
-
-void metrics_free(struct metrics *metrics)
-{
-	if (!metrics)
-		return;
-	admit(-1, 0, metrics);
-	if (metrics->http)
-		evhttp_free(metrics->http);
-	if (metrics->admission)
-		event_free(metrics->admission);
-	free(metrics);
-}
-
-void metrics_family(struct evbuffer *out, const char *name, const char *help)
-{
-	const char *suffix = strrchr(name, '_');
-	bool counts = suffix && strcmp(suffix, "_total") == 0;
-
-	evbuffer_add_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
-			    counts ? "counter" : "gauge");
-}
-
-/* A byte that a terminal would obey, or that is not UTF-8, is spelled out, so names stay distinct.
- */
-static void add_label_value(struct evbuffer *out, const char *value)
-{
-	for (const char *at = value ?: ""; *at;) {
+	for (const char *at = value; *at; at++) {
 		size_t plain = MIN(strcspn(at, "\\\""), text_span_printable(at));
 
-		evbuffer_add(out, at, plain);
+		end = mempcpy(end, at, plain);
 		at += plain;
 		if (!*at)
 			break;
 		if (strchr("\\\"\n", *at))
-			evbuffer_add_printf(out, "\\%c", *at == '\n' ? 'n' : *at);
+			end += sprintf(end, "\\%c", *at == '\n' ? 'n' : *at);
 		else
-			evbuffer_add_printf(out, "\\\\x%02x", (unsigned char)*at);
-		at++;
+			end += sprintf(end, "\\\\x%02x", (unsigned char)*at);
+	}
+	memcpy(end, "\"", 2);
+	return text;
+}
+
+static char *with_field(const char *labels, const struct field *field, const json_t *object)
+{
+	CLEANUP(free) char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return NULL;
+	(field->format ?: field_plain)(out, json_object_get(object, field->key), object);
+	return fclose(out) == 0 ? with_label(labels, field->label, text) : NULL;
+}
+
+/* `name` is the value of the field's own label, or NULL. */
+static void add_sample(const struct metrics *metrics, struct evbuffer *out,
+		       const struct field *field, const char *labels, const char *name,
+		       double value)
+{
+	CLEANUP(free) char *more = name ? with_label(labels, field->label, name) : NULL;
+
+	labels = name ? more : labels;
+	if (!labels || (field->omit_zero && value == 0))
+		return;
+	/* Sixteen digits keep a counter exact, but would show the rounding of a product. */
+	evbuffer_add_printf(out, *labels ? "vnfkit_%s_%s{%s} %.*g\n" : "vnfkit_%s_%s%s %.*g\n",
+			    metrics->program, field->metric, labels, field->scale ? 15 : 16,
+			    value * (field->scale ?: 1));
+}
+
+static void add_samples(struct metrics *metrics, const struct field *field, const char *labels,
+			const json_t *value)
+{
+	struct evbuffer *out = find_family(metrics, field);
+	const json_t *member;
+	const char *name;
+
+	if (!out || !value)
+		return;
+	if (field->presence)
+		add_sample(metrics, out, field, labels, NULL, !json_is_null(value));
+	else if (json_is_string(value))
+		add_sample(metrics, out, field, labels, json_string_value(value), 1);
+	else if (json_is_number(value) || json_is_boolean(value))
+		add_sample(metrics, out, field, labels, field->label_value,
+			   json_is_true(value) ? 1 : json_number_value(value));
+	json_object_foreach((json_t *)value, name, member)
+		add_sample(metrics, out, field, labels, name, json_number_value(member));
+}
+
+static void add_object(struct metrics *metrics, const struct field *fields, const char *labels,
+		       const json_t *object)
+{
+	CLEANUP(free) char *own = NULL;
+
+	for (const struct field *field = fields; labels && (field->key || field->fields); field++) {
+		const json_t *value = field->key ? json_object_get(object, field->key) : object;
+
+		if (field->required && json_is_null(value))
+			object = NULL;
+		if (field->metric) {
+			add_samples(metrics, field, labels, value);
+		} else if (field->fields) {
+			CLEANUP(free)
+			char *more =
+				field->label ? with_label(labels, field->label, field->key) : NULL;
+
+			for (size_t i = 0; i < MAX(json_array_size(value), 1); i++)
+				add_object(metrics, field->fields, field->label ? more : labels,
+					   json_is_array(value) ? json_array_get(value, i) : value);
+		} else if (field->label) {
+			CLEANUP(free) UNUSED char *before = own;
+
+			labels = own = with_field(labels, field, object);
+		}
 	}
 }
 
-void metrics_sample(struct evbuffer *out, const char *name, double value, ...)
+void metrics_add(struct metrics *metrics, const struct field *fields, const json_t *object)
 {
-	char separator = '{';
-	va_list labels;
-
-	evbuffer_add(out, name, strlen(name));
-	va_start(labels, value);
-	for (const char *label; (label = va_arg(labels, const char *)); separator = ',') {
-		evbuffer_add_printf(out, "%c%s=\"", separator, label);
-		add_label_value(out, va_arg(labels, const char *));
-		evbuffer_add(out, "\"", 1);
-	}
-	va_end(labels);
-	evbuffer_add_printf(out, "%s %.16g\n", separator == ',' ? "}" : "", value);
+	add_object(metrics, fields, "", object);
 }
 
-void metrics_build_info(struct evbuffer *out, const char *program)
+void metrics_finish(struct metrics *metrics, struct evbuffer *out)
 {
-	char name[64];
-
-	snprintf(name, sizeof(name), "vnfkit_%s_build_info", program);
-	metrics_family(out, name, "1, with the version as a label.");
-	metrics_sample(out, name, 1, "version", VNFKIT_VERSION, NULL);
+	for (size_t i = 0; i < metrics->family_count; i++) {
+		if (!metrics->families[i].text)
+			continue;
+		evbuffer_add_buffer(out, metrics->families[i].text);
+		evbuffer_free(metrics->families[i].text);
+	}
+	free(metrics->families);
 }

@@ -1,29 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Prometheus text at /metrics. docs/monitoring.md has the rules for names. A stalled client delays
- * nothing, and is dropped in time, or to make room for a new one.
- */
+/* A page of Prometheus text, made from reports. docs/monitoring.md has the rules for names. */
 #pragma once
 
-#include "common/net/address.h"
+#include "common/report/fields.h"
 
 #include <event2/buffer.h>
-#include <event2/event.h>
 
-struct metrics;
+/* Set `program`, and leave the rest zero. */
+struct metrics {
+	const char *program;
+	struct metrics_family *families;
+	size_t family_count;
+};
 
-/* Writes every family, each with all its samples together. */
-typedef void metrics_collect_fn(void *context, struct evbuffer *out);
-
-struct metrics *metrics_listen(struct event_base *base, const struct endpoint *endpoint,
-			       metrics_collect_fn *collect, void *context, struct error *error);
-void metrics_free(struct metrics *metrics);
-DEFINE_CLEANUP(struct metrics *, metrics_free)
-
-/* Writes the family vnfkit_PROGRAM_build_info. */
-void metrics_build_info(struct evbuffer *out, const char *program);
-/* Starts a family: a counter if the name ends in "_total", else a gauge. */
-void metrics_family(struct evbuffer *out, const char *name, const char *help);
-/* Label names and values follow in pairs, then NULL. Values may hold foreign text. */
-__attribute__((sentinel)) void metrics_sample(struct evbuffer *out, const char *name, double value,
-					      ...);
+/* Adds a report, or a part of one. With NULL, the table's families appear without samples. */
+void metrics_add(struct metrics *metrics, const struct field *fields, const json_t *object);
+/* Moves the page to `out`, with the samples of each family together, and frees it. */
+void metrics_finish(struct metrics *metrics, struct evbuffer *out);

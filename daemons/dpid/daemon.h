@@ -3,12 +3,11 @@
 #pragma once
 
 #include "act/privsep.h"
-#include "common/daemon/control.h"
-#include "common/daemon/loop.h"
-#include "common/report/metrics.h"
 #include "act/worker.h"
+#include "common/daemon/daemon.h"
 
-struct daemon {
+struct dpid {
+	struct daemon *daemon;
 	const struct options *options;
 	struct config *config;
 	bool holding;
@@ -18,22 +17,19 @@ struct daemon {
 	struct vnf_pipeline *pipeline;
 	struct output *output;
 	struct privsep *keeper;
-	struct loop *loop;
-	struct control *control;
-	struct metrics *metrics;
 
 	struct vnf_pipeline_stats at_tick;
 	uint64_t records_lost_at_tick;
-	bool losing_records;
 	uint64_t swept_ns, sweep_cost_ns;
 	uint64_t warned_ns;
-	const char *failure; /* why the loop was stopped */
 };
 
-/* Takes over `config`, and returns after SIGTERM. */
-int daemon_run(const struct options *options, struct config *config, struct error *error);
+/* Its life, as struct daemon_type has it. It begins with `options`, and a `config` that it frees.
+ */
+int dpid_start(void *dpid, struct daemon *daemon, struct error *error);
+int dpid_reload(void *dpid, struct error *error);
+int dpid_stop(void *dpid, enum daemon_end end, struct error *error);
 
-/* queries.c: what the daemon answers. The context is the daemon. */
-extern const struct control_command daemon_commands[];
-metrics_collect_fn daemon_write_metrics;
-json_t *daemon_totals(const struct daemon *daemon);
+/* As counters_json() gives them. Adds the traffic to `top`; with `active`, that of open flows too.
+ */
+json_t *dpid_counters(const struct dpid *dpid, struct top *top, bool active);

@@ -1,9 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/capture.h"
 #include "report/client.h"
+#include "report/control.h"
+#include "report/counters.h"
 #include "daemon.h"
-#include "common/report/columns.h"
-#include "common/log.h"
+
+static const struct daemon_type dpid = {
+	.name = "dpid",
+	.start = dpid_start,
+	.reload = dpid_reload,
+	.stop = dpid_stop,
+	.status = control_status,
+	.fields = counters_fields,
+	.commands = control_commands,
+};
 
 static int run(void *context, UNUSED char **arguments)
 {
@@ -29,7 +39,7 @@ static int run(void *context, UNUSED char **arguments)
 			  options->config);
 		return EXIT_FAILURE;
 	}
-	return daemon_run(options, TAKE(config), &error) < 0 ? log_failure(&error) : 0;
+	return daemon_run(&dpid, &(struct dpid){ .options = options, .config = TAKE(config) });
 }
 
 static int check(void *context, UNUSED char **arguments)
@@ -52,8 +62,10 @@ static int check(void *context, UNUSED char **arguments)
 static int list(const struct options *options,
 		const char *(*name_of)(const struct inspector *, unsigned int))
 {
+	static const struct field fields[] = { { "number", .column = ">NUMBER" },
+					       { "name", .column = "NAME" },
+					       {} };
 	CLEANUP(inspector_free) struct inspector *inspector = NULL;
-	CLEANUP(columns_free) struct columns *table = columns_new(">NUMBER|NAME");
 	json_auto_t *array = json_array();
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(options, &error);
@@ -62,14 +74,12 @@ static int list(const struct options *options,
 	if (!config || config_prepare(config, options->config, &inspector, 1, &error) < 0)
 		return log_failure(&error);
 	for (unsigned int id = 0; (name = name_of(inspector, id)); id++) {
-		if (!*name)
-			continue;
-		columns_add(table, "%u", id);
-		columns_add(table, "%s", name);
-		json_array_append_new(
-			array, json_pack("{s:i, s:o}", "number", id, "name", json_text(name)));
+		if (*name)
+			json_array_append_new(array, json_pack("{s:i, s:o}", "number", id, "name",
+							       json_text(name)));
 	}
-	return (options->json ? json_print(array, stdout) : columns_print(table, stdout)) < 0;
+	return (options->json ? json_print(array, stdout) : fields_print(fields, array, stdout)) <
+	       0;
 }
 
 static int list_protocols(void *options, UNUSED char **arguments)
@@ -88,11 +98,11 @@ static const struct cli_command commands[] = {
 		     "categories workers max-flows no-bypass no-expiry ignore-vlan inner-tunnels",
 	  .help = "classify the traffic of interfaces, or of a capture file", .run = run },
 	{ "top", .options = "config control json once lines",
-	  .help = "show a running dpid's traffic by protocol and by host", .run = client_top },
+	  .help = "show a running dpid's traffic by protocol and by host", .run = command_top },
 	{ "status", .options = "config control json", .help = "show a running dpid's counters",
-	  .run = client_status },
+	  .run = command_status },
 	{ "reload", .options = "config control", .help = "have a running dpid read its file again",
-	  .run = client_reload },
+	  .run = command_reload },
 	{ "check", .options = "config", .help = "check a file, and change nothing", .run = check },
 	{ "protocols", .options = "config protocols json",
 	  .help = "list the protocols that rules can name", .run = list_protocols },

@@ -2,16 +2,12 @@
 #include "daemon.h"
 
 #include "act/vip_routes.h"
-#include "report/control.h"
 #include "observe/coexist.h"
 #include "act/upcalls.h"
-#include "report/exporter.h"
 #include "act/hooks.h"
-#include "act/lock.h"
 #include "decide/preflight.h"
 #include "act/map_sync.h"
-#include "common/log.h"
-#include "common/report/metrics.h"
+#include "common/daemon/lock.h"
 #include "common/daemon/privilege.h"
 #include "common/text.h"
 
@@ -28,18 +24,6 @@
 #define PRIVILEGES_KEPT                                                           \
 	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_BPF) | PRIVILEGE(CAP_PERFMON) | \
 	 PRIVILEGE(CAP_NET_BIND_SERVICE) | PRIVILEGE(CAP_DAC_OVERRIDE))
-
-/* Logs a lasting fault when it begins, changes or ends, and not each time that it is met. */
-static void note_fault(struct balancer *balancer, const struct error *error)
-{
-	if (strcmp(balancer->fault.text, error->text) == 0)
-		return;
-	if (*error->text)
-		log_error("%s", error->text);
-	else
-		log_info("all is in order again");
-	balancer->fault = *error;
-}
 
 static int announce(struct balancer *balancer, struct error *error)
 {
@@ -163,7 +147,7 @@ static void on_upkeep(void *context)
 	if (!registry_has_removed(balancer->registry))
 		hooks_detach(balancer->hooks, balancer->network, balancer->datapath->xdp_fd,
 			     &error);
-	note_fault(balancer, &error);
+	daemon_set_fault(balancer->daemon, &error);
 }
 
 static void on_tick(void *context)
@@ -183,7 +167,7 @@ static void on_counter_watch(void *context)
 	backend_probes_counters(((struct balancer *)context)->registry);
 }
 
-static void on_network_change(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+static void on_network_change(void *context)
 {
 	struct balancer *balancer = context;
 
@@ -191,30 +175,12 @@ static void on_network_change(UNUSED evutil_socket_t fd, UNUSED short what, void
 	balancer->network_stale = true;
 }
 
-static int listen_metrics(struct balancer *balancer, const struct endpoint *address,
-			  struct error *error)
+static int open_sockets(struct balancer *balancer, const struct config *config, struct error *error)
 {
-	metrics_free(TAKE(balancer->metrics));
-	if (!address->port)
-		return 0;
-	balancer->metrics =
-		metrics_listen(loop_base(balancer->loop), address, exporter_write, balancer, error);
-	return balancer->metrics ? 0 : -EIO;
-}
+	struct daemon_sockets sockets = { config->control, .exclusive = true,
+					  .metrics = config->metrics };
 
-/* The old socket goes first, since it may be in the way of the new one. */
-static int move_metrics(struct balancer *balancer, const struct endpoint *address,
-			struct error *error)
-{
-	const struct endpoint *before = balancer->config ? &balancer->config->metrics : NULL;
-	struct error ignored;
-
-	if ((before && endpoint_equal(address, before)) ||
-	    listen_metrics(balancer, address, error) == 0)
-		return 0;
-	if (before)
-		listen_metrics(balancer, before, &ignored);
-	return -EIO;
+	return daemon_listen(balancer->daemon, &sockets, error);
 }
 
 /*
@@ -229,8 +195,7 @@ static int apply(struct balancer *balancer, struct config **config, struct netwo
 	if (start_errands(balancer, *config, error) < 0 ||
 	    registry_reserve(balancer->registry, *config, error) < 0 ||
 	    hooks_attach(balancer->hooks, balancer->datapath, *network, !balancer->config, error) <
-		    0 ||
-	    move_metrics(balancer, &(*config)->metrics, error) < 0)
+		    0)
 		return -EIO;
 	preflight_warn(*config, *network);
 	coexist_inform(balancer->datapath, *config, *network);
@@ -242,7 +207,7 @@ static int apply(struct balancer *balancer, struct config **config, struct netwo
 	balancer->network = TAKE(*network);
 	publish_config(balancer, &fault);
 	balancer->network_stale |= announce(balancer, &fault) < 0;
-	note_fault(balancer, &fault);
+	daemon_set_fault(balancer->daemon, &fault);
 	return 0;
 }
 
@@ -251,12 +216,8 @@ static int check_reloadable(const struct balancer *balancer, const struct config
 {
 	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
 
-	if (config->hook != balancer->config->hook ||
-	    strcmp(config->control, balancer->config->control))
-		return error_set(
-			error, EINVAL,
-			"%s: hook and control change only with a restart, which loses no connection if on_exit = keep",
-			config->path);
+	if (config->hook != balancer->config->hook)
+		return daemon_needs_restart("hook", error);
 	if (config->max_flows > capacity && config->max_flows != balancer->config->max_flows)
 		return error_set(
 			error, EINVAL,
@@ -265,12 +226,13 @@ static int check_reloadable(const struct balancer *balancer, const struct config
 	return 0;
 }
 
-static int reload(void *context, struct error *error)
+int balancer_reload(void *context, struct error *error)
 {
 	struct balancer *balancer = context;
-	CLEANUP(config_free) struct config *config = config_load(balancer->config->path, error);
+	CLEANUP(config_free) struct config *config = config_load(balancer->path, error);
 
-	if (!config || check_reloadable(balancer, config, error) < 0)
+	if (!config || check_reloadable(balancer, config, error) < 0 ||
+	    open_sockets(balancer, config, error) < 0)
 		return -EINVAL;
 
 	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
@@ -280,27 +242,19 @@ static int reload(void *context, struct error *error)
 	return apply(balancer, &config, &network, error);
 }
 
-static int start_loop(struct balancer *balancer, const struct config *config, struct error *error)
+static int start_events(struct balancer *balancer, struct error *error)
 {
-	balancer->loop = loop_new(reload, balancer, error);
-	if (!balancer->loop)
-		return -EIO;
+	struct daemon *daemon = balancer->daemon;
 
-	struct event_base *base = loop_base(balancer->loop);
-
-	balancer->watch.base = base;
-	balancer->control = balancer_listen(balancer, config->control, error);
-	balancer->monitor = balancer->control ? route_monitor(error) : NULL;
-	if (!balancer->monitor)
+	balancer->watch.base = daemon_base(daemon);
+	balancer->monitor = route_monitor(error);
+	if (!balancer->monitor ||
+	    daemon_on_readable(daemon, nl_socket_get_fd(balancer->monitor), on_network_change,
+			       error) < 0 ||
+	    daemon_every(daemon, TICK_NS, on_tick, error) < 0 ||
+	    daemon_every(daemon, UPKEEP_NS, on_upkeep, error) < 0)
 		return -EIO;
-	balancer->monitor_event = event_new(base, nl_socket_get_fd(balancer->monitor),
-					    EV_READ | EV_PERSIST, on_network_change, balancer);
-	if (!balancer->monitor_event || event_add(balancer->monitor_event, NULL) < 0)
-		return error_no_memory(error);
-	if (loop_every(balancer->loop, TICK_NS, on_tick, balancer, error) < 0 ||
-	    loop_every(balancer->loop, UPKEEP_NS, on_upkeep, balancer, error) < 0)
-		return -ENOMEM;
-	return loop_every(balancer->loop, COUNTER_WATCH_NS, on_counter_watch, balancer, error);
+	return daemon_every(daemon, COUNTER_WATCH_NS, on_counter_watch, error);
 }
 
 /* All that needs more privilege than the daemon keeps. */
@@ -349,15 +303,16 @@ static void greet(const struct balancer *balancer)
 		"balanced traffic does not pass netfilter, so ufw and fail2ban do not see it: restrict a service with allow and deny");
 }
 
-static int start(struct balancer *balancer, const char *path, struct error *error)
+int balancer_start(void *context, struct daemon *daemon, struct error *error)
 {
-	CLEANUP(config_free) struct config *config = config_load(path, error);
+	struct balancer *balancer = context;
+	CLEANUP(config_free) struct config *config = config_load(balancer->path, error);
 
-	if (!config || privilege_require(PRIVILEGES_NEEDED, error) < 0)
+	balancer->daemon = daemon;
+	log_quieten_libbpf();
+	if (!config || privilege_require(PRIVILEGES_NEEDED, error) < 0 ||
+	    open_sockets(balancer, config, error) < 0 || start_events(balancer, error) < 0)
 		return -EINVAL;
-	balancer->lock = lock_take(error);
-	if (!balancer->lock || start_loop(balancer, config, error) < 0)
-		return -EIO;
 
 	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
 
@@ -385,10 +340,11 @@ static int withdraw(struct hooks *hooks, int xdp_fd, uint64_t delay_ns, struct e
 }
 
 /* A start that failed removes what it attached, unless that carries an earlier lbd's flows. */
-static int stop(struct balancer *balancer, struct error *error)
+int balancer_stop(void *context, enum daemon_end end, struct error *error)
 {
+	struct balancer *balancer = context;
 	const struct config *config = balancer->config;
-	bool keeps = config ? config->on_exit == ON_EXIT_KEEP || loop_is_restarting(balancer->loop)
+	bool keeps = config ? config->on_exit == ON_EXIT_KEEP || end == DAEMON_RESTARTING
 			    : balancer->adopted;
 	int result = 0;
 
@@ -404,28 +360,17 @@ static int stop(struct balancer *balancer, struct error *error)
 	registry_free(balancer->registry);
 	datapath_free(balancer->datapath);
 	hooks_free(balancer->hooks);
-	if (balancer->monitor_event)
-		event_free(balancer->monitor_event);
 	nl_socket_free(balancer->monitor);
-	metrics_free(balancer->metrics);
-	control_free(balancer->control);
-	loop_free(balancer->loop);
 	network_free(balancer->network);
 	config_free(balancer->config);
-	lock_release(balancer->lock);
 	return result;
 }
 
-int balancer_run(const char *config_path)
+struct balancer balancer_unstarted(const char *config_path)
 {
-	struct balancer balancer = { .vip_tun = vip_tun_unmade(), .sweep.resetter = { -1, -1 } };
-	int status = EXIT_SUCCESS;
-	struct error error;
-
-	log_quieten_libbpf();
-	if (start(&balancer, config_path, &error) < 0 || loop_run(balancer.loop, &error) < 0)
-		status = log_failure(&error);
-	return stop(&balancer, &error) < 0 ? log_failure(&error) : status;
+	return (struct balancer){ .path = config_path,
+				  .vip_tun = vip_tun_unmade(),
+				  .sweep.resetter = { -1, -1 } };
 }
 
 int balancer_detach(void)
@@ -436,7 +381,7 @@ int balancer_detach(void)
 	if (privilege_require(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_SYS_ADMIN), &error) < 0)
 		return log_failure(&error);
 
-	CLEANUP(lock_release) struct lock *lock = lock_take(&error);
+	CLEANUP(lock_release) struct lock *lock = lock_take("lbd", &error);
 	CLEANUP(hooks_free) struct hooks *hooks = lock ? hooks_discover(&error) : NULL;
 
 	if (!hooks || hooks_succeed_xdp(hooks, -1, &error) < 0 ||

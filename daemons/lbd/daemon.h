@@ -8,9 +8,11 @@
 #include "act/flow_gc.h"
 #include "observe/backend_probes.h"
 
-#include "common/daemon/loop.h"
+#include "common/daemon/daemon.h"
 
 struct balancer {
+	struct daemon *daemon;
+	const char *path;
 	struct config *config;
 	struct network *network;
 	struct datapath *datapath;
@@ -19,26 +21,24 @@ struct balancer {
 	struct flow_gc sweep;
 	struct hooks *hooks;
 	struct errands *errands;
-	struct lock *lock;
 	struct tun vip_tun;
 	bool tun_wanted; /* once the network has shown a need for it */
 	bool tun_made;	 /* at some time */
 
-	struct loop *loop;
-	struct control *control;
-	struct metrics *metrics;
 	struct nl_sock *monitor;
-	struct event *monitor_event;
 
 	bool adopted;	    /* the datapath is an earlier lbd's */
 	bool network_stale; /* something changed since it was observed */
 	bool tables_stale;  /* they lag behind the config or the registry */
 	uint64_t availability_digest;
-	struct error fault; /* what keeps the host from being as it should, or empty */
 };
 
-/* Runs until told to stop. Returns the exit status. */
-int balancer_run(const char *config_path);
+struct balancer balancer_unstarted(const char *config_path);
+
+/* Its life, as struct daemon_type has it. */
+int balancer_start(void *balancer, struct daemon *daemon, struct error *error);
+int balancer_reload(void *balancer, struct error *error);
+int balancer_stop(void *balancer, enum daemon_end end, struct error *error);
 
 /* Removes what an lbd that is no longer running left. Returns the exit status. */
 int balancer_detach(void);

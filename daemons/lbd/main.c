@@ -1,13 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon.h"
 #include "report/client.h"
+#include "report/control.h"
+#include "report/status.h"
 #include "common/config/cli.h"
+
+static const struct daemon_type lbd = {
+	.name = "lbd",
+	.start = balancer_start,
+	.reload = balancer_reload,
+	.stop = balancer_stop,
+	.status = status_report,
+	.fields = status_fields,
+	.commands = control_commands,
+};
 
 static int run(void *context, UNUSED char **arguments)
 {
 	const struct options *options = context;
+	struct balancer balancer = balancer_unstarted(options->config ?: CONFIG_DEFAULT_PATH);
 
-	return balancer_run(options->config ?: CONFIG_DEFAULT_PATH);
+	return daemon_run(&lbd, &balancer);
 }
 
 static int detach(UNUSED void *options, UNUSED char **arguments)
@@ -18,15 +31,15 @@ static int detach(UNUSED void *options, UNUSED char **arguments)
 static const struct cli_command commands[] = {
 	{ "", NULL, 0, 0, "config", "run the balancer, in the foreground", run },
 	{ "check", "[FILE]", 0, 1, "config json", "check the file, and change nothing",
-	  client_check },
+	  command_check },
 	{ "status", "[SERVICE...]", 0, LB_SERVICES_MAX, "config json check",
-	  "show each service and backend, with flows, traffic and drops", client_status },
-	{ "flows", "[SERVICE]", 0, 1, "config json all", "list the open flows", client_flows },
+	  "show each service and backend, with flows, traffic and drops", command_status },
+	{ "flows", "[SERVICE]", 0, 1, "config json all", "list the open flows", command_flows },
 	{ "reload", NULL, 0, 0, "config", "make the running lbd read its file again",
-	  client_reload },
+	  command_reload },
 	{ "drain", "SERVICE BACKEND", 2, 2, "config json wait timeout",
-	  "give a backend no new flows", client_drain },
-	{ "enable", "SERVICE BACKEND", 2, 2, "config json", "undo drain", client_enable },
+	  "give a backend no new flows", command_drain },
+	{ "enable", "SERVICE BACKEND", 2, 2, "config json", "undo drain", command_enable },
 	{ "detach", NULL, 0, 0, "config", "remove the datapath that a stopped lbd left", detach },
 	{},
 };

@@ -2,9 +2,8 @@
 /* The subcommands. Each takes a struct options, and returns the exit status. */
 #pragma once
 
-#include "common/report/json.h"
-
-#include <stdbool.h>
+#include "config/config.h"
+#include "common/daemon/client.h"
 
 struct options {
 	const char *config, *root, *duration;
@@ -22,5 +21,5 @@ int command_place(void *options, char **arguments);
 int command_simulate(void *options, char **arguments);
 int command_hook(void *options, char **arguments);
 
-/* Sends a request, which it takes over, to the daemon. Logs a failure, and then returns NULL. */
-json_t *client_ask(const struct options *options, json_t *request);
+#define VNUIOAD(options) \
+	(&(struct client){ "vnuioad", CONFIG_PATH, (options)->config, .json = (options)->json })

@@ -2,10 +2,8 @@
 #include "daemon.h"
 
 #include "act/act.h"
-#include "observe/uplink_resolve.h"
 #include "decide/plan.h"
 #include "decide/policy.h"
-#include "common/log.h"
 #include "common/daemon/privilege.h"
 #include "common/config/units.h"
 
@@ -24,9 +22,9 @@ static void on_changed(void *context, const char *uuid)
 		guest->read_due_ns = 0;
 }
 
-static void keep_reservations(struct placer *daemon, uint64_t now_ns)
+static void keep_reservations(struct placer *placer, uint64_t now_ns)
 {
-	struct inventory *fleet = daemon->fleet;
+	struct inventory *fleet = placer->fleet;
 
 	for (size_t i = 0; i < fleet->count; i++) {
 		struct guest *guest = fleet->guests[i];
@@ -52,13 +50,13 @@ static void keep_reservations(struct placer *daemon, uint64_t now_ns)
 	}
 }
 
-static int decide(struct placer *daemon, uint64_t now_ns, bool may_act)
+static int decide(struct placer *placer, uint64_t now_ns, bool may_act)
 {
-	struct inventory *fleet = daemon->fleet;
+	struct inventory *fleet = placer->fleet;
 	CLEANUP(free) struct verdict *verdicts = calloc(fleet->count + 1, sizeof(*verdicts));
 
 	if (!verdicts ||
-	    policy_decide(&daemon->config->limits, &fleet->snapshot, now_ns, verdicts) < 0)
+	    policy_decide(&placer->config->limits, &fleet->snapshot, now_ns, verdicts) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < fleet->count; i++) {
 		fleet->guests[i]->verdict = verdicts[i];
@@ -69,11 +67,11 @@ static int decide(struct placer *daemon, uint64_t now_ns, bool may_act)
 	return 0;
 }
 
-static bool is_due_for_reading(const struct placer *daemon, const struct guest *guest,
+static bool is_due_for_reading(const struct placer *placer, const struct guest *guest,
 			       uint64_t now_ns)
 {
 	bool newly_busy =
-		guest->read_while_quiet && plan_is_busy(&daemon->config->limits, &guest->state);
+		guest->read_while_quiet && plan_is_busy(&placer->config->limits, &guest->state);
 
 	return !guest->reading && !guest->state.acting &&
 	       (now_ns >= guest->read_due_ns || guest->process_gone || newly_busy);
@@ -90,154 +88,91 @@ static bool knows_all_guests(const struct inventory *fleet)
 }
 
 /* Even a paused daemon guards the bindings that `restore` could not lift. */
-static void guard_binding(struct placer *daemon, virConnectPtr connection, struct guest *guest)
+static void guard_binding(struct placer *placer, virConnectPtr connection, struct guest *guest)
 {
 	if (guest->verdict.memory != MEMORY_IS_SHORT || guest->state.acting ||
 	    guest->state.hold == HOLD_MIGRATING)
 		return;
 	guest->verdict.action = ACTION_WIDEN;
-	dispatch_action(daemon, connection, guest);
+	dispatch_action(placer, connection, guest);
 }
 
-static int sample(struct placer *daemon, struct error *error)
+static int sample(struct placer *placer, struct error *error)
 {
-	struct inventory *fleet = daemon->fleet;
-	virConnectPtr connection = daemon->idle ? NULL : hypervisor_connection(daemon->hypervisor);
+	struct inventory *fleet = placer->fleet;
+	virConnectPtr connection = placer->idle ? NULL : hypervisor_connection(placer->hypervisor);
 	uint64_t now_ns = units_now_ns();
 
 	if (inventory_sample(fleet, now_ns, error) < 0)
 		return -EIO;
-	keep_reservations(daemon, now_ns);
-	daemon->settled |= connection && knows_all_guests(fleet);
+	keep_reservations(placer, now_ns);
+	placer->settled |= connection && knows_all_guests(fleet);
 
-	bool may_act = connection && daemon->settled && !daemon->paused;
+	bool may_act = connection && placer->settled && !placer->paused;
 	uint64_t sampled_ns = units_now_ns();
 
-	if (decide(daemon, now_ns, may_act) < 0)
+	if (decide(placer, now_ns, may_act) < 0)
 		return error_no_memory(error);
-	daemon->samples++;
-	daemon->sample_ns += sampled_ns - now_ns;
-	daemon->decision_ns += units_now_ns() - sampled_ns;
+	placer->samples++;
+	placer->sample_ns += sampled_ns - now_ns;
+	placer->decision_ns += units_now_ns() - sampled_ns;
 	for (size_t i = 0; connection && i < fleet->count; i++) {
 		if (may_act)
-			dispatch_action(daemon, connection, fleet->guests[i]);
+			dispatch_action(placer, connection, fleet->guests[i]);
 		else
-			guard_binding(daemon, connection, fleet->guests[i]);
-		if (is_due_for_reading(daemon, fleet->guests[i], now_ns))
-			dispatch_read(daemon, connection, fleet->guests[i]);
+			guard_binding(placer, connection, fleet->guests[i]);
+		if (is_due_for_reading(placer, fleet->guests[i], now_ns))
+			dispatch_read(placer, connection, fleet->guests[i]);
 	}
 	return 0;
 }
 
-static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+static void on_timer(void *context)
 {
-	struct placer *daemon = context;
+	struct placer *placer = context;
 	struct error error;
-	bool failed = sample(daemon, &error) < 0;
 
-	if (failed && !daemon->sampling_failed)
-		log_warning("%s", error.text);
-	daemon->sampling_failed = failed;
+	daemon_set_fault(placer->daemon, sample(placer, &error) < 0 ? &error : NULL);
 }
 
-static int set_timer(struct placer *daemon)
+static int set_timer(struct placer *placer, struct error *error)
 {
-	struct timeval interval = loop_timeval(daemon->config->interval_ns);
-
-	return daemon->idle ? 0 : event_add(daemon->timer, &interval);
+	return placer->idle
+		       ? 0
+		       : daemon_every(placer->daemon, placer->config->interval_ns, on_timer, error);
 }
 
-static int reload(void *context, struct error *error)
+static int open_sockets(struct placer *placer, const struct config *config, struct error *error)
 {
-	struct placer *daemon = context;
-	const struct config *old = daemon->config;
-	CLEANUP(config_free) struct config *config = config_load(daemon->config_path, error);
+	struct daemon_sockets sockets = { config->control,
+					  .exclusive = !placer->idle && !placer->dry_run,
+					  .metrics = config->metrics };
+
+	return daemon_listen(placer->daemon, &sockets, error);
+}
+
+int placer_reload(void *context, struct error *error)
+{
+	struct placer *placer = context;
+	const struct config *old = placer->config;
+	CLEANUP(config_free) struct config *config = config_load(placer->config_path, error);
 
 	if (!config)
 		return -EINVAL;
-	if (strcmp(config->uri, old->uri) != 0 || strcmp(config->control, old->control) != 0 ||
-	    strcmp(config->calibration, old->calibration) != 0 ||
-	    !endpoint_equal(&config->metrics, &old->metrics))
-		return error_set(error, EINVAL,
-				 "uri, control, calibration and metrics change only at a restart");
-	if (inventory_configure(daemon->fleet, config, error) < 0)
+	if (strcmp(config->uri, old->uri) != 0)
+		return daemon_needs_restart("uri", error);
+	if (strcmp(config->calibration, old->calibration) != 0)
+		return daemon_needs_restart("calibration", error);
+	if (open_sockets(placer, config, error) < 0 ||
+	    inventory_configure(placer->fleet, config, error) < 0)
 		return -EINVAL;
-	config_free(daemon->config);
-	daemon->config = TAKE(config);
-	daemon->paused = false;
-	for (size_t i = 0; i < daemon->fleet->count; i++)
-		daemon->fleet->guests[i]->read_due_ns = 0;
-	set_timer(daemon);
-	return 0;
+	config_free(placer->config);
+	placer->config = TAKE(config);
+	placer->paused = false;
+	for (size_t i = 0; i < placer->fleet->count; i++)
+		placer->fleet->guests[i]->read_due_ns = 0;
+	return set_timer(placer, error);
 }
-
-static json_t *serve_reload(void *context, UNUSED const json_t *request, struct error *error)
-{
-	return loop_reload(((struct placer *)context)->loop, error) < 0 ? NULL : json_true();
-}
-
-static json_t *serve_pause(void *context, UNUSED const json_t *request, UNUSED struct error *error)
-{
-	struct placer *daemon = context;
-
-	if (!daemon->paused && !daemon->dry_run && !daemon->idle) {
-		log_info("paused for \"vnuioad restore\"; a reload resumes");
-		daemon->paused = true;
-	}
-	return json_pack("{s:i, s:b}", "acting", daemon->acting, "paused", daemon->paused);
-}
-
-static json_t *serve_prepare(void *context, const json_t *request, struct error *error)
-{
-	struct placer *daemon = context;
-	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_parse(json_get_text(request, "xml"), error);
-	CLEANUP(domain_info_free)
-	struct domain_info *facts =
-		document ? domain_info_from_xml(&daemon->fleet->site,
-						xmlDocGetRootElement(document), error)
-			 : NULL;
-
-	if (!facts)
-		return NULL;
-
-	struct guest *guest =
-		daemon->idle ? NULL : inventory_add(daemon->fleet, facts->definition.uuid);
-
-	/* The hook does not wait for us, so this can arrive after the guest has started. */
-	if (!guest || (guest->facts && guest->facts->pid && getsid(guest->facts->pid) >= 0))
-		return json_false();
-	for (size_t i = 0; i < facts->definition.port_count; i++)
-		uplink_resolve_trace_pci(daemon->fleet->site.root, &facts->definition.ports[i]);
-	inventory_set_facts(daemon->fleet, guest, TAKE(facts));
-	guest->generation++;
-	guest->needs_reservation = true;
-	guest->reserved_until_ns = units_now_ns() + daemon->config->reserve_ns;
-	return json_true();
-}
-
-static json_t *serve_release(void *context, const json_t *request, UNUSED struct error *error)
-{
-	struct guest *guest =
-		inventory_find(((struct placer *)context)->fleet, json_get_text(request, "name"));
-
-	if (!guest)
-		return json_false();
-	if (guest->state.reserved)
-		log_info("%s: freed its reservation", guest_name(guest));
-	guest->needs_reservation = false;
-	guest->state.reserved = guest->reserved_until_ns = guest->read_due_ns = 0;
-	return json_true();
-}
-
-static const struct control_command commands[] = {
-	{ "status", report_status },
-	{ "explain", report_explain },
-	{ "reload", serve_reload },
-	{ "pause", serve_pause },
-	{ "prepare", serve_prepare },
-	{ "release", serve_release },
-	{ 0 },
-};
 
 static int nodes_with_cpus(const struct topology *topology)
 {
@@ -248,86 +183,71 @@ static int nodes_with_cpus(const struct topology *topology)
 	return count;
 }
 
-static void describe_host(const struct placer *daemon)
+static void describe_host(const struct placer *placer)
 {
-	const struct inventory *fleet = daemon->fleet;
+	const struct inventory *fleet = placer->fleet;
 	const struct topology *topology = fleet->site.topology;
 
-	if (daemon->idle) {
+	if (placer->idle) {
 		log_info("this host has one NUMA node, so there is nothing to place; idling");
 		return;
 	}
 	log_info("%d nodes, with %s distances%s", topology->node_count,
 		 fleet->calibrated ? "measured" : "the firmware's",
-		 daemon->dry_run ? "; a dry run, which changes nothing" : "");
+		 placer->dry_run ? "; a dry run, which changes nothing" : "");
 	if (!fleet->counter_kind)
 		log_info("no memory access counters: %s", fleet->no_counters.text);
 	for (const struct topology_nic *nic = topology->nics;
 	     nic < topology->nics + topology->nic_count; nic++) {
-		if (nic->node < 0 && !config_nic(daemon->config, nic->name))
+		if (nic->node < 0 && !config_nic(placer->config, nic->name))
 			log_info("the node of %s is unknown; \"node =\" under [nic %s] supplies it",
 				 nic->name, nic->name);
 	}
 }
 
-static int listen_for_clients(struct placer *daemon, struct error *error)
-{
-	struct event_base *base = loop_base(daemon->loop);
-	const struct config *config = daemon->config;
-
-	daemon->control = control_listen(base, config->control, commands, daemon, error);
-	if (!daemon->control)
-		return -EIO;
-	if (!config->metrics.port)
-		return 0;
-	daemon->metrics = metrics_listen(base, &config->metrics, exporter_collect, daemon, error);
-	return daemon->metrics ? 0 : -EIO;
-}
-
-static int start_working(struct placer *daemon, struct error *error)
+static int start_working(struct placer *placer, struct error *error)
 {
 	/* Debian's kernels want CAP_SYS_ADMIN for any counter, unless a sysctl is lowered. */
 	uint64_t counting = PRIVILEGE(CAP_PERFMON) |
-			    (daemon->fleet->counter_kind ? PRIVILEGE(CAP_SYS_ADMIN) : 0);
-	uint64_t needed = NEEDED_TO_WATCH | (daemon->dry_run ? 0 : NEEDED_TO_ACT);
+			    (placer->fleet->counter_kind ? PRIVILEGE(CAP_SYS_ADMIN) : 0);
+	uint64_t needed = NEEDED_TO_WATCH | (placer->dry_run ? 0 : NEEDED_TO_ACT);
 
 	if (privilege_require(needed, error) < 0 ||
 	    privilege_keep_only(needed | counting | PRIVILEGE(CAP_DAC_OVERRIDE), error) < 0)
 		return -EPERM;
 	xmlInitParser();
-	daemon->workers = workers_new(loop_base(daemon->loop), error);
-	if (!daemon->workers)
+	placer->workers = workers_new(daemon_base(placer->daemon), error);
+	if (!placer->workers)
 		return -EIO;
-	daemon->hypervisor =
-		hypervisor_new(daemon->config->uri, daemon->workers, on_changed, daemon, error);
-	if (!daemon->hypervisor)
-		return -EIO;
-	daemon->timer = event_new(loop_base(daemon->loop), -1, EV_PERSIST, on_timer, daemon);
-	return !daemon->timer || set_timer(daemon) < 0 ? error_no_memory(error) : 0;
+	placer->hypervisor =
+		hypervisor_new(placer->config->uri, placer->workers, on_changed, placer, error);
+	return placer->hypervisor ? set_timer(placer, error) : -EIO;
 }
 
-static int start(struct placer *daemon, const char *root, struct error *error)
+int placer_start(void *context, struct daemon *daemon, struct error *error)
 {
-	daemon->config = config_load(daemon->config_path, error);
-	daemon->fleet = daemon->config ? inventory_new(daemon->config, root, error) : NULL;
-	daemon->loop = daemon->fleet ? loop_new(reload, daemon, error) : NULL;
-	if (!daemon->loop)
+	struct placer *placer = context;
+
+	placer->daemon = daemon;
+	placer->config = config_load(placer->config_path, error);
+	placer->fleet = placer->config ? inventory_new(placer->config, placer->root, error) : NULL;
+	if (!placer->fleet)
 		return -EINVAL;
-	daemon->fleet->pretends = daemon->dry_run;
-	daemon->idle = nodes_with_cpus(daemon->fleet->site.topology) < 2;
-	if (!daemon->idle && privilege_require(NEEDED_TO_WATCH, error) < 0)
+	placer->fleet->pretends = placer->dry_run;
+	placer->idle = nodes_with_cpus(placer->fleet->site.topology) < 2;
+	if (!placer->idle && privilege_require(NEEDED_TO_WATCH, error) < 0)
 		return -EPERM;
-	if (listen_for_clients(daemon, error) < 0 ||
-	    (!daemon->idle && start_working(daemon, error) < 0))
+	if (open_sockets(placer, placer->config, error) < 0 ||
+	    (!placer->idle && start_working(placer, error) < 0))
 		return -EIO;
-	describe_host(daemon);
-	return sample(daemon, error);
+	describe_host(placer);
+	return sample(placer, error);
 }
 
-static bool has_placed_any(const struct placer *daemon)
+static bool has_placed_any(const struct placer *placer)
 {
-	for (size_t i = 0; i < daemon->fleet->count; i++) {
-		const struct guest *guest = daemon->fleet->guests[i];
+	for (size_t i = 0; i < placer->fleet->count; i++) {
+		const struct guest *guest = placer->fleet->guests[i];
 
 		if (guest->acted_ns || guest->state.acting ||
 		    (guest->facts && guest->facts->record.present))
@@ -336,26 +256,23 @@ static bool has_placed_any(const struct placer *daemon)
 	return false;
 }
 
-int daemon_run(const char *config_path, const char *root, bool dry_run, struct error *error)
+int placer_stop(void *context, enum daemon_end end, struct error *error)
 {
-	struct placer daemon = { .config_path = config_path, .dry_run = dry_run };
-	int result = start(&daemon, root, error) ?: loop_run(daemon.loop, error);
-	bool restores = result == 0 && !dry_run &&
-			(hypervisor_is_connected(daemon.hypervisor) || has_placed_any(&daemon));
+	struct placer *placer = context;
+	int result = 0;
+	bool restores = end == DAEMON_STOPPED && !placer->dry_run &&
+			(hypervisor_is_connected(placer->hypervisor) || has_placed_any(placer));
 
-	if (daemon.acting)
-		log_info("waiting for %u moves to end", daemon.acting);
+	if (placer->acting)
+		log_info("waiting for %u moves to end", placer->acting);
+	if (end == DAEMON_RESTARTING && !placer->dry_run)
+		log_info("placements stay, for the next vnuioad; \"vnuioad restore\" undoes them");
 	hypervisor_silence();
-	workers_free(daemon.workers);
-	hypervisor_free(daemon.hypervisor);
-	if (restores && act_restore_all(&daemon.fleet->site, daemon.config->uri, error) < 0)
+	workers_free(placer->workers);
+	hypervisor_free(placer->hypervisor);
+	if (restores && act_restore_all(&placer->fleet->site, placer->config->uri, error) < 0)
 		result = error_prefix(error, EIO, "placements remain");
-	if (daemon.timer)
-		event_free(daemon.timer);
-	metrics_free(daemon.metrics);
-	control_free(daemon.control);
-	loop_free(daemon.loop);
-	inventory_free(daemon.fleet);
-	config_free(daemon.config);
+	inventory_free(placer->fleet);
+	config_free(placer->config);
 	return result;
 }

@@ -1,17 +1,29 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "commands.h"
 #include "daemon.h"
+#include "report/control.h"
+#include "report/status.h"
 #include "common/config/cli.h"
 #include "common/log.h"
+
+static const struct daemon_type vnuioad = {
+	.name = "vnuioad",
+	.start = placer_start,
+	.reload = placer_reload,
+	.stop = placer_stop,
+	.status = status_report,
+	.fields = status_fields,
+	.commands = control_commands,
+};
 
 static int command_run(void *context, UNUSED char **arguments)
 {
 	const struct options *options = context;
-	struct error error;
+	struct placer placer = { .config_path = options->config,
+				 .root = options->root ?: "",
+				 .dry_run = options->dry_run };
 
-	if (daemon_run(options->config, options->root ?: "", options->dry_run, &error) < 0)
-		return log_failure(&error);
-	return EXIT_SUCCESS;
+	return daemon_run(&vnuioad, &placer);
 }
 
 static int command_check(void *context, UNUSED char **arguments)

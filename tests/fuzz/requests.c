@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include "common/daemon/control.h"
+#include "common/daemon/metrics_server.h"
 #include "common/report/metrics.h"
 
 #include <event2/listener.h>
@@ -13,7 +14,7 @@ static const struct sockaddr_un control_address = { AF_UNIX, "control" };
 static const struct sockaddr_un metrics_address = { AF_UNIX, "metrics" };
 static struct event_base *base;
 static struct control *control;
-static struct metrics *metrics;
+static struct metrics_server *server;
 
 typeof(evconnlistener_new_bind) __real_evconnlistener_new_bind, __wrap_evconnlistener_new_bind;
 
@@ -39,20 +40,19 @@ static json_t *run_echo(UNUSED void *context, const json_t *request, UNUSED stru
 
 static void collect(UNUSED void *context, struct evbuffer *out)
 {
-	metrics_family(out, "up", "1");
-	metrics_sample(out, "up", 1, NULL);
+	evbuffer_add_printf(out, "up 1\n");
 }
 
 void fuzz_start(void)
 {
-	static const struct control_command commands[] = { { "echo", run_echo }, {} };
 	struct error error;
 
 	signal(SIGPIPE, SIG_IGN);
 	base = event_base_new();
-	control = control_listen(base, control_address.sun_path, commands, NULL, &error);
-	metrics = metrics_listen(base, &(struct endpoint){ .port = 1 }, collect, NULL, &error);
-	assert(control && metrics);
+	control = control_listen(base, control_address.sun_path, run_echo, NULL, &error);
+	metrics_server_listen(base, &(struct endpoint){ .port = 1 }, collect, NULL, &server,
+			      &error);
+	assert(control && server);
 }
 
 /* Sends the input, and serves until the server hangs up. The reply is cut to fit. */
@@ -101,14 +101,18 @@ static void try_metrics(const struct input *input)
 /* The value must end at its own quote, whatever it holds. */
 static void try_label(const char *value)
 {
+	static const struct field fields[] = { { "name", "up", "Up.", .label = "name" }, {} };
+	struct metrics metrics = { .program = "x" };
+	json_auto_t *report = json_pack("{s:o}", "name", json_string_nocheck(value));
 	struct evbuffer *buffer = evbuffer_new();
 	FILE *out = fuzz_output_open();
 
-	metrics_sample(buffer, "up", 1, "name", value, NULL);
+	metrics_add(&metrics, fields, report);
+	metrics_finish(&metrics, buffer);
 	fwrite(evbuffer_pullup(buffer, -1), 1, evbuffer_get_length(buffer), out);
 	evbuffer_free(buffer);
 
-	const char *at = fuzz_output_close(out) + strlen("up{name=\"");
+	const char *at = strchr(fuzz_output_close(out), '"') + 1;
 
 	while (*at && *at != '"' && *at != '\n')
 		at += *at == '\\' ? 2 : 1;

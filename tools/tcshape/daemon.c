@@ -7,9 +7,9 @@
 
 #include "act/apply.h"
 #include "report/show.h"
-#include "common/daemon/loop.h"
-#include "common/report/metrics.h"
+#include "common/daemon/daemon.h"
 #include "common/net/route.h"
+#include "common/text.h"
 
 #define TICK_NS (200 * NS_PER_MS)
 #define RETRY_NS (5 * NS_PER_S)
@@ -28,9 +28,11 @@ struct source {
 };
 
 struct watcher {
+	struct daemon *daemon;
 	const char *path;
 	const char *config_path;
 	const struct shape_flags *flags;
+	bool force; /* for what is there at the start, not for what someone sets up later */
 	struct source source;
 	struct nl_sock *monitor;
 
@@ -39,8 +41,8 @@ struct watcher {
 	bool network_changed;
 	uint64_t resume_ns;
 
-	bool file_is_bad;
-	struct error failure; /* why the last run failed; empty if it did not */
+	struct error bad_file;	 /* why the last attempt to load failed, or empty */
+	struct error unreadable; /* why the last scrape lacked the counters, or empty */
 	struct diagnostics diagnostics, said;
 };
 
@@ -66,8 +68,9 @@ static void log_lines(char *text)
 }
 
 /* The caller holds the lock. */
-static int enforce(struct watcher *watcher, const struct source *source, struct error *error)
+static int enforce(struct watcher *watcher, struct error *error)
 {
+	const struct source *source = &watcher->source;
 	CLEANUP(free) char *report = NULL;
 	size_t size;
 	CLEANUP(fclose) FILE *out = open_memstream(&report, &size);
@@ -86,7 +89,6 @@ static int enforce(struct watcher *watcher, const struct source *source, struct 
 		return status;
 	diagnostics_log(&watcher->diagnostics, &watcher->said);
 	watcher->said = watcher->diagnostics;
-	watcher->failure.text[0] = '\0';
 	if (fflush(out) == 0)
 		log_lines(report);
 	return 0;
@@ -103,85 +105,89 @@ static int read_source(struct watcher *watcher, struct source *source, struct er
 	config_take_flags(&source->config, watcher->flags);
 	source->config.uplink = UPLINK_WITHHOLD;
 	source->config.device_may_wait = true;
-	return 0;
+
+	/* Watchers in other network namespaces may share /run, and so the default socket. */
+	const char *control = *source->config.control ? source->config.control : NULL;
+	struct daemon_sockets sockets = { control, .control_optional = !control, .exclusive = true,
+					  .metrics = source->config.metrics };
+
+	return daemon_listen(watcher->daemon, &sockets, error);
 }
 
-/* Takes up both files if they are good. If the kernel then refuses, later runs try again. */
+/* The caller holds the lock, or a run could undo what `tcshape set` has just done. */
 static int take_up_files(struct watcher *watcher, struct error *error)
 {
 	struct source source = { 0 };
 
-	watcher->file_is_bad = read_source(watcher, &source, error) != 0;
-	if (watcher->file_is_bad) {
+	if (read_source(watcher, &source, error)) {
+		watcher->bad_file = *error;
 		peers_free(&source.peers);
 		return -EINVAL;
 	}
+	watcher->bad_file = (struct error){};
 	peers_free(&watcher->source.peers);
 	watcher->source = source;
 	return 0;
 }
 
-/* The file is read under the lock, or a run could undo what `tcshape set` has just done. */
-static int run_once(struct watcher *watcher, struct error *error)
+/* Reports the outcome of a run, and says when the next may begin. */
+static void end_run(struct watcher *watcher, uint64_t start_ns, int status, struct error *error)
 {
+	uint64_t end_ns = units_now_ns();
+
+	watcher->network_changed = status != 0;
+	watcher->resume_ns = end_ns + (status ? RETRY_NS : REST_PER_RUN * (end_ns - start_ns));
+	if (status)
+		text_append(error->text, sizeof(error->text), "; will keep trying");
+	daemon_set_fault(watcher->daemon, status ? error : NULL);
+}
+
+/* Takes up both files if they are good. If the kernel then refuses, later runs try again. */
+static int reload(void *context, struct error *error)
+{
+	struct watcher *watcher = context;
+	uint64_t start_ns = units_now_ns();
+
+	watcher->loaded = stamp_of(watcher->path);
+
 	CLEANUP(close) int lock = state_lock(error);
 
 	if (lock < 0)
-		return lock;
+		watcher->bad_file = *error;
+	if (lock < 0 || take_up_files(watcher, error))
+		return -EINVAL;
+	end_run(watcher, start_ns, enforce(watcher, error), error);
+	return 0;
+}
 
+static void follow_network(struct watcher *watcher)
+{
+	uint64_t start_ns = units_now_ns();
+	struct error error;
+	CLEANUP(close) int lock = state_lock(&error);
 	struct stamp now = stamp_of(watcher->path);
 
-	if (!stamps_equal(&now, &watcher->loaded) && take_up_files(watcher, error))
-		log_error("%s; keeping the present limits", error->text);
-	return enforce(watcher, &watcher->source, error);
+	/* If `tcshape set` came first, the next tick reloads. */
+	if (stamps_equal(&now, &watcher->loaded))
+		end_run(watcher, start_ns, lock < 0 ? lock : enforce(watcher, &error), &error);
 }
 
 static void tick(void *context)
 {
 	struct watcher *watcher = context;
 	struct stamp now = stamp_of(watcher->path);
-	bool settled = stamps_equal(&now, &watcher->seen);
-	uint64_t start_ns = units_now_ns();
-	struct error error;
-
 	/* A file that is written in place is left until it has stood still for a tick. */
+	bool settled = stamps_equal(&now, &watcher->seen);
+	bool due = watcher->network_changed && units_now_ns() >= watcher->resume_ns;
+
 	watcher->seen = now;
-	if (!(settled && !stamps_equal(&now, &watcher->loaded)) &&
-	    !(watcher->network_changed && start_ns >= watcher->resume_ns))
-		return;
-
-	int status = run_once(watcher, &error);
-	uint64_t end_ns = units_now_ns();
-
-	watcher->network_changed = status != 0;
-	watcher->resume_ns = end_ns + (status ? RETRY_NS : REST_PER_RUN * (end_ns - start_ns));
-	if (status && strcmp(error.text, watcher->failure.text) != 0) {
-		log_error("%s; will keep trying", error.text);
-		watcher->failure = error;
-	}
+	if (!stamps_equal(&now, &watcher->loaded) && (settled || due))
+		daemon_reload(watcher->daemon, &(struct error){});
+	if (due && watcher->network_changed)
+		follow_network(watcher);
 }
 
-static int load_and_enforce(struct watcher *watcher, bool force, struct error *error)
-{
-	CLEANUP(close) int lock = state_lock(error);
-
-	if (lock < 0 || take_up_files(watcher, error))
-		return -EINVAL;
-
-	/* --force is for what is there at the start, not for what someone sets up later. */
-	struct source source = watcher->source;
-
-	source.config.force = force;
-	watcher->network_changed = true;
-	return enforce(watcher, &source, error);
-}
-
-static int reload(void *context, struct error *error)
-{
-	return load_and_enforce(context, false, error);
-}
-
-static void on_network_change(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+static void on_network_change(void *context)
 {
 	struct watcher *watcher = context;
 
@@ -189,21 +195,28 @@ static void on_network_change(evutil_socket_t fd UNUSED, short what UNUSED, void
 	watcher->network_changed = true;
 }
 
-static void collect_metrics(void *context, struct evbuffer *out)
+static void collect(void *context, struct metrics *metrics)
 {
-	static const char fault[] = "vnfkit_tcshape_fault";
-	const struct watcher *watcher = context;
+	struct watcher *watcher = context;
 	struct error error;
 	CLEANUP(stats_free) struct stats *stats = stats_read(NULL, 0, &error);
 
-	metrics_build_info(out, "tcshape");
-	metrics_family(out, fault, "1 while the file is bad, or its limits are not in force.");
-	metrics_sample(out, fault, !stats || watcher->file_is_bad || watcher->failure.text[0],
-		       NULL);
+	log_fault(&watcher->unreadable, stats ? NULL : &error);
 	if (stats)
-		show_metrics(stats, out);
-	else
-		log_error("cannot collect metrics: %s", error.text);
+		show_metrics(stats, metrics);
+}
+
+static json_t *status(void *context)
+{
+	const struct watcher *watcher = context;
+	const char *fault =
+		*watcher->bad_file.text ? watcher->bad_file.text : watcher->unreadable.text;
+	json_t *report = json_pack("{s:o, s:I}", "file", json_text(watcher->path), "peers",
+				   (json_int_t)watcher->source.peers.count);
+
+	if (*fault)
+		json_object_set_new(report, "fault", json_text(fault));
+	return report;
 }
 
 static int remove_limits(struct error *error)
@@ -219,56 +232,55 @@ static int remove_limits(struct error *error)
 	return MIN(status, 0);
 }
 
-DEFINE_CLEANUP(struct event *, event_free)
-
-static int serve(struct watcher *watcher, struct loop *loop, bool force, struct error *error)
+static int start(void *context, struct daemon *daemon, struct error *error)
 {
-	CLEANUP(event_free)
-	struct event *changes = event_new(loop_base(loop), nl_socket_get_fd(watcher->monitor),
-					  EV_READ | EV_PERSIST, on_network_change, watcher);
-	CLEANUP(metrics_free) struct metrics *metrics = NULL;
-	struct config config = { 0 };
+	struct watcher *watcher = context;
+	CLEANUP(close) int lock = state_lock(error);
 
-	/* Someone may remove a filter or a qdisc of ours. */
-	if (!changes || event_add(changes, NULL) ||
-	    nl_socket_add_membership(watcher->monitor, RTNLGRP_TC))
-		return error_set(error, EIO, "cannot listen for changes to the network");
-	if (config_load(watcher->config_path, &config, error))
-		return -EINVAL;
-	if (config.metrics.port) {
-		metrics = metrics_listen(loop_base(loop), &config.metrics, collect_metrics, watcher,
-					 error);
-		if (!metrics)
-			return -EIO;
-	}
-	if (loop_every(loop, TICK_NS, tick, watcher, error) ||
-	    load_and_enforce(watcher, force, error) || loop_run(loop, error))
+	watcher->daemon = daemon;
+	watcher->monitor = lock < 0 ? NULL : route_monitor(error);
+	if (!watcher->monitor)
 		return -EIO;
-	if (watcher->source.config.on_exit == EXIT_KEEP || loop_is_restarting(loop))
+	/* Someone may remove a filter or a qdisc of ours. */
+	if (nl_socket_add_membership(watcher->monitor, RTNLGRP_TC))
+		return error_set(error, EIO, "cannot listen for changes to the network");
+	if (daemon_on_readable(daemon, nl_socket_get_fd(watcher->monitor), on_network_change,
+			       error) ||
+	    daemon_every(daemon, TICK_NS, tick, error) || take_up_files(watcher, error))
+		return -EIO;
+	watcher->source.config.force = watcher->force;
+
+	int result = enforce(watcher, error);
+
+	watcher->source.config.force = false;
+	return result;
+}
+
+static int stop(void *context, enum daemon_end end, struct error *error)
+{
+	struct watcher *watcher = context;
+
+	nl_socket_free(watcher->monitor);
+	peers_free(&watcher->source.peers);
+	if (end != DAEMON_STOPPED || watcher->source.config.on_exit == EXIT_KEEP)
 		return 0;
 	return remove_limits(error);
 }
 
 int watch_run(const char *path, const char *config_path, const struct shape_flags *flags,
-	      bool force, struct error *error)
+	      bool force)
 {
-	CLEANUP(free) struct watcher *watcher = calloc(1, sizeof(*watcher));
+	static const struct field fields[] = {
+		{ "fault", "fault", "1 while the file is bad, or its limits are not in force.",
+		  .presence = true },
+		{},
+	};
+	static const struct daemon_type tcshape = {
+		"tcshape", start, reload, stop, status, fields, .collect = collect
+	};
+	struct watcher watcher = {
+		.path = path, .config_path = config_path, .flags = flags, .force = force
+	};
 
-	if (!watcher)
-		return error_no_memory(error);
-
-	CLEANUP(loop_free) struct loop *loop = loop_new(reload, watcher, error);
-	CLEANUP(nl_socket_free) struct nl_sock *monitor = loop ? route_monitor(error) : NULL;
-
-	if (!monitor)
-		return -EIO;
-	watcher->path = path;
-	watcher->config_path = config_path;
-	watcher->flags = flags;
-	watcher->monitor = monitor;
-
-	int status = serve(watcher, loop, force, error);
-
-	peers_free(&watcher->source.peers);
-	return status;
+	return daemon_run(&tcshape, &watcher);
 }

@@ -4,6 +4,6 @@
 
 #include "config/config.h"
 
-/* Runs until SIGTERM or SIGINT. `config` may be NULL, as for config_load(). */
+/* Returns the exit status. `config_path` may be NULL, as for config_load(). */
 int watch_run(const char *path, const char *config_path, const struct shape_flags *flags,
-	      bool force, struct error *error);
+	      bool force);

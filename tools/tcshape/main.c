@@ -6,6 +6,7 @@
 #include "act/set.h"
 #include "report/show.h"
 #include "common/config/cli.h"
+#include "common/daemon/client.h"
 #include "common/log.h"
 #include "daemon.h"
 
@@ -93,12 +94,11 @@ static int run_apply(void *context, char **arguments)
 
 	if (options->watch && options->dry_run)
 		return cli_misuse("--watch and --dry-run do not go together");
-	return prepare(options)
-		       ?: finish(options, options->watch
-						  ? watch_run(arguments[0], options->config_path,
-							      &options->flags, options->force,
-							      &options->error)
-						  : apply_file(options, arguments[0]));
+	if (options->watch)
+		return parse_flags(options)
+			       ?: watch_run(arguments[0], options->config_path, &options->flags,
+					    options->force);
+	return prepare(options) ?: finish(options, apply_file(options, arguments[0]));
 }
 
 static int run_check(void *context, char **arguments)
@@ -163,6 +163,21 @@ static int run_show(void *context, char **arguments UNUSED)
 	return finish(options, status ? error_errno(&options->error, status, "cannot print") : 0);
 }
 
+#define WATCHER(options)                                                   \
+	(&(struct client){ "tcshape", CONFIG_PATH, (options)->config_path, \
+			   .json = (options)->json })
+
+static int run_status(void *options, char **arguments UNUSED)
+{
+	return client_show(WATCHER((struct options *)options), CLIENT_REQUEST("status"),
+			   show_watcher);
+}
+
+static int run_reload(void *options, char **arguments UNUSED)
+{
+	return client_reload(WATCHER((struct options *)options));
+}
+
 static int run_reset(void *context, char **arguments UNUSED)
 {
 	struct options *options = context;
@@ -221,6 +236,9 @@ static const struct cli_command commands[] = {
 	  "change one peer's rate in FILE, and apply it", run_set },
 	{ "check", "[FILE]", 0, 1, "dev default-rate max-rate config",
 	  "validate FILE and the config file; needs no root", run_check },
+	{ "status", NULL, 0, 0, "config json", "what apply --watch follows, and any fault",
+	  run_status },
+	{ "reload", NULL, 0, 0, "config", "have apply --watch read both files again", run_reload },
 	{ "reset", NULL, 0, 0, "dev", "remove all that tcshape has set up", run_reset },
 	{ "", NULL, 0, 0, "limit reset show path bandwidth dev force config",
 	  "as the SCIONLab limiter, with its ./" LEGACY_PATH, run_legacy },

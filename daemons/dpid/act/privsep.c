@@ -219,7 +219,7 @@ static void serve(struct child *child)
 
 static __attribute__((noreturn)) void run_child(struct child *child, const struct config *config)
 {
-	static const int ignored[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+	static const int ignored[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR2 };
 	const uint64_t needed = PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_DAC_READ_SEARCH);
 	struct error error;
 	int result;

@@ -269,7 +269,7 @@ static bool same_value(const struct conf_key *key, const void *a, const void *b)
 {
 	if (key->parse == conf_string)
 		return strcmp(*(char *const *)a ?: "", *(char *const *)b ?: "") == 0;
-	if (key->parse == conf_endpoint || key->parse == parse_collector)
+	if (key->parse == parse_collector)
 		return endpoint_equal(a, b);
 	if (key->parse == conf_bool)
 		return *(const bool *)a == *(const bool *)b;

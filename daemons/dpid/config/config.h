@@ -54,6 +54,7 @@ struct config {
 	/* A reload may change these. */
 	struct interface_list interfaces;
 	struct timeouts timeouts;
+	struct endpoint metrics; /* port 0 if off */
 	struct rule_list *rules; /* not yet compiled */
 
 	enum output_format output;
@@ -63,7 +64,7 @@ struct config {
 	uint32_t workers; /* 0 for one a core */
 	uint32_t max_flows;
 	uint32_t buffer_mib;
-	struct endpoint ipfix, metrics; /* port 0 if off */
+	struct endpoint ipfix; /* port 0 if off */
 	uint64_t ipfix_interval_ns;
 	char *control, *user, *protocols, *categories;
 };

@@ -4,9 +4,7 @@
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
-#include "common/report/columns.h"
-#include "common/daemon/control.h"
-#include "common/log.h"
+#include "common/daemon/client.h"
 #include "common/text.h"
 #include "common/config/units.h"
 #include "report/counters.h"
@@ -14,68 +12,44 @@
 #define DEFAULT_LINES 20
 #define FRAME_LINES 8 /* of top's screen, besides its rows */
 
-static json_t *call(const struct options *options, json_t *request, struct error *error)
-{
-	CLEANUP(config_free) struct config *config = config_load(options, error);
+#define DPID(options) \
+	(&(struct client){ "dpid", NULL, (options)->config, (options)->control, (options)->json })
 
-	if (config)
-		return control_call(config->control ?: CONFIG_DEFAULT_CONTROL, request, error);
-	json_decref(request);
-	return NULL;
+int command_reload(void *options, UNUSED char **arguments)
+{
+	return client_reload(DPID((const struct options *)options));
 }
 
-int client_reload(void *options, UNUSED char **arguments)
+static int print_status(const json_t *status)
 {
-	struct error error;
-	json_auto_t *result = call(options, json_pack("{s:s}", "command", "reload"), &error);
-
-	return result ? EXIT_SUCCESS : log_failure(&error);
-}
-
-int client_status(void *context, UNUSED char **arguments)
-{
-	const struct options *options = context;
-	struct error error;
-	json_auto_t *status = call(options, json_pack("{s:s}", "command", "status"), &error);
 	char names[CONFIG_MAX_INTERFACES * (IF_NAMESIZE + 2)] = "";
 	const json_t *name;
 	size_t i;
 
-	if (!status)
-		return log_failure(&error);
-	if (options->json)
-		return json_print(status, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 	json_array_foreach(json_object_get(status, "interfaces"), i, name)
 		text_append(names, sizeof(names), "%s%s", i ? ", " : "", json_string_value(name));
 	text_make_printable(names);
 	printf("interfaces: %s\nworkers: %" PRIu64 "\nrules: %" PRIu64 "\nhold: %s\n\n", names,
 	       json_get_uint(status, "workers"), json_get_uint(status, "rules"),
-	       json_is_true(json_object_get(status, "hold")) ? "yes" : "no");
-	counters_print_counters(status);
-	return EXIT_SUCCESS;
+	       json_get_bool(status, "hold") ? "yes" : "no");
+	return counters_print(status);
+}
+
+int command_status(void *context, UNUSED char **arguments)
+{
+	const struct options *options = context;
+
+	return client_show(DPID(options), CLIENT_REQUEST("status"), print_status);
 }
 
 static void print_table(const json_t *top, const char *key, const char *heading)
 {
-	char headings[128];
-	const json_t *row;
-	size_t i;
+	char padded[32];
+	const struct field fields[] = { { .fields = top_fields, .column = padded }, {} };
 
-	snprintf(headings, sizeof(headings), "%-30s|>      RATE|>ACTIVE|>FLOWS|>PACKETS|>    BYTES",
-		 heading);
-
-	CLEANUP(columns_free) struct columns *table = columns_new(headings);
-
-	json_array_foreach(json_object_get(top, key), i, row) {
-		columns_add(table, "%s", json_get_text(row, "name"));
-		columns_add(table, "%s", units_rate(json_get_uint(row, "bits_per_second")).text);
-		columns_add(table, "%" PRIu64, json_get_uint(row, "active_flows"));
-		columns_add(table, "%" PRIu64, json_get_uint(row, "flows"));
-		columns_add(table, "%" PRIu64, json_get_uint(row, "packets"));
-		columns_add(table, "%s", units_bytes(json_get_uint(row, "bytes")).text);
-	}
+	snprintf(padded, sizeof(padded), "%-30s", heading);
 	putchar('\n');
-	columns_print(table, stdout);
+	fields_print(fields, json_object_get(top, key), stdout);
 }
 
 static void print_top(const json_t *top)
@@ -99,7 +73,7 @@ static uint64_t lines_that_fit(void)
 	return MAX(size.ws_row - FRAME_LINES, TOP_KINDS) / TOP_KINDS;
 }
 
-int client_top(void *context, UNUSED char **arguments)
+int command_top(void *context, UNUSED char **arguments)
 {
 	const struct options *options = context;
 	bool screen = !options->once && !options->json && isatty(STDOUT_FILENO);
@@ -110,13 +84,12 @@ int client_top(void *context, UNUSED char **arguments)
 		return cli_misuse("--lines: %s", error.text);
 	for (;;) {
 		uint64_t asked_ns = units_now_ns();
-		json_auto_t *top = call(options,
-					json_pack("{s:s, s:I}", "command", "top", "lines",
-						  (json_int_t)(lines ?: lines_that_fit())),
-					&error);
+		json_auto_t *top = client_ask(DPID(options),
+					      json_pack("{s:s, s:I}", "command", "top", "lines",
+							(json_int_t)(lines ?: lines_that_fit())));
 
 		if (!top)
-			return log_failure(&error);
+			return EXIT_FAILURE;
 		if (options->json)
 			return json_print(top, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 		if (screen)

@@ -2,6 +2,6 @@
 /* The subcommands that talk to a running daemon. Each returns the exit status. */
 #pragma once
 
-int client_status(void *options, char **arguments);
-int client_top(void *options, char **arguments);
-int client_reload(void *options, char **arguments);
+int command_status(void *options, char **arguments);
+int command_top(void *options, char **arguments);
+int command_reload(void *options, char **arguments);

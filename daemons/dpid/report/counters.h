@@ -2,8 +2,6 @@
 /* Everything that dpid has counted: as JSON, as a summary for people, and as metrics. */
 #pragma once
 
-#include <event2/buffer.h>
-
 #include "observe/tracker.h"
 
 struct counters {
@@ -13,12 +11,13 @@ struct counters {
 	uint64_t max_flows, lost_records;
 };
 
+extern const struct field counters_fields[];
+
 /* The counters by name, and "protocols". */
 json_t *counters_json(const struct counters *totals, const struct top *tally,
 		      const struct inspector *names);
 
 /* These take that JSON. */
-void counters_print_counters(const json_t *totals);
+int counters_print(const json_t *totals);
 /* At the end of a run: the table by protocol, or else a line in the log. */
 void counters_print_summary(const json_t *totals, enum output_format format, FILE *out);
-void counters_write_metrics(const json_t *totals, struct evbuffer *out);

@@ -22,6 +22,21 @@ struct entry {
 	struct top_sum sum;
 };
 
+#define SUM(member) FIELD_FROM(struct top_sum, member)
+
+const struct field top_fields[] = {
+	{ "name", .label = "protocol", .column = "NAME" },
+	{ "bits_per_second", .column = ">      RATE", .format = field_rate },
+	{ "active_flows", SUM(active_flows), .column = ">ACTIVE" },
+	{ "flows", "protocol_flows_total", "The flows that have their verdict, by protocol.",
+	  SUM(flows), .column = ">FLOWS" },
+	{ "packets", "protocol_packets_total", "The packets that have their verdict, by protocol.",
+	  SUM(packets), .column = ">PACKETS" },
+	{ "bytes", "protocol_bytes_total", "The bytes that have their verdict, by protocol.",
+	  SUM(bytes), .column = ">    BYTES", .format = field_bytes },
+	{},
+};
+
 struct top *top_new(bool by_host)
 {
 	static const uint32_t key_sizes[] = { sizeof(struct protocol), sizeof(struct address),
@@ -147,15 +162,11 @@ json_t *top_json(const struct top *tally, enum top_kind kind, size_t limit,
 
 	for (size_t i = 0; array && i < MIN(count, limit); i++) {
 		const struct top_sum *sum = &entries[i].sum;
+		json_t *entry =
+			json_pack("{s:o, s:I}", "name", entry_name(&entries[i], kind, names),
+				  "bits_per_second", (json_int_t)(8 * sum->bytes_per_second));
 
-		json_array_append_new(array,
-				      json_pack("{s:o, s:I, s:I, s:I, s:I, s:I}", "name",
-						entry_name(&entries[i], kind, names), "flows",
-						(json_int_t)sum->flows, "packets",
-						(json_int_t)sum->packets, "bytes",
-						(json_int_t)sum->bytes, "active_flows",
-						(json_int_t)sum->active_flows, "bits_per_second",
-						(json_int_t)(8 * sum->bytes_per_second)));
+		json_array_append_new(array, fields_to_json(top_fields, sum, entry));
 	}
 	return array;
 }

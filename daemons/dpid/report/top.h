@@ -6,7 +6,7 @@
 #pragma once
 
 #include "observe/flow.h"
-#include "common/report/json.h"
+#include "common/report/fields.h"
 
 struct top;
 
@@ -22,6 +22,9 @@ struct top_sum {
 	uint64_t active_flows;
 	double bytes_per_second;
 };
+
+/* Of an entry. The metrics are those of a protocol. */
+extern const struct field top_fields[];
 
 struct top *top_new(bool by_host);
 void top_free(struct top *tally);

@@ -11,9 +11,9 @@ struct options {
 };
 
 /* Each is given the struct options. */
-int client_check(void *options, char **arguments);
-int client_status(void *options, char **arguments);
-int client_flows(void *options, char **arguments);
-int client_reload(void *options, char **arguments);
-int client_drain(void *options, char **arguments);
-int client_enable(void *options, char **arguments);
+int command_check(void *options, char **arguments);
+int command_status(void *options, char **arguments);
+int command_flows(void *options, char **arguments);
+int command_reload(void *options, char **arguments);
+int command_drain(void *options, char **arguments);
+int command_enable(void *options, char **arguments);

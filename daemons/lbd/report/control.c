@@ -3,16 +3,53 @@
 
 #include "report/flows.h"
 #include "report/status.h"
-#include "common/log.h"
+#include "common/text.h"
 
-static json_t *run_status(void *balancer, UNUSED const json_t *request, UNUSED struct error *error)
+static struct service *find_service(const struct balancer *balancer, const char *name,
+				    struct error *error)
 {
-	return status_report(balancer);
+	const struct config *config = balancer->config;
+	struct text_suggestion suggestion = { .word = name };
+
+	for (size_t i = 0; i < config->service_count; i++) {
+		if (strcasecmp(config->services[i].name, name) == 0)
+			return registry_service(balancer->registry, &config->services[i]);
+		text_suggest(&suggestion, config->services[i].name);
+	}
+	if (suggestion.best)
+		error_format(error, "no service \"%.100s\"; did you mean \"%s\"?", name,
+			     suggestion.best);
+	else
+		error_format(error, "no service \"%.100s\"; \"lbd status\" lists them", name);
+	return NULL;
+}
+
+/* Fails with the reason unless it can serve: every named service, or with no names, any. */
+static int check_services(const struct balancer *balancer, const json_t *names, struct error *error)
+{
+	bool any = false;
+
+	if (*daemon_fault(balancer->daemon))
+		return error_set(error, EIO, "%s", daemon_fault(balancer->daemon));
+	for (size_t i = 0; i < json_array_size(names); i++) {
+		const struct service *service = find_service(
+			balancer, json_string_value(json_array_get(names, i)) ?: "", error);
+
+		if (!service)
+			return -ENOENT;
+		if (!service->available)
+			return error_set(error, EHOSTDOWN,
+					 "[service %s] has no backend to take new flows",
+					 service->name);
+	}
+	REGISTRY_FOR_SERVICES(balancer->registry, service)
+		any |= service->available;
+	return any ? 0 : error_set(error, EHOSTDOWN, "no service has a backend to take new flows");
 }
 
 static json_t *run_check(void *balancer, const json_t *request, struct error *error)
 {
-	return status_check(balancer, json_object_get(request, "services"), error) < 0
+	return check_services(balancer, json_object_get(request, "services"), error) < 0
 		       ? NULL
 		       : json_true();
 }
@@ -21,7 +58,7 @@ static json_t *run_flows(void *context, const json_t *request, struct error *err
 {
 	const struct balancer *balancer = context;
 	const char *name = json_get_text(request, "service");
-	const struct service *only = *name ? status_find_service(balancer, name, error) : NULL;
+	const struct service *only = *name ? find_service(balancer, name, error) : NULL;
 
 	if (*name && !only)
 		return NULL;
@@ -29,19 +66,12 @@ static json_t *run_flows(void *context, const json_t *request, struct error *err
 			  json_get_uint(request, "cursor"));
 }
 
-static json_t *run_reload(void *context, UNUSED const json_t *request, struct error *error)
-{
-	const struct balancer *balancer = context;
-
-	return loop_reload(balancer->loop, error) < 0 ? NULL : json_true();
-}
-
 /* The port may be left out where the address is enough. */
 static struct backend *find_backend(const struct balancer *balancer, const json_t *request,
 				    struct error *error)
 {
 	const struct service *service =
-		status_find_service(balancer, json_get_text(request, "service"), error);
+		find_service(balancer, json_get_text(request, "service"), error);
 	const char *text = json_get_text(request, "backend");
 	struct backend *found = NULL;
 	struct endpoint wanted;
@@ -101,14 +131,7 @@ static json_t *run_backend(void *balancer, const json_t *request, struct error *
 	return backend ? status_of_backend(backend) : NULL;
 }
 
-struct control *balancer_listen(struct balancer *balancer, const char *path, struct error *error)
-{
-	static const struct control_command commands[] = {
-		{ "status", run_status },   { "check", run_check },
-		{ "flows", run_flows },	    { "reload", run_reload },
-		{ "drain", run_drain },	    { "enable", run_enable },
-		{ "backend", run_backend }, {},
-	};
-
-	return control_listen(loop_base(balancer->loop), path, commands, balancer, error);
-}
+const struct daemon_command control_commands[] = {
+	{ "check", run_check },	  { "flows", run_flows },     { "drain", run_drain },
+	{ "enable", run_enable }, { "backend", run_backend }, {},
+};

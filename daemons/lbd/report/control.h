@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The daemon's side of the subcommands. */
+/* The daemon's side of the subcommands. Their context is the struct balancer. */
 #pragma once
 
-#include "daemon.h"
-#include "common/daemon/control.h"
+#include "common/daemon/daemon.h"
 
-struct control *balancer_listen(struct balancer *balancer, const char *path, struct error *error);
+extern const struct daemon_command control_commands[];

@@ -3,14 +3,16 @@
 #pragma once
 
 #include "daemon.h"
-#include "common/report/json.h"
 
-json_t *status_report(const struct balancer *balancer);
+/* Of a backend, a service or the whole balancer. */
+struct status_counts {
+	uint64_t active;
+	struct lb_stats stats;
+	uint64_t drops[LB_DROP_COUNT];
+};
+
+extern const struct field status_fields[], status_backend_fields[], status_count_fields[],
+	status_health_fields[], status_load_fields[];
+
+json_t *status_report(void *balancer);
 json_t *status_of_backend(const struct backend *backend);
-
-/* Fails with the reason unless it can serve: every named service, or with no names, any. */
-int status_check(const struct balancer *balancer, const json_t *names, struct error *error);
-
-/* The service in force that has this name, in any letter case. */
-struct service *status_find_service(const struct balancer *balancer, const char *name,
-				    struct error *error);

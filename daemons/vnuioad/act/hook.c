@@ -4,13 +4,10 @@
 #include "commands.h"
 
 #include "act/incoming.h"
-#include "config/config.h"
 #include "common/log.h"
 #include "common/text.h"
 
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #define XML_MAX_BYTES (16 << 20)
 
@@ -25,27 +22,6 @@ static xmlDoc *read_input(struct error *error)
 	}
 	text[length] = '\0';
 	return xml_parse(text, error);
-}
-
-/* Sends the request and leaves. A daemon that is absent or hung simply misses it. */
-static void tell_daemon(const struct options *options, json_t *request)
-{
-	json_auto_t *owned = request;
-	struct error error;
-	CLEANUP(config_free) struct config *config = config_load(options->config, &error);
-	CLEANUP(free) char *line = json_dumps(owned, JSON_COMPACT);
-	CLEANUP(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-
-	if (!config || !line || fd < 0)
-		return;
-
-	size_t length = strlen(line);
-
-	line[length] = '\n';
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s", config->control);
-	if (connect(fd, (const struct sockaddr *)&address, sizeof(address)) == 0)
-		send(fd, line, length + 1, MSG_NOSIGNAL);
 }
 
 /* Keeps the request small: of the devices, only these say anything about placement. */
@@ -65,7 +41,8 @@ static int announce(const struct options *options, xmlNode *domain)
 
 	CLEANUP(free) char *text = xml_format(domain);
 
-	tell_daemon(options, json_pack("{s:s, s:o}", "command", "prepare", "xml", json_text(text)));
+	client_tell(VNUIOAD(options),
+		    json_pack("{s:s, s:o}", "command", "prepare", "xml", json_text(text)));
 	return 0;
 }
 
@@ -80,14 +57,15 @@ static int print_original(xmlNode *domain, struct error *error)
 	return MIN(result, 0);
 }
 
-int command_hook(void *options, char **arguments)
+int command_hook(void *context, char **arguments)
 {
+	const struct options *options = context;
 	const char *name = arguments[0], *operation = arguments[1];
 	bool arrives = strcmp(operation, "migrate") == 0 || strcmp(operation, "restore") == 0;
 	struct error error;
 
 	if (strcmp(operation, "release") == 0)
-		tell_daemon(options,
+		client_tell(VNUIOAD(options),
 			    json_pack("{s:s, s:o}", "command", "release", "name", json_text(name)));
 	if (!arrives && strcmp(operation, "prepare") != 0)
 		return EXIT_SUCCESS;

@@ -5,26 +5,12 @@
 #include "act/act.h"
 #include "observe/load.h"
 #include "config/config.h"
-#include "common/report/columns.h"
-#include "common/daemon/control.h"
+#include "report/status.h"
 #include "common/log.h"
 #include "common/daemon/privilege.h"
 #include "common/text.h"
-#include "common/config/units.h"
 
 #include <string.h>
-
-json_t *client_ask(const struct options *options, json_t *request)
-{
-	json_auto_t *owned = request;
-	struct error error;
-	CLEANUP(config_free) struct config *config = config_load(options->config, &error);
-	json_t *result = config ? control_call(config->control, json_incref(owned), &error) : NULL;
-
-	if (!result)
-		log_failure(&error);
-	return result;
-}
 
 static void print_lines(const char *text)
 {
@@ -36,133 +22,42 @@ static void print_lines(const char *text)
 	}
 }
 
-static double number(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
-static bool flag(const json_t *object, const char *key)
-{
-	return json_is_true(json_object_get(object, key));
-}
-
-static void add_share(struct columns *table, double part, double whole)
-{
-	if (whole > 0)
-		columns_add(table, "%.0f%%", 100 * part / whole);
-	else
-		columns_add(table, "-");
-}
-
-static void add_nodes(struct columns *table, const json_t *list)
-{
-	struct cpuset ids = { 0 };
-	const json_t *id;
-	size_t i;
-
-	json_array_foreach(list, i, id)
-		cpuset_add(&ids, json_integer_value(id));
-	columns_add(table, "%s", cpuset_is_empty(&ids) ? "-" : cpuset_text(&ids).text);
-}
-
-static void add_nics(struct columns *table, const json_t *nics)
-{
-	char text[256] = "";
-	const json_t *nic;
-	size_t i;
-
-	json_array_foreach(nics, i, nic) {
-		text_append(text, sizeof(text), "%s%s ", i ? ", " : "", json_get_text(nic, "name"));
-		if (json_is_integer(json_object_get(nic, "node")))
-			text_append(text, sizeof(text), "(%.0f)", number(nic, "node"));
-		else
-			text_append(text, sizeof(text), "(unknown)");
-	}
-	columns_add(table, "%s", *text ? text : "-");
-}
-
-static int print_nodes(const json_t *nodes)
-{
-	CLEANUP(columns_free)
-	struct columns *table =
-		columns_new(">NODE|>USABLE CPUS|>LOAD|>MEMORY|>USED|>PROMISED|>HUGE PAGES|>USED");
-	const json_t *node;
-	size_t i;
-
-	json_array_foreach(nodes, i, node) {
-		columns_add(table, "%.0f", number(node, "id"));
-		columns_add(table, "%.0f", number(node, "usable_cpus"));
-		add_share(table, number(node, "busy_cores"), number(node, "usable_cpus"));
-		columns_add(table, "%s", units_bytes(number(node, "memory_bytes")).text);
-		add_share(table, number(node, "used_bytes"), number(node, "memory_bytes"));
-		add_share(table, number(node, "promised_bytes"), number(node, "memory_bytes"));
-		columns_add(table, "%s", units_bytes(number(node, "huge_bytes")).text);
-		add_share(table, number(node, "huge_used_bytes"), number(node, "huge_bytes"));
-	}
-	return columns_print(table, stdout);
-}
-
-static int print_guests(const json_t *guests)
-{
-	static const char *const affinities[] = { "cpu_memory", "cpu_nic", "nic_memory" };
-	CLEANUP(columns_free)
-	struct columns *table = columns_new(
-		"GUEST|>PACKETS/S|NIC (NODE)|PLACED|>CORES|>CPU-MEM|>CPU-NIC|>NIC-MEM|ACCESSES BY|STATE");
-	const json_t *guest;
-	size_t i;
-
-	if (!json_array_size(guests))
-		return puts("No guest is running.");
-	json_array_foreach(guests, i, guest) {
-		const json_t *affinity = json_object_get(guest, "affinity");
-
-		columns_add(table, "%s", json_get_text(guest, "name"));
-		columns_add(table, "%.0f", number(guest, "pps"));
-		add_nics(table, json_object_get(guest, "nics"));
-		add_nodes(table, json_object_get(guest, "nodes"));
-		columns_add(table, "%.2f", number(guest, "cores"));
-		for (size_t which = 0; which < ARRAY_SIZE(affinities); which++)
-			add_share(table, number(affinity, affinities[which]),
-				  json_is_number(json_object_get(affinity, affinities[which])));
-		columns_add(table, "%s", json_get_text(guest, "access_source"));
-		columns_add(table, "%s", json_get_text(guest, "summary"));
-	}
-	return columns_print(table, stdout);
-}
-
 static int print_status(const json_t *status)
 {
-	if (flag(status, "idle"))
+	const json_t *guests = json_object_get(status, "guests");
+
+	if (json_get_bool(status, "idle"))
 		return puts(
 			"This host has one NUMA node, so there is nothing to place: vnuioad is idle.");
-	if (flag(status, "dry_run"))
+	if (json_get_bool(status, "dry_run"))
 		puts("This is a dry run: placements are only pretended.");
-	if (flag(status, "paused"))
+	if (json_get_bool(status, "paused"))
 		puts("Paused by \"vnuioad restore\"; \"vnuioad reload\" resumes.");
-	if (!flag(status, "connected"))
+	if (!json_get_bool(status, "connected"))
 		puts("libvirt cannot be reached, so nothing is moved.");
 	printf("Distances: %s. Memory accesses: %s (counters: %s).\n\n",
 	       json_get_text(status, "distances"), json_get_text(status, "access_source"),
 	       json_get_text(status, "counters"));
-	if (print_nodes(json_object_get(status, "nodes")) < 0)
+	if (fields_print(status_node_fields, json_object_get(status, "nodes"), stdout) < 0)
 		return -ENOMEM;
 	putchar('\n');
-	return print_guests(json_object_get(status, "guests"));
+	return json_array_size(guests) ? fields_print(status_guest_fields, guests, stdout)
+				       : puts("No guest is running.");
 }
 
 int command_status(void *context, UNUSED char **arguments)
 {
 	const struct options *options = context;
-	json_auto_t *status = client_ask(options, json_pack("{s:s}", "command", "status"));
 
-	return !status || (options->json ? json_print(status, stdout) : print_status(status)) < 0;
+	return client_show(VNUIOAD(options), CLIENT_REQUEST("status"), print_status);
 }
 
 int command_explain(void *context, char **arguments)
 {
 	const struct options *options = context;
-	json_auto_t *text = client_ask(options, json_pack("{s:s, s:o}", "command", "explain",
-							  "name", json_text(arguments[0])));
+	json_auto_t *text =
+		client_ask(VNUIOAD(options), json_pack("{s:s, s:o}", "command", "explain", "name",
+						       json_text(arguments[0])));
 
 	if (!text)
 		return EXIT_FAILURE;
@@ -179,21 +74,19 @@ int command_explain(void *context, char **arguments)
 
 int command_reload(void *options, UNUSED char **arguments)
 {
-	json_auto_t *result = client_ask(options, json_pack("{s:s}", "command", "reload"));
-
-	return !result;
+	return client_reload(VNUIOAD((const struct options *)options));
 }
 
 /* A running daemon would place the guests again at once. Returns whether there was one to pause. */
-static bool pause_daemon(const struct config *config)
+static bool pause_daemon(const struct options *options)
 {
 	for (bool told = false;; told = true) {
 		struct error absent;
-		json_auto_t *answer = control_call(config->control,
-						   json_pack("{s:s}", "command", "pause"), &absent);
+		json_auto_t *answer =
+			client_call(VNUIOAD(options), CLIENT_REQUEST("pause"), &absent);
 
 		if (!json_get_uint(answer, "acting"))
-			return flag(answer, "paused");
+			return json_get_bool(answer, "paused");
 		if (!told)
 			log_info("waiting for the daemon's moves to end");
 		usleep(100000);
@@ -225,7 +118,7 @@ int command_restore(void *context, UNUSED char **arguments)
 
 	struct site site = { options->root ?: "", topology,
 			     load_shared_cpus(options->root ?: "", topology, &config->cpus) };
-	bool paused = pause_daemon(config);
+	bool paused = pause_daemon(options);
 	int count = act_restore_all(&site, config->uri, &error);
 
 	if (paused)

@@ -196,7 +196,7 @@ int command_record(void *context, UNUSED char **arguments)
 		if (recording.second)
 			sleep(1);
 
-		json_auto_t *status = client_ask(options, json_pack("{s:s}", "command", "status"));
+		json_auto_t *status = client_ask(VNUIOAD(options), CLIENT_REQUEST("status"));
 		const json_t *item;
 		size_t i;
 

@@ -22,8 +22,10 @@ METRICS_KEY = "{}:{}".format(*METRICS)
 
 
 class Subject:
+    """Each has a `name`, a `config` file and a `control` socket. `UNFIT` is a line for the file's
+    first section that a reload refuses as late as it can, and words of that refusal."""
+
     process = None
-    control = None
     is_variant = False  # of another subject, with most of the same steps
 
     def spawn(self, version, prefix=()):
@@ -62,21 +64,24 @@ class Subject:
         except OSError:
             return False
 
-    def scrape(self):
+    def scrape(self, address=METRICS):
         with self.host.socket() as client:
-            client.connect(METRICS)
+            client.connect(address)
             client.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
             with client.makefile() as reply:
                 return reply.read()
 
     def status(self):
+        return self.answer({"command": "status"})["result"]
+
+    def answer(self, request):
         with socket.socket(socket.AF_UNIX) as client:
             client.settimeout(DEADLINE_S)
             client.connect(str(self.control))
-            client.sendall(b'{"command": "status"}\n')
+            client.sendall(json.dumps(request).encode() + b"\n")
             with client.makefile() as reply:
                 if line := reply.readline():
-                    return json.loads(line)["result"]
+                    return json.loads(line)
         raise ConnectionResetError("closed without an answer")
 
     def hold_traffic(self):
@@ -139,13 +144,15 @@ class OnRouter(Subject):
 
 
 class Lbd(OnRouter):
+    name, UNFIT = "lbd", ("interfaces = missing", "missing")
+
     def __init__(self, lab, **settings):
         super().__init__(lab)
         self.is_variant = bool(settings)
         self.lbd = lbd_rig.Lbd(
             self.host, metrics=METRICS_KEY, route_table=100, withdraw_delay="0s", **settings
         )
-        self.control = self.lbd.settings["control"]
+        self.config, self.control = self.lbd.path, self.lbd.settings["control"]
         self.command = (program("lbd"), "-c", self.lbd.path)
 
     def configure(self, version):
@@ -178,10 +185,13 @@ class LbdAtXdp(Lbd):
 
 
 class Dpid(OnRouter):
+    name, UNFIT = "dpid", ("interfaces = missing", "missing")
+
     def __init__(self, lab):
         super().__init__(lab)
         self.control = self.host.folder / "dpid.sock"
-        self.command = (program("dpid"), "-c", self.host.folder / "dpid.conf")
+        self.config = self.host.folder / "dpid.conf"
+        self.command = (program("dpid"), "-c", self.config)
 
     def configure(self, version):
         self.host.write(
@@ -203,6 +213,7 @@ class Dpid(OnRouter):
 class Tcshape(OnRouter):
     """The client, AS 1, stays. Of the other peers one goes, and one comes on another interface."""
 
+    name, UNFIT = "tcshape", ("max_rate = 0", "cannot be 0")
     PEERS = (
         {1: ("10.1.0.2", "front", 50000), 2: ("10.1.0.3", "front", 500)},
         {1: ("10.1.0.2", "front", 60000), 3: ("10.2.0.64/26", "back", 700)},
@@ -210,10 +221,13 @@ class Tcshape(OnRouter):
 
     def __init__(self, lab):
         super().__init__(lab)
-        config = self.host.write("tcshape.conf", f"[tcshape]\nmetrics = {METRICS_KEY}\n")
+        self.control = self.host.folder / "tcshape.sock"
+        self.config = self.host.write(
+            "tcshape.conf", f"[tcshape]\ncontrol = {self.control}\nmetrics = {METRICS_KEY}\n"
+        )
         self.file = self.host.folder / "peers" / "link_info.json"
         self.file.parent.mkdir()
-        self.command = (program("tcshape"), "apply", self.file, "--watch", "-c", config)
+        self.command = (program("tcshape"), "apply", self.file, "--watch", "-c", self.config)
         self.must_limit = False
 
     def configure(self, version):
@@ -258,8 +272,10 @@ class ShardedTcshape(Tcshape):
 class Vnuioad(Subject):
     """Configuration 0 places the guest `busy`, and 1 lets it go. Its owner has pinned `theirs`."""
 
+    name, UNFIT = "vnuioad", ("cpus = 1000", "none of those CPUs")
+
     def __init__(self, hv):
-        self.hv, self.host = hv, hv.host
+        self.hv, self.host, self.config = hv, hv.host, hv.config
         self.control = hv.config.with_name("vnuioad.sock")
         self.command = (program("vnuioad"), "-c", hv.config, "--root", hv.machine.root)
         self.busy = hv.busy(extra="<iothreads>1</iothreads>")

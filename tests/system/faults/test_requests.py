@@ -2,12 +2,8 @@
 """Each daemon's own control commands, with fields of the wrong type or far out of range."""
 
 import itertools
-import json
-import socket
 
 import pytest
-
-from lab.process import DEADLINE_S
 
 ODD = [None, True, -1, 2**32, 2**63 - 1, 0.5, "", "%s%n\x1b[2J", "é" * 5000, [], [1, None], {}]
 
@@ -29,15 +25,6 @@ COMMANDS = {
 }
 
 
-def answer(subject, request):
-    with socket.socket(socket.AF_UNIX) as client:
-        client.settimeout(DEADLINE_S)
-        client.connect(str(subject.control))
-        client.sendall(json.dumps(request).encode() + b"\n")
-        with client.makefile() as reply:
-            return json.loads(reply.readline())
-
-
 @pytest.mark.parametrize("name", COMMANDS)
 def test_odd_fields_are_answered_and_change_nothing(request, name):
     subject = request.getfixturevalue(name)
@@ -45,7 +32,7 @@ def test_odd_fields_are_answered_and_change_nothing(request, name):
     subject.hold_traffic()
     for command, fields in COMMANDS[name].items():
         for field, value in itertools.product(fields, ODD):
-            reply = answer(subject, {"command": command, **fields, field: value})
+            reply = subject.answer({"command": command, **fields, field: value})
             assert list(reply) in (["result"], ["error"])
             error = reply.get("error", "")
             assert "unknown command" not in error and "out of memory" not in error

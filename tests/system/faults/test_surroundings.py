@@ -186,13 +186,12 @@ def test_stalled_clients_take_bounded_room_and_shut_nobody_out(subject):
             scraper = clients.enter_context(subject.host.socket())
             scraper.connect(METRICS)
             scraper.sendall((b"", b"GET /met", b"GET /metrics HTTP/1.1\r\n\r\n")[number % 3])
-            if subject.control:
-                caller = clients.enter_context(socket.socket(socket.AF_UNIX))
-                caller.connect(str(subject.control))
-                caller.sendall(b'{"command": '[: number % 12])
+            caller = clients.enter_context(socket.socket(socket.AF_UNIX))
+            caller.connect(str(subject.control))
+            caller.sendall(b'{"command": '[: number % 12])
         subject.wait_in_force(0)
         assert descriptors(subject.process) < before + 180
-        assert not subject.control or subject.status()
+        assert subject.status()
         subject.reload(1)
         subject.wait_in_force(1)
         subject.assert_traffic_flows()

@@ -15,7 +15,6 @@ from lab import ROOT, Lab, Site, program, run, wait_for
 SECRET = "c0mmunity-secret"
 NAME = 'a"b\\<i>{x},%n\x1b(0\x9b2j\u202ez'
 PORTS = {"lbd": 9001, "dpid": 9002, "vnuioad": 9003, "tcshape": 9004}
-WITH_SOCKET = ["lbd", "dpid", "vnuioad"]
 STRANGER, NOBODY = 54321, 65534
 
 SETTINGS = {
@@ -96,6 +95,7 @@ def test_another_user_changes_nothing(suite, uid):
         ("dpid", "top", "--once"),
         ("vnuioad", "reload"),
         ("vnuioad", "restore"),
+        ("tcshape", "reload"),
         ("tcshape", "reset"),
         ("tcshape", "set", suite.peers, NAME, "1mbit"),
     ):
@@ -104,7 +104,7 @@ def test_another_user_changes_nothing(suite, uid):
     assert (filters(), suite.peers.read_text()) == before
 
 
-@pytest.mark.parametrize("name", WITH_SOCKET)
+@pytest.mark.parametrize("name", PORTS)
 def test_a_socket_that_was_opened_to_all_still_serves_only_root(suite, name):
     command = ("/usr/bin/python3", "-c", CLIENT, socket_of(name))
     assert socket_of(name).stat().st_mode & 0o777 == 0o600
@@ -170,7 +170,7 @@ def test_a_secret_that_all_may_read_draws_one_warning(tmp_path, in_own_file):
         assert said.count("\n") == said.count(f"{holder} holds a secret") == warnings
 
 
-@pytest.mark.parametrize("name", WITH_SOCKET)
+@pytest.mark.parametrize("name", PORTS)
 def test_every_command_survives_arguments_of_every_type(suite, name):
     commands = ["status", "check", "flows", "backend", "drain", "enable", "top", "explain"]
     commands += ["prepare", "release"]

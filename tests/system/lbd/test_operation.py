@@ -77,9 +77,6 @@ def test_a_bad_file_leaves_the_old_one_in_force(site, lbd, servers, v4):
         refusal = lbd.run("reload", check=False)
         assert refusal.returncode == 1
         assert complaint in refusal.stderr
-    lbd.path.write_text(lbd.path.read_text() + "nonsense\n")
-    lbd.process.signal(signal.SIGHUP)
-    lbd.process.wait_log("stays in force", count=4)
     assert len(spread(site.client, 3)) == len(lbd.backends()) == 3
 
 
@@ -197,15 +194,12 @@ def test_the_kernel_schedules_while_user_space_is_stopped(site, servers, v4):
     assert len({flow["client"] for flow in lbd.flows("--all")}) == status["flows_total"]
 
 
-def test_a_second_lbd_is_refused(site, lbd, servers, v4):
+def test_a_second_lbd_is_refused_even_with_a_run_folder_of_its_own(site, lbd, servers, v4):
     lbd.start(service("web", v4.web, v4.backends()))
     other = site.router.write(
         "other.conf",
         "[lbd]\ncontrol = /run/other.sock\n" + service("x", f"{VIP}:81", v4.backends()),
     )
-    second = site.router.run(program("lbd"), "-c", other, check=False)
-    assert second.returncode == 1
-    assert "already running" in second.stderr
     own_run = f"mount -t tmpfs none /run/vnfkit; exec {program('lbd')} -c {other}"
     contained = site.router.run("unshare", "-m", "sh", "-c", own_run, check=False)
     assert "already running" in contained.stderr

@@ -341,17 +341,6 @@ def test_counters_with_software_events(hv):
     assert "perf::TASK-CLOCK" in hv.cli("status").stdout
 
 
-def test_bad_reload_keeps_the_old_configuration(hv):
-    daemon = hv.start()
-    good = hv.config.read_text()
-    for bad, cause in (("cpu_limt = 1", "cpu_limit"), ("[nic eth0]\nnode = 7", "no node 7")):
-        hv.config.write_text(good + bad)
-        daemon.signal(signal.SIGHUP)
-        daemon.wait_log(f"{cause}.*old configuration")
-    hv.config.write_text(good)
-    hv.placed()
-
-
 def test_odd_names_stay_text_in_status_metrics_and_recordings(hv, tmp_path):
     name = 'a "b" <c>&d\'s [é] %s'
     hv.configure(metrics="127.0.0.1:9477")

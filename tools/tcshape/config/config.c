@@ -29,6 +29,15 @@ static int parse_interface(const struct conf_value *value, void *field, struct e
 	return 0;
 }
 
+static int parse_control(const struct conf_value *value, void *field, struct error *error)
+{
+	const size_t size = sizeof(((struct config *)NULL)->control);
+
+	if ((size_t)snprintf(field, size, "%s", value->text) >= size)
+		return error_set(error, EINVAL, "a socket's path has at most %zu bytes", size - 1);
+	return 0;
+}
+
 static const char *const exit_rules[] = { [EXIT_RESET] = "reset", [EXIT_KEEP] = "keep", NULL };
 
 #define KEY(key, parser, field) \
@@ -39,6 +48,7 @@ static const struct conf_key keys[] = {
 	{ KEY("max_rate", parse_ceiling, max_bps) },
 	{ KEY("interface", parse_interface, device) },
 	{ KEY("metrics", conf_endpoint, metrics) },
+	{ KEY("control", parse_control, control) },
 	{ KEY("on_exit", conf_keyword, on_exit), .keywords = exit_rules },
 	{ 0 },
 };

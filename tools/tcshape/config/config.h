@@ -25,6 +25,7 @@ struct config {
 	char device[IF_NAMESIZE];
 	struct shape_flags flags; /* those of the above that flags or -c gave */
 	struct endpoint metrics;  /* port 0 for none */
+	char control[108];	  /* empty for the default */
 	enum exit_rule on_exit;
 
 	enum uplink_rule uplink;

@@ -1,69 +1,95 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/show.h"
 
-#include <inttypes.h>
+#include <math.h>
 
-#include "common/report/columns.h"
 #include "common/report/metrics.h"
-#include "common/text.h"
 
 #define ADDRESSES_IN_TABLE 2
 
-static void add_addresses(struct columns *table, const struct stats_row *row)
+static uint64_t bps_of(const json_t *kbit)
 {
-	char list[(ADDRESSES_IN_TABLE + 1) * MATCH_TEXT_SIZE] = "";
+	return llround(json_number_value(kbit) * 1000);
+}
+
+static void format_limit(FILE *out, const json_t *kbit, UNUSED const json_t *traffic)
+{
+	fputs(limit_text(bps_of(kbit)).text, out);
+}
+
+static void format_rate(FILE *out, const json_t *kbit, UNUSED const json_t *traffic)
+{
+	fputs(json_is_null(kbit) ? "-" : units_rate(bps_of(kbit)).text, out);
+}
+
+static void format_bytes(FILE *out, const json_t *bytes, const json_t *traffic)
+{
+	if (json_get_number(traffic, "rate_kbit") > 0)
+		field_bytes(out, bytes, traffic);
+	else
+		fputc('-', out);
+}
+
+#define TRAFFIC(member) FIELD_FROM(struct traffic, member)
+
+static const struct field traffic_fields[] = {
+	{ "rate_kbit", "peer_limit_bytes_per_second",
+	  "A peer's limit. as_id is empty for unlisted traffic.", .scale = 125, .required = true,
+	  .column = ">LIMIT", .format = format_limit },
+	{ "current_kbit", .column = ">RATE", .format = format_rate },
+	{ "bytes", "peer_bytes_total", "Link-layer bytes let through.", TRAFFIC(bytes),
+	  .column = ">BYTES", .format = format_bytes },
+	{ "packets", "peer_packets_total", "Packets let through.", TRAFFIC(packets) },
+	{ "drops", "peer_dropped_packets_total", "Packets dropped as over the limit.",
+	  TRAFFIC(drops), .column = ">DROPS" },
+	{},
+};
+
+static void format_id(FILE *out, const json_t *id, const json_t *row)
+{
+	field_plain(out, id, row);
+	fputs(id ? "" : "-", out);
+}
+
+static void format_keys(FILE *out, const json_t *addresses, const json_t *row)
+{
+	const json_t *marks = json_object_get(row, "marks");
+	size_t first_mark = json_array_size(addresses), count = first_mark + json_array_size(marks);
 	char text[MATCH_TEXT_SIZE];
 
-	for (size_t i = 0; i < MIN(row->key_count, ADDRESSES_IN_TABLE); i++)
-		text_append(list, sizeof(list), "%s%s", i ? ", " : "",
-			    match_format(&row->keys[i], text));
-	if (row->key_count > ADDRESSES_IN_TABLE)
-		text_append(list, sizeof(list), " and %zu more",
-			    row->key_count - ADDRESSES_IN_TABLE);
-	columns_add(table, "%s", row->class_id == SHAPE_CLASS_UNLISTED ? "all unlisted" : list);
-}
+	fputs(addresses ? "" : "all unlisted", out);
+	for (size_t i = 0; i < MIN(count, ADDRESSES_IN_TABLE); i++) {
+		struct shape_key mark = { .kind = SHAPE_MARK };
 
-static void add_traffic(struct columns *table, const struct traffic *traffic, bool measured)
-{
-	bool counted = traffic->limit_bps;
-
-	columns_add(table, "%s", limit_text(traffic->limit_bps).text);
-	columns_add(table, "%s", counted && measured ? units_rate(traffic->current_bps).text : "-");
-	columns_add(table, "%s", counted ? units_bytes(traffic->bytes).text : "-");
-	columns_add(table, "%" PRIu64, traffic->drops);
-}
-
-int show_table(const struct stats *stats, FILE *out)
-{
-	CLEANUP(columns_free)
-	struct columns *table = columns_new(
-		"AS_ID|INTERFACE|>IN LIMIT|>RATE|>BYTES|>DROPS|>OUT LIMIT|>RATE|>BYTES|>DROPS|ADDRESSES");
-
-	if (!stats->count)
-		return fputs("no limits are in force\n", out) < 0 ? -EIO : 0;
-	for (size_t i = 0; i < stats->count; i++) {
-		const struct stats_row *row = &stats->rows[i];
-
-		columns_add(table, "%s",
-			    row->class_id == SHAPE_CLASS_UNLISTED ? "-" : row->id->text);
-		columns_add(table, "%s", row->device->link->name);
-		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			add_traffic(table, &row->traffic[direction], stats->measured);
-		add_addresses(table, row);
+		mark.value[0] = json_integer_value(json_array_get(marks, i - first_mark));
+		fprintf(out, "%s%s", i ? ", " : "",
+			json_string_value(json_array_get(addresses, i))
+				?: match_format(&mark, text));
 	}
-	return columns_print(table, out);
+	if (count > ADDRESSES_IN_TABLE)
+		fprintf(out, " and %zu more", count - ADDRESSES_IN_TABLE);
 }
+
+static const struct field row_fields[] = {
+	{ "as_id", .label = "as_id" },
+	{ "as_id", .column = "AS_ID", .format = format_id },
+	{ "interface", .label = "interface", .column = "INTERFACE" },
+	{ "ingress", .label = "direction", .fields = traffic_fields, .column = ">IN LIMIT" },
+	{ "egress", .label = "direction", .fields = traffic_fields, .column = ">OUT LIMIT" },
+	{ "addresses", .column = "ADDRESSES", .format = format_keys },
+	{},
+};
 
 static json_t *traffic_to_json(const struct traffic *traffic, bool measured)
 {
 	bool counted = traffic->limit_bps;
 
-	return json_pack("{so so sI sI sI}", "rate_kbit",
-			 counted ? rate_to_json(traffic->limit_bps) : json_null(), "current_kbit",
-			 counted && measured ? json_integer((traffic->current_bps + 500) / 1000)
-					     : json_null(),
-			 "bytes", (json_int_t)traffic->bytes, "packets",
-			 (json_int_t)traffic->packets, "drops", (json_int_t)traffic->drops);
+	return fields_to_json(
+		traffic_fields, traffic,
+		json_pack("{so so}", "rate_kbit",
+			  counted ? rate_to_json(traffic->limit_bps) : json_null(), "current_kbit",
+			  counted && measured ? json_integer((traffic->current_bps + 500) / 1000)
+					      : json_null()));
 }
 
 static json_t *peer_to_json(const struct stats_row *row)
@@ -86,27 +112,42 @@ static json_t *peer_to_json(const struct stats_row *row)
 			 "addresses", addresses, "marks", marks);
 }
 
+static json_t *row_to_json(const struct stats *stats, const struct stats_row *row)
+{
+	json_t *item = row->class_id == SHAPE_CLASS_UNLISTED ? json_object() : peer_to_json(row);
+
+	json_object_set_new(item, "interface", json_text(row->device->link->name));
+	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
+		json_object_set_new(item, direction_names[direction],
+				    traffic_to_json(&row->traffic[direction], stats->measured));
+	return item;
+}
+
+int show_table(const struct stats *stats, FILE *out)
+{
+	CLEANUP(columns_free) struct columns *table = fields_columns(row_fields);
+
+	if (!stats->count)
+		return fputs("no limits are in force\n", out) < 0 ? -EIO : 0;
+	for (size_t i = 0; i < stats->count; i++) {
+		json_auto_t *row = row_to_json(stats, &stats->rows[i]);
+
+		fields_add_row(table, row_fields, row);
+	}
+	return columns_print(table, out);
+}
+
 int show_json(const struct stats *stats, FILE *out)
 {
 	json_auto_t *root = json_pack("{s[] s[]}", "peers", "unlisted");
-	int failed = !root;
 
-	for (size_t i = 0; i < stats->count && !failed; i++) {
+	for (size_t i = 0; i < stats->count; i++) {
 		const struct stats_row *row = &stats->rows[i];
-		bool unlisted = row->class_id == SHAPE_CLASS_UNLISTED;
-		json_t *item = unlisted ? json_object() : peer_to_json(row);
+		const char *list = row->class_id == SHAPE_CLASS_UNLISTED ? "unlisted" : "peers";
 
-		failed |=
-			json_object_set_new(item, "interface", json_text(row->device->link->name));
-		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			failed |= json_object_set_new(
-				item, direction_names[direction],
-				traffic_to_json(&row->traffic[direction], stats->measured));
-		failed |= json_array_append_new(
-			json_object_get(root, unlisted ? "unlisted" : "peers"), item);
+		if (json_array_append_new(json_object_get(root, list), row_to_json(stats, row)))
+			return -ENOMEM;
 	}
-	if (failed)
-		return -ENOMEM;
 	/* Fifteen digits write every rate exactly, and 1.6 as 1.6. */
 	return json_dumpf(root, out, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) ||
 			       fputc('\n', out) < 0
@@ -114,44 +155,23 @@ int show_json(const struct stats *stats, FILE *out)
 		       : 0;
 }
 
-struct family {
-	const char *name;
-	const char *help;
-	size_t offset;
-	double divisor;
-};
-
-static const struct family families[] = {
-	{ "vnfkit_tcshape_peer_limit_bytes_per_second",
-	  "A peer's limit. as_id is empty for unlisted traffic.",
-	  offsetof(struct traffic, limit_bps), 8 },
-	{ "vnfkit_tcshape_peer_bytes_total", "Link-layer bytes let through.",
-	  offsetof(struct traffic, bytes), 1 },
-	{ "vnfkit_tcshape_peer_packets_total", "Packets let through.",
-	  offsetof(struct traffic, packets), 1 },
-	{ "vnfkit_tcshape_peer_dropped_packets_total", "Packets dropped as over the limit.",
-	  offsetof(struct traffic, drops), 1 },
-};
-
-static void add_samples(const struct family *family, const struct stats_row *row,
-			struct evbuffer *out)
+int show_watcher(const json_t *status)
 {
-	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++) {
-		const struct traffic *traffic = &row->traffic[direction];
-		const uint64_t *value = (const uint64_t *)((const char *)traffic + family->offset);
+	static const struct field fields[] = { { "file", .column = "FILE" },
+					       { "peers", .column = ">PEERS" },
+					       {} };
+	json_auto_t *rows = json_pack("[O]", status);
 
-		if (traffic->limit_bps)
-			metrics_sample(out, family->name, (double)*value / family->divisor, "as_id",
-				       row->id->text, "interface", row->device->link->name,
-				       "direction", direction_names[direction], NULL);
-	}
+	return fields_print(fields, rows, stdout);
 }
 
-void show_metrics(const struct stats *stats, struct evbuffer *out)
+/* A row at a time, so that many peers need little memory. */
+void show_metrics(const struct stats *stats, struct metrics *metrics)
 {
-	for (size_t family = 0; family < ARRAY_SIZE(families); family++) {
-		metrics_family(out, families[family].name, families[family].help);
-		for (size_t i = 0; i < stats->count; i++)
-			add_samples(&families[family], &stats->rows[i], out);
+	metrics_add(metrics, row_fields, NULL);
+	for (size_t i = 0; i < stats->count; i++) {
+		json_auto_t *row = row_to_json(stats, &stats->rows[i]);
+
+		metrics_add(metrics, row_fields, row);
 	}
 }

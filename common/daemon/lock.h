@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * There is one lbd in a network namespace: two would share loopback, and adopt each other's flows.
+/* Keeps a program to one instance in a network namespace, where two would undo each other's work.
  */
 #pragma once
 
@@ -8,6 +7,6 @@
 
 struct lock;
 
-struct lock *lock_take(struct error *error);
+struct lock *lock_take(const char *program, struct error *error);
 void lock_release(struct lock *lock);
 DEFINE_CLEANUP(struct lock *, lock_release)

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "act/lock.h"
+#include "common/daemon/lock.h"
+
+#include "common/daemon/control.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
@@ -8,35 +10,36 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#define LOCK_FOLDER "/run/vnfkit"
-
 struct lock {
+	const char *program;
 	int fd;
-	int name_fd; /* an abstract socket, which an lbd with another /run sees too */
+	int name_fd; /* an abstract socket, which an instance with another /run sees too */
 	char path[64];
 };
 
-static int refuse(struct error *error)
+static int refuse(const struct lock *lock, struct error *error)
 {
 	return error_set(
 		error, EBUSY,
-		"another lbd is already running on this host's interfaces: stop it first, or change its file and run \"lbd reload\"");
+		"another %s is already running on this host's interfaces: stop it first, or change its file and run \"%s reload\"",
+		lock->program, lock->program);
 }
 
 /* Any user can take the name, so it counts only in the hands of root. */
 static int take_name(struct lock *lock, struct error *error)
 {
-	static const struct sockaddr_un name = { AF_UNIX, "\0vnfkit/lbd" };
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	struct ucred holder;
 	socklen_t size = sizeof(holder);
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
+	snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "vnfkit/%s", lock->program);
 	lock->name_fd = fd;
 	if (bind(fd, (const struct sockaddr *)&name, sizeof(name)) == 0)
 		listen(fd, SOMAXCONN);
 	else if (connect(fd, (const struct sockaddr *)&name, sizeof(name)) == 0 &&
 		 getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &holder, &size) == 0 && holder.uid == 0)
-		return refuse(error);
+		return refuse(lock, error);
 	return 0;
 }
 
@@ -49,33 +52,34 @@ static int try_lock(struct lock *lock, struct error *error)
 	if (fd < 0)
 		return error_errno(error, errno, "cannot open %s", lock->path);
 	if (flock(fd, LOCK_EX | LOCK_NB) < 0)
-		return refuse(error);
+		return refuse(lock, error);
 	if (fstat(fd, &status) == 0 && !status.st_nlink)
 		return 1;
 	lock->fd = TAKE_FD(fd);
 	return 0;
 }
 
-static int take(struct lock *lock, struct error *error)
+static int take(struct lock *lock, const char *program, struct error *error)
 {
 	struct stat namespace;
 	int result;
 
+	lock->program = program;
 	if (stat("/proc/self/ns/net", &namespace) < 0)
 		return error_errno(error, errno, "cannot tell the network namespace");
-	if (mkdir(LOCK_FOLDER, 0755) < 0 && errno != EEXIST)
-		return error_errno(error, errno, "cannot make " LOCK_FOLDER);
-	snprintf(lock->path, sizeof(lock->path), LOCK_FOLDER "/lbd.net-%llu.lock",
+	if (mkdir(CONTROL_FOLDER, 0755) < 0 && errno != EEXIST)
+		return error_errno(error, errno, "cannot make " CONTROL_FOLDER);
+	snprintf(lock->path, sizeof(lock->path), CONTROL_FOLDER "/%s.net-%llu.lock", lock->program,
 		 (unsigned long long)namespace.st_ino);
 	while ((result = try_lock(lock, error)) > 0)
 		;
 	return result;
 }
 
-struct lock *lock_take(struct error *error)
+struct lock *lock_take(const char *program, struct error *error)
 {
 	CLEANUP(free) struct lock *lock = calloc(1, sizeof(*lock));
-	int result = lock ? take(lock, error) : error_no_memory(error);
+	int result = lock ? take(lock, program, error) : error_no_memory(error);
 
 	if (result < 0)
 		return NULL;

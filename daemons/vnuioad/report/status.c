@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "report/status.h"
+
+#include "daemon.h"
+#include "decide/node_usage.h"
+#include "decide/policy.h"
+#include "common/virt/sysfs.h"
+
+#include <math.h>
+
+static void print_share(FILE *out, const json_t *part, double whole)
+{
+	if (json_is_number(part) && whole > 0)
+		fprintf(out, "%.0f%%", 100 * json_number_value(part) / whole);
+	else
+		fputc('-', out);
+}
+
+static void format_load(FILE *out, const json_t *cores, const json_t *node)
+{
+	print_share(out, cores, json_get_number(node, "usable_cpus"));
+}
+
+static void format_memory(FILE *out, const json_t *bytes, const json_t *node)
+{
+	print_share(out, bytes, json_get_number(node, "memory_bytes"));
+}
+
+static void format_huge(FILE *out, const json_t *bytes, const json_t *node)
+{
+	print_share(out, bytes, json_get_number(node, "huge_bytes"));
+}
+
+#define NODE(member) FIELD_FROM(struct node_state, member)
+
+const struct field status_node_fields[] = {
+	{ "id", NODE(id), .label = "node", .column = ">NODE" },
+	{ "usable_cpus", "node_usable_cpus", "CPUs that guests may be placed on.", NODE(cpus),
+	  .column = ">USABLE CPUS" },
+	{ "busy_cores", "node_busy_cores", "Load on those CPUs.", NODE(busy_cores),
+	  .column = ">LOAD", .format = format_load },
+	{ "memory_bytes", "node_memory_bytes", "Memory, without huge pages.", .column = ">MEMORY",
+	  .format = field_bytes },
+	{ "used_bytes", "node_used_bytes", "Memory that is neither free nor reclaimable.",
+	  .column = ">USED", .format = format_memory },
+	{ "promised_bytes", "node_promised_bytes", "The same, with placed guests at their maximum.",
+	  .column = ">PROMISED", .format = format_memory },
+	{ "huge_bytes", .column = ">HUGE PAGES", .format = field_bytes },
+	{ "huge_used_bytes", .column = ">USED", .format = format_huge },
+	{},
+};
+
+static void format_ratio(FILE *out, const json_t *ratio, UNUSED const json_t *object)
+{
+	print_share(out, ratio, 1);
+}
+
+#define AFFINITY(member) FIELD_FROM(struct affinities, member), .format = format_ratio
+
+static const struct field affinity_fields[] = {
+	{ "cpu_memory", "guest_cpu_memory_affinity_ratio",
+	  "Share of its memory accesses that are local.", AFFINITY(cpu_memory),
+	  .column = ">CPU-MEM" },
+	{ "cpu_nic", "guest_cpu_nic_affinity_ratio", "Closeness of its threads to its NICs.",
+	  AFFINITY(cpu_nic), .column = ">CPU-NIC" },
+	{ "nic_memory", "guest_nic_memory_affinity_ratio",
+	  "Share of its memory on its NICs' nodes.", AFFINITY(nic_memory), .column = ">NIC-MEM" },
+	{},
+};
+
+static void format_nics(FILE *out, const json_t *nics, UNUSED const json_t *guest)
+{
+	const json_t *nic;
+	size_t i;
+
+	json_array_foreach(nics, i, nic) {
+		fprintf(out, "%s%s ", i ? ", " : "", json_get_text(nic, "name"));
+		if (json_is_integer(json_object_get(nic, "node")))
+			fprintf(out, "(%.0f)", json_get_number(nic, "node"));
+		else
+			fputs("(unknown)", out);
+	}
+	fputs(i ? "" : "-", out);
+}
+
+static void format_nodes(FILE *out, const json_t *list, UNUSED const json_t *guest)
+{
+	struct cpuset ids = { 0 };
+
+	for (size_t i = 0; i < json_array_size(list); i++)
+		cpuset_add(&ids, json_integer_value(json_array_get(list, i)));
+	fputs(cpuset_is_empty(&ids) ? "-" : cpuset_text(&ids).text, out);
+}
+
+static void format_cores(FILE *out, const json_t *cores, UNUSED const json_t *guest)
+{
+	fprintf(out, "%.2f", json_number_value(cores));
+}
+
+#define GUEST(member) FIELD_FROM(struct guest, member)
+
+const struct field status_guest_fields[] = {
+	{ "name", .label = "domain", .column = "GUEST" },
+	{ "uuid", GUEST(uuid) },
+	{ "pps", "guest_packets_per_second", "The guest's packet rate, both ways.",
+	  GUEST(state.pps), .column = ">PACKETS/S" },
+	{ "nics", .column = "NIC (NODE)", .format = format_nics },
+	{ "nodes", .column = "PLACED", .format = format_nodes },
+	{ "vcpus", GUEST(state.vcpus) },
+	{ "cells", GUEST(state.cells) },
+	{ "cores", "guest_cores", "CPU use of all its threads.", GUEST(state.total_cores),
+	  .column = ">CORES", .format = format_cores },
+	{ "vcpu_cores", GUEST(vcpu_cores) },
+	{ "memory_fixed", GUEST(state.memory_fixed) },
+	{ "affinity", .fields = affinity_fields, .column = ">CPU-MEM" },
+	{ "access_source", .column = "ACCESSES BY" },
+	{ "state", "guest_state", "1 for the state that the guest is in.", .label = "state" },
+	{ "summary", .column = "STATE" },
+	{},
+};
+
+#define PLACER(member) FIELD_FROM(struct placer, member)
+
+const struct field status_fields[] = {
+	{ "idle", PLACER(idle) },
+	{ "dry_run", PLACER(dry_run) },
+	{ "paused", PLACER(paused) },
+	{ "fault", "fault", "1 while vnuioad cannot sample the host.", .presence = true },
+	{ "connected", "libvirt_connected", .help = "1 while libvirt can be reached." },
+	{ "samples", "samples_total", "Samples taken, each with one decision.", PLACER(samples) },
+	{ "sample_ns", "sample_seconds_total", "Time spent sampling.", PLACER(sample_ns),
+	  .scale = 1e-9 },
+	{ "decision_ns", "decision_seconds_total", "Time spent deciding.", PLACER(decision_ns),
+	  .scale = 1e-9 },
+	{ "actions", "actions_total", "Actions that succeeded.", .label = "action" },
+	{ "action_failures", "action_failures_total", "Actions that failed.", .label = "action" },
+	{ "nodes", .fields = status_node_fields },
+	{ "guests", .fields = status_guest_fields },
+	{},
+};
+
+static json_t *by_node(const struct snapshot *snapshot, const double *values, bool whole)
+{
+	json_t *object = json_object();
+	char id[16];
+
+	for (int node = 0; node < snapshot->node_count; node++) {
+		snprintf(id, sizeof(id), "%d", snapshot->nodes[node].id);
+		json_object_set_new(object, id,
+				    whole ? json_integer(llround(values[node]))
+					  : json_rounded(values[node]));
+	}
+	return object;
+}
+
+static json_t *nic_list(const struct uplinks *nics)
+{
+	json_t *list = json_array();
+
+	for (const struct uplink *nic = nics->items; nic < nics->items + nics->count; nic++)
+		json_array_append_new(
+			list, json_pack("{s:o, s:o, s:o}", "name", json_text(nic->name), "node",
+					nic->node < 0 ? json_null() : json_integer(nic->node),
+					"share", json_rounded(nic->share)));
+	return list;
+}
+
+static json_t *guest_json(const struct placer *placer, const struct guest *guest)
+{
+	const struct snapshot *snapshot = &placer->fleet->snapshot;
+	const struct guest_state *state = &guest->state;
+	struct judgement judgement = report_judgement(placer, guest);
+	struct affinities affinities = policy_affinities(judgement.limits, snapshot, state);
+	struct accesses accesses;
+	enum access_source source = policy_accesses(judgement.limits, snapshot, state, &accesses);
+	json_t *object =
+		json_pack("{s:o, s:s, s:s, s:b}", "name", json_text(guest_name(guest)), "state",
+			  explain_state_name(&judgement), "summary",
+			  explain_briefly(&judgement).text, "left_alone", state->hold != HOLD_NONE);
+
+	json_object_set_new(object, "nics", nic_list(&guest->nics));
+	json_object_set_new(object, "pps_by_node", by_node(snapshot, state->nic_pps, true));
+	json_object_set_new(object, "nodes", explain_node_list(snapshot, state->seat.nodes));
+	json_object_set_new(object, "running_on",
+			    explain_node_list(snapshot, policy_running_on(snapshot, state)));
+	json_object_set_new(object, "bound_nodes", explain_node_list(snapshot, state->bound));
+	json_object_set_new(object, "reserved_nodes", explain_node_list(snapshot, state->reserved));
+	json_object_set_new(object, "cores_by_node", by_node(snapshot, state->cores, false));
+	json_object_set_new(object, "memory_bytes", json_integer(state->memory_bytes));
+	json_object_set_new(object, "huge_pages", json_boolean(state->pool));
+	json_object_set_new(object, "resident_bytes",
+			    by_node(snapshot, state->resident_bytes, true));
+	json_object_set_new(object, "access_source", json_string(explain_source_name(source)));
+	json_object_set_new(object, "affinity",
+			    fields_to_json(affinity_fields, &affinities, json_object()));
+	return fields_to_json(status_guest_fields, guest, object);
+}
+
+static json_t *node_json(const struct node_usage *ledger, int index)
+{
+	const struct snapshot *snapshot = ledger->snapshot;
+	const struct node_state *node = &snapshot->nodes[index];
+	double distances[NODES_MAX], huge = 0, huge_used = 0;
+
+	for (int other = 0; other < snapshot->node_count; other++)
+		distances[other] = node->distances[other];
+	for (int pool = 1; pool < POOLS_MAX; pool++) {
+		huge += node->capacity_bytes[pool];
+		huge_used += node->used_bytes[pool];
+	}
+	return fields_to_json(status_node_fields, node,
+			      json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "memory_bytes",
+					(json_int_t)node->capacity_bytes[0], "used_bytes",
+					(json_int_t)node->used_bytes[0], "promised_bytes",
+					(json_int_t)ledger->bytes[index][0], "huge_bytes",
+					(json_int_t)huge, "huge_used_bytes", (json_int_t)huge_used,
+					"distances", by_node(snapshot, distances, true)));
+}
+
+static enum access_source best_source(const struct inventory *fleet)
+{
+	if (fleet->counter_kind)
+		return ACCESS_COUNTERS;
+	return sysfs_number(0, "/proc/sys/kernel/numa_balancing") ? ACCESS_FAULTS : ACCESS_RESIDENT;
+}
+
+static json_t *by_action(const uint64_t *counts)
+{
+	json_t *object = json_object();
+
+	for (int action = ACTION_NONE + 1; action < ACTION_COUNT; action++)
+		json_object_set_new(object, explain_action_name(action),
+				    json_integer(counts[action]));
+	return object;
+}
+
+json_t *status_report(void *context)
+{
+	const struct placer *placer = context;
+	const struct inventory *fleet = placer->fleet;
+	json_t *nodes = json_array(), *guests = json_array();
+	struct node_usage ledger;
+
+	node_usage_init(&ledger, &placer->config->limits, &fleet->snapshot);
+	for (int node = 0; node < fleet->snapshot.node_count; node++)
+		json_array_append_new(nodes, node_json(&ledger, node));
+	for (size_t i = 0; i < fleet->count; i++) {
+		if (fleet->guests[i]->facts || fleet->guests[i]->unreadable)
+			json_array_append_new(guests, guest_json(placer, fleet->guests[i]));
+	}
+	return fields_to_json(
+		status_fields, placer,
+		json_pack("{s:b, s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "connected",
+			  hypervisor_is_connected(placer->hypervisor), "distances",
+			  fleet->calibrated ? "measured" : "firmware", "access_source",
+			  explain_source_name(best_source(fleet)), "counters",
+			  json_text(fleet->counter_kind ? counter_kind_name(fleet->counter_kind)
+							: fleet->no_counters.text),
+			  "actions", by_action(placer->actions), "action_failures",
+			  by_action(placer->failures), "nodes", nodes, "guests", guests));
+}

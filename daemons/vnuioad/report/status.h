@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What `vnuioad status --json` prints. The tables and the metrics are both made from it. */
+#pragma once
+
+#include "common/report/fields.h"
+
+extern const struct field status_fields[], status_node_fields[], status_guest_fields[];
+
+json_t *status_report(void *placer);

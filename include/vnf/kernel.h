@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <vnf/bpf/xdp.h>
 #include <vnf/version.h>
 
 #ifdef __cplusplus
@@ -24,14 +25,9 @@ VNF_API uint64_t vnf_now_ns(void);
  */
 VNF_API bool vnf_programs_preemptible(void);
 
-#define VNF_XDP_TX 0x1u	      /* XDP_TX works */
-#define VNF_XDP_REDIRECT 0x2u /* XDP_REDIRECT works from it */
-#define VNF_XDP_XMIT 0x4u     /* it sends frames that are redirected to it */
-#define VNF_XDP_XMIT_SG 0x8u  /* also those of several buffers */
-
 /*
- * What an interface can do at XDP now; attaching a program may add to it. The kernel drops a frame
- * that needs more, and does not tell the program. Returns 0 if the answer cannot be had.
+ * The VNF_XDP_* flags that an interface has now; attaching a program may add to them. Returns 0 if
+ * the answer cannot be had.
  */
 VNF_API uint32_t vnf_xdp_features(int ifindex);
 

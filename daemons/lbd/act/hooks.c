@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/hooks.h"
 
+#include "act/map_sync.h"
 #include "bpf/suite.h"
 #include "pipeline/attach.h"
 #include "common/log.h"
-#include "common/net/coexist.h"
 
 /* In the order of attaching: XDP counts on tc being behind it. */
 enum hook_kind {
@@ -217,64 +217,24 @@ static int attach(struct hooks *hooks, const struct datapath *datapath, const st
 	return 1;
 }
 
-static struct lb_link *record_of(const struct datapath *datapath, const struct link *link)
-{
-	return &datapath->tables.links[link->ifindex % LB_LINK_RECORDS];
-}
-
-static void describe_link(const struct datapath *datapath, const struct link *link, bool has_xdp)
-{
-	struct lb_link record = { .flags = has_xdp ? LB_LINK_XDP : 0 };
-
-	memcpy(record.mac, link->mac, sizeof(record.mac));
-	if (link->loopback)
-		record.flags |= LB_LINK_LOOPBACK;
-	else if (!link->ethernet)
-		record.flags |= LB_LINK_BARE_IP;
-	if (link->balanced && coexist_takes_own_sources(link->name))
-		record.flags |= LB_LINK_OWN_SOURCES;
-	*record_of(datapath, link) = record;
-}
-
-/* The kernel drops what XDP redirects to a driver without XDP, so that flag follows the outcome. */
-static int attach_link(struct hooks *hooks, const struct datapath *datapath,
-		       const struct link *link, bool strict, struct error *error)
-{
-	bool had_xdp = record_of(datapath, link)->flags & LB_LINK_XDP, has_xdp = false;
-	int result = 0;
-
-	describe_link(datapath, link, had_xdp);
-	for (enum hook_kind kind = KIND_INGRESS; kind < KIND_COUNT && result >= 0; kind++) {
-		if (!is_wanted(link, kind, datapath->xdp_fd >= 0))
-			continue;
-		result = attach(hooks, datapath, link, kind, strict, error);
-		has_xdp = kind == KIND_XDP && result > 0;
-	}
-	if (has_xdp != had_xdp)
-		describe_link(datapath, link, has_xdp);
-	return result;
-}
-
 int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
 		 const struct network *network, bool strict, struct error *error)
 {
-	uint8_t served[LB_LINK_RECORDS / NBBY] = {};
 	int outcome = 0;
 
+	map_sync_links(&datapath->tables, network);
 	/* One interface that refuses must not keep the others from being served. */
 	for (size_t i = 0; i < network->link_count; i++) {
 		const struct link *link = &network->links[i];
+		int result = 0;
 
-		if (!link->balanced && !link->local_traffic)
-			continue;
-		setbit(served, link->ifindex % LB_LINK_RECORDS);
-		if (attach_link(hooks, datapath, link, strict, error) < 0)
-			outcome = -EIO;
+		for (enum hook_kind kind = KIND_INGRESS; kind < KIND_COUNT && result >= 0; kind++) {
+			if (is_wanted(link, kind, datapath->xdp_fd >= 0))
+				result = attach(hooks, datapath, link, kind, strict, error);
+		}
+		outcome = result < 0 ? -EIO : outcome;
 	}
-	/* An ifindex is not used again, so in time a container's link shares a record with ours. */
-	for (size_t i = 0; i < network->link_count; i++) {
-		if (isclr(served, network->links[i].ifindex % LB_LINK_RECORDS))
-			describe_link(datapath, &network->links[i], false);
-	}
+	if (datapath->xdp_fd >= 0)
+		map_sync_xdp(&datapath->tables, network);
 	return outcome;
 }

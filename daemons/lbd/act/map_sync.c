@@ -2,6 +2,7 @@
 #include "act/map_sync.h"
 
 #include "common/array.h"
+#include "common/net/coexist.h"
 #include "observe/backend_probes.h"
 #include "decide/weights.h"
 
@@ -189,6 +190,53 @@ void map_sync_paths(const struct registry *registry, const struct config *config
 		record->source = tables_address(&path->source);
 		record->reach = path->reach;
 		record->subnet_bits = path->subnet_bits;
+	}
+}
+
+static struct lb_link *record_of(const struct tables *tables, const struct link *link)
+{
+	return &tables->links[link->ifindex % LB_LINK_RECORDS];
+}
+
+static void sync_link(struct lb_link *record, const struct link *link)
+{
+	uint8_t flags = link->loopback ? LB_LINK_LOOPBACK : link->ethernet ? 0 : LB_LINK_BARE_IP;
+
+	if (link->balanced && coexist_takes_own_sources(link->name))
+		flags |= LB_LINK_OWN_SOURCES;
+	memcpy(record->mac, link->mac, sizeof(record->mac));
+	record->flags = flags;
+}
+
+/* An ifindex is not used again, so in time a container's link shares a record with one of ours. */
+void map_sync_links(const struct tables *tables, const struct network *network)
+{
+	uint8_t served[LB_LINK_RECORDS / NBBY] = {};
+	const struct link *end = network->links + network->link_count;
+
+	for (const struct link *link = network->links; link < end; link++) {
+		if (link->balanced || link->local_traffic) {
+			setbit(served, link->ifindex % LB_LINK_RECORDS);
+			sync_link(record_of(tables, link), link);
+		}
+	}
+	for (const struct link *link = network->links; link < end; link++) {
+		if (isclr(served, link->ifindex % LB_LINK_RECORDS)) {
+			sync_link(record_of(tables, link), link);
+			record_of(tables, link)->xdp = 0;
+		}
+	}
+}
+
+void map_sync_xdp(const struct tables *tables, const struct network *network)
+{
+	for (size_t i = 0; i < network->link_count; i++) {
+		const struct link *link = &network->links[i];
+
+		if (link->balanced || link->local_traffic)
+			record_of(tables, link)->xdp = link->balanced && link->ethernet
+							       ? vnf_xdp_features(link->ifindex)
+							       : 0;
 	}
 }
 

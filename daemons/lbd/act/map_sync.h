@@ -13,6 +13,12 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 void map_sync_paths(const struct registry *registry, const struct config *config,
 		    const struct network *network);
 
+/* What the datapath must know of each link. Before attaching. */
+void map_sync_links(const struct tables *tables, const struct network *network);
+/* What each link's driver can do at XDP. After attaching, and again whenever it may have changed.
+ */
+void map_sync_xdp(const struct tables *tables, const struct network *network);
+
 /* Decides all weights, and puts them in force at once. Leaves weights_stale set during a slow
  * start. */
 int map_sync_weights(struct registry *registry, uint64_t now_ns);

@@ -7,6 +7,7 @@
 #include "bpf/lb/hop.h"
 #include "bpf/suite.h"
 #include <vnf/bpf/upcall.h>
+#include <vnf/bpf/xdp.h>
 
 #define LB_LOOPBACK_IFINDEX 1
 
@@ -180,7 +181,7 @@ LB_INLINE bool lb_is_shaped(const struct __sk_buff *skb, const struct lb_job *jo
 	if (plan->forward != LB_FORWARD_FULLNAT)
 		return plan->forward == LB_FORWARD_NAT;
 
-	const struct lb_link *link = lb_link_at(LB_TABLES, skb->ifindex % LB_LINK_RECORDS);
+	const struct lb_link *link = lb_link_of(skb->ifindex);
 
 	return plan->tuple.ipv6 || (link && link->flags & LB_LINK_OWN_SOURCES);
 }
@@ -266,9 +267,10 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 	    lb_route_plan(xdp, true, job, xdp->ingress_ifindex, packet->ip_bytes) != LB_ROUTE_READY)
 		return XDP_PASS;
 
-	const struct lb_link *link = lb_link_at(LB_TABLES, hop->ifindex % LB_LINK_RECORDS);
+	const struct lb_link *from = lb_link_of(xdp->ingress_ifindex),
+			     *to = lb_link_of(hop->ifindex);
 
-	if (!link || !(link->flags & LB_LINK_XDP))
+	if (!from || !to || !xdp_can_send(xdp, hop->ifindex, from->xdp, to->xdp))
 		return XDP_PASS;
 
 	bool done = lb_rewrite_xdp(xdp, packet, &plan->tuple) &&
@@ -281,5 +283,5 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 	}
 	__builtin_memcpy(__builtin_assume_aligned(macs, 2), hop->macs, 2 * ETH_ALEN);
 	lb_count_traffic(plan, 1, packet->ip_bytes);
-	return hop->ifindex == xdp->ingress_ifindex ? XDP_TX : bpf_redirect(hop->ifindex, 0);
+	return xdp_send(xdp, hop->ifindex);
 }

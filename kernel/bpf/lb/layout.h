@@ -245,13 +245,13 @@ struct lb_line {
 enum lb_link_flag {
 	LB_LINK_BARE_IP = 1,
 	LB_LINK_LOOPBACK = 2,
-	LB_LINK_XDP = 4,
 	LB_LINK_OWN_SOURCES = 8, /* the kernel forwards IPv4 from an address of its own */
 };
 
 struct lb_link {
 	__u16 mac[3];
-	__u16 flags;
+	__u8 flags;
+	__u8 xdp; /* VNF_XDP_* */
 };
 
 /* Why the datapath hands a packet to lbd. */

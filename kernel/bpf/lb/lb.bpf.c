@@ -107,7 +107,7 @@ LB_INLINE int lb_on_later_fragment(struct __sk_buff *skb, struct lb_job *job)
 
 LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 {
-	const struct lb_link *link = lb_link_at(LB_TABLES, skb->ifindex % LB_LINK_RECORDS);
+	const struct lb_link *link = lb_link_of(skb->ifindex);
 	struct packet *packet = &job->question.packet;
 	int action = TC_ACT_UNSPEC;
 	__u64 holds;
@@ -168,7 +168,7 @@ int lbd_egress(struct __sk_buff *skb)
 
 LB_INLINE bool lb_is_addressed_to_us(const struct xdp_md *xdp)
 {
-	const struct lb_link *link = lb_link_at(LB_TABLES, xdp->ingress_ifindex % LB_LINK_RECORDS);
+	const struct lb_link *link = lb_link_of(xdp->ingress_ifindex);
 	const __u16 *mac = parse_at(parse_span(xdp), 0, ETH_ALEN);
 
 	return link && mac && mac[0] == link->mac[0] && mac[1] == link->mac[1] &&
@@ -197,8 +197,12 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 	return lb_admit(job) ? XDP_PASS : lb_deliver_xdp(xdp, job);
 }
 
-/* The common cases alone. lbd_ingress is attached too, and gets every other packet. */
-SEC("xdp")
+/*
+ * The common cases alone. lbd_ingress is attached too, and gets every other packet. A frame may
+ * have several buffers: lengths come from the IP header, and checksums are adjusted, so only the
+ * first is read.
+ */
+SEC("xdp.frags")
 int lbd_xdp(struct xdp_md *xdp)
 {
 	struct lb_job *job = lb_is_addressed_to_us(xdp) ? lb_job_begin() : NULL;

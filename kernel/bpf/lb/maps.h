@@ -66,6 +66,11 @@ LB_MAP(lb_maglev, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, struct lb_maglev_key,
 const volatile __u32 stats_shard_mask;
 const volatile bool stats_shared; /* two programs may count in one shard at once */
 
+LB_INLINE const struct lb_link *lb_link_of(__u32 ifindex)
+{
+	return lb_link_at(LB_TABLES, ifindex % LB_LINK_RECORDS);
+}
+
 LB_INLINE __u32 lb_stats_shard(void)
 {
 	return bpf_get_smp_processor_id() & stats_shard_mask;

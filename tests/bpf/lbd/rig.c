@@ -51,7 +51,7 @@ void rig_start(struct rig *rig, const char *config_text)
 		struct lb_link *link = &rig->datapath->tables.links[network->links[i].ifindex];
 
 		memcpy(link->mac, network->links[i].mac, sizeof(link->mac));
-		link->flags = LB_LINK_XDP;
+		link->xdp = VNF_XDP_TX | VNF_XDP_REDIRECT | VNF_XDP_XMIT;
 	}
 	/* Only an interface with an XDP program has the receive queue that a test run asks for. */
 	ck_assert_int_eq(attach_xdp_ensure(rig->front, rig->datapath->xdp_fd), 1);

@@ -224,6 +224,50 @@ START_TEST(a_trailer_after_an_icmp_error_is_no_part_of_its_quote)
 }
 END_TEST
 
+/* Too long for a page, so a test run gives the frame several buffers. */
+#define JUMBO 4000
+
+static const struct driver_case {
+	uint8_t front, back; /* VNF_XDP_* */
+	uint16_t payload_bytes;
+	int action;
+} driver_cases[] = {
+	{ VNF_XDP_REDIRECT, VNF_XDP_XMIT, 100, XDP_REDIRECT },
+	{ VNF_XDP_TX, VNF_XDP_XMIT, 100, XDP_PASS },
+	{ VNF_XDP_REDIRECT, VNF_XDP_TX | VNF_XDP_REDIRECT, 100, XDP_PASS },
+	{ VNF_XDP_REDIRECT, VNF_XDP_XMIT | VNF_XDP_XMIT_SG, JUMBO, XDP_REDIRECT },
+	{ VNF_XDP_REDIRECT | VNF_XDP_XMIT_SG, VNF_XDP_XMIT, JUMBO, XDP_PASS },
+};
+
+START_TEST(xdp_leaves_to_tc_what_a_driver_cannot_send)
+{
+	const struct driver_case *c = &driver_cases[_i];
+	const struct tables *tables = &rig.datapath->tables;
+	struct frame_details details = { .payload_bytes = c->payload_bytes };
+	struct frame sent = build(versions, IPPROTO_UDP, false, false, details), frame = sent;
+
+	ck_assert_int_eq(system("ip link set back mtu 9000"), 0);
+	tables->links[rig.front].xdp = c->front;
+	tables->links[if_nametoindex("back")].xdp = c->back;
+	/* XDP passes the packet that is due for a neighbour, so it gets a few tries. */
+	for (int action = XDP_PASS, tries = 0; action == XDP_PASS && tries < 5; tries++) {
+		pass(versions, IPPROTO_UDP, false, details, false);
+
+		uint64_t before = tables_stats(tables, 2).packets[0];
+
+		action = rig_xdp(&rig, &frame);
+		ck_assert_uint_eq(tables_stats(tables, 2).packets[0] - before, action != XDP_PASS);
+		ck_assert(action == XDP_PASS || action == c->action);
+	}
+	details.hops++;
+	if (c->action != XDP_PASS)
+		sent = build(versions, IPPROTO_UDP, true, false, details);
+	ck_assert_uint_eq(frame.bytes, sent.bytes);
+	ck_assert(!memcmp(frame.data + FRAME_ETHERNET_BYTES, sent.data + FRAME_ETHERNET_BYTES,
+			  sent.bytes - FRAME_ETHERNET_BYTES));
+}
+END_TEST
+
 /* Whether an entry of a per-CPU map holds only this word, on every CPU. May fill it first. */
 static bool entry_is_all(const struct bpf_map *map, uint32_t key, uint32_t word, bool fill)
 {
@@ -272,6 +316,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(test, blind_packets_neither_open_nor_close_a_flow, 0, 2);
 	tcase_add_loop_test(test, an_expired_flow_is_reset_with_no_daemon, 0, 2);
 	tcase_add_loop_test(test, a_trailer_after_an_icmp_error_is_no_part_of_its_quote, 0, 2);
+	tcase_add_loop_test(test, xdp_leaves_to_tc_what_a_driver_cannot_send, 0,
+			    ARRAY_SIZE(driver_cases));
 	suite_add_tcase(suite, test);
 
 	test = tcase_create("PREEMPT_RT");

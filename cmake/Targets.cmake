@@ -51,7 +51,7 @@ endfunction()
 
 set(BPF_FLAGS -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra
   -I${PROJECT_SOURCE_DIR}/kernel -I${PROJECT_SOURCE_DIR}/include
-  -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+  -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   list(APPEND BPF_FLAGS -D__TARGET_ARCH_x86)
 endif()

@@ -12,12 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from .machine import EMULATED
+
 T = TypeVar("T")
 Word = str | int | Path
 Result = subprocess.CompletedProcess[str]
 
 # Long enough for a busy machine: only a failure ever waits this long.
-DEADLINE_S = 60.0
+DEADLINE_S = 300.0 if EMULATED else 60.0
 
 
 class LabError(Exception):

@@ -134,7 +134,8 @@ static void print_stack(const struct btf *btf, int fd, char *log)
 		errx(1, "the log has %u frames for %u functions", count, calls.function_count);
 	printf("%d\t", chain_bytes(&calls, 0));
 	do {
-		const struct btf_type *type = btf__type_by_id(btf, calls.functions[function].type_id);
+		const struct btf_type *type =
+			btf__type_by_id(btf, calls.functions[function].type_id);
 
 		printf("%s%s %d", function ? " > " : "", btf__name_by_offset(btf, type->name_off),
 		       calls.frame_bytes[function]);
@@ -182,13 +183,15 @@ static void prepare_maps(struct bpf_object *object, const char *words, int ring_
 {
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, object) {
+	bpf_object__for_each_map(map, object)
+	{
 		enum bpf_map_type type = bpf_map__type(map);
 		const char *suffix = strrchr(bpf_map__name(map), '.');
 
 		bpf_map__set_pin_path(map, NULL);
 		if (!bpf_map__max_entries(map))
-			bpf_map__set_max_entries(map, type == BPF_MAP_TYPE_RINGBUF ? getpagesize() : 64);
+			bpf_map__set_max_entries(map,
+						 type == BPF_MAP_TYPE_RINGBUF ? getpagesize() : 64);
 		if (type == BPF_MAP_TYPE_ARRAY_OF_MAPS && !bpf_map__inner_map(map))
 			bpf_map__set_inner_map_fd(map, ring_fd);
 		if (suffix && !strcmp(suffix, ".rodata"))
@@ -205,7 +208,8 @@ static bool load(int line, const char *path, const char *words, int index, int r
 
 	if (!object)
 		errx(1, "cannot open %s: %s", path, complaint);
-	bpf_object__for_each_program(program, object) {
+	bpf_object__for_each_program(program, object)
+	{
 		chosen = index-- ? chosen : program;
 		bpf_program__set_autoload(program, program == chosen);
 	}

@@ -1,14 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""What needs tunnel and VLAN devices, on the oldest kernel that lbd supports."""
+"""What lbd does with tunnel and VLAN devices."""
 
 import os
-import sys
 
 import pytest
-
-from lab import ROOT, Lab, Nginx, Site
-
-sys.path.insert(0, str(ROOT / "tests/system/lbd"))
 from lbd_rig import (
     VIP,
     VIP6,
@@ -23,12 +18,7 @@ from lbd_rig import (
     service,
 )
 
-
-@pytest.fixture
-def lab():
-    with Lab() as made:
-        yield made
-        print(made.logs())
+from lab import Nginx, Site
 
 
 @pytest.mark.parametrize("hook", ["tc", "xdp"])

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""dpid on Linux 6.1, whose verifier is stricter, and on a VLAN device, which needs a module."""
+"""dpid on a VLAN device, which needs a module."""
 
 import json
 import socket

@@ -20,7 +20,7 @@ def rates():
 
 
 def test_the_unit_sets_reloads_and_removes_the_limits():
-    assert os.environ.get("VNFKIT_IN_GUEST"), "run this with tests/guest/run-part tcshape"
+    assert os.environ.get("VNFKIT_IN_GUEST"), "run this with tests/guest/run-part datapath"
     unit = (BUILD / "tools/tcshape/tcshape.service").read_text()
     shutil.copy(program("tcshape"), re.search(r"ExecStart=(\S+)", unit)[1])
     Path("/run/systemd/system/tcshape.service").write_text(unit)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""VLAN and WireGuard devices, fragments and shards, on the oldest kernel that tcshape supports."""
+"""tcshape with VLAN and WireGuard devices, fragments and shards."""
 
 import time
 

@@ -19,7 +19,7 @@
 	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_NET_RAW) | PRIVILEGE(CAP_BPF) | \
 	 PRIVILEGE(CAP_PERFMON))
 /*
- * Enough for a reload to read its files, attach elsewhere, start the errands and move the metrics.
+ * Enough for a reload to read its files, attach elsewhere, start the upcalls and move the metrics.
  */
 #define PRIVILEGES_KEPT                                                           \
 	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_BPF) | PRIVILEGE(CAP_PERFMON) | \
@@ -94,19 +94,19 @@ static int follow_network(struct balancer *balancer, struct error *error)
 }
 
 /* Without it only the hybrid datapath and disorderly or oversized fragments go unserved. */
-static int start_errands(struct balancer *balancer, const struct config *config,
+static int start_upcalls(struct balancer *balancer, const struct config *config,
 			 struct error *error)
 {
 	bool hybrid = config->datapath == DATAPATH_HYBRID, udp = false;
 
 	for (size_t i = 0; i < config->service_count; i++)
 		udp |= config->services[i].protocol == IPPROTO_UDP;
-	if (balancer->errands || (!hybrid && !udp))
+	if (balancer->upcalls || (!hybrid && !udp))
 		return 0;
-	balancer->errands = errands_start(balancer->datapath, error);
-	if (!balancer->errands && hybrid)
+	balancer->upcalls = upcalls_start(balancer->datapath, error);
+	if (!balancer->upcalls && hybrid)
 		return -EIO;
-	if (!balancer->errands)
+	if (!balancer->upcalls)
 		log_warning("%s; fragments that come out of order will be lost", error->text);
 	return 0;
 }
@@ -128,7 +128,7 @@ static void renew_devices(struct balancer *balancer, struct error *error)
 {
 	if (balancer->tun_wanted)
 		renew_tun(balancer, error);
-	if (balancer->errands && errands_repair(balancer->errands, error) > 0)
+	if (balancer->upcalls && upcalls_repair(balancer->upcalls, error) > 0)
 		log_warning("someone removed or disabled the tap; it is back");
 }
 
@@ -157,8 +157,8 @@ static void on_tick(void *context)
 	if (balancer->registry->weights_stale)
 		balancer_update_weights(balancer);
 	backend_probes_report(balancer->registry);
-	if (flow_gc_step(&balancer->sweep, balancer->registry, lb_now_exact()) &&
-	    registry_end_lap(balancer->registry))
+	if (flow_gc_step(&balancer->gc, balancer->registry, lb_now_exact()) &&
+	    registry_end_pass(balancer->registry))
 		balancer->tables_stale = true;
 }
 
@@ -192,7 +192,7 @@ static int apply(struct balancer *balancer, struct config **config, struct netwo
 {
 	struct error fault = {};
 
-	if (start_errands(balancer, *config, error) < 0 ||
+	if (start_upcalls(balancer, *config, error) < 0 ||
 	    registry_reserve(balancer->registry, *config, error) < 0 ||
 	    hooks_attach(balancer->hooks, balancer->datapath, *network, !balancer->config, error) <
 		    0)
@@ -274,7 +274,7 @@ static int start_datapath(struct balancer *balancer, const struct config *config
 	    hooks_succeed_xdp(balancer->hooks, balancer->datapath->xdp_fd, error) < 0)
 		return -EIO;
 	balancer->registry = registry_new(&balancer->datapath->tables, error);
-	balancer->sweep.resetter = resetter_open();
+	balancer->gc.rst = tcp_rst_open();
 	return balancer->registry ? privilege_keep_only(PRIVILEGES_KEPT, error) : -ENOMEM;
 }
 
@@ -353,10 +353,10 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	if (balancer->datapath && !keeps)
 		result = withdraw(balancer->hooks, balancer->datapath->xdp_fd,
 				  config ? config->withdraw_delay_ns : 0, error);
-	errands_stop(balancer->errands);
+	upcalls_stop(balancer->upcalls);
 	backend_probes_clear(&balancer->watch, balancer->registry);
 	close_cleanup(&balancer->vip_tun.fd);
-	resetter_close(&balancer->sweep.resetter);
+	tcp_rst_close(&balancer->gc.rst);
 	registry_free(balancer->registry);
 	datapath_free(balancer->datapath);
 	hooks_free(balancer->hooks);
@@ -370,7 +370,7 @@ struct balancer balancer_unstarted(const char *config_path)
 {
 	return (struct balancer){ .path = config_path,
 				  .vip_tun = vip_tun_unmade(),
-				  .sweep.resetter = { -1, -1 } };
+				  .gc.rst = { -1, -1 } };
 }
 
 int balancer_detach(void)

@@ -18,9 +18,9 @@ struct balancer {
 	struct datapath *datapath;
 	struct registry *registry;
 	struct backend_probes watch;
-	struct flow_gc sweep;
+	struct flow_gc gc;
 	struct hooks *hooks;
-	struct errands *errands;
+	struct upcalls *upcalls;
 	struct tun vip_tun;
 	bool tun_wanted; /* once the network has shown a need for it */
 	bool tun_made;	 /* at some time */

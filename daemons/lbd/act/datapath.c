@@ -158,14 +158,14 @@ static int explain_load_failure(int code, uint32_t max_flows, struct error *erro
 }
 
 /* No program reads this map. Being bound to one keeps it alive, and lets tcshape find it. */
-static int bind_traits(struct datapath *datapath, struct error *error)
+static int bind_coexist_map(struct datapath *datapath, struct error *error)
 {
-	datapath->traits_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, COEXIST_MAP_NAME, sizeof(uint32_t),
-					     sizeof(uint32_t), 1, NULL);
+	datapath->coexist_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, COEXIST_MAP_NAME,
+					      sizeof(uint32_t), sizeof(uint32_t), 1, NULL);
 
-	int result = datapath->traits_fd < 0
-			     ? datapath->traits_fd
-			     : bpf_prog_bind_map(datapath->ingress_fd, datapath->traits_fd, NULL);
+	int result = datapath->coexist_fd < 0
+			     ? datapath->coexist_fd
+			     : bpf_prog_bind_map(datapath->ingress_fd, datapath->coexist_fd, NULL);
 
 	return result < 0 ? error_errno(error, result, "cannot make the map " COEXIST_MAP_NAME) : 0;
 }
@@ -176,7 +176,7 @@ static int load(struct datapath *datapath, uint32_t max_flows, bool with_xdp, ui
 	struct lb_bpf *skeleton = lb_bpf__open();
 	struct shape shape = new_shape(max_flows);
 
-	datapath->traits_fd = -1;
+	datapath->coexist_fd = -1;
 	if (!skeleton)
 		return error_errno(error, errno, "cannot open the eBPF datapath");
 	datapath->skeleton = skeleton;
@@ -196,7 +196,7 @@ static int load(struct datapath *datapath, uint32_t max_flows, bool with_xdp, ui
 	datapath->xdp_fd = with_xdp ? bpf_program__fd(skeleton->progs.lbd_xdp) : -1;
 	datapath->ring_fd = bpf_map__fd(skeleton->maps.lb_ring);
 	datapath->tap_map_fd = bpf_map__fd(skeleton->maps.upcall_tap);
-	result = bind_traits(datapath, error) ?: open_tables(datapath, error);
+	result = bind_coexist_map(datapath, error) ?: open_tables(datapath, error);
 	return result < 0 || earlier ? result : init_state(datapath->tables.state, &shape, error);
 }
 
@@ -220,7 +220,7 @@ void datapath_free(struct datapath *datapath)
 		if (kept_maps[i].mapped && *field)
 			munmap(*field, map_bytes(map_of(datapath, &kept_maps[i])));
 	}
-	close_cleanup(&datapath->traits_fd);
+	close_cleanup(&datapath->coexist_fd);
 	lb_bpf__destroy(datapath->skeleton);
 	free(datapath);
 }

@@ -10,7 +10,7 @@ struct datapath {
 	struct tables tables;
 	int ingress_fd, egress_fd, xdp_fd; /* xdp_fd is negative unless it was asked for */
 	int ring_fd, tap_map_fd;
-	int traits_fd; /* see support/sharing/sharing.h */
+	int coexist_fd; /* see common/net/coexist.h */
 
 	struct lb_bpf *skeleton;
 };

@@ -6,7 +6,7 @@
 #define RESETS_MAX 4096	       /* in a step */
 
 struct step {
-	struct flow_gc *sweep;
+	struct flow_gc *gc;
 	struct registry *registry;
 	uint64_t now;
 	bool inspects; /* some backend is down or removed; else the buckets' words tell all */
@@ -14,51 +14,48 @@ struct step {
 	unsigned int resets;
 };
 
-static void reset_client(struct step *step, const struct lb_flow *flow,
-			 const struct lb_backend *record)
-{
-	struct endpoint service = tables_endpoint(&record->service_address, record->service_port);
-	struct endpoint client = tables_endpoint(&flow->client, flow->client_port);
-
-	resetter_send(&step->sweep->resetter, &service, &client, flow->backend_next);
-	step->resets++;
-}
-
-static void inspect(struct step *step, uint32_t number, uint64_t word)
+/* Notes the live flow's backend as in use, or ends the flow if that backend can keep it no longer.
+ */
+static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uint64_t word)
 {
 	const struct tables *tables = step->registry->tables;
-	struct lb_flow flow = tables->buckets[number / LB_WAYS].flows[number % LB_WAYS];
 	const struct lb_backend *record = &tables->backends[flow.backend];
 	struct backend *backend = step->registry->backends[flow.backend];
 	bool tcp = record->protocol == IPPROTO_TCP;
 
 	if (backend)
-		backend->referenced_lap = step->registry->lap;
+		backend->referenced_pass = step->registry->pass;
 	if (record->state < (tcp ? LB_BACKEND_DOWN : LB_BACKEND_REMOVED) ||
-	    !lb_flow_clear(tables, number, word, step->now))
+	    !lb_flow_clear(tables, number, word, step->now) || !tcp ||
+	    lb_word_state(word) < LB_FLOW_ANSWERED)
 		return;
-	if (tcp && lb_word_state(word) >= LB_FLOW_ANSWERED)
-		reset_client(step, &flow, record);
+
+	struct endpoint service = tables_endpoint(&record->service_address, record->service_port);
+	struct endpoint client = tables_endpoint(&flow.client, flow.client_port);
+
+	tcp_rst_send(&step->gc->rst, &service, &client, flow.backend_next);
+	step->resets++;
 }
 
-static void sweep_bucket(struct step *step, uint32_t place)
+static void collect_bucket(struct step *step, uint32_t place)
 {
 	const struct tables *tables = step->registry->tables;
+	struct lb_bucket *bucket = &tables->buckets[place];
 
-	for (uint32_t way = 0; way < LB_WAYS; way++) {
-		uint64_t word = LB_READ(tables->buckets[place].words[way]);
+	for (uint32_t way = 0, number = place * LB_WAYS; way < LB_WAYS; way++, number++) {
+		uint64_t word = LB_READ(bucket->words[way]);
 
 		if (word && lb_word_deadline(word) <= step->now)
-			lb_flow_clear(tables, place * LB_WAYS + way, word, step->now);
+			lb_flow_clear(tables, number, word, step->now);
 		else if (step->inspects && lb_word_is_live(word, step->now))
-			inspect(step, place * LB_WAYS + way, word);
+			inspect(step, number, *lb_record_after(bucket, way, word), word);
 	}
 }
 
-bool flow_gc_step(struct flow_gc *sweep, struct registry *registry, uint64_t now)
+bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now)
 {
 	const struct tables *tables = registry->tables;
-	struct step step = { sweep, registry, .now = now };
+	struct step step = { gc, registry, .now = now };
 	uint32_t count = tables->state->bucket_count;
 
 	REGISTRY_FOR_BACKENDS(registry, backend) {
@@ -67,14 +64,14 @@ bool flow_gc_step(struct flow_gc *sweep, struct registry *registry, uint64_t now
 	}
 
 	uint32_t slice =
-		MAX(howmany(count, FLOW_GC_STEPS_PER_LAP), step.hurries ? HURRIED_BUCKETS : 0);
-	uint32_t end = MIN(sweep->next_bucket + slice, count);
+		MAX(howmany(count, FLOW_GC_STEPS_PER_PASS), step.hurries ? HURRIED_BUCKETS : 0);
+	uint32_t end = MIN(gc->next_bucket + slice, count);
 
-	for (; sweep->next_bucket < end && step.resets < RESETS_MAX; sweep->next_bucket++) {
+	for (; gc->next_bucket < end && step.resets < RESETS_MAX; gc->next_bucket++) {
 		__builtin_prefetch(
-			&tables->buckets[MIN(sweep->next_bucket + PREFETCH_AHEAD, end - 1)]);
-		sweep_bucket(&step, sweep->next_bucket);
+			&tables->buckets[MIN(gc->next_bucket + PREFETCH_AHEAD, end - 1)]);
+		collect_bucket(&step, gc->next_bucket);
 	}
-	sweep->next_bucket %= count;
-	return sweep->next_bucket == 0;
+	gc->next_bucket %= count;
+	return gc->next_bucket == 0;
 }

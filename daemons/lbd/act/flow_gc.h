@@ -8,12 +8,12 @@
 #include "decide/registry.h"
 #include "act/tcp_rst.h"
 
-#define FLOW_GC_STEPS_PER_LAP 20
+#define FLOW_GC_STEPS_PER_PASS 20
 
 struct flow_gc {
 	uint32_t next_bucket;
-	struct resetter resetter;
+	struct tcp_rst rst;
 };
 
-/* `now` is in ticks. Returns true when a lap has ended. */
-bool flow_gc_step(struct flow_gc *sweep, struct registry *registry, uint64_t now);
+/* `now` is in ticks. Returns true when a pass has ended. */
+bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now);

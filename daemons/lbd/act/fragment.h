@@ -9,8 +9,6 @@
 
 typedef void fragment_emit_fn(void *context, const uint8_t *frame, size_t bytes);
 
-/*
- * Emits whole frames. Returns -EINVAL, having emitted none, if the packet is not whole and sound.
- */
+/* Emits whole frames. Returns -EINVAL, having emitted none, if the packet is cut or unsound. */
 int fragment_split(const uint8_t *frame, size_t frame_bytes, const struct packet *packet,
 		   unsigned int mtu, fragment_emit_fn *emit, void *context);

@@ -72,9 +72,7 @@ static void entries_merge(struct entries *entries, bool all)
 	entries->count = kept + 1;
 }
 
-/*
- * Makes a map hold exactly the wanted entries. It adds before it removes, so none is ever missing.
- */
+/* Makes a map hold just the wanted entries. It adds before it removes, so none is ever missing. */
 static int sync_map(int fd, const struct entries *wanted)
 {
 	__attribute__((cleanup(entries_clear))) struct entries stale = {};
@@ -107,7 +105,7 @@ static int sync_map(int fd, const struct entries *wanted)
 }
 
 /* Where one prefix is both allowed and denied, it is denied. */
-static int publish_access(const struct registry *registry)
+static int sync_access(const struct registry *registry)
 {
 	__attribute__((cleanup(entries_clear))) struct entries wanted = {};
 
@@ -143,7 +141,7 @@ static enum lb_access access_of(const struct service_config *config)
 int map_sync_settings(const struct registry *registry, const struct config *config)
 {
 	const struct tables *tables = registry->tables;
-	int result = publish_access(registry);
+	int result = sync_access(registry);
 
 	tables->state->max_flows = MIN(config->max_flows, tables_capacity(tables));
 	tables->state->hybrid = config->datapath == DATAPATH_HYBRID;
@@ -240,7 +238,7 @@ void map_sync_xdp(const struct tables *tables, const struct network *network)
 	}
 }
 
-static int publish_maglev(struct service *service, const struct candidate *candidates, size_t count)
+static int sync_maglev(struct service *service, const struct candidate *candidates, size_t count)
 {
 	CLEANUP(free) struct lb_maglev_chunk *chunks = calloc(LB_MAGLEV_CHUNKS, sizeof(*chunks));
 	int fd = service->registry->tables->maglev_fd;
@@ -328,14 +326,12 @@ static int prepare_service(struct service *service, uint32_t bank, uint32_t *nex
 
 	if (digest == service->weights_digest)
 		return 0;
-	/*
-	 * Short schedules that take turns could fall in step with the phase, and favour a backend.
-	 */
+	/* Short schedules that alternate could fall in step with the phase, and favour one. */
 	if (record->schedules[bank].total < SHORT_SCHEDULE_POINTS)
 		__sync_fetch_and_add(&record->phase, PHASE_JUMP);
 	if (service->config->scheduler == LB_SCHEDULER_MAGLEV)
-		result = publish_maglev(service, candidates, count);
-	record->scheduler = service->config->scheduler;
+		result = sync_maglev(service, candidates, count);
+	__atomic_store_n(&record->scheduler, service->config->scheduler, __ATOMIC_RELEASE);
 	service->weights_digest = result < 0 ? 0 : digest;
 	return result;
 }
@@ -350,14 +346,14 @@ static enum lb_backend_state state_of(const struct backend *backend)
 }
 
 /* A backend opens before a schedule names it, and shuts after none does. */
-static void publish_states(const struct registry *registry, bool open)
+static void sync_states(const struct registry *registry, bool open)
 {
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		struct lb_backend *record = &registry->tables->backends[backend->id];
 		enum lb_backend_state state = state_of(backend);
 
 		if (open == (state == LB_BACKEND_OPEN) && record->state != state)
-			record->state = state;
+			__atomic_store_n(&record->state, state, __ATOMIC_RELEASE);
 		record->drained = backend->drained;
 		record->free_millicores = backend_probes_free_cores(backend) * 1000;
 	}
@@ -384,9 +380,9 @@ int map_sync_weights(struct registry *registry, uint64_t now_ns)
 			service->weights_digest = 0;
 		}
 	}
-	publish_states(registry, true);
+	sync_states(registry, true);
 	__atomic_store_n(&registry->tables->state->bank, bank, __ATOMIC_SEQ_CST);
-	publish_states(registry, false);
+	sync_states(registry, false);
 	REGISTRY_FOR_SERVICES(registry, service) {
 		if (!service->config || service->config->scheduler != LB_SCHEDULER_MAGLEV)
 			withdraw_maglev(service);

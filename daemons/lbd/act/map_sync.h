@@ -15,12 +15,10 @@ void map_sync_paths(const struct registry *registry, const struct config *config
 
 /* What the datapath must know of each link. Before attaching. */
 void map_sync_links(const struct tables *tables, const struct network *network);
-/* What each link's driver can do at XDP. After attaching, and again whenever it may have changed.
- */
+/* What each link's driver can do at XDP. After attaching, and again whenever it may change. */
 void map_sync_xdp(const struct tables *tables, const struct network *network);
 
-/* Decides all weights, and puts them in force at once. Leaves weights_stale set during a slow
- * start. */
+/* Decides all weights, and puts them in force at once. A slow start leaves weights_stale set. */
 int map_sync_weights(struct registry *registry, uint64_t now_ns);
 
 /* Makes the datapath take the services' packets. Last after a new config. */

@@ -7,22 +7,22 @@
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
 
-struct resetter resetter_open(void)
+struct tcp_rst tcp_rst_open(void)
 {
 	int type = SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-	return (struct resetter){ socket(AF_INET, type, IPPROTO_RAW),
-				  socket(AF_INET6, type, IPPROTO_RAW) };
+	return (struct tcp_rst){ socket(AF_INET, type, IPPROTO_RAW),
+				 socket(AF_INET6, type, IPPROTO_RAW) };
 }
 
-void resetter_close(struct resetter *resetter)
+void tcp_rst_close(struct tcp_rst *rst)
 {
-	close_cleanup(&resetter->ipv4_fd);
-	close_cleanup(&resetter->ipv6_fd);
+	close_cleanup(&rst->ipv4_fd);
+	close_cleanup(&rst->ipv6_fd);
 }
 
-void resetter_send(const struct resetter *resetter, const struct endpoint *service,
-		   const struct endpoint *client, uint32_t sequence)
+void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *service,
+		  const struct endpoint *client, uint32_t sequence)
 {
 	bool ipv6 = address_family(&client->address) == AF_INET6;
 	struct tcphdr tcp = {
@@ -65,5 +65,5 @@ void resetter_send(const struct resetter *resetter, const struct endpoint *servi
 	tcp.check = ~checksum_add(checksum_pseudo_header(&service->address, &client->address,
 							 IPPROTO_TCP, sizeof(tcp)),
 				  &tcp, sizeof(tcp));
-	sendmsg(ipv6 ? resetter->ipv6_fd : resetter->ipv4_fd, &message, 0);
+	sendmsg(ipv6 ? rst->ipv6_fd : rst->ipv4_fd, &message, 0);
 }

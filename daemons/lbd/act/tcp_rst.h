@@ -4,13 +4,13 @@
 
 #include "common/net/address.h"
 
-struct resetter {
+struct tcp_rst {
 	int ipv4_fd, ipv6_fd; /* negative where the host has no such sockets */
 };
 
-struct resetter resetter_open(void);
-void resetter_close(struct resetter *resetter);
+struct tcp_rst tcp_rst_open(void);
+void tcp_rst_close(struct tcp_rst *rst);
 
 /* `sequence` is what the client expects next. Never blocks, and may lose the packet. */
-void resetter_send(const struct resetter *resetter, const struct endpoint *service,
-		   const struct endpoint *client, uint32_t sequence);
+void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *service,
+		  const struct endpoint *client, uint32_t sequence);

@@ -59,7 +59,7 @@ static struct backend *add_backend(struct service *service, uint32_t id,
 
 	if (!backend)
 		return NULL;
-	*backend = (struct backend){ service, *endpoint, id, .referenced_lap = registry->lap };
+	*backend = (struct backend){ service, *endpoint, id, .referenced_pass = registry->pass };
 	if (!tsearch(backend, &registry->backend_tree, compare_backends))
 		return NULL;
 	service->backend_count++;
@@ -226,7 +226,7 @@ void registry_commit(struct registry *registry, const struct config *config, uin
 		service->config = NULL;
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (backend->config)
-			backend->referenced_lap = registry->lap;
+			backend->referenced_pass = registry->pass;
 		backend->config = NULL;
 	}
 	for (size_t i = 0; i < config->service_count; i++)
@@ -269,12 +269,12 @@ static void remove_service(struct registry *registry, struct service *service)
 	free(service);
 }
 
-bool registry_end_lap(struct registry *registry)
+bool registry_end_pass(struct registry *registry)
 {
 	bool freed = false;
 
 	REGISTRY_FOR_BACKENDS(registry, backend) {
-		if (!backend->config && backend->referenced_lap < registry->lap) {
+		if (!backend->config && backend->referenced_pass < registry->pass) {
 			remove_backend(registry, backend);
 			freed = true;
 		}
@@ -283,7 +283,7 @@ bool registry_end_lap(struct registry *registry)
 		if (!service->config && !service->backend_count)
 			remove_service(registry, service);
 	}
-	registry->lap++;
+	registry->pass++;
 	return freed;
 }
 

@@ -19,10 +19,10 @@ struct backend {
 	const struct backend_config *config; /* NULL once removed */
 
 	bool down, reported_down, drained;
-	uint64_t ramp_start_ns;	 /* of its slow start, or 0 */
-	double weight;		 /* in force */
-	uint64_t referenced_lap; /* the sweep's last lap that found a flow of it */
-	uint64_t port_shortages; /* as last logged */
+	uint64_t ramp_start_ns;	  /* of its slow start, or 0 */
+	double weight;		  /* in force */
+	uint64_t referenced_pass; /* flow_gc's last pass that found a flow of it */
+	uint64_t port_shortages;  /* as last logged */
 	bool silence_logged;
 	struct health_probe *health;
 	struct load_probe *load;
@@ -48,7 +48,7 @@ struct registry {
 	uint32_t service_end, backend_end; /* above every id in use */
 	void *service_tree, *backend_tree;
 	bool weights_stale; /* set by whatever may have changed a weight */
-	uint64_t lap;	    /* of the sweep */
+	uint64_t pass;	    /* of flow_gc */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the second argument is a name to declare */
@@ -71,9 +71,9 @@ int registry_reserve(struct registry *registry, const struct config *config, str
 void registry_commit(struct registry *registry, const struct config *config, uint64_t now_ns);
 
 /*
- * Frees what was removed and had no flow during the lap just ended. Returns whether there was any.
+ * Frees what was removed and had no flow during the pass just ended. Returns whether there was any.
  */
-bool registry_end_lap(struct registry *registry);
+bool registry_end_pass(struct registry *registry);
 
 bool registry_has_removed(const struct registry *registry);
 

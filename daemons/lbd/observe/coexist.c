@@ -34,7 +34,7 @@ void coexist_inform(const struct datapath *datapath, const struct config *config
 {
 	uint32_t zero = 0, traits = traits_of(config, network);
 
-	bpf_map_update_elem(datapath->traits_fd, &zero, &traits, BPF_ANY);
+	bpf_map_update_elem(datapath->coexist_fd, &zero, &traits, BPF_ANY);
 }
 
 static bool has_filter(const struct link *link, enum suite_priority priority)

@@ -45,7 +45,7 @@ json_t *flows_page(const struct registry *registry, const struct service *only, 
 	json_t *flows = json_array();
 
 	for (; cursor < end && json_array_size(flows) < PAGE_FLOWS; cursor++) {
-		const struct lb_bucket *bucket = &registry->tables->buckets[cursor];
+		struct lb_bucket *bucket = &registry->tables->buckets[cursor];
 
 		for (int way = 0; way < LB_WAYS; way++) {
 			uint64_t word = LB_READ(bucket->words[way]);
@@ -54,7 +54,7 @@ json_t *flows_page(const struct registry *registry, const struct service *only, 
 			    (!all && lb_word_state(word) == LB_FLOW_CLOSED))
 				continue;
 
-			struct lb_flow flow = bucket->flows[way];
+			struct lb_flow flow = *lb_record_after(bucket, way, word);
 			const struct backend *backend = registry->backends[flow.backend];
 
 			if (backend && (!only || backend->service == only))

@@ -35,9 +35,7 @@ LB_INLINE bool lb_is_connected(struct bpf_sock *socket, const bool tcp)
 	return tcp ? state != BPF_TCP_LISTEN : state == BPF_TCP_ESTABLISHED;
 }
 
-/*
- * Whether a connection of this host's own has the tuple, as after taking a port over from a proxy.
- */
+/* Whether a connection of this host has the tuple, as after taking a port over from a proxy. */
 LB_INLINE bool lb_socket_owns(void *ctx, const struct packet_tuple *tuple)
 {
 	struct bpf_sock_tuple key = {};
@@ -81,7 +79,7 @@ LB_INLINE void lb_add(__u64 *counter, __u64 amount)
 /* Opens a flow of the plan's service, and completes the plan. Returns LB_DROP_NONE, or why not. */
 LB_INLINE enum lb_drop lb_admit(struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	int number =
 		lb_flow_open(LB_TABLES, job->plan.service, packet, job->origin != LB_FROM_NETWORK);
 	struct lb_slot slot;

@@ -42,7 +42,7 @@ LB_SHARED int lb_make_reset(struct __sk_buff *skb, struct lb_job *job)
 	if (!job)
 		return false;
 
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	const struct packet_tuple *back = lb_reverse(job, &packet->tuple);
 	__u32 l4_offset = packet->l3_offset + lb_ip_header_bytes(back);
 	__u32 check_at = l4_offset + __builtin_offsetof(struct tcphdr, check);
@@ -112,7 +112,7 @@ LB_SHARED int lb_make_icmp(struct __sk_buff *skb, struct lb_job *job)
 	if (!job)
 		return false;
 
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	struct packet_tuple *back = lb_reverse(job, &packet->tuple);
 	struct lb_icmp icmp = lb_icmp_for(job->drop, back->ipv6, job->mtu);
 	__u32 quoted =
@@ -142,7 +142,7 @@ LB_INLINE bool lb_is_unicast(const struct packet_tuple *tuple, const union packe
 /* Returns false if the packet is to have no answer. */
 LB_INLINE bool lb_make_answer(struct __sk_buff *skb, struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	enum lb_drop reason = job->drop;
 
 	if (!lb_has_ports(packet) || packet->tcp_flags & PACKET_RST ||

@@ -17,18 +17,18 @@ struct {
 } lb_ring SEC(".maps");
 
 /* Returns the action for tc, or a negative errno if lbd is gone or behind. */
-LB_SHARED int lb_ask(struct __sk_buff *skb, struct lb_job *job, __u32 errand, __u32 value)
+LB_SHARED int lb_upcall_send(struct __sk_buff *skb, struct lb_job *job, __u32 reason, __u32 value)
 {
 	if (!job || job->origin != LB_FROM_NETWORK)
 		return -ENOTCONN;
 
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	struct upcall_layout layout = { packet->l3_offset, packet->fragment ? 0 : packet->l4_offset,
-					packet->tuple.protocol, errand != LB_ERRAND_SCHEDULE };
+					packet->tuple.protocol, reason != LB_UPCALL_SCHEDULE };
 
-	job->question.errand = errand;
-	job->question.value = value;
-	return upcall_hand(skb, &lb_ring, &layout, &job->question, sizeof(job->question));
+	job->upcall.reason = reason;
+	job->upcall.value = value;
+	return upcall_hand(skb, &lb_ring, &layout, &job->upcall, sizeof(job->upcall));
 }
 
 /* The redirects want an Ethernet header, and take it off again for a device that has none. */
@@ -60,7 +60,7 @@ LB_SHARED int lb_refuse(struct __sk_buff *skb, struct lb_job *job)
 	if (!job)
 		return TC_ACT_SHOT;
 
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 
 	lb_count_drop(&job->plan, job->drop);
 	if (!lb_make_answer(skb, job))
@@ -106,7 +106,7 @@ LB_INLINE enum lb_route_result lb_route_plan(void *ctx, bool xdp, struct lb_job 
 
 LB_INLINE bool lb_write_tunnel(struct parse_span span, __u32 offset, const struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	struct packet_tuple outer = { job->hop.src, job->hop.dst, .ipv6 = packet->tuple.ipv6,
 				      .protocol =
 					      packet->tuple.ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP };
@@ -119,7 +119,7 @@ LB_SHARED int lb_encapsulate_skb(struct __sk_buff *skb, const struct lb_job *job
 	if (!job)
 		return false;
 
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	bool ipv6 = packet->tuple.ipv6;
 	__u64 flags = BPF_F_ADJ_ROOM_FIXED_GSO |
 		      (ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4);
@@ -145,7 +145,7 @@ LB_INLINE __u32 lb_wire_bytes(const struct __sk_buff *skb, const struct packet *
 
 LB_INLINE void lb_count_skb(const struct __sk_buff *skb, const struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 
 	if (skb->gso_size)
 		lb_count_traffic(&job->plan, skb->gso_segs ?: 1, skb->len - packet->l3_offset);
@@ -156,14 +156,14 @@ LB_INLINE void lb_count_skb(const struct __sk_buff *skb, const struct lb_job *jo
 /* The packet does not fit job->mtu. lbd cuts it up, if it may be. */
 LB_INLINE int lb_split(struct __sk_buff *skb, struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 
 	if (job->plan.delivery == LB_DELIVER_TUNNEL)
 		job->mtu -= lb_ip_header_bytes(&packet->tuple);
 
 	int action = packet->dont_fragment || skb->gso_size
 			     ? -EMSGSIZE
-			     : lb_ask(skb, job, LB_ERRAND_SPLIT, job->mtu);
+			     : lb_upcall_send(skb, job, LB_UPCALL_SPLIT, job->mtu);
 
 	return action >= 0 ? action : lb_drop(job, LB_DROP_TOO_BIG);
 }
@@ -189,7 +189,7 @@ LB_INLINE bool lb_is_shaped(const struct __sk_buff *skb, const struct lb_job *jo
 /* Sends a translated packet to its next hop. */
 LB_INLINE int lb_send(struct __sk_buff *skb, struct lb_job *job, enum lb_route_result result)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	const struct lb_hop *hop = &job->hop;
 
 	if (job->plan.delivery == LB_DELIVER_TUNNEL && !lb_encapsulate_skb(skb, job))
@@ -213,7 +213,7 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 	if (!job)
 		return TC_ACT_SHOT;
 
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	const struct lb_plan *plan = &job->plan;
 	enum lb_route_result result = LB_ROUTE_READY;
 	bool send = false;
@@ -259,7 +259,7 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 	if (!job)
 		return XDP_PASS;
 
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	const struct lb_plan *plan = &job->plan;
 	const struct lb_hop *hop = &job->hop;
 

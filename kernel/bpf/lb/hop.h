@@ -60,7 +60,7 @@ LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_jo
 		.tot_len = hop->size_bytes < 0xffff ? hop->size_bytes : 0xffff,
 	};
 
-	if (job->question.packet.tuple.ipv6) {
+	if (job->packet.tuple.ipv6) {
 		fib.family = LB_AF_INET6;
 		__builtin_memcpy(fib.ipv6_src, hop->src.words, sizeof(fib.ipv6_src));
 		__builtin_memcpy(fib.ipv6_dst, hop->dst.words, sizeof(fib.ipv6_dst));

@@ -46,7 +46,10 @@ enum lb_origin {
 };
 
 struct lb_job {
-	struct lb_question question; /* its packet is the one in hand */
+	union {
+		struct packet packet;
+		struct lb_upcall upcall; /* which begins with the packet */
+	};
 	struct lb_plan plan;
 	struct lb_hop hop;
 	__u64 now, tick;

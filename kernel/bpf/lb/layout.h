@@ -77,9 +77,7 @@ struct lb_state {
 
 	__s64 established LB_LINE;
 
-	/*
-	 * Half-open flows that made room for newer ones, and replies to such flows since dropped.
-	 */
+	/* Half-open flows that made room for newer ones, and replies to them since dropped. */
 	__u64 evicted LB_LINE;
 	__u64 orphans;
 	__u64 scheduled_by_user;
@@ -255,15 +253,15 @@ struct lb_link {
 };
 
 /* Why the datapath hands a packet to lbd. */
-enum lb_errand {
-	LB_ERRAND_SCHEDULE, /* value: the service */
-	LB_ERRAND_HOLD,	    /* a fragment ahead of its first; value: how often it was held */
-	LB_ERRAND_SPLIT,    /* value: the MTU */
+enum lb_upcall_reason {
+	LB_UPCALL_SCHEDULE, /* value: the service */
+	LB_UPCALL_HOLD,	    /* a fragment ahead of its first; value: how often it was held */
+	LB_UPCALL_SPLIT,    /* value: the MTU */
 };
 
-struct lb_question {
+struct lb_upcall {
 	struct packet packet;
-	__u32 errand, value;
+	__u32 reason, value;
 };
 
 _Static_assert(sizeof(struct lb_flow) == 64, "a flow is a cache line");

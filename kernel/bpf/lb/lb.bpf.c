@@ -29,7 +29,7 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 	if (!state)
 		return TC_ACT_UNSPEC;
 
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	__u32 service = job->plan.service;
 
 	if (!lb_is_syn(packet) && lb_socket_owns_skb(skb, &packet->tuple))
@@ -39,7 +39,7 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 	if (!lb_begins_flow(packet) && !lb_is_stateless(service))
 		return lb_drop(job, LB_DROP_NO_FLOW);
 	if (state->hybrid && !job->returned && lb_begins_flow(packet)) {
-		int action = lb_ask(skb, job, LB_ERRAND_SCHEDULE, service);
+		int action = lb_upcall_send(skb, job, LB_UPCALL_SCHEDULE, service);
 
 		if (action >= 0)
 			return action;
@@ -65,8 +65,8 @@ LB_SHARED int lb_on_stray(struct __sk_buff *skb, struct lb_job *job)
 
 	if (!job || !state || !lb_is_orphan(state, job))
 		return TC_ACT_UNSPEC;
-	job->hop.src = job->question.packet.tuple.src;
-	job->hop.dst = job->question.packet.tuple.dst;
+	job->hop.src = job->packet.tuple.src;
+	job->hop.dst = job->packet.tuple.dst;
 	job->hop.from_ifindex = skb->ifindex;
 	job->hop.size_bytes = 1;
 	if (lb_route_find(skb, false, job) == LB_ROUTE_NONE)
@@ -93,14 +93,16 @@ LB_INLINE int lb_on_ports(struct __sk_buff *skb, struct lb_job *job)
 
 LB_INLINE int lb_on_later_fragment(struct __sk_buff *skb, struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 
 	if (!lb_may_be_ours(&packet->tuple))
 		return TC_ACT_UNSPEC;
 	if (lb_datagram_recall(packet, &job->plan))
 		return job->plan.delivery ? LB_DO_DELIVER : TC_ACT_UNSPEC;
 
-	int action = job->holds < LB_HOLDS_MAX ? lb_ask(skb, job, LB_ERRAND_HOLD, job->holds) : -1;
+	int action = job->holds < LB_HOLDS_MAX
+			     ? lb_upcall_send(skb, job, LB_UPCALL_HOLD, job->holds)
+			     : -1;
 
 	return action >= 0 ? action : TC_ACT_UNSPEC;
 }
@@ -108,7 +110,7 @@ LB_INLINE int lb_on_later_fragment(struct __sk_buff *skb, struct lb_job *job)
 LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 {
 	const struct lb_link *link = lb_link_of(skb->ifindex);
-	struct packet *packet = &job->question.packet;
+	struct packet *packet = &job->packet;
 	int action = TC_ACT_UNSPEC;
 	__u64 holds;
 
@@ -177,7 +179,7 @@ LB_INLINE bool lb_is_addressed_to_us(const struct xdp_md *xdp)
 
 LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 {
-	struct packet *packet = &job->question.packet;
+	struct packet *packet = &job->packet;
 
 	if (parse_xdp(xdp, packet) != PARSE_OK || packet->l3_offset != ETH_HLEN ||
 	    packet->fragment || !lb_has_ports(packet))

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * The datapath's maps, and its half of what flow.h and schedule.h need in order to compile both
- * here and in lbd. daemons/lbd/tables.h is the other half.
+ * here and in lbd. lbd's act/tables.h is the other half.
  */
 #pragma once
 

@@ -34,7 +34,7 @@ LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, struct lb_job *job)
 	if (!job || !parse_pull(skb))
 		return false;
 
-	const struct packet *error = &job->question.packet;
+	const struct packet *error = &job->packet;
 	struct packet *quoted = &job->quoted;
 	struct parse_span span = parse_span(skb);
 	__be16 type = bpf_htons(error->tuple.ipv6 ? ETH_P_IPV6 : ETH_P_IP);
@@ -103,7 +103,7 @@ LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, struct lb_job *job)
 	if (!job)
 		return false;
 
-	const struct packet *error = &job->question.packet, *quoted = &job->quoted;
+	const struct packet *error = &job->packet, *quoted = &job->quoted;
 	struct parse_span span = parse_span(skb);
 	struct lb_change change;
 

@@ -210,7 +210,7 @@ LB_INLINE bool lb_found(int number, struct lb_slot *slot)
 
 LB_INLINE enum lb_match lb_match_request(struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	int number = lb_flow_find(LB_TABLES, &packet->tuple, job->now);
 	struct lb_slot slot;
 
@@ -230,7 +230,7 @@ LB_INLINE enum lb_match lb_match_request(struct lb_job *job)
 
 LB_INLINE enum lb_match lb_match_reply(struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	int number = lb_flow_find_reply(LB_TABLES, &packet->tuple, job->now, LB_NO_SLOT);
 	struct lb_slot slot;
 
@@ -266,7 +266,7 @@ LB_INLINE struct packet_tuple *lb_reverse(struct lb_job *job, const struct packe
  */
 LB_INLINE bool lb_is_orphan(struct lb_state *state, struct lb_job *job)
 {
-	const struct packet *packet = &job->question.packet;
+	const struct packet *packet = &job->packet;
 	const struct packet_tuple *tuple = &packet->tuple;
 	bool tcp = tuple->protocol == IPPROTO_TCP;
 	__u64 hash;
@@ -296,7 +296,7 @@ LB_SHARED int lb_match(struct lb_job *job)
 	if (!state || !job)
 		return LB_MATCH_NONE;
 
-	const struct packet_tuple *tuple = &job->question.packet.tuple;
+	const struct packet_tuple *tuple = &job->packet.tuple;
 	__u8 to = state->ports[tuple->dst_port];
 	bool from_backend = state->ports[tuple->src_port] & LB_PORT_BACKEND;
 

@@ -53,10 +53,10 @@ static bool has_flow(uint32_t client)
 
 static void assert_empty_once_expired(void)
 {
-	struct flow_gc sweep = { .resetter = { -1, -1 } };
+	struct flow_gc gc = { .rst = { -1, -1 } };
 	uint64_t used = 0;
 
-	while (!flow_gc_step(&sweep, plain.registry, lb_now_exact() + LB_SECONDS(4000)))
+	while (!flow_gc_step(&gc, plain.registry, lb_now_exact() + LB_SECONDS(4000)))
 		;
 	ck_assert_int_eq(tables->state->established, 0);
 	REGISTRY_FOR_BACKENDS(plain.registry, backend)
@@ -142,19 +142,19 @@ END_TEST
 
 START_TEST(a_removed_backend_keeps_its_record_while_it_has_a_flow)
 {
-	struct flow_gc sweep = { .resetter = { -1, -1 } };
+	struct flow_gc gc = { .rst = { -1, -1 } };
 
 	plain_start(&plain, 256, "[service a]\nlisten = 10.9.9.9:80\nbackend = 10.2.0.99\n");
 	move_to(open_flow(0), LB_FLOW_ESTABLISHED);
 	plain_reload(&plain, configs[0]);
-	for (int lap = 0; lap < 3; lap++) {
-		while (!flow_gc_step(&sweep, plain.registry, lb_now_exact()))
+	for (int pass = 0; pass < 3; pass++) {
+		while (!flow_gc_step(&gc, plain.registry, lb_now_exact()))
 			;
-		ck_assert(!registry_end_lap(plain.registry));
+		ck_assert(!registry_end_pass(plain.registry));
 	}
 	ck_assert(has_flow(0));
 	assert_empty_once_expired();
-	ck_assert(registry_end_lap(plain.registry));
+	ck_assert(registry_end_pass(plain.registry));
 	ck_assert_ptr_null(plain.registry->backends[1]);
 	plain_stop(&plain);
 }

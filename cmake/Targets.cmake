@@ -1,9 +1,12 @@
 # The kinds of target that the suite builds.
 
-find_program(BPF_CLANG clang REQUIRED)
-# Ubuntu's /usr/sbin/bpftool is a wrapper that works only with the running kernel's package.
-file(GLOB linux_tools /usr/lib/linux-tools/*)
-find_program(BPFTOOL bpftool HINTS ${linux_tools} /usr/sbin REQUIRED)
+set(VNF_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/include)
+include(${CMAKE_CURRENT_LIST_DIR}/Bpf.cmake)
+list(APPEND VNF_BPF_FLAGS -I${PROJECT_SOURCE_DIR}/kernel)
+if(VNF_WERROR)
+  list(APPEND VNF_BPF_FLAGS -Werror)
+endif()
+
 pkg_check_modules(LIBBPF REQUIRED IMPORTED_TARGET libbpf>=1.1)
 add_custom_target(programs)
 
@@ -47,41 +50,6 @@ function(vnf_add_program name)
       install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section} COMPONENT ${name})
     endif()
   endforeach()
-endfunction()
-
-set(BPF_FLAGS -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra
-  -I${PROJECT_SOURCE_DIR}/kernel -I${PROJECT_SOURCE_DIR}/include
-  -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  list(APPEND BPF_FLAGS -D__TARGET_ARCH_x86)
-endif()
-if(VNF_WERROR)
-  list(APPEND BPF_FLAGS -Werror)
-endif()
-
-# vnf_add_bpf(NAME SOURCE): compiles kernel/bpf/SOURCE. Linking NAME_bpf gives "NAME.skel.h", which
-# declares struct NAME_bpf, and the headers of kernel/ as "bpf/...".
-function(vnf_add_bpf name source)
-  set(source ${PROJECT_SOURCE_DIR}/kernel/bpf/${source})
-  set(out ${CMAKE_CURRENT_BINARY_DIR}/${name}_bpf)
-  file(MAKE_DIRECTORY ${out})
-  # Linking the one object drops its DWARF and keeps its BTF.
-  add_custom_command(OUTPUT ${out}/${name}.skel.h
-    COMMAND ${BPF_CLANG} ${BPF_FLAGS} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -MD -MF ${out}/${name}.d
-      -MT ${out}/${name}.skel.h -c ${source} -o ${out}/full.o
-    COMMAND ${BPFTOOL} gen object ${out}/${name}.bpf.o ${out}/full.o
-    COMMAND ${BPFTOOL} gen skeleton ${out}/${name}.bpf.o name ${name}_bpf > ${out}/skeleton.tmp
-    COMMAND ${CMAKE_COMMAND} -E rename ${out}/skeleton.tmp ${out}/${name}.skel.h
-    DEPENDS ${source}
-    DEPFILE ${out}/${name}.d
-    COMMENT "Building eBPF skeleton ${name}.skel.h")
-  add_custom_target(${name}_skeleton DEPENDS ${out}/${name}.skel.h)
-
-  add_library(${name}_bpf INTERFACE)
-  add_dependencies(${name}_bpf ${name}_skeleton)
-  target_include_directories(${name}_bpf SYSTEM INTERFACE ${out})
-  target_include_directories(${name}_bpf INTERFACE ${PROJECT_SOURCE_DIR}/kernel)
-  target_link_libraries(${name}_bpf INTERFACE PkgConfig::LIBBPF)
 endfunction()
 
 # vnf_add_check(NAME SOURCES file... LIBRARIES target... [LABEL unit|bpf])

@@ -38,7 +38,9 @@ add_library(vnf::vnf ALIAS vnf)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/vnf)
 install(TARGETS vnf EXPORT vnf LIBRARY COMPONENT libvnf NAMELINK_COMPONENT libvnf-dev)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/vnf TYPE INCLUDE COMPONENT libvnf-dev)
-install(EXPORT vnf NAMESPACE vnf:: FILE vnf-config.cmake DESTINATION ${package_dir}
+install(EXPORT vnf NAMESPACE vnf:: FILE vnf-targets.cmake DESTINATION ${package_dir}
+  COMPONENT libvnf-dev)
+install(FILES vnf-config.cmake ${PROJECT_SOURCE_DIR}/cmake/Bpf.cmake DESTINATION ${package_dir}
   COMPONENT libvnf-dev)
 
 include(CMakePackageConfigHelpers)

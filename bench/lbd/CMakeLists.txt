@@ -1,5 +1,5 @@
 add_executable(hold_flows hold_flows.c)
 
-vnf_add_bpf(frames bench/frames.bpf.c)
+vnf_add_bpf(frames ${PROJECT_SOURCE_DIR}/kernel/bpf/bench/frames.bpf.c)
 add_executable(frames frames.c)
 target_link_libraries(frames PRIVATE frames_bpf)

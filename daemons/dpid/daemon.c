@@ -6,7 +6,6 @@
 
 #include "bpf/suite.h"
 #include "act/drop_privileges.h"
-#include "pipeline/flows.h"
 #include "common/daemon/privilege.h"
 #include "common/config/units.h"
 #include "report/counters.h"
@@ -74,9 +73,8 @@ struct sweep {
 	uint64_t now_ns;
 };
 
-static bool has_timed_out(const void *context, const struct vnf_flow *flow)
+static bool has_timed_out(const struct sweep *sweep, const struct vnf_flow *flow)
 {
-	const struct sweep *sweep = context;
 	const struct config *config = sweep->dpid->config;
 	uint64_t quiet_ns = sweep->now_ns - MIN(flow->last_ns, sweep->now_ns);
 
@@ -88,11 +86,14 @@ static bool has_timed_out(const void *context, const struct vnf_flow *flow)
 static void sweep_flow(void *context, const struct vnf_flow *flow)
 {
 	const struct sweep *sweep = context;
+	struct vnf_pipeline *pipeline = sweep->dpid->pipeline;
+	struct vnf_flow present = { .size = sizeof(present) }; /* the walk's copy may be old */
 
 	if (!(flow->flags & VNF_FLOW_TRANSLATED))
 		worker_adopt(sweep->dpid->workers[flow->queue], flow);
-	else
-		pipeline_remove_if(sweep->dpid->pipeline, flow, has_timed_out, sweep, NULL);
+	else if (has_timed_out(sweep, flow) && vnf_pipeline_get(pipeline, &flow->key, &present) == 0 &&
+		 has_timed_out(sweep, &present))
+		vnf_pipeline_remove(pipeline, &flow->key, NULL);
 }
 
 static void sweep(struct dpid *dpid)

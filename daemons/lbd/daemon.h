@@ -21,7 +21,7 @@ struct balancer {
 	struct flow_gc gc;
 	struct hooks *hooks;
 	struct upcalls *upcalls;
-	struct tun vip_tun;
+	struct vnf_tun vip_tun;
 	bool tun_wanted; /* once the network has shown a need for it */
 	bool tun_made;	 /* at some time */
 

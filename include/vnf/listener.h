@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The user side of an eBPF program that hands packets up (kernel/bpf/upcall.h). A listener reads
+ * The user side of an eBPF program that hands packets up (<vnf/bpf/upcall.h>). A listener reads
  * them from a ring buffer in place; an injector sends them back, with one system call each.
  *
  * <vnf/pipeline.h> wraps both. Use them directly with an eBPF program of your own.
@@ -23,6 +23,14 @@ extern "C" {
 struct vnf_listener;
 struct vnf_injector;
 
+/* What the kernel knew of a packet's TCP or UDP checksum. */
+enum vnf_checksum {
+	VNF_CHECKSUM_UNKNOWN,	/* in a copy: it is pending or unchecked */
+	VNF_CHECKSUM_UNCHECKED, /* the field is as the sender wrote it, right or wrong */
+	VNF_CHECKSUM_PENDING,	/* the field holds the sum of the pseudo-header, for a device to finish */
+	VNF_CHECKSUM_VERIFIED,	/* by the device; if that merged packets, the field may be stale */
+};
+
 /* Made by the library, which may add fields at the end. */
 struct vnf_packet {
 	const uint8_t *data; /* from the link header on, if the device has one */
@@ -39,6 +47,8 @@ struct vnf_packet {
 	uint16_t vlan_tpid; /* of a tag that the device took out of the frame, or 0 */
 	uint16_t vlan_tci;
 	uint8_t ip_proto;
+	uint8_t checksum;	/* an enum vnf_checksum */
+	uint8_t checksum_level; /* how many checksums inside a tunnel were verified too */
 };
 
 /* The packets are in order of arrival, read-only, and valid until this returns. */
@@ -64,19 +74,32 @@ VNF_API int vnf_injector_new(int tap_map_fd, struct vnf_injector **injector);
 VNF_API void vnf_injector_free(struct vnf_injector *injector);
 
 /*
- * Has the listener wake when upcall_hand() knocks at the injector's tap. Call it once, before
- * vnf_listener_fd(), and free the listener first.
+ * Puts the tap in order if someone has deleted it, set it down or removed its filter, and then
+ * returns 1. Needs CAP_NET_ADMIN. Other threads may go on, and a child can do it for its parent.
+ */
+VNF_API int vnf_injector_repair(struct vnf_injector *injector);
+
+/*
+ * Has the listener wake when upcall_hand() knocks at the injector's tap. Call it at the start, and
+ * again after each repair, when the listener's thread may go on. Free the listener first.
  */
 VNF_API int vnf_listener_wake_by(struct vnf_listener *listener,
 				 const struct vnf_injector *injector);
 
 /*
- * Puts a packet back at the tc ingress of its interface, with its mark, its VLAN tag and its
- * offloaded TCP or UDP checksum and segmentation. The program gets `cookie` from
- * upcall_returned(). To change the packet, pass a copy of the struct that points at your data.
+ * Puts a packet back at the tc ingress of its interface, with its mark, its VLAN tag, the state of
+ * its checksum and its segmentation. The program gets `cookie` from upcall_returned().
  */
 VNF_API int vnf_injector_send(struct vnf_injector *injector, const struct vnf_packet *packet,
 			      uint64_t cookie);
+
+/*
+ * The same, with `data` in place of packet->data. It is your changed copy, with the headers at the
+ * same offsets and with right length fields. This mends its IPv4, TCP, UDP and ICMP checksums in
+ * place, so leave those alone. A packet that came corrupt stays so.
+ */
+VNF_API int vnf_injector_send_edited(struct vnf_injector *injector, const struct vnf_packet *packet,
+				     uint8_t *data, size_t bytes, uint64_t cookie);
 
 #ifdef __cplusplus
 }

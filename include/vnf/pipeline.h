@@ -187,6 +187,9 @@ VNF_API size_t vnf_pipeline_dispatch(struct vnf_pipeline *pipeline, uint32_t que
 				     vnf_event_fn *fn, void *context);
 /* Sends a handed packet on from where it was taken. Its flow's rule acts on it, if there is one. */
 VNF_API int vnf_pipeline_reinject(struct vnf_pipeline *pipeline, const struct vnf_event *event);
+/* The same for a changed copy, whose checksums it mends: see vnf_injector_send_edited(). */
+VNF_API int vnf_pipeline_reinject_edited(struct vnf_pipeline *pipeline,
+					 const struct vnf_event *event, uint8_t *data, size_t bytes);
 
 /* Packets, unless named bytes. */
 struct vnf_pipeline_stats {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "base/tun.h"
+#include <vnf/tun.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <linux/if_tun.h>
 
 /* Fills in the request's name. */
-static int find_or_make(struct tun *tun, int socket_fd, struct ifreq *request)
+static int find_or_make(struct vnf_tun *tun, int socket_fd, struct ifreq *request)
 {
 	if (tun->fd < 0)
 		tun->fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK);
@@ -44,7 +44,7 @@ static int raise_device(int socket_fd, struct ifreq *request, int mtu)
 	return ioctl(socket_fd, SIOCSIFFLAGS, request) ? -errno : 1;
 }
 
-int tun_ensure(struct tun *tun)
+int vnf_tun_ensure(struct vnf_tun *tun)
 {
 	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	struct ifreq request = { 0 };

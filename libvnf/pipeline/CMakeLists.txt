@@ -1,5 +1,5 @@
-vnf_add_bpf(inject pipeline/inject.bpf.c)
-vnf_add_bpf(pipeline pipeline/pipeline.bpf.c)
+vnf_add_bpf(inject ${PROJECT_SOURCE_DIR}/kernel/bpf/pipeline/inject.bpf.c)
+vnf_add_bpf(pipeline ${PROJECT_SOURCE_DIR}/kernel/bpf/pipeline/pipeline.bpf.c)
 
 pkg_check_modules(LIBNL_ROUTE REQUIRED IMPORTED_TARGET GLOBAL libnl-route-3.0)
 target_sources(vnf_objects PRIVATE

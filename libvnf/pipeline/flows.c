@@ -7,13 +7,15 @@
 
 #include <bpf/bpf.h>
 
+#include <vnf/bpf/upcall_record.h>
+
 #include "base/sized.h"
 #include "pipeline/batch.h"
-#include "pipeline/flows.h"
 #include "pipeline/internal.h"
 
 #define SAME(ours, kernels) _Static_assert((int)(ours) == (int)(kernels), #ours)
 
+SAME(VNF_CHECKSUM_VERIFIED, UPCALL_CHECKSUM_VERIFIED);
 SAME(VNF_MISS_CLONE, PIPELINE_MISS_CLONE);
 SAME(VNF_MISS_LISTEN, PIPELINE_MISS_LISTEN);
 SAME(VNF_PIPELINE_TRACK, PIPELINE_TRACK);
@@ -247,24 +249,14 @@ int vnf_pipeline_walk(struct vnf_pipeline *pipeline, vnf_flow_fn *fn, void *cont
 			  sizeof(struct pipeline_flow), visit_entry, &(struct walk){ fn, context });
 }
 
-bool pipeline_remove_if(struct vnf_pipeline *pipeline, const struct vnf_flow *copy,
-			pipeline_due_fn *is_due, const void *context, struct vnf_flow *last)
-{
-	struct vnf_flow present = { .size = sizeof(present) };
-
-	return is_due(context, copy) && vnf_pipeline_get(pipeline, &copy->key, &present) == 0 &&
-	       is_due(context, &present) && vnf_pipeline_remove(pipeline, &copy->key, last) == 0;
-}
-
 struct expiry {
 	struct vnf_pipeline *pipeline;
 	uint64_t now_ns, idle_ns, closed_ns;
 	struct walk report;
 };
 
-static bool is_expired(const void *context, const struct vnf_flow *flow)
+static bool is_expired(const struct expiry *expiry, const struct vnf_flow *flow)
 {
-	const struct expiry *expiry = context;
 	uint64_t quiet_ns = expiry->now_ns > flow->last_ns ? expiry->now_ns - flow->last_ns : 0;
 
 	return quiet_ns >= (flow->flags & VNF_FLOW_CLOSED ? expiry->closed_ns : expiry->idle_ns);
@@ -275,8 +267,10 @@ static void expire_flow(void *context, const struct vnf_flow *flow)
 	const struct expiry *expiry = context;
 	struct vnf_flow last = { .size = sizeof(last) };
 
-	if (pipeline_remove_if(expiry->pipeline, flow, is_expired, expiry, &last) &&
-	    expiry->report.fn)
+	/* A walk's copy can be a whole batch old, so the flow is read and judged once more. */
+	if (is_expired(expiry, flow) && vnf_pipeline_get(expiry->pipeline, &flow->key, &last) == 0 &&
+	    is_expired(expiry, &last) &&
+	    vnf_pipeline_remove(expiry->pipeline, &flow->key, &last) == 0 && expiry->report.fn)
 		expiry->report.fn(expiry->report.context, &last);
 }
 

@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "pipeline/attach.h"
-#include "pipeline/injector.h"
 #include "pipeline/internal.h"
 
 #define ARPHRD_IP6GRE 823
@@ -238,7 +237,7 @@ int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface)
 
 	release_leavers(pipeline);
 	if (!interface)
-		return pipeline->injector ? injector_repair(pipeline->injector) : 0;
+		return pipeline->injector ? vnf_injector_repair(pipeline->injector) : 0;
 	attachment = find(pipeline, interface);
 	if (!attachment || attachment->leaving)
 		return -ENOENT;

@@ -18,18 +18,18 @@
 #include <bpf/bpf.h>
 #include <linux/if_tun.h>
 
-#include "base/tun.h"
 #include <vnf/bpf/upcall_record.h>
+#include <vnf/tun.h>
+
 #include "pipeline/attach.h"
-#include "pipeline/skeleton.h"
-#include "inject.skel.h"
 #include "pipeline/offload.h"
+#include "inject.skel.h"
 
 #define MAX_HEADER_BYTES 512
 
 struct vnf_injector {
 	struct inject_bpf *bpf;
-	struct tun tap;
+	struct vnf_tun tap;
 	int tap_map_fd;
 	uint32_t next_slot;
 };
@@ -53,10 +53,10 @@ static void withdraw_tap(const struct vnf_injector *injector)
 	bpf_map_delete_elem(injector->tap_map_fd, &(uint32_t){ 0 });
 }
 
-int injector_repair(struct vnf_injector *injector)
+int vnf_injector_repair(struct vnf_injector *injector)
 {
 	struct attach_point point = { .priority = 1 };
-	int raised = tun_ensure(&injector->tap);
+	int raised = vnf_tun_ensure(&injector->tap);
 	int attached;
 
 	if (raised < 0)
@@ -74,12 +74,12 @@ static int set_up(struct vnf_injector *injector, int tap_map_fd)
 {
 	/* An MTU too small for IPv6 keeps addresses and routes off the tap. */
 	injector->tap =
-		(struct tun){ "vnf%d", IFF_TAP | IFF_NO_PI | IFF_VNET_HDR, ETH_MIN_MTU, .fd = -1 };
+		(struct vnf_tun){ "vnf%d", IFF_TAP | IFF_NO_PI | IFF_VNET_HDR, ETH_MIN_MTU, .fd = -1 };
 	injector->tap_map_fd = fcntl(tap_map_fd, F_DUPFD_CLOEXEC, 0);
 	if (injector->tap_map_fd < 0)
 		return -errno;
 	injector->bpf = inject_bpf__open_and_load();
-	return injector->bpf ? injector_repair(injector) : -errno;
+	return injector->bpf ? vnf_injector_repair(injector) : -errno;
 }
 
 int vnf_injector_new(int tap_map_fd, struct vnf_injector **out)
@@ -133,6 +133,7 @@ static int write_frame(struct vnf_injector *injector, const struct vnf_packet *p
 		.mark = packet->mark,
 		.vlan_proto = htons(packet->vlan_tpid),
 		.vlan_tci = packet->vlan_tci,
+		.verified = packet->checksum == VNF_CHECKSUM_VERIFIED ? packet->checksum_level + 1 : 0,
 	};
 	if (packet->l3_offset) {
 		memcpy(&start.link, head.iov_base, ETH_HLEN);
@@ -184,4 +185,16 @@ int vnf_injector_send(struct vnf_injector *injector, const struct vnf_packet *pa
 	if (packet->ip_proto == IPPROTO_UDP && packet->gso_size && offload.flags)
 		return write_udp_segments(injector, packet, cookie, offload);
 	return write_frame(injector, packet, cookie, offload, whole, (struct iovec){ 0 });
+}
+
+int vnf_injector_send_edited(struct vnf_injector *injector, const struct vnf_packet *packet,
+			     uint8_t *data, size_t bytes, uint64_t cookie)
+{
+	struct vnf_packet edited = *packet;
+
+	if (bytes > UPCALL_MAX_PACKET || data == packet->data)
+		return -EINVAL;
+	edited.data = data;
+	edited.bytes = bytes;
+	return offload_mend(packet, data, bytes) ?: vnf_injector_send(injector, &edited, cookie);
 }

@@ -24,7 +24,7 @@
 struct vnf_listener {
 	int fd;
 	int tap_fd;   /* the injector's, or -1 */
-	int epoll_fd; /* of those two, or -1 */
+	int epoll_fd; /* of those two */
 	size_t page_bytes;
 	size_t ring_bytes;
 	unsigned long *consumer;
@@ -34,6 +34,19 @@ struct vnf_listener {
 static size_t producer_bytes(const struct vnf_listener *listener)
 {
 	return listener->page_bytes + 2 * listener->ring_bytes;
+}
+
+static int watch(const struct vnf_listener *listener, int operation, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return epoll_ctl(listener->epoll_fd, operation, fd, &event) ? -errno : 0;
+}
+
+static int make_epoll(struct vnf_listener *listener)
+{
+	listener->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	return listener->epoll_fd < 0 ? -errno : watch(listener, EPOLL_CTL_ADD, listener->fd);
 }
 
 static int map_ring(struct vnf_listener *listener, int ring_fd)
@@ -72,7 +85,7 @@ int vnf_listener_new(int ring_fd, struct vnf_listener **out)
 		.consumer = MAP_FAILED,
 		.producer = MAP_FAILED,
 	};
-	err = map_ring(listener, ring_fd);
+	err = map_ring(listener, ring_fd) ?: make_epoll(listener);
 	if (err) {
 		vnf_listener_free(listener);
 		return err;
@@ -98,34 +111,16 @@ void vnf_listener_free(struct vnf_listener *listener)
 
 int vnf_listener_fd(const struct vnf_listener *listener)
 {
-	return listener->epoll_fd >= 0 ? listener->epoll_fd : listener->fd;
-}
-
-static int watch(const struct vnf_listener *listener, int operation, int fd)
-{
-	struct epoll_event event = { .events = EPOLLIN };
-
-	return epoll_ctl(listener->epoll_fd, operation, fd, &event) ? -errno : 0;
+	return listener->epoll_fd;
 }
 
 int vnf_listener_wake_by(struct vnf_listener *listener, const struct vnf_injector *injector)
 {
-	int err;
+	int tap_fd = injector_tap_fd(injector), err;
 
-	if (listener->epoll_fd >= 0)
-		return -EALREADY;
-	listener->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (listener->epoll_fd < 0)
-		return -errno;
-	listener->tap_fd = injector_tap_fd(injector);
-	err = watch(listener, EPOLL_CTL_ADD, listener->fd);
-	return err ?: listener_watch_tap(listener);
-}
-
-int listener_watch_tap(struct vnf_listener *listener)
-{
-	int err = watch(listener, EPOLL_CTL_ADD, listener->tap_fd);
-
+	if (listener->tap_fd < 0)
+		listener->tap_fd = tap_fd;
+	err = tap_fd == listener->tap_fd ? watch(listener, EPOLL_CTL_ADD, tap_fd) : -EALREADY;
 	return err == -EEXIST ? 0 : err;
 }
 
@@ -161,6 +156,8 @@ static bool decode(const struct upcall_record *record, size_t bytes, struct vnf_
 		.vlan_tpid = ntohs(record->vlan_proto),
 		.vlan_tci = record->vlan_tci,
 		.ip_proto = record->ip_proto,
+		.checksum = record->checksum,
+		.checksum_level = record->checksum_level,
 	};
 	return lead + record->packet_bytes <= bytes;
 }
@@ -215,7 +212,7 @@ size_t vnf_listener_dispatch(struct vnf_listener *listener, size_t budget, vnf_l
 		done += count;
 	}
 	/* Nobody knocks for what is left, so have epoll look at the ring again. */
-	if (done == budget && listener->epoll_fd >= 0)
+	if (done == budget && listener->tap_fd >= 0)
 		watch(listener, EPOLL_CTL_MOD, listener->fd);
 	return done;
 }

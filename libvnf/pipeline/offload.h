@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Works out what offloads a packet had when it was handed up. eBPF cannot see that a checksum is
- * still to be completed, but such a checksum's field holds the sum of the pseudo-header alone.
- */
+/* The checksums and the segmentation of a packet that is sent back. */
 #pragma once
 
 #include <linux/virtio_net.h>
@@ -18,3 +15,6 @@ struct virtio_net_hdr offload_describe(const struct vnf_packet *packet);
  */
 void offload_segment_udp(const struct vnf_packet *packet, uint8_t *headers, unsigned int number,
 			 size_t payload_bytes);
+
+/* Gives `data`, a changed copy of the packet, checksums that are as right as the packet's. */
+int offload_mend(const struct vnf_packet *packet, uint8_t *data, size_t bytes);

@@ -10,7 +10,6 @@
 #include "base/sized.h"
 #include "bpf/suite.h"
 #include "pipeline/internal.h"
-#include "pipeline/skeleton.h"
 #include "pipeline.skel.h"
 
 /* Each takes a bucket of 16 bytes, whether or not any rule edits. */
@@ -191,6 +190,15 @@ int vnf_pipeline_reinject(struct vnf_pipeline *pipeline, const struct vnf_event 
 		return -EINVAL;
 	/* The cookie says whether a flow has counted the packet already. */
 	return vnf_injector_send(pipeline->injector, event->packet, event->flow_id != 0);
+}
+
+int vnf_pipeline_reinject_edited(struct vnf_pipeline *pipeline, const struct vnf_event *event,
+				 uint8_t *data, size_t bytes)
+{
+	if (event->type != VNF_EVENT_HANDED || !pipeline->injector)
+		return -EINVAL;
+	return vnf_injector_send_edited(pipeline->injector, event->packet, data, bytes,
+					event->flow_id != 0);
 }
 
 int vnf_pipeline_get_stats(const struct vnf_pipeline *pipeline, struct vnf_pipeline_stats *out)

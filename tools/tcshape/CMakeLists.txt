@@ -1,5 +1,5 @@
 vnf_optional_program(tcshape)
-vnf_add_bpf(tcshape tcshape/tcshape.bpf.c)
+vnf_add_bpf(tcshape ${PROJECT_SOURCE_DIR}/kernel/bpf/tcshape/tcshape.bpf.c)
 vnf_add_program(tcshape LIBRARIES tcshape_bpf vnf_static)
 
 vnf_install_unit(tcshape)

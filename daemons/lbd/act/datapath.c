@@ -2,7 +2,6 @@
 #include "act/datapath.h"
 
 #include "pipeline/attach.h"
-#include "pipeline/skeleton.h"
 #include "common/net/coexist.h"
 
 #include "lb.skel.h"

@@ -3,7 +3,6 @@
 
 #include "act/fragment.h"
 #include "pipeline/attach.h"
-#include "pipeline/injector.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -175,8 +174,8 @@ struct upcalls *upcalls_start(const struct datapath *datapath, struct error *err
 
 int upcalls_repair(struct upcalls *upcalls, struct error *error)
 {
-	int repaired = injector_repair(upcalls->injector);
-	int result = repaired < 0 ? repaired : listener_watch_tap(upcalls->listener);
+	int repaired = vnf_injector_repair(upcalls->injector);
+	int result = repaired < 0 ? repaired : vnf_listener_wake_by(upcalls->listener, upcalls->injector);
 
 	if (result < 0)
 		return error_set(error, result, "cannot put the tap in order: %s",

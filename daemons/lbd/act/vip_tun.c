@@ -3,14 +3,14 @@
 
 #include <linux/if_tun.h>
 
-struct tun vip_tun_unmade(void)
+struct vnf_tun vip_tun_unmade(void)
 {
-	return (struct tun){ VIP_TUN_NAME, IFF_TUN | IFF_NO_PI | IFF_TUN_EXCL, .fd = -1 };
+	return (struct vnf_tun){ VIP_TUN_NAME, IFF_TUN | IFF_NO_PI | IFF_TUN_EXCL, .fd = -1 };
 }
 
-int vip_tun_ensure(struct tun *vip_tun, struct error *error)
+int vip_tun_ensure(struct vnf_tun *vip_tun, struct error *error)
 {
-	int result = tun_ensure(vip_tun);
+	int result = vnf_tun_ensure(vip_tun);
 
 	return result < 0 ? error_errno(error, result, "cannot make the tun device " VIP_TUN_NAME)
 			  : result;

@@ -6,13 +6,13 @@
  */
 #pragma once
 
-#include "base/tun.h"
+#include <vnf/tun.h>
 #include "common/error.h"
 
 #define VIP_TUN_NAME "vnflb"
 
 /* An outlet that is yet to be made. Close its descriptor at the end. */
-struct tun vip_tun_unmade(void);
+struct vnf_tun vip_tun_unmade(void);
 
 /* Makes the device or brings it up. Returns 1 if it had to. */
-int vip_tun_ensure(struct tun *vip_tun, struct error *error);
+int vip_tun_ensure(struct vnf_tun *vip_tun, struct error *error);

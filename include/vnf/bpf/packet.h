@@ -46,4 +46,6 @@ struct packet {
 	__u8 icmp_type;
 };
 
+#ifndef __cplusplus
 _Static_assert(sizeof(struct packet_tuple) == 40, "a tuple has no padding");
+#endif

@@ -96,8 +96,7 @@ static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
 	__builtin_memcpy(__builtin_assume_aligned(record, 8), header, sizeof(*header));
 	__builtin_memcpy(__builtin_assume_aligned(record + sizeof(*header), 8),
 			 __builtin_assume_aligned(cookie, 8), cookie_bytes);
-	/* Linux 6.1 learns from a range that a size is not zero, but not from a comparison with it.
-	 */
+	/* Linux 6.1 learns from a range that a size is not zero, but not from a comparison. */
 	last = bytes - 1;
 	barrier_var(last);
 	if (last < room && xdp)
@@ -125,9 +124,34 @@ static __always_inline struct upcall_record upcall_describe(const struct upcall_
 	};
 }
 
-static __always_inline void upcall_describe_skb(struct upcall_record *header,
-						const struct __sk_buff *skb)
+/*
+ * No field says so. But the helper leaves a pending checksum alone, and changes any other, so try
+ * it on the packet's first two bytes. It may copy the headers, which is not worth it for a clone.
+ */
+static __always_inline enum upcall_checksum upcall_probe_checksum(struct __sk_buff *skb)
 {
+	__u16 before, after;
+
+	if (bpf_skb_load_bytes(skb, 0, &before, sizeof(before)) ||
+	    bpf_l4_csum_replace(skb, 0, 0, 1, 0) || bpf_skb_load_bytes(skb, 0, &after, sizeof(after)))
+		return UPCALL_CHECKSUM_UNKNOWN;
+	if (after == before)
+		return UPCALL_CHECKSUM_PENDING;
+	bpf_skb_store_bytes(skb, 0, &before, sizeof(before), 0);
+	return UPCALL_CHECKSUM_UNCHECKED;
+}
+
+static __always_inline void upcall_describe_skb(struct upcall_record *header, struct __sk_buff *skb,
+						bool handed)
+{
+	long level = bpf_csum_level(skb, BPF_CSUM_LEVEL_QUERY);
+
+	if (level >= 0) {
+		header->checksum = UPCALL_CHECKSUM_VERIFIED;
+		header->checksum_level = level;
+	} else if (handed) {
+		header->checksum = upcall_probe_checksum(skb);
+	}
 	header->packet_bytes = skb->len;
 	header->ifindex = skb->ifindex;
 	header->mark = skb->mark;
@@ -168,6 +192,7 @@ static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns, b
  * Hands the packet up from tc ingress, with an aligned cookie of constant size, and returns the tc
  * action for the program to end with. The packet is still the caller's, untouched, after -ENOTCONN
  * (no listener), -EBUSY (the listener is behind), -ENOBUFS (the ring is full) and -EMSGSIZE.
+ * Pointers into the packet do not outlast the call.
  *
  * A ring wakes its reader through an interrupt, which takes microseconds in a virtual machine. So
  * the spent packet knocks at the tap instead: the listener needs vnf_listener_wake_by().
@@ -185,7 +210,7 @@ static __always_inline __attribute__((unused)) int upcall_hand(struct __sk_buff 
 
 	if (err)
 		return err;
-	upcall_describe_skb(&header, skb);
+	upcall_describe_skb(&header, skb, true);
 	err = upcall_write(skb, false, ring, &header, cookie, cookie_bytes,
 			   knock ? BPF_RB_NO_WAKEUP : 0);
 	if (err)

@@ -7,6 +7,14 @@
 #define UPCALL_VERSION 1
 #define UPCALL_MAX_PACKET (512 * 1024ul) /* as much as BIG TCP builds */
 
+/* As enum vnf_checksum of <vnf/listener.h>. */
+enum upcall_checksum {
+	UPCALL_CHECKSUM_UNKNOWN,
+	UPCALL_CHECKSUM_UNCHECKED,
+	UPCALL_CHECKSUM_PENDING,
+	UPCALL_CHECKSUM_VERIFIED,
+};
+
 /* A record of the ring: this header, the cookie padded to 8 bytes, then the packet. */
 struct upcall_record {
 	__u8 version;
@@ -22,7 +30,8 @@ struct upcall_record {
 	__be16 protocol;
 	__be16 vlan_proto; /* of a tag that the device took out of the frame, or 0 */
 	__u16 vlan_tci;
-	__u32 reserved;
+	__u8 checksum, checksum_level;
+	__u16 reserved;
 };
 
 /* skb->cb of a re-injected packet. */
@@ -50,4 +59,5 @@ struct inject_slot {
 	__be16 vlan_proto;
 	__u16 vlan_tci;
 	__u8 destination[6];
+	__u8 verified; /* how many of its checksums the device had verified */
 };

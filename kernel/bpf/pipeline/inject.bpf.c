@@ -6,6 +6,8 @@
 
 #include <vnf/bpf/upcall_record.h>
 
+#define VERIFIED_MAX 4 /* as many as the kernel counts */
+
 struct inject_slot slots[INJECT_SLOTS];
 
 SEC("tc")
@@ -21,6 +23,8 @@ int vnf_inject(struct __sk_buff *skb)
 		return TC_ACT_SHOT;
 	if (slot->vlan_proto && bpf_skb_vlan_push(skb, slot->vlan_proto, slot->vlan_tci))
 		return TC_ACT_SHOT;
+	for (int i = 0; i < slot->verified && i < VERIFIED_MAX; i++)
+		bpf_csum_level(skb, BPF_CSUM_LEVEL_INC);
 
 	skb->mark = slot->mark;
 	skb->cb[UPCALL_CB_MAGIC] = UPCALL_MAGIC;

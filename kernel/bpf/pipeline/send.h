@@ -35,7 +35,7 @@ INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
 		header.packet_bytes = visit->bytes;
 		header.ifindex = visit->ifindex;
 	} else {
-		upcall_describe_skb(&header, ctx);
+		upcall_describe_skb(&header, ctx, visit->note.event == PIPELINE_HANDED);
 	}
 	return upcall_write(ctx, xdp, ring, &header, &visit->note, sizeof(visit->note), 0);
 }

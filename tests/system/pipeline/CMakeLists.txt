@@ -1,4 +1,4 @@
-vnf_add_bpf(bounce ../../tests/system/pipeline/bounce.bpf.c)
+vnf_add_bpf(bounce bounce.bpf.c)
 add_executable(bounce bounce.c)
 target_link_libraries(bounce PRIVATE vnf_static bounce_bpf)
 

@@ -8,7 +8,6 @@
 
 #include <vnf/listener.h>
 
-#include "pipeline/skeleton.h"
 #include "bounce.skel.h"
 
 static void send_back(void *injector, const struct vnf_packet *const *packets, size_t count)

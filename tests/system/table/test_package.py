@@ -49,7 +49,7 @@ def test_guide_shows_the_example():
 
 
 def test_exports_what_the_headers_declare_and_no_more(prefix):
-    headers = "".join(path.read_text() for path in (prefix / "include/vnf").iterdir())
+    headers = "".join(path.read_text() for path in prefix.glob("include/vnf/*.h"))
     declared = set(re.findall(r"^VNF_API[^(;]*?(\w+)\(", headers, re.MULTILINE))
     symbols = run("nm", "--dynamic", "--defined-only", library(prefix)).stdout
     exported = re.findall(r" [^A] (\S+)$", symbols, re.MULTILINE)
@@ -60,7 +60,7 @@ def test_exports_what_the_headers_declare_and_no_more(prefix):
 
 @pytest.mark.parametrize(("compiler", "language"), [("cc", "c"), ("c++", "c++")])
 def test_each_header_stands_alone(prefix, compiler, language):
-    for header in (ROOT / "include/vnf").iterdir():
+    for header in ROOT.glob("include/vnf/*.h"):
         source = f"#include <vnf/{header.name}>\n"
         if header.name == "classifier.h":
             source += "struct vnf_rule rule = VNF_RULE_INIT;\n"

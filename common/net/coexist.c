@@ -2,7 +2,7 @@
 #include "common/net/coexist.h"
 
 #include "common/net/firewall.h"
-#include "common/text.h"
+#include "common/sysfs.h"
 
 #include <stdarg.h>
 
@@ -14,21 +14,10 @@ struct review {
 	void *context;
 };
 
-static long read_setting(const char *interface, const char *key)
+static long long setting_in_force(const char *interface, const char *key)
 {
-	struct error ignored;
-	char path[80];
-
-	snprintf(path, sizeof(path), "/proc/sys/net/ipv4/conf/%s/%s", interface, key);
-
-	CLEANUP(free) char *text = text_read_file(path, 64, &ignored);
-
-	return text ? strtol(text, NULL, 10) : 0;
-}
-
-static long setting_in_force(const char *interface, const char *key)
-{
-	long own = read_setting(interface, key), all = read_setting("all", key);
+	long long own = sysfs_number(0, "/proc/sys/net/ipv4/conf/%s/%s", interface, key);
+	long long all = sysfs_number(0, "/proc/sys/net/ipv4/conf/all/%s", key);
 
 	return MAX(own, all);
 }

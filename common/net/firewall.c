@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "common/net/firewall.h"
 
-#include "common/net/route.h"
-#include "common/text.h"
+#include "common/net/netlink.h"
+#include "common/sysfs.h"
 
 #include <arpa/inet.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
-#include <netlink/attr.h>
-#include <netlink/msg.h>
 #include <string.h>
 
 #define TABLE_NAMES_MAX_BYTES 4096
@@ -46,16 +44,16 @@ static int suspicion_of(struct nlattr **chain)
 	return holds(number, NF_INET_PRE_ROUTING);
 }
 
-static int read_chain(struct nl_msg *message, void *context)
+static int read_chain(struct nlmsghdr *reply, void *context)
 {
-	const struct nfgenmsg *header = nlmsg_data(nlmsg_hdr(message));
+	const struct nfgenmsg *header = nlmsg_data(reply);
 	struct nlattr *chain[NFTA_CHAIN_MAX + 1];
 	struct search *search = context;
 
-	if (nlmsg_parse(nlmsg_hdr(message), sizeof(*header), chain, NFTA_CHAIN_MAX, NULL) < 0 ||
+	if (nlmsg_parse(reply, sizeof(*header), chain, NFTA_CHAIN_MAX, NULL) < 0 ||
 	    header->nfgen_family >= NFPROTO_NUMPROTO || !family_names[header->nfgen_family] ||
 	    !chain[NFTA_CHAIN_HOOK] || !chain[NFTA_CHAIN_TABLE] || !chain[NFTA_CHAIN_NAME])
-		return NL_OK;
+		return 0;
 
 	int suspicion = suspicion_of(chain);
 
@@ -66,39 +64,40 @@ static int read_chain(struct nl_msg *message, void *context)
 			 nla_get_string(chain[NFTA_CHAIN_TABLE]),
 			 nla_get_string(chain[NFTA_CHAIN_NAME]));
 	}
-	return NL_OK;
+	return 0;
 }
 
 static void search_nftables(char *place)
 {
-	CLEANUP(nl_socket_free) struct nl_sock *socket = nl_socket_alloc();
-	struct nfgenmsg every_family = { .version = NFNETLINK_V0 };
-	struct search search = { .place = place };
+	const struct nfgenmsg every_family = { .version = NFNETLINK_V0 };
+	struct error ignored;
+	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_NETFILTER, &ignored);
 
-	if (socket && nl_connect(socket, NETLINK_NETFILTER) == 0 &&
-	    nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, read_chain, &search) == 0 &&
-	    nl_send_simple(socket, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETCHAIN, NLM_F_DUMP,
-			   &every_family, sizeof(every_family)) >= 0)
-		nl_recvmsgs_default(socket);
+	if (!netlink)
+		return;
+	netlink_request(netlink, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETCHAIN, NLM_F_DUMP,
+			&every_family, sizeof(every_family));
+	netlink_ask(netlink, read_chain, &(struct search){ .place = place });
 }
 
 /* Its rules are not read: a table is there only once someone has used it. */
-static void search_legacy(const char *path, const char *command, char *place)
+static void search_legacy(const char *family, char *place)
 {
-	struct error ignored;
-	CLEANUP(free) char *tables = text_read_file(path, TABLE_NAMES_MAX_BYTES, &ignored);
+	char tables[TABLE_NAMES_MAX_BYTES];
 
-	if (!*place && tables && strstr(tables, "filter\n"))
-		snprintf(place, FIREWALL_PLACE_SIZE, "the FORWARD chain of %s", command);
-	if (!*place && tables && strstr(tables, "nat\n"))
-		snprintf(place, FIREWALL_PLACE_SIZE, "the nat table of %s", command);
+	sysfs_read(tables, sizeof(tables), "/proc/self/net/%s_tables_names", family);
+	if (!*place && strstr(tables, "filter"))
+		snprintf(place, FIREWALL_PLACE_SIZE, "the FORWARD chain of %stables-legacy",
+			 family);
+	if (!*place && strstr(tables, "nat"))
+		snprintf(place, FIREWALL_PLACE_SIZE, "the nat table of %stables-legacy", family);
 }
 
 bool firewall_filters_forwarding(char place[FIREWALL_PLACE_SIZE])
 {
 	*place = '\0';
 	search_nftables(place);
-	search_legacy("/proc/self/net/ip_tables_names", "iptables-legacy", place);
-	search_legacy("/proc/self/net/ip6_tables_names", "ip6tables-legacy", place);
+	search_legacy("ip", place);
+	search_legacy("ip6", place);
 	return *place;
 }

@@ -1,99 +1,42 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "common/net/route.h"
 
-#include <netlink/attr.h>
-#include <netlink/netlink.h>
-
-struct nl_sock *route_socket(struct error *error)
+static void add_link(struct route *route, int ifindex)
 {
-	CLEANUP(nl_socket_free) struct nl_sock *socket = nl_socket_alloc();
-	int result = socket ? nl_connect(socket, NETLINK_ROUTE) : -NLE_NOMEM;
-
-	if (result < 0) {
-		error_format(error, "cannot open a netlink socket: %s", nl_geterror(result));
-		return NULL;
-	}
-	return TAKE(socket);
+	for (size_t i = 0; i < route->count; i++)
+		if (route->ifindexes[i] == ifindex)
+			return;
+	if (route->count < ROUTE_LINKS_MAX)
+		route->ifindexes[route->count++] = ifindex;
 }
 
-struct nl_sock *route_monitor(struct error *error)
+static void add_hops(struct route *route, struct nlattr *hops)
 {
-	CLEANUP(nl_socket_free) struct nl_sock *socket = route_socket(error);
+	struct rtnexthop *hop = nla_data(hops);
 
-	if (!socket)
-		return NULL;
-	/* A rule or a nexthop can change where packets go, with no word of any route. */
-	if (nl_socket_set_nonblocking(socket) < 0 ||
-	    nl_socket_add_memberships(socket, RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
-				      RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV4_RULE,
-				      RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP, 0) < 0) {
-		error_format(error, "cannot watch links and routes");
-		return NULL;
-	}
-	return TAKE(socket);
+	for (int left = nla_len(hops); left >= (int)sizeof(*hop) && RTNH_OK(hop, left);
+	     left -= RTNH_ALIGN(hop->rtnh_len), hop = RTNH_NEXT(hop))
+		add_link(route, hop->rtnh_ifindex);
 }
 
-void route_monitor_drain(struct nl_sock *monitor)
+static int read_route(struct nlmsghdr *reply, void *context)
 {
-	char ignored;
-
-	/* ENOBUFS says only that more changed than the socket could hold. */
-	while (recv(nl_socket_get_fd(monitor), &ignored, 1, MSG_DONTWAIT) > 0 || errno == ENOBUFS)
-		;
-}
-
-/* What the kernel answers for no route, and for routes of type unreachable, prohibit, blackhole. */
-static bool means_no_route(int error)
-{
-	return error == -ENETUNREACH || error == -EHOSTUNREACH || error == -EACCES ||
-	       error == -EINVAL || error == -EOPNOTSUPP;
-}
-
-/* Bypasses libnl's receive loop, which would turn the kernel's errno into a vaguer code. */
-static int query(struct nl_sock *socket, const struct address *to, unsigned int flags,
-		 struct nlmsghdr **reply)
-{
-	CLEANUP(nlmsg_free)
-	struct nl_msg *request = nlmsg_alloc_simple(RTM_GETROUTE, NLM_F_REQUEST);
-	struct rtmsg header = {
-		.rtm_family = address_family(to),
-		.rtm_dst_len = 8 * address_raw_size(to),
-		.rtm_flags = flags,
-	};
-	struct sockaddr_nl sender;
-
-	if (!request || nlmsg_append(request, &header, sizeof(header), NLMSG_ALIGNTO) < 0 ||
-	    nla_put(request, RTA_DST, address_raw_size(to), address_raw(to)) < 0)
-		return -ENOMEM;
-	if (nl_send(socket, request) < 0 ||
-	    nl_recv(socket, &sender, (unsigned char **)reply, NULL) <= 0)
-		return -EIO;
-	if ((*reply)->nlmsg_type != NLMSG_ERROR)
-		return (*reply)->nlmsg_type == RTM_NEWROUTE ? 0 : -EIO;
-
-	int refusal = ((const struct nlmsgerr *)nlmsg_data(*reply))->error;
-
-	return means_no_route(refusal) ? -ENETUNREACH : refusal ?: -EIO;
-}
-
-int route_lookup(struct nl_sock *socket, const struct address *to, struct route *route)
-{
-	CLEANUP(free) struct nlmsghdr *reply = NULL;
-	struct nlattr *found[RTA_MAX + 1];
-	int result = query(socket, to, 0, &reply);
-
-	if (result < 0)
-		return result;
-	if (nlmsg_parse(reply, sizeof(struct rtmsg), found, RTA_MAX, NULL) < 0 || !found[RTA_OIF])
-		return -EIO;
-
 	const struct rtmsg *header = nlmsg_data(reply);
+	struct nlattr *found[RTA_MAX + 1];
+	struct route *route = context;
 
-	*route = (struct route){
-		.type = header->rtm_type,
-		.ifindex = nla_get_u32(found[RTA_OIF]),
-		.has_gateway = found[RTA_GATEWAY] || found[RTA_VIA],
-	};
+	if (nlmsg_parse(reply, sizeof(*header), found, RTA_MAX, NULL) < 0)
+		return -EBADMSG;
+	route->type = header->rtm_type;
+	route->length = header->rtm_dst_len;
+	/* VPN clients and some providers write the default as 0.0.0.0/1 and its twin, or 2000::/3.
+	 */
+	route->is_default = route->length <= (header->rtm_family == AF_INET ? 1 : 3);
+	route->has_gateway = found[RTA_GATEWAY] || found[RTA_VIA];
+	if (found[RTA_MULTIPATH])
+		add_hops(route, found[RTA_MULTIPATH]);
+	else if (found[RTA_OIF])
+		add_link(route, nla_get_s32(found[RTA_OIF]));
 	if (found[RTA_PREFSRC])
 		route->source = address_from_raw(header->rtm_family, nla_data(found[RTA_PREFSRC]));
 	if (found[RTA_GATEWAY])
@@ -106,48 +49,64 @@ int route_lookup(struct nl_sock *socket, const struct address *to, struct route 
 	return 0;
 }
 
-static void add_interface(struct route_entry *entry, int ifindex)
+/* What the kernel answers for no route, and for routes of type unreachable, prohibit, blackhole. */
+static bool means_no_route(int error)
 {
-	for (size_t i = 0; i < entry->count; i++) {
-		if (entry->ifindexes[i] == ifindex)
-			return;
+	return error == -ENETUNREACH || error == -EHOSTUNREACH || error == -EACCES ||
+	       error == -EINVAL || error == -EOPNOTSUPP;
+}
+
+int route_lookup(struct netlink *netlink, const struct address *to, enum route_view view,
+		 struct route *route)
+{
+	const struct rtmsg header = {
+		.rtm_family = address_family(to),
+		.rtm_dst_len = 8 * address_raw_size(to),
+		.rtm_flags = view,
+	};
+
+	*route = (struct route){};
+	nla_put(netlink_request(netlink, RTM_GETROUTE, 0, &header, sizeof(header)), RTA_DST,
+		address_raw_size(to), address_raw(to));
+
+	int status = netlink_ask(netlink, read_route, route);
+
+	return means_no_route(status) ? 0 : status;
+}
+
+/*
+ * Looking up addresses that nobody is given follows the policy rules, and spares a dump of what may
+ * be a full BGP table. Either IPv4 range may have a route of its own, as a bogon.
+ */
+int route_default(struct netlink *netlink, struct route *route)
+{
+	const struct address unassigned[] = {
+		address_from_raw(AF_INET, (uint8_t[]){ 240, 0, 0, 1 }),
+		address_from_raw(AF_INET, (uint8_t[]){ 203, 0, 113, 255 }),
+		{ .bytes = { 0x3e, 0xff } },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(unassigned); i++) {
+		int status = route_lookup(netlink, &unassigned[i], ROUTE_ENTRY, route);
+
+		if (status || (route->count && route->is_default))
+			return status;
 	}
-	if (entry->count < ROUTE_INTERFACES_MAX)
-		entry->ifindexes[entry->count++] = ifindex;
-}
-
-static void add_hops(struct route_entry *entry, struct nlattr *hops)
-{
-	struct rtnexthop *hop = nla_data(hops);
-
-	for (int left = nla_len(hops); left >= (int)sizeof(*hop) && RTNH_OK(hop, left);
-	     left -= RTNH_ALIGN(hop->rtnh_len), hop = RTNH_NEXT(hop))
-		add_interface(entry, hop->rtnh_ifindex);
-}
-
-int route_lookup_entry(struct nl_sock *socket, const struct address *to, struct route_entry *entry)
-{
-	CLEANUP(free) struct nlmsghdr *reply = NULL;
-	int result = query(socket, to, RTM_F_FIB_MATCH, &reply);
-
-	if (result < 0)
-		return result;
-
-	const struct rtmsg *header = nlmsg_data(reply);
-	struct nlattr *hops = nlmsg_find_attr(reply, sizeof(*header), RTA_MULTIPATH);
-	struct nlattr *interface = nlmsg_find_attr(reply, sizeof(*header), RTA_OIF);
-
-	*entry = (struct route_entry){ .type = header->rtm_type, .length = header->rtm_dst_len };
-	if (hops)
-		add_hops(entry, hops);
-	else if (interface)
-		add_interface(entry, (int)nla_get_u32(interface));
+	*route = (struct route){};
 	return 0;
 }
 
-int route_lookup_length(struct nl_sock *socket, const struct address *to)
+struct netlink *route_monitor(struct error *error)
 {
-	struct route_entry entry;
+	/* A rule or a nexthop can change where packets go, with no word of any route. */
+	static const int groups[] = { RTNLGRP_LINK,	   RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
+				      RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE,	RTNLGRP_IPV4_RULE,
+				      RTNLGRP_IPV6_RULE,   RTNLGRP_NEXTHOP };
+	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
 
-	return route_lookup_entry(socket, to, &entry) ?: entry.length;
+	for (size_t i = 0; netlink && i < ARRAY_SIZE(groups); i++)
+		if (netlink_error(netlink, error, netlink_join(netlink, groups[i]),
+				  "cannot watch links and routes"))
+			return NULL;
+	return TAKE(netlink);
 }

@@ -2,8 +2,11 @@
 #include "common/virt/cpuset.h"
 
 #include "common/text.h"
+#include "common/sysfs.h"
 
 #include <ctype.h>
+#include <limits.h>
+#include <stdarg.h>
 #include <string.h>
 
 static bool in_range(int cpu)
@@ -142,6 +145,20 @@ int cpuset_parse(const char *text, struct cpuset *set, struct error *error)
 	}
 	*set = parsed;
 	return 0;
+}
+
+int cpuset_read(struct cpuset *set, const char *path_format, ...)
+{
+	struct cpuset_text list;
+	struct error ignored;
+	char path[PATH_MAX];
+	va_list args;
+
+	va_start(args, path_format);
+	vsnprintf(path, sizeof(path), path_format, args);
+	va_end(args);
+	return sysfs_read(list.text, sizeof(list.text), "%s", path)
+		       ?: cpuset_parse(list.text, set, &ignored);
 }
 
 int cpuset_parse_mask(const char *text, struct cpuset *set, struct error *error)

@@ -36,6 +36,8 @@ bool cpuset_covers(const struct cpuset *set, const struct cpuset *part);
 
 /* "0-3,8,^2", as the kernel and libvirt write lists. "" is the empty set. */
 int cpuset_parse(const char *text, struct cpuset *set, struct error *error);
+/* Such a list from a file. On failure the set is unchanged. */
+PRINTF(2, 3) int cpuset_read(struct cpuset *set, const char *path_format, ...);
 /* "0000,00ff00ff", as the kernel writes masks. */
 int cpuset_parse_mask(const char *text, struct cpuset *set, struct error *error);
 

@@ -2,7 +2,7 @@
 #include "common/virt/domain.h"
 
 #include "common/text.h"
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <limits.h>
 #include <string.h>

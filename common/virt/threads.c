@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "common/virt/threads.h"
 
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <sched.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "common/virt/topology.h"
 
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <limits.h>
 #include <string.h>
@@ -18,7 +18,7 @@ static int read_node(struct topology *topology, const char *root, int index, str
 
 	/* Some machines have only the mask, and on others the list names absent CPUs. */
 	if (sysfs_read(text, sizeof(text), NODES "/node%d/cpumap", root, node->id) < 0)
-		sysfs_list(&node->cpus, NODES "/node%d/cpulist", root, node->id);
+		cpuset_read(&node->cpus, NODES "/node%d/cpulist", root, node->id);
 	else if (cpuset_parse_mask(text, &node->cpus, error) < 0)
 		return error_prefix(error, EINVAL, NODES "/node%d/cpumap", root, node->id);
 	cpuset_and(&node->cpus, &topology->online);
@@ -134,13 +134,13 @@ static int read_nics(struct topology *topology, const char *root, struct error *
 struct topology *topology_read(const char *root, struct error *error)
 {
 	CLEANUP(free) struct topology *topology = calloc(1, sizeof(*topology));
-	int result = topology ? sysfs_list(&topology->online, CPUS "/online", root) : -ENOMEM;
+	int result = topology ? cpuset_read(&topology->online, CPUS "/online", root) : -ENOMEM;
 
 	if (result < 0) {
 		error_format_errno(error, result, "cannot read " CPUS "/online", root);
 		return NULL;
 	}
-	sysfs_list(&topology->isolated, CPUS "/isolated", root);
+	cpuset_read(&topology->isolated, CPUS "/isolated", root);
 	read_cores(topology, root);
 	if (read_nodes(topology, root, error) < 0 || read_nics(topology, root, error) < 0)
 		return NULL;

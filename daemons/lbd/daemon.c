@@ -9,6 +9,7 @@
 #include "act/map_sync.h"
 #include "common/daemon/lock.h"
 #include "common/daemon/privilege.h"
+#include "common/net/route.h"
 #include "common/text.h"
 
 #define TICK_NS (100 * NS_PER_MS)
@@ -171,7 +172,7 @@ static void on_network_change(void *context)
 {
 	struct balancer *balancer = context;
 
-	route_monitor_drain(balancer->monitor);
+	netlink_drain(balancer->monitor);
 	balancer->network_stale = true;
 }
 
@@ -249,8 +250,8 @@ static int start_events(struct balancer *balancer, struct error *error)
 	balancer->watch.base = daemon_base(daemon);
 	balancer->monitor = route_monitor(error);
 	if (!balancer->monitor ||
-	    daemon_on_readable(daemon, nl_socket_get_fd(balancer->monitor), on_network_change,
-			       error) < 0 ||
+	    daemon_on_readable(daemon, netlink_fd(balancer->monitor), on_network_change, error) <
+		    0 ||
 	    daemon_every(daemon, TICK_NS, on_tick, error) < 0 ||
 	    daemon_every(daemon, UPKEEP_NS, on_upkeep, error) < 0)
 		return -EIO;
@@ -284,11 +285,12 @@ static void greet(const struct balancer *balancer)
 	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
 	char names[512] = "";
 
-	for (size_t i = 0; i < balancer->network->link_count; i++) {
-		const struct link *link = &balancer->network->links[i];
+	for (size_t i = 0; i < balancer->network->links.count; i++) {
+		const struct interface *interface = &balancer->network->interfaces[i];
 
-		if (link->balanced)
-			text_append(names, sizeof(names), "%s%s", *names ? ", " : "", link->name);
+		if (interface->balanced)
+			text_append(names, sizeof(names), "%s%s", *names ? ", " : "",
+				    interface->link->name);
 	}
 	if (balancer->adopted)
 		log_info("took over %lld established flows from an earlier lbd",
@@ -360,7 +362,7 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	registry_free(balancer->registry);
 	datapath_free(balancer->datapath);
 	hooks_free(balancer->hooks);
-	nl_socket_free(balancer->monitor);
+	netlink_close(balancer->monitor);
 	network_free(balancer->network);
 	config_free(balancer->config);
 	return result;

@@ -25,7 +25,7 @@ struct balancer {
 	bool tun_wanted; /* once the network has shown a need for it */
 	bool tun_made;	 /* at some time */
 
-	struct nl_sock *monitor;
+	struct netlink *monitor;
 
 	bool adopted;	    /* the datapath is an earlier lbd's */
 	bool network_stale; /* something changed since it was observed */

@@ -34,7 +34,7 @@ struct watcher {
 	const struct shape_flags *flags;
 	bool force; /* for what is there at the start, not for what someone sets up later */
 	struct source source;
-	struct nl_sock *monitor;
+	struct netlink *monitor;
 
 	struct stamp seen;   /* at the last tick */
 	struct stamp loaded; /* at the last attempt to load */
@@ -191,7 +191,7 @@ static void on_network_change(void *context)
 {
 	struct watcher *watcher = context;
 
-	route_monitor_drain(watcher->monitor);
+	netlink_drain(watcher->monitor);
 	watcher->network_changed = true;
 }
 
@@ -242,10 +242,9 @@ static int start(void *context, struct daemon *daemon, struct error *error)
 	if (!watcher->monitor)
 		return -EIO;
 	/* Someone may remove a filter or a qdisc of ours. */
-	if (nl_socket_add_membership(watcher->monitor, RTNLGRP_TC))
+	if (netlink_join(watcher->monitor, RTNLGRP_TC))
 		return error_set(error, EIO, "cannot listen for changes to the network");
-	if (daemon_on_readable(daemon, nl_socket_get_fd(watcher->monitor), on_network_change,
-			       error) ||
+	if (daemon_on_readable(daemon, netlink_fd(watcher->monitor), on_network_change, error) ||
 	    daemon_every(daemon, TICK_NS, tick, error) || take_up_files(watcher, error))
 		return -EIO;
 	watcher->source.config.force = watcher->force;
@@ -260,7 +259,7 @@ static int stop(void *context, enum daemon_end end, struct error *error)
 {
 	struct watcher *watcher = context;
 
-	nl_socket_free(watcher->monitor);
+	netlink_close(watcher->monitor);
 	peers_free(&watcher->source.peers);
 	if (end != DAEMON_STOPPED || watcher->source.config.on_exit == EXIT_KEEP)
 		return 0;

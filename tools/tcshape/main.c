@@ -42,8 +42,8 @@ static int parse_flags(struct options *options)
 			return cli_misuse("--max-rate: a ceiling cannot be 0");
 		flags->max_bps = bps;
 	}
-	if (options->device && !interface_name_is_valid(options->device))
-		return cli_misuse("--dev: \"%s\" cannot be an interface's name", options->device);
+	if (options->device && link_check_name(options->device, &error))
+		return cli_misuse("--dev: %s", error.text);
 	snprintf(flags->device, sizeof(flags->device), "%s", options->device ?: "");
 	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "common/net/link.h"
 #include "common/text.h"
 #include "common/config/units.h"
 
@@ -24,9 +25,8 @@ static int parse_interfaces(const struct conf_value *value, void *field, struct 
 	char *rest = value->text;
 
 	for (char *name; (name = conf_next_item(&rest));) {
-		if (strlen(name) >= IF_NAMESIZE || strpbrk(name, "/:"))
-			return error_set(error, EINVAL, "\"%.64s\" cannot be an interface's name",
-					 name);
+		if (link_check_name(name, error))
+			return -EINVAL;
 		if (interface_list_has(list, name))
 			continue;
 		if (list->count == CONFIG_MAX_INTERFACES)

@@ -76,8 +76,8 @@ struct hooks *hooks_discover(struct error *error)
 
 	if (network && !hooks)
 		error_format(error, "out of memory");
-	for (size_t i = 0; hooks && i < network->link_count; i++) {
-		if (discover_link(hooks, network->links[i].ifindex, error) < 0)
+	for (size_t i = 0; hooks && i < network->links.count; i++) {
+		if (discover_link(hooks, network->links.items[i].ifindex, error) < 0)
 			return NULL;
 	}
 	return TAKE(hooks);
@@ -129,20 +129,20 @@ int hooks_succeed_xdp(struct hooks *hooks, int xdp_fd, struct error *error)
 	return 0;
 }
 
-static bool is_wanted(const struct link *link, enum hook_kind kind, bool with_xdp)
+static bool is_wanted(const struct interface *interface, enum hook_kind kind, bool with_xdp)
 {
 	if (kind == KIND_XDP)
-		return with_xdp && link->balanced && link->ethernet;
+		return with_xdp && interface->balanced && interface->ethernet;
 	/* What loopback sends it also receives, so one hook there sees both directions. */
-	if (link->loopback)
-		return kind == KIND_INGRESS && link->local_traffic;
-	return kind == KIND_INGRESS ? link->balanced : link->local_traffic;
+	if (interface->loopback)
+		return kind == KIND_INGRESS && interface->local_traffic;
+	return kind == KIND_INGRESS ? interface->balanced : interface->local_traffic;
 }
 
 void hooks_forget_deleted(struct hooks *hooks, const struct network *network)
 {
 	for (struct hook **at = &hooks->list, *hook; (hook = *at);) {
-		if (network_link(network, hook->ifindex)) {
+		if (network_interface(network, hook->ifindex)) {
 			at = &hook->next;
 			continue;
 		}
@@ -157,11 +157,12 @@ int hooks_detach(struct hooks *hooks, const struct network *network, int xdp_fd,
 	int outcome = 0;
 
 	for (struct hook **at = &hooks->list, *hook; (hook = *at);) {
-		const struct link *link = network ? network_link(network, hook->ifindex) : NULL;
+		const struct interface *interface =
+			network ? network_interface(network, hook->ifindex) : NULL;
 		struct attach_point point = point_of(hook->ifindex, hook->kind);
 		int result = 0;
 
-		if (link && is_wanted(link, hook->kind, xdp_fd >= 0)) {
+		if (interface && is_wanted(interface, hook->kind, xdp_fd >= 0)) {
 			at = &hook->next;
 			continue;
 		}
@@ -192,27 +193,28 @@ static int pass_over(struct hook *hook, int code)
 }
 
 /* Returns 1 if the hook is in place, and 0 if it is passed over. */
-static int attach(struct hooks *hooks, const struct datapath *datapath, const struct link *link,
-		  enum hook_kind kind, bool strict, struct error *error)
+static int attach(struct hooks *hooks, const struct datapath *datapath,
+		  const struct interface *interface, enum hook_kind kind, bool strict,
+		  struct error *error)
 {
-	struct attach_point point = point_of(link->ifindex, kind);
-	struct hook *hook = note_hook(hooks, link->ifindex, kind);
+	struct attach_point point = point_of(interface->link->ifindex, kind);
+	struct hook *hook = note_hook(hooks, interface->link->ifindex, kind);
 	int result;
 
 	if (!hook)
 		return error_no_memory(error);
 	if (kind == KIND_XDP)
-		result = attach_xdp_ensure(link->ifindex, datapath->xdp_fd);
+		result = attach_xdp_ensure(interface->link->ifindex, datapath->xdp_fd);
 	else
 		result = attach_tc_ensure(&point, kind == KIND_EGRESS ? datapath->egress_fd
 								      : datapath->ingress_fd);
-	if (result < 0 && !strict && link->autodetected && !hook->ours)
+	if (result < 0 && !strict && interface->autodetected && !hook->ours)
 		return pass_over(hook, result);
 	if (result < 0)
 		return hook_failed("attach to", hook, result, error);
 	if (result > 0 && hook->ours)
-		log_warning("someone removed the datapath from %s at %s; it is back", link->name,
-			    kind_names[kind]);
+		log_warning("someone removed the datapath from %s at %s; it is back",
+			    interface->link->name, kind_names[kind]);
 	hook->ours = true;
 	return 1;
 }
@@ -224,13 +226,13 @@ int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
 
 	map_sync_links(&datapath->tables, network);
 	/* One interface that refuses must not keep the others from being served. */
-	for (size_t i = 0; i < network->link_count; i++) {
-		const struct link *link = &network->links[i];
+	for (size_t i = 0; i < network->links.count; i++) {
+		const struct interface *interface = &network->interfaces[i];
 		int result = 0;
 
 		for (enum hook_kind kind = KIND_INGRESS; kind < KIND_COUNT && result >= 0; kind++) {
-			if (is_wanted(link, kind, datapath->xdp_fd >= 0))
-				result = attach(hooks, datapath, link, kind, strict, error);
+			if (is_wanted(interface, kind, datapath->xdp_fd >= 0))
+				result = attach(hooks, datapath, interface, kind, strict, error);
 		}
 		outcome = result < 0 ? -EIO : outcome;
 	}

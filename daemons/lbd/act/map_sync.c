@@ -169,7 +169,7 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 void map_sync_paths(const struct registry *registry, const struct config *config,
 		    const struct network *network)
 {
-	struct port_range ports = network_source_ports(network);
+	struct port_range ports = network->source_ports;
 
 	registry->tables->state->first_source_port = ports.first;
 	registry->tables->state->source_port_count = ports.count;
@@ -191,18 +191,20 @@ void map_sync_paths(const struct registry *registry, const struct config *config
 	}
 }
 
-static struct lb_link *record_of(const struct tables *tables, const struct link *link)
+static struct lb_link *record_of(const struct tables *tables, const struct interface *interface)
 {
-	return &tables->links[link->ifindex % LB_LINK_RECORDS];
+	return &tables->links[interface->link->ifindex % LB_LINK_RECORDS];
 }
 
-static void sync_link(struct lb_link *record, const struct link *link)
+static void sync_link(struct lb_link *record, const struct interface *interface)
 {
-	uint8_t flags = link->loopback ? LB_LINK_LOOPBACK : link->ethernet ? 0 : LB_LINK_BARE_IP;
+	uint8_t flags = interface->loopback   ? LB_LINK_LOOPBACK
+			: interface->ethernet ? 0
+					      : LB_LINK_BARE_IP;
 
-	if (link->balanced && coexist_takes_own_sources(link->name))
+	if (interface->balanced && coexist_takes_own_sources(interface->link->name))
 		flags |= LB_LINK_OWN_SOURCES;
-	memcpy(record->mac, link->mac, sizeof(record->mac));
+	memcpy(record->mac, interface->link->mac, sizeof(record->mac));
 	record->flags = flags;
 }
 
@@ -210,31 +212,34 @@ static void sync_link(struct lb_link *record, const struct link *link)
 void map_sync_links(const struct tables *tables, const struct network *network)
 {
 	uint8_t served[LB_LINK_RECORDS / NBBY] = {};
-	const struct link *end = network->links + network->link_count;
+	const struct interface *end = network->interfaces + network->links.count;
 
-	for (const struct link *link = network->links; link < end; link++) {
-		if (link->balanced || link->local_traffic) {
-			setbit(served, link->ifindex % LB_LINK_RECORDS);
-			sync_link(record_of(tables, link), link);
+	for (const struct interface *interface = network->interfaces; interface < end;
+	     interface++) {
+		if (interface->balanced || interface->local_traffic) {
+			setbit(served, interface->link->ifindex % LB_LINK_RECORDS);
+			sync_link(record_of(tables, interface), interface);
 		}
 	}
-	for (const struct link *link = network->links; link < end; link++) {
-		if (isclr(served, link->ifindex % LB_LINK_RECORDS)) {
-			sync_link(record_of(tables, link), link);
-			record_of(tables, link)->xdp = 0;
+	for (const struct interface *interface = network->interfaces; interface < end;
+	     interface++) {
+		if (isclr(served, interface->link->ifindex % LB_LINK_RECORDS)) {
+			sync_link(record_of(tables, interface), interface);
+			record_of(tables, interface)->xdp = 0;
 		}
 	}
 }
 
 void map_sync_xdp(const struct tables *tables, const struct network *network)
 {
-	for (size_t i = 0; i < network->link_count; i++) {
-		const struct link *link = &network->links[i];
+	for (size_t i = 0; i < network->links.count; i++) {
+		const struct interface *interface = &network->interfaces[i];
 
-		if (link->balanced || link->local_traffic)
-			record_of(tables, link)->xdp = link->balanced && link->ethernet
-							       ? vnf_xdp_features(link->ifindex)
-							       : 0;
+		if (interface->balanced || interface->local_traffic)
+			record_of(tables, interface)->xdp =
+				interface->balanced && interface->ethernet
+					? vnf_xdp_features(interface->link->ifindex)
+					: 0;
 	}
 }
 

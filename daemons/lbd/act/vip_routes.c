@@ -3,8 +3,6 @@
 
 #include "common/array.h"
 
-#include <netlink/attr.h>
-
 #define METRIC 65000 /* so that anyone else's route to the same address wins */
 
 struct kept_route {
@@ -30,7 +28,7 @@ static int routes_add(struct kept_routes *routes, struct kept_route route)
 
 	if (added)
 		*added = route;
-	return added ? 0 : -NLE_NOMEM;
+	return added ? 0 : -ENOMEM;
 }
 
 static int compare_routes(const void *a, const void *b)
@@ -50,15 +48,15 @@ static bool routes_have(const struct kept_routes *routes, const struct kept_rout
 	       bsearch(route, routes->items, routes->count, sizeof(*route), compare_routes);
 }
 
-static int on_route(struct nl_msg *message, void *routes)
+static int on_route(struct nlmsghdr *reply, void *routes)
 {
-	const struct rtmsg *header = nlmsg_data(nlmsg_hdr(message));
+	const struct rtmsg *header = nlmsg_data(reply);
 	struct nlattr *found[RTA_MAX + 1];
 
-	if (nlmsg_parse(nlmsg_hdr(message), sizeof(*header), found, RTA_MAX, NULL) < 0 ||
+	if (nlmsg_parse(reply, sizeof(*header), found, RTA_MAX, NULL) < 0 ||
 	    header->rtm_protocol != VIP_ROUTES_PROTOCOL || !found[RTA_DST] || !found[RTA_TABLE] ||
 	    !found[RTA_PRIORITY] || nla_get_u32(found[RTA_PRIORITY]) != METRIC)
-		return NL_OK;
+		return 0;
 	return routes_add(routes,
 			  (struct kept_route){
 				  address_from_raw(header->rtm_family, nla_data(found[RTA_DST])),
@@ -66,31 +64,17 @@ static int on_route(struct nl_msg *message, void *routes)
 			  });
 }
 
-/* With strict checking the kernel does the filtering, which matters beside a full BGP table. */
-static int list_ours(struct nl_sock *socket, struct kept_routes *routes)
+static int list_ours(struct netlink *netlink, int family, struct kept_routes *routes)
 {
-	static const int families[] = { AF_INET, AF_INET6 }, on = 1;
-	int result = 0;
+	const struct rtmsg filter = { .rtm_family = family, .rtm_protocol = VIP_ROUTES_PROTOCOL };
 
-	setsockopt(nl_socket_get_fd(socket), SOL_NETLINK, NETLINK_GET_STRICT_CHK, &on, sizeof(on));
-	nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, on_route, routes);
-	for (size_t i = 0; result >= 0 && i < ARRAY_SIZE(families); i++) {
-		struct rtmsg filter = { .rtm_family = families[i],
-					.rtm_protocol = VIP_ROUTES_PROTOCOL };
-
-		result = nl_send_simple(socket, RTM_GETROUTE, NLM_F_DUMP, &filter, sizeof(filter));
-		if (result >= 0)
-			result = nl_recvmsgs_default(socket);
-	}
-	routes_sort(routes);
-	return MIN(result, 0);
+	netlink_request(netlink, RTM_GETROUTE, NLM_F_DUMP, &filter, sizeof(filter));
+	return netlink_ask(netlink, on_route, routes);
 }
 
-static int change_route(struct nl_sock *socket, bool add, const struct kept_route *route)
+static int change_route(struct netlink *netlink, bool add, const struct kept_route *route,
+			struct error *error)
 {
-	CLEANUP(nlmsg_free)
-	struct nl_msg *request = nlmsg_alloc_simple(add ? RTM_NEWROUTE : RTM_DELROUTE,
-						    add ? NLM_F_CREATE | NLM_F_EXCL : 0);
 	const struct address *address = &route->address;
 	struct rtmsg header = {
 		.rtm_family = address_family(address),
@@ -103,47 +87,55 @@ static int change_route(struct nl_sock *socket, bool add, const struct kept_rout
 		header.rtm_type = route->ifindex ? RTN_UNICAST : RTN_BLACKHOLE;
 		header.rtm_scope = route->ifindex ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
 	}
-	if (!request || nlmsg_append(request, &header, sizeof(header), NLMSG_ALIGNTO) < 0 ||
-	    nla_put(request, RTA_DST, address_raw_size(address), address_raw(address)) < 0 ||
-	    nla_put_u32(request, RTA_TABLE, route->table) < 0 ||
-	    nla_put_u32(request, RTA_PRIORITY, METRIC) < 0 ||
-	    (route->ifindex && nla_put_u32(request, RTA_OIF, route->ifindex) < 0) ||
-	    (route->source && nla_put(request, RTA_PREFSRC, address_raw_size(address),
-				      address_raw(route->source)) < 0))
-		return -NLE_NOMEM;
 
-	int result = nl_send_sync(socket, TAKE(request));
+	struct nl_msg *request =
+		netlink_request(netlink, add ? RTM_NEWROUTE : RTM_DELROUTE,
+				add ? NLM_F_CREATE | NLM_F_EXCL : 0, &header, sizeof(header));
 
-	return result == -NLE_EXIST || result == -NLE_OBJ_NOTFOUND ? 0 : result;
+	nla_put(request, RTA_DST, address_raw_size(address), address_raw(address));
+	nla_put_u32(request, RTA_TABLE, route->table);
+	nla_put_u32(request, RTA_PRIORITY, METRIC);
+	if (route->ifindex)
+		nla_put_u32(request, RTA_OIF, route->ifindex);
+	if (route->source)
+		nla_put(request, RTA_PREFSRC, address_raw_size(address),
+			address_raw(route->source));
+
+	int result = netlink_commit(netlink);
+
+	if (result == -EEXIST || result == -ESRCH || result == -ENOENT)
+		return 0;
+	return netlink_error(netlink, error, result, "cannot %s the route to %s",
+			     add ? "add" : "remove", address_text(address).text);
 }
 
 /* Returns how many announced routes it removed. */
 static int reconcile(struct kept_routes *wanted, struct error *error)
 {
-	CLEANUP(nl_socket_free) struct nl_sock *socket = route_socket(error);
+	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
 	__attribute__((cleanup(routes_clear))) struct kept_routes present = {};
 	int withdrawn = 0;
 
-	if (!socket)
+	if (!netlink)
 		return -EIO;
 
-	int result = list_ours(socket, &present);
+	int result =
+		list_ours(netlink, AF_INET, &present) ?: list_ours(netlink, AF_INET6, &present);
 
+	netlink_error(netlink, error, result, "cannot list the routes to the service addresses");
+	routes_sort(&present);
 	routes_sort(wanted);
 	for (size_t i = 0; i < present.count; i++) {
 		if (routes_have(wanted, &present.items[i]))
 			continue;
-		result = change_route(socket, false, &present.items[i]) ?: result;
+		result = change_route(netlink, false, &present.items[i], error) ?: result;
 		withdrawn += present.items[i].table != RT_TABLE_MAIN;
 	}
 	for (size_t i = 0; i < wanted->count; i++) {
 		if (!routes_have(&present, &wanted->items[i]))
-			result = change_route(socket, true, &wanted->items[i]) ?: result;
+			result = change_route(netlink, true, &wanted->items[i], error) ?: result;
 	}
-	if (result < 0)
-		return error_set(error, EIO, "cannot keep the routes to the service addresses: %s",
-				 nl_geterror(result));
-	return withdrawn;
+	return result ?: withdrawn;
 }
 
 /* An address that the backends can surely answer. */

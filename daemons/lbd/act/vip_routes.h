@@ -4,7 +4,7 @@
  *
  * - in route_table, one to each service address that can take flows, for a routing daemon to
  * announce;
- * - in the main table, one to the outlet for each service address that has no other.
+ * - in the main table, one to the VIP tun for each service address that has no other.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 #include "config/values.h"
 
 #include "common/array.h"
+#include "common/net/link.h"
 #include "common/text.h"
 #include "common/config/units.h"
 
@@ -15,11 +16,8 @@ int value_interfaces(const struct conf_value *value, void *field, struct error *
 	char *list = value->text;
 
 	for (char *name; (name = conf_next_item(&list));) {
-		if (strlen(name) >= IF_NAMESIZE || strpbrk(name, "/:"))
-			return error_set(
-				error, EINVAL,
-				"\"%.100s\" is not an interface's name: at most %d characters, with no / or :",
-				name, IF_NAMESIZE - 1);
+		if (link_check_name(name, error))
+			return -EINVAL;
 		if (config->interface_count == CONFIG_INTERFACES_MAX)
 			return error_set(error, E2BIG, "more than the limit of %d",
 					 CONFIG_INTERFACES_MAX);

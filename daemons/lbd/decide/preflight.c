@@ -3,6 +3,8 @@
 
 #include "common/log.h"
 
+#include <string.h>
+
 #define WARNINGS_MAX 8 /* of one kind */
 
 static const char *forwarding_cure(int family)
@@ -20,8 +22,8 @@ static size_t balanced_count(const struct network *network)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < network->link_count; i++)
-		count += network->links[i].balanced;
+	for (size_t i = 0; i < network->links.count; i++)
+		count += network->interfaces[i].balanced;
 	return count;
 }
 
@@ -29,7 +31,7 @@ static int check_interfaces(const struct config *config, const struct network *n
 			    struct error *error)
 {
 	for (size_t i = 0; i < config->interface_count; i++) {
-		if (!network_link_named(network, config->interfaces[i]))
+		if (!links_by_name(&network->links, config->interfaces[i]))
 			return error_set(
 				error, ENODEV,
 				"%s: interfaces: there is no interface \"%s\"; \"ip link\" lists them",
@@ -50,27 +52,27 @@ static int check_path(const struct service_config *service, const struct backend
 		      const struct path *path, const struct network *network, struct error *error)
 {
 	const struct address *address = &backend->endpoint.address;
-	const struct link *link = network_link(network, path->ifindex);
+	const struct interface *interface = network_interface(network, path->ifindex);
 	bool needs_source =
 		service->forward == LB_FORWARD_DSR
 			? path->reach == LB_REACH_GATEWAY
 			: service->forward == LB_FORWARD_FULLNAT && !service->source_count;
 
-	if (!link)
+	if (!interface)
 		return error_set(
 			error, ENETUNREACH,
 			"no route to it: bring its interface up, or add one with \"ip route add %s via GATEWAY\"",
 			address_text(address).text);
 	if (path->reach == LB_REACH_HOST)
 		return 0;
-	if (!link->balanced && service->forward != LB_FORWARD_DSR)
+	if (!interface->balanced && service->forward != LB_FORWARD_DSR)
 		return error_set(error, EINVAL,
 				 "its replies come by %s: add that to \"interfaces =\" in [lbd]",
-				 link->name);
+				 interface->link->name);
 	if (needs_source && address_is_any(&path->source))
 		return error_set(error, EADDRNOTAVAIL,
 				 "this host has no address to send to it from: give %s one",
-				 link->name);
+				 interface->link->name);
 	return 0;
 }
 
@@ -85,19 +87,19 @@ static bool forwards_family(const struct config *config, const struct network *n
 	return false;
 }
 
-/* An interface that we only guessed at may have forwarding off on purpose. */
+/* An interface that we only detected may have forwarding off on purpose. */
 static const struct link *link_not_forwarding(const struct config *config,
 					      const struct network *network, int family,
 					      bool autodetected)
 {
 	if (!forwards_family(config, network, family))
 		return NULL;
-	for (size_t i = 0; i < network->link_count; i++) {
-		const struct link *link = &network->links[i];
+	for (size_t i = 0; i < network->links.count; i++) {
+		const struct interface *interface = &network->interfaces[i];
 
-		if (link->balanced && autodetected == link->autodetected &&
-		    !network_forwards(link, family))
-			return link;
+		if (interface->balanced && autodetected == interface->autodetected &&
+		    !(family == AF_INET ? interface->forwards_ipv4 : interface->forwards_ipv6))
+			return interface->link;
 	}
 	return NULL;
 }
@@ -168,16 +170,16 @@ static void warn_of_forwarding(const struct config *config, const struct network
 
 static void warn_of_xdp(const struct network *network)
 {
-	for (size_t i = 0; i < network->link_count; i++) {
-		const struct link *link = &network->links[i];
+	for (size_t i = 0; i < network->links.count; i++) {
+		const struct interface *interface = &network->interfaces[i];
 
-		if (link->balanced && link->veth)
+		if (interface->balanced && strcmp(interface->link->kind, "veth") == 0)
 			log_warning(
 				"%s is a veth, where XDP works only if its peer has \"ethtool -K PEER tx off gro on\"",
-				link->name);
-		else if (link->balanced && !link->ethernet)
+				interface->link->name);
+		else if (interface->balanced && !interface->ethernet)
 			log_warning("%s is not Ethernet, so it is served at tc, not at XDP",
-				    link->name);
+				    interface->link->name);
 	}
 }
 
@@ -196,8 +198,9 @@ void preflight_warn(const struct config *config, const struct network *network)
 	warn_of_forwarding(config, network, AF_INET6);
 	if (config->hook == HOOK_XDP)
 		warn_of_xdp(network);
-	if (full_nat && network_source_ports(network).shared)
+	if (full_nat && network->shares_ports)
 		log_warning(
 			"this host keeps ports %u to %u for its own connections, so full NAT must share them and may clash: narrow net.ipv4.ip_local_port_range",
-			network->first_ephemeral_port, network->last_ephemeral_port);
+			network->ephemeral_ports.first,
+			network->ephemeral_ports.first + network->ephemeral_ports.count - 1);
 }

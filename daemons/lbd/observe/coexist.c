@@ -54,13 +54,15 @@ void coexist_warn(const struct config *config, const struct network *network)
 {
 	uint32_t traits = traits_of(config, network);
 
-	for (size_t i = 0; i < network->link_count; i++) {
-		const struct link *link = &network->links[i];
-		uint32_t here = link->ethernet ? traits : traits & ~COEXIST_XDP;
+	for (size_t i = 0; i < network->links.count; i++) {
+		const struct interface *interface = &network->interfaces[i];
+		const struct link *link = interface->link;
+		uint32_t here = interface->ethernet ? traits : traits & ~COEXIST_XDP;
 
-		if (link->balanced && has_filter(link, SUITE_PRIORITY_SHAPE_CLASSIFY))
+		if (interface->balanced && has_filter(link, SUITE_PRIORITY_SHAPE_CLASSIFY))
 			coexist_review(link->name, here, say, NULL);
-		if (link->balanced && here & COEXIST_XDP && has_filter(link, SUITE_PRIORITY_DPID))
+		if (interface->balanced && here & COEXIST_XDP &&
+		    has_filter(link, SUITE_PRIORITY_DPID))
 			log_warning(
 				"%s: what lbd forwards at XDP escapes dpid and its rules: set hook = tc",
 				link->name);

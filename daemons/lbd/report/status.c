@@ -193,9 +193,9 @@ static json_t *describe_interfaces(const struct network *network)
 {
 	json_t *names = json_array();
 
-	for (size_t i = 0; i < network->link_count; i++) {
-		if (network->links[i].balanced)
-			json_array_append_new(names, json_text(network->links[i].name));
+	for (size_t i = 0; i < network->links.count; i++) {
+		if (network->interfaces[i].balanced)
+			json_array_append_new(names, json_text(network->links.items[i].name));
 	}
 	return names;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/cpu_usage.h"
 
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <string.h>
 #include <time.h>

@@ -4,7 +4,7 @@
 #include "observe/pages.h"
 #include "observe/uplink_resolve.h"
 #include "common/config/units.h"
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <string.h>
 #include <time.h>

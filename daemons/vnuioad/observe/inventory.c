@@ -83,7 +83,7 @@ void inventory_free(struct inventory *fleet)
 		return;
 	for (size_t i = 0; i < fleet->count; i++)
 		guest_free(fleet->guests[i]);
-	links_clear(&fleet->links);
+	network_clear(&fleet->network);
 	free(fleet->guests);
 	free(fleet->snapshot.guests);
 	free(fleet->counter_kind);
@@ -252,8 +252,11 @@ static void sample_port(const struct links *links, const struct port *port, stru
 			double seconds)
 {
 	const struct link *link = links_by_name(links, port->link);
-	uint64_t packets = link ? link->packets : links_vf_packets(links, port->pf, port->vf);
+	const struct link *pf = link ? NULL : links_by_name(links, port->pf);
+	uint64_t packets = link ? link->packets : 0;
 
+	if (pf && port->vf >= 0 && (size_t)port->vf < pf->vf_count)
+		packets = pf->vf_packets[port->vf];
 	if (packets >= rate->packets)
 		fold(&rate->pps, (packets - rate->packets) / seconds, rate->samples);
 	rate->packets = packets;
@@ -284,12 +287,13 @@ static void sample_traffic(const struct inventory *fleet, struct guest *guest, d
 	memset(state->nic_pps, 0, sizeof(state->nic_pps));
 	memset(guest->nic_shares, 0, sizeof(guest->nic_shares));
 	for (size_t i = 0; guest->rates && i < definition->port_count; i++) {
-		sample_port(&fleet->links, &definition->ports[i], &guest->rates[i], seconds);
+		sample_port(&fleet->network.links, &definition->ports[i], &guest->rates[i],
+			    seconds);
 		state->pps += guest->rates[i].pps;
 	}
 	for (size_t i = 0; guest->rates && i < definition->port_count; i++) {
-		struct uplinks found =
-			uplinks_find(&fleet->links, fleet->config, override, &definition->ports[i]);
+		struct uplinks found = uplinks_find(&fleet->network, fleet->config, override,
+						    &definition->ports[i]);
 		double weight = state->pps > 0 ? guest->rates[i].pps / state->pps
 					       : 1.0 / definition->port_count;
 
@@ -356,7 +360,7 @@ int inventory_sample(struct inventory *fleet, uint64_t now_ns, struct error *err
 		return error_no_memory(error);
 	fleet->snapshot.guests = states;
 	fleet->snapshot.guest_count = 0;
-	if (links_refresh(&fleet->links, fleet->site.root, seconds, error) < 0)
+	if (network_sample(&fleet->network, fleet->site.root, seconds, error) < 0)
 		return -EIO;
 	fleet->sampled_ns = now_ns;
 	find_usable_cpus(fleet);

@@ -48,7 +48,7 @@ struct inventory {
 	size_t count;
 	struct snapshot snapshot; /* its guests are in the same order, as of the last sample */
 	struct cpuset usable;	  /* the shared CPUs, less those that guests have pinned */
-	struct links links;
+	struct network network;
 	struct load load;
 	uint64_t sampled_ns;
 };

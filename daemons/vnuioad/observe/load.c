@@ -2,7 +2,7 @@
 #include "observe/load.h"
 
 #include "decide/policy.h"
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <string.h>
 
@@ -138,9 +138,9 @@ struct cpuset load_shared_cpus(const char *root, const struct topology *topology
 	struct cpuset cpus = topology->online, limit = { 0 };
 
 	cpuset_subtract(&cpus, &topology->isolated);
-	if (sysfs_list(&limit, "%s/sys/devices/system/cpu/online", root) == 0)
+	if (cpuset_read(&limit, "%s/sys/devices/system/cpu/online", root) == 0)
 		cpuset_and(&cpus, &limit);
-	if (sysfs_list(&limit, "%s/sys/fs/cgroup/machine.slice/cpuset.cpus.effective", root) == 0)
+	if (cpuset_read(&limit, "%s/sys/fs/cgroup/machine.slice/cpuset.cpus.effective", root) == 0)
 		cpuset_and(&cpus, &limit);
 	if (!cpuset_is_empty(allowed))
 		cpuset_and(&cpus, allowed);

@@ -2,7 +2,7 @@
 #include "observe/pages.h"
 
 #include "decide/node_usage.h"
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <string.h>
 

@@ -1,18 +1,93 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/uplink.h"
 
+#include "decide/policy.h"
+#include "common/net/route.h"
+
 #include <string.h>
 
 #define DEPTH_MAX 8
 /* A NIC with less of the traffic than this is a bond's standby, and sees only broadcasts. */
 #define SHARE_MIN 0.05
 
+enum role {
+	ROLE_OTHER,
+	ROLE_GROUP,   /* a bridge, bond or team: it has ports */
+	ROLE_OVS,     /* the Open vSwitch datapath, or a bridge's own port */
+	ROLE_STACKED, /* a VLAN, macvtap or the like: it has a parent */
+	ROLE_TUNNEL,
+};
+
 struct walk {
-	const struct links *links;
+	const struct network *network;
 	const struct config *config;
 	struct uplinks found;
 	bool routed;
 };
+
+void network_clear(struct network *network)
+{
+	links_free(&network->links);
+	free(network->states);
+	*network = (struct network){ 0 };
+}
+
+static struct link_state sample_link(const struct network *old, const struct link *link,
+				     const char *root, double seconds)
+{
+	const struct link *before = links_by_index(&old->links, link->ifindex);
+
+	if (!before || strcmp(before->name, link->name) != 0)
+		return (struct link_state){ .node = topology_link_node(root, link->name) };
+
+	struct link_state state = old->states[before - old->links.items];
+
+	if (link->packets >= before->packets)
+		policy_smooth(&state.pps, (link->packets - before->packets) / seconds);
+	return state;
+}
+
+int network_sample(struct network *network, const char *root, double seconds, struct error *error)
+{
+	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
+	__attribute__((cleanup(network_clear))) struct network now = { 0 };
+	struct network old = *network;
+	struct route route;
+
+	if (!netlink || links_read(netlink, LINKS_COUNTERS, &now.links, error) < 0)
+		return -EIO;
+	now.states = calloc(now.links.count, sizeof(*now.states));
+	if (!now.states)
+		return error_no_memory(error);
+	for (size_t i = 0; i < now.links.count; i++)
+		now.states[i] = sample_link(&old, &now.links.items[i], root, seconds);
+	now.default_ifindex = route_default(netlink, &route) ? 0 : route.ifindexes[0];
+	*network = now;
+	now = old;
+	return 0;
+}
+
+static enum role role_of(const struct link *link)
+{
+	static const struct {
+		const char *kind;
+		enum role role;
+	} roles[] = {
+		{ "bridge", ROLE_GROUP },    { "bond", ROLE_GROUP },
+		{ "team", ROLE_GROUP },	     { "openvswitch", ROLE_OVS },
+		{ "vlan", ROLE_STACKED },    { "macvlan", ROLE_STACKED },
+		{ "macvtap", ROLE_STACKED }, { "ipvlan", ROLE_STACKED },
+		{ "ipvtap", ROLE_STACKED },  { "macsec", ROLE_STACKED },
+		{ "vxlan", ROLE_TUNNEL },    { "geneve", ROLE_TUNNEL },
+		{ "gretap", ROLE_TUNNEL },   { "ip6gretap", ROLE_TUNNEL },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
+		if (strcmp(link->kind, roles[i].kind) == 0)
+			return roles[i].role;
+	}
+	return ROLE_OTHER;
+}
 
 static void add(struct walk *walk, const char *name, int node, double weight)
 {
@@ -40,27 +115,32 @@ static void follow_default_route(struct walk *walk)
 	if (walk->routed)
 		return;
 	walk->routed = true;
-	descend(walk, links_by_index(walk->links, walk->links->default_route), 0);
+	descend(walk, links_by_index(&walk->network->links, walk->network->default_ifindex), 0);
 }
 
 static void descend(struct walk *walk, const struct link *link, int depth)
 {
-	const struct links *links = walk->links;
+	const struct links *links = &walk->network->links;
 
 	if (!link || depth > DEPTH_MAX)
 		return;
-	if (link->kind == LINK_NIC || config_nic(walk->config, link->name)) {
-		add(walk, link->name, link->node, link->up ? link->pps + 1 : 1e-3);
-	} else if (link->kind == LINK_STACKED || (link->kind == LINK_TUNNEL && link->parent)) {
+
+	const struct link_state *state = &walk->network->states[link - links->items];
+	enum role role = role_of(link);
+
+	if (state->node != -ENODEV || config_nic(walk->config, link->name)) {
+		add(walk, link->name, MAX(state->node, -1),
+		    link->flags & IFF_RUNNING ? state->pps + 1 : 1e-3);
+	} else if (role == ROLE_STACKED || (role == ROLE_TUNNEL && link->parent)) {
 		descend(walk, links_by_index(links, link->parent), depth + 1);
-	} else if (link->kind == LINK_TUNNEL) {
+	} else if (role == ROLE_TUNNEL) {
 		follow_default_route(walk);
-	} else if (link->kind == LINK_OVS && link->master) {
+	} else if (role == ROLE_OVS && link->master) {
 		descend(walk, links_by_index(links, link->master), depth + 1);
-	} else if (link->kind != LINK_OTHER) {
+	} else if (role != ROLE_OTHER) {
 		for (const struct link *port = links->items; port < links->items + links->count;
 		     port++) {
-			if (port->master == link->ifindex && port->kind != LINK_OVS)
+			if (port->master == link->ifindex && role_of(port) != ROLE_OVS)
 				descend(walk, port, depth + 1);
 		}
 	}
@@ -68,20 +148,20 @@ static void descend(struct walk *walk, const struct link *link, int depth)
 
 static void walk_port(struct walk *walk, const struct port *port)
 {
-	const struct link *link = links_by_name(walk->links, port->link);
+	const struct link *link = links_by_name(&walk->network->links, port->link);
 
 	for (int i = 0; i < port->uplink_count; i++) {
 		if (*port->uplinks[i])
-			descend(walk, links_by_name(walk->links, port->uplinks[i]), 0);
+			descend(walk, links_by_name(&walk->network->links, port->uplinks[i]), 0);
 		else
 			follow_default_route(walk);
 	}
 	if (port->uplink_count)
 		return;
 	if (link && link->master)
-		link = links_by_index(walk->links, link->master);
+		link = links_by_index(&walk->network->links, link->master);
 	else if (!link)
-		link = links_by_name(walk->links, port->source);
+		link = links_by_name(&walk->network->links, port->source);
 	descend(walk, link, 0);
 	if (!walk->found.count && !port->isolated && (link || *port->network))
 		follow_default_route(walk);
@@ -104,17 +184,17 @@ static void normalize(struct uplinks *uplinks, double least)
 		uplinks->items[i].share /= total;
 }
 
-struct uplinks uplinks_find(const struct links *links, const struct config *config,
+struct uplinks uplinks_find(const struct network *network, const struct config *config,
 			    const struct guest_config *override, const struct port *port)
 {
-	struct walk walk = { links, config, .routed = false };
+	struct walk walk = { network, config, .routed = false };
 
 	if (port->ignored)
 		return walk.found;
 	if (override && override->node != CONFIG_NO_NODE)
 		add(&walk, "(configured)", override->node, 1);
 	else if (override && override->nic)
-		descend(&walk, links_by_name(links, override->nic), 0);
+		descend(&walk, links_by_name(&network->links, override->nic), 0);
 	else if (*port->pci)
 		add(&walk, *port->pf ? port->pf : port->pci, port->pci_node, 1);
 	else

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/uplink_resolve.h"
 
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <fcntl.h>
 #include <limits.h>

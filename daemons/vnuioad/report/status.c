@@ -4,7 +4,7 @@
 #include "daemon.h"
 #include "decide/node_usage.h"
 #include "decide/policy.h"
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <math.h>
 

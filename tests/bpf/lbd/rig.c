@@ -47,10 +47,11 @@ void rig_start(struct rig *rig, const char *config_text)
 	ck_assert_int_eq(map_sync_settings(rig->registry, rig->config), 0);
 	ck_assert_int_eq(map_sync_weights(rig->registry, 1), 0);
 	ck_assert_int_eq(map_sync_endpoints(rig->registry), 0);
-	for (size_t i = 0; i < network->link_count; i++) {
-		struct lb_link *link = &rig->datapath->tables.links[network->links[i].ifindex];
+	for (size_t i = 0; i < network->links.count; i++) {
+		struct lb_link *link =
+			&rig->datapath->tables.links[network->links.items[i].ifindex];
 
-		memcpy(link->mac, network->links[i].mac, sizeof(link->mac));
+		memcpy(link->mac, network->links.items[i].mac, sizeof(link->mac));
 		link->xdp = VNF_XDP_TX | VNF_XDP_REDIRECT | VNF_XDP_XMIT;
 	}
 	/* Only an interface with an XDP program has the receive queue that a test run asks for. */

@@ -113,29 +113,35 @@ START_TEST(a_vf_leads_to_its_pf)
 END_TEST
 
 static struct link items[] = {
-	{ 1, 4, 0, "eth0", LINK_NIC, 0, true, .pps = 2999 },
-	{ 2, 4, 0, "eth1", LINK_NIC, 1, true, .pps = 999 },
-	{ 3, 4, 0, "standby", LINK_NIC, 2, true, .pps = 20 },
-	{ 4, 0, 0, "bond0", .kind = LINK_GROUP },
-	{ 5, 6, 4, "bond0.7", .kind = LINK_STACKED },
-	{ 6, 0, 0, "br0", .kind = LINK_GROUP },
-	{ 7, 6, 0, "bridged", .kind = LINK_OTHER },
-	{ 8, 0, 2, "macvtap0", .kind = LINK_STACKED },
-	{ 9, 0, 0, "ovs-system", .kind = LINK_OVS },
-	{ 10, 9, 0, "ovsbr", .kind = LINK_OVS },
-	{ 11, 9, 0, "eth3", LINK_NIC, .node = 3 },
-	{ 12, 9, 0, "switched", .kind = LINK_OTHER },
-	{ 13, 0, 0, "virbr0", .kind = LINK_GROUP },
-	{ 14, 13, 0, "natted", .kind = LINK_OTHER },
-	{ 15, 0, 15, "loop", .kind = LINK_STACKED },
+	{ 1, 4, 0, "eth0", .flags = IFF_RUNNING },
+	{ 2, 4, 0, "eth1", .flags = IFF_RUNNING },
+	{ 3, 4, 0, "standby", .flags = IFF_RUNNING },
+	{ 4, 0, 0, "bond0", .kind = "bond" },
+	{ 5, 6, 4, "bond0.7", .kind = "vlan" },
+	{ 6, 0, 0, "br0", .kind = "bridge" },
+	{ 7, 6, 0, "bridged", .kind = "tun" },
+	{ 8, 0, 2, "macvtap0", .kind = "macvtap" },
+	{ 9, 0, 0, "ovs-system", .kind = "openvswitch" },
+	{ 10, 9, 0, "ovsbr", .kind = "openvswitch" },
+	{ 11, 9, 0, .name = "eth3" },
+	{ 12, 9, 0, "switched", .kind = "tun" },
+	{ 13, 0, 0, "virbr0", .kind = "bridge" },
+	{ 14, 13, 0, "natted", .kind = "tun" },
+	{ 15, 0, 15, "loop", .kind = "vlan" },
+};
+
+static struct link_state states[] = {
+	{ 0, 2999 }, { 1, 999 },
+	{ 2, 20 },   [3 ... 9] = { -ENODEV, 0 },
+	{ 3, 0 },    [11 ... 14] = { -ENODEV, 0 },
 };
 
 static void assert_uplinks(struct port port, const struct guest_config *override,
 			   const char *expected)
 {
-	static const struct links links = { items, ARRAY_SIZE(items), .default_route = 10 };
+	static const struct network network = { { items, ARRAY_SIZE(items) }, states, 10 };
 	static const struct config config;
-	struct uplinks found = uplinks_find(&links, &config, override, &port);
+	struct uplinks found = uplinks_find(&network, &config, override, &port);
 	char text[256] = "";
 
 	for (int i = 0; i < found.count; i++)

@@ -12,7 +12,7 @@
 
 static const struct plan nothing;
 
-/* What is to become of one of the host's devices. */
+/* What is to become of one of the devices. */
 struct step {
 	struct plan wanted;
 	bool needed;
@@ -40,10 +40,14 @@ static int plan_all(const struct state *state, const struct peers *peers,
 		    const struct config *config, struct step *steps,
 		    struct diagnostics *diagnostics, struct error *error)
 {
+	CLEANUP(routes_free) struct routes *routes = routes_observe(state->netlink, peers, error);
+
+	if (!routes)
+		return -EIO;
 	config_review(config, peers, diagnostics);
 
 	struct assignment *assignments =
-		resolve_interface_peers(state, peers, config, diagnostics, error);
+		resolve_interface_peers(state, routes, peers, config, diagnostics, error);
 	int status = assignments ? 0 : -EINVAL;
 
 	for (size_t i = 0; i < state->count && !status; i++) {
@@ -64,7 +68,7 @@ static int plan_all(const struct state *state, const struct peers *peers,
 	return status;
 }
 
-/* Going back is converging again, from whatever is there now to what was there before. */
+/* Going back is reconciling again, from whatever is there now to what was there before. */
 static int roll_back(const struct state *before, const struct step *steps, struct error *error)
 {
 	CLEANUP(state_free) struct state *now = state_observe(STATE_DETAIL, error);
@@ -74,10 +78,10 @@ static int roll_back(const struct state *before, const struct step *steps, struc
 		return -EIO;
 	for (size_t i = 0; i < before->count; i++) {
 		const struct device *was = &before->devices[i];
-		struct device *device = state_device(now, was->link->index);
+		struct device *device = state_device(now, was->link->ifindex);
 
 		if (steps[i].begun && device && reconcile_is_needed(device, &was->present))
-			status = reconcile(now->rtnl, device, &was->present, error) ?: status;
+			status = reconcile(now->netlink, device, &was->present, error) ?: status;
 	}
 	return status;
 }
@@ -113,7 +117,7 @@ static int reconcile_all(struct state *state, struct step *steps, struct error *
 			if (!steps[i].needed || removing != !steps[i].wanted.class_slots)
 				continue;
 			steps[i].begun = true;
-			if (reconcile(state->rtnl, &state->devices[i], &steps[i].wanted, error))
+			if (reconcile(state->netlink, &state->devices[i], &steps[i].wanted, error))
 				return -EIO;
 		}
 	}
@@ -210,7 +214,7 @@ int apply_reset(const char *interface, FILE *out, struct error *error)
 		if (!device_is_touched(device) ||
 		    (interface && !device->gone && strcmp(device->link->name, interface) != 0))
 			continue;
-		if (reconcile(state->rtnl, device, &nothing, error)) {
+		if (reconcile(state->netlink, device, &nothing, error)) {
 			status = -EIO;
 			continue;
 		}

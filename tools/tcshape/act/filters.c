@@ -28,7 +28,7 @@ static struct attach_point point_of(const struct link *link, enum filter filter)
 {
 	struct attach_point point = places[filter];
 
-	point.ifindex = link->index;
+	point.ifindex = link->ifindex;
 	return point;
 }
 
@@ -71,17 +71,17 @@ static int read_filter(struct nlmsghdr *reply, void *context)
 	return 0;
 }
 
-int filters_read(struct rtnl *rtnl, const struct link *link, struct filters *filters)
+int filters_read(struct netlink *netlink, const struct link *link, struct filters *filters)
 {
 	int status = 0;
 
 	*filters = (struct filters){ 0 };
 	for (int egress = 0; egress <= 1 && !status; egress++) {
-		const struct tcmsg header = { .tcm_ifindex = link->index,
+		const struct tcmsg header = { .tcm_ifindex = link->ifindex,
 					      .tcm_parent = parent_of(egress) };
 
-		rtnl_request(rtnl, RTM_GETTFILTER, NLM_F_DUMP, &header, sizeof(header));
-		status = rtnl_ask(rtnl, read_filter, &(struct reading){ filters, egress });
+		netlink_request(netlink, RTM_GETTFILTER, NLM_F_DUMP, &header, sizeof(header));
+		status = netlink_ask(netlink, read_filter, &(struct reading){ filters, egress });
 	}
 	return status;
 }
@@ -119,23 +119,23 @@ static void put_mirred(struct nl_msg *request, int ifb_index)
  * attach_tc() cannot add an action. This filter takes the handle that attach_tc() gave the egress
  * filter, which makes it one of the suite's.
  */
-static int attach_redirect(struct rtnl *rtnl, const struct link *link, int ifb_index,
+static int attach_redirect(struct netlink *netlink, const struct link *link, int ifb_index,
 			   int program_fd)
 {
 	struct filters now;
-	int status = filters_read(rtnl, link, &now);
+	int status = filters_read(netlink, link, &now);
 
 	if (status)
 		return status;
 
 	const struct tcmsg header = {
-		.tcm_ifindex = link->index,
+		.tcm_ifindex = link->ifindex,
 		.tcm_parent = parent_of(false),
 		.tcm_handle = now.handles[FILTER_REDIRECT] ?: now.handles[FILTER_EGRESS],
 		.tcm_info = TC_H_MAKE(places[FILTER_REDIRECT].priority << 16, htons(ETH_P_ALL)),
 	};
-	struct nl_msg *request = rtnl_request(rtnl, RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE,
-					      &header, sizeof(header));
+	struct nl_msg *request = netlink_request(
+		netlink, RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE, &header, sizeof(header));
 
 	nla_put_string(request, TCA_KIND, "bpf");
 
@@ -145,22 +145,25 @@ static int attach_redirect(struct rtnl *rtnl, const struct link *link, int ifb_i
 	nla_put_string(request, TCA_BPF_NAME, NAME_PREFIX "to_ifb");
 	put_mirred(request, ifb_index);
 	nla_nest_end(request, options);
-	return rtnl_commit(rtnl);
+	return netlink_commit(netlink);
 }
 
-int filters_attach(struct rtnl *rtnl, const struct link *link, int ifb_index,
+int filters_attach(struct netlink *netlink, const struct link *link, int ifb_index,
 		   const int program_fds[FILTER_COUNT], struct error *error)
 {
 	for (enum filter filter = 0; filter < FILTER_COUNT; filter++) {
 		const struct attach_point point = point_of(link, filter);
 		bool redirect = filter == FILTER_REDIRECT;
-		int status = redirect ? attach_redirect(rtnl, link, ifb_index, program_fds[filter])
-				      : attach_tc(&point, program_fds[filter]);
+		int status =
+			redirect ? attach_redirect(netlink, link, ifb_index, program_fds[filter])
+				 : attach_tc(&point, program_fds[filter]);
 
+		if (status && redirect)
+			return netlink_error(netlink, error, status, "cannot attach a filter to %s",
+					     link->name);
 		if (status)
-			return error_set(
-				error, status, "cannot attach a filter to %s: %s", link->name,
-				redirect ? rtnl_why(rtnl, status) : attach_strerror(status));
+			return error_set(error, status, "cannot attach a filter to %s: %s",
+					 link->name, attach_strerror(status));
 	}
 	return 0;
 }

@@ -25,8 +25,8 @@ struct trees {
 	size_t count;
 };
 
-static struct nl_msg *tc_request(struct rtnl *rtnl, int type, int flags, int index, uint32_t parent,
-				 uint32_t handle)
+static struct nl_msg *tc_request(struct netlink *netlink, int type, int flags, int index,
+				 uint32_t parent, uint32_t handle)
 {
 	const struct tcmsg header = {
 		.tcm_ifindex = index,
@@ -34,7 +34,7 @@ static struct nl_msg *tc_request(struct rtnl *rtnl, int type, int flags, int ind
 		.tcm_handle = handle,
 	};
 
-	return rtnl_request(rtnl, type, flags, &header, sizeof(header));
+	return netlink_request(netlink, type, flags, &header, sizeof(header));
 }
 
 static uint32_t shard_handle(uint32_t shard)
@@ -75,22 +75,15 @@ static int read_qdisc(struct nlmsghdr *reply, void *context)
 	struct nlattr *kind = nlmsg_find_attr(reply, sizeof(*qdisc), TCA_KIND);
 
 	for (size_t i = 0; kind && i < trees->count; i++)
-		if (trees->items[i]->link.index == qdisc->tcm_ifindex)
+		if (trees->items[i]->link.ifindex == qdisc->tcm_ifindex)
 			note_qdisc(trees->items[i], qdisc, kind);
 	return 0;
 }
 
-int htb_read_roots(struct rtnl *rtnl, struct htb *const *trees, size_t count)
+int htb_read_roots(struct netlink *netlink, struct htb *const *trees, size_t count)
 {
-	tc_request(rtnl, RTM_GETQDISC, NLM_F_DUMP, 0, 0, 0);
-	return rtnl_ask(rtnl, read_qdisc, &(struct trees){ trees, count });
-}
-
-/* Copies the start of a nested attribute to `out`, if it is there. */
-static void copy_nested(struct nlattr *nest, int type, void *out, int size)
-{
-	if (nest)
-		nla_memcpy(out, nla_find(nla_data(nest), nla_len(nest), type), size);
+	tc_request(netlink, RTM_GETQDISC, NLM_F_DUMP, 0, 0, 0);
+	return netlink_ask(netlink, read_qdisc, &(struct trees){ trees, count });
 }
 
 static int make_room(struct htb *tree, uint32_t id)
@@ -120,12 +113,12 @@ static int read_holder(struct nlmsghdr *reply, void *context)
 	return 0;
 }
 
-int htb_read_shards(struct rtnl *rtnl, struct htb *tree)
+int htb_read_shards(struct netlink *netlink, struct htb *tree)
 {
 	if (tree->root != HTB_ROOT_OURS)
 		return 0;
-	tc_request(rtnl, RTM_GETTCLASS, NLM_F_DUMP, tree->link.index, ROOT_HANDLE, 0);
-	return rtnl_ask(rtnl, read_holder, tree);
+	tc_request(netlink, RTM_GETTCLASS, NLM_F_DUMP, tree->link.ifindex, ROOT_HANDLE, 0);
+	return netlink_ask(netlink, read_holder, tree);
 }
 
 static int read_class(struct nlmsghdr *reply, void *context)
@@ -143,17 +136,17 @@ static int read_class(struct nlmsghdr *reply, void *context)
 		return read_holder(reply, tree);
 	if (make_room(tree, id))
 		return -ENOMEM;
-	copy_nested(options, TCA_HTB_PARMS, &htb, sizeof(htb));
-	copy_nested(stats, TCA_STATS_BASIC, &sent, sizeof(sent));
-	copy_nested(stats, TCA_STATS_QUEUE, &queue, sizeof(queue));
+	netlink_copy_nested(options, TCA_HTB_PARMS, &htb, sizeof(htb));
+	netlink_copy_nested(stats, TCA_STATS_BASIC, &sent, sizeof(sent));
+	netlink_copy_nested(stats, TCA_STATS_QUEUE, &queue, sizeof(queue));
 
 	uint64_t rate = htb.rate.rate;
 	uint64_t ceiling = htb.ceil.rate;
 	uint64_t packets = sent.packets;
 
-	copy_nested(options, TCA_HTB_RATE64, &rate, sizeof(rate));
-	copy_nested(options, TCA_HTB_CEIL64, &ceiling, sizeof(ceiling));
-	copy_nested(stats, TCA_STATS_PKT64, &packets, sizeof(packets));
+	netlink_copy_nested(options, TCA_HTB_RATE64, &rate, sizeof(rate));
+	netlink_copy_nested(options, TCA_HTB_CEIL64, &ceiling, sizeof(ceiling));
+	netlink_copy_nested(stats, TCA_STATS_PKT64, &packets, sizeof(packets));
 	tree->classes[id] = (struct htb_class){
 		.bps = rate * 8,
 		.altered = ceiling != rate,
@@ -175,22 +168,22 @@ static int read_filter(struct nlmsghdr *reply, void *context)
 	return 0;
 }
 
-int htb_read_classes(struct rtnl *rtnl, struct htb *tree)
+int htb_read_classes(struct netlink *netlink, struct htb *tree)
 {
 	htb_free(tree);
 	if (tree->root != HTB_ROOT_OURS)
 		return 0;
 	tree->read_ns = units_now_ns();
-	tc_request(rtnl, RTM_GETTFILTER, NLM_F_DUMP, tree->link.index, ROOT_HANDLE, 0);
+	tc_request(netlink, RTM_GETTFILTER, NLM_F_DUMP, tree->link.ifindex, ROOT_HANDLE, 0);
 
-	int status = rtnl_ask(rtnl, read_filter, tree);
+	int status = netlink_ask(netlink, read_filter, tree);
 
 	for (uint32_t shard = 0; shard < HTB_SHARDS && !status; shard++) {
 		if (shard && !tree->has_shard[shard])
 			continue;
-		tc_request(rtnl, RTM_GETTCLASS, NLM_F_DUMP, tree->link.index, shard_handle(shard),
-			   0);
-		status = rtnl_ask(rtnl, read_class, tree);
+		tc_request(netlink, RTM_GETTCLASS, NLM_F_DUMP, tree->link.ifindex,
+			   shard_handle(shard), 0);
+		status = netlink_ask(netlink, read_class, tree);
 	}
 	return status;
 }
@@ -209,12 +202,12 @@ const struct htb_class *htb_class(const struct htb *tree, uint32_t id)
 	return id < tree->slots ? &tree->classes[id] : &none;
 }
 
-static int add_qdisc(struct rtnl *rtnl, const struct htb *tree, int flags, uint32_t parent,
+static int add_qdisc(struct netlink *netlink, const struct htb *tree, int flags, uint32_t parent,
 		     uint32_t handle)
 {
 	const struct tc_htb_glob init = { .version = TC_HTB_PROTOVER, .rate2quantum = 10 };
-	struct nl_msg *request = tc_request(rtnl, RTM_NEWQDISC, NLM_F_CREATE | flags,
-					    tree->link.index, parent, handle);
+	struct nl_msg *request = tc_request(netlink, RTM_NEWQDISC, NLM_F_CREATE | flags,
+					    tree->link.ifindex, parent, handle);
 
 	nla_put_string(request, TCA_KIND, "htb");
 
@@ -224,26 +217,26 @@ static int add_qdisc(struct rtnl *rtnl, const struct htb *tree, int flags, uint3
 	nla_put_u32(request, TCA_HTB_DIRECT_QLEN,
 		    MAX(tree->link.queue_packets, DIRECT_QUEUE_MIN_PACKETS));
 	nla_nest_end(request, options);
-	return rtnl_commit(rtnl);
+	return netlink_commit(netlink);
 }
 
-int htb_add_root(struct rtnl *rtnl, const struct htb *tree)
+int htb_add_root(struct netlink *netlink, const struct htb *tree)
 {
-	return add_qdisc(rtnl, tree, tree->root == HTB_ROOT_FOREIGN ? NLM_F_REPLACE : NLM_F_EXCL,
+	return add_qdisc(netlink, tree, tree->root == HTB_ROOT_FOREIGN ? NLM_F_REPLACE : NLM_F_EXCL,
 			 TC_H_ROOT, ROOT_HANDLE);
 }
 
-int htb_delete_root(struct rtnl *rtnl, const struct htb *tree)
+int htb_delete_root(struct netlink *netlink, const struct htb *tree)
 {
-	tc_request(rtnl, RTM_DELQDISC, 0, tree->link.index, TC_H_ROOT, ROOT_HANDLE);
-	return rtnl_commit(rtnl);
+	tc_request(netlink, RTM_DELQDISC, 0, tree->link.ifindex, TC_H_ROOT, ROOT_HANDLE);
+	return netlink_commit(netlink);
 }
 
 /*
- * HTB gives a class a queue as long as the device's. Where that could overflow behind the gate, the
- * class gets one of its own. A queue that the operator has put there stays.
+ * HTB gives a class a queue as long as the device's. Where that could overflow behind the policer,
+ * the class gets one of its own. A queue that the operator has put there stays.
  */
-static int set_queue(struct rtnl *rtnl, const struct htb *tree, uint32_t id, uint64_t bps)
+static int set_queue(struct netlink *netlink, const struct htb *tree, uint32_t id, uint64_t bps)
 {
 	const struct tc_fifo_qopt fifo = { .limit = htb_params_queue_bytes(bps) };
 	uint32_t present = htb_class(tree, id)->queue_handle;
@@ -252,19 +245,19 @@ static int set_queue(struct rtnl *rtnl, const struct htb *tree, uint32_t id, uin
 	if (present ? present != handle : htb_params_queue_packets(bps) <= tree->link.queue_packets)
 		return 0;
 
-	struct nl_msg *request = tc_request(rtnl, RTM_NEWQDISC, NLM_F_CREATE | NLM_F_REPLACE,
-					    tree->link.index, class_handle(id), handle);
+	struct nl_msg *request = tc_request(netlink, RTM_NEWQDISC, NLM_F_CREATE | NLM_F_REPLACE,
+					    tree->link.ifindex, class_handle(id), handle);
 
 	nla_put_string(request, TCA_KIND, "bfifo");
 	nla_put(request, TCA_OPTIONS, sizeof(fifo), &fifo);
-	return rtnl_queue(rtnl);
+	return netlink_queue(netlink);
 }
 
 /*
  * rtnl_class_add() would compute and send two rate tables for each class, which the kernel has no
  * use for once the link layer is stated.
  */
-static int put_class(struct rtnl *rtnl, const struct htb *tree, uint32_t handle, uint64_t bps)
+static int put_class(struct netlink *netlink, const struct htb *tree, uint32_t handle, uint64_t bps)
 {
 	const struct tc_ratespec rate = {
 		.rate = MIN(bps / 8, UINT32_MAX),
@@ -277,8 +270,8 @@ static int put_class(struct rtnl *rtnl, const struct htb *tree, uint32_t handle,
 		.cbuffer = htb_params_bucket_ns(bps) / NS_PER_TICK,
 		.quantum = htb_params_quantum_bytes(bps),
 	};
-	struct nl_msg *request = tc_request(rtnl, RTM_NEWTCLASS, NLM_F_CREATE, tree->link.index,
-					    TC_H_MAJ(handle), handle);
+	struct nl_msg *request = tc_request(netlink, RTM_NEWTCLASS, NLM_F_CREATE,
+					    tree->link.ifindex, TC_H_MAJ(handle), handle);
 
 	nla_put_string(request, TCA_KIND, "htb");
 
@@ -288,43 +281,43 @@ static int put_class(struct rtnl *rtnl, const struct htb *tree, uint32_t handle,
 	nla_put_u64(request, TCA_HTB_RATE64, bps / 8);
 	nla_put_u64(request, TCA_HTB_CEIL64, bps / 8);
 	nla_nest_end(request, options);
-	return rtnl_queue(rtnl);
+	return netlink_queue(netlink);
 }
 
-int htb_set_class(struct rtnl *rtnl, const struct htb *tree, uint32_t id, uint64_t bps)
+int htb_set_class(struct netlink *netlink, const struct htb *tree, uint32_t id, uint64_t bps)
 {
-	return put_class(rtnl, tree, class_handle(id), bps) ?: set_queue(rtnl, tree, id, bps);
+	return put_class(netlink, tree, class_handle(id), bps) ?: set_queue(netlink, tree, id, bps);
 }
 
-int htb_delete_class(struct rtnl *rtnl, const struct htb *tree, uint32_t id)
+int htb_delete_class(struct netlink *netlink, const struct htb *tree, uint32_t id)
 {
-	tc_request(rtnl, RTM_DELTCLASS, 0, tree->link.index, 0, class_handle(id));
-	return rtnl_queue(rtnl);
+	tc_request(netlink, RTM_DELTCLASS, 0, tree->link.ifindex, 0, class_handle(id));
+	return netlink_queue(netlink);
 }
 
-int htb_add_shard(struct rtnl *rtnl, const struct htb *tree, uint32_t shard)
+int htb_add_shard(struct netlink *netlink, const struct htb *tree, uint32_t shard)
 {
-	return put_class(rtnl, tree, holder_handle(shard), HTB_PARAMS_MAX_BPS)
-		       ?: add_qdisc(rtnl, tree, NLM_F_REPLACE, holder_handle(shard),
+	return put_class(netlink, tree, holder_handle(shard), HTB_PARAMS_MAX_BPS)
+		       ?: add_qdisc(netlink, tree, NLM_F_REPLACE, holder_handle(shard),
 				    shard_handle(shard));
 }
 
-int htb_delete_shard(struct rtnl *rtnl, const struct htb *tree, uint32_t shard)
+int htb_delete_shard(struct netlink *netlink, const struct htb *tree, uint32_t shard)
 {
-	tc_request(rtnl, RTM_DELTCLASS, 0, tree->link.index, 0, holder_handle(shard));
-	return rtnl_commit(rtnl);
+	tc_request(netlink, RTM_DELTCLASS, 0, tree->link.ifindex, 0, holder_handle(shard));
+	return netlink_commit(netlink);
 }
 
-int htb_set_shard_filter(struct rtnl *rtnl, const struct htb *tree, int program_fd)
+int htb_set_shard_filter(struct netlink *netlink, const struct htb *tree, int program_fd)
 {
 	const struct tcmsg header = {
-		.tcm_ifindex = tree->link.index,
+		.tcm_ifindex = tree->link.ifindex,
 		.tcm_parent = ROOT_HANDLE,
 		.tcm_handle = 1,
 		.tcm_info = TC_H_MAKE(SHARD_FILTER_PRIORITY << 16, htons(ETH_P_ALL)),
 	};
-	struct nl_msg *request = rtnl_request(rtnl, RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE,
-					      &header, sizeof(header));
+	struct nl_msg *request = netlink_request(
+		netlink, RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE, &header, sizeof(header));
 
 	nla_put_string(request, TCA_KIND, "bpf");
 
@@ -333,5 +326,5 @@ int htb_set_shard_filter(struct rtnl *rtnl, const struct htb *tree, int program_
 	nla_put_u32(request, TCA_BPF_FD, program_fd);
 	nla_put_string(request, TCA_BPF_NAME, "tcshape_shard");
 	nla_nest_end(request, options);
-	return rtnl_commit(rtnl);
+	return netlink_commit(netlink);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The HTB tree of one device: a root with handle SHAPE_MAJOR, by which we know it as ours, and
- * under it one class for each class id, in shards as shape.h describes. Errors are as in rtnl.h.
+ * under it one class for each class id, in shards as shape.h describes. Errors are as in netlink.h.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #include "bpf/tcshape/shape.h"
-#include "observe/links.h"
+#include "common/net/link.h"
 
 #define HTB_SHARDS (SHAPE_CLASS_END / SHAPE_SHARD_CLASSES)
 
@@ -41,25 +41,25 @@ struct htb {
 };
 
 /* Fills in the qdiscs of `count` trees, whose links are set, from one dump. */
-int htb_read_roots(struct rtnl *rtnl, struct htb *const *trees, size_t count);
+int htb_read_roots(struct netlink *netlink, struct htb *const *trees, size_t count);
 /* Fills in has_shard alone. Reading the classes does that too. */
-int htb_read_shards(struct rtnl *rtnl, struct htb *tree);
-int htb_read_classes(struct rtnl *rtnl, struct htb *tree);
+int htb_read_shards(struct netlink *netlink, struct htb *tree);
+int htb_read_classes(struct netlink *netlink, struct htb *tree);
 void htb_free(struct htb *tree);
 
 /* Never NULL: a class that does not exist is all zero. */
 const struct htb_class *htb_class(const struct htb *tree, uint32_t id);
 
-int htb_add_root(struct rtnl *rtnl, const struct htb *tree);
-int htb_delete_root(struct rtnl *rtnl, const struct htb *tree);
+int htb_add_root(struct netlink *netlink, const struct htb *tree);
+int htb_delete_root(struct netlink *netlink, const struct htb *tree);
 
 /* Adds or replaces the root's filter that leads to the shards. */
-int htb_set_shard_filter(struct rtnl *rtnl, const struct htb *tree, int program_fd);
+int htb_set_shard_filter(struct netlink *netlink, const struct htb *tree, int program_fd);
 
 /* Deleting a shard deletes its classes. */
-int htb_add_shard(struct rtnl *rtnl, const struct htb *tree, uint32_t shard);
-int htb_delete_shard(struct rtnl *rtnl, const struct htb *tree, uint32_t shard);
+int htb_add_shard(struct netlink *netlink, const struct htb *tree, uint32_t shard);
+int htb_delete_shard(struct netlink *netlink, const struct htb *tree, uint32_t shard);
 
 /* These queue their requests. A class that exists keeps its counters. */
-int htb_set_class(struct rtnl *rtnl, const struct htb *tree, uint32_t id, uint64_t bps);
-int htb_delete_class(struct rtnl *rtnl, const struct htb *tree, uint32_t id);
+int htb_set_class(struct netlink *netlink, const struct htb *tree, uint32_t id, uint64_t bps);
+int htb_delete_class(struct netlink *netlink, const struct htb *tree, uint32_t id);

@@ -12,5 +12,5 @@ int reconcile_check(const struct state *state, const struct device *device,
 		    const struct plan *wanted, bool force, struct error *error);
 
 /* Stops at the first failure. Whatever the outcome, only `device->present` stays as observed. */
-int reconcile(struct rtnl *rtnl, struct device *device, const struct plan *wanted,
+int reconcile(struct netlink *netlink, struct device *device, const struct plan *wanted,
 	      struct error *error);

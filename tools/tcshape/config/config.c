@@ -22,9 +22,8 @@ static int parse_ceiling(const struct conf_value *value, void *field, struct err
 
 static int parse_interface(const struct conf_value *value, void *field, struct error *error)
 {
-	if (!interface_name_is_valid(value->text))
-		return error_set(error, EINVAL, "\"%s\" cannot be an interface's name",
-				 value->text);
+	if (link_check_name(value->text, error))
+		return -EINVAL;
 	snprintf(field, IF_NAMESIZE, "%s", value->text);
 	return 0;
 }

@@ -176,9 +176,8 @@ static int parse_field(enum field field, char *text, struct entry *entry, struct
 	case MARK:
 		return units_parse_mark(text, 1, &entry->mark, &entry->mark_mask, error);
 	case INTERFACE:
-		if (*text && !interface_name_is_valid(text))
-			return error_set(error, EINVAL, "\"%s\" cannot be an interface's name",
-					 text);
+		if (*text && link_check_name(text, error))
+			return -EINVAL;
 		memcpy(entry->interface, text, strlen(text));
 		return 0;
 	default:

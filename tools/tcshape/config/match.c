@@ -5,27 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 
-int match_family(const struct shape_key *key)
-{
-	return key->kind == SHAPE_IPV6 ? AF_INET6 : AF_INET;
-}
-
-int match_size(const struct shape_key *key)
+static int match_size(const struct shape_key *key)
 {
 	return key->kind == SHAPE_IPV6 ? 16 : 4;
 }
 
 struct address match_address(const struct shape_key *key)
 {
-	return address_from_raw(match_family(key), key->value);
-}
-
-bool interface_name_is_valid(const char *name)
-{
-	for (const char *c = name; *c; c++)
-		if ((unsigned char)*c <= ' ' || *c == '/' || *c == ':' || *c == 0x7f)
-			return false;
-	return name[0] && strlen(name) < IF_NAMESIZE;
+	return address_from_raw(key->kind == SHAPE_IPV6 ? AF_INET6 : AF_INET, key->value);
 }
 
 /* Copies the text without its %ZONE, and the zone. False if the zone is no interface's name. */
@@ -33,13 +20,14 @@ static bool split_zone(const char *text, char *rest, size_t size, char zone[IF_N
 {
 	const char *sign = strchrnul(text, '%');
 	const char *end = strchrnul(sign, '/');
+	struct error ignored;
 
 	snprintf(rest, size, "%.*s%s", (int)(sign - text), text, end);
 	zone[0] = '\0';
 	if (!*sign)
 		return true;
 	snprintf(zone, IF_NAMESIZE, "%.*s", (int)(end - sign - 1), sign + 1);
-	return end - sign <= IF_NAMESIZE && interface_name_is_valid(zone);
+	return end - sign <= IF_NAMESIZE && !link_check_name(zone, &ignored);
 }
 
 int match_parse(const char *text, struct shape_key *key, char zone[IF_NAMESIZE],

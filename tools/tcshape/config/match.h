@@ -2,12 +2,12 @@
 /* What a class is found by: an address, a prefix or a mark, in the form that the maps use. */
 #pragma once
 
-#include <net/if.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "bpf/tcshape/shape.h"
 #include "common/net/address.h"
+#include "common/net/link.h"
 
 #define MATCH_TEXT_SIZE 64
 
@@ -26,9 +26,4 @@ bool match_is_link_local(const struct shape_key *key);
 bool match_is_unspecified(const struct shape_key *key);
 
 /* Of an address or a prefix. */
-int match_family(const struct shape_key *key);
-int match_size(const struct shape_key *key);
 struct address match_address(const struct shape_key *key);
-
-/* Whether the kernel would take this as the name of an interface. */
-bool interface_name_is_valid(const char *name);

@@ -146,8 +146,11 @@ static int add_entry(struct reader *reader, const char *label, json_t *object, s
 	return entry.mark ? add_mark(reader, &entry, peer, error) : 0;
 }
 
-static int compare_meaning(const struct selector *a, const struct selector *b)
+static int compare_meaning(const void *left, const void *right)
 {
+	const struct selector *a = left;
+	const struct selector *b = right;
+
 	return match_compare(&a->key, &b->key) ?: strcmp(a->interface, b->interface);
 }
 
@@ -220,6 +223,12 @@ void peers_free(struct peers *peers)
 	free(peers->items);
 	free(peers->selectors);
 	*peers = (struct peers){ 0 };
+}
+
+const struct selector *peers_find_selector(const struct peers *peers, const struct shape_key *key)
+{
+	return bsearch(&(struct selector){ .key = *key }, peers->selectors, peers->selector_count,
+		       sizeof(*peers->selectors), compare_meaning);
 }
 
 const struct peer *peers_find(const struct peers *peers, const char *as_id)

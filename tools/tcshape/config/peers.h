@@ -40,4 +40,6 @@ int peers_load(const char *path, struct peers *peers, struct diagnostics *diagno
 	       struct error *error);
 void peers_free(struct peers *peers);
 
+/* Each gives NULL if there is none. The selector is one that names no interface. */
+const struct selector *peers_find_selector(const struct peers *peers, const struct shape_key *key);
 const struct peer *peers_find(const struct peers *peers, const char *as_id);

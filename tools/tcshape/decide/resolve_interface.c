@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "observe/routes.h"
 #include "common/array.h"
 #include "common/config/units.h"
 
@@ -20,16 +19,17 @@ struct resolver {
 	const struct peers *peers;
 	const struct config *config;
 	struct diagnostics *diagnostics;
-	struct routes uplink;
+	const struct routes *routes;
 	struct assignment *assignments; /* by device, as is `reasons` */
 	enum reason *reasons;		/* the strongest that any address has */
 	int *first_index;		/* by peer: the first interface that it got */
 };
 
-/* One selector, with the words for it in notes. */
+/* One selector, with the words for it in diagnostics. */
 struct subject {
 	uint32_t index;
 	const struct selector *selector;
+	const struct peer_route *route;
 	const char *as_id;
 	char text[MATCH_TEXT_SIZE];
 };
@@ -45,7 +45,7 @@ static void claim(const struct resolver *resolver, const struct device *device, 
 static int assign(const struct resolver *resolver, const struct subject *subject,
 		  const struct device *device, enum reason reason)
 {
-	if (!device || !link_can_be_shaped(device->link)) {
+	if (!device || !device->can_shape) {
 		diagnostics_warn(
 			resolver->diagnostics,
 			"AS %s is not limited at %s: %s is neither an Ethernet nor a tun device",
@@ -62,8 +62,8 @@ static int assign(const struct resolver *resolver, const struct subject *subject
 		return -ENOMEM;
 	*slot = subject->index;
 	claim(resolver, device, reason);
-	*first = *first ?: device->link->index;
-	if (*first != device->link->index)
+	*first = *first ?: device->link->ifindex;
+	if (*first != device->link->ifindex)
 		diagnostics_remark(
 			resolver->diagnostics,
 			"AS %s is on both %s and %s, and gets its rate on each", subject->as_id,
@@ -71,46 +71,20 @@ static int assign(const struct resolver *resolver, const struct subject *subject
 	return 0;
 }
 
-static int assign_routes(const struct resolver *resolver, const struct subject *subject,
-			 const struct routes *routes)
+static bool leaves_by(const struct peer_route *route, int ifindex)
 {
-	int status = 0;
-
-	for (size_t i = 0; i < routes->count && !status; i++)
-		status =
-			assign(resolver, subject, state_device(resolver->state, routes->indexes[i]),
-			       routes->by_default ? BY_DEFAULT_ROUTE : BY_ROUTE);
-	return status;
-}
-
-static int check_route(const struct resolver *resolver, const struct subject *subject,
-		       const struct link *named)
-{
-	const struct shape_key *key = &subject->selector->key;
-	struct routes routes;
-
-	if (key->kind == SHAPE_MARK || match_is_link_local(key))
-		return 0;
-
-	int status = routes_by_route(resolver->state->rtnl, key, &routes);
-
-	if (status || !routes.count || routes_has(&routes, named->index))
-		return status;
-
-	const struct link *actual = links_by_index(&resolver->state->links, routes.indexes[0]);
-
-	diagnostics_warn(
-		resolver->diagnostics,
-		"AS %s: the route to %s leaves by %s, not %s; the limit holds only for packets that cross %s with that address, which behind masquerade none do",
-		subject->as_id, subject->text, actual ? actual->name : "another interface",
-		named->name, named->name);
-	return 0;
+	for (size_t i = 0; i < route->count; i++)
+		if (route->ifindexes[i] == ifindex)
+			return true;
+	return false;
 }
 
 static int resolve_named(const struct resolver *resolver, const struct subject *subject,
 			 const char *name)
 {
-	const struct link *link = links_by_name(&resolver->state->links, name);
+	const struct links *links = &resolver->state->links;
+	const struct link *link = links_by_name(links, name);
+	const struct peer_route *route = subject->route;
 
 	if (!link) {
 		diagnostics_warn(resolver->diagnostics,
@@ -118,69 +92,77 @@ static int resolve_named(const struct resolver *resolver, const struct subject *
 				 subject->text, name);
 		return 0;
 	}
-	return check_route(resolver, subject, link)
-		       ?: assign(resolver, subject, state_device(resolver->state, link->index),
-				 BY_NAME);
+	if (route->count && !leaves_by(route, link->ifindex) &&
+	    !match_is_link_local(&subject->selector->key)) {
+		const struct link *actual = links_by_index(links, route->ifindexes[0]);
+
+		diagnostics_warn(
+			resolver->diagnostics,
+			"AS %s: the route to %s leaves by %s, not %s; the limit holds only for packets that cross %s with that address, which behind masquerade none do",
+			subject->as_id, subject->text, actual ? actual->name : "another interface",
+			name, name);
+	}
+	return assign(resolver, subject, state_device(resolver->state, link->ifindex), BY_NAME);
 }
 
 static int resolve_routed(const struct resolver *resolver, const struct subject *subject)
 {
-	const struct shape_key *key = &subject->selector->key;
-	struct routes routes;
-	int status = routes_by_route(resolver->state->rtnl, key, &routes);
+	const struct peer_route *route =
+		subject->route->count ? subject->route : &resolver->routes->uplink;
+	int status = 0;
 
-	if (status)
-		return status;
-	if (routes.local && !match_is_prefix(key)) {
+	if (route->local && !match_is_prefix(&subject->selector->key)) {
 		diagnostics_warn(resolver->diagnostics,
 				 "AS %s: skipping %s, which is this host's own address",
 				 subject->as_id, subject->text);
 		return 0;
 	}
-	if (!routes.count && !resolver->uplink.count)
+	if (!route->count)
 		diagnostics_warn(resolver->diagnostics, "AS %s is waiting for a route to %s",
 				 subject->as_id, subject->text);
-	return assign_routes(resolver, subject, routes.count ? &routes : &resolver->uplink);
+	for (size_t i = 0; i < route->count && !status; i++)
+		status = assign(resolver, subject,
+				state_device(resolver->state, route->ifindexes[i]),
+				route->is_default ? BY_DEFAULT_ROUTE : BY_ROUTE);
+	return status;
 }
 
-/* Guesses among the interfaces, and returns the grounds for the guess. */
-static const char *guess_link(const struct resolver *resolver, const struct shape_key *key,
-			      struct routes *routes)
+struct guess {
+	int ifindex; /* or 0 */
+	bool by_default_route;
+	const char *grounds;
+};
+
+static struct guess guess_link(const struct resolver *resolver, const struct subject *subject)
 {
 	const struct state *state = resolver->state;
+	const struct peer_route *uplink = &resolver->routes->uplink, *own = subject->route;
 
-	if (routes->count)
-		return "it is a known neighbour there";
-	for (size_t i = 0; i < state->count; i++)
-		if (plan_find(&state->devices[i].present, key))
-			routes_add(routes, state->devices[i].link->index);
-	/* Such a guess must not lend weight to the default route that it may have come from. */
-	routes->by_default = routes->count && routes_has(&resolver->uplink, routes->indexes[0]);
-	if (routes->count)
-		return "it is limited there already";
+	if (own->neighbour_on)
+		return (struct guess){ own->neighbour_on, false, "it is a known neighbour there" };
+	for (size_t i = 0; i < state->count; i++) {
+		int ifindex = state->devices[i].link->ifindex;
+
+		/* Such a guess must not lend weight to the default route that it may be from. */
+		if (plan_find(&state->devices[i].present, &subject->selector->key))
+			return (struct guess){ ifindex, leaves_by(uplink, ifindex),
+					       "it is limited there already" };
+	}
 	for (size_t i = 0; i < state->count; i++)
 		if (resolver->reasons[i] > BY_DEFAULT_ROUTE)
-			routes_add(routes, state->devices[i].link->index);
-	if (routes->count)
-		return "other peers are there";
-	*routes = resolver->uplink;
-	return routes->count ? "the default route leaves there" : "it is the kernel's first choice";
+			return (struct guess){ state->devices[i].link->ifindex, false,
+					       "other peers are there" };
+	if (uplink->count)
+		return (struct guess){ uplink->ifindexes[0], true,
+				       "the default route leaves there" };
+	return (struct guess){ own->count ? own->ifindexes[0] : 0, own->is_default,
+			       "it is the kernel's first choice" };
 }
 
 static int resolve_link_local(const struct resolver *resolver, const struct subject *subject)
 {
-	const struct shape_key *key = &subject->selector->key;
-	struct routes routes;
-	int status = routes_by_neighbour(resolver->state->rtnl, key, &routes);
-	const char *grounds = guess_link(resolver, key, &routes);
-
-	if (!status && !routes.count)
-		status = routes_by_route(resolver->state->rtnl, key, &routes);
-	if (status)
-		return status;
-
-	const struct device *device =
-		routes.count ? state_device(resolver->state, routes.indexes[0]) : NULL;
+	struct guess guess = guess_link(resolver, subject);
+	const struct device *device = state_device(resolver->state, guess.ifindex);
 
 	if (!device) {
 		diagnostics_warn(resolver->diagnostics,
@@ -191,9 +173,9 @@ static int resolve_link_local(const struct resolver *resolver, const struct subj
 	diagnostics_remark(
 		resolver->diagnostics,
 		"AS %s: chose %s for the link-local %s, as %s; to choose another, add %%INTERFACE to it or use --dev",
-		subject->as_id, device->link->name, subject->text, grounds);
-	routes.count = 1;
-	return assign_routes(resolver, subject, &routes);
+		subject->as_id, device->link->name, subject->text, guess.grounds);
+	return assign(resolver, subject, device,
+		      guess.by_default_route ? BY_DEFAULT_ROUTE : BY_ROUTE);
 }
 
 static int resolve_mark(const struct resolver *resolver, const struct subject *subject)
@@ -237,6 +219,7 @@ static int resolve_selector(const struct resolver *resolver, uint32_t index, enu
 	struct subject subject = {
 		.index = index,
 		.selector = selector,
+		.route = &resolver->routes->items[index],
 		.as_id = resolver->peers->items[selector->peer].id.text,
 	};
 
@@ -258,10 +241,13 @@ static int claim_named_device(const struct resolver *resolver, struct error *err
 	if (!link)
 		return error_set(error, ENODEV,
 				 "there is no interface %s; --watch would wait for it", name);
-	if (!link_can_be_shaped(link))
+
+	const struct device *device = state_device(resolver->state, link->ifindex);
+
+	if (!device || !device->can_shape)
 		return error_set(error, EINVAL, "%s is neither an Ethernet nor a tun device", name);
 	if (resolver->config->default_bps)
-		claim(resolver, state_device(resolver->state, link->index), BY_NAME);
+		claim(resolver, device, BY_NAME);
 	return 0;
 }
 
@@ -299,21 +285,14 @@ static int compare_indexes(const void *a, const void *b)
 	return (int)*(const uint32_t *)a - (int)*(const uint32_t *)b;
 }
 
-static int resolve_all(struct resolver *resolver, struct error *error)
+static int resolve_all(const struct resolver *resolver, struct error *error)
 {
-	struct rtnl *rtnl = resolver->state->rtnl;
-
 	if (claim_named_device(resolver, error))
 		return -EINVAL;
-
-	int status = routes_by_default(rtnl, &resolver->uplink);
-
 	for (enum round round = 0; round < ROUNDS; round++)
-		for (uint32_t i = 0; i < resolver->peers->selector_count && !status; i++)
-			status = resolve_selector(resolver, i, round);
-	if (status)
-		return error_set(error, status, "cannot look up routes: %s",
-				 rtnl_why(rtnl, status));
+		for (uint32_t i = 0; i < resolver->peers->selector_count; i++)
+			if (resolve_selector(resolver, i, round))
+				return error_no_memory(error);
 	for (size_t i = 0; i < resolver->state->count; i++) {
 		struct assignment *assignment = &resolver->assignments[i];
 
@@ -327,14 +306,15 @@ static int resolve_all(struct resolver *resolver, struct error *error)
 	return 0;
 }
 
-struct assignment *resolve_interface_peers(const struct state *state, const struct peers *peers,
-					   const struct config *config,
+struct assignment *resolve_interface_peers(const struct state *state, const struct routes *routes,
+					   const struct peers *peers, const struct config *config,
 					   struct diagnostics *diagnostics, struct error *error)
 {
 	CLEANUP(free) enum reason *reasons = calloc(state->count + 1, sizeof(*reasons));
 	CLEANUP(free) int *first_index = calloc(peers->count + 1, sizeof(*first_index));
 	struct resolver resolver = {
 		.state = state,
+		.routes = routes,
 		.peers = peers,
 		.config = config,
 		.diagnostics = diagnostics,

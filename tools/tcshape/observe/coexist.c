@@ -9,7 +9,7 @@
 
 static uint32_t read_traits(const struct link *link)
 {
-	const struct attach_point point = { link->index, .priority = SUITE_PRIORITY_LBD };
+	const struct attach_point point = { link->ifindex, .priority = SUITE_PRIORITY_LBD };
 	uint32_t program_id, zero = 0, traits;
 
 	if (attach_tc_query(&point, &program_id) < 0)

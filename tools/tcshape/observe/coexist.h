@@ -2,7 +2,7 @@
 /* lbd on an interface that tcshape limits. */
 #pragma once
 
-#include "observe/links.h"
+#include "common/net/link.h"
 #include "report/diagnostics.h"
 
 /* Notes what limits cannot do beside the lbd on this interface, if there is one. */

@@ -1,51 +1,27 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/routes.h"
 
-#include <arpa/inet.h>
-#include <errno.h>
 #include <linux/neighbour.h>
+#include <string.h>
 
-#include "config/match.h"
 #include "common/net/route.h"
 
 struct neighbour_search {
-	const struct shape_key *key;
+	const struct peers *peers;
 	struct routes *routes;
 };
 
-bool routes_has(const struct routes *routes, int index)
+static int keep_route(const struct route *route, struct peer_route *kept)
 {
-	for (size_t i = 0; i < routes->count; i++)
-		if (routes->indexes[i] == index)
-			return true;
-	return false;
-}
-
-void routes_add(struct routes *routes, int index)
-{
-	if (routes->count < ROUTES_MAX && !routes_has(routes, index))
-		routes->indexes[routes->count++] = index;
-}
-
-int routes_by_route(struct rtnl *rtnl, const struct shape_key *key, struct routes *routes)
-{
-	const struct address to = match_address(key);
-	struct route_entry entry;
-
-	*routes = (struct routes){ 0 };
-	if (match_is_unspecified(key))
-		return 0;
-
-	int error = route_lookup_entry(rtnl_socket(rtnl), &to, &entry);
-
-	if (error)
-		return error == -ENETUNREACH ? 0 : error;
-	/* VPN clients and some providers write the default as 0.0.0.0/1 and its twin, or 2000::/3.
-	 */
-	routes->by_default = entry.length <= (match_family(key) == AF_INET ? 1 : 3);
-	routes->local = entry.type == RTN_LOCAL;
-	for (size_t i = 0; i < entry.count; i++)
-		routes_add(routes, entry.ifindexes[i]);
+	*kept = (struct peer_route){
+		.ifindexes = calloc(route->count + 1, sizeof(*kept->ifindexes)),
+		.count = route->count,
+		.is_default = route->is_default,
+		.local = route->type == RTN_LOCAL,
+	};
+	if (!kept->ifindexes)
+		return -ENOMEM;
+	memcpy(kept->ifindexes, route->ifindexes, route->count * sizeof(*kept->ifindexes));
 	return 0;
 }
 
@@ -53,37 +29,61 @@ static int read_neighbour(struct nlmsghdr *reply, void *context)
 {
 	const struct neighbour_search *search = context;
 	const struct ndmsg *neighbour = nlmsg_data(reply);
-	struct nlattr *address = nlmsg_find_attr(reply, sizeof(*neighbour), NDA_DST);
+	struct shape_key key = { .bits = SHAPE_KIND_BITS + 128, .kind = SHAPE_IPV6 };
 
-	if (address && !(neighbour->ndm_state & (NUD_INCOMPLETE | NUD_FAILED)) &&
-	    nla_memcmp(address, search->key->value, match_size(search->key)) == 0)
-		routes_add(search->routes, neighbour->ndm_ifindex);
-	return 0;
-}
+	nla_memcpy(key.value, nlmsg_find_attr(reply, sizeof(*neighbour), NDA_DST),
+		   sizeof(key.value));
 
-int routes_by_neighbour(struct rtnl *rtnl, const struct shape_key *key, struct routes *routes)
-{
-	const struct ndmsg header = { .ndm_family = match_family(key) };
+	const struct selector *selector = peers_find_selector(search->peers, &key);
 
-	*routes = (struct routes){ 0 };
-	rtnl_request(rtnl, RTM_GETNEIGH, NLM_F_DUMP, &header, sizeof(header));
-	return rtnl_ask(rtnl, read_neighbour, &(struct neighbour_search){ key, routes });
-}
+	if (selector && !(neighbour->ndm_state & (NUD_INCOMPLETE | NUD_FAILED))) {
+		int *ifindex =
+			&search->routes->items[selector - search->peers->selectors].neighbour_on;
 
-/* Looking up addresses that nobody is given spares a dump of what may be a full BGP table. */
-int routes_by_default(struct rtnl *rtnl, struct routes *routes)
-{
-	const struct shape_key unassigned[] = {
-		{ .kind = SHAPE_IPV4, .value = { htonl(0xf0000001) } },
-		{ .kind = SHAPE_IPV6, .value = { htonl(0x3eff0000) } },
-	};
-
-	for (size_t i = 0; i < 2; i++) {
-		int error = routes_by_route(rtnl, &unassigned[i], routes);
-
-		if (error || (routes->count && routes->by_default))
-			return error;
+		*ifindex = *ifindex ?: neighbour->ndm_ifindex;
 	}
-	*routes = (struct routes){ 0 };
 	return 0;
+}
+
+static int observe(struct netlink *netlink, const struct peers *peers, struct routes *routes)
+{
+	const struct ndmsg neighbours = { .ndm_family = AF_INET6 };
+	bool any_link_local = false;
+	struct route route;
+	int status = route_default(netlink, &route) ?: keep_route(&route, &routes->uplink);
+
+	for (; routes->count < peers->selector_count && !status; routes->count++) {
+		const struct shape_key *key = &peers->selectors[routes->count].key;
+		const struct address to = match_address(key);
+
+		any_link_local |= match_is_link_local(key);
+		if (key->kind != SHAPE_MARK && !match_is_unspecified(key))
+			status = route_lookup(netlink, &to, ROUTE_ENTRY, &route)
+					 ?: keep_route(&route, &routes->items[routes->count]);
+	}
+	if (status || !any_link_local)
+		return status;
+	netlink_request(netlink, RTM_GETNEIGH, NLM_F_DUMP, &neighbours, sizeof(neighbours));
+	return netlink_ask(netlink, read_neighbour, &(struct neighbour_search){ peers, routes });
+}
+
+struct routes *routes_observe(struct netlink *netlink, const struct peers *peers,
+			      struct error *error)
+{
+	CLEANUP(routes_free)
+	struct routes *routes =
+		calloc(1, sizeof(*routes) + peers->selector_count * sizeof(routes->items[0]));
+	int status = routes ? observe(netlink, peers, routes) : -ENOMEM;
+
+	return netlink_error(netlink, error, status, "cannot look up routes") ? NULL : TAKE(routes);
+}
+
+void routes_free(struct routes *routes)
+{
+	if (!routes)
+		return;
+	for (size_t i = 0; i < routes->count; i++)
+		free(routes->items[i].ifindexes);
+	free(routes->uplink.ifindexes);
+	free(routes);
 }

@@ -1,30 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Asks the kernel by which interfaces it would send to an address. Errors are as in rtnl.h. */
+/* A snapshot of the interfaces by which the kernel would send to the peers. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
-#include "bpf/tcshape/shape.h"
-#include "act/rtnl.h"
-
-#define ROUTES_MAX 64
-
-struct routes {
-	int indexes[ROUTES_MAX]; /* distinct; several for a multipath route */
-	size_t count;		 /* 0 if there is no route */
-	bool by_default;
-	bool local; /* the address is this host's own */
-};
+#include "config/peers.h"
 
 /* The route to an address, or to the first address of a prefix. */
-int routes_by_route(struct rtnl *rtnl, const struct shape_key *key, struct routes *routes);
+struct peer_route {
+	int *ifindexes; /* several for a multipath route */
+	size_t count;	/* 0 if there is no route */
+	bool is_default;
+	bool local;	  /* the address is this host's own */
+	int neighbour_on; /* for a link-local address, the first interface that knows it, or 0 */
+};
 
-/* The interfaces on which an address is a known neighbour. */
-int routes_by_neighbour(struct rtnl *rtnl, const struct shape_key *key, struct routes *routes);
+struct routes {
+	struct peer_route uplink; /* the default route */
+	size_t count;
+	struct peer_route items[]; /* by selector */
+};
 
-/* IPv4's default route, or else IPv6's. */
-int routes_by_default(struct rtnl *rtnl, struct routes *routes);
-
-void routes_add(struct routes *routes, int index);
-bool routes_has(const struct routes *routes, int index);
+struct routes *routes_observe(struct netlink *netlink, const struct peers *peers,
+			      struct error *error);
+void routes_free(struct routes *routes);
+DEFINE_CLEANUP(struct routes *, routes_free)

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "act/ifb.h"
 #include "common/daemon/privilege.h"
 
 #define RUN_FOLDER "/run/vnfkit"
@@ -32,87 +34,100 @@ int state_lock(struct error *error)
 	return TAKE_FD(fd);
 }
 
-struct device *state_device(const struct state *state, int index)
+struct device *state_device(const struct state *state, int ifindex)
 {
 	for (size_t i = 0; i < state->count; i++)
-		if (state->devices[i].link->index == index)
+		if (state->devices[i].link->ifindex == ifindex)
 			return &state->devices[i];
 	return NULL;
 }
 
 bool device_is_touched(const struct device *device)
 {
-	return device->trees[SHAPE_INGRESS].link.index ||
+	return device->trees[SHAPE_INGRESS].link.ifindex ||
 	       device->trees[SHAPE_EGRESS].root == HTB_ROOT_OURS || filters_count(&device->filters);
+}
+
+static const struct link *find_ifb(const struct links *links, int served_ifindex)
+{
+	char name[IF_NAMESIZE];
+
+	ifb_name_for(served_ifindex, name);
+
+	const struct link *link = links_by_name(links, name);
+
+	return link && ifb_serves(link) ? link : NULL;
 }
 
 static void add_device(struct state *state, const struct link *link)
 {
-	if (link->ifb_of && links_by_index(&state->links, link->ifb_of))
+	int served = ifb_serves(link);
+
+	if (served && links_by_index(&state->links, served))
 		return;
 
 	struct device *device = &state->devices[state->count++];
-	const struct link *ifb = link->ifb_of ? link : links_ifb_of(&state->links, link->index);
+	const struct link *ifb = served ? link : find_ifb(&state->links, link->ifindex);
 
 	device->link = link;
-	device->gone = link->ifb_of;
+	device->gone = served;
+	device->can_shape = !served && (link_has_ethernet(link) || link->type == ARPHRD_NONE ||
+					link->type == ARPHRD_RAWIP);
 	if (ifb)
 		device->trees[SHAPE_INGRESS].link = *ifb;
 	if (!device->gone)
 		device->trees[SHAPE_EGRESS].link = *link;
 }
 
-static int read_devices(struct state *state)
+static int read_devices(struct state *state, struct error *error)
 {
-	int status = links_read(state->rtnl, &state->links);
 	size_t count = 0;
 
-	if (status)
-		return status;
+	if (links_read(state->netlink, LINKS_PLAIN, &state->links, error))
+		return -EIO;
 
 	CLEANUP(free) struct htb **trees = calloc(state->links.count + 1, sizeof(*trees));
 
 	state->devices = calloc(state->links.count + 1, sizeof(*state->devices));
 	if (!trees || !state->devices)
-		return -ENOMEM;
+		return error_no_memory(error);
 	for (size_t i = 0; i < state->links.count; i++)
 		add_device(state, &state->links.items[i]);
 	for (size_t i = 0; i < state->count; i++)
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			if (state->devices[i].trees[direction].link.index)
+			if (state->devices[i].trees[direction].link.ifindex)
 				trees[count++] = &state->devices[i].trees[direction];
-	return htb_read_roots(state->rtnl, trees, count);
+	return netlink_error(state->netlink, error, htb_read_roots(state->netlink, trees, count),
+			     "cannot list the qdiscs");
+}
+
+static bool links_remain(const struct state *state)
+{
+	for (size_t i = 0; i < state->links.count; i++) {
+		struct ifreq request = { .ifr_ifindex = state->links.items[i].ifindex };
+
+		if (ioctl(netlink_fd(state->netlink), SIOCGIFNAME, &request) && errno == ENODEV)
+			return false;
+	}
+	return true;
 }
 
 /*
  * The kernel resumes a list of qdiscs by position. If a link is deleted meanwhile, the list
  * lacks another's qdiscs, and no flag says so.
  */
-static int read_devices_at_rest(struct state *state)
+static int read_devices_at_rest(struct state *state, struct error *error)
 {
 	for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-		int status = read_devices(state);
+		int status = read_devices(state, error);
 
-		if (status || links_remain(state->rtnl, &state->links))
+		if (status || links_remain(state))
 			return status;
 		free(TAKE(state->devices));
 		state->count = 0;
 		links_free(&state->links);
 	}
-	return -EAGAIN;
-}
-
-static int read_outline(struct state *state)
-{
-	int status = read_devices_at_rest(state);
-
-	for (size_t i = 0; i < state->count && !status; i++) {
-		struct device *device = &state->devices[i];
-
-		if (device->trees[SHAPE_EGRESS].has_clsact)
-			status = filters_read(state->rtnl, device->link, &device->filters);
-	}
-	return status;
+	return error_set(error, EAGAIN, "cannot list the qdiscs: interfaces keep being deleted");
 }
 
 /* Names and keys come from the maps. Rates come from HTB, which is what holds them. */
@@ -146,15 +161,19 @@ static int describe(struct device *device)
 	return 0;
 }
 
-static int read_detail(struct rtnl *rtnl, struct device *device, struct error *error)
+static int read_device(struct netlink *netlink, struct device *device, enum state_depth depth,
+		       struct error *error)
 {
-	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++) {
-		int status = htb_read_classes(rtnl, &device->trees[direction]);
+	int status = 0;
 
-		if (status)
-			return error_set(error, status, "cannot read the classes: %s",
-					 rtnl_why(rtnl, status));
-	}
+	if (device->trees[SHAPE_EGRESS].has_clsact)
+		status = filters_read(netlink, device->link, &device->filters);
+	if (status || depth == STATE_OUTLINE)
+		return netlink_error(netlink, error, status, "cannot read the filters");
+	for (int direction = 0; direction < SHAPE_DIRECTIONS && !status; direction++)
+		status = htb_read_classes(netlink, &device->trees[direction]);
+	if (status)
+		return netlink_error(netlink, error, status, "cannot read the classes");
 	if (datapath_adopt(&device->filters, &device->datapath, error))
 		return -EIO;
 	return device->datapath && describe(device) ? error_no_memory(error) : 0;
@@ -162,17 +181,11 @@ static int read_detail(struct rtnl *rtnl, struct device *device, struct error *e
 
 static int observe(struct state *state, enum state_depth depth, struct error *error)
 {
-	state->rtnl = rtnl_open();
-	if (!state->rtnl)
-		return error_errno(error, errno, "cannot open a routing socket");
-
-	int status = read_outline(state);
-
-	if (status)
-		return error_set(error, status, "cannot read the interfaces and their qdiscs: %s",
-				 rtnl_why(state->rtnl, status));
-	for (size_t i = 0; i < state->count && depth == STATE_DETAIL; i++)
-		if (read_detail(state->rtnl, &state->devices[i], error))
+	state->netlink = netlink_open(NETLINK_ROUTE, error);
+	if (!state->netlink || read_devices_at_rest(state, error))
+		return -EIO;
+	for (size_t i = 0; i < state->count; i++)
+		if (read_device(state->netlink, &state->devices[i], depth, error))
 			return error_prefix(error, EIO, "%s", state->devices[i].link->name);
 	return 0;
 }
@@ -200,6 +213,6 @@ void state_free(struct state *state)
 	}
 	free(state->devices);
 	links_free(&state->links);
-	rtnl_close(state->rtnl);
+	netlink_close(state->netlink);
 	free(state);
 }

@@ -8,6 +8,7 @@
 /* An interface, shaped or not. */
 struct device {
 	const struct link *link;
+	bool can_shape;			    /* its packets start with an Ethernet or an IP header */
 	bool gone;			    /* only its IFB is left, and `link` is that IFB */
 	struct htb trees[SHAPE_DIRECTIONS]; /* on the IFB (index 0 if there is none), and its own */
 	struct filters filters;
@@ -16,7 +17,7 @@ struct device {
 };
 
 struct state {
-	struct rtnl *rtnl;
+	struct netlink *netlink;
 	struct links links;
 	struct device *devices;
 	size_t count;
@@ -32,7 +33,7 @@ void state_free(struct state *state);
 DEFINE_CLEANUP(struct state *, state_free)
 
 /* NULL if there is none. */
-struct device *state_device(const struct state *state, int index);
+struct device *state_device(const struct state *state, int ifindex);
 
 /* Whether anything on it, or serving it, is ours. */
 bool device_is_touched(const struct device *device);

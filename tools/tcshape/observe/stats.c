@@ -81,11 +81,12 @@ static int collect(struct stats *stats, const char *interface, struct error *err
 }
 
 /* Reads one tree again, and sets the rates of the `count` rows that it serves. */
-static int measure_tree(struct rtnl *rtnl, struct stats_row *rows, size_t count, int direction)
+static int measure_tree(struct netlink *netlink, struct stats_row *rows, size_t count,
+			int direction)
 {
 	const struct htb *before = &rows->device->trees[direction];
 	struct htb after = { .link = before->link, .root = before->root };
-	int status = htb_read_classes(rtnl, &after);
+	int status = htb_read_classes(netlink, &after);
 	double seconds = (double)(after.read_ns - before->read_ns) / NS_PER_S;
 
 	for (size_t i = 0; i < count && !status; i++) {
@@ -102,7 +103,7 @@ static int measure_tree(struct rtnl *rtnl, struct stats_row *rows, size_t count,
 static int measure(struct stats *stats, uint64_t interval_ns, struct error *error)
 {
 	const struct timespec pause = { interval_ns / NS_PER_S, interval_ns % NS_PER_S };
-	struct rtnl *rtnl = stats->state->rtnl;
+	struct netlink *netlink = stats->state->netlink;
 	int status = 0;
 
 	nanosleep(&pause, NULL);
@@ -110,12 +111,10 @@ static int measure(struct stats *stats, uint64_t interval_ns, struct error *erro
 		while (end < stats->count && stats->rows[end].device == stats->rows[first].device)
 			end++;
 		for (int direction = 0; direction < SHAPE_DIRECTIONS && !status; direction++)
-			status = measure_tree(rtnl, &stats->rows[first], end - first, direction);
+			status = measure_tree(netlink, &stats->rows[first], end - first, direction);
 	}
 	stats->measured = true;
-	return status ? error_set(error, status, "cannot read the classes: %s",
-				  rtnl_why(rtnl, status))
-		      : 0;
+	return netlink_error(netlink, error, status, "cannot read the classes");
 }
 
 struct stats *stats_read(const char *interface, uint64_t interval_ns, struct error *error)

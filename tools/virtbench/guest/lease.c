@@ -3,7 +3,7 @@
 
 #include "guest/affinity.h"
 #include "common/log.h"
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <string.h>
 #include <sys/stat.h>

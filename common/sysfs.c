@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "common/virt/sysfs.h"
+#include "common/sysfs.h"
 
 #include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <string.h>
 
 /* A path that is too long becomes "", which no call finds. */
@@ -50,17 +51,6 @@ long long sysfs_number(long long fallback, const char *format, ...)
 	long long number = strtoll(text, &end, 10);
 
 	return end == text ? fallback : number;
-}
-
-int sysfs_list(struct cpuset *set, const char *format, ...)
-{
-	struct cpuset_text list;
-	struct error error;
-	char path[PATH_MAX];
-
-	FORMAT_PATH(path, format);
-	return read_path(path, list.text, sizeof(list.text))
-		       ?: cpuset_parse(list.text, set, &error);
 }
 
 DIR *sysfs_open_folder(const char *format, ...)

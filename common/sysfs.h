@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The small files of /sys and /proc. Each function takes its path as a printf format. */
+/* The small files of /sys and /proc, sysctls too. Each function takes its path as a printf format.
+ */
 #pragma once
 
-#include "common/virt/cpuset.h"
+#include "common/error.h"
 
 #include <dirent.h>
+#include <stdint.h>
 
 #define SYSFS_KIB_MAX (1ULL << 50)
 
@@ -14,8 +16,6 @@ DEFINE_CLEANUP(DIR *, closedir)
 PRINTF(3, 4) int sysfs_read(char *buffer, size_t size, const char *format, ...);
 /* The number in a file, or `fallback`. */
 PRINTF(2, 3) long long sysfs_number(long long fallback, const char *format, ...);
-/* A list such as 0-3,8. On failure the set is unchanged. */
-PRINTF(2, 3) int sysfs_list(struct cpuset *set, const char *format, ...);
 PRINTF(1, 2) DIR *sysfs_open_folder(const char *format, ...);
 PRINTF(1, 2) FILE *sysfs_open(const char *format, ...);
 

@@ -10,6 +10,11 @@ foreach(file IN LISTS files)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
     LABELS system TIMEOUT 900 ENVIRONMENT VNFKIT_BUILD=${PROJECT_BINARY_DIR})
+  # A slow one that started last would run alone.
+  file(STRINGS ${file} slow REGEX "mark\\.slow")
+  if(slow)
+    set_tests_properties(${name} PROPERTIES COST 100)
+  endif()
   vnf_disable_if_left_out(${name} ${file})
 endforeach()
 

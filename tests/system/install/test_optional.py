@@ -83,7 +83,9 @@ def test_an_option_leaves_out_one_program(build, name):
 def test_a_missing_library_leaves_out_only_its_users(build, module, absent):
     result = build.configure(hide=[module])
     assert result.returncode == 0, result.stderr
-    told = re.findall(rf"^Leaving out (\w+): it needs .*{module} \(not found\)", result.stderr, re.M)
+    told = re.findall(
+        rf"^Leaving out (\w+): it needs .*{module} \(not found\)", result.stderr, re.M
+    )
     assert set(told) == absent
     build.assert_leaves_out(absent)
 

@@ -30,6 +30,8 @@ from system.suite.suite_rig import KBIT, Flow, Rig
 from system.tcshape.shaping import PEER, Datagrams, Gateway, allowance_bytes, entry
 from system.vnuioad.two_nodes import RECORD, Hypervisor, cpus_of, is_unpinned, libvirtd_with_nic
 
+pytestmark = pytest.mark.slow
+
 # The units' RestartKillSignal.
 RESTART = signal.SIGUSR2
 

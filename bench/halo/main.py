@@ -3,6 +3,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,10 @@ def sheet(name: str, quick: bool) -> str:
     return table([heading, *(title for title, _ in columns.values())], rows)
 
 
-SECTIONS = {"emulation": emulation, **{name: partial(sheet, name) for name in SHEETS}}
+SECTIONS: dict[str, Callable[[bool], str]] = {
+    "emulation": emulation,
+    **{name: partial(sheet, name) for name in SHEETS},
+}
 
 if __name__ == "__main__":
     options = section_parser(__doc__, SECTIONS).parse_args()

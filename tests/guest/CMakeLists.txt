@@ -1,5 +1,5 @@
 # Each folder here is one test, guest.FOLDER, and one boot. See docs/test-guest.md.
-# They run one at a time, so their COST has them start first, beside the system tests.
+# They run one at a time, so their COST has them start first.
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py */run)
 list(TRANSFORM tests REPLACE "/.*" "")
 list(REMOVE_DUPLICATES tests)

@@ -45,3 +45,12 @@ void error_format_prefix(struct error *error, const char *format, ...)
 	error_compose(error, cause.text, format, args);
 	va_end(args);
 }
+
+void *error_calloc(size_t bytes, struct error *error)
+{
+	void *memory = calloc(1, bytes);
+
+	if (!memory)
+		error_format(error, "out of memory");
+	return memory;
+}

@@ -17,6 +17,9 @@ PRINTF(2, 3) void error_format(struct error *error, const char *format, ...);
 PRINTF(3, 4) void error_format_errno(struct error *error, int code, const char *format, ...);
 PRINTF(2, 3) void error_format_prefix(struct error *error, const char *format, ...);
 
+/* Zeroed memory, or NULL with the error set. */
+void *error_calloc(size_t bytes, struct error *error);
+
 /* Each yields a negative errno, for `return error_set(...)`. `code` may have either sign. */
 UNUSED static inline int error_negative(int code)
 {

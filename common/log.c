@@ -9,12 +9,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static struct line_writer sink = { LINE_WRITER_INITIALIZER(STDERR_FILENO) };
+static struct line_writer writer = { LINE_WRITER_INITIALIZER(STDERR_FILENO) };
 static uint64_t lost_and_told;
 
 void log_never_stall(void)
 {
-	line_writer_never_stall(&sink);
+	line_writer_never_stall(&writer);
 }
 
 /* The variable is inherited, so it counts only if it describes our own stderr. */
@@ -44,16 +44,16 @@ static void put_line(enum log_level level, const char *text)
 			    : snprintf(line, sizeof(line), "%.255s: %s%s\n",
 				       program_invocation_short_name, labels[level], text);
 
-	line_writer_add(&sink, line, bytes);
-	line_writer_flush(&sink);
+	line_writer_add(&writer, line, bytes);
+	line_writer_flush(&writer);
 }
 
 static void tell_of_losses(void)
 {
-	uint64_t lost = line_writer_lost_lines(&sink);
+	uint64_t lost = line_writer_lost_lines(&writer);
 	char text[128];
 
-	if (line_writer_flush(&sink) < 0)
+	if (line_writer_flush(&writer) < 0)
 		return;
 
 	uint64_t told = __atomic_exchange_n(&lost_and_told, lost, __ATOMIC_RELAXED);

@@ -14,7 +14,7 @@
 #define REQUEST_MAX_BYTES 65536
 #define CALLERS_MAX 128
 
-static const struct timeval patience = { .tv_sec = 60 };
+static const struct timeval timeout = { .tv_sec = 60 };
 
 struct caller {
 	TAILQ_ENTRY(caller) link;
@@ -57,8 +57,8 @@ int control_connect(const char *path, int flags)
 
 	CLEANUP(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
 
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
 	    connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
 		return error_negative(errno);
 	return TAKE_FD(fd);
@@ -87,7 +87,7 @@ static void on_replied(UNUSED struct bufferevent *stream, void *caller)
 	caller_free(caller);
 }
 
-static void on_trouble(UNUSED struct bufferevent *stream, UNUSED short what, void *caller)
+static void on_failure(UNUSED struct bufferevent *stream, UNUSED short what, void *caller)
 {
 	caller_free(caller);
 }
@@ -113,7 +113,7 @@ static void on_request(struct bufferevent *stream, void *context)
 	json_auto_t *reply = make_reply(caller->control, line, length);
 
 	bufferevent_disable(stream, EV_READ);
-	bufferevent_setcb(stream, NULL, on_replied, on_trouble, caller);
+	bufferevent_setcb(stream, NULL, on_replied, on_failure, caller);
 	if (!reply || json_dump_callback(reply, write_reply, stream, JSON_COMPACT) < 0 ||
 	    write_reply("\n", 1, stream) < 0)
 		caller_free(caller);
@@ -147,8 +147,8 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t accepted,
 	caller->control = control;
 	control->caller_count++;
 	TAILQ_INSERT_TAIL(&control->callers, caller, link);
-	bufferevent_setcb(caller->stream, on_request, NULL, on_trouble, caller);
-	bufferevent_set_timeouts(caller->stream, &patience, &patience);
+	bufferevent_setcb(caller->stream, on_request, NULL, on_failure, caller);
+	bufferevent_set_timeouts(caller->stream, &timeout, &timeout);
 	bufferevent_enable(TAKE(caller)->stream, EV_READ);
 }
 
@@ -181,12 +181,10 @@ static int prepare_path(const struct sockaddr_un *address, struct error *error)
 struct control *control_listen(struct event_base *base, const char *path, control_answer_fn *answer,
 			       void *context, struct error *error)
 {
-	CLEANUP(free) struct control *control = calloc(1, sizeof(*control));
+	CLEANUP(free) struct control *control = error_calloc(sizeof(*control), error);
 
-	if (!control) {
-		error_format(error, "out of memory");
+	if (!control)
 		return NULL;
-	}
 	if (make_address(path, &control->address) < 0) {
 		error_format(error, "the socket path %s is longer than %zu bytes", path,
 			     sizeof(control->address.sun_path) - 1);

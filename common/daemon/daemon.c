@@ -6,7 +6,6 @@
 #include "common/daemon/lock.h"
 #include "common/daemon/metrics_server.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -40,6 +39,7 @@ struct daemon {
 
 	enum daemon_end end;
 	struct error fault, failure;
+	bool fault_is_new; /* set since the last reload began */
 };
 
 static void on_event(evutil_socket_t number, short what, void *context)
@@ -98,6 +98,7 @@ struct event_base *daemon_base(const struct daemon *daemon)
 void daemon_set_fault(struct daemon *daemon, const struct error *fault)
 {
 	log_fault(&daemon->fault, fault);
+	daemon->fault_is_new = *daemon->fault.text;
 }
 
 const char *daemon_fault(const struct daemon *daemon)
@@ -147,14 +148,8 @@ static json_t *answer(void *context, const json_t *request, struct error *error)
 
 	if (strcmp(name, "status") == 0)
 		return take_status(daemon);
-	if (strcmp(name, "reload") == 0) {
-		if (daemon_reload(daemon, error) < 0)
-			return NULL;
-		if (!*daemon->fault.text)
-			return json_true();
-		error_format(error, "reloaded, but %s", daemon->fault.text);
-		return NULL;
-	}
+	if (strcmp(name, "reload") == 0)
+		return daemon_reload(daemon, error) < 0 ? NULL : json_true();
 	for (const struct daemon_command *command = daemon->type->commands;
 	     command && command->name; command++) {
 		if (strcmp(command->name, name) == 0)
@@ -238,8 +233,8 @@ int daemon_reload(struct daemon *daemon, struct error *error)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64,
-		   (uint64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000);
+	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%ld", now.tv_sec * 1000000 + now.tv_nsec / 1000);
+	daemon->fault_is_new = false;
 
 	int result = daemon->type->reload(daemon->context, error);
 
@@ -255,6 +250,8 @@ int daemon_reload(struct daemon *daemon, struct error *error)
 	else
 		log_info("reloaded");
 	sd_notify(0, "READY=1");
+	if (result == 0 && daemon->fault_is_new)
+		return error_set(error, EIO, "reloaded, but %s", daemon->fault.text);
 	return result;
 }
 

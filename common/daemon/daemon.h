@@ -70,7 +70,7 @@ int daemon_every(struct daemon *daemon, uint64_t interval_ns, daemon_handler *ha
 int daemon_on_readable(struct daemon *daemon, int fd, daemon_handler *handler, struct error *error);
 struct event_base *daemon_base(const struct daemon *daemon);
 
-/* Does what SIGHUP does, logging included. */
+/* Does what SIGHUP does, logging included. Also fails if the reload has set a fault. */
 int daemon_reload(struct daemon *daemon, struct error *error);
 /* The error of a reload that meets a key which it cannot apply. */
 int daemon_needs_restart(const char *key, struct error *error);

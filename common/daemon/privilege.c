@@ -4,7 +4,11 @@
 #include "common/text.h"
 
 #include <ctype.h>
+#include <grp.h>
+#include <pwd.h>
 #include <sys/prctl.h>
+
+#define NOBODY 65534
 
 DEFINE_CLEANUP(cap_t, cap_free)
 
@@ -56,4 +60,29 @@ int privilege_keep_only(uint64_t kept, struct error *error)
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || cap_set_proc(held) < 0)
 		return error_errno(error, errno, "cannot drop privileges");
 	return 0;
+}
+
+static int become(const char *user, const char *fallback, struct error *error)
+{
+	const struct passwd *entry = user ? getpwnam(user) : getpwnam(fallback) ?: getpwnam("nobody");
+	uid_t uid = entry ? entry->pw_uid : NOBODY;
+	gid_t gid = entry ? entry->pw_gid : NOBODY;
+
+	if (user && !entry)
+		return error_set(error, ENOENT, "there is no user \"%.64s\"", user);
+	if (uid == 0)
+		return 0;
+	if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+		return error_errno(
+			error, errno,
+			"cannot become %s (grant CAP_SETUID and CAP_SETGID, or give \"--user root\" to drop only the capabilities)",
+			entry ? entry->pw_name : "nobody");
+	return 0;
+}
+
+int privilege_drop(const char *user, const char *fallback, struct error *error)
+{
+	if (geteuid() == 0 && become(user, fallback, error) < 0)
+		return -EPERM;
+	return privilege_keep_only(0, error);
 }

@@ -14,3 +14,9 @@ int privilege_require(uint64_t needed, struct error *error);
 
 /* Gives up all but `kept` for good. It acts on the calling thread, so call it before making any. */
 int privilege_keep_only(uint64_t kept, struct error *error);
+
+/*
+ * The same for every capability, and root also becomes `user`. With NULL that is `fallback` if it
+ * exists, or else nobody.
+ */
+int privilege_drop(const char *user, const char *fallback, struct error *error);

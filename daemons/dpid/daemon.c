@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "bpf/suite.h"
-#include "act/drop_privileges.h"
 #include "common/daemon/privilege.h"
 #include "common/config/units.h"
 #include "report/counters.h"
@@ -21,7 +20,7 @@
 /* A worker that waits for the reader of records enforces nothing. */
 static void put_rules_first(struct dpid *dpid)
 {
-	line_writer_hurry(output_sink(dpid->output), rules_count(dpid->config->rules));
+	line_writer_ration_waits(output_writer(dpid->output), rules_count(dpid->config->rules));
 }
 
 /* A quick look at another interface should not need a control socket of its own. */
@@ -45,7 +44,7 @@ int dpid_reload(void *context, struct error *error)
 
 	if (!path)
 		return error_set(error, EINVAL, "dpid was started without a file");
-	text = privsep_read_config(dpid->keeper, error);
+	text = privsep_read_config(dpid->privsep, error);
 	config = text ? config_parse(dpid->options, text, error) : NULL;
 	if (!config || rules_compile(config->rules, dpid->inspectors[0], path, error) < 0)
 		return -EINVAL;
@@ -54,7 +53,8 @@ int dpid_reload(void *context, struct error *error)
 		return daemon_needs_restart(fixed, error);
 	if (!config->interfaces.count)
 		return error_set(error, EINVAL, "%s names no interfaces", path);
-	if (open_sockets(dpid, config, error) < 0 || privsep_commit_config(dpid->keeper, error) < 0)
+	if (open_sockets(dpid, config, error) < 0 ||
+	    privsep_commit_config(dpid->privsep, error) < 0)
 		return -EINVAL;
 
 	if (config->hold == HOLD_AUTO && !dpid->holding && rules_drop_any(config->rules))
@@ -82,7 +82,7 @@ static bool has_timed_out(const struct sweep *sweep, const struct vnf_flow *flow
 	       tracker_timeout_ns(config, flow->key.ip_proto, flow->flags & VNF_FLOW_CLOSED);
 }
 
-/* Workers tend the flows that they know. These are the others. */
+/* Workers age the flows that they know. These are the others. */
 static void sweep_flow(void *context, const struct vnf_flow *flow)
 {
 	const struct sweep *sweep = context;
@@ -122,19 +122,18 @@ static void warn_of(struct dpid *dpid, bool overflow, uint64_t now_ns)
 /* A reader that has gone will not return. A stalled one may, and a full disk may be cleared. */
 static void watch_output(struct dpid *dpid)
 {
-	const struct line_writer *sink = output_sink(dpid->output);
-	int trouble = line_writer_trouble(sink);
-	uint64_t lost = line_writer_lost_lines(sink);
+	const struct line_writer *writer = output_writer(dpid->output);
+	int code = line_writer_error(writer);
+	uint64_t lost = line_writer_lost_lines(writer);
 	struct error fault = {};
 
-	if (trouble == -EPIPE || trouble == -EBADF)
+	if (code == -EPIPE || code == -EBADF)
 		daemon_fail(dpid->daemon, CANNOT_WRITE);
-	else if (lost != dpid->records_lost_at_tick || (trouble && *daemon_fault(dpid->daemon)))
+	else if (lost != dpid->records_lost_at_tick || (code && *daemon_fault(dpid->daemon)))
 		error_format(
 			&fault,
 			"records were lost, since standard output does not take them (%s); rules stay in force",
-			trouble && trouble != -EAGAIN ? strerror(-trouble)
-						      : "its reader is behind");
+			code && code != -EAGAIN ? strerror(-code) : "its reader is behind");
 	daemon_set_fault(dpid->daemon, &fault);
 	dpid->records_lost_at_tick = lost;
 }
@@ -146,10 +145,10 @@ static void tick(void *context)
 	uint64_t now_ns = units_now_ns(), rested_ns = now_ns - dpid->swept_ns;
 	bool overflow;
 
-	if (!privsep_is_alive(dpid->keeper))
+	if (!privsep_is_alive(dpid->privsep))
 		daemon_fail(
 			dpid->daemon,
-			"the keeper process has died, leaving the filters: start dpid again to replace them");
+			"dpid-keeper has died, leaving the filters: start dpid again to replace them");
 	watch_output(dpid);
 
 	vnf_pipeline_get_stats(dpid->pipeline, &stats);
@@ -239,14 +238,14 @@ int dpid_start(void *context, struct daemon *daemon, struct error *error)
 			   error) < 0 ||
 	    privilege_require(needed, error) < 0 || load_pipeline(dpid, error) < 0)
 		return -EINVAL;
-	dpid->keeper = privsep_start(dpid->pipeline, dpid->options, config, error);
-	if (!dpid->keeper)
+	dpid->privsep = privsep_start(dpid->pipeline, dpid->options, config, error);
+	if (!dpid->privsep)
 		return -EINVAL;
 	dpid->output = output_new(config, dpid->inspectors[0], true, error);
 	if (!dpid->output || make_workers(dpid, error) < 0 ||
 	    open_sockets(dpid, config, error) < 0 ||
-	    (daemon_control_path(daemon) && privsep_own_control(dpid->keeper, error) < 0) ||
-	    drop_privileges_process(config->user, error) < 0)
+	    (daemon_control_path(daemon) && privsep_own_control(dpid->privsep, error) < 0) ||
+	    privilege_drop(config->user, CONFIG_DEFAULT_USER, error) < 0)
 		return -EINVAL;
 
 	put_rules_first(dpid);
@@ -259,31 +258,31 @@ int dpid_start(void *context, struct daemon *daemon, struct error *error)
 	return daemon_every(daemon, NS_PER_S, tick, error);
 }
 
-json_t *dpid_counters(const struct dpid *dpid, struct top *tally, bool active)
+json_t *dpid_counters(const struct dpid *dpid, struct top *top, bool active)
 {
-	struct counters totals = {
-		.packets.size = sizeof(totals.packets),
+	struct counters counters = {
+		.packets.size = sizeof(counters.packets),
 		.ipfix = output_ipfix_stats(dpid->output),
 		.max_flows = dpid->config->max_flows,
-		.lost_records = line_writer_lost_lines(output_sink(dpid->output)),
+		.lost_records = line_writer_lost_lines(output_writer(dpid->output)),
 	};
 
-	if (!tally || vnf_pipeline_get_stats(dpid->pipeline, &totals.packets) < 0)
+	if (!top || vnf_pipeline_get_stats(dpid->pipeline, &counters.packets) < 0)
 		return NULL;
 	for (uint32_t i = 0; i < dpid->worker_count; i++)
-		worker_report(dpid->workers[i], &totals.flows, tally, active);
-	return counters_json(&totals, tally, dpid->inspectors[0]);
+		worker_report(dpid->workers[i], &counters.flows, top, active);
+	return counters_json(&counters, top, dpid->inspectors[0]);
 }
 
 static int finish(struct dpid *dpid, struct error *error)
 {
-	struct line_writer *sink = output_sink(dpid->output);
-	uint64_t lost_before = line_writer_lost_lines(sink);
-	CLEANUP(top_free) struct top *tally = top_new(false);
-	json_auto_t *totals = NULL;
+	struct line_writer *writer = output_writer(dpid->output);
+	uint64_t lost_before = line_writer_lost_lines(writer);
+	CLEANUP(top_free) struct top *top = top_new(false);
+	json_auto_t *report = NULL;
 
-	privsep_stop(TAKE(dpid->keeper));
-	line_writer_hurry(sink, false);
+	privsep_stop(TAKE(dpid->privsep));
+	line_writer_ration_waits(writer, false);
 	for (uint32_t i = 0; i < dpid->worker_count; i++) {
 		worker_stop(dpid->workers[i]);
 		worker_end_flows(dpid->workers[i]);
@@ -292,11 +291,11 @@ static int finish(struct dpid *dpid, struct error *error)
 	for (uint32_t i = 0; i < dpid->worker_count; i++)
 		worker_end_flows(dpid->workers[i]);
 	output_flush(dpid->output);
-	line_writer_finish(sink);
-	totals = dpid_counters(dpid, tally, false);
-	counters_print_summary(totals, dpid->config->output, output_stream(dpid->output));
-	line_writer_finish(sink);
-	return line_writer_lost_lines(sink) == lost_before
+	line_writer_finish(writer);
+	report = dpid_counters(dpid, top, false);
+	counters_print_summary(report, dpid->config->output, output_stream(dpid->output));
+	line_writer_finish(writer);
+	return line_writer_lost_lines(writer) == lost_before
 		       ? 0
 		       : error_set(error, EIO, "the last records were lost: " CANNOT_WRITE);
 }
@@ -306,7 +305,7 @@ int dpid_stop(void *context, enum daemon_end end, struct error *error)
 	struct dpid *dpid = context;
 	int result = end == DAEMON_NOT_STARTED ? 0 : finish(dpid, error);
 
-	privsep_stop(dpid->keeper);
+	privsep_stop(dpid->privsep);
 	for (uint32_t i = 0; i < dpid->worker_count; i++)
 		worker_free(dpid->workers[i]);
 	for (uint32_t i = 0; i < dpid->worker_count; i++)

@@ -16,7 +16,7 @@ struct dpid {
 	struct worker *workers[VNF_PIPELINE_MAX_QUEUES];
 	struct vnf_pipeline *pipeline;
 	struct output *output;
-	struct privsep *keeper;
+	struct privsep *privsep;
 
 	struct vnf_pipeline_stats at_tick;
 	uint64_t records_lost_at_tick;

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/capture.h"
-#include "report/client.h"
+#include "commands.h"
 #include "report/control.h"
 #include "report/counters.h"
 #include "daemon.h"
@@ -27,8 +26,11 @@ static int run(void *context, UNUSED char **arguments)
 		return cli_misuse("give -i INTERFACE, -r CAPTURE or -c FILE");
 	if (options->events && !options->json && !options->csv && !options->config)
 		return cli_misuse("--events needs --json or --csv");
-	if (config_check_options(options, &error) < 0)
+	/* Without the file first, so that a bad value on the command line is reported as misuse. */
+	config = config_parse(options, NULL, &error);
+	if (!config)
 		return cli_misuse("%s", error.text);
+	config_free(config);
 	config = config_load(options, &error);
 	if (!config)
 		return log_failure(&error);

@@ -7,6 +7,7 @@
 #include "act/hooks.h"
 #include "decide/preflight.h"
 #include "act/map_sync.h"
+#include "report/warnings.h"
 #include "common/daemon/lock.h"
 #include "common/daemon/privilege.h"
 #include "common/net/route.h"
@@ -165,7 +166,7 @@ static void on_tick(void *context)
 
 static void on_counter_watch(void *context)
 {
-	backend_probes_counters(((struct balancer *)context)->registry);
+	warnings_from_counters(((struct balancer *)context)->registry);
 }
 
 static void on_network_change(void *context)

@@ -34,7 +34,7 @@ struct worker {
 	bool holding;
 
 	uint64_t round_ns, round_flows;
-	size_t left_to_tend;
+	size_t left_to_age;
 };
 
 static void enforce(void *context, const struct flow *flow)
@@ -101,19 +101,6 @@ static struct flow *flow_for(struct worker *worker, const struct vnf_flow_key *k
 	return tracker_begin(worker->tracker, key, id, id);
 }
 
-static struct vnf_flow_key first_key(const struct vnf_event *event)
-{
-	struct vnf_flow_key key = event->key;
-
-	if (event->reply) {
-		memcpy(key.src, event->key.dst, sizeof(key.src));
-		memcpy(key.dst, event->key.src, sizeof(key.dst));
-		key.src_port = event->key.dst_port;
-		key.dst_port = event->key.src_port;
-	}
-	return key;
-}
-
 static uint32_t wire_bytes(const struct vnf_packet *packet)
 {
 	return packet->bytes + (packet->vlan_tpid ? 4 : 0);
@@ -122,7 +109,7 @@ static uint32_t wire_bytes(const struct vnf_packet *packet)
 static void on_copy(struct worker *worker, const struct vnf_event *event)
 {
 	const struct vnf_packet *packet = event->packet;
-	struct vnf_flow_key key = first_key(event);
+	struct vnf_flow_key key = flow_key_turned(&event->key, event->reply);
 	struct flow *flow = flow_for(worker, &key, event->flow_id);
 
 	if (!flow)
@@ -181,21 +168,21 @@ static void on_event(void *context, const struct vnf_event *event)
 	}
 }
 
-static void tend(struct worker *worker, uint64_t now_ns)
+static void age(struct worker *worker, uint64_t now_ns)
 {
 	const struct tracker_stats *stats = tracker_get_stats(worker->tracker);
 	size_t budget;
 
 	if (now_ns - worker->round_ns >= ROUND_NS) {
-		worker->left_to_tend = MIN(
+		worker->left_to_age = MIN(
 			stats->active_flows,
 			ROUND_FLOWS + ROUND_FLOWS_PER_NEW * (stats->flows - worker->round_flows));
 		worker->round_ns = now_ns;
 		worker->round_flows = stats->flows;
 	}
-	budget = MIN(worker->left_to_tend, BUDGET);
-	worker->left_to_tend -= budget;
-	tracker_tend(worker->tracker, now_ns, budget);
+	budget = MIN(worker->left_to_age, BUDGET);
+	worker->left_to_age -= budget;
+	tracker_age(worker->tracker, now_ns, budget);
 }
 
 static void rest(struct worker *worker, bool had_events)
@@ -223,9 +210,9 @@ static void *run(void *context)
 		pthread_mutex_lock(&worker->lock);
 		events = vnf_pipeline_dispatch(worker->pipeline, worker->queue, BUDGET, on_event,
 					       worker);
-		tend(worker, units_now_ns());
+		age(worker, units_now_ns());
 		pthread_mutex_unlock(&worker->lock);
-		if (events < BUDGET && !worker->left_to_tend)
+		if (events < BUDGET && !worker->left_to_age)
 			rest(worker, events);
 		/* A mutex is not fair: a busy worker would take it again at once, for ever. */
 		else if (__atomic_load_n(&worker->visitors, __ATOMIC_RELAXED))
@@ -244,13 +231,11 @@ static void visit(struct worker *worker)
 struct worker *worker_new(struct vnf_pipeline *pipeline, uint32_t queue,
 			  const struct tracker_setup *setup, struct error *error)
 {
-	struct worker *worker = malloc(sizeof(*worker));
+	struct worker *worker = error_calloc(sizeof(*worker), error);
 	struct tracker_setup with_kernel = *setup;
 
-	if (!worker) {
-		error_format(error, "out of memory");
+	if (!worker)
 		return NULL;
-	}
 	*worker = (struct worker){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.stop_fd = -1,
@@ -344,10 +329,9 @@ void worker_reconfigure(struct worker *worker, const struct config *config)
 	pthread_mutex_unlock(&worker->lock);
 }
 
-void worker_report(struct worker *worker, struct tracker_stats *stats, struct top *tally,
-		   bool active)
+void worker_report(struct worker *worker, struct tracker_stats *stats, struct top *top, bool active)
 {
 	visit(worker);
-	tracker_report(worker->tracker, stats, tally, active);
+	tracker_report(worker->tracker, stats, top, active);
 	pthread_mutex_unlock(&worker->lock);
 }

@@ -22,5 +22,5 @@ void worker_end_flows(struct worker *worker);
 /* Takes on a flow that the kernel has, unless it is known: all its copies were lost. */
 void worker_adopt(struct worker *worker, const struct vnf_flow *flow);
 void worker_reconfigure(struct worker *worker, const struct config *config);
-void worker_report(struct worker *worker, struct tracker_stats *stats, struct top *tally,
+void worker_report(struct worker *worker, struct tracker_stats *stats, struct top *top,
 		   bool active);

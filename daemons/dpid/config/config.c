@@ -168,56 +168,38 @@ static int anchor(char **path, const char *file, struct error *error)
 	return 0;
 }
 
-static struct config *config_new(struct error *error)
+static const struct config defaults = {
+	.timeouts = { .tcp_ns = 300 * NS_PER_S,
+		      .udp_ns = 30 * NS_PER_S,
+		      .closed_ns = 3 * NS_PER_S },
+	.bypass = true,
+	.expiry = true,
+	.max_flows = 1 << 20,
+	.buffer_mib = 8,
+	.ipfix_interval_ns = 60 * NS_PER_S,
+};
+
+static int fill(struct config *config, const struct options *options, const char *text,
+		struct error *error)
 {
-	struct config *config = calloc(1, sizeof(*config));
+	const char *path = options->config;
 
-	if (config) {
-		*config = (struct config){
-			.timeouts = { .tcp_ns = 300 * NS_PER_S,
-				      .udp_ns = 30 * NS_PER_S,
-				      .closed_ns = 3 * NS_PER_S },
-			.rules = rules_new(),
-			.bypass = true,
-			.expiry = true,
-			.max_flows = 1 << 20,
-			.buffer_mib = 8,
-			.ipfix_interval_ns = 60 * NS_PER_S,
-		};
-	}
-	if (config && config->rules)
-		return config;
-	free(config);
-	error_format(error, "out of memory");
-	return NULL;
-}
-
-int config_check_options(const struct options *options, struct error *error)
-{
-	struct config *config = config_parse(options, NULL, error);
-	int result = config ? 0 : -EINVAL;
-
-	config_free(config);
-	return result;
-}
-
-static int apply_file(struct config *config, const char *path, const char *text,
-		      struct error *error)
-{
-	return conf_parse(path, text, sections, config, error)
-		       ?: anchor(&config->protocols, path, error)
-			  ?: anchor(&config->categories, path, error);
+	*config = defaults;
+	config->rules = rules_new();
+	if (!config->rules)
+		return error_no_memory(error);
+	if (text && (conf_parse(path, text, sections, config, error) < 0 ||
+		     anchor(&config->protocols, path, error) < 0 ||
+		     anchor(&config->categories, path, error) < 0))
+		return -EINVAL;
+	return apply_options(config, options, error);
 }
 
 struct config *config_parse(const struct options *options, const char *text, struct error *error)
 {
-	struct config *config = config_new(error);
+	CLEANUP(config_free) struct config *config = error_calloc(sizeof(*config), error);
 
-	if (config && (!text || apply_file(config, options->config, text, error) == 0) &&
-	    apply_options(config, options, error) == 0)
-		return config;
-	config_free(config);
-	return NULL;
+	return config && fill(config, options, text, error) == 0 ? TAKE(config) : NULL;
 }
 
 struct config *config_load(const struct options *options, struct error *error)

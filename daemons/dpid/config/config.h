@@ -9,6 +9,8 @@
 #include "common/config/cli.h"
 
 #define CONFIG_DEFAULT_CONTROL "/run/vnfkit/dpid.sock"
+/* Any process of the same user may signal dpid, so the package makes one for it alone. */
+#define CONFIG_DEFAULT_USER "vnfkit-dpid"
 #define CONFIG_MAX_INTERFACES 256
 
 struct options {
@@ -75,9 +77,6 @@ struct config *config_parse(const struct options *options, const char *text, str
 struct config *config_load(const struct options *options, struct error *error);
 void config_free(struct config *config);
 DEFINE_CLEANUP(struct config *, config_free)
-
-/* Checks the values on the command line, so that a bad one can be reported as misuse. */
-int config_check_options(const struct options *options, struct error *error);
 
 /* Reads nDPI's files, compiles the rules, and makes `count` inspectors for the caller to free. */
 int config_prepare(struct config *config, const char *path, struct inspector **inspectors,

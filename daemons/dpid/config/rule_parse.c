@@ -4,20 +4,16 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "common/array.h"
 #include "common/text.h"
 #include "common/config/units.h"
 
 typedef const char *name_fn(const struct inspector *inspector, unsigned int id);
 
-/* Yields the new last item of a list, which is not yet initialised, or NULL. */
-#define APPEND(list)                                                                     \
-	({                                                                               \
-		typeof((list)->items) grown_ =                                           \
-			reallocarray((list)->items, (list)->count + 1, sizeof(*grown_)); \
-		if (grown_)                                                              \
-			(list)->items = grown_;                                          \
-		grown_ ? &grown_[(list)->count++] : NULL;                                \
-	})
+#define APPEND(list) array_append(&(list)->items, &(list)->count, sizeof(*(list)->items))
+
+static const char *const verbs[] = { "pass", "drop", "mark", "dscp", NULL };
+static const uint32_t verb_flags[] = { 0, VNF_ACTION_DROP, VNF_ACTION_MARK, VNF_ACTION_DSCP };
 
 static int require_items(size_t count, struct error *error)
 {
@@ -127,8 +123,6 @@ static int parse_ports(const struct conf_value *value, void *field, struct error
 
 static int parse_action(const struct conf_value *value, void *field, struct error *error)
 {
-	static const char *const verbs[] = { "pass", "drop", "mark", "dscp", NULL };
-	static const uint32_t flags[] = { 0, VNF_ACTION_DROP, VNF_ACTION_MARK, VNF_ACTION_DSCP };
 	struct rule_effect *effect = field;
 	char *argument = value->text;
 	int verb = units_parse_keyword(text_cut_word(&argument), verbs, error);
@@ -136,7 +130,7 @@ static int parse_action(const struct conf_value *value, void *field, struct erro
 
 	if (verb < 0)
 		return verb;
-	effect->flags = flags[verb];
+	effect->flags = verb_flags[verb];
 	if (!*argument != !(effect->flags & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
 		return error_set(error, EINVAL, "expected pass, drop, mark N[/MASK] or dscp N");
 	if (!*argument)
@@ -168,16 +162,11 @@ const struct conf_key rule_keys[] = {
 
 const char *rule_action_name(const struct rule_effect *effect)
 {
-	switch (effect->flags) {
-	case VNF_ACTION_DROP:
-		return "drop";
-	case VNF_ACTION_MARK:
-		return "mark";
-	case VNF_ACTION_DSCP:
-		return "dscp";
-	default:
-		return "pass";
-	}
+	size_t verb = ARRAY_SIZE(verb_flags) - 1;
+
+	while (verb && verb_flags[verb] != effect->flags)
+		verb--;
+	return verbs[verb];
 }
 
 static void free_names(struct rule_names *names)

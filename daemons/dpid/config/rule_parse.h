@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One rule, as rule.c reads it and rules.c matches it. */
+/* One rule, as rule_parse.c reads it and rule_match.c matches it. */
 #pragma once
 
 #include <vnf/classifier.h>

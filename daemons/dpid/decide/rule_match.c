@@ -8,6 +8,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "common/array.h"
 #include "common/frames/header.h"
 #include "common/report/json.h"
 
@@ -56,21 +57,20 @@ void rules_free(struct rule_list *list)
 static int add(struct rule_list *list, const char *name, int line, struct error *error)
 {
 	uint64_t earlier = json_get_uint(list->lines, name);
-	struct rule **rules, *rule;
 
 	if (earlier)
 		return error_set(error, EEXIST, "[rule %.64s] is already on line %d", name,
 				 (int)earlier);
 	if (list->count == RULES_MAX)
 		return error_set(error, E2BIG, "more than %d rules", RULES_MAX);
-	rules = reallocarray(list->rules, list->count + 1, sizeof(*rules));
-	if (!rules)
+
+	CLEANUP(free) struct rule *made = calloc(1, sizeof(*made));
+
+	if (!made || !array_append(&list->rules, &list->count, sizeof(*list->rules)))
 		return error_no_memory(error);
-	list->rules = rules;
-	rule = calloc(1, sizeof(*rule));
-	if (!rule)
-		return error_no_memory(error);
-	rules[list->count++] = rule;
+
+	struct rule *rule = list->rules[list->count - 1] = TAKE(made);
+
 	rule->line = line;
 	rule->effect.name = strdup(name);
 	if (!rule->effect.name ||

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/capture.h"
+/* dpid -r: classifies a pcap or pcapng file, on one thread. */
+#include "commands.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -9,7 +10,7 @@
 
 #include <pcap/pcap.h>
 
-#include "act/drop_privileges.h"
+#include "common/daemon/privilege.h"
 #include "common/frames/datalink.h"
 #include "common/log.h"
 #include "common/config/units.h"
@@ -27,9 +28,9 @@ struct capture {
 	struct inspector *inspector;
 	struct output *output;
 	struct tracker *tracker;
-	struct counters totals;
+	struct counters counters;
 	uint64_t cut_packets;
-	uint64_t tended_ns, tended_packets;
+	uint64_t aged_ns, aged_packets;
 	uint64_t progress_ns;
 	char buffer[READ_BUFFER_BYTES];
 };
@@ -64,7 +65,7 @@ static int open_capture(struct capture *capture, const char *path, const char *u
 		return error_errno(error, errno, "cannot open %s", path);
 	if (S_ISDIR(status.st_mode) || isatty(fileno(file)))
 		return error_set(error, EINVAL, "%s is not a capture file", capture->name);
-	if (drop_privileges_process(user, error) < 0)
+	if (privilege_drop(user, CONFIG_DEFAULT_USER, error) < 0)
 		return -EPERM;
 	capture->file_bytes = S_ISREG(status.st_mode) ? status.st_size : 0;
 	setvbuf(file, capture->buffer, _IOFBF, sizeof(capture->buffer));
@@ -94,15 +95,15 @@ static void show_progress(struct capture *capture)
 }
 
 /* Once a second of the capture's time, and in proportion to its packets, however sparse it is. */
-static void tend(struct capture *capture, uint64_t time_ns)
+static void age(struct capture *capture, uint64_t time_ns)
 {
-	uint64_t packets = capture->totals.packets.packets;
+	uint64_t packets = capture->counters.packets.packets;
 
-	if (llabs((int64_t)(time_ns - capture->tended_ns)) < (int64_t)NS_PER_S)
+	if (llabs((int64_t)(time_ns - capture->aged_ns)) < (int64_t)NS_PER_S)
 		return;
-	tracker_tend(capture->tracker, time_ns, 64 + (packets - capture->tended_packets) / 2);
-	capture->tended_ns = time_ns;
-	capture->tended_packets = packets;
+	tracker_age(capture->tracker, time_ns, 64 + (packets - capture->aged_packets) / 2);
+	capture->aged_ns = time_ns;
+	capture->aged_packets = packets;
 	if (!capture->file_bytes && output_flush(capture->output) < 0)
 		pcap_breakloop(capture->pcap);
 }
@@ -110,7 +111,7 @@ static void tend(struct capture *capture, uint64_t time_ns)
 static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u_char *frame)
 {
 	struct capture *capture = (struct capture *)context;
-	struct vnf_pipeline_stats *stats = &capture->totals.packets;
+	struct vnf_pipeline_stats *stats = &capture->counters.packets;
 	uint64_t time_ns = header->ts.tv_sec * NS_PER_S + header->ts.tv_usec;
 	size_t cut_bytes = header->len - MIN(header->caplen, header->len);
 	struct decoded packet;
@@ -121,7 +122,7 @@ static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u
 	if (interrupted)
 		pcap_breakloop(capture->pcap);
 	capture->cut_packets += cut_bytes > 0;
-	tend(capture, time_ns);
+	age(capture, time_ns);
 	switch (decode_frame(&capture->decoder, frame, header->caplen, 0, &packet)) {
 	case DECODE_FLOW:
 		if (decode_is_short(&packet, cut_bytes))
@@ -143,24 +144,24 @@ static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u
 
 static int finish(struct capture *capture, const struct config *config, struct error *error)
 {
-	CLEANUP(top_free) struct top *tally = top_new(false);
-	json_auto_t *totals = NULL;
+	CLEANUP(top_free) struct top *top = top_new(false);
+	json_auto_t *report = NULL;
 
-	if (!tally)
+	if (!top)
 		return error_no_memory(error);
 	tracker_end_all(capture->tracker);
 	output_flush(capture->output);
-	tracker_report(capture->tracker, &capture->totals.flows, tally, false);
-	capture->totals.ipfix = output_ipfix_stats(capture->output);
-	totals = counters_json(&capture->totals, tally, capture->inspector);
-	counters_print_summary(totals, config->output, stdout);
+	tracker_report(capture->tracker, &capture->counters.flows, top, false);
+	capture->counters.ipfix = output_ipfix_stats(capture->output);
+	report = counters_json(&capture->counters, top, capture->inspector);
+	counters_print_summary(report, config->output, stdout);
 	fflush(stdout);
 	if (capture->cut_packets)
 		log_warning(
 			"%" PRIu64
 			" packets were cut short by the capture's snap length, so some verdicts may be wrong",
 			capture->cut_packets);
-	if (capture->totals.flows.evicted_flows)
+	if (capture->counters.flows.evicted_flows)
 		log_warning(
 			"some flows were ended early, and may have several records: raise --max-flows");
 	return 0;
@@ -196,7 +197,7 @@ static int read_capture(struct capture *capture, const struct options *options,
 		return -ENOMEM;
 	if (failed)
 		return error_set(error, EIO, "%s: cannot read past packet %" PRIu64 ": %s",
-				 capture->name, capture->totals.packets.packets,
+				 capture->name, capture->counters.packets.packets,
 				 pcap_geterr(capture->pcap));
 	return 0;
 }

@@ -2,6 +2,7 @@
 /* What user space keeps of a flow. There may be millions, so each byte counts. */
 #pragma once
 
+#include <string.h>
 #include <sys/queue.h>
 
 #include "decide/rule_match.h"
@@ -28,10 +29,10 @@ struct flow {
 
 	uint64_t kernel_id; /* 0 if user space counts its packets */
 	uint64_t refreshed_ns;
-	uint64_t tallied_packets, tallied_bytes;
+	uint64_t summed_packets, summed_bytes; /* what the top tables have of it */
 	float bytes_per_second;
 	uint32_t ifindex;
-	bool tallied;
+	bool summed;
 
 	struct verdict verdict;
 	const struct rule_effect *rule;
@@ -55,4 +56,19 @@ UNUSED static inline uint64_t flow_packets(const struct flow *flow)
 UNUSED static inline uint64_t flow_bytes(const struct flow *flow)
 {
 	return flow->counts.bytes[0] + flow->counts.bytes[1];
+}
+
+/* The key as packets travel the other way, if `reverse`. */
+UNUSED static inline struct vnf_flow_key flow_key_turned(const struct vnf_flow_key *key,
+							 bool reverse)
+{
+	struct vnf_flow_key result = *key;
+
+	if (reverse) {
+		memcpy(result.src, key->dst, sizeof(result.src));
+		memcpy(result.dst, key->src, sizeof(result.dst));
+		result.src_port = key->dst_port;
+		result.dst_port = key->src_port;
+	}
+	return result;
 }

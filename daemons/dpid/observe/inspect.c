@@ -44,8 +44,7 @@ static int load(struct inspector *inspector, const char *text,
 	return 0;
 }
 
-static int set_up(struct inspector *inspector, const struct ndpi_files *definitions,
-		  struct error *error)
+static int set_up(struct inspector *inspector, const struct ndpi_files *files, struct error *error)
 {
 	NDPI_PROTOCOL_BITMASK all;
 
@@ -55,18 +54,18 @@ static int set_up(struct inspector *inspector, const struct ndpi_files *definiti
 		return error_no_memory(error);
 	NDPI_BITMASK_SET_ALL(all);
 	ndpi_set_protocol_detection_bitmask2(inspector->module, &all);
-	if (load(inspector, definitions->protocols, ndpi_load_protocols_file, error) < 0 ||
-	    load(inspector, definitions->categories, ndpi_load_categories_file, error) < 0)
+	if (load(inspector, files->protocols, ndpi_load_protocols_file, error) < 0 ||
+	    load(inspector, files->categories, ndpi_load_categories_file, error) < 0)
 		return -EIO;
 	ndpi_finalize_initialization(inspector->module);
 	return 0;
 }
 
-struct inspector *inspector_new(const struct ndpi_files *definitions, struct error *error)
+struct inspector *inspector_new(const struct ndpi_files *files, struct error *error)
 {
 	struct inspector *inspector = calloc(1, sizeof(*inspector));
 
-	if (set_up(inspector, definitions, error) == 0)
+	if (set_up(inspector, files, error) == 0)
 		return inspector;
 	inspector_free(inspector);
 	return NULL;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * All that dpid knows of nDPI, whose API changes from release to release. An inspector serves one
- * thread, but any thread may ask it for names. Inspectors made from the same definitions give
+ * thread, but any thread may ask it for names. Inspectors made from the same files give
  * protocols the same ids.
  */
 #pragma once
@@ -44,7 +44,7 @@ struct verdict {
 	uint8_t ja3[INSPECT_JA3_BYTES], ja3s[INSPECT_JA3_BYTES];
 };
 
-struct inspector *inspector_new(const struct ndpi_files *definitions, struct error *error);
+struct inspector *inspector_new(const struct ndpi_files *files, struct error *error);
 void inspector_free(struct inspector *inspector);
 DEFINE_CLEANUP(struct inspector *, inspector_free)
 

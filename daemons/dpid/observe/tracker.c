@@ -17,10 +17,10 @@ struct tracker {
 	struct tracker_setup setup;
 	struct vnf_table *table; /* from a sorted key to a pointer */
 	uint64_t capacity;
-	TAILQ_HEAD(, flow) flows;      /* in the order to tend them */
+	TAILQ_HEAD(, flow) flows;      /* in the order to age them */
 	TAILQ_HEAD(, flow) inspecting; /* those that await their verdict, oldest first */
 	uint32_t inspecting_count;
-	struct top *tally;
+	struct top *top;
 	struct tracker_stats stats;
 	/* Packets come in trains, so most find their flow here, without hashing their key. */
 	struct flow *recent[RECENT_FLOWS];
@@ -59,9 +59,9 @@ struct tracker *tracker_new(const struct tracker_setup *setup, struct error *err
 		tracker->setup = *setup;
 		TAILQ_INIT(&tracker->flows);
 		TAILQ_INIT(&tracker->inspecting);
-		tracker->tally = top_new(setup->kernel);
+		tracker->top = top_new(setup->kernel);
 	}
-	if (tracker && tracker->tally && resize(tracker, FIRST_CAPACITY) == 0)
+	if (tracker && tracker->top && resize(tracker, FIRST_CAPACITY) == 0)
 		return tracker;
 	tracker_free(tracker);
 	error_format(error, "out of memory");
@@ -85,23 +85,16 @@ void tracker_free(struct tracker *tracker)
 		flow_free(flow);
 	}
 	vnf_table_destroy(tracker->table);
-	top_free(tracker->tally);
+	top_free(tracker->top);
 	free(tracker);
 }
 
 /* Any order will do that gives a key and its reverse the same result. */
 static struct vnf_flow_key sorted(const struct vnf_flow_key *key)
 {
-	struct vnf_flow_key result = *key;
-
-	if (key->src_port != key->dst_port ? key->src_port < key->dst_port
-					   : memcmp(key->src, key->dst, sizeof(key->src)) <= 0)
-		return result;
-	memcpy(result.src, key->dst, sizeof(result.src));
-	memcpy(result.dst, key->src, sizeof(result.dst));
-	result.src_port = key->dst_port;
-	result.dst_port = key->src_port;
-	return result;
+	return flow_key_turned(key, key->src_port != key->dst_port
+					    ? key->src_port > key->dst_port
+					    : memcmp(key->src, key->dst, sizeof(key->src)) > 0);
 }
 
 static bool same_end(const uint8_t *a, uint16_t a_port, const uint8_t *b, uint16_t b_port)
@@ -135,26 +128,26 @@ struct flow *tracker_find(struct tracker *tracker, const struct vnf_flow_key *ke
 	return vnf_table_lookup(tracker->table, &both_ways, recent) == 0 ? *recent : NULL;
 }
 
-static struct top_sum untallied(const struct flow *flow)
+static struct top_sum not_summed(const struct flow *flow)
 {
 	return (struct top_sum){
-		.flows = !flow->tallied,
-		.packets = flow_packets(flow) - flow->tallied_packets,
-		.bytes = flow_bytes(flow) - flow->tallied_bytes,
+		.flows = !flow->summed,
+		.packets = flow_packets(flow) - flow->summed_packets,
+		.bytes = flow_bytes(flow) - flow->summed_bytes,
 	};
 }
 
 /* Only after the final verdict, so that no protocol's total ever has to go down. */
-static void tally_flow(struct tracker *tracker, struct flow *flow)
+static void sum_up(struct tracker *tracker, struct flow *flow)
 {
-	struct top_sum more = untallied(flow);
+	struct top_sum more = not_summed(flow);
 
 	if (flow->verdict.stage != STAGE_FINAL || (!more.flows && !more.packets))
 		return;
-	top_add(tracker->tally, flow, &more);
-	flow->tallied = true;
-	flow->tallied_packets = flow_packets(flow);
-	flow->tallied_bytes = flow_bytes(flow);
+	top_add(tracker->top, flow, &more);
+	flow->summed = true;
+	flow->summed_packets = flow_packets(flow);
+	flow->summed_bytes = flow_bytes(flow);
 }
 
 static void enforce(const struct tracker *tracker, const struct flow *flow)
@@ -213,7 +206,7 @@ void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end)
 
 	flow->kernel_id = 0;
 	give_up(tracker, flow);
-	tally_flow(tracker, flow);
+	sum_up(tracker, flow);
 	output_end(tracker->setup.output, flow, end);
 	vnf_table_delete(tracker->table, &both_ways, NULL);
 	*recent_slot(tracker, &flow->key) = NULL;
@@ -222,7 +215,7 @@ void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end)
 	flow_free(flow);
 }
 
-static struct flow *next_to_tend(struct tracker *tracker)
+static struct flow *next_to_age(struct tracker *tracker)
 {
 	struct flow *flow = TAILQ_FIRST(&tracker->flows);
 
@@ -239,7 +232,7 @@ static void evict(struct tracker *tracker)
 	struct flow *victim = TAILQ_FIRST(&tracker->flows);
 
 	for (int i = 0; i < EVICTION_CANDIDATES; i++) {
-		struct flow *flow = next_to_tend(tracker);
+		struct flow *flow = next_to_age(tracker);
 
 		if (flow->last_ns < victim->last_ns)
 			victim = flow;
@@ -355,13 +348,13 @@ static bool refresh(struct tracker *tracker, struct flow *flow, uint64_t now_ns)
 	uint64_t before = flow->refreshed_ns ? flow_bytes(flow) : 0;
 
 	if (!flow->kernel_id)
-		before = flow->tallied_bytes;
+		before = flow->summed_bytes;
 	else if (!kernel->refresh(kernel->context, flow))
 		return false;
 	flow->bytes_per_second =
 		1e9f * (flow_bytes(flow) - before) / MAX((int64_t)(now_ns - since_ns), 100000000);
 	flow->refreshed_ns = now_ns;
-	tally_flow(tracker, flow);
+	sum_up(tracker, flow);
 	return true;
 }
 
@@ -374,10 +367,10 @@ static void retire(struct tracker *tracker, struct flow *flow, enum flow_end end
 	tracker_end(tracker, flow, flow->closed ? FLOW_CLOSED : end);
 }
 
-void tracker_tend(struct tracker *tracker, uint64_t now_ns, size_t budget)
+void tracker_age(struct tracker *tracker, uint64_t now_ns, size_t budget)
 {
 	for (budget = MIN(budget, tracker->stats.active_flows); budget; budget--) {
-		struct flow *flow = next_to_tend(tracker);
+		struct flow *flow = next_to_age(tracker);
 
 		if (tracker->setup.kernel && !refresh(tracker, flow, now_ns))
 			tracker_end(tracker, flow, FLOW_CLOSED);
@@ -419,7 +412,7 @@ void tracker_reconfigure(struct tracker *tracker, const struct config *config)
 	}
 }
 
-void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *tally,
+void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top,
 		    bool active)
 {
 	const struct flow *flow;
@@ -429,15 +422,15 @@ void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, 
 	stats->inspected_packets += tracker->stats.inspected_packets;
 	stats->overflow_packets += tracker->stats.overflow_packets;
 	stats->evicted_flows += tracker->stats.evicted_flows;
-	top_merge(tally, tracker->tally);
+	top_merge(top, tracker->top);
 	if (!active)
 		return;
 	TAILQ_FOREACH(flow, &tracker->flows, link) {
-		struct top_sum more = untallied(flow);
+		struct top_sum more = not_summed(flow);
 
 		more.active_flows = 1;
 		more.bytes_per_second = flow->bytes_per_second;
-		top_add(tally, flow, &more);
+		top_add(top, flow, &more);
 	}
 }
 

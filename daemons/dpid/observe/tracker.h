@@ -56,14 +56,14 @@ void tracker_inspect(struct tracker *tracker, struct flow *flow, const uint8_t *
 void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end);
 
 /* Refreshes up to `budget` flows, those that have waited longest, and ends any that are over. */
-void tracker_tend(struct tracker *tracker, uint64_t now_ns, size_t budget);
+void tracker_age(struct tracker *tracker, uint64_t now_ns, size_t budget);
 void tracker_end_all(struct tracker *tracker);
 
 /* Changes the rules and the timeouts, for existing flows too. The old config may go afterwards. */
 void tracker_reconfigure(struct tracker *tracker, const struct config *config);
 
-/* Adds this tracker's totals. With `active`, also rates, and the flows that await a verdict. */
-void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *tally,
+/* Adds this tracker's counts. With `active`, also rates, and the flows that await a verdict. */
+void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top,
 		    bool active);
 const struct tracker_stats *tracker_get_stats(const struct tracker *tracker);
 

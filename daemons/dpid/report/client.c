@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/client.h"
+#include "commands.h"
 
 #include <inttypes.h>
 #include <sys/ioctl.h>

@@ -9,8 +9,8 @@ json_t *control_status(void *context)
 {
 	const struct dpid *dpid = context;
 	const struct interface_list *list = &dpid->config->interfaces;
-	CLEANUP(top_free) struct top *tally = top_new(false);
-	json_t *status = dpid_counters(dpid, tally, false);
+	CLEANUP(top_free) struct top *top = top_new(false);
+	json_t *status = dpid_counters(dpid, top, false);
 	json_t *interfaces = json_array();
 
 	for (size_t i = 0; i < list->count; i++)
@@ -27,13 +27,13 @@ static json_t *run_top(void *context, const json_t *request, UNUSED struct error
 	static const char *const keys[] = { "protocols", "hosts", "names" };
 	const struct dpid *dpid = context;
 	size_t lines = MIN(json_get_uint(request, "lines"), MAX_TOP_LINES);
-	CLEANUP(top_free) struct top *tally = top_new(true);
-	json_t *top = dpid_counters(dpid, tally, true);
+	CLEANUP(top_free) struct top *top = top_new(true);
+	json_t *report = dpid_counters(dpid, top, true);
 
-	for (int kind = 0; top && kind < TOP_KINDS; kind++)
-		json_object_set_new(top, keys[kind],
-				    top_json(tally, kind, lines, dpid->inspectors[0]));
-	return top;
+	for (int kind = 0; report && kind < TOP_KINDS; kind++)
+		json_object_set_new(report, keys[kind],
+				    top_json(top, kind, lines, dpid->inspectors[0]));
+	return report;
 }
 
 const struct daemon_command control_commands[] = { { "top", run_top }, {} };

@@ -58,59 +58,59 @@ static const char *const remarks[][2] = {
 	{ "ipfix_errors", "IPFIX messages failed" },
 };
 
-json_t *counters_json(const struct counters *totals, const struct top *tally,
+json_t *counters_json(const struct counters *counters, const struct top *top,
 		      const struct inspector *names)
 {
-	struct counters all = *totals;
+	struct counters all = *counters;
 	json_t *object = json_object();
 
 	all.packets.overflow += all.flows.overflow_packets;
 	fields_to_json(counters_fields, &all, object);
-	json_object_set_new(object, "protocols", top_json(tally, TOP_PROTOCOLS, SIZE_MAX, names));
+	json_object_set_new(object, "protocols", top_json(top, TOP_PROTOCOLS, SIZE_MAX, names));
 	return object;
 }
 
-int counters_print(const json_t *totals)
+int counters_print(const json_t *report)
 {
 	CLEANUP(columns_free) struct columns *table = columns_new("COUNTER|>VALUE");
 
 	for (const struct field *field = counters_fields; field->type == FIELD_U64; field++) {
 		columns_add(table, "%s", field->key);
-		columns_add(table, "%" PRIu64, json_get_uint(totals, field->key));
+		columns_add(table, "%" PRIu64, json_get_uint(report, field->key));
 	}
 	return columns_print(table, stdout);
 }
 
-static void print_protocols(const json_t *totals, FILE *out)
+static void print_protocols(const json_t *report, FILE *out)
 {
 	CLEANUP(columns_free)
 	struct columns *table = columns_new("PROTOCOL|>FLOWS|>PACKETS|>BYTES|>SHARE");
 	const json_t *row;
 	size_t i;
 
-	json_array_foreach(json_object_get(totals, "protocols"), i, row) {
+	json_array_foreach(json_object_get(report, "protocols"), i, row) {
 		columns_add(table, "%s", json_get_text(row, "name"));
 		columns_add(table, "%" PRIu64, json_get_uint(row, "flows"));
 		columns_add(table, "%" PRIu64, json_get_uint(row, "packets"));
 		columns_add(table, "%" PRIu64, json_get_uint(row, "bytes"));
 		columns_add(table, "%.1f%%",
 			    100.0 * json_get_uint(row, "bytes") /
-				    MAX(json_get_uint(totals, "bytes"), 1));
+				    MAX(json_get_uint(report, "bytes"), 1));
 	}
 	columns_print(table, out);
 }
 
-void counters_print_summary(const json_t *totals, enum output_format format, FILE *out)
+void counters_print_summary(const json_t *report, enum output_format format, FILE *out)
 {
 	char line[1024] = "";
 
 	text_append(line, sizeof(line),
 		    "total: %" PRIu64 " flows, %" PRIu64 " packets, %" PRIu64 " bytes; %" PRIu64
 		    " packets inspected",
-		    json_get_uint(totals, "flows"), json_get_uint(totals, "packets"),
-		    json_get_uint(totals, "bytes"), json_get_uint(totals, "inspected_packets"));
+		    json_get_uint(report, "flows"), json_get_uint(report, "packets"),
+		    json_get_uint(report, "bytes"), json_get_uint(report, "inspected_packets"));
 	for (size_t i = 0; i < ARRAY_SIZE(remarks); i++) {
-		uint64_t value = json_get_uint(totals, remarks[i][0]);
+		uint64_t value = json_get_uint(report, remarks[i][0]);
 
 		if (value)
 			text_append(line, sizeof(line), ", %" PRIu64 " %s", value, remarks[i][1]);
@@ -119,6 +119,6 @@ void counters_print_summary(const json_t *totals, enum output_format format, FIL
 		log_info("%s", line);
 		return;
 	}
-	print_protocols(totals, out);
+	print_protocols(report, out);
 	fprintf(out, "\n%s\n", line);
 }

@@ -14,10 +14,10 @@ struct counters {
 extern const struct field counters_fields[];
 
 /* The counters by name, and "protocols". */
-json_t *counters_json(const struct counters *totals, const struct top *tally,
+json_t *counters_json(const struct counters *counters, const struct top *top,
 		      const struct inspector *names);
 
 /* These take that JSON. */
-int counters_print(const json_t *totals);
+int counters_print(const json_t *report);
 /* At the end of a run: the table by protocol, or else a line in the log. */
-void counters_print_summary(const json_t *totals, enum output_format format, FILE *out);
+void counters_print_summary(const json_t *report, enum output_format format, FILE *out);

@@ -84,7 +84,7 @@ static json_t *risks_json(uint64_t risks)
 	return array;
 }
 
-static json_t *record_json(const struct flow_format *record)
+static json_t *record_json(const struct flow_record *record)
 {
 	const struct flow *flow = record->flow;
 	const struct verdict *verdict = &flow->verdict;
@@ -95,7 +95,7 @@ static json_t *record_json(const struct flow_format *record)
 	return object;
 }
 
-void flow_format_write_json(const struct flow_format *record, FILE *out)
+void flow_format_write_json(const struct flow_record *record, FILE *out)
 {
 	json_auto_t *object = record_json(record);
 	CLEANUP(free)
@@ -141,7 +141,7 @@ static void write_cell(const json_t *value, FILE *out)
 	}
 }
 
-void flow_format_write_csv(const struct flow_format *record, FILE *out)
+void flow_format_write_csv(const struct flow_record *record, FILE *out)
 {
 	json_auto_t *object = record_json(record);
 

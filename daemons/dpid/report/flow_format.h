@@ -4,7 +4,7 @@
 
 #include "observe/flow.h"
 
-struct flow_format {
+struct flow_record {
 	const struct flow *flow;
 	enum flow_end end; /* FLOW_ACTIVE for the event at the verdict */
 	const struct inspector *names;
@@ -13,6 +13,6 @@ struct flow_format {
 };
 
 /* Threads may share `out`: their lines do not mix. */
-void flow_format_write_json(const struct flow_format *record, FILE *out);
-void flow_format_write_csv(const struct flow_format *record, FILE *out);
+void flow_format_write_json(const struct flow_record *record, FILE *out);
+void flow_format_write_csv(const struct flow_record *record, FILE *out);
 void flow_format_write_csv_heading(FILE *out);

@@ -141,12 +141,10 @@ static int open_socket(struct ipfix *ipfix, struct error *error)
 
 struct ipfix *ipfix_new(const struct endpoint *collector, struct error *error)
 {
-	struct ipfix *ipfix = malloc(sizeof(*ipfix));
+	struct ipfix *ipfix = error_calloc(sizeof(*ipfix), error);
 
-	if (!ipfix) {
-		error_format(error, "out of memory");
+	if (!ipfix)
 		return NULL;
-	}
 	*ipfix = (struct ipfix){ .lock = PTHREAD_MUTEX_INITIALIZER, .collector = *collector };
 	if (open_socket(ipfix, error) < 0 || open_session(ipfix, error) < 0) {
 		ipfix_free(ipfix);
@@ -214,7 +212,7 @@ static fbVarfield_t text_field(const char *text)
 	return (fbVarfield_t){ .len = strlen(text), .buf = (uint8_t *)text };
 }
 
-void ipfix_add(struct ipfix *ipfix, const struct flow_format *record)
+void ipfix_add(struct ipfix *ipfix, const struct flow_record *record)
 {
 	static const uint8_t reasons[] = {
 		[FLOW_IDLE] = 1,    [FLOW_ACTIVE] = 2,	[FLOW_CLOSED] = 3,
@@ -227,10 +225,9 @@ void ipfix_add(struct ipfix *ipfix, const struct flow_format *record)
 	const char *category = inspector_category_name(record->names, flow->verdict.category);
 
 	for (int reply = 0; reply < 2; reply++) {
-		struct address src =
-			address_from_raw(AF_INET6, reply ? flow->key.dst : flow->key.src);
-		struct address dst =
-			address_from_raw(AF_INET6, reply ? flow->key.src : flow->key.dst);
+		struct vnf_flow_key key = flow_key_turned(&flow->key, reply);
+		struct address src = address_from_raw(AF_INET6, key.src);
+		struct address dst = address_from_raw(AF_INET6, key.dst);
 		struct row row = {
 			.start_ms = (before->until_ns + record->epoch_ns) / NS_PER_MS,
 			.end_ms = (flow->last_ns + record->epoch_ns) / NS_PER_MS,
@@ -239,8 +236,8 @@ void ipfix_add(struct ipfix *ipfix, const struct flow_format *record)
 			.src4 = ntohl(src.words[3]),
 			.dst4 = ntohl(dst.words[3]),
 			.ifindex = reply ? 0 : flow->ifindex,
-			.src_port = reply ? flow->key.dst_port : flow->key.src_port,
-			.dst_port = reply ? flow->key.src_port : flow->key.dst_port,
+			.src_port = key.src_port,
+			.dst_port = key.dst_port,
 			.vlan = flow->key.vlan,
 			.ip_proto = flow->key.ip_proto,
 			.end_reason = reasons[record->end],

@@ -16,6 +16,6 @@ struct ipfix *ipfix_new(const struct endpoint *collector, struct error *error);
 void ipfix_free(struct ipfix *ipfix);
 
 /* Exports what the flow has gained since flow->exported. */
-void ipfix_add(struct ipfix *ipfix, const struct flow_format *record);
+void ipfix_add(struct ipfix *ipfix, const struct flow_record *record);
 void ipfix_flush(struct ipfix *ipfix);
 struct ipfix_stats ipfix_get_stats(struct ipfix *ipfix);

@@ -16,16 +16,16 @@ struct output {
 	uint64_t ipfix_interval_ns;
 	int socket; /* to ask for the names of interfaces */
 	FILE *stream;
-	struct line_writer sink; /* between the stream and stdout, if live */
+	struct line_writer writer; /* between the stream and stdout, if live */
 };
 
-static ssize_t pass_to_sink(void *sink, const char *text, size_t bytes)
+static ssize_t pass_to_writer(void *writer, const char *text, size_t bytes)
 {
 	for (size_t at = 0, length; at < bytes; at += length) {
 		const char *end = memchr(text + at, '\n', bytes - at);
 
 		length = end ? (size_t)(end + 1 - text) - at : bytes - at;
-		line_writer_add(sink, text + at, length);
+		line_writer_add(writer, text + at, length);
 	}
 	return bytes;
 }
@@ -33,24 +33,22 @@ static ssize_t pass_to_sink(void *sink, const char *text, size_t bytes)
 /* Rules must not wait for the reader of records. A file can. */
 static FILE *open_stream(struct output *output)
 {
-	FILE *stream =
-		fopencookie(&output->sink, "w", (cookie_io_functions_t){ .write = pass_to_sink });
+	FILE *stream = fopencookie(&output->writer, "w",
+				   (cookie_io_functions_t){ .write = pass_to_writer });
 
 	if (stream)
 		setlinebuf(stream);
-	line_writer_never_stall(&output->sink);
+	line_writer_never_stall(&output->writer);
 	return stream;
 }
 
 struct output *output_new(const struct config *config, const struct inspector *names, bool live,
 			  struct error *error)
 {
-	struct output *output = malloc(sizeof(*output));
+	struct output *output = error_calloc(sizeof(*output), error);
 
-	if (!output) {
-		error_format(error, "out of memory");
+	if (!output)
 		return NULL;
-	}
 	*output = (struct output){
 		.format = config->output,
 		.events = config->events,
@@ -58,16 +56,12 @@ struct output *output_new(const struct config *config, const struct inspector *n
 		.names = names,
 		.ipfix_interval_ns = config->ipfix_interval_ns,
 		.socket = live ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1,
-		.sink = { LINE_WRITER_INITIALIZER(STDOUT_FILENO) },
+		.writer = { LINE_WRITER_INITIALIZER(STDOUT_FILENO) },
 	};
 	output->stream = live ? open_stream(output) : stdout;
 	if (!output->stream)
 		error_format(error, "out of memory");
-	else if (!config->ipfix.port)
-		return output;
-	else
-		output->ipfix = ipfix_new(&config->ipfix, error);
-	if (output->ipfix)
+	else if (!config->ipfix.port || (output->ipfix = ipfix_new(&config->ipfix, error)))
 		return output;
 	output_free(output);
 	return NULL;
@@ -91,10 +85,10 @@ void output_begin(const struct output *output)
 		flow_format_write_csv_heading(output->stream);
 }
 
-static struct flow_format record_of(const struct output *output, const struct flow *flow,
+static struct flow_record record_of(const struct output *output, const struct flow *flow,
 				    enum flow_end end)
 {
-	struct flow_format record = { .flow = flow, .end = end, .names = output->names };
+	struct flow_record record = { .flow = flow, .end = end, .names = output->names };
 	struct timespec now;
 
 	if (output->live) {
@@ -106,7 +100,7 @@ static struct flow_format record_of(const struct output *output, const struct fl
 
 static void print(const struct output *output, const struct flow *flow, enum flow_end end)
 {
-	struct flow_format record = record_of(output, flow, end);
+	struct flow_record record = record_of(output, flow, end);
 	struct ifreq request = { .ifr_ifindex = flow->ifindex };
 
 	if (flow->ifindex && ioctl(output->socket, SIOCGIFNAME, &request) == 0)
@@ -119,7 +113,7 @@ static void print(const struct output *output, const struct flow *flow, enum flo
 
 static void export(const struct output *output, const struct flow *flow, enum flow_end end)
 {
-	struct flow_format record = record_of(output, flow, end);
+	struct flow_record record = record_of(output, flow, end);
 
 	ipfix_add(output->ipfix, &record);
 }
@@ -159,7 +153,7 @@ int output_flush(struct output *output)
 	if (output->ipfix)
 		ipfix_flush(output->ipfix);
 	if (output->live)
-		return line_writer_flush(&output->sink);
+		return line_writer_flush(&output->writer);
 	return fflush(stdout) || ferror(stdout) ? -EIO : 0;
 }
 
@@ -168,9 +162,9 @@ FILE *output_stream(const struct output *output)
 	return output->stream;
 }
 
-struct line_writer *output_sink(struct output *output)
+struct line_writer *output_writer(struct output *output)
 {
-	return &output->sink;
+	return &output->writer;
 }
 
 struct ipfix_stats output_ipfix_stats(struct output *output)

@@ -22,7 +22,7 @@ void output_end(struct output *output, const struct flow *flow, enum flow_end en
 
 /* Fails while stdout cannot be written. */
 int output_flush(struct output *output);
-/* The way to stdout. Live, it leads through the sink, which drops what stdout does not take. */
+/* The way to stdout. Live, it leads through the writer, which drops what stdout does not take. */
 FILE *output_stream(const struct output *output);
-struct line_writer *output_sink(struct output *output);
+struct line_writer *output_writer(struct output *output);
 struct ipfix_stats output_ipfix_stats(struct output *output);

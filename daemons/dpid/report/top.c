@@ -41,9 +41,9 @@ struct top *top_new(bool by_host)
 {
 	static const uint32_t key_sizes[] = { sizeof(struct protocol), sizeof(struct address),
 					      INSPECT_HOST_BYTES };
-	struct top *tally = calloc(1, sizeof(*tally));
+	struct top *top = calloc(1, sizeof(*top));
 
-	for (int kind = 0; tally && kind < (by_host ? TOP_KINDS : TOP_HOSTS); kind++) {
+	for (int kind = 0; top && kind < (by_host ? TOP_KINDS : TOP_HOSTS); kind++) {
 		struct vnf_table_options options = {
 			.size = sizeof(options),
 			.capacity = CAPACITY,
@@ -52,19 +52,19 @@ struct top *top_new(bool by_host)
 			.flags = VNF_TABLE_NO_HUGE_PAGES,
 		};
 
-		if (vnf_table_create(&options, &tally->tables[kind]) < 0) {
-			top_free(tally);
+		if (vnf_table_create(&options, &top->tables[kind]) < 0) {
+			top_free(top);
 			return NULL;
 		}
 	}
-	return tally;
+	return top;
 }
 
-void top_free(struct top *tally)
+void top_free(struct top *top)
 {
-	for (int kind = 0; tally && kind < TOP_KINDS; kind++)
-		vnf_table_destroy(tally->tables[kind]);
-	free(tally);
+	for (int kind = 0; top && kind < TOP_KINDS; kind++)
+		vnf_table_destroy(top->tables[kind]);
+	free(top);
 }
 
 static int by_weight(const void *a, const void *b)
@@ -120,28 +120,28 @@ static void add(struct vnf_table *table, const void *key, const struct top_sum *
 	}
 }
 
-void top_add(struct top *tally, const struct flow *flow, const struct top_sum *sum)
+void top_add(struct top *top, const struct flow *flow, const struct top_sum *sum)
 {
 	char name[INSPECT_HOST_BYTES] = "";
 
-	add(tally->tables[TOP_PROTOCOLS], &flow->verdict.protocol, sum);
-	add(tally->tables[TOP_HOSTS], flow->key.src, sum);
+	add(top->tables[TOP_PROTOCOLS], &flow->verdict.protocol, sum);
+	add(top->tables[TOP_HOSTS], flow->key.src, sum);
 	if (memcmp(flow->key.src, flow->key.dst, sizeof(flow->key.src)) != 0)
-		add(tally->tables[TOP_HOSTS], flow->key.dst, sum);
+		add(top->tables[TOP_HOSTS], flow->key.dst, sum);
 	if (flow->verdict.host) {
 		memcpy(name, flow->verdict.host, strnlen(flow->verdict.host, sizeof(name) - 1));
-		add(tally->tables[TOP_NAMES], name, sum);
+		add(top->tables[TOP_NAMES], name, sum);
 	}
 }
 
-void top_merge(struct top *tally, const struct top *other)
+void top_merge(struct top *top, const struct top *other)
 {
-	for (int kind = 0; kind < TOP_KINDS && tally->tables[kind] && other->tables[kind]; kind++) {
+	for (int kind = 0; kind < TOP_KINDS && top->tables[kind] && other->tables[kind]; kind++) {
 		uint64_t cursor = 0;
 		struct entry entry;
 
 		while (vnf_table_next(other->tables[kind], &cursor, &entry, &entry.sum))
-			add(tally->tables[kind], &entry, &entry.sum);
+			add(top->tables[kind], &entry, &entry.sum);
 	}
 }
 
@@ -153,11 +153,11 @@ static json_t *entry_name(const struct entry *entry, enum top_kind kind,
 	return json_text(kind == TOP_HOSTS ? address_text(&entry->address).text : entry->name);
 }
 
-json_t *top_json(const struct top *tally, enum top_kind kind, size_t limit,
+json_t *top_json(const struct top *top, enum top_kind kind, size_t limit,
 		 const struct inspector *names)
 {
 	size_t count;
-	CLEANUP(free) struct entry *entries = sorted_entries(tally->tables[kind], &count);
+	CLEANUP(free) struct entry *entries = sorted_entries(top->tables[kind], &count);
 	json_t *array = entries ? json_array() : NULL;
 
 	for (size_t i = 0; array && i < MIN(count, limit); i++) {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Running totals by protocol, by address and by host name, in bounded memory: a full table forgets
+ * Traffic summed by protocol, by address and by host name, in bounded memory: a full table forgets
  * its smaller entries. One thread at a time.
  */
 #pragma once
@@ -27,13 +27,13 @@ struct top_sum {
 extern const struct field top_fields[];
 
 struct top *top_new(bool by_host);
-void top_free(struct top *tally);
+void top_free(struct top *top);
 DEFINE_CLEANUP(struct top *, top_free)
 
 /* Adds `sum` to each entry that the flow belongs to. */
-void top_add(struct top *tally, const struct flow *flow, const struct top_sum *sum);
-void top_merge(struct top *tally, const struct top *other);
+void top_add(struct top *top, const struct flow *flow, const struct top_sum *sum);
+void top_merge(struct top *top, const struct top *other);
 
 /* An array of up to `limit` entries: the fastest first, then the largest. */
-json_t *top_json(const struct top *tally, enum top_kind kind, size_t limit,
+json_t *top_json(const struct top *top, enum top_kind kind, size_t limit,
 		 const struct inspector *names);

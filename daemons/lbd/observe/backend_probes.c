@@ -3,8 +3,6 @@
 
 #include "common/log.h"
 
-#define UNANSWERED_PACKETS 3
-
 static void on_health(void *context, bool up)
 {
 	struct backend *backend = context;
@@ -37,7 +35,7 @@ static void on_load(void *context)
 	backend->service->registry->weights_stale = true;
 }
 
-static int sync_health(struct backend_probes *watch, struct backend *backend,
+static int sync_health(struct backend_probes *probes, struct backend *backend,
 		       const struct sockaddr *address)
 {
 	const struct service_config *config = backend->config ? backend->service->config : NULL;
@@ -49,9 +47,9 @@ static int sync_health(struct backend_probes *watch, struct backend *backend,
 	}
 	if (backend->health)
 		return health_probe_configure(backend->health, &config->health);
-	watch->health = watch->health ?: health_new(watch->base, 0);
-	if (watch->health)
-		backend->health = health_probe_new(watch->health, address, &config->health,
+	probes->health = probes->health ?: health_new(probes->base, 0);
+	if (probes->health)
+		backend->health = health_probe_new(probes->health, address, &config->health,
 						   on_health, backend);
 	if (!backend->health)
 		return -ENOMEM;
@@ -59,7 +57,7 @@ static int sync_health(struct backend_probes *watch, struct backend *backend,
 	return 0;
 }
 
-static int sync_load(struct backend_probes *watch, struct backend *backend,
+static int sync_load(struct backend_probes *probes, struct backend *backend,
 		     const struct sockaddr *address)
 {
 	const struct service_config *config = backend->config ? backend->service->config : NULL;
@@ -72,10 +70,10 @@ static int sync_load(struct backend_probes *watch, struct backend *backend,
 	}
 	if (backend->load)
 		return load_probe_configure(backend->load, &config->snmp);
-	watch->load = watch->load ?: load_new(watch->base, 0);
-	if (watch->load)
+	probes->load = probes->load ?: load_new(probes->base, 0);
+	if (probes->load)
 		backend->load =
-			load_probe_new(watch->load, address, &config->snmp, on_load, backend);
+			load_probe_new(probes->load, address, &config->snmp, on_load, backend);
 	if (!backend->load)
 		return -ENOMEM;
 	if (earlier)
@@ -83,7 +81,7 @@ static int sync_load(struct backend_probes *watch, struct backend *backend,
 	return 0;
 }
 
-int backend_probes_sync(struct backend_probes *watch, struct registry *registry)
+int backend_probes_sync(struct backend_probes *probes, struct registry *registry)
 {
 	int outcome = 0;
 
@@ -91,13 +89,13 @@ int backend_probes_sync(struct backend_probes *watch, struct registry *registry)
 		struct sockaddr_storage address;
 
 		endpoint_to_sockaddr(&backend->endpoint, &address);
-		outcome = sync_health(watch, backend, (struct sockaddr *)&address) ?: outcome;
-		outcome = sync_load(watch, backend, (struct sockaddr *)&address) ?: outcome;
+		outcome = sync_health(probes, backend, (struct sockaddr *)&address) ?: outcome;
+		outcome = sync_load(probes, backend, (struct sockaddr *)&address) ?: outcome;
 	}
 	return outcome;
 }
 
-void backend_probes_clear(struct backend_probes *watch, struct registry *registry)
+void backend_probes_clear(struct backend_probes *probes, struct registry *registry)
 {
 	if (registry) {
 		REGISTRY_FOR_BACKENDS(registry, backend) {
@@ -105,8 +103,8 @@ void backend_probes_clear(struct backend_probes *watch, struct registry *registr
 			load_probe_free(TAKE(backend->load));
 		}
 	}
-	health_free(TAKE(watch->health));
-	load_free(TAKE(watch->load));
+	health_free(TAKE(probes->health));
+	load_free(TAKE(probes->load));
 }
 
 double backend_probes_free_cores(const struct backend *backend)
@@ -128,46 +126,4 @@ double backend_probes_neutral_capacity(const struct service *service)
 		statuses[i] = backend->load ? load_probe_status(backend->load) : NULL;
 	}
 	return load_neutral(statuses, config->backend_count);
-}
-
-static void watch_ports(struct backend *backend, const struct lb_backend *record)
-{
-	uint64_t shortages = LB_READ(record->drops[LB_DROP_NO_SOURCE_PORT]);
-
-	if (shortages > backend->port_shortages)
-		log_warning(
-			"[service %s]: out of source ports for backend %s, and %llu flows refused: give the service more addresses with \"source =\"",
-			backend->service->name, endpoint_text(&backend->endpoint).text,
-			(unsigned long long)(shortages - backend->port_shortages));
-	backend->port_shortages = shortages;
-}
-
-/* A backend that passes its checks and never answers a client answers past us. */
-static void watch_replies(struct backend *backend, const struct tables *tables)
-{
-	const struct service_config *config = backend->service->config;
-
-	if (backend->silence_logged || config->protocol != IPPROTO_TCP ||
-	    config->forward != LB_FORWARD_NAT || !backend->health || backend->down ||
-	    !health_probe_status(backend->health)->passed)
-		return;
-
-	struct lb_stats stats = tables_stats(tables, backend->id);
-
-	if (stats.packets[1] || stats.packets[0] < UNANSWERED_PACKETS)
-		return;
-	backend->silence_logged = true;
-	log_warning(
-		"[service %s]: backend %s is up, but none of its replies has passed this host: route its clients through this host, or set forward = fullnat",
-		config->name, endpoint_text(&backend->endpoint).text);
-}
-
-void backend_probes_counters(struct registry *registry)
-{
-	REGISTRY_FOR_BACKENDS(registry, backend) {
-		if (!backend->config)
-			continue;
-		watch_ports(backend, &registry->tables->backends[backend->id]);
-		watch_replies(backend, registry->tables);
-	}
 }

@@ -13,9 +13,9 @@ struct backend_probes {
 };
 
 /* Starts, changes and stops probes to match the config in force. They keep what they have found. */
-int backend_probes_sync(struct backend_probes *watch, struct registry *registry);
+int backend_probes_sync(struct backend_probes *probes, struct registry *registry);
 /* Stops all. `registry` may be NULL. */
-void backend_probes_clear(struct backend_probes *watch, struct registry *registry);
+void backend_probes_clear(struct backend_probes *probes, struct registry *registry);
 
 /* 0 if there is no figure. */
 double backend_probes_free_cores(const struct backend *backend);
@@ -24,6 +24,3 @@ double backend_probes_neutral_capacity(const struct service *service);
 
 /* Logs which backends have gone down or come up. Call it once that is in force. */
 void backend_probes_report(struct registry *registry);
-
-/* Logs what the counters say is going wrong, once for each spell of it. */
-void backend_probes_counters(struct registry *registry);

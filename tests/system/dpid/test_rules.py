@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Rules, as the traffic meets them."""
 
+import itertools
 import signal
 import socket
 
 import pytest
-from dpid_kit import DPID, Dpid, curl, only, serve_dns, serve_ssh, ssh_command, tc
+from dpid_kit import DPID, Dpid, curl, only, parse, serve_dns, serve_ssh, ssh_command, tc
 
 from lab import wait_for
 
@@ -32,9 +33,18 @@ def connect(web, name, address="10.2.0.11"):
     return client
 
 
-def is_held(dpid):
-    """On a busy machine a worker may fall behind, and then packets go on by design."""
-    return dpid.ask("status")["unheld_packets"] == 0
+def while_all_are_held(dpid, attempt):
+    """A worker that falls behind lets packets go on by design, so such an attempt is repeated.
+
+    `attempt` takes its number, and gives a list of what it saw."""
+    numbers = itertools.count()
+
+    def undisturbed():
+        before = dpid.ask("status")["unheld_packets"]
+        seen = attempt(next(numbers))
+        return dpid.ask("status")["unheld_packets"] == before and seen
+
+    return wait_for(undisturbed, what="an attempt in which dpid held every packet")
 
 
 def test_a_dropped_protocol_fails_while_others_work(web):
@@ -42,35 +52,50 @@ def test_a_dropped_protocol_fails_while_others_work(web):
     dpid = Dpid(
         web.router, "front, back", "[rule no-ssh]\nprotocol = SSH\naction = drop\n", "--events"
     )
-    ssh = web.client.spawn(*ssh_command("10.2.0.11"))
-    dpid.wait_record(event="verdict", protocol="SSH", rule="no-ssh", action="drop")
+
+    def verdicts():
+        return [r for r in parse(dpid.process.stdout) if r["event"] == "verdict" and r["rule"]]
+
+    def attempt(number):
+        before = dpid.ask("status")["dropped_packets"]
+        ssh = web.client.spawn(*ssh_command("10.2.0.11"))
+        wait_for(lambda: len(verdicts()) > number, what="the verdict")
+        wait_for(lambda: dpid.ask("status")["dropped_packets"] >= before + 2 or not ssh.running)
+        return [ssh.running]
+
+    assert while_all_are_held(dpid, attempt) == [True]
+    assert {(r["protocol"], r["rule"], r["action"]) for r in verdicts()} == {("SSH", "no-ssh", "drop")}
     curl(web.client, "http://10.2.0.11/big", "-o", "/dev/null")
-    if is_held(dpid):
-        wait_for(lambda: dpid.ask("status")["dropped_packets"] >= 2)
-        assert ssh.running
     assert only(dpid.stop(), dst_port=80)["rule"] is None
 
 
 def test_not_even_the_first_packet_of_a_dropped_flow_gets_through(web):
     serve_dns(web.server)
     rules = (
-        "[rule friend]\nhost = ok.bad.test\naction = pass\n"
+        "[rule friend]\nhost = ok*.bad.test\naction = pass\n"
         "[rule bad]\nhost = *.bad.test\naction = drop\n"
     )
     dpid = Dpid(web.router, "front", rules, "--events")
     arrived = count(web.server, "input", "udp dport 53")
     requests = count(web.server, "input", "tcp dport 80 tcp flags & psh == psh")
-    for name in ("www.bad.test", "ok.bad.test"):
-        web.client.spawn("dig", "+tries=1", "+timeout=60", "@10.2.0.11", name)
-    with connect(web, b"WWW.bad.test"), connect(web, b"good.test") as good:
-        assert good.recv(999).startswith(b"HTTP/1.1 200")
-        for port in (53, 80):
-            dpid.wait_record(event="verdict", dst_port=port, action="drop")
-        wait_for(lambda: len(dpid.ask("top")["names"]) == 3 and arrived())
-        assert (arrived(), requests()) == (1, 1) or not is_held(dpid)
+
+    def attempt(number):
+        bad, friend = f"www{number}.bad.test", f"ok{number}.bad.test"
+        before = arrived(), requests()
+        for name in (bad, friend):
+            web.client.spawn("dig", "+tries=1", "+timeout=60", "@10.2.0.11", name)
+        with connect(web, bad.upper().encode()), connect(web, b"good.test") as good:
+            assert good.recv(999).startswith(b"HTTP/1.1 200")
+            for port in (53, 80):
+                dpid.wait_record(event="verdict", dst_port=port, host=bad, action="drop")
+            dpid.wait_record(event="verdict", dst_port=53, host=friend, action="pass")
+            wait_for(lambda: arrived() > before[0])
+            return [arrived() - before[0], requests() - before[1]]
+
+    assert while_all_are_held(dpid, attempt) == [1, 1]
     records = dpid.stop()
-    only(records, dst_port=53, host="ok.bad.test", action="pass")
-    only(records, dst_port=53, host="www.bad.test", action="drop")
+    only(records, dst_port=53, host="ok0.bad.test", action="pass")
+    only(records, dst_port=53, host="www0.bad.test", action="drop")
 
 
 def test_without_holding_a_port_rule_takes_effect_after_the_first_packet(web):

@@ -5,7 +5,7 @@ import signal
 
 from shaping import INNER, OTHER_PEER, PEER, Datagrams, entry
 
-from lab import wait_for
+from lab import program, wait_for
 
 
 def wait_limits(gateway, expected):
@@ -71,6 +71,25 @@ def test_sighup_rereads_the_config_and_limits_can_outlive_it(gateway):
     wait_limits(gateway, {1: ("eth0", 200, 200)})
     assert watcher.stop() == 0
     assert gateway.limits() == {1: ("eth0", 200, 200)}
+
+
+def test_a_refusal_of_the_kernel_is_told_and_logged_once(gateway):
+    def tcshape(*words):
+        return gateway.host.run(program("tcshape"), *words, check=False)
+
+    watcher = gateway.watch(entry(1, PEER[4]))
+    gateway.tc("qdisc add dev back root handle 7: tbf rate 1mbit burst 9k limit 9k")
+    gateway.write(entry(1, PEER[4]), entry(2, "10.8.0.2", Interface="back"))
+    for _ in range(2):
+        refused = tcshape("reload")
+        assert (refused.returncode, "reloaded, but" in refused.stderr) == (1, True)
+    assert "will keep trying" in tcshape("status").stderr
+    assert watcher.stderr.count("will keep trying") == 1
+
+    gateway.tc("qdisc del dev back root")
+    watcher.wait_log("all is in order again")
+    assert set(gateway.limits()) == {1, 2}
+    assert tcshape("status").stdout.split()[2:] == [str(gateway.file), "2"]
 
 
 def test_metrics(gateway):

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the command line runs, besides the daemon. */
+#pragma once
+
+#include "config/config.h"
+
+/* These ask a running daemon. Each takes a struct options, and returns the exit status. */
+int command_status(void *options, char **arguments);
+int command_top(void *options, char **arguments);
+int command_reload(void *options, char **arguments);
+
+/* dpid -r. After an error in the middle of the file, the flows so far have been reported. */
+int capture_run(const struct options *options, struct config *config, struct error *error);

@@ -27,7 +27,8 @@ struct vnf_injector;
 enum vnf_checksum {
 	VNF_CHECKSUM_UNKNOWN,	/* in a copy: it is pending or unchecked */
 	VNF_CHECKSUM_UNCHECKED, /* the field is as the sender wrote it, right or wrong */
-	VNF_CHECKSUM_PENDING,	/* the field holds the sum of the pseudo-header, for a device to finish */
+	VNF_CHECKSUM_PENDING,	/* the field holds the sum of the pseudo-header, for a device to
+				   finish */
 	VNF_CHECKSUM_VERIFIED,	/* by the device; if that merged packets, the field may be stale */
 };
 
@@ -49,6 +50,7 @@ struct vnf_packet {
 	uint8_t ip_proto;
 	uint8_t checksum;	/* an enum vnf_checksum */
 	uint8_t checksum_level; /* how many checksums inside a tunnel were verified too */
+	uint8_t deferred;	/* 1 if it comes from vnf_listener_defer() */
 };
 
 /* The packets are in order of arrival, read-only, and valid until this returns. */
@@ -64,6 +66,14 @@ VNF_API int vnf_listener_fd(const struct vnf_listener *listener);
 /* Gives `fn` up to `budget` waiting packets in batches, and returns how many. Never blocks. */
 VNF_API size_t vnf_listener_dispatch(struct vnf_listener *listener, size_t budget,
 				     vnf_listener_fn *fn, void *context);
+
+#define VNF_LISTENER_DEFER_NS 10000000
+
+/*
+ * For `fn` to call: it gets a copy of the packet again after VNF_LISTENER_DEFER_NS. Fails with
+ * -ENOBUFS while 4 MiB are waiting. Those that wait when the listener is freed are lost.
+ */
+VNF_API int vnf_listener_defer(struct vnf_listener *listener, const struct vnf_packet *packet);
 
 /*
  * Makes a tap device, vnfN, in the caller's network namespace and enters it in the program's

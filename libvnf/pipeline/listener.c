@@ -10,21 +10,38 @@
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/queue.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <bpf/bpf.h>
 
 #include <vnf/bpf/upcall_record.h>
+#include <vnf/kernel.h>
+
 #include "pipeline/injector.h"
 
 #define BATCH 32
+#define MAX_DEFERRED_BYTES (4 << 20)
+
+struct deferred {
+	STAILQ_ENTRY(deferred) link;
+	uint64_t due_ns;
+	size_t bytes;
+	struct vnf_packet packet;
+	uint8_t copy[]; /* the cookie, and then the data */
+};
 
 struct vnf_listener {
 	int fd;
 	int tap_fd;   /* the injector's, or -1 */
-	int epoll_fd; /* of those two */
+	int timer_fd; /* for the first of the deferred */
+	int epoll_fd; /* of those three */
+	STAILQ_HEAD(, deferred) deferred;
+	size_t deferred_bytes;
 	size_t page_bytes;
 	size_t ring_bytes;
 	unsigned long *consumer;
@@ -46,7 +63,11 @@ static int watch(const struct vnf_listener *listener, int operation, int fd)
 static int make_epoll(struct vnf_listener *listener)
 {
 	listener->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	return listener->epoll_fd < 0 ? -errno : watch(listener, EPOLL_CTL_ADD, listener->fd);
+	listener->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (listener->epoll_fd < 0 || listener->timer_fd < 0)
+		return -errno;
+	return watch(listener, EPOLL_CTL_ADD, listener->fd)
+		       ?: watch(listener, EPOLL_CTL_ADD, listener->timer_fd);
 }
 
 static int map_ring(struct vnf_listener *listener, int ring_fd)
@@ -79,7 +100,9 @@ int vnf_listener_new(int ring_fd, struct vnf_listener **out)
 		return -ENOMEM;
 	*listener = (struct vnf_listener){
 		.tap_fd = -1,
+		.timer_fd = -1,
 		.epoll_fd = -1,
+		.deferred = STAILQ_HEAD_INITIALIZER(listener->deferred),
 		.page_bytes = sysconf(_SC_PAGESIZE),
 		.ring_bytes = info.max_entries,
 		.consumer = MAP_FAILED,
@@ -106,6 +129,10 @@ void vnf_listener_free(struct vnf_listener *listener)
 		close(listener->fd);
 	if (listener->epoll_fd >= 0)
 		close(listener->epoll_fd);
+	if (listener->timer_fd >= 0)
+		close(listener->timer_fd);
+	for (struct deferred *first; (first = STAILQ_FIRST(&listener->deferred)); free(first))
+		STAILQ_REMOVE_HEAD(&listener->deferred, link);
 	free(listener);
 }
 
@@ -186,6 +213,53 @@ static size_t gather(const struct vnf_listener *listener, unsigned long *positio
 	return count;
 }
 
+/* Setting the timer also clears its readiness. 0 stops it. */
+static void set_timer(const struct vnf_listener *listener, long delay_ns)
+{
+	timerfd_settime(listener->timer_fd, 0, &(struct itimerspec){ .it_value.tv_nsec = delay_ns },
+			NULL);
+}
+
+int vnf_listener_defer(struct vnf_listener *listener, const struct vnf_packet *packet)
+{
+	size_t bytes = sizeof(struct deferred) + packet->cookie_bytes + packet->bytes;
+	struct deferred *last =
+		listener->deferred_bytes < MAX_DEFERRED_BYTES ? malloc(bytes) : NULL;
+
+	if (!last)
+		return -ENOBUFS;
+	*last = (struct deferred){ .due_ns = vnf_now_ns() + VNF_LISTENER_DEFER_NS,
+				   .bytes = bytes,
+				   .packet = *packet };
+	last->packet.cookie = memcpy(last->copy, packet->cookie, packet->cookie_bytes);
+	last->packet.data = memcpy(last->copy + packet->cookie_bytes, packet->data, packet->bytes);
+	last->packet.deferred = true;
+	if (STAILQ_EMPTY(&listener->deferred))
+		set_timer(listener, VNF_LISTENER_DEFER_NS);
+	STAILQ_INSERT_TAIL(&listener->deferred, last, link);
+	listener->deferred_bytes += bytes;
+	return 0;
+}
+
+static size_t dispatch_deferred(struct vnf_listener *listener, size_t budget, vnf_listener_fn *fn,
+				void *context)
+{
+	uint64_t now_ns = vnf_now_ns();
+	struct deferred *first;
+	size_t done = 0;
+
+	for (; (first = STAILQ_FIRST(&listener->deferred)) && first->due_ns <= now_ns &&
+	       done < budget;
+	     done++) {
+		STAILQ_REMOVE_HEAD(&listener->deferred, link);
+		listener->deferred_bytes -= first->bytes;
+		fn(context, &(const struct vnf_packet *){ &first->packet }, 1);
+		free(first);
+	}
+	set_timer(listener, !first ? 0 : first->due_ns > now_ns ? first->due_ns - now_ns : 1);
+	return done;
+}
+
 size_t vnf_listener_dispatch(struct vnf_listener *listener, size_t budget, vnf_listener_fn *fn,
 			     void *context)
 {
@@ -196,6 +270,8 @@ size_t vnf_listener_dispatch(struct vnf_listener *listener, size_t budget, vnf_l
 
 	if (listener->tap_fd >= 0)
 		answer_knock(listener);
+	if (listener->deferred_bytes)
+		done = dispatch_deferred(listener, budget, fn, context);
 	while (done < budget) {
 		unsigned long start = position;
 		size_t count = gather(listener, &position, packets,

@@ -2,7 +2,10 @@
 /* A parsed packet, as parse.h yields it. For eBPF programs and user space alike. */
 #pragma once
 
+#include <stdbool.h>
 #include <linux/types.h>
+
+#define PACKET_INLINE static inline __attribute__((always_inline, unused))
 
 /* IPv4 addresses are held as ::ffff:a.b.c.d. */
 union packet_address {
@@ -49,3 +52,30 @@ struct packet {
 #ifndef __cplusplus
 _Static_assert(sizeof(struct packet_tuple) == 40, "a tuple has no padding");
 #endif
+
+PACKET_INLINE bool packet_same_address(const union packet_address *a, const union packet_address *b)
+{
+	return a->halves[1] == b->halves[1] && a->halves[0] == b->halves[0];
+}
+
+/* Of one of the tuple's addresses. */
+PACKET_INLINE bool packet_is_unicast(const struct packet_tuple *tuple,
+				     const union packet_address *address)
+{
+	const __u8 *bytes = (const __u8 *)address;
+
+	if (tuple->ipv6)
+		return bytes[0] != 0xff && (address->halves[0] || address->halves[1]);
+	return address->words[3] && bytes[12] < 224;
+}
+
+PACKET_INLINE void packet_reverse(struct packet_tuple *tuple)
+{
+	union packet_address address = tuple->src;
+	__be16 port = tuple->src_port;
+
+	tuple->src = tuple->dst;
+	tuple->dst = address;
+	tuple->src_port = tuple->dst_port;
+	tuple->dst_port = port;
+}

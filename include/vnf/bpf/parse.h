@@ -1,8 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The packet parser of all the suite's eBPF programs, for tc and XDP. It reads Ethernet with up to
- * two VLAN tags or bare IP, IPv4 options, up to six IPv6 extension headers, fragments and ports.
- * Each step takes the offset of its header, and fills its part of a zeroed struct packet.
+ * A packet parser for tc and XDP. It reads Ethernet with up to two VLAN tags or bare IP, IPv4
+ * options, up to six IPv6 extension headers, fragments and ports. Most programs need only
+ * parse_skb() or parse_xdp(), at the end:
+ *
+ *	struct packet packet;
+ *
+ *	if (parse_skb(skb, true, &packet) != PARSE_OK)
+ *		return TC_ACT_UNSPEC;
+ *
+ * Each of the steps takes the offset of its header, and fills its part of a zeroed struct packet.
  */
 #pragma once
 
@@ -58,6 +65,11 @@ PARSE_INLINE struct parse_span parse_span_of(const __u32 *data, const __u32 *dat
 /* The bytes of a tc or XDP context. Take it again after any helper that may change the packet. */
 #define parse_span(ctx) parse_span_of(&(ctx)->data, &(ctx)->data_end)
 
+PARSE_INLINE struct parse_span parse_span_any(void *ctx, bool xdp)
+{
+	return xdp ? parse_span((struct xdp_md *)ctx) : parse_span((struct __sk_buff *)ctx);
+}
+
 /* `size` bytes at `offset`, or NULL if the packet is shorter. `size` must be a constant. */
 PARSE_INLINE void *parse_at(struct parse_span span, __u64 offset, __u32 size)
 {
@@ -70,6 +82,13 @@ PARSE_INLINE void *parse_at(struct parse_span span, __u64 offset, __u32 size)
 
 	asm volatile("" : "+r"(at));
 	return at + size > span.end ? NULL : at;
+}
+
+/* Whether it has a TCP or UDP header. */
+PARSE_INLINE bool packet_has_ports(const struct packet *packet)
+{
+	return (packet->tuple.protocol == IPPROTO_TCP || packet->tuple.protocol == IPPROTO_UDP) &&
+	       packet->fragment != PACKET_LATER_FRAGMENT;
 }
 
 /* Sets l3_offset and the VLAN id, and returns the EtherType: 0 if the frame is cut short. */

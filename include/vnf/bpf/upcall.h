@@ -8,6 +8,7 @@
  *
  *	if (upcall_returned(skb, &answer))
  *		return act_on(answer);
+ *	layout = upcall_layout_of(&packet, false);
  *	action = upcall_hand(skb, &ring, &layout, &question, sizeof(question));
  *	return action >= 0 ? action : decide_here();
  */
@@ -19,6 +20,7 @@
 #include <linux/pkt_cls.h>
 #include <bpf/bpf_helpers.h>
 
+#include <vnf/bpf/packet.h>
 #include <vnf/bpf/upcall_record.h>
 
 #define UPCALL_MAX_QUEUES 64
@@ -39,6 +41,16 @@ struct upcall_layout {
 	__u8 ip_proto;
 	bool patient; /* nothing else can deal with the packet: it waits for a stalled listener */
 };
+
+static __always_inline struct upcall_layout upcall_layout_of(const struct packet *packet,
+							     bool patient)
+{
+	return (struct upcall_layout){ packet->l3_offset,
+				       packet->fragment == PACKET_LATER_FRAGMENT
+					       ? 0
+					       : packet->l4_offset,
+				       packet->tuple.protocol, patient };
+}
 
 struct upcall_progress {
 	__u64 position;
@@ -133,7 +145,8 @@ static __always_inline enum upcall_checksum upcall_probe_checksum(struct __sk_bu
 	__u16 before, after;
 
 	if (bpf_skb_load_bytes(skb, 0, &before, sizeof(before)) ||
-	    bpf_l4_csum_replace(skb, 0, 0, 1, 0) || bpf_skb_load_bytes(skb, 0, &after, sizeof(after)))
+	    bpf_l4_csum_replace(skb, 0, 0, 1, 0) ||
+	    bpf_skb_load_bytes(skb, 0, &after, sizeof(after)))
 		return UPCALL_CHECKSUM_UNKNOWN;
 	if (after == before)
 		return UPCALL_CHECKSUM_PENDING;
@@ -163,13 +176,13 @@ static __always_inline void upcall_describe_skb(struct upcall_record *header, st
 	}
 }
 
-/* Whether the reader of `ring`, which is number `queue` of this program's, is alive and prompt. */
+/* Whether the reader of `ring`, which is number `queue` of this program's, is prompt. */
 static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns, bool patient)
 {
 	struct upcall_progress *progress = bpf_map_lookup_elem(&upcall_progress, &queue);
 	__u64 backlog, position;
 
-	if (!progress || !upcall_tap_ifindex())
+	if (!progress)
 		return -ENOTCONN;
 	backlog = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
 	position = bpf_ringbuf_query(ring, BPF_RB_CONS_POS);
@@ -206,7 +219,7 @@ static __always_inline __attribute__((unused)) int upcall_hand(struct __sk_buff 
 	struct upcall_record header = upcall_describe(layout, cookie_bytes, now_ns);
 	__u64 position = bpf_ringbuf_query(ring, BPF_RB_PROD_POS);
 	bool knock = layout->l3_offset; /* a tap takes only Ethernet frames */
-	int err = upcall_ready(ring, 0, now_ns, layout->patient);
+	int err = upcall_tap_ifindex() ? upcall_ready(ring, 0, now_ns, layout->patient) : -ENOTCONN;
 
 	if (err)
 		return err;

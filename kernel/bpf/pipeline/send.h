@@ -29,7 +29,7 @@ INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
 	if (!ring)
 		return -ENOENT;
 	if (!xdp && visit->note.event == PIPELINE_HANDED &&
-	    upcall_ready(ring, queue, header.time_ns, false))
+	    (!upcall_tap_ifindex() || upcall_ready(ring, queue, header.time_ns, false)))
 		return -EBUSY;
 	if (xdp) {
 		header.packet_bytes = visit->bytes;

@@ -27,7 +27,7 @@ void pinning_clear(struct pinning *pinning);
 /* For a struct pinning marked CLEANUP(pinning_clear). */
 #define pinning_clear_cleanup pinning_clear
 
-/* Adds or replaces a pin. These two fail only with -ENOMEM. */
+/* Adds or replaces a pin, or each of several. These two fail only with -ENOMEM. */
 int pinning_set(struct pinning *pinning, enum pin_kind kind, unsigned int id,
 		const struct cpuset *cpus);
 int pinning_copy(struct pinning *to, const struct pinning *from);

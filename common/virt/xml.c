@@ -84,8 +84,10 @@ xmlNode *xml_next(const xmlNode *node, const char *name)
 	return node ? first_named(node->next, name) : NULL;
 }
 
-xmlNode *xml_child_in(const xmlNode *parent, const char *uri)
+xmlNode *xml_metadata(const xmlNode *domain, const char *uri)
 {
+	const xmlNode *parent = xml_child(domain, "metadata");
+
 	for (xmlNode *node = parent ? parent->children : NULL; node; node = node->next) {
 		if (node->type == XML_ELEMENT_NODE && node->ns &&
 		    xmlStrEqual(node->ns->href, BAD_CAST uri))

@@ -20,8 +20,8 @@ char *xml_format(xmlNode *node);
 /* The first child, and the next sibling, with that local name. */
 xmlNode *xml_child(const xmlNode *parent, const char *name);
 xmlNode *xml_next(const xmlNode *node, const char *name);
-/* The first child in that namespace: how an application's <metadata> is found. */
-xmlNode *xml_child_in(const xmlNode *parent, const char *uri);
+/* The element of that namespace in the <metadata> of a <domain>. */
+xmlNode *xml_metadata(const xmlNode *domain, const char *uri);
 
 #define XML_FOREACH(node, parent, name) \
 	for (xmlNode * (node) = xml_child(parent, name); (node); (node) = xml_next(node, name))

@@ -2,7 +2,7 @@
 /* A domain's XML with our records in it, and the tables of Open vSwitch behind its ports. */
 #include "fuzz.h"
 
-#include "act/incoming.h"
+#include "act/undo_record.h"
 #include "act/define.h"
 #include "observe/uplink_resolve.h"
 
@@ -37,7 +37,7 @@ static void try_undoing(xmlNode *domain)
 {
 	struct error error;
 
-	incoming_undo(domain, &error);
+	undo_record_undo_in_xml(domain, &error);
 	define_undo(domain, &error);
 
 	CLEANUP(free) char *text = xml_format(domain);

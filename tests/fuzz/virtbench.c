@@ -68,7 +68,7 @@ static xmlNode *section(const char *name)
 int __wrap_domain_set_metadata(UNUSED virDomainPtr domain, const char *uri, const char *prefix,
 			       xmlNode *element, UNUSED struct error *error)
 {
-	for (xmlNode *old; (old = xml_child_in(section("metadata"), uri));)
+	for (xmlNode *old; (old = xml_metadata(live, uri));)
 		xml_remove(old);
 	if (element) {
 		element = xmlAddChild(section("metadata"), xmlDocCopyNode(element, live->doc, 1));

@@ -93,7 +93,7 @@ static bool has_stored_pin(const struct actor *actor)
 	return false;
 }
 
-static int start_record(struct actor *actor)
+static void start_record(struct actor *actor)
 {
 	const struct definition *definition = &actor->facts->definition;
 	struct undo_record *record = &actor->facts->record;
@@ -108,31 +108,23 @@ static int start_record(struct actor *actor)
 	for (size_t i = 0; definition->has_pins && i < definition->pinning.count; i++)
 		record->original_explicit |=
 			!cpuset_equal(&definition->pinning.pins[i].cpus, &definition->unpinned);
-	if (pinning_copy(&record->original, &definition->pinning) < 0)
-		return error_no_memory(actor->error);
-	return 0;
 }
 
-/* The record is written first, so that pins of either side are known as ours after a crash. */
 static int change_pins(struct actor *actor, const struct pinning *target, struct seat seat)
 {
 	struct domain_info *facts = actor->facts;
 	struct undo_record *record = &facts->record;
 	const struct pinning *current = &facts->definition.pinning;
 
-	pinning_clear(&record->applied);
-	pinning_clear(&record->previous);
-	if (pinning_copy(&record->applied, target) < 0 ||
-	    pinning_copy(&record->previous, current) < 0)
-		return error_no_memory(actor->error);
 	record->nodes = site_ids(actor->site, seat.nodes);
 	record->home = seat.nodes ? actor->site->topology->nodes[seat.home].id : -1;
 
-	int result = undo_record_write(actor->domain, record, actor->error)
+	int result = pin_journal_begin(&record->journal, current, target, actor->error)
+		?: undo_record_write(actor->domain, record, actor->error)
 		?: pinning_apply(actor->domain, target, facts->drifted ? NULL : current, actor->error)
 		?: threads_follow_emulator(facts->pid, pinning_find(target, PIN_EMULATOR, 0), actor->error);
 
-	pinning_clear(&record->previous);
+	pinning_clear(&record->journal.previous);
 	return result ?: undo_record_write(actor->domain, record, actor->error);
 }
 
@@ -144,7 +136,7 @@ static int move_threads(struct actor *actor, const struct layout *layout)
 				 actor->error);
 
 	if (result == 0 && facts->pins != OWNER_US && facts->binding != OWNER_US)
-		result = start_record(actor);
+		start_record(actor);
 	if (result == 0 && facts->bound & ~layout->seat.nodes)
 		result = widen(actor);
 	return result ?: change_pins(actor, &target, layout->seat);
@@ -158,7 +150,7 @@ static int restore_pins(struct actor *actor)
 
 	for (size_t i = 0; i < definition->pinning.count; i++) {
 		const struct pin *pin = &definition->pinning.pins[i];
-		const struct cpuset *cpus = pinning_find(&record->original, pin->kind, pin->id);
+		const struct cpuset *cpus = pinning_find(&record->journal.original, pin->kind, pin->id);
 
 		if (pinning_set(&target, pin->kind, pin->id,
 				cpus && record->original_explicit ? cpus : &definition->unpinned) <
@@ -223,7 +215,7 @@ static int report_threads(struct outcome *outcome, struct error *error)
 
 	for (size_t i = 0; i < facts->threads.count; i++) {
 		const struct thread *thread = &facts->threads.items[i];
-		const struct cpuset *pin = domain_info_pin_of(&facts->record.applied, thread);
+		const struct cpuset *pin = domain_info_pin_of(&facts->record.journal.applied, thread);
 		struct cpuset actual;
 
 		if (!pin || thread_get_cpus(thread->tid, &actual) < 0)

@@ -68,7 +68,7 @@ int define_undo(xmlNode *domain, struct error *error)
 {
 	CLEANUP(pinning_clear) struct pinning written = { 0 };
 	CLEANUP(pinning_clear) struct pinning present = { 0 };
-	xmlNode *mark = xml_child_in(xml_child(domain, "metadata"), DEFINED_URI);
+	xmlNode *mark = xml_metadata(domain, DEFINED_URI);
 	xmlNode *cputune = xml_child(domain, "cputune"), *numatune = xml_child(domain, "numatune");
 	const xmlNode *memory = xml_child(numatune, "memory");
 

@@ -3,7 +3,7 @@
  */
 #include "commands.h"
 
-#include "act/incoming.h"
+#include "act/undo_record.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -49,7 +49,7 @@ static int announce(const struct options *options, xmlNode *domain)
 /* libvirt takes no output as "no change". */
 static int print_original(xmlNode *domain, struct error *error)
 {
-	int result = incoming_undo(domain, error);
+	int result = undo_record_undo_in_xml(domain, error);
 	CLEANUP(free) char *text = result > 0 ? xml_format(domain) : NULL;
 
 	if (text)

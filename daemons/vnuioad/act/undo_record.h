@@ -1,23 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What vnuioad keeps in a running domain's metadata, so that any later process can undo it:
+ * vnuioad's journal of pins, with the nodes and the memory binding that go with them:
  *
- *   <placement version="1" nodes="1" home="1" memory="1">
- *     <original explicit="no" memory="">PINS</original>
- *     <applied>PINS</applied>
- *     <previous>PINS</previous>     only while pins are changing
- *   </placement>
+ *   <placement nodes="1" home="1" memory="1"> <original explicit="no" memory="">
  *
  * libvirt cannot delete a live pin or binding. So a record that is no longer needed stays under
  * UNDO_RECORD_LEFT_URI, where only the hook reads it.
  */
 #pragma once
 
-#include "common/virt/pinning.h"
+#include "common/virt/pin_journal.h"
 
 #define UNDO_RECORD_URI "urn:vnfkit:vnuioad"
 #define UNDO_RECORD_LEFT_URI "urn:vnfkit:vnuioad:left"
-#define UNDO_RECORD_VERSION 1
 
 /* A zeroed one is absent. Nodes are kernel ids. */
 struct undo_record {
@@ -25,7 +20,7 @@ struct undo_record {
 	struct cpuset nodes; /* empty once the guest has been released */
 	int home;
 	struct cpuset memory; /* the binding that we last set, if any */
-	struct pinning original, applied, previous;
+	struct pin_journal journal;
 	bool original_explicit; /* else the original only stands for "every CPU of the host" */
 	struct cpuset original_memory;
 };
@@ -43,7 +38,7 @@ bool undo_record_owns_pins(const struct undo_record *record, const struct pinnin
 			   const struct cpuset *unpinned);
 
 /*
- * Edits a <domain> from another host or an earlier time to what it was before we placed it. Returns
- * 1 if it had a record, else 0, or a negative errno.
+ * Edits a <domain> from another host or an earlier time to what it was before we or virtbench
+ * placed it. Returns 1 if it had a record, else 0, or a negative errno.
  */
 int undo_record_undo_in_xml(xmlNode *domain, struct error *error);

@@ -145,15 +145,15 @@ static int read_cpus(const xmlNode *domain, const struct cpuset *online,
 	return pinning_from_definition(domain, online, &definition->pinning, error);
 }
 
-static int read_metadata(const xmlNode *metadata, struct definition *definition,
+static int read_metadata(const xmlNode *domain, struct definition *definition,
 			 struct error *error)
 {
-	const xmlNode *defined = xml_child_in(metadata, DEFINED_URI);
+	const xmlNode *defined = xml_metadata(domain, DEFINED_URI);
 
-	definition->ignored = xml_child_in(metadata, IGNORE_URI);
+	definition->ignored = xml_metadata(domain, IGNORE_URI);
 	definition->defined = defined;
 	definition->measured_until =
-		xml_number(xml_child_in(metadata, VIRTBENCH_URI), "expires", 0);
+		xml_number(xml_metadata(domain, VIRTBENCH_URI), "expires", 0);
 	return cpuset_parse(xml_attribute(defined, "nodes"), &definition->defined_nodes, error);
 }
 
@@ -179,5 +179,5 @@ int definition_read(const xmlNode *domain, const struct cpuset *online,
 	return read_cpus(domain, online, definition, error)
 		?: read_cells(xml_child(xml_child(domain, "cpu"), "numa"), definition, error)
 		?: read_numatune(xml_child(domain, "numatune"), definition, error)
-		?: read_metadata(xml_child(domain, "metadata"), definition, error);
+		?: read_metadata(domain, definition, error);
 }

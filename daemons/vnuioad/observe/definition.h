@@ -2,7 +2,7 @@
 /* What matters in a domain's XML. Reading it asks nothing of the host. */
 #pragma once
 
-#include "common/virt/pinning.h"
+#include "common/virt/pin_journal.h"
 
 #include <net/if.h>
 
@@ -14,7 +14,6 @@
 #define IGNORE_URI "urn:vnfkit:vnuioad:ignore"
 /* Marks a placement that `vnuioad place` wrote. */
 #define DEFINED_URI "urn:vnfkit:vnuioad:defined"
-#define VIRTBENCH_URI "urn:vnfkit:virtbench"
 
 /* One of a guest's NICs. Names that do not apply are "". */
 struct port {

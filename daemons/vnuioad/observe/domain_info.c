@@ -102,7 +102,7 @@ static void judge_pins(const struct site *site, struct domain_info *facts)
 		facts->pins = OWNER_US;
 		if (home >= 0 && nodes & NODE_BIT(home))
 			facts->seat = (struct seat){ nodes, home };
-		facts->drifted = record->previous.count ||
+		facts->drifted = record->journal.previous.count ||
 				 (!facts->seat.nodes && !cpuset_is_empty(&record->nodes));
 		return;
 	}
@@ -167,7 +167,7 @@ static void find_unlisted_binding(const struct site *site, struct domain_info *f
 /* Finds pins that were set behind libvirt's back, as with taskset. */
 static void judge_threads(const struct site *site, struct domain_info *facts)
 {
-	for (size_t i = 0; !facts->record.previous.count && i < facts->threads.count; i++) {
+	for (size_t i = 0; !facts->record.journal.previous.count && i < facts->threads.count; i++) {
 		const struct thread *thread = &facts->threads.items[i];
 		const struct cpuset *pin = domain_info_pin_of(&facts->definition.pinning, thread);
 		struct cpuset actual, expected;

@@ -9,9 +9,6 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#define LEASE_VERSION 1
-#define LEASE_PREFIX "virtbench"
-
 /* In /proc/PID/stat, counted from the state. */
 #define START_TIME_FIELD 19
 
@@ -37,55 +34,43 @@ static long long pid_namespace(void)
 	return stat("/proc/self/ns/pid", &status) == 0 ? (long long)status.st_ino : 0;
 }
 
-static bool holder_lives(const xmlNode *mark)
+static bool holder_lives(const xmlNode *element)
 {
-	if (xml_number(mark, "pid_namespace", 0) != pid_namespace())
-		return xml_number(mark, "expires", 0) > time(NULL);
+	if (xml_number(element, "pid_namespace", 0) != pid_namespace())
+		return xml_number(element, "expires", 0) > time(NULL);
 
-	long long started = start_time(xml_number(mark, "pid", 0));
+	long long started = start_time(xml_number(element, "pid", 0));
 
-	return started >= 0 && started == xml_number(mark, "started", -1);
+	return started >= 0 && started == xml_number(element, "started", -1);
 }
 
-static bool is_mine(const xmlNode *mark)
+static bool is_mine(const xmlNode *element)
 {
-	return xml_number(mark, "pid", 0) == getpid() &&
-	       xml_number(mark, "pid_namespace", 0) == pid_namespace() && holder_lives(mark);
+	return xml_number(element, "pid", 0) == getpid() &&
+	       xml_number(element, "pid_namespace", 0) == pid_namespace() && holder_lives(element);
 }
 
-/* The mark belongs to the document, and is NULL if the domain has none. */
-static xmlDoc *read_mark(const struct vm *vm, const xmlNode **mark, struct error *error)
+/* The element belongs to the document, and is NULL if the domain has none. */
+static xmlDoc *fetch(const struct vm *vm, const xmlNode **element, struct error *error)
 {
 	xmlDoc *document = domain_definition(vm->handle, 0, error);
 
-	if (document)
-		*mark = xml_child_in(xml_child(xmlDocGetRootElement(document), "metadata"),
-				     LEASE_URI);
+	*element = xml_metadata(xmlDocGetRootElement(document), VIRTBENCH_URI);
 	return document;
 }
 
-static int add_pins(xmlNode *mark, const char *name, const struct pinning *pinning,
-		    struct error *error)
-{
-	return pinning->count ? pinning_to_xml(pinning, xml_add(mark, name), error) : 0;
-}
-
-static int write_mark(const struct lease *lease, struct error *error)
+static int store(const struct lease *lease, struct error *error)
 {
 	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_new("measuring");
-	xmlNode *mark = document ? xmlDocGetRootElement(document) : NULL;
+	xmlNode *element = xmlDocGetRootElement(document);
 
-	if (xml_set(mark, "version", "%d", LEASE_VERSION) < 0 ||
-	    xml_set(mark, "expires", "%lld", (long long)time(NULL) + lease->term_s) < 0 ||
-	    xml_set(mark, "pid", "%d", getpid()) < 0 ||
-	    xml_set(mark, "started", "%lld", start_time(getpid())) < 0 ||
-	    xml_set(mark, "pid_namespace", "%lld", pid_namespace()) < 0)
+	if (pin_journal_write(&lease->journal, element, error) < 0 ||
+	    xml_set(element, "expires", "%lld", (long long)time(NULL) + lease->term_s) < 0 ||
+	    xml_set(element, "pid", "%d", getpid()) < 0 ||
+	    xml_set(element, "started", "%lld", start_time(getpid())) < 0 ||
+	    xml_set(element, "pid_namespace", "%lld", pid_namespace()) < 0)
 		return error_no_memory(error);
-	return add_pins(mark, "original", &lease->original, error) ?:
-	       add_pins(mark, "unlisted", &lease->unlisted, error) ?:
-	       add_pins(mark, "applied", &lease->applied, error) ?:
-	       add_pins(mark, "previous", &lease->previous, error) ?:
-	       domain_set_metadata(lease->vm->handle, LEASE_URI, LEASE_PREFIX, mark, error);
+	return domain_set_metadata(lease->vm->handle, VIRTBENCH_URI, "virtbench", element, error);
 }
 
 static int apply(const struct vm *vm, const struct pinning *wanted, const struct pinning *unlisted,
@@ -98,70 +83,40 @@ static int apply(const struct vm *vm, const struct pinning *wanted, const struct
 	return result;
 }
 
-static int put_back(const struct lease *lease, struct error *error)
+static int put_back(const struct vm *vm, const struct pin_journal *journal, struct error *error)
 {
 	CLEANUP(pinning_clear) struct pinning current = { 0 }, wanted = { 0 };
-	size_t foreign = 0;
-	int result = pinning_read(lease->vm->handle, &current, error);
+	int foreign = pinning_read(vm->handle, &current, error) ?: pin_journal_revert(journal, &current, &wanted, error);
 
-	for (size_t i = 0; result == 0 && i < current.count; i++) {
-		const struct pin *pin = &current.pins[i];
-		const struct cpuset *original = pinning_find(&lease->original, pin->kind, pin->id);
-
-		if (!original)
-			continue;
-		if (!pinning_has(&lease->applied, pin) && !pinning_has(&lease->previous, pin) &&
-		    !pinning_has(&lease->original, pin))
-			foreign++;
-		else if (pinning_set(&wanted, pin->kind, pin->id, original) < 0)
-			result = error_no_memory(error);
-	}
-	if (foreign)
-		log_warning("someone else has since pinned %zu of the threads of %s; that stays",
-			    foreign, lease->vm->name);
-	return result ?: apply(lease->vm, &wanted, &lease->unlisted, &current, error);
+	if (foreign > 0)
+		log_warning("someone else has since pinned %d of the threads of %s; that stays",
+			    foreign, vm->name);
+	return foreign < 0 ? foreign : apply(vm, &wanted, &journal->unlisted, &current, error);
 }
 
-static void lease_clear(struct lease *lease)
+/* Works from the element alone, so that an ordinary exit takes the same path as a recovery. */
+static int undo(struct vm *vm, const xmlNode *element, struct error *error)
 {
-	pinning_clear(&lease->original);
-	pinning_clear(&lease->unlisted);
-	pinning_clear(&lease->applied);
-	pinning_clear(&lease->previous);
-	lease->vm = NULL;
-}
+	CLEANUP(pin_journal_clear) struct pin_journal journal = { 0 };
+	int result = pin_journal_read(element, &journal, error);
 
-/* Works from the mark alone, so that an ordinary exit takes the same path as a recovery. */
-static int undo(struct vm *vm, const xmlNode *mark, struct error *error)
-{
-	__attribute__((cleanup(lease_clear))) struct lease lease = { .vm = vm };
-
-	if (xml_number(mark, "version", 0) != LEASE_VERSION)
-		return error_set(error, ENOTSUP,
-				 "a newer virtbench marked %s; restore it with that one", vm->name);
-
-	int result = pinning_from_xml(xml_child(mark, "original"), &lease.original, error) ?:
-		     pinning_from_xml(xml_child(mark, "unlisted"), &lease.unlisted, error) ?:
-		     pinning_from_xml(xml_child(mark, "applied"), &lease.applied, error) ?:
-		     pinning_from_xml(xml_child(mark, "previous"), &lease.previous, error);
-
-	if (result == 0 && lease.applied.count)
-		result = put_back(&lease, error);
-	return result ?: domain_set_metadata(vm->handle, LEASE_URI, NULL, NULL, error);
+	if (result == 0 && journal.applied.count)
+		result = put_back(vm, &journal, error);
+	return result ?: domain_set_metadata(vm->handle, VIRTBENCH_URI, NULL, NULL, error);
 }
 
 int lease_recover(struct vm *vm, struct error *error)
 {
-	const xmlNode *mark = NULL;
-	CLEANUP(xmlFreeDoc) xmlDoc *document = read_mark(vm, &mark, error);
+	const xmlNode *element;
+	CLEANUP(xmlFreeDoc) xmlDoc *document = fetch(vm, &element, error);
 
-	if (!mark)
+	if (!element)
 		return document ? 0 : -EIO;
-	if (holder_lives(mark))
+	if (holder_lives(element))
 		return error_set(error, EBUSY, "another virtbench, process %lld, is measuring %s",
-				 xml_number(mark, "pid", 0), vm->name);
+				 xml_number(element, "pid", 0), vm->name);
 
-	int result = undo(vm, mark, error);
+	int result = undo(vm, element, error);
 
 	if (result < 0)
 		return error_prefix(error, result, "cannot undo what a killed run left");
@@ -176,86 +131,69 @@ int lease_take(struct lease *lease, struct vm *vm, unsigned int term_s, struct e
 	if (result < 0)
 		return result;
 	*lease = (struct lease){ .vm = vm, .term_s = term_s };
-	return write_mark(lease, error);
+	return store(lease, error);
 }
 
 int lease_renew(struct lease *lease, struct error *error)
 {
-	const xmlNode *mark = NULL;
-	CLEANUP(xmlFreeDoc) xmlDoc *document = read_mark(lease->vm, &mark, error);
+	const xmlNode *element;
+	CLEANUP(xmlFreeDoc) xmlDoc *document = fetch(lease->vm, &element, error);
 
 	if (!document)
 		return -EIO;
-	if (!is_mine(mark))
+	if (!is_mine(element))
 		return error_set(error, EBUSY, "something else replaced virtbench's mark on %s",
 				 lease->vm->name);
-	return write_mark(lease, error);
-}
-
-static int pins_for(const struct placement *placement, const struct pinning *original,
-		    struct pinning *pinning)
-{
-	int result = pinning_copy(pinning, original);
-
-	for (size_t i = 0; i < pinning->count && !cpuset_is_empty(&placement->vcpus); i++) {
-		struct pin *pin = &pinning->pins[i];
-
-		pin->cpus = pin->kind == PIN_VCPU ? placement->vcpus : placement->emulator;
-	}
-	return result;
+	return store(lease, error);
 }
 
 int lease_place(struct lease *lease, const struct placement *placement, struct error *error)
 {
-	CLEANUP(pinning_clear) struct pinning current = { 0 };
+	CLEANUP(pinning_clear) struct pinning current = { 0 }, target = { 0 };
+	struct pin_journal *journal = &lease->journal;
+	bool as_found = cpuset_is_empty(&placement->vcpus), first = !journal->original.count;
 	int result = pinning_read(lease->vm->handle, &current, error);
 
 	if (result < 0)
 		return result;
-	if (lease->applied.count && !pinning_equal(&current, &lease->applied))
+	if (!first && !pinning_equal(&current, &journal->applied))
 		return error_set(error, EBUSY, "something else changed the pinning of %s meanwhile",
 				 lease->vm->name);
-	pinning_clear(&lease->applied);
-	if (!lease->original.count &&
-	    (affinity_read(lease->vm, &current, &lease->unlisted, error) < 0 ||
-	     pinning_copy(&lease->original, &current) < 0))
+	if ((first && affinity_read(lease->vm, &current, &journal->unlisted, error) < 0) ||
+	    pinning_copy(&target, first ? &current : &journal->original) < 0)
 		return error_no_memory(error);
-	if (pinning_copy(&lease->previous, &current) < 0 ||
-	    pins_for(placement, &lease->original, &lease->applied) < 0)
-		return error_no_memory(error);
-
-	const struct pinning *unlisted =
-		cpuset_is_empty(&placement->vcpus) ? &lease->unlisted : NULL;
-
-	result = lease_renew(lease, error)
-			 ?: apply(lease->vm, &lease->applied, unlisted, &current, error);
-	pinning_clear(&lease->previous);
-	return result ?: write_mark(lease, error);
+	for (size_t i = 0; !as_found && i < target.count; i++)
+		target.pins[i].cpus = target.pins[i].kind == PIN_VCPU ? placement->vcpus : placement->emulator;
+	result = pin_journal_begin(journal, &current, &target, error) ?: lease_renew(lease, error)
+		?: apply(lease->vm, &target, as_found ? &journal->unlisted : NULL, &current, error);
+	pinning_clear(&journal->previous);
+	return result ?: store(lease, error);
 }
 
 static int release(struct vm *vm, struct error *error)
 {
-	const xmlNode *mark = NULL;
+	const xmlNode *element;
 	int result = vm_reconnect(vm, error);
 
 	if (result < 0)
 		return result;
 
-	CLEANUP(xmlFreeDoc) xmlDoc *document = read_mark(vm, &mark, error);
+	CLEANUP(xmlFreeDoc) xmlDoc *document = fetch(vm, &element, error);
 
 	if (!document)
 		return -EIO;
-	return is_mine(mark) ? undo(vm, mark, error) : 0;
+	return is_mine(element) ? undo(vm, element, error) : 0;
 }
 
 int lease_release(struct lease *lease, struct error *error)
 {
 	struct vm *vm = lease->vm;
 	int result = vm ? release(vm, error) : 0;
-	bool placed = lease->applied.count;
+	bool placed = lease->journal.applied.count;
 	struct error state;
 
-	lease_clear(lease);
+	pin_journal_clear(&lease->journal);
+	lease->vm = NULL;
 	if (placed && vm_has_left(vm))
 		return error_set(error, ESRCH,
 				 "%s was saved or migrated with the pinning changed; where it next "

@@ -143,8 +143,8 @@ int run_measure(const struct settings *settings, const char *name, struct result
 		diagnose(&run, result, &error);
 		results->failure = error;
 	}
-	if (run.lease.original.count)
-		matrix_conclude(run.vm, &run.lease.original, results);
+	if (run.lease.journal.original.count)
+		matrix_conclude(run.vm, &run.lease.journal.original, results);
 	if (lease_release(&run.lease, &error) < 0) {
 		log_failure(&error);
 		result = -EIO;

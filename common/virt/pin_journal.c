@@ -12,10 +12,11 @@ void pin_journal_clear(struct pin_journal *journal)
 int pin_journal_read(const xmlNode *element, struct pin_journal *journal, struct error *error)
 {
 	if (xml_number(element, "version", 0) != PIN_JOURNAL_VERSION)
-		return error_set(error, EPROTO,
-				 "its placement record has version \"%.16s\"; this %s reads version %d",
-				 xml_attribute(element, "version"), program_invocation_short_name,
-				 PIN_JOURNAL_VERSION);
+		return error_set(
+			error, EPROTO,
+			"its placement record has version \"%.16s\"; this %s reads version %d",
+			xml_attribute(element, "version"), program_invocation_short_name,
+			PIN_JOURNAL_VERSION);
 	if (pinning_from_xml(xml_child(element, "original"), &journal->original, error) < 0 ||
 	    pinning_from_xml(xml_child(element, "unlisted"), &journal->unlisted, error) < 0 ||
 	    pinning_from_xml(xml_child(element, "applied"), &journal->applied, error) < 0 ||
@@ -63,7 +64,8 @@ int pin_journal_revert(const struct pin_journal *journal, const struct pinning *
 
 	for (size_t i = 0; i < current->count; i++) {
 		const struct pin *pin = &current->pins[i];
-		const struct cpuset *original = pinning_find(&journal->original, pin->kind, pin->id);
+		const struct cpuset *original =
+			pinning_find(&journal->original, pin->kind, pin->id);
 
 		if (!original)
 			continue;

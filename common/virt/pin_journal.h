@@ -8,7 +8,8 @@
  *     <applied>PINS</applied> <previous>PINS</previous>
  *   </NAME>
  *
- * Each program has its own namespace and NAME, and adds its own attributes. This is a stored format.
+ * Each program has its own namespace and NAME, and adds its own attributes. This is a stored
+ * format.
  */
 #pragma once
 

@@ -3,8 +3,7 @@
 #include "fuzz.h"
 
 #include "observe/health/http_text.h"
-#include "observe/load/load_options.h"
-#include "observe/probe_scheduler.h"
+#include "common/config/units.h"
 #include "observe/load/snmp_objects.h"
 
 #include <net-snmp/library/lcd_time.h>
@@ -41,9 +40,9 @@ struct signing {
 
 static void prepare(struct snmp_access *access)
 {
-	const struct load_options given = access->options;
+	struct error error;
 
-	load_options_complete(&access->options, &given);
+	assert(load_options_finish(&access->options, &error) == 0);
 	assert(snmp_access_derive(access));
 }
 
@@ -76,9 +75,9 @@ static void take_response(const netsnmp_pdu *response, struct load_options optio
 	snmp_objects_read_processors(response, &(struct snmp_walk){ 0 }, &sample);
 	/* The counters are compared with those of an earlier poll, at zero. */
 	load_track_sample(&track, &options, &(struct load_sample){ 1, .has_ticks = true }, 0);
-	load_track_sample(&track, &options, &sample, 5000);
+	load_track_sample(&track, &options, &sample, 5 * NS_PER_S);
 	options.measure = LOAD_MEASURE_LOADAVG;
-	load_track_sample(&track, &options, &sample, 10000);
+	load_track_sample(&track, &options, &sample, 10 * NS_PER_S);
 	assert(track.status.free_cores >= 0 && track.status.free_cores <= track.status.cores);
 }
 
@@ -193,7 +192,7 @@ static void try_signed(const struct input *input)
 	struct snmp_engine engine = { .id_length = signing.id_length,
 				      .boots = 1,
 				      .time_s = 1000,
-				      .seen_us = probe_scheduler_now_us() };
+				      .seen_ns = units_now_ns() };
 	size_t length = sign(user, &signing, input->data + sizeof(signing),
 			     input->size - sizeof(signing), buffer);
 

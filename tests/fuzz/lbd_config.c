@@ -30,8 +30,7 @@ static void check_round_trip(const struct endpoint *endpoint)
 static void check_request(const struct health_options *options)
 {
 	char request[HTTP_REQUEST_SIZE];
-	size_t length =
-		http_text_request(request, options, &(union peer){ .v4.sin_family = AF_INET });
+	size_t length = http_text_request(request, options, &(struct endpoint){ .port = 80 });
 	int line_ends = 0;
 
 	assert(length < sizeof(request));

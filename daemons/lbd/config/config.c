@@ -56,18 +56,18 @@ static const struct conf_key service_keys[] = {
 	{ "check_port", value_port, SERVICE(health.port) },
 	{ "check_host", value_text, SERVICE(health.host), .max = HEALTH_HOST_SIZE },
 	{ .name = "check_status", .parse = value_check_status },
-	{ "check_interval", value_milliseconds, SERVICE(health.interval_ms), .min = 10 * NS_PER_MS,
+	{ "check_interval", conf_duration, SERVICE(health.interval_ns), .min = 10 * NS_PER_MS,
 	  .max = HOUR_NS },
-	{ "check_timeout", value_milliseconds, SERVICE(health.timeout_ms), .min = 10 * NS_PER_MS,
+	{ "check_timeout", conf_duration, SERVICE(health.timeout_ns), .min = 10 * NS_PER_MS,
 	  .max = HOUR_NS },
 	{ "check_rise", conf_u32, SERVICE(health.rise), .min = 1, .max = 1000 },
 	{ "check_fall", conf_u32, SERVICE(health.fall), .min = 1, .max = 1000 },
 	{ "load", conf_keyword, SERVICE(load), .keywords = load_names },
 	{ "snmp_measure", conf_keyword, SERVICE(snmp.measure), .keywords = load_measure_names },
 	{ "snmp_port", value_port, SERVICE(snmp.port) },
-	{ "snmp_interval", value_milliseconds, SERVICE(snmp.interval_ms), .min = 100 * NS_PER_MS,
+	{ "snmp_interval", conf_duration, SERVICE(snmp.interval_ns), .min = 100 * NS_PER_MS,
 	  .max = HOUR_NS },
-	{ "snmp_hold", value_milliseconds, SERVICE(snmp.hold_ms), .min = 100 * NS_PER_MS,
+	{ "snmp_hold", conf_duration, SERVICE(snmp.stale_ns), .min = 100 * NS_PER_MS,
 	  .max = WEEK_NS },
 	{ "snmp_community", value_secret, SERVICE(snmp.community), .max = LOAD_SECRET_SIZE },
 	{ "snmp_community_file", value_secret_file, SERVICE(snmp.community),
@@ -188,12 +188,9 @@ static int close_service(void *context, void *object, struct error *error)
 			endpoint_text(&service->listen).text);
 	if (service->source_count && service->forward == LB_FORWARD_DSR)
 		return error_set(error, EINVAL, "source has no use with forward = dsr");
-
-	const char *fault =
-		health_options_check(&service->health) ?: load_options_check(&service->snmp);
-
-	if (fault)
-		return error_set(error, EINVAL, "%s", fault);
+	if (health_options_finish(&service->health, error) < 0 ||
+	    load_options_finish(&service->snmp, error) < 0)
+		return -EINVAL;
 	config->backend_count += service->backend_count;
 	config->rule_count += service->rule_count;
 	config->maglev_count += service->scheduler == LB_SCHEDULER_MAGLEV;

@@ -182,10 +182,8 @@ int value_check(const struct conf_value *value, void *field, struct error *error
 	if (snprintf(service->health.path, HEALTH_PATH_SIZE, "%s", path) >= HEALTH_PATH_SIZE)
 		return error_set(error, EINVAL, "the path is longer than %d bytes",
 				 HEALTH_PATH_SIZE - 1);
-
-	const char *fault = health_options_check(&service->health);
-
-	return fault ? error_set(error, EINVAL, "\"%.100s\": %s", service->health.path, fault) : 0;
+	return health_path_check(path, error) < 0 ? error_prefix(error, EINVAL, "\"%.100s\"", path)
+						  : 0;
 }
 
 int value_check_status(const struct conf_value *value, void *field, struct error *error)
@@ -211,16 +209,6 @@ int value_port(const struct conf_value *value, void *field, struct error *error)
 	if (units_parse_uint(value->text, 1, UINT16_MAX, &port, error) < 0)
 		return -EINVAL;
 	*(uint16_t *)field = port;
-	return 0;
-}
-
-int value_milliseconds(const struct conf_value *value, void *field, struct error *error)
-{
-	uint64_t ns;
-
-	if (conf_duration(value, &ns, error) < 0)
-		return -EINVAL;
-	*(uint32_t *)field = ns / NS_PER_MS;
 	return 0;
 }
 

@@ -17,10 +17,9 @@ conf_parser value_check;
 conf_parser value_check_status;
 
 /* Each is given its field. A text's key has the size of that field as its `max`. */
-conf_parser value_listen;	/* struct endpoint */
-conf_parser value_protocol;	/* uint8_t */
-conf_parser value_port;		/* uint16_t */
-conf_parser value_milliseconds; /* uint32_t */
-conf_parser value_text;		/* char[] */
-conf_parser value_secret;	/* the same; never quoted in an error */
-conf_parser value_secret_file;	/* the same, from the first line of a file */
+conf_parser value_listen;      /* struct endpoint */
+conf_parser value_protocol;    /* uint8_t */
+conf_parser value_port;	       /* uint16_t */
+conf_parser value_text;	       /* char[] */
+conf_parser value_secret;      /* the same; never quoted in an error */
+conf_parser value_secret_file; /* the same, from the first line of a file */

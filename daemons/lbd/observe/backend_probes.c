@@ -28,56 +28,52 @@ void backend_probes_report(struct registry *registry)
 	}
 }
 
-static void on_load(void *context)
+static void on_load(void *registry)
 {
-	struct backend *backend = context;
-
-	backend->service->registry->weights_stale = true;
+	((struct registry *)registry)->weights_stale = true;
 }
 
 static int sync_health(struct backend_probes *probes, struct backend *backend,
-		       const struct sockaddr *address)
+		       const struct service_config *config)
 {
-	const struct service_config *config = backend->config ? backend->service->config : NULL;
-
 	if (!config || config->check != CHECK_ON) {
 		health_probe_free(TAKE(backend->health));
 		backend->down &= !config;
 		return 0;
 	}
+	probes->health = probes->health ?: health_new(probes->base);
 	if (backend->health)
-		return health_probe_configure(backend->health, &config->health);
-	probes->health = probes->health ?: health_new(probes->base, 0);
-	if (probes->health)
-		backend->health = health_probe_new(probes->health, address, &config->health,
-						   on_health, backend);
-	if (!backend->health)
-		return -ENOMEM;
-	health_probe_seed(backend->health, !backend->down);
-	return 0;
+		health_probe_configure(backend->health, &config->health);
+	else if (probes->health)
+		backend->health =
+			health_probe_new(probes->health, &backend->endpoint, &config->health,
+					 !backend->down, on_health, backend);
+	return backend->health ? 0 : -ENOMEM;
 }
 
 static int sync_load(struct backend_probes *probes, struct backend *backend,
-		     const struct sockaddr *address)
+		     const struct service_config *config)
 {
-	const struct service_config *config = backend->config ? backend->service->config : NULL;
-	uint32_t earlier =
-		backend->service->registry->tables->backends[backend->id].free_millicores;
+	struct registry *registry = backend->service->registry;
 
 	if (!config || config->load != LOAD_SNMP) {
-		load_probe_free(TAKE(backend->load));
+		load_probe_put(TAKE(backend->load));
 		return 0;
 	}
-	if (backend->load)
-		return load_probe_configure(backend->load, &config->snmp);
-	probes->load = probes->load ?: load_new(probes->base, 0);
-	if (probes->load)
-		backend->load =
-			load_probe_new(probes->load, address, &config->snmp, on_load, backend);
-	if (!backend->load)
+	probes->load = probes->load ?: load_new(probes->base, on_load, registry);
+
+	struct load_probe *probe =
+		probes->load ? load_probe_get(probes->load, &backend->endpoint.address,
+					      &config->snmp, backend->load)
+			     : NULL;
+
+	if (!probe)
 		return -ENOMEM;
-	if (earlier)
-		load_probe_seed(backend->load, earlier / 1000.0);
+	if (!backend->load)
+		load_probe_seed(probe,
+				registry->tables->backends[backend->id].free_millicores / 1000.0);
+	load_probe_put(backend->load);
+	backend->load = probe;
 	return 0;
 }
 
@@ -86,11 +82,11 @@ int backend_probes_sync(struct backend_probes *probes, struct registry *registry
 	int outcome = 0;
 
 	REGISTRY_FOR_BACKENDS(registry, backend) {
-		struct sockaddr_storage address;
+		const struct service_config *config =
+			backend->config ? backend->service->config : NULL;
 
-		endpoint_to_sockaddr(&backend->endpoint, &address);
-		outcome = sync_health(probes, backend, (struct sockaddr *)&address) ?: outcome;
-		outcome = sync_load(probes, backend, (struct sockaddr *)&address) ?: outcome;
+		outcome = sync_health(probes, backend, config) ?: outcome;
+		outcome = sync_load(probes, backend, config) ?: outcome;
 	}
 	return outcome;
 }
@@ -100,7 +96,7 @@ void backend_probes_clear(struct backend_probes *probes, struct registry *regist
 	if (registry) {
 		REGISTRY_FOR_BACKENDS(registry, backend) {
 			health_probe_free(TAKE(backend->health));
-			load_probe_free(TAKE(backend->load));
+			load_probe_put(TAKE(backend->load));
 		}
 	}
 	health_free(TAKE(probes->health));

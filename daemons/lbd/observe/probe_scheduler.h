@@ -2,36 +2,52 @@
 /*
  * Starts periodic jobs that each hold a socket: spread over their interval, a bounded number at
  * once, and the rest in the order in which they fell due. A job never overlaps itself.
- * Everything runs on the thread of the event base.
+ * Everything runs on the thread of the event base. Neither struct may move once it is set up.
  */
 #pragma once
 
-#include <stdint.h>
+#include "common/config/units.h"
+#include "common/net/address.h"
 
-struct event;
-struct event_base;
-struct probe_scheduler;
-struct probe_job;
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <sys/queue.h>
 
-/* Begins one run, which lasts until probe_job_done(). May call that, and may free any job. */
-typedef void probe_scheduler_start_fn(void *arg);
+struct probe_scheduler {
+	struct event_base *base;
+	struct event turn;
+	uint64_t running, max_running;
+	uint32_t phase;
+	TAILQ_HEAD(, probe_job) queue;
+};
 
-/* Returns NULL without memory. Free the jobs before the pacer. */
-struct probe_scheduler *probe_scheduler_new(struct event_base *base, unsigned int max_running);
-void probe_scheduler_free(struct probe_scheduler *pacer);
+struct probe_job {
+	struct probe_scheduler *scheduler;
+	/* Begins one run, which lasts until probe_job_done(). May call that, and may stop any job.
+	 */
+	void (*start)(void *arg);
+	void *arg;
+	struct event tick;
+	uint64_t interval_ns, next_ns;
+	uint32_t phase;
+	bool running;
+	bool due; /* a job that is due and not running is in the queue */
+	TAILQ_ENTRY(probe_job) link;
+};
 
-/* The first run falls due within one interval. Returns NULL without memory. */
-struct probe_job *probe_job_new(struct probe_scheduler *pacer, uint32_t interval_ms,
-				probe_scheduler_start_fn *start, void *arg);
-void probe_job_free(struct probe_job *job);
+/* Jobs may hold the soft RLIMIT_NOFILE over `divisor` of sockets. Stop the jobs before it. */
+void probe_scheduler_init(struct probe_scheduler *scheduler, struct event_base *base,
+			  unsigned int divisor);
+void probe_scheduler_stop(struct probe_scheduler *scheduler);
+
+/* The first run falls due within one interval of probe_job_set_interval(). */
+void probe_job_init(struct probe_job *job, struct probe_scheduler *scheduler,
+		    void (*start)(void *arg), void *arg);
+void probe_job_set_interval(struct probe_job *job, uint64_t interval_ns);
 void probe_job_done(struct probe_job *job);
-void probe_job_set_interval(struct probe_job *job, uint32_t interval_ms);
+void probe_job_stop(struct probe_job *job);
 
-/* The soft limit on descriptors over `divisor`, and at least 1. */
-unsigned int probe_scheduler_descriptor_share(unsigned int divisor);
-
-/* The monotonic clock. */
-uint64_t probe_scheduler_now_us(void);
-
-/* Adds an event with a timeout from now. Returns 0 or -1. */
-int probe_scheduler_arm(struct event *event, uint64_t timeout_us);
+/* Adds a timer, counted from now. Returns 0 or -1. */
+int probe_arm(struct event *timer, uint64_t timeout_ns);
+/* Returns a non-blocking socket that is connected or connecting, or a negative errno. */
+int probe_connect(const struct endpoint *peer, int type);

@@ -66,7 +66,7 @@ static json_t *describe_health(const struct health_probe *probe)
 	const struct health_status *status = health_probe_status(probe);
 
 	return fields_to_json(status_health_fields, status,
-			      json_pack("{s:f}", "duration_seconds", status->duration_us / 1e6));
+			      json_pack("{s:f}", "duration_seconds", status->duration_ns / 1e9));
 }
 
 static json_t *describe_load(const struct load_probe *probe)

@@ -150,7 +150,8 @@ static int restore_pins(struct actor *actor)
 
 	for (size_t i = 0; i < definition->pinning.count; i++) {
 		const struct pin *pin = &definition->pinning.pins[i];
-		const struct cpuset *cpus = pinning_find(&record->journal.original, pin->kind, pin->id);
+		const struct cpuset *cpus =
+			pinning_find(&record->journal.original, pin->kind, pin->id);
 
 		if (pinning_set(&target, pin->kind, pin->id,
 				cpus && record->original_explicit ? cpus : &definition->unpinned) <
@@ -215,7 +216,8 @@ static int report_threads(struct outcome *outcome, struct error *error)
 
 	for (size_t i = 0; i < facts->threads.count; i++) {
 		const struct thread *thread = &facts->threads.items[i];
-		const struct cpuset *pin = domain_info_pin_of(&facts->record.journal.applied, thread);
+		const struct cpuset *pin =
+			domain_info_pin_of(&facts->record.journal.applied, thread);
 		struct cpuset actual;
 
 		if (!pin || thread_get_cpus(thread->tid, &actual) < 0)

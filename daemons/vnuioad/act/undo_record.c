@@ -44,8 +44,10 @@ static int store(virDomainPtr domain, const char *uri, const char *prefix,
 	    xml_set(root, "nodes", "%s", cpuset_text(&record->nodes).text) < 0 ||
 	    xml_set(root, "home", "%d", record->home) < 0 ||
 	    xml_set(root, "memory", "%s", cpuset_text(&record->memory).text) < 0 ||
-	    xml_set(xml_child(root, "original"), "explicit", record->original_explicit ? "yes" : "no") < 0 ||
-	    xml_set(xml_child(root, "original"), "memory", "%s", cpuset_text(&record->original_memory).text) < 0)
+	    xml_set(xml_child(root, "original"), "explicit",
+		    record->original_explicit ? "yes" : "no") < 0 ||
+	    xml_set(xml_child(root, "original"), "memory", "%s",
+		    cpuset_text(&record->original_memory).text) < 0)
 		return error_no_memory(error);
 	return domain_set_metadata(domain, uri, prefix, root, error);
 }
@@ -73,7 +75,9 @@ bool undo_record_owns_pins(const struct undo_record *record, const struct pinnin
 	for (size_t i = 0; record->present && i < pinning->count; i++) {
 		const struct pin *pin = &pinning->pins[i];
 
-		if (pinning_find(&record->journal.applied, pin->kind, pin->id) ? !pin_journal_owns(&record->journal, pin) : !cpuset_covers(&pin->cpus, unpinned))
+		if (pinning_find(&record->journal.applied, pin->kind, pin->id)
+			    ? !pin_journal_owns(&record->journal, pin)
+			    : !cpuset_covers(&pin->cpus, unpinned))
 			return false;
 	}
 	return record->present;
@@ -93,7 +97,8 @@ static int undo_pins(xmlNode *domain, const struct undo_record *record, struct e
 	pinning_remove_from_xml(cputune);
 	for (size_t i = 0; record->original_explicit && i < pins.count; i++) {
 		const struct pin *pin = &pins.pins[i];
-		const struct cpuset *cpus = pinning_find(&record->journal.original, pin->kind, pin->id);
+		const struct cpuset *cpus =
+			pinning_find(&record->journal.original, pin->kind, pin->id);
 		struct pin original = { pin->kind, pin->id, cpus ? *cpus : pin->cpus };
 
 		if (cpus && pinning_to_xml(&(struct pinning){ &original, 1 }, cputune, error) < 0)
@@ -146,7 +151,8 @@ static int undo_virtbench(xmlNode *domain, struct error *error)
 
 	if (xml_number(lease, "version", 0) != PIN_JOURNAL_VERSION)
 		return 0;
-	if (pin_journal_read(lease, &journal, error) < 0 || pinning_from_xml(cputune, &pins, error) < 0 ||
+	if (pin_journal_read(lease, &journal, error) < 0 ||
+	    pinning_from_xml(cputune, &pins, error) < 0 ||
 	    pin_journal_revert(&journal, &pins, &pins, error) < 0)
 		return -EINVAL;
 	pinning_remove_from_xml(cputune);

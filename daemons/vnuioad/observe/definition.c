@@ -145,15 +145,13 @@ static int read_cpus(const xmlNode *domain, const struct cpuset *online,
 	return pinning_from_definition(domain, online, &definition->pinning, error);
 }
 
-static int read_metadata(const xmlNode *domain, struct definition *definition,
-			 struct error *error)
+static int read_metadata(const xmlNode *domain, struct definition *definition, struct error *error)
 {
 	const xmlNode *defined = xml_metadata(domain, DEFINED_URI);
 
 	definition->ignored = xml_metadata(domain, IGNORE_URI);
 	definition->defined = defined;
-	definition->measured_until =
-		xml_number(xml_metadata(domain, VIRTBENCH_URI), "expires", 0);
+	definition->measured_until = xml_number(xml_metadata(domain, VIRTBENCH_URI), "expires", 0);
 	return cpuset_parse(xml_attribute(defined, "nodes"), &definition->defined_nodes, error);
 }
 

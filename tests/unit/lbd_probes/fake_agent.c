@@ -40,7 +40,7 @@ static void answer_bulk(const struct fake_agent *agent, netsnmp_pdu *pdu, long b
 }
 
 static void reply(const struct fake_agent *agent, netsnmp_session *session, netsnmp_pdu *request,
-		  const union peer *to, bool wrong)
+		  const struct sockaddr_in *to, bool wrong)
 {
 	netsnmp_pdu *pdu = snmp_clone_pdu(request);
 	size_t size = SNMP_DATAGRAM_SIZE;
@@ -57,8 +57,9 @@ static void reply(const struct fake_agent *agent, netsnmp_session *session, nets
 	pdu->reqid ^= wrong;
 	ck_assert_int_eq(snmp_build(&buffer, &size, &length, session, pdu), 0);
 	if (agent->noisy)
-		sendto(fd, buffer + size - length, length / 2, 0, &to->any, sizeof(to->v4));
-	sendto(fd, buffer + size - length, length, 0, &to->any, sizeof(to->v4));
+		sendto(fd, buffer + size - length, length / 2, 0, (const struct sockaddr *)to,
+		       sizeof(*to));
+	sendto(fd, buffer + size - length, length, 0, (const struct sockaddr *)to, sizeof(*to));
 	free(buffer);
 	snmp_free_pdu(pdu);
 }
@@ -68,9 +69,10 @@ static void on_request(evutil_socket_t fd, short what, void *arg)
 	struct fake_agent *agent = arg;
 	netsnmp_session session;
 	u_char datagram[2048];
-	union peer from;
+	struct sockaddr_in from;
 	socklen_t size = sizeof(from);
-	ssize_t length = recvfrom(fd, datagram, sizeof(datagram), 0, &from.any, &size);
+	ssize_t length =
+		recvfrom(fd, datagram, sizeof(datagram), 0, (struct sockaddr *)&from, &size);
 
 	(void)what;
 	agent->requests++;

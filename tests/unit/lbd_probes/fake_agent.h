@@ -12,7 +12,7 @@ struct fake_agent {
 	bool noisy; /* sends each answer's first half, and an answer to another request, before it
 		     */
 	unsigned int requests;
-	union peer address;
+	struct endpoint address;
 	struct event *event;
 };
 

@@ -18,21 +18,24 @@ void loop_teardown(void)
 	event_base_free(base);
 }
 
-union peer loop_address(unsigned int number, uint16_t port)
+struct endpoint loop_address(unsigned int number, uint16_t port)
 {
-	return (union peer){ .v4 = { .sin_family = AF_INET,
-				     .sin_port = htons(port),
-				     .sin_addr.s_addr = htonl(0x7f010000 + number) } };
+	return (struct endpoint){
+		address_from_raw(AF_INET, &(uint32_t){ htonl(0x7f010000 + number) }), port
+	};
 }
 
-int loop_bind(union peer *address, int type)
+int loop_bind(struct endpoint *address, int type)
 {
-	socklen_t size = sizeof(address->v4);
+	struct sockaddr_storage any;
+	struct sockaddr_in bound = { 0 };
+	socklen_t size = endpoint_to_sockaddr(address, &any);
 	int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	ck_assert_int_ge(fd, 0);
-	ck_assert_int_eq(bind(fd, &address->any, size), 0);
-	ck_assert_int_eq(getsockname(fd, &address->any, &size), 0);
+	ck_assert_int_eq(bind(fd, (struct sockaddr *)&any, size), 0);
+	ck_assert_int_eq(getsockname(fd, (struct sockaddr *)&bound, &size), 0);
+	address->port = ntohs(bound.sin_port);
 	return fd;
 }
 

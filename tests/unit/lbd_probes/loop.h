@@ -6,7 +6,6 @@
 #include <event2/event.h>
 
 #include "observe/probe_scheduler.h"
-#include "observe/peer.h"
 
 extern struct event_base *base;
 
@@ -19,10 +18,10 @@ void loop_teardown(void);
 	event_base_loop(base, EVLOOP_ONCE)
 
 /* The loopback address with this number, from 127.1.0.0 on. */
-union peer loop_address(unsigned int number, uint16_t port);
+struct endpoint loop_address(unsigned int number, uint16_t port);
 
 /* Binds a non-blocking socket, and fills in the port if it was 0. */
-int loop_bind(union peer *address, int type);
+int loop_bind(struct endpoint *address, int type);
 
 /* Sets the soft limit on descriptors. */
 void loop_limit_descriptors(unsigned int count);

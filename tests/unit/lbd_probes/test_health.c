@@ -13,10 +13,10 @@
 #include "loop.h"
 
 #define MAX_SOCKETS 32
-#define PATIENT_MS 100000
+#define PATIENT_NS (100 * NS_PER_S)
 
 static struct health *health;
-static union peer address;
+static struct endpoint address;
 static struct evconnlistener *listener;
 static const char *answer; /* to any request; NULL for none */
 static char request[1024];
@@ -57,7 +57,9 @@ static void on_accept(struct evconnlistener *from, int fd, struct sockaddr *peer
 static void setup(void)
 {
 	loop_setup();
-	health = health_new(base, MAX_SOCKETS);
+	loop_limit_descriptors(2 * MAX_SOCKETS);
+	health = health_new(base);
+	loop_limit_descriptors(1024);
 	address = loop_address(1, 0);
 	listener = evconnlistener_new(base, on_accept, NULL, LEV_OPT_CLOSE_ON_FREE, 1024,
 				      loop_bind(&address, SOCK_STREAM));
@@ -82,7 +84,13 @@ static void count_change(void *arg, bool up)
 
 static struct health_options quick(enum health_kind kind)
 {
-	return (struct health_options){ .kind = kind, .interval_ms = 5, .timeout_ms = PATIENT_MS };
+	struct health_options options = { .kind = kind,
+					  .interval_ns = 5 * NS_PER_MS,
+					  .timeout_ns = PATIENT_NS };
+	struct error error;
+
+	ck_assert_int_eq(health_options_finish(&options, &error), 0);
+	return options;
 }
 
 START_TEST(falls_and_rises_with_the_status)
@@ -94,7 +102,7 @@ START_TEST(falls_and_rises_with_the_status)
 	answer = "HTTP/1.1 503 Later\r\n\r\n";
 
 	struct health_probe *probe =
-		health_probe_new(health, &address.any, &options, count_change, NULL);
+		health_probe_new(health, &address, &options, true, count_change, NULL);
 	const struct health_status *status = health_probe_status(probe);
 
 	ck_assert(status->up);
@@ -103,8 +111,8 @@ START_TEST(falls_and_rises_with_the_status)
 	ck_assert_str_eq(status->error, "HTTP status 503, expected 200-399");
 	ck_assert(strstr(request, "GET /up?deep=1 HTTP/1.1\r\nHost: www.example.org\r\n"));
 
-	options.status_min = 503;
-	ck_assert_int_eq(health_probe_configure(probe, &options), 0);
+	options.status_min = options.status_max = 503;
+	health_probe_configure(probe, &options);
 	ck_assert(!status->up);
 	RUN_UNTIL(changes == 2);
 	ck_assert_uint_eq(status->passed, 2);
@@ -131,9 +139,9 @@ START_TEST(says_why_a_check_failed)
 	struct health_options options = quick(faults[_i].kind);
 
 	answer = faults[_i].answer;
-	options.timeout_ms = answer ? PATIENT_MS : 200;
+	options.timeout_ns = answer ? PATIENT_NS : 200 * NS_PER_MS;
 
-	struct health_probe *probe = health_probe_new(health, &address.any, &options, NULL, NULL);
+	struct health_probe *probe = health_probe_new(health, &address, &options, true, NULL, NULL);
 	const struct health_status *status = health_probe_status(probe);
 
 	RUN_UNTIL(status->failed);
@@ -155,12 +163,12 @@ static void free_probe(void *arg, bool up)
 START_TEST(checks_its_own_port_and_may_be_freed_by_its_callback)
 {
 	struct health_options options = quick(HEALTH_TCP);
-	union peer closed = loop_address(1, 0);
+	struct endpoint closed = loop_address(1, 0);
 	int fd = loop_bind(&closed, SOCK_STREAM);
 	struct health_probe *probe;
 
-	options.port = peer_port(&closed);
-	probe = health_probe_new(health, &address.any, &options, free_probe, &probe);
+	options.port = closed.port;
+	probe = health_probe_new(health, &address, &options, true, free_probe, &probe);
 	RUN_UNTIL(!probe);
 	close(fd);
 }
@@ -169,9 +177,9 @@ END_TEST
 START_TEST(a_probe_seeded_as_down_needs_its_rise)
 {
 	struct health_options options = quick(HEALTH_TCP);
-	struct health_probe *probe = health_probe_new(health, &address.any, &options, NULL, NULL);
+	struct health_probe *probe =
+		health_probe_new(health, &address, &options, false, NULL, NULL);
 
-	health_probe_seed(probe, false);
 	RUN_UNTIL(health_probe_status(probe)->up);
 	ck_assert_uint_eq(health_probe_status(probe)->passed, 2);
 	health_probe_free(probe);
@@ -181,7 +189,7 @@ END_TEST
 START_TEST(running_out_of_descriptors_marks_nothing_down)
 {
 	struct health_options options = quick(HEALTH_TCP);
-	struct health_probe *probe = health_probe_new(health, &address.any, &options, NULL, NULL);
+	struct health_probe *probe = health_probe_new(health, &address, &options, true, NULL, NULL);
 	const struct health_status *status = health_probe_status(probe);
 
 	loop_limit_descriptors(0);
@@ -205,7 +213,7 @@ START_TEST(thousands_of_probes_share_few_descriptors)
 
 	loop_limit_descriptors(8 * MAX_SOCKETS);
 	for (int i = 0; i < PROBES; i++)
-		probes[i] = health_probe_new(health, &address.any, &options, count_change, NULL);
+		probes[i] = health_probe_new(health, &address, &options, true, count_change, NULL);
 	for (int i = 0; i < PROBES; i++)
 		RUN_UNTIL(health_probe_status(probes[i])->passed);
 	for (int i = 0; i < PROBES; i++) {
@@ -219,7 +227,7 @@ END_TEST
 
 static void note_start(void *arg)
 {
-	*(uint64_t *)arg = probe_scheduler_now_us();
+	*(uint64_t *)arg = units_now_ns();
 }
 
 /* A busy machine can only delay a start, so this holds on any. */
@@ -229,21 +237,24 @@ START_TEST(first_runs_are_spread_over_the_interval)
 		JOBS = 100,
 		INTERVAL_MS = 400
 	};
-	struct probe_scheduler *pacer = probe_scheduler_new(base, JOBS);
-	struct probe_job *jobs[JOBS];
-	uint64_t started_us[JOBS] = { 0 };
-	uint64_t middle_us = probe_scheduler_now_us() + INTERVAL_MS * 1000 / 2;
+	struct probe_scheduler scheduler;
+	struct probe_job jobs[JOBS];
+	uint64_t started_ns[JOBS] = { 0 };
+	uint64_t middle_ns = units_now_ns() + INTERVAL_MS * NS_PER_MS / 2;
 	int early = 0;
 
-	for (int i = 0; i < JOBS; i++)
-		jobs[i] = probe_job_new(pacer, INTERVAL_MS, note_start, &started_us[i]);
+	probe_scheduler_init(&scheduler, base, 1);
 	for (int i = 0; i < JOBS; i++) {
-		RUN_UNTIL(started_us[i]);
-		early += started_us[i] < middle_us;
-		probe_job_free(jobs[i]);
+		probe_job_init(&jobs[i], &scheduler, note_start, &started_ns[i]);
+		probe_job_set_interval(&jobs[i], INTERVAL_MS * NS_PER_MS);
+	}
+	for (int i = 0; i < JOBS; i++) {
+		RUN_UNTIL(started_ns[i]);
+		early += started_ns[i] < middle_ns;
+		probe_job_stop(&jobs[i]);
 	}
 	ck_assert_int_le(early, JOBS * 6 / 10);
-	probe_scheduler_free(pacer);
+	probe_scheduler_stop(&scheduler);
 }
 END_TEST
 

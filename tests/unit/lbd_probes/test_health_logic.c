@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <arpa/inet.h>
 #include <string.h>
 
 #include "check_main.h"
 #include "observe/health/http_text.h"
-#include "observe/health/rise_fall.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
@@ -20,12 +18,12 @@ static const struct {
 
 START_TEST(only_unbroken_runs_change_the_state)
 {
-	struct rise_fall state = { .up = true };
+	struct health_status state = { .up = true };
 	char states[16] = "";
 
 	for (int i = 0; runs[_i].results[i]; i++) {
-		state = rise_fall_next(state, runs[_i].results[i] == '+', runs[_i].rise,
-				       runs[_i].fall);
+		health_status_count(&state, runs[_i].results[i] == '+', runs[_i].rise,
+				    runs[_i].fall);
 		states[i] = state.up ? 'U' : 'd';
 	}
 	ck_assert_str_eq(states, runs[_i].states);
@@ -34,7 +32,10 @@ END_TEST
 
 START_TEST(a_count_lowered_under_the_streak_applies_at_once)
 {
-	ck_assert(!rise_fall_next((struct rise_fall){ true, 5 }, false, 2, 3).up);
+	struct health_status state = { .up = true, .streak = 5 };
+
+	health_status_count(&state, false, 2, 3);
+	ck_assert(!state.up);
 }
 END_TEST
 
@@ -68,10 +69,11 @@ END_TEST
 START_TEST(the_host_header_is_the_address_by_default)
 {
 	struct health_options options = { .kind = HEALTH_HTTPS, .path = "/up" };
-	union peer peer = { .v6 = { .sin6_family = AF_INET6, .sin6_port = htons(80) } };
+	struct endpoint peer;
+	struct error error;
 	char request[HTTP_REQUEST_SIZE];
 
-	inet_pton(AF_INET6, "fd00::1", &peer.v6.sin6_addr);
+	ck_assert_int_eq(endpoint_parse("[fd00::1]:80", false, &peer, &error), 0);
 	http_text_request(request, &options, &peer);
 	ck_assert(strstr(request, "GET /up HTTP/1.1\r\nHost: [fd00::1]:80\r\n"));
 	options.kind = HEALTH_HTTP;
@@ -96,12 +98,15 @@ static const struct health_options bad_options[] = {
 	{ .path = "up" },	    { .path = "/a b" },
 	{ .path = "/caf\xc3\xa9" }, { .host = "a\r\nCookie:b" },
 	{ .status_min = 99 },	    { .status_min = 300, .status_max = 200 },
-	{ .status_max = 300 },
+	{ .status_max = 199 },
 };
 
 START_TEST(refuses_bad_options)
 {
-	ck_assert_ptr_nonnull(health_options_check(&bad_options[_i]));
+	struct health_options options = bad_options[_i];
+	struct error error;
+
+	ck_assert_int_eq(health_options_finish(&options, &error), -EINVAL);
 }
 END_TEST
 

@@ -17,12 +17,19 @@
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 static struct load *load;
+static int changes;
+
+static void count_change(void *count)
+{
+	++*(int *)count;
+}
 
 static void setup(void)
 {
 	loop_setup();
 	loop_limit_descriptors(4096);
-	load = load_new(base, 0);
+	changes = 0;
+	load = load_new(base, count_change, &changes);
 	ck_assert_ptr_nonnull(load);
 }
 
@@ -32,20 +39,16 @@ static void teardown(void)
 	loop_teardown();
 }
 
-static void count_change(void *arg)
+static struct load_probe *follow(const struct endpoint *agent, struct load_options options,
+				 const struct load_probe *earlier)
 {
-	if (arg)
-		++*(int *)arg;
-}
+	struct error error;
 
-static struct load_probe *follow(const union peer *address, struct load_options options,
-				 int *changes)
-{
-	options.port = peer_port(address);
-	options.interval_ms = options.interval_ms ?: 10;
+	options.port = agent->port;
+	options.interval_ns = options.interval_ns ?: 10 * NS_PER_MS;
+	ck_assert_int_eq(load_options_finish(&options, &error), 0);
 
-	struct load_probe *probe =
-		load_probe_new(load, &address->any, &options, count_change, changes);
+	struct load_probe *probe = load_probe_get(load, &agent->address, &options, earlier);
 
 	ck_assert_ptr_nonnull(probe);
 	return probe;
@@ -71,7 +74,7 @@ START_TEST(reads_either_source_and_ignores_stray_datagrams)
 	ck_assert_int_eq(status->source, _i ? LOAD_SOURCE_PROCESSORS : LOAD_SOURCE_COUNTERS);
 	ck_assert_uint_eq(status->cores, 200);
 	ck_assert_double_eq(status->free_cores, 150);
-	load_probe_free(probe);
+	load_probe_put(probe);
 	fake_agent_stop(&agent);
 }
 END_TEST
@@ -79,26 +82,26 @@ END_TEST
 START_TEST(probes_share_an_agent_and_keep_its_value_under_new_options)
 {
 	struct fake_agent agent = { .cores = 4, .busy_percent = 50 };
-	int changes[2] = { 0 };
 
 	fake_agent_start(&agent, 1);
 
-	struct load_options other = { .port = peer_port(&agent.address), .interval_ms = 20 };
-	struct load_probe *first = follow(&agent.address, (struct load_options){ 0 }, &changes[0]);
-	struct load_probe *second = follow(&agent.address, (struct load_options){ 0 }, &changes[1]);
+	struct load_options other = { .interval_ns = 20 * NS_PER_MS };
+	struct load_probe *first = follow(&agent.address, (struct load_options){ 0 }, NULL);
+	struct load_probe *second = follow(&agent.address, (struct load_options){ 0 }, NULL);
 
 	ck_assert_ptr_eq(await_fresh(first), load_probe_status(second));
-	ck_assert(changes[0] == 1 && changes[1] == 1);
+	ck_assert_int_eq(changes, 1);
 
-	ck_assert_int_eq(load_probe_configure(second, &other), 0);
+	load_probe_put(second);
+	second = follow(&agent.address, other, first);
 	ck_assert_ptr_ne(load_probe_status(first), load_probe_status(second));
 	ck_assert_double_eq(load_probe_status(second)->free_cores, 2);
-	load_probe_free(first);
+	load_probe_put(first);
 
 	fake_agent_stop(&agent);
 	RUN_UNTIL(load_probe_status(second)->state == LOAD_SILENT);
 	ck_assert(strstr(load_probe_status(second)->reason, "no agent listens"));
-	load_probe_free(second);
+	load_probe_put(second);
 }
 END_TEST
 
@@ -110,8 +113,8 @@ START_TEST(a_thousand_agents_with_a_tenth_silent)
 	};
 	static struct fake_agent agents[AGENTS];
 	static struct load_probe *probes[AGENTS];
-	struct load_options v2c = { .interval_ms = 500 };
-	struct load_options v3 = { .interval_ms = 500,
+	struct load_options v2c = { .interval_ns = 500 * NS_PER_MS };
+	struct load_options v3 = { .interval_ns = 500 * NS_PER_MS,
 				   .user = "lbd",
 				   .auth_passphrase = "12345678" };
 
@@ -134,7 +137,7 @@ START_TEST(a_thousand_agents_with_a_tenth_silent)
 		}
 	}
 	for (int i = 0; i < AGENTS; i++) {
-		load_probe_free(probes[i]);
+		load_probe_put(probes[i]);
 		fake_agent_stop(&agents[i]);
 	}
 }
@@ -142,7 +145,7 @@ END_TEST
 
 struct snmpd {
 	pid_t pid;
-	union peer address;
+	struct endpoint address;
 	char folder[32];
 };
 
@@ -175,7 +178,7 @@ static struct snmpd snmpd_start(unsigned int number, const char *user)
 		"createUser lbd %s\nrouser lbd noauth\n"
 		"override .1.3.6.1.4.1.2021.11.67.0 integer 8\n"
 		"override .1.3.6.1.4.1.2021.10.1.5.1 integer 200\n",
-		number, peer_port(&snmpd.address), number * 10, user);
+		number, snmpd.address.port, number * 10, user);
 	fclose(config);
 	snmpd.pid = fork();
 	ck_assert_int_ge(snmpd.pid, 0);
@@ -229,7 +232,7 @@ START_TEST(v3_speaks_every_protocol_to_agents_with_one_engine_id)
 	for (int i = 0; i < COUNT(users); i++)
 		ck_assert_double_eq(await_fresh(probes[i])->free_cores, 6);
 	for (int i = 0; i < COUNT(users); i++) {
-		load_probe_free(probes[i]);
+		load_probe_put(probes[i]);
 		snmpd_stop(&agents[i]);
 	}
 }
@@ -259,7 +262,7 @@ START_TEST(says_what_is_wrong_without_the_secret)
 		RUN_UNTIL(strstr(status->reason, mistakes[i].reason));
 		ck_assert(!strstr(status->reason, "secret"));
 		ck_assert_double_eq(status->free_cores, 0);
-		load_probe_free(probes[i]);
+		load_probe_put(probes[i]);
 	}
 	snmpd_stop(&agent);
 }
@@ -273,10 +276,10 @@ static const struct load_options bad_options[] = {
 
 START_TEST(refuses_bad_options)
 {
-	union peer address = loop_address(1, 0);
+	struct load_options options = bad_options[_i];
+	struct error error;
 
-	ck_assert_ptr_null(load_probe_new(load, &address.any, &bad_options[_i], NULL, NULL));
-	ck_assert_int_eq(errno, EINVAL);
+	ck_assert_int_eq(load_options_finish(&options, &error), -EINVAL);
 }
 END_TEST
 

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
+#include "common/config/units.h"
 #include "observe/load/load_track.h"
 
-static const struct load_options cpu = { .interval_ms = 5000, .hold_ms = 30000 };
+static const struct load_options cpu = { .interval_ns = 5 * NS_PER_S, .stale_ns = 30 * NS_PER_S };
 static struct load_track track;
 static const struct load_status *const status = &track.status;
 
@@ -26,7 +27,7 @@ static void poll_at(uint32_t second, uint32_t user, uint32_t idle)
 {
 	struct load_sample sample = counters(second, user, idle);
 
-	load_track_sample(&track, &cpu, &sample, second * 1000ULL);
+	load_track_sample(&track, &cpu, &sample, second * NS_PER_S);
 }
 
 START_TEST(the_zeros_of_a_new_agent_are_no_basis)
@@ -48,7 +49,7 @@ START_TEST(a_reboot_is_no_reading_even_if_it_looks_like_a_wrap)
 
 	poll_at(100, 2500000000, 4000000000);
 	poll_at(105, 2500001000, 4000001000);
-	load_track_sample(&track, &cpu, &rebooted, 110000);
+	load_track_sample(&track, &cpu, &rebooted, 110000 * NS_PER_MS);
 	ck_assert_double_eq(status->reading, 2);
 }
 END_TEST
@@ -68,7 +69,7 @@ START_TEST(counters_that_stand_still_give_way_to_the_processor_table)
 
 	sample.processors = 4;
 	sample.processor_percent = 100;
-	load_track_sample(&track, &cpu, &sample, 30000);
+	load_track_sample(&track, &cpu, &sample, 30000 * NS_PER_MS);
 	ck_assert_int_eq(status->source, LOAD_SOURCE_PROCESSORS);
 	ck_assert_double_eq(status->reading, 3);
 }
@@ -78,12 +79,12 @@ START_TEST(silence_keeps_the_value_for_the_hold_time)
 {
 	poll_at(1, 100, 100);
 	poll_at(6, 200, 200);
-	load_track_failure(&track, &cpu, "no answer", 10000);
-	load_track_failure(&track, &cpu, "no answer", 39999);
+	load_track_failure(&track, &cpu, "no answer", 10000 * NS_PER_MS);
+	load_track_failure(&track, &cpu, "no answer", 39999 * NS_PER_MS);
 	ck_assert_int_eq(status->state, LOAD_STALE);
 	ck_assert_double_eq(status->free_cores, 2);
 	ck_assert_str_eq(status->reason, "no answer");
-	load_track_failure(&track, &cpu, "no answer", 40000);
+	load_track_failure(&track, &cpu, "no answer", 40000 * NS_PER_MS);
 	ck_assert_int_eq(status->state, LOAD_SILENT);
 
 	poll_at(50, 9000, 200);

@@ -73,7 +73,8 @@ START_TEST(a_guest_that_is_saved_takes_the_pinning_along)
 	code = 0;
 	ck_assert_int_eq(virDomainGetUUIDString(domain, vm.uuid), 0);
 	ck_assert_int_eq(lease_take(&lease, &vm, 60, &error), 0);
-	ck_assert_int_eq(pinning_set(&lease.journal.applied, PIN_VCPU, 0, &(struct cpuset){ { 1 } }), 0);
+	ck_assert_int_eq(
+		pinning_set(&lease.journal.applied, PIN_VCPU, 0, &(struct cpuset){ { 1 } }), 0);
 	being_saved = true;
 	ck_assert_int_eq(vm_check(&vm, &error), -EAGAIN);
 	ck_assert_ptr_nonnull(strstr(error.text, "is being saved"));

@@ -86,7 +86,8 @@ static int apply(const struct vm *vm, const struct pinning *wanted, const struct
 static int put_back(const struct vm *vm, const struct pin_journal *journal, struct error *error)
 {
 	CLEANUP(pinning_clear) struct pinning current = { 0 }, wanted = { 0 };
-	int foreign = pinning_read(vm->handle, &current, error) ?: pin_journal_revert(journal, &current, &wanted, error);
+	int foreign = pinning_read(vm->handle, &current, error)
+			      ?: pin_journal_revert(journal, &current, &wanted, error);
 
 	if (foreign > 0)
 		log_warning("someone else has since pinned %d of the threads of %s; that stays",
@@ -163,7 +164,8 @@ int lease_place(struct lease *lease, const struct placement *placement, struct e
 	    pinning_copy(&target, first ? &current : &journal->original) < 0)
 		return error_no_memory(error);
 	for (size_t i = 0; !as_found && i < target.count; i++)
-		target.pins[i].cpus = target.pins[i].kind == PIN_VCPU ? placement->vcpus : placement->emulator;
+		target.pins[i].cpus =
+			target.pins[i].kind == PIN_VCPU ? placement->vcpus : placement->emulator;
 	result = pin_journal_begin(journal, &current, &target, error) ?: lease_renew(lease, error)
 		?: apply(lease->vm, &target, as_found ? &journal->unlisted : NULL, &current, error);
 	pinning_clear(&journal->previous);

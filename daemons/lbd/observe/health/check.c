@@ -1,98 +1,85 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/health/check.h"
 
-#include <errno.h>
+#include "observe/health/http_text.h"
+
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
-#include <event2/event.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-#include "observe/health/http_text.h"
-#include "observe/probe_scheduler.h"
 
 #define MAX_HEAD_BYTES 16384
 /* A short answer is read to its end, so that the server has no broken pipe to log. */
 #define MAX_DRAIN_BYTES 65536
-#define MAX_DRAIN_US 100000
+#define MAX_DRAIN_NS (100 * NS_PER_MS)
 /* A deadline that is noticed this late shows that this process was stalled, not the backend. */
-#define STALL_US 500000
+#define STALL_NS (500 * NS_PER_MS)
 
 struct check {
 	const struct health_options *options;
-	union peer peer;
+	struct endpoint peer;
 	SSL_CTX *tls;
 	check_done_fn *done;
 	void *arg;
-	int fd; /* until the stream takes it over */
-	struct event *connecting;
 	struct bufferevent *stream;
-	struct event *deadline;
+	struct event deadline;
 	const char *awaited;
-	uint64_t start_us;
+	uint64_t start_ns;
 	bool decided;
 	struct check_result result;
 };
 
 /* The first verdict stands. */
-__attribute__((format(printf, 3, 4))) static void
-decide(struct check *attempt, enum check_outcome outcome, const char *format, ...)
+static PRINTF(3, 4) void decide(struct check *check, enum check_outcome outcome, const char *format,
+				...)
 {
 	va_list args;
 
-	if (attempt->decided)
+	if (check->decided)
 		return;
-	attempt->decided = true;
-	attempt->result.outcome = outcome;
-	attempt->result.duration_us = probe_scheduler_now_us() - attempt->start_us;
+	check->decided = true;
+	check->result.outcome = outcome;
+	check->result.duration_ns = units_now_ns() - check->start_ns;
 	va_start(args, format);
-	vsnprintf(attempt->result.error, sizeof(attempt->result.error), format, args);
+	vsnprintf(check->result.error, sizeof(check->result.error), format, args);
 	va_end(args);
 }
 
-static void decide_passed(struct check *attempt)
+static void decide_errno(struct check *check, const char *action, int error)
 {
-	decide(attempt, CHECK_PASSED, "%s", "");
-}
-
-static void decide_errno(struct check *attempt, const char *action, int error)
-{
-	if (peer_error_is_local(error))
-		decide(attempt, CHECK_SKIPPED, "not checked: %s", strerror(error));
+	/* These tell of a shortage on this host, not of the backend or the way to it. */
+	if (error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
+	    error == EAGAIN || error == EADDRINUSE || error == EADDRNOTAVAIL)
+		decide(check, CHECK_SKIPPED, "not checked: %s", strerror(error));
 	else
-		decide(attempt, CHECK_FAILED, "%s: %s", action, strerror(error));
+		decide(check, CHECK_FAILED, "%s: %s", action, strerror(error));
 }
 
-/* Reports from the deadline's callback, where no stream is at work on the attempt. */
-static void finish(struct check *attempt)
+/* Reports from the deadline's callback, where no stream is at work on the check. */
+static void finish(struct check *check)
 {
-	event_active(attempt->deadline, EV_TIMEOUT, 0);
+	event_active(&check->deadline, EV_TIMEOUT, 0);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
+static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
-	struct check *attempt = arg;
-	uint32_t timeout_ms = attempt->options->timeout_ms;
+	struct check *check = arg;
+	uint64_t timeout_ns = check->options->timeout_ns;
 
-	(void)fd;
-	(void)what;
-	if (probe_scheduler_now_us() - attempt->start_us > timeout_ms * 1000ULL + STALL_US)
-		decide(attempt, CHECK_SKIPPED, "not checked: lbd was stalled");
-	decide(attempt, CHECK_FAILED, "no %s within %u ms", attempt->awaited, timeout_ms);
-	attempt->done(attempt->arg, &attempt->result);
+	if (units_now_ns() - check->start_ns > timeout_ns + STALL_NS)
+		decide(check, CHECK_SKIPPED, "not checked: lbd was stalled");
+	decide(check, CHECK_FAILED, "no %s within %llu ms", check->awaited, timeout_ns / NS_PER_MS);
+	check->done(check->arg, &check->result);
 }
 
-static void judge_answer(struct check *attempt)
+static void judge_answer(struct check *check)
 {
-	const struct health_options *options = attempt->options;
-	struct evbuffer *input = bufferevent_get_input(attempt->stream);
+	const struct health_options *options = check->options;
+	struct evbuffer *input = bufferevent_get_input(check->stream);
 	char head[MAX_HEAD_BYTES];
 	ev_ssize_t length = evbuffer_copyout(input, head, sizeof(head));
 	int status = http_text_status(head, length > 0 ? length : 0);
@@ -100,26 +87,26 @@ static void judge_answer(struct check *attempt)
 	if (status == HTTP_STATUS_INCOMPLETE && length < MAX_HEAD_BYTES)
 		return;
 	if (status == HTTP_STATUS_INCOMPLETE || status == HTTP_STATUS_INVALID)
-		decide(attempt, CHECK_FAILED, "the answer is not HTTP");
+		decide(check, CHECK_FAILED, "the answer is not HTTP");
 	else if (status >= options->status_min && status <= options->status_max)
-		decide_passed(attempt);
+		decide(check, CHECK_PASSED, "%s", "");
 	else if (options->status_min == options->status_max)
-		decide(attempt, CHECK_FAILED, "HTTP status %d, expected %u", status,
+		decide(check, CHECK_FAILED, "HTTP status %d, expected %u", status,
 		       options->status_min);
 	else
-		decide(attempt, CHECK_FAILED, "HTTP status %d, expected %u-%u", status,
+		decide(check, CHECK_FAILED, "HTTP status %d, expected %u-%u", status,
 		       options->status_min, options->status_max);
-	probe_scheduler_arm(attempt->deadline, MAX_DRAIN_US);
+	probe_arm(&check->deadline, MAX_DRAIN_NS);
 }
 
 static void on_read(struct bufferevent *stream, void *arg)
 {
-	struct check *attempt = arg;
+	struct check *check = arg;
 
-	if (!attempt->decided)
-		judge_answer(attempt);
+	if (!check->decided)
+		judge_answer(check);
 	if (evbuffer_get_length(bufferevent_get_input(stream)) >= MAX_DRAIN_BYTES)
-		finish(attempt);
+		finish(check);
 }
 
 /* Libevent mixes the codes of SSL_get_error(), which name no library, with OpenSSL's errors. */
@@ -135,137 +122,124 @@ static const char *tls_error(struct bufferevent *stream)
 
 static void on_stream_event(struct bufferevent *stream, short what, void *arg)
 {
-	struct check *attempt = arg;
+	struct check *check = arg;
 	int error = errno;
 
 	if (what & BEV_EVENT_CONNECTED) {
-		attempt->awaited = "HTTP answer";
+		check->awaited = "HTTP answer";
 		return;
 	}
 	/* A TLS stream may report its end before its last data. */
-	if (!attempt->decided)
-		judge_answer(attempt);
+	if (!check->decided)
+		judge_answer(check);
 
-	bool tls = attempt->options->kind == HEALTH_HTTPS;
+	bool tls = check->options->kind == HEALTH_HTTPS;
 	const char *reason = tls ? tls_error(stream) : NULL;
 
 	if (reason)
-		decide(attempt, CHECK_FAILED, "TLS: %s", reason);
+		decide(check, CHECK_FAILED, "TLS: %s", reason);
 	else if (!tls && (what & BEV_EVENT_ERROR))
-		decide_errno(attempt, "no HTTP answer", error);
+		decide_errno(check, "no HTTP answer", error);
 	else
-		decide(attempt, CHECK_FAILED, "closed with no %s", attempt->awaited);
-	finish(attempt);
+		decide(check, CHECK_FAILED, "closed with no %s", check->awaited);
+	finish(check);
 }
 
-static struct bufferevent *open_tls_stream(struct check *attempt, struct event_base *base)
+static bool start_tls(struct check *check)
 {
 	char name[HEALTH_HOST_SIZE];
-	SSL *ssl = SSL_new(attempt->tls);
+	SSL *ssl = SSL_new(check->tls);
 
 	if (!ssl)
-		return NULL;
-	if (http_text_server_name(name, attempt->options->host))
-		SSL_set_tlsext_host_name(ssl, name);
-	return bufferevent_openssl_socket_new(base, attempt->fd, ssl, BUFFEREVENT_SSL_CONNECTING,
-					      BEV_OPT_CLOSE_ON_FREE);
-}
-
-static bool send_request(struct check *attempt)
-{
-	struct event_base *base = event_get_base(attempt->deadline);
-	bool tls = attempt->options->kind == HEALTH_HTTPS;
-	char request[HTTP_REQUEST_SIZE];
-	size_t length = http_text_request(request, attempt->options, &attempt->peer);
-
-	attempt->awaited = tls ? "TLS handshake" : "HTTP answer";
-	attempt->stream = tls ? open_tls_stream(attempt, base)
-			      : bufferevent_socket_new(base, attempt->fd, BEV_OPT_CLOSE_ON_FREE);
-	if (!attempt->stream)
 		return false;
-	attempt->fd = -1;
-	bufferevent_setcb(attempt->stream, on_read, NULL, on_stream_event, attempt);
-	return !bufferevent_write(attempt->stream, request, length) &&
-	       !bufferevent_enable(attempt->stream, EV_READ | EV_WRITE);
+	if (http_text_server_name(name, check->options->host))
+		SSL_set_tlsext_host_name(ssl, name);
+
+	struct bufferevent *stream = bufferevent_openssl_filter_new(
+		bufferevent_get_base(check->stream), check->stream, ssl, BUFFEREVENT_SSL_CONNECTING,
+		BEV_OPT_CLOSE_ON_FREE);
+
+	check->stream = stream ?: check->stream;
+	return stream;
 }
 
-static void on_connected(evutil_socket_t fd, short what, void *arg)
+static bool send_request(struct check *check)
 {
-	struct check *attempt = arg;
-	int error = 0;
-	socklen_t size = sizeof(error);
+	bool tls = check->options->kind == HEALTH_HTTPS;
+	char request[HTTP_REQUEST_SIZE];
+	size_t length = http_text_request(request, check->options, &check->peer);
 
-	(void)what;
-	getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size);
-	if (error)
-		decide_errno(attempt, "connect", error);
-	else if (attempt->options->kind == HEALTH_TCP)
-		decide_passed(attempt);
-	else if (!send_request(attempt))
-		decide_errno(attempt, "send", ENOMEM);
-	if (attempt->decided)
-		finish(attempt);
+	check->awaited = tls ? "TLS handshake" : "HTTP answer";
+	if (tls && !start_tls(check))
+		return false;
+	bufferevent_setcb(check->stream, on_read, NULL, on_stream_event, check);
+	return !bufferevent_write(check->stream, request, length) &&
+	       !bufferevent_enable(check->stream, EV_READ | EV_WRITE);
 }
 
-static int start_connecting(struct check *attempt, struct event_base *base)
+static void on_connected(UNUSED struct bufferevent *stream, short what, void *arg)
+{
+	struct check *check = arg;
+
+	if (!(what & BEV_EVENT_CONNECTED))
+		decide_errno(check, "connect", errno);
+	else if (check->options->kind == HEALTH_TCP)
+		decide(check, CHECK_PASSED, "%s", "");
+	else if (!send_request(check))
+		decide_errno(check, "send", ENOMEM);
+	if (check->decided)
+		finish(check);
+}
+
+static int start_connecting(struct check *check, struct event_base *base)
 {
 	/* Closing with a reset leaves no TIME_WAIT socket behind for each check. */
 	static const struct linger reset = { .l_onoff = 1 };
-	static const int on = 1;
+	CLEANUP(close) int fd = probe_connect(&check->peer, SOCK_STREAM);
 
-	attempt->fd = peer_connect(&attempt->peer, SOCK_STREAM);
-	if (attempt->fd < 0)
-		return attempt->fd;
-	setsockopt(attempt->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
-	setsockopt(attempt->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-	attempt->connecting = event_new(base, attempt->fd, EV_WRITE, on_connected, attempt);
-	return !attempt->connecting || event_add(attempt->connecting, NULL) ? -ENOMEM : 0;
+	if (fd < 0)
+		return fd;
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	check->stream = bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE);
+	if (!check->stream)
+		return -ENOMEM;
+	fd = -1;
+	bufferevent_setcb(check->stream, NULL, NULL, on_connected, check);
+	/* With no address, this awaits the connect() that is under way. */
+	return bufferevent_socket_connect(check->stream, NULL, 0) < 0 ? -ENOMEM : 0;
 }
 
-struct check *check_start(struct event_base *base, struct ssl_ctx_st *tls, const union peer *peer,
-			  const struct health_options *options, check_done_fn *done, void *arg)
+struct check *check_start(struct event_base *base, struct ssl_ctx_st *tls,
+			  const struct endpoint *peer, const struct health_options *options,
+			  check_done_fn *done, void *arg)
 {
-	struct check *attempt = malloc(sizeof(*attempt));
+	struct check *check = malloc(sizeof(*check));
 
-	if (!attempt)
+	if (!check)
 		return NULL;
-	*attempt = (struct check){
-		.options = options,
-		.peer = *peer,
-		.tls = tls,
-		.done = done,
-		.arg = arg,
-		.fd = -1,
-		.deadline = evtimer_new(base, on_deadline, attempt),
-		.awaited = "connection",
-		.start_us = probe_scheduler_now_us(),
+	*check = (struct check){
+		options, *peer, tls, done, arg, .awaited = "connection", .start_ns = units_now_ns()
 	};
-	if (!attempt->deadline ||
-	    probe_scheduler_arm(attempt->deadline, options->timeout_ms * 1000ULL)) {
-		check_free(attempt);
-		return NULL;
-	}
+	evtimer_assign(&check->deadline, base, on_deadline, check);
 
-	int error = start_connecting(attempt, base);
+	int error = probe_arm(&check->deadline, options->timeout_ns) < 0
+			    ? -ENOMEM
+			    : start_connecting(check, base);
 
 	if (error) {
-		decide_errno(attempt, "connect", -error);
-		finish(attempt);
+		decide_errno(check, "connect", -error);
+		finish(check);
 	}
-	return attempt;
+	return check;
 }
 
-void check_free(struct check *attempt)
+void check_free(struct check *check)
 {
-	if (!attempt)
+	if (!check)
 		return;
-	if (attempt->connecting)
-		event_free(attempt->connecting);
-	if (attempt->stream)
-		bufferevent_free(attempt->stream);
-	if (attempt->deadline)
-		event_free(attempt->deadline);
-	if (attempt->fd >= 0)
-		close(attempt->fd);
-	free(attempt);
+	if (check->stream)
+		bufferevent_free(check->stream);
+	event_del(&check->deadline);
+	free(check);
 }

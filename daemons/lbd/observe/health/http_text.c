@@ -3,37 +3,23 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 /* The start of a status line, in which '#' is any digit. */
 #define STATUS_PATTERN "HTTP/#.# ###"
 #define STATUS_LENGTH (sizeof(STATUS_PATTERN) - 1)
 
-static void format_host(char *host, size_t size, const union peer *peer, uint16_t usual_port)
-{
-	bool v6 = peer->any.sa_family == AF_INET6;
-	const void *bytes = v6 ? (const void *)&peer->v6.sin6_addr : &peer->v4.sin_addr;
-	char address[INET6_ADDRSTRLEN];
-
-	inet_ntop(peer->any.sa_family, bytes, address, sizeof(address));
-
-	int length = snprintf(host, size, v6 ? "[%s]" : "%s", address);
-
-	if (peer_port(peer) != usual_port)
-		snprintf(host + length, size - length, ":%u", peer_port(peer));
-}
-
 size_t http_text_request(char request[HTTP_REQUEST_SIZE], const struct health_options *options,
-			 const union peer *peer)
+			 const struct endpoint *peer)
 {
-	char address[INET6_ADDRSTRLEN + sizeof("[]:65535")];
+	struct address_text address = endpoint_text(peer);
 
-	format_host(address, sizeof(address), peer, options->kind == HEALTH_HTTPS ? 443 : 80);
+	if (peer->port == (options->kind == HEALTH_HTTPS ? 443 : 80))
+		*strrchr(address.text, ':') = '\0';
 	return snprintf(request, HTTP_REQUEST_SIZE,
 			"GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: lbd/" VNFKIT_VERSION "\r\n"
 			"Accept: */*\r\nConnection: close\r\n\r\n",
-			options->path, options->host[0] ? options->host : address);
+			options->path, options->host[0] ? options->host : address.text);
 }
 
 bool http_text_server_name(char name[HEALTH_HOST_SIZE], const char *host)

@@ -2,10 +2,7 @@
 /* The text of an HTTP check: its request, and the status of the answer. Pure. */
 #pragma once
 
-#include <stddef.h>
-
 #include "observe/health/health.h"
-#include "observe/peer.h"
 
 #define HTTP_REQUEST_SIZE (HEALTH_PATH_SIZE + HEALTH_HOST_SIZE + 128)
 
@@ -14,9 +11,9 @@ enum {
 	HTTP_STATUS_INCOMPLETE = 0,
 };
 
-/* Writes the request for options whose defaults are filled in, and returns its length. */
+/* Writes the request for finished options, and returns its length. */
 size_t http_text_request(char request[HTTP_REQUEST_SIZE], const struct health_options *options,
-			 const union peer *peer);
+			 const struct endpoint *peer);
 
 /* Writes the TLS server name for a Host header. False if it has none, as an address has not. */
 bool http_text_server_name(char name[HEALTH_HOST_SIZE], const char *host);

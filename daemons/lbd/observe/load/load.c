@@ -1,261 +1,208 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/load/load.h"
 
-#include <errno.h>
-#include <search.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/queue.h>
-
-#include "observe/load/load_options.h"
-#include "observe/probe_scheduler.h"
 #include "observe/load/snmp_poll.h"
 
-/* One set of options, shared by the agents that are asked in that way. */
+#include <search.h>
+#include <string.h>
+
+#define MIN_PASSPHRASE 8 /* RFC 3414 */
+
+/* One set of options, with its keys, shared by the agents that are asked in that way. */
 struct profile {
 	struct snmp_access access;
 	unsigned int users;
 	LIST_ENTRY(profile) link;
 };
 
-/* One address under one profile. It lives as long as a probe follows it. */
-struct agent {
-	union peer peer;
-	struct profile *profile;
-	struct load *load;
-	struct probe_job *job;
-	struct snmp_poll *poll;
-	struct snmp_engine engine;
-	struct load_track track;
-	LIST_HEAD(, load_probe) probes;
-};
-
 struct load_probe {
-	struct agent *agent;
-	load_change_fn *on_change;
-	void *arg;
-	LIST_ENTRY(load_probe) link;
+	struct load *load;
+	struct profile *profile;
+	struct snmp_agent agent;
+	unsigned int users;
+	struct probe_job job;
+	struct snmp_poll *poll;
+	struct load_track track;
 };
 
 struct load {
-	struct event_base *base;
-	struct probe_scheduler *pacer;
-	void *agents; /* a tsearch() tree */
+	load_change_fn *on_change;
+	void *arg;
+	struct probe_scheduler scheduler;
+	void *probes; /* a tsearch() tree */
 	LIST_HEAD(, profile) profiles;
 };
 
-static void profile_put(struct profile *profile)
+const char *const load_measure_names[] = { "cpu", "loadavg", NULL };
+const char *const load_auth_names[] = {
+	"sha", "sha224", "sha256", "sha384", "sha512", "md5", NULL
+};
+const char *const load_priv_names[] = { "aes", "aes192", "aes256", NULL };
+
+int load_options_finish(struct load_options *options, struct error *error)
 {
-	if (--profile->users)
+	size_t auth = strlen(options->auth_passphrase), priv = strlen(options->priv_passphrase);
+
+	if (!options->user[0] && (auth || priv))
+		return error_set(error, EINVAL, "an SNMPv3 passphrase needs a user");
+	if (priv && !auth)
+		return error_set(error, EINVAL,
+				 "SNMPv3 privacy needs an authentication passphrase too");
+	if ((auth && auth < MIN_PASSPHRASE) || (priv && priv < MIN_PASSPHRASE))
+		return error_set(error, EINVAL,
+				 "an SNMPv3 passphrase must have at least %d characters",
+				 MIN_PASSPHRASE);
+	options->port = options->port ?: 161;
+	options->interval_ns = options->interval_ns ?: 5 * NS_PER_S;
+	options->stale_ns = options->stale_ns ?: 6 * options->interval_ns;
+	if (options->user[0] || !options->community[0])
+		snprintf(options->community, LOAD_SECRET_SIZE, "%s",
+			 options->user[0] ? "" : "public");
+	return 0;
+}
+
+static bool same_options(const struct load_options *a, const struct load_options *b)
+{
+	return a->measure == b->measure && a->port == b->port && a->interval_ns == b->interval_ns &&
+	       a->stale_ns == b->stale_ns && a->auth == b->auth && a->priv == b->priv &&
+	       !strcmp(a->community, b->community) && !strcmp(a->user, b->user) &&
+	       !strcmp(a->auth_passphrase, b->auth_passphrase) &&
+	       !strcmp(a->priv_passphrase, b->priv_passphrase);
+}
+
+/* Frees a profile that no probe uses. */
+static void profile_release(struct profile *profile)
+{
+	if (profile->users)
 		return;
 	LIST_REMOVE(profile, link);
 	explicit_bzero(profile, sizeof(*profile));
 	free(profile);
 }
 
-static struct profile *profile_get(struct load *load, const struct load_options *options)
+static struct profile *profile_find(struct load *load, const struct load_options *options)
 {
-	struct profile *fresh = calloc(1, sizeof(*fresh));
 	struct profile *profile;
 
-	if (!fresh)
-		return NULL;
-	load_options_complete(&fresh->access.options, options);
-	fresh->users = 1;
-	LIST_INSERT_HEAD(&load->profiles, fresh, link);
 	LIST_FOREACH(profile, &load->profiles, link) {
-		if (profile != fresh &&
-		    load_options_equal(&profile->access.options, &fresh->access.options)) {
-			profile->users++;
-			break;
-		}
+		if (same_options(&profile->access.options, options))
+			return profile;
 	}
-	if (!profile && snmp_access_derive(&fresh->access))
-		return fresh;
-	profile_put(fresh);
+	profile = calloc(1, sizeof(*profile));
+	if (!profile)
+		return NULL;
+	profile->access.options = *options;
+	LIST_INSERT_HEAD(&load->profiles, profile, link);
+	if (!snmp_access_derive(&profile->access))
+		profile_release(TAKE(profile));
 	return profile;
 }
 
 static void on_polled(void *arg, const struct load_sample *sample, const char *reason)
 {
-	struct agent *agent = arg;
-	const struct load_options *options = &agent->profile->access.options;
-	const struct load_status *status = &agent->track.status;
+	struct load_probe *probe = arg;
+	const struct load_options *options = &probe->profile->access.options;
+	const struct load_status *status = &probe->track.status;
 	enum load_state state = status->state;
 	double free_cores = status->free_cores;
-	uint64_t now_ms = probe_scheduler_now_us() / 1000;
-	struct load_probe *probe;
 
 	if (sample)
-		load_track_sample(&agent->track, options, sample, now_ms);
+		load_track_sample(&probe->track, options, sample, units_now_ns());
 	else
-		load_track_failure(&agent->track, options, reason, now_ms);
-	snmp_poll_free(agent->poll);
-	agent->poll = NULL;
-	probe_job_done(agent->job);
-
-	if (status->state == state && status->free_cores == free_cores)
-		return;
-	LIST_FOREACH(probe, &agent->probes, link)
-		if (probe->on_change)
-			probe->on_change(probe->arg);
+		load_track_failure(&probe->track, options, reason, units_now_ns());
+	snmp_poll_free(TAKE(probe->poll));
+	probe_job_done(&probe->job);
+	if (status->state != state || status->free_cores != free_cores)
+		probe->load->on_change(probe->load->arg);
 }
 
 static void on_due(void *arg)
 {
-	struct agent *agent = arg;
-	struct snmp_poll_order order = {
-		.peer = &agent->peer,
-		.access = &agent->profile->access,
-		.engine = &agent->engine,
-		.want_processors = agent->track.frozen,
-		.done = on_polled,
-		.arg = agent,
-	};
+	struct load_probe *probe = arg;
 
-	agent->poll = snmp_poll_start(agent->load->base, &order);
-	if (!agent->poll)
-		on_polled(agent, NULL, "not polled: out of memory");
+	probe->poll = snmp_poll_start(probe->load->scheduler.base, &probe->agent,
+				      probe->track.frozen, on_polled, probe);
+	if (!probe->poll)
+		on_polled(probe, NULL, "not polled: out of memory");
 }
 
-static int agent_compare(const void *left, const void *right)
+static int compare_probes(const void *left, const void *right)
 {
-	const struct agent *a = left;
-	const struct agent *b = right;
+	const struct load_probe *a = left, *b = right;
 
 	if (a->profile != b->profile)
 		return (uintptr_t)a->profile < (uintptr_t)b->profile ? -1 : 1;
-	return peer_compare(&a->peer, &b->peer);
+	return endpoint_compare(&a->agent.endpoint, &b->agent.endpoint);
 }
 
-static void agent_free(struct agent *agent)
+struct load *load_new(struct event_base *base, load_change_fn *on_change, void *arg)
 {
-	snmp_poll_free(agent->poll);
-	probe_job_free(agent->job);
-	profile_put(agent->profile);
-	free(agent);
-}
-
-/* Frees an agent that no probe follows. */
-static void agent_put(struct agent *agent)
-{
-	if (!LIST_EMPTY(&agent->probes))
-		return;
-	tdelete(agent, &agent->load->agents, agent_compare);
-	agent_free(agent);
-}
-
-/* Finds or makes the agent for an address and options, which are both valid. */
-static struct agent *agent_get(struct load *load, const union peer *address,
-			       const struct load_options *options)
-{
-	struct agent *agent = calloc(1, sizeof(*agent));
-	struct profile *profile = agent ? profile_get(load, options) : NULL;
-
-	if (!profile) {
-		free(agent);
-		return NULL;
-	}
-	agent->load = load;
-	agent->profile = profile;
-	peer_set(&agent->peer, &address->any, profile->access.options.port);
-
-	struct agent **entry = tsearch(agent, &load->agents, agent_compare);
-
-	if (!entry || *entry != agent) {
-		agent_free(agent);
-		return entry ? *entry : NULL;
-	}
-	agent->job = probe_job_new(load->pacer, profile->access.options.interval_ms, on_due, agent);
-	if (!agent->job) {
-		agent_put(agent);
-		return NULL;
-	}
-	return agent;
-}
-
-struct load *load_new(struct event_base *base, unsigned int max_sockets)
-{
-	struct load *load = snmp_codec_init() ? calloc(1, sizeof(*load)) : NULL;
+	struct load *load = snmp_codec_init() ? malloc(sizeof(*load)) : NULL;
 
 	if (!load)
 		return NULL;
-	load->base = base;
-	load->pacer = probe_scheduler_new(base, max_sockets ?: probe_scheduler_descriptor_share(4));
-	if (!load->pacer) {
-		free(load);
-		return NULL;
-	}
+	*load = (struct load){ .on_change = on_change, .arg = arg };
+	probe_scheduler_init(&load->scheduler, base, 4);
 	return load;
 }
 
 void load_free(struct load *load)
 {
-	if (!load)
-		return;
-	probe_scheduler_free(load->pacer);
+	if (load)
+		probe_scheduler_stop(&load->scheduler);
 	free(load);
 }
 
-struct load_probe *load_probe_new(struct load *load, const struct sockaddr *address,
-				  const struct load_options *options, load_change_fn *on_change,
-				  void *arg)
+struct load_probe *load_probe_get(struct load *load, const struct address *address,
+				  const struct load_options *options,
+				  const struct load_probe *earlier)
 {
-	union peer peer;
+	CLEANUP(free) struct load_probe *fresh = malloc(sizeof(*fresh));
+	struct profile *profile = fresh ? profile_find(load, options) : NULL;
 
-	if (load_options_check(options) || !peer_set(&peer, address, 0)) {
-		errno = EINVAL;
+	if (!profile)
+		return NULL;
+	*fresh = (struct load_probe){
+		load, profile, .agent = { { *address, options->port }, .access = &profile->access }
+	};
+
+	struct load_probe **entry = tsearch(fresh, &load->probes, compare_probes);
+
+	if (!entry) {
+		profile_release(profile);
 		return NULL;
 	}
 
-	struct load_probe *probe = malloc(sizeof(*probe));
-	struct agent *agent = probe ? agent_get(load, &peer, options) : NULL;
+	struct load_probe *probe = *entry == fresh ? TAKE(fresh) : *entry;
 
-	if (!agent) {
-		free(probe);
-		errno = ENOMEM;
-		return NULL;
+	if (!probe->users++) {
+		profile->users++;
+		probe_job_init(&probe->job, &load->scheduler, on_due, probe);
+		probe_job_set_interval(&probe->job, options->interval_ns);
 	}
-	*probe = (struct load_probe){ .agent = agent, .on_change = on_change, .arg = arg };
-	LIST_INSERT_HEAD(&agent->probes, probe, link);
+	if (earlier && earlier != probe)
+		load_track_inherit(&probe->track, &earlier->track);
 	return probe;
 }
 
-void load_probe_free(struct load_probe *probe)
+void load_probe_put(struct load_probe *probe)
 {
-	if (!probe)
+	if (!probe || --probe->users)
 		return;
-	LIST_REMOVE(probe, link);
-	agent_put(probe->agent);
+	tdelete(probe, &probe->load->probes, compare_probes);
+	snmp_poll_free(probe->poll);
+	probe_job_stop(&probe->job);
+	probe->profile->users--;
+	profile_release(probe->profile);
 	free(probe);
-}
-
-int load_probe_configure(struct load_probe *probe, const struct load_options *options)
-{
-	if (load_options_check(options))
-		return -EINVAL;
-
-	struct agent *old = probe->agent;
-	struct agent *agent = agent_get(old->load, &old->peer, options);
-
-	if (!agent)
-		return -ENOMEM;
-	if (agent == old)
-		return 0;
-	load_track_inherit(&agent->track, &old->track);
-	LIST_REMOVE(probe, link);
-	LIST_INSERT_HEAD(&agent->probes, probe, link);
-	probe->agent = agent;
-	agent_put(old);
-	return 0;
 }
 
 void load_probe_seed(struct load_probe *probe, double free_cores)
 {
-	load_track_seed(&probe->agent->track, free_cores);
+	load_track_seed(&probe->track, free_cores);
 }
 
 const struct load_status *load_probe_status(const struct load_probe *probe)
 {
-	return &probe->agent->track.status;
+	return &probe->track.status;
 }

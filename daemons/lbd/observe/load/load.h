@@ -2,18 +2,16 @@
 /*
  * The free cores of backends, read from their SNMP agents (v2c and v3).
  *
- * A probe follows one backend. Probes with the same address and options share one poll. Polls are
+ * A probe polls one agent. Backends with the same address and options share a probe. Polls are
  * spread over the interval and never block, so a silent agent delays nothing.
  *
  * Everything runs on the thread of the event base; net-snmp has no locks, so no other thread may
  * use it. Nothing here logs. Addresses and options are copied. Callbacks come from the event loop,
- * never from within a call to this module, and must not free or configure a probe.
+ * never from within a call to this module, and must not put a probe.
  */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/socket.h>
+#include "common/net/address.h"
 
 #define LOAD_SECRET_SIZE 256
 #define LOAD_USER_SIZE 33
@@ -48,12 +46,12 @@ extern const char *const load_measure_names[];
 extern const char *const load_auth_names[];
 extern const char *const load_priv_names[];
 
-/* Zero or empty stands for the default. A user selects v3, whose passphrases set the level. */
+/* A user selects v3, whose passphrases set the level. Zero or empty stands for the default. */
 struct load_options {
 	enum load_measure measure;
 	uint16_t port;			  /* in host order; default: 161 */
-	uint32_t interval_ms;		  /* default: 5 s */
-	uint32_t hold_ms;		  /* how long a value stays stale; default: 6 intervals */
+	uint64_t interval_ns;		  /* default: 5 s */
+	uint64_t stale_ns;		  /* how long a value stays stale; default: 6 intervals */
 	char community[LOAD_SECRET_SIZE]; /* default: "public" */
 	char user[LOAD_USER_SIZE];
 	enum load_auth auth;
@@ -66,7 +64,7 @@ enum load_state {
 	LOAD_WAITING, /* no reading yet: neutral */
 	LOAD_FRESH,
 	LOAD_STALE,  /* the agent gives no readings; the last one is kept */
-	LOAD_SILENT, /* it has given none for the hold time: neutral */
+	LOAD_SILENT, /* it has given none for `stale_ns`: neutral */
 };
 
 enum load_source {
@@ -100,30 +98,27 @@ const char *load_source_name(enum load_source source);
  */
 double load_neutral(const struct load_status *const *statuses, size_t count);
 
-/* Returns NULL if the options are usable, or else a static sentence on what is wrong. */
-const char *load_options_check(const struct load_options *options);
+/* Refuses options that are of no use, and fills in the defaults. Probes need that done. */
+int load_options_finish(struct load_options *options, struct error *error);
 
 /*
- * At most max_sockets polls run at once, and the rest wait their turn; 0 means a quarter of the
- * soft RLIMIT_NOFILE, so raise that first. Returns NULL on failure. Free the probes before this.
+ * Polls use at most a quarter of the soft RLIMIT_NOFILE at once, so raise that first. Returns NULL
+ * on failure. Put the probes before freeing this.
  */
-struct load *load_new(struct event_base *base, unsigned int max_sockets);
+struct load *load_new(struct event_base *base, load_change_fn *on_change, void *arg);
 void load_free(struct load *load);
 
 /*
- * Starts to follow the agent at an AF_INET or AF_INET6 address, whose port is ignored. A shared
- * agent may have a value at once. Returns NULL with errno EINVAL or ENOMEM.
+ * Finds or starts the probe of an agent, or returns NULL without memory. A probe that has no value
+ * yet goes on from that of `earlier`, unless that is NULL.
  */
-struct load_probe *load_probe_new(struct load *load, const struct sockaddr *address,
-				  const struct load_options *options, load_change_fn *on_change,
-				  void *arg);
-void load_probe_free(struct load_probe *probe);
-
-/* Replaces the options and keeps the value; equal ones change nothing. 0, -EINVAL or -ENOMEM. */
-int load_probe_configure(struct load_probe *probe, const struct load_options *options);
+struct load_probe *load_probe_get(struct load *load, const struct address *address,
+				  const struct load_options *options,
+				  const struct load_probe *earlier);
+void load_probe_put(struct load_probe *probe);
 
 /* Sets the value that an earlier process had found, as a stale one. Does not call back. */
 void load_probe_seed(struct load_probe *probe, double free_cores);
 
-/* Stays valid and current until the probe is configured or freed. */
+/* Stays valid and current until the probe is put. */
 const struct load_status *load_probe_status(const struct load_probe *probe);

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/load/load_track.h"
 
+#include "common/config/units.h"
+
 #include <math.h>
-#include <stdio.h>
 
 /* snmpd refreshes its counters every 5 s, so quicker polls often find them unchanged. */
-#define FROZEN_MS 15000
+#define FROZEN_NS (15 * NS_PER_S)
 
 #define VIEW_CURE "add .1.3.6.1.4.1.2021 and .1.3.6.1.2.1.25.3.3 to its view in snmpd.conf"
 
@@ -63,7 +64,7 @@ static void take_reading(struct load_track *track, enum load_source source, uint
 }
 
 static void take_failure(struct load_track *track, const struct load_options *options,
-			 const char *reason, uint64_t now_ms)
+			 const char *reason, uint64_t now_ns)
 {
 	struct load_status *status = &track->status;
 
@@ -71,11 +72,11 @@ static void take_failure(struct load_track *track, const struct load_options *op
 	set_reason(track, reason);
 	if (!track->failing) {
 		track->failing = true;
-		track->failing_since_ms = now_ms;
+		track->failing_since_ns = now_ns;
 	}
 	if (status->state == LOAD_FRESH)
 		status->state = LOAD_STALE;
-	if (now_ms - track->failing_since_ms < options->hold_ms)
+	if (now_ns - track->failing_since_ns < options->stale_ns)
 		return;
 	status->state = LOAD_SILENT;
 	status->free_cores = 0;
@@ -84,7 +85,7 @@ static void take_failure(struct load_track *track, const struct load_options *op
 
 /* Returns whether the counters gave an idle share. */
 static bool follow_counters(struct load_track *track, const struct load_sample *sample,
-			    uint64_t now_ms, double *idle_share)
+			    uint64_t now_ns, double *idle_share)
 {
 	bool restarted = sample->has_uptime && sample->uptime_cs < track->uptime_cs;
 	enum load_ticks_change change = LOAD_TICKS_RESTARTED;
@@ -92,8 +93,8 @@ static bool follow_counters(struct load_track *track, const struct load_sample *
 	if (track->has_basis && !restarted)
 		change = load_ticks_compare(&track->basis, &sample->ticks, idle_share);
 	if (change != LOAD_TICKS_SAME)
-		track->moved_ms = now_ms;
-	track->frozen = now_ms - track->moved_ms >= FROZEN_MS;
+		track->moved_ns = now_ns;
+	track->frozen = now_ns - track->moved_ns >= FROZEN_NS;
 	track->has_basis = true;
 	track->basis = sample->ticks;
 	track->uptime_cs = sample->uptime_cs;
@@ -102,12 +103,12 @@ static bool follow_counters(struct load_track *track, const struct load_sample *
 
 /* These two return why the sample is of no use, or NULL. */
 static const char *take_cpu(struct load_track *track, const struct load_sample *sample,
-			    uint32_t cores, uint64_t now_ms)
+			    uint32_t cores, uint64_t now_ns)
 {
 	double idle_share = 0;
 
 	if (sample->has_ticks && cores) {
-		if (follow_counters(track, sample, now_ms, &idle_share)) {
+		if (follow_counters(track, sample, now_ns, &idle_share)) {
 			take_reading(track, LOAD_SOURCE_COUNTERS, cores, idle_share);
 			return NULL;
 		}
@@ -140,23 +141,23 @@ static const char *take_loadavg(struct load_track *track, const struct load_samp
 }
 
 void load_track_sample(struct load_track *track, const struct load_options *options,
-		       const struct load_sample *sample, uint64_t now_ms)
+		       const struct load_sample *sample, uint64_t now_ns)
 {
 	uint32_t cores = sample->cores ?: sample->processors;
 	const char *reason = options->measure == LOAD_MEASURE_LOADAVG
 				     ? take_loadavg(track, sample, cores)
-				     : take_cpu(track, sample, cores, now_ms);
+				     : take_cpu(track, sample, cores, now_ns);
 
 	track->status.polls++;
 	if (reason)
-		take_failure(track, options, reason, now_ms);
+		take_failure(track, options, reason, now_ns);
 }
 
 void load_track_failure(struct load_track *track, const struct load_options *options,
-			const char *reason, uint64_t now_ms)
+			const char *reason, uint64_t now_ns)
 {
 	track->status.polls++;
-	take_failure(track, options, reason, now_ms);
+	take_failure(track, options, reason, now_ns);
 	/* The mean over a long silence says little of the present. */
 	if (track->status.state == LOAD_SILENT)
 		track->has_basis = false;

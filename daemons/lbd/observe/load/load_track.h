@@ -25,17 +25,17 @@ struct load_track {
 	bool has_basis;
 	struct load_ticks basis;
 	uint32_t uptime_cs;
-	uint64_t moved_ms; /* when the counters last changed */
+	uint64_t moved_ns; /* when the counters last changed */
 	bool frozen;	   /* they stand still, so polls should read hrProcessorLoad too */
 	bool failing;
-	uint64_t failing_since_ms;
+	uint64_t failing_since_ns;
 };
 
-/* The options have their defaults filled in. */
+/* The options are finished. */
 void load_track_sample(struct load_track *track, const struct load_options *options,
-		       const struct load_sample *sample, uint64_t now_ms);
+		       const struct load_sample *sample, uint64_t now_ns);
 void load_track_failure(struct load_track *track, const struct load_options *options,
-			const char *reason, uint64_t now_ms);
+			const char *reason, uint64_t now_ns);
 
 /* Gives a track that is still waiting a stale value. */
 void load_track_seed(struct load_track *track, double free_cores);

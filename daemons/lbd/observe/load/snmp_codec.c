@@ -7,7 +7,7 @@
 
 #include <net-snmp/library/lcd_time.h>
 
-#include "observe/probe_scheduler.h"
+#include "common/config/units.h"
 
 static const int auth_types[] = {
 	[LOAD_AUTH_SHA] = NETSNMP_USMAUTH_HMACSHA1,
@@ -126,8 +126,7 @@ static struct usmUser *enter_engine(const struct snmp_access *access,
 	}
 	usm_add_user(user);
 	set_enginetime(engine->id, engine->id_length, engine->boots,
-		       engine->time_s + (probe_scheduler_now_us() - engine->seen_us) / 1000000,
-		       TRUE);
+		       engine->time_s + (units_now_ns() - engine->seen_ns) / NS_PER_S, TRUE);
 	return user;
 }
 
@@ -226,7 +225,7 @@ static void learn_engine(struct snmp_engine *engine, const netsnmp_pdu *pdu)
 	engine->id_length = pdu->securityEngineIDLen;
 	memcpy(engine->id, pdu->securityEngineID, engine->id_length);
 	get_enginetime(engine->id, engine->id_length, &engine->boots, &engine->time_s, FALSE);
-	engine->seen_us = probe_scheduler_now_us();
+	engine->seen_ns = units_now_ns();
 }
 
 netsnmp_pdu *snmp_codec_decode(const struct snmp_access *access, struct snmp_engine *engine,

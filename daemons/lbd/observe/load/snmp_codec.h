@@ -10,7 +10,7 @@
 
 #include <net-snmp/net-snmp-config.h>
 #include <net-snmp/net-snmp-includes.h>
-#include <stdbool.h>
+#undef ACTION /* <search.h> has a type of that name */
 
 #include "observe/load/load.h"
 
@@ -23,7 +23,7 @@ struct snmp_key {
 	size_t length;
 };
 
-/* Complete options, and their passphrases as keys, which take milliseconds to make. */
+/* Finished options, and their passphrases as keys, which take milliseconds to make. */
 struct snmp_access {
 	struct load_options options;
 	struct snmp_key auth;
@@ -36,7 +36,7 @@ struct snmp_engine {
 	size_t id_length;
 	uint32_t boots;
 	uint32_t time_s;
-	uint64_t seen_us;
+	uint64_t seen_ns;
 };
 
 /* Sets the library up, once, with no configuration files, MIBs, logging or name look-ups. */

@@ -1,27 +1,22 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/load/snmp_poll.h"
 
-#include <errno.h>
-#include <event2/event.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-#include <unistd.h>
-
-#include "observe/probe_scheduler.h"
 #include "observe/load/snmp_objects.h"
+
+#include <stdarg.h>
+#include <string.h>
 
 #define REQUEST_SIZE 1024
 #define MAX_TIMEOUTS 3 /* in a poll; each but the last sends the request again */
 #define MAX_REPORTS 3  /* the engine's ID, then its clock, and one to spare */
 
 struct snmp_poll {
-	struct snmp_poll_order order;
+	struct snmp_agent *agent;
+	bool want_processors;
+	snmp_poll_done_fn *done;
+	void *arg;
 	int fd;
-	struct event *readable;
-	struct event *timer;
+	struct event readable, timer;
 	int32_t id;
 	uint8_t request[REQUEST_SIZE];
 	size_t request_length;
@@ -38,13 +33,11 @@ struct snmp_poll {
 static void finish(struct snmp_poll *poll)
 {
 	poll->finished = true;
-	if (poll->readable)
-		event_del(poll->readable);
-	event_active(poll->timer, EV_TIMEOUT, 0);
+	event_del(&poll->readable);
+	event_active(&poll->timer, EV_TIMEOUT, 0);
 }
 
-__attribute__((format(printf, 2, 3))) static void fail(struct snmp_poll *poll, const char *format,
-						       ...)
+static PRINTF(2, 3) void fail(struct snmp_poll *poll, const char *format, ...)
 {
 	va_list args;
 
@@ -52,7 +45,7 @@ __attribute__((format(printf, 2, 3))) static void fail(struct snmp_poll *poll, c
 	vsnprintf(poll->reason, sizeof(poll->reason), format, args);
 	va_end(args);
 	/* The agent may come back as another engine, or with its clock set back. */
-	*poll->order.engine = (struct snmp_engine){ 0 };
+	poll->agent->engine = (struct snmp_engine){ 0 };
 	finish(poll);
 }
 
@@ -60,7 +53,7 @@ static void fail_errno(struct snmp_poll *poll, int error)
 {
 	if (error == ECONNREFUSED)
 		fail(poll, "no agent listens on UDP port %u; check agentaddress in snmpd.conf",
-		     peer_port(poll->order.peer));
+		     poll->agent->endpoint.port);
 	else
 		fail(poll, "cannot reach the agent: %s", strerror(error));
 }
@@ -68,7 +61,7 @@ static void fail_errno(struct snmp_poll *poll, int error)
 /* An agent drops without a word what has the wrong community, or what it cannot decrypt. */
 static void fail_unanswered(struct snmp_poll *poll)
 {
-	const struct snmp_access *access = poll->order.access;
+	const struct snmp_access *access = poll->agent->access;
 	const char *cause = "is down or filtered";
 
 	if (!access->options.user[0])
@@ -82,21 +75,22 @@ static void fail_unanswered(struct snmp_poll *poll)
 
 static void transmit(struct snmp_poll *poll)
 {
-	uint32_t patience_ms = MIN(MAX(poll->order.access->options.interval_ms, 1000), 3000);
+	uint64_t patience_ns =
+		MIN(MAX(poll->agent->access->options.interval_ns, NS_PER_S), 3 * NS_PER_S);
 
 	if (send(poll->fd, poll->request, poll->request_length, 0) < 0)
 		fail_errno(poll, errno);
-	else if (probe_scheduler_arm(poll->timer, patience_ms * 1000ULL / MAX_TIMEOUTS))
+	else if (probe_arm(&poll->timer, patience_ns / MAX_TIMEOUTS))
 		fail_errno(poll, ENOMEM);
 }
 
 static netsnmp_pdu *next_request(const struct snmp_poll *poll)
 {
-	if (snmp_codec_must_discover(poll->order.access, poll->order.engine))
+	if (snmp_codec_must_discover(poll->agent->access, &poll->agent->engine))
 		return snmp_pdu_create(SNMP_MSG_GET);
 	if (poll->walking)
 		return snmp_objects_ask_processors(&poll->walk);
-	return snmp_objects_ask_scalars(poll->order.access->options.measure);
+	return snmp_objects_ask_scalars(poll->agent->access->options.measure);
 }
 
 static void send_request(struct snmp_poll *poll)
@@ -109,7 +103,7 @@ static void send_request(struct snmp_poll *poll)
 	}
 	evutil_secure_rng_get_bytes(&poll->id, sizeof(poll->id));
 	poll->id = (poll->id & INT32_MAX) ?: 1;
-	poll->request_length = snmp_codec_encode(poll->order.access, poll->order.engine, request,
+	poll->request_length = snmp_codec_encode(poll->agent->access, &poll->agent->engine, request,
 						 poll->id, poll->request, sizeof(poll->request));
 	snmp_free_pdu(request);
 	if (poll->request_length)
@@ -149,8 +143,8 @@ static bool needs_processors(const struct snmp_poll *poll)
 {
 	if (!poll->sample.cores)
 		return true;
-	return poll->order.access->options.measure == LOAD_MEASURE_CPU &&
-	       (!poll->sample.has_ticks || poll->order.want_processors);
+	return poll->agent->access->options.measure == LOAD_MEASURE_CPU &&
+	       (!poll->sample.has_ticks || poll->want_processors);
 }
 
 static void take_response(struct snmp_poll *poll, const netsnmp_pdu *response)
@@ -177,19 +171,18 @@ static void take_response(struct snmp_poll *poll, const netsnmp_pdu *response)
 		finish(poll);
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *arg)
+static void on_readable(evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct snmp_poll *poll = arg;
 	uint8_t datagram[SNMP_DATAGRAM_SIZE];
 	ssize_t length = recv(fd, datagram, sizeof(datagram), 0);
 
-	(void)what;
 	if (length < 0 && errno != EAGAIN && errno != EINTR)
 		fail_errno(poll, errno);
 	if (length <= 0)
 		return;
 
-	netsnmp_pdu *answer = snmp_codec_decode(poll->order.access, poll->order.engine, poll->id,
+	netsnmp_pdu *answer = snmp_codec_decode(poll->agent->access, &poll->agent->engine, poll->id,
 						datagram, length);
 
 	if (!answer)
@@ -201,47 +194,31 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 	snmp_free_pdu(answer);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *arg)
+static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct snmp_poll *poll = arg;
 
-	(void)fd;
-	(void)what;
 	if (poll->finished)
-		poll->order.done(poll->order.arg, poll->reason[0] ? NULL : &poll->sample,
-				 poll->reason);
+		poll->done(poll->arg, poll->reason[0] ? NULL : &poll->sample, poll->reason);
 	else if (++poll->timeouts < MAX_TIMEOUTS)
 		transmit(poll);
 	else
 		fail_unanswered(poll);
 }
 
-static int open_socket(struct snmp_poll *poll, struct event_base *base)
+struct snmp_poll *snmp_poll_start(struct event_base *base, struct snmp_agent *agent,
+				  bool want_processors, snmp_poll_done_fn *done, void *arg)
 {
-	poll->fd = peer_connect(poll->order.peer, SOCK_DGRAM);
-	if (poll->fd < 0)
-		return poll->fd;
-	poll->readable = event_new(base, poll->fd, EV_READ | EV_PERSIST, on_readable, poll);
-	return !poll->readable || event_add(poll->readable, NULL) ? -ENOMEM : 0;
-}
-
-struct snmp_poll *snmp_poll_start(struct event_base *base, const struct snmp_poll_order *order)
-{
-	struct snmp_poll *poll = calloc(1, sizeof(*poll));
+	struct snmp_poll *poll = malloc(sizeof(*poll));
 
 	if (!poll)
 		return NULL;
-	poll->order = *order;
-	poll->timer = evtimer_new(base, on_timer, poll);
-	if (!poll->timer) {
-		free(poll);
-		return NULL;
-	}
-
-	int error = open_socket(poll, base);
-
-	if (error)
-		fail_errno(poll, -error);
+	*poll = (struct snmp_poll){ agent, want_processors, done, arg,
+				    .fd = probe_connect(&agent->endpoint, SOCK_DGRAM) };
+	evtimer_assign(&poll->timer, base, on_timer, poll);
+	event_assign(&poll->readable, base, poll->fd, EV_READ | EV_PERSIST, on_readable, poll);
+	if (poll->fd < 0 || event_add(&poll->readable, NULL) < 0)
+		fail_errno(poll, poll->fd < 0 ? -poll->fd : ENOMEM);
 	else
 		send_request(poll);
 	return poll;
@@ -251,11 +228,9 @@ void snmp_poll_free(struct snmp_poll *poll)
 {
 	if (!poll)
 		return;
-	if (poll->readable)
-		event_free(poll->readable);
-	if (poll->fd >= 0)
-		close(poll->fd);
-	event_free(poll->timer);
+	event_del(&poll->readable);
+	event_del(&poll->timer);
+	close_cleanup(&poll->fd);
 	explicit_bzero(poll->request, sizeof(poll->request));
 	free(poll);
 }

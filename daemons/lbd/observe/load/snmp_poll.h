@@ -7,7 +7,7 @@
 #pragma once
 
 #include "observe/load/load_track.h"
-#include "observe/peer.h"
+#include "observe/probe_scheduler.h"
 #include "observe/load/snmp_codec.h"
 
 struct snmp_poll;
@@ -15,18 +15,15 @@ struct snmp_poll;
 /* Called once, from the event loop, with a sample or else a reason. It must free the poll. */
 typedef void snmp_poll_done_fn(void *arg, const struct load_sample *sample, const char *reason);
 
-/* What the pointers refer to must outlive the poll. */
-struct snmp_poll_order {
-	const union peer *peer;
+struct snmp_agent {
+	struct endpoint endpoint;
 	const struct snmp_access *access;
-	struct snmp_engine *engine;
-	bool want_processors;
-	snmp_poll_done_fn *done;
-	void *arg;
+	struct snmp_engine engine;
 };
 
-/* Returns NULL without memory. */
-struct snmp_poll *snmp_poll_start(struct event_base *base, const struct snmp_poll_order *order);
+/* The agent must outlive the poll. Returns NULL without memory. */
+struct snmp_poll *snmp_poll_start(struct event_base *base, struct snmp_agent *agent,
+				  bool want_processors, snmp_poll_done_fn *done, void *arg);
 
 /* Also cancels one that is under way. */
 void snmp_poll_free(struct snmp_poll *poll);

@@ -96,6 +96,7 @@ class Hypervisor:
         self.machine = Machine(folder / "machine")
         self.config = folder / "vnuioad.conf"
         self.daemon: Process | None = None
+        self.prefix: tuple[str, ...] = ()  # for the daemon and its subcommands
         self.taps: set[str] = set()
         self._stopped = threading.Event()
         sender = self.host.socket(socket.AF_PACKET, socket.SOCK_RAW)
@@ -116,14 +117,14 @@ class Hypervisor:
 
     def start(self, *arguments: str) -> Process:
         command = (program("vnuioad"), "-c", self.config, "--root", self.machine.root)
-        self.daemon = self.host.daemon(*command, *arguments)
+        self.daemon = self.host.daemon(*self.prefix, *command, *arguments)
         self.daemon.wait_log("connected to libvirt")
         return self.daemon
 
     def cli(self, command: str, *arguments: str, check: bool = True) -> Any:
         root = ("--root", self.machine.root) if command in ("place", "restore") else ()
         words = (program("vnuioad"), command, "-c", self.config, *root, *arguments)
-        return self.host.run(*words, check=check)
+        return self.host.run(*self.prefix, *words, check=check)
 
     def status(self) -> Any:
         return json.loads(self.cli("status", "--json").stdout)

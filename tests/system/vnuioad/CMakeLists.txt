@@ -1,0 +1,5 @@
+if(TARGET vnuioad)
+  add_library(accept_binding MODULE accept_binding.c)
+  set_target_properties(accept_binding PROPERTIES C_VISIBILITY_PRESET default)
+  target_link_libraries(accept_binding PRIVATE virt ${CMAKE_DL_LIBS})
+endif()

@@ -91,7 +91,8 @@ static void sweep_flow(void *context, const struct vnf_flow *flow)
 
 	if (!(flow->flags & VNF_FLOW_TRANSLATED))
 		worker_adopt(sweep->dpid->workers[flow->queue], flow);
-	else if (has_timed_out(sweep, flow) && vnf_pipeline_get(pipeline, &flow->key, &present) == 0 &&
+	else if (has_timed_out(sweep, flow) &&
+		 vnf_pipeline_get(pipeline, &flow->key, &present) == 0 &&
 		 has_timed_out(sweep, &present))
 		vnf_pipeline_remove(pipeline, &flow->key, NULL);
 }
@@ -197,9 +198,9 @@ static int load_pipeline(struct dpid *dpid, struct error *error)
 	log_quieten_libbpf();
 	result = vnf_pipeline_new(&options, &dpid->pipeline);
 	if (result < 0)
-		return error_errno(
-			error, result,
-			"cannot load the eBPF program, which needs Linux 6.1 (VNFKIT_DEBUG=1 shows more)");
+		return error_set(error, result,
+				 "cannot load the eBPF program, which needs Linux 6.1: %s",
+				 vnf_strerror(result));
 	return 0;
 }
 

@@ -147,8 +147,7 @@ static void on_upkeep(void *context)
 	hooks_attach(balancer->hooks, balancer->datapath, balancer->network, false, &error);
 	/* The flows of a removed backend may need hooks that the config no longer does. */
 	if (!registry_has_removed(balancer->registry))
-		hooks_detach(balancer->hooks, balancer->network, balancer->datapath->xdp_fd,
-			     &error);
+		hooks_detach(balancer->hooks, balancer->network, &error);
 	daemon_set_fault(balancer->daemon, &error);
 }
 
@@ -261,19 +260,18 @@ static int start_events(struct balancer *balancer, struct error *error)
 
 /* All that needs more privilege than the daemon keeps. */
 static int start_datapath(struct balancer *balancer, const struct config *config,
-			  struct error *error)
+			  const struct network *network, struct error *error)
 {
-	balancer->hooks = hooks_discover(error);
+	uint32_t earlier;
+
+	balancer->hooks = hooks_adopt(network, &earlier, error);
 	if (!balancer->hooks)
 		return -EIO;
-
-	uint32_t earlier = hooks_earlier_program(balancer->hooks);
-
 	balancer->adopted = earlier;
 	balancer->datapath =
 		datapath_load(config->max_flows, config->hook == HOOK_XDP, earlier, error);
 	if (!balancer->datapath ||
-	    hooks_succeed_xdp(balancer->hooks, balancer->datapath->xdp_fd, error) < 0)
+	    hooks_take_over(balancer->hooks, balancer->datapath, network, error) < 0)
 		return -EIO;
 	balancer->registry = registry_new(&balancer->datapath->tables, error);
 	balancer->gc.rst = tcp_rst_open();
@@ -320,7 +318,7 @@ int balancer_start(void *context, struct daemon *daemon, struct error *error)
 	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
 
 	if (!network || preflight_check(config, network, error) < 0 ||
-	    start_datapath(balancer, config, error) < 0 ||
+	    start_datapath(balancer, config, network, error) < 0 ||
 	    apply(balancer, &config, &network, error) < 0)
 		return -EINVAL;
 	greet(balancer);
@@ -328,7 +326,7 @@ int balancer_start(void *context, struct daemon *daemon, struct error *error)
 }
 
 /* Routers go on sending until they hear of the withdrawal, so forwarding outlasts the routes. */
-static int withdraw(struct hooks *hooks, int xdp_fd, uint64_t delay_ns, struct error *error)
+static int withdraw(struct vnf_hooks *hooks, uint64_t delay_ns, struct error *error)
 {
 	int withdrawn = vip_routes_clear(error);
 
@@ -339,7 +337,7 @@ static int withdraw(struct hooks *hooks, int xdp_fd, uint64_t delay_ns, struct e
 		while (nanosleep(&left, &left) < 0 && errno == EINTR)
 			;
 	}
-	return hooks_detach(hooks, NULL, xdp_fd, error) ?: MIN(withdrawn, 0);
+	return hooks_detach(hooks, NULL, error) ?: MIN(withdrawn, 0);
 }
 
 /* A start that failed removes what it attached, unless that carries an earlier lbd's flows. */
@@ -354,15 +352,14 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	if (config && keeps)
 		log_info("the kernel goes on forwarding; \"lbd detach\" ends that");
 	if (balancer->datapath && !keeps)
-		result = withdraw(balancer->hooks, balancer->datapath->xdp_fd,
-				  config ? config->withdraw_delay_ns : 0, error);
+		result = withdraw(balancer->hooks, config ? config->withdraw_delay_ns : 0, error);
 	upcalls_stop(balancer->upcalls);
 	backend_probes_clear(&balancer->watch, balancer->registry);
 	close_cleanup(&balancer->vip_tun.fd);
 	tcp_rst_close(&balancer->gc.rst);
 	registry_free(balancer->registry);
 	datapath_free(balancer->datapath);
-	hooks_free(balancer->hooks);
+	vnf_hooks_free(balancer->hooks);
 	netlink_close(balancer->monitor);
 	network_free(balancer->network);
 	config_free(balancer->config);
@@ -385,11 +382,14 @@ int balancer_detach(void)
 		return log_failure(&error);
 
 	CLEANUP(lock_release) struct lock *lock = lock_take("lbd", &error);
-	CLEANUP(hooks_free) struct hooks *hooks = lock ? hooks_discover(&error) : NULL;
+	CLEANUP(network_free)
+	struct network *network = lock ? network_observe(NULL, 0, &error) : NULL;
+	uint32_t earlier = 0;
+	CLEANUP(vnf_hooks_free)
+	struct vnf_hooks *hooks = network ? hooks_adopt(network, &earlier, &error) : NULL;
 
-	if (!hooks || hooks_succeed_xdp(hooks, -1, &error) < 0 ||
-	    withdraw(hooks, -1, 0, &error) < 0)
+	if (!hooks || withdraw(hooks, 0, &error) < 0)
 		return log_failure(&error);
-	puts(hooks_earlier_program(hooks) ? "detached" : "nothing was attached");
+	puts(earlier ? "detached" : "nothing was attached");
 	return EXIT_SUCCESS;
 }

@@ -19,7 +19,7 @@ struct balancer {
 	struct registry *registry;
 	struct backend_probes watch;
 	struct flow_gc gc;
-	struct hooks *hooks;
+	struct vnf_hooks *hooks;
 	struct upcalls *upcalls;
 	struct vnf_tun vip_tun;
 	bool tun_wanted; /* once the network has shown a need for it */

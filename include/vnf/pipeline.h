@@ -17,6 +17,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <vnf/hooks.h>
 #include <vnf/listener.h>
 #include <vnf/version.h>
 
@@ -73,7 +74,7 @@ struct vnf_pipeline_options {
 	uint32_t ring_bytes; /* of each queue, a power of two; 4 MiB */
 	uint16_t tcp_copies; /* of a tracked TCP flow; 32 */
 	uint16_t udp_copies; /* of any other tracked flow; 32 */
-	uint32_t priority;   /* of the tc filters, up to 65535; 100, before the suite's */
+	uint32_t priority;   /* of the tc hooks, up to 65535; 100, before the suite's */
 	uint32_t reserved;
 };
 
@@ -83,13 +84,10 @@ VNF_API int vnf_pipeline_new(const struct vnf_pipeline_options *options,
 /* Detaches from every interface. Takes NULL. */
 VNF_API void vnf_pipeline_free(struct vnf_pipeline *pipeline);
 
-#define VNF_HOOK_INGRESS 0x1u
-#define VNF_HOOK_EGRESS 0x2u
-#define VNF_HOOK_XDP 0x4u /* instead of VNF_HOOK_INGRESS; cannot mark, or hand a packet up */
-
 /*
- * Replaces what a dead pipeline of the same priority left there. Fails with -EBUSY if a live one,
- * or another program, has the place; -ENODEV; -EEXIST if already attached to this interface;
+ * `hooks` is a set of VNF_HOOK_... XDP excludes ingress, and can neither mark a packet nor hand it
+ * up. Replaces what a dead pipeline of the same priority left there. Fails with -EBUSY if a live
+ * one, or another program, has the place; -ENODEV; -EEXIST if already attached to this interface;
  * -EPROTONOSUPPORT for an unknown link type; or -EMEDIUMTYPE beside a legacy ingress qdisc.
  */
 VNF_API int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface,
@@ -97,8 +95,9 @@ VNF_API int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *inter
 /* If this fails, each vnf_pipeline_repair() tries again, and so does vnf_pipeline_free(). */
 VNF_API int vnf_pipeline_detach(struct vnf_pipeline *pipeline, const char *interface);
 /*
- * Attaches again if a filter was removed or the interface made anew, and then returns 1. With NULL
- * for the interface, does the same for the tap of VNF_MISS_LISTEN, if that was deleted or set down.
+ * Attaches again if a hook was removed or overtaken, or the interface made anew, and then
+ * returns 1. With NULL for the interface, does the same for the tap of VNF_MISS_LISTEN, if that was
+ * deleted or set down.
  */
 VNF_API int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface);
 
@@ -189,7 +188,8 @@ VNF_API size_t vnf_pipeline_dispatch(struct vnf_pipeline *pipeline, uint32_t que
 VNF_API int vnf_pipeline_reinject(struct vnf_pipeline *pipeline, const struct vnf_event *event);
 /* The same for a changed copy, whose checksums it mends: see vnf_injector_send_edited(). */
 VNF_API int vnf_pipeline_reinject_edited(struct vnf_pipeline *pipeline,
-					 const struct vnf_event *event, uint8_t *data, size_t bytes);
+					 const struct vnf_event *event, uint8_t *data,
+					 size_t bytes);
 
 /* Packets, unless named bytes. */
 struct vnf_pipeline_stats {

@@ -5,8 +5,9 @@
 #include <linux/types.h>
 
 /*
- * clsact priorities, in the order that a packet meets them. A packet redirected at ingress reaches
- * no later filter, and one that returns from an IFB skips them all, so the IFB redirect is last.
+ * Priorities of hooks, in the order that a packet meets them. A packet redirected at ingress
+ * reaches no later hook, and one that returns from an IFB skips them all, so the IFB redirect is
+ * last.
  */
 enum suite_priority {
 	SUITE_PRIORITY_PIPELINE = 100, /* the default for other users of libvnf */

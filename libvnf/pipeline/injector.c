@@ -21,7 +21,7 @@
 #include <vnf/bpf/upcall_record.h>
 #include <vnf/tun.h>
 
-#include "pipeline/attach.h"
+#include "hooks/internal.h"
 #include "pipeline/offload.h"
 #include "inject.skel.h"
 
@@ -55,14 +55,16 @@ static void withdraw_tap(const struct vnf_injector *injector)
 
 int vnf_injector_repair(struct vnf_injector *injector)
 {
-	struct attach_point point = { .priority = 1 };
+	struct vnf_hook hook = { .type = VNF_HOOK_INGRESS, .priority = 1 };
+	struct program program;
 	int raised = vnf_tun_ensure(&injector->tap);
 	int attached;
 
 	if (raised < 0)
 		return raised;
-	point.ifindex = injector->tap.ifindex;
-	attached = attach_tc_ensure(&point, bpf_program__fd(injector->bpf->progs.vnf_inject));
+	hook.ifindex = injector->tap.ifindex;
+	attached = program_describe(bpf_program__fd(injector->bpf->progs.vnf_inject), &program)
+			   ?: tc_attach(&hook, &program, true);
 	if (attached < 0) {
 		withdraw_tap(injector);
 		return attached;
@@ -73,13 +75,15 @@ int vnf_injector_repair(struct vnf_injector *injector)
 static int set_up(struct vnf_injector *injector, int tap_map_fd)
 {
 	/* An MTU too small for IPv6 keeps addresses and routes off the tap. */
-	injector->tap =
-		(struct vnf_tun){ "vnf%d", IFF_TAP | IFF_NO_PI | IFF_VNET_HDR, ETH_MIN_MTU, .fd = -1 };
+	injector->tap = (struct vnf_tun){ "vnf%d", IFF_TAP | IFF_NO_PI | IFF_VNET_HDR, ETH_MIN_MTU,
+					  .fd = -1 };
 	injector->tap_map_fd = fcntl(tap_map_fd, F_DUPFD_CLOEXEC, 0);
 	if (injector->tap_map_fd < 0)
 		return -errno;
-	injector->bpf = inject_bpf__open_and_load();
-	return injector->bpf ? vnf_injector_repair(injector) : -errno;
+	injector->bpf = inject_bpf__open();
+	if (!injector->bpf)
+		return -errno;
+	return vnf_skeleton_load(injector->bpf->skeleton) ?: vnf_injector_repair(injector);
 }
 
 int vnf_injector_new(int tap_map_fd, struct vnf_injector **out)
@@ -133,7 +137,8 @@ static int write_frame(struct vnf_injector *injector, const struct vnf_packet *p
 		.mark = packet->mark,
 		.vlan_proto = htons(packet->vlan_tpid),
 		.vlan_tci = packet->vlan_tci,
-		.verified = packet->checksum == VNF_CHECKSUM_VERIFIED ? packet->checksum_level + 1 : 0,
+		.verified =
+			packet->checksum == VNF_CHECKSUM_VERIFIED ? packet->checksum_level + 1 : 0,
 	};
 	if (packet->l3_offset) {
 		memcpy(&start.link, head.iov_base, ETH_HLEN);

@@ -25,6 +25,7 @@ struct vnf_pipeline {
 	bool edited; /* some rule has used the map of edits */
 	struct vnf_injector *injector;
 	struct vnf_listener *listeners[VNF_PIPELINE_MAX_QUEUES];
+	struct vnf_hooks *hooks;
 	LIST_HEAD(, attachment) attachments;
 };
 

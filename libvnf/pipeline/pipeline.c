@@ -63,7 +63,7 @@ static int load(struct vnf_pipeline *pipeline)
 	bpf_map__set_max_entries(bpf->maps.vnf_edits,
 				 options->max_flows < MAX_EDITS ? options->max_flows : MAX_EDITS);
 	bpf_map__set_inner_map_fd(bpf->maps.vnf_rings, model_fd);
-	err = pipeline_bpf__load(bpf);
+	err = vnf_skeleton_load(bpf->skeleton) ?: vnf_hooks_new(&pipeline->hooks);
 	close(model_fd);
 	return err;
 }

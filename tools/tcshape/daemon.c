@@ -13,6 +13,8 @@
 
 #define TICK_NS (200 * NS_PER_MS)
 #define RETRY_NS (5 * NS_PER_S)
+/* The kernel announces no change at tcx. Another program there may insist on the front too. */
+#define PLACE_NS (3 * NS_PER_S)
 /* On a router whose routes never rest, spend at most this share of the time on following them. */
 #define REST_PER_RUN 4
 
@@ -38,7 +40,7 @@ struct watcher {
 
 	struct stamp seen;   /* at the last tick */
 	struct stamp loaded; /* at the last attempt to load */
-	bool network_changed;
+	bool network_changed, moved;
 	uint64_t resume_ns;
 
 	struct error bad_file;	 /* why the last attempt to load failed, or empty */
@@ -67,6 +69,14 @@ static void log_lines(char *text)
 		log_info("%s", line);
 }
 
+static bool has_misplaced_filter(const struct state *state)
+{
+	for (size_t i = 0; state && i < state->count; i++)
+		if (state->devices[i].filters.misplaced)
+			return true;
+	return false;
+}
+
 /* The caller holds the lock. */
 static int enforce(struct watcher *watcher, struct error *error)
 {
@@ -80,6 +90,7 @@ static int enforce(struct watcher *watcher, struct error *error)
 		return -EIO;
 	if (!out)
 		return error_no_memory(error);
+	watcher->moved = has_misplaced_filter(state);
 	memset(&watcher->diagnostics, 0, sizeof(watcher->diagnostics));
 
 	int status = apply_peers(state, &source->peers, &source->config, out, &watcher->diagnostics,
@@ -137,6 +148,8 @@ static void end_run(struct watcher *watcher, uint64_t start_ns, int status, stru
 
 	watcher->network_changed = status != 0;
 	watcher->resume_ns = end_ns + (status ? RETRY_NS : REST_PER_RUN * (end_ns - start_ns));
+	if (watcher->moved)
+		watcher->resume_ns += PLACE_NS;
 	if (status)
 		text_append(error->text, sizeof(error->text), "; will keep trying");
 	daemon_set_fault(watcher->daemon, status ? error : NULL);
@@ -185,6 +198,14 @@ static void tick(void *context)
 		daemon_reload(watcher->daemon, &(struct error){});
 	if (due && watcher->network_changed)
 		follow_network(watcher);
+}
+
+static void check_places(void *context)
+{
+	struct watcher *watcher = context;
+	CLEANUP(state_free) struct state *state = state_observe(STATE_OUTLINE, &(struct error){});
+
+	watcher->network_changed |= has_misplaced_filter(state);
 }
 
 static void on_network_change(void *context)
@@ -245,7 +266,8 @@ static int start(void *context, struct daemon *daemon, struct error *error)
 	if (netlink_join(watcher->monitor, RTNLGRP_TC))
 		return error_set(error, EIO, "cannot listen for changes to the network");
 	if (daemon_on_readable(daemon, netlink_fd(watcher->monitor), on_network_change, error) ||
-	    daemon_every(daemon, TICK_NS, tick, error) || take_up_files(watcher, error))
+	    daemon_every(daemon, TICK_NS, tick, error) ||
+	    daemon_every(daemon, PLACE_NS, check_places, error) || take_up_files(watcher, error))
 		return -EIO;
 	watcher->source.config.force = watcher->force;
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/privsep.h"
 
-#include <net/if.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -9,17 +8,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include <bpf/libbpf.h>
-
-#include "pipeline/attach.h"
+#include "act/interfaces.h"
 #include "common/log.h"
 #include "common/daemon/privilege.h"
 #include "common/text.h"
-#include "common/config/units.h"
 
 #define REPAIR_INTERVAL_MS 1000
-/* The keeper of a dpid that was just killed needs a moment to let go. */
-#define BUSY_PATIENCE_NS (2 * NS_PER_S)
 
 enum request {
 	REQUEST_OWN_CONTROL = 'o',
@@ -40,109 +34,12 @@ struct privsep {
 
 struct child {
 	int fd;
-	struct vnf_pipeline *pipeline;
+	struct interfaces interfaces;
 	const struct options *options;
 	const char *control;
 	bool owns_control;
 	char *text;
-	struct interface_list attached;
-	int troubles[CONFIG_MAX_INTERFACES]; /* as last logged */
-	int tap_trouble;
 };
-
-static const char *explain(int code)
-{
-	switch (-code) {
-	case ENODEV:
-		return "there is no such interface";
-	case EBUSY:
-		return "another dpid watches it, or another program's filter has priority 110 there";
-	case EPROTONOSUPPORT:
-		return "its link type is neither Ethernet nor bare IP";
-	default:
-		return attach_strerror(code);
-	}
-}
-
-static void warn_of_xdp(const char *name)
-{
-	LIBBPF_OPTS(bpf_xdp_query_opts, xdp);
-
-	if (bpf_xdp_query(if_nametoindex(name), 0, &xdp) == 0 && xdp.attach_mode)
-		log_warning(
-			"%s: what the program at XDP forwards escapes dpid and its rules: if that is lbd, set hook = tc",
-			name);
-}
-
-static int attach(const struct child *child, const char *name, struct error *error)
-{
-	uint64_t deadline_ns = units_now_ns() + BUSY_PATIENCE_NS;
-	int result;
-
-	while ((result = vnf_pipeline_attach(child->pipeline, name,
-					     VNF_HOOK_INGRESS | VNF_HOOK_EGRESS)) == -EBUSY &&
-	       units_now_ns() < deadline_ns)
-		usleep(20000);
-	if (result >= 0)
-		warn_of_xdp(name);
-	return result < 0 ? error_set(error, result, "cannot watch %s: %s", name, explain(result))
-			  : 0;
-}
-
-static void detach_others(const struct child *child, const struct interface_list *list,
-			  const struct interface_list *kept)
-{
-	for (size_t i = 0; i < list->count; i++) {
-		const char *name = list->names[i];
-		int result = interface_list_has(kept, name)
-				     ? 0
-				     : vnf_pipeline_detach(child->pipeline, name);
-
-		if (result < 0 && result != -ENOENT)
-			log_warning("cannot detach from %s: %s", name, explain(result));
-	}
-}
-
-static int move_to(struct child *child, const struct interface_list *wanted, struct error *error)
-{
-	for (size_t i = 0; i < wanted->count; i++) {
-		if (!interface_list_has(&child->attached, wanted->names[i]) &&
-		    attach(child, wanted->names[i], error) < 0) {
-			detach_others(child, wanted, &child->attached);
-			return -EINVAL;
-		}
-	}
-	detach_others(child, &child->attached, wanted);
-	child->attached = *wanted;
-	memset(child->troubles, 0, sizeof(child->troubles));
-	return 0;
-}
-
-static void repair_tap(struct child *child)
-{
-	int result = vnf_pipeline_repair(child->pipeline, NULL);
-
-	if (result > 0)
-		log_warning("someone removed or disabled the tap; it is back");
-	else if (result < 0 && result != child->tap_trouble)
-		log_warning("cannot put the tap in order for now: %s", attach_strerror(result));
-	child->tap_trouble = result;
-}
-
-static void repair(struct child *child)
-{
-	repair_tap(child);
-	for (size_t i = 0; i < child->attached.count; i++) {
-		const char *name = child->attached.names[i];
-		int result = vnf_pipeline_repair(child->pipeline, name);
-
-		if (result > 0)
-			log_info("attached to %s again", name);
-		else if (result < 0 && result != child->troubles[i])
-			log_warning("cannot watch %s for now: %s", name, explain(result));
-		child->troubles[i] = result;
-	}
-}
 
 static bool transfer(int fd, void *data, size_t bytes, bool sending)
 {
@@ -175,7 +72,8 @@ static int commit(struct child *child, struct error *error)
 	if (!child->text)
 		return error_set(error, EINVAL, "no file was read");
 	config = config_parse(child->options, child->text, error);
-	return config ? move_to(child, &config->interfaces, error) : -EINVAL;
+	return config ? interfaces_move_to(&child->interfaces, &config->interfaces, error)
+		      : -EINVAL;
 }
 
 static void serve_request(struct child *child, char request)
@@ -207,7 +105,7 @@ static void serve(struct child *child)
 
 	for (;;) {
 		if (poll(&daemon, 1, REPAIR_INTERVAL_MS) <= 0)
-			repair(child);
+			interfaces_repair(&child->interfaces);
 		else if (transfer(child->fd, &request, 1, false))
 			serve_request(child, request);
 		else
@@ -229,11 +127,12 @@ static __attribute__((noreturn)) void run_child(struct child *child, const struc
 		signal(ignored[i], SIG_IGN);
 	prctl(PR_SET_NAME, "dpid-keeper");
 	close(STDOUT_FILENO);
-	result = privilege_keep_only(needed, &error) ?: move_to(child, &config->interfaces, &error);
+	result = privilege_keep_only(needed, &error)
+			 ?: interfaces_move_to(&child->interfaces, &config->interfaces, &error);
 	reply(child, result, result < 0 ? error.text : NULL);
 	if (result == 0)
 		serve(child);
-	detach_others(child, &child->attached, &(struct interface_list){ 0 });
+	interfaces_move_to(&child->interfaces, &(struct interface_list){ 0 }, &error);
 	_exit(0);
 }
 
@@ -281,7 +180,7 @@ struct privsep *privsep_start(struct vnf_pipeline *pipeline, const struct option
 	*keeper = (struct privsep){ .pid = fork(), .fd = fds[0] };
 	if (keeper->pid == 0) {
 		struct child child = { .fd = fds[1],
-				       .pipeline = pipeline,
+				       .interfaces.pipeline = pipeline,
 				       .options = options,
 				       .control = config->control ?: CONFIG_DEFAULT_CONTROL };
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/datapath.h"
 
-#include "pipeline/attach.h"
 #include "common/net/coexist.h"
 
 #include "lb.skel.h"
@@ -9,6 +8,7 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <vnf/hooks.h>
 
 #define BUCKETS_MIN 64
 
@@ -74,7 +74,7 @@ static int cannot_adopt(int code, struct error *error)
 
 static int read_shape(uint32_t program_id, struct shape *shape, struct error *error)
 {
-	CLEANUP(close) int fd = attach_open_map(program_id, "lb_state");
+	CLEANUP(close) int fd = vnf_program_open_map(program_id, "lb_state");
 
 	if (fd < 0)
 		return cannot_adopt(fd, error);
@@ -96,7 +96,7 @@ static int read_shape(uint32_t program_id, struct shape *shape, struct error *er
 static int adopt_maps(struct datapath *datapath, uint32_t program_id, struct error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(kept_maps); i++) {
-		CLEANUP(close) int fd = attach_open_map(program_id, kept_maps[i].name);
+		CLEANUP(close) int fd = vnf_program_open_map(program_id, kept_maps[i].name);
 		int result = fd < 0 ? fd : bpf_map__reuse_fd(map_of(datapath, &kept_maps[i]), fd);
 
 		if (result < 0)
@@ -151,9 +151,9 @@ static int explain_load_failure(int code, uint32_t max_flows, struct error *erro
 {
 	if (code == -ENOMEM)
 		return error_set(error, code, "no memory for %u flows: lower max_flows", max_flows);
-	return error_errno(
-		error, code,
-		"cannot load the eBPF datapath, which needs Linux 6.1 or later (VNFKIT_DEBUG=1 shows more)");
+	return error_set(error, code,
+			 "cannot load the eBPF datapath, which needs Linux 6.1 or later: %s",
+			 vnf_strerror(code));
 }
 
 /* No program reads this map. Being bound to one keeps it alive, and lets tcshape find it. */
@@ -186,7 +186,7 @@ static int load(struct datapath *datapath, uint32_t max_flows, bool with_xdp, ui
 	if (earlier && adopt_maps(datapath, earlier, error) < 0)
 		return -EINVAL;
 
-	int result = lb_bpf__load(skeleton);
+	int result = vnf_skeleton_load(skeleton->skeleton);
 
 	if (result < 0)
 		return explain_load_failure(result, max_flows, error);

@@ -4,8 +4,6 @@
 
 #include "act/tables.h"
 
-#define DATAPATH_XDP_NAME "lbd_xdp"
-
 struct datapath {
 	struct tables tables;
 	int ingress_fd, egress_fd, xdp_fd; /* xdp_fd is negative unless it was asked for */

@@ -5,35 +5,30 @@
 #include "act/datapath.h"
 #include "observe/network.h"
 
-struct hooks;
+#include <vnf/hooks.h>
 
-/* Finds what an earlier lbd left attached. */
-struct hooks *hooks_discover(struct error *error);
-void hooks_free(struct hooks *hooks);
-DEFINE_CLEANUP(struct hooks *, hooks_free)
+DEFINE_CLEANUP(struct vnf_hooks *, vnf_hooks_free)
 
-/* The id of a program that the earlier lbd left, or 0. */
-uint32_t hooks_earlier_program(const struct hooks *hooks);
+/* Finds what an earlier lbd left attached. `earlier` is the id of a program of it, or 0. */
+struct vnf_hooks *hooks_adopt(const struct network *network, uint32_t *earlier,
+			      struct error *error);
 
-/*
- * Replaces the XDP programs of an earlier lbd by xdp_fd, or removes them if that is negative.
- * Unlike all else here, this needs CAP_SYS_ADMIN.
- */
-int hooks_succeed_xdp(struct hooks *hooks, int xdp_fd, struct error *error);
+/* Puts our programs in place of an earlier lbd's. Like adopting, this needs CAP_SYS_ADMIN. */
+int hooks_take_over(struct vnf_hooks *hooks, const struct datapath *datapath,
+		    const struct network *network, struct error *error);
 
 /*
  * Attaches wherever the network calls for it, also where someone removed us. Unless `strict`, a
  * link that was only guessed at and refuses from the first is passed over, with one warning.
  */
-int hooks_attach(struct hooks *hooks, const struct datapath *datapath,
+int hooks_attach(struct vnf_hooks *hooks, const struct datapath *datapath,
 		 const struct network *network, bool strict, struct error *error);
 
 /* Hooks go with their link. The network must be newer than the last attach. */
-void hooks_forget_deleted(struct hooks *hooks, const struct network *network);
+void hooks_forget_deleted(struct vnf_hooks *hooks, const struct network *network);
 
 /*
  * Detaches wherever the network does not call for it: everywhere, if that is NULL. The next call
  * tries again where this one fails.
  */
-int hooks_detach(struct hooks *hooks, const struct network *network, int xdp_fd,
-		 struct error *error);
+int hooks_detach(struct vnf_hooks *hooks, const struct network *network, struct error *error);

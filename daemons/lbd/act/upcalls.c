@@ -2,7 +2,6 @@
 #include "act/upcalls.h"
 
 #include "act/fragment.h"
-#include "pipeline/attach.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -10,6 +9,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
+#include <vnf/hooks.h>
 #include <vnf/listener.h>
 
 #define BATCH_MAX 256
@@ -175,11 +175,12 @@ struct upcalls *upcalls_start(const struct datapath *datapath, struct error *err
 int upcalls_repair(struct upcalls *upcalls, struct error *error)
 {
 	int repaired = vnf_injector_repair(upcalls->injector);
-	int result = repaired < 0 ? repaired : vnf_listener_wake_by(upcalls->listener, upcalls->injector);
+	int result = repaired < 0 ? repaired
+				  : vnf_listener_wake_by(upcalls->listener, upcalls->injector);
 
 	if (result < 0)
 		return error_set(error, result, "cannot put the tap in order: %s",
-				 attach_strerror(result));
+				 vnf_strerror(result));
 	return repaired;
 }
 

@@ -2,10 +2,10 @@
 #include "observe/coexist.h"
 
 #include "bpf/suite.h"
-#include "pipeline/attach.h"
 #include "common/net/coexist.h"
 
 #include <bpf/bpf.h>
+#include <vnf/hooks.h>
 
 static uint32_t service_traits(const struct service_config *service,
 			       const struct service_routes *routes)
@@ -37,12 +37,11 @@ void coexist_inform(const struct datapath *datapath, const struct config *config
 	bpf_map_update_elem(datapath->coexist_fd, &zero, &traits, BPF_ANY);
 }
 
-static bool has_filter(const struct link *link, enum suite_priority priority)
+static bool has_hook(const struct link *link, enum suite_priority priority)
 {
-	struct attach_point point = { link->ifindex, .priority = priority };
-	uint32_t program_id;
+	struct vnf_hook hook = { link->ifindex, VNF_HOOK_INGRESS, .priority = priority };
 
-	return attach_tc_query(&point, &program_id) == 0;
+	return vnf_hook_find(&hook, NULL, &(uint32_t){ 0 }) >= 0;
 }
 
 static void say(UNUSED void *context, enum log_level level, const char *text)
@@ -59,10 +58,10 @@ void coexist_warn(const struct config *config, const struct network *network)
 		const struct link *link = interface->link;
 		uint32_t here = interface->ethernet ? traits : traits & ~COEXIST_XDP;
 
-		if (interface->balanced && has_filter(link, SUITE_PRIORITY_SHAPE_CLASSIFY))
+		if (interface->balanced && has_hook(link, SUITE_PRIORITY_SHAPE_CLASSIFY))
 			coexist_review(link->name, here, say, NULL);
 		if (interface->balanced && here & COEXIST_XDP &&
-		    has_filter(link, SUITE_PRIORITY_DPID))
+		    has_hook(link, SUITE_PRIORITY_DPID))
 			log_warning(
 				"%s: what lbd forwards at XDP escapes dpid and its rules: set hook = tc",
 				link->name);

@@ -201,6 +201,12 @@ static __always_inline int upcall_ready(void *ring, __u32 queue, __u64 now_ns, b
 	return backlog > UPCALL_MAX_BACKLOG_BYTES || (stalled && !patient) ? -EBUSY : 0;
 }
 
+/* The tc action that ends a packet without a drop. tcx takes TC_ACT_STOLEN for "go on". */
+static __always_inline __attribute__((unused)) int upcall_consume(void)
+{
+	return bpf_redirect(0, 0);
+}
+
 /*
  * Hands the packet up from tc ingress, with an aligned cookie of constant size, and returns the tc
  * action for the program to end with. The packet is still the caller's, untouched, after -ENOTCONN
@@ -231,7 +237,7 @@ static __always_inline __attribute__((unused)) int upcall_hand(struct __sk_buff 
 	/* A listener that has yet to reach this record will find it without a knock. */
 	if (knock && (__s64)(bpf_ringbuf_query(ring, BPF_RB_CONS_POS) - position) >= 0)
 		return bpf_redirect(upcall_tap_ifindex(), 0);
-	return TC_ACT_STOLEN;
+	return upcall_consume();
 }
 
 /*

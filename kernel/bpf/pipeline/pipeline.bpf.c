@@ -328,7 +328,7 @@ INLINE int on_skb(struct __sk_buff *skb, enum pipeline_hook hook, bool has_ether
 	case FATE_DROP:
 		return TC_ACT_SHOT;
 	case FATE_HANDED:
-		return TC_ACT_STOLEN;
+		return upcall_consume();
 	case FATE_REDIRECT:
 		return TC_ACT_REDIRECT;
 	default:

@@ -9,7 +9,7 @@
 #include <bpf/bpf.h>
 
 #include "check_main.h"
-#include "pipeline/attach.h"
+#include <vnf/hooks.h>
 
 #define TEST_SKB_CHECKSUM_COMPLETE (1U << 2)
 
@@ -96,7 +96,7 @@ void run_empty_map(int program, const char *name)
 
 	require(bpf_obj_get_info_by_fd(program, &info, &size), "describe a program");
 
-	int map = attach_open_map(info.id, name);
+	int map = vnf_program_open_map(info.id, name);
 
 	require(map, "find a map by its name");
 	while (bpf_map_get_next_key(map, NULL, key) == 0)

@@ -2,7 +2,8 @@
 #include "rig.h"
 
 #include "check_main.h"
-#include "pipeline/attach.h"
+#include <bpf/libbpf.h>
+#include <linux/if_link.h>
 #include "act/map_sync.h"
 
 #include <sched.h>
@@ -55,7 +56,8 @@ void rig_start(struct rig *rig, const char *config_text)
 		link->xdp = VNF_XDP_TX | VNF_XDP_REDIRECT | VNF_XDP_XMIT;
 	}
 	/* Only an interface with an XDP program has the receive queue that a test run asks for. */
-	ck_assert_int_eq(attach_xdp_ensure(rig->front, rig->datapath->xdp_fd), 1);
+	ck_assert_int_eq(
+		bpf_xdp_attach(rig->front, rig->datapath->xdp_fd, XDP_FLAGS_DRV_MODE, NULL), 0);
 }
 
 void rig_stop(struct rig *rig)

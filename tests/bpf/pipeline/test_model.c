@@ -171,7 +171,7 @@ static void hear(void *context, const struct vnf_event *event)
 
 static void try_packet(void)
 {
-	static const int at_tc[] = { TC_ACT_UNSPEC, TC_ACT_SHOT, TC_ACT_STOLEN, TC_ACT_REDIRECT };
+	static const int at_tc[] = { TC_ACT_UNSPEC, TC_ACT_SHOT, TC_ACT_REDIRECT, TC_ACT_REDIRECT };
 	static const int at_xdp[] = { XDP_PASS, XDP_DROP, -1, XDP_REDIRECT };
 	struct frame sent = any_frame(), got = sent;
 	struct __sk_buff skb = { .mark = generate_word() };

@@ -9,7 +9,6 @@
 #include <vnf/kernel.h>
 
 #include "check_main.h"
-#include "pipeline/attach.h"
 #include "pipeline/internal.h"
 #include "run.h"
 
@@ -343,10 +342,10 @@ END_TEST
 
 static bool loopback_has_filter(void)
 {
-	struct attach_point point = { .ifindex = 1, .priority = pipeline->options.priority };
+	struct vnf_hook hook = { 1, VNF_HOOK_INGRESS, .priority = pipeline->options.priority };
 	uint32_t program;
 
-	return attach_tc_query(&point, &program) == 0;
+	return vnf_hook_find(&hook, NULL, &program) == 0;
 }
 
 static void fail_to_detach(void)

@@ -11,7 +11,7 @@ import socket
 import threading
 from pathlib import Path
 
-from lab import BUILD, Host, run
+from lab import BUILD, Host, hooks, run
 
 PATIENCE = 600
 SERVICE = ("10.9.9.9", 80)
@@ -93,6 +93,7 @@ def footprint() -> dict[str, object]:
         "links": {name for _, name in socket.if_nameindex() if not name.startswith("tap-")},
         "qdiscs": [q for q in qdiscs if q["kind"] in ("htb", "clsact")],
         "filters": filters(),
+        "tcx": hooks.all_at_tcx(),
         "routes": run("ip", "-4", "route", "show", "table", "all").stdout,
         "pins": list(Path("/sys/fs/bpf").glob("*")),
     }

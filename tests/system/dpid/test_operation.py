@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 from dpid_kit import DPID, LINK, Dpid, curl, ipv4, only, query, send, strangers, tc
 
-from lab import run, wait_for
+from lab import hooks, run, wait_for
 from lab.captures import mirror
 
 
 def qdiscs(host):
-    return host.run("tc", "qdisc", "show").stdout
+    """A program at tcx, which needs no clsact, counts as one."""
+    at_tcx = host.call(hooks.all_at_tcx)
+    return host.run("tc", "qdisc", "show").stdout + "".join(f"clsact {each}" for each in at_tcx)
 
 
 def keeper_of(dpid):
@@ -68,7 +70,7 @@ def test_an_interface_is_shared_with_others_but_not_with_a_second_dpid(web):
     dpid = Dpid(router, "front")
     second = router.run(DPID, "-i", "front", check=False)
     assert (second.returncode, "another dpid" in second.stderr) == (1, True)
-    tc(router, "filter del dev front egress")
+    router.call(hooks.remove, "front", "egress", "vnf_egress")
     dpid.process.wait_log("attached to front again")
     dpid.stop()
     assert "u32" in tc(router, "filter show dev front ingress")

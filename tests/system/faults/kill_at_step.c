@@ -128,7 +128,8 @@ long syscall(long number, ...)
 	int command = number == SYS_bpf ? (int)words[0] : -1;
 
 	step_if(command == BPF_MAP_UPDATE_ELEM || command == BPF_MAP_DELETE_ELEM ||
-		command == BPF_MAP_UPDATE_BATCH || command == BPF_MAP_DELETE_BATCH);
+		command == BPF_MAP_UPDATE_BATCH || command == BPF_MAP_DELETE_BATCH ||
+		command == BPF_PROG_ATTACH || command == BPF_PROG_DETACH);
 	return REAL(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 

@@ -14,7 +14,7 @@ import lbd_rig
 from lbd_rig import VIP, ask, connect, get, service
 from two_nodes import RECORD, cpus_of, is_unpinned
 
-from lab import Nginx, Site, program, wait_for
+from lab import Nginx, Site, hooks, program, wait_for
 from lab.process import DEADLINE_S
 
 METRICS = ("127.0.0.1", 9400)
@@ -122,13 +122,13 @@ class OnRouter(Subject):
         return self.host.run("tc", "-batch", "-", input="\n".join(commands) + "\n").stdout
 
     def state(self):
-        hooks = (
+        places = (
             f"dev {d} {hook}" for d in ("lo", "front", "back") for hook in ("ingress", "egress")
         )
-        shown = self.tc("qdisc show", *(f"filter show {hook}" for hook in hooks))
+        shown = self.tc("qdisc show", *(f"filter show {hook}" for hook in places))
         shown += self.host.run("ip", "-4", "route", "show", "table", "all").stdout
         links = [(link["ifname"], "xdp" in link) for link in self.host.json("ip", "-json", "link")]
-        return sorted(shown.splitlines()), sorted(links)
+        return sorted(shown.splitlines()), sorted(links), self.host.call(hooks.all_at_tcx)
 
     def assert_traffic_flows(self):
         assert all(ask(connection) == "backend1" for connection in self.held)

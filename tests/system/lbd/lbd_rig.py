@@ -7,7 +7,7 @@ import socket
 import threading
 from collections import Counter
 
-from lab import program, wait_for
+from lab import hooks, program, wait_for
 
 VIP = "10.9.9.9"
 VIP6 = "fd00:9::9"
@@ -158,14 +158,14 @@ class UdpEcho(contextlib.AbstractContextManager):
 
 def filters(host, device, hook="ingress"):
     """The names of the eBPF programs on a hook, in their order."""
-    listed = host.json("tc", "-json", "filter", "show", "dev", device, hook)
-    return [f["options"]["prog"]["name"] for f in listed if "prog" in f.get("options", {})]
+    return [each.name for each in host.call(hooks.running, device, hook)]
 
 
 def leftovers(host):
     """All that lbd could leave on a host."""
     return (
         [q for q in host.json("tc", "-json", "qdisc") if q["kind"] == "clsact"]
+        + host.call(hooks.all_at_tcx)
         + [link for link in host.json("ip", "-json", "link") if "xdp" in link]
         + [link for link in host.json("ip", "-json", "link") if link["ifname"].startswith("vnf")]
         + host.json("ip", "-json", "route", "show", "table", "all", "proto", "118")

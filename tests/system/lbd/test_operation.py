@@ -26,7 +26,7 @@ from lbd_rig import (
     spread,
 )
 
-from lab import Nginx, program, wait_for
+from lab import Nginx, hooks, program, wait_for
 
 METRICS = "127.0.0.1:9401"
 BPF_PROG_LOAD, BPF_MAP_GET_FD_BY_ID, BPF_LINK_CREATE = 5, 14, 28
@@ -168,8 +168,7 @@ def link_xdp(host, device):
 
 def mapped_state(host):
     """The first page of the map lb_state, of the program on `front`."""
-    listed = host.json("tc", "-json", "filter", "show", "dev", "front", "ingress")
-    program_id = listed[-1]["options"]["prog"]["id"]
+    program_id = host.call(hooks.running, "front")[-1].id
     ids = host.json("bpftool", "-j", "prog", "show", "id", program_id)["map_ids"]
     (state,) = (
         m["id"]
@@ -337,7 +336,7 @@ def test_a_removed_backend_on_the_host_itself_finishes_its_flows(site, lbd, serv
     lbd.start(service("web", v4.web, ["10.2.0.1:8080"]))
     held = {"router": connect(site.client)}
     lbd.reload(service("web", v4.web, v4.backends()))
-    site.router.run("tc", "filter", "del", "dev", "back", "ingress")
+    site.router.call(hooks.remove, "back", "ingress", "lbd_ingress")
     lbd.process.wait_log("it is back")  # which shows that the upkeep has run
     assert still_open(held)
 

@@ -8,7 +8,7 @@ import pytest
 from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 
-from lab import BUILD, Nginx, wait_for
+from lab import BUILD, Nginx, hooks, wait_for
 
 FIREWALL = BUILD / "examples/firewall"
 
@@ -57,6 +57,7 @@ def test_only_replies_and_open_ports_get_in(hosts):
     assert inside.run(FIREWALL, "eth0", check=False).returncode == 1
     assert firewall.stop() == 0
     assert "clsact" not in inside.run("tc", "qdisc").stdout
+    assert not inside.call(hooks.all_at_tcx)
 
 
 def test_stacked_priority_tags_do_not_hide_a_packet(hosts):
@@ -103,3 +104,6 @@ def test_removed_filters_come_back(hosts):
     wait_for(
         lambda: "vnf_ingress" in inside.run("tc", "filter", "show", "dev", "eth0", "ingress").stdout
     )
+    wait_for(lambda: inside.call(hooks.running, "eth0"))
+    inside.call(hooks.remove, "eth0", "ingress", "vnf_ingress")
+    wait_for(lambda: inside.call(hooks.running, "eth0"))

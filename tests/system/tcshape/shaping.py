@@ -13,7 +13,7 @@ import os
 import socket
 import time
 
-from lab import program, wait_for
+from lab import hooks, program, wait_for
 
 PEER = {4: "10.1.0.2", 6: "fd00:1::2"}
 OTHER_PEER = "10.1.0.3"
@@ -96,7 +96,7 @@ class Gateway:
             batch += [f"filter show dev {name} {hook}" for hook in ("ingress", "egress")]
             shown = self.host.run("tc", "-batch", "-", input="\n".join(batch) + "\n").stdout
             lines += [name, *sorted(x.split(" direct_packets")[0] for x in shown.splitlines())]
-        return lines
+        return lines + [str(each) for each in self.host.call(hooks.all_at_tcx)]
 
     def ends(self, way, version=4):
         """The sender, the receiver and the receiver's address."""

@@ -10,14 +10,14 @@ import struct
 import pytest
 from shaping import INNER, OTHER_PEER, PEER, Datagrams, entry
 
-from lab import program, public_data, run, wait_for
+from lab import hooks, program, public_data, run, wait_for
 
 IFB = "tcs-1001"
 RTMGRP_TC, RTM_DELTCLASS = 8, 41
 
 
 def program_id(gateway, device):
-    return re.search(r" id (\d+)", gateway.tc(f"filter show dev {device} egress"))[1]
+    return gateway.host.call(hooks.running, device, "egress")[0].id
 
 
 def map_id(gateway, device, name):
@@ -132,8 +132,8 @@ def test_maps_of_a_later_format_are_refused_and_can_be_reset(gateway):
     [
         "tc qdisc del dev eth0 root",
         "tc qdisc del dev eth0 clsact",
-        "tc filter del dev eth0 ingress prio 120",
-        "tc filter del dev eth0 ingress prio 140",
+        "tcshape_ingress",
+        "tcshape_to_ifb",
         "tc class change dev eth0 classid 7666:2 htb rate 500kbit ceil 1gbit",
         f"ip link del {IFB}",
         f"ip link set {IFB} down",
@@ -142,7 +142,10 @@ def test_maps_of_a_later_format_are_refused_and_can_be_reset(gateway):
 def test_apply_repairs_damage(gateway, damage):
     pristine = gateway.state()
     gateway.apply(entry(1, PEER[4]))
-    gateway.host.run(*damage.split())
+    if damage.startswith("tcshape_"):
+        gateway.host.call(hooks.remove, "eth0", "ingress", damage)
+    else:
+        gateway.host.run(*damage.split())
     assert gateway.tcshape("apply", gateway.file).stdout != "no changes\n"
     for way in ("ingress", "egress"):
         assert Datagrams(*gateway.ends(way)).is_held_to(500)

@@ -3,9 +3,10 @@
 
 import signal
 
+import pytest
 from shaping import INNER, OTHER_PEER, PEER, Datagrams, entry
 
-from lab import program, wait_for
+from lab import hooks, program, wait_for
 
 
 def wait_limits(gateway, expected):
@@ -56,9 +57,10 @@ def test_a_peer_follows_its_route_and_the_default_rate_stays_off_the_uplink(gate
     assert gateway.show()["unlisted"] == []
 
 
-def test_it_puts_back_a_filter_that_someone_removed(gateway):
+@pytest.mark.parametrize("name", ["tcshape_ingress", "tcshape_to_ifb"])
+def test_it_puts_back_a_filter_that_someone_removed(gateway, name):
     watcher = gateway.watch(entry(1, PEER[4]))
-    gateway.tc("filter del dev eth0 ingress")
+    gateway.host.call(hooks.remove, "eth0", "ingress", name)
     watcher.wait_log("renewed")
     assert Datagrams(*gateway.ends("ingress")).is_held_to(500)
 

@@ -10,7 +10,7 @@ from threading import Event
 
 import pytest
 
-from lab import LabError, Nginx, program, run, wait_for
+from lab import LabError, Nginx, hooks, program, run, wait_for
 from system.lbd.lbd_rig import (
     VIP,
     VIP6,
@@ -59,14 +59,14 @@ def repeating(step, pause_s=0.005):
 
 
 def programs_on(host):
-    """The eBPF programs at clsact and XDP, the release's only hooks: [(place, tag, id)]."""
-    found = []
+    """The eBPF programs at every hook, and their records: [(place, tag, id)]."""
+    found = [(f"{d} tcx {way}", at.tag, at.id) for d, way, at in host.call(hooks.all_at_tcx)]
     for link in host.json("ip", "-details", "-json", "link"):
         device = link["ifname"]
         places = [("xdp", link.get("xdp", {}))]
         for hook in ("ingress", "egress", "root"):
             listed = host.json("tc", "-json", "filter", "show", "dev", device, hook)
-            places += [(hook, each.get("options", {})) for each in listed]
+            places += [(f"{hook} {each.get('chain')}", each.get("options", {})) for each in listed]
         found += [
             (f"{device} {hook}", at["prog"]["tag"], at["prog"]["id"])
             for hook, at in places

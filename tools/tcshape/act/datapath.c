@@ -5,12 +5,12 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <string.h>
+#include <vnf/hooks.h>
 
 #include "decide/htb_params.h"
 #include "tcshape.skel.h"
 
 #define MIN_CAPACITY 256
-#define PROGRAM_MAPS_MAX 16
 
 static const char *const map_names[MAP_COUNT] = { "settings", "classes", "gates", "exact",
 						  "prefixes" };
@@ -53,21 +53,26 @@ void datapath_free(struct datapath *datapath)
 	free(datapath);
 }
 
-static int open_map(struct datapath *datapath, uint32_t id)
+/* Returns the map's descriptor. */
+static int open_map(uint32_t program_id, enum datapath_map map, struct bpf_map_info *info)
 {
-	CLEANUP(close) int fd = bpf_map_get_fd_by_id(id);
-	struct bpf_map_info info = { 0 };
-	uint32_t size = sizeof(info);
+	int fd = vnf_program_open_map(program_id, map_names[map]);
 
-	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
-		return -errno;
+	*info = (struct bpf_map_info){ 0 };
+	if (fd >= 0)
+		bpf_obj_get_info_by_fd(fd, info, &(uint32_t){ sizeof(*info) });
+	return fd == -ENOENT ? -EPROTO : fd;
+}
+
+static int open_maps(struct datapath *datapath, uint32_t program_id)
+{
+	struct bpf_map_info info;
+
 	for (int map = 0; map < MAP_COUNT; map++) {
-		if (strcmp(info.name, map_names[map]) != 0)
-			continue;
-		datapath->maps[map] = TAKE_FD(fd);
+		datapath->maps[map] = open_map(program_id, map, &info);
 		datapath->capacity[map] = info.max_entries;
-		if (map == MAP_SETTINGS)
-			datapath->settings_id = id;
+		if (datapath->maps[map] < 0)
+			return datapath->maps[map];
 		/* A later format is told apart by its version, which must first be read safely. */
 		if (map == MAP_SETTINGS && info.value_size != sizeof(struct shape_settings))
 			return -EPROTO;
@@ -75,37 +80,12 @@ static int open_map(struct datapath *datapath, uint32_t id)
 	return 0;
 }
 
-/* Returns how many maps the program has. */
-static int list_maps(uint32_t program_id, uint32_t ids[PROGRAM_MAPS_MAX])
+static uint32_t settings_id(uint32_t program_id)
 {
-	CLEANUP(close) int fd = bpf_prog_get_fd_by_id(program_id);
-	struct bpf_prog_info info = { .nr_map_ids = PROGRAM_MAPS_MAX, .map_ids = (uintptr_t)ids };
-	uint32_t size = sizeof(info);
+	struct bpf_map_info info;
+	CLEANUP(close) int fd = open_map(program_id, MAP_SETTINGS, &info);
 
-	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
-		return -errno;
-	return MIN(info.nr_map_ids, PROGRAM_MAPS_MAX);
-}
-
-static int open_maps(struct datapath *datapath, uint32_t program_id)
-{
-	uint32_t ids[PROGRAM_MAPS_MAX] = { 0 };
-	int count = list_maps(program_id, ids);
-	int status = MIN(count, 0);
-
-	for (int i = 0; i < count && !status; i++)
-		status = open_map(datapath, ids[i]);
-	return status ?: datapath->settings_id ? 0 : -EPROTO;
-}
-
-static bool uses_map(uint32_t program_id, uint32_t map_id)
-{
-	uint32_t ids[PROGRAM_MAPS_MAX] = { 0 };
-
-	for (int count = list_maps(program_id, ids); count > 0; count--)
-		if (ids[count - 1] == map_id)
-			return true;
-	return false;
+	return fd < 0 ? 0 : info.id;
 }
 
 /* Reads a whole map into arrays as long as its capacity. Returns the number of entries. */
@@ -193,8 +173,8 @@ int datapath_adopt(const struct filters *filters, struct datapath **datapath, st
 			"its limits are in the format of a newer tcshape: use that one, or run `tcshape reset`");
 	if (status)
 		return error_errno(error, status, "cannot read the eBPF maps");
-	found->whole = filters_count(filters) == FILTER_COUNT &&
-		       uses_map(ids[FILTER_EGRESS], found->settings_id);
+	found->whole = filters_count(filters) == FILTER_COUNT && !filters->misplaced &&
+		       settings_id(ids[FILTER_EGRESS]) == settings_id(ids[FILTER_INGRESS]);
 	*datapath = TAKE(found);
 	return 0;
 }
@@ -251,13 +231,13 @@ struct datapath *datapath_load(const struct link *link, const struct plan *plan,
 		bpf_map__set_max_entries(skeleton->maps.gates, classes * SHAPE_DIRECTIONS);
 		bpf_map__set_max_entries(skeleton->maps.exact, keys);
 		bpf_map__set_max_entries(skeleton->maps.prefixes, keys);
-		status = tcshape_bpf__load(skeleton) ?: keep_descriptors(datapath, skeleton);
+		status = vnf_skeleton_load(skeleton->skeleton)
+				 ?: keep_descriptors(datapath, skeleton);
 	}
 	if (!status)
 		return TAKE(datapath);
-	error_format_errno(
-		error, status,
-		"cannot load the eBPF programs (they need Linux 6.1; VNFKIT_DEBUG=1 shows more)");
+	error_format(error, "cannot load the eBPF programs, which need Linux 6.1: %s",
+		     vnf_strerror(status));
 	return NULL;
 }
 

@@ -14,7 +14,7 @@ enum datapath_map {
 	MAP_COUNT,
 };
 
-/* The programs of the clsact filters come first, in the order of enum filter. */
+/* The programs of the filters come first, in the order of enum filter. */
 enum {
 	PROGRAM_SHARD = FILTER_COUNT,
 	PROGRAM_COUNT
@@ -24,8 +24,7 @@ struct datapath {
 	int maps[MAP_COUNT];
 	uint32_t capacity[MAP_COUNT];
 	int programs[PROGRAM_COUNT]; /* only of one that datapath_load() made */
-	uint32_t settings_id;
-	bool whole; /* every filter is there, and uses these maps */
+	bool whole;		     /* every filter is in its place, and uses these maps */
 
 	struct shape_settings settings;
 	struct shape_class *classes; /* capacity[MAP_CLASSES] of them */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* tcshape's three clsact filters on an interface. */
+/* tcshape's three hooks on an interface. */
 #pragma once
 
 #include <stdint.h>
@@ -17,15 +17,15 @@ enum filter {
 
 struct filters {
 	uint32_t program_ids[FILTER_COUNT]; /* 0 where we have no filter */
-	uint32_t handles[FILTER_COUNT];
+	bool misplaced;			    /* attaching again would move or mend one */
 	uint32_t taken_priority; /* one of ours at which someone else has a filter, or 0 */
 };
 
-/* The interface must have clsact. Errors are as in netlink.h. */
-int filters_read(struct netlink *netlink, const struct link *link, struct filters *filters);
+/* Returns a negative errno on failure. */
+int filters_read(int ifindex, struct filters *filters);
 int filters_count(const struct filters *filters);
 
-/* Adds clsact if need be, and replaces each filter of ours in one step. */
-int filters_attach(struct netlink *netlink, const struct link *link, int ifb_index,
-		   const int program_fds[FILTER_COUNT], struct error *error);
+/* Replaces each earlier program with no packet missed. */
+int filters_attach(const struct link *link, int ifb_ifindex, const int program_fds[FILTER_COUNT],
+		   struct error *error);
 int filters_detach(const struct link *link, const struct filters *filters, struct error *error);

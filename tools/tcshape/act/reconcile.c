@@ -195,8 +195,8 @@ static int prune_tree(struct netlink *netlink, const struct htb *tree, const str
 }
 
 /* Updates the maps in force, or fills those of `fresh` and puts its programs in force. */
-static int steer(struct netlink *netlink, const struct device *device, struct datapath *fresh,
-		 const struct plan *wanted, struct error *error)
+static int steer(const struct device *device, struct datapath *fresh, const struct plan *wanted,
+		 struct error *error)
 {
 	int ifb_index = device->trees[SHAPE_INGRESS].link.ifindex;
 	int status = datapath_write(fresh ?: device->datapath, wanted, ifb_index);
@@ -206,7 +206,7 @@ static int steer(struct netlink *netlink, const struct device *device, struct da
 	if (status)
 		return error_errno(error, status, "cannot update the eBPF maps of %s",
 				   device->link->name);
-	return fresh ? filters_attach(netlink, device->link, ifb_index, fresh->programs, error) : 0;
+	return fresh ? filters_attach(device->link, ifb_index, fresh->programs, error) : 0;
 }
 
 /* A class exists for as long as a packet can be sent to it, so no peer is ever without a limit. */
@@ -228,7 +228,7 @@ int reconcile(struct netlink *netlink, struct device *device, const struct plan 
 	for (int direction = 0; direction < SHAPE_DIRECTIONS && !status; direction++)
 		status = grow_tree(netlink, &device->trees[direction], fresh, wanted, direction,
 				   error);
-	status = status ?: steer(netlink, device, fresh, wanted, error);
+	status = status ?: steer(device, fresh, wanted, error);
 	for (int direction = 0; direction < SHAPE_DIRECTIONS && !status; direction++)
 		status = prune_tree(netlink, &device->trees[direction], wanted, direction, error);
 	return status;

@@ -2,20 +2,21 @@
 #include "observe/coexist.h"
 
 #include <bpf/bpf.h>
+#include <vnf/hooks.h>
 
 #include "bpf/suite.h"
-#include "pipeline/attach.h"
 #include "common/net/coexist.h"
 
 static uint32_t read_traits(const struct link *link)
 {
-	const struct attach_point point = { link->ifindex, .priority = SUITE_PRIORITY_LBD };
+	const struct vnf_hook hook = { link->ifindex, VNF_HOOK_INGRESS,
+				       .priority = SUITE_PRIORITY_LBD };
 	uint32_t program_id, zero = 0, traits;
 
-	if (attach_tc_query(&point, &program_id) < 0)
+	if (vnf_hook_find(&hook, NULL, &program_id) < 0)
 		return 0;
 
-	CLEANUP(close) int map = attach_open_map(program_id, COEXIST_MAP_NAME);
+	CLEANUP(close) int map = vnf_program_open_map(program_id, COEXIST_MAP_NAME);
 
 	if (map < 0 || bpf_map_lookup_elem(map, &zero, &traits) < 0)
 		return 0;

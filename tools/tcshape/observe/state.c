@@ -166,10 +166,10 @@ static int read_device(struct netlink *netlink, struct device *device, enum stat
 {
 	int status = 0;
 
-	if (device->trees[SHAPE_EGRESS].has_clsact)
-		status = filters_read(netlink, device->link, &device->filters);
+	if (device->trees[SHAPE_EGRESS].has_clsact || device_is_touched(device))
+		status = filters_read(device->link->ifindex, &device->filters);
 	if (status || depth == STATE_OUTLINE)
-		return netlink_error(netlink, error, status, "cannot read the filters");
+		return status ? error_errno(error, status, "cannot read the filters") : 0;
 	for (int direction = 0; direction < SHAPE_DIRECTIONS && !status; direction++)
 		status = htb_read_classes(netlink, &device->trees[direction]);
 	if (status)

@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "pipeline/attach.h"
+#include "hooks/internal.h"
 #include "pipeline/internal.h"
 
 #define ARPHRD_IP6GRE 823
@@ -22,7 +22,6 @@ struct attachment {
 	int ifindex;
 	uint32_t hooks;
 	int claim_fd;
-	bool leaving; /* a detach has failed, and is to be tried again */
 };
 
 static struct attachment *find(const struct vnf_pipeline *pipeline, const char *name)
@@ -53,7 +52,7 @@ static bool holder_counts(const struct sockaddr_un *address)
 	return counts;
 }
 
-/* A filter does not show whether its process lives. A socket's name, which goes with it, does. */
+/* A hook does not show whether its process lives. A socket's name, which goes with it, does. */
 static int claim(const struct vnf_pipeline *pipeline, struct attachment *attachment)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -103,33 +102,22 @@ static const struct pipeline_programs *programs_for(const struct vnf_pipeline *p
 	}
 }
 
-static struct attach_point point_of(const struct vnf_pipeline *pipeline,
-				    const struct attachment *attachment, uint32_t hook)
+static bool is_attached(void *context, const struct vnf_hook *hook)
 {
-	return (struct attach_point){ attachment->ifindex, hook == VNF_HOOK_EGRESS,
-				      pipeline->options.priority };
-}
+	const struct vnf_pipeline *pipeline = context;
+	const struct attachment *attachment;
 
-static int remove_hooks(const struct vnf_pipeline *pipeline, const struct attachment *attachment)
-{
-	int result = 0;
-
-	for (uint32_t hook = VNF_HOOK_INGRESS; hook <= VNF_HOOK_XDP; hook <<= 1) {
-		struct attach_point point = point_of(pipeline, attachment, hook);
-		int err;
-
-		if (!attachment->ifindex || !(attachment->hooks & hook))
-			continue;
-		err = hook == VNF_HOOK_XDP ? attach_xdp_remove(point.ifindex, pipeline->xdp_fd)
-					   : attach_tc_remove(&point);
-		result = result ?: err;
+	LIST_FOREACH(attachment, &pipeline->attachments, link) {
+		if (attachment->ifindex == hook->ifindex && attachment->hooks & hook->type)
+			return true;
 	}
-	return result;
+	return false;
 }
 
 /* Returns 1 if it had to attach anything. */
-static int ensure_hooks(const struct vnf_pipeline *pipeline, struct attachment *attachment)
+static int ensure_hooks(struct vnf_pipeline *pipeline, struct attachment *attachment)
 {
+	struct vnf_hook hook = { .priority = pipeline->options.priority };
 	const struct pipeline_programs *programs;
 	struct ifreq request = { 0 };
 	int attached = 0;
@@ -137,58 +125,37 @@ static int ensure_hooks(const struct vnf_pipeline *pipeline, struct attachment *
 	memcpy(request.ifr_name, attachment->name, IF_NAMESIZE);
 	if (ioctl(attachment->claim_fd, SIOCGIFINDEX, &request))
 		return -errno;
-	if (request.ifr_ifindex != attachment->ifindex)
-		remove_hooks(pipeline, attachment);
-	attachment->ifindex = request.ifr_ifindex;
+	hook.ifindex = attachment->ifindex = request.ifr_ifindex;
 	if (ioctl(attachment->claim_fd, SIOCGIFHWADDR, &request))
 		return -errno;
 	programs = programs_for(pipeline, request.ifr_hwaddr.sa_family);
 	if (!programs || (attachment->hooks & VNF_HOOK_XDP && programs != &pipeline->ethernet))
 		return -EPROTONOSUPPORT;
 
-	for (uint32_t hook = VNF_HOOK_INGRESS; hook <= VNF_HOOK_XDP; hook <<= 1) {
-		struct attach_point point = point_of(pipeline, attachment, hook);
-		int result;
+	const int fds[] = { programs->ingress, programs->egress, pipeline->xdp_fd };
 
-		if (!(attachment->hooks & hook))
-			continue;
-		if (hook == VNF_HOOK_XDP)
-			result = attach_xdp_ensure(point.ifindex, pipeline->xdp_fd);
-		else
-			result = attach_tc_ensure(&point, point.egress ? programs->egress
-								       : programs->ingress);
-		if (result < 0)
-			return result;
-		attached |= result;
+	for (int i = 0; (hook.type = VNF_HOOK_INGRESS << i) <= VNF_HOOK_XDP; i++) {
+		int change = attachment->hooks & hook.type
+				     ? vnf_hooks_attach(pipeline->hooks, &hook, fds[i])
+				     : VNF_HOOK_UNCHANGED;
+
+		if (change < 0)
+			return change;
+		attached |= change != VNF_HOOK_UNCHANGED && change != VNF_HOOK_BEHIND;
 	}
 	return attached;
 }
 
-static void forget(struct attachment *attachment)
+static int release(struct vnf_pipeline *pipeline, struct attachment *attachment)
 {
 	LIST_REMOVE(attachment, link);
+
+	int result = vnf_hooks_detach(pipeline->hooks, is_attached, pipeline);
+
 	if (attachment->claim_fd >= 0)
 		close(attachment->claim_fd);
 	free(attachment);
-}
-
-static int release(const struct vnf_pipeline *pipeline, struct attachment *attachment)
-{
-	int result = remove_hooks(pipeline, attachment);
-
-	attachment->leaving = true;
-	if (result >= 0)
-		forget(attachment);
 	return result;
-}
-
-static void release_leavers(struct vnf_pipeline *pipeline)
-{
-	for (struct attachment *at = LIST_FIRST(&pipeline->attachments), *next; at; at = next) {
-		next = LIST_NEXT(at, link);
-		if (at->leaving)
-			release(pipeline, at);
-	}
 }
 
 int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface, uint32_t hooks)
@@ -196,6 +163,7 @@ int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface, ui
 	struct attachment *attachment;
 	int result;
 
+	error_explain(0, NULL);
 	if (!hooks || hooks & ~(VNF_HOOK_INGRESS | VNF_HOOK_EGRESS | VNF_HOOK_XDP) ||
 	    (hooks & VNF_HOOK_XDP && hooks & VNF_HOOK_INGRESS))
 		return -EINVAL;
@@ -205,12 +173,8 @@ int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface, ui
 		return -ENOTSUP;
 	if (strlen(interface) >= IF_NAMESIZE)
 		return -ENODEV;
-	attachment = find(pipeline, interface);
-	if (attachment) {
-		result = attachment->leaving ? release(pipeline, attachment) : -EEXIST;
-		if (result < 0)
-			return result;
-	}
+	if (find(pipeline, interface))
+		return -EEXIST;
 	attachment = calloc(1, sizeof(*attachment));
 	if (!attachment)
 		return -ENOMEM;
@@ -235,11 +199,12 @@ int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface)
 {
 	struct attachment *attachment;
 
-	release_leavers(pipeline);
+	error_explain(0, NULL);
+	vnf_hooks_detach(pipeline->hooks, is_attached, pipeline);
 	if (!interface)
 		return pipeline->injector ? vnf_injector_repair(pipeline->injector) : 0;
 	attachment = find(pipeline, interface);
-	if (!attachment || attachment->leaving)
+	if (!attachment)
 		return -ENOENT;
 	dismiss_rivals(attachment);
 	return ensure_hooks(pipeline, attachment);
@@ -247,9 +212,11 @@ int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface)
 
 void pipeline_detach_all(struct vnf_pipeline *pipeline)
 {
+	if (pipeline->hooks)
+		vnf_hooks_detach(pipeline->hooks, NULL, NULL);
 	for (struct attachment *at = LIST_FIRST(&pipeline->attachments), *next; at; at = next) {
 		next = LIST_NEXT(at, link);
-		remove_hooks(pipeline, at);
-		forget(at);
+		release(pipeline, at);
 	}
+	vnf_hooks_free(pipeline->hooks);
 }

@@ -15,6 +15,6 @@ function(vnf_add_common name)
 endfunction()
 
 vnf_add_common(common SOURCES *.c config/*.c daemon/*.c net/*.c report/*.c
-  NEEDS jansson libcap libevent_core libevent_extra libnl-3.0 libsystemd)
+  NEEDS jansson libcap libevent_core libevent_extra libnl-3.0 libsystemd -lunistring)
 vnf_add_common(common_frames SOURCES frames/*.c NEEDS common libpcap)
 vnf_add_common(common_virt SOURCES virt/*.c NEEDS common libvirt libxml-2.0)

@@ -3,61 +3,39 @@
 
 #include <ctype.h>
 #include <stdarg.h>
-#include <stdint.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unictype.h>
+#include <unistr.h>
 
 #define WORD_MAX 64
 #define BOM "\ufeff"
 
-/* The length of the UTF-8 sequence at `text`, or 0 if it is not one. */
-static size_t utf8_decode(const char *bytes, uint32_t *code)
+/* All but control characters, and the marks that reorder or break a line. */
+static bool is_printable(ucs4_t code)
 {
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-	const unsigned char *text = (const unsigned char *)bytes;
-	size_t length = __builtin_clz(~((uint32_t)text[0] << 24));
-
-	*code = text[0];
-	if (length == 0)
-		return 1;
-	if (length == 1 || length > 4)
-		return 0;
-	*code &= 0x7f >> length;
-	for (size_t i = 1; i < length; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		*code = *code << 6 | (text[i] & 0x3f);
-	}
-	if (*code < least[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff))
-		return 0;
-	return length;
-}
-
-/* All but C0, DEL, C1, and the marks that reorder or break a line. */
-static bool is_printable(uint32_t code)
-{
-	return code >= 0x20 && (code < 0x7f || code >= 0xa0) && (code < 0x2028 || code > 0x202e) &&
+	return !uc_is_cntrl(code) && (code < 0x202a || code > 0x202e) &&
 	       (code < 0x2066 || code > 0x2069);
 }
 
-static bool is_blank(uint32_t code)
+static bool is_blank(ucs4_t code)
 {
-	return code == ' ' || (code >= '\t' && code <= '\r') || code == 0xa0 ||
-	       (code >= 0x2000 && code <= 0x200b) || code == 0x202f || code == 0x2060 ||
-	       code == 0x3000 || code == 0xfeff;
+	return uc_is_property_white_space(code) || code == 0x200b || code == 0x2060 ||
+	       code == 0xfeff;
 }
 
 /* The bytes of UTF-8 at the start whose characters pass the test, if there is one. */
-static size_t span(const char *text, bool (*test)(uint32_t code))
+static size_t span(const char *text, bool (*test)(ucs4_t code))
 {
-	size_t at = 0, length;
-	uint32_t code;
+	const uint8_t *at = (const uint8_t *)text, *next;
+	ucs4_t code;
 
-	while (text[at] && (length = utf8_decode(text + at, &code)) && (!test || test(code)))
-		at += length;
-	return at;
+	while ((next = u8_next(&code, at)) && (!test || test(code)))
+		at = next;
+	return (const char *)at - text;
 }
 
-/* The encoding is a guess for the user to confirm, so the command keeps the original. */
+/* Nothing is decoded by a guess. The user confirms this one, and the command keeps the original. */
 static void refuse_encoding(const char *path, const char *text, size_t size, struct error *error)
 {
 	const char *encoding = !*text		     ? "UTF-16BE"
@@ -77,26 +55,6 @@ static void refuse_encoding(const char *path, const char *text, size_t size, str
 		error,
 		"%s:%zu: not UTF-8 text; if it is %s, convert it with: cp -p %s %s.orig && iconv -f %s -t UTF-8 %s.orig >%s",
 		path, line, encoding, word, word, encoding, word, word);
-}
-
-/* Pipes have no size to ask for, so read until the end or the limit. */
-static int read_all(FILE *file, size_t max_bytes, char **text, size_t *size)
-{
-	for (size_t room = 4096;; room *= 2) {
-		char *grown = realloc(*text, room + 1);
-
-		if (!grown)
-			return -ENOMEM;
-		*text = grown;
-		*size += fread(*text + *size, 1, room - *size, file);
-		grown[*size] = '\0';
-		if (ferror(file))
-			return error_negative(errno);
-		if (*size > max_bytes)
-			return -EFBIG;
-		if (*size < room)
-			return 0;
-	}
 }
 
 static char *drop_bom_and_returns(char *text)
@@ -119,14 +77,24 @@ static char *drop_bom_and_returns(char *text)
 char *text_read_file(const char *path, size_t max_bytes, struct error *error)
 {
 	CLEANUP(fclose) FILE *file = fopen(path, "re");
-	CLEANUP(free) char *text = NULL;
-	size_t size = 0;
-	int result = file ? read_all(file, max_bytes, &text, &size) : error_negative(errno);
+	struct stat status;
 
-	if (result == -EFBIG)
+	if (!file || fstat(fileno(file), &status) < 0) {
+		error_format_errno(error, errno, "cannot read %s", path);
+		return NULL;
+	}
+
+	/* A pipe has no size. The byte beyond the limit shows that there is more. */
+	size_t room = MIN((size_t)status.st_size ?: max_bytes, max_bytes) + 1;
+	CLEANUP(free) char *text = calloc(1, room + 1);
+	size_t size = text ? fread(text, 1, room, file) : 0;
+
+	if (!text || ferror(file))
+		error_format_errno(error, errno, "cannot read %s", path);
+	else if (size > max_bytes)
 		error_format(error, "%s: larger than the limit of %zu bytes", path, max_bytes);
-	else if (result < 0)
-		error_format_errno(error, result, "cannot read %s", path);
+	else if (size == room)
+		error_format(error, "%s grew while it was read", path);
 	else if (span(text, NULL) < size)
 		refuse_encoding(path, text, size, error);
 	else
@@ -163,9 +131,10 @@ char *text_cut_word(char **text)
 int text_take_quoted(char **text, char **inside)
 {
 	char *start = *text;
-	uint32_t code;
+	ucs4_t code;
 
-	if (utf8_decode(start, &code) && (code == 0xab || (code >= 0x2018 && code <= 0x201f)))
+	if (u8_next(&code, (uint8_t *)start) &&
+	    (code == 0xab || (code >= 0x2018 && code <= 0x201f)))
 		return -EILSEQ;
 	if (*start != '"' && *start != '\'')
 		return 0;
@@ -178,6 +147,16 @@ int text_take_quoted(char **text, char **inside)
 	*inside = start + 1;
 	*text = end + 1;
 	return 1;
+}
+
+bool text_has_word(const char *words, const char *word)
+{
+	for (size_t length; *words; words += length + !!words[length]) {
+		length = strcspn(words, " ");
+		if (strncasecmp(words, word, length) == 0 && !word[length])
+			return true;
+	}
+	return false;
 }
 
 char *text_lower(char *text)

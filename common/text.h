@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Text as people save and type it, and text that others sent. */
+/* Text as people save and type it, and text that others sent. libunistring reads the UTF-8. */
 #pragma once
 
 #include "common/error.h"
@@ -19,6 +19,8 @@ size_t text_span_blank(const char *text);
 char *text_trim(char *text);
 /* Cuts the next word out, and moves past the blanks after it. Returns "" at the end. */
 char *text_cut_word(char **text);
+/* Whether it is among words that single spaces separate, whatever its letter case. */
+bool text_has_word(const char *words, const char *word);
 /* Lowers ASCII letters, in place. */
 char *text_lower(char *text);
 

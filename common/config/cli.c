@@ -4,25 +4,26 @@
 #include "common/log.h"
 #include "common/text.h"
 
+#include <argp.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <stdarg.h>
-#include <stdint.h>
 #include <string.h>
 
-#define OPTIONS_MAX 62
-#define HELP_COLUMN 30
-#define HELP_WIDTH 80
+#define ENTRIES_MAX 64
 
-/* What getopt returns for options with no letter. */
+/* argp's keys for options with no letter. */
 enum {
-	CODE_VERSION = 256,
-	CODE_FIRST_OPTION,
+	KEY_VERSION = 256,
+	KEY_FIRST_OPTION,
 };
 
 struct request {
-	uint64_t given; /* a bit for each option */
+	const struct cli *cli;
+	struct options *options;
+	struct argp_option entries[ENTRIES_MAX]; /* in the order of cli->options */
+	bool given[ENTRIES_MAX];
 	bool help, version;
+	int refused; /* not 0 once we have reported a value */
 };
 
 int cli_misuse(const char *format, ...)
@@ -39,114 +40,69 @@ int cli_misuse(const char *format, ...)
 
 static bool command_takes(const struct cli_command *command, const struct cli_option *option)
 {
-	size_t length = strlen(option->name);
+	return text_has_word(command->options ?: "", option->name);
+}
 
-	for (const char *at = command->options; at && *at; at += strspn(at, " ")) {
-		size_t word = strcspn(at, " ");
+/* Those of one command, or all. argp would sort entries that share a group. */
+static void list_options(const struct cli *cli, const struct cli_command *command,
+			 struct argp_option *entries)
+{
+	for (int i = 0; cli->options[i].name; i++) {
+		const struct cli_option *option = &cli->options[i];
 
-		if (word == length && strncmp(at, option->name, length) == 0)
-			return true;
-		at += word;
+		if (!command || command_takes(command, option))
+			*entries++ = (struct argp_option){
+				option->name,  option->letter ?: KEY_FIRST_OPTION + i,
+				option->value, 0,
+				option->help,  i + 1
+			};
 	}
-	return false;
+	*entries++ = (struct argp_option){ "help", 'h', .doc = "show this help", .group = -1 };
+	*entries = (struct argp_option){ "version", KEY_VERSION, .doc = "show the version" };
 }
 
-/* A line of help, which goes on at `indent` when it is full. */
-struct line {
-	int column, indent;
-};
-
-/* Adds a space and text that is not to be broken. */
-static void put_phrase(struct line *line, const char *text, int length)
+static void print_entries(const char *heading, const struct argp_option *entries)
 {
-	if (line->column > line->indent && line->column + 1 + length > HELP_WIDTH)
-		line->column = printf("\n%*s", line->indent - 1, "") - 1;
-	line->column += printf(" %.*s", length, text);
+	printf("\n%s:\n", heading);
+	argp_help(&(struct argp){ .options = entries }, stdout, ARGP_HELP_LONG, NULL);
 }
 
-/* Adds the words, and ends the line. */
-static void put_words(struct line line, const char *text)
+static void print_commands(const struct cli *cli)
 {
-	for (; *text; text += strspn(text, " ")) {
-		size_t length = strcspn(text, " ");
+	struct argp_option entries[ENTRIES_MAX] = {};
+	char uses[ENTRIES_MAX][64];
 
-		put_phrase(&line, text, (int)length);
-		text += length;
+	for (int i = 0; cli->commands[i].name; i++) {
+		const struct cli_command *command = &cli->commands[i];
+
+		snprintf(uses[i], sizeof(uses[i]), "%s %s",
+			 *command->name ? command->name : "(none)", command->arguments ?: "");
+		entries[i] = (struct argp_option){ uses[i], .flags = OPTION_DOC,
+						   .doc = command->help, .group = i + 1 };
 	}
-	putchar('\n');
+	print_entries("Commands (COMMAND --help shows the options of each)", entries);
 }
 
-static void print_command(const struct cli *cli, const struct cli_command *command)
+/* Of one command, or of the program. packaging/completion/ reads both. */
+static void print_help(const struct cli *cli, const struct cli_command *command)
 {
-	int used = printf("  %s%s%s", cli->program, *command->name ? " " : "", command->name);
-	struct line line = { used, MAX(used + 1, 8) };
+	struct argp_option entries[ENTRIES_MAX] = {};
+	const struct argp about = { entries, .args_doc = command ? command->arguments : "COMMAND",
+				    .doc = command ? command->help : cli->summary };
+	char name[64];
 
-	if (command->arguments)
-		put_phrase(&line, command->arguments, (int)strlen(command->arguments));
-	for (const struct cli_option *option = cli->options; option->name; option++) {
-		char text[HELP_WIDTH] = "";
-
-		if (!command_takes(command, option))
-			continue;
-		if (option->letter)
-			text_append(text, sizeof(text), "[-%c", option->letter);
-		else
-			text_append(text, sizeof(text), "[--%s", option->name);
-		text_append(text, sizeof(text), "%s%s]%s", option->value ? " " : "",
-			    option->value ?: "", option->repeats ? "..." : "");
-		put_phrase(&line, text, (int)strlen(text));
-	}
-	putchar('\n');
-	put_words((struct line){ printf("     "), 6 }, command->help);
+	snprintf(name, sizeof(name), "%s %s", cli->program, command ? command->name : "");
+	list_options(cli, command, entries);
+	argp_help(&about, stdout, ARGP_HELP_SHORT_USAGE | ARGP_HELP_PRE_DOC, text_trim(name));
+	if (!command)
+		print_commands(cli);
+	print_entries("Options", entries);
 }
 
-static void print_option(const struct cli_option *option)
+static int store_option(struct request *request, int index, const char *value)
 {
-	int used = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
-
-	used += printf("--%s%s%s", option->name, option->value ? " " : "", option->value ?: "");
-	if (used > HELP_COLUMN - 2)
-		used = printf("\n") - 1;
-	used += printf("%*s", HELP_COLUMN - 1 - used, "");
-	put_words((struct line){ used, HELP_COLUMN }, option->help);
-}
-
-/* `only` narrows the help to one command. packaging/completion/ reads this layout. */
-static void print_help(const struct cli *cli, const struct cli_command *only)
-{
-	put_words((struct line){ printf("%s:", cli->program), 2 }, cli->summary);
-	printf("\nUsage:\n");
-	for (const struct cli_command *command = cli->commands; command->name; command++) {
-		if (!only || command == only)
-			print_command(cli, command);
-	}
-	printf("\nOptions:\n");
-	for (const struct cli_option *option = cli->options; option->name; option++) {
-		if (!only || command_takes(only, option))
-			print_option(option);
-	}
-	print_option(
-		&(struct cli_option){ .name = "help", .letter = 'h', .help = "show this help" });
-	print_option(&(struct cli_option){ .name = "version", .help = "show the version" });
-}
-
-static int option_code(const struct cli *cli, int index)
-{
-	return cli->options[index].letter ?: CODE_FIRST_OPTION + index;
-}
-
-static bool has_letter(const struct cli *cli, int letter)
-{
-	for (const struct cli_option *option = cli->options; option->name; option++) {
-		if (option->letter == letter)
-			return true;
-	}
-	return letter == 'h';
-}
-
-static int store_option(const struct cli_option *option, void *options, bool again)
-{
-	void *field = (char *)options + option->offset;
+	const struct cli_option *option = &request->cli->options[index];
+	void *field = (char *)request->options + option->offset;
 	struct cli_list *list = field;
 	const char **text = field;
 
@@ -156,145 +112,107 @@ static int store_option(const struct cli_option *option, void *options, bool aga
 		if (list->count == CLI_LIST_MAX)
 			return cli_misuse("--%s may be given at most %d times", option->name,
 					  CLI_LIST_MAX);
-		list->items[list->count++] = optarg;
+		list->items[list->count++] = value;
 	} else {
-		if (again && strcmp(*text, optarg) != 0)
+		if (request->given[index] && strcmp(*text, value) != 0)
 			return cli_misuse("--%s takes one value, but got \"%.100s\" and \"%.100s\"",
-					  option->name, *text, optarg);
-		*text = optarg;
+					  option->name, *text, value);
+		*text = value;
 	}
+	request->given[index] = true;
 	return 0;
 }
 
-static int unknown_option(const struct cli *cli, const char *word)
+/* Follows getopt's own message. */
+static void suggest_option(const struct request *request, const char *word)
 {
-	char name[64];
+	char name[64] = "";
 	struct text_suggestion suggestion = { .word = name };
 
-	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word, "="), word);
-	text_suggest(&suggestion, "help");
-	text_suggest(&suggestion, "version");
-	for (const struct cli_option *option = cli->options; option->name; option++)
-		text_suggest(&suggestion, option->name);
-	if (!suggestion.best)
-		return cli_misuse("unknown option --%s", name);
-	if (strcmp(suggestion.best, name) == 0)
-		return cli_misuse("--%s takes no value", name);
-	return cli_misuse("unknown option --%s; did you mean --%s?", name, suggestion.best);
-}
-
-static int take_option(const struct cli *cli, int code, const char *word, void *options,
-		       struct request *request)
-{
-	request->help |= code == 'h';
-	request->version |= code == CODE_VERSION;
-	if (code == ':')
-		return cli_misuse("%s needs a value", word);
-	/* Within a group of letters, `word` is still the one before it. */
-	if (code == '?' && optopt && optopt < CODE_VERSION && !has_letter(cli, optopt))
-		return cli_misuse("unknown option -%c", optopt);
-	if (code == '?')
-		return unknown_option(cli, word + strspn(word, "-"));
-	for (int i = 0; cli->options[i].name; i++) {
-		if (option_code(cli, i) == code) {
-			bool again = request->given & 1ULL << i;
-
-			request->given |= 1ULL << i;
-			return store_option(&cli->options[i], options, again);
-		}
+	if (sscanf(word, "--%63[^=]", name) == 1) {
+		for (const struct argp_option *entry = request->entries; entry->name; entry++)
+			text_suggest(&suggestion, entry->name);
 	}
-	return 0;
+	if (suggestion.distance)
+		cli_misuse("did you mean --%s?", suggestion.best);
+	else
+		cli_misuse("an option is wrong");
 }
 
-static int parse_options(const struct cli *cli, int argc, char **argv, void *options,
-			 struct request *request)
+static error_t take_key(int key, char *value, struct argp_state *state)
 {
-	struct option longs[OPTIONS_MAX + 3] = { { .name = "help", .val = 'h' },
-						 { .name = "version", .val = CODE_VERSION } };
-	char letters[2 * OPTIONS_MAX + 3] = ":h";
-	int status = 0;
+	struct request *request = state->input;
 
-	for (int i = 0; i < OPTIONS_MAX && cli->options[i].name; i++) {
-		const struct cli_option *option = &cli->options[i];
-
-		longs[i + 2] =
-			(struct option){ option->name, !!option->value, NULL, option_code(cli, i) };
-		if (option->letter)
-			text_append(letters, sizeof(letters), "%c%s", option->letter,
-				    option->value ? ":" : "");
+	if (key == ARGP_KEY_INIT)
+		state->err_stream = NULL; /* its advice is --usage, which we lack */
+	if (key == ARGP_KEY_ERROR && !request->refused)
+		suggest_option(request, state->argv[state->next - 1]);
+	for (int i = 0; request->cli->options[i].name; i++) {
+		if (request->entries[i].key == key)
+			return request->refused = store_option(request, i, value);
 	}
-	optind = 0;
-	for (int code; !status && (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;)
-		status = take_option(cli, code, argv[optind - 1], options, request);
-	return status;
+	request->help |= key == 'h';
+	request->version |= key == KEY_VERSION;
+	return key == 'h' || key == KEY_VERSION ? 0 : ARGP_ERR_UNKNOWN;
 }
 
+/* Reports a name that it does not find. */
 static const struct cli_command *find_command(const struct cli *cli, const char *name)
 {
+	struct text_suggestion suggestion = { .word = name };
+
 	for (const struct cli_command *command = cli->commands; command->name; command++) {
 		if (strcmp(command->name, name) == 0)
 			return command;
-	}
-	return NULL;
-}
-
-static int unknown_command(const struct cli *cli, const char *name)
-{
-	struct text_suggestion suggestion = { .word = name };
-
-	if (!name)
-		return cli_misuse("name a command");
-	for (const struct cli_command *command = cli->commands; command->name; command++) {
 		if (*command->name)
 			text_suggest(&suggestion, command->name);
 	}
-	if (suggestion.best)
-		return cli_misuse("unknown command \"%s\"; did you mean \"%s\"?", name,
-				  suggestion.best);
-	return cli_misuse("unknown command \"%s\"", name);
+	if (!*name)
+		cli_misuse("name a command");
+	else if (suggestion.best)
+		cli_misuse("unknown command \"%s\"; did you mean \"%s\"?", name, suggestion.best);
+	else
+		cli_misuse("unknown command \"%s\"", name);
+	return NULL;
 }
 
-static int check_use(const struct cli *cli, const struct cli_command *command, uint64_t given,
-		     int argument_count)
+static int run_command(const struct request *request, const struct cli_command *command,
+		       char **arguments, int count)
 {
+	const struct cli *cli = request->cli;
 	const char *name = *command->name ? command->name : cli->program;
 
 	for (int i = 0; cli->options[i].name; i++) {
-		if (given & 1ULL << i && !command_takes(command, &cli->options[i]))
+		if (request->given[i] && !command_takes(command, &cli->options[i]))
 			return cli_misuse("%s does not take --%s", name, cli->options[i].name);
 	}
-	if (argument_count < command->min_arguments || argument_count > command->max_arguments)
+	if (count < command->min_arguments || count > command->max_arguments)
 		return cli_misuse("%s takes %s", name, command->arguments ?: "no arguments");
-	return 0;
+	return command->run(request->options, arguments);
 }
 
-static int dispatch(const struct cli *cli, void *options, int argc, char **argv)
+static int dispatch(const struct cli *cli, struct options *options, int argc, char **argv)
 {
-	struct request request = {};
-	int status = parse_options(cli, argc, argv, options, &request);
+	struct request request = { .cli = cli, .options = options };
+	const struct argp argp = { .options = request.entries, .parser = take_key };
+	const struct cli_command *command = NULL;
+	int at;
 
-	if (status)
-		return status;
-
-	char **arguments = argv + optind;
-	const struct cli_command *command = *arguments ? find_command(cli, *arguments) : NULL;
-
-	if (request.help || request.version) {
-		if (request.help)
-			print_help(cli, command);
-		else
-			printf("%s (vnfkit) %s\n", cli->program, VNFKIT_VERSION);
-		return EXIT_SUCCESS;
+	list_options(cli, NULL, request.entries);
+	argv[0] = (char *)cli->program; /* for getopt's messages */
+	if (argp_parse(&argp, argc, argv, ARGP_NO_HELP | ARGP_NO_EXIT, &at, &request))
+		return EXIT_USAGE;
+	if (request.version && !request.help)
+		return printf("%s (vnfkit) %s\n", cli->program, VNFKIT_VERSION) < 0;
+	if (at < argc || !request.help) {
+		command = find_command(cli, at < argc ? argv[at++] : "");
+		if (!command)
+			return EXIT_USAGE;
 	}
-	if (command) {
-		arguments++;
-	} else {
-		command = find_command(cli, "");
-		if (!command || (*arguments && !command->max_arguments))
-			return unknown_command(cli, *arguments);
-	}
-	status = check_use(cli, command, request.given, argv + argc - arguments);
-	return status ?: command->run(options, arguments);
+	if (!request.help)
+		return run_command(&request, command, argv + at, argc - at);
+	print_help(cli, command);
+	return EXIT_SUCCESS;
 }
 
 /*
@@ -309,7 +227,7 @@ static void occupy_closed_streams(void)
 	}
 }
 
-int cli_main(const struct cli *cli, void *options, int argc, char **argv)
+int cli_main(const struct cli *cli, struct options *options, int argc, char **argv)
 {
 	occupy_closed_streams();
 

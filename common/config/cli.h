@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A program's command line and its help, from one table of commands and one of options. */
+/* Subcommands on top of argp, from one table of commands and one of options. */
 #pragma once
 
 #include "common/macro.h"
@@ -9,6 +9,11 @@
 
 #define EXIT_USAGE 2
 #define CLI_LIST_MAX 64
+
+/* Each program defines its own. */
+struct options;
+
+#define CLI_FIELD(member) .offset = offsetof(struct options, member)
 
 /* Collects the values of an option that repeats. */
 struct cli_list {
@@ -36,22 +41,22 @@ struct cli_command {
 	const char *options; /* the names of those that it takes, separated by spaces; or NULL */
 	const char *help;
 	/* `arguments` ends with NULL. Returns the exit status. */
-	int (*run)(void *options, char **arguments);
+	int (*run)(struct options *options, char **arguments);
 };
 
-/* Both tables end with an empty entry. */
+/* Each table has at most 60 entries, and then an empty one. */
 struct cli {
 	const char *program;
 	const char *summary;
 	const struct cli_command *commands;
-	const struct cli_option *options; /* at most 62 */
+	const struct cli_option *options;
 };
 
 /*
  * Handles --help, --version and misuse, else runs the command. Returns the exit status, which is a
  * failure too if stdout could not be written.
  */
-int cli_main(const struct cli *cli, void *options, int argc, char **argv);
+int cli_main(const struct cli *cli, struct options *options, int argc, char **argv);
 
 /* Reports misuse that only a command can see, and returns EXIT_USAGE. */
 PRINTF(1, 2) int cli_misuse(const char *format, ...);

@@ -124,20 +124,6 @@ int units_parse_real(const char *text, double min, double max, double *value, st
 	return 0;
 }
 
-static uint64_t unit_factor(const struct unit *units, const char *name)
-{
-	for (; units->names; units++) {
-		for (const char *at = units->names; *at; at += strspn(at, " ")) {
-			size_t length = strcspn(at, " ");
-
-			if (strncasecmp(at, name, length) == 0 && !name[length])
-				return units->factor;
-			at += length;
-		}
-	}
-	return 0;
-}
-
 static bool read_quantity(const char *text, const struct unit *units, uint64_t bare_factor,
 			  uint64_t *value)
 {
@@ -147,7 +133,10 @@ static bool read_quantity(const char *text, const struct unit *units, uint64_t b
 	if (!unit)
 		return false;
 
-	double factor = *unit ? unit_factor(units, unit) : bare_factor;
+	while (units->names && !text_has_word(units->names, unit))
+		units++;
+
+	double factor = *unit ? units->factor : bare_factor;
 
 	if ((factor == 0 && (*unit || number != 0)) || number * factor >= 0x1p63)
 		return false;

@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 #include <string.h>
+#include <uniwidth.h>
 
 #define COLUMNS_MAX 24
 
@@ -59,15 +60,6 @@ void columns_add(struct columns *columns, const char *format, ...)
 	va_end(args);
 }
 
-static int character_count(const char *text)
-{
-	int count = 0;
-
-	for (; *text; text++)
-		count += (*text & 0xc0) != 0x80;
-	return count;
-}
-
 int columns_print(const struct columns *columns, FILE *out)
 {
 	int widths[COLUMNS_MAX] = {};
@@ -81,12 +73,12 @@ int columns_print(const struct columns *columns, FILE *out)
 
 	for (char *cell = columns->cells + 1; cell <= end; cell += strlen(cell) + 1) {
 		text_make_printable(cell);
-		widths[column] = MAX(widths[column], character_count(cell));
+		widths[column] = MAX(widths[column], u8_strwidth((const uint8_t *)cell, "UTF-8"));
 		column = (column + 1) % columns->count;
 	}
 	column = 0;
 	for (const char *cell = columns->cells + 1; cell <= end; cell += strlen(cell) + 1) {
-		int padding = widths[column] - character_count(cell);
+		int padding = widths[column] - u8_strwidth((const uint8_t *)cell, "UTF-8");
 
 		owed += columns->to_right[column] ? padding : 0;
 		if (*cell) {

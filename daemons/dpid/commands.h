@@ -4,10 +4,10 @@
 
 #include "config/config.h"
 
-/* These ask a running daemon. Each takes a struct options, and returns the exit status. */
-int command_status(void *options, char **arguments);
-int command_top(void *options, char **arguments);
-int command_reload(void *options, char **arguments);
+/* These ask a running daemon. Each returns the exit status. */
+int command_status(struct options *options, char **arguments);
+int command_top(struct options *options, char **arguments);
+int command_reload(struct options *options, char **arguments);
 
 /* dpid -r. After an error in the middle of the file, the flows so far have been reported. */
 int capture_run(const struct options *options, struct config *config, struct error *error);

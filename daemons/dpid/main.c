@@ -14,9 +14,8 @@ static const struct daemon_type dpid = {
 	.commands = control_commands,
 };
 
-static int run(void *context, UNUSED char **arguments)
+static int run(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	CLEANUP(config_free) struct config *config = NULL;
 	struct error error;
 
@@ -44,9 +43,8 @@ static int run(void *context, UNUSED char **arguments)
 	return daemon_run(&dpid, &(struct dpid){ .options = options, .config = TAKE(config) });
 }
 
-static int check(void *context, UNUSED char **arguments)
+static int check(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	CLEANUP(inspector_free) struct inspector *inspector = NULL;
 	CLEANUP(config_free) struct config *config = NULL;
 	struct error error;
@@ -84,12 +82,12 @@ static int list(const struct options *options,
 	       0;
 }
 
-static int list_protocols(void *options, UNUSED char **arguments)
+static int list_protocols(struct options *options, UNUSED char **arguments)
 {
 	return list(options, inspector_protocol_name);
 }
 
-static int list_categories(void *options, UNUSED char **arguments)
+static int list_categories(struct options *options, UNUSED char **arguments)
 {
 	return list(options, inspector_category_name);
 }
@@ -113,43 +111,43 @@ static const struct cli_command commands[] = {
 	{},
 };
 
-#define AT(field) .offset = offsetof(struct options, field)
-
 static const struct cli_option flags[] = {
 	{ "interface", 'i', "IFACE", "watch this interface; repeat it, or use commas, for more",
-	  AT(interfaces), .repeats = true },
-	{ "read", 'r', "CAPTURE", "read a pcap or pcapng file; - is standard input", AT(read) },
-	{ "config", 'c', "FILE", "take settings and rules from this file", AT(config) },
-	{ "json", 0, NULL, "write JSON: a line for each flow when it ends", AT(json) },
-	{ "csv", 0, NULL, "write those records as CSV", AT(csv) },
-	{ "events", 0, NULL, "also write a record at the moment of each verdict", AT(events) },
-	{ "ipfix", 0, "ADDRESS:PORT", "export flows to this IPFIX collector, over UDP", AT(ipfix) },
-	{ "metrics", 0, "ADDRESS:PORT", "serve Prometheus metrics here", AT(metrics) },
-	{ "control", 0, "PATH", "the control socket (" CONFIG_DEFAULT_CONTROL ")", AT(control) },
-	{ "user", 0, "USER", "who root becomes (vnfkit-dpid, or else nobody)", AT(user) },
-	{ "protocols", 0, "FILE", "load nDPI's file of custom protocols", AT(protocols) },
-	{ "categories", 0, "FILE", "load nDPI's file of custom categories", AT(categories) },
-	{ "workers", 0, "N", "threads that inspect (one for each core, up to 16)", AT(workers) },
-	{ "max-flows", 0, "N", "the most flows to keep at once (1048576)", AT(max_flows) },
-	{ "no-bypass", 0, NULL, "copy every packet to user space", AT(no_bypass) },
-	{ "no-expiry", 0, NULL, "keep one record for each flow key", AT(no_expiry) },
-	{ "ignore-vlan", 0, NULL, "leave VLAN ids out of flow keys", AT(ignore_vlan) },
+	  CLI_FIELD(interfaces), .repeats = true },
+	{ "read", 'r', "CAPTURE", "read a pcap or pcapng file; - is standard input",
+	  CLI_FIELD(read) },
+	{ "config", 'c', "FILE", "take settings and rules from this file", CLI_FIELD(config) },
+	{ "json", 0, NULL, "write JSON: a line for each flow when it ends", CLI_FIELD(json) },
+	{ "csv", 0, NULL, "write those records as CSV", CLI_FIELD(csv) },
+	{ "events", 0, NULL, "also write a record at the moment of each verdict",
+	  CLI_FIELD(events) },
+	{ "ipfix", 0, "ADDRESS:PORT", "export flows to this IPFIX collector, over UDP",
+	  CLI_FIELD(ipfix) },
+	{ "metrics", 0, "ADDRESS:PORT", "serve Prometheus metrics here", CLI_FIELD(metrics) },
+	{ "control", 0, "PATH", "the control socket (" CONFIG_DEFAULT_CONTROL ")",
+	  CLI_FIELD(control) },
+	{ "user", 0, "USER", "who root becomes (vnfkit-dpid, or else nobody)", CLI_FIELD(user) },
+	{ "protocols", 0, "FILE", "load nDPI's file of custom protocols", CLI_FIELD(protocols) },
+	{ "categories", 0, "FILE", "load nDPI's file of custom categories", CLI_FIELD(categories) },
+	{ "workers", 0, "N", "threads that inspect (one for each core, up to 16)",
+	  CLI_FIELD(workers) },
+	{ "max-flows", 0, "N", "the most flows to keep at once (1048576)", CLI_FIELD(max_flows) },
+	{ "no-bypass", 0, NULL, "copy every packet to user space", CLI_FIELD(no_bypass) },
+	{ "no-expiry", 0, NULL, "keep one record for each flow key", CLI_FIELD(no_expiry) },
+	{ "ignore-vlan", 0, NULL, "leave VLAN ids out of flow keys", CLI_FIELD(ignore_vlan) },
 	{ "inner-tunnels", 0, NULL, "report the flows inside GRE, VXLAN, Geneve and GTP-U",
-	  AT(inner_tunnels) },
-	{ "once", 0, NULL, "print the tables once, even on a terminal", AT(once) },
-	{ "lines", 'n', "N", "rows in each table", AT(lines) },
+	  CLI_FIELD(inner_tunnels) },
+	{ "once", 0, NULL, "print the tables once, even on a terminal", CLI_FIELD(once) },
+	{ "lines", 'n', "N", "rows in each table", CLI_FIELD(lines) },
 	{},
 };
 
 int main(int argc, char **argv)
 {
 	static const struct cli cli = {
-		.program = "dpid",
-		.summary = "names the application of each flow, and enforces rules on it",
-		.commands = commands,
-		.options = flags,
+		"dpid", "names the application of each flow, and enforces rules on it", commands,
+		flags
 	};
-	struct options options = { 0 };
 
-	return cli_main(&cli, &options, argc, argv);
+	return cli_main(&cli, &(struct options){}, argc, argv);
 }

@@ -15,15 +15,14 @@ static const struct daemon_type lbd = {
 	.commands = control_commands,
 };
 
-static int run(void *context, UNUSED char **arguments)
+static int run(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	struct balancer balancer = balancer_unstarted(options->config ?: CONFIG_DEFAULT_PATH);
 
 	return daemon_run(&lbd, &balancer);
 }
 
-static int detach(UNUSED void *options, UNUSED char **arguments)
+static int detach(UNUSED struct options *options, UNUSED char **arguments)
 {
 	return balancer_detach();
 }
@@ -44,17 +43,15 @@ static const struct cli_command commands[] = {
 	{},
 };
 
-#define OPTION(field) .offset = offsetof(struct options, field)
-
 static const struct cli_option option_table[] = {
 	{ "config", 'c', "FILE", "the configuration; by default " CONFIG_DEFAULT_PATH,
-	  OPTION(config) },
-	{ "json", 0, NULL, "print JSON", OPTION(json) },
+	  CLI_FIELD(config) },
+	{ "json", 0, NULL, "print JSON", CLI_FIELD(json) },
 	{ "check", 0, NULL, "print nothing; fail unless each SERVICE, or else any, can serve",
-	  OPTION(check) },
-	{ "all", 0, NULL, "list flows that have just closed too", OPTION(all) },
-	{ "wait", 0, NULL, "return when its flows have ended", OPTION(wait) },
-	{ "timeout", 0, "TIME", "wait, but fail after this long, such as 30s", OPTION(timeout) },
+	  CLI_FIELD(check) },
+	{ "all", 0, NULL, "list flows that have just closed too", CLI_FIELD(all) },
+	{ "wait", 0, NULL, "return when its flows have ended", CLI_FIELD(wait) },
+	{ "timeout", 0, "TIME", "wait, but fail after this long, such as 30s", CLI_FIELD(timeout) },
 	{},
 };
 
@@ -62,7 +59,6 @@ int main(int argc, char **argv)
 {
 	static const struct cli cli = { "lbd", "a layer-4 load balancer in eBPF", commands,
 					option_table };
-	struct options options = {};
 
-	return cli_main(&cli, &options, argc, argv);
+	return cli_main(&cli, &(struct options){}, argc, argv);
 }

@@ -16,9 +16,8 @@ static const struct daemon_type vnuioad = {
 	.commands = control_commands,
 };
 
-static int command_run(void *context, UNUSED char **arguments)
+static int command_run(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	struct placer placer = { .config_path = options->config,
 				 .root = options->root ?: "",
 				 .dry_run = options->dry_run };
@@ -26,9 +25,8 @@ static int command_run(void *context, UNUSED char **arguments)
 	return daemon_run(&vnuioad, &placer);
 }
 
-static int command_check(void *context, UNUSED char **arguments)
+static int command_check(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	const char *path = options->config;
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(path, &error);
@@ -70,16 +68,15 @@ static const struct cli_command commands[] = {
 	{ 0 },
 };
 
-#define AT(field) .offset = offsetof(struct options, field)
-
 static const struct cli_option option_table[] = {
 	{ "config", 'c', "FILE", "the configuration (default " CONFIG_PATH ", if it exists)",
-	  AT(config) },
-	{ "dry-run", 'n', NULL, "change nothing, and only say what would be done", AT(dry_run) },
-	{ "json", 0, NULL, "print JSON", AT(json) },
-	{ "root", 0, "DIR", "read the machine from DIR/sys", AT(root) },
-	{ "undo", 0, NULL, "take the placement out again", AT(undo) },
-	{ "duration", 0, "TIME", "how long to record (default 60s)", AT(duration) },
+	  CLI_FIELD(config) },
+	{ "dry-run", 'n', NULL, "change nothing, and only say what would be done",
+	  CLI_FIELD(dry_run) },
+	{ "json", 0, NULL, "print JSON", CLI_FIELD(json) },
+	{ "root", 0, "DIR", "read the machine from DIR/sys", CLI_FIELD(root) },
+	{ "undo", 0, NULL, "take the placement out again", CLI_FIELD(undo) },
+	{ "duration", 0, "TIME", "how long to record (default 60s)", CLI_FIELD(duration) },
 	{ 0 },
 };
 
@@ -88,7 +85,6 @@ int main(int argc, char **argv)
 	static const struct cli cli = { "vnuioad",
 					"keeps I/O-heavy KVM guests on the NUMA node of their NIC",
 					commands, option_table };
-	struct options options = { 0 };
 
-	return cli_main(&cli, &options, argc, argv);
+	return cli_main(&cli, &(struct options){}, argc, argv);
 }

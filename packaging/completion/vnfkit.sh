@@ -26,37 +26,37 @@ _vnfkit_value() {
 	esac
 }
 
-# Fills `usage` by ".COMMAND", and `long` and `value` by each spelling of an option.
+# Reads the help of a program, or of one of its commands. Fills `commands`, `wanted` with the
+# arguments, and `long` and `value` by each spelling of an option.
 _vnfkit_learn() {
-	local line name command=
-	local starts='^  [a-z]+( ([a-z]+))?(.*)' goes_on='^ {8,}(\[.*)'
-	local option='^  ((-[a-zA-Z]),|   ) (--[a-z0-9-]+)( ([^ ]+))?'
+	local line name
+	local usage='^Usage: .*\[OPTION\.\.\.\](.*)' command='^  ([a-z]+) '
+	local option='^  ((-[a-zA-Z]),|   ) (--[a-z0-9-]+)(=([^ ]+))?'
 
+	wanted=() long=([--help]=--help [--version]=--version)
 	while IFS= read -r line; do
 		if [[ $line =~ $option ]]; then
-			command=
 			for name in ${BASH_REMATCH[2]} "${BASH_REMATCH[3]}"; do
 				long[$name]=${BASH_REMATCH[3]}
 				value[$name]=${BASH_REMATCH[5]}
 			done
-		elif [[ $line =~ $starts ]]; then
-			command=.${BASH_REMATCH[2]}
-			usage[$command]=${BASH_REMATCH[3]}
-		elif [[ $command && $line =~ $goes_on ]]; then
-			usage[$command]+=" ${BASH_REMATCH[1]}"
+		elif [[ $line =~ $command ]]; then
+			commands+=("${BASH_REMATCH[1]}")
+		elif [[ $line =~ $usage ]]; then
+			read -ra wanted <<<"${BASH_REMATCH[1]}"
 		fi
-	done < <("$1" --help 2>/dev/null | sed '1,/^Usage:/d')
+	done < <(ARGP_HELP_FMT='' "$@" --help 2>/dev/null)
 }
 
 _vnfkit() {
 	# shellcheck disable=SC2034 # _init_completion sets them all
 	local cur prev words cword split
-	local -A usage=() long=() value=()
-	local -a given=() wanted=()
-	local i name
+	local -A long=() value=()
+	local -a commands=() given=() wanted=()
+	local i name program=${1/#\~/$HOME}
 
 	_init_completion -s -n : || return
-	_vnfkit_learn "${1/#\~/$HOME}"
+	_vnfkit_learn "$program"
 	if [[ $prev == -* && ${value[$prev]-} ]]; then
 		_vnfkit_value "${value[$prev]}"
 		return
@@ -68,21 +68,18 @@ _vnfkit() {
 			((i++))
 		fi
 	done
-
-	local synopsis=${usage[.${given[0]-}]-}
-
-	read -ra wanted <<<"${synopsis%%\[-*}"
 	if [[ $cur != -* ]] && ((${#given[@]} == 0)); then
-		_vnfkit_offer < <(printf '%s\n' "${!usage[@]}" | cut -c2-)
-	elif [[ $cur != -* ]] && ((${#given[@]} <= ${#wanted[@]})); then
+		_vnfkit_offer < <(printf '%s\n' "${commands[@]}")
+		return
+	fi
+
+	# The empty word names what the program does without a command.
+	_vnfkit_learn "$program" "${given[0]-}"
+	if [[ $cur != -* ]] && ((${#given[@]} <= ${#wanted[@]})); then
 		name=${wanted[${#given[@]} - 1]}
 		_vnfkit_value "${name//[][]/}"
 	else
-		for name in "${!long[@]}"; do
-			if [[ "$synopsis [--help] [--version]" == *"[$name"[]\ ]* ]]; then
-				_vnfkit_offer <<<"${long[$name]}"
-			fi
-		done
+		_vnfkit_offer < <(printf '%s\n' "${long[@]}" | sort -u)
 	fi
 }
 

@@ -42,6 +42,6 @@ int options_number(const char *name, const char *text, uint64_t min, uint64_t ma
 int options_numbers(const char *name, const char *text, uint64_t min, uint64_t max,
 		    struct numbers *numbers, struct error *error);
 
-int lookup_run(void *options, char **arguments);
-int classify_run(void *options, char **arguments);
-int model_run(void *options, char **arguments);
+int lookup_run(struct options *options, char **arguments);
+int classify_run(struct options *options, char **arguments);
+int model_run(struct options *options, char **arguments);

@@ -88,10 +88,8 @@ static int apply_file(struct options *options, const char *path)
 	return changed;
 }
 
-static int run_apply(void *context, char **arguments)
+static int run_apply(struct options *options, char **arguments)
 {
-	struct options *options = context;
-
 	if (options->watch && options->dry_run)
 		return cli_misuse("--watch and --dry-run do not go together");
 	if (options->watch)
@@ -101,10 +99,9 @@ static int run_apply(void *context, char **arguments)
 	return prepare(options) ?: finish(options, apply_file(options, arguments[0]));
 }
 
-static int run_check(void *context, char **arguments)
+static int run_check(struct options *options, char **arguments)
 {
 	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
-	struct options *options = context;
 
 	if (!arguments[0] && !options->config_path)
 		return cli_misuse("check takes FILE, or -c FILE for the config file alone");
@@ -127,9 +124,8 @@ static int run_check(void *context, char **arguments)
 	return finish(options, status);
 }
 
-static int run_set(void *context, char **arguments)
+static int run_set(struct options *options, char **arguments)
 {
-	struct options *options = context;
 	uint64_t bps;
 
 	if (rate_parse(arguments[2], &bps, &options->error))
@@ -143,9 +139,8 @@ static int run_set(void *context, char **arguments)
 					  &options->flags, &options->diagnostics, &options->error));
 }
 
-static int run_show(void *context, char **arguments UNUSED)
+static int run_show(struct options *options, char **arguments UNUSED)
 {
-	struct options *options = context;
 	uint64_t interval_ns = SHOW_INTERVAL_NS;
 
 	if (options->interval && units_parse_duration(options->interval, 0, 3600 * NS_PER_S,
@@ -167,20 +162,18 @@ static int run_show(void *context, char **arguments UNUSED)
 	(&(struct client){ "tcshape", CONFIG_PATH, (options)->config_path, \
 			   .json = (options)->json })
 
-static int run_status(void *options, char **arguments UNUSED)
+static int run_status(struct options *options, char **arguments UNUSED)
 {
-	return client_show(WATCHER((struct options *)options), CLIENT_REQUEST("status"),
-			   show_watcher);
+	return client_show(WATCHER(options), CLIENT_REQUEST("status"), show_watcher);
 }
 
-static int run_reload(void *options, char **arguments UNUSED)
+static int run_reload(struct options *options, char **arguments UNUSED)
 {
-	return client_reload(WATCHER((struct options *)options));
+	return client_reload(WATCHER(options));
 }
 
-static int run_reset(void *context, char **arguments UNUSED)
+static int run_reset(struct options *options, char **arguments UNUSED)
 {
-	struct options *options = context;
 	CLEANUP(close) int lock = state_lock(&options->error);
 	int changed = lock < 0 ? lock : apply_reset(options->device, stdout, &options->error);
 
@@ -204,9 +197,8 @@ static int run_legacy_limit(struct options *options)
 	return finish(options, apply_file(options, legacy.path));
 }
 
-static int run_legacy(void *context, char **arguments)
+static int run_legacy(struct options *options, char **arguments)
 {
-	struct options *options = context;
 	int actions = options->legacy_limit + options->legacy_reset + options->legacy_show;
 	bool stores = options->legacy_path || options->legacy_rate;
 	uint64_t bps;
@@ -245,43 +237,34 @@ static const struct cli_command commands[] = {
 	{ 0 },
 };
 
-#define OPTION(long_name, short_name, argument, field, text) \
-	{ .name = (long_name),                               \
-	  .letter = (short_name),                            \
-	  .value = (argument),                               \
-	  .help = (text),                                    \
-	  .offset = offsetof(struct options, field) }
-
 static const struct cli_option option_table[] = {
-	OPTION("dev", 0, "IFACE", device,
-	       "the interface of peers that name none (default: by route)"),
-	OPTION("default-rate", 0, "RATE", default_rate,
-	       "limit unlisted traffic too, as in 1mbit; a bare number is kbit/s"),
-	OPTION("max-rate", 0, "RATE", max_rate, "the ceiling on every peer"),
-	OPTION("dry-run", 0, NULL, dry_run, "print the difference, and change nothing"),
-	OPTION("force", 0, NULL, force, "replace a root qdisc that someone else configured"),
-	OPTION("watch", 0, NULL, watch, "stay, and follow the file, links and routes"),
-	OPTION("config", 'c', "FILE", config_path, "instead of " CONFIG_PATH),
-	OPTION("json", 0, NULL, json, "print JSON"),
-	OPTION("interval", 0, "TIME", interval,
-	       "measure rates over this time (default 500ms; 0 not at all)"),
-	OPTION("limit", 'l', NULL, legacy_limit,
-	       "apply the stored file, with the stored default rate"),
-	OPTION("reset", 'r', NULL, legacy_reset, "as reset"),
-	OPTION("show", 's', NULL, legacy_show, "as show"),
-	OPTION("path", 'p', "PATH", legacy_path, "store the path of link_info.json"),
-	OPTION("bandwidth", 'b', "KBIT", legacy_rate, "store the default rate (at first 1000)"),
+	{ "dev", 0, "IFACE", "the interface of peers that name none (default: by route)",
+	  CLI_FIELD(device) },
+	{ "default-rate", 0, "RATE",
+	  "limit unlisted traffic too, as in 1mbit; a bare number is kbit/s",
+	  CLI_FIELD(default_rate) },
+	{ "max-rate", 0, "RATE", "the ceiling on every peer", CLI_FIELD(max_rate) },
+	{ "dry-run", 0, NULL, "print the difference, and change nothing", CLI_FIELD(dry_run) },
+	{ "force", 0, NULL, "replace a root qdisc that someone else configured", CLI_FIELD(force) },
+	{ "watch", 0, NULL, "stay, and follow the file, links and routes", CLI_FIELD(watch) },
+	{ "config", 'c', "FILE", "instead of " CONFIG_PATH, CLI_FIELD(config_path) },
+	{ "json", 0, NULL, "print JSON", CLI_FIELD(json) },
+	{ "interval", 0, "TIME", "measure rates over this time (default 500ms; 0 not at all)",
+	  CLI_FIELD(interval) },
+	{ "limit", 'l', NULL, "apply the stored file, with the stored default rate",
+	  CLI_FIELD(legacy_limit) },
+	{ "reset", 'r', NULL, "as reset", CLI_FIELD(legacy_reset) },
+	{ "show", 's', NULL, "as show", CLI_FIELD(legacy_show) },
+	{ "path", 'p', "PATH", "store the path of link_info.json", CLI_FIELD(legacy_path) },
+	{ "bandwidth", 'b', "KBIT", "store the default rate (at first 1000)",
+	  CLI_FIELD(legacy_rate) },
 	{ 0 },
 };
 
 int main(int argc, char **argv)
 {
-	static const struct cli cli = {
-		.program = "tcshape",
-		.summary = "per-peer bandwidth limits, in both directions",
-		.commands = commands,
-		.options = option_table,
-	};
+	static const struct cli cli = { "tcshape", "per-peer bandwidth limits, in both directions",
+					commands, option_table };
 	static struct options options;
 
 	log_quieten_libbpf();

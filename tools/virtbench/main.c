@@ -25,36 +25,33 @@ static int measure(const struct options *options, enum run_kind kind, const char
 	return *results->failure.text ? log_failure(&results->failure) : status;
 }
 
-static int run_command(void *context, char **arguments)
+static int run_command(struct options *options, char **arguments)
 {
-	const struct options *options = context;
-
 	if (options->host_only == !!arguments[0])
 		return cli_misuse("run takes either DOMAIN or --host-only");
 	return measure(options, options->host_only ? RUN_HOST_ONLY : RUN_PROBES, arguments[0]);
 }
 
-static int matrix_command(void *context, char **arguments)
+static int matrix_command(struct options *options, char **arguments)
 {
-	return measure(context, RUN_MATRIX, arguments[0]);
+	return measure(options, RUN_MATRIX, arguments[0]);
 }
 
-static int compare_command(void *context, char **arguments)
+static int compare_command(struct options *options, char **arguments)
 {
 	struct comparison comparison;
 	struct error error;
 	CLEANUP(results_free) struct results *a = results_load(arguments[0], &error);
 	CLEANUP(results_free) struct results *b = a ? results_load(arguments[1], &error) : NULL;
 
-	if (!b || output_check(context, &error) < 0 || compare(a, b, &comparison, &error) < 0 ||
-	    output_comparison(context, &comparison, &error) < 0)
+	if (!b || output_check(options, &error) < 0 || compare(a, b, &comparison, &error) < 0 ||
+	    output_comparison(options, &comparison, &error) < 0)
 		return log_failure(&error);
 	return EXIT_SUCCESS;
 }
 
-static int restore_command(void *context, char **arguments)
+static int restore_command(struct options *options, char **arguments)
 {
-	const struct options *options = context;
 	struct error error;
 	CLEANUP(vm_free) struct vm *vm = vm_open(options->connect, arguments[0], &error);
 
@@ -86,41 +83,41 @@ static const struct cli_command commands[] = {
 	{ 0 },
 };
 
-#define OPTION(name, letter, value, field, help) \
-	{ name, letter, value, help, offsetof(struct options, field), false }
-
 static const struct cli_option option_table[] = {
-	OPTION("host-only", 0, NULL, host_only, "need no guest: measure the host against itself"),
-	OPTION("quick", 0, NULL, quick, "3 rounds of 1 s samples, not 6 rounds of 3 s"),
-	OPTION("seconds", 0, "N", seconds, "the length of a sample, 1 to 60"),
-	OPTION("repeats", 0, "N", repeats, "the number of rounds, up to 100"),
-	OPTION("only", 0, "PROBES", only, "probes or groups (cpu, ram, disk, network), by commas"),
-	OPTION("cpus", 0, "LIST", cpus, "the host CPUs that the matrix may use, such as 2-5"),
-	OPTION("remote", 0, "HOST[:PORT]", remote, "iperf3 servers at PORT (5201) and PORT+1"),
-	OPTION("host-address", 0, "IP", host_address,
-	       "where the guest reaches the host (its bridge)"),
-	OPTION("port", 0, "PORT", port, "listen at PORT (5301) and PORT+1 during a sample"),
-	OPTION("host-disk", 0, "PATH", host_disk, "what the host reads (the guest's first image)"),
-	OPTION("guest-disk", 0, "PATH", guest_disk, "what the guest reads (its first disk)"),
-	OPTION("connect", 'c', "URI", connect, "the libvirt connection, as for virsh"),
-	OPTION("ssh", 0, "[USER@]HOST", ssh, "reach the guest by SSH, not by the guest agent"),
-	OPTION("ssh-config", 0, "FILE", ssh_config, "the configuration file for ssh"),
-	OPTION("timeout", 0, "N", timeout, "the seconds that a side may be silent (30)"),
-	OPTION("json", 0, NULL, json, "print JSON, not a table"),
-	OPTION("output", 'o', "FILE", output, "also save the JSON, after every sample"),
-	OPTION("html", 0, "FILE", html, "also write a report with charts"),
+	{ "host-only", 0, NULL, "need no guest: measure the host against itself",
+	  CLI_FIELD(host_only) },
+	{ "quick", 0, NULL, "3 rounds of 1 s samples, not 6 rounds of 3 s", CLI_FIELD(quick) },
+	{ "seconds", 0, "N", "the length of a sample, 1 to 60", CLI_FIELD(seconds) },
+	{ "repeats", 0, "N", "the number of rounds, up to 100", CLI_FIELD(repeats) },
+	{ "only", 0, "PROBES", "probes or groups (cpu, ram, disk, network), by commas",
+	  CLI_FIELD(only) },
+	{ "cpus", 0, "LIST", "the host CPUs that the matrix may use, such as 2-5",
+	  CLI_FIELD(cpus) },
+	{ "remote", 0, "HOST[:PORT]", "iperf3 servers at PORT (5201) and PORT+1",
+	  CLI_FIELD(remote) },
+	{ "host-address", 0, "IP", "where the guest reaches the host (its bridge)",
+	  CLI_FIELD(host_address) },
+	{ "port", 0, "PORT", "listen at PORT (5301) and PORT+1 during a sample", CLI_FIELD(port) },
+	{ "host-disk", 0, "PATH", "what the host reads (the guest's first image)",
+	  CLI_FIELD(host_disk) },
+	{ "guest-disk", 0, "PATH", "what the guest reads (its first disk)", CLI_FIELD(guest_disk) },
+	{ "connect", 'c', "URI", "the libvirt connection, as for virsh", CLI_FIELD(connect) },
+	{ "ssh", 0, "[USER@]HOST", "reach the guest by SSH, not by the guest agent",
+	  CLI_FIELD(ssh) },
+	{ "ssh-config", 0, "FILE", "the configuration file for ssh", CLI_FIELD(ssh_config) },
+	{ "timeout", 0, "N", "the seconds that a side may be silent (30)", CLI_FIELD(timeout) },
+	{ "json", 0, NULL, "print JSON, not a table", CLI_FIELD(json) },
+	{ "output", 'o', "FILE", "also save the JSON, after every sample", CLI_FIELD(output) },
+	{ "html", 0, "FILE", "also write a report with charts", CLI_FIELD(html) },
 	{ 0 },
 };
 
 int main(int argc, char **argv)
 {
 	static const struct cli cli = {
-		.program = "virtbench",
-		.summary = "what a guest costs on this host, and which pinning is best",
-		.commands = commands,
-		.options = option_table,
+		"virtbench", "what a guest costs on this host, and which pinning is best", commands,
+		option_table
 	};
-	struct options options = { 0 };
 
-	return cli_main(&cli, &options, argc, argv);
+	return cli_main(&cli, &(struct options){}, argc, argv);
 }

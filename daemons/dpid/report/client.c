@@ -15,9 +15,9 @@
 #define DPID(options) \
 	(&(struct client){ "dpid", NULL, (options)->config, (options)->control, (options)->json })
 
-int command_reload(void *options, UNUSED char **arguments)
+int command_reload(struct options *options, UNUSED char **arguments)
 {
-	return client_reload(DPID((const struct options *)options));
+	return client_reload(DPID(options));
 }
 
 static int print_status(const json_t *status)
@@ -35,10 +35,8 @@ static int print_status(const json_t *status)
 	return counters_print(status);
 }
 
-int command_status(void *context, UNUSED char **arguments)
+int command_status(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
-
 	return client_show(DPID(options), CLIENT_REQUEST("status"), print_status);
 }
 
@@ -73,9 +71,8 @@ static uint64_t lines_that_fit(void)
 	return MAX(size.ws_row - FRAME_LINES, TOP_KINDS) / TOP_KINDS;
 }
 
-int command_top(void *context, UNUSED char **arguments)
+int command_top(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	bool screen = !options->once && !options->json && isatty(STDOUT_FILENO);
 	uint64_t lines = screen ? 0 : DEFAULT_LINES;
 	struct error error;

@@ -16,10 +16,8 @@
 #define LBD(options) \
 	(&(struct client){ "lbd", CONFIG_DEFAULT_PATH, (options)->config, .json = (options)->json })
 
-int command_check(void *context, char **arguments)
+int command_check(struct options *options, char **arguments)
 {
-	const struct options *options = context;
-
 	if (arguments[0] && options->config)
 		return cli_misuse("check takes either FILE or -c FILE");
 
@@ -91,10 +89,8 @@ static int check_services(const struct options *options, char **names)
 	return result ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-int command_status(void *context, char **arguments)
+int command_status(struct options *options, char **arguments)
 {
-	const struct options *options = context;
-
 	if (options->check)
 		return check_services(options, arguments);
 	if (*arguments)
@@ -116,9 +112,8 @@ static const struct field flow_fields[] = {
 };
 
 /* JSON is written as the pages come, a flow to a line, so that it needs no memory for all. */
-int command_flows(void *context, char **arguments)
+int command_flows(struct options *options, char **arguments)
 {
-	const struct options *options = context;
 	CLEANUP(columns_free)
 	struct columns *table = fields_columns(flow_fields);
 	const char *lead = "{\"flows\": [\n";
@@ -150,9 +145,9 @@ int command_flows(void *context, char **arguments)
 	return !options->json && columns_print(table, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int command_reload(void *options, UNUSED char **arguments)
+int command_reload(struct options *options, UNUSED char **arguments)
 {
-	return client_reload(LBD((const struct options *)options));
+	return client_reload(LBD(options));
 }
 
 static json_t *call_on_backend(const struct options *options, const char *command, char **arguments)
@@ -173,9 +168,8 @@ static int print_backend(const struct options *options, const json_t *backend)
 	return EXIT_SUCCESS;
 }
 
-int command_drain(void *context, char **arguments)
+int command_drain(struct options *options, char **arguments)
 {
-	const struct options *options = context;
 	uint64_t timeout_ns = DRAIN_TIMEOUT_MAX_NS, reported = 0, next_report_ns = 0;
 	struct error error;
 
@@ -209,7 +203,7 @@ int command_drain(void *context, char **arguments)
 	return EXIT_FAILURE;
 }
 
-int command_enable(void *options, char **arguments)
+int command_enable(struct options *options, char **arguments)
 {
 	json_auto_t *backend = call_on_backend(options, "enable", arguments);
 

@@ -10,10 +10,9 @@ struct options {
 	bool json, check, all, wait;
 };
 
-/* Each is given the struct options. */
-int command_check(void *options, char **arguments);
-int command_status(void *options, char **arguments);
-int command_flows(void *options, char **arguments);
-int command_reload(void *options, char **arguments);
-int command_drain(void *options, char **arguments);
-int command_enable(void *options, char **arguments);
+int command_check(struct options *options, char **arguments);
+int command_status(struct options *options, char **arguments);
+int command_flows(struct options *options, char **arguments);
+int command_reload(struct options *options, char **arguments);
+int command_drain(struct options *options, char **arguments);
+int command_enable(struct options *options, char **arguments);

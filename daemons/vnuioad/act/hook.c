@@ -57,9 +57,8 @@ static int print_original(xmlNode *domain, struct error *error)
 	return MIN(result, 0);
 }
 
-int command_hook(void *context, char **arguments)
+int command_hook(struct options *options, char **arguments)
 {
-	const struct options *options = context;
 	const char *name = arguments[0], *operation = arguments[1];
 	bool arrives = strcmp(operation, "migrate") == 0 || strcmp(operation, "restore") == 0;
 	struct error error;

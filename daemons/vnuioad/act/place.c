@@ -164,9 +164,8 @@ static int place(const struct options *options, const struct config *config, vir
 		      options->undo ? "out of" : "in");
 }
 
-int command_place(void *context, char **arguments)
+int command_place(struct options *options, char **arguments)
 {
-	const struct options *options = context;
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(options->config, &error);
 

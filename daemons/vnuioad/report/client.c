@@ -45,16 +45,13 @@ static int print_status(const json_t *status)
 				       : puts("No guest is running.");
 }
 
-int command_status(void *context, UNUSED char **arguments)
+int command_status(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
-
 	return client_show(VNUIOAD(options), CLIENT_REQUEST("status"), print_status);
 }
 
-int command_explain(void *context, char **arguments)
+int command_explain(struct options *options, char **arguments)
 {
-	const struct options *options = context;
 	json_auto_t *text =
 		client_ask(VNUIOAD(options), json_pack("{s:s, s:o}", "command", "explain", "name",
 						       json_text(arguments[0])));
@@ -72,9 +69,9 @@ int command_explain(void *context, char **arguments)
 	return json_print(object, stdout) < 0;
 }
 
-int command_reload(void *options, UNUSED char **arguments)
+int command_reload(struct options *options, UNUSED char **arguments)
 {
-	return client_reload(VNUIOAD((const struct options *)options));
+	return client_reload(VNUIOAD(options));
 }
 
 /* A running daemon would place the guests again at once. Returns whether there was one to pause. */
@@ -104,9 +101,8 @@ static struct config *config_for_restore(const char *path, struct error *error)
 	return config_load("/dev/null", error);
 }
 
-int command_restore(void *context, UNUSED char **arguments)
+int command_restore(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_for_restore(options->config, &error);
 	CLEANUP(free)

@@ -85,9 +85,8 @@ static int print_tables(const struct topology *topology)
 	return topology->nic_count ? columns_print(table, stdout) : puts("No physical NIC.");
 }
 
-int command_topology(void *context, UNUSED char **arguments)
+int command_topology(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	struct error error;
 	CLEANUP(free) struct topology *topology = topology_read(options->root ?: "", &error);
 
@@ -117,9 +116,8 @@ static int print_latencies(const struct topology *firmware, const struct topolog
 	return columns_print(table, stdout);
 }
 
-int command_calibrate(void *context, UNUSED char **arguments)
+int command_calibrate(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	struct calibration calibration = { 0 };
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(options->config, &error);

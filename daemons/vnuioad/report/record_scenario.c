@@ -181,9 +181,8 @@ static void print_recording(const struct recording *recording)
 	print_sections(recording->guests);
 }
 
-int command_record(void *context, UNUSED char **arguments)
+int command_record(struct options *options, UNUSED char **arguments)
 {
-	const struct options *options = context;
 	json_auto_t *nodes = json_object(), *guests = json_object();
 	struct recording recording = { nodes, guests, 0 };
 	uint64_t duration_ns;

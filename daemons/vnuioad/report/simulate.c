@@ -94,9 +94,8 @@ static int print_json(const struct simulator *simulator, json_t *events)
 	return json_print(root, stdout);
 }
 
-int command_simulate(void *context, char **arguments)
+int command_simulate(struct options *options, char **arguments)
 {
-	const struct options *options = context;
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(options->config, &error);
 	CLEANUP(scenario_free)

@@ -19,20 +19,20 @@ FLAG = r"(?<![\w-])--?[a-z][a-z0-9-]*"
 
 
 class Help:
-    """`values` by long option, `long` by any spelling, and `commands` with their long options."""
+    """`values` and `meanings` by long option, `long` by any spelling, and `commands` with their
+    long options."""
 
-    def __init__(self, name):
-        self.text = run(program(name), "--help").stdout
-        usage, options = self.text.split("\nUsage:\n")[1].split("\nOptions:\n")
-        rows = re.findall(r"^  (?:(-\w),|   ) (--[\w-]+)(?: (\S+))?", options, re.M)
-        self.values = {long: value for _, long, value in rows}
-        self.long = {flag: long for letter, long, _ in rows for flag in (letter, long) if flag}
+    def __init__(self, name, *command):
+        self.text = run(program(name), *command, "--help").stdout
+        above, options = self.text.split("\nOptions:\n")
+        row = r"^  (?:(-\w),|   ) (--[\w-]+)(?:=(\S+))?(.*(?:\n {8}.*)*)"
+        rows = re.findall(row, options, re.M)
+        self.values = {long: value for _, long, value, _ in rows}
+        self.meanings = {long: meaning for _, long, _, meaning in rows}
+        self.long = {flag: long for letter, long, *_ in rows for flag in (letter, long) if flag}
         self.commands = {
-            command: {self.long[flag] for flag in re.findall(rf"\[({FLAG})", rest)}
-            | {"--help", "--version"}
-            for command, rest in re.findall(
-                rf"^  {name}(?: ([a-z]+))?(.*(?:\n {{8}}.*)*)", usage, re.M
-            )
+            word: set(Help(name, word).values)
+            for word in re.findall(r"^  (?:\(none\)|([a-z]+)) ", above, re.M)
         }
 
 

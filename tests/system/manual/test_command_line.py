@@ -47,8 +47,8 @@ def test_no_value_of_an_option_is_dropped(name):
     for flag, long in described.long.items():
         value = described.values[long]
         if not value:
-            assert f"{long} takes no value" in misuse(name, f"{long}=1")
-        elif any(f"[{f} {value}]..." in described.text for f in described.long):
+            assert f"'{long}' doesn't allow an argument" in misuse(name, f"{long}=1")
+        elif "repeat" in described.meanings[long]:
             run(program(name), flag, "a", long, "b", "--help")
         else:
             assert 'one value, but got "a" and "b"' in misuse(name, flag, "a", long, "b", "--help")
@@ -60,9 +60,15 @@ def test_a_file_named_both_ways_is_misuse():
 
 
 def test_an_unknown_option_is_named():
-    assert "unknown option --jsno; did you mean --json?" in misuse("dpid", "--jsno")
-    assert "unknown option --frobnicate (" in misuse("dpid", "--frobnicate=1")
-    assert "unknown option -z" in misuse("tcshape", "--json", "-zs")
+    assert re.search(r"'--jsno'\n.*did you mean --json\?", misuse("dpid", "--jsno"))
+    assert re.search(r"'--frobnicate=1'\n[^?]*--help[^?]*$", misuse("dpid", "--frobnicate=1"))
+    assert re.search(r"'z'\n[^?]*--help[^?]*$", misuse("tcshape", "--json", "-zs"))
+
+
+def test_a_command_has_help_of_its_own():
+    assert help_of("lbd").commands["enable"] == {"--config", "--json", "--help", "--version"}
+    assert "lbd enable [OPTION...] SERVICE BACKEND" in help_of("lbd", "enable").text
+    assert 'did you mean "enable"?' in misuse("lbd", "enabel", "--help")
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))

@@ -135,9 +135,8 @@ static int run_and_print(struct run *run, const struct options *options, unsigne
 	return result || !options->plots ? result : output_plots(run, options->plots, error);
 }
 
-int model_run(void *context, char **arguments UNUSED)
+int model_run(struct options *options, char **arguments UNUSED)
 {
-	const struct options *options = context;
 	struct params params;
 	struct error error;
 	unsigned int chosen;

@@ -178,13 +178,12 @@ static int parse_job(const struct options *options, struct job *job, struct erro
 	return err;
 }
 
-int classify_run(void *context, char **arguments UNUSED)
+int classify_run(struct options *options, char **arguments UNUSED)
 {
 	static const char *const fields[] = {
 		"name",	   "rules",	"merged_tuples",     "memory_bytes", "single_ns",
 		"bulk_ns", "cached_ns", "cache_hit_percent", "update_ns",    NULL
 	};
-	const struct options *options = context;
 	json_auto_t *rows = json_array();
 	struct job job = { options, .tuples = { { 5, 10, 15, 20 }, 4 }, .cache_entries = 8192,
 			   .rows = rows };

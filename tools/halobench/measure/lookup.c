@@ -122,13 +122,12 @@ static int parse_sweep(const struct options *options, struct sweep *sweep, struc
 	return err;
 }
 
-int lookup_run(void *context, char **arguments UNUSED)
+int lookup_run(struct options *options, char **arguments UNUSED)
 {
 	static const char *const fields[] = { "entries",      "fill_percent",
 					      "memory_bytes", "single_hit_ns",
 					      "bulk_hit_ns",  "single_miss_ns",
 					      "bulk_miss_ns", NULL };
-	const struct options *options = context;
 	json_auto_t *rows = json_array();
 	struct sweep sweep;
 	struct error error;

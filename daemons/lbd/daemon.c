@@ -198,7 +198,7 @@ static int apply(struct balancer *balancer, struct config **config, struct netwo
 	    hooks_attach(balancer->hooks, balancer->datapath, *network, !balancer->config, error) <
 		    0)
 		return -EIO;
-	preflight_warn(*config, *network);
+	preflight_warn(*config, *network, log_message);
 	coexist_inform(balancer->datapath, *config, *network);
 	coexist_warn(*config, *network);
 	registry_commit(balancer->registry, *config, units_now_ns());

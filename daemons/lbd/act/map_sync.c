@@ -6,127 +6,76 @@
 #include "observe/backend_probes.h"
 #include "decide/weights.h"
 
+#include <vnf/table.h>
+
 #define SHORT_SCHEDULE_POINTS 64
 
-/* An entry of lb_endpoints or lb_access, which are alike in size. */
-struct entry {
-	union {
-		struct lb_endpoint_key endpoint;
-		struct lb_access_key access;
-		uint8_t bytes[sizeof(struct lb_endpoint_key)];
-	} key;
-	union {
-		struct lb_endpoint endpoint;
-		uint32_t word;
-	} value;
-	bool in_kernel;
-};
+DEFINE_CLEANUP(struct vnf_table *, vnf_table_destroy)
 
-_Static_assert(sizeof(struct lb_access_key) == sizeof(struct lb_endpoint_key), "one kind of entry");
+_Static_assert(sizeof(struct lb_access_key) == sizeof(struct lb_endpoint_key), "one size of key");
 
-struct entries {
-	struct entry *items;
-	size_t count;
-	bool failed;
-};
-
-static void entries_clear(struct entries *entries)
+/* For what lb_endpoints or lb_access is to hold. */
+static int wanted_create(size_t count, struct vnf_table **wanted)
 {
-	free(entries->items);
-}
+	struct vnf_table_options options = { sizeof(options), 2 * count + 1,
+					     sizeof(struct lb_endpoint_key), sizeof(uint32_t),
+					     .flags = VNF_TABLE_NO_HUGE_PAGES };
 
-static void entries_add(struct entries *entries, struct entry entry)
-{
-	struct entry *added = array_append(&entries->items, &entries->count, sizeof(entry));
-
-	if (added)
-		*added = entry;
-	entries->failed |= !added;
-}
-
-static int compare_entries(const void *left, const void *right)
-{
-	const struct entry *a = left, *b = right;
-
-	return memcmp(a->key.bytes, b->key.bytes, sizeof(a->key.bytes));
-}
-
-/* Sorts them, and merges the values of equal keys: by OR, or by AND if `all`. */
-static void entries_merge(struct entries *entries, bool all)
-{
-	size_t kept = 0;
-
-	if (!entries->count)
-		return;
-	qsort(entries->items, entries->count, sizeof(struct entry), compare_entries);
-	for (size_t i = 1; i < entries->count; i++) {
-		struct entry *last = &entries->items[kept], *next = &entries->items[i];
-
-		if (compare_entries(last, next) != 0)
-			entries->items[++kept] = *next;
-		else if (all)
-			last->value.word &= next->value.word;
-		else
-			last->value.word |= next->value.word;
-	}
-	entries->count = kept + 1;
+	return vnf_table_create(&options, wanted);
 }
 
 /* Makes a map hold just the wanted entries. It adds before it removes, so none is ever missing. */
-static int sync_map(int fd, const struct entries *wanted)
+static int sync_map(int fd, struct vnf_table *wanted)
 {
-	__attribute__((cleanup(entries_clear))) struct entries stale = {};
-	struct entry present = {};
+	CLEANUP(free) struct lb_endpoint_key *stale = NULL;
+	struct lb_endpoint_key key;
+	size_t stale_count = 0;
+	uint32_t value, present;
 
-	for (void *after = NULL; bpf_map_get_next_key(fd, after, &present.key) == 0;
-	     after = &present.key) {
-		struct entry *match = wanted->count
-					      ? bsearch(&present, wanted->items, wanted->count,
-							sizeof(present), compare_entries)
-					      : NULL;
-
-		if (!match)
-			entries_add(&stale, present);
-		else if (bpf_map_lookup_elem(fd, &present.key, &present.value) == 0)
-			match->in_kernel = present.value.word == match->value.word;
+	for (void *after = NULL; bpf_map_get_next_key(fd, after, &key) == 0; after = &key) {
+		if (vnf_table_lookup(wanted, &key, &value) < 0) {
+			if (!array_append(&stale, &stale_count, sizeof(key)))
+				return -ENOMEM;
+			stale[stale_count - 1] = key;
+		} else if (bpf_map_lookup_elem(fd, &key, &present) == 0 && present == value) {
+			vnf_table_delete(wanted, &key, NULL);
+		}
 	}
-	if (wanted->failed || stale.failed)
-		return -ENOMEM;
-	for (size_t i = 0; i < wanted->count; i++) {
-		const struct entry *entry = &wanted->items[i];
-
-		if (!entry->in_kernel &&
-		    bpf_map_update_elem(fd, &entry->key, &entry->value, BPF_ANY) < 0)
+	for (uint64_t cursor = 0; vnf_table_next(wanted, &cursor, &key, &value);) {
+		if (bpf_map_update_elem(fd, &key, &value, BPF_ANY) < 0)
 			return -errno;
 	}
-	for (size_t i = 0; i < stale.count; i++)
-		bpf_map_delete_elem(fd, &stale.items[i].key);
+	for (size_t i = 0; i < stale_count; i++)
+		bpf_map_delete_elem(fd, &stale[i]);
 	return 0;
 }
 
 /* Where one prefix is both allowed and denied, it is denied. */
-static int sync_access(const struct registry *registry)
+static int want_rule(struct vnf_table *wanted, const struct service *service,
+		     const struct access_rule *rule)
 {
-	__attribute__((cleanup(entries_clear))) struct entries wanted = {};
+	struct lb_access_key key = { 32 + prefix_bits(&rule->prefix), .service = service->id };
+	uint32_t allowed = rule->allow;
+
+	if (address_family(&rule->prefix.address) !=
+	    address_family(&service->config->listen.address))
+		return 0;
+	memcpy(key.client, &rule->prefix.address, sizeof(key.client));
+	if (allowed)
+		vnf_table_lookup(wanted, &key, &allowed);
+	return vnf_table_put(wanted, &key, &allowed);
+}
+
+static int sync_access(const struct registry *registry, const struct config *config)
+{
+	CLEANUP(vnf_table_destroy) struct vnf_table *wanted = NULL;
+	int result = wanted_create(config->rule_count, &wanted);
 
 	REGISTRY_FOR_SERVICES(registry, service) {
-		for (size_t i = 0; service->config && i < service->config->rule_count; i++) {
-			const struct access_rule *rule = &service->config->rules[i];
-			struct entry entry = {
-				.key.access = { 32 + prefix_bits(&rule->prefix),
-						.service = service->id },
-				.value.word = rule->allow,
-			};
-
-			memcpy(entry.key.access.client, &rule->prefix.address,
-			       sizeof(struct address));
-			if (address_family(&rule->prefix.address) ==
-			    address_family(&service->config->listen.address))
-				entries_add(&wanted, entry);
-		}
+		for (size_t i = 0; service->config && i < service->config->rule_count; i++)
+			result = result ?: want_rule(wanted, service, &service->config->rules[i]);
 	}
-	entries_merge(&wanted, true);
-	return sync_map(registry->tables->access_fd, &wanted);
+	return result ?: sync_map(registry->tables->access_fd, wanted);
 }
 
 static enum lb_access access_of(const struct service_config *config)
@@ -141,7 +90,7 @@ static enum lb_access access_of(const struct service_config *config)
 int map_sync_settings(const struct registry *registry, const struct config *config)
 {
 	const struct tables *tables = registry->tables;
-	int result = sync_access(registry);
+	int result = sync_access(registry, config);
 
 	tables->state->max_flows = MIN(config->max_flows, tables_capacity(tables));
 	tables->state->hybrid = config->datapath == DATAPATH_HYBRID;
@@ -396,36 +345,44 @@ int map_sync_weights(struct registry *registry, uint64_t now_ns)
 	return outcome;
 }
 
-static void add_endpoint(struct entries *entries, struct lb_endpoint_key key,
-			 struct lb_endpoint value)
+/* Enters the endpoint, and its address with port 0. A `service` of 0 stands for a backend. */
+static int want_endpoint(struct vnf_table *wanted, struct lb_endpoint_key key, uint16_t service)
 {
-	entries_add(entries, (struct entry){ .key.endpoint = key, .value.endpoint = value });
-	key.port = 0;
-	entries_add(entries, (struct entry){ .key.endpoint = key, .value.endpoint = value });
+	int result = 0;
+
+	for (int i = 0; i < 2 && !result; i++, key.port = 0) {
+		struct lb_endpoint value = {};
+
+		vnf_table_lookup(wanted, &key, &value);
+		value.service = value.service ?: service;
+		value.is_backend |= !service;
+		result = vnf_table_put(wanted, &key, &value);
+	}
+	return result;
 }
 
 int map_sync_endpoints(const struct registry *registry)
 {
-	__attribute__((cleanup(entries_clear))) struct entries wanted = {};
+	CLEANUP(vnf_table_destroy) struct vnf_table *wanted = NULL;
+	int result = wanted_create(2UL * (registry->service_end + registry->backend_end), &wanted);
 	uint8_t *ports = registry->tables->state->ports;
 	uint8_t uses[sizeof(registry->tables->state->ports)] = {};
 
 	REGISTRY_FOR_SERVICES(registry, service) {
 		uses[service->key.port] |= LB_PORT_SERVICE;
 		if (service->config)
-			add_endpoint(&wanted, service->key,
-				     (struct lb_endpoint){ .service = service->id });
+			result = result ?: want_endpoint(wanted, service->key, service->id);
 	}
 	REGISTRY_FOR_BACKENDS(registry, backend) {
-		uses[htons(backend->endpoint.port)] |= LB_PORT_BACKEND;
-		add_endpoint(&wanted,
-			     tables_key(&backend->endpoint, backend->service->key.protocol),
-			     (struct lb_endpoint){ .is_backend = true });
+		struct lb_endpoint_key key =
+			tables_key(&backend->endpoint, backend->service->key.protocol);
+
+		uses[key.port] |= LB_PORT_BACKEND;
+		result = result ?: want_endpoint(wanted, key, 0);
 	}
 	for (size_t i = 0; i < sizeof(uses); i++) {
 		if (ports[i] != uses[i])
 			ports[i] = uses[i];
 	}
-	entries_merge(&wanted, false);
-	return sync_map(registry->tables->endpoints_fd, &wanted);
+	return result ?: sync_map(registry->tables->endpoints_fd, wanted);
 }

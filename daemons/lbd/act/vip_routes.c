@@ -3,53 +3,32 @@
 
 #include "common/array.h"
 
+#include <vnf/table.h>
+
 #define METRIC 65000 /* so that anyone else's route to the same address wins */
 
-struct kept_route {
+DEFINE_CLEANUP(struct vnf_table *, vnf_table_destroy)
+
+struct route_key {
 	struct address address;
 	uint32_t table;
-	int ifindex;		      /* 0 for one to announce, which leads nowhere */
+};
+
+/* All zero for a route to announce, which leads nowhere. */
+struct next_hop {
+	int ifindex;
 	const struct address *source; /* or NULL */
 };
 
-struct kept_routes {
-	struct kept_route *items;
-	size_t count;
+struct difference {
+	struct vnf_table *missing; /* next hops by key, or NULL if none is wanted */
+	struct route_key *stale;
+	size_t stale_count;
 };
 
-static void routes_clear(struct kept_routes *routes)
+static int on_route(struct nlmsghdr *reply, void *context)
 {
-	free(routes->items);
-}
-
-static int routes_add(struct kept_routes *routes, struct kept_route route)
-{
-	struct kept_route *added = array_append(&routes->items, &routes->count, sizeof(route));
-
-	if (added)
-		*added = route;
-	return added ? 0 : -ENOMEM;
-}
-
-static int compare_routes(const void *a, const void *b)
-{
-	return memcmp(a, b, offsetof(struct kept_route, ifindex));
-}
-
-static void routes_sort(struct kept_routes *routes)
-{
-	if (routes->count)
-		qsort(routes->items, routes->count, sizeof(*routes->items), compare_routes);
-}
-
-static bool routes_have(const struct kept_routes *routes, const struct kept_route *route)
-{
-	return routes->count &&
-	       bsearch(route, routes->items, routes->count, sizeof(*route), compare_routes);
-}
-
-static int on_route(struct nlmsghdr *reply, void *routes)
-{
+	struct difference *difference = context;
 	const struct rtmsg *header = nlmsg_data(reply);
 	struct nlattr *found[RTA_MAX + 1];
 
@@ -57,23 +36,29 @@ static int on_route(struct nlmsghdr *reply, void *routes)
 	    header->rtm_protocol != VIP_ROUTES_PROTOCOL || !found[RTA_DST] || !found[RTA_TABLE] ||
 	    !found[RTA_PRIORITY] || nla_get_u32(found[RTA_PRIORITY]) != METRIC)
 		return 0;
-	return routes_add(routes,
-			  (struct kept_route){
-				  address_from_raw(header->rtm_family, nla_data(found[RTA_DST])),
-				  .table = nla_get_u32(found[RTA_TABLE]),
-			  });
+
+	struct route_key key = { address_from_raw(header->rtm_family, nla_data(found[RTA_DST])),
+				 nla_get_u32(found[RTA_TABLE]) };
+
+	if (difference->missing && vnf_table_delete(difference->missing, &key, NULL) == 0)
+		return 0;
+	if (!array_append(&difference->stale, &difference->stale_count, sizeof(key)))
+		return -ENOMEM;
+	difference->stale[difference->stale_count - 1] = key;
+	return 0;
 }
 
-static int list_ours(struct netlink *netlink, int family, struct kept_routes *routes)
+static int list_ours(struct netlink *netlink, int family, struct difference *difference)
 {
 	const struct rtmsg filter = { .rtm_family = family, .rtm_protocol = VIP_ROUTES_PROTOCOL };
 
 	netlink_request(netlink, RTM_GETROUTE, NLM_F_DUMP, &filter, sizeof(filter));
-	return netlink_ask(netlink, on_route, routes);
+	return netlink_ask(netlink, on_route, difference);
 }
 
-static int change_route(struct netlink *netlink, bool add, const struct kept_route *route,
-			struct error *error)
+/* Adds the route, or removes it if `hop` is NULL. */
+static int change_route(struct netlink *netlink, const struct route_key *route,
+			const struct next_hop *hop, struct error *error)
 {
 	const struct address *address = &route->address;
 	struct rtmsg header = {
@@ -83,58 +68,54 @@ static int change_route(struct netlink *netlink, bool add, const struct kept_rou
 		.rtm_scope = RT_SCOPE_NOWHERE,
 	};
 
-	if (add) {
-		header.rtm_type = route->ifindex ? RTN_UNICAST : RTN_BLACKHOLE;
-		header.rtm_scope = route->ifindex ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
+	if (hop) {
+		header.rtm_type = hop->ifindex ? RTN_UNICAST : RTN_BLACKHOLE;
+		header.rtm_scope = hop->ifindex ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
 	}
 
 	struct nl_msg *request =
-		netlink_request(netlink, add ? RTM_NEWROUTE : RTM_DELROUTE,
-				add ? NLM_F_CREATE | NLM_F_EXCL : 0, &header, sizeof(header));
+		netlink_request(netlink, hop ? RTM_NEWROUTE : RTM_DELROUTE,
+				hop ? NLM_F_CREATE | NLM_F_EXCL : 0, &header, sizeof(header));
 
 	nla_put(request, RTA_DST, address_raw_size(address), address_raw(address));
 	nla_put_u32(request, RTA_TABLE, route->table);
 	nla_put_u32(request, RTA_PRIORITY, METRIC);
-	if (route->ifindex)
-		nla_put_u32(request, RTA_OIF, route->ifindex);
-	if (route->source)
-		nla_put(request, RTA_PREFSRC, address_raw_size(address),
-			address_raw(route->source));
+	if (hop && hop->ifindex)
+		nla_put_u32(request, RTA_OIF, hop->ifindex);
+	if (hop && hop->source)
+		nla_put(request, RTA_PREFSRC, address_raw_size(address), address_raw(hop->source));
 
 	int result = netlink_commit(netlink);
 
 	if (result == -EEXIST || result == -ESRCH || result == -ENOENT)
 		return 0;
 	return netlink_error(netlink, error, result, "cannot %s the route to %s",
-			     add ? "add" : "remove", address_text(address).text);
+			     hop ? "add" : "remove", address_text(address).text);
 }
 
 /* Returns how many announced routes it removed. */
-static int reconcile(struct kept_routes *wanted, struct error *error)
+static int reconcile(struct vnf_table *wanted, struct error *error)
 {
 	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
-	__attribute__((cleanup(routes_clear))) struct kept_routes present = {};
+	struct difference difference = { .missing = wanted };
+	struct route_key key;
+	struct next_hop hop;
 	int withdrawn = 0;
 
 	if (!netlink)
 		return -EIO;
 
-	int result =
-		list_ours(netlink, AF_INET, &present) ?: list_ours(netlink, AF_INET6, &present);
+	int result = list_ours(netlink, AF_INET, &difference)
+			     ?: list_ours(netlink, AF_INET6, &difference);
 
 	netlink_error(netlink, error, result, "cannot list the routes to the service addresses");
-	routes_sort(&present);
-	routes_sort(wanted);
-	for (size_t i = 0; i < present.count; i++) {
-		if (routes_have(wanted, &present.items[i]))
-			continue;
-		result = change_route(netlink, false, &present.items[i], error) ?: result;
-		withdrawn += present.items[i].table != RT_TABLE_MAIN;
+	for (size_t i = 0; i < difference.stale_count; i++) {
+		result = change_route(netlink, &difference.stale[i], NULL, error) ?: result;
+		withdrawn += difference.stale[i].table != RT_TABLE_MAIN;
 	}
-	for (size_t i = 0; i < wanted->count; i++) {
-		if (!routes_have(&present, &wanted->items[i]))
-			result = change_route(netlink, true, &wanted->items[i], error) ?: result;
-	}
+	for (uint64_t cursor = 0; wanted && vnf_table_next(wanted, &cursor, &key, &hop);)
+		result = change_route(netlink, &key, &hop, error) ?: result;
+	free(difference.stale);
 	return result ?: withdrawn;
 }
 
@@ -149,30 +130,32 @@ static const struct address *source_for(const struct service_routes *routes)
 int vip_routes_sync(const struct registry *registry, const struct config *config,
 		    const struct network *network, struct error *error)
 {
-	__attribute__((cleanup(routes_clear))) struct kept_routes wanted = {};
-	int result = 0;
+	struct vnf_table_options options = { sizeof(options), 4 * config->service_count,
+					     sizeof(struct route_key), sizeof(struct next_hop),
+					     .flags = VNF_TABLE_NO_HUGE_PAGES };
+	CLEANUP(vnf_table_destroy) struct vnf_table *wanted = NULL;
+	int result = vnf_table_create(&options, &wanted);
 
 	for (size_t i = 0; !result && i < config->service_count; i++) {
-		const struct address *address = &config->services[i].listen.address;
 		const struct service_routes *routes = &network->service_routes[i];
+		struct route_key announced = { config->services[i].listen.address,
+					       config->route_table };
+		struct route_key local = { announced.address, RT_TABLE_MAIN };
+		struct next_hop to_tun = { network->tun_ifindex, source_for(routes) };
 
-		if (config->route_table &&
-		    registry_service(registry, &config->services[i])->available)
-			result = routes_add(
-				&wanted,
-				(struct kept_route){ *address, .table = config->route_table });
-		if (!result && routes->unrouted && network->tun_ifindex)
-			result = routes_add(&wanted, (struct kept_route){ *address, RT_TABLE_MAIN,
-									  network->tun_ifindex,
-									  source_for(routes) });
+		if (announced.table && registry_service(registry, &config->services[i])->available)
+			result = vnf_table_put(wanted, &announced, &(struct next_hop){});
+		if (!result && routes->unrouted && to_tun.ifindex &&
+		    vnf_table_lookup(wanted, &local, NULL) < 0)
+			result = vnf_table_put(wanted, &local, &to_tun);
 	}
 	if (result < 0)
 		return error_no_memory(error);
-	result = reconcile(&wanted, error);
+	result = reconcile(wanted, error);
 	return MIN(result, 0);
 }
 
 int vip_routes_clear(struct error *error)
 {
-	return reconcile(&(struct kept_routes){}, error);
+	return reconcile(NULL, error);
 }

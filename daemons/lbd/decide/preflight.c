@@ -1,22 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/preflight.h"
 
-#include "common/log.h"
-
 #include <string.h>
 
 #define WARNINGS_MAX 8 /* of one kind */
-
-static const char *forwarding_cure(int family)
-{
-	return family == AF_INET ? "sysctl -w net.ipv4.ip_forward=1"
-				 : "sysctl -w net.ipv6.conf.all.forwarding=1";
-}
-
-static const char *family_name(int family)
-{
-	return family == AF_INET ? "IPv4" : "IPv6";
-}
 
 static size_t balanced_count(const struct network *network)
 {
@@ -76,43 +63,21 @@ static int check_path(const struct service_config *service, const struct backend
 	return 0;
 }
 
-/* Whether any packet of this family is to leave the host again. */
-static bool forwards_family(const struct config *config, const struct network *network, int family)
+/* An interface that we only detected may have forwarding off on purpose, so that is a warning. */
+static int check_forwarding(const struct network *network, bool ipv6, bool autodetected,
+			    struct error *error)
 {
-	for (size_t i = 0; i < config->service_count; i++) {
-		if (network->service_routes[i].remote &&
-		    address_family(&config->services[i].listen.address) == family)
-			return true;
-	}
-	return false;
-}
-
-/* An interface that we only detected may have forwarding off on purpose. */
-static const struct link *link_not_forwarding(const struct config *config,
-					      const struct network *network, int family,
-					      bool autodetected)
-{
-	if (!forwards_family(config, network, family))
-		return NULL;
 	for (size_t i = 0; i < network->links.count; i++) {
 		const struct interface *interface = &network->interfaces[i];
 
-		if (interface->balanced && autodetected == interface->autodetected &&
-		    !(family == AF_INET ? interface->forwards_ipv4 : interface->forwards_ipv6))
-			return interface->link;
+		if (interface->forwarding_off[ipv6] && interface->autodetected == autodetected)
+			return error_set(
+				error, EINVAL,
+				"IPv%d forwarding is off on %s%s: turn it on with \"sysctl -w net.%s=1\"",
+				ipv6 ? 6 : 4, interface->link->name,
+				autodetected ? ", so clients there get no service" : "",
+				ipv6 ? "ipv6.conf.all.forwarding" : "ipv4.ip_forward");
 	}
-	return NULL;
-}
-
-static int check_forwarding(const struct config *config, const struct network *network, int family,
-			    struct error *error)
-{
-	const struct link *link = link_not_forwarding(config, network, family, false);
-
-	if (link)
-		return error_set(error, EINVAL,
-				 "%s forwarding is off on %s: turn it on with \"%s\"",
-				 family_name(family), link->name, forwarding_cure(family));
 	return 0;
 }
 
@@ -133,12 +98,13 @@ int preflight_check(const struct config *config, const struct network *network, 
 						    endpoint_text(&backend->endpoint).text);
 		}
 	}
-	return check_forwarding(config, network, AF_INET, error)
-		       ?: check_forwarding(config, network, AF_INET6, error);
+	return check_forwarding(network, false, false, error)
+		       ?: check_forwarding(network, true, false, error);
 }
 
 static bool warn_of_return_path(const struct service_config *service,
-				const struct service_routes *routes, const struct network *network)
+				const struct service_routes *routes, const struct network *network,
+				preflight_say_fn *say)
 {
 	bool one_armed = balanced_count(network) == 1;
 
@@ -147,60 +113,53 @@ static bool warn_of_return_path(const struct service_config *service,
 
 		if (path->reach == LB_REACH_HOST || (path->reach == LB_REACH_LINK && !one_armed))
 			continue;
-		log_warning(
-			"[service %s]: backend %s %s, so its replies may never pass this host, and forward = nat needs them to: route them through it, or set forward = fullnat",
-			service->name, endpoint_text(&service->backends[i].endpoint).text,
-			one_armed ? "is on the same interface as the clients"
-				  : "is behind a gateway");
+		say(LOG_LEVEL_WARNING,
+		    "[service %s]: backend %s %s, so its replies may never pass this host, and forward = nat needs them to: route them through it, or set forward = fullnat",
+		    service->name, endpoint_text(&service->backends[i].endpoint).text,
+		    one_armed ? "is on the same interface as the clients" : "is behind a gateway");
 		return true;
 	}
 	return false;
 }
 
-static void warn_of_forwarding(const struct config *config, const struct network *network,
-			       int family)
-{
-	const struct link *link = link_not_forwarding(config, network, family, true);
-
-	if (link)
-		log_warning(
-			"%s forwarding is off on %s, so clients there get no service: turn it on with \"%s\"",
-			family_name(family), link->name, forwarding_cure(family));
-}
-
-static void warn_of_xdp(const struct network *network)
+static void warn_of_xdp(const struct network *network, preflight_say_fn *say)
 {
 	for (size_t i = 0; i < network->links.count; i++) {
 		const struct interface *interface = &network->interfaces[i];
 
 		if (interface->balanced && strcmp(interface->link->kind, "veth") == 0)
-			log_warning(
-				"%s is a veth, where XDP works only if its peer has \"ethtool -K PEER tx off gro on\"",
-				interface->link->name);
+			say(LOG_LEVEL_WARNING,
+			    "%s is a veth, where XDP works only if its peer has \"ethtool -K PEER tx off gro on\"",
+			    interface->link->name);
 		else if (interface->balanced && !interface->ethernet)
-			log_warning("%s is not Ethernet, so it is served at tc, not at XDP",
-				    interface->link->name);
+			say(LOG_LEVEL_WARNING,
+			    "%s is not Ethernet, so it is served at tc, not at XDP",
+			    interface->link->name);
 	}
 }
 
-void preflight_warn(const struct config *config, const struct network *network)
+void preflight_warn(const struct config *config, const struct network *network,
+		    preflight_say_fn *say)
 {
 	unsigned int warnings = 0;
 	bool full_nat = false;
+	struct error error;
 
 	for (size_t i = 0; i < config->service_count; i++) {
 		full_nat |= config->services[i].forward == LB_FORWARD_FULLNAT;
 		if (warnings < WARNINGS_MAX)
 			warnings += warn_of_return_path(&config->services[i],
-							&network->service_routes[i], network);
+							&network->service_routes[i], network, say);
 	}
-	warn_of_forwarding(config, network, AF_INET);
-	warn_of_forwarding(config, network, AF_INET6);
+	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
+		if (check_forwarding(network, ipv6, true, &error) < 0)
+			say(LOG_LEVEL_WARNING, "%s", error.text);
+	}
 	if (config->hook == HOOK_XDP)
-		warn_of_xdp(network);
+		warn_of_xdp(network, say);
 	if (full_nat && network->shares_ports)
-		log_warning(
-			"this host keeps ports %u to %u for its own connections, so full NAT must share them and may clash: narrow net.ipv4.ip_local_port_range",
-			network->ephemeral_ports.first,
-			network->ephemeral_ports.first + network->ephemeral_ports.count - 1);
+		say(LOG_LEVEL_WARNING,
+		    "this host keeps ports %u to %u for its own connections, so full NAT must share them and may clash: narrow net.ipv4.ip_local_port_range",
+		    network->ephemeral_ports.first,
+		    network->ephemeral_ports.first + network->ephemeral_ports.count - 1);
 }

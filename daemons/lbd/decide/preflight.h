@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Whether a config can work on this host, and what to change if it cannot. Changes nothing. */
+/* Whether a config can work on this host, and what to change if it cannot. Pure. */
 #pragma once
 
 #include "observe/network.h"
+#include "common/log.h"
 
 int preflight_check(const struct config *config, const struct network *network,
 		    struct error *error);
 
-/* Logs what may work, but often does not. */
-void preflight_warn(const struct config *config, const struct network *network);
+typedef PRINTF(2, 3) void preflight_say_fn(enum log_level level, const char *format, ...);
+
+/* Says what may work, but often does not. */
+void preflight_warn(const struct config *config, const struct network *network,
+		    preflight_say_fn *say);

@@ -66,6 +66,8 @@ static void observe_service(struct network *network, struct netlink *netlink,
 		if (interface && routes->paths[i].reach != LB_REACH_HOST) {
 			interface->to_backend = true;
 			routes->remote = routes->remote ?: &routes->paths[i];
+			network->forwarded[address_family(&service->listen.address) == AF_INET6] =
+				true;
 		}
 	}
 	routes->unrouted = !own.ifindex || (own.ifindex == network->tun_ifindex &&
@@ -74,11 +76,6 @@ static void observe_service(struct network *network, struct netlink *netlink,
 	interface = network_interface(network, own.ifindex ?: network->tun_ifindex);
 	if (interface)
 		interface->local_traffic = true;
-}
-
-static bool forwards(const struct link *link, int version)
-{
-	return sysfs_number(0, "/proc/sys/net/ipv%d/conf/%s/forwarding", version, link->name);
 }
 
 /* A client can come by any interface that has a route of its own: any that has an address. */
@@ -103,8 +100,11 @@ static void choose_interfaces(struct network *network, const struct config *conf
 			it->balanced = !it->loopback && (it->link->addressed || it->to_backend);
 		it->autodetected = it->balanced && !config->interface_count && !it->to_backend;
 		it->local_traffic |= local_backend && (it->balanced || it->loopback);
-		it->forwards_ipv4 = it->balanced && forwards(it->link, 4);
-		it->forwards_ipv6 = it->balanced && forwards(it->link, 6);
+		for (int ipv6 = 0; ipv6 < 2; ipv6++)
+			it->forwarding_off[ipv6] =
+				it->balanced && network->forwarded[ipv6] &&
+				!sysfs_number(0, "/proc/sys/net/ipv%d/conf/%s/forwarding",
+					      ipv6 ? 6 : 4, it->link->name);
 	}
 }
 

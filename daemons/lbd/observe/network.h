@@ -14,7 +14,8 @@ struct interface {
 	bool autodetected; /* chosen only because clients might come by it */
 	/* The host's own packets for a service, or from a local backend, pass it. */
 	bool local_traffic;
-	bool forwards_ipv4, forwards_ipv6; /* known only if it is balanced */
+	bool forwarding_off[2]; /* for IPv4 and IPv6, though it is balanced and they are forwarded
+				 */
 };
 
 /* The way to a backend. */
@@ -40,6 +41,7 @@ struct network {
 	struct interface *interfaces; /* one for each link */
 	int tun_ifindex;	      /* or 0 */
 	bool needs_tun;
+	bool forwarded[2]; /* whether packets of IPv4, and of IPv6, are to leave the host again */
 	struct service_routes *service_routes; /* one for each service */
 	struct path *paths;
 	struct port_range ephemeral_ports;

@@ -2,9 +2,9 @@
 /* What a backend sends to lbd: the answer to an HTTP check, and SNMP datagrams. */
 #include "fuzz.h"
 
-#include "observe/health/http_text.h"
+#include "observe/http_text.h"
 #include "common/config/units.h"
-#include "observe/load/snmp_objects.h"
+#include "observe/snmp/objects.h"
 
 #include <net-snmp/library/lcd_time.h>
 

@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "config/config.h"
-#include "observe/health/http_text.h"
+#include "observe/http_text.h"
 #include "common/config/conf.h"
 #include "common/text.h"
 

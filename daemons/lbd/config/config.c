@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "config/config.h"
 
-#include "config/values.h"
+#include "config/keys.h"
 #include "common/array.h"
 #include "common/text.h"
 #include "common/config/units.h"
@@ -10,81 +10,9 @@
 #include <search.h>
 #include <string.h>
 
-#define MINUTE_NS (60 * NS_PER_S)
-#define HOUR_NS (60 * MINUTE_NS)
-#define WEEK_NS (168 * HOUR_NS)
-#define TCP_IDLE_NS (3 * HOUR_NS) /* longer than the two hours between default keep-alives */
-#define UDP_IDLE_NS MINUTE_NS
-
-const char *const datapath_names[] = { "kernel", "hybrid", NULL };
-const char *const hook_names[] = { "tc", "xdp", NULL };
-const char *const forward_names[] = { "nat", "fullnat", "dsr", NULL };
-const char *const scheduler_names[] = { "wrr", "leastconn", "maglev", NULL };
-static const char *const exit_names[] = { "detach", "keep", NULL };
-static const char *const load_names[] = { "none", "snmp", NULL };
-
-#define MAIN(field) .offset = offsetof(struct config, field)
-#define SERVICE(field) .offset = offsetof(struct service_config, field)
-
-static const struct conf_key main_keys[] = {
-	{ "interfaces", value_interfaces, .repeats = true },
-	{ "datapath", conf_keyword, MAIN(datapath), .keywords = datapath_names },
-	{ "hook", conf_keyword, MAIN(hook), .keywords = hook_names },
-	{ "on_exit", conf_keyword, MAIN(on_exit), .keywords = exit_names },
-	{ "max_flows", conf_u32, MAIN(max_flows), .min = 1, .max = CONFIG_FLOWS_MAX },
-	{ "control", conf_string, MAIN(control) },
-	{ "metrics", conf_endpoint, MAIN(metrics) },
-	{ "route_table", conf_u32, MAIN(route_table), .min = 1, .max = UINT32_MAX },
-	{ "withdraw_delay", conf_duration, MAIN(withdraw_delay_ns), .max = MINUTE_NS },
-	{},
-};
-
-static const struct conf_key service_keys[] = {
-	{ "listen", value_listen, SERVICE(listen), .required = true },
-	{ "backend", value_backend, .required = true, .repeats = true },
-	{ "protocol", value_protocol, SERVICE(protocol) },
-	{ "forward", conf_keyword, SERVICE(forward), .keywords = forward_names },
-	{ "source", value_source, .repeats = true },
-	{ "scheduler", conf_keyword, SERVICE(scheduler), .keywords = scheduler_names },
-	{ "affinity", conf_duration, SERVICE(affinity_ns), .max = WEEK_NS },
-	{ "idle_timeout", conf_duration, SERVICE(idle_timeout_ns), .min = NS_PER_S,
-	  .max = WEEK_NS },
-	{ "allow", value_allow, .repeats = true },
-	{ "deny", value_deny, .repeats = true },
-	{ "slow_start", conf_duration, SERVICE(slow_start_ns), .max = HOUR_NS },
-	{ .name = "check", .parse = value_check },
-	{ "check_port", value_port, SERVICE(health.port) },
-	{ "check_host", value_text, SERVICE(health.host), .max = HEALTH_HOST_SIZE },
-	{ .name = "check_status", .parse = value_check_status },
-	{ "check_interval", conf_duration, SERVICE(health.interval_ns), .min = 10 * NS_PER_MS,
-	  .max = HOUR_NS },
-	{ "check_timeout", conf_duration, SERVICE(health.timeout_ns), .min = 10 * NS_PER_MS,
-	  .max = HOUR_NS },
-	{ "check_rise", conf_u32, SERVICE(health.rise), .min = 1, .max = 1000 },
-	{ "check_fall", conf_u32, SERVICE(health.fall), .min = 1, .max = 1000 },
-	{ "load", conf_keyword, SERVICE(load), .keywords = load_names },
-	{ "snmp_measure", conf_keyword, SERVICE(snmp.measure), .keywords = load_measure_names },
-	{ "snmp_port", value_port, SERVICE(snmp.port) },
-	{ "snmp_interval", conf_duration, SERVICE(snmp.interval_ns), .min = 100 * NS_PER_MS,
-	  .max = HOUR_NS },
-	{ "snmp_hold", conf_duration, SERVICE(snmp.stale_ns), .min = 100 * NS_PER_MS,
-	  .max = WEEK_NS },
-	{ "snmp_community", value_secret, SERVICE(snmp.community), .max = LOAD_SECRET_SIZE },
-	{ "snmp_community_file", value_secret_file, SERVICE(snmp.community),
-	  .max = LOAD_SECRET_SIZE },
-	{ "snmp_user", value_text, SERVICE(snmp.user), .max = LOAD_USER_SIZE },
-	{ "snmp_auth", conf_keyword, SERVICE(snmp.auth), .keywords = load_auth_names },
-	{ "snmp_auth_passphrase", value_secret, SERVICE(snmp.auth_passphrase),
-	  .max = LOAD_SECRET_SIZE },
-	{ "snmp_auth_passphrase_file", value_secret_file, SERVICE(snmp.auth_passphrase),
-	  .max = LOAD_SECRET_SIZE },
-	{ "snmp_priv", conf_keyword, SERVICE(snmp.priv), .keywords = load_priv_names },
-	{ "snmp_priv_passphrase", value_secret, SERVICE(snmp.priv_passphrase),
-	  .max = LOAD_SECRET_SIZE },
-	{ "snmp_priv_passphrase_file", value_secret_file, SERVICE(snmp.priv_passphrase),
-	  .max = LOAD_SECRET_SIZE },
-	{},
-};
+#define TCP_IDLE_NS \
+	(3 * NS_PER_S * 3600) /* longer than the two hours between default keep-alives */
+#define UDP_IDLE_NS (60 * NS_PER_S)
 
 const char *protocol_name(uint8_t protocol)
 {
@@ -309,30 +237,21 @@ static const struct conf_section sections[] = {
 	{},
 };
 
-static struct config *config_new(const char *path, struct error *error)
-{
-	CLEANUP(config_free) struct config *config = calloc(1, sizeof(*config));
-
-	if (config) {
-		config->path = strdup(path);
-		config->control = strdup(CONFIG_DEFAULT_CONTROL);
-		config->max_flows = 1000000;
-		config->withdraw_delay_ns = 2 * NS_PER_S;
-	}
-	if (config && config->path && config->control)
-		return TAKE(config);
-	error_format(error, "out of memory");
-	return NULL;
-}
-
 struct config *config_parse(const char *path, const char *text, struct error *error)
 {
-	CLEANUP(config_free) struct config *config = config_new(path, error);
+	CLEANUP(config_free) struct config *config = malloc(sizeof(*config));
 
-	if (!config || conf_parse(path, text, sections, config, error) < 0 ||
-	    check_services(config, error) < 0)
-		return NULL;
-	return TAKE(config);
+	if (config)
+		*config = (struct config){ .path = strdup(path),
+					   .control = strdup(CONFIG_DEFAULT_CONTROL),
+					   .max_flows = 1000000,
+					   .withdraw_delay_ns = 2 * NS_PER_S };
+	if (!config || !config->path || !config->control)
+		error_no_memory(error);
+	else if (conf_parse(path, text, sections, config, error) == 0 &&
+		 check_services(config, error) == 0)
+		return TAKE(config);
+	return NULL;
 }
 
 struct config *config_load(const char *path, struct error *error)

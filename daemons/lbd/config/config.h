@@ -3,8 +3,6 @@
 #pragma once
 
 #include "bpf/lb/layout.h"
-#include "observe/health/health.h"
-#include "observe/load/load.h"
 #include "common/net/address.h"
 
 #include <net/if.h>
@@ -15,6 +13,10 @@
 #define CONFIG_NAME_MAX 64
 #define CONFIG_FLOWS_MAX 16000000
 #define CONFIG_WEIGHT_MAX 65535
+#define HEALTH_PATH_SIZE 512
+#define HEALTH_HOST_SIZE 256
+#define LOAD_SECRET_SIZE 256
+#define LOAD_USER_SIZE 33
 
 /* The keywords of each enum, in its order, ending with NULL. */
 extern const char *const datapath_names[];
@@ -47,6 +49,65 @@ enum config_load {
 	LOAD_NONE,
 	LOAD_SNMP,
 };
+
+enum health_kind {
+	HEALTH_TCP,
+	HEALTH_HTTP,
+	HEALTH_HTTPS,
+};
+
+/* Zero or empty stands for the default, until health_options_finish(). */
+struct health_options {
+	enum health_kind kind;
+	uint16_t port;		     /* in host order; default: the port of the address */
+	char path[HEALTH_PATH_SIZE]; /* default: "/" */
+	char host[HEALTH_HOST_SIZE]; /* Host header and TLS server name; default: the address */
+	uint16_t status_min;	     /* default: 200 to 399 */
+	uint16_t status_max;	     /* default: status_min alone */
+	uint64_t interval_ns;	     /* default: 2 s */
+	uint64_t timeout_ns;	     /* of a whole check; default: the interval, from 1 s to 5 s */
+	uint32_t rise;		     /* passes in a row that bring a backend up; default: 2 */
+	uint32_t fall;		     /* failures in a row that take it down; default: 3 */
+};
+
+enum load_measure {
+	LOAD_MEASURE_CPU,     /* the raw CPU counters, or else hrProcessorLoad */
+	LOAD_MEASURE_LOADAVG, /* cores minus the one-minute load average */
+};
+
+enum load_auth {
+	LOAD_AUTH_SHA,
+	LOAD_AUTH_SHA224,
+	LOAD_AUTH_SHA256,
+	LOAD_AUTH_SHA384,
+	LOAD_AUTH_SHA512,
+	LOAD_AUTH_MD5,
+};
+
+enum load_priv {
+	LOAD_PRIV_AES,
+	LOAD_PRIV_AES192,
+	LOAD_PRIV_AES256,
+};
+
+/*
+ * A user selects v3, whose passphrases set the level. Zero or empty stands for the default, until
+ * load_options_finish(). It has no padding, so that it can be compared as bytes.
+ */
+struct load_options {
+	uint64_t interval_ns; /* default: 5 s */
+	uint64_t stale_ns;    /* how long a value stays stale; default: 6 intervals */
+	enum load_measure measure;
+	enum load_auth auth;
+	enum load_priv priv;
+	uint16_t port;			  /* in host order; default: 161 */
+	char community[LOAD_SECRET_SIZE]; /* default: "public" */
+	char user[LOAD_USER_SIZE + 1];	  /* the last byte is filler */
+	char auth_passphrase[LOAD_SECRET_SIZE];
+	char priv_passphrase[LOAD_SECRET_SIZE];
+};
+
+_Static_assert(sizeof(struct load_options) == 64 + 3 * LOAD_SECRET_SIZE, "no padding");
 
 struct backend_config {
 	struct endpoint endpoint;
@@ -102,5 +163,9 @@ struct config *config_load(const char *path, struct error *error);
 struct config *config_parse(const char *path, const char *text, struct error *error);
 void config_free(struct config *config);
 DEFINE_CLEANUP(struct config *, config_free)
+
+/* Each refuses options that are of no use, and fills in the defaults. Probes need that done. */
+int health_options_finish(struct health_options *options, struct error *error);
+int load_options_finish(struct load_options *options, struct error *error);
 
 const char *protocol_name(uint8_t protocol);

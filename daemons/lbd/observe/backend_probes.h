@@ -3,8 +3,8 @@
 #pragma once
 
 #include "decide/registry.h"
-
-struct event_base;
+#include "observe/health.h"
+#include "observe/snmp/probe.h"
 
 struct backend_probes {
 	struct health *health;

@@ -77,8 +77,8 @@ static json_t *describe_load(const struct load_probe *probe)
 	const struct load_status *status = load_probe_status(probe);
 
 	return fields_to_json(status_load_fields, status,
-			      json_pack("{s:s, s:s}", "state", load_state_name(status->state),
-					"source", load_source_name(status->source)));
+			      json_pack("{s:s, s:s}", "state", load_state_names[status->state],
+					"source", load_source_names[status->source]));
 }
 
 static const char *state_name(const struct backend *backend, uint64_t active)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/warnings.h"
 
-#include "observe/health/health.h"
+#include "observe/health.h"
 #include "common/log.h"
 
 #define UNANSWERED_PACKETS 3

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "observe/load/snmp_codec.h"
+#include "observe/snmp/codec.h"
 
 static void answer_get(const struct fake_agent *agent, netsnmp_pdu *pdu, unsigned int busy_percent)
 {

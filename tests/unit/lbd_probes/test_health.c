@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "check_main.h"
-#include "observe/health/health.h"
+#include "observe/health.h"
 #include "loop.h"
 
 #define MAX_SOCKETS 32

@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "check_main.h"
-#include "observe/health/http_text.h"
+#include "observe/health.h"
+#include "observe/http_text.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 

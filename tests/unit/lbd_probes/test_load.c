@@ -12,7 +12,7 @@
 
 #include "check_main.h"
 #include "fake_agent.h"
-#include "observe/load/load.h"
+#include "observe/snmp/probe.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 

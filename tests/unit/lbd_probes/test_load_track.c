@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
 #include "common/config/units.h"
-#include "observe/load/load_track.h"
+#include "decide/load.h"
 
 static const struct load_options cpu = { .interval_ns = 5 * NS_PER_S, .stale_ns = 30 * NS_PER_S };
 static struct load_track track;

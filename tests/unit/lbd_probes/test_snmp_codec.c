@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "check_main.h"
-#include "observe/load/snmp_codec.h"
+#include "observe/snmp/codec.h"
 
 /* An agent's answer to discovery, under message ID 1. Its second byte is the length of the rest. */
 static const char report[] =

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/load/snmp_objects.h"
+#include "observe/snmp/objects.h"
 
 #include <string.h>
 

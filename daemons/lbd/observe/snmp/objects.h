@@ -2,8 +2,8 @@
 /* The objects that tell a machine's load: requests for them, and their values as a sample. */
 #pragma once
 
-#include "observe/load/load_track.h"
-#include "observe/load/snmp_codec.h"
+#include "decide/load.h"
+#include "observe/snmp/codec.h"
 
 /* Where a walk of hrProcessorLoad stands. Row numbers are arbitrary, and change. */
 struct snmp_walk {

@@ -12,7 +12,7 @@
 #include <net-snmp/net-snmp-includes.h>
 #undef ACTION /* <search.h> has a type of that name */
 
-#include "observe/load/load.h"
+#include "config/config.h"
 
 #define SNMP_KEY_SIZE 64
 #define SNMP_ENGINE_ID_SIZE 32

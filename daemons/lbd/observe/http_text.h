@@ -2,7 +2,7 @@
 /* The text of an HTTP check: its request, and the status of the answer. Pure. */
 #pragma once
 
-#include "observe/health/health.h"
+#include "config/config.h"
 
 #define HTTP_REQUEST_SIZE (HEALTH_PATH_SIZE + HEALTH_HOST_SIZE + 128)
 

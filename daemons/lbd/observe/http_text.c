@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/health/http_text.h"
+#include "observe/http_text.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/load/snmp_codec.h"
+#include "observe/snmp/codec.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -8,41 +8,22 @@
  *
  * HTTPS checks do NOT verify the certificate: they ask whether the server answers, not who it is.
  *
+ * The exchange is made on a plain bufferevent, not by evhttp. That would hide the errno which tells
+ * a shortage here from a dead backend, and would wait for a body that may never end.
+ *
  * Everything runs on the thread of the event base, and nothing here logs. The process must ignore
  * SIGPIPE. Addresses and options are copied. Callbacks come from the event loop, never from within
  * a call to this module, and may free any probe.
  */
 #pragma once
 
-#include "common/net/address.h"
+#include "config/config.h"
 
-#define HEALTH_PATH_SIZE 512
-#define HEALTH_HOST_SIZE 256
 #define HEALTH_ERROR_SIZE 128
 
 struct event_base;
 struct health;
 struct health_probe;
-
-enum health_kind {
-	HEALTH_TCP,
-	HEALTH_HTTP,
-	HEALTH_HTTPS,
-};
-
-/* Zero or empty stands for the default, until health_options_finish(). */
-struct health_options {
-	enum health_kind kind;
-	uint16_t port;		     /* in host order; default: the port of the address */
-	char path[HEALTH_PATH_SIZE]; /* default: "/" */
-	char host[HEALTH_HOST_SIZE]; /* Host header and TLS server name; default: the address */
-	uint16_t status_min;	     /* default: 200 to 399 */
-	uint16_t status_max;	     /* default: status_min alone */
-	uint64_t interval_ns;	     /* default: 2 s */
-	uint64_t timeout_ns;	     /* of a whole check; default: the interval, from 1 s to 5 s */
-	uint32_t rise;		     /* passes in a row that bring a backend up; default: 2 */
-	uint32_t fall;		     /* failures in a row that take it down; default: 3 */
-};
 
 struct health_status {
 	bool up;
@@ -57,10 +38,6 @@ struct health_status {
 };
 
 typedef void health_change_fn(void *arg, bool up);
-
-/* Refuses options that are of no use, and fills in the defaults. Probes need that done. */
-int health_options_finish(struct health_options *options, struct error *error);
-int health_path_check(const char *path, struct error *error);
 
 /* Counts one check, and changes `up` after `rise` passes or `fall` failures in a row. Pure. */
 void health_status_count(struct health_status *status, bool passed, uint32_t rise, uint32_t fall);

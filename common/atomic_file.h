@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Replaces a file in one step, so that a reader or a crash finds the old one or the new. */
+/*
+ * Replaces a file in one step, so that a reader or a crash finds the old one or the new. Unlike
+ * GLib's g_file_set_contents(), it keeps the file's owner, mode and links to it, and lets the
+ * caller change the host between the writing and the renaming.
+ */
 #pragma once
 
 #include "common/error.h"
@@ -13,8 +17,7 @@ struct atomic_file {
 	char target[PATH_MAX];
 	char path[PATH_MAX + 8];
 	FILE *file;
-	bool sole; /* set by a writer that holds a lock, to take the place of a killed one's draft
-		    */
+	bool sole; /* set by a writer that holds a lock, to replace a killed one's draft */
 };
 
 #define DRAFT __attribute__((cleanup(atomic_file_discard))) struct atomic_file

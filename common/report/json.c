@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+#define FILE_MAX_VALUES 1500000
+
 json_t *json_text(const char *text)
 {
 	if (!text)
@@ -33,6 +35,55 @@ int json_print(const json_t *value, FILE *out)
 	if (!value)
 		return -ENOMEM;
 	return json_dumpf(value, out, flags) < 0 || fputc('\n', out) == EOF ? -EIO : 0;
+}
+
+/*
+ * Parsed, a value can take a hundred times the room of its text, and jansson has no limit on that.
+ * An empty list counts twice.
+ */
+static size_t count_values(const char *text)
+{
+	bool quoted = false;
+	size_t count = 0;
+
+	for (; *text; text++) {
+		if (quoted && *text == '\\' && text[1])
+			text++;
+		else if (*text == '"')
+			quoted = !quoted;
+		else
+			count += !quoted && (*text == ',' || *text == '[' || *text == '{');
+	}
+	return count;
+}
+
+json_t *json_read_file(const char *path, size_t max_bytes, struct error *duplicate,
+		       struct error *error)
+{
+	CLEANUP(free) char *text = text_read_file(path, max_bytes, error);
+	json_error_t fault;
+
+	if (!text)
+		return NULL;
+	if (count_values(text) > FILE_MAX_VALUES) {
+		error_format(error, "%s: too many values: the limit is %d", path, FILE_MAX_VALUES);
+		return NULL;
+	}
+
+	json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
+
+	if (!root && duplicate && json_error_code(&fault) == json_error_duplicate_key) {
+		error_format(duplicate, "%s:%d: %s: the last one wins", path, fault.line,
+			     fault.text);
+		root = json_loads(text, 0, &fault);
+	}
+	if (!root)
+		error_format(error, "%s:%d:%d: not valid JSON: %s%s", path, fault.line,
+			     fault.column, fault.text,
+			     json_error_code(&fault) == json_error_numeric_overflow
+				     ? "; put a number that large in quotes"
+				     : "");
+	return root;
 }
 
 const char *json_key_as_typed(const json_t *object, const char *key)

@@ -3,7 +3,6 @@
 
 #include "common/atomic_file.h"
 #include "common/log.h"
-#include "common/text.h"
 #include "common/config/units.h"
 #include "common/virt/threads.h"
 
@@ -181,12 +180,12 @@ int calibration_apply(const char *path, struct topology *topology, struct error 
 	if (access(path, F_OK) < 0)
 		return 0;
 
-	CLEANUP(free) char *text = text_read_file(path, FILE_MAX_BYTES, error);
-	json_auto_t *root = text ? json_loads(text, 0, NULL) : NULL;
+	json_auto_t *root = json_read_file(path, FILE_MAX_BYTES, NULL, error);
 	struct calibration calibration = { 0 };
 
-	if (!text)
-		return -EINVAL;
+	if (!root)
+		return error_set(error, EINVAL, "%s; delete it, or run \"vnuioad calibrate\"",
+				 error->text);
 
 	int result = from_json(root, topology, &calibration);
 

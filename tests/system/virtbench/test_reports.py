@@ -143,7 +143,7 @@ def test_compare_tells_change_from_noise(save, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("PROBE  HOST  GUEST\n", "b.json:1: not JSON"),
+        ("PROBE  HOST  GUEST\n", "b.json:1:5: not valid JSON"),
         ("[]", "not a report of virtbench"),
         (report(version=2), "has version 2"),
         (report(kind="other"), "kind"),

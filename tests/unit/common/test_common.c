@@ -3,7 +3,6 @@
 #include "common/net/address.h"
 #include "common/report/columns.h"
 #include "common/config/conf.h"
-#include "common/daemon/control.h"
 #include "common/report/metrics.h"
 #include "common/text.h"
 #include "common/config/units.h"
@@ -42,14 +41,20 @@ START_TEST(foreign_text_stays_text)
 {
 	char text[] = "é\x1b\n\xc2\x9b\xc0\x80\xe2\x80";
 	json_auto_t *string = json_text("x\xffy");
+	json_auto_t *report = json_pack("{s:s}", "name", "\"}\\\n");
+	const struct field fields[] = { { "name", "m", "Help.", .label = "name" }, {} };
+	struct metrics metrics = { .program = "p" };
 	struct evbuffer *out = evbuffer_new();
 
 	text_make_printable(text);
 	ck_assert_str_eq(text, "é????????");
 	ck_assert_str_eq(json_string_value(string), "x?y");
-	metrics_sample(out, "m", 3, "name", "\"}\\\n", NULL);
+	metrics_add(&metrics, fields, report);
+	metrics_finish(&metrics, out);
 	evbuffer_add(out, "", 1);
-	ck_assert_str_eq((char *)evbuffer_pullup(out, -1), "m{name=\"\\\"}\\\\\\n\"} 3\n");
+	ck_assert_str_eq((char *)evbuffer_pullup(out, -1),
+			 "# HELP vnfkit_p_m Help.\n# TYPE vnfkit_p_m gauge\n"
+			 "vnfkit_p_m{name=\"\\\"}\\\\\\n\"} 1\n");
 	evbuffer_free(out);
 }
 END_TEST
@@ -176,30 +181,53 @@ START_TEST(columns_align)
 	columns_add(table, "é\t");
 	columns_add(table, "100");
 	columns_add(table, "%s", "");
+	columns_add(table, "東京");
+	columns_add(table, "1");
 	ck_assert_int_eq(columns_print(table, out), 0);
 	fclose(out);
-	ck_assert_str_eq(text, "NAME    N  NOTE\né?    100\n");
+	ck_assert_str_eq(text, "NAME    N  NOTE\né?    100\n東京    1\n");
 }
 END_TEST
 
-START_TEST(a_faulty_control_request_gets_an_error)
+struct peer {
+	char name[8];
+	uint64_t bytes;
+};
+
+START_TEST(one_table_gives_json_columns_and_metrics)
 {
-	static const char *const requests[] = { "", "{", "[]", "{\"command\": 1}",
-						"{\"command\": \"x\"}" };
+	static const struct field fields[] = {
+		{ "name", FIELD_FROM(struct peer, name), .label = "peer", .column = "PEER" },
+		{ "bytes", "bytes_total", "Sent.", FIELD_FROM(struct peer, bytes),
+		  .column = ">BYTES", .format = field_bytes },
+		{},
+	};
+	json_auto_t *rows = json_pack(
+		"[o]", fields_to_json(fields, &(struct peer){ "a", 2048 }, json_object()));
+	CLEANUP(free) char *json = json_dumps(rows, JSON_COMPACT);
+	struct metrics metrics = { .program = "p" };
+	struct evbuffer *page = evbuffer_new();
+	char text[64] = {};
+	FILE *out = fmemopen(text, sizeof(text), "w");
 
-	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
-		json_auto_t *reply = control_answer(&(struct control_command){}, NULL, requests[i],
-						    strlen(requests[i]));
-
-		ck_assert_ptr_nonnull(strstr(json_get_text(reply, "error"), "unknown command"));
-	}
+	ck_assert_str_eq(json, "[{\"name\":\"a\",\"bytes\":2048}]");
+	ck_assert_int_eq(fields_print(fields, rows, out), 0);
+	fclose(out);
+	ck_assert_str_eq(text, "PEER  BYTES\na     2 KiB\n");
+	metrics_add(&metrics, fields, json_array_get(rows, 0));
+	metrics_finish(&metrics, page);
+	evbuffer_add(page, "", 1);
+	ck_assert_str_eq((char *)evbuffer_pullup(page, -1),
+			 "# HELP vnfkit_p_bytes_total Sent.\n# TYPE vnfkit_p_bytes_total counter\n"
+			 "vnfkit_p_bytes_total{peer=\"a\"} 2048\n");
+	evbuffer_free(page);
 }
 END_TEST
 
 Suite *test_suite(void)
 {
-	Suite *suite = suite_create("support");
-	TCase *test = tcase_create("support");
+	Suite *suite = suite_create("common");
+	TCase *test = tcase_create("common");
 
 	tcase_add_test(test, text_is_utf8_and_stays_as_written);
 	tcase_add_test(test, foreign_text_stays_text);
@@ -209,7 +237,7 @@ Suite *test_suite(void)
 	tcase_add_test(test, ini_faults_name_their_line);
 	tcase_add_test(test, an_ini_value_is_read_whole_or_refused);
 	tcase_add_test(test, columns_align);
-	tcase_add_test(test, a_faulty_control_request_gets_an_error);
+	tcase_add_test(test, one_table_gives_json_columns_and_metrics);
 	suite_add_tcase(suite, test);
 	return suite;
 }

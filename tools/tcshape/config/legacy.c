@@ -5,7 +5,6 @@
 
 #include "common/atomic_file.h"
 #include "config/link_info.h"
-#include "common/text.h"
 
 #define PATH_KEY "PathToLinkInfo"
 #define RATE_KEY "DefaultBandwidth"
@@ -14,21 +13,15 @@
 
 static json_t *read_config(struct error *error)
 {
-	json_error_t fault;
-
 	if (access(LEGACY_PATH, F_OK) != 0 && errno == ENOENT)
 		return json_pack("{si}", RATE_KEY, ORIGINAL_DEFAULT_KBIT);
 
-	CLEANUP(free) char *text = text_read_file(LEGACY_PATH, FILE_MAX_BYTES, error);
-	json_auto_t *root = text ? json_loads(text, 0, &fault) : NULL;
+	json_auto_t *root = json_read_file(LEGACY_PATH, FILE_MAX_BYTES, &(struct error){}, error);
 
 	if (json_is_object(root))
 		return TAKE(root);
 	if (root)
 		error_format(error, LEGACY_PATH ": must be an object");
-	else if (text)
-		error_format(error, LEGACY_PATH ":%d:%d: not valid JSON: %s", fault.line,
-			     fault.column, fault.text);
 	return NULL;
 }
 

@@ -12,49 +12,13 @@ struct reader {
 	struct diagnostics *diagnostics;
 };
 
-/* Parsed, a value can take a hundred times the room of its text. An empty list counts twice. */
-static size_t count_values(const char *text)
-{
-	bool quoted = false;
-	size_t count = 0;
-
-	for (; *text; text++) {
-		if (quoted && *text == '\\' && text[1])
-			text++;
-		else if (*text == '"')
-			quoted = !quoted;
-		else
-			count += !quoted && (*text == ',' || *text == '[' || *text == '{');
-	}
-	return count;
-}
-
 json_t *peers_read_json(const char *path, struct diagnostics *diagnostics, struct error *error)
 {
-	CLEANUP(free) char *text = text_read_file(path, PEERS_FILE_MAX_BYTES, error);
-	json_error_t fault;
+	struct error duplicate = {};
+	json_t *root = json_read_file(path, PEERS_FILE_MAX_BYTES, &duplicate, error);
 
-	if (!text)
-		return NULL;
-	if (count_values(text) > PEERS_FILE_MAX_VALUES) {
-		error_format(error, "%s: too many values: the limit is %d", path,
-			     PEERS_FILE_MAX_VALUES);
-		return NULL;
-	}
-
-	json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
-
-	if (!root && json_error_code(&fault) == json_error_duplicate_key) {
-		diagnostics_warn(diagnostics, "%s:%d: %s: the last one wins", path, fault.line,
-				 fault.text);
-		root = json_loads(text, 0, &fault);
-	}
-	if (!root)
-		error_format(error, "%s:%d:%d: not valid JSON: %s%s", path, fault.line,
-			     fault.column, fault.text,
-			     json_error_code(&fault) == json_error_numeric_overflow
-				     ? "; put an AS_ID that large in quotes"
-				     : "");
+	if (*duplicate.text)
+		diagnostics_warn(diagnostics, "%s", duplicate.text);
 	return root;
 }
 

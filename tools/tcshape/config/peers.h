@@ -6,7 +6,6 @@
 
 #define PEERS_MAX 60000
 #define PEERS_MAX_SELECTORS 250000
-#define PEERS_FILE_MAX_VALUES 1500000
 #define PEERS_FILE_MAX_BYTES (32 << 20)
 
 struct peer {

@@ -231,19 +231,12 @@ static int read_report(struct results *results, const json_t *report, struct err
 
 struct results *results_load(const char *path, struct error *error)
 {
-	CLEANUP(free) char *text = text_read_file(path, FILE_MAX_BYTES, error);
-	json_error_t syntax;
-
-	if (!text)
-		return NULL;
-
-	json_auto_t *report = json_loads(text, JSON_REJECT_DUPLICATES, &syntax);
+	json_auto_t *report = json_read_file(path, FILE_MAX_BYTES, NULL, error);
 	CLEANUP(results_free) struct results *results = results_new(RUN_PROBES);
 
 	if (!report)
-		error_format(error, "%s:%d: not JSON, as --json and --output write it: %s", path,
-			     syntax.line, syntax.text);
-	else if (!results)
+		return NULL;
+	if (!results)
 		error_format(error, "out of memory");
 	else if (read_report(results, report, error) < 0)
 		error_format_prefix(error, "%s", path);

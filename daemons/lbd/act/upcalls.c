@@ -8,30 +8,17 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/queue.h>
 #include <vnf/hooks.h>
 #include <vnf/listener.h>
 
 #define BATCH_MAX 256
-#define HOLD_NS (10 * NS_PER_MS)
-#define HELD_MAX_BYTES (4 << 20)
-
-struct held {
-	STAILQ_ENTRY(held) link;
-	uint64_t due_ns;
-	uint32_t holds;
-	struct vnf_packet packet;
-	uint8_t data[];
-};
 
 struct upcalls {
 	const struct tables *tables;
 	struct vnf_listener *listener;
 	struct vnf_injector *injector;
-	STAILQ_HEAD(, held) held;
-	size_t held_bytes;
 	int stop_fd;
-	bool running;
+	bool running, stopped;
 	pthread_t thread;
 };
 
@@ -46,30 +33,13 @@ static void schedule(struct upcalls *upcalls, const struct lb_upcall *upcall)
 		__sync_fetch_and_add(&tables->state->scheduled_by_user, 1);
 }
 
-static bool hold(struct upcalls *upcalls, const struct vnf_packet *packet, uint32_t holds)
+/* The fragment may not be ours, so with no room it goes on, marked as held long enough. */
+static void hold(struct upcalls *upcalls, const struct vnf_packet *packet, uint32_t holds)
 {
-	struct held *held =
-		upcalls->held_bytes < HELD_MAX_BYTES ? malloc(sizeof(*held) + packet->bytes) : NULL;
-
-	if (!held)
-		return false;
-	*held = (struct held){ .due_ns = units_now_ns() + HOLD_NS,
-			       .holds = holds + 1,
-			       .packet = *packet };
-	held->packet.data = memcpy(held->data, packet->data, packet->bytes);
-	upcalls->held_bytes += sizeof(*held) + packet->bytes;
-	STAILQ_INSERT_TAIL(&upcalls->held, held, link);
-	return true;
-}
-
-static void release_held(struct upcalls *upcalls, uint64_t now_ns)
-{
-	for (struct held *held; (held = STAILQ_FIRST(&upcalls->held)) && held->due_ns <= now_ns;) {
-		STAILQ_REMOVE_HEAD(&upcalls->held, link);
-		upcalls->held_bytes -= sizeof(*held) + held->packet.bytes;
-		vnf_injector_send(upcalls->injector, &held->packet, held->holds);
-		free(held);
-	}
+	if (packet->deferred || upcalls->stopped)
+		vnf_injector_send(upcalls->injector, packet, holds + 1);
+	else if (vnf_listener_defer(upcalls->listener, packet) < 0)
+		vnf_injector_send(upcalls->injector, packet, UINT16_MAX);
 }
 
 struct pieces {
@@ -97,9 +67,7 @@ static void handle(struct upcalls *upcalls, const struct vnf_packet *packet)
 		vnf_injector_send(upcalls->injector, packet, 0);
 		break;
 	case LB_UPCALL_HOLD:
-		/* It may not be ours, so with no room it goes on, marked as held long enough. */
-		if (!hold(upcalls, packet, upcall->value))
-			vnf_injector_send(upcalls->injector, packet, UINT16_MAX);
+		hold(upcalls, packet, upcall->value);
 		break;
 	case LB_UPCALL_SPLIT:
 		fragment_split(packet->data, packet->bytes, &upcall->packet, upcall->value,
@@ -125,11 +93,8 @@ static void *serve(void *context)
 	/* On a busy CPU, waking must not preempt whatever is about to queue the next packets. */
 	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){});
 	while (!sources[1].revents) {
-		poll(sources, ARRAY_SIZE(sources),
-		     upcalls->held_bytes ? (int)(HOLD_NS / NS_PER_MS) : -1);
+		poll(sources, ARRAY_SIZE(sources), -1);
 		vnf_listener_dispatch(upcalls->listener, BATCH_MAX, on_packets, upcalls);
-		if (upcalls->held_bytes)
-			release_held(upcalls, units_now_ns());
 	}
 	return NULL;
 }
@@ -139,7 +104,6 @@ static int start(struct upcalls *upcalls, const struct datapath *datapath)
 	sigset_t all, before;
 
 	upcalls->tables = &datapath->tables;
-	STAILQ_INIT(&upcalls->held);
 	upcalls->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (upcalls->stop_fd < 0)
 		return -errno;
@@ -192,8 +156,9 @@ void upcalls_stop(struct upcalls *upcalls)
 		eventfd_write(upcalls->stop_fd, 1);
 		pthread_join(upcalls->thread, NULL);
 		upcalls->tables->state->hybrid = false;
+		upcalls->stopped = true;
+		usleep(VNF_LISTENER_DEFER_NS / 1000); /* until all that is held falls due */
 		vnf_listener_dispatch(upcalls->listener, SIZE_MAX, on_packets, upcalls);
-		release_held(upcalls, UINT64_MAX);
 	}
 	vnf_listener_free(upcalls->listener);
 	vnf_injector_free(upcalls->injector);

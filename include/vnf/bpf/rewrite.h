@@ -49,19 +49,33 @@ PARSE_INLINE long rewrite_store(void *ctx, bool xdp, __u32 offset, const void *f
 	return at ? rewrite_copy(at, from, bytes) : -1;
 }
 
+/* A header to edit, and then to commit: the packet's own, or else a copy in `buffer`. Or NULL. */
+PARSE_INLINE void *rewrite_open(void *ctx, bool xdp, __u32 offset, void *buffer, const __u32 bytes)
+{
+	if (xdp || REWRITE_IN_PLACE)
+		return parse_at(parse_span_any(ctx, xdp), offset, bytes);
+	return rewrite_load(ctx, xdp, offset, buffer, bytes) ? NULL : buffer;
+}
+
+PARSE_INLINE long rewrite_commit(void *ctx, bool xdp, __u32 offset, const void *header,
+				 const __u32 bytes)
+{
+	return xdp || REWRITE_IN_PLACE ? 0 : bpf_skb_store_bytes(ctx, offset, header, bytes, 0);
+}
+
 /* Mends a checksum that is surely finished. Returns 1 for UDP's zero, which means none. */
 PARSE_INLINE long rewrite_checksum(void *ctx, bool xdp, __u32 offset, __u64 change, bool udp)
 {
-	__u16 check;
+	__u16 buffer, *check = rewrite_open(ctx, xdp, offset, &buffer, sizeof(buffer));
 
-	if (rewrite_load(ctx, xdp, offset, &check, sizeof(check)))
+	if (!check)
 		return -1;
-	if (udp && !check)
+	if (udp && !*check)
 		return 1;
-	check = ~csum_fold(change + (__u16)~check);
-	if (udp && !check)
-		check = 0xffff;
-	return rewrite_store(ctx, xdp, offset, &check, sizeof(check));
+	*check = ~csum_fold(change + (__u16) ~*check);
+	if (udp && !*check)
+		*check = 0xffff;
+	return rewrite_commit(ctx, xdp, offset, check, sizeof(*check));
 }
 
 /* What a rewrite adds to the sums over the addresses and over the ports. */
@@ -75,25 +89,33 @@ PARSE_INLINE long rewrite_fields(void *ctx, bool xdp, const struct packet *packe
 				 struct rewrite_change *change)
 {
 	const struct packet_tuple *from = &packet->tuple;
-	__u32 ip = packet->l3_offset;
-	__u8 ttl = packet->ttl - hops;
 
 	if (from->ipv6) {
+		struct ipv6hdr buffer,
+			*ip = rewrite_open(ctx, xdp, packet->l3_offset, &buffer, sizeof(buffer));
+
+		if (!ip)
+			return -1;
 		change->addresses = csum_change(csum_addresses(from), csum_addresses(to));
-		if (rewrite_store(ctx, xdp, ip + offsetof(struct ipv6hdr, saddr), to, 32) ||
-		    (hops &&
-		     rewrite_store(ctx, xdp, ip + offsetof(struct ipv6hdr, hop_limit), &ttl, 1)))
+		rewrite_copy(&ip->saddr, &to->src, sizeof(ip->saddr));
+		rewrite_copy(&ip->daddr, &to->dst, sizeof(ip->daddr));
+		ip->hop_limit -= hops;
+		if (rewrite_commit(ctx, xdp, packet->l3_offset, ip, sizeof(*ip)))
 			return -1;
 	} else {
-		__be32 both[] = { to->src.words[3], to->dst.words[3] };
+		struct iphdr buffer,
+			*ip = rewrite_open(ctx, xdp, packet->l3_offset, &buffer, sizeof(buffer));
 
-		change->addresses = csum_fold32((__u64)~from->src.words[3] + ~from->dst.words[3] +
-						both[0] + both[1]);
-		if (rewrite_store(ctx, xdp, ip + offsetof(struct iphdr, saddr), both, 8) ||
-		    (hops && rewrite_store(ctx, xdp, ip + offsetof(struct iphdr, ttl), &ttl, 1)) ||
-		    rewrite_checksum(ctx, xdp, ip + offsetof(struct iphdr, check),
-				     (__u64)change->addresses + (hops ? bpf_htons(0xfeff) : 0),
-				     false))
+		if (!ip)
+			return -1;
+		change->addresses = csum_fold32((__u64)~ip->saddr + ~ip->daddr + to->src.words[3] +
+						to->dst.words[3]);
+		ip->saddr = to->src.words[3];
+		ip->daddr = to->dst.words[3];
+		ip->ttl -= hops;
+		ip->check = ~csum_fold((__u64)change->addresses + (hops ? bpf_htons(0xfeff) : 0) +
+				       (__u16)~ip->check);
+		if (rewrite_commit(ctx, xdp, packet->l3_offset, ip, sizeof(*ip)))
 			return -1;
 	}
 	change->ports = 0;
@@ -149,7 +171,7 @@ PARSE_INLINE long rewrite_tuple(void *ctx, bool xdp, const struct packet *packet
 				const struct packet_tuple *to, __u8 hops)
 {
 	struct rewrite_change change;
-	__u16 check;
+	__u16 check = 0;
 
 	if (rewrite_fields(ctx, xdp, packet, to, hops, &change))
 		return -1;
@@ -160,7 +182,7 @@ PARSE_INLINE long rewrite_tuple(void *ctx, bool xdp, const struct packet *packet
 	long result = 0;
 
 	if (rewrite_has_pseudo_header(packet)) {
-		if (rewrite_load(ctx, xdp, csum_offset(packet), &check, sizeof(check)))
+		if (!xdp && rewrite_load(ctx, xdp, csum_offset(packet), &check, sizeof(check)))
 			return -1;
 		if (!xdp && rewrite_may_be_pending(ctx, packet, check)) {
 			result = rewrite_by_helper(ctx, packet, check, &change);
@@ -211,26 +233,35 @@ PARSE_INLINE long rewrite_new_header(void *ctx, bool xdp, __u32 offset,
 {
 	const union packet_address *src = back ? &tuple->dst : &tuple->src;
 	const union packet_address *dst = back ? &tuple->src : &tuple->dst;
-	union {
-		struct iphdr v4;
-		__be32 words[sizeof(struct iphdr) / 4];
-	} ip;
 
 	if (tuple->ipv6) {
-		ip.words[0] = bpf_htonl(6 << 28);
-		ip.words[1] = bpf_htonl((__u32)payload_bytes << 16 | protocol << 8 | REWRITE_TTL);
-		return rewrite_store(ctx, xdp, offset, &ip, offsetof(struct ipv6hdr, saddr)) ||
-		       rewrite_store(ctx, xdp, offset + offsetof(struct ipv6hdr, saddr), src, 16) ||
-		       rewrite_store(ctx, xdp, offset + offsetof(struct ipv6hdr, daddr), dst, 16);
+		struct ipv6hdr buffer,
+			*ip = rewrite_open(ctx, xdp, offset, &buffer, sizeof(buffer));
+
+		if (!ip)
+			return -1;
+		rewrite_copy(ip, &(__be32){ bpf_htonl(6 << 28) }, sizeof(__be32));
+		ip->payload_len = bpf_htons(payload_bytes);
+		ip->nexthdr = protocol;
+		ip->hop_limit = REWRITE_TTL;
+		rewrite_copy(&ip->saddr, src, sizeof(ip->saddr));
+		rewrite_copy(&ip->daddr, dst, sizeof(ip->daddr));
+		return rewrite_commit(ctx, xdp, offset, ip, sizeof(*ip));
 	}
-	ip.v4 = (struct iphdr){ .version = 4,
-				.ihl = sizeof(ip.v4) / 4,
-				.tot_len = bpf_htons(sizeof(ip.v4) + payload_bytes),
-				.id = bpf_get_prandom_u32(),
-				.ttl = REWRITE_TTL,
-				.protocol = protocol,
-				.saddr = src->words[3],
-				.daddr = dst->words[3] };
-	ip.v4.check = ~csum_fold(csum_words(ip.words, sizeof(ip.v4) / 4));
-	return rewrite_store(ctx, xdp, offset, &ip, sizeof(ip.v4));
+
+	struct iphdr buffer, *ip = rewrite_open(ctx, xdp, offset, &buffer, sizeof(buffer));
+
+	if (!ip)
+		return -1;
+	*ip = (struct iphdr){ .version = 4,
+			      .ihl = sizeof(*ip) / 4,
+			      .tot_len = bpf_htons(sizeof(*ip) + payload_bytes),
+			      .id = bpf_get_prandom_u32(),
+			      .ttl = REWRITE_TTL,
+			      .protocol = protocol,
+			      .saddr = src->words[3],
+			      .daddr = dst->words[3] };
+	asm volatile("" : : "r"(ip) : "memory"); /* the header is read back as words */
+	ip->check = ~csum_fold(csum_words((const __be32 *)ip, sizeof(*ip) / 4));
+	return rewrite_commit(ctx, xdp, offset, ip, sizeof(*ip));
 }

@@ -98,20 +98,19 @@ LB_INLINE enum lb_route_result lb_route_plan(void *ctx, bool xdp, struct lb_job 
 		job->hop.dst = backend->address;
 	}
 	if (plan->delivery == LB_DELIVER_TUNNEL)
-		size_bytes += lb_ip_header_bytes(&plan->tuple);
+		size_bytes += rewrite_header_bytes(&plan->tuple);
 	job->hop.from_ifindex = ifindex;
 	job->hop.size_bytes = size_bytes;
 	return lb_route_find(ctx, xdp, job);
 }
 
-LB_INLINE bool lb_write_tunnel(struct parse_span span, __u32 offset, const struct lb_job *job)
+LB_INLINE bool lb_write_tunnel(void *ctx, bool xdp, const struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
-	struct packet_tuple outer = { job->hop.src, job->hop.dst, .ipv6 = packet->tuple.ipv6,
-				      .protocol =
-					      packet->tuple.ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP };
+	struct packet_tuple outer = { job->hop.src, job->hop.dst, .ipv6 = packet->tuple.ipv6 };
 
-	return lb_write_header(span, offset, &outer, packet->ip_bytes);
+	return !rewrite_new_header(ctx, xdp, packet->l3_offset, &outer, false,
+				   outer.ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP, packet->ip_bytes);
 }
 
 LB_SHARED int lb_encapsulate_skb(struct __sk_buff *skb, const struct lb_job *job)
@@ -124,12 +123,13 @@ LB_SHARED int lb_encapsulate_skb(struct __sk_buff *skb, const struct lb_job *job
 	__u64 flags = BPF_F_ADJ_ROOM_FIXED_GSO |
 		      (ipv6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4);
 
-	if (bpf_skb_adjust_room(skb, lb_ip_header_bytes(&packet->tuple), BPF_ADJ_ROOM_MAC, flags) ||
-	    !lb_write_tunnel(parse_span(skb), packet->l3_offset, job))
+	if (bpf_skb_adjust_room(skb, rewrite_header_bytes(&packet->tuple), BPF_ADJ_ROOM_MAC,
+				flags) ||
+	    !lb_write_tunnel(skb, false, job))
 		return false;
 	/* A backend behind a veth gets the device's sum. An IPv4 header adds nothing to it. */
 	if (ipv6)
-		bpf_csum_update(skb, lb_sum_bytes(skb, packet->l3_offset,
+		bpf_csum_update(skb, icmp_sum_skb(skb, packet->l3_offset,
 						  packet->l3_offset + sizeof(struct ipv6hdr)));
 	return true;
 }
@@ -159,7 +159,7 @@ LB_INLINE int lb_split(struct __sk_buff *skb, struct lb_job *job)
 	const struct packet *packet = &job->packet;
 
 	if (job->plan.delivery == LB_DELIVER_TUNNEL)
-		job->mtu -= lb_ip_header_bytes(&packet->tuple);
+		job->mtu -= rewrite_header_bytes(&packet->tuple);
 
 	int action = packet->dont_fragment || skb->gso_size
 			     ? -EMSGSIZE
@@ -230,7 +230,7 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 		send = !lb_is_shaped(skb, job);
 	}
 	lb_count_skb(skb, job);
-	if (!lb_rewrite_skb(skb, packet, &plan->tuple, send && job->origin == LB_FROM_NETWORK))
+	if (rewrite_tuple(skb, false, packet, &plan->tuple, send && job->origin == LB_FROM_NETWORK))
 		return lb_drop(job, LB_DROP_REWRITE_FAILED);
 	if (send)
 		return lb_send(skb, job, result);
@@ -242,7 +242,7 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 
 LB_SHARED int lb_encapsulate_xdp(struct xdp_md *xdp, const struct lb_job *job)
 {
-	if (!job || bpf_xdp_adjust_head(xdp, -(int)lb_ip_header_bytes(&job->plan.tuple)))
+	if (!job || bpf_xdp_adjust_head(xdp, -(int)rewrite_header_bytes(&job->plan.tuple)))
 		return false;
 
 	struct ethhdr *ethernet = parse_at(parse_span(xdp), 0, sizeof(*ethernet));
@@ -250,7 +250,7 @@ LB_SHARED int lb_encapsulate_xdp(struct xdp_md *xdp, const struct lb_job *job)
 	if (!ethernet)
 		return false;
 	ethernet->h_proto = bpf_htons(job->plan.tuple.ipv6 ? ETH_P_IPV6 : ETH_P_IP);
-	return lb_write_tunnel(parse_span(xdp), ETH_HLEN, job);
+	return lb_write_tunnel(xdp, true, job);
 }
 
 /* Whatever XDP cannot do, it leaves untouched to the tc program behind it. */
@@ -273,7 +273,7 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 	if (!from || !to || !xdp_can_send(xdp, hop->ifindex, from->xdp, to->xdp))
 		return XDP_PASS;
 
-	bool done = lb_rewrite_xdp(xdp, packet, &plan->tuple) &&
+	bool done = !rewrite_tuple(xdp, true, packet, &plan->tuple, 1) &&
 		    (plan->delivery != LB_DELIVER_TUNNEL || lb_encapsulate_xdp(xdp, job));
 	void *macs = parse_at(parse_span(xdp), 0, 2 * ETH_ALEN);
 

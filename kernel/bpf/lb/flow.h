@@ -62,11 +62,6 @@ LB_INLINE bool lb_word_is_live(__u64 word, __u64 now)
 	return lb_word_deadline(word) > now && lb_word_state(word) != LB_FLOW_CLAIMED;
 }
 
-LB_INLINE bool lb_same_address(const union packet_address *a, const union packet_address *b)
-{
-	return a->halves[1] == b->halves[1] && a->halves[0] == b->halves[0];
-}
-
 LB_INLINE __u64 lb_idle_timeout(const struct lb_backend *backend)
 {
 	return (__u64)backend->idle_ticks_16 * 16;
@@ -156,8 +151,8 @@ LB_INLINE bool lb_is_request(const struct lb_flow *flow, const struct lb_backend
 {
 	return flow->client_port == tuple->src_port && backend->service_port == tuple->dst_port &&
 	       backend->protocol == tuple->protocol &&
-	       lb_same_address(&flow->client, &tuple->src) &&
-	       lb_same_address(&backend->service_address, &tuple->dst);
+	       packet_same_address(&flow->client, &tuple->src) &&
+	       packet_same_address(&backend->service_address, &tuple->dst);
 }
 
 LB_INLINE bool lb_is_reply(const struct lb_flow *flow, const struct lb_backend *backend,
@@ -165,8 +160,8 @@ LB_INLINE bool lb_is_reply(const struct lb_flow *flow, const struct lb_backend *
 {
 	return flow->source_port == tuple->dst_port && backend->port == tuple->src_port &&
 	       backend->protocol == tuple->protocol &&
-	       lb_same_address(&flow->source, &tuple->dst) &&
-	       lb_same_address(&backend->address, &tuple->src);
+	       packet_same_address(&flow->source, &tuple->dst) &&
+	       packet_same_address(&backend->address, &tuple->src);
 }
 
 /* The slot of the live flow that a client's packet belongs to, or LB_NO_SLOT. */

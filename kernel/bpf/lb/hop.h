@@ -106,8 +106,9 @@ LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_job 
 	struct lb_hop *known = job->number ? NULL : bpf_map_lookup_elem(&lb_hops, &key);
 
 	if (known && known->until > job->now && known->size_bytes >= hop->size_bytes &&
-	    known->from_ifindex == hop->from_ifindex && lb_same_address(&known->dst, &hop->dst) &&
-	    lb_same_address(&known->src, &hop->src)) {
+	    known->from_ifindex == hop->from_ifindex &&
+	    packet_same_address(&known->dst, &hop->dst) &&
+	    packet_same_address(&known->src, &hop->src)) {
 		hop->ifindex = known->ifindex;
 		__builtin_memcpy(hop->macs, known->macs, sizeof(hop->macs));
 		return LB_ROUTE_READY;

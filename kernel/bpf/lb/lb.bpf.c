@@ -129,11 +129,11 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 	    packet->tuple.vlan || packet->l3_offset > ETH_HLEN)
 		return TC_ACT_UNSPEC;
 
-	if (lb_has_ports(packet))
+	if (packet_has_ports(packet))
 		action = lb_on_ports(skb, job);
 	else if (packet->fragment == PACKET_LATER_FRAGMENT)
 		action = lb_on_later_fragment(skb, job);
-	else if (lb_is_icmp_error(packet) && lb_translate_error(skb, job))
+	else if (icmp_is_error(packet) && lb_translate_error(skb, job))
 		action = LB_DO_DELIVER;
 
 	if (packet->fragment == PACKET_FIRST_FRAGMENT &&
@@ -182,7 +182,7 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 	struct packet *packet = &job->packet;
 
 	if (parse_xdp(xdp, packet) != PARSE_OK || packet->l3_offset != ETH_HLEN ||
-	    packet->fragment || !lb_has_ports(packet))
+	    packet->fragment || !packet_has_ports(packet))
 		return XDP_PASS;
 
 	enum lb_match match = lb_match(job);

@@ -5,8 +5,10 @@
  */
 #pragma once
 
+#define REWRITE_IN_PLACE 1
+
 #include "bpf/lb/layout.h"
-#include <vnf/bpf/parse.h>
+#include <vnf/bpf/icmp.h>
 
 #define LB_INLINE static __always_inline __attribute__((unused))
 /*

@@ -2,49 +2,17 @@
 /* Packets that belong to a flow without showing its ports: ICMP errors and fragments. For tc. */
 #pragma once
 
-#include "bpf/lb/answer.h"
+#include "bpf/lb/track.h"
 #include "bpf/lb/schedule.h"
 
 #define LB_DATAGRAMS 16384
 #define LB_DATAGRAM_LIFETIME LB_SECONDS(2)
 
-LB_INLINE bool lb_is_icmp_error(const struct packet *packet)
-{
-	__u8 type = packet->icmp_type;
-
-	if (packet->fragment)
-		return false;
-	if (packet->tuple.ipv6)
-		return packet->tuple.protocol == IPPROTO_ICMPV6 && type >= LB_ICMP6_UNREACHABLE &&
-		       type <= LB_ICMP6_PARAMETER_PROBLEM;
-	return packet->tuple.protocol == IPPROTO_ICMP &&
-	       (type == LB_ICMP_UNREACHABLE || type == LB_ICMP_TIME_EXCEEDED ||
-		type == LB_ICMP_PARAMETER_PROBLEM);
-}
-
-/* A frame may go on after its packet, with padding or a trailer that no checksum covers. */
-LB_INLINE bool lb_reaches(const struct packet *packet, __u32 offset)
-{
-	return offset <= packet->l3_offset + packet->ip_bytes;
-}
-
 /* Fills job->quoted. Returns false if the packet is no error about a packet with ports. */
 LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, struct lb_job *job)
 {
-	if (!job || !parse_pull(skb))
-		return false;
-
-	const struct packet *error = &job->packet;
-	struct packet *quoted = &job->quoted;
-	struct parse_span span = parse_span(skb);
-	__be16 type = bpf_htons(error->tuple.ipv6 ? ETH_P_IPV6 : ETH_P_IP);
-
-	*quoted = (struct packet){};
-	return parse_ip(span, error->l4_offset + sizeof(struct lb_icmp), type, quoted) ==
-		       PARSE_OK &&
-	       lb_has_ports(quoted) && parse_ports(span, quoted) == PARSE_OK &&
-	       lb_reaches(error, quoted->l4_offset + sizeof(struct udphdr)) &&
-	       lb_same_address(&quoted->tuple.src, &error->tuple.dst);
+	return job && icmp_parse_quote(skb, false, &job->packet, &job->quoted) &&
+	       packet_has_ports(&job->quoted);
 }
 
 /* Every balancer of a group sends such a service's packets the same way, with a flow or without. */
@@ -100,29 +68,7 @@ LB_SHARED int lb_plan_only(const struct packet_tuple *tuple, struct lb_plan *pla
 /* Translates the quote, given the plan for the reverse of the quoted packet. */
 LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, struct lb_job *job)
 {
-	if (!job)
-		return false;
-
-	const struct packet *error = &job->packet, *quoted = &job->quoted;
-	struct parse_span span = parse_span(skb);
-	struct lb_change change;
-
-	if (!lb_write_tuple(span, quoted, lb_reverse(job, &job->plan.tuple), 0, &change))
-		return false;
-	if (lb_same_address(&job->plan.tuple.src, &quoted->tuple.dst))
-		job->plan.tuple.src = error->tuple.src;
-
-	/* A mended checksum within the quote cancels the changes that it covers. */
-	__u64 sum = (__u64)change.ports + (quoted->tuple.ipv6 ? change.addresses : 0);
-	__sum16 *check = parse_at(span, lb_checksum_offset(error), sizeof(*check));
-
-	if (!check)
-		return false;
-	if (lb_reaches(error, lb_checksum_offset(quoted) + sizeof(*check)) &&
-	    lb_mend_checksum(span, quoted, &change))
-		sum += (__u32)~lb_fold32((__u64)change.addresses + change.ports);
-	lb_checksum_add(check, sum);
-	return true;
+	return job && !icmp_rewrite_quote(skb, false, &job->packet, &job->quoted, &job->plan.tuple);
 }
 
 /*
@@ -142,6 +88,7 @@ struct lb_datagram_key {
 	__u32 protocol;
 };
 
+/* Not only its ports, as in <vnf/bpf/fragment.h>: it stays whole though its flow ends or moves. */
 struct lb_datagram {
 	struct lb_plan plan;
 	__u64 until;

@@ -252,10 +252,7 @@ LB_INLINE enum lb_match lb_match_reply(struct lb_job *job)
 LB_INLINE struct packet_tuple *lb_reverse(struct lb_job *job, const struct packet_tuple *tuple)
 {
 	job->reversed = *tuple;
-	job->reversed.src = tuple->dst;
-	job->reversed.dst = tuple->src;
-	job->reversed.src_port = tuple->dst_port;
-	job->reversed.dst_port = tuple->src_port;
+	packet_reverse(&job->reversed);
 	return &job->reversed;
 }
 

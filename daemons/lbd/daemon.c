@@ -1,12 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon.h"
 
-#include "act/vip_routes.h"
-#include "observe/coexist.h"
-#include "act/upcalls.h"
-#include "act/hooks.h"
 #include "decide/preflight.h"
-#include "act/map_sync.h"
 #include "report/warnings.h"
 #include "common/daemon/lock.h"
 #include "common/daemon/privilege.h"
@@ -14,8 +9,8 @@
 #include "common/text.h"
 
 #define TICK_NS (100 * NS_PER_MS)
-#define UPKEEP_NS NS_PER_S
-#define COUNTER_WATCH_NS (5 * NS_PER_S)
+#define RECONCILE_NS NS_PER_S
+#define WARNINGS_NS (5 * NS_PER_S)
 
 #define PRIVILEGES_NEEDED                                                         \
 	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_NET_RAW) | PRIVILEGE(CAP_BPF) | \
@@ -27,143 +22,7 @@
 	(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_BPF) | PRIVILEGE(CAP_PERFMON) | \
 	 PRIVILEGE(CAP_NET_BIND_SERVICE) | PRIVILEGE(CAP_DAC_OVERRIDE))
 
-static int announce(struct balancer *balancer, struct error *error)
-{
-	return vip_routes_sync(balancer->registry, balancer->config, balancer->network, error);
-}
-
-void balancer_update_weights(struct balancer *balancer)
-{
-	int result = map_sync_weights(balancer->registry, units_now_ns());
-	uint64_t digest = 0;
-	struct error error;
-
-	if (result < 0)
-		log_error("cannot put the weights in force: %s", strerror(-result));
-	REGISTRY_FOR_SERVICES(balancer->registry, service)
-		digest = lb_mix(digest + 1 + service->available);
-	if (digest != balancer->availability_digest && balancer->config->route_table &&
-	    announce(balancer, &error) < 0)
-		balancer->network_stale = true; /* which tries again, and reports */
-	balancer->availability_digest = digest;
-}
-
-/* Brings the tables in line with the config in force. After a failure it is tried again. */
-static int publish_config(struct balancer *balancer, struct error *error)
-{
-	int result = backend_probes_sync(&balancer->watch, balancer->registry);
-
-	map_sync_paths(balancer->registry, balancer->config, balancer->network);
-	result = map_sync_settings(balancer->registry, balancer->config) ?: result;
-	result = map_sync_weights(balancer->registry, units_now_ns()) ?: result;
-	result = map_sync_endpoints(balancer->registry) ?: result;
-	balancer->tables_stale = result < 0;
-	return result < 0 ? error_errno(error, result, "cannot fill the datapath's tables") : 0;
-}
-
-/* Makes the outlet once the network shows a need for it. Services work for other hosts without. */
-static struct network *observe(struct balancer *balancer, const struct config *config,
-			       struct error *error)
-{
-	struct network *network = network_observe(config, balancer->vip_tun.ifindex, error);
-
-	if (!network || !network->needs_tun || balancer->tun_wanted)
-		return network;
-	network_free(network);
-	balancer->tun_wanted = true;
-	balancer->tun_made = vip_tun_ensure(&balancer->vip_tun, error) >= 0;
-	if (!balancer->tun_made)
-		log_warning("%s; this host can reach a service only if it has a route to it",
-			    error->text);
-	return network_observe(config, balancer->vip_tun.ifindex, error);
-}
-
-static int follow_network(struct balancer *balancer, struct error *error)
-{
-	struct network *network = observe(balancer, balancer->config, error);
-
-	if (!network)
-		return -EIO;
-	network_free(balancer->network);
-	balancer->network = network;
-	hooks_forget_deleted(balancer->hooks, network);
-	map_sync_paths(balancer->registry, balancer->config, network);
-
-	int result = announce(balancer, error);
-
-	balancer->network_stale = result < 0;
-	return result;
-}
-
-/* Without it only the hybrid datapath and disorderly or oversized fragments go unserved. */
-static int start_upcalls(struct balancer *balancer, const struct config *config,
-			 struct error *error)
-{
-	bool hybrid = config->datapath == DATAPATH_HYBRID, udp = false;
-
-	for (size_t i = 0; i < config->service_count; i++)
-		udp |= config->services[i].protocol == IPPROTO_UDP;
-	if (balancer->upcalls || (!hybrid && !udp))
-		return 0;
-	balancer->upcalls = upcalls_start(balancer->datapath, error);
-	if (!balancer->upcalls && hybrid)
-		return -EIO;
-	if (!balancer->upcalls)
-		log_warning("%s; fragments that come out of order will be lost", error->text);
-	return 0;
-}
-
-/* An outlet that could never be made has had its warning, and is no fault. */
-static void renew_tun(struct balancer *balancer, struct error *error)
-{
-	struct error ignored;
-
-	if (vip_tun_ensure(&balancer->vip_tun, balancer->tun_made ? error : &ignored) <= 0)
-		return;
-	if (balancer->tun_made)
-		log_warning("someone removed or disabled " VIP_TUN_NAME "; it is back");
-	balancer->tun_made = true;
-	balancer->network_stale = true;
-}
-
-static void renew_devices(struct balancer *balancer, struct error *error)
-{
-	if (balancer->tun_wanted)
-		renew_tun(balancer, error);
-	if (balancer->upcalls && upcalls_repair(balancer->upcalls, error) > 0)
-		log_warning("someone removed or disabled the tap; it is back");
-}
-
-static void on_upkeep(void *context)
-{
-	struct balancer *balancer = context;
-	struct error error = {};
-
-	renew_devices(balancer, &error);
-	if (balancer->network_stale)
-		follow_network(balancer, &error);
-	if (balancer->tables_stale)
-		publish_config(balancer, &error);
-	hooks_attach(balancer->hooks, balancer->datapath, balancer->network, false, &error);
-	/* The flows of a removed backend may need hooks that the config no longer does. */
-	if (!registry_has_removed(balancer->registry))
-		hooks_detach(balancer->hooks, balancer->network, &error);
-	daemon_set_fault(balancer->daemon, &error);
-}
-
-static void on_tick(void *context)
-{
-	struct balancer *balancer = context;
-
-	if (balancer->registry->weights_stale)
-		balancer_update_weights(balancer);
-	backend_probes_report(balancer->registry);
-	if (flow_gc_step(&balancer->gc, balancer->registry, lb_now_exact()) &&
-	    registry_end_pass(balancer->registry))
-		balancer->tables_stale = true;
-}
-
-static void on_counter_watch(void *context)
+static void on_warnings_due(void *context)
 {
 	warnings_from_counters(((struct balancer *)context)->registry);
 }
@@ -174,42 +33,6 @@ static void on_network_change(void *context)
 
 	netlink_drain(balancer->monitor);
 	balancer->network_stale = true;
-}
-
-static int open_sockets(struct balancer *balancer, const struct config *config, struct error *error)
-{
-	struct daemon_sockets sockets = { config->control, .exclusive = true,
-					  .metrics = config->metrics };
-
-	return daemon_listen(balancer->daemon, &sockets, error);
-}
-
-/*
- * Puts a checked config and its network in force, and takes both over. After a failure the old ones
- * stay, and the upkeep removes whatever was prepared for the new.
- */
-static int apply(struct balancer *balancer, struct config **config, struct network **network,
-		 struct error *error)
-{
-	struct error fault = {};
-
-	if (start_upcalls(balancer, *config, error) < 0 ||
-	    registry_reserve(balancer->registry, *config, error) < 0 ||
-	    hooks_attach(balancer->hooks, balancer->datapath, *network, !balancer->config, error) <
-		    0)
-		return -EIO;
-	preflight_warn(*config, *network, log_message);
-	coexist_inform(balancer->datapath, *config, *network);
-	coexist_warn(*config, *network);
-	registry_commit(balancer->registry, *config, units_now_ns());
-	config_free(balancer->config);
-	network_free(balancer->network);
-	balancer->config = TAKE(*config);
-	balancer->network = TAKE(*network);
-	publish_config(balancer, &fault);
-	balancer->network_stale |= announce(balancer, &fault) < 0;
-	daemon_set_fault(balancer->daemon, &fault);
-	return 0;
 }
 
 static int check_reloadable(const struct balancer *balancer, const struct config *config,
@@ -227,35 +50,19 @@ static int check_reloadable(const struct balancer *balancer, const struct config
 	return 0;
 }
 
-int balancer_reload(void *context, struct error *error)
-{
-	struct balancer *balancer = context;
-	CLEANUP(config_free) struct config *config = config_load(balancer->path, error);
-
-	if (!config || check_reloadable(balancer, config, error) < 0 ||
-	    open_sockets(balancer, config, error) < 0)
-		return -EINVAL;
-
-	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
-
-	if (!network || preflight_check(config, network, error) < 0)
-		return -EINVAL;
-	return apply(balancer, &config, &network, error);
-}
-
 static int start_events(struct balancer *balancer, struct error *error)
 {
 	struct daemon *daemon = balancer->daemon;
 
-	balancer->watch.base = daemon_base(daemon);
+	balancer->probes.base = daemon_base(daemon);
 	balancer->monitor = route_monitor(error);
 	if (!balancer->monitor ||
 	    daemon_on_readable(daemon, netlink_fd(balancer->monitor), on_network_change, error) <
 		    0 ||
-	    daemon_every(daemon, TICK_NS, on_tick, error) < 0 ||
-	    daemon_every(daemon, UPKEEP_NS, on_upkeep, error) < 0)
+	    daemon_every(daemon, TICK_NS, balancer_tick, error) < 0 ||
+	    daemon_every(daemon, RECONCILE_NS, balancer_reconcile, error) < 0)
 		return -EIO;
-	return daemon_every(daemon, COUNTER_WATCH_NS, on_counter_watch, error);
+	return daemon_every(daemon, WARNINGS_NS, on_warnings_due, error);
 }
 
 /* All that needs more privilege than the daemon keeps. */
@@ -267,18 +74,19 @@ static int start_datapath(struct balancer *balancer, const struct config *config
 	balancer->hooks = hooks_adopt(network, &earlier, error);
 	if (!balancer->hooks)
 		return -EIO;
-	balancer->adopted = earlier;
 	balancer->datapath =
 		datapath_load(config->max_flows, config->hook == HOOK_XDP, earlier, error);
 	if (!balancer->datapath ||
 	    hooks_take_over(balancer->hooks, balancer->datapath, network, error) < 0)
 		return -EIO;
 	balancer->registry = registry_new(&balancer->datapath->tables, error);
+	if (!balancer->registry)
+		return -ENOMEM;
 	balancer->gc.rst = tcp_rst_open();
-	return balancer->registry ? privilege_keep_only(PRIVILEGES_KEPT, error) : -ENOMEM;
+	return privilege_keep_only(PRIVILEGES_KEPT, error);
 }
 
-static void greet(const struct balancer *balancer)
+static void log_startup(const struct balancer *balancer)
 {
 	const struct config *config = balancer->config;
 	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
@@ -291,7 +99,7 @@ static void greet(const struct balancer *balancer)
 			text_append(names, sizeof(names), "%s%s", *names ? ", " : "",
 				    interface->link->name);
 	}
-	if (balancer->adopted)
+	if (balancer->datapath->adopted)
 		log_info("took over %lld established flows from an earlier lbd",
 			 (long long)balancer->datapath->tables.state->established);
 	if (config->max_flows > capacity)
@@ -304,24 +112,41 @@ static void greet(const struct balancer *balancer)
 		"balanced traffic does not pass netfilter, so ufw and fail2ban do not see it: restrict a service with allow and deny");
 }
 
-int balancer_start(void *context, struct daemon *daemon, struct error *error)
+/* The first one is the start. */
+int balancer_reload(void *context, struct error *error)
 {
 	struct balancer *balancer = context;
 	CLEANUP(config_free) struct config *config = config_load(balancer->path, error);
+	bool first = !balancer->config;
+
+	if (!config)
+		return -EINVAL;
+
+	struct daemon_sockets sockets = { config->control, .exclusive = true,
+					  .metrics = config->metrics };
+	int result = first ? privilege_require(PRIVILEGES_NEEDED, error)
+			   : check_reloadable(balancer, config, error);
+
+	if (result < 0 || daemon_listen(balancer->daemon, &sockets, error) < 0)
+		return -EINVAL;
+
+	CLEANUP(network_free) struct network *network = balancer_observe(balancer, config, error);
+
+	if (!network || preflight_check(config, network, error) < 0 ||
+	    (first && start_datapath(balancer, config, network, error) < 0))
+		return -EINVAL;
+	return balancer_apply(balancer, &config, &network, error);
+}
+
+int balancer_start(void *context, struct daemon *daemon, struct error *error)
+{
+	struct balancer *balancer = context;
 
 	balancer->daemon = daemon;
 	log_quieten_libbpf();
-	if (!config || privilege_require(PRIVILEGES_NEEDED, error) < 0 ||
-	    open_sockets(balancer, config, error) < 0 || start_events(balancer, error) < 0)
+	if (start_events(balancer, error) < 0 || balancer_reload(balancer, error) < 0)
 		return -EINVAL;
-
-	CLEANUP(network_free) struct network *network = observe(balancer, config, error);
-
-	if (!network || preflight_check(config, network, error) < 0 ||
-	    start_datapath(balancer, config, network, error) < 0 ||
-	    apply(balancer, &config, &network, error) < 0)
-		return -EINVAL;
-	greet(balancer);
+	log_startup(balancer);
 	return 0;
 }
 
@@ -346,7 +171,7 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	struct balancer *balancer = context;
 	const struct config *config = balancer->config;
 	bool keeps = config ? config->on_exit == ON_EXIT_KEEP || end == DAEMON_RESTARTING
-			    : balancer->adopted;
+			    : balancer->datapath && balancer->datapath->adopted;
 	int result = 0;
 
 	if (config && keeps)
@@ -354,9 +179,12 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	if (balancer->datapath && !keeps)
 		result = withdraw(balancer->hooks, config ? config->withdraw_delay_ns : 0, error);
 	upcalls_stop(balancer->upcalls);
-	backend_probes_clear(&balancer->watch, balancer->registry);
-	close_cleanup(&balancer->vip_tun.fd);
-	tcp_rst_close(&balancer->gc.rst);
+	if (balancer->registry) {
+		backend_probes_clear(&balancer->probes, balancer->registry);
+		tcp_rst_close(&balancer->gc.rst);
+	}
+	if (balancer->tun.wanted)
+		close_cleanup(&balancer->tun.device.fd);
 	registry_free(balancer->registry);
 	datapath_free(balancer->datapath);
 	vnf_hooks_free(balancer->hooks);
@@ -364,13 +192,6 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	network_free(balancer->network);
 	config_free(balancer->config);
 	return result;
-}
-
-struct balancer balancer_unstarted(const char *config_path)
-{
-	return (struct balancer){ .path = config_path,
-				  .vip_tun = vip_tun_unmade(),
-				  .gc.rst = { -1, -1 } };
 }
 
 int balancer_detach(void)

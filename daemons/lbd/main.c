@@ -2,7 +2,6 @@
 #include "daemon.h"
 #include "report/client.h"
 #include "report/control.h"
-#include "report/status.h"
 #include "common/config/cli.h"
 
 static const struct daemon_type lbd = {
@@ -17,7 +16,7 @@ static const struct daemon_type lbd = {
 
 static int run(struct options *options, UNUSED char **arguments)
 {
-	struct balancer balancer = balancer_unstarted(options->config ?: CONFIG_DEFAULT_PATH);
+	struct balancer balancer = { .path = options->config ?: CONFIG_DEFAULT_PATH };
 
 	return daemon_run(&lbd, &balancer);
 }

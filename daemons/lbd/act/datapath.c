@@ -176,6 +176,7 @@ static int load(struct datapath *datapath, uint32_t max_flows, bool with_xdp, ui
 	struct shape shape = new_shape(max_flows);
 
 	datapath->coexist_fd = -1;
+	datapath->adopted = earlier;
 	if (!skeleton)
 		return error_errno(error, errno, "cannot open the eBPF datapath");
 	datapath->skeleton = skeleton;

@@ -9,6 +9,7 @@ struct datapath {
 	int ingress_fd, egress_fd, xdp_fd; /* xdp_fd is negative unless it was asked for */
 	int ring_fd, tap_map_fd;
 	int coexist_fd; /* see common/net/coexist.h */
+	bool adopted;	/* the tables are an earlier lbd's */
 
 	struct lb_bpf *skeleton;
 };

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "decide/registry.h"
+#include "act/registry.h"
 #include "act/tcp_rst.h"
 
 #define FLOW_GC_STEPS_PER_PASS 20

@@ -19,7 +19,7 @@ int hooks_take_over(struct vnf_hooks *hooks, const struct datapath *datapath,
 
 /*
  * Attaches wherever the network calls for it, also where someone removed us. Unless `strict`, a
- * link that was only guessed at and refuses from the first is passed over, with one warning.
+ * link that was only autodetected and refuses from the first is passed over, with one warning.
  */
 int hooks_attach(struct vnf_hooks *hooks, const struct datapath *datapath,
 		 const struct network *network, bool strict, struct error *error);

@@ -3,7 +3,7 @@
 
 #include "common/array.h"
 #include "common/net/coexist.h"
-#include "observe/backend_probes.h"
+#include "act/backend_probes.h"
 #include "decide/weights.h"
 
 #include <vnf/table.h>
@@ -273,7 +273,6 @@ static int prepare_service(struct service *service, uint32_t bank, uint32_t *nex
 		weights_schedule(candidates, count, &registry->tables->shares[*next_share]);
 	record->schedules[bank].first_share = *next_share;
 	*next_share += record->schedules[bank].share_count;
-	service->available = record->schedules[bank].share_count;
 
 	uint64_t digest = digest_of(service, candidates);
 	int result = 0;
@@ -330,7 +329,6 @@ int map_sync_weights(struct registry *registry, uint64_t now_ns)
 		} else {
 			registry->tables->services[service->id].schedules[bank] =
 				(struct lb_schedule){};
-			service->available = false;
 			service->weights_digest = 0;
 		}
 	}
@@ -338,6 +336,11 @@ int map_sync_weights(struct registry *registry, uint64_t now_ns)
 	__atomic_store_n(&registry->tables->state->bank, bank, __ATOMIC_SEQ_CST);
 	sync_states(registry, false);
 	REGISTRY_FOR_SERVICES(registry, service) {
+		bool available =
+			registry->tables->services[service->id].schedules[bank].share_count;
+
+		registry->routes_stale |= available != service->available;
+		service->available = available;
 		if (!service->config || service->config->scheduler != LB_SCHEDULER_MAGLEV)
 			withdraw_maglev(service);
 	}

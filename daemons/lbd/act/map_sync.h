@@ -6,7 +6,7 @@
 #pragma once
 
 #include "observe/network.h"
-#include "decide/registry.h"
+#include "act/registry.h"
 
 /* The settings of the balancer, its services and its backends. First after a new config. */
 int map_sync_settings(const struct registry *registry, const struct config *config);

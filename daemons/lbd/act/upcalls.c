@@ -2,6 +2,7 @@
 #include "act/upcalls.h"
 
 #include "act/fragment.h"
+#include "common/log.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -136,16 +137,16 @@ struct upcalls *upcalls_start(const struct datapath *datapath, struct error *err
 	return NULL;
 }
 
-int upcalls_repair(struct upcalls *upcalls, struct error *error)
+void upcalls_repair(struct upcalls *upcalls, struct error *fault)
 {
 	int repaired = vnf_injector_repair(upcalls->injector);
 	int result = repaired < 0 ? repaired
 				  : vnf_listener_wake_by(upcalls->listener, upcalls->injector);
 
 	if (result < 0)
-		return error_set(error, result, "cannot put the tap in order: %s",
-				 vnf_strerror(result));
-	return repaired;
+		error_format(fault, "cannot put the tap in order: %s", vnf_strerror(result));
+	else if (repaired)
+		log_warning("someone removed or disabled the tap; it is back");
 }
 
 void upcalls_stop(struct upcalls *upcalls)

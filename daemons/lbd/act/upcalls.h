@@ -13,6 +13,6 @@ struct upcalls;
 
 /* The datapath must outlive it. */
 struct upcalls *upcalls_start(const struct datapath *datapath, struct error *error);
-/* Puts the tap in order. Returns 1 if it had to. */
-int upcalls_repair(struct upcalls *upcalls, struct error *error);
+/* Puts the tap in order, if it must. */
+void upcalls_repair(struct upcalls *upcalls, struct error *fault);
 void upcalls_stop(struct upcalls *upcalls);

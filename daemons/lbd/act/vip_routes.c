@@ -2,9 +2,12 @@
 #include "act/vip_routes.h"
 
 #include "common/array.h"
+#include "common/log.h"
 
+#include <linux/if_tun.h>
 #include <vnf/table.h>
 
+#define TUN_NAME "vnflb"
 #define METRIC 65000 /* so that anyone else's route to the same address wins */
 
 DEFINE_CLEANUP(struct vnf_table *, vnf_table_destroy)
@@ -25,6 +28,27 @@ struct difference {
 	struct route_key *stale;
 	size_t stale_count;
 };
+
+bool vip_tun_ensure(struct vip_tun *tun, struct error *fault)
+{
+	if (!tun->wanted)
+		tun->device =
+			(struct vnf_tun){ TUN_NAME, IFF_TUN | IFF_NO_PI | IFF_TUN_EXCL, .fd = -1 };
+
+	int result = vnf_tun_ensure(&tun->device);
+
+	if (result < 0 && !tun->wanted)
+		log_warning("cannot make the tun device " TUN_NAME
+			    ": %s; this host can reach a service only if it has a route to it",
+			    strerror(-result));
+	if (result < 0 && tun->made)
+		error_format_errno(fault, result, "cannot make the tun device " TUN_NAME);
+	if (result > 0 && tun->made)
+		log_warning("someone removed or disabled " TUN_NAME "; it is back");
+	tun->wanted = true;
+	tun->made |= result >= 0;
+	return result > 0;
+}
 
 static int on_route(struct nlmsghdr *reply, void *context)
 {

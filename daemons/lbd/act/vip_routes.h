@@ -4,14 +4,28 @@
  *
  * - in route_table, one to each service address that can take flows, for a routing daemon to
  * announce;
- * - in the main table, one to the VIP tun for each service address that has no other.
+ * - in the main table, one to the VIP tun for each service address that has no other. Without
+ * it this host could not begin a connection there. The datapath picks the packets up at that
+ * device.
  */
 #pragma once
 
 #include "observe/network.h"
-#include "decide/registry.h"
+#include "act/registry.h"
+
+#include <vnf/tun.h>
 
 #define VIP_ROUTES_PROTOCOL 118
+
+/* Starts zeroed. The device goes with its descriptor, and its routes with it. */
+struct vip_tun {
+	struct vnf_tun device;
+	bool wanted; /* there has been a try to make it */
+	bool made;   /* at some time */
+};
+
+/* Makes it or puts it back, and returns whether it had to. One that was never made is no fault. */
+bool vip_tun_ensure(struct vip_tun *tun, struct error *fault);
 
 int vip_routes_sync(const struct registry *registry, const struct config *config,
 		    const struct network *network, struct error *error);

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/weights.h"
 
-#include "act/tables.h"
-
 #include <math.h>
+#include <string.h>
 
 #define RAMP_FLOOR 0.01
 #define FINEST_POINTS 4096 /* of the heaviest backend, when weights are not whole */

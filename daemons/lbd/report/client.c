@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/client.h"
 
-#include "report/status.h"
+#include "report/control.h"
 #include "common/config/cli.h"
 #include "common/daemon/client.h"
 #include "common/log.h"

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/control.h"
 
-#include "report/status.h"
 #include "common/text.h"
 
 #define PAGE_FLOWS 2048

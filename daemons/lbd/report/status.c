@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/status.h"
+#include "report/control.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The status report's fields: where each comes from, its metric and its column. */
-#include "report/status.h"
+#include "report/control.h"
 
 #include <inttypes.h>
 

@@ -67,13 +67,6 @@ LB_INLINE __u64 lb_idle_timeout(const struct lb_backend *backend)
 	return (__u64)backend->idle_ticks_16 * 16;
 }
 
-LB_INLINE __u64 lb_mix(__u64 value)
-{
-	value = (value ^ value >> 32) * 0xd6e8feb86659fd93ULL;
-	value = (value ^ value >> 32) * 0xd6e8feb86659fd93ULL;
-	return value ^ value >> 32;
-}
-
 /* NH, the universal hash of UMAC: without the key, nobody can pick tuples that collide. */
 LB_INLINE __u64 lb_hash(const __u32 *key, const struct packet_tuple *tuple)
 {

@@ -36,6 +36,14 @@
 #define LB_TICKS(ns) ((__u64)(ns) >> LB_TICK_SHIFT)
 #define LB_SECONDS(s) LB_TICKS((s) * 1000000000ULL)
 
+/* Flows and Maglev slots are placed by this, so it is part of the format. */
+PACKET_INLINE __u64 lb_mix(__u64 value)
+{
+	value = (value ^ value >> 32) * 0xd6e8feb86659fd93ULL;
+	value = (value ^ value >> 32) * 0xd6e8feb86659fd93ULL;
+	return value ^ value >> 32;
+}
+
 enum lb_drop {
 	LB_DROP_NONE,
 	LB_DROP_DENIED,

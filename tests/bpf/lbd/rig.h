@@ -7,7 +7,7 @@
 #pragma once
 
 #include "act/datapath.h"
-#include "decide/registry.h"
+#include "act/registry.h"
 #include "run.h"
 
 struct rig {

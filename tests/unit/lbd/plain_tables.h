@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "decide/registry.h"
+#include "act/registry.h"
 
 struct plain {
 	struct tables tables;

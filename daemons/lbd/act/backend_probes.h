@@ -2,7 +2,7 @@
 /* Ties the health checks and SNMP polls to the registry's backends, and logs what they find. */
 #pragma once
 
-#include "decide/registry.h"
+#include "act/registry.h"
 #include "observe/health.h"
 #include "observe/snmp/probe.h"
 
@@ -14,7 +14,6 @@ struct backend_probes {
 
 /* Starts, changes and stops probes to match the config in force. They keep what they have found. */
 int backend_probes_sync(struct backend_probes *probes, struct registry *registry);
-/* Stops all. `registry` may be NULL. */
 void backend_probes_clear(struct backend_probes *probes, struct registry *registry);
 
 /* 0 if there is no figure. */

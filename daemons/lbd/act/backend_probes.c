@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/backend_probes.h"
+#include "act/backend_probes.h"
 
 #include "common/log.h"
 
@@ -93,11 +93,9 @@ int backend_probes_sync(struct backend_probes *probes, struct registry *registry
 
 void backend_probes_clear(struct backend_probes *probes, struct registry *registry)
 {
-	if (registry) {
-		REGISTRY_FOR_BACKENDS(registry, backend) {
-			health_probe_free(TAKE(backend->health));
-			load_probe_put(TAKE(backend->load));
-		}
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		health_probe_free(TAKE(backend->health));
+		load_probe_put(TAKE(backend->load));
 	}
 	health_free(TAKE(probes->health));
 	load_free(TAKE(probes->load));

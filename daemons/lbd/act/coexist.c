@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/coexist.h"
+#include "act/coexist.h"
 
 #include "bpf/suite.h"
 #include "common/net/coexist.h"
@@ -20,23 +20,6 @@ static uint32_t service_traits(const struct service_config *service,
 								   : COEXIST_FULLNAT_IPV6;
 }
 
-static uint32_t traits_of(const struct config *config, const struct network *network)
-{
-	uint32_t traits = config->hook == HOOK_XDP ? COEXIST_XDP : 0;
-
-	for (size_t i = 0; i < config->service_count; i++)
-		traits |= service_traits(&config->services[i], &network->service_routes[i]);
-	return traits;
-}
-
-void coexist_inform(const struct datapath *datapath, const struct config *config,
-		    const struct network *network)
-{
-	uint32_t zero = 0, traits = traits_of(config, network);
-
-	bpf_map_update_elem(datapath->coexist_fd, &zero, &traits, BPF_ANY);
-}
-
 static bool has_hook(const struct link *link, enum suite_priority priority)
 {
 	struct vnf_hook hook = { link->ifindex, VNF_HOOK_INGRESS, .priority = priority };
@@ -49,10 +32,14 @@ static void say(UNUSED void *context, enum log_level level, const char *text)
 	log_message(level, "%s", text);
 }
 
-void coexist_warn(const struct config *config, const struct network *network)
+void coexist_sync(const struct datapath *datapath, const struct config *config,
+		  const struct network *network)
 {
-	uint32_t traits = traits_of(config, network);
+	uint32_t traits = config->hook == HOOK_XDP ? COEXIST_XDP : 0;
 
+	for (size_t i = 0; i < config->service_count; i++)
+		traits |= service_traits(&config->services[i], &network->service_routes[i]);
+	bpf_map_update_elem(datapath->coexist_fd, &(uint32_t){ 0 }, &traits, BPF_ANY);
 	for (size_t i = 0; i < network->links.count; i++) {
 		const struct interface *interface = &network->interfaces[i];
 		const struct link *link = interface->link;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "decide/registry.h"
+#include "act/registry.h"
 
 #include <search.h>
 

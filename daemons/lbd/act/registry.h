@@ -48,6 +48,7 @@ struct registry {
 	uint32_t service_end, backend_end; /* above every id in use */
 	void *service_tree, *backend_tree;
 	bool weights_stale; /* set by whatever may have changed a weight */
+	bool routes_stale;  /* a service has become available, or ceased to be */
 	uint64_t pass;	    /* of flow_gc */
 };
 

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* All that a running lbd holds, and keeping the kernel in step with its config and the network. */
+#pragma once
+
+#include "act/backend_probes.h"
+#include "act/flow_gc.h"
+#include "act/hooks.h"
+#include "act/upcalls.h"
+#include "act/vip_routes.h"
+#include "common/daemon/daemon.h"
+
+/* Starts zeroed, but for the path. */
+struct balancer {
+	const char *path; /* of the config */
+	struct daemon *daemon;
+	struct netlink *monitor;
+
+	struct config *config;
+	struct network *network;
+	struct registry *registry;
+	struct backend_probes probes;
+	bool network_stale; /* something changed since it was observed */
+	bool tables_stale;  /* they lag behind the config or the registry */
+
+	struct datapath *datapath;
+	struct vnf_hooks *hooks;
+	struct upcalls *upcalls;
+	struct vip_tun tun;
+	struct flow_gc gc;
+};
+
+/* Makes the VIP tun once the network shows a need for it. */
+struct network *balancer_observe(struct balancer *balancer, const struct config *config,
+				 struct error *error);
+
+/*
+ * Puts a checked config and its network in force, and takes both over. After a failure the old ones
+ * stay, and balancer_reconcile() removes whatever was prepared for the new.
+ */
+int balancer_apply(struct balancer *balancer, struct config **config, struct network **network,
+		   struct error *error);
+
+/* Puts changed weights in force now, instead of at the next tick. */
+void balancer_update_weights(struct balancer *balancer);
+
+/* Follows the probes, and takes a step of flow_gc. */
+daemon_handler balancer_tick;
+/* Follows the network, puts back what was removed, and tries again what failed. */
+daemon_handler balancer_reconcile;

@@ -113,26 +113,20 @@ static int time_table(struct vnf_halo *halo, const char *workload, uint64_t flow
 		  .operations = LOOKUPS },
 	};
 
-	return flows_fill(table, KEY_SIZE, FLOWS, error)
-		       ?: queries_draw(&queries, KEY_SIZE, flows, error)
-		       ?: report(workload, contenders, ARRAY_SIZE(contenders), rounds, error);
+	flows_fill(table, KEY_SIZE, FLOWS);
+	queries_draw(&queries, KEY_SIZE, flows);
+	return report(workload, contenders, ARRAY_SIZE(contenders), rounds, error);
 }
 
 static int time_classifier(struct vnf_halo *halo, unsigned int rounds, struct error *error)
 {
-	CLEANUP(rule_set_free) struct rule_set set = { 0 };
-	CLEANUP(trace_free) struct trace trace = { 0 };
-
-	if (rules_generate(&set, RULES_RANDOM, TUPLES, 1, error) ||
-	    trace_generate(&trace, &set, LOOKUPS / 4, 1, error) || trace_solve(&trace, &set, error))
-		return -EINVAL;
-
+	CLEANUP(rule_set_free) struct rule_set set = rules_generate(RULES_RANDOM, TUPLES, 1);
+	CLEANUP(trace_free) struct trace trace = trace_generate(&set, LOOKUPS / 4, 1);
 	CLEANUP(vnf_classifier_destroy)
-	struct vnf_classifier *classifier = rules_load(&set, VNF_SIMD_AUTO, 1, error);
+	struct vnf_classifier *classifier = rules_load(&set, VNF_SIMD_AUTO, 1);
 	CLEANUP(vnf_halo_classifier_detach) struct vnf_halo_classifier *attached = NULL;
 
-	if (!classifier)
-		return -EINVAL;
+	trace_solve(&trace, &set);
 
 	int result = vnf_halo_classifier_attach(halo, classifier, &attached);
 	struct rules_run software = { .classifier = classifier, .set = &set, .trace = &trace };

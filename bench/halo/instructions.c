@@ -59,9 +59,10 @@ int main(void)
 	CLEANUP(queries_free) struct queries queries = { NULL, KEY_SIZE, KEYS, true };
 	struct error error = { "cannot create the table" };
 
-	if (vnf_table_create(&options, &table) || flows_fill(table, KEY_SIZE, FLOWS, &error) ||
-	    queries_draw(&queries, KEY_SIZE, FLOWS, &error))
+	if (vnf_table_create(&options, &table))
 		return log_failure(&error);
+	flows_fill(table, KEY_SIZE, FLOWS);
+	queries_draw(&queries, KEY_SIZE, FLOWS);
 
 	long without = count_steps(table, &queries, 0), with = count_steps(table, &queries, KEYS);
 

@@ -9,7 +9,7 @@
 #include <rte_acl.h>
 
 #include "bench.h"
-#include "workload/classbench.h"
+#include "workload/rules.h"
 #undef NS_PER_S /* DPDK has one too */
 #include "common/config/units.h"
 
@@ -165,9 +165,11 @@ static bool load_trace(struct bench *bench, const char *rules_path, const struct
 
 	bool present = !access(path, F_OK);
 
-	bench_check(bench, present ? classbench_read_trace(path, trace, &bench->error)
-				   : trace_generate(trace, set, 1 << 15, 1, &bench->error));
-	bench_check(bench, trace_solve(trace, set, &bench->error));
+	if (present)
+		bench_check(bench, classbench_read_trace(path, trace, &bench->error));
+	else
+		*trace = trace_generate(set, 1 << 15, 1);
+	trace_solve(trace, set);
 	return present;
 }
 
@@ -177,8 +179,7 @@ static void compare(struct bench *bench, const char *path, const struct rule_set
 	struct trace trace;
 	bool real_trace = load_trace(bench, path, set, &trace);
 	struct acl_run theirs = { 0 };
-	struct rules_run ours = { rules_load(set, VNF_SIMD_AUTO, 0, &bench->error), NULL, set,
-				  &trace };
+	struct rules_run ours = { rules_load(set, VNF_SIMD_AUTO, 0), NULL, set, &trace };
 	struct vnf_classifier_info info = { .size = sizeof(info) };
 	struct contender times[] = {
 		{ "vnf_classifier_lookup", rules_pass_single, &ours, .operations = trace.count },
@@ -188,7 +189,6 @@ static void compare(struct bench *bench, const char *path, const struct rule_set
 	};
 	struct contender again = times[0];
 
-	bench_check(bench, !ours.classifier);
 	vnf_classifier_get_info(ours.classifier, &info);
 	build(bench, &theirs, set);
 	convert_trace(&theirs, &trace);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "workload/measure.h"
+#include "measure/measure.h"
 
 struct bench {
 	int socket; /* of DPDK's heap on huge pages */

@@ -61,7 +61,7 @@ static void fill_both(struct bench *bench, const struct pair *pair, uint64_t flo
 		if (rte_hash_add_key_data(pair->theirs, key, (void *)value))
 			errx(EXIT_FAILURE, "the rte_hash of 2^%u entries is full", pair->bits);
 	}
-	bench_check(bench, flows_fill(pair->ours, pair->key_size, flows, &bench->error));
+	flows_fill(pair->ours, pair->key_size, flows);
 }
 
 static void compare(struct bench *bench, const struct pair *pair, bool present)
@@ -78,8 +78,7 @@ static void compare(struct bench *bench, const struct pair *pair, bool present)
 		{ "rte_hash_lookup_bulk_data", dpdk_pass_bulk, &theirs, .operations = count },
 	};
 
-	bench_check(bench, queries_draw(&queries, pair->key_size, vnf_table_count(pair->ours),
-					&bench->error));
+	queries_draw(&queries, pair->key_size, vnf_table_count(pair->ours));
 	bench_check(bench, measure(times, ARRAY_SIZE(times), bench->rounds, &bench->error));
 	for (size_t i = 0; i < ARRAY_SIZE(times); i += 2)
 		printf(" %.1f / %.1f | %.2f× |", times[i].ns, times[i + 1].ns,
@@ -119,7 +118,7 @@ static void print_space(struct bench *bench)
 
 	if (vnf_table_create(&options, &table))
 		errx(EXIT_FAILURE, "cannot make a table");
-	bench_check(bench, flows_fill(table, options.key_size, options.capacity, &bench->error));
+	flows_fill(table, options.key_size, options.capacity);
 	vnf_table_get_info(table, &info);
 	printf("\nA full table of 2^20 16-byte keys with 8-byte values uses %.1f%% of its slots, and %.1f bytes an entry. Path: %s.\n",
 	       100.0 * info.count / info.slots, (double)info.memory_bytes / info.count,

@@ -128,11 +128,10 @@ static void compare(struct bench *bench, enum rules_kind kind, unsigned int tupl
 		{ "rte_hash_lookup_bulk_data", dpdk_pass_bulk, &theirs, .operations = count },
 	};
 
-	bench_check(bench, rules_generate(&set, kind, tuples, seed, &bench->error));
-	bench_check(bench, trace_generate(&trace, &set, count, seed, &bench->error));
-	bench_check(bench, trace_solve(&trace, &set, &bench->error));
-	ours.classifier = rules_load(&set, VNF_SIMD_AUTO, 0, &bench->error);
-	bench_check(bench, !ours.classifier);
+	set = rules_generate(kind, tuples, seed);
+	trace = trace_generate(&set, count, seed);
+	trace_solve(&trace, &set);
+	ours.classifier = rules_load(&set, VNF_SIMD_AUTO, 0);
 	for (size_t i = 0; i < set.count; i++)
 		add_rule(bench, &theirs, &set.rules[i]);
 	bench_check(bench, measure(times, ARRAY_SIZE(times), bench->rounds, &bench->error));

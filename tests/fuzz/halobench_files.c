@@ -2,8 +2,7 @@
 /* ClassBench's rules and traces, and the captures that halobench takes headers from. */
 #include "fuzz.h"
 
-#include "workload/classbench.h"
-#include "workload/capture.h"
+#include "workload/rules.h"
 
 /* Whatever is accepted, the classifier must take it, and agree with a linear search. */
 static void try_rules(void)
@@ -16,9 +15,9 @@ static void try_rules(void)
 		return;
 
 	CLEANUP(vnf_classifier_destroy)
-	struct vnf_classifier *classifier = rules_load(&set, VNF_SIMD_AUTO, 1, &error);
+	struct vnf_classifier *classifier = rules_load(&set, VNF_SIMD_AUTO, 1);
 
-	assert(classifier && trace_generate(&trace, &set, 8, 1, &error) == 0);
+	trace = trace_generate(&set, 8, 1);
 	for (size_t i = 0; i < trace.count; i++)
 		assert(vnf_classifier_lookup(classifier, &trace.headers[i]) ==
 		       rules_search(&set, &trace.headers[i]));
@@ -26,14 +25,10 @@ static void try_rules(void)
 
 void fuzz_one(const struct input *input)
 {
-	CLEANUP(trace_free) struct trace trace = { 0 };
+	CLEANUP(trace_free) struct trace trace = { 0 }, captured = { 0 };
 	struct error error = { "" };
-	size_t count;
 
 	fuzz_accepted(classbench_read_trace(fuzz_file(input), &trace, &error) == 0, &error);
 	try_rules();
-
-	CLEANUP(free) struct vnf_header *headers = capture_read(FUZZ_FILE, &count, &error);
-
-	fuzz_accepted(headers, &error);
+	fuzz_accepted(capture_read(FUZZ_FILE, &captured, &error) == 0, &error);
 }

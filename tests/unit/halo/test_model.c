@@ -29,9 +29,8 @@ static struct params round_params(void)
 START_TEST(cache_is_lru_within_each_set)
 {
 	uint64_t last_use[64] = { 0 }, random = 1;
-	struct cache cache;
+	struct cache cache = cache_new(12, 4);
 
-	ck_assert_int_eq(cache_init(&cache, 12, 4), 0);
 	for (uint64_t now = 1; now < 5000; now++) {
 		uint32_t line = 1 + random_below(&random, 24);
 		int newer = 0;
@@ -41,7 +40,7 @@ START_TEST(cache_is_lru_within_each_set)
 		ck_assert_int_eq(cache_touch(&cache, line), last_use[line] && newer < 4);
 		last_use[line] = now;
 	}
-	cache_release(&cache);
+	free(cache.lines);
 }
 
 START_TEST(calendar_serves_one_request_a_turn)
@@ -59,7 +58,6 @@ START_TEST(small_tables_hold_any_flows)
 {
 	struct vnf_header headers[28] = { 0 };
 	size_t count = _i % 2 ? 14 : 28;
-	struct flow_table flows;
 	uint64_t random = 1;
 
 	for (int round = 0; round < 3000; round++) {
@@ -67,16 +65,15 @@ START_TEST(small_tables_hold_any_flows)
 			headers[i].src_port = i;
 			headers[i].ip.v4.src = random_below(&random, UINT32_MAX);
 		}
-		ck_assert_int_eq(flow_table_init_recorded(
-					 &flows, _i < 2 ? LAYOUT_RTE_HASH : LAYOUT_VNF_TABLE,
-					 headers, count),
-				 0);
-		ck_assert_uint_eq(flows.count, count);
-		for (size_t i = 0; flows.reference && i < count; i++)
-			if (reference_find(flows.reference, &headers[i], &(struct probe){ 0 }) !=
+
+		FLOW_TABLE *flows = flow_table_recorded(_i < 2 ? LAYOUT_RTE_HASH : LAYOUT_VNF_TABLE,
+							&(struct trace){ headers, NULL, count });
+
+		ck_assert_uint_eq(flows->count, count);
+		for (size_t i = 0; flows->reference && i < count; i++)
+			if (reference_find(flows->reference, &headers[i], &(struct probe){ 0 }) !=
 			    (int64_t)i)
 				ck_abort_msg("flow %zu was lost", i);
-		flow_table_release(&flows);
 	}
 }
 
@@ -103,20 +100,19 @@ START_TEST(reference_table_keeps_every_key_when_nearly_full)
 
 START_TEST(lookups_read_lines_of_their_own_table)
 {
-	struct flow_table flows;
+	FLOW_TABLE *flows = flow_table_new(_i, reference_capacity_for(3000), IPV4_KEY_BYTES);
 	struct probe probe;
 	struct packet packet = { .probes = &probe };
 
-	ck_assert_int_eq(flow_table_init_filled(&flows, _i, 3000, IPV4_KEY_BYTES), 0);
+	flow_table_fill(flows, 3000);
 	for (uint64_t i = 0; i < 1000; i++) {
-		flows.workload.trace(&flows, i, &packet);
+		flows->workload.trace(flows, i, &packet);
 		ck_assert_uint_ge(probe.entry_count, 1);
 		ck_assert(probe.buckets_searched == 1 || probe.buckets_searched == 2);
 		ck_assert_uint_gt(probe.buckets[0], probe.metadata);
 		ck_assert_uint_gt(probe.entries[0], MAX(probe.buckets[0], probe.buckets[1]));
-		ck_assert_uint_lt(probe.entries[probe.entry_count - 1], flows.workload.end_line);
+		ck_assert_uint_lt(probe.entries[probe.entry_count - 1], flows->workload.end_line);
 	}
-	flow_table_release(&flows);
 }
 
 static struct vnf_rule random_rule(uint32_t id, uint64_t *random)
@@ -148,7 +144,7 @@ START_TEST(tuple_search_equals_a_linear_search)
 	for (uint32_t id = 0; id < set.count; id++)
 		rules[id] = random_rule(id, &random);
 
-	struct tuple_space *space = tuple_space_new(rules, set.count, NULL, 0, _i);
+	struct tuple_space *space = tuple_space_new(&set, NULL, _i);
 
 	for (uint64_t i = 0; i < 2000; i++) {
 		struct vnf_header header = tuple_space_header(space, i);
@@ -160,7 +156,7 @@ START_TEST(tuple_search_equals_a_linear_search)
 
 		ck_assert_uint_eq(rule, rules_search(&set, &header));
 		missed += rule == VNF_NO_MATCH;
-		stopped_early += packet.probes_needed < tuple_space_workload(space)->tables;
+		stopped_early += packet.probes_needed < space->workload.tables;
 	}
 	ck_assert_uint_gt(missed, 0);
 	ck_assert_int_eq(stopped_early > 0, _i);
@@ -180,16 +176,11 @@ static double cycles_of(const struct params *p, enum method method, enum level l
 			unsigned int cores)
 {
 	struct workload workload = { trace_one_hit, .tables = 1, .end_line = FIRST_TABLE_LINE + 4 };
-	struct simulation simulation;
+	CLEANUP(simulation_free) struct simulation *simulation = simulation_new(p, &workload);
 
-	simulation_init(&simulation, p, &workload);
-	simulation.forced = level;
-	simulation.cores = cores;
-
-	double cycles = simulation_run(&simulation, method).cycles;
-
-	ck_assert_int_eq(simulation_finish(&simulation), 0);
-	return cycles;
+	simulation->forced = level;
+	simulation->cores = cores;
+	return simulation_run(simulation, method).cycles;
 }
 
 #define EXPECT_CYCLES(method, level, cycles) \

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "check_main.h"
-#include "workload/measure.h"
+#include "measure/measure.h"
 
 #define OPERATIONS 1000000
 #define NAP_US 200000

@@ -1,18 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* halobench model */
-#include "workload/capture.h"
-#include "workload/classbench.h"
 #include "options.h"
-#include "experiments/output.h"
-#include "common/log.h"
+#include "require.h"
+#include "experiments/run.h"
 #include "common/text.h"
 #include "common/config/units.h"
 
-#include <string.h>
-
-static const struct experiment {
+static const struct {
 	const char *name;
-	int (*conduct)(struct run *run);
+	experiment *conduct;
 } experiments[] = {
 	{ "table_sizes", experiment_table_sizes },
 	{ "tuples", experiment_tuples },
@@ -33,19 +29,14 @@ static int choose_experiments(const struct options *options, unsigned int *chose
 {
 	const char *names[EXPERIMENTS + 1] = { 0 };
 
-	*chosen = options->only || options->rules || options->trace || options->capture
-			  ? 0
-			  : (1u << EXPERIMENTS) - 1;
-	if (!options->only)
+	if (!options->only) {
+		if (!options->rules && !options->trace && !options->capture)
+			*chosen = (1u << EXPERIMENTS) - 1;
 		return 0;
-
-	CLEANUP(free) char *list = strdup(options->only);
-
-	if (!list)
-		return error_no_memory(error);
+	}
 	for (size_t i = 0; i < EXPERIMENTS; i++)
 		names[i] = experiments[i].name;
-	for (char *rest = list; rest;) {
+	for (char *rest = strdupa(options->only); rest;) {
 		int index = units_parse_keyword(text_trim(strsep(&rest, ",")), names, error);
 
 		if (index < 0)
@@ -69,77 +60,52 @@ static int read_params(const struct options *options, struct params *params, str
 	return params_check(params, error) ? error_prefix(error, EINVAL, "--set") : 0;
 }
 
-static int read_trace(const struct options *options, struct trace *trace, struct error *error)
-{
-	if (options->trace)
-		return classbench_read_trace(options->trace, trace, error);
-	if (!options->capture)
-		return 0;
-	trace->headers = capture_read(options->capture, &trace->count, error);
-	return trace->headers ? 0 : -EINVAL;
-}
-
 static int run_user_files(struct run *run, const struct options *options, struct error *error)
 {
 	CLEANUP(rule_set_free) struct rule_set set = { 0 };
 	CLEANUP(trace_free) struct trace trace = { 0 };
-	int result = options->rules ? classbench_read_rules(options->rules, &set, error) : 0;
 
-	if (!result)
-		result = read_trace(options, &trace, error);
-	if (result)
-		return result;
+	if ((options->rules && classbench_read_rules(options->rules, &set, error)) ||
+	    (options->trace && classbench_read_trace(options->trace, &trace, error)) ||
+	    (options->capture && capture_read(options->capture, &trace, error)))
+		return -EINVAL;
 	if (options->rules) {
 		log_info("modelling %s", options->rules);
-		result = experiment_rules(run, set.rules, set.count, trace.headers, trace.count);
+		experiment_rules(run, &set, trace.count ? &trace : NULL);
 	}
-	if (!result && trace.count) {
+	if (trace.count) {
 		log_info("modelling the flows of %s", options->trace ?: options->capture);
-		result = experiment_flows(run, trace.headers, trace.count);
+		experiment_flows(run, &trace);
 	}
-	return result ? error_errno(error, result, "cannot build the tables") : 0;
-}
-
-static int run_experiments(struct run *run, unsigned int chosen, struct error *error)
-{
-	int done = 0;
-
-	for (size_t i = 0; i < EXPERIMENTS; i++) {
-		if (!(chosen & 1u << i))
-			continue;
-		log_info("modelling %s (%d of %d)", experiments[i].name, ++done,
-			 __builtin_popcount(chosen));
-
-		int result = experiments[i].conduct(run);
-
-		if (result)
-			return error_errno(error, result, "cannot model %s", experiments[i].name);
-	}
-	run_summarise(run);
 	return 0;
 }
 
 static int run_and_print(struct run *run, const struct options *options, unsigned int chosen,
 			 struct error *error)
 {
-	if (options->parameters)
-		return output_parameters(run, options->json, error);
-	if (options->plots && output_prepare_folder(options->plots, error))
+	/* There is nothing to plot yet, but a bad folder is found before the work. */
+	if (options->plots && output_plots(run, options->plots, error))
 		return -EINVAL;
-
-	int result =
-		chosen ? run_experiments(run, chosen, error) : run_user_files(run, options, error);
-
-	if (!result)
-		result = output_results(run, options->json, error);
-	return result || !options->plots ? result : output_plots(run, options->plots, error);
+	for (int i = 0, done = 0; i < (int)EXPERIMENTS; i++) {
+		if (!(chosen & 1u << i))
+			continue;
+		log_info("modelling %s (%d of %d)", experiments[i].name, ++done,
+			 __builtin_popcount(chosen));
+		experiments[i].conduct(run);
+	}
+	if (chosen)
+		run_summarise(run);
+	else if (run_user_files(run, options, error))
+		return -EINVAL;
+	require(output_results(run, options->json), "write the results");
+	return options->plots ? output_plots(run, options->plots, error) : 0;
 }
 
 int model_run(struct options *options, char **arguments UNUSED)
 {
 	struct params params;
 	struct error error;
-	unsigned int chosen;
+	unsigned int chosen = 0;
 
 	if (options->trace && options->capture)
 		return cli_misuse("--trace and --capture both give the packets; choose one");
@@ -150,7 +116,10 @@ int model_run(struct options *options, char **arguments UNUSED)
 		return cli_misuse("%s", error.text);
 
 	CLEANUP(free) struct run *run = run_new(&params);
-	int result = run ? run_and_print(run, options, chosen, &error) : error_no_memory(&error);
 
-	return result ? log_failure(&error) : EXIT_SUCCESS;
+	if (options->parameters)
+		require(output_parameters(run, options->json), "write the results");
+	else if (run_and_print(run, options, chosen, &error))
+		return log_failure(&error);
+	return EXIT_SUCCESS;
 }

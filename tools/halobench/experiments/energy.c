@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Area, power and energy. The paper's figures are inputs; only the lookup rates are modelled. */
-#include "model/flow_table.h"
 #include "experiments/run.h"
 
 static const struct result_form cost_form = {
@@ -58,30 +57,24 @@ static double lookup_nj(const struct params *p, struct cost cost, double cycles)
 	return cost.nj + cost.mw / 1000 * cycles / p->clock_ghz;
 }
 
-static int put_energy(const struct params *p, struct cost halo, const struct tcam *tcam,
-		      double *cells)
+static void put_energy(const struct params *p, struct cost halo, const struct tcam *tcam,
+		       double *cells)
 {
 	double speed[COMPARISON_CELLS];
-	struct flow_table flows;
-	int error = flow_table_init_filled(&flows, LAYOUT_RTE_HASH, tcam->rules, IPV4_KEY_BYTES)
-			    ?: run_compare(p, &flows.workload, speed);
+	FLOW_TABLE *flows = flow_table_filled(tcam->rules, IPV4_KEY_BYTES);
 
-	flow_table_release(&flows);
-	if (error)
-		return error;
+	run_compare(p, &flows->workload, speed);
 
-	double software_cycles = speed[METHOD_SOFTWARE];
+	double cycles = speed[METHOD_SOFTWARE];
 
-	cells[0] = lookup_nj(p, halo, software_cycles / speed[METHOD_BLOCKING]);
-	cells[1] = lookup_nj(p, tcam->cost, software_cycles / speed[METHOD_TCAM]);
-	cells[2] =
-		lookup_nj(p, sram_cost(p, tcam->cost), software_cycles / speed[METHOD_SRAM_TCAM]);
+	cells[0] = lookup_nj(p, halo, cycles / speed[METHOD_BLOCKING]);
+	cells[1] = lookup_nj(p, tcam->cost, cycles / speed[METHOD_TCAM]);
+	cells[2] = lookup_nj(p, sram_cost(p, tcam->cost), cycles / speed[METHOD_SRAM_TCAM]);
 	cells[3] = cells[1] / cells[0];
 	cells[4] = tcam->cost.nj / halo.nj;
-	return 0;
 }
 
-int experiment_energy(struct run *run)
+void experiment_energy(struct run *run)
 {
 	const struct params *p = &run->params;
 	const struct tcam tcams[] = {
@@ -93,17 +86,15 @@ int experiment_energy(struct run *run)
 	struct cost halo = { p->halo_tiles * p->slices, p->halo_mw * p->slices, p->halo_nj };
 	struct result_table *costs = run_add_table(run, &cost_form);
 	struct result_table *energy = run_add_table(run, &energy_form);
-	int error = 0;
 
 	put_cost(result_table_add_row(costs, "HALO, one engine"),
 		 (struct cost){ p->halo_tiles, p->halo_mw, p->halo_nj });
 	put_cost(result_table_add_row(costs, "HALO, all engines"), halo);
-	for (const struct tcam *tcam = tcams; !error && tcam < tcams + ARRAY_SIZE(tcams); tcam++) {
+	for (const struct tcam *tcam = tcams; tcam < tcams + ARRAY_SIZE(tcams); tcam++) {
 		put_cost(result_table_add_row(costs, "TCAM, %s", tcam->size), tcam->cost);
 		put_cost(result_table_add_row(costs, "SRAM-TCAM, %s", tcam->size),
 			 sram_cost(p, tcam->cost));
-		error = put_energy(p, halo, tcam,
-				   result_table_add_row(energy, "%u, %s", tcam->rules, tcam->size));
+		put_energy(p, halo, tcam,
+			   result_table_add_row(energy, "%u, %s", tcam->rules, tcam->size));
 	}
-	return error;
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "experiments/output.h"
+/* A run's results, for people, scripts and papers. */
+#include "experiments/run.h"
 
 #include "common/report/columns.h"
-#include "common/report/json.h"
 
 #include <limits.h>
 #include <sys/stat.h>
@@ -29,20 +29,18 @@ static json_t *parameters_json(const struct run *run)
 	return object;
 }
 
-static int print_json(json_t *document, struct error *error)
+static int print_json(json_t *document)
 {
-	int result = document ? json_print(document, stdout) : -ENOMEM;
+	json_auto_t *owned = document;
 
-	json_decref(document);
-	return result ? error_errno(error, result, "cannot write the results") : 0;
+	return json_print(owned, stdout);
 }
 
-int output_parameters(const struct run *run, bool json, struct error *error)
+int output_parameters(const struct run *run, bool json)
 {
 	if (json)
 		return print_json(json_pack("{si so}", "version", JSON_FORMAT_VERSION, "parameters",
-					    parameters_json(run)),
-				  error);
+					    parameters_json(run)));
 
 	CLEANUP(columns_free) struct columns *table = columns_new("NAME|>VALUE|SOURCE|MEANING");
 
@@ -52,7 +50,7 @@ int output_parameters(const struct run *run, bool json, struct error *error)
 		columns_add(table, "%s", source_of(run, param));
 		columns_add(table, "%s", param->meaning);
 	}
-	return columns_print(table, stdout) ? error_no_memory(error) : 0;
+	return columns_print(table, stdout);
 }
 
 static json_t *results_json(const struct run *run)
@@ -70,37 +68,30 @@ static json_t *results_json(const struct run *run)
 			 "parameters", parameters_json(run));
 }
 
-int output_results(const struct run *run, bool json, struct error *error)
+int output_results(const struct run *run, bool json)
 {
 	if (json)
-		return print_json(results_json(run), error);
+		return print_json(results_json(run));
 	for (size_t i = 0; i < run->table_count; i++) {
 		if (run->tables[i].form->json_only)
 			continue;
 		if (i)
 			putchar('\n');
 		if (result_table_print(&run->tables[i], stdout))
-			return error_no_memory(error);
+			return -ENOMEM;
 	}
-	return 0;
-}
-
-int output_prepare_folder(const char *folder, struct error *error)
-{
-	char inside[PATH_MAX];
-
-	snprintf(inside, sizeof(inside), "%s/.", folder);
-	if ((mkdir(folder, 0777) && errno != EEXIST) || access(inside, W_OK))
-		return error_errno(error, errno, "cannot write plots to %s", folder);
 	return 0;
 }
 
 int output_plots(const struct run *run, const char *folder, struct error *error)
 {
-	for (size_t i = 0; i < run->table_count; i++) {
-		const struct result_table *table = &run->tables[i];
-		char path[PATH_MAX + 32];
+	char path[PATH_MAX + 32];
 
+	snprintf(path, sizeof(path), "%s/.", folder);
+	if ((mkdir(folder, 0777) && errno != EEXIST) || access(path, W_OK))
+		return error_errno(error, errno, "cannot write plots to %s", folder);
+	for (const struct result_table *table = run->tables; table < run->tables + run->table_count;
+	     table++) {
 		if (table->form->plot == PLOT_NONE)
 			continue;
 		snprintf(path, sizeof(path), "%s/%s.svg", folder, table->form->key);

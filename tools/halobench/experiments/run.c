@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "experiments/run.h"
 
+#include "require.h"
+
 #include <assert.h>
 
 struct run *run_new(const struct params *given)
 {
-	struct run *run = calloc(1, sizeof(*run));
+	struct run *run = allocate(1, sizeof(*run));
 
-	if (!run)
-		return NULL;
 	run->given = *given;
 	run->params = params_derive(given);
 	for (int i = 0; i < FINDING_COUNT; i++)
@@ -23,39 +23,25 @@ struct result_table *run_add_table(struct run *run, const struct result_form *fo
 	return &run->tables[run->table_count++];
 }
 
-void run_keep_most(struct run *run, enum finding finding, double value)
+void run_compare(const struct params *params, const struct workload *workload, double *cells)
 {
-	run->findings[finding] = fmax(run->findings[finding], value);
-}
+	CLEANUP(simulation_free) struct simulation *simulation = simulation_new(params, workload);
 
-void run_keep_least(struct run *run, enum finding finding, double value)
-{
-	run->findings[finding] = fmin(run->findings[finding], value);
-}
-
-int run_compare(const struct params *params, const struct workload *workload, double *cells)
-{
-	struct simulation simulation;
-
-	simulation_init(&simulation, params, workload);
-	cells[METHOD_SOFTWARE] = simulation_run(&simulation, METHOD_SOFTWARE).cycles;
+	cells[METHOD_SOFTWARE] = simulation_run(simulation, METHOD_SOFTWARE).cycles;
 	for (int method = METHOD_BLOCKING; method < COMPARISON_CELLS; method++)
-		cells[method] = cells[METHOD_SOFTWARE] / simulation_run(&simulation, method).cycles;
-	return simulation_finish(&simulation);
+		cells[method] = cells[METHOD_SOFTWARE] / simulation_run(simulation, method).cycles;
 }
 
-int run_compare_bulk(const struct params *params, const struct workload *workload, double *cells)
+void run_compare_bulk(const struct params *params, const struct workload *workload, double *cells)
 {
 	struct params varied = *params;
-	struct simulation simulation;
+	CLEANUP(simulation_free) struct simulation *simulation = simulation_new(&varied, workload);
 
-	simulation_init(&simulation, &varied, workload);
-	cells[0] = simulation_run(&simulation, METHOD_BULK).cycles;
-	cells[1] = cells[0] / simulation_run(&simulation, METHOD_BLOCKING).cycles;
-	cells[2] = cells[0] / simulation_run(&simulation, METHOD_NONBLOCKING).cycles;
+	cells[0] = simulation_run(simulation, METHOD_BULK).cycles;
+	cells[1] = cells[0] / simulation_run(simulation, METHOD_BLOCKING).cycles;
+	cells[2] = cells[0] / simulation_run(simulation, METHOD_NONBLOCKING).cycles;
 	varied.query_overlap = varied.query_lookups;
-	cells[3] = cells[0] / simulation_run(&simulation, METHOD_NONBLOCKING).cycles;
-	return simulation_finish(&simulation);
+	cells[3] = cells[0] / simulation_run(simulation, METHOD_NONBLOCKING).cycles;
 }
 
 static const struct result_form summary_form = {
@@ -77,22 +63,27 @@ static const struct result_form summary_form = {
 static const struct {
 	const char *label;
 	double figure;
-	bool is_bound;
+	double (*keep)(double, double);
 } claims[FINDING_COUNT] = {
-	[FINDING_SINGLE] = { "single lookup, blocking, best", 3.3, false },
-	[FINDING_SINGLE_NONBLOCKING] = { "single lookup, non-blocking, best", 3.3 * 0.947, false },
-	[FINDING_BEYOND_LLC] = { "beyond the LLC, blocking, mean", 2.1, false },
-	[FINDING_TUPLES] = { "tuple search, best", 23.4, false },
-	[FINDING_CORUNNER_HALO] = { "co-runner's slowdown %, HALO, most (a bound)", 3.2, true },
-	[FINDING_CORUNNER_LEAST] = { "co-runner's slowdown %, software, least", 17, false },
-	[FINDING_CORUNNER_MOST] = { "co-runner's slowdown %, software, most", 26, false },
-	[FINDING_FUNCTIONS_LEAST] = { "network functions, blocking, least", 2.3, false },
-	[FINDING_FUNCTIONS_MOST] = { "network functions, blocking, most", 2.7, false },
+	[FINDING_SINGLE] = { "single lookup, blocking, best", 3.3, fmax },
+	[FINDING_SINGLE_NONBLOCKING] = { "single lookup, non-blocking, best", 3.3 * 0.947, fmax },
+	[FINDING_BEYOND_LLC] = { "beyond the LLC, blocking, mean", 2.1, fmax },
+	[FINDING_TUPLES] = { "tuple search, best", 23.4, fmax },
+	[FINDING_CORUNNER_HALO] = { "co-runner's slowdown %, HALO, most (a bound)", 3.2, fmax },
+	[FINDING_CORUNNER_LEAST] = { "co-runner's slowdown %, software, least", 17, fmin },
+	[FINDING_CORUNNER_MOST] = { "co-runner's slowdown %, software, most", 26, fmax },
+	[FINDING_FUNCTIONS_LEAST] = { "network functions, blocking, least", 2.3, fmin },
+	[FINDING_FUNCTIONS_MOST] = { "network functions, blocking, most", 2.7, fmax },
 	[FINDING_FUNCTIONS_NONBLOCKING_LEAST] = { "network functions, non-blocking, least", 2.3,
-						  false },
+						  fmin },
 	[FINDING_FUNCTIONS_NONBLOCKING_MOST] = { "network functions, non-blocking, most", 2.7,
-						 false },
+						 fmax },
 };
+
+void run_find(struct run *run, enum finding finding, double value)
+{
+	run->findings[finding] = claims[finding].keep(run->findings[finding], value);
+}
 
 void run_summarise(struct run *run)
 {
@@ -108,6 +99,6 @@ void run_summarise(struct run *run)
 
 		cells[0] = claims[i].figure;
 		cells[1] = run->findings[i];
-		cells[2] = claims[i].is_bound ? fmax(0, off_by) : off_by;
+		cells[2] = i == FINDING_CORUNNER_HALO ? fmax(0, off_by) : off_by;
 	}
 }

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "report/result_table.h"
+#include "model/flow_table.h"
 #include "model/simulation.h"
-
-#include <vnf/classifier.h>
+#include "model/tuples.h"
 
 #define RUN_MAX_TABLES 16
 
@@ -50,34 +50,31 @@ struct run {
 #define COMPARISON_CELLS (METHOD_SRAM_TCAM + 1)
 #define SPEEDUP_UNIT "throughput over software's"
 
-/* Returns NULL without memory. Release it with free(). */
+/* Release it with free(). */
 struct run *run_new(const struct params *given);
 struct result_table *run_add_table(struct run *run, const struct result_form *form);
-
-/* Keeps the larger, or the smaller, of a finding and `value`. */
-void run_keep_most(struct run *run, enum finding finding, double value);
-void run_keep_least(struct run *run, enum finding finding, double value);
-
-/* Fills cells[METHOD_SOFTWARE] with cycles for a packet, and the rest with speed-ups over that. */
-int run_compare(const struct params *params, const struct workload *workload, double *cells);
-/* The same for a workload on a vnf_table, over its bulk lookup. */
-int run_compare_bulk(const struct params *params, const struct workload *workload, double *cells);
-
-/* The experiments. Each adds its tables, and returns 0 or a negative errno. */
-int experiment_table_sizes(struct run *run);
-int experiment_tuples(struct run *run);
-int experiment_bulk(struct run *run);
-int experiment_cores(struct run *run);
-int experiment_sensitivity(struct run *run);
-int experiment_breakdown(struct run *run);
-int experiment_corunner(struct run *run);
-int experiment_functions(struct run *run);
-int experiment_energy(struct run *run);
-
-/* The user's own workloads. `headers` may be NULL for rules. */
-int experiment_rules(struct run *run, const struct vnf_rule *rules, size_t rule_count,
-		     const struct vnf_header *headers, size_t header_count);
-int experiment_flows(struct run *run, const struct vnf_header *headers, size_t count);
-
+/* Keeps the larger of a finding and `value`, or the smaller for one that is a least. */
+void run_find(struct run *run, enum finding finding, double value);
 /* Sets the findings so far beside the paper's figures, if there are any. */
 void run_summarise(struct run *run);
+
+/* Fills cells[METHOD_SOFTWARE] with cycles for a packet, and the rest with speed-ups over that. */
+void run_compare(const struct params *params, const struct workload *workload, double *cells);
+/* The same for a workload on a vnf_table, over its bulk lookup. */
+void run_compare_bulk(const struct params *params, const struct workload *workload, double *cells);
+
+/* Each adds its tables to the run. */
+typedef void experiment(struct run *run);
+experiment experiment_table_sizes, experiment_tuples, experiment_bulk, experiment_cores;
+experiment experiment_sensitivity, experiment_breakdown;
+experiment experiment_corunner, experiment_functions, experiment_energy;
+
+/* The user's own workloads. For rules, `trace` may be NULL. */
+void experiment_rules(struct run *run, const struct rule_set *set, const struct trace *trace);
+void experiment_flows(struct run *run, const struct trace *trace);
+
+/* These two write to stdout, and return a negative errno or 0. */
+int output_parameters(const struct run *run, bool json);
+int output_results(const struct run *run, bool json);
+/* Makes the folder if it is missing, and writes KEY.svg there for each table so far with a plot. */
+int output_plots(const struct run *run, const char *folder, struct error *error);

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Experiments on lookups alone: by table size, by tuples, by cores, and by the model's readings. */
-#include "model/flow_table.h"
-#include "workload/rules.h"
 #include "experiments/run.h"
-#include "common/log.h"
-#include "model/tuples.h"
+#include "require.h"
 
 #define MOST_TUPLES 20
 #define SLOW_LOG2 22 /* from this size on, a table takes long enough to be announced */
@@ -41,51 +38,47 @@ enum {
 	CELL_KIB
 };
 
-static int sweep_fills(struct run *run, struct result_table *table, unsigned int log2,
-		       double *means)
+static void sweep_fills(struct run *run, struct result_table *table, unsigned int log2,
+			double *means)
 {
-	struct flow_table flows;
-	int error = flow_table_init(&flows, LAYOUT_RTE_HASH, 1u << log2, IPV4_KEY_BYTES);
+	FLOW_TABLE *flows = flow_table_new(LAYOUT_RTE_HASH, 1u << log2, IPV4_KEY_BYTES);
 
-	for (size_t i = 0; !error && i < FILLS; i++) {
+	for (size_t i = 0; i < FILLS; i++) {
 		double *cells = result_table_add_row(table, "2^%u, %u%%", log2, fills[i]);
 
-		error = flow_table_fill(&flows, ((uint64_t)fills[i] << log2) / 100)
-				?: run_compare(&run->params, &flows.workload, cells);
+		flow_table_fill(flows, ((uint64_t)fills[i] << log2) / 100);
+		run_compare(&run->params, &flows->workload, cells);
 		cells[CELL_ENTRIES] = 1u << log2;
 		cells[CELL_FILL] = fills[i];
 		cells[CELL_KIB] =
-			(flows.workload.end_line - FIRST_TABLE_LINE) * (LINE_BYTES / 1024.0);
+			(flows->workload.end_line - FIRST_TABLE_LINE) * (LINE_BYTES / 1024.0);
 		for (int c = 0; c < COMPARISON_CELLS; c++)
 			means[c] += cells[c] / FILLS;
 	}
-	flow_table_release(&flows);
-	return error;
 }
 
-int experiment_table_sizes(struct run *run)
+void experiment_table_sizes(struct run *run)
 {
 	struct result_table *sizes = run_add_table(run, &sizes_form);
 	struct result_table *points = run_add_table(run, &fills_form);
 	double beyond_sum = 0;
-	int beyond = 0, error = 0;
+	int beyond = 0;
 
-	for (unsigned int log2 = 3; !error && log2 <= run->params.max_entries_log2; log2++) {
+	for (unsigned int log2 = 3; log2 <= run->params.max_entries_log2; log2++) {
 		if (log2 >= SLOW_LOG2)
 			log_info("modelling table_sizes: 2^%u entries", log2);
-		error = sweep_fills(run, points, log2, result_table_add_row(sizes, "2^%u", log2));
+		sweep_fills(run, points, log2, result_table_add_row(sizes, "2^%u", log2));
 	}
 	for (size_t i = 0; i < points->row_count; i++) {
 		const double *cells = points->rows[i].cells;
 
-		run_keep_most(run, FINDING_SINGLE, cells[METHOD_BLOCKING]);
-		run_keep_most(run, FINDING_SINGLE_NONBLOCKING, cells[METHOD_NONBLOCKING]);
+		run_find(run, FINDING_SINGLE, cells[METHOD_BLOCKING]);
+		run_find(run, FINDING_SINGLE_NONBLOCKING, cells[METHOD_NONBLOCKING]);
 		if (cells[CELL_KIB] > run->params.llc_kib) {
 			beyond_sum += cells[METHOD_BLOCKING];
 			run->findings[FINDING_BEYOND_LLC] = beyond_sum / ++beyond;
 		}
 	}
-	return error;
 }
 
 static const struct result_form tuples_form = {
@@ -98,29 +91,25 @@ static const struct result_form tuples_form = {
 	.columns = { COMPARISON_COLUMNS },
 };
 
-static int compare_tuples(const struct params *params, unsigned int tuples, double *cells)
+static void compare_tuples(const struct params *params, unsigned int tuples, double *cells)
 {
-	struct tuple_space *space =
-		tuple_space_random(tuples, RULES_PER_TUPLE, params->first_match);
-	int error = space ? run_compare(params, tuple_space_workload(space), cells) : -ENOMEM;
+	struct tuple_space *space = tuple_space_random(tuples, params->first_match);
 
+	run_compare(params, &space->workload, cells);
 	tuple_space_free(space);
-	return error;
 }
 
-int experiment_tuples(struct run *run)
+void experiment_tuples(struct run *run)
 {
 	struct result_table *table = run_add_table(run, &tuples_form);
-	int error = 0;
 
-	for (unsigned int tuples = 5; !error && tuples <= MOST_TUPLES; tuples += 5) {
+	for (unsigned int tuples = 5; tuples <= MOST_TUPLES; tuples += 5) {
 		double *cells = result_table_add_row(table, "%u", tuples);
 
-		error = compare_tuples(&run->params, tuples, cells);
-		run_keep_most(run, FINDING_TUPLES,
-			      fmax(cells[METHOD_BLOCKING], cells[METHOD_NONBLOCKING]));
+		compare_tuples(&run->params, tuples, cells);
+		run_find(run, FINDING_TUPLES,
+			 fmax(cells[METHOD_BLOCKING], cells[METHOD_NONBLOCKING]));
 	}
-	return error;
 }
 
 static const struct result_form bulk_form = {
@@ -133,22 +122,17 @@ static const struct result_form bulk_form = {
 	.columns = { BULK_COLUMNS },
 };
 
-int experiment_bulk(struct run *run)
+void experiment_bulk(struct run *run)
 {
 	struct result_table *table = run_add_table(run, &bulk_form);
-	int error = 0;
 
-	for (unsigned int log2 = 3; !error && log2 <= run->params.max_entries_log2; log2 += 3) {
-		struct flow_table flows;
+	for (unsigned int log2 = 3; log2 <= run->params.max_entries_log2; log2 += 3) {
+		FLOW_TABLE *flows = flow_table_new(LAYOUT_VNF_TABLE, 1u << log2, IPV4_KEY_BYTES);
 
-		error = flow_table_init(&flows, LAYOUT_VNF_TABLE, 1u << log2, IPV4_KEY_BYTES)
-				?: flow_table_fill(&flows, 3u << (log2 - 2));
-		if (!error)
-			error = run_compare_bulk(&run->params, &flows.workload,
-						 result_table_add_row(table, "2^%u", log2));
-		flow_table_release(&flows);
+		flow_table_fill(flows, 3u << (log2 - 2));
+		run_compare_bulk(&run->params, &flows->workload,
+				 result_table_add_row(table, "2^%u", log2));
 	}
-	return error;
 }
 
 static const struct result_form cores_form = {
@@ -166,39 +150,31 @@ static const struct result_form cores_form = {
 		     { "tuples_nonblocking", "NON-BLOCKING", 1, NULL } },
 };
 
-static int sweep_cores(const struct params *params, const struct workload *workload,
-		       struct result_table *table, size_t first_cell)
+static void sweep_cores(const struct params *params, const struct workload *workload,
+			struct result_table *table, size_t first_cell)
 {
-	struct simulation simulation;
+	CLEANUP(simulation_free) struct simulation *simulation = simulation_new(params, workload);
 
-	simulation_init(&simulation, params, workload);
 	for (size_t row = 0; row < table->row_count; row++) {
-		simulation.cores = fmin(1u << row, params->cores);
+		simulation->cores = fmin(1u << row, params->cores);
 		for (int method = METHOD_SOFTWARE; method <= METHOD_NONBLOCKING; method++)
 			table->rows[row].cells[first_cell + method] =
-				1000 / simulation_run(&simulation, method).cycles;
+				1000 / simulation_run(simulation, method).cycles;
 	}
-	return simulation_finish(&simulation);
 }
 
-int experiment_cores(struct run *run)
+void experiment_cores(struct run *run)
 {
 	const struct params *p = &run->params;
 	struct result_table *table = run_add_table(run, &cores_form);
-	struct tuple_space *space =
-		tuple_space_random(MOST_TUPLES, RULES_PER_TUPLE, p->first_match);
-	struct flow_table flows;
-	int error = flow_table_init_filled(&flows, LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES);
+	struct tuple_space *space = tuple_space_random(MOST_TUPLES, p->first_match);
+	FLOW_TABLE *flows = flow_table_filled(LLC_FLOWS, IPV4_KEY_BYTES);
 
 	for (unsigned int cores = 1; cores < 2 * p->cores; cores *= 2)
 		result_table_add_row(table, "%.0f", fmin(cores, p->cores));
-	if (!error)
-		error = space ? sweep_cores(p, &flows.workload, table, 0) : -ENOMEM;
-	if (!error)
-		error = sweep_cores(p, tuple_space_workload(space), table, METHOD_NONBLOCKING + 1);
-	flow_table_release(&flows);
+	sweep_cores(p, &flows->workload, table, 0);
+	sweep_cores(p, &space->workload, table, METHOD_NONBLOCKING + 1);
 	tuple_space_free(space);
-	return error;
 }
 
 static const struct result_form sensitivity_form = {
@@ -228,46 +204,36 @@ static const char *const variations[][MOST_CHANGES] = {
 	{ "first_match=0", "query_overlap=8" },
 };
 
-static int vary(struct run *run, const char *const *changes, const struct flow_table *flows,
-		struct result_table *table)
+static struct params vary(struct params given, const char *const *changes)
 {
-	double in_llc[COMPARISON_CELLS], beyond[COMPARISON_CELLS], tuples[COMPARISON_CELLS];
-	struct params given = run->given;
 	struct error unused;
 
 	for (int i = 0; i < MOST_CHANGES && changes[i]; i++)
-		if (params_set(&given, changes[i], &unused))
-			return -EINVAL;
-
-	double *cells = changes[1] ? result_table_add_row(table, "%s %s", changes[0], changes[1])
-				   : result_table_add_row(table, "%s", changes[0] ?: "none");
-	struct params params = params_derive(&given);
-	int error = run_compare(&params, &flows[0].workload, in_llc)
-			    ?: run_compare(&params, &flows[1].workload, beyond)
-			    ?: compare_tuples(&params, MOST_TUPLES, tuples);
-
-	if (error)
-		return error;
-	cells[0] = in_llc[METHOD_BLOCKING];
-	cells[1] = in_llc[METHOD_NONBLOCKING];
-	cells[2] = beyond[METHOD_BLOCKING];
-	cells[3] = tuples[METHOD_NONBLOCKING];
-	return 0;
+		require(params_set(&given, changes[i], &unused), "vary a parameter");
+	return params_derive(&given);
 }
 
-int experiment_sensitivity(struct run *run)
+void experiment_sensitivity(struct run *run)
 {
 	struct result_table *table = run_add_table(run, &sensitivity_form);
-	struct flow_table flows[2] = { 0 };
-	int error = flow_table_init_filled(&flows[0], LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES)
-			    ?: flow_table_init_filled(&flows[1], LAYOUT_RTE_HASH, DRAM_FLOWS,
-						      IPV4_KEY_BYTES);
+	FLOW_TABLE *small = flow_table_filled(LLC_FLOWS, IPV4_KEY_BYTES);
+	FLOW_TABLE *large = flow_table_filled(DRAM_FLOWS, IPV4_KEY_BYTES);
 
-	for (size_t i = 0; !error && i < ARRAY_SIZE(variations); i++)
-		error = vary(run, variations[i], flows, table);
-	flow_table_release(&flows[0]);
-	flow_table_release(&flows[1]);
-	return error;
+	for (size_t i = 0; i < ARRAY_SIZE(variations); i++) {
+		const char *const *changes = variations[i];
+		struct params params = vary(run->given, changes);
+		double *cells = result_table_add_row(table, "%s%s%s", changes[0] ?: "none",
+						     changes[1] ? " " : "", changes[1] ?: "");
+		double speed[COMPARISON_CELLS];
+
+		run_compare(&params, &small->workload, speed);
+		cells[0] = speed[METHOD_BLOCKING];
+		cells[1] = speed[METHOD_NONBLOCKING];
+		run_compare(&params, &large->workload, speed);
+		cells[2] = speed[METHOD_BLOCKING];
+		compare_tuples(&params, MOST_TUPLES, speed);
+		cells[3] = speed[METHOD_NONBLOCKING];
+	}
 }
 
 static const struct result_form breakdown_form = {
@@ -299,22 +265,16 @@ static void break_down(struct simulation *simulation, enum method method,
 	cells[4] = outcome.cycles;
 }
 
-int experiment_breakdown(struct run *run)
+void experiment_breakdown(struct run *run)
 {
 	struct result_table *table = run_add_table(run, &breakdown_form);
-	struct simulation simulation;
-	struct flow_table flows;
-	int error = flow_table_init_filled(&flows, LAYOUT_RTE_HASH, LLC_FLOWS, IPV4_KEY_BYTES);
+	FLOW_TABLE *flows = flow_table_filled(LLC_FLOWS, IPV4_KEY_BYTES);
+	struct simulation *simulation = simulation_new(&run->params, &flows->workload);
 
-	if (!error) {
-		simulation_init(&simulation, &run->params, &flows.workload);
-		for (int level = LEVEL_LLC; level <= LEVEL_DRAM; level++) {
-			simulation.forced = level;
-			break_down(&simulation, METHOD_SOFTWARE, table);
-			break_down(&simulation, METHOD_BLOCKING, table);
-		}
-		error = simulation_finish(&simulation);
+	for (simulation->forced = LEVEL_LLC; simulation->forced <= LEVEL_DRAM;
+	     simulation->forced++) {
+		break_down(simulation, METHOD_SOFTWARE, table);
+		break_down(simulation, METHOD_BLOCKING, table);
 	}
-	flow_table_release(&flows);
-	return error;
+	simulation_free(simulation);
 }

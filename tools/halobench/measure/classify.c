@@ -1,59 +1,39 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* halobench classify: the classifier on made-up tuples or on ClassBench files. */
-#include <inttypes.h>
+#include "measure/job.h"
 
-#include "workload/classbench.h"
-#include "options.h"
-#include "report/timings.h"
-#include "common/log.h"
+#include "require.h"
+#include "workload/rules.h"
+
+#include <inttypes.h>
 
 /* Bounds the steps of the linear search that checks the answers, to about ten seconds. */
 #define MAX_SEARCH_STEPS (UINT64_C(1) << 33)
 
-struct job {
-	const struct options *options;
-	struct settings settings;
-	struct numbers tuples;
-	uint64_t cache_entries;
-	json_t *rows;
+static const struct field fields[] = {
+	{ "name", .column = "SET" },
+	{ "rules", .column = ">RULES" },
+	{ "merged_tuples", .column = ">MERGED TUPLES" },
+	{ "memory_bytes", .column = ">MEMORY", .format = field_bytes },
+	{ "single_ns", .column = ">SINGLE", .format = field_tenths },
+	{ "bulk_ns", .column = ">BULK", .format = field_tenths },
+	{ "cached_ns", .column = ">CACHED", .format = field_tenths },
+	{ "cache_hit_percent", .column = ">CACHE HIT %", .format = field_tenths },
+	{ "update_ns", .column = ">UPDATE", .format = field_tenths },
+	{ 0 },
 };
-
-static int add_row(const struct job *job, const char *name, const struct rules_run *run,
-		   const struct contender *times, double hit_percent, struct error *error)
-{
-	struct vnf_classifier_info info = { .size = sizeof(info) };
-
-	vnf_classifier_get_info(run->classifier, &info);
-	return timings_add(
-		job->rows,
-		json_pack("{s:o, s:I, s:I, s:i, s:I, s:s, s:f, s:f, s:f, s:f, s:f}", "name",
-			  json_text(name), "rules", (json_int_t)info.rules, "headers",
-			  (json_int_t)run->trace->count, "merged_tuples", (int)info.tuples,
-			  "memory_bytes", (json_int_t)info.memory_bytes, "simd",
-			  vnf_simd_name(info.simd), "single_ns", timings_round_ns(times[0].ns),
-			  "bulk_ns", timings_round_ns(times[1].ns), "cached_ns",
-			  timings_round_ns(times[2].ns), "cache_hit_percent",
-			  timings_round_ns(hit_percent), "update_ns",
-			  timings_round_ns(times[3].ns)),
-		error);
-}
 
 static int measure_set(const struct job *job, const char *name, const struct rule_set *set,
 		       const struct trace *trace, struct error *error)
 {
 	CLEANUP(vnf_classifier_destroy)
-	struct vnf_classifier *classifier =
-		rules_load(set, job->settings.simd, job->settings.seed, error);
+	struct vnf_classifier *classifier = rules_load(set, job->simd, job->seed);
 	CLEANUP(vnf_classifier_cache_destroy) struct vnf_classifier_cache *cache = NULL;
 
-	if (!classifier)
-		return -ENOMEM;
+	require(vnf_classifier_cache_create(classifier, job->cache_entries, &cache),
+		"make the cache");
 
-	int err = vnf_classifier_cache_create(classifier, job->cache_entries, &cache);
-
-	if (err)
-		return error_errno(error, err, "cannot make the cache");
-
+	struct vnf_classifier_info info = { .size = sizeof(info) };
 	struct vnf_classifier_cache_info counts = { .size = sizeof(counts) };
 	struct rules_run run = { classifier, cache, set, trace };
 	struct contender times[] = {
@@ -64,13 +44,20 @@ static int measure_set(const struct job *job, const char *name, const struct rul
 	};
 
 	/* Updates come last, because they empty the cache and may change the tuples. */
-	err = measure(times, 3, job->settings.rounds, error);
-	err = err ?: measure(&times[3], 1, job->settings.rounds, error);
-	if (err)
-		return err;
+	if (measure(times, 3, job->rounds, error) || measure(&times[3], 1, job->rounds, error))
+		return -EPROTO;
 	vnf_classifier_cache_get_info(cache, &counts);
-	return add_row(job, name, &run, times, 100.0 * counts.hits / (counts.hits + counts.misses),
-		       error);
+	vnf_classifier_get_info(classifier, &info);
+	job_add_row(job, json_pack("{s:o, s:I, s:I, s:i, s:I, s:s, s:f, s:f, s:f, s:f, s:f}",
+				   "name", json_text(name), "rules", (json_int_t)info.rules,
+				   "headers", (json_int_t)trace->count, "merged_tuples",
+				   (int)info.tuples, "memory_bytes", (json_int_t)info.memory_bytes,
+				   "simd", vnf_simd_name(info.simd), "single_ns",
+				   job_round(times[0].ns), "bulk_ns", job_round(times[1].ns),
+				   "cached_ns", job_round(times[2].ns), "cache_hit_percent",
+				   job_round(100.0 * counts.hits / (counts.hits + counts.misses)),
+				   "update_ns", job_round(times[3].ns)));
+	return 0;
 }
 
 /* Makes up a trace if `trace` is empty. */
@@ -78,7 +65,6 @@ static int run_set(const struct job *job, const char *name, const struct rule_se
 		   struct trace *trace, struct error *error)
 {
 	size_t most = MAX_SEARCH_STEPS / set->count;
-	int err = 0;
 
 	if (trace->count > most) {
 		log_warning(
@@ -87,50 +73,42 @@ static int run_set(const struct job *job, const char *name, const struct rule_se
 		trace->count = most;
 	}
 	if (!trace->count)
-		err = trace_generate(trace, set, MIN(most, job->options->quick ? 1 << 11 : 1 << 15),
-				     job->settings.seed, error);
+		*trace = trace_generate(set, MIN(most, job->options->quick ? 1 << 11 : 1 << 15),
+					job->seed);
 	measure_progress("%zu rules: checking by linear search", set->count);
-	err = err ?: trace_solve(trace, set, error);
+	trace_solve(trace, set);
 	measure_progress("%zu rules: timing", set->count);
-	return err ?: measure_set(job, name, set, trace, error);
-}
-
-static int experiment_tuples(const struct job *job, enum rules_kind kind, unsigned int tuples,
-			     struct error *error)
-{
-	CLEANUP(rule_set_free) struct rule_set set = { 0 };
-	CLEANUP(trace_free) struct trace trace = { 0 };
-	char name[64];
-	int err = rules_generate(&set, kind, tuples, job->settings.seed, error);
-
-	snprintf(name, sizeof(name), "%u %s tuples", tuples,
-		 kind == RULES_RANDOM ? "random" : "clustered");
-	return err ?: run_set(job, name, &set, &trace, error);
+	return measure_set(job, name, set, trace, error);
 }
 
 static int run_sweep(const struct job *job, struct error *error)
 {
 	int err = 0;
 
-	for (int kind = RULES_RANDOM; kind <= RULES_CLUSTERED; kind++)
-		for (size_t i = 0; i < job->tuples.count && !err; i++)
-			err = experiment_tuples(job, kind, job->tuples.values[i], error);
+	for (int kind = RULES_RANDOM; kind <= RULES_CLUSTERED; kind++) {
+		for (size_t i = 0; i < job->tuples.count && !err; i++) {
+			unsigned int tuples = job->tuples.values[i];
+			CLEANUP(rule_set_free)
+			struct rule_set set = rules_generate(kind, tuples, job->seed);
+			CLEANUP(trace_free) struct trace trace = { 0 };
+			char name[64];
+
+			snprintf(name, sizeof(name), "%u %s tuples", tuples,
+				 kind == RULES_RANDOM ? "random" : "clustered");
+			err = run_set(job, name, &set, &trace, error);
+		}
+	}
 	return err;
 }
 
-static int print_matches(const struct job *job, const struct rule_set *set,
-			 const struct trace *trace, struct error *error)
+static void print_matches(const struct job *job, const struct rule_set *set,
+			  const struct trace *trace)
 {
 	CLEANUP(vnf_classifier_destroy)
-	struct vnf_classifier *classifier =
-		rules_load(set, job->settings.simd, job->settings.seed, error);
-	CLEANUP(free) uint32_t *ids = calloc(trace->count, sizeof(*ids));
+	struct vnf_classifier *classifier = rules_load(set, job->simd, job->seed);
+	CLEANUP(free) uint32_t *ids = allocate(trace->count, sizeof(*ids));
 	bool json = job->options->json;
 
-	if (!classifier)
-		return -ENOMEM;
-	if (!ids)
-		return error_no_memory(error);
 	vnf_classifier_lookup_bulk(classifier, trace->headers, trace->count, ids);
 	if (json)
 		puts("{\"matches\": [");
@@ -139,7 +117,6 @@ static int print_matches(const struct job *job, const struct rule_set *set,
 		       json && i + 1 < trace->count ? "," : "");
 	if (json)
 		puts("]}");
-	return 0;
 }
 
 static int run_files(const struct job *job, struct error *error)
@@ -147,60 +124,23 @@ static int run_files(const struct job *job, struct error *error)
 	const struct options *options = job->options;
 	CLEANUP(rule_set_free) struct rule_set set = { 0 };
 	CLEANUP(trace_free) struct trace trace = { 0 };
-	int err = classbench_read_rules(options->rules, &set, error);
 
-	if (!err && options->trace)
-		err = classbench_read_trace(options->trace, &trace, error);
-	if (err)
-		return err;
-	if (options->print_matches && trace.count)
-		return print_matches(job, &set, &trace, error);
-	return run_set(job, options->rules, &set, &trace, error);
-}
-
-static int parse_job(const struct options *options, struct job *job, struct error *error)
-{
-	if (options->print_matches && !options->trace)
-		return error_set(error, EINVAL, "--print-matches needs --rules and --trace");
-	if (options->trace && !options->rules)
-		return error_set(error, EINVAL, "--trace needs --rules");
-	if (options->tuples && options->rules)
-		return error_set(error, EINVAL, "--tuples makes up rules, so leave out --rules");
-
-	int err = options_settings(options, &job->settings, error);
-
-	if (!err)
-		err = options_numbers("tuples", options->tuples, 1, RULES_MAX_TUPLES, &job->tuples,
-				      error);
-	if (!err)
-		err = options_number("cache", options->cache, 1, VNF_CLASSIFIER_MAX_CACHE_ENTRIES,
-				     &job->cache_entries, error);
-	return err;
+	if (classbench_read_rules(options->rules, &set, error) ||
+	    (options->trace && classbench_read_trace(options->trace, &trace, error)))
+		return -EINVAL;
+	if (!options->print_matches)
+		return run_set(job, options->rules, &set, &trace, error);
+	print_matches(job, &set, &trace);
+	return 0;
 }
 
 int classify_run(struct options *options, char **arguments UNUSED)
 {
-	static const char *const fields[] = {
-		"name",	   "rules",	"merged_tuples",     "memory_bytes", "single_ns",
-		"bulk_ns", "cached_ns", "cache_hit_percent", "update_ns",    NULL
-	};
-	json_auto_t *rows = json_array();
-	struct job job = { options, .tuples = { { 5, 10, 15, 20 }, 4 }, .cache_entries = 8192,
-			   .rows = rows };
-	struct error error;
-
-	if (parse_job(options, &job, &error))
-		return cli_misuse("%s", error.text);
-
-	int err = options->rules ? run_files(&job, &error) : run_sweep(&job, &error);
-
-	measure_progress(NULL);
-	if (err)
-		return log_failure(&error);
-	if (options->print_matches)
-		return EXIT_SUCCESS;
-	return timings_print(
-		rows, options->json,
-		"SET|>RULES|>MERGED TUPLES|>MEMORY|>SINGLE|>BULK|>CACHED|>CACHE HIT %|>UPDATE",
-		fields);
+	if (options->print_matches && !options->trace)
+		return cli_misuse("--print-matches needs --rules and --trace");
+	if (options->trace && !options->rules)
+		return cli_misuse("--trace needs --rules");
+	if (options->tuples && options->rules)
+		return cli_misuse("--tuples makes up rules, so leave out --rules");
+	return job_run(options, options->rules ? run_files : run_sweep, fields);
 }

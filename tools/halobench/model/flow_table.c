@@ -1,19 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/flow_table.h"
 
-#include "model/cache.h"
+#include "require.h"
+#include "workload/flows.h"
 #include "workload/random.h"
 
-#include <errno.h>
-#include <string.h>
-
 /* Lookups in a vnf_table run its own read protocol, which reports each read here. */
-struct tracer {
+static _Thread_local struct tracer {
 	const char *memory;
 	struct probe *probe;
-};
+} tracer;
 
-static _Thread_local struct tracer tracer;
 static void trace_read(int what, const void *address, size_t bytes);
 
 #define TABLE_TRACE trace_read
@@ -30,14 +27,11 @@ static uint32_t native_line(const void *address)
 /* The version counters are left out: they stay in a core's L1, and an engine has lock bits. */
 static void trace_read(int what, const void *address, size_t bytes)
 {
-	struct probe *probe = tracer.probe;
-
-	if (what == TABLE_ACCESS_TAGS) {
-		probe->buckets_searched++;
-	} else if (what != TABLE_ACCESS_VERSION) {
-		probe_read_entry(probe, NATIVE_FIRST_LINE, (const char *)address - tracer.memory,
-				 bytes);
-	}
+	if (what == TABLE_ACCESS_TAGS)
+		tracer.probe->buckets_searched++;
+	else if (what != TABLE_ACCESS_VERSION)
+		probe_read_entry(tracer.probe, NATIVE_FIRST_LINE,
+				 (const char *)address - tracer.memory, bytes);
 }
 
 static void native_find(const struct vnf_table *table, const void *key, struct probe *probe)
@@ -104,108 +98,86 @@ static void flow_table_trace(const void *context, uint64_t index, struct packet 
 	packet->checks = 0;
 }
 
-static int native_create(uint32_t capacity, uint32_t key_bytes, struct vnf_table **table)
+struct flow_table *flow_table_new(enum flow_layout layout, uint32_t capacity, uint32_t key_bytes)
 {
-	struct vnf_table_options options = {
-		.size = sizeof(options),
-		.capacity = capacity,
-		.key_size = key_bytes,
-		.value_size = sizeof(uint64_t),
-		.seed = 1,
-	};
+	struct flow_table *flows = allocate(1, sizeof(*flows));
 
-	return vnf_table_create(&options, table);
-}
-
-int flow_table_init(struct flow_table *flows, enum flow_layout layout, uint32_t capacity,
-		    uint32_t key_bytes)
-{
-	uint32_t next_line = FIRST_TABLE_LINE;
-
-	*flows = (struct flow_table){
-		.workload = { .trace = flow_table_trace, .context = flows, .tables = 1 },
-		.key_bytes = key_bytes,
-		.hit_percent = 100,
-	};
+	flows->workload = (struct workload){ flow_table_trace, flows, .tables = 1 };
+	flows->key_bytes = key_bytes;
+	flows->hit_percent = 100;
 	if (layout == LAYOUT_VNF_TABLE)
-		return native_create(capacity, key_bytes, &flows->native);
-	flows->reference = reference_new(capacity, key_bytes, &next_line);
-	return flows->reference ? 0 : -ENOMEM;
+		flows->native = flows_new_table(capacity, key_bytes, 1, VNF_SIMD_AUTO);
+	else
+		flows->reference =
+			reference_new(capacity, key_bytes, &(uint32_t){ FIRST_TABLE_LINE });
+	return flows;
 }
 
-static int flow_table_add(struct flow_table *flows, const struct vnf_header *key)
+static void flow_table_add(struct flow_table *flows, const struct vnf_header *key)
 {
-	int64_t result = flows->native ? vnf_table_insert(flows->native, key, &(uint64_t){ 0 })
-				       : reference_add(flows->reference, key);
-
-	if (result < 0)
-		return result;
 	flows->count++;
-	flows->workload.end_line =
-		flows->native ? NATIVE_FIRST_LINE + 1 +
-					table_memory_bytes(&flows->native->view.shape) / LINE_BYTES
-			      : reference_end_line(flows->reference);
-	return 0;
+	if (flows->native) {
+		require(vnf_table_insert(flows->native, key, &(uint64_t){ 0 }), "fill a table");
+		flows->workload.end_line =
+			NATIVE_FIRST_LINE + 1 +
+			table_memory_bytes(&flows->native->view.shape) / LINE_BYTES;
+	} else {
+		reference_add(flows->reference, key);
+		flows->workload.end_line = reference_end_line(flows->reference);
+	}
 }
 
-int flow_table_fill(struct flow_table *flows, uint32_t count)
+void flow_table_fill(struct flow_table *flows, uint32_t count)
 {
 	struct vnf_header key;
-	int error = 0;
 
-	while (!error && flows->count < count) {
+	while (flows->count < count) {
 		prefetch_flow(flows, flows->count + PREFETCH_AHEAD);
 		random_key(flows->count, &key);
-		error = flow_table_add(flows, &key);
+		flow_table_add(flows, &key);
 	}
-	return error;
 }
 
-int flow_table_init_filled(struct flow_table *flows, enum flow_layout layout, uint32_t count,
-			   uint32_t key_bytes)
+struct flow_table *flow_table_filled(uint32_t count, uint32_t key_bytes)
 {
-	return flow_table_init(flows, layout, reference_capacity_for(count), key_bytes)
-		       ?: flow_table_fill(flows, count);
+	struct flow_table *flows =
+		flow_table_new(LAYOUT_RTE_HASH, reference_capacity_for(count), key_bytes);
+
+	flow_table_fill(flows, count);
+	return flows;
 }
 
-static int add_distinct(struct flow_table *flows, enum flow_layout layout, struct vnf_table *seen,
-			const struct vnf_header *headers, size_t count, uint32_t key_bytes)
+struct flow_table *flow_table_recorded(enum flow_layout layout, const struct trace *trace)
 {
-	for (size_t i = 0; i < count; i++)
-		vnf_table_put(seen, &headers[i], &(uint64_t){ 0 });
-
-	int error = flow_table_init(flows, layout, reference_capacity_for(vnf_table_count(seen)),
-				    key_bytes);
-
-	/* In order of arrival, which is how rte_hash allots its entries. */
-	for (size_t i = 0; !error && i < count; i++)
-		if (!vnf_table_delete(seen, &headers[i], NULL))
-			error = flow_table_add(flows, &headers[i]);
-	return error;
-}
-
-int flow_table_init_recorded(struct flow_table *flows, enum flow_layout layout,
-			     const struct vnf_header *headers, size_t count)
-{
+	const struct vnf_header *headers = trace->headers;
 	uint32_t key_bytes = IPV4_KEY_BYTES;
-	struct vnf_table *seen = NULL;
 
-	*flows = (struct flow_table){ 0 };
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < trace->count; i++)
 		if (headers[i].family == VNF_IPV6)
 			key_bytes = sizeof(*headers);
 
-	int error = native_create(reference_capacity_for(count), key_bytes, &seen)
-			    ?: add_distinct(flows, layout, seen, headers, count, key_bytes);
+	CLEANUP(vnf_table_destroy)
+	struct vnf_table *seen =
+		flows_new_table(reference_capacity_for(trace->count), key_bytes, 1, VNF_SIMD_AUTO);
 
-	vnf_table_destroy(seen);
+	for (size_t i = 0; i < trace->count; i++)
+		vnf_table_put(seen, &headers[i], &(uint64_t){ 0 });
+
+	struct flow_table *flows =
+		flow_table_new(layout, reference_capacity_for(vnf_table_count(seen)), key_bytes);
+
+	/* In order of arrival, which is how rte_hash allots its entries. */
+	for (size_t i = 0; i < trace->count; i++)
+		if (!vnf_table_delete(seen, &headers[i], NULL))
+			flow_table_add(flows, &headers[i]);
 	flows->headers = headers;
-	flows->workload.packets = count;
-	return error;
+	flows->workload.packets = trace->count;
+	return flows;
 }
 
-void flow_table_release(struct flow_table *flows)
+void flow_table_free(struct flow_table *flows)
 {
 	reference_free(flows->reference);
 	vnf_table_destroy(flows->native);
+	free(flows);
 }

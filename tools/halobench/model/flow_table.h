@@ -3,8 +3,8 @@
 #pragma once
 
 #include "model/reference.h"
+#include "workload/rules.h"
 
-#include <vnf/classifier.h>
 #include <vnf/table.h>
 
 /* A header's ports, protocol and IPv4 addresses. */
@@ -15,7 +15,6 @@ enum flow_layout {
 	LAYOUT_VNF_TABLE,
 };
 
-/* It must not move once set up. Release it whether or not that succeeded. */
 struct flow_table {
 	struct workload workload;
 	struct reference *reference; /* one of these two is NULL */
@@ -26,15 +25,15 @@ struct flow_table {
 	const struct vnf_header *headers; /* a recorded trace, or NULL for random flows */
 };
 
-/* Each returns 0 or a negative errno. Random flows have keys of up to IPV4_KEY_BYTES. */
-int flow_table_init(struct flow_table *flows, enum flow_layout layout, uint32_t capacity,
-		    uint32_t key_bytes);
+/* An empty table. Random flows have keys of up to IPV4_KEY_BYTES. */
+struct flow_table *flow_table_new(enum flow_layout layout, uint32_t capacity, uint32_t key_bytes);
 /* Adds random flows until there are `count`. Packets pick among them evenly. */
-int flow_table_fill(struct flow_table *flows, uint32_t count);
-/* Both at once, in the smallest power of two that stays under 90% full. */
-int flow_table_init_filled(struct flow_table *flows, enum flow_layout layout, uint32_t count,
-			   uint32_t key_bytes);
+void flow_table_fill(struct flow_table *flows, uint32_t count);
+/* Both at once, as rte_hash in the smallest power of two that stays under 90% full. */
+struct flow_table *flow_table_filled(uint32_t count, uint32_t key_bytes);
 /* A table of every flow in the trace, which must outlive it and have zeros in unused fields. */
-int flow_table_init_recorded(struct flow_table *flows, enum flow_layout layout,
-			     const struct vnf_header *headers, size_t count);
-void flow_table_release(struct flow_table *flows);
+struct flow_table *flow_table_recorded(enum flow_layout layout, const struct trace *trace);
+void flow_table_free(struct flow_table *flows);
+DEFINE_CLEANUP(struct flow_table *, flow_table_free)
+
+#define FLOW_TABLE CLEANUP(flow_table_free) struct flow_table

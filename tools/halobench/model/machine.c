@@ -1,59 +1,60 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/machine.h"
 
+#include "require.h"
 #include "workload/random.h"
-
-#include <math.h>
-#include <stdlib.h>
 
 #define LINES_PER_KIB (1024.0 / LINE_BYTES)
 
-static bool machine_init_caches(struct machine *machine)
+struct cache cache_new(uint64_t lines, uint32_t ways)
 {
-	const struct params *p = machine->params;
+	uint32_t sets = MAX(lines / ways, 1);
 
-	if (cache_init(&machine->llc, p->llc_kib * LINES_PER_KIB, p->llc_ways))
-		return false;
-	for (unsigned int i = 0; i < machine->core_count; i++)
-		if (cache_init(&machine->cores[i].l1, p->l1_kib * LINES_PER_KIB, p->l1_ways) ||
-		    cache_init(&machine->cores[i].l2, p->l2_kib * LINES_PER_KIB, p->l2_ways))
-			return false;
-	for (unsigned int i = 0; i < p->slices; i++)
-		if (cache_init(&machine->slices[i].metadata, p->metadata_tables,
-			       p->metadata_tables))
-			return false;
-	return true;
+	return (struct cache){ sets, ways, allocate((size_t)sets * ways, sizeof(uint32_t)) };
 }
 
-struct machine *machine_new(const struct params *params, unsigned int cores)
+bool cache_touch(struct cache *cache, uint32_t line)
 {
-	struct machine *machine = calloc(1, sizeof(*machine));
+	uint32_t *set = &cache->lines[(size_t)(line % cache->sets) * cache->ways];
+	uint32_t carried = line;
 
-	if (!machine)
-		return NULL;
-	machine->params = params;
-	machine->core_count = cores;
-	machine->cores = calloc(cores, sizeof(*machine->cores));
-	machine->slices = calloc(params->slices, sizeof(*machine->slices));
-	machine->channels = calloc(params->dram_channels, sizeof(*machine->channels));
-	if (machine->cores && machine->slices && machine->channels && machine_init_caches(machine))
-		return machine;
-	machine_free(machine);
-	return NULL;
+	for (uint32_t way = 0; way < cache->ways; way++) {
+		uint32_t held = set[way];
+
+		set[way] = carried;
+		if (held == line)
+			return true;
+		carried = held;
+	}
+	return false;
+}
+
+struct machine *machine_new(const struct params *p, unsigned int cores)
+{
+	struct machine *machine = allocate(1, sizeof(*machine));
+
+	machine->params = p;
+	machine->llc = cache_new(p->llc_kib * LINES_PER_KIB, p->llc_ways);
+	machine->slices = allocate(p->slices, sizeof(*machine->slices));
+	machine->channels = allocate(p->dram_channels, sizeof(*machine->channels));
+	for (unsigned int i = 0; i < cores; i++) {
+		machine->cores[i].l1 = cache_new(p->l1_kib * LINES_PER_KIB, p->l1_ways);
+		machine->cores[i].l2 = cache_new(p->l2_kib * LINES_PER_KIB, p->l2_ways);
+	}
+	for (unsigned int i = 0; i < p->slices; i++)
+		machine->slices[i].metadata = cache_new(p->metadata_tables, p->metadata_tables);
+	return machine;
 }
 
 void machine_free(struct machine *machine)
 {
-	if (!machine)
-		return;
-	for (unsigned int i = 0; machine->cores && i < machine->core_count; i++) {
-		cache_release(&machine->cores[i].l1);
-		cache_release(&machine->cores[i].l2);
+	for (unsigned int i = 0; i < PARAMS_MAX_CORES; i++) {
+		free(machine->cores[i].l1.lines);
+		free(machine->cores[i].l2.lines);
 	}
-	for (unsigned int i = 0; machine->slices && i < machine->params->slices; i++)
-		cache_release(&machine->slices[i].metadata);
-	cache_release(&machine->llc);
-	free(machine->cores);
+	for (unsigned int i = 0; i < machine->params->slices; i++)
+		free(machine->slices[i].metadata.lines);
+	free(machine->llc.lines);
 	free(machine->slices);
 	free(machine->channels);
 	free(machine);

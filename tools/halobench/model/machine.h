@@ -5,10 +5,17 @@
  */
 #pragma once
 
-#include "model/cache.h"
 #include "model/params.h"
+#include "model/workload.h"
 
 #define CALENDAR_TURNS 1024
+
+/* Set-associative, with LRU replacement. It holds line numbers and no data. */
+struct cache {
+	uint32_t sets;
+	uint32_t ways;
+	uint32_t *lines; /* each set from most to least recently used; line 0 means empty */
+};
 
 /* A unit that serves one request a turn. Turns may be booked out of order. */
 struct calendar {
@@ -36,16 +43,21 @@ struct slice {
 struct machine {
 	const struct params *params;
 	struct cache llc;
-	struct core *cores;
-	unsigned int core_count;
+	struct core cores[PARAMS_MAX_CORES];
 	struct slice *slices;
 	struct calendar *channels;
 	enum level forced; /* where table data is, whatever the caches hold */
 };
 
-/* An idle machine with empty caches, or NULL without memory. `params` must outlive it. */
+/* At least one set. The caller frees `lines`. */
+struct cache cache_new(uint64_t lines, uint32_t ways);
+/* Returns whether `line` was present. It is present afterwards. */
+bool cache_touch(struct cache *cache, uint32_t line);
+
+/* An idle machine with empty caches. `params` must outlive it. */
 struct machine *machine_new(const struct params *params, unsigned int cores);
 void machine_free(struct machine *machine);
+DEFINE_CLEANUP(struct machine *, machine_free)
 
 /* The slice that a line lives in. The distributor picks a table's engine with it too. */
 struct slice *machine_slice(const struct machine *machine, uint32_t line);

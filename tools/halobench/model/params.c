@@ -4,7 +4,6 @@
 #include "common/text.h"
 #include "common/config/units.h"
 
-#include <stddef.h>
 #include <string.h>
 
 #define WHOLE true

@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/reference.h"
 
-#include "base/pages.h"
-#include "model/cache.h"
+#include "require.h"
 #include "workload/random.h"
 
-#include <errno.h>
-#include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
 
 #define WAYS 8
 #define SEARCH_BUCKETS 1000 /* how far an insert looks for a free slot */
@@ -21,8 +17,8 @@ struct bucket {
 } __attribute__((aligned(LINE_BYTES)));
 
 struct reference {
-	struct pages memory;
-	struct bucket *buckets;
+	struct bucket *buckets; /* a mapping, which holds the keys too */
+	size_t mapped_bytes;
 	uint8_t *keys;
 	uint64_t seed;
 	uint32_t bucket_mask;
@@ -33,6 +29,12 @@ struct reference {
 	uint32_t metadata_line;
 	uint32_t bucket_line;
 	uint32_t entry_line;
+};
+
+/* Where a key may be. */
+struct place {
+	uint32_t buckets[2];
+	uint16_t signature;
 };
 
 /* A bucket that an insert reached by displacing `slot` of the step `from`. */
@@ -49,19 +51,16 @@ static uint32_t entry_lines(const struct reference *table, uint32_t entries)
 
 struct reference *reference_new(uint32_t capacity, uint32_t key_bytes, uint32_t *next_line)
 {
-	struct reference *table = calloc(1, sizeof(*table));
+	struct reference *table = allocate(1, sizeof(*table));
 	uint32_t buckets = 1;
 
-	if (!table)
-		return NULL;
 	while (buckets * WAYS < capacity)
 		buckets *= 2;
-	if (pages_map(&table->memory,
-		      buckets * sizeof(struct bucket) + (size_t)capacity * key_bytes, true)) {
-		free(table);
-		return NULL;
-	}
-	table->buckets = table->memory.base;
+	table->mapped_bytes = buckets * sizeof(struct bucket) + (size_t)capacity * key_bytes;
+	table->buckets = mmap(NULL, table->mapped_bytes, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	require(table->buckets == MAP_FAILED ? -ENOMEM : 0, "make a table");
+	madvise(table->buckets, table->mapped_bytes, MADV_HUGEPAGE);
 	table->keys = (uint8_t *)(table->buckets + buckets);
 	table->bucket_mask = buckets - 1;
 	table->capacity = capacity;
@@ -78,7 +77,7 @@ void reference_free(struct reference *table)
 {
 	if (!table)
 		return;
-	pages_unmap(&table->memory);
+	munmap(table->buckets, table->mapped_bytes);
 	free(table);
 }
 
@@ -96,7 +95,12 @@ uint32_t reference_end_line(const struct reference *table)
 	return table->entry_line + entry_lines(table, table->count);
 }
 
-static uint64_t reference_hash(const struct reference *table, const uint8_t *key)
+static uint32_t other_bucket(const struct reference *table, uint32_t bucket, uint16_t signature)
+{
+	return (bucket ^ signature) & table->bucket_mask;
+}
+
+static struct place place_of(const struct reference *table, const uint8_t *key)
 {
 	uint64_t hash = table->seed;
 
@@ -106,26 +110,16 @@ static uint64_t reference_hash(const struct reference *table, const uint8_t *key
 		memcpy(&word, key + at, sizeof(word));
 		hash = random_mix(hash ^ word);
 	}
-	return hash;
-}
-
-static uint16_t signature_of(uint64_t hash)
-{
-	return hash >> 48;
-}
-
-static uint32_t other_bucket(const struct reference *table, uint32_t bucket, uint16_t signature)
-{
-	return (bucket ^ signature) & table->bucket_mask;
+	return (struct place){ { hash & table->bucket_mask, other_bucket(table, hash, hash >> 48) },
+			       hash >> 48 };
 }
 
 void reference_prefetch(const struct reference *table, const void *key)
 {
-	uint64_t hash = reference_hash(table, key);
-	uint32_t first = hash & table->bucket_mask;
+	struct place place = place_of(table, key);
 
-	__builtin_prefetch(&table->buckets[first]);
-	__builtin_prefetch(&table->buckets[other_bucket(table, first, signature_of(hash))]);
+	__builtin_prefetch(&table->buckets[place.buckets[0]]);
+	__builtin_prefetch(&table->buckets[place.buckets[1]]);
 }
 
 static int free_slot(const struct bucket *bucket)
@@ -136,61 +130,43 @@ static int free_slot(const struct bucket *bucket)
 	return -1;
 }
 
-/* Moves each entry on the path that ends at `*step` one bucket on, and returns the slot freed. */
-static int shift_path(struct reference *table, const struct step *steps, int *step, int slot)
-{
-	for (; steps[*step].from >= 0; *step = steps[*step].from) {
-		const struct step *here = &steps[*step];
-		struct bucket *from = &table->buckets[steps[here->from].bucket];
-		struct bucket *to = &table->buckets[here->bucket];
-
-		to->signatures[slot] = from->signatures[here->slot];
-		to->entries[slot] = from->entries[here->slot];
-		slot = here->slot;
-	}
-	return slot;
-}
-
 /* Searches breadth first, so the path found is a shortest one and visits no bucket twice. */
-static struct bucket *make_room(struct reference *table, uint64_t hash, int *slot)
-{
-	struct step steps[SEARCH_BUCKETS];
-	uint32_t first = hash & table->bucket_mask;
-	int count = 0;
-
-	steps[count++] = (struct step){ first, -1, 0 };
-	steps[count++] = (struct step){ other_bucket(table, first, signature_of(hash)), -1, 0 };
-	for (int step = 0; step < count; step++) {
-		const struct bucket *bucket = &table->buckets[steps[step].bucket];
-
-		*slot = free_slot(bucket);
-		if (*slot >= 0) {
-			*slot = shift_path(table, steps, &step, *slot);
-			return &table->buckets[steps[step].bucket];
-		}
-		for (int way = 0; way < WAYS && count < SEARCH_BUCKETS; way++)
-			steps[count++] = (struct step){ other_bucket(table, steps[step].bucket,
-								     bucket->signatures[way]),
-							step, way };
-	}
-	return NULL;
-}
-
 static bool place_entry(struct reference *table, uint32_t entry)
 {
-	uint64_t hash = reference_hash(table, &table->keys[(size_t)entry * table->key_bytes]);
-	int slot;
-	struct bucket *bucket = make_room(table, hash, &slot);
+	struct place place = place_of(table, &table->keys[(size_t)entry * table->key_bytes]);
+	struct step steps[SEARCH_BUCKETS];
+	int count = 0, at = 0, slot;
 
-	if (!bucket)
-		return false;
-	bucket->signatures[slot] = signature_of(hash);
-	bucket->entries[slot] = entry + 1;
+	for (int side = 0; side < 2; side++)
+		steps[count++] = (struct step){ place.buckets[side], -1, 0 };
+	while ((slot = free_slot(&table->buckets[steps[at].bucket])) < 0) {
+		const uint16_t *signatures = table->buckets[steps[at].bucket].signatures;
+
+		for (int way = 0; way < WAYS && count < SEARCH_BUCKETS; way++)
+			steps[count++] = (struct step){
+				other_bucket(table, steps[at].bucket, signatures[way]), at, way
+			};
+		if (++at == count)
+			return false;
+	}
+
+	struct bucket *to = &table->buckets[steps[at].bucket];
+
+	/* Each entry on the path moves one bucket on. */
+	for (; steps[at].from >= 0; at = steps[at].from) {
+		struct bucket *from = &table->buckets[steps[steps[at].from].bucket];
+
+		to->signatures[slot] = from->signatures[steps[at].slot];
+		to->entries[slot] = from->entries[steps[at].slot];
+		slot = steps[at].slot;
+		to = from;
+	}
+	to->signatures[slot] = place.signature;
+	to->entries[slot] = entry + 1;
 	return true;
 }
 
-/* In a table of a few buckets, more keys than fit can fall on the same two. A new hash parts them.
- */
+/* With few buckets, more keys than fit can fall on the same two. A new hash parts them. */
 static bool rehash(struct reference *table, uint32_t entries)
 {
 	for (int attempt = 0; attempt < MOST_SEEDS; attempt++) {
@@ -206,46 +182,38 @@ static bool rehash(struct reference *table, uint32_t entries)
 	return false;
 }
 
-int64_t reference_add(struct reference *table, const void *key)
+uint32_t reference_add(struct reference *table, const void *key)
 {
-	if (table->count == table->capacity)
-		return -ENOSPC;
+	require(table->count < table->capacity ? 0 : -ENOSPC, "fill a table");
 	memcpy(&table->keys[(size_t)table->count * table->key_bytes], key, table->key_bytes);
 	if (!place_entry(table, table->count) && !rehash(table, table->count + 1))
-		return -ENOSPC;
+		require(-ENOSPC, "fill a table");
 	return table->count++;
-}
-
-static int64_t search_bucket(const struct reference *table, const struct bucket *bucket,
-			     uint16_t signature, const void *key, struct probe *probe)
-{
-	for (int slot = 0; slot < WAYS; slot++) {
-		if (!bucket->entries[slot] || bucket->signatures[slot] != signature)
-			continue;
-
-		size_t entry = bucket->entries[slot] - 1;
-
-		probe_read_entry(probe, table->entry_line, entry * table->entry_bytes,
-				 sizeof(uint64_t) + table->key_bytes);
-		if (!memcmp(&table->keys[entry * table->key_bytes], key, table->key_bytes))
-			return entry;
-	}
-	return -ENOENT;
 }
 
 int64_t reference_find(const struct reference *table, const void *key, struct probe *probe)
 {
-	uint64_t hash = reference_hash(table, key);
-	uint32_t first = hash & table->bucket_mask;
-	uint32_t buckets[] = { first, other_bucket(table, first, signature_of(hash)) };
-	int64_t entry = -ENOENT;
+	struct place place = place_of(table, key);
 
 	*probe = (struct probe){
 		.metadata = table->metadata_line,
-		.buckets = { table->bucket_line + buckets[0], table->bucket_line + buckets[1] },
+		.buckets = { table->bucket_line + place.buckets[0],
+			     table->bucket_line + place.buckets[1] },
 	};
-	while (entry < 0 && probe->buckets_searched < 2)
-		entry = search_bucket(table, &table->buckets[buckets[probe->buckets_searched++]],
-				      signature_of(hash), key, probe);
-	return entry;
+	for (int side = 0; side < 2; side++) {
+		const struct bucket *bucket = &table->buckets[place.buckets[side]];
+
+		probe->buckets_searched++;
+		for (int slot = 0; slot < WAYS; slot++) {
+			size_t entry = bucket->entries[slot] - 1;
+
+			if (!bucket->entries[slot] || bucket->signatures[slot] != place.signature)
+				continue;
+			probe_read_entry(probe, table->entry_line, entry * table->entry_bytes,
+					 sizeof(uint64_t) + table->key_bytes);
+			if (!memcmp(&table->keys[entry * table->key_bytes], key, table->key_bytes))
+				return entry;
+		}
+	}
+	return -ENOENT;
 }

@@ -8,24 +8,16 @@
 
 #include "model/workload.h"
 
-#include <stddef.h>
-
 struct reference;
 
-/*
- * `key_bytes` is a multiple of 4. The table takes its addresses from `*next_line`, and advances it.
- * Returns NULL without memory.
- */
+/* `key_bytes` is a multiple of 4. The table takes its lines from `*next_line`, and advances it. */
 struct reference *reference_new(uint32_t capacity, uint32_t key_bytes, uint32_t *next_line);
 void reference_free(struct reference *table);
 /* The smallest power of two that `count` entries fill to under 90%. */
 uint32_t reference_capacity_for(uint32_t count);
 
-/*
- * Adds a key that is absent. Entries are numbered from 0 in order; returns that, or -ENOSPC, after
- * which the table is only fit to be freed.
- */
-int64_t reference_add(struct reference *table, const void *key);
+/* Adds a key that is absent. Entries are numbered from 0 in order; returns that. */
+uint32_t reference_add(struct reference *table, const void *key);
 /* Only makes a later call for this key faster. */
 void reference_prefetch(const struct reference *table, const void *key);
 /* Returns the key's entry or -ENOENT, and fills `probe`. */

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/simulation.h"
 
+#include "require.h"
 #include "workload/random.h"
-
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
 
 /* A run with hundreds of tuples stops at this many lookups for each packet that it asked for. */
 #define LOOKUPS_PER_PACKET 20
@@ -27,7 +24,7 @@ static bool fill_cache(struct cache *cache, const struct workload *workload)
 static void warm_llc(struct simulation *simulation)
 {
 	const struct workload *workload = simulation->workload;
-	struct cache *llc = &simulation->warm->llc;
+	struct cache *llc = &simulation->warm_llc;
 	uint64_t llc_lines = (uint64_t)llc->sets * llc->ways;
 	struct packet *packet = simulation->packets;
 
@@ -47,44 +44,34 @@ static void warm_llc(struct simulation *simulation)
 	}
 }
 
-void simulation_init(struct simulation *simulation, const struct params *params,
-		     const struct workload *workload)
+struct simulation *simulation_new(const struct params *params, const struct workload *workload)
 {
-	struct probe *probes = calloc((size_t)PARAMS_MAX_BATCH * workload->tables, sizeof(*probes));
+	struct simulation *simulation = allocate(1, sizeof(*simulation));
 
-	*simulation = (struct simulation){
-		.params = params,
-		.workload = workload,
-		.warm = machine_new(params, 1),
-		.packets[0].probes = probes,
-		.cores = 1,
-	};
-	if (!probes || !simulation->warm) {
-		simulation->error = -ENOMEM;
-		return;
-	}
+	simulation->params = params;
+	simulation->workload = workload;
+	simulation->warm_llc = cache_new(params->llc_kib * 1024 / LINE_BYTES, params->llc_ways);
+	simulation->cores = 1;
 	for (size_t i = 0; i < PARAMS_MAX_BATCH; i++)
-		simulation->packets[i].probes = &probes[i * workload->tables];
+		simulation->packets[i].probes = allocate(workload->tables, sizeof(struct probe));
 	warm_llc(simulation);
+	return simulation;
 }
 
-int simulation_finish(struct simulation *simulation)
+void simulation_free(struct simulation *simulation)
 {
-	machine_free(simulation->warm);
-	free(simulation->packets[0].probes);
-	return simulation->error;
+	for (size_t i = 0; i < PARAMS_MAX_BATCH; i++)
+		free(simulation->packets[i].probes);
+	free(simulation->warm_llc.lines);
+	free(simulation);
 }
 
-static struct machine *simulation_boot(struct simulation *simulation)
+static struct machine *simulation_boot(const struct simulation *simulation)
 {
-	struct machine *machine =
-		simulation->error ? NULL : machine_new(simulation->params, simulation->cores);
+	struct machine *machine = machine_new(simulation->params, simulation->cores);
+	const struct cache *warm = &simulation->warm_llc;
 
-	if (!machine) {
-		simulation->error = -ENOMEM;
-		return NULL;
-	}
-	cache_copy(&machine->llc, &simulation->warm->llc);
+	memcpy(machine->llc.lines, warm->lines, sizeof(*warm->lines) * warm->sets * warm->ways);
 	for (unsigned int i = 0; i < simulation->cores; i++)
 		fill_cache(&machine->cores[i].l2, simulation->workload);
 	machine->forced = simulation->forced;
@@ -134,12 +121,10 @@ struct outcome simulation_run(struct simulation *simulation, enum method method)
 	const struct params *p = simulation->params;
 	const struct workload *workload = simulation->workload;
 	double scale = fmin(1, (double)LOOKUPS_PER_PACKET / workload->tables);
-	struct machine *machine = simulation_boot(simulation);
+	CLEANUP(machine_free) struct machine *machine = simulation_boot(simulation);
 	struct thread threads[PARAMS_MAX_CORES] = { 0 };
 	uint64_t next = simulation->first_packet;
 
-	if (!machine)
-		return (struct outcome){ .cycles = NAN };
 	for (unsigned int i = 0; i < simulation->cores; i++)
 		threads[i] = (struct thread){ .machine = machine, .core = &machine->cores[i] };
 	classify_packets(simulation, threads, method, p->warmup_packets * scale * simulation->cores,
@@ -151,14 +136,12 @@ struct outcome simulation_run(struct simulation *simulation, enum method method)
 		classify_packets(simulation, threads, method,
 				 fmax(p->measured_packets * scale, workload->packets), &next);
 	double share = packets / simulation->cores;
-	struct outcome outcome = {
+
+	return (struct outcome){
 		.cycles = (mean_clock(threads, simulation->cores) - start) / packets,
 		.spent = { threads->spent.compute / share, threads->spent.data / share,
 			   threads->spent.locking / share, threads->spent.dispatch / share },
 	};
-
-	machine_free(machine);
-	return outcome;
 }
 
 static uint32_t corunner_line(const struct simulation *simulation, uint64_t load, double cold_kib)
@@ -176,11 +159,7 @@ struct corunner_outcome simulation_corun(struct simulation *simulation, const en
 					 double cold_kib)
 {
 	const struct params *p = simulation->params;
-	struct machine *machine = simulation_boot(simulation);
-
-	if (!machine)
-		return (struct corunner_outcome){ NAN, NAN };
-
+	CLEANUP(machine_free) struct machine *machine = simulation_boot(simulation);
 	struct thread vswitch = { .machine = machine, .core = machine->cores };
 	struct thread function = { .machine = machine, .core = machine->cores };
 	struct thread warmed = function;
@@ -207,7 +186,6 @@ struct corunner_outcome simulation_corun(struct simulation *simulation, const en
 		misses += thread_load(&function, corunner_line(simulation, load, cold_kib),
 				      LEVEL_ANY, p->corunner_overlap);
 	}
-	machine_free(machine);
 	return (struct corunner_outcome){
 		(function.now - warmed.now) / (function.instructions - warmed.instructions),
 		(double)misses / loads,

@@ -7,12 +7,11 @@
 struct simulation {
 	const struct params *params;
 	const struct workload *workload;
-	struct machine *warm;
+	struct cache warm_llc;
 	struct packet packets[PARAMS_MAX_BATCH];
 	uint64_t first_packet; /* those before it warmed the LLC */
 	unsigned int cores;    /* that run the workload: 1 unless the caller changes it */
 	enum level forced;     /* LEVEL_ANY unless the caller changes it */
-	int error;
 };
 
 /* For each packet, averaged over the measured ones. */
@@ -26,10 +25,9 @@ struct corunner_outcome {
 	double l1_miss_ratio;
 };
 
-/* Without memory, runs give NAN, and simulation_finish() returns -ENOMEM. */
-void simulation_init(struct simulation *simulation, const struct params *params,
-		     const struct workload *workload);
-int simulation_finish(struct simulation *simulation);
+struct simulation *simulation_new(const struct params *params, const struct workload *workload);
+void simulation_free(struct simulation *simulation);
+DEFINE_CLEANUP(struct simulation *, simulation_free)
 
 struct outcome simulation_run(struct simulation *simulation, enum method method);
 /*

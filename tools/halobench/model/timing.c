@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "model/timing.h"
 
-#include <math.h>
-
 void thread_execute(struct thread *thread, double instructions)
 {
 	const struct params *p = thread->machine->params;

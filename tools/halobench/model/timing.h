@@ -3,7 +3,6 @@
 #pragma once
 
 #include "model/machine.h"
-#include "model/workload.h"
 
 enum method {
 	METHOD_SOFTWARE,

@@ -6,25 +6,27 @@
 #pragma once
 
 #include "model/workload.h"
+#include "workload/rules.h"
 
-#include <vnf/classifier.h>
-
-struct tuple_space;
+struct tuple_space {
+	struct workload workload;
+	struct rule_set set; /* its own copy */
+	const struct trace *trace;
+	bool first_match;
+	struct tuple *tuples; /* in order of their first rules */
+	uint32_t *tuple_of;   /* for each rule */
+	uint32_t *next_rule;  /* for each rule, the next that has its key, or VNF_NO_MATCH */
+};
 
 /*
- * The first of `rules` that matches wins. Packets follow `headers`, or if that is NULL each lies in
- * a random rule. Both arrays must outlive the space. Unless `first_match`, a search in order visits
- * every tuple. Returns NULL without memory.
+ * The first rule that matches wins. Packets follow `trace`, which must outlive the space; if that
+ * is NULL, each lies in a random rule. Unless `first_match`, a search in order visits every tuple.
  */
-struct tuple_space *tuple_space_new(const struct vnf_rule *rules, size_t rule_count,
-				    const struct vnf_header *headers, size_t header_count,
-				    int first_match);
-/* The paper's sweep: up to 64 tuples of random rules. */
-struct tuple_space *tuple_space_random(unsigned int tuples, unsigned int rules_each,
-				       int first_match);
+struct tuple_space *tuple_space_new(const struct rule_set *set, const struct trace *trace,
+				    bool first_match);
+/* The paper's sweep: up to 64 tuples, each of RULES_PER_TUPLE random rules. */
+struct tuple_space *tuple_space_random(unsigned int tuples, bool first_match);
 void tuple_space_free(struct tuple_space *space);
-
-const struct workload *tuple_space_workload(const struct tuple_space *space);
 
 /* Returns the index of the rule that wins, or VNF_NO_MATCH, and fills `packet`. */
 uint32_t tuple_space_search(const struct tuple_space *space, const struct vnf_header *header,

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#define LINE_BYTES 64
 /* Room for an entry that straddles lines, behind a few false signature matches. */
 #define PROBE_MAX_ENTRY_LINES 8
 
@@ -40,7 +41,7 @@ struct workload {
 static inline void probe_read_entry(struct probe *probe, uint32_t base, uint64_t offset,
 				    uint32_t bytes)
 {
-	for (uint64_t line = offset / 64; line <= (offset + bytes - 1) / 64; line++)
+	for (uint64_t line = offset / LINE_BYTES; line <= (offset + bytes - 1) / LINE_BYTES; line++)
 		if (probe->entry_count < PROBE_MAX_ENTRY_LINES &&
 		    !(probe->entry_count && probe->entries[probe->entry_count - 1] == base + line))
 			probe->entries[probe->entry_count++] = base + line;

@@ -2,8 +2,6 @@
 /* A table as an SVG chart: its rows along the x axis, and a series for each plotted column. */
 #include "report/result_table.h"
 
-#include "common/macro.h"
-
 #include <math.h>
 #include <string.h>
 

@@ -2,9 +2,8 @@
 /* One experiment's results: labelled rows of numbers, shown as a table, as JSON or as a plot. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
-#include <stdio.h>
+#include "common/macro.h"
+#include "common/report/json.h"
 
 #define RESULT_MAX_COLUMNS 10
 #define RESULT_MAX_ROWS 96
@@ -45,8 +44,7 @@ struct result_table {
 };
 
 /* Returns the new row's cells. */
-__attribute__((format(printf, 2, 3))) double *result_table_add_row(struct result_table *table,
-								   const char *format, ...);
+PRINTF(2, 3) double *result_table_add_row(struct result_table *table, const char *format, ...);
 
 /* What kind of figure the table holds: "modelled" or "input from the paper". */
 const char *result_table_kind(const struct result_table *table);

@@ -1,72 +1,56 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "workload/capture.h"
+#include "workload/rules.h"
 
 #include "common/array.h"
-#include "common/frames/header.h"
 #include "common/frames/datalink.h"
+#include "common/frames/header.h"
 #include "common/log.h"
+
+#define MAX_PACKETS 2000000
 
 DEFINE_CLEANUP(pcap_t *, pcap_close)
 
-static ssize_t read_headers(pcap_t *pcap, const struct decoder *decoder, const char *path,
-			    struct vnf_header **headers)
+static int read_headers(pcap_t *pcap, const struct decoder *decoder, const char *path,
+			struct trace *trace, struct error *error)
 {
 	struct pcap_pkthdr *info;
 	const uint8_t *frame;
-	size_t count = 0;
 	int status;
 
-	while ((status = pcap_next_ex(pcap, &info, &frame)) == 1 && count < CAPTURE_MAX_PACKETS) {
+	while ((status = pcap_next_ex(pcap, &info, &frame)) == 1 && trace->count < MAX_PACKETS) {
 		struct decoded packet;
 		enum decode_result result = decode_frame(decoder, frame, info->caplen, 0, &packet);
 
 		if (result != DECODE_FLOW && result != DECODE_FRAGMENT)
 			continue;
-		if (!array_append(headers, &count, sizeof(**headers)))
-			return -ENOMEM;
-		(*headers)[count - 1] = header_of_key(&packet.key);
+		if (!array_append(&trace->headers, &trace->count, sizeof(*trace->headers)))
+			return error_no_memory(error);
+		trace->headers[trace->count - 1] = header_of_key(&packet.key);
 	}
 	if (status == 1)
-		log_warning("%s: using only the first %zu IP packets", path, count);
+		log_warning("%s: using only the first %zu IP packets", path, trace->count);
 	else if (status != PCAP_ERROR_BREAK)
-		log_warning("%s: stopping after %zu IP packets: %s", path, count,
+		log_warning("%s: stopping after %zu IP packets: %s", path, trace->count,
 			    pcap_geterr(pcap));
-	return count;
+	return trace->count ? 0 : error_set(error, EINVAL, "%s holds no IP packet", path);
 }
 
-static pcap_t *open_capture(const char *path, struct error *error)
+int capture_read(const char *path, struct trace *trace, struct error *error)
 {
 	char reason[PCAP_ERRBUF_SIZE];
+	struct decoder decoder = { 0 };
 	FILE *file = fopen(path, "rbe");
 
-	if (!file) {
-		error_format_errno(error, errno, "cannot read %s", path);
-		return NULL;
-	}
+	if (!file)
+		return error_errno(error, errno, "cannot read %s", path);
 
-	pcap_t *pcap = pcap_fopen_offline(file, reason);
+	CLEANUP(pcap_close) pcap_t *pcap = pcap_fopen_offline(file, reason);
 
 	if (!pcap) {
-		error_format(error, "%s is not a pcap or pcapng file: %s", path, reason);
 		fclose(file);
+		return error_set(error, EINVAL, "%s is not a pcap or pcapng file: %s", path,
+				 reason);
 	}
-	return pcap;
-}
-
-struct vnf_header *capture_read(const char *path, size_t *count, struct error *error)
-{
-	CLEANUP(pcap_close) pcap_t *pcap = open_capture(path, error);
-	struct decoder decoder = { 0 };
-
-	if (!pcap || link_type_of(pcap, path, &decoder.link, error) < 0)
-		return NULL;
-
-	CLEANUP(free) struct vnf_header *headers = NULL;
-	ssize_t result = read_headers(pcap, &decoder, path, &headers);
-
-	*count = MAX(result, 0);
-	if (result > 0)
-		return TAKE(headers);
-	error_format(error, result ? "%s: out of memory" : "%s holds no IP packet", path);
-	return NULL;
+	return link_type_of(pcap, path, &decoder.link, error)
+		       ?: read_headers(pcap, &decoder, path, trace, error);
 }

@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "workload/classbench.h"
+#include "workload/rules.h"
+
+#include "require.h"
+#include "common/array.h"
+#include "common/config/units.h"
+#include "common/text.h"
 
 #include <arpa/inet.h>
-#include <string.h>
-
-#include "common/text.h"
-#include "common/config/units.h"
+#include <stdarg.h>
 
 #define MAX_FILE_BYTES ((size_t)1 << 30)
 #define MAX_HEADERS ((size_t)1 << 24)
 #define SPACES " \t\v\f"
 
-/* The unread part of a line. */
+/* The unread part of a line. A parser reads on after a fault, and only the first is reported. */
 struct line {
 	const char *at;
 	size_t number; /* from 0 */
-	struct error *error;
+	struct error fault;
 };
 
 struct word {
@@ -25,213 +27,130 @@ struct word {
 struct format {
 	const char *items; /* their name */
 	size_t item_size, max_items;
-	int (*parse)(struct line *line, void *item);
+	void (*parse)(struct line *line, void *item);
 };
 
-/* Takes the text up to a space or one of `ends`. */
-static int take_word(struct line *line, const char *ends, const char *field, struct word *word)
+PRINTF(2, 3) static void fail(struct line *line, const char *format, ...)
 {
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (!*line->fault.text)
+		vsnprintf(line->fault.text, sizeof(line->fault.text), format, arguments);
+	va_end(arguments);
+}
+
+/* Takes the text up to one of `ends`. With a `separator` other than 0, that must come first. */
+static struct word take_word(struct line *line, char separator, const char *ends, const char *field)
+{
+	struct word word = { "" };
+
 	line->at += strspn(line->at, SPACES);
+	if (separator && *line->at == separator)
+		line->at += 1 + strspn(line->at + 1, SPACES);
+	else if (separator)
+		fail(line, "expected '%c' before the %s", separator, field);
 
-	size_t length = 0;
+	size_t length = strcspn(line->at, ends);
 
-	while (line->at[length] && !strchr(SPACES, line->at[length]) &&
-	       !strchr(ends, line->at[length]))
-		length++;
 	if (!length)
-		return error_set(line->error, EINVAL, "the %s is missing", field);
-	if (length >= sizeof(word->text))
-		return error_set(line->error, EINVAL, "%s: \"%.20s...\" is too long", field,
-				 line->at);
-	memcpy(word->text, line->at, length);
-	word->text[length] = '\0';
+		fail(line, "the %s is missing", field);
+	else if (length >= sizeof(word.text))
+		fail(line, "%s: \"%.20s...\" is too long", field, line->at);
+	else
+		memcpy(word.text, line->at, length);
 	line->at += length;
-	return 0;
+	return word;
 }
 
-static int take_separator(struct line *line, char separator, const char *field)
+static uint64_t take_number(struct line *line, char separator, const char *field, uint64_t max)
 {
-	line->at += strspn(line->at, SPACES);
-	if (*line->at != separator)
-		return error_set(line->error, EINVAL, "expected '%c' before the %s", separator,
-				 field);
-	line->at++;
-	return 0;
+	struct word word = take_word(line, separator, SPACES ":/", field);
+	struct error error;
+	uint64_t value = 0;
+
+	if (units_parse_uint(word.text, 0, max, &value, &error))
+		fail(line, "%s: %s", field, error.text);
+	return value;
 }
 
-/* With a `separator` other than 0, that must come first. */
-static int take_number(struct line *line, char separator, const char *field, uint64_t max,
-		       uint64_t *value)
+/*
+ * Takes the source (side 0) or the destination, and returns its family. A rule's has a prefix
+ * length. A trace's has none, and may give IPv4 as a plain number.
+ */
+static int take_address(struct line *line, int side, union vnf_addresses *ip, uint8_t *length)
 {
-	struct word word;
-	int err = separator ? take_separator(line, separator, field) : 0;
-
-	err = err ?: take_word(line, ":/", field, &word);
-	if (err)
-		return err;
-	err = units_parse_uint(word.text, 0, max, value, line->error);
-	return err ? error_prefix(line->error, err, "%s", field) : 0;
-}
-
-/* Returns the family. Traces give IPv4 addresses as plain numbers. */
-static int take_address(struct line *line, const char *field, bool plain, struct in6_addr *address)
-{
-	struct word word;
+	static const char *const fields[][2] = {
+		{ "source address", "prefix length of the source address" },
+		{ "destination address", "prefix length of the destination address" },
+	};
+	struct word word = take_word(line, 0, SPACES "/", fields[side][0]);
+	uint32_t *v4 = side ? &ip->v4.dst : &ip->v4.src;
+	bool ipv6 = inet_pton(AF_INET6, word.text, side ? ip->v6.dst : ip->v6.src) == 1;
+	struct error unused;
 	uint64_t number;
-	int err = take_word(line, "/", field, &word);
 
-	if (err)
-		return err;
-	if (inet_pton(AF_INET, word.text, address) == 1)
-		return VNF_IPV4;
-	if (inet_pton(AF_INET6, word.text, address) == 1)
-		return VNF_IPV6;
-	if (!plain || units_parse_uint(word.text, 0, UINT32_MAX, &number, line->error))
-		return error_set(line->error, EINVAL, "%s: \"%s\" is not an IP address%s", field,
-				 word.text, plain ? " or a 32-bit number" : "");
-	address->s6_addr32[0] = htonl(number);
-	return VNF_IPV4;
+	if (!length && !units_parse_uint(word.text, 0, UINT32_MAX, &number, &unused))
+		*v4 = htonl(number);
+	else if (!ipv6 && inet_pton(AF_INET, word.text, v4) != 1)
+		fail(line, "%s: \"%s\" is not an IP address%s", fields[side][0], word.text,
+		     length ? "" : " or a 32-bit number");
+	if (length)
+		*length = take_number(line, '/', fields[side][1], ipv6 ? 128 : 32);
+	return ipv6 ? VNF_IPV6 : VNF_IPV4;
 }
 
-static int take_prefix(struct line *line, const char *field, struct in6_addr *address,
-		       uint8_t *length)
+static int take_addresses(struct line *line, union vnf_addresses *ip, uint8_t *src_length,
+			  uint8_t *dst_length)
 {
-	int family = take_address(line, field, false, address);
-	char name[64];
-	uint64_t value;
+	int family = take_address(line, 0, ip, src_length);
 
-	if (family < 0)
-		return family;
-	snprintf(name, sizeof(name), "prefix length of the %s", field);
-
-	int err = take_number(line, '/', name, family == VNF_IPV4 ? 32 : 128, &value);
-
-	if (err)
-		return err;
-	*length = value;
+	if (take_address(line, 1, ip, dst_length) != family)
+		fail(line, "one address is IPv4 and the other IPv6");
 	return family;
 }
 
-/* Takes what the two calls for the addresses returned, and returns their common family. */
-static int join_addresses(struct line *line, int src_family, int dst_family,
-			  const struct in6_addr addresses[2], union vnf_addresses *ip)
+static void check_order(struct line *line, const char *side, struct vnf_port_range range)
 {
-	if (dst_family < 0)
-		return dst_family;
-	if (src_family != dst_family)
-		return error_set(line->error, EINVAL, "one address is IPv4 and the other IPv6");
-	if (src_family == VNF_IPV6) {
-		memcpy(&ip->v6, addresses, sizeof(ip->v6));
-	} else {
-		ip->v4.src = addresses[0].s6_addr32[0];
-		ip->v4.dst = addresses[1].s6_addr32[0];
-	}
-	return src_family;
+	if (range.first > range.last)
+		fail(line, "the %s ports %u : %u run backwards", side, range.first, range.last);
 }
 
-static int take_ports(struct line *line, const char *side, struct vnf_port_range *range)
-{
-	char first_name[32], last_name[32];
-	uint64_t first, last;
-
-	snprintf(first_name, sizeof(first_name), "first %s port", side);
-	snprintf(last_name, sizeof(last_name), "last %s port", side);
-
-	int err = take_number(line, 0, first_name, UINT16_MAX, &first);
-
-	err = err ?: take_number(line, ':', last_name, UINT16_MAX, &last);
-	if (err)
-		return err;
-	*range = (struct vnf_port_range){ first, last };
-	if (first > last)
-		return error_set(line->error, EINVAL, "the %s ports %u : %u run backwards", side,
-				 range->first, range->last);
-	return 0;
-}
-
-static int take_protocol(struct line *line, int32_t *protocol)
-{
-	uint64_t value, mask;
-	int err = take_number(line, 0, "protocol", UINT8_MAX, &value);
-
-	err = err ?: take_number(line, '/', "protocol's mask", UINT8_MAX, &mask);
-	if (err)
-		return err;
-	if (mask && mask != UINT8_MAX)
-		return error_set(line->error, EINVAL,
-				 "the protocol's mask is 0x%02X, but must be 0xFF or 0x00",
-				 (unsigned int)mask);
-	*protocol = mask ? (int32_t)value : VNF_ANY_PROTOCOL;
-	return 0;
-}
-
-static int parse_rule(struct line *line, void *item)
+static void parse_rule(struct line *line, void *item)
 {
 	struct vnf_rule *rule = item;
-	struct in6_addr addresses[2] = { 0 };
 
 	*rule = (struct vnf_rule)VNF_RULE_INIT;
 	rule->id = line->number;
 	line->at += *line->at == '@';
+	rule->family =
+		take_addresses(line, &rule->ip, &rule->src_prefix_len, &rule->dst_prefix_len);
+	rule->src_ports.first = take_number(line, 0, "first source port", UINT16_MAX);
+	rule->src_ports.last = take_number(line, ':', "last source port", UINT16_MAX);
+	check_order(line, "source", rule->src_ports);
+	rule->dst_ports.first = take_number(line, 0, "first destination port", UINT16_MAX);
+	rule->dst_ports.last = take_number(line, ':', "last destination port", UINT16_MAX);
+	check_order(line, "destination", rule->dst_ports);
+	rule->protocol = take_number(line, 0, "protocol", UINT8_MAX);
 
-	int src = take_prefix(line, "source address", &addresses[0], &rule->src_prefix_len);
+	unsigned int mask = take_number(line, '/', "protocol's mask", UINT8_MAX);
 
-	if (src < 0)
-		return src;
-
-	int dst = take_prefix(line, "destination address", &addresses[1], &rule->dst_prefix_len);
-	int family = join_addresses(line, src, dst, addresses, &rule->ip);
-
-	if (family < 0)
-		return family;
-	rule->family = family;
-
-	int err = take_ports(line, "source", &rule->src_ports);
-
-	err = err ?: take_ports(line, "destination", &rule->dst_ports);
-	err = err ?: take_protocol(line, &rule->protocol);
-	if (!err && strchr(line->at, '@'))
-		return error_set(line->error, EINVAL, "a second rule starts on this line");
-	return err;
+	if (!mask)
+		rule->protocol = VNF_ANY_PROTOCOL;
+	else if (mask != UINT8_MAX)
+		fail(line, "the protocol's mask is 0x%02X, but must be 0xFF or 0x00", mask);
+	if (strchr(line->at, '@'))
+		fail(line, "a second rule starts on this line");
 }
 
-static int parse_header(struct line *line, void *item)
+static void parse_header(struct line *line, void *item)
 {
 	struct vnf_header *header = item;
-	struct in6_addr addresses[2] = { 0 };
-	uint64_t src_port, dst_port, protocol;
-	int src = take_address(line, "source address", true, &addresses[0]);
 
-	if (src < 0)
-		return src;
-	*header = (struct vnf_header){ 0 };
-
-	int dst = take_address(line, "destination address", true, &addresses[1]);
-	int family = join_addresses(line, src, dst, addresses, &header->ip);
-
-	if (family < 0)
-		return family;
-
-	int err = take_number(line, 0, "source port", UINT16_MAX, &src_port);
-
-	err = err ?: take_number(line, 0, "destination port", UINT16_MAX, &dst_port);
-	err = err ?: take_number(line, 0, "protocol", UINT8_MAX, &protocol);
-	if (err)
-		return err;
-	header->src_port = src_port;
-	header->dst_port = dst_port;
-	header->protocol = protocol;
-	header->family = family;
-	return 0;
-}
-
-static size_t count_lines(const char *text)
-{
-	size_t count = 1;
-
-	for (; (text = strchr(text, '\n')); text++)
-		count++;
-	return count;
+	header->family = take_addresses(line, &header->ip, NULL, NULL);
+	header->src_port = take_number(line, 0, "source port", UINT16_MAX);
+	header->dst_port = take_number(line, 0, "destination port", UINT16_MAX);
+	header->protocol = take_number(line, 0, "protocol", UINT8_MAX);
 }
 
 /* Returns an array of *count items, or NULL. */
@@ -239,35 +158,28 @@ static void *read_items(const char *path, const struct format *format, size_t *c
 			struct error *error)
 {
 	CLEANUP(free) char *text = text_read_file(path, MAX_FILE_BYTES, error);
+	CLEANUP(free) void *items = NULL;
+	struct line line = { 0 };
 
-	if (!text)
-		return NULL;
-
-	CLEANUP(free)
-	char *items = calloc(MIN(count_lines(text), format->max_items), format->item_size);
-	struct line line = { .error = error };
-	int err = items ? 0 : error_no_memory(error);
-
-	*count = 0;
-	for (char *rest = text; rest && !err; line.number++) {
+	for (char *rest = text; rest && !*line.fault.text; line.number++) {
 		char *content = strsep(&rest, "\n");
 
 		line.at = text_trim(strsep(&content, "#"));
 		if (!*line.at)
 			continue;
-		if (*count == format->max_items)
-			err = error_set(error, E2BIG, "more than %zu %s", *count, format->items);
-		else
-			err = format->parse(&line, items + (*count)++ * format->item_size);
+
+		void *item = array_append(&items, count, format->item_size);
+
+		require(item ? 0 : -ENOMEM, "go on");
+		if (*count > format->max_items)
+			fail(&line, "more than %zu %s", format->max_items, format->items);
+		format->parse(&line, item);
 	}
-	if (err)
-		error_format_prefix(error, "%s:%zu", path, line.number);
-	else if (!*count)
+	if (*line.fault.text)
+		error_format(error, "%s:%zu: %s", path, line.number, line.fault.text);
+	else if (text && !items)
 		error_format(error, "%s: the file holds no %s", path, format->items);
-	else
-		return TAKE(items);
-	*count = 0;
-	return NULL;
+	return *line.fault.text ? NULL : TAKE(items);
 }
 
 int classbench_read_rules(const char *path, struct rule_set *set, struct error *error)

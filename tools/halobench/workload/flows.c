@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "workload/flows.h"
 
-#include <inttypes.h>
-
+#include "require.h"
 #include "workload/random.h"
 
 #define FIRST_ABSENT_FLOW (UINT64_C(1) << 40)
@@ -18,31 +17,42 @@ uint64_t flows_key(void *key, size_t key_size, uint64_t number)
 	return words[0];
 }
 
-int flows_fill(struct vnf_table *table, size_t key_size, uint64_t flows, struct error *error)
+struct vnf_table *flows_new_table(uint64_t capacity, size_t key_size, uint64_t seed,
+				  enum vnf_simd simd)
+{
+	struct vnf_table_options options = {
+		.size = sizeof(options),
+		.capacity = capacity,
+		.key_size = key_size,
+		.value_size = sizeof(uint64_t),
+		.seed = seed,
+		.simd = simd,
+	};
+	struct vnf_table *table;
+
+	require(vnf_table_create(&options, &table), "make a table");
+	return table;
+}
+
+void flows_fill(struct vnf_table *table, size_t key_size, uint64_t flows)
 {
 	for (uint64_t number = vnf_table_count(table); number < flows; number++) {
 		char key[VNF_TABLE_MAX_KEY_SIZE];
 		uint64_t value = flows_key(key, key_size, number);
-		int err = vnf_table_insert(table, key, &value);
 
-		if (err)
-			return error_errno(error, err, "cannot insert flow %" PRIu64, number);
+		require(vnf_table_insert(table, key, &value), "fill a table");
 	}
-	return 0;
 }
 
-int queries_draw(struct queries *queries, size_t key_size, uint64_t flows, struct error *error)
+void queries_draw(struct queries *queries, size_t key_size, uint64_t flows)
 {
 	uint64_t random = flows;
 
 	free(queries->keys);
-	queries->keys = calloc(queries->count, queries->stride);
-	if (!queries->keys)
-		return error_no_memory(error);
+	queries->keys = allocate(queries->count, queries->stride);
 	for (size_t i = 0; i < queries->count; i++)
 		flows_key(queries->keys + i * queries->stride, key_size,
 			  queries->present ? random_below(&random, flows) : FIRST_ABSENT_FLOW + i);
-	return 0;
 }
 
 void queries_free(struct queries *queries)

@@ -10,7 +10,7 @@
 
 #include <vnf/table.h>
 
-#include "workload/measure.h"
+#include "measure/measure.h"
 
 #define FLOWS_MIN_KEY_SIZE 8
 
@@ -33,11 +33,13 @@ static inline uint64_t flows_value(const void *key)
 	return value;
 }
 
+struct vnf_table *flows_new_table(uint64_t capacity, size_t key_size, uint64_t seed,
+				  enum vnf_simd simd);
 /* Inserts the next flows until the table holds `flows`. */
-int flows_fill(struct vnf_table *table, size_t key_size, uint64_t flows, struct error *error);
+void flows_fill(struct vnf_table *table, size_t key_size, uint64_t flows);
 
 /* Draws keys, as the other fields say, from the first `flows` flows or from absent ones. */
-int queries_draw(struct queries *queries, size_t key_size, uint64_t flows, struct error *error);
+void queries_draw(struct queries *queries, size_t key_size, uint64_t flows);
 void queries_free(struct queries *queries);
 
 static inline void queries_burst(const struct queries *queries, size_t first,

@@ -2,8 +2,8 @@
 #include "workload/rules.h"
 
 #include <arpa/inet.h>
-#include <string.h>
 
+#include "require.h"
 #include "workload/random.h"
 
 #define CLUSTER_NETWORK_BITS 2
@@ -20,14 +20,12 @@ struct tuple {
 void rule_set_free(struct rule_set *set)
 {
 	free(set->rules);
-	*set = (struct rule_set){ 0 };
 }
 
 void trace_free(struct trace *trace)
 {
 	free(trace->headers);
 	free(trace->answers);
-	*trace = (struct trace){ 0 };
 }
 
 /* Draws until the tuple is new, and has several times more possible rules than it needs. */
@@ -100,15 +98,12 @@ static void draw_rules(struct vnf_rule *rules, struct tuple tuple, enum rules_ki
 	}
 }
 
-int rules_generate(struct rule_set *set, enum rules_kind kind, unsigned int tuples, uint64_t seed,
-		   struct error *error)
+struct rule_set rules_generate(enum rules_kind kind, unsigned int tuples, uint64_t seed)
 {
 	size_t count = (size_t)tuples * RULES_PER_TUPLE;
-	struct vnf_rule *rules = calloc(count, sizeof(*rules));
+	struct vnf_rule *rules = allocate(count, sizeof(*rules));
 	struct tuple drawn[RULES_MAX_TUPLES];
 
-	if (!rules)
-		return error_no_memory(error);
 	for (size_t t = 0; t < tuples; t++) {
 		drawn[t] = draw_tuple(drawn, t, kind, &seed);
 		draw_rules(rules + t * RULES_PER_TUPLE, drawn[t], kind, &seed);
@@ -121,8 +116,7 @@ int rules_generate(struct rule_set *set, enum rules_kind kind, unsigned int tupl
 		rules[i] = rule;
 		rules[i].id = i;
 	}
-	*set = (struct rule_set){ rules, count };
-	return 0;
+	return (struct rule_set){ rules, count };
 }
 
 static size_t address_bytes(unsigned int family)
@@ -134,6 +128,19 @@ static size_t address_bytes(unsigned int family)
 static uint8_t prefix_byte(unsigned int length, size_t at)
 {
 	return length <= at * 8 ? 0 : 0xff00 >> MIN(length - at * 8, 8);
+}
+
+union vnf_addresses rule_address_mask(const struct vnf_rule *rule)
+{
+	union vnf_addresses mask = { .v6 = { { 0 } } };
+	uint8_t *bytes = (uint8_t *)&mask;
+	size_t size = address_bytes(rule->family);
+
+	for (size_t i = 0; i < size; i++) {
+		bytes[i] = prefix_byte(rule->src_prefix_len, i);
+		bytes[size + i] = prefix_byte(rule->dst_prefix_len, i);
+	}
+	return mask;
 }
 
 static uint16_t port_within(struct vnf_port_range range, uint64_t *random)
@@ -160,18 +167,14 @@ static struct vnf_header header_within(const struct vnf_rule *rule, uint64_t *ra
 	return header;
 }
 
-int trace_generate(struct trace *trace, const struct rule_set *set, size_t count, uint64_t seed,
-		   struct error *error)
+struct trace trace_generate(const struct rule_set *set, size_t count, uint64_t seed)
 {
-	*trace =
-		(struct trace){ .headers = calloc(count, sizeof(*trace->headers)), .count = count };
-	if (!trace->headers)
-		return error_no_memory(error);
+	struct vnf_header *headers = allocate(count, sizeof(*headers));
+
 	seed = ~seed;
 	for (size_t i = 0; i < count; i++)
-		trace->headers[i] =
-			header_within(&set->rules[random_below(&seed, set->count)], &seed);
-	return 0;
+		headers[i] = header_within(&set->rules[random_below(&seed, set->count)], &seed);
+	return (struct trace){ headers, NULL, count };
 }
 
 static bool prefix_matches(const uint8_t *prefix, const uint8_t *address, unsigned int length)
@@ -199,47 +202,33 @@ static bool addresses_match(const struct vnf_rule *rule, const union vnf_address
 	return src & dst;
 }
 
-static bool port_matches(struct vnf_port_range range, uint16_t port)
-{
-	return port >= range.first && port <= range.last;
-}
-
 uint32_t rules_search(const struct rule_set *set, const struct vnf_header *header)
 {
 	for (const struct vnf_rule *rule = set->rules; rule < set->rules + set->count; rule++)
 		if (rule->family == header->family && addresses_match(rule, &header->ip) &&
-		    port_matches(rule->src_ports, header->src_port) &&
-		    port_matches(rule->dst_ports, header->dst_port) &&
+		    ports_contain(rule->src_ports, header->src_port) &&
+		    ports_contain(rule->dst_ports, header->dst_port) &&
 		    (rule->protocol == VNF_ANY_PROTOCOL || rule->protocol == header->protocol))
 			return rule->id;
 	return VNF_NO_MATCH;
 }
 
-int trace_solve(struct trace *trace, const struct rule_set *set, struct error *error)
+void trace_solve(struct trace *trace, const struct rule_set *set)
 {
-	trace->answers = calloc(trace->count, sizeof(*trace->answers));
-	if (!trace->answers)
-		return error_no_memory(error);
+	trace->answers = allocate(trace->count, sizeof(*trace->answers));
 	for (size_t i = 0; i < trace->count; i++)
 		trace->answers[i] = rules_search(set, &trace->headers[i]);
-	return 0;
 }
 
-struct vnf_classifier *rules_load(const struct rule_set *set, enum vnf_simd simd, uint64_t seed,
-				  struct error *error)
+struct vnf_classifier *rules_load(const struct rule_set *set, enum vnf_simd simd, uint64_t seed)
 {
-	struct vnf_classifier_options options = { .size = sizeof(options),
-						  .seed = seed,
-						  .simd = simd };
-	CLEANUP(vnf_classifier_destroy) struct vnf_classifier *classifier = NULL;
-	int err = vnf_classifier_create(&options, &classifier);
+	struct vnf_classifier_options options = { sizeof(options), .seed = seed, .simd = simd };
+	struct vnf_classifier *classifier;
 
-	for (size_t i = 0; i < set->count && !err; i++)
-		err = vnf_classifier_add(classifier, &set->rules[i]);
-	if (!err)
-		return TAKE(classifier);
-	error_format_errno(error, err, "cannot load %zu rules", set->count);
-	return NULL;
+	require(vnf_classifier_create(&options, &classifier), "make a classifier");
+	for (size_t i = 0; i < set->count; i++)
+		require(vnf_classifier_add(classifier, &set->rules[i]), "load the rules");
+	return classifier;
 }
 
 size_t rules_pass_single(const void *context)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "workload/measure.h"
+#include "measure/measure.h"
 
 #include <stdarg.h>
 #include <time.h>
@@ -24,7 +24,8 @@ uint64_t measure_now_ns(void)
 	return (uint64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
-static int sample(struct contender *contender, unsigned int round, struct error *error)
+/* Returns whether every answer was right. */
+static bool sample(struct contender *contender, unsigned int round)
 {
 	size_t wrong = contender->pass(contender->context), done = 0;
 	uint64_t start_ns = measure_now_ns();
@@ -32,19 +33,16 @@ static int sample(struct contender *contender, unsigned int round, struct error 
 	for (; done < MIN_OPERATIONS; done += contender->operations)
 		wrong += contender->pass(contender->context);
 	contender->samples_ns[round] = (double)(measure_now_ns() - start_ns) / done;
-	return wrong ? error_set(error, EPROTO, "%s gave a wrong answer", contender->name) : 0;
+	return !wrong;
 }
 
 int measure(struct contender *contenders, size_t count, unsigned int rounds, struct error *error)
 {
-	for (unsigned int round = 0; round < rounds; round++) {
-		for (size_t i = 0; i < count; i++) {
-			int err = sample(&contenders[i], round, error);
-
-			if (err)
-				return err;
-		}
-	}
+	for (unsigned int round = 0; round < rounds; round++)
+		for (size_t i = 0; i < count; i++)
+			if (!sample(&contenders[i], round))
+				return error_set(error, EPROTO, "%s gave a wrong answer",
+						 contenders[i].name);
 	for (size_t i = 0; i < count; i++) {
 		double *samples = contenders[i].samples_ns;
 

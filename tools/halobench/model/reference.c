@@ -4,6 +4,7 @@
 #include "require.h"
 #include "workload/random.h"
 
+#include <stdbool.h>
 #include <sys/mman.h>
 
 #define WAYS 8

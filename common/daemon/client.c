@@ -10,14 +10,11 @@
 static char *find_socket(const struct client *client, struct error *error)
 {
 	const char *config = client->config;
-	CLEANUP(free)
-	char *path = client->control ? strdup(client->control) : control_default(client->program);
+	CLEANUP(free) char *path = control_path(client->program, client->control, error);
 
 	if (!config && client->default_config && access(client->default_config, R_OK) == 0)
 		config = client->default_config;
-	if (!path)
-		error_format(error, "out of memory");
-	else if (config && !client->control)
+	if (path && config && !client->control)
 		return conf_find(config, client->program, "control", path, error);
 	return TAKE(path);
 }

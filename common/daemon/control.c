@@ -7,7 +7,6 @@
 #include <libgen.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -17,9 +16,8 @@
 static const struct timeval timeout = { .tv_sec = 60 };
 
 struct caller {
-	TAILQ_ENTRY(caller) link;
 	struct control *control;
-	struct bufferevent *stream;
+	struct bufferevent *stream; /* NULL once it has ended */
 };
 
 struct control {
@@ -27,17 +25,10 @@ struct control {
 	struct evconnlistener *listener;
 	control_answer_fn *answer;
 	void *context;
-	TAILQ_HEAD(, caller) callers; /* the oldest first */
+	struct caller callers[CALLERS_MAX]; /* a ring of the latest */
 	unsigned int caller_count;
 	uid_t owner; /* not whoever the daemon becomes later */
 };
-
-char *control_default(const char *program)
-{
-	char *path;
-
-	return asprintf(&path, CONTROL_FOLDER "/%s.sock", program) < 0 ? NULL : path;
-}
 
 static int make_address(const char *path, struct sockaddr_un *address)
 {
@@ -46,6 +37,16 @@ static int make_address(const char *path, struct sockaddr_un *address)
 		return -ENAMETOOLONG;
 	memcpy(address->sun_path, path, strlen(path));
 	return 0;
+}
+
+char *control_path(const char *program, const char *given, struct error *error)
+{
+	char *path;
+
+	if (asprintf(&path, given ? "%s" : "/run/vnfkit/%s.sock", given ?: program) >= 0)
+		return path;
+	error_format(error, "out of memory");
+	return NULL;
 }
 
 int control_connect(const char *path, int flags)
@@ -74,22 +75,20 @@ static json_t *make_reply(const struct control *control, const char *line, size_
 		      : json_pack("{s:o}", "error", json_text(error.text));
 }
 
-static void caller_free(struct caller *caller)
+static void hang_up(struct caller *caller)
 {
-	TAILQ_REMOVE(&caller->control->callers, caller, link);
-	caller->control->caller_count--;
-	bufferevent_free(caller->stream);
-	free(caller);
+	if (caller->stream)
+		bufferevent_free(TAKE(caller->stream));
 }
 
 static void on_replied(UNUSED struct bufferevent *stream, void *caller)
 {
-	caller_free(caller);
+	hang_up(caller);
 }
 
 static void on_failure(UNUSED struct bufferevent *stream, UNUSED short what, void *caller)
 {
-	caller_free(caller);
+	hang_up(caller);
 }
 
 static int write_reply(const char *data, size_t size, void *stream)
@@ -106,7 +105,7 @@ static void on_request(struct bufferevent *stream, void *context)
 
 	if (!line) {
 		if (evbuffer_get_length(input) > REQUEST_MAX_BYTES)
-			caller_free(caller);
+			hang_up(caller);
 		return;
 	}
 
@@ -116,7 +115,7 @@ static void on_request(struct bufferevent *stream, void *context)
 	bufferevent_setcb(stream, NULL, on_replied, on_failure, caller);
 	if (!reply || json_dump_callback(reply, write_reply, stream, JSON_COMPACT) < 0 ||
 	    write_reply("\n", 1, stream) < 0)
-		caller_free(caller);
+		hang_up(caller);
 }
 
 static bool peer_is_trusted(const struct control *control, int fd)
@@ -133,33 +132,33 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t accepted,
 {
 	struct control *control = context;
 	CLEANUP(close) int fd = accepted;
-	CLEANUP(free) struct caller *caller = calloc(1, sizeof(*caller));
 
-	if (!caller || !peer_is_trusted(control, fd))
+	if (!peer_is_trusted(control, fd))
 		return;
+
+	struct caller *caller = &control->callers[control->caller_count++ % CALLERS_MAX];
+
+	hang_up(caller);
+	caller->control = control;
 	caller->stream = bufferevent_socket_new(evconnlistener_get_base(listener), fd,
 						BEV_OPT_CLOSE_ON_FREE);
 	if (!caller->stream)
 		return;
 	TAKE_FD(fd);
-	if (control->caller_count == CALLERS_MAX)
-		caller_free(TAILQ_FIRST(&control->callers));
-	caller->control = control;
-	control->caller_count++;
-	TAILQ_INSERT_TAIL(&control->callers, caller, link);
 	bufferevent_setcb(caller->stream, on_request, NULL, on_failure, caller);
 	bufferevent_set_timeouts(caller->stream, &timeout, &timeout);
-	bufferevent_enable(TAKE(caller)->stream, EV_READ);
+	bufferevent_enable(caller->stream, EV_READ);
 }
 
 /* Makes the socket's folder, and removes a socket that a dead process left. */
-static int prepare_path(const struct sockaddr_un *address, struct error *error)
+static int prepare_path(const char *path, struct sockaddr_un *address, struct error *error)
 {
-	const char *path = address->sun_path;
-	struct sockaddr_un folder = *address;
 	struct stat status;
 
-	if (mkdir(dirname(folder.sun_path), 0755) < 0 && errno != EEXIST)
+	if (make_address(path, address) < 0)
+		return error_set(error, ENAMETOOLONG, "the socket path %s is longer than %zu bytes",
+				 path, sizeof(address->sun_path) - 1);
+	if (mkdir(dirname(strdupa(path)), 0755) < 0 && errno != EEXIST)
 		return error_errno(error, errno, "cannot make the folder of %s", path);
 	if (lstat(path, &status) < 0)
 		return 0;
@@ -183,16 +182,8 @@ struct control *control_listen(struct event_base *base, const char *path, contro
 {
 	CLEANUP(free) struct control *control = error_calloc(sizeof(*control), error);
 
-	if (!control)
+	if (!control || prepare_path(path, &control->address, error) < 0)
 		return NULL;
-	if (make_address(path, &control->address) < 0) {
-		error_format(error, "the socket path %s is longer than %zu bytes", path,
-			     sizeof(control->address.sun_path) - 1);
-		return NULL;
-	}
-	if (prepare_path(&control->address, error) < 0)
-		return NULL;
-	TAILQ_INIT(&control->callers);
 	control->owner = geteuid();
 	control->answer = answer;
 	control->context = context;
@@ -214,10 +205,8 @@ void control_free(struct control *control)
 {
 	if (!control)
 		return;
-	for (struct caller *caller = TAILQ_FIRST(&control->callers), *next; caller; caller = next) {
-		next = TAILQ_NEXT(caller, link);
-		caller_free(caller);
-	}
+	for (size_t i = 0; i < CALLERS_MAX; i++)
+		hang_up(&control->callers[i]);
 	unlink(control->address.sun_path);
 	evconnlistener_free(control->listener);
 	free(control);

@@ -11,8 +11,6 @@
 
 #include <event2/event.h>
 
-#define CONTROL_FOLDER "/run/vnfkit"
-
 struct control;
 
 /* Returns a new reference to the result, or NULL with the error set. */
@@ -24,7 +22,7 @@ struct control *control_listen(struct event_base *base, const char *path, contro
 /* Removes the socket too. */
 void control_free(struct control *control);
 
-/* The path of a program's socket unless its file moves it, for the caller to free. */
-char *control_default(const char *program);
+/* The path that is given, or with NULL the program's default, for the caller to free. */
+char *control_path(const char *program, const char *given, struct error *error);
 /* Returns a descriptor or a negative errno. `flags` are added to the socket's type. */
 int control_connect(const char *path, int flags);

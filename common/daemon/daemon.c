@@ -3,7 +3,6 @@
 
 #include "common/config/units.h"
 #include "common/daemon/control.h"
-#include "common/daemon/lock.h"
 #include "common/daemon/metrics_server.h"
 
 #include <signal.h>
@@ -15,7 +14,7 @@
 
 struct watch {
 	struct daemon *daemon;
-	daemon_handler *handler; /* NULL for a signal */
+	daemon_handler *handler; /* NULL for a signal, and for the lock */
 	struct event *event;
 };
 
@@ -31,7 +30,7 @@ struct daemon {
 	struct watch watches[WATCHES_MAX];
 	size_t watch_count;
 
-	struct lock *lock;
+	int lock;
 	struct control *control;
 	char *control_path; /* as configured, even if the socket is missing */
 	struct exporter exporter;
@@ -47,8 +46,11 @@ static void on_event(evutil_socket_t number, short what, void *context)
 	const struct watch *watch = context;
 	struct daemon *daemon = watch->daemon;
 
-	if (!(what & EV_SIGNAL)) {
+	if (watch->handler) {
 		watch->handler(daemon->context);
+	} else if (what & EV_READ) {
+		/* Each rival leaves a connection, and a full backlog would hide who we are. */
+		close(accept4(number, NULL, NULL, SOCK_CLOEXEC));
 	} else if (number == SIGHUP) {
 		daemon_reload(daemon, &(struct error){});
 	} else {
@@ -188,7 +190,8 @@ static int move_exporter(struct daemon *daemon, const struct endpoint *to, struc
 static int open_control(struct daemon *daemon, const struct daemon_sockets *sockets,
 			struct error *error)
 {
-	if (sockets->exclusive && !(daemon->lock = lock_take(daemon->type->name, error)))
+	if (sockets->exclusive && ((daemon->lock = daemon_lock(daemon->type->name, error)) < 0 ||
+				   daemon_on_readable(daemon, daemon->lock, NULL, error) < 0))
 		return -EBUSY;
 	daemon->control = control_listen(daemon->base, daemon->control_path, answer, daemon, error);
 	if (!daemon->control && !sockets->control_optional)
@@ -200,12 +203,10 @@ static int open_control(struct daemon *daemon, const struct daemon_sockets *sock
 
 int daemon_listen(struct daemon *daemon, const struct daemon_sockets *sockets, struct error *error)
 {
-	CLEANUP(free)
-	char *path =
-		sockets->control ? strdup(sockets->control) : control_default(daemon->type->name);
+	CLEANUP(free) char *path = control_path(daemon->type->name, sockets->control, error);
 
 	if (!path)
-		return error_no_memory(error);
+		return -ENOMEM;
 	if (!daemon->control_path) {
 		daemon->control_path = TAKE(path);
 		if (open_control(daemon, sockets, error) < 0)
@@ -294,7 +295,7 @@ static void serve(struct daemon *daemon)
 
 int daemon_run(const struct daemon_type *type, void *context)
 {
-	struct daemon daemon = { .type = type, .context = context };
+	struct daemon daemon = { .type = type, .context = context, .lock = -1 };
 	int status = EXIT_SUCCESS;
 	struct error error;
 
@@ -314,6 +315,6 @@ int daemon_run(const struct daemon_type *type, void *context)
 	free(daemon.control_path);
 	if (daemon.base)
 		event_base_free(daemon.base);
-	lock_release(daemon.lock);
+	close_cleanup(&daemon.lock);
 	return status;
 }

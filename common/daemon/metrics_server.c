@@ -13,63 +13,36 @@ struct metrics_server {
 	struct evhttp *http;
 	metrics_write_fn *write;
 	void *context;
-
-	struct evhttp_connection *clients[CLIENTS_MAX]; /* the oldest first */
-	size_t client_count;
-	struct bufferevent *newcomer; /* accepted, but not yet among the clients */
-	struct event *admission;
+	struct bufferevent *clients[CLIENTS_MAX]; /* a ring of the latest, ended ones too */
+	unsigned int client_count;
 };
 
-static void on_close(struct evhttp_connection *connection, void *context)
+/* Tells evhttp that the connection has failed, if it still serves it. */
+static void drop_client(struct bufferevent *stream)
 {
-	struct metrics_server *server = context;
-	size_t kept = 0;
-
-	for (size_t i = 0; i < server->client_count; i++) {
-		if (server->clients[i] != connection)
-			server->clients[kept++] = server->clients[i];
-	}
-	server->client_count = kept;
+	if (!stream)
+		return;
+	bufferevent_trigger_event(stream, BEV_EVENT_READING | BEV_EVENT_ERROR, 0);
+	bufferevent_decref(stream);
 }
 
 /*
- * libevent 2.1 neither limits connections nor announces them. It does ask us for each one's stream,
- * and then makes the connection the argument of that stream's callbacks.
+ * Anyone may connect, and libevent 2.1 sets no limit. Within the timeout, they could take every
+ * descriptor, and with them lbd's health checks and the control socket.
  */
-static void admit(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+static struct bufferevent *add_client(struct event_base *base, void *context)
 {
 	struct metrics_server *server = context;
-	void *connection;
+	struct bufferevent **client = &server->clients[server->client_count++ % CLIENTS_MAX];
 
-	if (!server->newcomer)
-		return;
-	bufferevent_getcb(server->newcomer, NULL, NULL, NULL, &connection);
-	bufferevent_decref(TAKE(server->newcomer));
-	if (!connection)
-		return;
-	if (server->client_count == CLIENTS_MAX) {
-		struct evhttp_connection *oldest = server->clients[0];
-
-		on_close(oldest, server);
-		evhttp_connection_free(oldest);
-	}
-	server->clients[server->client_count++] = connection;
-	evhttp_connection_set_closecb(connection, on_close, server);
-}
-
-static struct bufferevent *make_stream(struct event_base *base, void *context)
-{
-	struct metrics_server *server = context;
-
-	admit(-1, 0, server);
-	server->newcomer = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
-	if (!server->newcomer)
+	drop_client(*client);
+	*client = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+	if (!*client)
 		return NULL;
 	/* libevent goes on reading while a reply waits to be taken. */
-	bufferevent_setwatermark(server->newcomer, EV_READ, 0, 2UL * HEADERS_MAX_BYTES);
-	bufferevent_incref(server->newcomer);
-	event_active(server->admission, 0, 0);
-	return server->newcomer;
+	bufferevent_setwatermark(*client, EV_READ, 0, 2UL * HEADERS_MAX_BYTES);
+	bufferevent_incref(*client);
+	return *client;
 }
 
 static void on_scrape(struct evhttp_request *request, void *context)
@@ -89,11 +62,9 @@ static int bind_http(struct metrics_server *server, struct event_base *base,
 	socklen_t size = endpoint_to_sockaddr(endpoint, &address);
 
 	server->http = evhttp_new(base);
-	server->admission = event_new(base, -1, 0, admit, server);
-	if (!server->http || !server->admission ||
-	    evhttp_set_cb(server->http, "/metrics", on_scrape, server) < 0)
+	if (!server->http || evhttp_set_cb(server->http, "/metrics", on_scrape, server) < 0)
 		return -ENOMEM;
-	evhttp_set_bevcb(server->http, make_stream, server);
+	evhttp_set_bevcb(server->http, add_client, server);
 	evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET);
 	evhttp_set_timeout(server->http, CLIENT_TIMEOUT_S);
 	evhttp_set_max_headers_size(server->http, HEADERS_MAX_BYTES);
@@ -134,10 +105,9 @@ void metrics_server_free(struct metrics_server *server)
 {
 	if (!server)
 		return;
-	admit(-1, 0, server);
+	for (size_t i = 0; i < CLIENTS_MAX; i++)
+		drop_client(server->clients[i]);
 	if (server->http)
 		evhttp_free(server->http);
-	if (server->admission)
-		event_free(server->admission);
 	free(server);
 }

@@ -12,13 +12,6 @@
 
 DEFINE_CLEANUP(cap_t, cap_free)
 
-static bool has(cap_t held, cap_value_t capability)
-{
-	cap_flag_value_t value;
-
-	return cap_get_flag(held, capability, CAP_EFFECTIVE, &value) == 0 && value == CAP_SET;
-}
-
 int privilege_require(uint64_t needed, struct error *error)
 {
 	CLEANUP(cap_free) cap_t held = cap_get_proc();
@@ -27,7 +20,10 @@ int privilege_require(uint64_t needed, struct error *error)
 	if (!held)
 		return error_errno(error, errno, "cannot read the process's capabilities");
 	for (cap_value_t capability = 0; capability < 64; capability++) {
-		if (!(needed & PRIVILEGE(capability)) || has(held, capability))
+		cap_flag_value_t value = CAP_CLEAR;
+
+		cap_get_flag(held, capability, CAP_EFFECTIVE, &value);
+		if (!(needed & PRIVILEGE(capability)) || value == CAP_SET)
 			continue;
 
 		char *name = cap_to_name(capability);

@@ -107,28 +107,45 @@ static unsigned int read_ppp(struct cursor *cursor)
 	}
 }
 
-static unsigned int read_link(struct cursor *cursor, enum link_type link)
+static unsigned int read_link(struct cursor *cursor, int link)
 {
 	switch (link) {
-	case LINK_ETHERNET:
+	case DLT_EN10MB:
 		return read_typed(cursor, ETH_HLEN, 12);
-	case LINK_SLL:
+	case DLT_LINUX_SLL:
 		return read_typed(cursor, 16, 14);
-	case LINK_SLL2:
+	case DLT_LINUX_SLL2:
 		return read_typed(cursor, 20, 0);
-	case LINK_NULL:
+	case DLT_NULL:
+	case DLT_LOOP:
 		/* The family's number and byte order are those of the system that captured it. */
 		return take(cursor, 4) ? NEXT_ANY_IP : NEXT_MALFORMED;
-	case LINK_PPP:
-	case LINK_CISCO_HDLC:
-		/* Writers mix these two up, and the address tells them apart. */
+	case DLT_PPP:
+	case DLT_PPP_SERIAL:
+	case DLT_C_HDLC:
+		/* Writers mix these up, and the address tells them apart. */
 		if (cursor->left && (cursor->at[0] & 0x7f) == 0x0f)
 			return read_typed(cursor, 4, 2);
 		return NEXT_PPP;
-	case LINK_RAW:
-		break;
+	case DLT_RAW:
+	case DLT_IPV4:
+	case DLT_IPV6:
+		return NEXT_ANY_IP;
+	default:
+		return NEXT_NOT_IP;
 	}
-	return NEXT_ANY_IP;
+}
+
+int decoder_set_link(struct decoder *decoder, pcap_t *pcap, const char *name, struct error *error)
+{
+	decoder->link = pcap_datalink(pcap);
+	/* To a link type that is known, an empty frame is at worst malformed. */
+	if (read_link(&(struct cursor){}, decoder->link) != NEXT_NOT_IP)
+		return 0;
+	return error_set(
+		error, ENOTSUP,
+		"%s: link type %d (%s) is not supported; use Ethernet, SLL, SLL2, raw IP, null, PPP or Cisco HDLC",
+		name, decoder->link, pcap_datalink_val_to_name(decoder->link) ?: "unknown");
 }
 
 static unsigned int read_gre(struct cursor *cursor)
@@ -290,7 +307,7 @@ static unsigned int read_layer(struct cursor *cursor, unsigned int type, bool in
 	case NEXT_PPP:
 		return read_ppp(cursor);
 	case ETH_P_TEB:
-		return read_link(cursor, LINK_ETHERNET);
+		return read_link(cursor, DLT_EN10MB);
 	default:
 		return NEXT_NOT_IP;
 	}
@@ -324,4 +341,24 @@ bool decode_is_short(const struct decoded *packet, size_t cut_bytes)
 		packet->ip[0] >> 4 == 4 ? get16(packet->ip + 2) : 40u + get16(packet->ip + 4);
 
 	return stated > packet->ip_bytes + cut_bytes;
+}
+
+struct vnf_header header_of_key(const struct vnf_flow_key *key)
+{
+	struct vnf_header header = {
+		.src_port = key->src_port,
+		.dst_port = key->dst_port,
+		.protocol = key->ip_proto,
+		.family = is_mapped(key->src) ? VNF_IPV4 : VNF_IPV6,
+		.ip.v6 = { { 0 }, { 0 } },
+	};
+
+	if (header.family == VNF_IPV4) {
+		memcpy(&header.ip.v4.src, key->src + 12, 4);
+		memcpy(&header.ip.v4.dst, key->dst + 12, 4);
+	} else {
+		memcpy(header.ip.v6.src, key->src, 16);
+		memcpy(header.ip.v6.dst, key->dst, 16);
+	}
+	return header;
 }

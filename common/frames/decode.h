@@ -2,24 +2,14 @@
 /* Finds the IP packet and its flow in a frame. Every byte is untrusted. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
+#include <pcap/pcap.h>
+#include <vnf/classifier.h>
 #include <vnf/pipeline.h>
 
-enum link_type {
-	LINK_ETHERNET,
-	LINK_SLL,
-	LINK_SLL2,
-	LINK_RAW,
-	LINK_NULL,
-	LINK_PPP,
-	LINK_CISCO_HDLC,
-};
+#include "common/error.h"
 
 struct decoder {
-	enum link_type link;
+	int link; /* libpcap's DLT_... */
 	bool ignore_vlan;
 	bool inner_tunnels; /* look inside GRE, VXLAN, Geneve and GTP-U as well as IP-in-IP */
 };
@@ -38,9 +28,15 @@ struct decoded {
 	uint8_t tcp_flags;
 };
 
+/* Takes the link type of a capture, if it is supported. `name` serves only the error. */
+int decoder_set_link(struct decoder *decoder, pcap_t *pcap, const char *name, struct error *error);
+
 /* Whether the IP header claims more than was captured, and `cut_bytes` more that were not. */
 bool decode_is_short(const struct decoded *packet, size_t cut_bytes);
 
 /* `vlan` is the id of a tag that the device took out of the frame, or 0. */
 enum decode_result decode_frame(const struct decoder *decoder, const uint8_t *frame, size_t bytes,
 				uint16_t vlan, struct decoded *out);
+
+/* A key as the classifier takes it. Unused bytes are zero, so equal keys give equal bytes. */
+struct vnf_header header_of_key(const struct vnf_flow_key *key);

@@ -3,7 +3,6 @@
 
 #include "decide/preflight.h"
 #include "report/warnings.h"
-#include "common/daemon/lock.h"
 #include "common/daemon/privilege.h"
 #include "common/net/route.h"
 #include "common/text.h"
@@ -202,9 +201,9 @@ int balancer_detach(void)
 	if (privilege_require(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_SYS_ADMIN), &error) < 0)
 		return log_failure(&error);
 
-	CLEANUP(lock_release) struct lock *lock = lock_take("lbd", &error);
+	CLEANUP(close) int lock = daemon_lock("lbd", &error);
 	CLEANUP(network_free)
-	struct network *network = lock ? network_observe(NULL, 0, &error) : NULL;
+	struct network *network = lock >= 0 ? network_observe(NULL, 0, &error) : NULL;
 	uint32_t earlier = 0;
 	CLEANUP(vnf_hooks_free)
 	struct vnf_hooks *hooks = network ? hooks_adopt(network, &earlier, &error) : NULL;

@@ -75,7 +75,7 @@ static void try_decoder(const struct input *input, struct decoder decoder)
 	assert(out.ip >= input->data && out.ip + out.ip_bytes == input->data + input->size);
 	assert(out.ip_bytes >= (ipv4 ? 20 : 40) && out.key.vlan < 4096);
 	assert(!decode_is_short(&out, 65535));
-	if (decoder.link != LINK_ETHERNET || decoder.inner_tunnels)
+	if (decoder.link != DLT_EN10MB || decoder.inner_tunnels)
 		return;
 
 	struct vnf_packet packet = { .data = input->data,
@@ -92,8 +92,11 @@ static void try_decoder(const struct input *input, struct decoder decoder)
 
 void fuzz_one(const struct input *input)
 {
-	for (enum link_type link = LINK_ETHERNET; link <= LINK_CISCO_HDLC; link++) {
-		try_decoder(input, (struct decoder){ .link = link, .ignore_vlan = true });
-		try_decoder(input, (struct decoder){ .link = link, .inner_tunnels = true });
+	static const int links[] = { DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2, DLT_RAW,
+ DLT_NULL, DLT_PPP, DLT_C_HDLC };
+
+	for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+		try_decoder(input, (struct decoder){ .link = links[i], .ignore_vlan = true });
+		try_decoder(input, (struct decoder){ .link = links[i], .inner_tunnels = true });
 	}
 }

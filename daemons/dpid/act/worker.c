@@ -243,7 +243,7 @@ struct worker *worker_new(struct vnf_pipeline *pipeline, uint32_t queue,
 		.queue = queue,
 		.kernel = { enforce, refresh, remove_flow, worker },
 		.output = setup->output,
-		.tunnel_decoder = { LINK_RAW, setup->config->ignore_vlan, true },
+		.tunnel_decoder = { DLT_RAW, setup->config->ignore_vlan, true },
 	};
 	with_kernel.kernel = &worker->kernel;
 	worker->tracker = tracker_new(&with_kernel, error);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "common/frames/header.h"
+#include "common/frames/decode.h"
 #include "common/report/json.h"
 
 /* A classifier's rule is one source, destination and port; its id leads back to our rule. */

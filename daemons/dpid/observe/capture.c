@@ -8,10 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include <pcap/pcap.h>
-
 #include "common/daemon/privilege.h"
-#include "common/frames/datalink.h"
 #include "common/log.h"
 #include "common/config/units.h"
 #include "report/counters.h"
@@ -80,7 +77,7 @@ static int open_capture(struct capture *capture, const char *path, const char *u
 				 capture->name, cause,
 				 first == 0x1f ? " (if compressed: zcat FILE | dpid -r -)" : "");
 	(void)TAKE(file);
-	return link_type_of(capture->pcap, capture->name, &capture->decoder.link, error);
+	return decoder_set_link(&capture->decoder, capture->pcap, capture->name, error);
 }
 
 static void show_progress(struct capture *capture)

@@ -5,11 +5,12 @@ import contextlib
 import json
 import re
 import signal
+import sys
 
 import pytest
 from subjects import METRICS, METRICS_KEY
 
-from lab import BUILD, program
+from lab import BUILD, program, wait_for
 
 MOVED = ("127.0.0.1", 9401)
 
@@ -35,6 +36,11 @@ def broken(subject):
 def assert_refused(result, words):
     assert (result.returncode, result.stdout) == (1, ""), result
     assert words in result.stderr
+
+
+def lock_backlogs(subject):
+    sockets = subject.host.run("ss", "-Hlx").stdout.splitlines()
+    return {int(line.split()[2]) for line in sockets if "@vnfkit/" in line}
 
 
 def start(subject, version=0):
@@ -119,10 +125,27 @@ def test_a_start_that_is_refused_changes_nothing(subject):
     with edited(subject, str(subject.control), f"{subject.control}2"):
         assert_refused(run(), f"another {subject.name}")
     assert ask(subject, "status").returncode == 0
+    wait_for(lambda: lock_backlogs(subject) == {0}, what="the lock to forget those it refused")
     subject.wait_in_force(0)
     subject.assert_traffic_flows()
     subject.stop()
     assert not subject.control.exists()
+
+
+def test_an_unprivileged_holder_of_the_lock_keeps_no_daemon_out(lbd):
+    script = (
+        "import os, signal, socket\n"
+        "os.setuid(65534)\n"
+        "lock = socket.socket(socket.AF_UNIX)\n"
+        "lock.bind(b'\\0vnfkit/lbd'.ljust(108, b'\\0'))\n"
+        "lock.listen()\n"
+        "signal.pause()\n"
+    )
+    lbd.host.spawn(sys.executable, "-c", script)
+    wait_for(lambda: lock_backlogs(lbd))
+    start(lbd)
+    assert "a stranger holds the socket @vnfkit/lbd" in lbd.process.stderr
+    lbd.stop()
 
 
 def test_a_restart_leaves_the_work_in_force_and_a_stop_undoes_it(subject):

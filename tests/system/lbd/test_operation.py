@@ -199,7 +199,7 @@ def test_a_second_lbd_is_refused_even_with_a_run_folder_of_its_own(site, lbd, se
         "other.conf",
         "[lbd]\ncontrol = /run/other.sock\n" + service("x", f"{VIP}:81", v4.backends()),
     )
-    own_run = f"mount -t tmpfs none /run/vnfkit; exec {program('lbd')} -c {other}"
+    own_run = f"mount --mkdir -t tmpfs none /run/vnfkit; exec {program('lbd')} -c {other}"
     contained = site.router.run("unshare", "-m", "sh", "-c", own_run, check=False)
     assert "already running" in contained.stderr
     assert len(spread(site.client, 3)) == 3

@@ -2,8 +2,7 @@
 #include "workload/rules.h"
 
 #include "common/array.h"
-#include "common/frames/datalink.h"
-#include "common/frames/header.h"
+#include "common/frames/decode.h"
 #include "common/log.h"
 
 #define MAX_PACKETS 2000000
@@ -51,6 +50,6 @@ int capture_read(const char *path, struct trace *trace, struct error *error)
 		return error_set(error, EINVAL, "%s is not a pcap or pcapng file: %s", path,
 				 reason);
 	}
-	return link_type_of(pcap, path, &decoder.link, error)
+	return decoder_set_link(&decoder, pcap, path, error)
 		       ?: read_headers(pcap, &decoder, path, trace, error);
 }

@@ -8,14 +8,22 @@
 #include "common/macro.h"
 
 #include <errno.h>
+#include <string.h>
 
 struct error {
 	char text[1024];
 };
 
-PRINTF(2, 3) void error_format(struct error *error, const char *format, ...);
-PRINTF(3, 4) void error_format_errno(struct error *error, int code, const char *format, ...);
-PRINTF(2, 3) void error_format_prefix(struct error *error, const char *format, ...);
+/* "TEXT: cause", or "TEXT" if `cause` is NULL. */
+PRINTF(3, 4) void error_compose(struct error *error, const char *cause, const char *format, ...);
+
+#define error_format(error, ...) error_compose(error, NULL, __VA_ARGS__)
+#define error_format_errno(error, code, ...) error_compose(error, strerror(abs(code)), __VA_ARGS__)
+#define error_format_prefix(error, ...) error_compose(error, (error)->text, __VA_ARGS__)
+
+/* For a function that returns a pointer: `return error_null(...)`. */
+#define error_null(error, ...) (error_format(error, __VA_ARGS__), NULL)
+#define error_null_errno(error, code, ...) (error_format_errno(error, code, __VA_ARGS__), NULL)
 
 /* Zeroed memory, or NULL with the error set. */
 void *error_calloc(size_t bytes, struct error *error);

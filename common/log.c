@@ -50,7 +50,7 @@ static void put_line(enum log_level level, const char *text)
 
 static void tell_of_losses(void)
 {
-	uint64_t lost = line_writer_lost_lines(&writer);
+	uint64_t lost = writer.lost_lines;
 	char text[128];
 
 	if (line_writer_flush(&writer) < 0)

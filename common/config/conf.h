@@ -4,6 +4,10 @@
  * indentation means nothing, ';' and '#' start a comment, and a value may stand in quotes, which
  * keep those two as they are.
  * Errors read "FILE:LINE: KEY: cause".
+ *
+ * inih would misread files that people write. It cuts a quoted passphrase at " ;", takes an
+ * indented key for more of the value above, and shortens a long heading in silence. It reports no
+ * heading, so an empty section is not seen, and two of one name become one.
  */
 #pragma once
 

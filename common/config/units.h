@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Numbers, times, rates and keywords, to and from text. Errors quote the value and what is allowed.
+ * strtoul() and strtod() alone would take "-1", "nan" and "1e3", and read "010" as 8 or "0x10" as
+ * 0.
  */
 #pragma once
 

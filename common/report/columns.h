@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Tables for people, in aligned columns. Cells are made printable, so they may hold foreign text.
+ *
+ * libsmartcols prints a name that is not ASCII as \xNN escapes in the C locale, which cron and many
+ * ssh sessions have. It also takes four times the memory and twice the time for a long table.
  */
 #pragma once
 

@@ -3,13 +3,9 @@
 
 #include "common/config/units.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 #define MAX_WAIT_MS 2000
 #define REST_PER_WAIT 100
@@ -33,7 +29,7 @@ void line_writer_ration_waits(struct line_writer *writer, bool rationed)
 	pthread_mutex_lock(&writer->lock);
 	/* The reader may only have been slow. */
 	if (writer->rationed && !rationed && writer->error == -EAGAIN)
-		__atomic_store_n(&writer->error, 0, __ATOMIC_RELAXED);
+		writer->error = 0;
 	writer->rationed = rationed;
 	pthread_mutex_unlock(&writer->lock);
 }
@@ -59,10 +55,7 @@ static int await_reader(struct line_writer *writer)
 	return ready;
 }
 
-/*
- * O_NONBLOCK would reach everyone who shares the descriptor. A pipe that polls as writable takes
- * PIPE_BUF bytes without waiting.
- */
+/* A pipe that polls as writable takes PIPE_BUF bytes without waiting. */
 static int write_some(struct line_writer *writer)
 {
 	int ready = await_reader(writer);
@@ -95,7 +88,7 @@ static int flush_locked(struct line_writer *writer)
 	if (result == -EPIPE)
 		sigtimedwait(&broken_pipe, NULL, &(struct timespec){});
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	__atomic_store_n(&writer->error, result, __ATOMIC_RELAXED);
+	writer->error = result;
 	return result;
 }
 
@@ -104,21 +97,18 @@ static bool has_room(const struct line_writer *writer, size_t bytes)
 	return bytes <= sizeof(writer->waiting) - writer->waiting_bytes;
 }
 
-bool line_writer_add(struct line_writer *writer, const char *line, size_t bytes)
+void line_writer_add(struct line_writer *writer, const char *line, size_t bytes)
 {
 	pthread_mutex_lock(&writer->lock);
 	if (!has_room(writer, bytes))
 		flush_locked(writer);
-
-	bool fits = has_room(writer, bytes);
-
-	if (fits) {
+	if (has_room(writer, bytes)) {
 		memcpy(writer->waiting + writer->waiting_bytes, line, bytes);
 		writer->waiting_bytes += bytes;
+	} else {
+		writer->lost_lines++;
 	}
-	__atomic_fetch_add(&writer->lost_lines, !fits, __ATOMIC_RELAXED);
 	pthread_mutex_unlock(&writer->lock);
-	return fits;
 }
 
 int line_writer_flush(struct line_writer *writer)
@@ -137,20 +127,8 @@ int line_writer_finish(struct line_writer *writer)
 
 	int result = flush_locked(writer);
 
-	for (; writer->waiting_bytes; writer->waiting_bytes--)
-		__atomic_fetch_add(&writer->lost_lines,
-				   writer->waiting[writer->waiting_bytes - 1] == '\n',
-				   __ATOMIC_RELAXED);
+	while (writer->waiting_bytes)
+		writer->lost_lines += writer->waiting[--writer->waiting_bytes] == '\n';
 	pthread_mutex_unlock(&writer->lock);
 	return result;
-}
-
-uint64_t line_writer_lost_lines(const struct line_writer *writer)
-{
-	return __atomic_load_n(&writer->lost_lines, __ATOMIC_RELAXED);
-}
-
-int line_writer_error(const struct line_writer *writer)
-{
-	return __atomic_load_n(&writer->error, __ATOMIC_RELAXED);
 }

@@ -124,8 +124,8 @@ static void warn_of(struct dpid *dpid, bool overflow, uint64_t now_ns)
 static void watch_output(struct dpid *dpid)
 {
 	const struct line_writer *writer = output_writer(dpid->output);
-	int code = line_writer_error(writer);
-	uint64_t lost = line_writer_lost_lines(writer);
+	int code = writer->error;
+	uint64_t lost = writer->lost_lines;
 	struct error fault = {};
 
 	if (code == -EPIPE || code == -EBADF)
@@ -265,7 +265,7 @@ json_t *dpid_counters(const struct dpid *dpid, struct top *top, bool active)
 		.packets.size = sizeof(counters.packets),
 		.ipfix = output_ipfix_stats(dpid->output),
 		.max_flows = dpid->config->max_flows,
-		.lost_records = line_writer_lost_lines(output_writer(dpid->output)),
+		.lost_records = output_writer(dpid->output)->lost_lines,
 	};
 
 	if (!top || vnf_pipeline_get_stats(dpid->pipeline, &counters.packets) < 0)
@@ -278,7 +278,7 @@ json_t *dpid_counters(const struct dpid *dpid, struct top *top, bool active)
 static int finish(struct dpid *dpid, struct error *error)
 {
 	struct line_writer *writer = output_writer(dpid->output);
-	uint64_t lost_before = line_writer_lost_lines(writer);
+	uint64_t lost_before = writer->lost_lines;
 	CLEANUP(top_free) struct top *top = top_new(false);
 	json_auto_t *report = NULL;
 
@@ -296,7 +296,7 @@ static int finish(struct dpid *dpid, struct error *error)
 	report = dpid_counters(dpid, top, false);
 	counters_print_summary(report, dpid->config->output, output_stream(dpid->output));
 	line_writer_finish(writer);
-	return line_writer_lost_lines(writer) == lost_before
+	return writer->lost_lines == lost_before
 		       ? 0
 		       : error_set(error, EIO, "the last records were lost: " CANNOT_WRITE);
 }

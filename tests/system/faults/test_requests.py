@@ -36,6 +36,8 @@ def test_odd_fields_are_answered_and_change_nothing(request, name):
             assert list(reply) in (["result"], ["error"])
             error = reply.get("error", "")
             assert "unknown command" not in error and "out of memory" not in error
+    for faulty in ("", [], {}, {"command": 1}, {"command": "x"}):
+        assert "unknown command" in subject.answer(faulty)["error"]
     subject.wait_in_force(0)
     subject.assert_traffic_flows()
     subject.stop()

@@ -5,11 +5,11 @@
  */
 #include "fuzz.h"
 
-#include "guest/agent.h"
+#include "measure/target.h"
 #include "report/report.h"
 #include "measure/iperf.h"
 #include "guest/lease.h"
-#include "measure/preflight.h"
+#include "measure/run.h"
 
 #include <libvirt/libvirt-qemu.h>
 
@@ -107,8 +107,8 @@ static void try_rates(void)
 	double bps;
 
 	for (size_t i = 0; i < PROBE_COUNT; i++) {
-		if (probes[i].parse)
-			probes[i].parse(printed);
+		if (probes[i].script)
+			probe_rate(&probes[i], printed);
 	}
 	assert(iperf_parse_total(printed, &bps, &error) < 0 || rate_is_plausible(bps));
 	assert(iperf_parse_tail(printed, 1, &bps, &error) < 0 || rate_is_plausible(bps));
@@ -135,7 +135,7 @@ static void try_survey(void)
 
 	FILE *out = fuzz_output_open();
 
-	html_write_results(out, results);
+	html_write(&report, out);
 	check_html(out);
 }
 
@@ -166,7 +166,7 @@ static void try_report(void)
 
 	FILE *out = fuzz_output_open();
 
-	html_write_comparison(out, &comparison);
+	html_write(&report, out);
 	check_html(out);
 }
 

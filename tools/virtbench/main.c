@@ -19,8 +19,9 @@ static int measure(const struct options *options, enum run_kind kind, const char
 	interrupt_catch();
 
 	int status = run_measure(&settings, name, results) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	REPORT report = report_of_results(results);
 
-	if (results_have_samples(results) && output_results(options, results, &error) < 0)
+	if (results_have_samples(results) && output_report(options, &report, &error) < 0)
 		status = log_failure(&error);
 	return *results->failure.text ? log_failure(&results->failure) : status;
 }
@@ -44,10 +45,12 @@ static int compare_command(struct options *options, char **arguments)
 	CLEANUP(results_free) struct results *a = results_load(arguments[0], &error);
 	CLEANUP(results_free) struct results *b = a ? results_load(arguments[1], &error) : NULL;
 
-	if (!b || output_check(options, &error) < 0 || compare(a, b, &comparison, &error) < 0 ||
-	    output_comparison(options, &comparison, &error) < 0)
+	if (!b || output_check(options, &error) < 0 || compare(a, b, &comparison, &error) < 0)
 		return log_failure(&error);
-	return EXIT_SUCCESS;
+
+	REPORT report = report_of_comparison(&comparison);
+
+	return output_report(options, &report, &error) < 0 ? log_failure(&error) : EXIT_SUCCESS;
 }
 
 static int restore_command(struct options *options, char **arguments)

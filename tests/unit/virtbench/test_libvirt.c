@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* How libvirt's failures are taken, where a real daemon cannot be made to give them. */
-#include "guest/agent.h"
+#include "measure/target.h"
 #include "check_main.h"
 #include "guest/lease.h"
 

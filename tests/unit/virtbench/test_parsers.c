@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "guest/agent.h"
+#include "measure/target.h"
 #include "check_main.h"
 #include "measure/iperf.h"
 #include "report/report.h"
@@ -16,7 +16,7 @@ static double parse(const char *id, const char *output)
 	struct error error;
 
 	ck_assert_int_eq(probes_select(id, &selected, &error), 0);
-	return probes[__builtin_ctz(selected)].parse(output);
+	return probe_rate(&probes[__builtin_ctz(selected)], output);
 }
 
 START_TEST(rates_are_read_in_base_units)
@@ -38,8 +38,8 @@ START_TEST(nonsense_is_no_rate)
 	};
 
 	for (const struct probe *probe = probes; probe < probes + PROBE_COUNT; probe++) {
-		for (size_t i = 0; probe->parse && i < ARRAY_SIZE(outputs); i++)
-			ck_assert(!rate_is_plausible(probe->parse(outputs[i])));
+		for (size_t i = 0; probe->script && i < ARRAY_SIZE(outputs); i++)
+			ck_assert(!rate_is_plausible(probe_rate(probe, outputs[i])));
 	}
 }
 END_TEST

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
 #include "analyse/compare.h"
-#include "report/progress.h"
+#include "report/output.h"
 #include "common/config/units.h"
 
 #include <math.h>
@@ -69,8 +69,8 @@ START_TEST(pairing_cancels_drift)
 	struct series host = { 3, { 100, 200, 400 } }, guest = { 3, { 90, 180, 360 } };
 
 	ck_assert_double_eq_tol(stats_paired_ratio(&guest, &host, 0.95).low, 0.9, 1e-6);
-	ck_assert(estimate_below_one(stats_paired_ratio(&guest, &host, 0.95)));
-	ck_assert(!estimate_below_one(stats_unpaired_ratio(&guest, &host, 0.95)));
+	ck_assert_int_eq(verdict_of(stats_paired_ratio(&guest, &host, 0.95)), VERDICT_WORSE);
+	ck_assert_int_eq(verdict_of(stats_unpaired_ratio(&guest, &host, 0.95)), VERDICT_NOISE);
 }
 END_TEST
 

@@ -19,7 +19,8 @@ static struct series series_of(const struct results *results, const struct row *
 {
 	if (measure != DERIVED)
 		return measure == HOST ? row->host : row->guest;
-	return results->kind == RUN_MATRIX ? row_score(row) : series_ratio(&row->guest, &row->host);
+	return results->kind == RUN_MATRIX ? row_scores(row)
+					   : series_ratio(&row->guest, &row->host);
 }
 
 /* Returns how many are beyond noise. */
@@ -31,7 +32,7 @@ static size_t add_changes(struct comparison *comparison, double confidence)
 	size_t changed = 0;
 
 	comparison->count = 0;
-	for (const struct row *row = a->rows; row < a->rows + a->row_count; row++) {
+	ARRAY_FOREACH(row, a->rows, a->row_count) {
 		const struct row *other = results_find(b, row->id);
 
 		for (int measure = HOST; other && measure < measures; measure++) {
@@ -42,18 +43,15 @@ static size_t add_changes(struct comparison *comparison, double confidence)
 				continue;
 
 			struct estimate ratio = stats_unpaired_ratio(&after, &before, confidence);
+			enum verdict verdict = fabs(ratio.value - 1) < LEAST_CHANGE
+						       ? VERDICT_NOISE
+						       : verdict_of(ratio);
 
 			comparison->changes[comparison->count++] = (struct change){
-				.row = row,
-				.measure = names[measure],
-				.before = stats_mean(&before),
-				.after = stats_mean(&after),
-				.ratio = ratio,
-				.verdict = fabs(ratio.value - 1) < LEAST_CHANGE ? VERDICT_NOISE
-										: verdict_of(ratio),
+				row,   names[measure], stats_mean(&before), stats_mean(&after),
+				ratio, verdict
 			};
-			changed +=
-				comparison->changes[comparison->count - 1].verdict != VERDICT_NOISE;
+			changed += verdict != VERDICT_NOISE;
 		}
 	}
 	return changed;
@@ -98,8 +96,7 @@ static void note_gaps(json_t *lines, const char *name, const struct results *res
 {
 	if (!results->complete)
 		lines_add(lines, "%s is from a run that did not finish.", name);
-	for (const struct row *row = results->rows; row < results->rows + results->row_count;
-	     row++) {
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
 		if (!results_find(other, row->id))
 			lines_add(lines, "Only %s has %s.", name, row->id);
 		else if (row->host.count < 2)
@@ -123,16 +120,14 @@ json_t *comparison_to_json(const struct comparison *comparison)
 {
 	json_t *changes = json_array(), *notes = json_array();
 
-	for (size_t i = 0; i < comparison->count; i++) {
-		const struct change *change = &comparison->changes[i];
-
+	ARRAY_FOREACH(change, comparison->changes, comparison->count) {
 		json_array_append_new(changes,
 				      json_pack("{s:s, s:s, s:o, s:o, s:o, s:s}", "id",
 						change->row->id, "measure", change->measure, "a",
 						estimate_to_json(change->before), "b",
 						estimate_to_json(change->after), "ratio",
 						estimate_to_json(change->ratio), "verdict",
-						verdict_id(change->verdict)));
+						verdict_ids[change->verdict]));
 	}
 	comparison_caveats(comparison, notes);
 	return json_pack("{s:s, s:i, s:b, s:o, s:o}", "format", "virtbench-compare", "version",

@@ -2,7 +2,7 @@
 /* What changed between two reports by more than their noise. */
 #pragma once
 
-#include "analyse/recommend.h"
+#include "analyse/results.h"
 
 struct change {
 	const struct row *row;

@@ -1,34 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyse/recommend.h"
 
-#include "common/text.h"
-
-enum verdict verdict_of(struct estimate ratio)
-{
-	if (estimate_above_one(ratio))
-		return VERDICT_BETTER;
-	return estimate_below_one(ratio) ? VERDICT_WORSE : VERDICT_NOISE;
-}
-
-const char *verdict_id(enum verdict verdict)
-{
-	static const char *const ids[] = {
-		[VERDICT_NOISE] = "noise",
-		[VERDICT_BETTER] = "better",
-		[VERDICT_WORSE] = "worse",
-	};
-
-	return ids[verdict];
-}
-
-struct series row_score(const struct row *row)
-{
-	return series_blend(&row->host, &row->guest);
-}
-
 static struct estimate gain(const struct row *row, const struct row *over, double confidence)
 {
-	struct series a = row_score(row), b = row_score(over);
+	struct series a = row_scores(row), b = row_scores(over);
 
 	return stats_paired_ratio(&a, &b, confidence);
 }
@@ -38,12 +13,10 @@ static const struct row *find_best(const struct results *results)
 	const struct row *best = NULL;
 	double top = 0;
 
-	for (const struct row *row = results->rows; row < results->rows + results->row_count;
-	     row++) {
-		struct series scores = row_score(row);
-		double score = stats_mean(&scores).value;
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
+		double score = row_score(row).value;
 
-		if (scores.count < 2)
+		if (MIN(row->host.count, row->guest.count) < 2)
 			return NULL;
 		if (score > top) {
 			best = row;
@@ -64,10 +37,10 @@ struct recommendation recommend(const struct results *results)
 	/* The best of many equal layouts would look like a gain by the standard for one. */
 	recommendation.gain =
 		gain(recommendation.best, unpinned, stats_joint_confidence(results->row_count - 1));
-	for (const struct row *row = results->rows; row < results->rows + results->row_count; row++)
-		recommendation.rivals +=
-			row != recommendation.best &&
-			!estimate_above_one(gain(recommendation.best, row, STATS_CONFIDENCE));
+	ARRAY_FOREACH(row, results->rows, results->row_count)
+		recommendation.rivals += row != recommendation.best &&
+					 verdict_of(gain(recommendation.best, row,
+							 STATS_CONFIDENCE)) != VERDICT_BETTER;
 	recommendation.apart = mixed ? results_find(results, layout_kind_id(LAYOUT_APART)) : NULL;
 	if (recommendation.apart)
 		recommendation.apart_gain = gain(recommendation.apart, mixed, STATS_CONFIDENCE);
@@ -82,25 +55,15 @@ static void add_command(json_t *lines, const struct pin_target *target, const st
 		[PIN_EMULATOR] = "emulatorpin",
 		[PIN_IOTHREAD] = "iothreadpin",
 	};
-	CLEANUP(free) char *line = NULL;
-	size_t size;
-	FILE *out = open_memstream(&line, &size);
+	char id[16] = "";
 
-	if (!out)
-		return;
-	fputs("virsh", out);
-	if (target->uri) {
-		fputs(" -c ", out);
-		text_shell_quote(out, target->uri);
-	}
-	fprintf(out, " %s %s", verbs[pin->kind], target->name);
 	if (pin->kind != PIN_EMULATOR)
-		fprintf(out, " %u", pin->id);
-	fprintf(out, " %s --live%s",
+		snprintf(id, sizeof(id), " %u", pin->id);
+	lines_add(
+		lines, "virsh%s%s %s %s%s %s --live%s", target->uri ? " -c " : "",
+		target->uri ?: "", verbs[pin->kind], target->name, id,
 		cpuset_text(pin->kind == PIN_VCPU ? &placement->vcpus : &placement->emulator).text,
 		target->persistent ? " --config" : "");
-	if (fclose(out) == 0)
-		lines_add(lines, "%s", line);
 }
 
 void recommend_write_commands(struct results *results, const struct pin_target *target)

@@ -5,18 +5,6 @@
 #include "analyse/results.h"
 #include "common/virt/pinning.h"
 
-enum verdict {
-	VERDICT_NOISE,
-	VERDICT_BETTER,
-	VERDICT_WORSE
-};
-
-enum verdict verdict_of(struct estimate ratio);
-const char *verdict_id(enum verdict verdict);
-
-/* The geometric mean of the two rates: a layout cannot win by starving one side. */
-struct series row_score(const struct row *row);
-
 struct recommendation {
 	const struct row *best;	 /* NULL until every layout has two samples */
 	struct estimate gain;	 /* of the best over unpinned */
@@ -29,7 +17,7 @@ struct recommendation recommend(const struct results *results);
 
 /* What the commands need to know of the domain. */
 struct pin_target {
-	const char *uri;  /* or NULL */
+	const char *uri;  /* quoted for a shell, or NULL */
 	const char *name; /* safe as a word of a shell and of virsh */
 	bool persistent;
 	const struct pinning *threads;

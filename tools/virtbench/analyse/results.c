@@ -4,6 +4,7 @@
 #include "common/text.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -74,6 +75,27 @@ bool results_have_samples(const struct results *results)
 bool results_are_emulated(const struct results *results)
 {
 	return strcmp(json_get_text(results->guest, "accelerator"), "tcg") == 0;
+}
+
+struct estimate row_ratio(const struct row *row)
+{
+	return stats_paired_ratio(&row->guest, &row->host, STATS_CONFIDENCE);
+}
+
+struct series row_scores(const struct row *row)
+{
+	struct series scores = { 0 };
+
+	for (size_t i = 0; i < MIN(row->host.count, row->guest.count); i++)
+		series_add(&scores, sqrt(row->host.values[i] * row->guest.values[i]));
+	return scores;
+}
+
+struct estimate row_score(const struct row *row)
+{
+	struct series scores = row_scores(row);
+
+	return stats_mean(&scores);
 }
 
 void facts_set(json_t *facts, const char *key, const char *text)

@@ -4,6 +4,7 @@
 
 #include "config/layouts.h"
 #include "analyse/stats.h"
+#include "common/array.h"
 #include "common/report/json.h"
 
 #define RESULTS_VERSION 1
@@ -50,6 +51,12 @@ struct row *results_add_row(struct results *results, const char *id, const char 
 const struct row *results_find(const struct results *results, const char *id);
 bool results_have_samples(const struct results *results);
 bool results_are_emulated(const struct results *results);
+
+/* Guest over host. */
+struct estimate row_ratio(const struct row *row);
+/* The geometric mean of the two rates: a layout cannot win by starving one side. */
+struct series row_scores(const struct row *row);
+struct estimate row_score(const struct row *row);
 
 /* Stores foreign text, cut short and made printable. Empty text is left out. */
 void facts_set(json_t *facts, const char *key, const char *text);

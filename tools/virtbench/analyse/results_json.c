@@ -68,11 +68,10 @@ static json_t *row_to_json(const struct results *results, const struct row *row)
 	json_t *object = json_pack(
 		"{s:s, s:s, s:s, s:o, s:o, s:o}", "id", row->id, "title", row->title, "unit",
 		row->unit, "host", series_to_json(&row->host), second_key(results),
-		series_to_json(&row->guest), "ratio",
-		estimate_to_json(stats_paired_ratio(&row->guest, &row->host, STATS_CONFIDENCE)));
+		series_to_json(&row->guest), "ratio", estimate_to_json(row_ratio(row)));
 
 	if (results->kind == RUN_MATRIX) {
-		struct series score = row_score(row);
+		struct series score = row_scores(row);
 
 		json_object_set_new(object, "score", series_to_json(&score));
 		json_object_set_new(object, "layout", layout_to_json(&row->layout));
@@ -83,7 +82,7 @@ static json_t *row_to_json(const struct results *results, const struct row *row)
 static json_t *gain_to_json(struct estimate gain)
 {
 	return json_pack("{s:o, s:s}", "gain", estimate_to_json(gain), "verdict",
-			 verdict_id(verdict_of(gain)));
+			 verdict_ids[verdict_of(gain)]);
 }
 
 static void add_recommendation(json_t *report, const struct results *results)

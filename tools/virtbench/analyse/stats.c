@@ -13,6 +13,15 @@ struct moments {
 	double degrees;
 };
 
+const char *const verdict_ids[] = { "noise", "better", "worse" };
+
+enum verdict verdict_of(struct estimate ratio)
+{
+	if (ratio.low > 1)
+		return VERDICT_BETTER;
+	return ratio.high < 1 ? VERDICT_WORSE : VERDICT_NOISE;
+}
+
 void series_add(struct series *series, double value)
 {
 	assert(series->count < SERIES_MAX && value > 0);
@@ -26,15 +35,6 @@ struct series series_ratio(const struct series *a, const struct series *b)
 	for (size_t i = 0; i < a->count && i < b->count; i++)
 		series_add(&ratio, a->values[i] / b->values[i]);
 	return ratio;
-}
-
-struct series series_blend(const struct series *a, const struct series *b)
-{
-	struct series blend = { 0 };
-
-	for (size_t i = 0; i < a->count && i < b->count; i++)
-		series_add(&blend, sqrt(a->values[i] * b->values[i]));
-	return blend;
 }
 
 /*
@@ -56,7 +56,10 @@ static double mass_between(double from, double to, double degrees)
 	return sum * step / 3;
 }
 
-/* The density only falls, so Newton's method never steps past the answer. */
+/*
+ * GSL has this, but would put virtbench under the GPL and add megabytes for one function.
+ * The density only falls, so Newton's method never steps past the answer.
+ */
 double stats_student_t(double confidence, double degrees)
 {
 	double whole = sqrt(M_PI) / 2 * exp(lgamma(degrees / 2) - lgamma((degrees + 1) / 2));

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #define SERIES_MAX 100
@@ -26,9 +25,8 @@ struct estimate {
 
 void series_add(struct series *series, double value);
 
-/* a / b, and the geometric mean of a and b, for each round that both have. */
+/* a / b for each round that both have. */
 struct series series_ratio(const struct series *a, const struct series *b);
-struct series series_blend(const struct series *a, const struct series *b);
 
 struct estimate stats_mean(const struct series *series);
 
@@ -46,12 +44,12 @@ double stats_joint_confidence(double intervals);
 /* The t within which, either side of zero, Student's distribution has that much of its mass. */
 double stats_student_t(double confidence, double degrees);
 
-static inline bool estimate_above_one(struct estimate ratio)
-{
-	return ratio.low > 1;
-}
+enum verdict {
+	VERDICT_NOISE,
+	VERDICT_BETTER,
+	VERDICT_WORSE
+};
 
-static inline bool estimate_below_one(struct estimate ratio)
-{
-	return ratio.high < 1;
-}
+/* Whether a ratio's interval lies wholly above 1, or wholly below. */
+enum verdict verdict_of(struct estimate ratio);
+extern const char *const verdict_ids[];

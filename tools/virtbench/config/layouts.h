@@ -31,8 +31,7 @@ struct layout {
 	int host_cpu; /* each may be ANY_CPU */
 	int guest_cpu;
 	struct placement measured;
-	struct placement
-		recommended; /* wider, where a guest of several vCPUs was measured on one CPU */
+	struct placement recommended; /* wider, where several vCPUs were measured on one CPU */
 };
 
 struct layout_request {

@@ -22,9 +22,6 @@
 /* The next port is used too. */
 #define PORT_MAX 65534
 
-#define DIGITS "0123456789"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_" DIGITS
-
 /* These leave the value alone if the option was not given. */
 static int parse_number(const char *name, const char *text, unsigned int min, unsigned int max,
 			unsigned int *value, struct error *error)
@@ -42,7 +39,7 @@ static int parse_seconds(const char *name, const char *text, unsigned int max, u
 {
 	uint64_t ns;
 
-	if (!text || !text[strspn(text, DIGITS "-.")])
+	if (!text || !text[strspn(text, "0123456789-.")])
 		return parse_number(name, text, 1, max, value, error);
 	if (units_parse_duration(text, NS_PER_S, max * NS_PER_S, &ns, error) < 0)
 		return error_prefix(error, EINVAL, "%s", name);

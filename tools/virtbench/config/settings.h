@@ -4,6 +4,8 @@
 
 #include "analyse/results.h"
 
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
+
 struct options {
 	const char *connect, *ssh, *ssh_config;
 	const char *only, *seconds, *repeats, *timeout, *cpus;

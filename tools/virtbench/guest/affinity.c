@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "guest/affinity.h"
+/*
+ * A guest's pinning as the kernel has it, which differs from libvirt's after taskset(1), on a host
+ * with isolated CPUs, or without the cpuset controller. This acts only as root on qemu:///system.
+ */
+#include "guest/vm.h"
 
+#include "common/array.h"
 #include "common/log.h"
 #include "common/virt/threads.h"
 
@@ -32,8 +37,7 @@ int affinity_read(const struct vm *vm, const struct pinning *listed, struct pinn
 	CLEANUP(threads_clear) struct threads threads = { 0 };
 	pid_t pid = list_threads(vm, &threads);
 
-	for (size_t i = 0; i < threads.count; i++) {
-		const struct thread *thread = &threads.items[i];
+	ARRAY_FOREACH(thread, threads.items, threads.count) {
 		enum pin_kind kind = kind_of(thread);
 		struct cpuset actual;
 
@@ -64,8 +68,7 @@ void affinity_settle(const struct vm *vm, const struct pinning *listed,
 	CLEANUP(threads_clear) struct threads threads = { 0 };
 	pid_t pid = list_threads(vm, &threads);
 
-	for (size_t i = 0; i < threads.count; i++) {
-		const struct thread *thread = &threads.items[i];
+	ARRAY_FOREACH(thread, threads.items, threads.count) {
 		const struct cpuset *pin = pinning_find(listed, kind_of(thread), thread->id);
 		struct cpuset actual;
 		struct error error;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "guest/lease.h"
 
-#include "guest/affinity.h"
 #include "common/log.h"
 #include "common/sysfs.h"
 

@@ -60,12 +60,12 @@ static int no_such_domain(virConnectPtr connection, const char *name, struct err
 		return domain_failure(error, "cannot list the guests");
 	for (int i = 0; i < count; i++)
 		text_suggest(&suggestion, virDomainGetName(all[i]));
-	error_format(error, "%s has no guest called \"%s\"", uri ?: "libvirt", name);
 	if (suggestion.best)
-		text_append(error->text, sizeof(error->text), "; did you mean \"%s\"?",
-			    suggestion.best);
+		error_format(error, "%s has no guest called \"%s\"; did you mean \"%s\"?",
+			     uri ?: "libvirt", name, suggestion.best);
 	else
-		text_append(error->text, sizeof(error->text), "; see virsh list --all");
+		error_format(error, "%s has no guest called \"%s\"; see virsh list --all",
+			     uri ?: "libvirt", name);
 	for (int i = 0; i < count; i++)
 		virDomainFree(all[i]);
 	return -ENOENT;
@@ -152,23 +152,20 @@ static void read_version(virConnectPtr connection, int (*get)(virConnectPtr, uns
 
 struct vm *vm_open(const char *uri, const char *name, struct error *error)
 {
-	struct vm *vm = calloc(1, sizeof(*vm));
+	CLEANUP(vm_free) struct vm *vm = calloc(1, sizeof(*vm));
 
 	if (!vm) {
 		error_format(error, "out of memory");
 		return NULL;
 	}
 	vm->uri = uri;
-	if (connect_to_libvirt(vm, error) < 0 || look_up(vm, name, error) < 0 ||
-	    read_definition(vm, error) < 0) {
-		vm_free(vm);
+	if (connect_to_libvirt(vm, error) || look_up(vm, name, error) || read_definition(vm, error))
 		return NULL;
-	}
 	read_version(vm->connection, virConnectGetVersion, vm->qemu_version,
 		     sizeof(vm->qemu_version));
 	read_version(vm->connection, virConnectGetLibVersion, vm->libvirt_version,
 		     sizeof(vm->libvirt_version));
-	return vm;
+	return TAKE(vm);
 }
 
 void vm_free(struct vm *vm)

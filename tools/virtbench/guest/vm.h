@@ -2,11 +2,10 @@
 /* A running domain of this host's libvirt, and what its live definition says. */
 #pragma once
 
-#include "common/virt/domain.h"
+#include "common/virt/pinning.h"
 
 #include <limits.h>
 #include <net/if.h>
-#include <stdbool.h>
 
 struct vm {
 	const char *uri; /* borrowed; NULL for libvirt's default */
@@ -39,3 +38,10 @@ int vm_reconnect(struct vm *vm, struct error *error);
 int vm_check(const struct vm *vm, struct error *error);
 /* Whether it has been saved or migrated. Of a guest that is no longer defined, nobody knows. */
 bool vm_has_left(const struct vm *vm);
+
+/* Adds to `unlisted` the CPUs of each thread that does not run where libvirt's `listed` says. */
+int affinity_read(const struct vm *vm, const struct pinning *listed, struct pinning *unlisted,
+		  struct error *error);
+/* After libvirt has applied `listed`: moves the threads that it missed, and those of `unlisted`. */
+void affinity_settle(const struct vm *vm, const struct pinning *listed,
+		     const struct pinning *unlisted);

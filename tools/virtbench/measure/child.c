@@ -7,35 +7,16 @@
 #include "common/virt/threads.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #define POLL_MS 200
-#define READ_BYTES 65536
 /* Minutes of what a sender in the background prints while nothing reads it. */
 #define PIPE_BYTES (256 << 10)
 #define EXIT_CANNOT_RUN 127
 #define QUOTED_MAX 300
-
-enum {
-	OUT,
-	ERR,
-	STREAMS
-};
-
-struct stream {
-	int fd;
-	char *text;
-	size_t length;
-};
-
-struct child {
-	pid_t pid; /* 0 once reaped */
-	struct stream streams[STREAMS];
-};
 
 void output_clear(struct output *output)
 {
@@ -56,7 +37,7 @@ int output_failure(const struct output *output, struct error *error)
 	return error_set(error, EIO, "%.*s", (int)MIN(strcspn(line, "\r\n"), QUOTED_MAX), line);
 }
 
-_Noreturn static void become(const char *const *argv, int cpu, const int *fds)
+_Noreturn static void become(const char *const *argv, int cpu, int out, int err)
 {
 	int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	struct cpuset cpus = { 0 };
@@ -66,8 +47,8 @@ _Noreturn static void become(const char *const *argv, int cpu, const int *fds)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	signal(SIGPIPE, SIG_DFL);
 	dup2(nothing, STDIN_FILENO);
-	dup2(fds[OUT], STDOUT_FILENO);
-	dup2(fds[ERR], STDERR_FILENO);
+	dup2(out, STDOUT_FILENO);
+	dup2(err, STDERR_FILENO);
 	if (cpu != ANY_CPU && thread_set_cpus(0, &cpus) < 0) {
 		dprintf(STDERR_FILENO, "cannot run on CPU %d: %m\n", cpu);
 		_exit(EXIT_CANNOT_RUN);
@@ -77,99 +58,77 @@ _Noreturn static void become(const char *const *argv, int cpu, const int *fds)
 	_exit(EXIT_CANNOT_RUN);
 }
 
-/* Returns the end to write to. */
-static int open_stream(struct stream *stream)
+static void close_pipe_cleanup(int (*ends)[2])
 {
-	int ends[2];
-
-	stream->fd = -1;
-	stream->text = strdup("");
-	if (!stream->text || pipe2(ends, O_CLOEXEC) < 0)
-		return -1;
-	fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);
-	stream->fd = ends[0];
-	return ends[1];
+	close_cleanup(&(*ends)[0]);
+	close_cleanup(&(*ends)[1]);
 }
 
-struct child *child_start(const char *const *argv, int cpu, struct error *error)
+int child_start(struct child *child, const char *const *argv, int cpu, struct error *error)
 {
-	struct child *child = calloc(1, sizeof(*child));
+	CLEANUP(close_pipe) int out[2] = { -1, -1 }, err[2] = { -1, -1 };
+	struct output *output = &child->output;
 
-	if (!child) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
+	/* Room for a byte too many. Only the pages that are written to cost anything. */
+	*output = (struct output){ malloc(OUTPUT_MAX_BYTES + 2), malloc(OUTPUT_MAX_BYTES + 2), 0 };
+	if (!output->out || !output->err || pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
+		return error_errno(error, errno, "cannot start %s", argv[0]);
+	*output->out = *output->err = '\0';
+	fcntl(out[0], F_SETPIPE_SZ, PIPE_BYTES);
+	fcntl(err[0], F_SETPIPE_SZ, PIPE_BYTES);
 
-	CLEANUP(close) int out = open_stream(&child->streams[OUT]);
-	CLEANUP(close) int err = open_stream(&child->streams[ERR]);
-	pid_t pid = out < 0 || err < 0 ? -1 : fork();
+	pid_t pid = fork();
 
-	if (pid < 0) {
-		error_format_errno(error, errno, "cannot start %s", argv[0]);
-		child_free(child);
-		return NULL;
-	}
+	if (pid < 0)
+		return error_errno(error, errno, "cannot start %s", argv[0]);
 	if (pid == 0)
-		become(argv, cpu, (int[]){ out, err });
+		become(argv, cpu, out[1], err[1]);
 	setpgid(pid, pid);
 	child->pid = pid;
-	return child;
+	child->pipes[0] = (struct pollfd){ .fd = TAKE_FD(out[0]), .events = POLLIN };
+	child->pipes[1] = (struct pollfd){ .fd = TAKE_FD(err[0]), .events = POLLIN };
+	return 0;
 }
 
-static int reap(struct child *child)
+static void reap(struct child *child)
 {
 	int status = 0;
 
 	kill(-child->pid, SIGKILL);
 	waitpid(child->pid, &status, 0);
+	close_cleanup(&child->pipes[0].fd);
+	close_cleanup(&child->pipes[1].fd);
 	child->pid = 0;
-	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	child->output.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-void child_free(struct child *child)
+void child_clear(struct child *child)
 {
-	if (!child)
-		return;
 	if (child->pid)
 		reap(child);
-	for (int i = 0; i < STREAMS; i++) {
-		close_cleanup(&child->streams[i].fd);
-		free(child->streams[i].text);
+	output_clear(&child->output);
+}
+
+/* Waits a little for more output, and takes it. Returns whether there was news of either pipe. */
+static bool read_pipes(struct child *child, int wait_ms)
+{
+	bool news = poll(child->pipes, 2, wait_ms) > 0;
+
+	for (int i = 0; news && i < 2; i++) {
+		char *end = (i ? child->output.err : child->output.out) + child->lengths[i];
+
+		if (!child->pipes[i].revents)
+			continue;
+
+		ssize_t count =
+			read(child->pipes[i].fd, end, OUTPUT_MAX_BYTES + 1 - child->lengths[i]);
+
+		if (count <= 0)
+			close(TAKE_FD(child->pipes[i].fd));
+		child->lengths[i] += MAX(count, 0);
+		end[MAX(count, 0)] = '\0';
 	}
-	free(child);
-}
-
-void child_kill(struct child *child)
-{
-	if (child->pid)
-		kill(child->pid, SIGKILL);
-}
-
-static int read_stream(struct stream *stream, struct error *error)
-{
-	char *text = realloc(stream->text, stream->length + READ_BYTES + 1);
-
-	if (!text)
-		return error_no_memory(error);
-	stream->text = text;
-
-	ssize_t count = read(stream->fd, text + stream->length, READ_BYTES);
-
-	if (count <= 0) {
-		close(TAKE_FD(stream->fd));
-		return 0;
-	}
-	stream->length += count;
-	text[stream->length] = '\0';
-	if (stream->length > OUTPUT_MAX_BYTES)
-		return error_set(error, EFBIG, "it printed more than %d MiB",
-				 OUTPUT_MAX_BYTES >> 20);
-	return 0;
-}
-
-static bool streams_open(const struct child *child)
-{
-	return child->streams[OUT].fd >= 0 || child->streams[ERR].fd >= 0;
+	return news;
 }
 
 /* Leaves it unreaped, so that its id still names its process group. */
@@ -180,67 +139,28 @@ static bool has_exited(const struct child *child)
 	return waitid(P_PID, child->pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid;
 }
 
-/*
- * Reads what there is, and returns 1 when no more will come. The end of the pipes is not enough to
- * wait for: an SSH master connection keeps them open after the program has gone.
- */
-static int pump(struct child *child, uint64_t start_ns, uint64_t timeout_ns, struct error *error)
+/* The end of the pipes is not enough to wait for: an SSH master connection keeps them open. */
+int child_wait(struct child *child, const char *text, uint64_t timeout_ns, struct error *error)
 {
-	struct pollfd fds[STREAMS] = { { .fd = child->streams[OUT].fd, .events = POLLIN },
-				       { .fd = child->streams[ERR].fd, .events = POLLIN } };
-	bool exited = has_exited(child);
-	int ready = poll(fds, STREAMS, exited ? 0 : streams_open(child) ? POLL_MS : 1);
-	int result = interrupt_check(error);
+	uint64_t end_ns = units_now_ns() + timeout_ns;
 
-	for (int i = 0; result == 0 && i < STREAMS; i++) {
-		if (fds[i].revents)
-			result = read_stream(&child->streams[i], error);
+	while (!text || !strstr(child->output.out, text)) {
+		bool exited = has_exited(child),
+		     open = child->pipes[0].fd >= 0 || child->pipes[1].fd >= 0;
+		bool news = read_pipes(child, exited ? 0 : open ? POLL_MS : 1);
+
+		if (interrupt_check(error) < 0)
+			return -EINTR;
+		if (MAX(child->lengths[0], child->lengths[1]) > OUTPUT_MAX_BYTES)
+			return error_set(error, EFBIG, "it printed more than %d MiB",
+					 OUTPUT_MAX_BYTES >> 20);
+		if (exited && !news) {
+			reap(child);
+			return text ? output_failure(&child->output, error) : 0;
+		}
+		if (!exited && units_now_ns() > end_ns)
+			return error_set(error, ETIMEDOUT, "no answer in %s",
+					 units_duration(timeout_ns).text);
 	}
-	if (result < 0)
-		return result;
-	if (exited)
-		return ready == 0;
-	if (units_now_ns() - start_ns > timeout_ns)
-		return error_set(error, ETIMEDOUT, "no answer in %s",
-				 units_duration(timeout_ns).text);
-	return 0;
-}
-
-static void collect(struct child *child, struct output *output)
-{
-	output->status = reap(child);
-	output->out = TAKE(child->streams[OUT].text);
-	output->err = TAKE(child->streams[ERR].text);
-}
-
-int child_wait_for_text(struct child *child, const char *text, uint64_t timeout_ns,
-			struct error *error)
-{
-	uint64_t start_ns = units_now_ns();
-	OUTPUT output = { 0 };
-	int result = 0;
-
-	while (result == 0) {
-		if (strstr(child->streams[OUT].text, text))
-			return 0;
-		result = pump(child, start_ns, timeout_ns, error);
-	}
-	if (result < 0)
-		return result;
-	collect(child, &output);
-	return output_failure(&output, error);
-}
-
-int child_finish(struct child *child, uint64_t timeout_ns, struct output *output,
-		 struct error *error)
-{
-	uint64_t start_ns = units_now_ns();
-	int result = 0;
-
-	while (result == 0)
-		result = pump(child, start_ns, timeout_ns, error);
-	if (result < 0)
-		return result;
-	collect(child, output);
 	return 0;
 }

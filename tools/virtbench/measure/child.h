@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -24,18 +25,22 @@ void output_clear(struct output *output);
 /* As an error: the line of stderr that says "error", or else its last, or else the status. */
 int output_failure(const struct output *output, struct error *error);
 
-struct child;
+/* Zero it to start. */
+struct child {
+	pid_t pid; /* 0 once it is reaped, and its pipes are closed */
+	struct pollfd pipes[2];
+	size_t lengths[2];
+	struct output output; /* so far */
+};
 
-struct child *child_start(const char *const *argv, int cpu, struct error *error);
 /* Kills what still runs. */
-void child_free(struct child *child);
-DEFINE_CLEANUP(struct child *, child_free)
+void child_clear(struct child *child);
+#define CHILD __attribute__((cleanup(child_clear))) struct child
 
-/* What it has printed can still be collected. */
-void child_kill(struct child *child);
+int child_start(struct child *child, const char *const *argv, int cpu, struct error *error);
 
-/* These fail with -ETIMEDOUT after timeout_ns, and with -EINTR on an interrupt. */
-int child_wait_for_text(struct child *child, const char *text, uint64_t timeout_ns,
-			struct error *error);
-int child_finish(struct child *child, uint64_t timeout_ns, struct output *output,
-		 struct error *error);
+/*
+ * Waits until it ends, or with `text` until it prints that; to end first is then -EIO. Fails with
+ * -ETIMEDOUT after timeout_ns, and with -EINTR on an interrupt.
+ */
+int child_wait(struct child *child, const char *text, uint64_t timeout_ns, struct error *error);

@@ -17,13 +17,13 @@
 #define RETRY_NS (300 * NS_PER_MS)
 
 #define SERVER "iperf3 --server --one-off --interval 0 --forceflush -B \"$address\" -p \"$port\""
-#define CLIENT "exec iperf3 --connect-timeout 10000 -c \"$address\" -p \"$port\" $length "
-#define MEASURING_CLIENT CLIENT "--json"
+#define CLIENT "exec iperf3 --connect-timeout 10000 -c \"$address\" -p \"$port\" "
+#define MEASURING_CLIENT CLIENT "--json $length"
 /*
  * iperf3's signal handler can corrupt its heap, so this one is killed outright, and reports as it
  * goes: before version 3.17, only its text does that.
  */
-#define BACKGROUND_CLIENT CLIENT "--forceflush --format k --interval 0.1"
+#define BACKGROUND_CLIENT CLIENT "--forceflush --format k --interval 0.1 --time \"$limit\""
 /* The server prints its first line once it listens. */
 #define SERVER_AND_CLIENT \
 	"timeout \"$limit\" " SERVER " | { read -r banner && " MEASURING_CLIENT "; }"
@@ -31,27 +31,9 @@
 /* Since iperf3 has threads, it counts the blocks sent only at the end of an interval. */
 #define ONE_BLOCK "--blockcount 1 --interval 0.1"
 
-struct arguments {
-	char port[16], length[32], limit[16];
-	const char *variables[9];
-};
-
 static unsigned int limit_s(const struct target *target, unsigned int seconds)
 {
 	return seconds + 2 * howmany(target->patience_ns, NS_PER_S);
-}
-
-static const char *const *prepare(struct arguments *arguments, const struct flow *flow,
-				  unsigned int seconds)
-{
-	*arguments = (struct arguments){
-		.variables = { "address", flow->address, "port", arguments->port, "length",
-			       seconds ? arguments->length : ONE_BLOCK, "limit", arguments->limit },
-	};
-	snprintf(arguments->port, sizeof(arguments->port), "%u", flow->port);
-	snprintf(arguments->length, sizeof(arguments->length), "--time %u --interval 0", seconds);
-	snprintf(arguments->limit, sizeof(arguments->limit), "%u", limit_s(flow->sender, seconds));
-	return arguments->variables;
 }
 
 /* A sender that was starved outright has a result too, and a logarithm needs more than 0. */
@@ -125,17 +107,24 @@ static int explain(const struct flow *flow, int result, const struct output *out
 			    flow->address, flow->port);
 }
 
-static int start_receiver(const struct flow *flow, struct child **server, struct error *error)
+/* Starts a server or a client on this host, and waits until it prints `sign`. */
+static int start(const struct flow *flow, const struct target *target, const char *script,
+		 unsigned int seconds, const char *sign, struct child *child, struct error *error)
 {
-	struct arguments arguments;
+	return target_start(target, script,
+			    (const char *[]){ "address", flow->address, "port",
+					      decimal(flow->port).text, "limit",
+					      decimal(limit_s(target, seconds)).text, NULL },
+			    child, error)
+		       ?: child_wait(child, sign, target->patience_ns, error);
+}
 
+static int start_receiver(const struct flow *flow, struct child *server, struct error *error)
+{
 	if (!flow->receiver || !target_is_local(flow->receiver))
 		return 0;
-	*server = target_start(flow->receiver, "exec " SERVER, prepare(&arguments, flow, 0), error);
-	if (!*server)
-		return -ECHILD;
 
-	int result = child_wait_for_text(*server, "listening", flow->receiver->patience_ns, error);
+	int result = start(flow, flow->receiver, "exec " SERVER, 0, "listening", server, error);
 
 	if (result != -EIO)
 		return result;
@@ -144,83 +133,62 @@ static int start_receiver(const struct flow *flow, struct child **server, struct
 			    flow->address, flow->port);
 }
 
-static int send_once(const struct flow *flow, unsigned int seconds, double *bps,
-		     struct error *error)
+static int send_alone(struct flow *flow, unsigned int seconds, struct error *error)
 {
-	CLEANUP(child_free) struct child *server = NULL;
+	CHILD server = { 0 };
 	OUTPUT output = { 0 };
-	struct arguments arguments;
+	char length[64] = ONE_BLOCK;
 	int result = start_receiver(flow, &server, error);
 
 	if (result < 0)
 		return result;
+	if (seconds)
+		snprintf(length, sizeof(length), "--time %u --interval 0", seconds);
 	result = target_run(flow->sender,
-			    flow->receiver && !server ? SERVER_AND_CLIENT : MEASURING_CLIENT,
-			    prepare(&arguments, flow, seconds), seconds * NS_PER_S, &output, error);
-	if (result == 0)
-		result = iperf_parse_total(output.out, bps, error);
-	return explain(flow, result, &output, error);
+			    flow->receiver && !server.pid ? SERVER_AND_CLIENT : MEASURING_CLIENT,
+			    (const char *[]){ "address", flow->address, "port",
+					      decimal(flow->port).text, "length", length, "limit",
+					      decimal(limit_s(flow->sender, seconds)).text, NULL },
+			    seconds * NS_PER_S, &output, error);
+	return explain(flow, result ?: iperf_parse_total(output.out, &flow->rate, error), &output,
+		       error);
 }
 
-static int send_together_once(const struct flow *host, const struct flow *guest,
-			      unsigned int seconds, double *host_bps, double *guest_bps,
-			      struct error *error)
+static int send_together(struct flow *guest, struct flow *host, unsigned int seconds,
+			 struct error *error)
 {
-	CLEANUP(child_free) struct child *server = NULL;
-	CLEANUP(child_free) struct child *client = NULL;
-	OUTPUT output = { 0 };
-	struct arguments arguments;
+	CHILD server = { 0 }, client = { 0 };
 	int result = start_receiver(host, &server, error);
 
 	if (result < 0)
 		return result;
-	client = target_start(host->sender, BACKGROUND_CLIENT,
-			      prepare(&arguments, host, limit_s(guest->sender, seconds)), error);
-	if (!client)
-		return -ECHILD;
 	/* The guest starts once the host has reported its first interval. */
-	result = child_wait_for_text(client, "Kbits/sec", host->sender->patience_ns, error);
+	result = start(host, host->sender, BACKGROUND_CLIENT, seconds, "Kbits/sec", &client, error);
 	if (result < 0)
-		return explain(host, result == -EIO ? -ECONNREFUSED : result, &output, error);
-	result = send_once(guest, seconds, guest_bps, error);
+		return explain(host, result == -EIO ? -ECONNREFUSED : result, &client.output,
+			       error);
+	result = send_alone(guest, seconds, error);
 	if (result < 0)
 		return result;
-	child_kill(client);
-	result = child_finish(client, host->sender->patience_ns, &output, error);
-	if (result == 0 && output.status != 128 + SIGKILL) {
-		output_failure(&output, error);
+	kill(client.pid, SIGKILL);
+	result = child_wait(&client, NULL, host->sender->patience_ns, error);
+	if (result == 0 && client.output.status != 128 + SIGKILL) {
+		output_failure(&client.output, error);
 		result = error_prefix(error, ECONNREFUSED, "it ended before the guest did");
 	}
-	if (result == 0)
-		result = iperf_parse_tail(output.out, seconds, host_bps, error);
-	return explain(host, result, &output, error);
+	result = result ?: iperf_parse_tail(client.output.out, seconds, &host->rate, error);
+	return explain(host, result, &client.output, error);
 }
 
-static bool worth_retrying(const struct flow *flow, int *result, int attempt, struct error *error)
+int iperf_send(struct flow *flow, struct flow *beside, unsigned int seconds, struct error *error)
 {
-	if (*result != -ECONNREFUSED || flow->receiver || attempt == ATTEMPTS)
-		return false;
-	*result = interrupt_sleep(RETRY_NS, error);
-	return *result == 0;
-}
+	for (int attempt = 1;; attempt++) {
+		int result = beside ? send_together(flow, beside, seconds, error)
+				    : send_alone(flow, seconds, error);
 
-int iperf_send(const struct flow *flow, unsigned int seconds, double *bps, struct error *error)
-{
-	int result, attempt = 0;
-
-	do
-		result = send_once(flow, seconds, bps, error);
-	while (worth_retrying(flow, &result, ++attempt, error));
-	return result;
-}
-
-int iperf_send_together(const struct flow *host, const struct flow *guest, unsigned int seconds,
-			double *host_bps, double *guest_bps, struct error *error)
-{
-	int result, attempt = 0;
-
-	do
-		result = send_together_once(host, guest, seconds, host_bps, guest_bps, error);
-	while (worth_retrying(guest, &result, ++attempt, error));
-	return result;
+		if (result != -ECONNREFUSED || flow->receiver || attempt == ATTEMPTS)
+			return result;
+		if (interrupt_sleep(RETRY_NS, error) < 0)
+			return -EINTR;
+	}
 }

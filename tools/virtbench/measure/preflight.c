@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "measure/preflight.h"
+/* Looks at both sides before anything is measured. */
+#include "measure/run.h"
 
 #include "common/log.h"
 #include "common/text.h"
@@ -32,32 +33,12 @@ static const char script[] =
 /* A side, and the lines of KEY=VALUE that it printed. */
 struct findings {
 	const struct target *target;
-	struct output output;
+	json_t *values;
 };
 
-struct value {
-	char text[512];
-};
-
-static void findings_clear(struct findings *findings)
+static const char *value_of(const struct findings *findings, const char *key)
 {
-	output_clear(&findings->output);
-}
-
-static struct value value_of(const struct findings *findings, const char *key)
-{
-	struct value value = { "" };
-	size_t length = strlen(key);
-
-	for (const char *line = findings->output.out; line; line = strchr(line, '\n')) {
-		line += *line == '\n';
-		if (strncmp(line, key, length) == 0 && line[length] == '=') {
-			line += length + 1;
-			memcpy(value.text, line, MIN(strcspn(line, "\n"), sizeof(value.text) - 1));
-			break;
-		}
-	}
-	return value;
+	return json_string_value(json_object_get(findings->values, key)) ?: "";
 }
 
 static bool needs(unsigned int selected, enum tool tool)
@@ -69,25 +50,31 @@ static bool needs(unsigned int selected, enum tool tool)
 	return false;
 }
 
-static int look(struct findings *findings, unsigned int selected, struct error *error)
+static int look(const struct findings *findings, unsigned int selected, struct error *error)
 {
 	const struct target *target = findings->target;
 	const char *disk = needs(selected, TOOL_FIO) ? target->disk : "";
-	char tools[64] = "", last_mib[16];
+	char tools[64] = "";
+	OUTPUT output = { 0 };
 
 	for (int tool = 0; tool < TOOL_COUNT; tool++) {
 		if (needs(selected, tool))
 			text_append(tools, sizeof(tools), " %s", tool_names[tool]);
 	}
-	snprintf(last_mib, sizeof(last_mib), "%d", CACHED_READ_MIB - 1);
 
-	int result = target_run(
-		target, script,
-		(const char *[]){ "tools", tools, "disk", disk, "last_mib", last_mib, NULL }, 0,
-		&findings->output, error);
+	int result = target_run(target, script,
+				(const char *[]){ "tools", tools, "disk", disk, "last_mib",
+						  decimal(CACHED_READ_MIB - 1).text, NULL },
+				0, &output, error);
 
-	if (result == 0 && findings->output.status != 0)
-		result = output_failure(&findings->output, error);
+	if (result == 0 && output.status != 0)
+		result = output_failure(&output, error);
+	for (char *rest = output.out, *line; result == 0 && (line = strsep(&rest, "\n"));) {
+		const char *key = strsep(&line, "=");
+
+		if (line && !json_object_get(findings->values, key))
+			json_object_set_new(findings->values, key, json_text(line));
+	}
 	if (result == 0 || result == -EINTR)
 		return result;
 	if (target->agent)
@@ -101,14 +88,10 @@ static int look(struct findings *findings, unsigned int selected, struct error *
 static int check_identity(const struct testbed *testbed, const struct findings *guest,
 			  struct error *error)
 {
-	struct value macs = value_of(guest, "macs");
-	char *rest = macs.text;
-
 	if (!testbed->guest.ssh || !*testbed->vm->macs)
 		return 0;
-	for (const char *mac; (mac = strtok_r(rest, " ", &rest));) {
-		if (strlen(mac) == strlen("00:00:00:00:00:00") &&
-		    strcasestr(testbed->vm->macs, mac))
+	for (char *rest = strdupa(testbed->vm->macs), *mac; (mac = strtok_r(rest, " ", &rest));) {
+		if (text_has_word(value_of(guest, "macs"), mac))
 			return 0;
 	}
 	return error_set(error, EINVAL,
@@ -120,11 +103,10 @@ static int check_target(const struct findings *findings, const struct probe *pro
 			const char *option, struct error *error)
 {
 	const struct target *target = findings->target;
-	struct value available = value_of(findings, "available_kib");
+	const char *available = value_of(findings, "available_kib");
 	unsigned int needed_mib = probe->memory_mib + SPARE_MEMORY_MIB;
 
-	if (probe->memory_mib && *available.text &&
-	    strtod(available.text, NULL) / 1024 < needed_mib)
+	if (probe->memory_mib && *available && strtod(available, NULL) / 1024 < needed_mib)
 		return error_set(error, ENOMEM,
 				 "%s has less than the %u MiB of free memory it needs",
 				 target->name, needed_mib);
@@ -133,7 +115,7 @@ static int check_target(const struct findings *findings, const struct probe *pro
 	if (!*target->disk)
 		return error_set(error, ENOENT, "found no disk for %s to read; name one with %s",
 				 target->name, option);
-	if (strtol(value_of(findings, "disk_bytes").text, NULL, 10) != MIB)
+	if (strtol(value_of(findings, "disk_bytes"), NULL, 10) != MIB)
 		return error_set(error, ENOENT,
 				 "%s cannot read %d MiB from %s; be root there, or name another "
 				 "device or file with %s",
@@ -166,13 +148,11 @@ static int drop_impossible(const struct testbed *testbed, const struct findings 
 {
 	for (size_t i = 0; i < PROBE_COUNT; i++) {
 		const struct probe *probe = &probes[i];
-		int result =
-			*selected & 1U << i ? check_probe(testbed, host, guest, probe, error) : 0;
 
-		if (result == 0)
+		if (!(*selected & 1U << i) || check_probe(testbed, host, guest, probe, error) == 0)
 			continue;
 		if (was_asked_for(testbed->settings, probe))
-			return error_prefix(error, result, "%s", probe->id);
+			return error_prefix(error, EINVAL, "%s", probe->id);
 		log_warning("skipping %s: %s", probe->id, error->text);
 		lines_add(notes, "Skipped %s: %s.", probe->id, error->text);
 		*selected &= ~(1U << i);
@@ -190,7 +170,7 @@ static const char *install_command(const struct findings *findings)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		if (strcmp(value_of(findings, "installer").text, commands[i][0]) == 0)
+		if (strcmp(value_of(findings, "installer"), commands[i][0]) == 0)
 			return commands[i][1];
 	}
 	return "install";
@@ -202,7 +182,7 @@ static void list_missing(const struct findings *findings, unsigned int selected,
 	char missing[64] = "";
 
 	for (int tool = 0; tool < TOOL_COUNT; tool++) {
-		if (needs(selected, tool) && !*value_of(findings, tool_names[tool]).text)
+		if (needs(selected, tool) && !*value_of(findings, tool_names[tool]))
 			text_append(missing, sizeof(missing), " %s", tool_names[tool]);
 	}
 	if (*missing)
@@ -215,9 +195,9 @@ static void record(const struct findings *findings, unsigned int selected, json_
 	static const char *const keys[] = { "cpu", "cpus", "kernel" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		facts_set(facts, keys[i], value_of(findings, keys[i]).text);
+		facts_set(facts, keys[i], value_of(findings, keys[i]));
 	for (int tool = 0; tool < TOOL_COUNT; tool++)
-		facts_set(facts, tool_names[tool], value_of(findings, tool_names[tool]).text);
+		facts_set(facts, tool_names[tool], value_of(findings, tool_names[tool]));
 	if (needs(selected, TOOL_FIO))
 		facts_set(facts, "disk", findings->target->disk);
 }
@@ -272,9 +252,8 @@ static int try_paths(const struct testbed *testbed, unsigned int selected, struc
 int preflight(const struct testbed *testbed, unsigned int *selected, struct results *results,
 	      struct error *error)
 {
-	__attribute__((
-		cleanup(findings_clear))) struct findings host = { .target = &testbed->host },
-							  guest = { .target = &testbed->guest };
+	json_auto_t *of_host = json_object(), *of_guest = json_object();
+	struct findings host = { &testbed->host, of_host }, guest = { &testbed->guest, of_guest };
 	char missing[256] = "";
 
 	if (testbed->guest.agent && !testbed->vm->has_agent)
@@ -295,7 +274,7 @@ int preflight(const struct testbed *testbed, unsigned int *selected, struct resu
 	if (*missing)
 		return error_set(error, ENOENT, "tools are missing: %s", missing);
 
-	facts_set(results->host, "name", value_of(&host, "name").text);
+	facts_set(results->host, "name", value_of(&host, "name"));
 	record(&host, *selected, results->host);
 	if (testbed->vm) {
 		record_domain(testbed, results->guest);

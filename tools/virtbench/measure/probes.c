@@ -9,8 +9,8 @@
 #define TEXT(number) #number
 #define EXPANDED(number) TEXT(number)
 
-/* Counted from 0, in version 3 of fio's terse format. */
-#define FIO_READ_KIB_PER_S_FIELD 6
+/* In version 3 of fio's terse format, the fields between "3;fio-" and the KiB read a second. */
+#define FIO_SKIPPED_FIELDS 5
 
 /*
  * sysbench has no test of floating point or of streaming, but it does carry LuaJIT, which compiles
@@ -64,126 +64,51 @@
 
 const char *const tool_names[TOOL_COUNT] = { "sysbench", "fio", "iperf3" };
 
-static double number_at(const char *text)
-{
-	char *end;
-	double value = strtod(text, &end);
-
-	return end == text ? NAN : value;
-}
-
-static double number_after(const char *output, const char *label)
-{
-	const char *at = strstr(output, label);
-
-	return at ? number_at(at + strlen(label)) : NAN;
-}
-
-static double parse_events(const char *output)
-{
-	return number_after(output, "events per second:");
-}
-
-static double parse_transfer(const char *output)
-{
-	return number_after(output, "MiB transferred (") * (1 << 20);
-}
-
-static double parse_work(const char *output)
-{
-	return number_after(output, "work per second:");
-}
-
-static double parse_fio(const char *output)
-{
-	const char *at = strstr(output, "3;fio-");
-
-	for (int field = 0; at && field < FIO_READ_KIB_PER_S_FIELD; field++) {
-		at = strchr(at, ';');
-		at = at ? at + 1 : NULL;
-	}
-	return at ? number_at(at) * 1024 : NAN;
-}
-
-#define NETWORK(name, text, to, at_once) \
-	{ .id = (name),                  \
-	  .group = "network",            \
-	  .title = (text),               \
-	  .unit = "bit/s",               \
-	  .tool = TOOL_IPERF3,           \
-	  .destination = (to),           \
-	  .together = (at_once) }
-
 const struct probe probes[PROBE_COUNT] = {
-	{
-		.id = "integer",
-		.group = "cpu",
-		.title = "Integer",
-		.unit = "events/s",
-		.tool = TOOL_SYSBENCH,
-		.script = "exec sysbench cpu --threads=1 --time=\"$seconds\" run",
-		.parse = parse_events,
-	},
-	{
-		.id = "float",
-		.group = "cpu",
-		.title = "Floating point",
-		.unit = "flop/s",
-		.tool = TOOL_SYSBENCH,
-		.script = LUA_PROBE(MATRIX_PRODUCT),
-		.parse = parse_work,
-	},
-	{
-		.id = "memory",
-		.group = "ram",
-		.title = "Memory, random writes",
-		.unit = "B/s",
-		.tool = TOOL_SYSBENCH,
-		.memory_mib = 64,
-		.script = "exec sysbench memory --threads=1 --time=\"$seconds\" "
-			  "--memory-access-mode=rnd --memory-block-size=64M "
-			  "--memory-total-size=0 run",
-		.parse = parse_transfer,
-	},
-	{
-		.id = "stream",
-		.group = "ram",
-		.title = "Stream triad",
-		.unit = "B/s",
-		.tool = TOOL_SYSBENCH,
-		.memory_mib = 192,
-		.script = LUA_PROBE(TRIAD),
-		.parse = parse_work,
-	},
-	{
-		.id = "disk-cached",
-		.group = "disk",
-		.title = "Disk, cached reads",
-		.unit = "B/s",
-		.tool = TOOL_FIO,
-		.memory_mib = CACHED_READ_MIB,
-		.script = FIO_READ("--time_based --pre_read=1 --invalidate=0 "
-				   "--size=" EXPANDED(CACHED_READ_MIB) "m"),
-		.parse = parse_fio,
-	},
-	{
-		.id = "disk-buffered",
-		.group = "disk",
-		.title = "Disk, buffered reads",
-		.unit = "B/s",
-		.tool = TOOL_FIO,
-		.script = FIO_READ("--invalidate=1"),
-		.parse = parse_fio,
-		.cold = true,
-	},
-	NETWORK("net-localhost", "TCP to localhost", DESTINATION_LOCALHOST, false),
-	NETWORK("net-localhost-both", "TCP to localhost, both at once", DESTINATION_LOCALHOST,
-		true),
-	NETWORK("net-host", "TCP to the host", DESTINATION_HOST, false),
-	NETWORK("net-host-both", "TCP to the host, both at once", DESTINATION_HOST, true),
-	NETWORK("net-remote", "TCP to the remote", DESTINATION_REMOTE, false),
-	NETWORK("net-remote-both", "TCP to the remote, both at once", DESTINATION_REMOTE, true),
+	{ "integer", "cpu", "Integer", "events/s", TOOL_SYSBENCH,
+	  .script = "exec sysbench cpu --threads=1 --time=\"$seconds\" run",
+	  .label = "events per second:", .scale = 1 },
+	{ "float", "cpu", "Floating point", "flop/s", TOOL_SYSBENCH,
+	  .script = LUA_PROBE(MATRIX_PRODUCT), .label = "work per second:", .scale = 1 },
+	{ "memory", "ram", "Memory, random writes", "B/s", TOOL_SYSBENCH,
+	  .script = "exec sysbench memory --threads=1 --time=\"$seconds\" "
+		    "--memory-access-mode=rnd --memory-block-size=64M --memory-total-size=0 run",
+	  .label = "MiB transferred (", .scale = 1 << 20, .memory_mib = 64 },
+	{ "stream", "ram", "Stream triad", "B/s", TOOL_SYSBENCH, .script = LUA_PROBE(TRIAD),
+	  .label = "work per second:", .scale = 1, .memory_mib = 192 },
+	{ "disk-cached", "disk", "Disk, cached reads", "B/s", TOOL_FIO,
+	  .script = FIO_READ("--time_based --pre_read=1 --invalidate=0 "
+			     "--size=" EXPANDED(CACHED_READ_MIB) "m"),
+	  .label = "3;fio-", .scale = 1024, .memory_mib = CACHED_READ_MIB },
+	{ "disk-buffered", "disk", "Disk, buffered reads", "B/s", TOOL_FIO,
+	  .script = FIO_READ("--invalidate=1"), .label = "3;fio-", .scale = 1024, .cold = true },
+	{ "net-localhost", "network", "TCP to localhost", "bit/s", TOOL_IPERF3,
+	  .destination = DESTINATION_LOCALHOST },
+	{ "net-localhost-both", "network", "TCP to localhost, both at once", "bit/s", TOOL_IPERF3,
+	  .destination = DESTINATION_LOCALHOST, .together = true },
+	{ "net-host", "network", "TCP to the host", "bit/s", TOOL_IPERF3,
+	  .destination = DESTINATION_HOST },
+	{ "net-host-both", "network", "TCP to the host, both at once", "bit/s", TOOL_IPERF3,
+	  .destination = DESTINATION_HOST, .together = true },
+	{ "net-remote", "network", "TCP to the remote", "bit/s", TOOL_IPERF3,
+	  .destination = DESTINATION_REMOTE },
+	{ "net-remote-both", "network", "TCP to the remote, both at once", "bit/s", TOOL_IPERF3,
+	  .destination = DESTINATION_REMOTE, .together = true },
 };
+
+double probe_rate(const struct probe *probe, const char *output)
+{
+	const char *at = strstr(output, probe->label);
+
+	if (!at)
+		return NAN;
+	at += strlen(probe->label);
+	for (int field = 0; probe->tool == TOOL_FIO && field < FIO_SKIPPED_FIELDS; field++) {
+		at += strcspn(at, ";");
+		at += *at == ';';
+	}
+	return strtod(at, NULL) * probe->scale;
+}
 
 static int select_word(const char *word, unsigned int *selected, struct error *error)
 {
@@ -211,14 +136,9 @@ static int select_word(const char *word, unsigned int *selected, struct error *e
 int probes_select(const char *list, unsigned int *selected, struct error *error)
 {
 	*selected = 0;
-	while (*(list += strspn(list, ", "))) {
-		int length = strcspn(list, ", ");
-		char word[64];
-
-		snprintf(word, sizeof(word), "%.*s", length, list);
+	for (char *rest = strdupa(list), *word; (word = strtok_r(rest, ", ", &rest));) {
 		if (select_word(word, selected, error) < 0)
 			return -EINVAL;
-		list += length;
 	}
 	return *selected ? 0 : error_set(error, EINVAL, "name at least one probe");
 }

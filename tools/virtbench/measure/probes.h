@@ -35,9 +35,10 @@ struct probe {
 	const char *group;
 	const char *title;
 	const char *unit;
-	const char *script;		     /* given $seconds and $disk; NULL for the network */
-	double (*parse)(const char *output); /* NAN if it holds no rate */
 	enum tool tool;
+	const char *script; /* given $seconds and $disk; NULL for the network */
+	const char *label;  /* what its rate follows in the output */
+	double scale;	    /* from that number to `unit` */
 	enum destination destination;
 	unsigned int memory_mib;
 	bool cold;     /* must not be served from the host's page cache */
@@ -46,6 +47,9 @@ struct probe {
 
 #define PROBE_COUNT 12
 extern const struct probe probes[PROBE_COUNT];
+
+/* The rate in a script's output. If there is none, it is not plausible. */
+double probe_rate(const struct probe *probe, const char *output);
 
 /* Turns a list of ids and groups, separated by commas, into a bit for each probe. */
 int probes_select(const char *list, unsigned int *selected, struct error *error);

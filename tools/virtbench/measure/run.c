@@ -3,12 +3,9 @@
 
 #include "measure/interrupt.h"
 #include "guest/lease.h"
-#include "config/matrix.h"
-#include "report/progress.h"
 #include "report/output.h"
 #include "common/log.h"
 #include "common/config/units.h"
-#include "measure/preflight.h"
 
 #include <time.h>
 
@@ -78,7 +75,7 @@ static int measure(struct run *run, struct error *error)
 	for (size_t i = 0; i < count; i++)
 		round_s += step_seconds(run, &results->rows[i]);
 
-	struct progress progress = progress_start(round_s * results->repeats);
+	struct progress progress = { round_s * results->repeats, 0, units_now_ns() };
 
 	for (unsigned int round = 0; result == 0 && round < results->repeats; round++) {
 		for (size_t i = 0; result == 0 && i < count; i++) {
@@ -89,7 +86,7 @@ static int measure(struct run *run, struct error *error)
 			result = step(run, row, round, error);
 		}
 	}
-	progress_end(&progress);
+	progress_end();
 	return result;
 }
 
@@ -118,22 +115,16 @@ static int take_guest(struct run *run, const char *name, struct error *error)
 		       ?: vm_check(run->vm, error);
 }
 
-static void stamp(const struct settings *settings, struct results *results)
-{
-	time_t now = time(NULL);
-	struct tm utc;
-
-	strftime(results->started, sizeof(results->started), "%FT%TZ", gmtime_r(&now, &utc));
-	results->seconds = settings->seconds;
-	results->repeats = settings->repeats;
-}
-
 int run_measure(const struct settings *settings, const char *name, struct results *results)
 {
 	struct run run = { .settings = settings, .results = results };
 	struct error error;
+	struct tm utc;
 
-	stamp(settings, results);
+	gmtime_r(&(time_t){ time(NULL) }, &utc);
+	strftime(results->started, sizeof(results->started), "%FT%TZ", &utc);
+	results->seconds = settings->seconds;
+	results->repeats = settings->repeats;
 
 	int result = name ? take_guest(&run, name, &error) : 0;
 

@@ -1,91 +1,95 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "measure/target.h"
 
-#include "guest/agent.h"
-#include "measure/shell.h"
 #include "common/text.h"
-#include "common/config/units.h"
 
 #define SSH_FAILED 255
 
-/* The server hands its command to the user's login shell, so the script is quoted once more. */
-static char *ssh_command(const char *script)
+struct decimal decimal(unsigned int number)
 {
-	char *command = NULL;
+	struct decimal decimal;
+
+	snprintf(decimal.text, sizeof(decimal.text), "%u", number);
+	return decimal;
+}
+
+char *shell_word(const char *text)
+{
+	CLEANUP(free) char *word = NULL;
 	size_t size;
-	FILE *out = open_memstream(&command, &size);
+	FILE *out = open_memstream(&word, &size);
+
+	if (out)
+		text_shell_quote(out, text);
+	return out && fclose(out) == 0 ? TAKE(word) : NULL;
+}
+
+static char *compose(const char *body, const char *const *variables)
+{
+	CLEANUP(free) char *script = NULL;
+	size_t size;
+	FILE *out = open_memstream(&script, &size);
 
 	if (!out)
 		return NULL;
-	fputs("exec /bin/sh -c ", out);
-	text_shell_quote(out, script);
-	if (fclose(out) == 0)
-		return command;
-	free(command);
-	return NULL;
+	fputs("export LC_ALL=C PATH=\"$PATH:/usr/local/bin:/usr/bin:/usr/sbin\"\n", out);
+	for (; variables && *variables; variables += 2) {
+		fprintf(out, "%s=", variables[0]);
+		text_shell_quote(out, variables[1]);
+		fputc('\n', out);
+	}
+	fputs(body, out);
+	return fclose(out) == 0 ? TAKE(script) : NULL;
 }
 
-static struct child *start_ssh(const struct target *target, const char *script, struct error *error)
+int target_start(const struct target *target, const char *body, const char *const *variables,
+		 struct child *child, struct error *error)
 {
-	CLEANUP(free) char *command = ssh_command(script);
-	const char *argv[16] = { "ssh", "-Tax", "-oBatchMode=yes", "-oClearAllForwardings=yes" };
+	CLEANUP(free) char *script = compose(body, variables);
+	/* An SSH server hands its command to the user's login shell, so that is quoted once more.
+	 */
+	CLEANUP(free) char *word = script ? shell_word(script) : NULL;
+	const char *ssh[16] = { "ssh", "-Tax", "-oBatchMode=yes", "-oClearAllForwardings=yes" };
 	size_t count = 4;
 
-	if (!command) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
+	if (!word)
+		return error_no_memory(error);
+	if (!target->ssh)
+		return child_start(child, (const char *[]){ "/bin/sh", "-c", script, NULL },
+				   target->cpu, error);
 	if (target->ssh_config) {
-		argv[count++] = "-F";
-		argv[count++] = target->ssh_config;
+		ssh[count++] = "-F";
+		ssh[count++] = target->ssh_config;
 	}
-	argv[count++] = "--";
-	argv[count++] = target->ssh;
-	argv[count] = command;
-	return child_start(argv, ANY_CPU, error);
-}
-
-struct child *target_start(const struct target *target, const char *body,
-			   const char *const *variables, struct error *error)
-{
-	CLEANUP(free) char *script = shell_script(body, variables);
-
-	if (!script) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	if (target->ssh)
-		return start_ssh(target, script, error);
-	return child_start((const char *[]){ "/bin/sh", "-c", script, NULL }, target->cpu, error);
-}
-
-static int run(const struct target *target, const char *body, const char *const *variables,
-	       uint64_t busy_ns, struct output *output, struct error *error)
-{
-	if (target->agent) {
-		CLEANUP(free) char *script = shell_script(body, variables);
-
-		if (!script)
-			return error_no_memory(error);
-		return agent_run(target->agent, script, busy_ns, target->patience_ns, output,
-				 error);
-	}
-
-	CLEANUP(child_free) struct child *child = target_start(target, body, variables, error);
-	int result =
-		child ? child_finish(child, busy_ns + target->patience_ns, output, error) : -ECHILD;
-
-	if (result == 0 && target->ssh && output->status == SSH_FAILED) {
-		output_failure(output, error);
-		return error_prefix(error, EHOSTDOWN, "ssh to %s", target->ssh);
-	}
-	return result;
+	ssh[count++] = "--";
+	ssh[count++] = target->ssh;
+	ssh[count++] = "exec /bin/sh -c";
+	ssh[count] = word;
+	return child_start(child, ssh, ANY_CPU, error);
 }
 
 int target_run(const struct target *target, const char *body, const char *const *variables,
 	       uint64_t busy_ns, struct output *output, struct error *error)
 {
-	int result = run(target, body, variables, busy_ns, output, error);
+	CHILD child = { 0 };
+	int result;
 
-	return result == -ETIMEDOUT && !target_is_local(target) ? -EHOSTDOWN : result;
+	if (target->agent) {
+		CLEANUP(free) char *script = compose(body, variables);
+
+		result = script ? agent_run(target->agent, script, busy_ns, target->patience_ns,
+					    &child.output, error)
+				: error_no_memory(error);
+	} else {
+		result = target_start(target, body, variables, &child, error)
+				 ?: child_wait(&child, NULL, busy_ns + target->patience_ns, error);
+	}
+	if (result < 0)
+		return result == -ETIMEDOUT && !target_is_local(target) ? -EHOSTDOWN : result;
+	*output = (struct output){ TAKE(child.output.out), TAKE(child.output.err),
+				   child.output.status };
+	if (!target->ssh || output->status != SSH_FAILED)
+		return 0;
+	output_failure(output, error);
+	return error_prefix(error, EHOSTDOWN, "ssh to %s", target->ssh);
 }

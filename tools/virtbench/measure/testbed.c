@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <mntent.h>
+#include <netdb.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -21,21 +22,15 @@ static void find_address(const char *device, struct address_text *text)
 	if (getifaddrs(&all) < 0)
 		return;
 	for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
-		const struct sockaddr_in *v4 = (void *)at->ifa_addr;
 		const struct sockaddr_in6 *v6 = (void *)at->ifa_addr;
-		struct address address;
+		int family = v6 && strcmp(at->ifa_name, device) == 0 ? v6->sin6_family : AF_UNSPEC;
 
-		if (!at->ifa_addr || strcmp(at->ifa_name, device) != 0)
-			continue;
-		if (v4->sin_family == AF_INET) {
-			address = address_from_raw(AF_INET, &v4->sin_addr);
-			*text = address_text(&address);
+		if (family == AF_INET ||
+		    (family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)))
+			getnameinfo(at->ifa_addr, sizeof(*v6), text->text, sizeof(text->text), NULL,
+				    0, NI_NUMERICHOST);
+		if (family == AF_INET)
 			break;
-		}
-		if (v6->sin6_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)) {
-			address = address_from_raw(AF_INET6, &v6->sin6_addr);
-			*text = address_text(&address);
-		}
 	}
 	freeifaddrs(all);
 }
@@ -128,19 +123,18 @@ static struct flow flow_of(const struct testbed *testbed, const struct probe *pr
 	const struct settings *settings = testbed->settings;
 
 	if (probe->destination == DESTINATION_LOCALHOST)
-		return (struct flow){ target, target, LOOPBACK, settings->port + offset };
+		return (struct flow){ target, target, LOOPBACK, settings->port + offset, 0 };
 	if (probe->destination == DESTINATION_HOST)
 		return (struct flow){ target, &testbed->host, testbed->host_address.text,
-				      settings->port + offset };
-	return (struct flow){ target, NULL, settings->remote, settings->remote_port + offset };
+				      settings->port + offset, 0 };
+	return (struct flow){ target, NULL, settings->remote, settings->remote_port + offset, 0 };
 }
 
 int testbed_try_paths(const struct testbed *testbed, const struct probe *probe, struct error *error)
 {
 	struct flow host = flow_of(testbed, probe, &testbed->host),
 		    guest = flow_of(testbed, probe, &testbed->guest);
-	double bps;
-	int result = iperf_send(&host, 0, &bps, error) ?: iperf_send(&guest, 0, &bps, error);
+	int result = iperf_send(&host, NULL, 0, error) ?: iperf_send(&guest, NULL, 0, error);
 
 	if (result != -ECONNREFUSED || probe->destination == DESTINATION_LOCALHOST)
 		return result;
@@ -167,59 +161,47 @@ static int run_script(const struct testbed *testbed, const struct probe *probe,
 		      const struct target *target, double *rate, struct error *error)
 {
 	OUTPUT output = { 0 };
-	char seconds[16];
+	unsigned int seconds = testbed->settings->seconds;
 
-	snprintf(seconds, sizeof(seconds), "%u", testbed->settings->seconds);
 	if (probe->cold && !target_is_local(target))
 		evict_from_host_cache(testbed->vm->disk_source);
 
-	int result = target_run(target, probe->script,
-				(const char *[]){ "seconds", seconds, "disk", target->disk, NULL },
-				testbed->settings->seconds * NS_PER_S, &output, error);
+	int result = target_run(
+		target, probe->script,
+		(const char *[]){ "seconds", decimal(seconds).text, "disk", target->disk, NULL },
+		seconds * NS_PER_S, &output, error);
 
 	if (result == 0 && output.status != 0)
 		result = output_failure(&output, error);
-	if (result == 0 && !rate_is_plausible(*rate = probe->parse(output.out)))
+	if (result == 0 && !rate_is_plausible(*rate = probe_rate(probe, output.out)))
 		result = error_set(error, EPROTO, "it printed no rate that makes sense");
 	if (result == 0 || result == -EINTR)
 		return result;
 	return error_prefix(error, result, "%s on %s", tool_names[probe->tool], target->name);
 }
 
-static int sample_alone(const struct testbed *testbed, const struct probe *probe,
-			const struct target *target, double *rate, struct error *error)
-{
-	if (probe->destination == DESTINATION_NONE)
-		return run_script(testbed, probe, target, rate, error);
-
-	struct flow flow = flow_of(testbed, probe, target);
-
-	return iperf_send(&flow, testbed->settings->seconds, rate, error);
-}
-
 int testbed_sample(const struct testbed *testbed, struct row *row, bool guest_first,
 		   struct error *error)
 {
 	const struct probe *probe = row->probe;
-	const struct target *sides[] = { &testbed->host, &testbed->guest };
-	double rates[2] = { 0 };
+	unsigned int seconds = testbed->settings->seconds;
+	struct flow host = flow_of(testbed, probe, &testbed->host),
+		    guest = flow_of(testbed, probe, &testbed->guest);
+	struct flow *first = guest_first ? &guest : &host, *second = guest_first ? &host : &guest;
 	int result;
 
-	if (probe->together) {
-		struct flow host = flow_of(testbed, probe, sides[0]),
-			    guest = flow_of(testbed, probe, sides[1]);
-
-		result = iperf_send_together(&host, &guest, testbed->settings->seconds, &rates[0],
-					     &rates[1], error);
-	} else {
+	if (probe->script)
 		result =
-			sample_alone(testbed, probe, sides[guest_first], &rates[guest_first], error)
-				?: sample_alone(testbed, probe, sides[!guest_first],
-						&rates[!guest_first], error);
-	}
+			run_script(testbed, probe, first->sender, &first->rate, error)
+				?: run_script(testbed, probe, second->sender, &second->rate, error);
+	else if (probe->together)
+		result = iperf_send(&guest, &host, seconds, error);
+	else
+		result = iperf_send(first, NULL, seconds, error)
+				 ?: iperf_send(second, NULL, seconds, error);
 	if (result < 0)
 		return result;
-	series_add(&row->host, rates[0]);
-	series_add(&row->guest, rates[1]);
+	series_add(&row->host, host.rate);
+	series_add(&row->guest, guest.rate);
 	return 0;
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The host, the guest and the paths between them: checks that they can run probes, and runs those.
- */
+/* The host, the guest and the paths between them, on which the probes run. */
 #pragma once
 
 #include "guest/vm.h"

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/report.h"
 
-#include "common/macro.h"
-
 #include <math.h>
-#include <stdbool.h>
 #include <string.h>
 
 struct number_text format_rate(double rate, const char *unit)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/report.h"
 
-#include "common/text.h"
-
 #include <math.h>
 #include <string.h>
 
@@ -160,19 +158,15 @@ static void open_chart(FILE *out, const char *heading, const char *key)
 
 static void put_ratio_chart(FILE *out, const struct results *results)
 {
-	struct estimate ratios[ROWS_MAX];
 	struct axis axis = { .end = HEADROOM, .mark = 1 };
 
-	for (size_t i = 0; i < results->row_count; i++) {
-		ratios[i] = stats_paired_ratio(&results->rows[i].guest, &results->rows[i].host,
-					       STATS_CONFIDENCE);
-		axis.end = fmax(axis.end, HEADROOM * ratios[i].value);
-	}
+	ARRAY_FOREACH(row, results->rows, results->row_count)
+		axis.end = fmax(axis.end, HEADROOM * row_ratio(row).value);
 	open_chart(out, results->kind == RUN_PROBES ? "Guest over host" : "The host over itself",
 		   "The dashed line is the host, 100%. A thin line is a 95% confidence interval.");
-	for (size_t i = 0; i < results->row_count; i++)
-		put_bar(out, results->rows[i].title, "guest", ratios[i], axis,
-			format_share(ratios[i].value));
+	ARRAY_FOREACH(row, results->rows, results->row_count)
+		put_bar(out, row->title, "guest", row_ratio(row), axis,
+			format_share(row_ratio(row).value));
 	fputs("</div>\n", out);
 }
 
@@ -183,8 +177,7 @@ static void put_rate_chart(FILE *out, const struct results *results)
 		results->kind == RUN_PROBES
 			? "Grey is the host and blue the guest. Each probe has its own scale."
 			: "Grey is the host and blue the host again. Each probe has its own scale.");
-	for (const struct row *row = results->rows; row < results->rows + results->row_count;
-	     row++) {
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
 		struct estimate host = stats_mean(&row->host), guest = stats_mean(&row->guest);
 		struct axis axis = { .end = HEADROOM * fmax(host.value, guest.value) };
 
@@ -194,19 +187,12 @@ static void put_rate_chart(FILE *out, const struct results *results)
 	fputs("</div>\n", out);
 }
 
-static struct estimate score_of(const struct row *row)
-{
-	struct series scores = row_score(row);
-
-	return stats_mean(&scores);
-}
-
 static double top_score(const struct results *results)
 {
 	double top = 0;
 
 	for (size_t i = 0; i < results->row_count; i++)
-		top = fmax(top, score_of(&results->rows[i]).value);
+		top = fmax(top, row_score(&results->rows[i]).value);
 	return top;
 }
 
@@ -214,23 +200,21 @@ static void put_score_chart(FILE *out, const struct results *results, const stru
 {
 	struct axis axis = { .end = HEADROOM * top_score(results) };
 
-	for (const struct row *row = results->rows; row < results->rows + results->row_count;
-	     row++) {
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
 		if (row->layout.kind == LAYOUT_UNPINNED && row->host.count)
-			axis.mark = score_of(row).value;
+			axis.mark = row_score(row).value;
 	}
 	open_chart(out, "Score of every layout",
 		   "The dashed line is no pinning. A thin line is a 95% confidence interval.");
-	for (const struct row *row = results->rows; row < results->rows + results->row_count; row++)
-		put_bar(out, row->title, row == best ? "better" : "guest", score_of(row), axis,
-			format_rate(score_of(row).value, row->unit));
+	ARRAY_FOREACH(row, results->rows, results->row_count)
+		put_bar(out, row->title, row == best ? "better" : "guest", row_score(row), axis,
+			format_rate(row_score(row).value, row->unit));
 	fputs("</div>\n", out);
 }
 
 static const struct row *find_cell(const struct results *results, int host_cpu, int guest_cpu)
 {
-	for (const struct row *row = results->rows; row < results->rows + results->row_count;
-	     row++) {
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
 		if (layout_is_cell(&row->layout) && row->layout.host_cpu == host_cpu &&
 		    row->layout.guest_cpu == guest_cpu)
 			return row;
@@ -243,8 +227,7 @@ static size_t list_cpus(const struct results *results, bool of_host, int *cpus)
 {
 	size_t count = 0;
 
-	for (const struct row *row = results->rows; row < results->rows + results->row_count;
-	     row++) {
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
 		int cpu = of_host ? row->layout.host_cpu : row->layout.guest_cpu;
 		size_t at = 0;
 
@@ -271,7 +254,7 @@ static void put_heat_cell(FILE *out, const struct row *row, double top, bool bes
 		return;
 	}
 
-	double score = score_of(row).value;
+	double score = row_score(row).value;
 
 	fprintf(out, "<td%s style=\"background:hsl(211 85%% %.0f%%)\">",
 		best ? " class=\"best\"" : "", 98 - 38 * pow(score / top, 2));
@@ -308,12 +291,32 @@ static void put_heat_map(FILE *out, const struct results *results, const struct 
 	fputs("\n</table></div>\n", out);
 }
 
-void html_write_results(FILE *out, const struct results *results)
+static void put_change_chart(FILE *out, const struct comparison *comparison)
 {
-	REPORT report = report_of_results(results);
+	struct axis axis = { .origin = 1, .end = 2, .mark = 1 };
 
-	put_opening(out, &report);
-	if (results->kind == RUN_MATRIX) {
+	ARRAY_FOREACH(change, comparison->changes, comparison->count)
+		axis.end = fmax(axis.end, HEADROOM * change->ratio.value);
+	open_chart(out, "B against A",
+		   "The dashed line is no change. Green is better, red worse, grey within noise.");
+	ARRAY_FOREACH(change, comparison->changes, comparison->count) {
+		char label[sizeof(change->row->title) + 16];
+
+		snprintf(label, sizeof(label), "%s: %s", change->row->title, change->measure);
+		put_bar(out, label, verdict_ids[change->verdict], change->ratio, axis,
+			format_change(change->ratio.value));
+	}
+	fputs("</div>\n", out);
+}
+
+void html_write(const struct report *report, FILE *out)
+{
+	const struct results *results = report->results;
+
+	put_opening(out, report);
+	if (!results) {
+		put_change_chart(out, report->comparison);
+	} else if (results->kind == RUN_MATRIX) {
 		const struct row *best = recommend(results).best;
 
 		put_heat_map(out, results, best);
@@ -322,27 +325,5 @@ void html_write_results(FILE *out, const struct results *results)
 		put_ratio_chart(out, results);
 		put_rate_chart(out, results);
 	}
-	put_closing(out, &report);
-}
-
-void html_write_comparison(FILE *out, const struct comparison *comparison)
-{
-	REPORT report = report_of_comparison(comparison);
-	struct axis axis = { .origin = 1, .end = 2, .mark = 1 };
-
-	for (size_t i = 0; i < comparison->count; i++)
-		axis.end = fmax(axis.end, HEADROOM * comparison->changes[i].ratio.value);
-	put_opening(out, &report);
-	open_chart(out, "B against A",
-		   "The dashed line is no change. Green is better, red worse, grey within noise.");
-	for (size_t i = 0; i < comparison->count; i++) {
-		const struct change *change = &comparison->changes[i];
-		char label[sizeof(change->row->title) + 16];
-
-		snprintf(label, sizeof(label), "%s: %s", change->row->title, change->measure);
-		put_bar(out, label, verdict_id(change->verdict), change->ratio, axis,
-			format_change(change->ratio.value));
-	}
-	fputs("</div>\n", out);
-	put_closing(out, &report);
+	put_closing(out, report);
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/output.h"
 
-#include "report/report.h"
 #include "common/atomic_file.h"
 
 #include <libgen.h>
@@ -68,42 +67,21 @@ int output_checkpoint(const struct options *options, const struct results *resul
 	return write_json(options->output, document, error);
 }
 
-static int print(const struct options *options, const json_t *document, const struct report *report,
-		 struct error *error)
+int output_report(const struct options *options, const struct report *report, struct error *error)
 {
-	int result = options->json ? json_print(document, stdout) : terminal_print(report, stdout);
-
-	fflush(stdout);
-	return result < 0 ? error_errno(error, result, "cannot print the report") : 0;
-}
-
-int output_results(const struct options *options, const struct results *results,
-		   struct error *error)
-{
-	json_auto_t *document = results_to_json(results);
-	REPORT report = report_of_results(results);
+	json_auto_t *document = report->results ? results_to_json(report->results)
+						: comparison_to_json(report->comparison);
 	DRAFT draft = { 0 };
 	int saved = options->output ? write_json(options->output, document, error) : 0;
 	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
 
 	if (options->html && drawn == 0) {
-		html_write_results(draft.file, results);
+		html_write(report, draft.file);
 		drawn = atomic_file_publish(&draft, error);
 	}
-	return print(options, document, &report, error) ?: drawn ?: saved;
-}
 
-int output_comparison(const struct options *options, const struct comparison *comparison,
-		      struct error *error)
-{
-	json_auto_t *document = comparison_to_json(comparison);
-	REPORT report = report_of_comparison(comparison);
-	DRAFT draft = { 0 };
-	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
+	int printed = options->json ? json_print(document, stdout) : terminal_print(report, stdout);
 
-	if (options->html && drawn == 0) {
-		html_write_comparison(draft.file, comparison);
-		drawn = atomic_file_publish(&draft, error);
-	}
-	return print(options, document, &report, error) ?: drawn;
+	fflush(stdout);
+	return printed < 0 ? error_errno(error, printed, "cannot print the report") : drawn ?: saved;
 }

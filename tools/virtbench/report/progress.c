@@ -1,18 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/progress.h"
+#include "report/output.h"
 
 #include "common/log.h"
 #include "common/config/units.h"
 
 #include <math.h>
 #include <sys/ioctl.h>
-
-struct progress progress_start(double planned_s)
-{
-	return (struct progress){ .planned_s = planned_s,
-				  .start_ns = units_now_ns(),
-				  .on_terminal = isatty(STDERR_FILENO) };
-}
 
 double progress_left_s(const struct progress *progress, uint64_t now_ns)
 {
@@ -40,15 +33,15 @@ void progress_step(struct progress *progress, double step_s, unsigned int round,
 	snprintf(line, sizeof(line), "%3.0f%%, %ld:%02ld left, round %u of %u: %s",
 		 100 * progress->done_s / progress->planned_s, left_s / 60, left_s % 60, round + 1,
 		 rounds, title);
-	if (progress->on_terminal)
+	if (isatty(STDERR_FILENO))
 		fprintf(stderr, "\r\033[K%.*s", terminal_width() - 1, line);
 	else
 		log_info("%s", line);
 	progress->done_s += step_s;
 }
 
-void progress_end(const struct progress *progress)
+void progress_end(void)
 {
-	if (progress->on_terminal)
+	if (isatty(STDERR_FILENO))
 		fputs("\r\033[K", stderr);
 }

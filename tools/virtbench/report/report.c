@@ -61,17 +61,15 @@ static void describe_run(struct report *report, const struct results *results)
 	double lowest = 1;
 	size_t vague = 0;
 
-	for (const struct row *row = results->rows; row < results->rows + results->row_count;
-	     row++) {
-		struct estimate ratio =
-			stats_paired_ratio(&row->guest, &row->host, STATS_CONFIDENCE);
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
+		struct estimate ratio = row_ratio(row);
 
 		add_rates(report, row);
 		add_cell(report, format_share(ratio.value).text);
 		add_cell(report, interval(ratio, format_share).text);
 		lines_add(report->cells, "%zu", row->host.count);
 		vague += ratio.high / ratio.low > VAGUE_SPAN;
-		if (estimate_below_one(ratio) && ratio.value < lowest) {
+		if (verdict_of(ratio) == VERDICT_WORSE && ratio.value < lowest) {
 			weakest = row;
 			lowest = ratio.value;
 		}
@@ -131,16 +129,14 @@ static void describe_matrix(struct report *report, const struct results *results
 {
 	struct recommendation recommendation = recommend(results);
 
-	for (const struct row *row = results->rows; row < results->rows + results->row_count;
-	     row++) {
-		struct series scores = row_score(row);
-		struct estimate score = stats_mean(&scores);
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
+		struct estimate score = row_score(row);
 		struct estimate spread = { 1, score.low / score.value, score.high / score.value };
 
 		add_rates(report, row);
 		add_cell(report, format_rate(score.value, row->unit).text);
 		add_cell(report, interval(spread, format_change).text);
-		lines_add(report->cells, "%zu", scores.count);
+		lines_add(report->cells, "%zu", row_scores(row).count);
 		add_cell(report, row == recommendation.best ? "best" : "");
 	}
 	lines_add(report->notes, "Host and guest send at once. The score is the geometric mean of "
@@ -163,6 +159,7 @@ struct report report_of_results(const struct results *results)
 	const char *host = json_get_text(results->host, "name");
 	const char *guest = json_get_text(results->guest, "name");
 
+	report.results = results;
 	if (results->kind == RUN_HOST_ONLY)
 		text_append(report.title, sizeof(report.title), "Host %s against itself", host);
 	else
@@ -199,6 +196,7 @@ struct report report_of_comparison(const struct comparison *comparison)
 	const struct results *a = comparison->a, *b = comparison->b;
 	size_t counts[3] = { 0 };
 
+	report.comparison = comparison;
 	snprintf(report.title, sizeof(report.title), "From A (%s) to B (%s)", a->started,
 		 b->started);
 	text_make_printable(report.title);
@@ -209,9 +207,7 @@ struct report report_of_comparison(const struct comparison *comparison)
 		lines_add(report.warnings, "A: %s", emulation_warning);
 	if (results_are_emulated(b))
 		lines_add(report.warnings, "B: %s", emulation_warning);
-	for (size_t i = 0; i < comparison->count; i++) {
-		const struct change *change = &comparison->changes[i];
-
+	ARRAY_FOREACH(change, comparison->changes, comparison->count) {
 		add_cell(&report, change->row->title);
 		add_cell(&report, change->measure);
 		add_cell(&report, level(change, change->before).text);
@@ -219,7 +215,7 @@ struct report report_of_comparison(const struct comparison *comparison)
 		add_cell(&report, format_change(change->ratio.value).text);
 		add_cell(&report, interval(change->ratio, format_change).text);
 		add_cell(&report,
-			 change->verdict == VERDICT_NOISE ? "-" : verdict_id(change->verdict));
+			 change->verdict == VERDICT_NOISE ? "-" : verdict_ids[change->verdict]);
 		counts[change->verdict]++;
 	}
 	lines_add(report.notes,

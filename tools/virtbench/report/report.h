@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyse/compare.h"
+#include "analyse/recommend.h"
 
 /* Returned by value, so that it can stand in a printf call. It is "-" for NAN. */
 struct number_text {
@@ -15,6 +16,8 @@ struct number_text format_change(double ratio);		       /* "-2.5%" */
 
 /* The JSON members are arrays of strings, but for `facts`, an object of such objects. */
 struct report {
+	const struct results *results; /* borrowed; one of these two is NULL */
+	const struct comparison *comparison;
 	char title[320];
 	json_t *facts;
 	json_t *warnings;
@@ -33,5 +36,4 @@ void report_clear(struct report *report);
 int terminal_print(const struct report *report, FILE *out);
 
 /* One file, with no script and nothing to fetch. */
-void html_write_results(FILE *out, const struct results *results);
-void html_write_comparison(FILE *out, const struct comparison *comparison);
+void html_write(const struct report *report, FILE *out);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "config/matrix.h"
+/* Fits a matrix to this host and this guest. */
+#include "measure/run.h"
 
 #include "analyse/recommend.h"
-#include "guest/affinity.h"
 #include "common/virt/threads.h"
 
 #include <ctype.h>
@@ -24,8 +24,7 @@ static struct cpuset dedicated_to_others(const struct vm *vm)
 
 		if (virDomainGetID(other) == vm->id || pinning_read(other, &pinning, &error) < 0)
 			continue;
-		for (const struct pin *pin = pinning.pins; pin < pinning.pins + pinning.count;
-		     pin++) {
+		ARRAY_FOREACH(pin, pinning.pins, pinning.count) {
 			if (pin->kind == PIN_VCPU && cpuset_count(&pin->cpus) == 1)
 				cpuset_or(&taken, &pin->cpus);
 		}
@@ -115,22 +114,20 @@ int matrix_plan(const struct settings *settings, const struct vm *vm, const stru
 /* virsh would take a number for an id, and a leading dash for an option. */
 static bool is_plain_word(const char *name)
 {
-	for (const char *at = name; *at; at++) {
-		if (!isalnum((unsigned char)*at) && !strchr("._-", *at))
-			return false;
-	}
-	return isalpha((unsigned char)*name);
+	return isalpha((unsigned char)*name) && !name[strspn(name, NAME_CHARACTERS)];
 }
 
 void matrix_conclude(const struct vm *vm, const struct pinning *threads, struct results *results)
 {
+	CLEANUP(free) char *uri = vm->uri ? shell_word(vm->uri) : NULL;
 	struct pin_target target = {
-		.uri = vm->uri,
+		.uri = uri,
 		.name = is_plain_word(vm->name) ? vm->name : vm->uuid,
 		.persistent = virDomainIsPersistent(vm->handle) == 1,
 		.threads = threads,
 		.vcpu_count = vm->vcpu_count,
 	};
 
-	recommend_write_commands(results, &target);
+	if (uri || !vm->uri)
+		recommend_write_commands(results, &target);
 }

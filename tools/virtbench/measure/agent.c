@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "guest/agent.h"
+/* Runs scripts through the QEMU guest agent. Nothing that it answers is trusted. */
+#include "measure/target.h"
 
 #include "measure/interrupt.h"
 #include "common/report/json.h"
@@ -95,12 +96,11 @@ int agent_run(virDomainPtr domain, const char *script, uint64_t busy_ns, uint64_
 	for (uint64_t pause_ns = busy_ns; result == 0; pause_ns = POLL_NS) {
 		json_auto_t *status = NULL;
 
-		result = interrupt_sleep(pause_ns, error);
-		if (result < 0)
-			break;
-		result = ask(domain, "guest-exec-status",
-			     json_pack("{s:I}", "pid", (json_int_t)json_get_uint(started, "pid")),
-			     patience_ns, &status, error);
+		result = interrupt_sleep(pause_ns, error)
+				 ?: ask(domain, "guest-exec-status",
+					json_pack("{s:I}", "pid",
+						  (json_int_t)json_get_uint(started, "pid")),
+					patience_ns, &status, error);
 		if (result < 0)
 			break;
 		if (json_is_true(json_object_get(status, "exited")))

@@ -109,6 +109,37 @@ def test_another_encoding_is_refused_with_the_command_that_converts_it(tmp_path,
     assert {file.stat().st_mode & 0o777 for file in (path, original)} == {0o600}
 
 
+SEEDS = "tests/fuzz/seeds"
+CLASSBENCH = f"{SEEDS}/halobench_files"
+READERS = {
+    "lbd check": "examples/lb.conf",
+    "dpid check -c": "examples/dpid.conf",
+    "dpid protocols --protocols": f"{SEEDS}/dpid_files/protocols.txt",
+    "tcshape check": "examples/link_info.json",
+    "tcshape check -c": "examples/tcshape.conf",
+    "vnuioad check -c": "examples/vnuioad.conf",
+    f"virtbench compare {SEEDS}/virtbench/run.json": f"{SEEDS}/virtbench/run.json",
+    f"halobench classify --print-matches --trace {CLASSBENCH}/trace --rules": f"{CLASSBENCH}/rules",
+    f"halobench classify --print-matches --rules {CLASSBENCH}/rules --trace": f"{CLASSBENCH}/trace",
+}
+
+
+@pytest.mark.parametrize("command", READERS)
+def test_every_reader_refuses_utf_16_until_it_is_converted(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(ROOT)
+    path = tmp_path / "file"
+    name, *words = (*command.split(), path)
+    text = (ROOT / READERS[command]).read_text()
+    path.write_text(text)
+    expected = run(program(name), *words).stdout
+    path.write_bytes(ENCODED["UTF-16"](text))
+    refusal = run(program(name), *words, check=False)
+    assert (refusal.returncode, refusal.stdout) == (1, "")
+    assert f"{path}:1: not UTF-8 text" in refusal.stderr
+    run("sh", "-c", refusal.stderr.partition("convert it with: ")[2])
+    assert run(program(name), *words).stdout == expected
+
+
 def http_flow(host, sport, port=80):
     """A flow's one frame: a request with that Host header."""
     link = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")

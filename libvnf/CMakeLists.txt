@@ -5,7 +5,7 @@ target_include_directories(vnf_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernel ${CMAKE_CURRENT_SOURCE_DIR})
 
 # vnf_add_simd_sources(STEM): STEM_portable.c, and on x86-64 also STEM_avx2.c and STEM_avx512.c, which
-# alone are compiled for those instructions. base/simd.c checks for the same ones at run time.
+# alone are compiled for those instructions. base/options.c checks for the same at run time.
 function(vnf_add_simd_sources stem)
   target_sources(vnf_objects PRIVATE ${stem}_portable.c)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

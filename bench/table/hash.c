@@ -51,7 +51,7 @@ static size_t dpdk_pass_bulk(const void *context)
 	return wrong;
 }
 
-static void fill_both(struct bench *bench, const struct pair *pair, uint64_t flows)
+static void fill_both(const struct pair *pair, uint64_t flows)
 {
 	uint64_t key[6] = { 0 };
 
@@ -99,7 +99,7 @@ static void sweep_fills(struct bench *bench, unsigned int bits, size_t key_size)
 		errx(EXIT_FAILURE, "cannot make a table of 2^%u entries", bits);
 	pair.theirs = dpdk_hash_create(bench, options.capacity, pair.padded_size);
 	for (size_t i = key_size == 16 ? 0 : ARRAY_SIZE(fills) - 1; i < ARRAY_SIZE(fills); i++) {
-		fill_both(bench, &pair, options.capacity * fills[i] / 100);
+		fill_both(&pair, options.capacity * fills[i] / 100);
 		printf("| 2^%u | %u%% |", bits, fills[i]);
 		compare(bench, &pair, true);
 		compare(bench, &pair, false);
@@ -109,7 +109,7 @@ static void sweep_fills(struct bench *bench, unsigned int bits, size_t key_size)
 	rte_hash_free(pair.theirs);
 }
 
-static void print_space(struct bench *bench)
+static void print_space(void)
 {
 	struct vnf_table_options options = { sizeof(options), 1 << 20, 16,
 					     .value_size = sizeof(uint64_t) };
@@ -139,7 +139,7 @@ static void sweep_sizes(struct bench *bench, size_t key_size)
 void bench_hash16(struct bench *bench)
 {
 	sweep_sizes(bench, 16);
-	print_space(bench);
+	print_space();
 }
 
 void bench_hash40(struct bench *bench)

@@ -8,8 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/seed.h"
-#include "base/sized.h"
+#include "base/options.h"
 #include "table/layout.h"
 
 #define HEADER_WORDS (sizeof(struct vnf_header) / sizeof(uint64_t))

@@ -5,8 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/simd.h"
-#include "base/sized.h"
+#include "base/options.h"
 
 static struct classifier_search search_for(enum vnf_simd simd)
 {

@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "classifier/probes.h"
 
-#include "classifier/internal.h"
-
-_Static_assert(CLASSIFIER_MAX_PROBES == MAX_TUPLES, "one probe for each tuple");
-_Static_assert(sizeof(struct classifier_key) == MAX_WORDS * sizeof(uint32_t), "a whole key");
-
 static const struct space *space_of(const struct vnf_classifier *classifier,
 				    const struct vnf_header *header)
 {
@@ -24,11 +19,6 @@ static struct classifier_key masked_key(const struct space *space, unsigned int 
 	/* No mask keeps the rest of this word, so it is free to name the family and the tuple. */
 	masked.words[WORD_PROTOCOL] |= (space->rows << 8 | tuple) << 16;
 	return masked;
-}
-
-uint16_t classifier_key_tuple(const struct classifier_key *key)
-{
-	return key->words[WORD_PROTOCOL] >> 16;
 }
 
 size_t classifier_probes(const struct vnf_classifier *classifier, const struct vnf_header *header,
@@ -78,11 +68,6 @@ uint64_t classifier_probe_rank(const struct vnf_classifier *classifier,
 	return best;
 }
 
-uint32_t classifier_rank_id(uint64_t rank)
-{
-	return rank_id(rank);
-}
-
 static int visit_space(const struct space *space, classifier_key_fn *visit, void *context)
 {
 	struct entry entry;
@@ -104,12 +89,6 @@ static int visit_space(const struct space *space, classifier_key_fn *visit, void
 int classifier_for_each_key(const struct vnf_classifier *classifier, classifier_key_fn *visit,
 			    void *context)
 {
-	int result = visit_space(&classifier->ipv4, visit, context);
-
-	return result ? result : visit_space(&classifier->ipv6, visit, context);
-}
-
-uint64_t classifier_generation(const struct vnf_classifier *classifier)
-{
-	return classifier->generation;
+	return visit_space(&classifier->ipv4, visit, context)
+		       ?: visit_space(&classifier->ipv6, visit, context);
 }

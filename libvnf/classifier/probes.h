@@ -5,15 +5,13 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include "classifier/internal.h"
 
-#include <vnf/classifier.h>
-
-#define CLASSIFIER_MAX_PROBES 32
+#define CLASSIFIER_MAX_PROBES MAX_TUPLES
 
 /* A header under one tuple's mask. It names the tuple too, and compares byte for byte. */
 struct classifier_key {
-	uint32_t words[10];
+	uint32_t words[MAX_WORDS];
 };
 
 struct classifier_probe {
@@ -26,7 +24,10 @@ typedef void classifier_trace_fn(void *context, const void *address, size_t byte
 typedef int classifier_key_fn(void *context, const struct classifier_key *key);
 
 /* A number that tells the key's tuple from every other, of either family. */
-uint16_t classifier_key_tuple(const struct classifier_key *key);
+static inline uint16_t classifier_key_tuple(const struct classifier_key *key)
+{
+	return key->words[WORD_PROTOCOL] >> 16;
+}
 
 /* Returns the number of probes, which is the number of tuples in the header's family. */
 size_t classifier_probes(const struct vnf_classifier *classifier, const struct vnf_header *header,
@@ -41,12 +42,6 @@ uint64_t classifier_probe_rank(const struct vnf_classifier *classifier,
 			       const struct classifier_probe *probe, uint64_t best,
 			       classifier_trace_fn *trace, void *context);
 
-/* The rule's id, or VNF_NO_MATCH for a rank of 0. */
-uint32_t classifier_rank_id(uint64_t rank);
-
 /* Visits each rule's key, so some more than once. Stops at a nonzero result, and returns it. */
 int classifier_for_each_key(const struct vnf_classifier *classifier, classifier_key_fn *visit,
 			    void *context);
-
-/* Never 0. Changes whenever the keys may have. */
-uint64_t classifier_generation(const struct vnf_classifier *classifier);

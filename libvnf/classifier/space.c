@@ -2,7 +2,7 @@
 /* A space's memory, and its books: which tuples are in use, and where each rule is. */
 #include "classifier/space.h"
 
-#include "base/seed.h"
+#include "base/options.h"
 
 #define FIRST_BUCKET_BITS 4
 

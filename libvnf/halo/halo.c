@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Creating the engines, attaching tables, and the writer's side of the lock bits. */
-#include "base/sized.h"
+#include "base/options.h"
 #include "halo/internal.h"
 #include "table/internal.h"
 
@@ -36,10 +36,9 @@ static bool is_inherited(const struct vnf_halo *halo)
 	return halo->forks != forks;
 }
 
+/* `ours` starts zeroed. */
 static int read_options(struct vnf_halo_options *ours, const struct vnf_halo_options *theirs)
 {
-	*ours = (struct vnf_halo_options){ 0 };
-
 	int error = theirs ? sized_read(ours, sizeof(*ours), theirs,
 					SIZE_THROUGH(struct vnf_halo_options, flow_window))
 			   : 0;
@@ -87,10 +86,8 @@ static int place_threads(struct vnf_halo_options *options, struct halo_start *st
 static int open_backend(struct vnf_halo *halo, const struct vnf_halo_options *options)
 {
 	struct halo_start start;
-	int error = read_options(&halo->options, options);
+	int error = read_options(&halo->options, options) ?: place_threads(&halo->options, &start);
 
-	if (!error)
-		error = place_threads(&halo->options, &start);
 	if (error)
 		return error;
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The back end that leaves the engines to the vnf_halo module. */
-#include "halo/backend.h"
+#include "halo/internal.h"
 
 #include <errno.h>
 #include <fcntl.h>

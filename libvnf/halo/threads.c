@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The back end that runs the engines on threads of this process. */
-#include "halo/backend.h"
 #include "halo/engine.h"
+#include "halo/internal.h"
 
 #include <errno.h>
 #include <linux/futex.h>

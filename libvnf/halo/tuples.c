@@ -77,7 +77,7 @@ static int create_table(struct vnf_halo *halo, struct tuple *tuple)
 
 static int follow_rules(struct vnf_halo_classifier *batch)
 {
-	uint64_t generation = classifier_generation(batch->classifier);
+	uint64_t generation = batch->classifier->generation;
 
 	if (batch->generation == generation)
 		return 0;
@@ -152,6 +152,6 @@ int vnf_halo_classify(struct vnf_halo_classifier *batch, const struct vnf_header
 	for (found &= sent; found; found &= found - 1)
 		best = classifier_probe_rank(batch->classifier, header,
 					     &probes[__builtin_ctz(found)], best, NULL, NULL);
-	*id = classifier_rank_id(best);
+	*id = rank_id(best);
 	return 0;
 }

@@ -7,7 +7,7 @@
 
 #include <bpf/bpf.h>
 
-#include "base/sized.h"
+#include "base/options.h"
 #include "pipeline/batch.h"
 
 struct vnf_data {

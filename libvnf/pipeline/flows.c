@@ -9,7 +9,7 @@
 
 #include <vnf/bpf/upcall_record.h>
 
-#include "base/sized.h"
+#include "base/options.h"
 #include "pipeline/batch.h"
 #include "pipeline/internal.h"
 
@@ -268,7 +268,8 @@ static void expire_flow(void *context, const struct vnf_flow *flow)
 	struct vnf_flow last = { .size = sizeof(last) };
 
 	/* A walk's copy can be a whole batch old, so the flow is read and judged once more. */
-	if (is_expired(expiry, flow) && vnf_pipeline_get(expiry->pipeline, &flow->key, &last) == 0 &&
+	if (is_expired(expiry, flow) &&
+	    vnf_pipeline_get(expiry->pipeline, &flow->key, &last) == 0 &&
 	    is_expired(expiry, &last) &&
 	    vnf_pipeline_remove(expiry->pipeline, &flow->key, &last) == 0 && expiry->report.fn)
 		expiry->report.fn(expiry->report.context, &last);

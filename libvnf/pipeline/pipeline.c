@@ -7,7 +7,7 @@
 
 #include <bpf/bpf.h>
 
-#include "base/sized.h"
+#include "base/options.h"
 #include "bpf/suite.h"
 #include "pipeline/internal.h"
 #include "pipeline.skel.h"

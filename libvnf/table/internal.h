@@ -46,6 +46,11 @@ struct vnf_table {
 	struct table_hook hook; /* set by the writer's thread */
 };
 
+static inline struct table_probe table_probe_for(const struct table_view *view, const void *key)
+{
+	return table_probe_of(&view->shape, table_hash(&view->shape, key, view->shape.key_size));
+}
+
 /* Right for every table and every state of the writer. The fast paths fall back on it. */
 int table_lookup_general(const struct vnf_table *table, const void *key, void *value);
 

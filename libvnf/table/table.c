@@ -5,9 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/seed.h"
-#include "base/simd.h"
-#include "base/sized.h"
+#include "base/options.h"
 
 _Static_assert(TABLE_MAX_KEY_SIZE == VNF_TABLE_MAX_KEY_SIZE, "the public limit");
 _Static_assert(TABLE_MAX_VALUE_SIZE == VNF_TABLE_MAX_VALUE_SIZE, "the public limit");

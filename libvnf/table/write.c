@@ -96,11 +96,6 @@ static void replace_value(struct vnf_table *table, uint64_t index, const void *k
 	release(table, index);
 }
 
-static struct table_probe probe_for(const struct table_view *view, const void *key)
-{
-	return table_probe_of(&view->shape, table_hash(&view->shape, key, view->shape.key_size));
-}
-
 static uint64_t find_key(const struct table_view *view, const struct table_probe *probe,
 			 const void *key)
 {
@@ -118,7 +113,7 @@ static uint64_t find_empty(const struct table_view *view, uint64_t bucket)
 
 static uint64_t other_bucket(const struct table_view *view, uint64_t index)
 {
-	struct table_probe probe = probe_for(view, table_slot(view, index));
+	struct table_probe probe = table_probe_for(view, table_slot(view, index));
 
 	return probe.bucket[probe.bucket[0] == index / TABLE_WAYS];
 }
@@ -198,7 +193,7 @@ static int add_entry(struct vnf_table *table, const struct table_probe *probe, c
 
 int vnf_table_insert(struct vnf_table *table, const void *key, const void *value)
 {
-	struct table_probe probe = probe_for(&table->view, key);
+	struct table_probe probe = table_probe_for(&table->view, key);
 
 	if (find_key(&table->view, &probe, key) != NO_SLOT)
 		return -EEXIST;
@@ -207,7 +202,7 @@ int vnf_table_insert(struct vnf_table *table, const void *key, const void *value
 
 int vnf_table_update(struct vnf_table *table, const void *key, const void *value)
 {
-	struct table_probe probe = probe_for(&table->view, key);
+	struct table_probe probe = table_probe_for(&table->view, key);
 	uint64_t index = find_key(&table->view, &probe, key);
 
 	if (index == NO_SLOT)
@@ -218,7 +213,7 @@ int vnf_table_update(struct vnf_table *table, const void *key, const void *value
 
 int vnf_table_put(struct vnf_table *table, const void *key, const void *value)
 {
-	struct table_probe probe = probe_for(&table->view, key);
+	struct table_probe probe = table_probe_for(&table->view, key);
 	uint64_t index = find_key(&table->view, &probe, key);
 
 	if (index == NO_SLOT)
@@ -230,7 +225,7 @@ int vnf_table_put(struct vnf_table *table, const void *key, const void *value)
 int vnf_table_delete(struct vnf_table *table, const void *key, void *value)
 {
 	const struct table_view *view = &table->view;
-	struct table_probe probe = probe_for(view, key);
+	struct table_probe probe = table_probe_for(view, key);
 	uint64_t index = find_key(view, &probe, key);
 
 	if (index == NO_SLOT)

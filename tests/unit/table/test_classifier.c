@@ -141,7 +141,7 @@ static uint32_t lookup_by_probes(const struct vnf_classifier *classifier,
 
 	for (size_t i = 0; i < count; i++)
 		best = classifier_probe_rank(classifier, header, &probes[i], best, NULL, NULL);
-	return classifier_rank_id(best);
+	return rank_id(best);
 }
 
 /* Half of the headers stay from the last round, so the cache holds answers to the old rules. */

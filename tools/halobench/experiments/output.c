@@ -29,18 +29,13 @@ static json_t *parameters_json(const struct run *run)
 	return object;
 }
 
-static int print_json(json_t *document)
-{
-	json_auto_t *owned = document;
-
-	return json_print(owned, stdout);
-}
-
 int output_parameters(const struct run *run, bool json)
 {
+	json_auto_t *document = json_pack("{si so}", "version", JSON_FORMAT_VERSION, "parameters",
+					  parameters_json(run));
+
 	if (json)
-		return print_json(json_pack("{si so}", "version", JSON_FORMAT_VERSION, "parameters",
-					    parameters_json(run)));
+		return json_print(document, stdout);
 
 	CLEANUP(columns_free) struct columns *table = columns_new("NAME|>VALUE|SOURCE|MEANING");
 
@@ -70,8 +65,10 @@ static json_t *results_json(const struct run *run)
 
 int output_results(const struct run *run, bool json)
 {
+	json_auto_t *document = results_json(run);
+
 	if (json)
-		return print_json(results_json(run));
+		return json_print(document, stdout);
 	for (size_t i = 0; i < run->table_count; i++) {
 		if (run->tables[i].form->json_only)
 			continue;

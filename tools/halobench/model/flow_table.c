@@ -37,8 +37,7 @@ static void trace_read(int what, const void *address, size_t bytes)
 static void native_find(const struct vnf_table *table, const void *key, struct probe *probe)
 {
 	const struct table_view *view = &table->view;
-	struct table_probe where =
-		table_probe_of(&view->shape, table_hash(&view->shape, key, view->shape.key_size));
+	struct table_probe where = table_probe_for(view, key);
 	uint64_t value;
 
 	tracer = (struct tracer){ table->memory.base, probe };
@@ -70,8 +69,7 @@ static void prefetch_flow(const struct flow_table *flows, uint32_t flow)
 	}
 
 	const struct table_view *view = &flows->native->view;
-	struct table_probe where =
-		table_probe_of(&view->shape, table_hash(&view->shape, &key, flows->key_bytes));
+	struct table_probe where = table_probe_for(view, &key);
 
 	for (int side = 0; side < 2; side++)
 		__builtin_prefetch(&view->tags[where.bucket[side] * TABLE_WAYS]);

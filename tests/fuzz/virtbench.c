@@ -124,14 +124,14 @@ static void try_survey(void)
 		.host = { .name = "the host", .disk = FUZZ_FILE },
 		.guest = { .name = "the guest", .ssh = "guest", .disk = FUZZ_FILE },
 	};
-	CLEANUP(results_free) struct results *results = results_new(RUN_PROBES);
+	RESULTS results = results_new(RUN_PROBES);
 	unsigned int selected = local_probes;
 
-	preflight(&testbed, &selected, results, &results->failure);
+	preflight(&testbed, &selected, &results, &results.failure);
 
-	REPORT report = report_of_results(results);
+	REPORT report = report_of_results(&results);
 
-	show(&report, results_to_json(results));
+	show(&report, results_to_json(&results));
 
 	FILE *out = fuzz_output_open();
 
@@ -143,21 +143,21 @@ static void try_report(void)
 {
 	struct error error = { "" };
 	struct comparison comparison;
-	CLEANUP(results_free) struct results *a = results_load(FUZZ_FILE, &error);
+	RESULTS a = results_new(RUN_PROBES);
 
-	if (!fuzz_accepted(a, &error))
+	if (!fuzz_accepted(results_load(FUZZ_FILE, &a, &error) == 0, &error))
 		return;
 
 	/* The other report has the sides swapped, so that there are differences to show. */
-	struct results b = *a;
+	struct results b = a;
 
-	b.host = a->guest;
-	b.guest = a->host;
-	for (size_t i = 0; i < a->row_count; i++) {
-		b.rows[i].host = a->rows[i].guest;
-		b.rows[i].guest = a->rows[i].host;
+	b.host = a.guest;
+	b.guest = a.host;
+	for (size_t i = 0; i < a.row_count; i++) {
+		b.rows[i].host = a.rows[i].guest;
+		b.rows[i].guest = a.rows[i].host;
 	}
-	if (compare(a, &b, &comparison, &error) < 0)
+	if (compare(&a, &b, &comparison, &error) < 0)
 		return;
 
 	REPORT report = report_of_comparison(&comparison);

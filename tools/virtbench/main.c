@@ -8,22 +8,22 @@
 
 static int measure(const struct options *options, enum run_kind kind, const char *name)
 {
-	CLEANUP(results_free) struct results *results = results_new(kind);
+	RESULTS results = results_new(kind);
 	struct settings settings;
 	struct error error;
 
 	if (settings_parse(options, kind, &settings, &error) < 0)
 		return cli_misuse("%s", error.text);
-	if ((results ? output_check(options, &error) : error_no_memory(&error)) < 0)
+	if (output_check(options, &error) < 0)
 		return log_failure(&error);
 	interrupt_catch();
 
-	int status = run_measure(&settings, name, results) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-	REPORT report = report_of_results(results);
+	int status = run_measure(&settings, name, &results) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	REPORT report = report_of_results(&results);
 
-	if (results_have_samples(results) && output_report(options, &report, &error) < 0)
+	if (results_have_samples(&results) && output_report(options, &report, &error) < 0)
 		status = log_failure(&error);
-	return *results->failure.text ? log_failure(&results->failure) : status;
+	return *results.failure.text ? log_failure(&results.failure) : status;
 }
 
 static int run_command(struct options *options, char **arguments)
@@ -42,10 +42,11 @@ static int compare_command(struct options *options, char **arguments)
 {
 	struct comparison comparison;
 	struct error error;
-	CLEANUP(results_free) struct results *a = results_load(arguments[0], &error);
-	CLEANUP(results_free) struct results *b = a ? results_load(arguments[1], &error) : NULL;
+	RESULTS a = results_new(RUN_PROBES), b = results_new(RUN_PROBES);
 
-	if (!b || output_check(options, &error) < 0 || compare(a, b, &comparison, &error) < 0)
+	if (results_load(arguments[0], &a, &error) < 0 ||
+	    results_load(arguments[1], &b, &error) < 0 || output_check(options, &error) < 0 ||
+	    compare(&a, &b, &comparison, &error) < 0)
 		return log_failure(&error);
 
 	REPORT report = report_of_comparison(&comparison);

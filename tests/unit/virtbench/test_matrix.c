@@ -86,14 +86,14 @@ START_TEST(layouts_keep_to_the_usable_cpus_of_any_machine)
 END_TEST
 
 /* The rows are 0-0, 0-1, 1-0, 1-1, unpinned, mixed and apart. All run at about 100 and 100. */
-static struct results *even_matrix(void)
+static struct results even_matrix(void)
 {
 	struct layout_request request = shape(1, 2, 1, 2);
-	struct results *results = results_new(RUN_MATRIX);
+	struct results results = results_new(RUN_MATRIX);
 	size_t count = layouts_plan(&request, layouts);
 
 	for (size_t i = 0; i < count; i++) {
-		struct row *row = results_add_row(results, layout_name(&layouts[i]).id, "", "");
+		struct row *row = results_add_row(&results, layout_name(&layouts[i]).id, "", "");
 
 		row->layout = layouts[i];
 		for (size_t round = 0; round < 6; round++) {
@@ -112,26 +112,26 @@ static void scale(struct series *series, double factor)
 
 START_TEST(noise_is_not_sold_as_a_gain)
 {
-	CLEANUP(results_free) struct results *results = even_matrix();
+	RESULTS results = even_matrix();
 
-	ck_assert_int_eq(verdict_of(recommend(results).apart_gain), VERDICT_NOISE);
-	scale(&results->rows[2].guest, 1.01);
-	ck_assert_int_eq(verdict_of(recommend(results).gain), VERDICT_NOISE);
-	results->rows[3].host.count = 1;
-	ck_assert_ptr_null(recommend(results).best);
+	ck_assert_int_eq(verdict_of(recommend(&results).apart_gain), VERDICT_NOISE);
+	scale(&results.rows[2].guest, 1.01);
+	ck_assert_int_eq(verdict_of(recommend(&results).gain), VERDICT_NOISE);
+	results.rows[3].host.count = 1;
+	ck_assert_ptr_null(recommend(&results).best);
 }
 END_TEST
 
 START_TEST(the_best_layout_starves_neither_side)
 {
-	CLEANUP(results_free) struct results *results = even_matrix();
+	RESULTS results = even_matrix();
 	CLEANUP(pinning_clear) struct pinning threads = { 0 };
 
-	scale(&results->rows[0].host, 5);
-	scale(&results->rows[0].guest, 0.1);
-	scale(&results->rows[6].guest, 1.5);
+	scale(&results.rows[0].host, 5);
+	scale(&results.rows[0].guest, 0.1);
+	scale(&results.rows[6].guest, 1.5);
 
-	struct recommendation recommendation = recommend(results);
+	struct recommendation recommendation = recommend(&results);
 
 	ck_assert_str_eq(recommendation.best->id, "emulator-apart");
 	ck_assert_int_eq(verdict_of(recommendation.gain), VERDICT_BETTER);
@@ -142,9 +142,9 @@ START_TEST(the_best_layout_starves_neither_side)
 	pinning_set(&threads, PIN_VCPU, 1, &machine.online);
 	pinning_set(&threads, PIN_EMULATOR, 0, &machine.online);
 	pinning_set(&threads, PIN_IOTHREAD, 4, &machine.online);
-	recommend_write_commands(results, &(struct pin_target){ NULL, "web", false, &threads, 2 });
+	recommend_write_commands(&results, &(struct pin_target){ NULL, "web", false, &threads, 2 });
 
-	CLEANUP(free) char *commands = json_dumps(results->commands, 0);
+	CLEANUP(free) char *commands = json_dumps(results.commands, 0);
 
 	ck_assert_str_eq(
 		commands,

@@ -74,12 +74,12 @@ START_TEST(pairing_cancels_drift)
 }
 END_TEST
 
-static struct results *noisy_run(unsigned short *seed)
+static struct results noisy_run(unsigned short *seed)
 {
-	struct results *results = results_new(RUN_PROBES);
+	struct results results = results_new(RUN_PROBES);
 
 	for (char id[] = "a"; *id < 'g'; (*id)++) {
-		struct row *row = results_add_row(results, id, id, "B/s");
+		struct row *row = results_add_row(&results, id, id, "B/s");
 
 		row->host = noisy(seed, 6, 100, 0.1);
 		row->guest = noisy(seed, 6, 70, 0.1);
@@ -94,12 +94,12 @@ START_TEST(like_runs_seldom_compare_as_changed)
 	int alarms = 0;
 
 	for (int trial = 0; trial < 40; trial++) {
-		CLEANUP(results_free) struct results *a = noisy_run(seed), *b = noisy_run(seed);
+		RESULTS a = noisy_run(seed), b = noisy_run(seed);
 		struct comparison comparison;
 		struct error error;
 		bool changed = false;
 
-		ck_assert_int_eq(compare(a, b, &comparison, &error), 0);
+		ck_assert_int_eq(compare(&a, &b, &comparison, &error), 0);
 		ck_assert_uint_eq(comparison.count, 18);
 		for (size_t i = 0; i < comparison.count; i++)
 			changed |= comparison.changes[i].verdict != VERDICT_NOISE;

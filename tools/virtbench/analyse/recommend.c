@@ -28,8 +28,8 @@ static const struct row *find_best(const struct results *results)
 
 struct recommendation recommend(const struct results *results)
 {
-	const struct row *unpinned = results_find(results, layout_kind_id(LAYOUT_UNPINNED));
-	const struct row *mixed = results_find(results, layout_kind_id(LAYOUT_MIXED));
+	const struct row *unpinned = results_find(results, layout_kinds[LAYOUT_UNPINNED].id);
+	const struct row *mixed = results_find(results, layout_kinds[LAYOUT_MIXED].id);
 	struct recommendation recommendation = { .best = unpinned ? find_best(results) : NULL };
 
 	if (!recommendation.best)
@@ -41,7 +41,7 @@ struct recommendation recommend(const struct results *results)
 		recommendation.rivals += row != recommendation.best &&
 					 verdict_of(gain(recommendation.best, row,
 							 STATS_CONFIDENCE)) != VERDICT_BETTER;
-	recommendation.apart = mixed ? results_find(results, layout_kind_id(LAYOUT_APART)) : NULL;
+	recommendation.apart = mixed ? results_find(results, layout_kinds[LAYOUT_APART].id) : NULL;
 	if (recommendation.apart)
 		recommendation.apart_gain = gain(recommendation.apart, mixed, STATS_CONFIDENCE);
 	return recommendation;

@@ -10,29 +10,18 @@
 
 #define FACT_MAX 256
 
-struct results *results_new(enum run_kind kind)
+struct results results_new(enum run_kind kind)
 {
-	struct results *results = calloc(1, sizeof(*results));
-
-	if (!results)
-		return NULL;
-	results->kind = kind;
-	results->host = json_object();
-	results->guest = json_object();
-	results->notes = json_array();
-	results->commands = json_array();
-	return results;
+	return (struct results){ kind, .host = json_object(), .guest = json_object(),
+				 .notes = json_array(), .commands = json_array() };
 }
 
-void results_free(struct results *results)
+void results_clear(struct results *results)
 {
-	if (!results)
-		return;
 	json_decref(results->host);
 	json_decref(results->guest);
 	json_decref(results->notes);
 	json_decref(results->commands);
-	free(results);
 }
 
 static void copy_printable(char *to, size_t size, const char *from)
@@ -56,9 +45,9 @@ struct row *results_add_row(struct results *results, const char *id, const char 
 
 const struct row *results_find(const struct results *results, const char *id)
 {
-	for (size_t i = 0; i < results->row_count; i++) {
-		if (strcmp(results->rows[i].id, id) == 0)
-			return &results->rows[i];
+	ARRAY_FOREACH(row, results->rows, results->row_count) {
+		if (strcmp(row->id, id) == 0)
+			return row;
 	}
 	return NULL;
 }

@@ -42,9 +42,9 @@ struct results {
 	struct row rows[ROWS_MAX];
 };
 
-struct results *results_new(enum run_kind kind);
-void results_free(struct results *results);
-DEFINE_CLEANUP(struct results *, results_free)
+struct results results_new(enum run_kind kind);
+void results_clear(struct results *results);
+#define RESULTS __attribute__((cleanup(results_clear))) struct results
 
 struct row *results_add_row(struct results *results, const char *id, const char *title,
 			    const char *unit);
@@ -66,5 +66,5 @@ PRINTF(2, 3) void lines_add(json_t *lines, const char *format, ...);
 /* Sets "value", "low" and "high" in a new object, with null for what is not known. */
 json_t *estimate_to_json(struct estimate estimate);
 json_t *results_to_json(const struct results *results);
-/* Reads back the samples and the facts; all else follows from those. */
-struct results *results_load(const char *path, struct error *error);
+/* Reads the samples and the facts into new results; all else follows from those. */
+int results_load(const char *path, struct results *results, struct error *error);

@@ -55,7 +55,7 @@ static json_t *cpus_to_json(const struct cpuset *cpus)
 static json_t *layout_to_json(const struct layout *layout)
 {
 	return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "kind",
-			 layout_kind_id(layout->kind), "host_cpu", cpu_to_json(layout->host_cpu),
+			 layout_kinds[layout->kind].id, "host_cpu", cpu_to_json(layout->host_cpu),
 			 "guest_cpu", cpu_to_json(layout->guest_cpu), "vcpus",
 			 cpus_to_json(&layout->measured.vcpus), "emulator",
 			 cpus_to_json(&layout->measured.emulator), "advised_vcpus",
@@ -85,19 +85,16 @@ static json_t *gain_to_json(struct estimate gain)
 			 verdict_ids[verdict_of(gain)]);
 }
 
-static void add_recommendation(json_t *report, const struct results *results)
+static json_t *recommendation_to_json(const struct results *results)
 {
-	struct recommendation recommendation = recommend(results);
+	struct recommendation found = recommend(results);
+	json_t *best = NULL;
 
-	json_object_set_new(report, "best",
-			    recommendation.best
-				    ? json_pack("{s:s, s:o, s:O}", "id", recommendation.best->id,
-						"over_unpinned", gain_to_json(recommendation.gain),
-						"commands", results->commands)
-				    : json_null());
-	json_object_set_new(report, "emulator_apart",
-			    recommendation.apart ? gain_to_json(recommendation.apart_gain)
-						 : json_null());
+	if (found.best)
+		best = json_pack("{s:s, s:o, s:O}", "id", found.best->id, "over_unpinned",
+				 gain_to_json(found.gain), "commands", results->commands);
+	return json_pack("{s:o?, s:o?}", "best", best, "emulator_apart",
+			 found.apart ? gain_to_json(found.apart_gain) : NULL);
 }
 
 json_t *results_to_json(const struct results *results)
@@ -119,7 +116,7 @@ json_t *results_to_json(const struct results *results)
 		"results", rows);
 
 	if (results->kind == RUN_MATRIX)
-		add_recommendation(report, results);
+		json_object_update_new(report, recommendation_to_json(results));
 	return report;
 }
 
@@ -228,18 +225,12 @@ static int read_report(struct results *results, const json_t *report, struct err
 	return 0;
 }
 
-struct results *results_load(const char *path, struct error *error)
+int results_load(const char *path, struct results *results, struct error *error)
 {
 	json_auto_t *report = json_read_file(path, FILE_MAX_BYTES, NULL, error);
-	CLEANUP(results_free) struct results *results = results_new(RUN_PROBES);
 
 	if (!report)
-		return NULL;
-	if (!results)
-		error_format(error, "out of memory");
-	else if (read_report(results, report, error) < 0)
-		error_format_prefix(error, "%s", path);
-	else
-		return TAKE(results);
-	return NULL;
+		return -EINVAL;
+	return read_report(results, report, error) < 0 ? error_prefix(error, EINVAL, "%s", path)
+						       : 0;
 }

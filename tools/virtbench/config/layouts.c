@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "config/layouts.h"
 
-static const struct {
-	const char *id, *title;
-} kinds[] = {
+const struct layout_kind_name layout_kinds[] = {
 	[LAYOUT_SAME_CORE] = { "same-core", "same core" },
 	[LAYOUT_SIBLING] = { "smt-sibling", "SMT sibling" },
 	[LAYOUT_SAME_NODE] = { "same-node", "same node" },
@@ -14,22 +12,12 @@ static const struct {
 	[LAYOUT_APART] = { "emulator-apart", "apart" },
 };
 
-const char *layout_kind_id(enum layout_kind kind)
-{
-	return kinds[kind].id;
-}
-
-const char *layout_kind_title(enum layout_kind kind)
-{
-	return kinds[kind].title;
-}
-
 struct layout_name layout_name(const struct layout *layout)
 {
-	const char *title = layout_kind_title(layout->kind);
+	const char *title = layout_kinds[layout->kind].title;
 	struct layout_name name;
 
-	snprintf(name.id, sizeof(name.id), "%s", layout_kind_id(layout->kind));
+	snprintf(name.id, sizeof(name.id), "%s", layout_kinds[layout->kind].id);
 	if (layout->kind < LAYOUT_UNPINNED) {
 		snprintf(name.id, sizeof(name.id), "host%d-guest%d", layout->host_cpu,
 			 layout->guest_cpu);

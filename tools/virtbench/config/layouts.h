@@ -46,8 +46,9 @@ struct layout_request {
 /* Fills up to LAYOUTS_MAX layouts, and returns their number. */
 size_t layouts_plan(const struct layout_request *request, struct layout *layouts);
 
-const char *layout_kind_id(enum layout_kind kind);
-const char *layout_kind_title(enum layout_kind kind);
+extern const struct layout_kind_name {
+	const char *id, *title;
+} layout_kinds[];
 
 struct layout_name {
 	char id[64];

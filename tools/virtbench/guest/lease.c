@@ -174,11 +174,6 @@ int lease_place(struct lease *lease, const struct placement *placement, struct e
 static int release(struct vm *vm, struct error *error)
 {
 	const xmlNode *element;
-	int result = vm_reconnect(vm, error);
-
-	if (result < 0)
-		return result;
-
 	CLEANUP(xmlFreeDoc) xmlDoc *document = fetch(vm, &element, error);
 
 	if (!document)
@@ -189,7 +184,7 @@ static int release(struct vm *vm, struct error *error)
 int lease_release(struct lease *lease, struct error *error)
 {
 	struct vm *vm = lease->vm;
-	int result = vm ? release(vm, error) : 0;
+	int result = vm ? vm_reconnect(vm, error) ?: release(vm, error) : 0;
 	bool placed = lease->journal.applied.count;
 	struct error state;
 

@@ -65,8 +65,8 @@ static int take_free_cpus(const struct vm *vm, struct layout_request *request, s
 
 static bool confines(const struct pinning *pinning, const struct cpuset *anywhere)
 {
-	for (size_t i = 0; i < pinning->count; i++) {
-		if (!cpuset_covers(&pinning->pins[i].cpus, anywhere))
+	ARRAY_FOREACH(pin, pinning->pins, pinning->count) {
+		if (!cpuset_covers(&pin->cpus, anywhere))
 			return true;
 	}
 	return false;

@@ -263,7 +263,7 @@ static void put_heat_cell(FILE *out, const struct row *row, double top, bool bes
 		    "</small>");
 	put_between(out, "<small>guest ",
 		    format_rate(stats_mean(&row->guest).value, row->unit).text, "</small>");
-	put_between(out, "<small>", layout_kind_title(row->layout.kind), "</small>");
+	put_between(out, "<small>", layout_kinds[row->layout.kind].title, "</small>");
 }
 
 static void put_heat_map(FILE *out, const struct results *results, const struct row *best)

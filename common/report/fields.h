@@ -21,16 +21,16 @@ enum field_type {
 	FIELD_TEXT, /* an array of char; null if it is empty */
 };
 
-/* The source of a row's value. The member's type selects the conversion. */
-#define FIELD_FROM(record, member)                                                     \
-	.offset = offsetof(record, member), .type = _Generic(((record *)NULL)->member, \
-						    bool: FIELD_BOOL,                  \
-						    int: FIELD_INT,                    \
-						    unsigned int: FIELD_U32,           \
-						    unsigned long: FIELD_U64,          \
-						    unsigned long long: FIELD_U64,     \
-						    double: FIELD_REAL,                \
-						    char *: FIELD_TEXT)
+/* The source of a row's value. The member's type selects the conversion; a pointer is refused. */
+#define FIELD_FROM(record, member)                                                      \
+	.offset = offsetof(record, member), .type = _Generic(&((record *)NULL)->member, \
+						    bool *: FIELD_BOOL,                 \
+						    int *: FIELD_INT,                   \
+						    unsigned int *: FIELD_U32,          \
+						    unsigned long *: FIELD_U64,         \
+						    unsigned long long *: FIELD_U64,    \
+						    double *: FIELD_REAL,               \
+						    char(*)[]: FIELD_TEXT)
 
 /* Writes `value`, which is a member of `object`, for people. */
 typedef void field_format(FILE *out, const json_t *value, const json_t *object);

@@ -39,7 +39,7 @@ END_TEST
 
 START_TEST(foreign_text_stays_text)
 {
-	char text[] = "é\x1b\n\xc2\x9b\xc0\x80\xe2\x80";
+	char text[] = "é\u2028\x1b\n\xc2\x9b\xc0\x80\xe2\x80";
 	json_auto_t *string = json_text("x\xffy");
 	json_auto_t *report = json_pack("{s:s}", "name", "\"}\\\n");
 	const struct field fields[] = { { "name", "m", "Help.", .label = "name" }, {} };
@@ -47,7 +47,7 @@ START_TEST(foreign_text_stays_text)
 	struct evbuffer *out = evbuffer_new();
 
 	text_make_printable(text);
-	ck_assert_str_eq(text, "é????????");
+	ck_assert_str_eq(text, "é???????????");
 	ck_assert_str_eq(json_string_value(string), "x?y");
 	metrics_add(&metrics, fields, report);
 	metrics_finish(&metrics, out);

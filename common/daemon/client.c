@@ -61,10 +61,9 @@ json_t *client_call(const struct client *client, json_t *request, struct error *
 	json_auto_t *reply = json_loadf(stream, JSON_DISABLE_EOF_CHECK, NULL);
 
 	if (!reply)
-		error_format(error, "no answer from %s", client->program);
-	else if (!json_object_get(reply, "result"))
-		error_format(error, "%s", json_get_text(reply, "error"));
-	return json_incref(json_object_get(reply, "result"));
+		return error_null(error, "no answer from %s", client->program);
+	return json_incref(json_object_get(reply, "result"))
+		       ?: error_null(error, "%s", json_get_text(reply, "error"));
 }
 
 json_t *client_ask(const struct client *client, json_t *request)

@@ -43,10 +43,9 @@ char *control_path(const char *program, const char *given, struct error *error)
 {
 	char *path;
 
-	if (asprintf(&path, given ? "%s" : "/run/vnfkit/%s.sock", given ?: program) >= 0)
-		return path;
-	error_format(error, "out of memory");
-	return NULL;
+	if (asprintf(&path, given ? "%s" : "/run/vnfkit/%s.sock", given ?: program) < 0)
+		return error_null(error, "out of memory");
+	return path;
 }
 
 int control_connect(const char *path, int flags)
@@ -194,10 +193,8 @@ struct control *control_listen(struct event_base *base, const char *path, contro
 		base, on_accept, control, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, -1,
 		(struct sockaddr *)&control->address, sizeof(control->address));
 	umask(mask);
-	if (!control->listener) {
-		error_format_errno(error, errno, "cannot listen on %s", path);
-		return NULL;
-	}
+	if (!control->listener)
+		return error_null_errno(error, errno, "cannot listen on %s", path);
 	return TAKE(control);
 }
 

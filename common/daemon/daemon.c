@@ -157,8 +157,7 @@ static json_t *answer(void *context, const json_t *request, struct error *error)
 		if (strcmp(command->name, name) == 0)
 			return command->run(daemon->context, request, error);
 	}
-	error_format(error, "unknown command \"%.64s\"", name);
-	return NULL;
+	return error_null(error, "unknown command \"%.64s\"", name);
 }
 
 static int open_exporter(struct daemon *daemon, struct error *error)

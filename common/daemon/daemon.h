@@ -62,7 +62,8 @@ int daemon_listen(struct daemon *daemon, const struct daemon_sockets *sockets, s
 /* Its path, or NULL if there is none. */
 const char *daemon_control_path(const struct daemon *daemon);
 
-/* What `exclusive` does, for a command that must not run beside the daemon. Returns a descriptor. */
+/* What `exclusive` does, for a command that must not run beside the daemon. Returns a descriptor.
+ */
 int daemon_lock(const char *program, struct error *error);
 
 typedef void daemon_handler(void *context);

@@ -76,11 +76,10 @@ static int bind_http(struct metrics_server *server, struct event_base *base,
 
 	if (!listener)
 		return error_negative(errno);
-	if (!evhttp_bind_listener(server->http, listener)) {
-		evconnlistener_free(listener);
-		return -ENOMEM;
-	}
-	return 0;
+	if (evhttp_bind_listener(server->http, listener))
+		return 0;
+	evconnlistener_free(listener);
+	return -ENOMEM;
 }
 
 int metrics_server_listen(struct event_base *base, const struct endpoint *endpoint,

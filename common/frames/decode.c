@@ -3,6 +3,7 @@
 
 #include <linux/if_ether.h>
 #include <netinet/in.h>
+#include <pcap/pcap.h>
 #include <string.h>
 
 #define MAX_LAYERS 24
@@ -136,16 +137,16 @@ static unsigned int read_link(struct cursor *cursor, int link)
 	}
 }
 
-int decoder_set_link(struct decoder *decoder, pcap_t *pcap, const char *name, struct error *error)
+int decoder_set_link(struct decoder *decoder, int link, const char *name, struct error *error)
 {
-	decoder->link = pcap_datalink(pcap);
+	decoder->link = link;
 	/* To a link type that is known, an empty frame is at worst malformed. */
-	if (read_link(&(struct cursor){}, decoder->link) != NEXT_NOT_IP)
+	if (read_link(&(struct cursor){}, link) != NEXT_NOT_IP)
 		return 0;
 	return error_set(
 		error, ENOTSUP,
 		"%s: link type %d (%s) is not supported; use Ethernet, SLL, SLL2, raw IP, null, PPP or Cisco HDLC",
-		name, decoder->link, pcap_datalink_val_to_name(decoder->link) ?: "unknown");
+		name, link, pcap_datalink_val_to_name(link) ?: "unknown");
 }
 
 static unsigned int read_gre(struct cursor *cursor)

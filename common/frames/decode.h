@@ -2,7 +2,7 @@
 /* Finds the IP packet and its flow in a frame. Every byte is untrusted. */
 #pragma once
 
-#include <pcap/pcap.h>
+#include <pcap/dlt.h> /* not pcap.h, whose struct bpf_insn clashes with the kernel's */
 #include <vnf/classifier.h>
 #include <vnf/pipeline.h>
 
@@ -28,8 +28,8 @@ struct decoded {
 	uint8_t tcp_flags;
 };
 
-/* Takes the link type of a capture, if it is supported. `name` serves only the error. */
-int decoder_set_link(struct decoder *decoder, pcap_t *pcap, const char *name, struct error *error);
+/* Fails unless the link type is supported. `name` serves only the error. */
+int decoder_set_link(struct decoder *decoder, int link, const char *name, struct error *error);
 
 /* Whether the IP header claims more than was captured, and `cut_bytes` more that were not. */
 bool decode_is_short(const struct decoded *packet, size_t cut_bytes);

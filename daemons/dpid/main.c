@@ -1,18 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "commands.h"
-#include "report/control.h"
-#include "report/counters.h"
-#include "daemon.h"
 
-static const struct daemon_type dpid = {
-	.name = "dpid",
-	.start = dpid_start,
-	.reload = dpid_reload,
-	.stop = dpid_stop,
-	.status = control_status,
-	.fields = counters_fields,
-	.commands = control_commands,
-};
+#include "common/log.h"
+#include "common/report/fields.h"
 
 static int run(struct options *options, UNUSED char **arguments)
 {
@@ -40,7 +30,7 @@ static int run(struct options *options, UNUSED char **arguments)
 			  options->config);
 		return EXIT_FAILURE;
 	}
-	return daemon_run(&dpid, &(struct dpid){ .options = options, .config = TAKE(config) });
+	return dpid_run(options, TAKE(config));
 }
 
 static int check(struct options *options, UNUSED char **arguments)
@@ -55,12 +45,11 @@ static int check(struct options *options, UNUSED char **arguments)
 	if (!config || config_prepare(config, options->config, &inspector, 1, &error) < 0)
 		return log_failure(&error);
 	printf("%s: ok; interfaces: %zu, rules: %zu\n", options->config, config->interfaces.count,
-	       rules_count(config->rules));
+	       config->rules.count);
 	return EXIT_SUCCESS;
 }
 
-static int list(const struct options *options,
-		const char *(*name_of)(const struct inspector *, unsigned int))
+static int list(const struct options *options, inspector_name_fn *name_of)
 {
 	static const struct field fields[] = { { "number", .column = ">NUMBER" },
 					       { "name", .column = "NAME" },

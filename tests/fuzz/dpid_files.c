@@ -10,7 +10,7 @@ void fuzz_start(void)
 {
 	struct error error;
 
-	inspector = inspector_new(&(struct ndpi_files){ 0 }, &error);
+	inspector = inspector_new(NULL, NULL, &error);
 	assert(inspector);
 }
 
@@ -24,12 +24,22 @@ static void try_config(void)
 	if (!fuzz_accepted(config, &error))
 		return;
 	assert(!config_fixed_change(config, config));
-	if (fuzz_accepted(rules_compile(config->rules, inspector, FUZZ_FILE, &error) == 0, &error))
-		rules_match(config->rules, &(struct vnf_flow_key){ .dst_port = 443 }, &verdict);
+	if (fuzz_accepted(rules_compile(&config->rules, inspector, FUZZ_FILE, &error) == 0, &error))
+		rules_match(&config->rules, &(struct vnf_flow_key){ .dst_port = 443 }, &verdict);
+}
+
+static int read_protocols(char *path, char **text, struct error *error)
+{
+	return ndpi_files_read(&(struct config){ .protocols = path }, text, NULL, error);
+}
+
+static int read_categories(char *path, char **text, struct error *error)
+{
+	return ndpi_files_read(&(struct config){ .categories = path }, NULL, text, error);
 }
 
 /* What is handed to nDPI must be clean already: cleaning it again changes nothing. */
-static void try_definitions(typeof(ndpi_files_read_protocols) *read_file)
+static void try_definitions(typeof(read_protocols) *read_file)
 {
 	CLEANUP(free) char *clean = NULL;
 	CLEANUP(free) char *again = NULL;
@@ -45,6 +55,6 @@ void fuzz_one(const struct input *input)
 {
 	fuzz_file(input);
 	try_config();
-	try_definitions(ndpi_files_read_protocols);
-	try_definitions(ndpi_files_read_categories);
+	try_definitions(read_protocols);
+	try_definitions(read_categories);
 }

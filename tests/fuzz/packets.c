@@ -93,7 +93,7 @@ static void try_decoder(const struct input *input, struct decoder decoder)
 void fuzz_one(const struct input *input)
 {
 	static const int links[] = { DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2, DLT_RAW,
- DLT_NULL, DLT_PPP, DLT_C_HDLC };
+				     DLT_NULL,	 DLT_PPP,	DLT_C_HDLC };
 
 	for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
 		try_decoder(input, (struct decoder){ .link = links[i], .ignore_vlan = true });

@@ -2,8 +2,6 @@
 #include "act/interfaces.h"
 
 #include <bpf/libbpf.h>
-#include <net/if.h>
-#include <string.h>
 
 #include "common/config/units.h"
 #include "common/log.h"
@@ -76,32 +74,27 @@ int interfaces_move_to(struct interfaces *interfaces, const struct interface_lis
 	}
 	detach_others(interfaces, &interfaces->attached, wanted);
 	interfaces->attached = *wanted;
-	memset(interfaces->faults, 0, sizeof(interfaces->faults));
 	return 0;
 }
 
-static void repair_tap(struct interfaces *interfaces)
+int interfaces_repair(const struct interfaces *interfaces, struct error *error)
 {
-	int result = vnf_pipeline_repair(interfaces->pipeline, NULL);
+	int result = vnf_pipeline_repair(interfaces->pipeline, NULL), fault = 0;
 
 	if (result > 0)
 		log_warning("someone removed or disabled the tap; it is back");
-	else if (result < 0 && result != interfaces->tap_fault)
-		log_warning("cannot put the tap in order for now: %s", vnf_strerror(result));
-	interfaces->tap_fault = result;
-}
-
-void interfaces_repair(struct interfaces *interfaces)
-{
-	repair_tap(interfaces);
+	else if (result < 0)
+		fault = error_set(error, result, "cannot put the tap in order for now: %s",
+				  vnf_strerror(result));
 	for (size_t i = 0; i < interfaces->attached.count; i++) {
 		const char *name = interfaces->attached.names[i];
-		int result = vnf_pipeline_repair(interfaces->pipeline, name);
 
+		result = vnf_pipeline_repair(interfaces->pipeline, name);
 		if (result > 0)
 			log_info("attached to %s again", name);
-		else if (result < 0 && result != interfaces->faults[i])
-			log_warning("cannot watch %s for now: %s", name, explain(result));
-		interfaces->faults[i] = result;
+		else if (result < 0 && !fault)
+			fault = error_set(error, result, "cannot watch %s for now: %s", name,
+					  explain(result));
 	}
+	return fault;
 }

@@ -1,28 +1,33 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The one part of dpid that stays privileged: a child process that never sees a packet. It attaches
- * the filters, puts back any that go missing, reads the config file again, and takes everything
- * down when the daemon's process ends, even by SIGKILL.
+ * Privilege separation. The keeper is a child process that never sees a packet, and does for the
+ * daemon what takes privileges. It undoes that when the daemon's process ends, even by SIGKILL.
  *
- * It trusts the daemon with nothing but the moment: the file's path and the interfaces come from
- * the command line and from the file itself.
+ * It trusts the daemon with nothing but the moment, so a request has no arguments: the file's path
+ * and the interfaces come from the command line and from the file itself.
  */
 #pragma once
 
 #include "config/config.h"
 
-struct privsep;
+struct privsep {
+	pid_t pid;
+	FILE *stream; /* NULL unless the keeper was started */
+};
+
+enum privsep_request {
+	PRIVSEP_OWN_CONTROL, /* remove the control socket at the end */
+	PRIVSEP_REPAIR,	     /* put the hooks back in order */
+	PRIVSEP_READ,	     /* give the text of the config file */
+	PRIVSEP_MOVE,	     /* move to the interfaces of that text, or change nothing */
+};
 
 /* Forks, so call it before making threads. Returns once config's interfaces are attached. */
-struct privsep *privsep_start(struct vnf_pipeline *pipeline, const struct options *options,
-			      const struct config *config, struct error *error);
-/* Returns once all is detached. Takes NULL. */
+int privsep_start(struct privsep *keeper, struct vnf_pipeline *pipeline,
+		  const struct options *options, const struct config *config, struct error *error);
+/* Returns once all is detached. It may follow a failed start, or itself. */
 void privsep_stop(struct privsep *keeper);
-bool privsep_is_alive(const struct privsep *keeper);
 
-/* Has the keeper remove the control socket at the end. */
-int privsep_own_control(struct privsep *keeper, struct error *error);
-/* Gives the text of the config file, for the caller to free. */
-char *privsep_read_config(struct privsep *keeper, struct error *error);
-/* Moves to the interfaces of the text last read. A failure changes nothing. */
-int privsep_commit_config(struct privsep *keeper, struct error *error);
+/* The caller frees *text, unless that is NULL. Fails with -EPIPE if the keeper has died. */
+int privsep_call(struct privsep *keeper, enum privsep_request request, char **text,
+		 struct error *error);

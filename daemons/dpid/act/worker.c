@@ -3,7 +3,6 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -20,10 +19,9 @@
 struct worker {
 	pthread_mutex_t lock;
 	pthread_t thread;
-	bool started;
 	int stop_fd;
-	bool stopping;
-	unsigned int visitors; /* threads that wait for the lock */
+	_Atomic bool running;
+	_Atomic unsigned int visitors; /* threads that wait for the lock */
 
 	struct vnf_pipeline *pipeline;
 	uint32_t queue;
@@ -204,7 +202,7 @@ static void *run(void *context)
 {
 	struct worker *worker = context;
 
-	while (!__atomic_load_n(&worker->stopping, __ATOMIC_RELAXED)) {
+	while (worker->running) {
 		size_t events;
 
 		pthread_mutex_lock(&worker->lock);
@@ -215,21 +213,27 @@ static void *run(void *context)
 		if (events < BUDGET && !worker->left_to_age)
 			rest(worker, events);
 		/* A mutex is not fair: a busy worker would take it again at once, for ever. */
-		else if (__atomic_load_n(&worker->visitors, __ATOMIC_RELAXED))
+		else if (worker->visitors)
 			usleep(50);
 	}
 	return NULL;
 }
 
-static void visit(struct worker *worker)
+struct tracker *worker_lock(struct worker *worker)
 {
-	__atomic_fetch_add(&worker->visitors, 1, __ATOMIC_RELAXED);
+	worker->visitors++;
 	pthread_mutex_lock(&worker->lock);
-	__atomic_fetch_sub(&worker->visitors, 1, __ATOMIC_RELAXED);
+	worker->visitors--;
+	return worker->tracker;
 }
 
-struct worker *worker_new(struct vnf_pipeline *pipeline, uint32_t queue,
-			  const struct tracker_setup *setup, struct error *error)
+void worker_unlock(struct worker *worker)
+{
+	pthread_mutex_unlock(&worker->lock);
+}
+
+struct worker *worker_start(struct vnf_pipeline *pipeline, uint32_t queue,
+			    const struct tracker_setup *setup, struct error *error)
 {
 	struct worker *worker = error_calloc(sizeof(*worker), error);
 	struct tracker_setup with_kernel = *setup;
@@ -238,7 +242,8 @@ struct worker *worker_new(struct vnf_pipeline *pipeline, uint32_t queue,
 		return NULL;
 	*worker = (struct worker){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.stop_fd = -1,
+		.stop_fd = eventfd(0, EFD_CLOEXEC),
+		.running = true,
 		.pipeline = pipeline,
 		.queue = queue,
 		.kernel = { enforce, refresh, remove_flow, worker },
@@ -246,40 +251,24 @@ struct worker *worker_new(struct vnf_pipeline *pipeline, uint32_t queue,
 		.tunnel_decoder = { DLT_RAW, setup->config->ignore_vlan, true },
 	};
 	with_kernel.kernel = &worker->kernel;
-	worker->tracker = tracker_new(&with_kernel, error);
-	if (worker->tracker)
+	if (worker->stop_fd >= 0 && (worker->tracker = tracker_new(&with_kernel, error)) &&
+	    (errno = pthread_create(&worker->thread, NULL, run, worker)) == 0) {
+		pthread_setname_np(worker->thread, "dpid-worker");
 		return worker;
-	free(worker);
+	}
+	error_format_errno(error, errno, "cannot start a worker");
+	worker->running = false;
+	worker_free(worker);
 	return NULL;
-}
-
-int worker_start(struct worker *worker, struct error *error)
-{
-	sigset_t all, before;
-	int code;
-
-	worker->stop_fd = eventfd(0, EFD_CLOEXEC);
-	if (worker->stop_fd < 0)
-		return error_errno(error, errno, "cannot start a worker");
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	code = pthread_create(&worker->thread, NULL, run, worker);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (code)
-		return error_errno(error, code, "cannot start a worker");
-	pthread_setname_np(worker->thread, "dpid-worker");
-	worker->started = true;
-	return 0;
 }
 
 static void join(struct worker *worker)
 {
-	if (!worker->started)
+	if (!worker->running)
 		return;
-	__atomic_store_n(&worker->stopping, true, __ATOMIC_RELAXED);
+	worker->running = false;
 	eventfd_write(worker->stop_fd, 1);
 	pthread_join(worker->thread, NULL);
-	worker->started = false;
 }
 
 void worker_stop(struct worker *worker)
@@ -289,13 +278,7 @@ void worker_stop(struct worker *worker)
 
 	join(worker);
 	vnf_pipeline_dispatch(worker->pipeline, worker->queue, budget, on_event, worker);
-}
-
-void worker_end_flows(struct worker *worker)
-{
-	visit(worker);
 	tracker_end_all(worker->tracker);
-	pthread_mutex_unlock(&worker->lock);
 }
 
 void worker_free(struct worker *worker)
@@ -304,34 +287,19 @@ void worker_free(struct worker *worker)
 		return;
 	join(worker);
 	tracker_free(worker->tracker);
-	if (worker->stop_fd >= 0)
-		close(worker->stop_fd);
+	close_cleanup(&worker->stop_fd);
 	free(worker);
 }
 
 void worker_adopt(struct worker *worker, const struct vnf_flow *flow)
 {
+	struct tracker *tracker = worker_lock(worker);
 	struct vnf_flow state = { .size = sizeof(state) };
 
-	visit(worker);
 	/* The worker may have ended it since the caller looked. */
-	if (!tracker_find(worker->tracker, &flow->key) &&
+	if (!tracker_find(tracker, &flow->key) &&
 	    vnf_pipeline_get(worker->pipeline, &flow->key, &state) == 0 && state.id == flow->id &&
-	    !tracker_begin(worker->tracker, &flow->key, flow->id, flow->id))
+	    !tracker_begin(tracker, &flow->key, flow->id, flow->id))
 		vnf_pipeline_remove(worker->pipeline, &flow->key, NULL);
-	pthread_mutex_unlock(&worker->lock);
-}
-
-void worker_reconfigure(struct worker *worker, const struct config *config)
-{
-	visit(worker);
-	tracker_reconfigure(worker->tracker, config);
-	pthread_mutex_unlock(&worker->lock);
-}
-
-void worker_report(struct worker *worker, struct tracker_stats *stats, struct top *top, bool active)
-{
-	visit(worker);
-	tracker_report(worker->tracker, stats, top, active);
-	pthread_mutex_unlock(&worker->lock);
+	worker_unlock(worker);
 }

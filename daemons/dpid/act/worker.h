@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A thread that serves one queue of the pipeline, with an inspector and a tracker of its own. The
- * main thread calls these functions; each takes the worker's lock.
+ * main thread calls these functions.
  */
 #pragma once
 
@@ -10,17 +10,15 @@
 struct worker;
 
 /* `setup` needs no `kernel`. */
-struct worker *worker_new(struct vnf_pipeline *pipeline, uint32_t queue,
-			  const struct tracker_setup *setup, struct error *error);
+struct worker *worker_start(struct vnf_pipeline *pipeline, uint32_t queue,
+			    const struct tracker_setup *setup, struct error *error);
+/* Ends the thread, reads what is left in the queue, and ends every flow. It may be called again. */
+void worker_stop(struct worker *worker);
 void worker_free(struct worker *worker);
 
-int worker_start(struct worker *worker, struct error *error);
-/* Ends the thread, and reads what is left in the queue. */
-void worker_stop(struct worker *worker);
-void worker_end_flows(struct worker *worker);
+/* Lends the worker's tracker, until the unlock. */
+struct tracker *worker_lock(struct worker *worker);
+void worker_unlock(struct worker *worker);
 
 /* Takes on a flow that the kernel has, unless it is known: all its copies were lost. */
 void worker_adopt(struct worker *worker, const struct vnf_flow *flow);
-void worker_reconfigure(struct worker *worker, const struct config *config);
-void worker_report(struct worker *worker, struct tracker_stats *stats, struct top *top,
-		   bool active);

@@ -55,6 +55,20 @@ static int parse_buffer(const struct conf_value *value, void *field, struct erro
 	return *mib & (*mib - 1) ? error_set(error, EINVAL, "%u is not a power of two", *mib) : 0;
 }
 
+/* A relative path in the file starts from the file's folder. */
+static int parse_path(const struct conf_value *value, void *field, struct error *error)
+{
+	const char *slash = value->path ? strrchr(value->path, '/') : NULL;
+	char **path = field;
+
+	if (!slash || *value->text == '/')
+		return conf_string(value, field, error);
+	if (asprintf(path, "%.*s/%s", (int)(slash - value->path), value->path, value->text) >= 0)
+		return 0;
+	*path = NULL;
+	return error_no_memory(error);
+}
+
 #define AT(field) offsetof(struct config, field)
 #define KEYWORDS(...) .keywords = ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -67,8 +81,8 @@ static const struct conf_key daemon_keys[] = {
 	{ "metrics", conf_endpoint, .offset = AT(metrics) },
 	{ "control", conf_string, .offset = AT(control) },
 	{ "user", conf_string, .offset = AT(user) },
-	{ "protocols", conf_string, .offset = AT(protocols) },
-	{ "categories", conf_string, .offset = AT(categories) },
+	{ "protocols", parse_path, .offset = AT(protocols) },
+	{ "categories", parse_path, .offset = AT(categories) },
 	{ "tunnels", conf_keyword, AT(tunnels), KEYWORDS("outer", "inner") },
 	{ "ignore_vlan", conf_bool, .offset = AT(ignore_vlan) },
 	{ "bypass", conf_bool, .offset = AT(bypass) },
@@ -77,18 +91,16 @@ static const struct conf_key daemon_keys[] = {
 	{ "workers", conf_u32, AT(workers), .min = 1, .max = VNF_PIPELINE_MAX_QUEUES },
 	{ "max_flows", conf_u32, AT(max_flows), .min = 1, .max = VNF_PIPELINE_MAX_FLOWS },
 	{ "buffer_mib", parse_buffer, AT(buffer_mib), .min = 1, .max = 1024 },
-	{ "tcp_timeout", conf_duration, AT(timeouts.tcp_ns), .min = NS_PER_S, .max = 7 * DAY_NS },
-	{ "udp_timeout", conf_duration, AT(timeouts.udp_ns), .min = NS_PER_S, .max = 7 * DAY_NS },
-	{ "closed_timeout", conf_duration, AT(timeouts.closed_ns), .min = 100 * NS_PER_MS,
+	{ "tcp_timeout", conf_duration, AT(tcp_timeout_ns), .min = NS_PER_S, .max = 7 * DAY_NS },
+	{ "udp_timeout", conf_duration, AT(udp_timeout_ns), .min = NS_PER_S, .max = 7 * DAY_NS },
+	{ "closed_timeout", conf_duration, AT(closed_timeout_ns), .min = 100 * NS_PER_MS,
 	  .max = DAY_NS },
 	{},
 };
 
-static void *open_rule(void *context, const char *name, int line, struct error *error)
+static void *open_rule(void *config, const char *name, int line, struct error *error)
 {
-	const struct config *config = context;
-
-	return rules_add(config->rules, name, line, error);
+	return rules_add(&((struct config *)config)->rules, name, line, error);
 }
 
 static const struct conf_section sections[] = {
@@ -102,10 +114,6 @@ static int override(struct config *config, const char *flag, const char *name, c
 		    struct error *error)
 {
 	const struct conf_key *key = daemon_keys;
-
-	if (!text)
-		return 0;
-
 	CLEANUP(free) char *copy = strdup(text);
 
 	if (!copy)
@@ -144,73 +152,45 @@ static int apply_options(struct config *config, const struct options *options, s
 	if (options->json && options->csv)
 		return error_set(error, EINVAL, "give only one of --json and --csv");
 	if (options->interfaces.count)
-		config->interfaces.count = 0;
+		config->interfaces = (struct interface_list){};
 	for (size_t i = 0; i < options->interfaces.count && !result; i++)
 		result = override(config, "interface", "interfaces", options->interfaces.items[i],
 				  error);
 	for (size_t i = 0; i < ARRAY_SIZE(given) && !result; i++)
-		result = override(config, given[i].flag, given[i].key, given[i].text, error);
+		if (given[i].text)
+			result =
+				override(config, given[i].flag, given[i].key, given[i].text, error);
 	return result;
-}
-
-/* A relative path in the file starts from the file's folder. */
-static int anchor(char **path, const char *file, struct error *error)
-{
-	const char *slash = strrchr(file, '/');
-	char *joined;
-
-	if (!*path || **path == '/' || !slash)
-		return 0;
-	if (asprintf(&joined, "%.*s/%s", (int)(slash - file), file, *path) < 0)
-		return error_no_memory(error);
-	free(*path);
-	*path = joined;
-	return 0;
-}
-
-static const struct config defaults = {
-	.timeouts = { .tcp_ns = 300 * NS_PER_S,
-		      .udp_ns = 30 * NS_PER_S,
-		      .closed_ns = 3 * NS_PER_S },
-	.bypass = true,
-	.expiry = true,
-	.max_flows = 1 << 20,
-	.buffer_mib = 8,
-	.ipfix_interval_ns = 60 * NS_PER_S,
-};
-
-static int fill(struct config *config, const struct options *options, const char *text,
-		struct error *error)
-{
-	const char *path = options->config;
-
-	*config = defaults;
-	config->rules = rules_new();
-	if (!config->rules)
-		return error_no_memory(error);
-	if (text && (conf_parse(path, text, sections, config, error) < 0 ||
-		     anchor(&config->protocols, path, error) < 0 ||
-		     anchor(&config->categories, path, error) < 0))
-		return -EINVAL;
-	return apply_options(config, options, error);
 }
 
 struct config *config_parse(const struct options *options, const char *text, struct error *error)
 {
 	CLEANUP(config_free) struct config *config = error_calloc(sizeof(*config), error);
 
-	return config && fill(config, options, text, error) == 0 ? TAKE(config) : NULL;
+	if (!config)
+		return NULL;
+	*config = (struct config){
+		.tcp_timeout_ns = 300 * NS_PER_S,
+		.udp_timeout_ns = 30 * NS_PER_S,
+		.closed_timeout_ns = 3 * NS_PER_S,
+		.bypass = true,
+		.expiry = true,
+		.max_flows = 1 << 20,
+		.buffer_mib = 8,
+		.ipfix_interval_ns = 60 * NS_PER_S,
+	};
+	if (text && conf_parse(options->config, text, sections, config, error) < 0)
+		return NULL;
+	return apply_options(config, options, error) < 0 ? NULL : TAKE(config);
 }
 
 struct config *config_load(const struct options *options, struct error *error)
 {
 	CLEANUP(free) char *text = NULL;
 
-	if (options->config) {
-		text = text_read_file(options->config, CONF_FILE_MAX_BYTES, error);
-		if (!text)
-			return NULL;
-	}
+	if (options->config &&
+	    !(text = text_read_file(options->config, CONF_FILE_MAX_BYTES, error)))
+		return NULL;
 	return config_parse(options, text, error);
 }
 
@@ -218,7 +198,7 @@ void config_free(struct config *config)
 {
 	if (!config)
 		return;
-	rules_free(config->rules);
+	rules_free(&config->rules);
 	free(config->control);
 	free(config->user);
 	free(config->protocols);
@@ -234,22 +214,19 @@ int config_prepare(struct config *config, const char *path, struct inspector **i
 
 	if (config->events && config->output == OUTPUT_SUMMARY)
 		return error_set(error, EINVAL, "events need JSON or CSV output: add --json");
-	if (config->protocols && ndpi_files_read_protocols(config->protocols, &protocols, error))
-		return -EINVAL;
-	if (config->categories &&
-	    ndpi_files_read_categories(config->categories, &categories, error))
+	if (ndpi_files_read(config, &protocols, &categories, error) < 0)
 		return -EINVAL;
 	for (size_t i = 0; i < count; i++) {
-		inspectors[i] = inspector_new(&(struct ndpi_files){ protocols, categories }, error);
+		inspectors[i] = inspector_new(protocols, categories, error);
 		if (!inspectors[i])
 			return -EINVAL;
 	}
-	return rules_compile(config->rules, inspectors[0], path, error);
+	return rules_compile(&config->rules, inspectors[0], path, error);
 }
 
 static bool same_value(const struct conf_key *key, const void *a, const void *b)
 {
-	if (key->parse == conf_string)
+	if (key->parse == conf_string || key->parse == parse_path)
 		return strcmp(*(char *const *)a ?: "", *(char *const *)b ?: "") == 0;
 	if (key->parse == parse_collector)
 		return endpoint_equal(a, b);

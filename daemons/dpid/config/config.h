@@ -4,8 +4,7 @@
 
 #include <net/if.h>
 
-#include "decide/rule_match.h"
-#include "common/net/address.h"
+#include "config/rule.h"
 #include "common/config/cli.h"
 
 #define CONFIG_DEFAULT_CONTROL "/run/vnfkit/dpid.sock"
@@ -48,16 +47,12 @@ struct interface_list {
 	size_t count;
 };
 
-struct timeouts {
-	uint64_t tcp_ns, udp_ns, closed_ns;
-};
-
 struct config {
 	/* A reload may change these. */
 	struct interface_list interfaces;
-	struct timeouts timeouts;
+	uint64_t tcp_timeout_ns, udp_timeout_ns, closed_timeout_ns;
 	struct endpoint metrics; /* port 0 if off */
-	struct rule_list *rules; /* not yet compiled */
+	struct rule_list rules;	 /* not yet compiled */
 
 	enum output_format output;
 	enum tunnel_view tunnels;
@@ -78,7 +73,10 @@ struct config *config_load(const struct options *options, struct error *error);
 void config_free(struct config *config);
 DEFINE_CLEANUP(struct config *, config_free)
 
-/* Reads nDPI's files, compiles the rules, and makes `count` inspectors for the caller to free. */
+/* Gives the clean text of each of nDPI's files that is set. Free both, even after a failure. */
+int ndpi_files_read(const struct config *config, char **protocols, char **categories,
+		    struct error *error);
+/* Reads those files, compiles the rules, and makes `count` inspectors for the caller to free. */
 int config_prepare(struct config *config, const char *path, struct inspector **inspectors,
 		   size_t count, struct error *error);
 

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "config/ndpi_files.h"
+/*
+ * nDPI's own files of protocols and categories. nDPI skips or misreads a line that is not exactly
+ * as it likes, so they are checked and written afresh here.
+ */
+#include "config/config.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
-#include "observe/inspect.h"
-#include "common/net/address.h"
-#include "common/report/json.h"
 #include "common/text.h"
 #include "common/config/units.h"
 
@@ -16,24 +17,8 @@
 #define PROTOCOL_NAME_MAX_BYTES 48
 #define ISSUER_MAX_BYTES 126
 
-struct cleaner {
-	FILE *out;
-	json_t *names; /* a set */
-};
-
-typedef int line_fn(struct cleaner *cleaner, char *line, struct error *error);
-
-static int clean_ports(FILE *out, char *range, struct error *error)
-{
-	char *first = text_trim(strsep(&range, "-"));
-	uint64_t low, high;
-
-	if (units_parse_uint(first, 1, UINT16_MAX, &low, error) < 0 ||
-	    units_parse_uint(range ? text_trim(range) : first, low, UINT16_MAX, &high, error) < 0)
-		return -EINVAL;
-	fprintf(out, "%u-%u", (unsigned int)low, (unsigned int)high);
-	return 0;
-}
+/* `names` is the set of protocols that the file has named so far. */
+typedef int line_fn(FILE *out, json_t *names, char *line, struct error *error);
 
 static int clean_ipv4(FILE *out, const char *text, struct error *error)
 {
@@ -71,7 +56,7 @@ static char *unquote(char *text)
 }
 
 /* Refuses what no flow's host could match. */
-static int check_host(const char *host, struct error *error)
+static int clean_host(FILE *out, char *host, const char *quote, struct error *error)
 {
 	size_t length = 0;
 
@@ -81,30 +66,22 @@ static int check_host(const char *host, struct error *error)
 		return error_set(
 			error, EINVAL,
 			"expected a host name or its end, in ASCII and with no *, as in \".example.org\"");
-	return 0;
-}
-
-static int clean_host(FILE *out, char *value, struct error *error)
-{
-	char *host = unquote(value);
-
-	if (check_host(host, error) < 0)
-		return -EINVAL;
-	fprintf(out, "\"%s\"", text_lower(host));
-	return 0;
+	return fprintf(out, "%s%s%s", quote, text_lower(host), quote);
 }
 
 static int clean_match(FILE *out, char *match, struct error *error)
 {
 	const char *kind = text_lower(text_trim(strsep(&match, ":")));
+	struct vnf_port_range ports;
 
 	fprintf(out, "%s:", kind);
 	if (match && (strcmp(kind, "tcp") == 0 || strcmp(kind, "udp") == 0))
-		return clean_ports(out, match, error);
+		return rule_parse_ports(match, &ports, error)
+			       ?: fprintf(out, "%u-%u", ports.first, ports.last);
 	if (match && strcmp(kind, "ip") == 0)
 		return clean_ip_and_port(out, text_trim(match), error);
 	if (match && strcmp(kind, "host") == 0)
-		return clean_host(out, text_trim(match), error);
+		return clean_host(out, unquote(match), "\"", error);
 	return error_set(error, EINVAL, "\"%.64s\" is none of tcp:, udp:, ip: and host:", kind);
 }
 
@@ -116,8 +93,8 @@ static int clean_mask(FILE *out, const char *kind, char *value, struct error *er
 	if (!value)
 		return error_set(error, EINVAL, "expected %s:WHAT=MASK", kind);
 	fprintf(out, "%s:", kind);
-	if ((*kind == 'i' ? clean_ipv4(out, subject, error) : clean_host(out, subject, error)) <
-		    0 ||
+	if ((*kind == 'i' ? clean_ipv4(out, subject, error)
+			  : clean_host(out, unquote(subject), "\"", error)) < 0 ||
 	    units_parse_uint(text_trim(value), 0, INT64_MAX, &mask, error) < 0)
 		return -EINVAL;
 	return fprintf(out, "=%" PRIu64 "\n", mask);
@@ -145,27 +122,16 @@ static char *after_kind(char *line, const char *kind)
 	return *line == ':' ? line + 1 : NULL;
 }
 
-/* Returns 0 if the line is no exception to nDPI's risks. */
-static int clean_exception(FILE *out, char *line, struct error *error)
+static int clean_protocol(FILE *out, json_t *names, char *line, struct error *error)
 {
-	static const char *const masks[] = { "ip_risk_mask", "host_risk_mask" };
 	char *value;
 
-	for (size_t i = 0; i < ARRAY_SIZE(masks); i++) {
-		value = after_kind(line, masks[i]);
-		if (value)
-			return clean_mask(out, masks[i], value, error);
-	}
-	value = after_kind(line, "trusted_issuer_dn");
-	return value ? clean_issuer(out, value, error) : 0;
-}
-
-static int clean_protocol(struct cleaner *cleaner, char *line, struct error *error)
-{
-	int exception = clean_exception(cleaner->out, line, error);
-
-	if (exception)
-		return exception;
+	if ((value = after_kind(line, "ip_risk_mask")))
+		return clean_mask(out, "ip_risk_mask", value, error);
+	if ((value = after_kind(line, "host_risk_mask")))
+		return clean_mask(out, "host_risk_mask", value, error);
+	if ((value = after_kind(line, "trusted_issuer_dn")))
+		return clean_issuer(out, value, error);
 
 	char *name = strrchr(line, '@');
 
@@ -180,24 +146,24 @@ static int clean_protocol(struct cleaner *cleaner, char *line, struct error *err
 			"expected MATCH@NAME, as in tcp:81@HTTP, with one name of up to %d bytes of UTF-8",
 			PROTOCOL_NAME_MAX_BYTES);
 	while (line) {
-		if (clean_match(cleaner->out, strsep(&line, ","), error) < 0)
+		if (clean_match(out, strsep(&line, ","), error) < 0)
 			return -EINVAL;
-		fputc(line ? ',' : '@', cleaner->out);
+		fputc(line ? ',' : '@', out);
 	}
 	/* As nDPI renames it. A no-break space counts as a space. */
 	for (char *at = name; (at = strstr(at, "\u00a0")); *at = ' ')
 		memmove(at, at + 1, strlen(at));
 	for (char *at = name; (at = strpbrk(at, "/&^:'\" "));)
 		*at = '_';
-	fprintf(cleaner->out, "%s\n", name);
-	json_object_set_new_nocheck(cleaner->names, text_lower(name), json_null());
-	if (json_object_size(cleaner->names) > inspect_custom_protocol_limit())
+	fprintf(out, "%s\n", name);
+	json_object_set_new_nocheck(names, text_lower(name), json_null());
+	if (json_object_size(names) > inspect_custom_protocol_limit())
 		return error_set(error, EINVAL, "nDPI takes at most %u protocols",
 				 inspect_custom_protocol_limit());
 	return 0;
 }
 
-static int clean_category(struct cleaner *cleaner, char *line, struct error *error)
+static int clean_category(FILE *out, UNUSED json_t *names, char *line, struct error *error)
 {
 	char *name = unquote(text_cut_word(&line));
 	const char *number = *line ? unquote(line) : NULL;
@@ -212,9 +178,9 @@ static int clean_category(struct cleaner *cleaner, char *line, struct error *err
 
 	bool host = name[strspn(name, "0123456789./")] && !strchr(name, ':');
 
-	if ((host ? check_host(name, error) : clean_ipv4(cleaner->out, name, error)) < 0)
+	if ((host ? clean_host(out, name, "", error) : clean_ipv4(out, name, error)) < 0)
 		return -EINVAL;
-	return fprintf(cleaner->out, "%s\t%u\n", host ? text_lower(name) : "", (unsigned int)id);
+	return fprintf(out, "\t%u\n", (unsigned int)id);
 }
 
 static int clean_file(const char *path, line_fn *clean_line, char **text, struct error *error)
@@ -228,7 +194,6 @@ static int clean_file(const char *path, line_fn *clean_line, char **text, struct
 		return -EINVAL;
 
 	CLEANUP(fclose) FILE *out = open_memstream(text, &bytes);
-	struct cleaner cleaner = { out, names };
 
 	if (!out || !names)
 		return error_no_memory(error);
@@ -236,18 +201,19 @@ static int clean_file(const char *path, line_fn *clean_line, char **text, struct
 		char *line = strsep(&rest, "\n");
 
 		line = text_trim(strsep(&line, "#"));
-		if (*line && clean_line(&cleaner, line, error) < 0)
+		if (*line && clean_line(out, names, line, error) < 0)
 			return error_prefix(error, EINVAL, "%s:%d", path, number);
 	}
 	return fflush(out) ? error_no_memory(error) : 0;
 }
 
-int ndpi_files_read_protocols(const char *path, char **text, struct error *error)
+int ndpi_files_read(const struct config *config, char **protocols, char **categories,
+		    struct error *error)
 {
-	return clean_file(path, clean_protocol, text, error);
-}
-
-int ndpi_files_read_categories(const char *path, char **text, struct error *error)
-{
-	return clean_file(path, clean_category, text, error);
+	if (config->protocols &&
+	    clean_file(config->protocols, clean_protocol, protocols, error) < 0)
+		return -EINVAL;
+	return config->categories
+		       ? clean_file(config->categories, clean_category, categories, error)
+		       : 0;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "config/rule_parse.h"
+#include "config/rule.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -8,46 +8,16 @@
 #include "common/text.h"
 #include "common/config/units.h"
 
-typedef const char *name_fn(const struct inspector *inspector, unsigned int id);
-
-#define APPEND(list) array_append(&(list)->items, &(list)->count, sizeof(*(list)->items))
-
-static const char *const verbs[] = { "pass", "drop", "mark", "dscp", NULL };
-static const uint32_t verb_flags[] = { 0, VNF_ACTION_DROP, VNF_ACTION_MARK, VNF_ACTION_DSCP };
-
-static int require_items(size_t count, struct error *error)
-{
-	return count ? 0 : error_set(error, EINVAL, "no value");
-}
-
-static int add_name(struct rule_names *names, const char *text, int line, struct error *error)
-{
-	struct rule_name *name = APPEND(names);
-
-	if (name)
-		*name = (struct rule_name){ .text = strdup(text), .line = line };
-	return name && name->text ? 0 : error_no_memory(error);
-}
-
-/* Only commas separate these, since some of nDPI's names hold a space. */
-static int parse_names(const struct conf_value *value, void *field, struct error *error)
-{
-	struct rule_names *names = field;
-
-	for (char *list = value->text; list;) {
-		const char *item = text_trim(strsep(&list, ","));
-
-		if (*item && add_name(names, item, value->line, error) < 0)
-			return -ENOMEM;
-	}
-	return require_items(names->count, error);
-}
+#define RULES_MAX 100000
 
 /* Refuses what no flow's host could match, since a drop rule would then fail in silence. */
-static int check_host(const char *host, struct error *error)
+static int parse_host(char *host, struct error *error)
 {
 	const char *colon = strchr(host, ':');
+	size_t length = strlen(host);
 
+	if (length > 1 && host[length - 1] == '.')
+		host[--length] = '\0';
 	if (strpbrk(host, "/\""))
 		return error_set(error, EINVAL,
 				 "\"%.80s\" is not a host name, such as *.example.com", host);
@@ -58,7 +28,7 @@ static int check_host(const char *host, struct error *error)
 			return error_set(error, EINVAL,
 					 "\"%.80s\": write the name in ASCII, as xn--...", host);
 	}
-	if (strlen(host) >= INSPECT_HOST_BYTES)
+	if (length >= INSPECT_HOST_BYTES)
 		return error_set(
 			error, EINVAL,
 			"\"%.32s...\": only a name's last %d bytes are kept; start it with *", host,
@@ -66,133 +36,132 @@ static int check_host(const char *host, struct error *error)
 	return 0;
 }
 
-static int parse_hosts(const struct conf_value *value, void *field, struct error *error)
+int rule_parse_ports(char *text, struct vnf_port_range *ports, struct error *error)
 {
-	struct rule_names *hosts = field;
-	char *list = value->text;
+	const char *first = text_trim(strsep(&text, "-"));
+	uint64_t low, high;
 
-	for (char *item; (item = conf_next_item(&list));) {
-		size_t length = strlen(item);
-
-		if (length > 1 && item[length - 1] == '.')
-			item[length - 1] = '\0';
-		if (check_host(item, error) < 0)
-			return -EINVAL;
-		if (add_name(hosts, item, value->line, error) < 0)
-			return -ENOMEM;
-	}
-	return require_items(hosts->count, error);
+	if (units_parse_uint(first, 1, UINT16_MAX, &low, error) < 0 ||
+	    units_parse_uint(text ? text_trim(text) : first, low, UINT16_MAX, &high, error) < 0)
+		return -EINVAL;
+	*ports = (struct vnf_port_range){ low, high };
+	return 0;
 }
 
-static int parse_prefixes(const struct conf_value *value, void *field, struct error *error)
+static int add_item(struct rule *rule, enum rule_key key, const char *text, int line,
+		    struct error *error)
 {
-	struct rule_prefixes *prefixes = field;
-	char *list = value->text;
+	struct rule_item *item = array_append(&rule->items[key], &rule->counts[key], sizeof(*item));
 
-	for (char *item; (item = conf_next_item(&list));) {
-		struct prefix *prefix = APPEND(prefixes);
-
-		if (!prefix)
-			return error_no_memory(error);
-		if (prefix_parse(item, prefix, error) < 0)
-			return -EINVAL;
-	}
-	return require_items(prefixes->count, error);
+	if (!item || !(item->text = strdup(text)))
+		return error_no_memory(error);
+	item->line = line;
+	if (key == RULE_HOST)
+		return parse_host(item->text, error);
+	if (key == RULE_PORT)
+		return rule_parse_ports(item->text, &item->ports, error);
+	return key >= RULE_SRC ? prefix_parse(item->text, &item->prefix, error) : 0;
 }
 
-static int parse_ports(const struct conf_value *value, void *field, struct error *error)
+static int parse_items(const struct conf_value *value, void *object, struct error *error)
 {
-	struct rule_ports *ports = field;
-	char *list = value->text;
+	enum rule_key key = value->key - rule_keys;
+	struct rule *rule = object;
 
-	for (char *item; (item = conf_next_item(&list));) {
-		const char *first = strsep(&item, "-");
-		struct vnf_port_range *range;
-		uint64_t low, high;
-
-		if (units_parse_uint(first, 1, UINT16_MAX, &low, error) < 0 ||
-		    units_parse_uint(item ?: first, low, UINT16_MAX, &high, error) < 0)
+	for (char *list = value->text, *item; list;) {
+		/* Only commas separate nDPI's names, since some hold a space. */
+		item = key < RULE_HOST ? text_trim(strsep(&list, ",")) : conf_next_item(&list);
+		if (!item)
+			break;
+		if (*item && add_item(rule, key, item, value->line, error) < 0)
 			return -EINVAL;
-		range = APPEND(ports);
-		if (!range)
-			return error_no_memory(error);
-		*range = (struct vnf_port_range){ low, high };
 	}
-	return require_items(ports->count, error);
+	return rule->counts[key] ? 0 : error_set(error, EINVAL, "no value");
 }
 
-static int parse_action(const struct conf_value *value, void *field, struct error *error)
+static int parse_action(const struct conf_value *value, void *object, struct error *error)
 {
-	struct rule_effect *effect = field;
+	static const char *const verbs[] = { "pass", "drop", "mark", "dscp", NULL };
+	static const uint32_t flags[] = { 0, VNF_ACTION_DROP, VNF_ACTION_MARK, VNF_ACTION_DSCP };
+	struct rule *rule = object;
 	char *argument = value->text;
 	int verb = units_parse_keyword(text_cut_word(&argument), verbs, error);
 	uint64_t dscp;
 
 	if (verb < 0)
 		return verb;
-	effect->flags = verb_flags[verb];
-	if (!*argument != !(effect->flags & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
+	rule->action = verbs[verb];
+	rule->flags = flags[verb];
+	if (!*argument != !(rule->flags & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
 		return error_set(error, EINVAL, "expected pass, drop, mark N[/MASK] or dscp N");
 	if (!*argument)
 		return 0;
-	if (effect->flags == VNF_ACTION_MARK)
-		return units_parse_mark(argument, 0, &effect->value, &effect->mask, error);
+	if (rule->flags == VNF_ACTION_MARK)
+		return units_parse_mark(argument, 0, &rule->value, &rule->mask, error);
 	if (units_parse_uint(argument, 0, 63, &dscp, error) < 0)
 		return -EINVAL;
-	effect->value = dscp;
+	rule->value = dscp;
 	return 0;
 }
 
-#define LIST(key, parser, field)                  \
-	{ .name = (key),                          \
-	  .parse = (parser),                      \
-	  .offset = offsetof(struct rule, field), \
-	  .repeats = true }
-
 const struct conf_key rule_keys[] = {
-	LIST("protocol", parse_names, protocols),
-	LIST("category", parse_names, categories),
-	LIST("host", parse_hosts, hosts),
-	LIST("src", parse_prefixes, sources),
-	LIST("dst", parse_prefixes, destinations),
-	LIST("port", parse_ports, ports),
-	{ "action", parse_action, offsetof(struct rule, effect), .required = true },
+	[RULE_PROTOCOL] = { "protocol", parse_items, .repeats = true },
+	[RULE_CATEGORY] = { "category", parse_items, .repeats = true },
+	[RULE_HOST] = { "host", parse_items, .repeats = true },
+	[RULE_SRC] = { "src", parse_items, .repeats = true },
+	[RULE_DST] = { "dst", parse_items, .repeats = true },
+	[RULE_PORT] = { "port", parse_items, .repeats = true },
+	{ "action", parse_action, .required = true },
 	{},
 };
 
-const char *rule_action_name(const struct rule_effect *effect)
+void *rules_add(struct rule_list *list, const char *name, int line, struct error *error)
 {
-	size_t verb = ARRAY_SIZE(verb_flags) - 1;
+	int earlier = json_get_uint(list->lines, name);
 
-	while (verb && verb_flags[verb] != effect->flags)
-		verb--;
-	return verbs[verb];
+	if (earlier)
+		return error_null(error, "[rule %.64s] is already on line %d", name, earlier);
+	if (list->count == RULES_MAX)
+		return error_null(error, "more than %d rules", RULES_MAX);
+
+	struct rule *rule = array_append(&list->items, &list->count, sizeof(*rule));
+
+	list->lines = list->lines ?: json_object();
+	if (!rule || !(rule->name = strdup(name)) ||
+	    json_object_set_new_nocheck(list->lines, name, json_integer(line)))
+		return error_null(error, "out of memory");
+	rule->line = line;
+	return rule;
 }
 
-static void free_names(struct rule_names *names)
+static void rule_free(struct rule *rule)
 {
-	for (size_t i = 0; i < names->count; i++)
-		free(names->items[i].text);
-	free(names->items);
+	for (enum rule_key key = 0; key < RULE_KEYS; key++) {
+		for (size_t i = 0; i < rule->counts[key]; i++)
+			free(rule->items[key][i].text);
+		free(rule->items[key]);
+	}
+	free(rule->name);
 }
 
-void rule_free(struct rule *rule)
+void rules_free(struct rule_list *list)
 {
-	free_names(&rule->protocols);
-	free_names(&rule->categories);
-	free_names(&rule->hosts);
-	free(rule->sources.items);
-	free(rule->destinations.items);
-	free(rule->ports.items);
-	free(rule->effect.name);
-	free(rule);
+	for (size_t i = 0; i < list->count; i++)
+		rule_free(&list->items[i]);
+	for (size_t i = 0; i < list->step_count; i++)
+		vnf_classifier_destroy(list->steps[i].classifier);
+	json_decref(list->lines);
+	free(list->items);
+	free(list->steps);
+	free(list->owners);
 }
 
-static int find_name(const struct inspector *inspector, name_fn *name_of, const char *word,
+static int find_name(const struct inspector *inspector, enum rule_key key, const char *word,
 		     uint16_t *id, struct error *error)
 {
-	bool protocol = name_of == inspector_protocol_name;
-	const char *kind = protocol ? "protocol" : "category";
+	inspector_name_fn *name_of =
+		key == RULE_PROTOCOL ? inspector_protocol_name : inspector_category_name;
+	const char *kind = rule_keys[key].name;
 	struct text_suggestion suggestion = { .word = word };
 	const char *name;
 
@@ -209,40 +178,32 @@ static int find_name(const struct inspector *inspector, name_fn *name_of, const 
 				 word, suggestion.best);
 	return error_set(error, EINVAL,
 			 "unknown %s \"%.64s\"; \"dpid %s\" lists them, and commas separate them",
-			 kind, word, protocol ? "protocols" : "categories");
+			 kind, word, key == RULE_PROTOCOL ? "protocols" : "categories");
 }
 
 /* "TLS.Google" has two parts, but "Z39.50" is one name. */
-static int resolve_protocol(const struct inspector *inspector, struct rule_name *name,
-			    struct error *error)
+static int resolve(const struct inspector *inspector, enum rule_key key, struct rule_item *item,
+		   struct error *error)
 {
-	struct protocol *found = &name->protocol;
-	char *dot = strchr(name->text, '.');
-	int result = find_name(inspector, inspector_protocol_name, name->text, &found->app, error);
+	uint16_t *id = key == RULE_PROTOCOL ? &item->protocol.app : &item->category;
+	char *dot = strchr(item->text, '.');
+	int result = find_name(inspector, key, item->text, id, error);
 
-	if (result == 0 || !dot || dot == name->text || !dot[1])
+	if (result == 0 || key != RULE_PROTOCOL || !dot || dot == item->text || !dot[1])
 		return result;
 	*dot = '\0';
-	return find_name(inspector, inspector_protocol_name, name->text, &found->master, error)
-		       ?: find_name(inspector, inspector_protocol_name, dot + 1, &found->app,
-				    error);
+	return find_name(inspector, key, item->text, &item->protocol.master, error)
+		       ?: find_name(inspector, key, dot + 1, id, error);
 }
 
 int rule_resolve(struct rule *rule, const struct inspector *inspector, const char *path,
 		 struct error *error)
 {
-	for (size_t i = 0; i < rule->protocols.count; i++) {
-		struct rule_name *name = &rule->protocols.items[i];
-
-		if (resolve_protocol(inspector, name, error) < 0)
-			return error_prefix(error, EINVAL, "%s:%d", path, name->line);
-	}
-	for (size_t i = 0; i < rule->categories.count; i++) {
-		struct rule_name *name = &rule->categories.items[i];
-
-		if (find_name(inspector, inspector_category_name, name->text, &name->category,
-			      error) < 0)
-			return error_prefix(error, EINVAL, "%s:%d", path, name->line);
+	for (enum rule_key key = RULE_PROTOCOL; key <= RULE_CATEGORY; key++) {
+		ARRAY_FOREACH(item, rule->items[key], rule->counts[key]) {
+			if (resolve(inspector, key, item, error) < 0)
+				return error_prefix(error, EINVAL, "%s:%d", path, item->line);
+		}
 	}
 	return 0;
 }

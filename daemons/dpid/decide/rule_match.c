@@ -3,95 +3,20 @@
  * A classifier gives only its first match. So each run of rules that ask for nothing but addresses
  * and ports shares one, and a rule that also asks for the verdict is a step of its own.
  */
-#include "config/rule_parse.h"
+#include "config/rule.h"
 
 #include <fnmatch.h>
 #include <string.h>
 
 #include "common/array.h"
-#include "common/frames/decode.h"
-#include "common/report/json.h"
 
 /* A classifier's rule is one source, destination and port; its id leads back to our rule. */
 #define MAX_COMBINATIONS 1000000
 
-struct step {
-	struct vnf_classifier *classifier; /* NULL matches every header */
-	const struct rule *rule;	   /* the first */
-};
-
-struct rule_list {
-	struct rule **rules;
-	size_t count;
-	json_t *lines; /* of each name */
-	struct step *steps;
-	size_t step_count;
-	const struct rule **owners; /* by classifier id */
-	uint32_t owner_count;
-};
-
-struct rule_list *rules_new(void)
-{
-	struct rule_list *list = calloc(1, sizeof(*list));
-
-	if (list)
-		list->lines = json_object();
-	return list;
-}
-
-void rules_free(struct rule_list *list)
-{
-	if (!list)
-		return;
-	for (size_t i = 0; i < list->count; i++)
-		rule_free(list->rules[i]);
-	for (size_t i = 0; i < list->step_count; i++)
-		vnf_classifier_destroy(list->steps[i].classifier);
-	json_decref(list->lines);
-	free(list->rules);
-	free(list->steps);
-	free(list->owners);
-	free(list);
-}
-
-static int add(struct rule_list *list, const char *name, int line, struct error *error)
-{
-	uint64_t earlier = json_get_uint(list->lines, name);
-
-	if (earlier)
-		return error_set(error, EEXIST, "[rule %.64s] is already on line %d", name,
-				 (int)earlier);
-	if (list->count == RULES_MAX)
-		return error_set(error, E2BIG, "more than %d rules", RULES_MAX);
-
-	CLEANUP(free) struct rule *made = calloc(1, sizeof(*made));
-
-	if (!made || !array_append(&list->rules, &list->count, sizeof(*list->rules)))
-		return error_no_memory(error);
-
-	struct rule *rule = list->rules[list->count - 1] = TAKE(made);
-
-	rule->line = line;
-	rule->effect.name = strdup(name);
-	if (!rule->effect.name ||
-	    json_object_set_new_nocheck(list->lines, name, json_integer(line)))
-		return error_no_memory(error);
-	return 0;
-}
-
-void *rules_add(struct rule_list *list, const char *name, int line, struct error *error)
-{
-	return add(list, name, line, error) < 0 ? NULL : list->rules[list->count - 1];
-}
-
 static bool asks_for_verdict(const struct rule *rule)
 {
-	return rule->protocols.count || rule->categories.count || rule->hosts.count;
-}
-
-static bool asks_for_header(const struct rule *rule)
-{
-	return rule->sources.count || rule->destinations.count || rule->ports.count;
+	return rule->counts[RULE_PROTOCOL] || rule->counts[RULE_CATEGORY] ||
+	       rule->counts[RULE_HOST];
 }
 
 /* Fails if the rule already has a prefix of the other family. */
@@ -112,27 +37,27 @@ static bool narrow(struct vnf_rule *entry, const struct prefix *prefix, bool sou
 /* Counted in floating point, which cannot overflow. A port stands for either end. */
 static double combinations(const struct rule *rule)
 {
-	return (double)MAX(rule->sources.count, 1) * MAX(rule->destinations.count, 1) *
-	       MAX(2 * rule->ports.count, 1);
+	return (double)MAX(rule->counts[RULE_SRC], 1) * MAX(rule->counts[RULE_DST], 1) *
+	       MAX(2 * rule->counts[RULE_PORT], 1);
 }
 
 static bool make_entry(const struct rule *rule, size_t number, struct vnf_rule *entry)
 {
-	size_t sources = rule->sources.count, destinations = rule->destinations.count;
+	size_t sources = rule->counts[RULE_SRC], destinations = rule->counts[RULE_DST];
 
-	if (rule->ports.count) {
+	if (rule->counts[RULE_PORT]) {
 		*(number % 2 ? &entry->src_ports : &entry->dst_ports) =
-			rule->ports.items[number / 2 % rule->ports.count];
-		number /= 2 * rule->ports.count;
+			rule->items[RULE_PORT][number / 2 % rule->counts[RULE_PORT]].ports;
+		number /= 2 * rule->counts[RULE_PORT];
 	}
 	if (sources) {
-		narrow(entry, &rule->sources.items[number % sources], true);
+		narrow(entry, &rule->items[RULE_SRC][number % sources].prefix, true);
 		number /= sources;
 	}
-	return !destinations || narrow(entry, &rule->destinations.items[number], false);
+	return !destinations || narrow(entry, &rule->items[RULE_DST][number].prefix, false);
 }
 
-static int classify_rule(struct rule_list *list, struct step *step, const struct rule *rule,
+static int classify_rule(struct rule_list *list, struct rule_step *step, const struct rule *rule,
 			 struct error *error)
 {
 	int result = step->classifier ? 0 : vnf_classifier_create(NULL, &step->classifier);
@@ -156,15 +81,13 @@ static int classify_rule(struct rule_list *list, struct step *step, const struct
 
 static int add_step(struct rule_list *list, const struct rule *rule, struct error *error)
 {
-	struct step *step;
-
 	if (!list->step_count || asks_for_verdict(rule) ||
 	    asks_for_verdict(list->steps[list->step_count - 1].rule))
 		list->steps[list->step_count++].rule = rule;
-	step = &list->steps[list->step_count - 1];
-	if (asks_for_verdict(rule) && !asks_for_header(rule))
+	if (asks_for_verdict(rule) && !rule->counts[RULE_SRC] && !rule->counts[RULE_DST] &&
+	    !rule->counts[RULE_PORT])
 		return 0;
-	return classify_rule(list, step, rule, error);
+	return classify_rule(list, &list->steps[list->step_count - 1], rule, error);
 }
 
 int rules_compile(struct rule_list *list, const struct inspector *inspector, const char *path,
@@ -172,42 +95,36 @@ int rules_compile(struct rule_list *list, const struct inspector *inspector, con
 {
 	double total = 0;
 
-	for (size_t i = 0; i < list->count; i++) {
-		if (rule_resolve(list->rules[i], inspector, path, error) < 0)
+	ARRAY_FOREACH(rule, list->items, list->count) {
+		if (rule_resolve(rule, inspector, path, error) < 0)
 			return -EINVAL;
-		total += combinations(list->rules[i]);
+		total += combinations(rule);
 		if (total > MAX_COMBINATIONS)
 			return error_set(error, E2BIG,
 					 "%s:%d: more than %d combinations of src, dst and port",
-					 path, list->rules[i]->line, MAX_COMBINATIONS);
+					 path, rule->line, MAX_COMBINATIONS);
 	}
-	list->step_count = 0;
 	list->steps = calloc(list->count + 1, sizeof(*list->steps));
 	list->owners = calloc((size_t)total + 1, sizeof(*list->owners));
 	if (!list->steps || !list->owners)
 		return error_no_memory(error);
-	for (size_t i = 0; i < list->count; i++) {
-		if (add_step(list, list->rules[i], error) < 0)
-			return error_prefix(error, EINVAL, "%s:%d", path, list->rules[i]->line);
+	ARRAY_FOREACH(rule, list->items, list->count) {
+		if (add_step(list, rule, error) < 0)
+			return error_prefix(error, EINVAL, "%s:%d", path, rule->line);
 	}
 	return 0;
 }
 
-size_t rules_count(const struct rule_list *list)
-{
-	return list->count;
-}
-
 bool rules_drop_any(const struct rule_list *list)
 {
-	for (size_t i = 0; i < list->count; i++) {
-		if (list->rules[i]->effect.flags == VNF_ACTION_DROP)
+	ARRAY_FOREACH(rule, list->items, list->count) {
+		if (rule->flags == VNF_ACTION_DROP)
 			return true;
 	}
 	return false;
 }
 
-static bool protocol_matches(const struct rule_name *name, const struct verdict *verdict)
+static bool protocol_matches(const struct rule_item *name, const struct verdict *verdict)
 {
 	struct protocol wanted = name->protocol, found = verdict->protocol;
 
@@ -218,13 +135,13 @@ static bool protocol_matches(const struct rule_name *name, const struct verdict 
 	return wanted.app == found.app || wanted.app == found.master;
 }
 
-static bool category_matches(const struct rule_name *name, const struct verdict *verdict)
+static bool category_matches(const struct rule_item *name, const struct verdict *verdict)
 {
 	return name->category == verdict->category &&
 	       (name->category || verdict->stage == STAGE_FINAL);
 }
 
-static bool host_matches(const struct rule_name *name, const struct verdict *verdict)
+static bool host_matches(const struct rule_item *name, const struct verdict *verdict)
 {
 	char host[INSPECT_HOST_BYTES];
 	size_t length = verdict->host ? strnlen(verdict->host, sizeof(host) - 1) : 0;
@@ -238,26 +155,25 @@ static bool host_matches(const struct rule_name *name, const struct verdict *ver
 	return fnmatch(name->text, host, FNM_CASEFOLD) == 0;
 }
 
-static bool any(const struct rule_names *names, const struct verdict *verdict,
-		bool (*matches)(const struct rule_name *, const struct verdict *))
+static bool any(const struct rule *rule, enum rule_key key, const struct verdict *verdict,
+		bool (*matches)(const struct rule_item *, const struct verdict *))
 {
-	for (size_t i = 0; i < names->count; i++) {
-		if (matches(&names->items[i], verdict))
+	for (size_t i = 0; i < rule->counts[key]; i++) {
+		if (matches(&rule->items[key][i], verdict))
 			return true;
 	}
-	return !names->count;
+	return !rule->counts[key];
 }
 
-const struct rule_effect *rules_match(const struct rule_list *list, const struct vnf_flow_key *key,
-				      const struct verdict *verdict)
+const struct rule *rules_match(const struct rule_list *list, const struct vnf_flow_key *key,
+			       const struct verdict *verdict)
 {
 	struct vnf_header header;
 
 	if (!list->step_count)
 		return NULL;
 	header = header_of_key(key);
-	for (size_t i = 0; i < list->step_count; i++) {
-		const struct step *step = &list->steps[i];
+	ARRAY_FOREACH(step, list->steps, list->step_count) {
 		const struct rule *rule = step->rule;
 
 		if (step->classifier) {
@@ -267,10 +183,10 @@ const struct rule_effect *rules_match(const struct rule_list *list, const struct
 				continue;
 			rule = list->owners[id];
 		}
-		if (any(&rule->protocols, verdict, protocol_matches) &&
-		    any(&rule->categories, verdict, category_matches) &&
-		    any(&rule->hosts, verdict, host_matches))
-			return &rule->effect;
+		if (any(rule, RULE_PROTOCOL, verdict, protocol_matches) &&
+		    any(rule, RULE_CATEGORY, verdict, category_matches) &&
+		    any(rule, RULE_HOST, verdict, host_matches))
+			return rule;
 		if (verdict->stage < STAGE_NAMED)
 			break;
 	}

@@ -3,6 +3,7 @@
 #include "commands.h"
 
 #include <inttypes.h>
+#include <pcap/pcap.h>
 #include <signal.h>
 #include <stdio_ext.h>
 #include <string.h>
@@ -22,14 +23,12 @@ struct capture {
 	pcap_t *pcap;
 	off_t file_bytes; /* 0 for a stream */
 	struct decoder decoder;
-	struct inspector *inspector;
-	struct output *output;
+	struct output output;
 	struct tracker *tracker;
 	struct counters counters;
 	uint64_t cut_packets;
 	uint64_t aged_ns, aged_packets;
 	uint64_t progress_ns;
-	char buffer[READ_BUFFER_BYTES];
 };
 
 static volatile sig_atomic_t interrupted;
@@ -51,6 +50,7 @@ static void catch_signals(void)
 static int open_capture(struct capture *capture, const char *path, const char *user,
 			struct error *error)
 {
+	static char buffer[READ_BUFFER_BYTES]; /* libpcap leaves stdin open */
 	bool piped = strcmp(path, "-") == 0;
 	CLEANUP(fclose) FILE *file = piped ? stdin : fopen(path, "rbe");
 	char cause[PCAP_ERRBUF_SIZE];
@@ -65,7 +65,9 @@ static int open_capture(struct capture *capture, const char *path, const char *u
 	if (privilege_drop(user, CONFIG_DEFAULT_USER, error) < 0)
 		return -EPERM;
 	capture->file_bytes = S_ISREG(status.st_mode) ? status.st_size : 0;
-	setvbuf(file, capture->buffer, _IOFBF, sizeof(capture->buffer));
+	if (!capture->file_bytes)
+		setlinebuf(stdout);
+	setvbuf(file, buffer, _IOFBF, sizeof(buffer));
 	__fsetlocking(file, FSETLOCKING_BYCALLER);
 	first = ungetc(getc(file), file);
 	if (first == EOF)
@@ -77,7 +79,8 @@ static int open_capture(struct capture *capture, const char *path, const char *u
 				 capture->name, cause,
 				 first == 0x1f ? " (if compressed: zcat FILE | dpid -r -)" : "");
 	(void)TAKE(file);
-	return decoder_set_link(&capture->decoder, capture->pcap, capture->name, error);
+	return decoder_set_link(&capture->decoder, pcap_datalink(capture->pcap), capture->name,
+				error);
 }
 
 static void show_progress(struct capture *capture)
@@ -101,7 +104,7 @@ static void age(struct capture *capture, uint64_t time_ns)
 	tracker_age(capture->tracker, time_ns, 64 + (packets - capture->aged_packets) / 2);
 	capture->aged_ns = time_ns;
 	capture->aged_packets = packets;
-	if (!capture->file_bytes && output_flush(capture->output) < 0)
+	if (!capture->file_bytes && output_flush(&capture->output) < 0)
 		pcap_breakloop(capture->pcap);
 }
 
@@ -139,7 +142,7 @@ static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u
 	}
 }
 
-static int finish(struct capture *capture, const struct config *config, struct error *error)
+static int finish(struct capture *capture, struct error *error)
 {
 	CLEANUP(top_free) struct top *top = top_new(false);
 	json_auto_t *report = NULL;
@@ -147,11 +150,10 @@ static int finish(struct capture *capture, const struct config *config, struct e
 	if (!top)
 		return error_no_memory(error);
 	tracker_end_all(capture->tracker);
-	output_flush(capture->output);
+	output_flush(&capture->output);
 	tracker_report(capture->tracker, &capture->counters.flows, top, false);
-	capture->counters.ipfix = output_ipfix_stats(capture->output);
-	report = counters_json(&capture->counters, top, capture->inspector);
-	counters_print_summary(report, config->output, stdout);
+	report = counters_json(&capture->counters, &capture->output, top, SIZE_MAX);
+	counters_print_summary(report, &capture->output);
 	fflush(stdout);
 	if (capture->cut_packets)
 		log_warning(
@@ -164,60 +166,45 @@ static int finish(struct capture *capture, const struct config *config, struct e
 	return 0;
 }
 
-static int read_capture(struct capture *capture, const struct options *options,
-			struct config *config, struct error *error)
+static void capture_close(struct capture *capture)
 {
-	struct tracker_setup setup = { .config = config,
-				       .max_flows = config->max_flows,
-				       .max_inspections = MAX_INSPECTIONS };
-	bool failed;
-
-	if (config_prepare(config, options->config, &capture->inspector, 1, error) < 0 ||
-	    open_capture(capture, options->read, config->user, error) < 0)
-		return -EINVAL;
-	setup.inspector = capture->inspector;
-	setup.output = capture->output = output_new(config, capture->inspector, false, error);
-	capture->tracker = setup.output ? tracker_new(&setup, error) : NULL;
-	if (!capture->tracker)
-		return -EINVAL;
-	capture->decoder.ignore_vlan = config->ignore_vlan;
-	capture->decoder.inner_tunnels = config->tunnels == TUNNELS_INNER;
-	capture->progress_ns = units_now_ns();
-	if (!capture->file_bytes)
-		setvbuf(stdout, NULL, _IOLBF, 0);
-
-	catch_signals();
-	output_begin(capture->output);
-	failed = pcap_loop(capture->pcap, -1, on_packet, (u_char *)capture) == PCAP_ERROR &&
-		 !interrupted;
-	if (finish(capture, config, error) < 0)
-		return -ENOMEM;
-	if (failed)
-		return error_set(error, EIO, "%s: cannot read past packet %" PRIu64 ": %s",
-				 capture->name, capture->counters.packets.packets,
-				 pcap_geterr(capture->pcap));
-	return 0;
+	tracker_free(capture->tracker);
+	output_close(&capture->output);
+	if (capture->pcap)
+		pcap_close(capture->pcap);
 }
 
 int capture_run(const struct options *options, struct config *config, struct error *error)
 {
-	struct capture *capture = calloc(1, sizeof(*capture));
-	int result;
+	CLEANUP(inspector_free) struct inspector *inspector = NULL;
+	__attribute__((cleanup(capture_close))) struct capture capture = {
+		.decoder = { .ignore_vlan = config->ignore_vlan,
+			     .inner_tunnels = config->tunnels == TUNNELS_INNER },
+		.progress_ns = units_now_ns(),
+	};
 
-	if (!capture)
-		return error_no_memory(error);
-	result = read_capture(capture, options, config, error);
-	tracker_free(capture->tracker);
-	output_free(capture->output);
-	inspector_free(capture->inspector);
-	if (capture->pcap) {
-		/* libpcap leaves stdin open, and its buffer is about to go. */
-		bool piped = pcap_file(capture->pcap) == stdin;
+	if (config_prepare(config, options->config, &inspector, 1, error) < 0 ||
+	    open_capture(&capture, options->read, config->user, error) < 0 ||
+	    output_open(&capture.output, config, inspector, false, error) < 0)
+		return -EINVAL;
 
-		pcap_close(capture->pcap);
-		if (piped)
-			fclose(stdin);
-	}
-	free(capture);
-	return result;
+	struct tracker_setup setup = { config, inspector, &capture.output,
+				       .max_flows = config->max_flows,
+				       .max_inspections = MAX_INSPECTIONS };
+
+	capture.tracker = tracker_new(&setup, error);
+	if (!capture.tracker)
+		return -ENOMEM;
+	catch_signals();
+
+	bool failed = pcap_loop(capture.pcap, -1, on_packet, (u_char *)&capture) == PCAP_ERROR &&
+		      !interrupted;
+
+	if (finish(&capture, error) < 0)
+		return -ENOMEM;
+	if (failed)
+		return error_set(error, EIO, "%s: cannot read past packet %" PRIu64 ": %s",
+				 capture.name, capture.counters.packets.packets,
+				 pcap_geterr(capture.pcap));
+	return 0;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "decide/rule_match.h"
+#include "config/rule.h"
 
 /* As the flow's first packet travelled, and the reverse. */
 struct flow_counts {
@@ -35,7 +35,7 @@ struct flow {
 	bool summed;
 
 	struct verdict verdict;
-	const struct rule_effect *rule;
+	const struct rule *rule;
 	struct flow_export *exported;
 	TAILQ_ENTRY(flow) link, inspection_link;
 };

@@ -14,8 +14,7 @@
 
 struct inspector {
 	struct ndpi_detection_module_struct *module;
-	/* nDPI gets an aligned, writable copy, with room behind it for a dissector that overreads.
-	 */
+	/* An aligned, writable copy, with room behind it for a dissector that overreads. */
 	uint8_t packet[MAX_IP_BYTES + 1024] __attribute__((aligned(8)));
 };
 
@@ -44,31 +43,20 @@ static int load(struct inspector *inspector, const char *text,
 	return 0;
 }
 
-static int set_up(struct inspector *inspector, const struct ndpi_files *files, struct error *error)
+struct inspector *inspector_new(const char *protocols, const char *categories, struct error *error)
 {
+	CLEANUP(inspector_free) struct inspector *inspector = calloc(1, sizeof(*inspector));
 	NDPI_PROTOCOL_BITMASK all;
 
-	if (inspector)
-		inspector->module = ndpi_init_detection_module(ndpi_no_prefs);
-	if (!inspector || !inspector->module)
-		return error_no_memory(error);
+	if (!inspector || !(inspector->module = ndpi_init_detection_module(ndpi_no_prefs)))
+		return error_null(error, "out of memory");
 	NDPI_BITMASK_SET_ALL(all);
 	ndpi_set_protocol_detection_bitmask2(inspector->module, &all);
-	if (load(inspector, files->protocols, ndpi_load_protocols_file, error) < 0 ||
-	    load(inspector, files->categories, ndpi_load_categories_file, error) < 0)
-		return -EIO;
+	if (load(inspector, protocols, ndpi_load_protocols_file, error) < 0 ||
+	    load(inspector, categories, ndpi_load_categories_file, error) < 0)
+		return NULL;
 	ndpi_finalize_initialization(inspector->module);
-	return 0;
-}
-
-struct inspector *inspector_new(const struct ndpi_files *files, struct error *error)
-{
-	struct inspector *inspector = calloc(1, sizeof(*inspector));
-
-	if (set_up(inspector, files, error) == 0)
-		return inspector;
-	inspector_free(inspector);
-	return NULL;
+	return TAKE(inspector);
 }
 
 void inspector_free(struct inspector *inspector)

@@ -9,7 +9,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "config/ndpi_files.h"
 #include "common/error.h"
 
 /* nDPI reads no more of a flow than this, and learns nothing more of a UDP flow after that. */
@@ -44,7 +43,8 @@ struct verdict {
 	uint8_t ja3[INSPECT_JA3_BYTES], ja3s[INSPECT_JA3_BYTES];
 };
 
-struct inspector *inspector_new(const struct ndpi_files *files, struct error *error);
+/* Takes the text of nDPI's two files. Either may be NULL. */
+struct inspector *inspector_new(const char *protocols, const char *categories, struct error *error);
 void inspector_free(struct inspector *inspector);
 DEFINE_CLEANUP(struct inspector *, inspector_free)
 
@@ -62,9 +62,9 @@ struct inspect_text {
 	char text[128];
 };
 
-/* These two give NULL past the last id, and "" for an id that is not in use. */
-const char *inspector_protocol_name(const struct inspector *inspector, unsigned int id);
-const char *inspector_category_name(const struct inspector *inspector, unsigned int id);
+/* Gives NULL past the last id, and "" for an id that is not in use. */
+typedef const char *inspector_name_fn(const struct inspector *inspector, unsigned int id);
+inspector_name_fn inspector_protocol_name, inspector_category_name;
 struct inspect_text inspector_full_name(const struct inspector *inspector,
 					struct protocol protocol); /* "TLS.Google" */
 const char *inspect_confidence_name(uint8_t confidence);

@@ -53,19 +53,18 @@ static int resize(struct tracker *tracker, uint64_t capacity)
 
 struct tracker *tracker_new(const struct tracker_setup *setup, struct error *error)
 {
-	struct tracker *tracker = calloc(1, sizeof(*tracker));
+	struct tracker *tracker = error_calloc(sizeof(*tracker), error);
 
-	if (tracker) {
-		tracker->setup = *setup;
-		TAILQ_INIT(&tracker->flows);
-		TAILQ_INIT(&tracker->inspecting);
-		tracker->top = top_new(setup->kernel);
-	}
-	if (tracker && tracker->top && resize(tracker, FIRST_CAPACITY) == 0)
+	if (!tracker)
+		return NULL;
+	tracker->setup = *setup;
+	TAILQ_INIT(&tracker->flows);
+	TAILQ_INIT(&tracker->inspecting);
+	tracker->top = top_new(setup->kernel);
+	if (tracker->top && resize(tracker, FIRST_CAPACITY) == 0)
 		return tracker;
 	tracker_free(tracker);
-	error_format(error, "out of memory");
-	return NULL;
+	return error_null(error, "out of memory");
 }
 
 static void flow_free(struct flow *flow)
@@ -75,6 +74,7 @@ static void flow_free(struct flow *flow)
 	free(flow->exported);
 	free(flow);
 }
+DEFINE_CLEANUP(struct flow *, flow_free)
 
 void tracker_free(struct tracker *tracker)
 {
@@ -158,14 +158,14 @@ static void enforce(const struct tracker *tracker, const struct flow *flow)
 		kernel->enforce(kernel->context, flow);
 }
 
-static const struct rule_effect *find_rule(const struct tracker *tracker, const struct flow *flow)
+static const struct rule *find_rule(const struct tracker *tracker, const struct flow *flow)
 {
-	return rules_match(tracker->setup.config->rules, &flow->key, &flow->verdict);
+	return rules_match(&tracker->setup.config->rules, &flow->key, &flow->verdict);
 }
 
 static void on_verdict(struct tracker *tracker, struct flow *flow)
 {
-	const struct rule_effect *rule = find_rule(tracker, flow);
+	const struct rule *rule = find_rule(tracker, flow);
 	bool changed = rule != flow->rule;
 
 	flow->rule = rule;
@@ -244,7 +244,6 @@ static void evict(struct tracker *tracker)
 static struct flow *add_flow(struct tracker *tracker, const struct vnf_flow_key *key)
 {
 	struct vnf_flow_key both_ways = sorted(key);
-	struct flow *flow;
 
 	if (tracker->stats.active_flows >= tracker->setup.max_flows) {
 		if (tracker->setup.kernel)
@@ -254,17 +253,13 @@ static struct flow *add_flow(struct tracker *tracker, const struct vnf_flow_key 
 	if (tracker->stats.active_flows == tracker->capacity &&
 	    resize(tracker, GROWTH * tracker->capacity) < 0)
 		return NULL;
-	flow = calloc(1, sizeof(*flow));
-	if (!flow)
+
+	CLEANUP(flow_free) struct flow *flow = calloc(1, sizeof(*flow));
+
+	if (!flow || !(flow->inspection = inspection_new()) ||
+	    vnf_table_insert(tracker->table, &both_ways, &flow) < 0)
 		return NULL;
-	flow->inspection = inspection_new();
-	if (!flow->inspection || vnf_table_insert(tracker->table, &both_ways, &flow) < 0) {
-		flow_free(flow);
-		return NULL;
-	}
-	TAILQ_INSERT_TAIL(&tracker->flows, flow, link);
-	tracker->stats.active_flows++;
-	return flow;
+	return TAKE(flow);
 }
 
 struct flow *tracker_begin(struct tracker *tracker, const struct vnf_flow_key *key,
@@ -279,6 +274,8 @@ struct flow *tracker_begin(struct tracker *tracker, const struct vnf_flow_key *k
 	flow->key = *key;
 	flow->first_ns = flow->last_ns = time_ns;
 	flow->kernel_id = kernel_id;
+	TAILQ_INSERT_TAIL(&tracker->flows, flow, link);
+	tracker->stats.active_flows++;
 	tracker->stats.flows++;
 	if (tracker->inspecting_count == tracker->setup.max_inspections)
 		give_up(tracker, TAILQ_FIRST(&tracker->inspecting));
@@ -288,20 +285,29 @@ struct flow *tracker_begin(struct tracker *tracker, const struct vnf_flow_key *k
 	return flow;
 }
 
-uint64_t tracker_timeout_ns(const struct config *config, uint8_t ip_proto, bool closed)
+bool tracker_times_out(const struct config *config, uint8_t ip_proto, bool closed, uint64_t last_ns,
+		       uint64_t now_ns)
 {
-	if (!config->expiry)
-		return INT64_MAX;
-	if (closed)
-		return config->timeouts.closed_ns;
-	return ip_proto == IPPROTO_TCP ? config->timeouts.tcp_ns : config->timeouts.udp_ns;
+	uint64_t open_ns =
+		ip_proto == IPPROTO_TCP ? config->tcp_timeout_ns : config->udp_timeout_ns;
+
+	return config->expiry && now_ns > last_ns &&
+	       now_ns - last_ns > (closed ? config->closed_timeout_ns : open_ns);
 }
 
 static bool has_expired(const struct tracker *tracker, const struct flow *flow, uint64_t now_ns)
 {
-	return now_ns > flow->last_ns &&
-	       now_ns - flow->last_ns >
-		       tracker_timeout_ns(tracker->setup.config, flow->key.ip_proto, flow->closed);
+	return tracker_times_out(tracker->setup.config, flow->key.ip_proto, flow->closed,
+				 flow->last_ns, now_ns);
+}
+
+static void retire(struct tracker *tracker, struct flow *flow, enum flow_end end)
+{
+	const struct tracker_kernel *kernel = tracker->setup.kernel;
+
+	if (kernel && flow->kernel_id)
+		kernel->remove(kernel->context, flow);
+	tracker_end(tracker, flow, flow->closed ? FLOW_CLOSED : end);
 }
 
 static bool starts_anew(const struct tracker *tracker, const struct flow *flow, uint8_t tcp_flags)
@@ -319,10 +325,8 @@ struct flow *tracker_packet(struct tracker *tracker, const struct decoded *packe
 
 	if (flow && starts_anew(tracker, flow, packet->tcp_flags))
 		tracker_end(tracker, TAKE(flow), FLOW_CLOSED);
-	if (flow && has_expired(tracker, flow, time_ns)) {
-		tracker_end(tracker, flow, flow->closed ? FLOW_CLOSED : FLOW_IDLE);
-		flow = NULL;
-	}
+	if (flow && has_expired(tracker, flow, time_ns))
+		retire(tracker, TAKE(flow), FLOW_IDLE);
 	flow = flow ?: tracker_begin(tracker, key, time_ns, 0);
 	if (!flow)
 		return NULL;
@@ -358,15 +362,6 @@ static bool refresh(struct tracker *tracker, struct flow *flow, uint64_t now_ns)
 	return true;
 }
 
-static void retire(struct tracker *tracker, struct flow *flow, enum flow_end end)
-{
-	const struct tracker_kernel *kernel = tracker->setup.kernel;
-
-	if (kernel && flow->kernel_id)
-		kernel->remove(kernel->context, flow);
-	tracker_end(tracker, flow, flow->closed ? FLOW_CLOSED : end);
-}
-
 void tracker_age(struct tracker *tracker, uint64_t now_ns, size_t budget)
 {
 	for (budget = MIN(budget, tracker->stats.active_flows); budget; budget--) {
@@ -389,9 +384,9 @@ void tracker_end_all(struct tracker *tracker)
 	}
 }
 
-static bool same_action(const struct rule_effect *a, const struct rule_effect *b)
+static bool same_action(const struct rule *a, const struct rule *b)
 {
-	static const struct rule_effect pass;
+	static const struct rule pass;
 
 	a = a ?: &pass;
 	b = b ?: &pass;
@@ -404,7 +399,7 @@ void tracker_reconfigure(struct tracker *tracker, const struct config *config)
 
 	tracker->setup.config = config;
 	TAILQ_FOREACH(flow, &tracker->flows, link) {
-		const struct rule_effect *old = flow->rule;
+		const struct rule *old = flow->rule;
 
 		flow->rule = find_rule(tracker, flow);
 		if (!same_action(old, flow->rule))

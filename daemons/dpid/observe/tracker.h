@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "common/frames/decode.h"
 #include "report/output.h"
 #include "report/top.h"
 
@@ -67,5 +66,6 @@ void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, 
 		    bool active);
 const struct tracker_stats *tracker_get_stats(const struct tracker *tracker);
 
-/* How long a flow of this kind may be quiet. */
-uint64_t tracker_timeout_ns(const struct config *config, uint8_t ip_proto, bool closed);
+/* Whether a flow of this kind has been quiet for too long. */
+bool tracker_times_out(const struct config *config, uint8_t ip_proto, bool closed, uint64_t last_ns,
+		       uint64_t now_ns);

@@ -77,7 +77,8 @@ int command_top(struct options *options, UNUSED char **arguments)
 	uint64_t lines = screen ? 0 : DEFAULT_LINES;
 	struct error error;
 
-	if (options->lines && units_parse_uint(options->lines, 1, 10000, &lines, &error) < 0)
+	if (options->lines &&
+	    units_parse_uint(options->lines, 1, TOP_MAX_LINES, &lines, &error) < 0)
 		return cli_misuse("--lines: %s", error.text);
 	for (;;) {
 		uint64_t asked_ns = units_now_ns();

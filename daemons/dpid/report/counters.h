@@ -7,17 +7,16 @@
 struct counters {
 	struct vnf_pipeline_stats packets;
 	struct tracker_stats flows;
-	struct ipfix_stats ipfix;
-	uint64_t max_flows, lost_records;
+	uint64_t max_flows, lost_records, ipfix_records, ipfix_errors;
 };
 
 extern const struct field counters_fields[];
 
-/* The counters by name, and "protocols". */
-json_t *counters_json(const struct counters *counters, const struct top *top,
-		      const struct inspector *names);
+/* Completes the counters from the output. Gives them by name, with up to `lines` of each table. */
+json_t *counters_json(struct counters *counters, const struct output *output, const struct top *top,
+		      size_t lines);
 
 /* These take that JSON. */
 int counters_print(const json_t *report);
 /* At the end of a run: the table by protocol, or else a line in the log. */
-void counters_print_summary(const json_t *report, enum output_format format, FILE *out);
+void counters_print_summary(const json_t *report, const struct output *output);

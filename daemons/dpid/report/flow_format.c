@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "common/net/address.h"
-#include "common/report/json.h"
 #include "common/text.h"
 
 /* CSV's columns are in this order: add only at the end. */
@@ -34,7 +32,7 @@
 	F(ja3s, digest_json(verdict->has_ja3s, verdict->ja3s))                             \
 	F(risks, risks_json(verdict->risks))                                               \
 	F(rule, json_text(flow->rule ? flow->rule->name : NULL))                           \
-	F(action, json_text(flow->rule ? rule_action_name(flow->rule) : NULL))             \
+	F(action, json_text(flow->rule ? flow->rule->action : NULL))                       \
 	F(interface, json_text(record->interface))                                         \
 	F(end_reason, json_text(end_names[record->end]))
 

@@ -26,19 +26,20 @@ struct ipfix {
 	int socket;
 	FILE *stream;
 	fbInfoModel_t *model;
+	fbSession_t *session; /* the buffer owns it */
 	fBuf_t *buffer;
 	uint64_t templates_sent_ns;
 	unsigned int burst;
 	size_t pending_bytes;
 	bool refused;
-	struct ipfix_stats stats;
+	struct ipfix_stats *stats;
 };
 
 /* In the order of the templates. Each family's leaves the other's addresses out. */
 struct row {
 	uint64_t start_ms, end_ms;
 	uint64_t packets, bytes;
-	uint8_t src6[16], dst6[16];
+	struct address src6, dst6;
 	uint32_t src4, dst4;
 	uint32_t ifindex;
 	uint16_t src_port, dst_port;
@@ -86,7 +87,7 @@ static ssize_t send_message(void *context, const char *data, size_t bytes)
 		usleep(BURST_PAUSE_US);
 	if (send(ipfix->socket, data, bytes, 0) >= 0)
 		return bytes;
-	if (!ipfix->stats.failed_messages++)
+	if (!ipfix->stats->failed_messages++)
 		log_warning("cannot send IPFIX to %s: %s", endpoint_text(&ipfix->collector).text,
 			    strerror(errno));
 	/* The error was an earlier datagram's. A collector that returns needs the templates. */
@@ -95,62 +96,54 @@ static ssize_t send_message(void *context, const char *data, size_t bytes)
 	return bytes;
 }
 
-static bool add_template(struct ipfix *ipfix, fbSession_t *session, uint16_t id, uint32_t flags)
+static bool add_template(const struct ipfix *ipfix, uint16_t id, uint32_t flags)
 {
 	fbTemplate_t *template = fbTemplateAlloc(ipfix->model);
-	g_autoptr(GError) error = NULL;
+	g_autoptr(GError) cause = NULL; /* libfixbuf does not take NULL for it */
 
-	return fbTemplateAppendSpecArray(template, elements, flags, &error) &&
-	       fbSessionAddTemplate(session, !!(flags & IN_ROW), id, template, &error);
+	return fbTemplateAppendSpecArray(template, elements, flags, &cause) &&
+	       fbSessionAddTemplate(ipfix->session, !!(flags & IN_ROW), id, template, &cause);
 }
 
 static int open_session(struct ipfix *ipfix, struct error *error)
 {
 	g_autoptr(GError) cause = NULL;
-	fbExporter_t *exporter;
-	fbSession_t *session;
-	bool ok;
 
 	ipfix->stream = fopencookie(ipfix, "w", (cookie_io_functions_t){ .write = send_message });
 	if (!ipfix->stream)
 		return error_no_memory(error);
 	setvbuf(ipfix->stream, NULL, _IONBF, 0);
 	ipfix->model = fbInfoModelAlloc();
-	session = fbSessionAlloc(ipfix->model);
-	ok = add_template(ipfix, session, TEMPLATE_IPV4, IN_ROW | IN_IPV4 | IN_IPV6) &&
-	     add_template(ipfix, session, TEMPLATE_IPV4, IN_IPV4) &&
-	     add_template(ipfix, session, TEMPLATE_IPV6, IN_IPV6);
-	exporter = fbExporterAllocFP(ipfix->stream);
-	ipfix->buffer = fBufAllocForExport(session, exporter);
-	if (!ok || !fBufSetInternalTemplate(ipfix->buffer, TEMPLATE_IPV4, &cause))
+	ipfix->session = fbSessionAlloc(ipfix->model);
+
+	bool added = add_template(ipfix, TEMPLATE_IPV4, IN_ROW | IN_IPV4 | IN_IPV6) &&
+		     add_template(ipfix, TEMPLATE_IPV4, IN_IPV4) &&
+		     add_template(ipfix, TEMPLATE_IPV6, IN_IPV6);
+
+	ipfix->buffer = fBufAllocForExport(ipfix->session, fbExporterAllocFP(ipfix->stream));
+	if (!added || !fBufSetInternalTemplate(ipfix->buffer, TEMPLATE_IPV4, &cause))
 		return error_set(error, EINVAL, "libfixbuf refuses the IPFIX templates");
 	return 0;
 }
 
-static int open_socket(struct ipfix *ipfix, struct error *error)
-{
-	struct sockaddr_storage address;
-	socklen_t length = endpoint_to_sockaddr(&ipfix->collector, &address);
-
-	ipfix->socket = socket(address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	if (ipfix->socket < 0 || connect(ipfix->socket, (struct sockaddr *)&address, length) < 0)
-		return error_errno(error, errno, "cannot reach the IPFIX collector %s",
-				   endpoint_text(&ipfix->collector).text);
-	return 0;
-}
-
-struct ipfix *ipfix_new(const struct endpoint *collector, struct error *error)
+struct ipfix *ipfix_new(const struct endpoint *collector, struct ipfix_stats *stats,
+			struct error *error)
 {
 	struct ipfix *ipfix = error_calloc(sizeof(*ipfix), error);
+	struct sockaddr_storage address;
+	socklen_t length = endpoint_to_sockaddr(collector, &address);
 
 	if (!ipfix)
 		return NULL;
-	*ipfix = (struct ipfix){ .lock = PTHREAD_MUTEX_INITIALIZER, .collector = *collector };
-	if (open_socket(ipfix, error) < 0 || open_session(ipfix, error) < 0) {
-		ipfix_free(ipfix);
-		return NULL;
-	}
-	return ipfix;
+	*ipfix = (struct ipfix){ PTHREAD_MUTEX_INITIALIZER, *collector, .stats = stats };
+	ipfix->socket = socket(address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (ipfix->socket < 0 || connect(ipfix->socket, (struct sockaddr *)&address, length) < 0)
+		error_format_errno(error, errno, "cannot reach the IPFIX collector %s",
+				   endpoint_text(collector).text);
+	else if (open_session(ipfix, error) == 0)
+		return ipfix;
+	ipfix_free(ipfix);
+	return NULL;
 }
 
 void ipfix_free(struct ipfix *ipfix)
@@ -163,8 +156,7 @@ void ipfix_free(struct ipfix *ipfix)
 		fbInfoModelFree(ipfix->model);
 	if (ipfix->stream)
 		fclose(ipfix->stream);
-	if (ipfix->socket >= 0)
-		close(ipfix->socket);
+	close_cleanup(&ipfix->socket);
 	free(ipfix);
 }
 
@@ -183,7 +175,7 @@ static void refresh_templates(struct ipfix *ipfix)
 	    now_ns - ipfix->templates_sent_ns < TEMPLATE_INTERVAL_NS)
 		return;
 	emit(ipfix);
-	fbSessionExportTemplates(fBufGetSession(ipfix->buffer), NULL);
+	fbSessionExportTemplates(ipfix->session, NULL);
 	ipfix->templates_sent_ns = now_ns;
 	ipfix->refused = false;
 }
@@ -199,40 +191,37 @@ static void append(struct ipfix *ipfix, struct row *row, bool ipv4)
 	refresh_templates(ipfix);
 	if (fBufSetExportTemplate(ipfix->buffer, ipv4 ? TEMPLATE_IPV4 : TEMPLATE_IPV6, &error) &&
 	    fBufAppend(ipfix->buffer, (uint8_t *)row, sizeof(*row), &error)) {
-		ipfix->stats.records++;
+		ipfix->stats->records++;
 		ipfix->pending_bytes += bytes;
-	} else if (!ipfix->stats.failed_messages++) {
+	} else if (!ipfix->stats->failed_messages++) {
 		log_warning("cannot write an IPFIX record: %s", error->message);
 	}
 	pthread_mutex_unlock(&ipfix->lock);
 }
 
-static fbVarfield_t text_field(const char *text)
-{
-	return (fbVarfield_t){ .len = strlen(text), .buf = (uint8_t *)text };
-}
-
-void ipfix_add(struct ipfix *ipfix, const struct flow_record *record)
+void ipfix_add(struct ipfix *ipfix, struct flow_record record)
 {
 	static const uint8_t reasons[] = {
 		[FLOW_IDLE] = 1,    [FLOW_ACTIVE] = 2,	[FLOW_CLOSED] = 3,
 		[FLOW_STOPPED] = 4, [FLOW_EVICTED] = 5,
 	};
-	const struct flow *flow = record->flow;
+	const struct flow *flow = record.flow;
 	const struct flow_export *before =
 		flow->exported ?: &(struct flow_export){ .until_ns = flow->first_ns };
-	struct inspect_text name = inspector_full_name(record->names, flow->verdict.protocol);
-	const char *category = inspector_category_name(record->names, flow->verdict.category);
+	struct inspect_text name = inspector_full_name(record.names, flow->verdict.protocol);
+	const char *category = inspector_category_name(record.names, flow->verdict.category) ?: "";
 
 	for (int reply = 0; reply < 2; reply++) {
 		struct vnf_flow_key key = flow_key_turned(&flow->key, reply);
 		struct address src = address_from_raw(AF_INET6, key.src);
 		struct address dst = address_from_raw(AF_INET6, key.dst);
 		struct row row = {
-			.start_ms = (before->until_ns + record->epoch_ns) / NS_PER_MS,
-			.end_ms = (flow->last_ns + record->epoch_ns) / NS_PER_MS,
+			.start_ms = (before->until_ns + record.epoch_ns) / NS_PER_MS,
+			.end_ms = (flow->last_ns + record.epoch_ns) / NS_PER_MS,
 			.packets = flow->counts.packets[reply] - before->counts.packets[reply],
 			.bytes = flow->counts.bytes[reply] - before->counts.bytes[reply],
+			.src6 = src,
+			.dst6 = dst,
 			.src4 = ntohl(src.words[3]),
 			.dst4 = ntohl(dst.words[3]),
 			.ifindex = reply ? 0 : flow->ifindex,
@@ -240,13 +229,11 @@ void ipfix_add(struct ipfix *ipfix, const struct flow_record *record)
 			.dst_port = key.dst_port,
 			.vlan = flow->key.vlan,
 			.ip_proto = flow->key.ip_proto,
-			.end_reason = reasons[record->end],
-			.application = text_field(name.text),
-			.category = text_field(category ?: ""),
+			.end_reason = reasons[record.end],
+			.application = { strlen(name.text), (uint8_t *)name.text },
+			.category = { strlen(category), (uint8_t *)category },
 		};
 
-		memcpy(row.src6, src.bytes, sizeof(row.src6));
-		memcpy(row.dst6, dst.bytes, sizeof(row.dst6));
 		if (row.packets)
 			append(ipfix, &row, address_family(&src) == AF_INET);
 	}
@@ -258,14 +245,4 @@ void ipfix_flush(struct ipfix *ipfix)
 	emit(ipfix);
 	ipfix->burst = 0;
 	pthread_mutex_unlock(&ipfix->lock);
-}
-
-struct ipfix_stats ipfix_get_stats(struct ipfix *ipfix)
-{
-	struct ipfix_stats stats;
-
-	pthread_mutex_lock(&ipfix->lock);
-	stats = ipfix->stats;
-	pthread_mutex_unlock(&ipfix->lock);
-	return stats;
 }

@@ -3,19 +3,18 @@
 #pragma once
 
 #include "report/flow_format.h"
-#include "common/net/address.h"
 
 struct ipfix;
 
 struct ipfix_stats {
-	uint64_t records;
-	uint64_t failed_messages;
+	_Atomic uint64_t records, failed_messages;
 };
 
-struct ipfix *ipfix_new(const struct endpoint *collector, struct error *error);
+/* It counts in `stats`, which must outlive it. */
+struct ipfix *ipfix_new(const struct endpoint *collector, struct ipfix_stats *stats,
+			struct error *error);
 void ipfix_free(struct ipfix *ipfix);
 
 /* Exports what the flow has gained since flow->exported. */
-void ipfix_add(struct ipfix *ipfix, const struct flow_record *record);
+void ipfix_add(struct ipfix *ipfix, struct flow_record record);
 void ipfix_flush(struct ipfix *ipfix);
-struct ipfix_stats ipfix_get_stats(struct ipfix *ipfix);

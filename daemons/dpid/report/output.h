@@ -6,15 +6,24 @@
 #include "report/ipfix.h"
 #include "common/report/line_writer.h"
 
-struct output;
+struct output {
+	enum output_format format;
+	bool events, live;
+	const struct inspector *names;
+	struct ipfix *ipfix;
+	struct ipfix_stats ipfix_stats;
+	uint64_t ipfix_interval_ns;
+	int socket;		   /* to ask for the names of interfaces */
+	FILE *stream;		   /* the way to stdout */
+	struct line_writer writer; /* behind a live stream; drops what stdout does not take */
+};
 
-/* `live` flows carry monotonic times and an interface. `names` must outlive the output. */
-struct output *output_new(const struct config *config, const struct inspector *names, bool live,
-			  struct error *error);
-void output_free(struct output *output);
+/* Writes CSV's heading. `live` flows carry monotonic times. `names` must outlive the output. */
+int output_open(struct output *output, const struct config *config, const struct inspector *names,
+		bool live, struct error *error);
+/* Also takes one that is zeroed, or that failed to open. */
+void output_close(struct output *output);
 
-/* Writes CSV's heading. */
-void output_begin(const struct output *output);
 void output_verdict(struct output *output, const struct flow *flow);
 /* Exports a long flow's progress, if that is due. */
 void output_progress(struct output *output, struct flow *flow, uint64_t now_ns);
@@ -22,7 +31,3 @@ void output_end(struct output *output, const struct flow *flow, enum flow_end en
 
 /* Fails while stdout cannot be written. */
 int output_flush(struct output *output);
-/* The way to stdout. Live, it leads through the writer, which drops what stdout does not take. */
-FILE *output_stream(const struct output *output);
-struct line_writer *output_writer(struct output *output);
-struct ipfix_stats output_ipfix_stats(struct output *output);

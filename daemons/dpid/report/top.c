@@ -5,8 +5,6 @@
 
 #include <vnf/table.h>
 
-#include "common/net/address.h"
-
 #define CAPACITY 16384
 
 struct top {
@@ -41,7 +39,7 @@ struct top *top_new(bool by_host)
 {
 	static const uint32_t key_sizes[] = { sizeof(struct protocol), sizeof(struct address),
 					      INSPECT_HOST_BYTES };
-	struct top *top = calloc(1, sizeof(*top));
+	CLEANUP(top_free) struct top *top = calloc(1, sizeof(*top));
 
 	for (int kind = 0; top && kind < (by_host ? TOP_KINDS : TOP_HOSTS); kind++) {
 		struct vnf_table_options options = {
@@ -52,12 +50,10 @@ struct top *top_new(bool by_host)
 			.flags = VNF_TABLE_NO_HUGE_PAGES,
 		};
 
-		if (vnf_table_create(&options, &top->tables[kind]) < 0) {
-			top_free(top);
+		if (vnf_table_create(&options, &top->tables[kind]) < 0)
 			return NULL;
-		}
 	}
-	return top;
+	return TAKE(top);
 }
 
 void top_free(struct top *top)
@@ -153,20 +149,23 @@ static json_t *entry_name(const struct entry *entry, enum top_kind kind,
 	return json_text(kind == TOP_HOSTS ? address_text(&entry->address).text : entry->name);
 }
 
-json_t *top_json(const struct top *top, enum top_kind kind, size_t limit,
-		 const struct inspector *names)
+void top_to_json(const struct top *top, size_t limit, const struct inspector *names, json_t *object)
 {
-	size_t count;
-	CLEANUP(free) struct entry *entries = sorted_entries(top->tables[kind], &count);
-	json_t *array = entries ? json_array() : NULL;
+	static const char *const keys[] = { "protocols", "hosts", "names" };
 
-	for (size_t i = 0; array && i < MIN(count, limit); i++) {
-		const struct top_sum *sum = &entries[i].sum;
-		json_t *entry =
-			json_pack("{s:o, s:I}", "name", entry_name(&entries[i], kind, names),
-				  "bits_per_second", (json_int_t)(8 * sum->bytes_per_second));
+	for (int kind = 0; kind < TOP_KINDS && top->tables[kind]; kind++) {
+		size_t count;
+		CLEANUP(free) struct entry *entries = sorted_entries(top->tables[kind], &count);
+		json_t *array = entries ? json_array() : NULL;
 
-		json_array_append_new(array, fields_to_json(top_fields, sum, entry));
+		for (size_t i = 0; i < MIN(count, limit); i++) {
+			const struct top_sum *sum = &entries[i].sum;
+			json_t *entry = json_pack(
+				"{s:o, s:I}", "name", entry_name(&entries[i], kind, names),
+				"bits_per_second", (json_int_t)(8 * sum->bytes_per_second));
+
+			json_array_append_new(array, fields_to_json(top_fields, sum, entry));
+		}
+		json_object_set_new(object, keys[kind], array);
 	}
-	return array;
 }

@@ -8,6 +8,8 @@
 #include "observe/flow.h"
 #include "common/report/fields.h"
 
+#define TOP_MAX_LINES 10000
+
 struct top;
 
 enum top_kind {
@@ -34,6 +36,7 @@ DEFINE_CLEANUP(struct top *, top_free)
 void top_add(struct top *top, const struct flow *flow, const struct top_sum *sum);
 void top_merge(struct top *top, const struct top *other);
 
-/* An array of up to `limit` entries: the fastest first, then the largest. */
-json_t *top_json(const struct top *top, enum top_kind kind, size_t limit,
-		 const struct inspector *names);
+/* Gives the object a member for each table: up to `limit` entries, the fastest and largest first.
+ */
+void top_to_json(const struct top *top, size_t limit, const struct inspector *names,
+		 json_t *object);

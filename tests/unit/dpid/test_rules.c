@@ -11,7 +11,7 @@ static struct error error;
 
 static void set_up(void)
 {
-	inspector = inspector_new(&(struct ndpi_files){ 0 }, &error);
+	inspector = inspector_new(NULL, NULL, &error);
 }
 
 static void tear_down(void)
@@ -23,7 +23,7 @@ static bool load(const char *text)
 {
 	config_free(config);
 	config = config_parse(&options, text, &error);
-	return config && rules_compile(config->rules, inspector, "f", &error) == 0;
+	return config && rules_compile(&config->rules, inspector, "f", &error) == 0;
 }
 
 static uint16_t id_of(const char *name)
@@ -47,7 +47,7 @@ static const char *match(const char *from, const char *to, struct verdict known)
 {
 	struct endpoint src, dst;
 	struct vnf_flow_key key = { .ip_proto = IPPROTO_TCP };
-	const struct rule_effect *rule;
+	const struct rule *rule;
 
 	ck_assert_int_eq(endpoint_parse(from, false, &src, &error), 0);
 	ck_assert_int_eq(endpoint_parse(to, false, &dst, &error), 0);
@@ -55,7 +55,7 @@ static const char *match(const char *from, const char *to, struct verdict known)
 	memcpy(key.dst, &dst.address, sizeof(key.dst));
 	key.src_port = src.port;
 	key.dst_port = dst.port;
-	rule = rules_match(config->rules, &key, &known);
+	rule = rules_match(&config->rules, &key, &known);
 	return rule ? rule->name : "none";
 }
 

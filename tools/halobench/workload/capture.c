@@ -5,6 +5,8 @@
 #include "common/frames/decode.h"
 #include "common/log.h"
 
+#include <pcap/pcap.h>
+
 #define MAX_PACKETS 2000000
 
 DEFINE_CLEANUP(pcap_t *, pcap_close)
@@ -50,6 +52,6 @@ int capture_read(const char *path, struct trace *trace, struct error *error)
 		return error_set(error, EINVAL, "%s is not a pcap or pcapng file: %s", path,
 				 reason);
 	}
-	return decoder_set_link(&decoder, pcap, path, error)
+	return decoder_set_link(&decoder, pcap_datalink(pcap), path, error)
 		       ?: read_headers(pcap, &decoder, path, trace, error);
 }

@@ -25,7 +25,7 @@ static void time_decisions(int nodes)
 	struct scenario *scenario = trial_scenario(nodes, nodes, GUESTS, 0.1);
 	CLEANUP(simulator_free)
 	struct simulator *simulator = simulator_new(scenario, &policy_defaults);
-	static struct verdict verdicts[GUESTS];
+	static struct decision decisions[GUESTS];
 
 	printf("\"%d\": {\"guests\": %zu, \"ms\": [", nodes, scenario->guest_count);
 	for (int i = 0; i < DECISIONS; i++) {
@@ -34,7 +34,7 @@ static void time_decisions(int nodes)
 
 		double start = cpu_ms();
 
-		policy_decide(&policy_defaults, &simulator->seen, simulator->elapsed_ns, verdicts);
+		policy_decide(&simulator->seen, simulator->elapsed_ns, decisions);
 		printf("%s%.3f", i ? ", " : "", cpu_ms() - start);
 	}
 	printf("]}");

@@ -2,16 +2,18 @@
 /* Sets of CPU numbers or of NUMA node numbers, as plain values. A zeroed one is empty. */
 #pragma once
 
+#include "common/array.h"
 #include "common/error.h"
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #define CPUSET_MAX 4096
 
-/* Bit n of byte n / 8, which is also how libvirt lays out a CPU map. */
+/* Bit n % 8 of byte n / 8. That is how libvirt lays out a CPU map, and a little-endian kernel. */
 struct cpuset {
-	uint8_t bytes[CPUSET_MAX / 8];
+	_Alignas(cpu_set_t) uint8_t bytes[CPUSET_MAX / 8];
 };
 
 /* Numbers outside 0 to CPUSET_MAX - 1 are never members. */

@@ -62,8 +62,7 @@ int pin_journal_revert(const struct pin_journal *journal, const struct pinning *
 {
 	int foreign = 0;
 
-	for (size_t i = 0; i < current->count; i++) {
-		const struct pin *pin = &current->pins[i];
+	ARRAY_FOREACH(pin, current->pins, current->count) {
 		const struct cpuset *original =
 			pinning_find(&journal->original, pin->kind, pin->id);
 

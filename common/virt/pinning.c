@@ -20,9 +20,9 @@ void pinning_clear(struct pinning *pinning)
 
 static struct pin *find(const struct pinning *pinning, enum pin_kind kind, unsigned int id)
 {
-	for (size_t i = 0; i < pinning->count; i++) {
-		if (pinning->pins[i].kind == kind && pinning->pins[i].id == id)
-			return &pinning->pins[i];
+	ARRAY_FOREACH(pin, pinning->pins, pinning->count) {
+		if (pin->kind == kind && pin->id == id)
+			return pin;
 	}
 	return NULL;
 }
@@ -40,22 +40,15 @@ int pinning_set(struct pinning *pinning, enum pin_kind kind, unsigned int id,
 {
 	struct pin value = { kind, id, *cpus }, *pin = find(pinning, kind, id);
 
-	if (!pin) {
-		pin = reallocarray(pinning->pins, pinning->count + 1, sizeof(*pin));
-		if (!pin)
-			return -ENOMEM;
-		pinning->pins = pin;
-		pin += pinning->count++;
-	}
-	*pin = value;
-	return 0;
+	pin = pin ?: array_append(&pinning->pins, &pinning->count, sizeof(*pin));
+	if (pin)
+		*pin = value;
+	return pin ? 0 : -ENOMEM;
 }
 
 int pinning_copy(struct pinning *to, const struct pinning *from)
 {
-	for (size_t i = 0; i < from->count; i++) {
-		const struct pin *pin = &from->pins[i];
-
+	ARRAY_FOREACH(pin, from->pins, from->count) {
 		if (pinning_set(to, pin->kind, pin->id, &pin->cpus) < 0)
 			return -ENOMEM;
 	}
@@ -97,8 +90,8 @@ static int add_iothreads(const xmlNode *domain, const struct cpuset *cpus, struc
 	return result;
 }
 
-int pinning_from_definition(const xmlNode *domain, const struct cpuset *unpinned,
-			    struct pinning *pinning, struct error *error)
+int pinning_from_definition(const xmlNode *domain, struct cpuset *unpinned, struct pinning *pinning,
+			    struct error *error)
 {
 	const xmlNode *vcpu = xml_child(domain, "vcpu");
 	long count = strtol(xml_content(vcpu), NULL, 10);
@@ -109,12 +102,12 @@ int pinning_from_definition(const xmlNode *domain, const struct cpuset *unpinned
 		return error_set(error, EINVAL, "a domain must have 1 to %d vCPUs", CPUSET_MAX);
 	if (cpuset_parse(xml_attribute(vcpu, "cpuset"), &cpus, error) < 0)
 		return -EINVAL;
-	if (cpuset_is_empty(&cpus))
-		cpus = *unpinned;
+	if (!cpuset_is_empty(&cpus))
+		*unpinned = cpus;
 	for (long id = 0; id < count; id++)
-		result |= pinning_set(pinning, PIN_VCPU, id, &cpus);
-	if (result < 0 || pinning_set(pinning, PIN_EMULATOR, 0, &cpus) < 0 ||
-	    add_iothreads(domain, &cpus, pinning) < 0)
+		result |= pinning_set(pinning, PIN_VCPU, id, unpinned);
+	if (result < 0 || pinning_set(pinning, PIN_EMULATOR, 0, unpinned) < 0 ||
+	    add_iothreads(domain, unpinned, pinning) < 0)
 		return error_no_memory(error);
 	return pinning_from_xml(xml_child(domain, "cputune"), pinning, error);
 }
@@ -165,8 +158,7 @@ static int apply_pin(virDomainPtr domain, struct pin pin)
 int pinning_apply(virDomainPtr domain, const struct pinning *pinning, const struct pinning *current,
 		  struct error *error)
 {
-	for (size_t i = 0; i < pinning->count; i++) {
-		const struct pin *pin = &pinning->pins[i];
+	ARRAY_FOREACH(pin, pinning->pins, pinning->count) {
 		char action[128];
 
 		if ((current && pinning_has(current, pin)) || apply_pin(domain, *pin) == 0)
@@ -180,8 +172,7 @@ int pinning_apply(virDomainPtr domain, const struct pinning *pinning, const stru
 
 int pinning_to_xml(const struct pinning *pinning, xmlNode *parent, struct error *error)
 {
-	for (size_t i = 0; i < pinning->count; i++) {
-		const struct pin *pin = &pinning->pins[i];
+	ARRAY_FOREACH(pin, pinning->pins, pinning->count) {
 		xmlNode *node = xml_add(parent, forms[pin->kind].element);
 		const char *id = forms[pin->kind].id;
 

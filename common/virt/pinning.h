@@ -38,10 +38,12 @@ const struct cpuset *pinning_find(const struct pinning *pinning, enum pin_kind k
 bool pinning_has(const struct pinning *pinning, const struct pin *pin);
 bool pinning_equal(const struct pinning *a, const struct pinning *b);
 
-/* Every vCPU, the emulator and every I/O thread of a <domain>. One without a pin gets `unpinned`.
+/*
+ * Every vCPU, the emulator and every I/O thread of a <domain>. One without a pin gets `unpinned`,
+ * which the domain's own default replaces first, if it has one.
  */
-int pinning_from_definition(const xmlNode *domain, const struct cpuset *unpinned,
-			    struct pinning *pinning, struct error *error);
+int pinning_from_definition(const xmlNode *domain, struct cpuset *unpinned, struct pinning *pinning,
+			    struct error *error);
 /* The same for a running domain. */
 int pinning_read(virDomainPtr domain, struct pinning *pinning, struct error *error);
 /*

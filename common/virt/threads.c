@@ -3,9 +3,10 @@
 
 #include "common/sysfs.h"
 
-#include <sched.h>
 #include <string.h>
 #include <sys/utsname.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a cpuset serves as an affinity mask");
 
 void threads_clear(struct threads *threads)
 {
@@ -15,13 +16,11 @@ void threads_clear(struct threads *threads)
 
 static int append(struct threads *threads, struct thread thread, struct error *error)
 {
-	struct thread *items = reallocarray(threads->items, threads->count + 1, sizeof(*items));
+	struct thread *item = array_append(&threads->items, &threads->count, sizeof(*item));
 
-	if (!items)
-		return error_no_memory(error);
-	threads->items = items;
-	items[threads->count++] = thread;
-	return 0;
+	if (item)
+		*item = thread;
+	return item ? 0 : error_no_memory(error);
 }
 
 /* libvirt has QEMU name its threads. */
@@ -101,27 +100,15 @@ int threads_list_kernel(pid_t pid, struct threads *threads, struct error *error)
 
 int thread_get_cpus(pid_t tid, struct cpuset *cpus)
 {
-	cpu_set_t mask[CPUSET_MAX / CPU_SETSIZE];
-
 	*cpus = (struct cpuset){ 0 };
-	if (sched_getaffinity(tid, sizeof(mask), mask) < 0)
-		return error_negative(errno);
-	for (int cpu = 0, left = CPU_COUNT_S(sizeof(mask), mask); left; cpu++) {
-		if (CPU_ISSET_S(cpu, sizeof(mask), mask)) {
-			cpuset_add(cpus, cpu);
-			left--;
-		}
-	}
-	return 0;
+	return sched_getaffinity(tid, sizeof(*cpus), (cpu_set_t *)cpus) < 0 ? error_negative(errno)
+									    : 0;
 }
 
 int thread_set_cpus(pid_t tid, const struct cpuset *cpus)
 {
-	cpu_set_t mask[CPUSET_MAX / CPU_SETSIZE] = { 0 };
-
-	CPUSET_FOREACH(cpu, cpus)
-		CPU_SET_S(cpu, sizeof(mask), mask);
-	return sched_setaffinity(tid, sizeof(mask), mask) < 0 ? error_negative(errno) : 0;
+	return sched_setaffinity(tid, sizeof(*cpus), (cpu_set_t *)cpus) < 0 ? error_negative(errno)
+									    : 0;
 }
 
 int threads_follow_emulator(pid_t pid, const struct cpuset *cpus, struct error *error)
@@ -130,16 +117,14 @@ int threads_follow_emulator(pid_t pid, const struct cpuset *cpus, struct error *
 	int result =
 		threads_list(pid, &threads, error) ?: threads_list_kernel(pid, &threads, error);
 
-	for (size_t i = 0; result == 0 && i < threads.count; i++) {
-		const struct thread *thread = &threads.items[i];
-
+	if (result < 0)
+		return result;
+	ARRAY_FOREACH(thread, threads.items, threads.count) {
 		if (thread->role == THREAD_VCPU || thread->role == THREAD_IO)
 			continue;
-
-		int moved = thread_set_cpus(thread->tid, cpus);
-
-		if (moved < 0 && moved != -ESRCH)
-			result = error_errno(error, moved, "cannot move thread %d", thread->tid);
+		result = thread_set_cpus(thread->tid, cpus);
+		if (result < 0 && result != -ESRCH)
+			return error_errno(error, result, "cannot move thread %d", thread->tid);
 	}
-	return result;
+	return 0;
 }

@@ -136,10 +136,8 @@ struct topology *topology_read(const char *root, struct error *error)
 	CLEANUP(free) struct topology *topology = calloc(1, sizeof(*topology));
 	int result = topology ? cpuset_read(&topology->online, CPUS "/online", root) : -ENOMEM;
 
-	if (result < 0) {
-		error_format_errno(error, result, "cannot read " CPUS "/online", root);
-		return NULL;
-	}
+	if (result < 0)
+		return error_null_errno(error, result, "cannot read " CPUS "/online", root);
 	cpuset_read(&topology->isolated, CPUS "/isolated", root);
 	read_cores(topology, root);
 	if (read_nodes(topology, root, error) < 0 || read_nics(topology, root, error) < 0)
@@ -165,15 +163,17 @@ int topology_index_of_cpu(const struct topology *topology, int cpu)
 	return -1;
 }
 
-struct cpuset topology_siblings(const struct topology *topology, int cpu)
+struct cpuset topology_cores(const struct topology *topology, const struct cpuset *cpus)
 {
-	struct cpuset siblings = { 0 };
+	struct cpuset cores = { 0 }, siblings = { 0 };
 
-	if (!cpuset_has(&topology->online, cpu))
-		return siblings;
-	CPUSET_FOREACH(other, &topology->online) {
-		if (topology->core_of[other] == topology->core_of[cpu])
-			cpuset_add(&siblings, other);
+	CPUSET_FOREACH(cpu, &topology->online) {
+		if (cpuset_has(cpus, cpu))
+			cpuset_add(&cores, topology->core_of[cpu]);
+	}
+	CPUSET_FOREACH(cpu, &topology->online) {
+		if (cpuset_has(&cores, topology->core_of[cpu]))
+			cpuset_add(&siblings, cpu);
 	}
 	return siblings;
 }

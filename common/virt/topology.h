@@ -40,8 +40,8 @@ struct topology *topology_read(const char *root, struct error *error);
 int topology_index_of_id(const struct topology *topology, int id);
 int topology_index_of_cpu(const struct topology *topology, int cpu);
 
-/* The online CPUs on the same core as `cpu`, itself included. */
-struct cpuset topology_siblings(const struct topology *topology, int cpu);
+/* The online CPUs on the same cores as `cpus`. */
+struct cpuset topology_cores(const struct topology *topology, const struct cpuset *cpus);
 
 /* The node id of a link's device: -1 if unknown, -ENODEV if the link is virtual. */
 int topology_link_node(const char *root, const char *name);

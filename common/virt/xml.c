@@ -18,19 +18,7 @@ xmlDoc *xml_parse(const char *text, struct error *error)
 
 	if (document && !document->intSubset && xmlDocGetRootElement(document))
 		return TAKE(document);
-	error_format(error, "the XML is not well formed, or has a document type");
-	return NULL;
-}
-
-xmlDoc *xml_new(const char *root_name)
-{
-	CLEANUP(xmlFreeDoc) xmlDoc *document = xmlNewDoc(BAD_CAST "1.0");
-	xmlNode *root = document ? xmlNewDocNode(document, NULL, BAD_CAST root_name, NULL) : NULL;
-
-	if (!root)
-		return NULL;
-	xmlDocSetRootElement(document, root);
-	return TAKE(document);
+	return error_null(error, "the XML is not well formed, or has a document type");
 }
 
 /* XML allows characters that a terminal would obey. As references, they mean the same. */
@@ -67,7 +55,7 @@ char *xml_format(xmlNode *node)
 	return refer_to_controls((const char *)xmlBufferContent(buffer));
 }
 
-static xmlNode *first_named(xmlNode *node, const char *name)
+xmlNode *xml_find(xmlNode *node, const char *name)
 {
 	while (node && (node->type != XML_ELEMENT_NODE || !xmlStrEqual(node->name, BAD_CAST name)))
 		node = node->next;
@@ -76,12 +64,7 @@ static xmlNode *first_named(xmlNode *node, const char *name)
 
 xmlNode *xml_child(const xmlNode *parent, const char *name)
 {
-	return parent ? first_named(parent->children, name) : NULL;
-}
-
-xmlNode *xml_next(const xmlNode *node, const char *name)
-{
-	return node ? first_named(node->next, name) : NULL;
+	return parent ? xml_find(parent->children, name) : NULL;
 }
 
 xmlNode *xml_metadata(const xmlNode *domain, const char *uri)
@@ -135,19 +118,14 @@ xmlNode *xml_add(xmlNode *parent, const char *name)
 
 int xml_set(xmlNode *node, const char *name, const char *format, ...)
 {
+	CLEANUP(free) char *value = NULL;
 	va_list args;
-	char *value;
 
 	va_start(args, format);
-	int length = vasprintf(&value, format, args);
+	if (vasprintf(&value, format, args) < 0)
+		value = NULL;
 	va_end(args);
-	if (length < 0)
-		return -ENOMEM;
-
-	bool set = node && xmlSetProp(node, BAD_CAST name, BAD_CAST value);
-
-	free(value);
-	return set ? 0 : -ENOMEM;
+	return node && value && xmlSetProp(node, BAD_CAST name, BAD_CAST value) ? 0 : -ENOMEM;
 }
 
 void xml_remove(xmlNode *node)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the programs add to libxml2. Readers take a NULL node as an absent one, so calls can nest.
- */
+/* Additions to libxml2. Readers take a NULL node as an absent one, so that calls can nest. */
 #pragma once
 
 #include "common/error.h"
@@ -12,19 +11,18 @@ DEFINE_CLEANUP(xmlDoc *, xmlFreeDoc)
 
 /* Fetches nothing, and refuses a document type. The result has a root element. */
 xmlDoc *xml_parse(const char *text, struct error *error);
-/* A document with only a root element, or NULL. */
-xmlDoc *xml_new(const char *root_name);
 /* The element as a string that the caller frees, or NULL. */
 char *xml_format(xmlNode *node);
 
-/* The first child, and the next sibling, with that local name. */
+/* The first child, and the first of `node` and its later siblings, with that local name. */
 xmlNode *xml_child(const xmlNode *parent, const char *name);
-xmlNode *xml_next(const xmlNode *node, const char *name);
+xmlNode *xml_find(xmlNode *node, const char *name);
 /* The element of that namespace in the <metadata> of a <domain>. */
 xmlNode *xml_metadata(const xmlNode *domain, const char *uri);
 
-#define XML_FOREACH(node, parent, name) \
-	for (xmlNode * (node) = xml_child(parent, name); (node); (node) = xml_next(node, name))
+#define XML_FOREACH(node, parent, name)                          \
+	for (xmlNode * (node) = xml_child(parent, name); (node); \
+	     (node) = xml_find((node)->next, name))
 
 /* These belong to the document, and are "" if absent. */
 const char *xml_attribute(const xmlNode *node, const char *name);

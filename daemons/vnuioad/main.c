@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "commands.h"
 #include "daemon.h"
-#include "report/control.h"
 #include "report/status.h"
 #include "common/config/cli.h"
 #include "common/log.h"
@@ -18,10 +17,11 @@ static const struct daemon_type vnuioad = {
 
 static int command_run(struct options *options, UNUSED char **arguments)
 {
-	struct placer placer = { .config_path = options->config,
-				 .root = options->root ?: "",
-				 .dry_run = options->dry_run };
+	static struct placer placer; /* its threads outlast this call */
 
+	placer.config_path = options->config;
+	placer.root = options->root ?: "";
+	placer.dry_run = options->dry_run;
 	return daemon_run(&vnuioad, &placer);
 }
 
@@ -31,10 +31,10 @@ static int command_check(struct options *options, UNUSED char **arguments)
 	struct error error;
 	CLEANUP(config_free) struct config *config = config_load(path, &error);
 	CLEANUP(inventory_free)
-	struct inventory *fleet =
+	struct inventory *inventory =
 		config ? inventory_new(config, options->root ?: "", &error) : NULL;
 
-	if (!fleet)
+	if (!inventory)
 		return log_failure(&error);
 	if (path || access(CONFIG_PATH, F_OK) == 0)
 		printf("%s is valid.\n", path ?: CONFIG_PATH);

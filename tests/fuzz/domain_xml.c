@@ -2,17 +2,16 @@
 /* A domain's XML with our records in it, and the tables of Open vSwitch behind its ports. */
 #include "fuzz.h"
 
-#include "act/undo_record.h"
-#include "act/define.h"
-#include "observe/uplink_resolve.h"
+#include "act/act.h"
+#include "observe/uplink.h"
 
 /* What is written must read back the same. */
 static void check_pins(const struct pinning *pinning)
 {
-	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_new("cputune");
+	struct error error;
+	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_parse("<cputune/>", &error);
 	CLEANUP(pinning_clear) struct pinning again = { 0 };
 	xmlNode *root = xmlDocGetRootElement(document);
-	struct error error;
 
 	assert(pinning_to_xml(pinning, root, &error) == 0);
 	assert(pinning_from_xml(root, &again, &error) == 0 && pinning_equal(pinning, &again));
@@ -37,7 +36,7 @@ static void try_undoing(xmlNode *domain)
 {
 	struct error error;
 
-	undo_record_undo_in_xml(domain, &error);
+	incoming_undo(domain, &error);
 	define_undo(domain, &error);
 
 	CLEANUP(free) char *text = xml_format(domain);

@@ -5,10 +5,10 @@
  */
 #include "fuzz.h"
 
-#include "observe/load.h"
+#include "observe/host.h"
 #include "observe/cpu_usage.h"
-#include "observe/pages.h"
-#include "observe/uplink_resolve.h"
+#include "observe/domain_info.h"
+#include "observe/uplink.h"
 
 #include <math.h>
 #include <sys/prctl.h>
@@ -64,12 +64,13 @@ static void try_load(const struct topology *topology)
 {
 	static struct snapshot snapshot;
 	static struct load load;
-	struct cpuset usable = load_shared_cpus(".", topology, &(struct cpuset){ { 0 } });
+	struct host host = { ".", .topology = topology };
 
-	assert(cpuset_covers(&topology->online, &usable));
+	host_find_shared(&host, &(struct cpuset){});
+	assert(cpuset_covers(&topology->online, &host.shared));
 	memset(&snapshot, 0, sizeof(snapshot));
 	memset(&load, 0, sizeof(load));
-	load_sample(&load, ".", topology, &usable, &snapshot);
+	load_sample(&load, &host, &host.shared, &snapshot);
 	for (int i = 0; i < snapshot.node_count; i++)
 		assert(snapshot.nodes[i].busy_cores >= 0 &&
 		       isfinite(snapshot.nodes[i].used_bytes[0]));
@@ -93,9 +94,9 @@ static void try_thread(const char *name, const struct topology *topology)
 	prctl(PR_SET_NAME, name);
 	assert(threads_list(getpid(), &threads, &error) == 0 && threads.count);
 
-	CLEANUP(free) struct cpu_usage *meter = cpu_usage_new(getpid(), &threads);
+	CLEANUP(free) struct cpu_usage *usage = cpu_usage_new(getpid(), &threads);
 
-	assert(meter && cpu_usage_read(meter, topology, &topology->online));
+	assert(usage && cpu_usage_read(usage, topology, &topology->online));
 	prctl(PR_SET_NAME, program_invocation_short_name);
 }
 
@@ -106,7 +107,7 @@ void fuzz_one(const struct input *input)
 
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
 		write_file(paths[i], input->text);
-	uplink_resolve_trace_pci(".", &(struct port){ .pci = PCI });
+	uplink_resolve_pci(".", &(struct port){ .pci = PCI });
 
 	CLEANUP(free) struct topology *topology = topology_read(".", &error);
 

@@ -6,7 +6,7 @@
 #include "observe/calibration.h"
 #include "decide/explain.h"
 #include "decide/policy.h"
-#include "decide/simulator.h"
+#include "report/simulator.h"
 
 #define STEPS 6
 
@@ -43,9 +43,7 @@ static void try_scenario(const char *root)
 	for (int step = 0; step < STEPS; step++) {
 		assert(simulator_step(simulator) == 0);
 		for (size_t i = 0; i < simulator->seen.guest_count; i++)
-			explain_fully(&(struct judgement){ &limits, &simulator->seen,
-							   &simulator->seen.guests[i],
-							   &simulator->verdicts[i] });
+			explain_fully(&simulator->seen, &simulator->decisions[i]);
 	}
 }
 

@@ -2,17 +2,29 @@
 #include "act/act.h"
 
 #include "decide/node_usage.h"
-#include "common/log.h"
 #include "common/config/units.h"
 
-#include <string.h>
-
 struct actor {
-	const struct site *site;
+	const struct host *host;
 	virDomainPtr domain;
-	struct domain_info *facts;
+	struct domain_info *info;
 	struct error *error;
 };
+
+static int store(struct actor *actor, const char *uri, const char *prefix)
+{
+	CLEANUP(xmlFreeDoc) xmlDoc *document = undo_record_xml(&actor->info->record, actor->error);
+
+	if (!document)
+		return -ENOMEM;
+	return domain_set_metadata(actor->domain, uri, prefix, xmlDocGetRootElement(document),
+				   actor->error);
+}
+
+static int write_record(struct actor *actor)
+{
+	return store(actor, UNDO_RECORD_URI, "vnuioad");
+}
 
 /* A nodeset alone would record the mode "strict", which can never be changed again. */
 static int set_binding(struct actor *actor, const struct cpuset *ids)
@@ -33,142 +45,124 @@ static int set_binding(struct actor *actor, const struct cpuset *ids)
 
 static int widen(struct actor *actor)
 {
-	struct undo_record *record = &actor->facts->record;
-	struct cpuset everywhere = site_ids(actor->site, site_nodes_with_memory(actor->site));
-
-	if (actor->facts->binding != OWNER_US)
+	if (actor->info->binding != OWNER_US)
 		return 0;
-	record->memory = everywhere;
-	return set_binding(actor, &everywhere)
-		       ?: undo_record_write(actor->domain, record, actor->error);
+	actor->info->record.memory = host_ids(actor->host, host_nodes_with_memory(actor->host));
+	return set_binding(actor, &actor->info->record.memory) ?: write_record(actor);
 }
 
 static int bind_memory(struct actor *actor, const struct order *order)
 {
-	struct undo_record *record = &actor->facts->record;
-	nodemask nodes = order->layout.seat.nodes;
+	struct undo_record *record = &actor->info->record;
+	nodemask nodes = order->spec.placement.nodes;
 
-	if (actor->facts->seat.nodes != nodes || actor->facts->definition.memory_fixed)
+	if (actor->info->placement.nodes != nodes || actor->info->definition.memory_fixed)
 		return error_set(actor->error, EBUSY, "it has changed since the decision");
-	record->memory = site_ids(actor->site, nodes & site_nodes_with_memory(actor->site));
+	record->memory = host_ids(actor->host, nodes & host_nodes_with_memory(actor->host));
 
-	int result = undo_record_write(actor->domain, record, actor->error)
-			     ?: set_binding(actor, &record->memory);
+	int result = write_record(actor) ?: set_binding(actor, &record->memory);
 
-	actor->facts->binding = OWNER_US;
+	actor->info->binding = OWNER_US;
 	return result < 0 || order->keep_binding ? result : widen(actor);
 }
 
-/* An earlier release leaves a binding to all nodes, which only the running domain has. */
-static bool has_leftover_binding(const struct actor *actor)
-{
-	struct error ignored;
-
-	if (cpuset_is_empty(&actor->facts->definition.memory_nodes))
-		return false;
-
-	CLEANUP(xmlFreeDoc)
-	xmlDoc *stored = domain_definition(actor->domain, VIR_DOMAIN_XML_INACTIVE, &ignored);
-
-	return stored && !xml_child(xmlDocGetRootElement(stored), "numatune");
-}
-
-/* It leaves pins to all CPUs too. One that the stored definition has as well is the owner's. */
-static bool has_stored_pin(const struct actor *actor)
-{
-	struct error ignored;
-
-	if (!actor->facts->definition.has_pins || virDomainIsPersistent(actor->domain) != 1)
-		return false;
-
-	CLEANUP(xmlFreeDoc)
-	xmlDoc *stored = domain_definition(actor->domain, VIR_DOMAIN_XML_INACTIVE, &ignored);
-	CLEANUP(pinning_clear) struct pinning pins = { 0 };
-
-	pinning_from_xml(xml_child(xmlDocGetRootElement(stored), "cputune"), &pins, &ignored);
-	for (size_t i = 0; i < pins.count; i++) {
-		if (pinning_has(&actor->facts->definition.pinning, &pins.pins[i]))
-			return true;
-	}
-	return false;
-}
-
+/*
+ * An earlier release leaves a binding to all nodes and pins to all CPUs, which only the running
+ * domain has. What the stored definition has as well is the owner's.
+ */
 static void start_record(struct actor *actor)
 {
-	const struct definition *definition = &actor->facts->definition;
-	struct undo_record *record = &actor->facts->record;
+	const struct definition *definition = &actor->info->definition;
+	struct undo_record *record = &actor->info->record;
+	struct error ignored;
+	CLEANUP(xmlFreeDoc)
+	xmlDoc *document = domain_definition(actor->domain, VIR_DOMAIN_XML_INACTIVE, &ignored);
+	const xmlNode *stored = xmlDocGetRootElement(document);
+	CLEANUP(pinning_clear) struct pinning stored_pins = { 0 };
 
 	undo_record_clear(record);
 	record->present = true;
-	if (has_leftover_binding(actor))
+	if (stored && !xml_child(stored, "numatune"))
 		record->memory = definition->memory_nodes;
 	else
 		record->original_memory = definition->memory_nodes;
-	record->original_explicit = has_stored_pin(actor);
-	for (size_t i = 0; definition->has_pins && i < definition->pinning.count; i++)
-		record->original_explicit |=
-			!cpuset_equal(&definition->pinning.pins[i].cpus, &definition->unpinned);
+	if (!definition->has_pins)
+		return;
+	if (virDomainIsPersistent(actor->domain) == 1)
+		pinning_from_xml(xml_child(stored, "cputune"), &stored_pins, &ignored);
+	ARRAY_FOREACH(pin, definition->pinning.pins, definition->pinning.count)
+		record->original_explicit |= pinning_has(&stored_pins, pin) ||
+					     !cpuset_equal(&pin->cpus, &definition->unpinned);
 }
 
-static int change_pins(struct actor *actor, const struct pinning *target, struct seat seat)
+static int change_pins(struct actor *actor, const struct pinning *target,
+		       struct placement placement)
 {
-	struct domain_info *facts = actor->facts;
-	struct undo_record *record = &facts->record;
-	const struct pinning *current = &facts->definition.pinning;
+	struct domain_info *info = actor->info;
+	struct undo_record *record = &info->record;
+	const struct pinning *current = &info->definition.pinning;
 
-	record->nodes = site_ids(actor->site, seat.nodes);
-	record->home = seat.nodes ? actor->site->topology->nodes[seat.home].id : -1;
+	record->nodes = host_ids(actor->host, placement.nodes);
+	record->home = placement.nodes ? actor->host->topology->nodes[placement.home].id : -1;
 
 	int result = pin_journal_begin(&record->journal, current, target, actor->error)
-		?: undo_record_write(actor->domain, record, actor->error)
-		?: pinning_apply(actor->domain, target, facts->drifted ? NULL : current, actor->error)
-		?: threads_follow_emulator(facts->pid, pinning_find(target, PIN_EMULATOR, 0), actor->error);
+		?: write_record(actor)
+		?: pinning_apply(actor->domain, target, info->drifted ? NULL : current, actor->error)
+		?: threads_follow_emulator(info->pid, pinning_find(target, PIN_EMULATOR, 0), actor->error);
 
 	pinning_clear(&record->journal.previous);
-	return result ?: undo_record_write(actor->domain, record, actor->error);
+	return result ?: write_record(actor);
 }
 
-static int move_threads(struct actor *actor, const struct layout *layout)
+static int move_threads(struct actor *actor, const struct pin_spec *spec)
 {
 	CLEANUP(pinning_clear) struct pinning target = { 0 };
-	struct domain_info *facts = actor->facts;
-	int result = layout_pins(actor->site->topology, layout, &facts->definition, &target,
-				 actor->error);
+	struct domain_info *info = actor->info;
+	int result =
+		pins_choose(actor->host->topology, spec, &info->definition, &target, actor->error);
 
-	if (result == 0 && facts->pins != OWNER_US && facts->binding != OWNER_US)
+	if (result == 0 && info->pins != OWNER_US && info->binding != OWNER_US)
 		start_record(actor);
-	if (result == 0 && facts->bound & ~layout->seat.nodes)
+	if (result == 0 && info->bound & ~spec->placement.nodes)
 		result = widen(actor);
-	return result ?: change_pins(actor, &target, layout->seat);
+	return result ?: change_pins(actor, &target, spec->placement);
 }
 
 static int restore_pins(struct actor *actor)
 {
 	CLEANUP(pinning_clear) struct pinning target = { 0 };
-	const struct definition *definition = &actor->facts->definition;
-	const struct undo_record *record = &actor->facts->record;
+	const struct definition *definition = &actor->info->definition;
+	const struct undo_record *record = &actor->info->record;
 
-	for (size_t i = 0; i < definition->pinning.count; i++) {
-		const struct pin *pin = &definition->pinning.pins[i];
+	ARRAY_FOREACH(pin, definition->pinning.pins, definition->pinning.count) {
 		const struct cpuset *cpus =
 			pinning_find(&record->journal.original, pin->kind, pin->id);
 
-		if (pinning_set(&target, pin->kind, pin->id,
-				cpus && record->original_explicit ? cpus : &definition->unpinned) <
-		    0)
+		if (!cpus || !record->original_explicit)
+			cpus = &definition->unpinned;
+		if (pinning_set(&target, pin->kind, pin->id, cpus) < 0)
 			return error_no_memory(actor->error);
 	}
-	return change_pins(actor, &target, (struct seat){ 0 });
+	return change_pins(actor, &target, (struct placement){ 0 });
 }
 
 static int retire(struct actor *actor)
 {
-	struct undo_record *record = &actor->facts->record;
+	struct undo_record *record = &actor->info->record;
 
 	/* A narrower binding of ours has gone or never came, so a later one is someone else's. */
 	if (!cpuset_is_empty(&record->memory))
-		record->memory = site_ids(actor->site, site_nodes_with_memory(actor->site));
-	return undo_record_retire(actor->domain, record, actor->error);
+		record->memory = host_ids(actor->host, host_nodes_with_memory(actor->host));
+	/* It was never released, as someone else has pinned it: no narrower pin is ours now. */
+	if (!cpuset_is_empty(&record->nodes)) {
+		pinning_clear(&record->journal.applied);
+		if (pinning_copy(&record->journal.applied, &record->journal.original) < 0)
+			return error_no_memory(actor->error);
+	}
+	pinning_clear(&record->journal.previous);
+	return store(actor, UNDO_RECORD_LEFT_URI, "vnuioad-left")
+		       ?: domain_set_metadata(actor->domain, UNDO_RECORD_URI, NULL, NULL,
+					      actor->error);
 }
 
 /* If someone has pinned it since, all its pins stay. Our binding goes: nobody would watch it. */
@@ -176,24 +170,24 @@ static int release(struct actor *actor, bool forget)
 {
 	int result = widen(actor);
 
-	if (result == 0 && actor->facts->pins == OWNER_US)
+	if (result == 0 && actor->info->pins == OWNER_US)
 		result = restore_pins(actor);
-	if (result == 0 && forget && actor->facts->record.present)
+	if (result == 0 && forget && actor->info->record.present)
 		result = retire(actor);
 	return result;
 }
 
-static int check_allowed(const struct domain_info *facts, enum action action, struct error *error)
+static int check_allowed(const struct domain_info *info, enum action action, struct error *error)
 {
 	bool undoes = action == ACTION_WIDEN || action == ACTION_RELEASE;
 
-	if (facts->hold == HOLD_UNREADABLE)
-		return error_set(error, EBUSY, "%s", facts->problem.text);
-	if (facts->hold == HOLD_MIGRATING || facts->hold == HOLD_STARTING)
+	if (info->skip == SKIP_UNREADABLE)
+		return error_set(error, EBUSY, "%s", info->problem.text);
+	if (info->skip == SKIP_MIGRATING || info->skip == SKIP_STARTING)
 		return error_set(error, EBUSY, "it is migrating or starting");
-	if (facts->hold == HOLD_MEASURED && action != ACTION_WIDEN)
+	if (info->skip == SKIP_MEASURED && action != ACTION_WIDEN)
 		return error_set(error, EBUSY, "virtbench is measuring it");
-	if (facts->hold && !undoes)
+	if (info->skip && !undoes)
 		return error_set(error, EBUSY,
 				 "it has been pinned or has opted out since the decision");
 	return 0;
@@ -202,7 +196,7 @@ static int check_allowed(const struct domain_info *facts, enum action action, st
 static int carry_out(struct actor *actor, const struct order *order)
 {
 	if (order->action == ACTION_MOVE)
-		return move_threads(actor, &order->layout);
+		return move_threads(actor, &order->spec);
 	if (order->action == ACTION_BIND)
 		return bind_memory(actor, order);
 	return order->action == ACTION_WIDEN ? widen(actor) : release(actor, order->forget);
@@ -210,14 +204,13 @@ static int carry_out(struct actor *actor, const struct order *order)
 
 static int report_threads(struct outcome *outcome, struct error *error)
 {
-	const struct domain_info *facts = outcome->facts;
+	const struct domain_info *info = outcome->info;
 	struct cpuset all = { 0 };
 	size_t vhost = 0;
 
-	for (size_t i = 0; i < facts->threads.count; i++) {
-		const struct thread *thread = &facts->threads.items[i];
+	ARRAY_FOREACH(thread, info->threads.items, info->threads.count) {
 		const struct cpuset *pin =
-			domain_info_pin_of(&facts->record.journal.applied, thread);
+			domain_info_pin_of(&info->record.journal.applied, thread);
 		struct cpuset actual;
 
 		if (!pin || thread_get_cpus(thread->tid, &actual) < 0)
@@ -229,7 +222,7 @@ static int report_threads(struct outcome *outcome, struct error *error)
 		vhost += thread->role == THREAD_VHOST || thread->role == THREAD_KERNEL_VHOST;
 	}
 	snprintf(outcome->report, sizeof(outcome->report),
-		 "%zu threads (%zu of vhost) now run on CPUs %.128s", facts->threads.count, vhost,
+		 "%zu threads (%zu of vhost) now run on CPUs %.128s", info->threads.count, vhost,
 		 cpuset_text(&all).text);
 	return 0;
 }
@@ -237,7 +230,7 @@ static int report_threads(struct outcome *outcome, struct error *error)
 static int read_back(const struct domain_info *before, const struct order *order,
 		     struct outcome *outcome, struct error *error)
 {
-	const double *resident = outcome->facts->resident_bytes;
+	const double *resident = outcome->info->resident_bytes;
 	double all = nodes_sum(resident, ~(nodemask)0);
 	const char *report = "its memory may now use every node";
 
@@ -245,11 +238,11 @@ static int read_back(const struct domain_info *before, const struct order *order
 		return report_threads(outcome, error);
 	if (order->action == ACTION_BIND) {
 		snprintf(outcome->report, sizeof(outcome->report), "%.1f%% of its %s is now there",
-			 100 * nodes_sum(resident, order->layout.seat.nodes) / MAX(all, 1),
+			 100 * nodes_sum(resident, order->spec.placement.nodes) / MAX(all, 1),
 			 units_bytes(all).text);
 		return 0;
 	}
-	if (outcome->facts->binding == OWNER_US)
+	if (outcome->info->binding == OWNER_US)
 		return error_set(error, EIO, "its memory is still bound");
 	if (order->action == ACTION_RELEASE && before->pins == OWNER_US)
 		report = "it has its original placement again";
@@ -261,23 +254,23 @@ static int read_back(const struct domain_info *before, const struct order *order
 	return 0;
 }
 
-int act(const struct site *site, virDomainPtr domain, const struct order *order,
+int act(const struct host *host, virDomainPtr domain, const struct order *order,
 	struct outcome *outcome, struct error *error)
 {
 	CLEANUP(domain_info_free) struct domain_info *before = NULL;
 	struct error later;
-	int result = domain_info_read(site, domain, &before, error);
+	int result = domain_info_read(host, domain, &before, error);
 
-	*outcome = (struct outcome){ .facts = NULL };
+	*outcome = (struct outcome){ .info = NULL };
 	if (result < 0)
 		return result;
 	if (check_allowed(before, order->action, error) < 0) {
-		outcome->facts = TAKE(before);
+		outcome->info = TAKE(before);
 		return -EBUSY;
 	}
-	result = carry_out(&(struct actor){ site, domain, before, error }, order);
+	result = carry_out(&(struct actor){ host, domain, before, error }, order);
 
-	int reread = domain_info_read(site, domain, &outcome->facts, &later);
+	int reread = domain_info_read(host, domain, &outcome->info, &later);
 
 	if (reread == -ENOENT || (reread < 0 && result == 0)) {
 		*error = later;
@@ -287,81 +280,4 @@ int act(const struct site *site, virDomainPtr domain, const struct order *order,
 	if (result < 0)
 		return result == -ENOENT ? -EIO : result;
 	return read_back(before, order, outcome, error);
-}
-
-static bool has_record(virDomainPtr domain)
-{
-	CLEANUP(free)
-	char *text = virDomainGetMetadata(domain, VIR_DOMAIN_METADATA_ELEMENT, UNDO_RECORD_URI,
-					  VIR_DOMAIN_AFFECT_LIVE);
-
-	return text || virGetLastErrorCode() != VIR_ERR_NO_DOMAIN_METADATA;
-}
-
-static void lift_binding(const struct site *site, virDomainPtr domain)
-{
-	static const struct order order = { .action = ACTION_WIDEN };
-	struct outcome outcome;
-	struct error error;
-
-	if (act(site, domain, &order, &outcome, &error) < 0)
-		log_error("%s: %s", virDomainGetName(domain), error.text);
-	else
-		log_info("%s: %s", virDomainGetName(domain), outcome.report);
-	domain_info_free(outcome.facts);
-}
-
-/* Returns 1 if it was restored, 0 if there was no need, else -1. */
-static int restore_one(const struct site *site, virDomainPtr domain)
-{
-	static const struct order order = { .action = ACTION_RELEASE, .forget = true };
-	struct outcome outcome;
-	struct error error;
-
-	if (!has_record(domain))
-		return 0;
-
-	int result = act(site, domain, &order, &outcome, &error);
-
-	/* Its pins must wait, but a binding that nobody watches could get it killed. */
-	if (result == -EBUSY && outcome.facts && outcome.facts->hold == HOLD_MEASURED &&
-	    outcome.facts->binding == OWNER_US)
-		lift_binding(site, domain);
-	domain_info_free(outcome.facts);
-	if (result == -ENOENT)
-		return 0;
-	if (result < 0) {
-		log_error("%s: not restored: %s", virDomainGetName(domain), error.text);
-		return -1;
-	}
-	log_info("%s: %s", virDomainGetName(domain), outcome.report);
-	return 1;
-}
-
-int act_restore_all(const struct site *site, const char *uri, struct error *error)
-{
-	CLEANUP(virConnectClose) virConnectPtr connection = domain_connect(uri, error);
-	CLEANUP(free) virDomainPtr *domains = NULL;
-	int restored = 0, failed = 0;
-
-	if (!connection)
-		return -EIO;
-
-	int count = virConnectListAllDomains(connection, &domains, VIR_CONNECT_LIST_DOMAINS_ACTIVE);
-
-	if (count < 0)
-		return domain_failure(error, "cannot list the domains");
-	for (int i = 0; i < count; i++) {
-		int result = restore_one(site, domains[i]);
-
-		restored += result > 0;
-		failed += result < 0;
-		virDomainFree(domains[i]);
-	}
-	if (failed)
-		return error_set(
-			error, EIO,
-			"%d of the domains still carry our placement; run \"vnuioad restore\" later",
-			failed);
-	return restored;
 }

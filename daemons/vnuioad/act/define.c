@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "act/define.h"
-
-#include <string.h>
+#include "act/act.h"
 
 #define DEFINED_VERSION 1
 
@@ -10,19 +8,20 @@ static xmlNode *child_or_new(xmlNode *parent, const char *name)
 	return xml_child(parent, name) ?: xml_add(parent, name);
 }
 
-static int add_memory_policy(const struct site *site, const struct layout *layout,
-			     const struct definition *definition, xmlNode *numatune)
+static int add_memory_policy(const struct host *host, const struct pin_spec *spec,
+			     const struct definition *definition, xmlNode *numatune, xmlNode *mark)
 {
-	nodemask with_memory = site_nodes_with_memory(site);
-	struct cpuset ids = site_ids(site, layout->seat.nodes & with_memory);
+	nodemask with_memory = host_nodes_with_memory(host);
+	struct cpuset ids = host_ids(host, spec->placement.nodes & with_memory);
 	xmlNode *memory = xml_add(numatune, "memory");
 	bool several = cpuset_count(&ids) > 1;
 	int nodes[DEFINITION_CELLS_MAX];
 
 	if (xml_set(memory, "mode", several ? "interleave" : "preferred") < 0 ||
-	    xml_set(memory, "nodeset", "%s", cpuset_text(&ids).text) < 0)
+	    xml_set(memory, "nodeset", "%s", cpuset_text(&ids).text) < 0 ||
+	    xml_set(mark, "memory", "%s", cpuset_text(&ids).text) < 0)
 		return -ENOMEM;
-	layout_cells(site->topology, layout, definition, nodes);
+	pins_choose_cells(host->topology, spec, definition, nodes);
 	for (unsigned int cell = 0;
 	     several && definition->cell_count > 1 && cell < definition->cell_count; cell++) {
 		if (nodes[cell] < 0 || !(with_memory & NODE_BIT(nodes[cell])))
@@ -32,17 +31,17 @@ static int add_memory_policy(const struct site *site, const struct layout *layou
 
 		if (xml_set(memnode, "cellid", "%u", cell) < 0 ||
 		    xml_set(memnode, "mode", "preferred") < 0 ||
-		    xml_set(memnode, "nodeset", "%d", site->topology->nodes[nodes[cell]].id) < 0)
+		    xml_set(memnode, "nodeset", "%d", host->topology->nodes[nodes[cell]].id) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-int define_placement(const struct site *site, const struct layout *layout,
+int define_placement(const struct host *host, const struct pin_spec *spec,
 		     const struct definition *definition, xmlNode *domain, struct error *error)
 {
 	CLEANUP(pinning_clear) struct pinning pins = { 0 };
-	struct cpuset ids = site_ids(site, layout->seat.nodes);
+	struct cpuset ids = host_ids(host, spec->placement.nodes);
 	xmlNode *mark = xml_add(child_or_new(domain, "metadata"), "defined");
 	xmlNode *cputune = child_or_new(domain, "cputune");
 
@@ -51,15 +50,12 @@ int define_placement(const struct site *site, const struct layout *layout,
 	xmlSetNs(mark, xmlNewNs(mark, BAD_CAST DEFINED_URI, BAD_CAST "vnuioad-defined"));
 	pinning_remove_from_xml(cputune);
 	xml_remove(xml_child(domain, "numatune"));
-	if (layout_pins(site->topology, layout, definition, &pins, error) < 0 ||
+	if (pins_choose(host->topology, spec, definition, &pins, error) < 0 ||
 	    pinning_to_xml(&pins, cputune, error) < 0 || pinning_to_xml(&pins, mark, error) < 0)
 		return -EINVAL;
-	if (add_memory_policy(site, layout, definition, xml_add(domain, "numatune")) < 0 ||
-	    xml_set(mark, "version", "%d", DEFINED_VERSION) < 0 ||
+	if (xml_set(mark, "version", "%d", DEFINED_VERSION) < 0 ||
 	    xml_set(mark, "nodes", "%s", cpuset_text(&ids).text) < 0 ||
-	    xml_set(mark, "memory", "%s",
-		    xml_attribute(xml_child(xml_child(domain, "numatune"), "memory"), "nodeset")) <
-		    0)
+	    add_memory_policy(host, spec, definition, xml_add(domain, "numatune"), mark) < 0)
 		return error_no_memory(error);
 	return 0;
 }

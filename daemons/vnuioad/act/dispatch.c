@@ -3,8 +3,8 @@
 
 #include "act/act.h"
 #include "decide/plan.h"
-#include "common/log.h"
 #include "common/text.h"
+#include "common/log.h"
 #include "common/config/units.h"
 
 #include <string.h>
@@ -19,13 +19,13 @@
 /* A worker sees only this: a guest may be gone by the time that its job is done. */
 struct job {
 	struct task task;
-	struct placer *daemon;
+	struct placer *placer;
 	virConnectPtr connection;
-	struct site site;
+	struct host host;
 	char uuid[VIR_UUID_STRING_BUFLEN];
 	unsigned int generation;
 	struct order order; /* ACTION_NONE only reads */
-	struct words intent;
+	struct explanation intent;
 	int result;
 	struct outcome outcome;
 	struct error error;
@@ -34,7 +34,7 @@ struct job {
 static void job_free(struct job *job)
 {
 	virConnectClose(job->connection);
-	domain_info_free(job->outcome.facts);
+	domain_info_free(job->outcome.info);
 	free(job);
 }
 DEFINE_CLEANUP(struct job *, job_free)
@@ -48,115 +48,80 @@ static void run_job(struct task *task)
 	if (!domain)
 		job->result = domain_failure(&job->error, "cannot find the domain");
 	else if (job->order.action)
-		job->result = act(&job->site, domain, &job->order, &job->outcome, &job->error);
+		job->result = act(&job->host, domain, &job->order, &job->outcome, &job->error);
 	else
-		job->result =
-			domain_info_read(&job->site, domain, &job->outcome.facts, &job->error);
+		job->result = domain_info_read(&job->host, domain, &job->outcome.info, &job->error);
 	if (job->result < 0 && virConnectIsAlive(job->connection) != 1)
 		job->result = -ENOTCONN;
 }
 
-static struct job *job_new(struct placer *daemon, virConnectPtr connection,
-			   const struct guest *guest, void (*done)(struct task *task))
-{
-	struct job *job = malloc(sizeof(*job));
-
-	if (!job)
-		return NULL;
-	virConnectRef(connection);
-	*job = (struct job){ { .work = run_job, .done = done },
-			     daemon,
-			     connection,
-			     daemon->fleet->site,
-			     .generation = guest->generation };
-	memcpy(job->uuid, guest->uuid, sizeof(job->uuid));
-	return job;
-}
-
 static uint64_t read_interval_ns(const struct config *config, const struct guest *guest)
 {
-	enum hold hold = guest->facts->hold;
-	bool matters = guest->facts->seat.nodes || plan_is_busy(&config->limits, &guest->state);
+	enum skip_reason skip = guest->info->skip;
+	bool matters = guest->info->placement.nodes || plan_is_busy(&config->limits, &guest->state);
 
-	if (hold == HOLD_STARTING || hold == HOLD_MIGRATING || hold == HOLD_MEASURED)
+	if (skip == SKIP_STARTING || skip == SKIP_MIGRATING || skip == SKIP_MEASURED)
 		return PASSING_READ_SAMPLES * config->interval_ns;
 	/* A guest that has just started takes up memory quickly. */
-	return config->resident_ns * MAX((double)guest->facts->cost_ns / READ_COST_NS, 1) *
-	       (matters || guest->reserved_until_ns ? 1 : QUIET_READ_FACTOR);
+	return config->resident_ns * MAX((double)guest->info->cost_ns / READ_COST_NS, 1) *
+	       (matters || guest->timers.reserved_until_ns ? 1 : QUIET_READ_FACTOR);
 }
 
-static void take_facts(struct placer *daemon, struct guest *guest, struct job *job)
+static void take_info(struct placer *placer, struct guest *guest, struct job *job)
 {
-	const struct domain_info *old = guest->facts, *facts = job->outcome.facts;
-	bool warned = old && old->hold == HOLD_UNREADABLE;
+	const struct domain_info *old = guest->info, *info = job->outcome.info;
+	bool warned = old && old->skip == SKIP_UNREADABLE;
 	uint64_t now_ns = units_now_ns();
 
-	if (guest->reserved_until_ns && facts->pid && (!old || !old->pid))
-		guest->reserved_until_ns = now_ns + daemon->config->reserve_ns;
-	inventory_set_facts(daemon->fleet, guest, TAKE(job->outcome.facts));
-	if (facts->hold == HOLD_UNREADABLE && !warned)
-		log_warning("%s: %s", facts->definition.name, facts->problem.text);
-	guest->read_while_quiet = !plan_is_busy(&daemon->config->limits, &guest->state);
+	if (guest->timers.reserved_until_ns && info->pid && (!old || !old->pid))
+		guest->timers.reserved_until_ns = now_ns + placer->config->reserve_ns;
+	inventory_set_info(placer->inventory, guest, TAKE(job->outcome.info));
+	if (info->skip == SKIP_UNREADABLE && !warned)
+		log_warning("%s: %s", info->definition.name, info->problem.text);
+	guest->timers.read_while_quiet = !plan_is_busy(&placer->config->limits, &guest->state);
 	/* An event that came meanwhile has made it due already. */
-	guest->read_due_ns =
-		MIN(guest->read_due_ns, now_ns + read_interval_ns(daemon->config, guest));
+	guest->timers.read_due_ns =
+		MIN(guest->timers.read_due_ns, now_ns + read_interval_ns(placer->config, guest));
 }
 
 /* The hook announces a guest before libvirt counts it as running. */
-static void take_absence(struct placer *daemon, struct guest *guest)
+static void take_absence(struct placer *placer, struct guest *guest)
 {
-	if (!guest->reserved_until_ns || (guest->facts && guest->facts->pid))
-		inventory_remove(daemon->fleet, guest);
+	if (!guest->timers.reserved_until_ns || (guest->info && guest->info->pid))
+		inventory_remove(placer->inventory, guest);
 }
 
-static void finish_read(struct task *task)
+static void finish_read(struct placer *placer, struct guest *guest, struct job *job)
 {
-	CLEANUP(job_free) struct job *job = (struct job *)task;
-	struct placer *daemon = job->daemon;
-	struct guest *guest = task->cancelled ? NULL : inventory_find(daemon->fleet, job->uuid);
-
-	if (!guest)
-		return;
-	guest->reading = false;
-	if (job->generation != guest->generation || job->result == -ENOTCONN) {
-		guest->read_due_ns = 0;
+	guest->timers.reading = false;
+	if (job->generation != guest->timers.generation || job->result == -ENOTCONN) {
+		guest->timers.read_due_ns = 0;
 	} else if (job->result == -ENOENT) {
-		if (guest->read_due_ns)
-			take_absence(daemon, guest);
+		if (guest->timers.read_due_ns)
+			take_absence(placer, guest);
 	} else if (job->result < 0) {
 		if (!guest->unreadable)
 			log_warning("%s: %s", guest_name(guest), job->error.text);
 		guest->unreadable = true;
-		guest->state.hold = HOLD_UNREADABLE;
-		guest->read_due_ns =
-			units_now_ns() + PASSING_READ_SAMPLES * daemon->config->interval_ns;
+		guest->state.skip = SKIP_UNREADABLE;
+		guest->timers.read_due_ns =
+			units_now_ns() + PASSING_READ_SAMPLES * placer->config->interval_ns;
 	} else {
-		take_facts(daemon, guest, job);
+		take_info(placer, guest, job);
 	}
-}
-
-void dispatch_read(struct placer *daemon, virConnectPtr connection, struct guest *guest)
-{
-	struct job *job = job_new(daemon, connection, guest, finish_read);
-
-	if (!job)
-		return;
-	guest->reading = true;
-	guest->read_while_quiet = false;
-	guest->read_due_ns = UINT64_MAX;
-	workers_submit(daemon->workers, LANE_READ, &job->task);
 }
 
 static void note(struct guest *guest, const char *intent, const char *result)
 {
 	*guest->last_action = '\0';
 	text_append(guest->last_action, sizeof(guest->last_action), "%s; %s", intent, result);
-	guest->acted_ns = units_now_ns();
+	guest->timers.acted_ns = units_now_ns();
 }
 
-static void take_failure(struct placer *daemon, struct guest *guest, const struct job *job)
+static void take_failure(struct placer *placer, struct guest *guest, const struct job *job)
 {
 	enum action action = job->order.action;
+	uint64_t pause_ns = PASSING_READ_SAMPLES * placer->config->interval_ns;
 	bool for_good = action == ACTION_BIND && job->result == -EOPNOTSUPP;
 
 	if (job->result == -EBUSY) {
@@ -164,148 +129,170 @@ static void take_failure(struct placer *daemon, struct guest *guest, const struc
 	} else {
 		log_warning("%s: %s%s", guest_name(guest), job->error.text,
 			    for_good ? "; its memory stays where it is" : "");
-		daemon->failures[action]++;
+		placer->failures[action]++;
 	}
 	note(guest, job->intent.text, job->error.text);
 	guest->state.memory_refused |= for_good;
-	guest->read_due_ns = job->outcome.facts ? guest->read_due_ns : 0;
-	guest->rest_until_ns = units_now_ns() + (PASSING_READ_SAMPLES * daemon->config->interval_ns
-						 << MIN(guest->failures, BACK_OFF_MAX));
-	guest->failures++;
+	guest->timers.read_due_ns = job->outcome.info ? guest->timers.read_due_ns : 0;
+	guest->timers.backoff_until_ns =
+		units_now_ns() + (pause_ns << MIN(guest->timers.failures, BACK_OFF_MAX));
+	guest->timers.failures++;
 }
 
-static void finish_action(struct task *task)
+static void finish_action(struct placer *placer, struct guest *guest, struct job *job)
 {
-	CLEANUP(job_free) struct job *job = (struct job *)task;
-	struct placer *daemon = job->daemon;
-	struct guest *guest = task->cancelled ? NULL : inventory_find(daemon->fleet, job->uuid);
-
-	daemon->acting--;
-	if (!guest)
-		return;
 	guest->state.acting = guest->state.moving_memory = false;
-	if (job->generation != guest->generation) {
-		guest->read_due_ns = 0;
+	if (job->generation != guest->timers.generation) {
+		guest->timers.read_due_ns = 0;
 		return;
 	}
 	if (job->result == -ENOENT) {
 		log_info("%s: it stopped during the move", guest_name(guest));
-		take_absence(daemon, guest);
+		take_absence(placer, guest);
 		return;
 	}
 	if (job->result < 0) {
-		take_failure(daemon, guest, job);
+		take_failure(placer, guest, job);
 	} else {
 		log_info("%s: %s", guest_name(guest), job->outcome.report);
 		note(guest, job->intent.text, job->outcome.report);
-		daemon->actions[job->order.action]++;
-		guest->failures = 0;
+		placer->actions[job->order.action]++;
+		guest->timers.failures = 0;
 	}
-	if (job->outcome.facts)
-		take_facts(daemon, guest, job);
+	if (job->outcome.info)
+		take_info(placer, guest, job);
 }
 
-static void pretend(struct placer *daemon, struct guest *guest, const struct order *order,
-		    const struct words *intent)
+static void finish(struct task *task)
 {
-	log_info("%s: would %s", guest_name(guest), intent->text);
-	note(guest, intent->text, "not done, as this is a dry run");
-	daemon->actions[order->action]++;
-	guest->pretended_bound = order->action == ACTION_BIND ? order->layout.seat.nodes : 0;
-	if (order->action == ACTION_MOVE || order->action == ACTION_RELEASE)
-		guest->pretended_seat = order->layout.seat;
+	CLEANUP(job_free) struct job *job = (struct job *)task;
+	struct guest *guest = inventory_find(job->placer->inventory, job->uuid);
+
+	job->placer->acting -= job->order.action != ACTION_NONE;
+	if (guest && !task->cancelled)
+		(job->order.action ? finish_action : finish_read)(job->placer, guest, job);
 }
 
-static void start(struct placer *daemon, virConnectPtr connection, struct guest *guest,
-		  const struct order *order, const struct words *intent)
+/* What could not be handed to a worker is due again at a later sample. */
+static bool submit(struct placer *placer, const struct guest *guest, enum lane lane,
+		   const struct order *order, const char *intent)
 {
-	guest->generation++;
-
-	struct job *job = job_new(daemon, connection, guest, finish_action);
+	struct job *job = malloc(sizeof(*job));
 
 	if (!job)
-		return;
-	log_info("%s: %s", guest_name(guest), intent->text);
-	job->order = *order;
-	job->intent = *intent;
-	guest->state.acting = true;
-	guest->state.moving_memory = order->action == ACTION_BIND;
-	daemon->acting++;
-	workers_submit(daemon->workers, order->action == ACTION_BIND ? LANE_MEMORY : LANE_ACT,
-		       &job->task);
+		return false;
+	*job = (struct job){ { .work = run_job, .done = finish },    placer,
+			     placer->hypervisor.connection,	     placer->inventory->host,
+			     .generation = guest->timers.generation, .order = *order };
+	memcpy(job->uuid, guest->uuid, sizeof(job->uuid));
+	snprintf(job->intent.text, sizeof(job->intent.text), "%s", intent);
+	virConnectRef(job->connection);
+	if (workers_submit(&placer->workers, lane, &job->task))
+		return true;
+	job_free(job);
+	return false;
 }
 
-static bool pins_are_stale(const struct inventory *fleet, struct guest *guest,
-			   const struct layout *layout)
+void dispatch_read(struct placer *placer, struct guest *guest)
+{
+	if (!submit(placer, guest, LANE_READ, &(struct order){}, ""))
+		return;
+	guest->timers.reading = true;
+	guest->timers.read_while_quiet = false;
+	guest->timers.read_due_ns = UINT64_MAX;
+}
+
+static void pretend(struct placer *placer, struct guest *guest, const struct order *order,
+		    const char *intent)
+{
+	log_info("%s: would %s", guest_name(guest), intent);
+	note(guest, intent, "not done, as this is a dry run");
+	placer->actions[order->action]++;
+	guest->state.bound_by_us = order->action == ACTION_BIND;
+	if (order->action == ACTION_MOVE || order->action == ACTION_RELEASE)
+		guest->state.placement = order->spec.placement;
+}
+
+static void start(struct placer *placer, struct guest *guest, const struct order *order,
+		  const char *intent)
+{
+	bool binds = order->action == ACTION_BIND;
+
+	guest->timers.generation++;
+	if (!submit(placer, guest, binds ? LANE_MEMORY : LANE_ACT, order, intent))
+		return;
+	log_info("%s: %s", guest_name(guest), intent);
+	guest->state.acting = true;
+	guest->state.moving_memory = binds;
+	placer->acting++;
+}
+
+static bool pins_are_stale(const struct inventory *inventory, struct guest *guest,
+			   const struct pin_spec *spec)
 {
 	CLEANUP(pinning_clear) struct pinning wanted = { 0 };
-	const struct domain_info *facts = guest->facts;
+	const struct domain_info *info = guest->info;
 	struct error ignored;
 
-	if (cpuset_equal(&guest->layout_checked, &layout->usable))
+	if (cpuset_equal(&guest->timers.checked_with, &spec->usable))
 		return false;
-	guest->layout_checked = layout->usable;
-	return layout_pins(fleet->site.topology, layout, &facts->definition, &wanted, &ignored) ==
+	guest->timers.checked_with = spec->usable;
+	return pins_choose(inventory->host.topology, spec, &info->definition, &wanted, &ignored) ==
 		       0 &&
-	       (facts->drifted || !pinning_equal(&wanted, &facts->definition.pinning));
+	       (info->drifted || !pinning_equal(&wanted, &info->definition.pinning));
 }
 
 /* Returns why the guest needs an action that the policy knows nothing of, or NULL. */
-static const char *find_upkeep(const struct inventory *fleet, struct guest *guest,
+static const char *find_repair(const struct inventory *inventory, struct guest *guest,
 			       struct order *order)
 {
 	const struct guest_state *state = &guest->state;
-	const struct domain_info *facts = guest->facts;
+	const struct domain_info *info = guest->info;
 
-	if (!facts || state->acting || state->resting)
+	if (!info || state->acting || state->backing_off)
 		return NULL;
 	order->action = ACTION_WIDEN;
-	if (state->bound_by_us && state->hold == HOLD_PINNED)
+	if (state->bound_by_us && state->skip == SKIP_PINNED)
 		return "lift our memory binding: someone else has pinned it";
-	if (state->bound_by_us && !state->hold && !order->keep_binding)
+	if (state->bound_by_us && !state->skip && !order->keep_binding)
 		return "lift our memory binding: the configuration keeps none";
-	if (facts->pins != OWNER_US)
+	if (info->pins != OWNER_US)
 		return NULL;
 	order->action = ACTION_RELEASE;
-	order->forget = state->hold == HOLD_OPTED_OUT || state->hold == HOLD_VHOST_USER;
+	order->forget = state->skip == SKIP_OPTED_OUT || state->skip == SKIP_VHOST_USER;
 	if (order->forget)
 		return "put back the original placement: it is now to be left alone";
-	if (state->hold)
+	if (state->skip)
 		return NULL;
-	if (!state->seat.nodes)
-		return facts->drifted ? "put back the original placement: ours was left half done"
-				      : NULL;
+	if (!state->placement.nodes)
+		return info->drifted ? "put back the original placement: ours was left half done"
+				     : NULL;
 	order->action = ACTION_MOVE;
-	order->layout.seat = state->seat;
-	return pins_are_stale(fleet, guest, &order->layout)
+	order->spec.placement = state->placement;
+	return pins_are_stale(inventory, guest, &order->spec)
 		       ? "pin its threads afresh: they, or the CPUs that are free, have changed"
 		       : NULL;
 }
 
-void dispatch_action(struct placer *daemon, virConnectPtr connection, struct guest *guest)
+void dispatch_action(struct placer *placer, struct guest *guest)
 {
-	const struct config *config = daemon->config;
+	const struct config *config = placer->config;
 	struct order order = {
-		.action = guest->verdict.action,
-		.layout = { guest->verdict.target, daemon->fleet->usable,
-			    config_emulator_share(config) },
+		.action = guest->decision.action,
+		.spec = { guest->decision.target, placer->inventory->usable,
+			  config_emulator_share(config) },
 		.keep_binding = config->limits.memory == MEMORY_BIND,
 	};
-	struct judgement judgement = report_judgement(daemon, guest);
-	struct words intent;
 
 	if (order.action) {
-		intent = explain_action(&judgement);
-	} else {
-		const char *cause =
-			daemon->dry_run ? NULL : find_upkeep(daemon->fleet, guest, &order);
+		struct explanation intent =
+			explain_action(&placer->inventory->snapshot, &guest->decision);
 
-		if (!cause)
-			return;
-		snprintf(intent.text, sizeof(intent.text), "%s", cause);
+		(placer->dry_run ? pretend : start)(placer, guest, &order, intent.text);
+	} else if (!placer->dry_run) {
+		const char *intent = find_repair(placer->inventory, guest, &order);
+
+		if (intent)
+			start(placer, guest, &order, intent);
 	}
-	if (daemon->dry_run)
-		pretend(daemon, guest, &order, &intent);
-	else
-		start(daemon, connection, guest, &order, &intent);
 }

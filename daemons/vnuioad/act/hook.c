@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What libvirt's hook runs. It must not call libvirt, which is waiting for it, nor wait for anyone.
- */
+/* libvirt's hook. It must not call libvirt, which is waiting for it, nor wait for anyone. */
 #include "commands.h"
 
-#include "act/undo_record.h"
+#include "act/act.h"
 #include "common/log.h"
-#include "common/text.h"
 
 #include <string.h>
 
@@ -16,10 +14,8 @@ static xmlDoc *read_input(struct error *error)
 	CLEANUP(free) char *text = malloc(XML_MAX_BYTES + 1);
 	size_t length = text ? fread(text, 1, XML_MAX_BYTES, stdin) : 0;
 
-	if (!length || length == XML_MAX_BYTES) {
-		error_format(error, "expected a domain's XML on standard input");
-		return NULL;
-	}
+	if (!length || length == XML_MAX_BYTES)
+		return error_null(error, "expected a domain's XML on standard input");
 	text[length] = '\0';
 	return xml_parse(text, error);
 }
@@ -49,7 +45,7 @@ static int announce(const struct options *options, xmlNode *domain)
 /* libvirt takes no output as "no change". */
 static int print_original(xmlNode *domain, struct error *error)
 {
-	int result = undo_record_undo_in_xml(domain, error);
+	int result = incoming_undo(domain, error);
 	CLEANUP(free) char *text = result > 0 ? xml_format(domain) : NULL;
 
 	if (text)

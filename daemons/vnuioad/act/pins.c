@@ -1,28 +1,28 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "act/pins.h"
+#include "act/act.h"
 
 #include <math.h>
 
-static struct cpuset cpus_of(const struct topology *topology, const struct layout *layout,
+static struct cpuset cpus_of(const struct topology *topology, const struct pin_spec *spec,
 			     nodemask nodes)
 {
 	struct cpuset cpus = { 0 };
 
 	NODES_FOREACH(node, nodes)
 		cpuset_or(&cpus, &topology->nodes[node].cpus);
-	cpuset_and(&cpus, &layout->usable);
+	cpuset_and(&cpus, &spec->usable);
 	return cpus;
 }
 
-void layout_cells(const struct topology *topology, const struct layout *layout,
-		  const struct definition *definition, int *nodes)
+void pins_choose_cells(const struct topology *topology, const struct pin_spec *spec,
+		       const struct definition *definition, int *nodes)
 {
-	const unsigned int *distances = topology->nodes[layout->seat.home].distances;
+	const unsigned int *distances = topology->nodes[spec->placement.home].distances;
 	int spare[NODES_MAX] = { 0 }, taken[NODES_MAX] = { 0 };
 	nodemask candidates = 0;
 
-	NODES_FOREACH(node, layout->seat.nodes) {
-		struct cpuset cpus = cpus_of(topology, layout, NODE_BIT(node));
+	NODES_FOREACH(node, spec->placement.nodes) {
+		struct cpuset cpus = cpus_of(topology, spec, NODE_BIT(node));
 
 		spare[node] = cpuset_count(&cpus);
 		candidates |= spare[node] ? NODE_BIT(node) : 0;
@@ -66,7 +66,7 @@ static struct cpuset emulator_cores(const struct topology *topology, const struc
 	return cpus;
 }
 
-/* A vCPU whose cell fits no single node, or not its vCPU cores, may use the whole seat. */
+/* A vCPU whose cell fits no single node, or not its vCPU cores, may use the whole placement. */
 static struct cpuset vcpu_cpus(const struct topology *topology, const struct definition *definition,
 			       const int *cell_nodes, const struct cpuset *all, unsigned int vcpu)
 {
@@ -84,27 +84,26 @@ static struct cpuset vcpu_cpus(const struct topology *topology, const struct def
 	return *all;
 }
 
-int layout_pins(const struct topology *topology, const struct layout *layout,
+int pins_choose(const struct topology *topology, const struct pin_spec *spec,
 		const struct definition *definition, struct pinning *pinning, struct error *error)
 {
-	struct cpuset vcpus = cpus_of(topology, layout, layout->seat.nodes);
-	struct cpuset others = cpus_of(topology, layout, NODE_BIT(layout->seat.home));
+	struct cpuset vcpus = cpus_of(topology, spec, spec->placement.nodes);
+	struct cpuset others = cpus_of(topology, spec, NODE_BIT(spec->placement.home));
 	int cell_nodes[DEFINITION_CELLS_MAX];
 
 	if (cpuset_is_empty(&others))
 		return error_set(error, ENOSPC, "node %d has no CPU left to use",
-				 topology->nodes[layout->seat.home].id);
-	if (layout->emulator_share > 0) {
-		struct cpuset apart = emulator_cores(topology, &others, layout->emulator_share);
+				 topology->nodes[spec->placement.home].id);
+	if (spec->emulator_share > 0) {
+		struct cpuset apart = emulator_cores(topology, &others, spec->emulator_share);
 
 		if (cpuset_count(&vcpus) - cpuset_count(&apart) >= (int)definition->vcpus) {
 			cpuset_subtract(&vcpus, &apart);
 			others = apart;
 		}
 	}
-	layout_cells(topology, layout, definition, cell_nodes);
-	for (size_t i = 0; i < definition->pinning.count; i++) {
-		const struct pin *pin = &definition->pinning.pins[i];
+	pins_choose_cells(topology, spec, definition, cell_nodes);
+	ARRAY_FOREACH(pin, definition->pinning.pins, definition->pinning.count) {
 		struct cpuset cpus = pin->kind == PIN_VCPU ? vcpu_cpus(topology, definition,
 								       cell_nodes, &vcpus, pin->id)
 							   : others;

@@ -2,9 +2,8 @@
 /* `place`: a placement in a domain's definition, for guests whose memory cannot move. */
 #include "commands.h"
 
-#include "act/define.h"
+#include "act/act.h"
 #include "observe/inventory.h"
-#include "observe/uplink_resolve.h"
 #include "decide/explain.h"
 #include "decide/node_usage.h"
 #include "common/log.h"
@@ -15,35 +14,36 @@
 
 #define SAMPLE_US 300000
 
-static struct domain_info *read_stopped(const struct site *site, virDomainPtr domain,
+static struct domain_info *read_stopped(const struct host *host, virDomainPtr domain,
 					struct error *error)
 {
 	CLEANUP(xmlFreeDoc)
 	xmlDoc *document = domain_definition(domain, VIR_DOMAIN_XML_INACTIVE, error);
 
-	return document ? domain_info_from_xml(site, xmlDocGetRootElement(document), error) : NULL;
+	return domain_info_from_xml(host, xmlDocGetRootElement(document), error);
 }
 
 /* A stopped guest counts too if it has been given a place, as it will want that when it starts. */
-static void add_neighbour(struct inventory *fleet, virDomainPtr domain)
+static void add_neighbour(struct inventory *inventory, virDomainPtr domain)
 {
-	CLEANUP(domain_info_free) struct domain_info *facts = NULL;
+	CLEANUP(domain_info_free) struct domain_info *info = NULL;
 	struct error ignored;
 
-	if (domain_info_read(&fleet->site, domain, &facts, &ignored) == -ENOENT)
-		facts = read_stopped(&fleet->site, domain, &ignored);
+	if (domain_info_read(&inventory->host, domain, &info, &ignored) == -ENOENT)
+		info = read_stopped(&inventory->host, domain, &ignored);
 
-	struct guest *guest = facts && (facts->pid || facts->definition.defined)
-				      ? inventory_add(fleet, facts->definition.uuid)
+	struct guest *guest = info && (info->pid || info->definition.defined)
+				      ? inventory_add(inventory, info->definition.uuid)
 				      : NULL;
 
 	if (!guest)
 		return;
-	guest->state.reserved = site_nodes(&fleet->site, &facts->definition.defined_nodes);
-	inventory_set_facts(fleet, guest, TAKE(facts));
+	guest->state.reserved = host_nodes(&inventory->host, &info->definition.defined_nodes);
+	inventory_set_info(inventory, guest, TAKE(info));
 }
 
-static int survey(struct inventory *fleet, virConnectPtr connection, struct error *error)
+static int add_neighbours(struct inventory *inventory, virConnectPtr connection,
+			  struct error *error)
 {
 	CLEANUP(free) virDomainPtr *domains = NULL;
 	int count = virConnectListAllDomains(connection, &domains, 0);
@@ -51,80 +51,76 @@ static int survey(struct inventory *fleet, virConnectPtr connection, struct erro
 	if (count < 0)
 		return domain_failure(error, "cannot list the domains");
 	for (int i = 0; i < count; i++) {
-		add_neighbour(fleet, domains[i]);
+		add_neighbour(inventory, domains[i]);
 		virDomainFree(domains[i]);
 	}
 	return 0;
 }
 
 /* The guest as it will start, with the memory that it has now counted as its own. */
-static struct guest *add_subject(struct inventory *fleet, virDomainPtr domain, const xmlNode *root,
-				 struct error *error)
+static int add_subject(struct inventory *inventory, virDomainPtr domain, const xmlNode *root,
+		       struct guest **guest, struct error *error)
 {
 	CLEANUP(domain_info_free)
-	struct domain_info *facts = domain_info_from_xml(&fleet->site, root, error);
+	struct domain_info *info = domain_info_from_xml(&inventory->host, root, error);
 
-	if (!facts)
-		return NULL;
-	if (facts->hold == HOLD_PINNED || facts->hold == HOLD_VHOST_USER) {
-		error_format(
-			error,
-			facts->hold == HOLD_PINNED
-				? "its definition has someone else's pins or <numatune>; remove them with \"virsh edit\" first"
-				: "it uses vhost-user, so its place depends on the switch that serves it");
-		return NULL;
-	}
-
-	struct guest *guest = inventory_add(fleet, facts->definition.uuid);
-
-	if (!guest) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	if (guest->facts)
-		memcpy(facts->resident_bytes, guest->facts->resident_bytes,
-		       sizeof(facts->resident_bytes));
-	uplink_resolve_trace(virDomainGetConnect(domain), fleet->site.root, &facts->definition);
-	inventory_set_facts(fleet, guest, TAKE(facts));
-	guest->state.reserved = 0;
-	return guest;
+	if (!info)
+		return -EINVAL;
+	if (info->skip == SKIP_PINNED)
+		return error_set(
+			error, EBUSY,
+			"its definition has someone else's pins or <numatune>; remove them with \"virsh edit\" first");
+	if (info->skip == SKIP_VHOST_USER)
+		return error_set(
+			error, EBUSY,
+			"it uses vhost-user, so its place depends on the switch that serves it");
+	*guest = inventory_add(inventory, info->definition.uuid);
+	if (!*guest)
+		return error_no_memory(error);
+	if ((*guest)->info)
+		memcpy(info->resident_bytes, (*guest)->info->resident_bytes,
+		       sizeof(info->resident_bytes));
+	uplink_resolve(virDomainGetConnect(domain), inventory->host.root, &info->definition);
+	inventory_set_info(inventory, *guest, TAKE(info));
+	(*guest)->state.reserved = 0;
+	return 0;
 }
 
 static int add_placement(const struct options *options, const struct config *config,
 			 virDomainPtr domain, xmlNode *root, struct error *error)
 {
 	CLEANUP(inventory_free)
-	struct inventory *fleet = inventory_new(config, options->root ?: "", error);
+	struct inventory *inventory = inventory_new(config, options->root ?: "", error);
+	struct guest *guest = NULL;
 
-	if (!fleet || survey(fleet, virDomainGetConnect(domain), error) < 0)
+	if (!inventory || add_neighbours(inventory, virDomainGetConnect(domain), error) < 0)
 		return -EIO;
-	if (fleet->site.topology->node_count < 2)
+	if (inventory->host.topology->node_count < 2)
 		return error_set(error, EINVAL,
 				 "this host has one NUMA node, so there is nothing to place");
-
-	struct guest *guest = add_subject(fleet, domain, root, error);
-
-	if (!guest || inventory_sample(fleet, units_now_ns(), error) < 0)
+	if (add_subject(inventory, domain, root, &guest, error) < 0 ||
+	    inventory_sample(inventory, units_now_ns(), error) < 0)
 		return -EIO;
 	usleep(SAMPLE_US);
-	if (inventory_sample(fleet, units_now_ns(), error) < 0)
+	if (inventory_sample(inventory, units_now_ns(), error) < 0)
 		return -EIO;
-	if (nodes_sum(guest->nic_shares, nodes_all(&fleet->snapshot)) <= 0)
+	if (nodes_sum(guest->seen.nic_shares, nodes_all(&inventory->snapshot)) <= 0)
 		return error_set(
 			error, ENOENT,
 			"the node of its NIC is unknown; \"node =\" in a [nic NAME] or [guest NAME] section supplies it");
 
-	struct layout layout = { inventory_seat_for_start(fleet, guest, false), fleet->usable,
+	struct pin_spec spec = { inventory_plan_start(inventory, guest, false), inventory->usable,
 				 config_emulator_share(config) };
 
-	if (!layout.seat.nodes)
+	if (!spec.placement.nodes)
 		return error_set(error, ENOSPC, "no node has room for its %u vCPUs and %s",
 				 guest->state.vcpus, units_bytes(guest->state.memory_bytes).text);
 	log_info("%s belongs on %s, %s", guest_name(guest),
-		 explain_nodes(&fleet->snapshot, layout.seat.nodes).text,
-		 guest->nic_shares[layout.seat.home] > 0 ? "beside its NIC"
-							 : "the nearest to its NIC that has room");
-	return define_placement(&fleet->site, &layout, &guest->facts->definition, root, error);
+		 explain_nodes(&inventory->snapshot, spec.placement.nodes).text,
+		 guest->seen.nic_shares[spec.placement.home] > 0
+			 ? "beside its NIC"
+			 : "the nearest to its NIC that has room");
+	return define_placement(&inventory->host, &spec, &guest->info->definition, root, error);
 }
 
 static int place(const struct options *options, const struct config *config, virDomainPtr domain,
@@ -134,8 +130,7 @@ static int place(const struct options *options, const struct config *config, vir
 		return error_set(error, EINVAL,
 				 "it is transient, and has no definition to write to");
 
-	/* Without its secrets, defining it again would drop them. A dry run prints, so leaves them
-	 * out. */
+	/* Defining it again without its secrets would drop them, but a dry run prints it. */
 	unsigned int flags =
 		VIR_DOMAIN_XML_INACTIVE | (options->dry_run ? 0 : VIR_DOMAIN_XML_SECURE);
 	CLEANUP(xmlFreeDoc) xmlDoc *document = domain_definition(domain, flags, error);

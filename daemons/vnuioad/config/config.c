@@ -71,15 +71,15 @@ static const struct conf_key main_keys[] = {
 };
 
 static const struct conf_key nic_keys[] = {
-	{ "node", conf_u32, offsetof(struct nic_config, node), .max = CPUSET_MAX - 1,
+	{ "node", conf_u32, offsetof(struct override, node), .max = CPUSET_MAX - 1,
 	  .required = true },
 	{ 0 },
 };
 
 static const struct conf_key guest_keys[] = {
-	{ "manage", conf_bool, .offset = offsetof(struct guest_config, manage) },
-	{ "nic", conf_string, .offset = offsetof(struct guest_config, nic) },
-	{ "node", conf_u32, offsetof(struct guest_config, node), .max = CPUSET_MAX - 1 },
+	{ "manage", conf_bool, .offset = offsetof(struct override, manage) },
+	{ "nic", conf_string, .offset = offsetof(struct override, nic) },
+	{ "node", conf_u32, offsetof(struct override, node), .max = CPUSET_MAX - 1 },
 	{ 0 },
 };
 
@@ -103,46 +103,34 @@ static int close_main(void *context, UNUSED void *object, struct error *error)
 	return 0;
 }
 
-static void *open_nic(void *context, const char *name, UNUSED int line, struct error *error)
+static struct override *add_override(struct override **list, const char *name, struct error *error)
 {
-	struct config *config = context;
+	struct override *override = error_calloc(sizeof(*override) + strlen(name) + 1, error);
 
-	if (config_nic(config, name)) {
-		error_format(error, "there is already a section for the NIC %s", name);
+	if (!override)
 		return NULL;
-	}
-
-	struct nic_config *nic = calloc(1, sizeof(*nic) + strlen(name) + 1);
-
-	if (!nic) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	memcpy(nic->name, name, strlen(name) + 1);
-	nic->next = config->nics;
-	return config->nics = nic;
+	*override = (struct override){ .manage = true, .node = CONFIG_NO_NODE };
+	memcpy(override->name, name, strlen(name) + 1);
+	while (*list)
+		list = &(*list)->next;
+	return *list = override;
 }
 
-static void *open_guest(void *context, const char *name, UNUSED int line, struct error *error)
+static void *open_nic(void *config, const char *name, UNUSED int line, struct error *error)
 {
-	struct guest_config *guest = calloc(1, sizeof(*guest) + strlen(name) + 1);
-	struct guest_config **end = &((struct config *)context)->guests;
+	if (!config_nic(config, name))
+		return add_override(&((struct config *)config)->nics, name, error);
+	return error_null(error, "there is already a section for the NIC %s", name);
+}
 
-	if (!guest) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	memcpy(guest->pattern, name, strlen(name) + 1);
-	guest->manage = true;
-	guest->node = CONFIG_NO_NODE;
-	while (*end)
-		end = &(*end)->next;
-	return *end = guest;
+static void *open_guest(void *config, const char *name, UNUSED int line, struct error *error)
+{
+	return add_override(&((struct config *)config)->guests, name, error);
 }
 
 static int close_guest(UNUSED void *context, void *object, struct error *error)
 {
-	const struct guest_config *guest = object;
+	const struct override *guest = object;
 
 	if (guest->nic && guest->node != CONFIG_NO_NODE)
 		return error_set(error, EINVAL, "give either nic or node, not both");
@@ -177,28 +165,26 @@ static int fill(struct config *config, const char *path, struct error *error)
 
 struct config *config_load(const char *path, struct error *error)
 {
-	struct config *config = malloc(sizeof(*config));
+	CLEANUP(config_free) struct config *config = error_calloc(sizeof(*config), error);
 
-	if (!config)
-		error_format(error, "out of memory");
-	else if (fill(config, path, error) < 0)
-		config_free(TAKE(config));
-	return config;
+	return config && fill(config, path, error) == 0 ? TAKE(config) : NULL;
+}
+
+static void free_overrides(struct override *override)
+{
+	for (struct override *next; override; override = next) {
+		next = override->next;
+		free(override->nic);
+		free(override);
+	}
 }
 
 void config_free(struct config *config)
 {
 	if (!config)
 		return;
-	for (struct nic_config *nic = config->nics, *next; nic; nic = next) {
-		next = nic->next;
-		free(nic);
-	}
-	for (struct guest_config *guest = config->guests, *next; guest; guest = next) {
-		next = guest->next;
-		free(guest->nic);
-		free(guest);
-	}
+	free_overrides(config->nics);
+	free_overrides(config->guests);
 	free(config->local_event);
 	free(config->remote_event);
 	free(config->uri);
@@ -207,15 +193,17 @@ void config_free(struct config *config)
 	free(config);
 }
 
-static int check_node(const struct topology *topology, uint32_t node, const char *kind,
-		      const char *name, struct error *error)
+static int check_nodes(const struct topology *topology, const char *kind,
+		       const struct override *list, struct error *error)
 {
-	if (node == CONFIG_NO_NODE || topology_index_of_id(topology, node) >= 0)
-		return 0;
-	return error_set(
-		error, EINVAL,
-		"[%s %s]: this machine has no node %u; \"vnuioad topology\" lists its nodes", kind,
-		name, node);
+	for (; list; list = list->next) {
+		if (list->node != CONFIG_NO_NODE && topology_index_of_id(topology, list->node) < 0)
+			return error_set(
+				error, EINVAL,
+				"[%s %s]: this machine has no node %u; \"vnuioad topology\" lists its nodes",
+				kind, list->name, list->node);
+	}
+	return 0;
 }
 
 int config_check_machine(const struct config *config, const struct topology *topology,
@@ -226,15 +214,8 @@ int config_check_machine(const struct config *config, const struct topology *top
 	cpuset_and(&cpus, &topology->online);
 	if (cpuset_is_empty(&cpus) && !cpuset_is_empty(&config->cpus))
 		return error_set(error, EINVAL, "cpus: none of those CPUs is online");
-	for (const struct nic_config *nic = config->nics; nic; nic = nic->next) {
-		if (check_node(topology, nic->node, "nic", nic->name, error) < 0)
-			return -EINVAL;
-	}
-	for (const struct guest_config *guest = config->guests; guest; guest = guest->next) {
-		if (check_node(topology, guest->node, "guest", guest->pattern, error) < 0)
-			return -EINVAL;
-	}
-	return 0;
+	return check_nodes(topology, "nic", config->nics, error)
+		       ?: check_nodes(topology, "guest", config->guests, error);
 }
 
 double config_emulator_share(const struct config *config)
@@ -242,20 +223,20 @@ double config_emulator_share(const struct config *config)
 	return config->separate_emulator ? MAX(config->emulator_share, 1e-6) : 0;
 }
 
-const struct nic_config *config_nic(const struct config *config, const char *name)
+const struct override *config_nic(const struct config *config, const char *name)
 {
-	const struct nic_config *nic = config->nics;
+	const struct override *nic = config->nics;
 
 	while (nic && strcmp(nic->name, name) != 0)
 		nic = nic->next;
 	return nic;
 }
 
-const struct guest_config *config_guest(const struct config *config, const char *name)
+const struct override *config_guest(const struct config *config, const char *name)
 {
-	const struct guest_config *guest = config->guests;
+	const struct override *guest = config->guests;
 
-	while (guest && strcmp(guest->pattern, name) != 0 && fnmatch(guest->pattern, name, 0) != 0)
+	while (guest && strcmp(guest->name, name) != 0 && fnmatch(guest->name, name, 0) != 0)
 		guest = guest->next;
 	return guest;
 }

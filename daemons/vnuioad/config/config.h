@@ -14,18 +14,13 @@ enum avoid_pinned {
 	AVOID_NARROW, /* a pin to a whole node, or more, claims no core for itself */
 };
 
-struct nic_config {
-	struct nic_config *next;
-	uint32_t node;
-	char name[];
-};
-
-struct guest_config {
-	struct guest_config *next;
+/* A [nic NAME] section, which has only `node`, or a [guest PATTERN] section. */
+struct override {
+	struct override *next;
 	bool manage;
 	char *nic;
 	uint32_t node;
-	char pattern[];
+	char name[];
 };
 
 struct config {
@@ -39,8 +34,7 @@ struct config {
 	char *local_event, *remote_event;
 	char *uri, *control, *calibration;
 	struct endpoint metrics; /* off if its port is 0 */
-	struct nic_config *nics;
-	struct guest_config *guests;
+	struct override *nics, *guests;
 };
 
 /* With a NULL path it reads CONFIG_PATH if that exists. */
@@ -53,8 +47,8 @@ int config_check_machine(const struct config *config, const struct topology *top
 			 struct error *error);
 
 /* NULL if there is no such section. For a guest, the first whose pattern matches. */
-const struct nic_config *config_nic(const struct config *config, const char *name);
-const struct guest_config *config_guest(const struct config *config, const char *name);
+const struct override *config_nic(const struct config *config, const char *name);
+const struct override *config_guest(const struct config *config, const char *name);
 
 /* 0 unless the emulator is to be kept apart from the vCPUs. */
 double config_emulator_share(const struct config *config);

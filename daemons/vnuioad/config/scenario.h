@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A host, its guests, and how their load changes in time. The file format is in vnuioad.conf(5). */
+/* A host, its guests, and how their load changes in time. The file format is in
+ * vnuioad-scenario(5). */
 #pragma once
 
 #include "decide/model.h"
@@ -22,16 +23,18 @@ struct change {
 	int node;
 	int nic; /* tells apart the NICs of one node */
 	double value;
+	size_t order; /* for scenario_sort() */
 };
 
 struct scenario_guest {
 	char name[SCENARIO_NAME_MAX];
-	struct guest_state start; /* its size, hold, seat, binding and resident memory */
-	int runs_on;		  /* while it has no seat; -1 for all nodes alike */
+	struct guest_state
+		start; /* its size, skip reason, placement, binding and resident memory */
+	int runs_on;   /* while it has no placement; -1 for all nodes alike */
 };
 
 struct scenario {
-	struct snapshot host; /* the nodes' sizes and distances; no guests */
+	struct snapshot machine; /* the nodes' sizes and distances; no guests */
 	struct scenario_guest *guests;
 	size_t guest_count;
 	struct change *changes; /* by time */
@@ -46,8 +49,5 @@ struct scenario *scenario_load(const char *path, const char *root, struct error 
 void scenario_free(struct scenario *scenario);
 DEFINE_CLEANUP(struct scenario *, scenario_free)
 
-/* For building one in memory, from a zeroed one. Adding fails only for lack of memory. */
-struct scenario_guest *scenario_add_guest(struct scenario *scenario, const char *name);
-int scenario_add_change(struct scenario *scenario, struct change change);
 /* Puts the changes in order of time; those of one time keep their order. */
-int scenario_sort(struct scenario *scenario);
+void scenario_sort(struct scenario *scenario);

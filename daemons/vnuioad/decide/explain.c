@@ -4,28 +4,27 @@
 #include "decide/policy.h"
 #include "decide/placement.h"
 #include "common/text.h"
-#include "common/config/units.h"
 
 #include <math.h>
 
-#define SAY(words, ...) text_append((words)->text, sizeof((words)->text), __VA_ARGS__)
+#define SAY(out, ...) text_append((out)->text, sizeof((out)->text), __VA_ARGS__)
 
 struct phrase {
 	const char *name, *brief, *full;
 };
 
-static const struct phrase holds[HOLD_COUNT] = {
-	[HOLD_STARTING] = { "starting", "starting", "it is starting" },
-	[HOLD_PINNED] = { "pinned", "pinned by someone else",
+static const struct phrase skips[SKIP_COUNT] = {
+	[SKIP_STARTING] = { "starting", "starting", "it is starting" },
+	[SKIP_PINNED] = { "pinned", "pinned by someone else",
 			  "someone else has pinned its threads or bound its memory" },
-	[HOLD_DEFINED] = { "defined", "placed in its definition",
+	[SKIP_DEFINED] = { "defined", "placed in its definition",
 			   "\"vnuioad place\" has written a placement into its definition" },
-	[HOLD_OPTED_OUT] = { "opted_out", "opted out", "it has opted out" },
-	[HOLD_VHOST_USER] = { "vhost_user", "uses vhost-user",
+	[SKIP_OPTED_OUT] = { "opted_out", "opted out", "it has opted out" },
+	[SKIP_VHOST_USER] = { "vhost_user", "uses vhost-user",
 			      "it uses vhost-user, so a switch in user space decides where its packets are handled" },
-	[HOLD_MIGRATING] = { "migrating", "migrating", "it is migrating, or being saved" },
-	[HOLD_MEASURED] = { "measured", "virtbench is measuring it", "virtbench is measuring it" },
-	[HOLD_UNREADABLE] = { "unreadable", "cannot be read",
+	[SKIP_MIGRATING] = { "migrating", "migrating", "it is migrating, or being saved" },
+	[SKIP_MEASURED] = { "measured", "virtbench is measuring it", "virtbench is measuring it" },
+	[SKIP_UNREADABLE] = { "unreadable", "cannot be read",
 			      "its state cannot be read; the log says why" },
 };
 
@@ -73,15 +72,6 @@ const char *explain_source_name(enum access_source source)
 	return names[source];
 }
 
-struct cpuset explain_node_ids(const struct snapshot *snapshot, nodemask nodes)
-{
-	struct cpuset ids = { 0 };
-
-	NODES_FOREACH(node, nodes)
-		cpuset_add(&ids, snapshot->nodes[node].id);
-	return ids;
-}
-
 json_t *explain_node_list(const struct snapshot *snapshot, nodemask nodes)
 {
 	json_t *list = json_array();
@@ -91,112 +81,113 @@ json_t *explain_node_list(const struct snapshot *snapshot, nodemask nodes)
 	return list;
 }
 
-struct words explain_nodes(const struct snapshot *snapshot, nodemask nodes)
+struct explanation explain_nodes(const struct snapshot *snapshot, nodemask nodes)
 {
-	struct cpuset ids = explain_node_ids(snapshot, nodes);
-	struct words words = { "" };
+	struct cpuset ids = { 0 };
+	struct explanation out = { "" };
 
-	SAY(&words, "node%s %s", nodes & (nodes - 1) ? "s" : "", cpuset_text(&ids).text);
-	return words;
+	NODES_FOREACH(node, nodes)
+		cpuset_add(&ids, snapshot->nodes[node].id);
+	SAY(&out, "node%s %s", nodes & (nodes - 1) ? "s" : "", cpuset_text(&ids).text);
+	return out;
 }
 
-static const struct phrase *phrase_of(const struct judgement *judgement)
+static const struct phrase *phrase_of(const struct decision *decision)
 {
-	return judgement->guest->hold ? &holds[judgement->guest->hold]
-				      : &reasons[judgement->verdict->reason];
+	return decision->guest->skip ? &skips[decision->guest->skip] : &reasons[decision->reason];
 }
 
-static bool is_on_its_way(const struct judgement *judgement)
+static bool is_on_its_way(const struct decision *decision)
 {
-	return judgement->verdict->target.nodes != judgement->guest->seat.nodes;
+	return decision->target.nodes != decision->guest->placement.nodes;
 }
 
-const char *explain_state_name(const struct judgement *judgement)
+const char *explain_state_name(const struct decision *decision)
 {
-	if (judgement->guest->acting && !judgement->guest->hold)
+	if (decision->guest->acting && !decision->guest->skip)
 		return "moving";
-	return is_on_its_way(judgement) ? "waiting" : phrase_of(judgement)->name;
+	return is_on_its_way(decision) ? "waiting" : phrase_of(decision)->name;
 }
 
-struct words explain_briefly(const struct judgement *judgement)
+struct explanation explain_briefly(const struct snapshot *snapshot, const struct decision *decision)
 {
-	nodemask target = judgement->verdict->target.nodes;
-	struct words words = { "" };
+	nodemask target = decision->target.nodes;
+	struct explanation out = { "" };
 
-	if (judgement->guest->hold)
-		SAY(&words, "left alone: %s", phrase_of(judgement)->brief);
-	else if (judgement->guest->acting)
-		SAY(&words, "moving %s", judgement->guest->moving_memory ? "memory" : "threads");
-	else if (is_on_its_way(judgement) && target)
-		SAY(&words, "due to move to %s", explain_nodes(judgement->snapshot, target).text);
+	if (decision->guest->skip)
+		SAY(&out, "left alone: %s", phrase_of(decision)->brief);
+	else if (decision->guest->acting)
+		SAY(&out, "moving %s", decision->guest->moving_memory ? "memory" : "threads");
+	else if (is_on_its_way(decision) && target)
+		SAY(&out, "due to move to %s", explain_nodes(snapshot, target).text);
 	else
-		SAY(&words, "%s", phrase_of(judgement)->brief);
-	if (judgement->guest->memory_fixed && !judgement->guest->hold)
-		SAY(&words, "; memory cannot move (VFIO)");
-	return words;
+		SAY(&out, "%s", phrase_of(decision)->brief);
+	if (decision->guest->memory_fixed && !decision->guest->skip)
+		SAY(&out, "; memory cannot move (VFIO)");
+	return out;
 }
 
-static void say_obstacle(struct words *words, const struct judgement *judgement)
+static void say_obstacle(struct explanation *out, const struct snapshot *snapshot,
+			 const struct decision *decision)
 {
-	const struct verdict *verdict = judgement->verdict;
-	const struct thresholds *limits = judgement->limits;
-	unsigned int pool = judgement->guest->pool;
-	bool cpu = verdict->obstacle == OBSTACLE_CPU;
+	const struct thresholds *limits = snapshot->limits;
+	unsigned int pool = decision->guest->pool;
+	bool cpu = decision->obstacle == OBSTACLE_CPU;
 
-	SAY(words, "NIC's node %d ", judgement->snapshot->nodes[verdict->nic_node].id);
-	if (verdict->obstacle == OBSTACLE_FIXED_MEMORY)
-		SAY(words, "holds too little of its memory");
-	else if (verdict->obstacle == OBSTACLE_SIZE || isinf(verdict->obstacle_share))
-		SAY(words, "has too few free CPUs or too little %s for a guest of its size",
+	SAY(out, "NIC's node %d ", snapshot->nodes[decision->nic_node].id);
+	if (decision->obstacle == OBSTACLE_FIXED_MEMORY)
+		SAY(out, "holds too little of its memory");
+	else if (decision->obstacle == OBSTACLE_SIZE || isinf(decision->obstacle_share))
+		SAY(out, "has too few free CPUs or too little %s for a guest of its size",
 		    pool ? "memory in huge pages" : "memory");
 	else
-		SAY(words, "would have %.0f%% of its %s in use, over the limit of %.0f%%",
-		    ceil(100 * verdict->obstacle_share),
+		SAY(out, "would have %.0f%% of its %s in use, over the limit of %.0f%%",
+		    ceil(100 * decision->obstacle_share),
 		    cpu	   ? "CPU"
 		    : pool ? "huge pages"
 			   : "memory",
 		    100 * (cpu ? limits->cpu_limit : node_usage_pool_limit(limits, pool)));
 }
 
-static void say_accesses(struct words *words, const struct judgement *judgement)
+static void say_accesses(struct explanation *out, const struct snapshot *snapshot,
+			 const struct decision *decision)
 {
 	struct accesses accesses;
-	enum access_source source = policy_accesses(judgement->limits, judgement->snapshot,
-						    judgement->guest, &accesses);
+	enum access_source source = policy_accesses(snapshot, decision->guest, &accesses);
 
-	SAY(words, "%.0f%% of its accesses are remote, going by %s",
+	SAY(out, "%.0f%% of its accesses are remote, going by %s",
 	    100 * accesses.remote / MAX(accesses.local + accesses.remote, 1),
 	    explain_source_name(source));
 }
 
-struct words explain_action(const struct judgement *judgement)
+struct explanation explain_action(const struct snapshot *snapshot, const struct decision *decision)
 {
-	const struct verdict *verdict = judgement->verdict;
-	struct words target = explain_nodes(judgement->snapshot, verdict->target.nodes);
-	struct words words = { "" };
+	struct explanation target = explain_nodes(snapshot, decision->target.nodes);
+	struct explanation out = { "" };
 
-	if (verdict->action == ACTION_MOVE) {
-		SAY(&words, "move threads to %s: it has %.0f packets/s, and ", target.text,
-		    judgement->guest->pps);
-		SAY(&words, "%s", verdict->obstacle ? "its " : reasons[verdict->reason].full);
-		if (verdict->obstacle)
-			say_obstacle(&words, judgement);
-	} else if (verdict->action == ACTION_BIND) {
-		SAY(&words, "move memory to %s: ", target.text);
-		if (verdict->memory == MEMORY_IN_THE_WAY)
-			SAY(&words, "another guest needs the room");
+	if (decision->action == ACTION_MOVE) {
+		SAY(&out, "move threads to %s: it has %.0f packets/s, and ", target.text,
+		    decision->guest->pps);
+		SAY(&out, "%s", decision->obstacle ? "its " : reasons[decision->reason].full);
+		if (decision->obstacle)
+			say_obstacle(&out, snapshot, decision);
+	} else if (decision->action == ACTION_BIND) {
+		SAY(&out, "move memory to %s: ", target.text);
+		if (decision->memory == MEMORY_IN_THE_WAY)
+			SAY(&out, "another guest needs the room");
 		else
-			say_accesses(&words, judgement);
-	} else if (verdict->action == ACTION_WIDEN) {
-		SAY(&words, "widen the memory binding: memory is short on %s",
-		    explain_nodes(judgement->snapshot, judgement->guest->bound).text);
+			say_accesses(&out, snapshot, decision);
+	} else if (decision->action == ACTION_WIDEN) {
+		SAY(&out, "widen the memory binding: memory is short on %s",
+		    explain_nodes(snapshot, decision->guest->bound).text);
 	} else {
-		SAY(&words, "put back the original placement: %s", phrase_of(judgement)->full);
+		SAY(&out, "put back the original placement: %s", phrase_of(decision)->full);
 	}
-	return words;
+	return out;
 }
 
-static void say_threads(struct words *words, const struct judgement *judgement)
+static void say_threads(struct explanation *out, const struct snapshot *snapshot,
+			const struct decision *decision)
 {
 	static const char *const delays[] = {
 		[DELAY_NONE] = "now",
@@ -205,47 +196,45 @@ static void say_threads(struct words *words, const struct judgement *judgement)
 		[DELAY_ROOM] = "once other guests have made room",
 		[DELAY_ACTING] = "after the move that is under way",
 	};
-	const struct verdict *verdict = judgement->verdict;
-	struct words target = explain_nodes(judgement->snapshot, verdict->target.nodes);
-	const char *cause = phrase_of(judgement)->full;
+	struct explanation target = explain_nodes(snapshot, decision->target.nodes);
+	const char *cause = phrase_of(decision)->full;
 
-	if (judgement->guest->hold)
-		SAY(words, "It is left alone, because %s.\n", cause);
-	else if (is_on_its_way(judgement))
-		SAY(words, "Its threads belong on %s, because %s. They move %s.\n",
-		    verdict->target.nodes ? target.text : "any node", cause,
-		    delays[verdict->delay]);
-	else if (verdict->target.nodes && verdict->reason >= REASON_AT_NIC)
-		SAY(words, "Its threads are on %s, because %s.\n", target.text, cause);
-	else if (verdict->target.nodes)
-		SAY(words, "Its threads stay on %s for now, though %s.\n", target.text, cause);
+	if (decision->guest->skip)
+		SAY(out, "It is left alone, because %s.\n", cause);
+	else if (is_on_its_way(decision))
+		SAY(out, "Its threads belong on %s, because %s. They move %s.\n",
+		    decision->target.nodes ? target.text : "any node", cause,
+		    delays[decision->delay]);
+	else if (decision->target.nodes && decision->reason >= REASON_AT_NIC)
+		SAY(out, "Its threads are on %s, because %s.\n", target.text, cause);
+	else if (decision->target.nodes)
+		SAY(out, "Its threads stay on %s for now, though %s.\n", target.text, cause);
 	else
-		SAY(words, "It is not moved, because %s.\n", cause);
+		SAY(out, "It is not moved, because %s.\n", cause);
 }
 
-struct words explain_fully(const struct judgement *judgement)
+struct explanation explain_fully(const struct snapshot *snapshot, const struct decision *decision)
 {
-	const struct guest_state *guest = judgement->guest;
-	const struct verdict *verdict = judgement->verdict;
-	nodemask here = guest->seat.nodes;
-	struct words words = { "" };
+	const struct guest_state *guest = decision->guest;
+	nodemask here = guest->placement.nodes;
+	struct explanation out = { "" };
 
-	SAY(&words, "It handles %.0f packets a second; over %.0f counts as I/O-intensive.\n",
-	    guest->pps, judgement->limits->busy_pps);
-	if (verdict->obstacle) {
-		SAY(&words, "Its ");
-		say_obstacle(&words, judgement);
-		SAY(&words, ".\n");
+	SAY(&out, "It handles %.0f packets a second; over %.0f counts as I/O-intensive.\n",
+	    guest->pps, snapshot->limits->busy_pps);
+	if (decision->obstacle) {
+		SAY(&out, "Its ");
+		say_obstacle(&out, snapshot, decision);
+		SAY(&out, ".\n");
 	}
-	say_threads(&words, judgement);
+	say_threads(&out, snapshot, decision);
 	if (here) {
-		SAY(&words, "%.0f%% of its memory is on %s, and ",
-		    100 * placement_memory_share(judgement->snapshot, guest, here),
-		    explain_nodes(judgement->snapshot, here).text);
-		say_accesses(&words, judgement);
-		SAY(&words, ".\n");
+		SAY(&out, "%.0f%% of its memory is on %s, and ",
+		    100 * placement_memory_share(snapshot, guest, here),
+		    explain_nodes(snapshot, here).text);
+		say_accesses(&out, snapshot, decision);
+		SAY(&out, ".\n");
 	}
-	if (verdict->memory != MEMORY_UNSEATED)
-		SAY(&words, "Its memory %s.\n", memory_reasons[verdict->memory]);
-	return words;
+	if (decision->memory != MEMORY_UNPLACED)
+		SAY(&out, "Its memory %s.\n", memory_reasons[decision->memory]);
+	return out;
 }

@@ -2,6 +2,7 @@
 /* What the policy sees and what it answers. Nodes are indexes in the snapshot, not kernel ids. */
 #pragma once
 
+#include "common/array.h"
 #include "common/virt/topology.h"
 
 #define NODES_MAX TOPOLOGY_NODES_MAX
@@ -17,7 +18,7 @@ typedef uint64_t nodemask;
 	     node##_rest &= node##_rest - 1)
 
 /* Where a guest runs: one node, or for a wide guest the nearest few. No nodes: anywhere. */
-struct seat {
+struct placement {
 	nodemask nodes;
 	int home; /* the node that the others were chosen around */
 };
@@ -48,17 +49,17 @@ struct node_state {
 };
 
 /* Why a guest is left alone. */
-enum hold {
-	HOLD_NONE,
-	HOLD_STARTING,
-	HOLD_PINNED,
-	HOLD_DEFINED, /* by `vnuioad place` */
-	HOLD_OPTED_OUT,
-	HOLD_VHOST_USER,
-	HOLD_MIGRATING,
-	HOLD_MEASURED,
-	HOLD_UNREADABLE,
-	HOLD_COUNT,
+enum skip_reason {
+	SKIP_NONE,
+	SKIP_STARTING,
+	SKIP_PINNED,
+	SKIP_DEFINED, /* by `vnuioad place` */
+	SKIP_OPTED_OUT,
+	SKIP_VHOST_USER,
+	SKIP_MIGRATING,
+	SKIP_MEASURED,
+	SKIP_UNREADABLE,
+	SKIP_COUNT,
 };
 
 enum access_source {
@@ -73,26 +74,26 @@ struct accesses {
 
 /* What the policy remembers of a guest from one decision to the next. Times are 0 for never. */
 struct history {
-	struct seat wanted;
-	bool pending;	     /* it was not there yet */
-	unsigned int doubts; /* targets that were dropped again before it went there */
-	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, calm_ns, shed_ns, doubted_ns;
+	struct placement wanted;
+	bool pending;	    /* it was not there yet */
+	unsigned int flaps; /* targets that were withdrawn before it went there */
+	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, calm_ns, shed_ns, flapped_ns;
 };
 
 struct guest_state {
-	enum hold hold;
+	enum skip_reason skip;
 	unsigned int vcpus, cells, pool;
 	double memory_bytes; /* the configured maximum */
 	bool memory_fixed;   /* pinned for a device's DMA */
 	bool memory_refused; /* libvirt cannot move it */
 
-	struct seat seat;
+	struct placement placement;
 	nodemask bound;	   /* the hard limit on its memory, if it has one */
 	bool bound_by_us;  /* else someone else's */
 	nodemask reserved; /* room kept for it while it starts */
 	bool acting;	   /* an action is under way */
 	bool moving_memory;
-	bool resting; /* an action has failed lately */
+	bool backing_off; /* an action has failed lately */
 
 	double pps, total_cores;
 	struct accesses counters, faults;
@@ -105,6 +106,7 @@ struct guest_state {
 };
 
 struct snapshot {
+	const struct thresholds *limits;
 	struct node_state nodes[NODES_MAX];
 	int node_count;
 	struct guest_state *guests;
@@ -114,7 +116,7 @@ struct snapshot {
 enum action {
 	ACTION_NONE,
 	ACTION_MOVE,	/* threads, to the target; an old binding is lifted */
-	ACTION_BIND,	/* memory, to the guest's seat */
+	ACTION_BIND,	/* memory, to the guest's placement */
 	ACTION_WIDEN,	/* lift the binding */
 	ACTION_RELEASE, /* back to the original placement */
 	ACTION_COUNT,
@@ -122,7 +124,7 @@ enum action {
 
 /* Why the target is what it is. */
 enum reason {
-	REASON_HELD,
+	REASON_SKIPPED,
 	REASON_QUIET,
 	REASON_NIC_UNKNOWN,
 	REASON_AT_NIC,
@@ -153,7 +155,7 @@ enum obstacle {
 };
 
 enum memory_reason {
-	MEMORY_UNSEATED,
+	MEMORY_UNPLACED,
 	MEMORY_IS_LOCAL,
 	MEMORY_IS_REMOTE,
 	MEMORY_IN_THE_WAY,
@@ -165,9 +167,10 @@ enum memory_reason {
 	MEMORY_DISABLED,
 };
 
-struct verdict {
+struct decision {
+	const struct guest_state *guest;
 	enum action action;
-	struct seat target;
+	struct placement target;
 	enum reason reason;
 	enum delay delay;
 	int nic_node;		/* the one that carries most of its traffic, or -1 */

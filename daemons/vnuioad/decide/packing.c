@@ -15,7 +15,7 @@ struct entry {
 };
 
 struct solver {
-	struct node_usage *ledger;
+	struct node_usage *usage;
 	nodemask overloaded;
 	unsigned int newcomers[NODES_MAX];
 	struct entry *entries;
@@ -24,32 +24,32 @@ struct solver {
 	long steps;
 };
 
-struct usage packing_kept(const struct snapshot *snapshot, const struct packing_item *item,
-			  int node)
+struct demand packing_kept(const struct snapshot *snapshot, const struct packing_item *item,
+			   int node)
 {
-	struct usage kept = { 0 };
+	struct demand kept = { 0 };
 	bool keeps_memory = item->keeps_memory & NODE_BIT(node);
 
 	if (item->keeps_cores || keeps_memory)
 		kept = node_usage_footprint(snapshot, item->guest, node);
-	return (struct usage){ item->keeps_cores ? kept.cores : 0, keeps_memory ? kept.bytes : 0 };
+	return (struct demand){ item->keeps_cores ? kept.cores : 0, keeps_memory ? kept.bytes : 0 };
 }
 
-struct usage packing_cost(const struct snapshot *snapshot, const struct packing_item *item,
-			  nodemask nodes, int node)
+struct demand packing_cost(const struct snapshot *snapshot, const struct packing_item *item,
+			   nodemask nodes, int node)
 {
-	struct usage claim = node_usage_claim(snapshot, item->guest, nodes, node);
-	struct usage kept = packing_kept(snapshot, item, node);
+	struct demand claim = node_usage_claim(snapshot, item->guest, nodes, node);
+	struct demand kept = packing_kept(snapshot, item, node);
 
-	return (struct usage){ claim.cores - kept.cores, MAX(claim.bytes - kept.bytes, 0) };
+	return (struct demand){ claim.cores - kept.cores, MAX(claim.bytes - kept.bytes, 0) };
 }
 
-static struct usage cost_on(const struct solver *solver, const struct packing_item *item,
-			    const struct packing_option *option, int node)
+static struct demand cost_on(const struct solver *solver, const struct packing_item *item,
+			     const struct packing_option *option, int node)
 {
-	if (node == option->seat.home)
+	if (node == option->placement.home)
 		return option->cost;
-	return packing_cost(solver->ledger->snapshot, item, option->seat.nodes, node);
+	return packing_cost(solver->usage->snapshot, item, option->placement.nodes, node);
 }
 
 static bool fits(const struct solver *solver, const struct packing_item *item, int choice)
@@ -58,11 +58,11 @@ static bool fits(const struct solver *solver, const struct packing_item *item, i
 
 	if (option->stays && item->keeps_cores)
 		return true;
-	NODES_FOREACH(node, option->seat.nodes) {
+	NODES_FOREACH(node, option->placement.nodes) {
 		if (option->stays && !solver->newcomers[node] &&
 		    !(solver->overloaded & NODE_BIT(node)))
 			continue;
-		if (node_usage_check(solver->ledger, node, item->pool,
+		if (node_usage_check(solver->usage, node, item->pool,
 				     cost_on(solver, item, option, node), NULL))
 			return false;
 	}
@@ -77,11 +77,9 @@ static void book(struct solver *solver, const struct packing_item *item, int cho
 
 	const struct packing_option *option = &item->options[choice];
 
-	NODES_FOREACH(node, option->seat.nodes) {
-		struct usage cost = cost_on(solver, item, option, node);
-
-		node_usage_add(solver->ledger, node, item->pool,
-			       (struct usage){ sign * cost.cores, sign * cost.bytes });
+	NODES_FOREACH(node, option->placement.nodes) {
+		node_usage_add(solver->usage, node, item->pool, cost_on(solver, item, option, node),
+			       sign);
 		solver->newcomers[node] += option->stays ? 0 : sign;
 	}
 }
@@ -91,8 +89,8 @@ static void keep_if_better(struct solver *solver, double value)
 	if (value <= solver->best + fabs(solver->best) * 1e-12)
 		return;
 	solver->best = value;
-	for (size_t i = 0; i < solver->count; i++)
-		solver->entries[i].item->choice = solver->entries[i].trial;
+	ARRAY_FOREACH(entry, solver->entries, solver->count)
+		entry->item->choice = entry->trial;
 }
 
 static int compare_entries(const void *first, const void *second)
@@ -109,7 +107,7 @@ static double density(const struct solver *solver, const struct packing_item *it
 		      double cpu_weight)
 {
 	const struct packing_option *option = &item->options[0];
-	const struct node_state *node = &solver->ledger->snapshot->nodes[option->seat.home];
+	const struct node_state *node = &solver->usage->snapshot->nodes[option->placement.home];
 	double cpu = MAX(option->cost.cores, 0) / MAX(node->cpus, 1);
 	double memory = option->cost.bytes / MAX(node->capacity_bytes[item->pool], 1);
 
@@ -119,12 +117,9 @@ static double density(const struct solver *solver, const struct packing_item *it
 /* A negative weight puts the busiest first. */
 static void sort(struct solver *solver, double cpu_weight)
 {
-	for (size_t i = 0; i < solver->count; i++) {
-		struct entry *entry = &solver->entries[i];
-
+	ARRAY_FOREACH(entry, solver->entries, solver->count)
 		entry->key = cpu_weight < 0 ? entry->item->options[0].value
 					    : density(solver, entry->item, cpu_weight);
-	}
 	qsort(solver->entries, solver->count, sizeof(*solver->entries), compare_entries);
 }
 
@@ -161,17 +156,15 @@ static void try_greedy(struct solver *solver, enum start start)
 
 	for (size_t i = 0; start != START_EMPTY && i < solver->count; i++)
 		improve(solver, &solver->entries[i], start);
-	for (size_t i = 0; i < solver->count; i++) {
-		struct entry *entry = &solver->entries[i];
-
+	ARRAY_FOREACH(entry, solver->entries, solver->count) {
 		improve(solver, entry, START_EMPTY);
 		if (entry->trial != PACKING_NONE)
 			value += entry->item->options[entry->trial].value;
 	}
 	keep_if_better(solver, value);
-	for (size_t i = 0; i < solver->count; i++) {
-		book(solver, solver->entries[i].item, solver->entries[i].trial, -1);
-		solver->entries[i].trial = PACKING_NONE;
+	ARRAY_FOREACH(entry, solver->entries, solver->count) {
+		book(solver, entry->item, entry->trial, -1);
+		entry->trial = PACKING_NONE;
 	}
 }
 
@@ -223,22 +216,19 @@ static void solve(struct solver *solver)
 	search(solver, 0, 0);
 }
 
-int packing_solve(struct node_usage *ledger, nodemask overloaded, struct packing_item *items,
+int packing_solve(struct node_usage *usage, nodemask overloaded, struct packing_item *items,
 		  size_t count)
 {
 	CLEANUP(free) struct entry *entries = calloc(count + 1, sizeof(*entries));
-	struct solver solver = { ledger, overloaded, .entries = entries, .best = -1,
+	struct solver solver = { usage, overloaded, .entries = entries, .best = -1,
 				 .steps = SEARCH_STEPS };
 
 	if (!entries)
 		return -ENOMEM;
-	for (struct packing_item *item = items; item < items + count; item++) {
-		for (int i = 0; i < item->option_count; i++) {
-			struct packing_option *option = &item->options[i];
-
-			option->cost = packing_cost(ledger->snapshot, item, option->seat.nodes,
-						    option->seat.home);
-		}
+	ARRAY_FOREACH(item, items, count) {
+		ARRAY_FOREACH(option, item->options, item->option_count)
+			option->cost = packing_cost(usage->snapshot, item, option->placement.nodes,
+						    option->placement.home);
 		item->choice = PACKING_NONE;
 		if (item->option_count)
 			entries[solver.count++] = (struct entry){ item, .trial = PACKING_NONE };

@@ -13,11 +13,11 @@
 #define PACKING_NONE (-1)
 
 struct packing_option {
-	struct seat seat;
+	struct placement placement;
 	double value;
-	bool stays;	   /* the guest is there now */
-	bool wanted;	   /* the last decision chose it */
-	struct usage cost; /* on the seat's home; see packing_cost() for the rest */
+	bool stays;	    /* the guest is there now */
+	bool wanted;	    /* the last decision chose it */
+	struct demand cost; /* on the placement's home; see packing_cost() for the rest */
 };
 
 struct packing_item {
@@ -25,24 +25,28 @@ struct packing_item {
 	/* Copies: among thousands of guests, each look at one misses the cache. */
 	double pps;
 	unsigned int pool;
-	/* What the ledger still counts for the guest, and an option therefore gets for nothing. */
+	/* What the node usage still counts for the guest, and an option therefore gets for nothing.
+	 */
 	bool keeps_cores;
 	nodemask keeps_memory;
 	struct packing_option options[PACKING_OPTIONS_MAX]; /* by falling value */
 	int option_count;
-	int choice;   /* the result: an index in `options`, or PACKING_NONE */
-	bool arrived; /* for the caller */
+	int choice; /* the result: an index in `options`, or PACKING_NONE */
+	/* For the caller. */
+	struct decision *decision;
+	bool arrived;
 };
 
-/* What the ledger still counts for an item on a node, and what sitting on `nodes` adds to that. */
-struct usage packing_kept(const struct snapshot *snapshot, const struct packing_item *item,
-			  int node);
-struct usage packing_cost(const struct snapshot *snapshot, const struct packing_item *item,
-			  nodemask nodes, int node);
+/* What the node usage still counts for an item on a node, and what sitting on `nodes` adds to that.
+ */
+struct demand packing_kept(const struct snapshot *snapshot, const struct packing_item *item,
+			   int node);
+struct demand packing_cost(const struct snapshot *snapshot, const struct packing_item *item,
+			   nodemask nodes, int node);
 
 /*
- * Sets each item's choice, and books it in the ledger. Guests that are on a node may all stay, even
- * past its limits, as long as none joins them and it is not among the `overloaded`.
+ * Sets each item's choice, and books it in the node usage. Guests that are on a node may all stay,
+ * even past its limits, as long as none joins them and it is not among the `overloaded`.
  */
-int packing_solve(struct node_usage *ledger, nodemask overloaded, struct packing_item *items,
+int packing_solve(struct node_usage *usage, nodemask overloaded, struct packing_item *items,
 		  size_t count);

@@ -1,86 +1,67 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/placement.h"
 
-struct need {
-	bool cpus, memory;
-};
-
 bool placement_has_cpus(const struct snapshot *snapshot, const struct guest_state *guest,
 			nodemask nodes)
 {
-	unsigned int cpus = 0;
-
-	NODES_FOREACH(node, nodes)
-		cpus += snapshot->nodes[node].cpus;
-	return cpus >= guest->vcpus;
+	return nodes_cpus(snapshot, nodes) >= guest->vcpus;
 }
 
-static struct need unmet(const struct thresholds *limits, const struct snapshot *snapshot,
-			 const struct guest_state *guest, nodemask nodes)
+static bool has_memory(const struct snapshot *snapshot, const struct guest_state *guest,
+		       nodemask nodes)
 {
-	double bytes = 0;
+	double limit = node_usage_pool_limit(snapshot->limits, guest->pool);
 
-	NODES_FOREACH(node, nodes)
-		bytes += snapshot->nodes[node].capacity_bytes[guest->pool];
-	return (struct need){ !placement_has_cpus(snapshot, guest, nodes),
-			      bytes * node_usage_pool_limit(limits, guest->pool) <
-				      guest->memory_bytes };
+	return nodes_capacity(snapshot, nodes, guest->pool) * limit >= guest->memory_bytes;
 }
 
-static bool holds(const struct thresholds *limits, const struct snapshot *snapshot,
-		  const struct guest_state *guest, nodemask nodes)
+static bool holds(const struct snapshot *snapshot, const struct guest_state *guest, nodemask nodes)
 {
-	struct need need = unmet(limits, snapshot, guest, nodes);
-
-	return !need.cpus && !need.memory;
+	return placement_has_cpus(snapshot, guest, nodes) && has_memory(snapshot, guest, nodes);
 }
 
-static bool is_wide(const struct thresholds *limits, const struct snapshot *snapshot,
-		    const struct guest_state *guest)
+static bool is_wide(const struct snapshot *snapshot, const struct guest_state *guest)
 {
 	for (int node = 0; node < snapshot->node_count; node++) {
-		if (holds(limits, snapshot, guest, NODE_BIT(node)))
+		if (holds(snapshot, guest, NODE_BIT(node)))
 			return false;
 	}
 	return true;
 }
 
 /* Memory without CPUs is a GPU's or an expander's, and serves only a node that has none itself. */
-static int nearest_helper(const struct snapshot *snapshot, unsigned int pool, struct seat seat,
-			  struct need need)
+static int nearest_helper(const struct snapshot *snapshot, const struct guest_state *guest,
+			  struct placement placement)
 {
-	const struct node_state *home = &snapshot->nodes[seat.home];
+	bool needs_cpus = !placement_has_cpus(snapshot, guest, placement.nodes);
+	bool needs_memory = !has_memory(snapshot, guest, placement.nodes);
+	const struct node_state *home = &snapshot->nodes[placement.home];
 	int best = -1;
 
-	NODES_FOREACH(node, nodes_all(snapshot) & ~seat.nodes) {
+	NODES_FOREACH(node, nodes_all(snapshot) & ~placement.nodes) {
 		const struct node_state *other = &snapshot->nodes[node];
-		bool lends_memory = other->capacity_bytes[pool] > 0 &&
+		bool lends_memory = other->capacity_bytes[guest->pool] > 0 &&
 				    (other->cpus || home->capacity_bytes[0] == 0);
 
-		if (((need.cpus && other->cpus) || (need.memory && lends_memory)) &&
+		if (((needs_cpus && other->cpus) || (needs_memory && lends_memory)) &&
 		    (best < 0 || home->distances[node] < home->distances[best]))
 			best = node;
 	}
 	return best;
 }
 
-static bool grow(const struct thresholds *limits, const struct snapshot *snapshot,
-		 const struct guest_state *guest, struct seat *seat)
+static bool grow(const struct snapshot *snapshot, const struct guest_state *guest,
+		 struct placement *placement)
 {
-	while (!holds(limits, snapshot, guest, seat->nodes)) {
-		int node = nearest_helper(snapshot, guest->pool, *seat,
-					  unmet(limits, snapshot, guest, seat->nodes));
+	while (!holds(snapshot, guest, placement->nodes)) {
+		int node = nearest_helper(snapshot, guest, *placement);
 
 		if (node < 0)
 			return false;
-		seat->nodes |= NODE_BIT(node);
+		placement->nodes |= NODE_BIT(node);
 	}
 	/* Pinning a guest to every CPU would gain nothing. */
-	NODES_FOREACH(node, nodes_all(snapshot) & ~seat->nodes) {
-		if (snapshot->nodes[node].cpus)
-			return true;
-	}
-	return false;
+	return nodes_cpus(snapshot, nodes_all(snapshot) & ~placement->nodes) > 0;
 }
 
 /* vCPUs that leave memory which cannot follow make every access remote, and DMA no nearer. */
@@ -96,19 +77,19 @@ static bool leaves_fixed_memory(const struct snapshot *snapshot, const struct gu
 	return false;
 }
 
-enum obstacle placement_around(const struct thresholds *limits, const struct snapshot *snapshot,
-			       const struct guest_state *guest, int home, struct seat *seat)
+enum obstacle placement_around(const struct snapshot *snapshot, const struct guest_state *guest,
+			       int home, struct placement *placement)
 {
-	struct seat found = { NODE_BIT(home), home };
+	struct placement found = { NODE_BIT(home), home };
 
-	*seat = (struct seat){ 0 };
-	if (!holds(limits, snapshot, guest, found.nodes) &&
-	    !(snapshot->nodes[home].cpus && is_wide(limits, snapshot, guest) &&
-	      grow(limits, snapshot, guest, &found)))
+	*placement = (struct placement){ 0 };
+	if (!holds(snapshot, guest, found.nodes) &&
+	    !(snapshot->nodes[home].cpus && is_wide(snapshot, guest) &&
+	      grow(snapshot, guest, &found)))
 		return OBSTACLE_SIZE;
 	if (leaves_fixed_memory(snapshot, guest, found.nodes))
 		return OBSTACLE_FIXED_MEMORY;
-	*seat = found;
+	*placement = found;
 	return OBSTACLE_NONE;
 }
 
@@ -130,13 +111,11 @@ int placement_nearest_with_cpus(const struct topology *topology, int node)
 double placement_local_pps(const struct snapshot *snapshot, const struct guest_state *guest,
 			   nodemask nodes)
 {
-	double weighted = 0, cpus = 0;
+	double weighted = 0;
 
-	NODES_FOREACH(node, nodes) {
+	NODES_FOREACH(node, nodes)
 		weighted += guest->nic_pps[node] * snapshot->nodes[node].cpus;
-		cpus += snapshot->nodes[node].cpus;
-	}
-	return weighted / MAX(cpus, 1);
+	return weighted / (nodes_cpus(snapshot, nodes) ?: 1);
 }
 
 double placement_closeness(const struct snapshot *snapshot, const struct guest_state *guest,
@@ -161,12 +140,4 @@ double placement_memory_share(const struct snapshot *snapshot, const struct gues
 	double total = nodes_sum(guest->resident_bytes, nodes_all(snapshot));
 
 	return total > 0 ? nodes_sum(guest->resident_bytes, nodes) / total : 0;
-}
-
-double placement_score(const struct thresholds *limits, const struct snapshot *snapshot,
-		       const struct guest_state *guest, struct seat seat)
-{
-	double share = placement_memory_share(snapshot, guest, seat.nodes);
-
-	return MAX(share, limits->share_floor) * placement_closeness(snapshot, guest, seat.home);
 }

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Which seats could hold a guest, whatever their load, and how good each is. */
+/* Which placements could hold a guest, whatever their load, and how good each is. */
 #pragma once
 
 #include "decide/node_usage.h"
 
 /*
- * The seat around `home`: that node, or if no single node could ever hold the guest, its nearest
- * neighbours too. Sets no nodes, and says why, if there is none.
+ * The placement around `home`: that node, or if no single node could ever hold the guest, its
+ * nearest neighbours too. Sets no nodes, and says why, if there is none.
  */
-enum obstacle placement_around(const struct thresholds *limits, const struct snapshot *snapshot,
-			       const struct guest_state *guest, int home, struct seat *seat);
-/* Whether the seat still has a CPU for each vCPU. */
+enum obstacle placement_around(const struct snapshot *snapshot, const struct guest_state *guest,
+			       int home, struct placement *placement);
+/* Whether the placement still has a CPU for each vCPU. */
 bool placement_has_cpus(const struct snapshot *snapshot, const struct guest_state *guest,
 			nodemask nodes);
 
@@ -26,6 +26,3 @@ double placement_closeness(const struct snapshot *snapshot, const struct guest_s
 /* The share of the guest's resident memory that is on those nodes. */
 double placement_memory_share(const struct snapshot *snapshot, const struct guest_state *guest,
 			      nodemask nodes);
-/* Ranks the seats of a guest that cannot have its NIC's node. */
-double placement_score(const struct thresholds *limits, const struct snapshot *snapshot,
-		       const struct guest_state *guest, struct seat seat);

@@ -23,7 +23,7 @@
 /* Staying is worth this many packets a second even to a guest that has none. */
 #define STAY_VALUE 1.0
 
-/* How losers choose among the seats that have room. The first attempts are in this order. */
+/* How losers choose among the placements that have room. The first attempts are in this order. */
 enum choosing {
 	BY_SCORE,
 	AS_LAST_TIME, /* keeps a plan that an earlier decision drew, while it is carried out */
@@ -31,8 +31,8 @@ enum choosing {
 };
 
 struct planner {
+	const struct snapshot *snapshot;
 	const struct node_usage *present;
-	struct verdict *verdicts;
 	struct packing_item *items; /* the busiest first, unless shuffled */
 	size_t count;
 	nodemask overloaded;
@@ -48,24 +48,18 @@ bool plan_is_busy(const struct thresholds *limits, const struct guest_state *gue
 	return guest->pps > limits->busy_pps;
 }
 
-enum memory_reason plan_memory_obstacle(const struct thresholds *limits,
-					const struct snapshot *snapshot,
+enum memory_reason plan_memory_obstacle(const struct snapshot *snapshot,
 					const struct guest_state *guest, nodemask nodes)
 {
 	int with_cpus = 0;
 
 	if (guest->memory_fixed)
 		return MEMORY_IS_FIXED;
-	if (guest->memory_refused || limits->memory == MEMORY_OFF)
+	if (guest->memory_refused || snapshot->limits->memory == MEMORY_OFF)
 		return MEMORY_DISABLED;
 	NODES_FOREACH(node, nodes)
 		with_cpus += snapshot->nodes[node].cpus > 0;
 	return guest->cells > 1 && with_cpus > 1 ? MEMORY_IN_CELLS : MEMORY_IS_REMOTE;
-}
-
-static struct verdict *verdict_of(const struct planner *planner, const struct packing_item *item)
-{
-	return &planner->verdicts[item->guest - planner->present->snapshot->guests];
 }
 
 static int busiest_nic_node(const struct snapshot *snapshot, const struct guest_state *guest)
@@ -80,25 +74,26 @@ static int busiest_nic_node(const struct snapshot *snapshot, const struct guest_
 }
 
 /* The margin favours where a guest is, and a little, where it was last told to go. */
-static void add_option(const struct node_usage *ledger, struct packing_item *item, struct seat seat)
+static void add_option(const struct snapshot *snapshot, struct packing_item *item,
+		       struct placement placement)
 {
 	const struct guest_state *guest = item->guest;
 	struct packing_option option = {
-		.seat = seat,
-		.value = placement_local_pps(ledger->snapshot, guest, seat.nodes),
-		.stays = seat.nodes == guest->seat.nodes,
-		.wanted = seat.nodes == guest->history.wanted.nodes,
+		.placement = placement,
+		.value = placement_local_pps(snapshot, guest, placement.nodes),
+		.stays = placement.nodes == guest->placement.nodes,
+		.wanted = placement.nodes == guest->history.wanted.nodes,
 	};
 	int at = MIN(item->option_count, PACKING_OPTIONS_MAX - 1);
 
 	for (int i = 0; i < item->option_count; i++) {
-		if (item->options[i].seat.nodes == seat.nodes)
+		if (item->options[i].placement.nodes == placement.nodes)
 			return;
 	}
 	if (option.stays)
-		option.value = option.value * (1 + ledger->limits->margin) + STAY_VALUE;
+		option.value = option.value * (1 + snapshot->limits->margin) + STAY_VALUE;
 	else if (option.wanted)
-		option.value *= 1 + ledger->limits->margin / 3;
+		option.value *= 1 + snapshot->limits->margin / 3;
 	if (at < item->option_count && item->options[at].value >= option.value)
 		return;
 	item->option_count = at + 1;
@@ -107,25 +102,26 @@ static void add_option(const struct node_usage *ledger, struct packing_item *ite
 	item->options[at] = option;
 }
 
-static void make_item(const struct node_usage *ledger, const struct guest_state *guest,
+static void make_item(const struct node_usage *usage, struct decision *decision,
 		      struct packing_item *item)
 {
-	const struct snapshot *snapshot = ledger->snapshot;
-	nodemask here = guest->seat.nodes;
-	struct seat seat;
+	const struct guest_state *guest = decision->guest;
+	const struct snapshot *snapshot = usage->snapshot;
+	nodemask here = guest->placement.nodes;
+	struct placement placement;
 
-	*item = (struct packing_item){ .guest = guest, .pps = guest->pps, .pool = guest->pool };
-	if (plan_memory_obstacle(ledger->limits, snapshot, guest, here) != MEMORY_IS_REMOTE)
+	*item = (struct packing_item){ guest, guest->pps, guest->pool, .decision = decision };
+	if (plan_memory_obstacle(snapshot, guest, here) != MEMORY_IS_REMOTE)
 		item->keeps_memory = nodes_all(snapshot);
-	else if (here && !node_usage_memory_fits(ledger, here, guest->pool))
+	else if (here && !node_usage_memory_fits(usage, here, guest->pool))
 		item->keeps_memory = nodes_all(snapshot) & ~here;
 
 	if (here && placement_has_cpus(snapshot, guest, here))
-		add_option(ledger, item, guest->seat);
+		add_option(snapshot, item, guest->placement);
 	for (int node = 0; node < snapshot->node_count; node++) {
-		if (guest->nic_pps[node] > 0 && plan_is_busy(ledger->limits, guest) &&
-		    !placement_around(ledger->limits, snapshot, guest, node, &seat))
-			add_option(ledger, item, seat);
+		if (guest->nic_pps[node] > 0 && plan_is_busy(usage->snapshot->limits, guest) &&
+		    !placement_around(snapshot, guest, node, &placement))
+			add_option(snapshot, item, placement);
 	}
 }
 
@@ -138,97 +134,91 @@ static int compare_items(const void *first, const void *second)
 	return (a->guest > b->guest) - (a->guest < b->guest);
 }
 
-static void gather(struct planner *planner)
+static void gather(struct planner *planner, struct decision *decisions)
 {
-	const struct node_usage *ledger = planner->present;
-	const struct snapshot *snapshot = ledger->snapshot;
+	ARRAY_FOREACH(decision, decisions, planner->snapshot->guest_count) {
+		const struct guest_state *guest = decision->guest;
 
-	for (size_t i = 0; i < snapshot->guest_count; i++) {
-		const struct guest_state *guest = &snapshot->guests[i];
-		struct verdict *verdict = &planner->verdicts[i];
-
-		verdict->target = guest->seat;
-		verdict->nic_node = busiest_nic_node(snapshot, guest);
-		if (guest->hold)
-			verdict->reason = REASON_HELD;
-		else if (!plan_is_busy(ledger->limits, guest))
-			verdict->reason = REASON_QUIET;
+		decision->target = guest->placement;
+		decision->nic_node = busiest_nic_node(planner->snapshot, guest);
+		if (guest->skip)
+			decision->reason = REASON_SKIPPED;
+		else if (!plan_is_busy(planner->snapshot->limits, guest))
+			decision->reason = REASON_QUIET;
 		else
-			verdict->reason =
-				verdict->nic_node < 0 ? REASON_NIC_UNKNOWN : REASON_AT_NIC;
-		if (!guest->hold && (guest->seat.nodes || verdict->reason == REASON_AT_NIC))
-			make_item(ledger, guest, &planner->items[planner->count++]);
+			decision->reason =
+				decision->nic_node < 0 ? REASON_NIC_UNKNOWN : REASON_AT_NIC;
+		if (!guest->skip && (guest->placement.nodes || decision->reason == REASON_AT_NIC))
+			make_item(planner->present, decision, &planner->items[planner->count++]);
 	}
 	qsort(planner->items, planner->count, sizeof(*planner->items), compare_items);
-	for (int node = 0; node < snapshot->node_count; node++)
-		planner->overloaded |= node_usage_is_overloaded(ledger, node) ? NODE_BIT(node) : 0;
 }
 
 static void take_off_nodes(struct planner *planner)
 {
-	const struct snapshot *snapshot = planner->present->snapshot;
-
 	planner->planned = *planner->present;
-	for (size_t i = 0; i < planner->count; i++) {
-		const struct packing_item *item = &planner->items[i];
+	ARRAY_FOREACH(item, planner->items, planner->count) {
+		NODES_FOREACH(node, nodes_all(planner->snapshot)) {
+			struct demand all =
+				node_usage_footprint(planner->snapshot, item->guest, node);
+			struct demand kept = packing_kept(planner->snapshot, item, node);
+			struct demand freed = { all.cores - kept.cores, all.bytes - kept.bytes };
 
-		for (int node = 0; node < snapshot->node_count; node++) {
-			struct usage all = node_usage_footprint(snapshot, item->guest, node);
-			struct usage kept = packing_kept(snapshot, item, node);
-
-			node_usage_add(
-				&planner->planned, node, item->pool,
-				(struct usage){ kept.cores - all.cores, kept.bytes - all.bytes });
+			node_usage_add(&planner->planned, node, item->pool, freed, -1);
 		}
 	}
 }
 
-static bool fits_planned(const struct planner *planner, const struct packing_item *item,
-			 nodemask nodes)
+/* The first obstacle, on the nodes `among`, to a guest that is to sit on `nodes`. */
+static enum obstacle check_planned(const struct planner *planner, const struct packing_item *item,
+				   nodemask nodes, nodemask among, double *share)
 {
-	NODES_FOREACH(node, nodes) {
-		if (node_usage_check(&planner->planned, node, item->pool,
-				     packing_cost(planner->present->snapshot, item, nodes, node),
-				     NULL))
-			return false;
+	enum obstacle obstacle = OBSTACLE_NONE;
+
+	NODES_FOREACH(node, nodes & among) {
+		struct demand cost = packing_cost(planner->snapshot, item, nodes, node);
+
+		obstacle = obstacle
+				   ?: node_usage_check(&planner->planned, node, item->pool, cost,
+						       share);
 	}
-	return true;
+	return obstacle;
 }
 
 static double score_way_out(struct planner *planner, const struct guest_state *guest,
-			    struct seat seat)
+			    struct placement placement)
 {
-	const struct node_usage *present = planner->present;
-	bool wanted = seat.nodes == guest->history.wanted.nodes;
+	const struct snapshot *snapshot = planner->snapshot;
+	bool wanted = placement.nodes == guest->history.wanted.nodes;
 
 	if (planner->choosing != BY_SCORE)
 		return wanted && planner->choosing == AS_LAST_TIME ? 1 : erand48(planner->random);
 
-	double score = placement_score(present->limits, present->snapshot, guest, seat);
+	double share = placement_memory_share(snapshot, guest, placement.nodes);
+	double score = MAX(share, snapshot->limits->share_floor) *
+		       placement_closeness(snapshot, guest, placement.home);
 
 	if (wanted)
-		score *= 1 + present->limits->margin;
+		score *= 1 + snapshot->limits->margin;
 	/* A way that is open now beats any that depends on other moves. */
-	return node_usage_check_move(present, guest, seat.nodes, NULL) ? score : score + 2;
+	return score +
+	       2 * node_usage_has_room(planner->present, (struct move){ guest, placement.nodes });
 }
 
-static struct seat find_way_out(struct planner *planner, const struct packing_item *item)
+static struct placement find_way_out(struct planner *planner, const struct packing_item *item)
 {
-	const struct thresholds *limits = planner->present->limits;
-	const struct snapshot *snapshot = planner->present->snapshot;
-	const struct guest_state *guest = item->guest;
-	struct seat best = { 0 }, seat;
+	struct placement best = { 0 }, way;
 	double best_score = -1;
 
-	for (int node = 0; node < snapshot->node_count; node++) {
-		if (placement_around(limits, snapshot, guest, node, &seat) ||
-		    !fits_planned(planner, item, seat.nodes))
+	NODES_FOREACH(node, nodes_all(planner->snapshot)) {
+		if (placement_around(planner->snapshot, item->guest, node, &way) ||
+		    check_planned(planner, item, way.nodes, way.nodes, NULL))
 			continue;
 
-		double score = score_way_out(planner, guest, seat);
+		double score = score_way_out(planner, item->guest, way);
 
 		if (score > best_score) {
-			best = seat;
+			best = way;
 			best_score = score;
 		}
 	}
@@ -241,79 +231,76 @@ static void set_stuck(struct packing_item *item)
 	item->keeps_memory = ~(nodemask)0;
 }
 
-static void seat_losers(struct planner *planner)
+static void place_losers(struct planner *planner)
 {
-	const struct snapshot *snapshot = planner->present->snapshot;
-
-	for (size_t i = 0; i < planner->count; i++) {
-		struct packing_item *item = &planner->items[i];
-		struct verdict *verdict = verdict_of(planner, item);
+	ARRAY_FOREACH(item, planner->items, planner->count) {
+		struct placement *target = &item->decision->target;
 
 		if (item->choice != PACKING_NONE) {
-			verdict->target = item->options[item->choice].seat;
+			*target = item->options[item->choice].placement;
 			continue;
 		}
-		verdict->target = find_way_out(planner, item);
-		NODES_FOREACH(node, verdict->target.nodes)
+		*target = find_way_out(planner, item);
+		NODES_FOREACH(node, target->nodes)
 			node_usage_add(&planner->planned, node, item->pool,
-				       packing_cost(snapshot, item, verdict->target.nodes, node));
+				       packing_cost(planner->snapshot, item, target->nodes, node),
+				       1);
 	}
 }
 
-/* The memory that a guest has outside its seat follows in time, if it can. */
-static void drain(struct node_usage *ledger, const struct packing_item *item, nodemask nodes)
+/* The memory that a guest has outside its placement follows in time, if it can. */
+static void arrive(struct node_usage *usage, struct packing_item *item)
 {
-	NODES_FOREACH(node, nodes_all(ledger->snapshot) & ~nodes & ~item->keeps_memory)
-		ledger->bytes[node][item->pool] -= item->guest->resident_bytes[node];
+	item->arrived = true;
+	NODES_FOREACH(node, nodes_all(usage->snapshot) & ~item->decision->target.nodes &
+				    ~item->keeps_memory)
+		usage->bytes[item->pool][node] -= item->guest->resident_bytes[node];
 }
 
-/* Makes the first moves that can be made, singly or else as a trade. Returns whether there were
- * any. */
-static bool advance(struct planner *planner, struct node_usage *ledger)
+/* Makes the first moves that can be made, singly or else as a trade. False if there are none. */
+static bool advance(struct planner *planner, struct node_usage *usage)
 {
 	size_t waiting = 0;
 	bool advanced = false;
 
-	for (struct packing_item *item = planner->items; item < planner->items + planner->count;
-	     item++) {
-		struct move move = { item->guest, verdict_of(planner, item)->target.nodes };
+	ARRAY_FOREACH(item, planner->items, planner->count) {
+		struct move move = { item->guest, item->decision->target.nodes };
 
 		if (item->arrived || !move.nodes)
 			continue;
-		if (node_usage_check_move(ledger, move.guest, move.nodes, NULL)) {
+		if (!node_usage_has_room(usage, move)) {
 			planner->moves[waiting++] = move;
 			continue;
 		}
-		node_usage_move(ledger, move.guest, move.nodes);
-		drain(ledger, item, move.nodes);
-		advanced = item->arrived = true;
+		node_usage_move(usage, move, 1);
+		arrive(usage, item);
+		advanced = true;
 	}
 
-	size_t traded = advanced ? 0 : node_usage_trade(ledger, planner->moves, waiting);
+	size_t traded = advanced ? 0 : node_usage_trade(usage, planner->moves, waiting);
 
 	for (size_t i = 0, at = 0; at < traded; i++) {
-		if (planner->items[i].guest != planner->moves[at].guest)
-			continue;
-		drain(ledger, &planner->items[i], planner->moves[at++].nodes);
-		advanced = planner->items[i].arrived = true;
+		if (planner->items[i].guest == planner->moves[at].guest) {
+			arrive(usage, &planner->items[i]);
+			at++;
+		}
 	}
-	return advanced;
+	return advanced || traded;
 }
 
 /* Plays the plan through, and finds out which guests reach their targets. */
 static void rehearse(struct planner *planner)
 {
-	struct node_usage ledger = *planner->present;
+	struct node_usage usage = *planner->present;
 
-	for (size_t i = 0; i < planner->count; i++) {
-		struct packing_item *item = &planner->items[i];
-		nodemask target = verdict_of(planner, item)->target.nodes;
+	ARRAY_FOREACH(item, planner->items, planner->count) {
+		nodemask target = item->decision->target.nodes;
 
-		item->arrived = target && target == item->guest->seat.nodes;
-		if (item->arrived)
-			drain(&ledger, item, target);
+		item->arrived = false;
+		if (target && target == item->guest->placement.nodes)
+			arrive(&usage, item);
 	}
-	while (advance(planner, &ledger))
+	while (advance(planner, &usage))
 		;
 }
 
@@ -332,54 +319,38 @@ static size_t find_stuck(struct planner *planner, size_t most)
 	return found;
 }
 
-static bool fits_no_seat(const struct node_usage *ledger, const struct guest_state *guest)
+static bool fits_nowhere(const struct snapshot *snapshot, const struct guest_state *guest)
 {
-	struct seat seat;
-
-	for (int node = 0; node < ledger->snapshot->node_count; node++) {
-		if (placement_around(ledger->limits, ledger->snapshot, guest, node, &seat) !=
-		    OBSTACLE_SIZE)
+	NODES_FOREACH(node, nodes_all(snapshot)) {
+		if (placement_around(snapshot, guest, node, &(struct placement){}) != OBSTACLE_SIZE)
 			return false;
 	}
 	return true;
 }
 
-static void find_obstacle(const struct planner *planner, const struct packing_item *item,
-			  struct verdict *verdict)
-{
-	const struct snapshot *snapshot = planner->present->snapshot;
-	struct seat seat;
-
-	verdict->obstacle = placement_around(planner->present->limits, snapshot, item->guest,
-					     verdict->nic_node, &seat);
-	NODES_FOREACH(node, seat.nodes & ~verdict->target.nodes) {
-		if (!verdict->obstacle)
-			verdict->obstacle =
-				node_usage_check(&planner->planned, node, item->pool,
-						 packing_cost(snapshot, item, seat.nodes, node),
-						 &verdict->obstacle_share);
-	}
-}
-
 static void give_reason(const struct planner *planner, const struct packing_item *item)
 {
 	const struct guest_state *guest = item->guest;
-	struct verdict *verdict = verdict_of(planner, item);
-	nodemask here = guest->seat.nodes, target = verdict->target.nodes;
-	bool busy = verdict->reason == REASON_AT_NIC;
+	struct decision *decision = item->decision;
+	nodemask here = guest->placement.nodes, target = decision->target.nodes;
+	bool busy = decision->reason == REASON_AT_NIC;
+	struct placement at_nic;
 
 	if (busy)
-		find_obstacle(planner, item, verdict);
+		decision->obstacle =
+			placement_around(planner->snapshot, guest, decision->nic_node, &at_nic)
+				?: check_planned(planner, item, at_nic.nodes, ~target,
+						 &decision->obstacle_share);
 	if (item->choice == PACKING_NONE && here && target != here) {
 		bool cramped = here & planner->overloaded ||
-			       !placement_has_cpus(planner->present->snapshot, guest, here);
+			       !placement_has_cpus(planner->snapshot, guest, here);
 
-		verdict->reason = cramped ? REASON_OVERLOADED : REASON_DISPLACED;
+		decision->reason = cramped ? REASON_OVERLOADED : REASON_DISPLACED;
 	} else if (busy && !target) {
-		verdict->reason =
-			fits_no_seat(planner->present, guest) ? REASON_TOO_WIDE : REASON_NO_ROOM;
-	} else if (busy && (verdict->obstacle || nodes_sum(guest->nic_pps, target) == 0)) {
-		verdict->reason = REASON_NEXT_BEST;
+		decision->reason =
+			fits_nowhere(planner->snapshot, guest) ? REASON_TOO_WIDE : REASON_NO_ROOM;
+	} else if (busy && (decision->obstacle || nodes_sum(guest->nic_pps, target) == 0)) {
+		decision->reason = REASON_NEXT_BEST;
 	}
 }
 
@@ -387,11 +358,8 @@ static double chosen_value(const struct planner *planner)
 {
 	double value = 0;
 
-	for (size_t i = 0; i < planner->count; i++) {
-		const struct packing_item *item = &planner->items[i];
-
+	ARRAY_FOREACH(item, planner->items, planner->count)
 		value += item->choice == PACKING_NONE ? 0 : item->options[item->choice].value;
-	}
 	return value;
 }
 
@@ -409,7 +377,7 @@ static int make_plan(struct planner *planner)
 			return -ENOMEM;
 		if (round == 1)
 			planner->ideal = chosen_value(planner);
-		seat_losers(planner);
+		place_losers(planner);
 		if (!find_stuck(planner, few ? 1 : SIZE_MAX))
 			return 0;
 	}
@@ -432,7 +400,7 @@ static int attempt_plan(struct planner *planner, const struct packing_item *gath
 /* A later attempt must win by the margin, or noise would switch between plans. */
 static int make_best_plan(struct planner *planner)
 {
-	double margin = 1 + planner->present->limits->margin, best_value = -1;
+	double margin = 1 + planner->snapshot->limits->margin, best_value = -1;
 	struct packing_item gathered[FEW_GUESTS];
 	int best = 0;
 
@@ -450,18 +418,17 @@ static int make_best_plan(struct planner *planner)
 	return attempt_plan(planner, gathered, best);
 }
 
-int plan_targets(const struct node_usage *ledger, struct verdict *verdicts)
+int plan_targets(const struct node_usage *usage, struct decision *decisions)
 {
-	CLEANUP(free)
-	struct packing_item *items =
-		reallocarray(NULL, ledger->snapshot->guest_count + 1, sizeof(*items));
-	CLEANUP(free)
-	struct move *moves = reallocarray(NULL, ledger->snapshot->guest_count + 1, sizeof(*moves));
-	struct planner planner = { ledger, verdicts, items, .moves = moves };
+	size_t room = usage->snapshot->guest_count + 1;
+	CLEANUP(free) struct packing_item *items = reallocarray(NULL, room, sizeof(*items));
+	CLEANUP(free) struct move *moves = reallocarray(NULL, room, sizeof(*moves));
+	struct planner planner = { usage->snapshot, usage, items, .moves = moves,
+				   .overloaded = node_usage_overloaded(usage) };
 
 	if (!items || !moves)
 		return -ENOMEM;
-	gather(&planner);
+	gather(&planner, decisions);
 	if ((planner.count <= FEW_GUESTS ? make_best_plan(&planner) : make_plan(&planner)) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < planner.count; i++)
@@ -469,22 +436,22 @@ int plan_targets(const struct node_usage *ledger, struct verdict *verdicts)
 	return 0;
 }
 
-struct seat plan_start(const struct thresholds *limits, const struct snapshot *snapshot,
-		       const struct guest_state *guest, bool beside_nic_only)
+struct placement plan_start(const struct snapshot *snapshot, const struct guest_state *guest,
+			    bool beside_nic_only)
 {
-	struct seat best = { 0 }, seat;
+	struct placement best = { 0 }, placement;
 	double best_score = 0;
-	struct node_usage ledger;
+	struct node_usage usage;
 
-	node_usage_init(&ledger, limits, snapshot);
+	node_usage_init(&usage, snapshot);
 	for (int node = 0; node < snapshot->node_count; node++) {
 		double score = placement_closeness(snapshot, guest, node);
 
 		if (score <= best_score || (beside_nic_only && guest->nic_pps[node] <= 0) ||
-		    placement_around(limits, snapshot, guest, node, &seat) ||
-		    node_usage_check_move(&ledger, guest, seat.nodes, NULL))
+		    placement_around(snapshot, guest, node, &placement) ||
+		    !node_usage_has_room(&usage, (struct move){ guest, placement.nodes }))
 			continue;
-		best = seat;
+		best = placement;
 		best_score = score;
 	}
 	return best;

@@ -4,15 +4,14 @@
 
 #include "decide/node_usage.h"
 
-/* Fills each verdict's target, reason, NIC node and obstacle. Fails only with -ENOMEM. */
-int plan_targets(const struct node_usage *ledger, struct verdict *verdicts);
+/* Fills each decision's target, reason, NIC node and obstacle. Fails only with -ENOMEM. */
+int plan_targets(const struct node_usage *usage, struct decision *decisions);
 
-/* The seat with room that is closest to a starting guest's NICs; no nodes if there is none. */
-struct seat plan_start(const struct thresholds *limits, const struct snapshot *snapshot,
-		       const struct guest_state *guest, bool beside_nic_only);
+/* The placement with room that is closest to a starting guest's NICs; no nodes if there is none. */
+struct placement plan_start(const struct snapshot *snapshot, const struct guest_state *guest,
+			    bool beside_nic_only);
 
 bool plan_is_busy(const struct thresholds *limits, const struct guest_state *guest);
 /* Why memory cannot be moved to `nodes`, or MEMORY_IS_REMOTE if it can. */
-enum memory_reason plan_memory_obstacle(const struct thresholds *limits,
-					const struct snapshot *snapshot,
+enum memory_reason plan_memory_obstacle(const struct snapshot *snapshot,
 					const struct guest_state *guest, nodemask nodes);

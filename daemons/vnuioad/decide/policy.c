@@ -11,8 +11,8 @@
 #define STRAY_SHARE 0.02
 /* A guest that uses fewer cores than this does not relieve a node by leaving it. */
 #define RELIEF_CORES 0.1
-#define DOUBTS_MAX 40
-#define DOUBT_NS (600 * NS_PER_S)
+#define FLAPS_MAX 40
+#define FLAP_NS (600 * NS_PER_S)
 
 const struct thresholds policy_defaults = {
 	.busy_pps = 500,
@@ -31,20 +31,24 @@ const struct thresholds policy_defaults = {
 	.memory = MEMORY_BIND,
 };
 
-struct decision {
+struct policy {
 	const struct thresholds *limits;
 	const struct snapshot *snapshot;
-	struct verdict *verdicts;
+	struct decision *decisions;
+	size_t count;
 	uint64_t now_ns;
-	uint64_t moved_ns; /* the latest move of any guest */
-	struct node_usage ledger;
+	uint64_t moved_ns;  /* the latest move of any guest */
+	bool moving_memory; /* of any guest */
+	struct node_usage usage;
+	nodemask overloaded;
 	nodemask awaited; /* nodes whose memory a guest is waiting for */
 	nodemask vacated; /* nodes that a guest is due to leave */
 };
 
-void policy_smooth(double *average, double sample)
+void policy_smooth(double *average, double sample, uint64_t number)
 {
-	*average += (sample - *average) / 3;
+	if (number)
+		*average = number == 1 ? sample : *average + (sample - *average) / 3;
 	if (*average < 1e-4)
 		*average = 0;
 }
@@ -53,11 +57,20 @@ nodemask policy_running_on(const struct snapshot *snapshot, const struct guest_s
 {
 	int best = 0;
 
-	if (guest->seat.nodes)
-		return guest->seat.nodes;
+	if (guest->placement.nodes)
+		return guest->placement.nodes;
 	for (int node = 1; node < snapshot->node_count; node++)
 		best = guest->cores[node] > guest->cores[best] ? node : best;
 	return guest->cores[best] > 0 ? NODE_BIT(best) : 0;
+}
+
+struct accesses policy_split(const struct snapshot *snapshot, const struct guest_state *guest,
+			     const double *by_node)
+{
+	nodemask here = policy_running_on(snapshot, guest);
+
+	return (struct accesses){ nodes_sum(by_node, here),
+				  here ? nodes_sum(by_node, nodes_all(snapshot) & ~here) : 0 };
 }
 
 static bool is_remote(const struct thresholds *limits, const struct accesses *accesses)
@@ -65,21 +78,17 @@ static bool is_remote(const struct thresholds *limits, const struct accesses *ac
 	return accesses->remote > limits->remote_ratio * accesses->local;
 }
 
-enum access_source policy_accesses(const struct thresholds *limits, const struct snapshot *snapshot,
-				   const struct guest_state *guest, struct accesses *accesses)
+enum access_source policy_accesses(const struct snapshot *snapshot, const struct guest_state *guest,
+				   struct accesses *accesses)
 {
-	nodemask here = policy_running_on(snapshot, guest);
-	struct accesses resident = {
-		.local = nodes_sum(guest->resident_bytes, here),
-		.remote = here ? nodes_sum(guest->resident_bytes, nodes_all(snapshot) & ~here) : 0,
-	};
+	const struct thresholds *limits = snapshot->limits;
+	struct accesses resident = policy_split(snapshot, guest, guest->resident_bytes);
 
 	*accesses = guest->counters;
 	if (accesses->local + accesses->remote >= limits->min_accesses)
 		return ACCESS_COUNTERS;
 	*accesses = guest->faults;
-	/* The kernel fetches the pages that fault, so faults turn local while the rest stay behind.
-	 */
+	/* The kernel fetches pages that fault, so faults turn local while the rest stay behind. */
 	if (accesses->local + accesses->remote >= limits->min_accesses &&
 	    (is_remote(limits, accesses) || !is_remote(limits, &resident)))
 		return ACCESS_FAULTS;
@@ -87,8 +96,7 @@ enum access_source policy_accesses(const struct thresholds *limits, const struct
 	return ACCESS_RESIDENT;
 }
 
-struct affinities policy_affinities(const struct thresholds *limits,
-				    const struct snapshot *snapshot,
+struct affinities policy_affinities(const struct snapshot *snapshot,
 				    const struct guest_state *guest)
 {
 	struct affinities affinities = { NAN, NAN, NAN };
@@ -96,7 +104,7 @@ struct affinities policy_affinities(const struct thresholds *limits,
 	double weights = 0, closeness = 0, beside = 0;
 	struct accesses accesses;
 
-	policy_accesses(limits, snapshot, guest, &accesses);
+	policy_accesses(snapshot, guest, &accesses);
 	if (accesses.local + accesses.remote > 0)
 		affinities.cpu_memory = accesses.local / (accesses.local + accesses.remote);
 	if (pps <= 0)
@@ -104,9 +112,10 @@ struct affinities policy_affinities(const struct thresholds *limits,
 	NODES_FOREACH(node, nodes_all(snapshot)) {
 		double weight = guest->cores[node];
 
-		if (guest->seat.nodes)
-			weight =
-				guest->seat.nodes & NODE_BIT(node) ? snapshot->nodes[node].cpus : 0;
+		if (guest->placement.nodes)
+			weight = guest->placement.nodes & NODE_BIT(node)
+					 ? snapshot->nodes[node].cpus
+					 : 0;
 		weights += weight;
 		closeness += weight * placement_closeness(snapshot, guest, node);
 		beside += guest->nic_pps[node] *
@@ -117,114 +126,109 @@ struct affinities policy_affinities(const struct thresholds *limits,
 	return affinities;
 }
 
-static bool within(const struct decision *decision, uint64_t since_ns, uint64_t span_ns)
+static bool within(const struct policy *policy, uint64_t since_ns, uint64_t span_ns)
 {
-	return since_ns && decision->now_ns - since_ns < span_ns;
+	return since_ns && policy->now_ns - since_ns < span_ns;
 }
 
 /*
  * Near a limit, noise offers a move now and then, and would in time hold one for long enough. So
  * each offer that is withdrawn makes the next wait longer, until some move changes the situation.
  */
-static void count_doubts(const struct decision *decision, const struct guest_state *guest,
-			 struct verdict *verdict)
+static void count_flaps(const struct policy *policy, struct decision *decision)
 {
-	struct history *history = &verdict->history;
+	struct history *history = &decision->history;
 
-	if (history->doubted_ns <= decision->moved_ns ||
-	    !within(decision, history->doubted_ns, DOUBT_NS))
-		history->doubts = 0;
-	if (history->pending && history->wanted.nodes != verdict->target.nodes &&
-	    history->wanted.nodes != guest->seat.nodes) {
-		history->doubts = MIN(history->doubts + 1, DOUBTS_MAX);
-		history->doubted_ns = decision->now_ns;
+	if (history->flapped_ns <= policy->moved_ns ||
+	    !within(policy, history->flapped_ns, FLAP_NS))
+		history->flaps = 0;
+	if (history->pending && history->wanted.nodes != decision->target.nodes &&
+	    history->wanted.nodes != decision->guest->placement.nodes) {
+		history->flaps = MIN(history->flaps + 1, FLAPS_MAX);
+		history->flapped_ns = policy->now_ns;
 	}
 }
 
-static void keep_history(struct decision *decision, const struct guest_state *guest,
-			 struct verdict *verdict)
+static void keep_history(struct policy *policy, struct decision *decision)
 {
-	struct history *history = &verdict->history;
-	bool overloaded = false;
+	struct history *history = &decision->history;
+	nodemask here = decision->guest->placement.nodes;
 
-	NODES_FOREACH(node, guest->seat.nodes)
-		overloaded |= node_usage_is_overloaded(&decision->ledger, node);
-	*history = guest->history;
-	if (!overloaded || !history->calm_ns)
-		history->calm_ns = decision->now_ns;
-	if (plan_is_busy(decision->limits, guest) || !history->busy_ns)
-		history->busy_ns = decision->now_ns;
-	count_doubts(decision, guest, verdict);
-	if (history->wanted.nodes != verdict->target.nodes || !history->wanted_ns)
-		history->wanted_ns = decision->now_ns;
-	history->wanted = verdict->target;
-	history->pending = verdict->target.nodes != guest->seat.nodes;
-	decision->vacated |= guest->seat.nodes & ~verdict->target.nodes;
+	if (!(here & policy->overloaded) || !history->calm_ns)
+		history->calm_ns = policy->now_ns;
+	if (plan_is_busy(policy->limits, decision->guest) || !history->busy_ns)
+		history->busy_ns = policy->now_ns;
+	count_flaps(policy, decision);
+	if (history->wanted.nodes != decision->target.nodes || !history->wanted_ns)
+		history->wanted_ns = policy->now_ns;
+	history->wanted = decision->target;
+	history->pending = decision->target.nodes != here;
+	policy->vacated |= here & ~decision->target.nodes;
 }
 
-static void release(struct decision *decision, struct verdict *verdict, enum reason reason)
+static void release(struct policy *policy, struct decision *decision, enum reason reason)
 {
-	verdict->action = ACTION_RELEASE;
-	verdict->target = (struct seat){ 0 };
-	verdict->reason = reason;
-	verdict->history.moved_ns = decision->now_ns;
+	decision->action = ACTION_RELEASE;
+	decision->target = (struct placement){ 0 };
+	decision->reason = reason;
+	decision->history.moved_ns = policy->now_ns;
 }
 
-static enum delay find_delay(struct decision *decision, const struct guest_state *guest,
-			     const struct verdict *verdict)
+static enum delay find_delay(struct policy *policy, const struct decision *decision)
 {
-	const struct thresholds *limits = decision->limits;
-	nodemask here = guest->seat.nodes, target = verdict->target.nodes;
-	bool cramped = !placement_has_cpus(decision->snapshot, guest, here);
+	const struct thresholds *limits = policy->limits;
+	const struct guest_state *guest = decision->guest;
+	struct move move = { guest, decision->target.nodes };
+	nodemask here = guest->placement.nodes;
+	bool cramped = !placement_has_cpus(policy->snapshot, guest, here);
 	/* Giving up a NIC's node, or giving way, is what could turn into ping-pong. */
-	bool gives_up =
-		!cramped &&
-		(verdict->reason == REASON_DISPLACED || verdict->reason == REASON_OVERLOADED ||
-		 placement_local_pps(decision->snapshot, guest, here) >
-			 placement_local_pps(decision->snapshot, guest, target) / 2);
+	bool gives_up = decision->reason == REASON_DISPLACED ||
+			decision->reason == REASON_OVERLOADED ||
+			placement_local_pps(policy->snapshot, guest, here) >
+				placement_local_pps(policy->snapshot, guest, move.nodes) / 2;
+	uint64_t wait_ns = gives_up && !cramped ? limits->displace_ns : limits->confirm_ns;
 
 	if (guest->acting)
 		return DELAY_ACTING;
-	if (within(decision, verdict->history.wanted_ns,
-		   (gives_up ? limits->displace_ns : limits->confirm_ns) +
-			   verdict->history.doubts * limits->confirm_ns))
+	if (within(policy, decision->history.wanted_ns,
+		   wait_ns + decision->history.flaps * limits->confirm_ns))
 		return DELAY_CONFIRMING;
-	if (guest->resting || (!(here && cramped) &&
-			       within(decision, verdict->history.moved_ns, limits->cooldown_ns)))
+	if (guest->backing_off ||
+	    (!(here && cramped) && within(policy, decision->history.moved_ns, limits->cooldown_ns)))
 		return DELAY_COOLING;
-	if (!node_usage_check_move(&decision->ledger, guest, target, NULL))
+	if (node_usage_has_room(&policy->usage, move))
 		return DELAY_NONE;
-	decision->awaited |= node_usage_lacking_memory(&decision->ledger, guest, target);
+	policy->awaited |= node_usage_lacking_memory(&policy->usage, move);
 	return DELAY_ROOM;
 }
 
-static void start_move(struct decision *decision, struct verdict *verdict)
+static void start_move(struct policy *policy, struct decision *decision)
 {
-	verdict->action = verdict->target.nodes ? ACTION_MOVE : ACTION_RELEASE;
-	verdict->delay = DELAY_NONE;
-	verdict->history.moved_ns = decision->now_ns;
-	verdict->history.memory_ns = 0;
+	decision->action = decision->target.nodes ? ACTION_MOVE : ACTION_RELEASE;
+	decision->delay = DELAY_NONE;
+	decision->history.moved_ns = policy->now_ns;
+	decision->history.memory_ns = 0;
 }
 
-static void decide_threads(struct decision *decision, const struct guest_state *guest,
-			   struct verdict *verdict)
+static void decide_threads(struct policy *policy, struct decision *decision)
 {
-	bool idle = !guest->acting && !guest->resting;
+	const struct guest_state *guest = decision->guest;
+	bool idle = !guest->acting && !guest->backing_off;
 
-	if (guest->seat.nodes && verdict->reason == REASON_QUIET && idle &&
-	    decision->limits->release_ns &&
-	    !within(decision, verdict->history.busy_ns, decision->limits->release_ns)) {
-		release(decision, verdict, REASON_QUIET);
+	if (guest->placement.nodes && decision->reason == REASON_QUIET && idle &&
+	    policy->limits->release_ns &&
+	    !within(policy, decision->history.busy_ns, policy->limits->release_ns)) {
+		release(policy, decision, REASON_QUIET);
 		return;
 	}
-	if (verdict->target.nodes == guest->seat.nodes)
+	if (decision->target.nodes == guest->placement.nodes)
 		return;
-	verdict->delay = find_delay(decision, guest, verdict);
-	if (verdict->delay)
+	decision->delay = find_delay(policy, decision);
+	if (decision->delay)
 		return;
-	start_move(decision, verdict);
-	if (verdict->target.nodes)
-		node_usage_move(&decision->ledger, guest, verdict->target.nodes);
+	start_move(policy, decision);
+	if (decision->target.nodes)
+		node_usage_move(&policy->usage, (struct move){ guest, decision->target.nodes }, 1);
 }
 
 static int compare_moves(const void *first, const void *second)
@@ -237,158 +241,146 @@ static int compare_moves(const void *first, const void *second)
 	return (a > b) - (a < b);
 }
 
-static int decide_trades(struct decision *decision)
+static int decide_trades(struct policy *policy)
 {
-	const struct guest_state *guests = decision->snapshot->guests;
-	CLEANUP(free)
-	struct move *moves =
-		reallocarray(NULL, decision->snapshot->guest_count + 1, sizeof(*moves));
+	CLEANUP(free) struct move *moves = reallocarray(NULL, policy->count + 1, sizeof(*moves));
 	size_t count = 0;
 
 	if (!moves)
 		return -ENOMEM;
-	for (size_t i = 0; i < decision->snapshot->guest_count; i++) {
-		if (decision->verdicts[i].delay == DELAY_ROOM)
-			moves[count++] =
-				(struct move){ &guests[i], decision->verdicts[i].target.nodes };
+	ARRAY_FOREACH(decision, policy->decisions, policy->count) {
+		if (decision->delay == DELAY_ROOM)
+			moves[count++] = (struct move){ decision->guest, decision->target.nodes };
 	}
 	qsort(moves, count, sizeof(*moves), compare_moves);
-	count = node_usage_trade(&decision->ledger, moves, count);
-	for (size_t i = 0; i < count; i++)
-		start_move(decision, &decision->verdicts[moves[i].guest - guests]);
+	count = node_usage_trade(&policy->usage, moves, count);
+	ARRAY_FOREACH(move, moves, count)
+		start_move(policy, &policy->decisions[move->guest - policy->snapshot->guests]);
 	return 0;
 }
 
 /* If no other node can take guests off an overloaded one, the scheduler gets them back, singly. */
-static void shed_one(struct decision *decision)
+static void shed_one(struct policy *policy)
 {
-	const struct thresholds *limits = decision->limits;
-	const struct guest_state *guests = decision->snapshot->guests, *least = NULL;
+	uint64_t displace_ns = policy->limits->displace_ns;
+	struct decision *least = NULL;
 
-	for (size_t i = 0; i < decision->snapshot->guest_count; i++) {
-		const struct guest_state *guest = &guests[i];
-		const struct verdict *verdict = &decision->verdicts[i];
+	ARRAY_FOREACH(decision, policy->decisions, policy->count) {
+		const struct guest_state *guest = decision->guest;
+		nodemask here = guest->placement.nodes;
 
-		if (within(decision, guest->history.shed_ns, limits->displace_ns))
+		if (within(policy, guest->history.shed_ns, displace_ns))
 			return;
-		if (guest->seat.nodes && !(guest->seat.nodes & decision->vacated) && !guest->hold &&
-		    !guest->acting && !guest->resting && guest->total_cores >= RELIEF_CORES &&
-		    !within(decision, verdict->history.calm_ns, MAX(limits->displace_ns, 1)) &&
-		    (!least || guest->pps < least->pps))
-			least = guest;
+		if (here && !(here & policy->vacated) && !guest->skip && !guest->acting &&
+		    !guest->backing_off && guest->total_cores >= RELIEF_CORES &&
+		    !within(policy, decision->history.calm_ns, MAX(displace_ns, 1)) &&
+		    (!least || guest->pps < least->guest->pps))
+			least = decision;
 	}
 	if (least) {
-		release(decision, &decision->verdicts[least - guests], REASON_OVERLOADED);
-		decision->verdicts[least - guests].history.shed_ns = decision->now_ns;
+		release(policy, least, REASON_OVERLOADED);
+		least->history.shed_ns = policy->now_ns;
 	}
 }
 
 /* Short of memory now, or promised more than there is. */
-static bool runs_short(const struct decision *decision, const struct guest_state *guest,
-		       bool any_moving)
+static bool runs_short(const struct policy *policy, const struct guest_state *guest)
 {
-	double used = 0, promised = 0, capacity = 0;
+	double used = 0, promised = nodes_sum(policy->usage.bytes[guest->pool], guest->bound);
+	double capacity = nodes_capacity(policy->snapshot, guest->bound, guest->pool);
 
-	NODES_FOREACH(node, guest->bound) {
-		used += decision->snapshot->nodes[node].used_bytes[guest->pool];
-		promised += decision->ledger.bytes[node][guest->pool];
-		capacity += decision->snapshot->nodes[node].capacity_bytes[guest->pool];
-	}
+	NODES_FOREACH(node, guest->bound)
+		used += policy->snapshot->nodes[node].used_bytes[guest->pool];
 	/* Pages that are on their way count twice until their guest is read again. */
-	if (!any_moving && promised > capacity + 64)
+	if (!policy->moving_memory && promised > capacity + 64)
 		return true;
-	return !guest->pool && used > capacity * decision->limits->memory_short;
+	return !guest->pool && used > capacity * policy->limits->memory_short;
 }
 
-static enum memory_reason judge_memory(const struct decision *decision,
-				       const struct guest_state *guest, bool any_moving)
+static enum memory_reason find_memory_reason(const struct policy *policy,
+					     const struct guest_state *guest)
 {
-	const struct thresholds *limits = decision->limits;
-	const struct snapshot *snapshot = decision->snapshot;
-	nodemask here = guest->seat.nodes;
-	enum memory_reason reason = plan_memory_obstacle(limits, snapshot, guest, here);
+	const struct snapshot *snapshot = policy->snapshot;
+	nodemask here = guest->placement.nodes;
+	enum memory_reason reason = plan_memory_obstacle(snapshot, guest, here);
 	struct accesses accesses;
 
 	if (guest->bound && guest->bound_by_us)
-		return runs_short(decision, guest, any_moving) ? MEMORY_IS_SHORT : MEMORY_IS_BOUND;
+		return runs_short(policy, guest) ? MEMORY_IS_SHORT : MEMORY_IS_BOUND;
 	if (reason == MEMORY_IS_FIXED)
 		return reason;
-	if (!here || guest->hold)
-		return MEMORY_UNSEATED;
+	if (!here || guest->skip)
+		return MEMORY_UNPLACED;
 	if (reason != MEMORY_IS_REMOTE)
 		return reason;
-	policy_accesses(limits, snapshot, guest, &accesses);
-	if (!is_remote(limits, &accesses)) {
-		if (placement_memory_share(snapshot, guest, decision->awaited & ~here) <
-		    STRAY_SHARE)
+	policy_accesses(snapshot, guest, &accesses);
+	if (!is_remote(policy->limits, &accesses)) {
+		if (placement_memory_share(snapshot, guest, policy->awaited & ~here) < STRAY_SHARE)
 			return MEMORY_IS_LOCAL;
 		reason = MEMORY_IN_THE_WAY;
 	}
-	return node_usage_memory_fits(&decision->ledger, here, guest->pool) ? reason
-									    : MEMORY_NO_ROOM;
+	return node_usage_memory_fits(&policy->usage, here, guest->pool) ? reason : MEMORY_NO_ROOM;
 }
 
-static bool may_bind(const struct decision *decision, const struct guest_state *guest,
-		     const struct verdict *verdict)
+static bool may_bind(const struct policy *policy, const struct decision *decision)
 {
-	/* Counters need a moment to see the new seat. */
-	return (verdict->memory == MEMORY_IS_REMOTE || verdict->memory == MEMORY_IN_THE_WAY) &&
-	       !guest->resting && verdict->target.nodes == guest->seat.nodes &&
-	       !within(decision, verdict->history.moved_ns, decision->limits->confirm_ns) &&
-	       !within(decision, verdict->history.memory_ns, decision->limits->cooldown_ns);
+	/* Counters need a moment to see the new placement. */
+	return (decision->memory == MEMORY_IS_REMOTE || decision->memory == MEMORY_IN_THE_WAY) &&
+	       !decision->guest->backing_off &&
+	       decision->target.nodes == decision->guest->placement.nodes &&
+	       !within(policy, decision->history.moved_ns, policy->limits->confirm_ns) &&
+	       !within(policy, decision->history.memory_ns, policy->limits->cooldown_ns);
 }
 
 /* Memory moves for one guest at a time, so that each move is decided on fresh figures. */
-static void decide_memory(struct decision *decision)
+static void decide_memory(struct policy *policy)
 {
-	const struct guest_state *guests = decision->snapshot->guests, *busiest = NULL;
-	bool any_moving = false;
+	struct decision *busiest = NULL;
 
-	for (size_t i = 0; i < decision->snapshot->guest_count; i++)
-		any_moving |= guests[i].moving_memory;
-	for (size_t i = 0; i < decision->snapshot->guest_count; i++) {
-		struct verdict *verdict = &decision->verdicts[i];
+	ARRAY_FOREACH(decision, policy->decisions, policy->count) {
+		const struct guest_state *guest = decision->guest;
 
-		verdict->memory = judge_memory(decision, &guests[i], any_moving);
-		if (verdict->action || guests[i].acting || guests[i].hold == HOLD_MIGRATING)
+		decision->memory = find_memory_reason(policy, guest);
+		if (decision->action || guest->acting || guest->skip == SKIP_MIGRATING)
 			continue;
-		if (verdict->memory == MEMORY_IS_SHORT) {
-			verdict->action = ACTION_WIDEN;
-			verdict->history.memory_ns = decision->now_ns;
-		} else if (may_bind(decision, &guests[i], verdict) &&
-			   (!busiest || guests[i].pps > busiest->pps)) {
-			busiest = &guests[i];
+		if (decision->memory == MEMORY_IS_SHORT) {
+			decision->action = ACTION_WIDEN;
+			decision->history.memory_ns = policy->now_ns;
+		} else if (may_bind(policy, decision) &&
+			   (!busiest || guest->pps > busiest->guest->pps)) {
+			busiest = decision;
 		}
 	}
-	if (busiest && !any_moving) {
-		decision->verdicts[busiest - guests].action = ACTION_BIND;
-		decision->verdicts[busiest - guests].history.memory_ns = decision->now_ns;
+	if (busiest && !policy->moving_memory) {
+		busiest->action = ACTION_BIND;
+		busiest->history.memory_ns = policy->now_ns;
 	}
 }
 
-int policy_decide(const struct thresholds *limits, const struct snapshot *snapshot, uint64_t now_ns,
-		  struct verdict *verdicts)
+int policy_decide(const struct snapshot *snapshot, uint64_t now_ns, struct decision *decisions)
 {
-	struct decision decision = { limits, snapshot, verdicts, .now_ns = now_ns };
+	struct policy policy = { snapshot->limits, snapshot, decisions, .now_ns = now_ns };
 
-	for (size_t i = 0; i < snapshot->guest_count; i++) {
-		verdicts[i] = (struct verdict){ 0 };
-		decision.moved_ns = MAX(decision.moved_ns, snapshot->guests[i].history.moved_ns);
+	ARRAY_FOREACH(guest, snapshot->guests, snapshot->guest_count) {
+		decisions[policy.count++] = (struct decision){ guest, .history = guest->history };
+		policy.moved_ns = MAX(policy.moved_ns, guest->history.moved_ns);
+		policy.moving_memory |= guest->moving_memory;
 	}
-	node_usage_init(&decision.ledger, limits, snapshot);
-	if (plan_targets(&decision.ledger, verdicts) < 0)
+	node_usage_init(&policy.usage, snapshot);
+	policy.overloaded = node_usage_overloaded(&policy.usage);
+	if (plan_targets(&policy.usage, decisions) < 0)
 		return -ENOMEM;
-	for (size_t i = 0; i < snapshot->guest_count; i++)
-		keep_history(&decision, &snapshot->guests[i], &verdicts[i]);
+	ARRAY_FOREACH(decision, decisions, policy.count)
+		keep_history(&policy, decision);
 	/* Plans go by averages, but nothing is moved into a surge that they have yet to show. */
-	for (int node = 0; node < snapshot->node_count; node++)
-		decision.ledger.cores[node] += MAX(
+	NODES_FOREACH(node, nodes_all(snapshot))
+		policy.usage.cores[node] += MAX(
 			snapshot->nodes[node].latest_cores - snapshot->nodes[node].busy_cores, 0);
-	for (size_t i = 0; i < snapshot->guest_count; i++)
-		decide_threads(&decision, &snapshot->guests[i], &verdicts[i]);
-	if (decide_trades(&decision) < 0)
+	ARRAY_FOREACH(decision, decisions, policy.count)
+		decide_threads(&policy, decision);
+	if (decide_trades(&policy) < 0)
 		return -ENOMEM;
-	shed_one(&decision);
-	decide_memory(&decision);
+	shed_one(&policy);
+	decide_memory(&policy);
 	return 0;
 }

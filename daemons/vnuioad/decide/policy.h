@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The decision: a pure function of the thresholds, a snapshot and the time. */
+/* The decision: a pure function of a snapshot and the time. */
 #pragma once
 
 #include "decide/model.h"
@@ -7,17 +7,19 @@
 extern const struct thresholds policy_defaults;
 
 /*
- * Fills one verdict for each guest. The caller carries out the actions, and hands each verdict's
+ * Fills one decision for each guest. The caller carries out the actions, and hands each decision's
  * history back in the next snapshot. `now_ns` is above 0. Fails only with -ENOMEM.
  */
-int policy_decide(const struct thresholds *limits, const struct snapshot *snapshot, uint64_t now_ns,
-		  struct verdict *verdicts);
+int policy_decide(const struct snapshot *snapshot, uint64_t now_ns, struct decision *decisions);
 
-/* The nodes that a guest's threads run on: its seat, or else the node that they use most. */
+/* The nodes that a guest's threads run on: its placement, or else the node that they use most. */
 nodemask policy_running_on(const struct snapshot *snapshot, const struct guest_state *guest);
+/* Adds up an array by node, for those nodes and for the others. */
+struct accesses policy_split(const struct snapshot *snapshot, const struct guest_state *guest,
+			     const double *by_node);
 /* Local and remote memory accesses, from the best source that has seen enough of them. */
-enum access_source policy_accesses(const struct thresholds *limits, const struct snapshot *snapshot,
-				   const struct guest_state *guest, struct accesses *accesses);
+enum access_source policy_accesses(const struct snapshot *snapshot, const struct guest_state *guest,
+				   struct accesses *accesses);
 
 /* Shares from 0 to 1, or NAN where unknown. */
 struct affinities {
@@ -26,9 +28,11 @@ struct affinities {
 	double nic_memory; /* of its memory, what is on its NICs' nodes */
 };
 
-struct affinities policy_affinities(const struct thresholds *limits,
-				    const struct snapshot *snapshot,
+struct affinities policy_affinities(const struct snapshot *snapshot,
 				    const struct guest_state *guest);
 
-/* Folds a new sample into a running average. Every rate in a snapshot is smoothed by this. */
-void policy_smooth(double *average, double sample);
+/*
+ * Folds a sample into a running average, as for every rate in a snapshot. Sample 0 only primes a
+ * counter. Sample 1 is taken as it is, so that a fresh start never sees an idle host.
+ */
+void policy_smooth(double *average, double sample, uint64_t number);

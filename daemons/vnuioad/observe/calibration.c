@@ -82,8 +82,7 @@ int calibration_measure(const struct topology *topology, size_t bytes,
 {
 	if (numa_available() < 0)
 		return error_set(error, ENOSYS, "this kernel has no NUMA support");
-	/* A full node then gives pages from another, which is noticed, instead of killing
-	 * something. */
+	/* A full node then gives pages from another, which is noticed, and nothing is killed. */
 	numa_set_bind_policy(0);
 	for (int to = 0; to < topology->node_count; to++) {
 		if (!topology->nodes[to].memory_bytes)

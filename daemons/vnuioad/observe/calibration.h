@@ -6,8 +6,7 @@
 
 #define CALIBRATION_VERSION 1
 
-/* Nanoseconds for a load by a CPU of one node from the memory of another; 0 if either is lacking.
- */
+/* The time of a load by one node's CPU from another's memory; 0 if either is lacking. */
 struct calibration {
 	double latency_ns[TOPOLOGY_NODES_MAX][TOPOLOGY_NODES_MAX];
 };

@@ -2,7 +2,6 @@
 #include "observe/counters.h"
 
 #include <perfmon/pfmlib_perf_event.h>
-#include <string.h>
 
 #define PAIR(pmu, event, local, remote) { pmu "::" event ":" local, pmu "::" event ":" remote }
 
@@ -22,11 +21,6 @@ const struct event_pair counter_events[] = {
 	     "LS_MABRESP_RMT_DRAM"),
 	{ "perf::NODE-LOADS", "perf::NODE-LOAD-MISSES" },
 	{ 0 },
-};
-
-struct counter_kind {
-	struct perf_event_attr local, remote;
-	char name[256];
 };
 
 /* The two of a pair are one group, so that they always count over the same stretch of time. */
@@ -59,104 +53,68 @@ static int encode(const char *event, struct perf_event_attr *attributes, struct 
 	return 0;
 }
 
-struct counter_kind *counter_kind_encode(struct event_pair pair, struct error *error)
+int counter_kind_encode(struct event_pair pair, struct counter_kind *kind, struct error *error)
 {
-	CLEANUP(free) struct counter_kind *kind = malloc(sizeof(*kind));
-
-	if (!kind) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	if (encode(pair.local, &kind->local, error) < 0 ||
-	    encode(pair.remote, &kind->remote, error) < 0)
-		return NULL;
 	snprintf(kind->name, sizeof(kind->name), "%s and %s", pair.local, pair.remote);
-	return TAKE(kind);
+	return encode(pair.local, &kind->local, error) ?: encode(pair.remote, &kind->remote, error);
 }
 
-const char *counter_kind_name(const struct counter_kind *kind)
+static int try_pair(struct event_pair pair, struct counter_kind *kind, struct error *error)
 {
-	return kind->name;
-}
+	struct threads self = { &(struct thread){ .role = THREAD_VCPU }, 1 };
 
-const struct perf_event_attr *counter_kind_attributes(const struct counter_kind *kind, bool remote)
-{
-	return remote ? &kind->remote : &kind->local;
-}
+	if (counter_kind_encode(pair, kind, error) < 0)
+		return -EINVAL;
 
-static int open_pair(struct counter_kind kind, pid_t tid, struct vcpu_counters *vcpu)
-{
-	CLEANUP(close) int local = perf_event_open(&kind.local, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-	int remote = local < 0
-			     ? -1
-			     : perf_event_open(&kind.remote, tid, -1, local, PERF_FLAG_FD_CLOEXEC);
+	CLEANUP(counters_close) struct counters *trial = counters_open(*kind, &self);
 
-	if (remote < 0)
-		return error_negative(errno);
-	*vcpu = (struct vcpu_counters){ .local_fd = TAKE_FD(local), .remote_fd = remote };
-	return 0;
-}
-
-static void close_pair(const struct vcpu_counters *vcpu)
-{
-	close(vcpu->remote_fd);
-	close(vcpu->local_fd);
-}
-
-static struct counter_kind *try_pair(struct event_pair pair, struct error *error)
-{
-	CLEANUP(free) struct counter_kind *kind = counter_kind_encode(pair, error);
-	struct vcpu_counters trial = { .local_fd = -1, .remote_fd = -1 };
-
-	if (!kind)
-		return NULL;
-
-	int result = open_pair(*kind, 0, &trial);
-
-	if (result == 0) {
-		close_pair(&trial);
-		return TAKE(kind);
-	}
-	if (result == -EACCES || result == -EPERM)
-		error_format(
-			error,
+	if (!trial && (errno == EACCES || errno == EPERM))
+		return error_set(
+			error, EPERM,
 			"not permitted; they need CAP_PERFMON, and kernel.perf_event_paranoid at 2 or less");
-	else
-		error_format(error, "this CPU or kernel cannot count %s", kind->name);
-	return NULL;
+	return trial ? 0
+		     : error_set(error, EINVAL, "this CPU or kernel cannot count %s", kind->name);
 }
 
-struct counter_kind *counter_kind_find(struct event_pair given, struct error *error)
+int counter_kind_find(struct event_pair given, struct counter_kind *kind, struct error *error)
 {
-	struct counter_kind *kind = NULL;
-
 	if (given.local)
-		return try_pair(given, error);
-	for (const struct event_pair *pair = counter_events; pair->local && !kind; pair++)
-		kind = try_pair(*pair, error);
-	return kind;
+		return try_pair(given, kind, error);
+	for (const struct event_pair *pair = counter_events; pair->local; pair++) {
+		if (try_pair(*pair, kind, error) == 0)
+			return 0;
+	}
+	return -ENOENT;
 }
 
-struct counters *counters_open(const struct counter_kind *kind, const struct threads *threads)
+struct counters *counters_open(struct counter_kind kind, const struct threads *threads)
 {
 	CLEANUP(counters_close)
 	struct counters *counters =
 		calloc(1, sizeof(*counters) + threads->count * sizeof(counters->vcpus[0]));
 
-	for (size_t i = 0; counters && i < threads->count; i++) {
-		if (threads->items[i].role != THREAD_VCPU)
+	ARRAY_FOREACH(thread, threads->items, threads->count) {
+		if (!counters || thread->role != THREAD_VCPU)
 			continue;
-		if (open_pair(*kind, threads->items[i].tid, &counters->vcpus[counters->count]) < 0)
+
+		int local = perf_event_open(&kind.local, thread->tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+		int remote = local < 0 ? -1
+				       : perf_event_open(&kind.remote, thread->tid, -1, local,
+							 PERF_FLAG_FD_CLOEXEC);
+
+		counters->vcpus[counters->count++] = (struct vcpu_counters){ local, remote, 0, 0 };
+		if (remote < 0)
 			return NULL;
-		counters->count++;
 	}
 	return TAKE(counters);
 }
 
 void counters_close(struct counters *counters)
 {
-	for (size_t i = 0; counters && i < counters->count; i++)
-		close_pair(&counters->vcpus[i]);
+	for (size_t i = 0; counters && i < counters->count; i++) {
+		close_cleanup(&counters->vcpus[i].remote_fd);
+		close_cleanup(&counters->vcpus[i].local_fd);
+	}
 	free(counters);
 }
 
@@ -164,8 +122,7 @@ struct accesses counters_read(struct counters *counters)
 {
 	struct accesses sum = { 0 };
 
-	for (size_t i = 0; i < counters->count; i++) {
-		struct vcpu_counters *vcpu = &counters->vcpus[i];
+	ARRAY_FOREACH(vcpu, counters->vcpus, counters->count) {
 		struct {
 			uint64_t count, local, remote;
 		} now;

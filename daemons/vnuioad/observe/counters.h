@@ -5,6 +5,8 @@
 #include "decide/model.h"
 #include "common/virt/threads.h"
 
+#include <perfmon/perf_event.h>
+
 struct event_pair {
 	const char *local, *remote; /* in libpfm4's syntax */
 };
@@ -12,19 +14,20 @@ struct event_pair {
 /* By CPU, with the kernel's generic events last. Ends with an empty one. */
 extern const struct event_pair counter_events[];
 
-struct counter_kind;
+struct counter_kind {
+	struct perf_event_attr local, remote;
+	char name[256];
+};
+
 struct counters;
 
-/* Encodes a pair so that it counts in guest mode too. The caller frees the result. */
-struct counter_kind *counter_kind_encode(struct event_pair pair, struct error *error);
+/* Encodes a pair so that it counts in guest mode too. */
+int counter_kind_encode(struct event_pair pair, struct counter_kind *kind, struct error *error);
 /* The pair that is `given`, or else the first in the table, provided that it opens on this host. */
-struct counter_kind *counter_kind_find(struct event_pair given, struct error *error);
-const char *counter_kind_name(const struct counter_kind *kind);
-/* For checking an encoding. */
-const struct perf_event_attr *counter_kind_attributes(const struct counter_kind *kind, bool remote);
+int counter_kind_find(struct event_pair given, struct counter_kind *kind, struct error *error);
 
-/* Counts on each of the vCPU threads; NULL unless all could be opened. */
-struct counters *counters_open(const struct counter_kind *kind, const struct threads *threads);
+/* Counts on each of the vCPU threads; NULL, with errno set, unless all could be opened. */
+struct counters *counters_open(struct counter_kind kind, const struct threads *threads);
 void counters_close(struct counters *counters);
 DEFINE_CLEANUP(struct counters *, counters_close)
 

@@ -3,6 +3,7 @@
 
 #include "common/sysfs.h"
 
+#include <math.h>
 #include <string.h>
 #include <time.h>
 
@@ -22,11 +23,6 @@ struct cpu_usage {
 	struct watched threads[];
 };
 
-static bool is_watched(const struct thread *thread)
-{
-	return thread->role != THREAD_EMULATOR;
-}
-
 static double process_seconds(pid_t pid)
 {
 	struct timespec time;
@@ -37,17 +33,13 @@ static double process_seconds(pid_t pid)
 	return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-static double total_seconds(const struct cpu_usage *meter)
+static double total_seconds(const struct cpu_usage *usage)
 {
-	double seconds = process_seconds(meter->pid);
+	double seconds = process_seconds(usage->pid);
 
-	for (size_t i = 0; seconds >= 0 && i < meter->count; i++) {
-		if (meter->threads[i].thread.role != THREAD_KERNEL_VHOST)
-			continue;
-
-		double own = process_seconds(meter->threads[i].thread.tid);
-
-		seconds += MAX(own, 0);
+	ARRAY_FOREACH(at, usage->threads, usage->count) {
+		if (seconds >= 0 && at->thread.role == THREAD_KERNEL_VHOST)
+			seconds += fmax(process_seconds(at->thread.tid), 0);
 	}
 	return seconds;
 }
@@ -55,32 +47,31 @@ static double total_seconds(const struct cpu_usage *meter)
 struct cpu_usage *cpu_usage_new(pid_t pid, const struct threads *threads)
 {
 	CLEANUP(free)
-	struct cpu_usage *meter =
-		calloc(1, sizeof(*meter) + threads->count * sizeof(meter->threads[0]));
+	struct cpu_usage *usage =
+		calloc(1, sizeof(*usage) + threads->count * sizeof(usage->threads[0]));
 
-	if (!meter)
+	if (!usage)
 		return NULL;
-	meter->pid = pid;
-	meter->located_seconds = -LOCATE_AFTER_S;
-	for (size_t i = 0; i < threads->count; i++) {
-		if (is_watched(&threads->items[i]))
-			meter->threads[meter->count++].thread = threads->items[i];
+	usage->pid = pid;
+	usage->located_seconds = -LOCATE_AFTER_S;
+	ARRAY_FOREACH(thread, threads->items, threads->count) {
+		if (thread->role != THREAD_EMULATOR)
+			usage->threads[usage->count++].thread = *thread;
 	}
-	meter->seconds = total_seconds(meter);
-	return meter->seconds < 0 ? NULL : TAKE(meter);
+	usage->seconds = total_seconds(usage);
+	return usage->seconds < 0 ? NULL : TAKE(usage);
 }
 
-bool cpu_usage_watches(const struct cpu_usage *meter, pid_t pid, const struct threads *threads)
+bool cpu_usage_watches(const struct cpu_usage *usage, pid_t pid, const struct threads *threads)
 {
 	size_t at = 0;
 
-	for (size_t i = 0; i < threads->count; i++) {
-		if (is_watched(&threads->items[i]) &&
-		    (at == meter->count ||
-		     meter->threads[at++].thread.tid != threads->items[i].tid))
+	ARRAY_FOREACH(thread, threads->items, threads->count) {
+		if (thread->role != THREAD_EMULATOR &&
+		    (at == usage->count || usage->threads[at++].thread.tid != thread->tid))
 			return false;
 	}
-	return meter->pid == pid && at == meter->count;
+	return usage->pid == pid && at == usage->count;
 }
 
 /* Returns the CPU that the thread last ran on, or -1. Fields are as proc(5) numbers them. */
@@ -115,14 +106,14 @@ static void credit(struct cpu_use *use, const struct topology *topology,
 }
 
 /* Each thread's time goes to where it last ran, and what is left to where the main thread did. */
-static void locate(struct cpu_usage *meter, const struct topology *topology,
+static void locate(struct cpu_usage *usage, const struct topology *topology,
 		   const struct cpuset *usable)
 {
-	struct cpu_use *use = &meter->use;
-	double elapsed = meter->seconds - meter->located_seconds, counted = 0, now = 0;
+	struct cpu_use *use = &usage->use;
+	double elapsed = usage->seconds - usage->located_seconds, counted = 0, now = 0;
 
 	*use = (struct cpu_use){ 0 };
-	for (struct watched *at = meter->threads; at < meter->threads + meter->count; at++) {
+	ARRAY_FOREACH(at, usage->threads, usage->count) {
 		int cpu = read_thread(at->thread.tid, &now);
 
 		if (cpu < 0 || now < at->seconds)
@@ -132,23 +123,23 @@ static void locate(struct cpu_usage *meter, const struct topology *topology,
 		counted += now - at->seconds;
 		at->seconds = now;
 	}
-	credit(use, topology, usable, read_thread(meter->pid, &now), MAX(elapsed - counted, 0));
+	credit(use, topology, usable, read_thread(usage->pid, &now), MAX(elapsed - counted, 0));
 	for (int node = 0; node < topology->node_count; node++)
 		use->shares[node] /= MAX(elapsed, counted);
 	use->vcpu_share /= MAX(elapsed, counted);
-	meter->located_seconds = meter->seconds;
+	usage->located_seconds = usage->seconds;
 }
 
-const struct cpu_use *cpu_usage_read(struct cpu_usage *meter, const struct topology *topology,
+const struct cpu_use *cpu_usage_read(struct cpu_usage *usage, const struct topology *topology,
 				     const struct cpuset *usable)
 {
-	double before = meter->seconds, now = total_seconds(meter);
+	double before = usage->seconds, now = total_seconds(usage);
 
 	if (now < 0)
 		return NULL;
-	meter->seconds = now;
-	if (now - meter->located_seconds >= LOCATE_AFTER_S)
-		locate(meter, topology, usable);
-	meter->use.seconds = MAX(now - before, 0);
-	return &meter->use;
+	usage->seconds = now;
+	if (now - usage->located_seconds >= LOCATE_AFTER_S)
+		locate(usage, topology, usable);
+	usage->use.seconds = MAX(now - before, 0);
+	return &usage->use;
 }

@@ -16,8 +16,8 @@ struct cpu_use {
 /* Watches the process, and its vCPU and vhost threads. NULL if it is gone, or memory is. */
 struct cpu_usage *cpu_usage_new(pid_t pid, const struct threads *threads);
 /* Whether cpu_usage_new() would make the same one. */
-bool cpu_usage_watches(const struct cpu_usage *meter, pid_t pid, const struct threads *threads);
+bool cpu_usage_watches(const struct cpu_usage *usage, pid_t pid, const struct threads *threads);
 
-/* NULL once the process is gone. The result belongs to the meter, which free() ends. */
-const struct cpu_use *cpu_usage_read(struct cpu_usage *meter, const struct topology *topology,
+/* NULL once the process is gone. The result belongs to `usage`, which free() ends. */
+const struct cpu_use *cpu_usage_read(struct cpu_usage *usage, const struct topology *topology,
 				     const struct cpuset *usable);

@@ -15,67 +15,46 @@ void definition_clear(struct definition *definition)
 	*definition = (struct definition){ 0 };
 }
 
-static struct port *add_port(struct definition *definition)
+/* From an <interface> or a <hostdev>. */
+static int add_port(const xmlNode *device, bool pci, struct definition *definition)
 {
-	struct port *ports =
-		reallocarray(definition->ports, definition->port_count + 1, sizeof(*ports));
+	const xmlNode *source = xml_child(device, "source"),
+		      *address = xml_child(source, "address");
+	struct port *port =
+		array_append(&definition->ports, &definition->port_count, sizeof(*port));
 
-	if (!ports)
-		return NULL;
-	definition->ports = ports;
-	ports[definition->port_count] = (struct port){ .vf = -1, .pci_node = -1 };
-	return &ports[definition->port_count++];
-}
-
-static void read_pci_address(const xmlNode *device, struct port *port)
-{
-	const xmlNode *address = xml_child(xml_child(device, "source"), "address");
-
-	if (address)
+	if (!port)
+		return -ENOMEM;
+	port->vf = port->pci_node = -1;
+	COPY(port->link, xml_attribute(xml_child(device, "target"), "dev"));
+	COPY(port->network, xml_attribute(source, "network"));
+	COPY(port->source,
+	     xml_attribute(source, *xml_attribute(source, "bridge") ? "bridge" : "dev"));
+	port->ovs = xml_attribute_is(xml_child(device, "virtualport"), "type", "openvswitch");
+	definition->memory_fixed |= pci;
+	if (pci && address)
 		snprintf(port->pci, sizeof(port->pci), "%04x:%02x:%02x.%x",
 			 (unsigned int)xml_number(address, "domain", 0) & 0xfffff,
 			 (unsigned int)xml_number(address, "bus", 0) & 0xff,
 			 (unsigned int)xml_number(address, "slot", 0) & 0x1f,
 			 (unsigned int)xml_number(address, "function", 0) & 7);
-}
-
-static int read_interface(const xmlNode *interface, struct definition *definition)
-{
-	const xmlNode *source = xml_child(interface, "source");
-	struct port *port = add_port(definition);
-
-	if (!port)
-		return -ENOMEM;
-	definition->vhost_user |= xml_attribute_is(interface, "type", "vhostuser");
-	definition->memory_fixed |= xml_attribute_is(interface, "type", "hostdev") ||
-				    xml_attribute_is(interface, "type", "vdpa");
-	COPY(port->link, xml_attribute(xml_child(interface, "target"), "dev"));
-	COPY(port->network, xml_attribute(source, "network"));
-	COPY(port->source,
-	     xml_attribute(source, *xml_attribute(source, "bridge") ? "bridge" : "dev"));
-	port->ovs = xml_attribute_is(xml_child(interface, "virtualport"), "type", "openvswitch");
-	if (xml_attribute_is(interface, "type", "hostdev"))
-		read_pci_address(interface, port);
 	return 0;
 }
 
 static int read_devices(const xmlNode *devices, struct definition *definition)
 {
 	XML_FOREACH(interface, devices, "interface") {
-		if (read_interface(interface, definition) < 0)
+		definition->vhost_user |= xml_attribute_is(interface, "type", "vhostuser");
+		definition->memory_fixed |= xml_attribute_is(interface, "type", "vdpa");
+		if (add_port(interface, xml_attribute_is(interface, "type", "hostdev"),
+			     definition) < 0)
 			return -ENOMEM;
 	}
 	XML_FOREACH(hostdev, devices, "hostdev") {
 		definition->memory_fixed |= xml_attribute_is(hostdev, "type", "mdev");
-		if (!xml_attribute_is(hostdev, "type", "pci"))
-			continue;
-
-		struct port *port = add_port(definition);
-
-		if (!port)
+		if (xml_attribute_is(hostdev, "type", "pci") &&
+		    add_port(hostdev, true, definition) < 0)
 			return -ENOMEM;
-		read_pci_address(hostdev, port);
-		definition->memory_fixed = true;
 	}
 	XML_FOREACH(disk, devices, "disk") {
 		definition->memory_fixed |= xml_attribute_is(disk, "type", "nvme");
@@ -86,18 +65,16 @@ static int read_devices(const xmlNode *devices, struct definition *definition)
 
 static int read_cells(const xmlNode *numa, struct definition *definition, struct error *error)
 {
-	unsigned int count = 0;
-
-	XML_FOREACH(cell, numa, "cell")
-		count++;
-	if (count > DEFINITION_CELLS_MAX)
-		return error_set(error, E2BIG, "it has over %d NUMA cells", DEFINITION_CELLS_MAX);
-	definition->cells = calloc(count + 1, sizeof(*definition->cells));
-	if (!definition->cells)
-		return error_no_memory(error);
 	XML_FOREACH(cell, numa, "cell") {
-		if (cpuset_parse(xml_attribute(cell, "cpus"),
-				 &definition->cells[definition->cell_count++], error) < 0)
+		struct cpuset *vcpus =
+			array_append(&definition->cells, &definition->cell_count, sizeof(*vcpus));
+
+		if (!vcpus)
+			return error_no_memory(error);
+		if (definition->cell_count > DEFINITION_CELLS_MAX)
+			return error_set(error, E2BIG, "it has over %d NUMA cells",
+					 DEFINITION_CELLS_MAX);
+		if (cpuset_parse(xml_attribute(cell, "cpus"), vcpus, error) < 0)
 			return -EINVAL;
 	}
 	return 0;
@@ -138,11 +115,8 @@ static int read_cpus(const xmlNode *domain, const struct cpuset *online,
 	definition->automatic = xml_attribute_is(vcpu, "placement", "auto");
 	definition->has_pins = xml_child(cputune, "vcpupin") || xml_child(cputune, "emulatorpin") ||
 			       xml_child(cputune, "iothreadpin");
-	if (cpuset_parse(xml_attribute(vcpu, "cpuset"), &definition->unpinned, error) < 0)
-		return -EINVAL;
-	if (cpuset_is_empty(&definition->unpinned))
-		definition->unpinned = *online;
-	return pinning_from_definition(domain, online, &definition->pinning, error);
+	definition->unpinned = *online;
+	return pinning_from_definition(domain, &definition->unpinned, &definition->pinning, error);
 }
 
 static int read_metadata(const xmlNode *domain, struct definition *definition, struct error *error)

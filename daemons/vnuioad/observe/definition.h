@@ -23,7 +23,7 @@ struct port {
 	char pci[16]; /* of a device that is passed through */
 	bool ovs;
 
-	/* The rest is for uplink_resolve_trace() to fill. */
+	/* The rest is for uplink_resolve() to fill. */
 	bool ignored;  /* the device is no NIC */
 	bool isolated; /* nothing forwards its packets */
 	char pf[IF_NAMESIZE];
@@ -40,7 +40,7 @@ struct definition {
 	bool huge_pages;
 	uint64_t page_bytes;  /* 0 for the host's default size */
 	struct cpuset *cells; /* the vCPUs of each virtual NUMA cell */
-	unsigned int cell_count;
+	size_t cell_count;
 
 	struct pinning pinning;
 	struct cpuset unpinned; /* what a thread without a pin gets */

@@ -2,17 +2,10 @@
 /* All that is slow to learn about one domain, read at one time. Any thread. */
 #pragma once
 
-#include "act/undo_record.h"
+#include "observe/undo_record.h"
 #include "observe/definition.h"
-#include "decide/model.h"
+#include "observe/host.h"
 #include "common/virt/threads.h"
-
-/* The host, as a worker thread may see it: nothing here changes under it. */
-struct site {
-	const char *root;
-	const struct topology *topology;
-	struct cpuset shared; /* a thread that may use all of these CPUs is not pinned */
-};
 
 enum owner {
 	OWNER_NOBODY,
@@ -26,11 +19,11 @@ struct domain_info {
 	pid_t pid; /* 0 unless it runs */
 	struct threads threads;
 
-	enum hold hold;
-	struct error problem; /* for HOLD_UNREADABLE */
+	enum skip_reason skip;
+	struct error problem; /* for SKIP_UNREADABLE */
 	bool unpinnable;      /* that is the only problem */
 	enum owner pins, binding;
-	struct seat seat;
+	struct placement placement;
 	bool drifted; /* our pins are not all in force */
 	nodemask bound;
 	struct cpuset claimed;	      /* the cores that someone else has pinned it to */
@@ -41,18 +34,26 @@ struct domain_info {
 };
 
 /* Of a running domain. Returns -ENOENT if it has stopped. */
-int domain_info_read(const struct site *site, virDomainPtr domain, struct domain_info **facts,
+int domain_info_read(const struct host *host, virDomainPtr domain, struct domain_info **info,
 		     struct error *error);
-/* Of a <domain> that is not running. */
-struct domain_info *domain_info_from_xml(const struct site *site, const xmlNode *domain,
+/* Of a <domain> that is not running. NULL, from a reading that failed, leaves the error as it is.
+ */
+struct domain_info *domain_info_from_xml(const struct host *host, const xmlNode *domain,
 					 struct error *error);
-void domain_info_free(struct domain_info *facts);
+void domain_info_free(struct domain_info *info);
 DEFINE_CLEANUP(struct domain_info *, domain_info_free)
 
 /* The CPUs that a pinning gives a thread, or NULL. */
 const struct cpuset *domain_info_pin_of(const struct pinning *pinning, const struct thread *thread);
 
-/* Between node indexes and kernel ids. Ids that the host lacks are left out. */
-nodemask site_nodes(const struct site *site, const struct cpuset *ids);
-struct cpuset site_ids(const struct site *site, nodemask nodes);
-nodemask site_nodes_with_memory(const struct site *site);
+/* pages.c: where its memory is, and where its vCPUs fault on it. Arrays are by node index. */
+/*
+ * Adds up a numa_maps file: huge pages alone, or else anonymous and shared memory, but not the
+ * program's own files. Reading it walks the page tables, which takes milliseconds.
+ */
+void pages_read_resident(FILE *numa_maps, const struct topology *topology, bool huge,
+			 double *bytes);
+/* Adds a thread's recent NUMA hinting faults, from its `sched` file. */
+void pages_read_faults(FILE *sched, const struct topology *topology, double *faults);
+/* The kernel's counts fade only as new faults come, so they outlast memory that has left a node. */
+void pages_forget_stale_faults(const double *resident_bytes, double *faults);

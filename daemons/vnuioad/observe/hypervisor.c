@@ -3,60 +3,29 @@
 
 #include "common/log.h"
 
+#include <fcntl.h>
 #include <pthread.h>
-#include <string.h>
 
 #define KEEPALIVE_S 5
 #define KEEPALIVE_COUNT 6
 
-struct hypervisor {
-	char *uri;
-	hypervisor_changed_fn *changed;
-	void *context;
-	virConnectPtr connection;
-	bool connecting, complained;
-};
+/* A pipe of UUIDs from libvirt's event thread. That cannot be stopped, so this stays open. */
+static int notices[2];
 
-/* libvirt's event thread cannot be stopped, so what it uses outlives the hypervisor. */
-static struct {
-	pthread_mutex_t lock;
-	struct workers *workers; /* NULL once silenced */
-	struct hypervisor *hypervisor;
-} outlet = { .lock = PTHREAD_MUTEX_INITIALIZER };
-
-struct notice {
-	struct task task;
-	char uuid[VIR_UUID_STRING_BUFLEN];
-};
-
-struct attempt {
-	struct task task;
-	struct hypervisor *hypervisor;
-	virConnectPtr connection; /* at first the broken one, if any */
-	virDomainPtr *domains;
-	int count;
-	struct error error;
-};
-
-static void deliver(struct task *task)
+void hypervisor_deliver(const struct hypervisor *hypervisor)
 {
-	if (!task->cancelled)
-		outlet.hypervisor->changed(outlet.hypervisor->context,
-					   ((struct notice *)task)->uuid);
-	free(task);
+	char uuid[VIR_UUID_STRING_BUFLEN];
+
+	if (read(notices[0], uuid, sizeof(uuid)) == sizeof(uuid))
+		hypervisor->changed(hypervisor->context, uuid);
 }
 
 static void notify(virDomainPtr domain)
 {
-	CLEANUP(free) struct notice *notice = calloc(1, sizeof(*notice));
+	char uuid[VIR_UUID_STRING_BUFLEN];
 
-	if (!notice || virDomainGetUUIDString(domain, notice->uuid) < 0)
-		return;
-	notice->task.done = deliver;
-	pthread_mutex_lock(&outlet.lock);
-	if (outlet.workers)
-		workers_post(outlet.workers, &TAKE(notice)->task);
-	pthread_mutex_unlock(&outlet.lock);
+	if (virDomainGetUUIDString(domain, uuid) == 0)
+		TEMP_FAILURE_RETRY(write(notices[1], uuid, sizeof(uuid)));
 }
 
 static int on_lifecycle(UNUSED virConnectPtr connection, virDomainPtr domain, int event,
@@ -132,66 +101,57 @@ static void disconnect(virConnectPtr connection)
 /* It subscribes before it lists, so that no domain falls between the two. */
 static void try_connecting(struct task *task)
 {
-	struct attempt *attempt = (struct attempt *)task;
+	struct hypervisor *hypervisor = (struct hypervisor *)task;
 
-	disconnect(attempt->connection);
-	attempt->connection = domain_connect(attempt->hypervisor->uri, &attempt->error);
-	if (!attempt->connection)
+	disconnect(hypervisor->connection);
+	hypervisor->connection = domain_connect(hypervisor->uri, &hypervisor->error);
+	if (!hypervisor->connection)
 		return;
-	attempt->count = subscribe(attempt->connection) < 0
-				 ? -1
-				 : virConnectListAllDomains(attempt->connection, &attempt->domains,
-							    VIR_CONNECT_LIST_DOMAINS_ACTIVE);
-	if (attempt->count < 0) {
-		domain_failure(&attempt->error, "cannot watch the domains");
-		disconnect(TAKE(attempt->connection));
+	hypervisor->count = -1;
+	if (subscribe(hypervisor->connection) >= 0)
+		hypervisor->count =
+			virConnectListAllDomains(hypervisor->connection, &hypervisor->domains,
+						 VIR_CONNECT_LIST_DOMAINS_ACTIVE);
+	if (hypervisor->count < 0) {
+		domain_failure(&hypervisor->error, "cannot watch the domains");
+		disconnect(TAKE(hypervisor->connection));
 	}
 }
 
 static void finish_connecting(struct task *task)
 {
-	CLEANUP(free) struct attempt *attempt = (struct attempt *)task;
-	struct hypervisor *hypervisor = attempt->hypervisor;
+	struct hypervisor *hypervisor = (struct hypervisor *)task;
+	CLEANUP(free) virDomainPtr *domains = TAKE(hypervisor->domains);
 	char uuid[VIR_UUID_STRING_BUFLEN];
 
 	hypervisor->connecting = false;
-	hypervisor->connection = attempt->connection;
-	if (!task->cancelled && attempt->connection)
-		log_info("connected to libvirt; %d domains are running", attempt->count);
-	else if (!task->cancelled && !hypervisor->complained)
-		log_warning("%s; trying on", attempt->error.text);
-	hypervisor->complained = !attempt->connection;
-	for (int i = 0; i < attempt->count; i++) {
-		if (!task->cancelled && virDomainGetUUIDString(attempt->domains[i], uuid) == 0)
+	if (!task->cancelled && hypervisor->connection)
+		log_info("connected to libvirt; %d domains are running", hypervisor->count);
+	hypervisor->fault = hypervisor->connection ? (struct error){ "" } : hypervisor->error;
+	for (int i = 0; domains && i < hypervisor->count; i++) {
+		if (!task->cancelled && virDomainGetUUIDString(domains[i], uuid) == 0)
 			hypervisor->changed(hypervisor->context, uuid);
-		virDomainFree(attempt->domains[i]);
+		virDomainFree(domains[i]);
 	}
-	free(attempt->domains);
 }
 
 bool hypervisor_is_connected(const struct hypervisor *hypervisor)
 {
-	return hypervisor && hypervisor->connection &&
+	return !hypervisor->connecting && hypervisor->connection &&
 	       virConnectIsAlive(hypervisor->connection) == 1;
 }
 
-virConnectPtr hypervisor_connection(struct hypervisor *hypervisor)
+bool hypervisor_connect(struct hypervisor *hypervisor)
 {
 	if (hypervisor_is_connected(hypervisor))
-		return hypervisor->connection;
-
-	struct attempt *attempt = hypervisor->connecting ? NULL : calloc(1, sizeof(*attempt));
-
-	if (!attempt)
-		return NULL;
+		return true;
+	if (hypervisor->connecting)
+		return false;
 	if (hypervisor->connection)
-		log_warning("lost the connection to libvirt");
-	attempt->task = (struct task){ .work = try_connecting, .done = finish_connecting };
-	attempt->hypervisor = hypervisor;
-	attempt->connection = TAKE(hypervisor->connection);
-	hypervisor->connecting = true;
-	workers_submit(outlet.workers, LANE_READ, &attempt->task);
-	return NULL;
+		error_format(&hypervisor->fault, "lost the connection to libvirt");
+	hypervisor->task = (struct task){ .work = try_connecting, .done = finish_connecting };
+	hypervisor->connecting = workers_submit(hypervisor->workers, LANE_READ, &hypervisor->task);
+	return false;
 }
 
 static void *run_events(UNUSED void *context)
@@ -201,38 +161,20 @@ static void *run_events(UNUSED void *context)
 	return NULL;
 }
 
-struct hypervisor *hypervisor_new(const char *uri, struct workers *workers,
-				  hypervisor_changed_fn *changed, void *context,
-				  struct error *error)
+int hypervisor_start(struct hypervisor *hypervisor, struct error *error)
 {
-	CLEANUP(free) struct hypervisor *hypervisor = calloc(1, sizeof(*hypervisor));
-	CLEANUP(free) char *copy = strdup(uri);
 	pthread_t thread;
 
-	if (!hypervisor || !copy || virInitialize() < 0 || virEventRegisterDefaultImpl() < 0 ||
-	    pthread_create(&thread, NULL, run_events, NULL) != 0) {
-		error_format(error, "cannot start libvirt's event loop");
-		return NULL;
-	}
+	if (!hypervisor->uri || pipe2(notices, O_CLOEXEC) < 0 || virInitialize() < 0 ||
+	    virEventRegisterDefaultImpl() < 0 ||
+	    pthread_create(&thread, NULL, run_events, NULL) != 0)
+		return error_set(error, EIO, "cannot start libvirt's event loop");
 	pthread_detach(thread);
-	*hypervisor = (struct hypervisor){ TAKE(copy), changed, .context = context };
-	outlet.workers = workers;
-	outlet.hypervisor = hypervisor;
-	return TAKE(hypervisor);
+	return notices[0];
 }
 
-void hypervisor_silence(void)
+void hypervisor_stop(struct hypervisor *hypervisor)
 {
-	pthread_mutex_lock(&outlet.lock);
-	outlet.workers = NULL;
-	pthread_mutex_unlock(&outlet.lock);
-}
-
-void hypervisor_free(struct hypervisor *hypervisor)
-{
-	if (!hypervisor)
-		return;
 	disconnect(hypervisor->connection);
 	free(hypervisor->uri);
-	free(hypervisor);
 }

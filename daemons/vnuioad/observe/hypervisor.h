@@ -2,21 +2,34 @@
 /* The connection to libvirtd, made again whenever it breaks, and its events. One for a process. */
 #pragma once
 
-#include "act/workers.h"
+#include "workers.h"
 #include "common/virt/domain.h"
 
-struct hypervisor;
+/* Set `uri`, `workers`, `changed` and `context`, and zero the rest. */
+struct hypervisor {
+	struct task task;
+	char *uri; /* its own */
+	struct workers *workers;
+	/* Called in the event loop for each domain that may have changed, and for all on
+	 * connecting. */
+	void (*changed)(void *context, const char *uuid);
+	void *context;
 
-/* Called in the event loop for each domain that may have changed, and for all on connecting. */
-typedef void hypervisor_changed_fn(void *context, const char *uuid);
+	struct error fault; /* why libvirt cannot be reached, or "" */
+	bool connecting;
+	/* These belong to a worker while it is connecting. */
+	virConnectPtr connection;
+	virDomainPtr *domains;
+	int count;
+	struct error error;
+};
 
-struct hypervisor *hypervisor_new(const char *uri, struct workers *workers,
-				  hypervisor_changed_fn *changed, void *context,
-				  struct error *error);
-/* Stops its events. Call this, then workers_free(), then hypervisor_free(). */
-void hypervisor_silence(void);
-void hypervisor_free(struct hypervisor *hypervisor);
+/* Returns a descriptor. Whenever that is readable, call hypervisor_deliver(). */
+int hypervisor_start(struct hypervisor *hypervisor, struct error *error);
+void hypervisor_deliver(const struct hypervisor *hypervisor);
+/* After workers_stop(). */
+void hypervisor_stop(struct hypervisor *hypervisor);
 
-/* Returns the connection, which the caller must reference to keep; or NULL, and tries for one. */
-virConnectPtr hypervisor_connection(struct hypervisor *hypervisor);
 bool hypervisor_is_connected(const struct hypervisor *hypervisor);
+/* The same, but if it is not, a worker tries to connect. */
+bool hypervisor_connect(struct hypervisor *hypervisor);

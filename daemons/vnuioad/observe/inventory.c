@@ -14,131 +14,125 @@
 struct port_rate {
 	uint64_t packets;
 	double pps;
-	unsigned int samples;
+	uint64_t samples;
 };
 
 struct inventory *inventory_new(const struct config *config, const char *root, struct error *error)
 {
-	CLEANUP(free) struct topology *topology = topology_read(root, error);
+	CLEANUP(inventory_free)
+	struct inventory *inventory = error_calloc(sizeof(*inventory), error);
+	struct topology *topology = inventory ? topology_read(root, error) : NULL;
 
 	if (!topology)
 		return NULL;
 
-	CLEANUP(inventory_free) struct inventory *fleet = calloc(1, sizeof(*fleet));
-
-	if (!fleet) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-
 	int calibrated = calibration_apply(config->calibration, topology, error);
 
-	fleet->calibrated = calibrated > 0;
-	fleet->site = (struct site){ root, TAKE(topology), .shared = { { 0 } } };
-	return calibrated < 0 || inventory_configure(fleet, config, error) < 0 ? NULL : TAKE(fleet);
+	inventory->calibrated = calibrated > 0;
+	inventory->host = (struct host){ root, .topology = topology };
+	return calibrated < 0 || inventory_configure(inventory, config, error) < 0
+		       ? NULL
+		       : TAKE(inventory);
 }
 
 static void close_counters(struct guest *guest)
 {
-	counters_close(TAKE(guest->counters));
-	guest->counters_tried = false;
+	counters_close(TAKE(guest->seen.counters));
+	guest->seen.counters_tried = false;
 	guest->state.counters = (struct accesses){ 0 };
 }
 
-int inventory_configure(struct inventory *fleet, const struct config *config, struct error *error)
+int inventory_configure(struct inventory *inventory, const struct config *config,
+			struct error *error)
 {
 	struct event_pair given = { config->local_event, config->remote_event };
-	struct counter_kind *kind = NULL;
+	struct counter_kind kind = { 0 };
 	struct error why = { "turned off" };
 
-	if (config_check_machine(config, fleet->site.topology, error) < 0)
+	if (config_check_machine(config, inventory->host.topology, error) < 0)
 		return -EINVAL;
-	if (config->counters)
-		kind = counter_kind_find(given, &why);
-	if (config->counters && given.local && !kind)
+
+	bool found = config->counters && counter_kind_find(given, &kind, &why) == 0;
+
+	if (config->counters && given.local && !found)
 		return error_set(error, EINVAL, "local_event and remote_event: %s", why.text);
-	for (size_t i = 0; i < fleet->count; i++)
-		close_counters(fleet->guests[i]);
-	free(fleet->counter_kind);
-	fleet->counter_kind = kind;
-	fleet->no_counters = why;
-	fleet->config = config;
-	fleet->site.shared =
-		load_shared_cpus(fleet->site.root, fleet->site.topology, &config->cpus);
+	for (size_t i = 0; i < inventory->count; i++)
+		close_counters(inventory->guests[i]);
+	inventory->has_counters = found;
+	inventory->counter_kind = kind;
+	inventory->no_counters = why;
+	inventory->config = config;
+	inventory->snapshot.limits = &config->limits;
+	host_find_shared(&inventory->host, &config->cpus);
 	return 0;
 }
 
 static void guest_free(struct guest *guest)
 {
-	domain_info_free(guest->facts);
-	counters_close(guest->counters);
-	free(guest->meter);
-	free(guest->rates);
+	domain_info_free(guest->info);
+	counters_close(guest->seen.counters);
+	free(guest->seen.cpu_usage);
+	free(guest->seen.rates);
 	free(guest);
 }
 
-void inventory_free(struct inventory *fleet)
+void inventory_free(struct inventory *inventory)
 {
-	if (!fleet)
+	if (!inventory)
 		return;
-	for (size_t i = 0; i < fleet->count; i++)
-		guest_free(fleet->guests[i]);
-	network_clear(&fleet->network);
-	free(fleet->guests);
-	free(fleet->snapshot.guests);
-	free(fleet->counter_kind);
-	free((void *)fleet->site.topology);
-	free(fleet);
+	for (size_t i = 0; i < inventory->count; i++)
+		guest_free(inventory->guests[i]);
+	network_clear(&inventory->network);
+	free(inventory->guests);
+	free(inventory->snapshot.guests);
+	free((void *)inventory->host.topology);
+	free(inventory);
 }
 
 const char *guest_name(const struct guest *guest)
 {
-	return guest->facts ? guest->facts->definition.name : guest->uuid;
+	return guest->info ? guest->info->definition.name : guest->uuid;
 }
 
-struct guest *inventory_find(const struct inventory *fleet, const char *key)
+struct guest *inventory_find(const struct inventory *inventory, const char *key)
 {
 	struct guest *named = NULL;
 
-	for (size_t i = 0; i < fleet->count; i++) {
-		if (strcasecmp(fleet->guests[i]->uuid, key) == 0)
-			return fleet->guests[i];
-		if (strcmp(guest_name(fleet->guests[i]), key) == 0)
-			named = fleet->guests[i];
+	for (size_t i = 0; i < inventory->count; i++) {
+		if (strcasecmp(inventory->guests[i]->uuid, key) == 0)
+			return inventory->guests[i];
+		if (strcmp(guest_name(inventory->guests[i]), key) == 0)
+			named = inventory->guests[i];
 	}
 	return named;
 }
 
-struct guest *inventory_add(struct inventory *fleet, const char *uuid)
+struct guest *inventory_add(struct inventory *inventory, const char *uuid)
 {
-	struct guest *guest = inventory_find(fleet, uuid);
+	struct guest *guest = inventory_find(inventory, uuid);
 
 	if (guest && strcmp(guest->uuid, uuid) == 0)
 		return guest;
 
-	struct guest **guests = reallocarray(fleet->guests, fleet->count + 1, sizeof(*guests));
+	CLEANUP(free) struct guest *fresh = calloc(1, sizeof(*fresh));
 
-	if (!guests)
+	if (!fresh || !array_append(&inventory->guests, &inventory->count, sizeof(struct guest *)))
 		return NULL;
-	fleet->guests = guests;
-	guest = calloc(1, sizeof(*guest));
-	if (!guest)
-		return NULL;
-	snprintf(guest->uuid, sizeof(guest->uuid), "%s", uuid);
-	guest->state.hold = HOLD_STARTING;
-	guest->verdict.nic_node = -1;
-	return guests[fleet->count++] = guest;
+	snprintf(fresh->uuid, sizeof(fresh->uuid), "%s", uuid);
+	fresh->state.skip = SKIP_STARTING;
+	fresh->decision.guest = &fresh->state;
+	return inventory->guests[inventory->count - 1] = TAKE(fresh);
 }
 
-void inventory_remove(struct inventory *fleet, struct guest *guest)
+void inventory_remove(struct inventory *inventory, struct guest *guest)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < fleet->count; i++) {
-		if (fleet->guests[i] != guest)
-			fleet->guests[kept++] = fleet->guests[i];
+	for (size_t i = 0; i < inventory->count; i++) {
+		if (inventory->guests[i] != guest)
+			inventory->guests[kept++] = inventory->guests[i];
 	}
-	fleet->count = kept;
+	inventory->count = kept;
 	guest_free(guest);
 }
 
@@ -158,94 +152,93 @@ static int compare_guests(const void *a, const void *b)
 			  guest_name(*(struct guest *const *)b));
 }
 
-static bool is_managed(const struct inventory *fleet, const struct domain_info *facts)
+static bool is_managed(const struct inventory *inventory, const struct domain_info *info)
 {
-	const struct guest_config *override = config_guest(fleet->config, facts->definition.name);
+	const struct override *override = config_guest(inventory->config, info->definition.name);
 
 	return !override || override->manage;
 }
 
-void inventory_set_facts(struct inventory *fleet, struct guest *guest, struct domain_info *facts)
+void inventory_set_info(struct inventory *inventory, struct guest *guest, struct domain_info *info)
 {
-	CLEANUP(domain_info_free) struct domain_info *old = guest->facts;
-	bool restarted = !old || old->pid != facts->pid;
+	CLEANUP(domain_info_free) struct domain_info *old = guest->info;
+	bool restarted = !old || old->pid != info->pid;
 
-	if (facts->unpinnable && !is_managed(fleet, facts))
-		facts->hold = HOLD_OPTED_OUT;
-	guest->facts = facts;
-	guest->process_gone = guest->unreadable = false;
-	guest->layout_checked = (struct cpuset){ 0 };
+	if (info->unpinnable && !is_managed(inventory, info))
+		info->skip = SKIP_OPTED_OUT;
+	guest->info = info;
+	guest->seen.process_gone = guest->unreadable = false;
+	guest->timers.checked_with = (struct cpuset){ 0 };
 	if (restarted) {
-		guest->state = (struct guest_state){ .hold = HOLD_STARTING,
+		guest->state = (struct guest_state){ .skip = SKIP_STARTING,
 						     .acting = guest->state.acting,
 						     .reserved = guest->state.reserved };
-		guest->verdict = (struct verdict){ .nic_node = -1 };
-		guest->samples = guest->failures = 0;
-		guest->pretended_seat.nodes = guest->pretended_bound = 0;
-		qsort(fleet->guests, fleet->count, sizeof(*fleet->guests), compare_guests);
+		guest->decision = (struct decision){ .guest = &guest->state };
+		guest->seen.samples = guest->timers.failures = 0;
+		qsort(inventory->guests, inventory->count, sizeof(*inventory->guests),
+		      compare_guests);
 	}
-	if (restarted || !same_ports(&old->definition, &facts->definition))
-		free(TAKE(guest->rates));
-	if (!guest->meter || !cpu_usage_watches(guest->meter, facts->pid, &facts->threads)) {
-		free(guest->meter);
-		guest->meter = facts->pid ? cpu_usage_new(facts->pid, &facts->threads) : NULL;
-		guest->samples = 0;
+	if (restarted || !same_ports(&old->definition, &info->definition))
+		free(TAKE(guest->seen.rates));
+	if (!guest->seen.cpu_usage ||
+	    !cpu_usage_watches(guest->seen.cpu_usage, info->pid, &info->threads)) {
+		free(guest->seen.cpu_usage);
+		guest->seen.cpu_usage = info->pid ? cpu_usage_new(info->pid, &info->threads) : NULL;
+		guest->seen.samples = 0;
 		close_counters(guest);
 	}
 	/* What was counted on other nodes says nothing of these. */
-	if (old && old->seat.nodes != facts->seat.nodes)
+	if (old && old->placement.nodes != info->placement.nodes)
 		close_counters(guest);
 }
 
-static void describe(const struct inventory *fleet, struct guest *guest)
+static void describe(const struct inventory *inventory, struct guest *guest)
 {
-	const struct domain_info *facts = guest->facts;
-	const struct definition *definition = &facts->definition;
+	const struct domain_info *info = guest->info;
+	const struct definition *definition = &info->definition;
 	struct guest_state *state = &guest->state;
 
-	state->hold = guest->unreadable ? HOLD_UNREADABLE : facts->hold;
-	if (!state->hold && !is_managed(fleet, facts))
-		state->hold = HOLD_OPTED_OUT;
-	if (!state->hold && !facts->pid)
-		state->hold = HOLD_STARTING;
+	state->skip = guest->unreadable ? SKIP_UNREADABLE : info->skip;
+	if (!state->skip && !is_managed(inventory, info))
+		state->skip = SKIP_OPTED_OUT;
+	if (!state->skip && !info->pid)
+		state->skip = SKIP_STARTING;
 	state->vcpus = definition->vcpus;
 	state->cells = definition->cell_count;
-	state->pool = definition->huge_pages ? load_pool(&fleet->load, definition->page_bytes) : 0;
+	state->pool =
+		definition->huge_pages ? load_pool(&inventory->load, definition->page_bytes) : 0;
 	state->memory_bytes = definition->memory_bytes;
-	state->memory_fixed = definition->memory_fixed && facts->pid;
-	state->seat = fleet->pretends ? guest->pretended_seat : facts->seat;
-	state->bound_by_us = fleet->pretends ? guest->pretended_bound : facts->binding == OWNER_US;
-	state->bound = fleet->pretends && facts->binding != OWNER_OTHER ? guest->pretended_bound
-									: facts->bound;
-	memcpy(state->resident_bytes, facts->resident_bytes, sizeof(state->resident_bytes));
+	state->memory_fixed = definition->memory_fixed && info->pid;
+	memcpy(state->resident_bytes, info->resident_bytes, sizeof(state->resident_bytes));
+	if (!inventory->dry_run) {
+		state->placement = info->placement;
+		state->bound_by_us = info->binding == OWNER_US;
+	}
+	state->bound = info->bound;
+	if (inventory->dry_run && info->binding != OWNER_OTHER)
+		state->bound = state->bound_by_us ? state->placement.nodes : 0;
 }
 
-/* The first true sample is taken as it is, so that a fresh start never sees an idle host. */
-static void fold(double *average, double sample, unsigned int samples)
+static void sample_cpu(const struct inventory *inventory, struct guest *guest, double seconds)
 {
-	if (samples == 1)
-		*average = sample;
-	if (samples >= 1)
-		policy_smooth(average, sample);
-}
-
-static void sample_cpu(const struct inventory *fleet, struct guest *guest, double seconds)
-{
-	const struct topology *topology = fleet->site.topology;
+	const struct topology *topology = inventory->host.topology;
 	const struct cpu_use *use =
-		guest->meter ? cpu_usage_read(guest->meter, topology, &fleet->usable) : NULL;
+		guest->seen.cpu_usage
+			? cpu_usage_read(guest->seen.cpu_usage, topology, &inventory->usable)
+			: NULL;
 
-	guest->process_gone = guest->facts->pid && !use;
+	guest->seen.process_gone = guest->info->pid && !use;
 	if (!use)
 		return;
 
 	double cores = use->seconds / seconds;
 
-	fold(&guest->state.total_cores, cores, guest->samples);
-	fold(&guest->vcpu_cores, cores * use->vcpu_share, guest->samples);
+	policy_smooth(&guest->state.total_cores, cores, guest->seen.samples);
+	policy_smooth(&guest->seen.vcpu_cores, cores * use->vcpu_share, guest->seen.samples);
 	for (int node = 0; node < topology->node_count; node++)
-		fold(&guest->state.cores[node], cores * use->shares[node], guest->samples);
-	guest->samples += guest->samples < 2;
+		policy_smooth(&guest->state.cores[node], cores * use->shares[node],
+			      guest->seen.samples);
+	guest->seen.samples++;
 }
 
 static void sample_port(const struct links *links, const struct port *port, struct port_rate *rate,
@@ -258,135 +251,130 @@ static void sample_port(const struct links *links, const struct port *port, stru
 	if (pf && port->vf >= 0 && (size_t)port->vf < pf->vf_count)
 		packets = pf->vf_packets[port->vf];
 	if (packets >= rate->packets)
-		fold(&rate->pps, (packets - rate->packets) / seconds, rate->samples);
+		policy_smooth(&rate->pps, (packets - rate->packets) / seconds, rate->samples);
 	rate->packets = packets;
-	rate->samples += rate->samples < 2;
+	rate->samples++;
 }
 
-static void add_nic(struct uplinks *nics, struct uplink nic)
+static void add_nic(const struct topology *topology, struct guest *guest, struct uplink nic)
 {
-	for (int i = 0; i < nics->count; i++) {
-		if (strcmp(nics->items[i].name, nic.name) == 0) {
-			nics->items[i].share += nic.share;
-			return;
-		}
+	struct uplink *sum = uplinks_get(&guest->seen.nics, nic.name);
+	int node = topology_index_of_id(topology, nic.node);
+
+	if (sum) {
+		sum->node = nic.node;
+		sum->share += nic.share;
 	}
-	if (nics->count < UPLINKS_MAX)
-		nics->items[nics->count++] = nic;
+	if (node < 0)
+		return;
+	node = placement_nearest_with_cpus(topology, node);
+	guest->seen.nic_shares[node] += nic.share;
+	guest->state.nic_pps[node] += nic.share * guest->state.pps;
 }
 
-static void sample_traffic(const struct inventory *fleet, struct guest *guest, double seconds)
+static void sample_traffic(const struct inventory *inventory, struct guest *guest, double seconds)
 {
-	const struct topology *topology = fleet->site.topology;
-	const struct definition *definition = &guest->facts->definition;
-	const struct guest_config *override = config_guest(fleet->config, definition->name);
+	const struct definition *definition = &guest->info->definition;
+	const struct override *override = config_guest(inventory->config, definition->name);
+	const struct network *network = &inventory->network;
+	struct observation *seen = &guest->seen;
 	struct guest_state *state = &guest->state;
 
-	guest->rates = guest->rates ?: calloc(definition->port_count + 1, sizeof(*guest->rates));
-	state->pps = guest->nics.count = 0;
+	seen->rates = seen->rates ?: calloc(definition->port_count + 1, sizeof(*seen->rates));
+	state->pps = seen->nics.count = 0;
 	memset(state->nic_pps, 0, sizeof(state->nic_pps));
-	memset(guest->nic_shares, 0, sizeof(guest->nic_shares));
-	for (size_t i = 0; guest->rates && i < definition->port_count; i++) {
-		sample_port(&fleet->network.links, &definition->ports[i], &guest->rates[i],
-			    seconds);
-		state->pps += guest->rates[i].pps;
+	memset(seen->nic_shares, 0, sizeof(seen->nic_shares));
+	for (size_t i = 0; seen->rates && i < definition->port_count; i++) {
+		sample_port(&network->links, &definition->ports[i], &seen->rates[i], seconds);
+		state->pps += seen->rates[i].pps;
 	}
-	for (size_t i = 0; guest->rates && i < definition->port_count; i++) {
-		struct uplinks found = uplinks_find(&fleet->network, fleet->config, override,
-						    &definition->ports[i]);
-		double weight = state->pps > 0 ? guest->rates[i].pps / state->pps
+	for (size_t i = 0; seen->rates && i < definition->port_count; i++) {
+		struct uplinks found =
+			uplinks_find(network, inventory->config, override, &definition->ports[i]);
+		double weight = state->pps > 0 ? seen->rates[i].pps / state->pps
 					       : 1.0 / definition->port_count;
 
-		for (struct uplink *nic = found.items; nic < found.items + found.count; nic++) {
-			int node = topology_index_of_id(topology, nic->node);
-
+		ARRAY_FOREACH(nic, found.items, found.count) {
 			nic->share *= weight;
-			add_nic(&guest->nics, *nic);
-			if (node < 0)
-				continue;
-			node = placement_nearest_with_cpus(topology, node);
-			guest->nic_shares[node] += nic->share;
-			state->nic_pps[node] += nic->share * state->pps;
+			add_nic(inventory->host.topology, guest, *nic);
 		}
 	}
 }
 
 /* Counters are a scarce thing, which a guest may want for itself: only busy guests get ours. */
-static void sample_accesses(const struct inventory *fleet, struct guest *guest)
+static void sample_accesses(const struct inventory *inventory, struct guest *guest)
 {
 	struct guest_state *state = &guest->state;
-	nodemask here = policy_running_on(&fleet->snapshot, state);
-	bool watched =
-		!state->hold && (state->seat.nodes || plan_is_busy(&fleet->config->limits, state));
+	bool watched = !state->skip &&
+		       (state->placement.nodes || plan_is_busy(&inventory->config->limits, state));
 
-	state->faults.local = nodes_sum(guest->facts->faults, here);
-	state->faults.remote =
-		here ? nodes_sum(guest->facts->faults, nodes_all(&fleet->snapshot) & ~here) : 0;
-	if (!watched || !fleet->counter_kind) {
+	state->faults = policy_split(&inventory->snapshot, state, guest->info->faults);
+	if (!watched || !inventory->has_counters) {
 		close_counters(guest);
-	} else if (guest->counters) {
-		struct accesses recent = counters_read(guest->counters);
+	} else if (guest->seen.counters) {
+		struct accesses recent = counters_read(guest->seen.counters);
 
 		state->counters.local = state->counters.local * COUNTER_DECAY + recent.local;
 		state->counters.remote = state->counters.remote * COUNTER_DECAY + recent.remote;
-	} else if (!guest->counters_tried) {
-		guest->counters = counters_open(fleet->counter_kind, &guest->facts->threads);
-		guest->counters_tried = true;
+	} else if (!guest->seen.counters_tried) {
+		guest->seen.counters =
+			counters_open(inventory->counter_kind, &guest->info->threads);
+		guest->seen.counters_tried = true;
 	}
 }
 
-static void find_usable_cpus(struct inventory *fleet)
+static void find_usable_cpus(struct inventory *inventory)
 {
-	fleet->site.shared =
-		load_shared_cpus(fleet->site.root, fleet->site.topology, &fleet->config->cpus);
-	fleet->usable = fleet->site.shared;
-	for (size_t i = 0; i < fleet->count; i++) {
-		const struct domain_info *facts = fleet->guests[i]->facts;
+	bool all = inventory->config->avoid_pinned == AVOID_ALL;
 
-		if (facts)
-			cpuset_subtract(&fleet->usable, fleet->config->avoid_pinned == AVOID_ALL
-								? &facts->claimed
-								: &facts->claimed_narrow);
+	host_find_shared(&inventory->host, &inventory->config->cpus);
+	inventory->usable = inventory->host.shared;
+	for (size_t i = 0; i < inventory->count; i++) {
+		const struct domain_info *info = inventory->guests[i]->info;
+
+		if (info)
+			cpuset_subtract(&inventory->usable,
+					all ? &info->claimed : &info->claimed_narrow);
 	}
 }
 
-int inventory_sample(struct inventory *fleet, uint64_t now_ns, struct error *error)
+int inventory_sample(struct inventory *inventory, uint64_t now_ns, struct error *error)
 {
-	double seconds = MAX(now_ns - fleet->sampled_ns, 1000000) / 1e9;
+	double seconds = MAX(now_ns - inventory->sampled_ns, 1000000) / 1e9;
 	struct guest_state *states =
-		reallocarray(fleet->snapshot.guests, fleet->count + 1, sizeof(*states));
+		reallocarray(inventory->snapshot.guests, inventory->count + 1, sizeof(*states));
 
 	if (!states)
 		return error_no_memory(error);
-	fleet->snapshot.guests = states;
-	fleet->snapshot.guest_count = 0;
-	if (network_sample(&fleet->network, fleet->site.root, seconds, error) < 0)
+	inventory->snapshot.guests = states;
+	inventory->snapshot.guest_count = 0;
+	if (network_sample(&inventory->network, inventory->host.root, seconds, error) < 0)
 		return -EIO;
-	fleet->sampled_ns = now_ns;
-	find_usable_cpus(fleet);
-	load_sample(&fleet->load, fleet->site.root, fleet->site.topology, &fleet->usable,
-		    &fleet->snapshot);
-	for (size_t i = 0; i < fleet->count; i++) {
-		struct guest *guest = fleet->guests[i];
+	inventory->sampled_ns = now_ns;
+	find_usable_cpus(inventory);
+	load_sample(&inventory->load, &inventory->host, &inventory->usable, &inventory->snapshot);
+	for (size_t i = 0; i < inventory->count; i++) {
+		struct guest *guest = inventory->guests[i];
 
-		if (guest->facts) {
-			describe(fleet, guest);
-			sample_cpu(fleet, guest, seconds);
-			sample_traffic(fleet, guest, seconds);
-			sample_accesses(fleet, guest);
+		if (guest->info) {
+			describe(inventory, guest);
+			sample_cpu(inventory, guest, seconds);
+			sample_traffic(inventory, guest, seconds);
+			sample_accesses(inventory, guest);
 		}
-		guest->state.resting = now_ns < guest->rest_until_ns || guest->process_gone;
-		states[fleet->snapshot.guest_count++] = guest->state;
+		guest->state.backing_off =
+			now_ns < guest->timers.backoff_until_ns || guest->seen.process_gone;
+		states[inventory->snapshot.guest_count++] = guest->state;
 	}
 	return 0;
 }
 
-struct seat inventory_seat_for_start(const struct inventory *fleet, const struct guest *guest,
-				     bool beside_nic_only)
+struct placement inventory_plan_start(const struct inventory *inventory, const struct guest *guest,
+				      bool beside_nic_only)
 {
 	struct guest_state state = guest->state;
 
 	state.memory_fixed = false;
-	memcpy(state.nic_pps, guest->nic_shares, sizeof(state.nic_pps));
-	return plan_start(&fleet->config->limits, &fleet->snapshot, &state, beside_nic_only);
+	memcpy(state.nic_pps, guest->seen.nic_shares, sizeof(state.nic_pps));
+	return plan_start(&inventory->snapshot, &state, beside_nic_only);
 }

@@ -3,9 +3,7 @@
  * To the kernel, the ports of all Open vSwitch bridges belong to one datapath. Only the database
  * (RFC 7047) knows which NIC is on which bridge.
  */
-#include "observe/uplink_resolve.h"
-
-#include "common/report/json.h"
+#include "observe/uplink.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -109,16 +107,6 @@ static const json_t *bridge_of(const json_t *tables, const json_t *interface)
 			   find_holder(rows_of(tables, PORTS), "interfaces", interface));
 }
 
-static void add_uplink(struct port *port, const char *name)
-{
-	for (int i = 0; i < port->uplink_count; i++) {
-		if (strcmp(port->uplinks[i], name) == 0)
-			return;
-	}
-	if (port->uplink_count < PORT_UPLINKS_MAX)
-		snprintf(port->uplinks[port->uplink_count++], IF_NAMESIZE, "%s", name);
-}
-
 struct reached {
 	const json_t *bridges[BRIDGES_MAX];
 	int count;
@@ -155,12 +143,12 @@ void ovs_find_uplinks(const json_t *tables, struct port *port)
 						find_named(interfaces,
 							   map_get(interface, "options", "peer"))));
 			else if (map_get(interface, "options", "remote_ip"))
-				add_uplink(port, "");
+				port_add_uplink(port, "");
 			else if (!*type || strcmp(type, "system") == 0)
-				add_uplink(port, json_get_text(interface, "name"));
+				port_add_uplink(port, json_get_text(interface, "name"));
 		}
 	}
 	/* A bridge with no port to the outside can only be routed. */
 	if (reached.count && !port->uplink_count)
-		add_uplink(port, "");
+		port_add_uplink(port, "");
 }

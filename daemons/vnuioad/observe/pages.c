@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/pages.h"
+#include "observe/domain_info.h"
 
 #include "decide/node_usage.h"
 #include "common/sysfs.h"

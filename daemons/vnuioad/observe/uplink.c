@@ -2,6 +2,7 @@
 #include "observe/uplink.h"
 
 #include "decide/policy.h"
+#include "common/text.h"
 #include "common/net/route.h"
 
 #include <string.h>
@@ -10,13 +11,12 @@
 /* A NIC with less of the traffic than this is a bond's standby, and sees only broadcasts. */
 #define SHARE_MIN 0.05
 
-enum role {
-	ROLE_OTHER,
-	ROLE_GROUP,   /* a bridge, bond or team: it has ports */
-	ROLE_OVS,     /* the Open vSwitch datapath, or a bridge's own port */
-	ROLE_STACKED, /* a VLAN, macvtap or the like: it has a parent */
-	ROLE_TUNNEL,
-};
+/* Kinds of link. A group has ports, and a stacked link has a parent. */
+#define GROUPS "bridge bond team openvswitch"
+#define STACKED "vlan macvlan macvtap ipvlan ipvtap macsec"
+#define TUNNELS "vxlan geneve gretap ip6gretap"
+/* The Open vSwitch datapath, or a bridge's own port. */
+#define OVS "openvswitch"
 
 struct walk {
 	const struct network *network;
@@ -43,7 +43,7 @@ static struct link_state sample_link(const struct network *old, const struct lin
 	struct link_state state = old->states[before - old->links.items];
 
 	if (link->packets >= before->packets)
-		policy_smooth(&state.pps, (link->packets - before->packets) / seconds);
+		policy_smooth(&state.pps, (link->packets - before->packets) / seconds, UINT64_MAX);
 	return state;
 }
 
@@ -67,45 +67,28 @@ int network_sample(struct network *network, const char *root, double seconds, st
 	return 0;
 }
 
-static enum role role_of(const struct link *link)
+struct uplink *uplinks_get(struct uplinks *uplinks, const char *name)
 {
-	static const struct {
-		const char *kind;
-		enum role role;
-	} roles[] = {
-		{ "bridge", ROLE_GROUP },    { "bond", ROLE_GROUP },
-		{ "team", ROLE_GROUP },	     { "openvswitch", ROLE_OVS },
-		{ "vlan", ROLE_STACKED },    { "macvlan", ROLE_STACKED },
-		{ "macvtap", ROLE_STACKED }, { "ipvlan", ROLE_STACKED },
-		{ "ipvtap", ROLE_STACKED },  { "macsec", ROLE_STACKED },
-		{ "vxlan", ROLE_TUNNEL },    { "geneve", ROLE_TUNNEL },
-		{ "gretap", ROLE_TUNNEL },   { "ip6gretap", ROLE_TUNNEL },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
-		if (strcmp(link->kind, roles[i].kind) == 0)
-			return roles[i].role;
+	ARRAY_FOREACH(uplink, uplinks->items, uplinks->count) {
+		if (strcmp(uplink->name, name) == 0)
+			return uplink;
 	}
-	return ROLE_OTHER;
+	if (uplinks->count == UPLINKS_MAX)
+		return NULL;
+	uplinks->items[uplinks->count].share = 0;
+	snprintf(uplinks->items[uplinks->count].name, IF_NAMESIZE, "%s", name);
+	return &uplinks->items[uplinks->count++];
 }
 
 static void add(struct walk *walk, const char *name, int node, double weight)
 {
-	const struct nic_config *override = config_nic(walk->config, name);
-	struct uplinks *found = &walk->found;
+	const struct override *override = config_nic(walk->config, name);
+	struct uplink *uplink = uplinks_get(&walk->found, name);
 
-	for (int i = 0; i < found->count; i++) {
-		if (strcmp(found->items[i].name, name) == 0)
-			return;
+	if (uplink) {
+		uplink->node = override ? (int) override->node : node;
+		uplink->share = weight;
 	}
-	if (found->count == UPLINKS_MAX)
-		return;
-
-	struct uplink *uplink = &found->items[found->count++];
-
-	*uplink =
-		(struct uplink){ .node = override ? (int) override->node : node, .share = weight };
-	snprintf(uplink->name, sizeof(uplink->name), "%s", name);
 }
 
 static void descend(struct walk *walk, const struct link *link, int depth);
@@ -126,21 +109,20 @@ static void descend(struct walk *walk, const struct link *link, int depth)
 		return;
 
 	const struct link_state *state = &walk->network->states[link - links->items];
-	enum role role = role_of(link);
+	bool tunnel = text_has_word(TUNNELS, link->kind);
 
 	if (state->node != -ENODEV || config_nic(walk->config, link->name)) {
 		add(walk, link->name, MAX(state->node, -1),
 		    link->flags & IFF_RUNNING ? state->pps + 1 : 1e-3);
-	} else if (role == ROLE_STACKED || (role == ROLE_TUNNEL && link->parent)) {
+	} else if (text_has_word(STACKED, link->kind) || (tunnel && link->parent)) {
 		descend(walk, links_by_index(links, link->parent), depth + 1);
-	} else if (role == ROLE_TUNNEL) {
+	} else if (tunnel) {
 		follow_default_route(walk);
-	} else if (role == ROLE_OVS && link->master) {
+	} else if (strcmp(link->kind, OVS) == 0 && link->master) {
 		descend(walk, links_by_index(links, link->master), depth + 1);
-	} else if (role != ROLE_OTHER) {
-		for (const struct link *port = links->items; port < links->items + links->count;
-		     port++) {
-			if (port->master == link->ifindex && role_of(port) != ROLE_OVS)
+	} else if (text_has_word(GROUPS, link->kind)) {
+		ARRAY_FOREACH(port, links->items, links->count) {
+			if (port->master == link->ifindex && strcmp(port->kind, OVS) != 0)
 				descend(walk, port, depth + 1);
 		}
 	}
@@ -185,7 +167,7 @@ static void normalize(struct uplinks *uplinks, double least)
 }
 
 struct uplinks uplinks_find(const struct network *network, const struct config *config,
-			    const struct guest_config *override, const struct port *port)
+			    const struct override *override, const struct port *port)
 {
 	struct walk walk = { network, config, .routed = false };
 

@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "observe/definition.h"
 #include "common/net/link.h"
+#include "common/report/json.h"
 
 #define UPLINKS_MAX 16
 
@@ -35,6 +36,20 @@ struct uplinks {
 	int count;
 };
 
+/* Adds one with no share if there is none of that name. NULL if there is no room for it. */
+struct uplink *uplinks_get(struct uplinks *uplinks, const char *name);
 /* Several NICs share the port's traffic as they share their own. `override` may be NULL. */
 struct uplinks uplinks_find(const struct network *network, const struct config *config,
-			    const struct guest_config *override, const struct port *port);
+			    const struct override *override, const struct port *port);
+
+/* uplink_resolve.c: what the kernel's links do not show. Any thread; may block. */
+/* Finds a passed-through device's node, and for a VF its PF and number, in ROOT/sys. */
+void uplink_resolve_pci(const char *root, struct port *port);
+/* Also asks libvirt about networks, and Open vSwitch about bridges. What fails stays unknown. */
+void uplink_resolve(virConnectPtr connection, const char *root, struct definition *definition);
+void port_add_uplink(struct port *port, const char *name);
+
+/* ovs.c: the Bridge, Port and Interface tables of the local database, or NULL. */
+json_t *ovs_read_tables(void);
+/* Adds the ports of an Open vSwitch bridge, and of those patched to it. */
+void ovs_find_uplinks(const json_t *tables, struct port *port);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/uplink_resolve.h"
+#include "observe/uplink.h"
 
 #include "common/sysfs.h"
 
@@ -44,7 +44,7 @@ static void find_pf(const char *root, struct port *port)
 	}
 }
 
-void uplink_resolve_trace_pci(const char *root, struct port *port)
+void uplink_resolve_pci(const char *root, struct port *port)
 {
 	char class[16];
 
@@ -57,9 +57,13 @@ void uplink_resolve_trace_pci(const char *root, struct port *port)
 	find_pf(root, port);
 }
 
-static void add_uplink(struct port *port, const char *name)
+void port_add_uplink(struct port *port, const char *name)
 {
-	if (*name && port->uplink_count < PORT_UPLINKS_MAX)
+	for (int i = 0; i < port->uplink_count; i++) {
+		if (strcmp(port->uplinks[i], name) == 0)
+			return;
+	}
+	if (port->uplink_count < PORT_UPLINKS_MAX)
 		snprintf(port->uplinks[port->uplink_count++], IF_NAMESIZE, "%s", name);
 }
 
@@ -92,22 +96,22 @@ static void trace_network(virConnectPtr connection, struct port *port)
 	if (!*port->source)
 		snprintf(port->source, sizeof(port->source), "%s",
 			 xml_attribute(xml_child(root, "bridge"), "name"));
-	/* A running guest's own link says which device of a pool it was given. */
+	/* A running guest's own link says which <pf> or <interface> of a pool it was given. */
 	if (*port->link && xml_attribute_is(forward, "mode", "bridge"))
 		return;
-	add_uplink(port, xml_attribute(xml_child(forward, "pf"), "dev"));
-	XML_FOREACH(interface, forward, "interface")
-		add_uplink(port, xml_attribute(interface, "dev"));
+	for (const xmlNode *device = forward ? forward->children : NULL; device;
+	     device = device->next) {
+		if (*xml_attribute(device, "dev"))
+			port_add_uplink(port, xml_attribute(device, "dev"));
+	}
 }
 
-void uplink_resolve_trace(virConnectPtr connection, const char *root, struct definition *definition)
+void uplink_resolve(virConnectPtr connection, const char *root, struct definition *definition)
 {
 	json_auto_t *tables = NULL;
 
-	for (size_t i = 0; i < definition->port_count; i++) {
-		struct port *port = &definition->ports[i];
-
-		uplink_resolve_trace_pci(root, port);
+	ARRAY_FOREACH(port, definition->ports, definition->port_count) {
+		uplink_resolve_pci(root, port);
 		if (*port->network && !*port->pci)
 			trace_network(connection, port);
 		if (!port->ovs)

@@ -2,12 +2,7 @@
 /* The subcommands that talk to the daemon. */
 #include "commands.h"
 
-#include "act/act.h"
-#include "observe/load.h"
-#include "config/config.h"
 #include "report/status.h"
-#include "common/log.h"
-#include "common/daemon/privilege.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -72,55 +67,4 @@ int command_explain(struct options *options, char **arguments)
 int command_reload(struct options *options, UNUSED char **arguments)
 {
 	return client_reload(VNUIOAD(options));
-}
-
-/* A running daemon would place the guests again at once. Returns whether there was one to pause. */
-static bool pause_daemon(const struct options *options)
-{
-	for (bool told = false;; told = true) {
-		struct error absent;
-		json_auto_t *answer =
-			client_call(VNUIOAD(options), CLIENT_REQUEST("pause"), &absent);
-
-		if (!json_get_uint(answer, "acting"))
-			return json_get_bool(answer, "paused");
-		if (!told)
-			log_info("waiting for the daemon's moves to end");
-		usleep(100000);
-	}
-}
-
-/* After a crash, a slip in the installed file must not leave guests bound. */
-static struct config *config_for_restore(const char *path, struct error *error)
-{
-	struct config *config = config_load(path, error);
-
-	if (config || (path && access(path, F_OK) < 0))
-		return config;
-	log_warning("%s; going by the defaults", error->text);
-	return config_load("/dev/null", error);
-}
-
-int command_restore(struct options *options, UNUSED char **arguments)
-{
-	struct error error;
-	CLEANUP(config_free) struct config *config = config_for_restore(options->config, &error);
-	CLEANUP(free)
-	struct topology *topology = config ? topology_read(options->root ?: "", &error) : NULL;
-
-	if (!topology ||
-	    privilege_require(PRIVILEGE(CAP_SYS_NICE) | PRIVILEGE(CAP_SYS_PTRACE), &error) < 0)
-		return log_failure(&error);
-
-	struct site site = { options->root ?: "", topology,
-			     load_shared_cpus(options->root ?: "", topology, &config->cpus) };
-	bool paused = pause_daemon(options);
-	int count = act_restore_all(&site, config->uri, &error);
-
-	if (paused)
-		log_info("the daemon is paused; \"vnuioad reload\" resumes it");
-	if (count < 0)
-		return log_failure(&error);
-	printf("Restored %d guest%s.\n", count, count == 1 ? "" : "s");
-	return EXIT_SUCCESS;
 }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/control.h"
-
 #include "daemon.h"
-#include "observe/uplink_resolve.h"
+
 #include "common/text.h"
 #include "common/config/units.h"
 
@@ -10,13 +8,13 @@
 
 static void say_nics(char *text, size_t size, const struct guest *guest)
 {
-	const struct definition *definition = guest->facts ? &guest->facts->definition : NULL;
+	const struct definition *definition = guest->info ? &guest->info->definition : NULL;
 
 	SAY("%s ", guest_name(guest));
-	if (!guest->nics.count)
+	if (!guest->seen.nics.count)
 		SAY("has no physical NIC behind it");
-	for (int i = 0; i < guest->nics.count; i++) {
-		const struct uplink *nic = &guest->nics.items[i];
+	for (int i = 0; i < guest->seen.nics.count; i++) {
+		const struct uplink *nic = &guest->seen.nics.items[i];
 
 		SAY("%s %s on ", i ? ", and through" : "reaches the network through", nic->name);
 		if (nic->node < 0)
@@ -35,19 +33,19 @@ static void say_nics(char *text, size_t size, const struct guest *guest)
 static void say_circumstances(char *text, size_t size, const struct placer *placer,
 			      const struct guest *guest)
 {
-	uint64_t ago_s = (units_now_ns() - guest->acted_ns) / NS_PER_S;
+	uint64_t ago_s = (units_now_ns() - guest->timers.acted_ns) / NS_PER_S;
 
 	if (guest->state.reserved)
 		SAY("Room is reserved for its start on %s.\n",
-		    explain_nodes(&placer->fleet->snapshot, guest->state.reserved).text);
-	if (guest->acted_ns)
+		    explain_nodes(&placer->inventory->snapshot, guest->state.reserved).text);
+	if (guest->timers.acted_ns)
 		SAY("The last action, %s ago, was to %s.\n", units_duration(ago_s * NS_PER_S).text,
 		    guest->last_action);
 	if (placer->dry_run)
 		SAY("This is a dry run: its moves are only pretended.\n");
 	else if (placer->paused)
 		SAY("Nothing moves until \"vnuioad reload\", as \"vnuioad restore\" has paused the daemon.\n");
-	else if (!hypervisor_is_connected(placer->hypervisor))
+	else if (!hypervisor_is_connected(&placer->hypervisor))
 		SAY("Nothing moves while libvirt cannot be reached.\n");
 }
 
@@ -55,22 +53,21 @@ static json_t *run_explain(void *context, const json_t *request, struct error *e
 {
 	const struct placer *placer = context;
 	const char *name = json_get_text(request, "name");
-	const struct guest *guest = inventory_find(placer->fleet, name);
+	const struct guest *guest = inventory_find(placer->inventory, name);
 	struct text_suggestion suggestion = { .word = name };
 	char text[8192] = "";
 
 	if (placer->idle)
 		return json_string("This host has one NUMA node, so no guest is moved.\n");
 	if (guest) {
-		struct judgement judgement = report_judgement(placer, guest);
-
 		say_nics(text, sizeof(text), guest);
-		text_append(text, sizeof(text), "%s", explain_fully(&judgement).text);
+		text_append(text, sizeof(text), "%s",
+			    explain_fully(&placer->inventory->snapshot, &guest->decision).text);
 		say_circumstances(text, sizeof(text), placer, guest);
 		return json_text(text);
 	}
-	for (size_t i = 0; i < placer->fleet->count; i++)
-		text_suggest(&suggestion, guest_name(placer->fleet->guests[i]));
+	for (size_t i = 0; i < placer->inventory->count; i++)
+		text_suggest(&suggestion, guest_name(placer->inventory->guests[i]));
 	if (suggestion.best)
 		error_format(error, "no running domain is called \"%.256s\"; did you mean \"%s\"?",
 			     name, suggestion.best);
@@ -93,42 +90,41 @@ static json_t *run_pause(void *context, UNUSED const json_t *request, UNUSED str
 static json_t *run_prepare(void *context, const json_t *request, struct error *error)
 {
 	struct placer *placer = context;
+	const struct host *host = &placer->inventory->host;
 	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_parse(json_get_text(request, "xml"), error);
 	CLEANUP(domain_info_free)
-	struct domain_info *facts =
-		document ? domain_info_from_xml(&placer->fleet->site,
-						xmlDocGetRootElement(document), error)
-			 : NULL;
+	struct domain_info *info =
+		domain_info_from_xml(host, xmlDocGetRootElement(document), error);
 
-	if (!facts)
+	if (!info)
 		return NULL;
 
 	struct guest *guest =
-		placer->idle ? NULL : inventory_add(placer->fleet, facts->definition.uuid);
+		placer->idle ? NULL : inventory_add(placer->inventory, info->definition.uuid);
 
 	/* The hook does not wait for us, so this can arrive after the guest has started. */
-	if (!guest || (guest->facts && guest->facts->pid && getsid(guest->facts->pid) >= 0))
+	if (!guest || (guest->info && guest->info->pid && getsid(guest->info->pid) >= 0))
 		return json_false();
-	for (size_t i = 0; i < facts->definition.port_count; i++)
-		uplink_resolve_trace_pci(placer->fleet->site.root, &facts->definition.ports[i]);
-	inventory_set_facts(placer->fleet, guest, TAKE(facts));
-	guest->generation++;
-	guest->needs_reservation = true;
-	guest->reserved_until_ns = units_now_ns() + placer->config->reserve_ns;
+	ARRAY_FOREACH(port, info->definition.ports, info->definition.port_count)
+		uplink_resolve_pci(host->root, port);
+	inventory_set_info(placer->inventory, guest, TAKE(info));
+	guest->timers.generation++;
+	guest->timers.needs_reservation = true;
+	guest->timers.reserved_until_ns = units_now_ns() + placer->config->reserve_ns;
 	return json_true();
 }
 
 static json_t *run_release(void *context, const json_t *request, UNUSED struct error *error)
 {
-	struct guest *guest =
-		inventory_find(((struct placer *)context)->fleet, json_get_text(request, "name"));
+	struct guest *guest = inventory_find(((struct placer *)context)->inventory,
+					     json_get_text(request, "name"));
 
 	if (!guest)
 		return json_false();
 	if (guest->state.reserved)
 		log_info("%s: freed its reservation", guest_name(guest));
-	guest->needs_reservation = false;
-	guest->state.reserved = guest->reserved_until_ns = guest->read_due_ns = 0;
+	guest->timers.needs_reservation = false;
+	guest->state.reserved = guest->timers.reserved_until_ns = guest->timers.read_due_ns = 0;
 	return json_true();
 }
 

@@ -2,7 +2,6 @@
 /* `topology` and `calibrate`. */
 #include "commands.h"
 
-#include "config/config.h"
 #include "observe/calibration.h"
 #include "common/report/columns.h"
 #include "common/log.h"
@@ -33,8 +32,7 @@ static int print_json(const struct topology *topology)
 
 	for (int i = 0; i < topology->node_count; i++)
 		json_array_append_new(nodes, node_json(topology, &topology->nodes[i]));
-	for (const struct topology_nic *nic = topology->nics;
-	     nic < topology->nics + topology->nic_count; nic++)
+	ARRAY_FOREACH(nic, topology->nics, topology->nic_count)
 		json_array_append_new(
 			nics, json_pack("{s:o, s:o}", "name", json_text(nic->name), "node",
 					nic->node < 0 ? json_null() : json_integer(nic->node)));
@@ -48,8 +46,7 @@ static int print_nodes(const struct topology *topology)
 {
 	CLEANUP(columns_free) struct columns *table = columns_new(">NODE|CPUS|>MEMORY|DISTANCES");
 
-	for (const struct topology_node *node = topology->nodes;
-	     node < topology->nodes + topology->node_count; node++) {
+	ARRAY_FOREACH(node, topology->nodes, topology->node_count) {
 		char distances[8 * TOPOLOGY_NODES_MAX] = "";
 
 		for (int other = 0; other < topology->node_count; other++)
@@ -74,8 +71,7 @@ static int print_tables(const struct topology *topology)
 	if (!cpuset_is_empty(&topology->isolated))
 		printf("\nIsolated CPUs: %s\n", cpuset_text(&topology->isolated).text);
 	putchar('\n');
-	for (const struct topology_nic *nic = topology->nics;
-	     nic < topology->nics + topology->nic_count; nic++) {
+	ARRAY_FOREACH(nic, topology->nics, topology->nic_count) {
 		columns_add(table, "%s", nic->name);
 		if (nic->node < 0)
 			columns_add(table, "unknown");

@@ -24,11 +24,6 @@ struct recording {
 	unsigned int second;
 };
 
-static double number(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
 PRINTF(2, 3) static void add_line(json_t *section, const char *format, ...)
 {
 	char line[1024];
@@ -56,7 +51,8 @@ static void track(const struct recording *recording, json_t *section, const char
 
 	snprintf(name, sizeof(name), "%s%s", key, suffix);
 	value = fmax(value, 0);
-	if (fabs(value - number(last, name)) <= fmax(least, CHANGE_SHARE * number(last, name)))
+	if (fabs(value - json_get_number(last, name)) <=
+	    fmax(least, CHANGE_SHARE * json_get_number(last, name)))
 		return;
 	json_object_set_new(last, name, json_real(value));
 	add_line(section, "%s = %.*f%s from %us", key, least < 1 ? 2 : 0, value, suffix,
@@ -74,15 +70,15 @@ static json_t *open_guest(struct recording *recording, const json_t *guest)
 	for (char *at = name; (at = strpbrk(at, "[]\"")); at++)
 		*at = '_';
 	add_line(section, "[guest \"%s\"]", name);
-	add_line(section, "vcpus = %.0f", fmax(number(guest, "vcpus"), 1));
-	add_line(section, "memory = %.0fMiB", number(guest, "memory_bytes") / 0x1p20);
-	if (number(guest, "cells") > 1)
-		add_line(section, "cells = %.0f", fmin(number(guest, "cells"), NODES_MAX));
-	if (json_is_true(json_object_get(guest, "huge_pages")))
+	add_line(section, "vcpus = %.0f", fmax(json_get_number(guest, "vcpus"), 1));
+	add_line(section, "memory = %.0fMiB", json_get_number(guest, "memory_bytes") / 0x1p20);
+	if (json_get_number(guest, "cells") > 1)
+		add_line(section, "cells = %.0f", fmin(json_get_number(guest, "cells"), NODES_MAX));
+	if (json_get_bool(guest, "huge_pages"))
 		add_line(section, "huge_pages = yes");
-	if (json_is_true(json_object_get(guest, "memory_fixed")))
+	if (json_get_bool(guest, "memory_fixed"))
 		add_line(section, "vfio = yes");
-	if (json_is_true(json_object_get(guest, "left_alone")))
+	if (json_get_bool(guest, "left_alone"))
 		add_line(section, "pinned = yes");
 	if (runs_on)
 		add_line(section, "runs_on = %.0f", json_number_value(runs_on));
@@ -97,14 +93,14 @@ static json_t *open_guest(struct recording *recording, const json_t *guest)
 static void track_guest(struct recording *recording, const json_t *guest)
 {
 	json_t *section = json_object_get(recording->guests, json_get_text(guest, "uuid")), *pps;
-	double unknown = number(guest, "pps");
+	double unknown = json_get_number(guest, "pps");
 	const char *id;
 	char suffix[32];
 
 	if (!section && strcmp(json_get_text(guest, "state"), "starting") == 0)
 		return;
 	section = section ?: open_guest(recording, guest);
-	track(recording, section, "cpu", "", number(guest, "cores"), 0.02);
+	track(recording, section, "cpu", "", json_get_number(guest, "cores"), 0.02);
 	json_object_foreach(json_object_get(guest, "pps_by_node"), id, pps) {
 		snprintf(suffix, sizeof(suffix), " on node%s", id);
 		track(recording, section, "traffic", suffix, json_number_value(pps), 10);
@@ -124,9 +120,9 @@ static json_t *open_node(struct recording *recording, const char *id, const json
 	add_line(section, "[nic node%s]", id);
 	add_line(section, "node = %s", id);
 	add_line(section, "[node %s]", id);
-	add_line(section, "cpus = %.0f", number(node, "usable_cpus"));
-	add_line(section, "memory = %.0fMiB", number(node, "memory_bytes") / 0x1p20);
-	add_line(section, "huge_pages = %.0fMiB", number(node, "huge_bytes") / 0x1p20);
+	add_line(section, "cpus = %.0f", json_get_number(node, "usable_cpus"));
+	add_line(section, "memory = %.0fMiB", json_get_number(node, "memory_bytes") / 0x1p20);
+	add_line(section, "huge_pages = %.0fMiB", json_get_number(node, "huge_bytes") / 0x1p20);
 	add_line(section, "distances =%s", distances);
 	return section;
 }
@@ -134,16 +130,17 @@ static json_t *open_node(struct recording *recording, const char *id, const json
 /* A node's other work is what its guests do not account for. */
 static void track_node(struct recording *recording, const json_t *node, const json_t *guests)
 {
-	double cores = number(node, "busy_cores"), bytes = number(node, "used_bytes");
+	double cores = json_get_number(node, "busy_cores"),
+	       bytes = json_get_number(node, "used_bytes");
 	const json_t *guest;
 	char id[16];
 	size_t i;
 
-	snprintf(id, sizeof(id), "%.0f", number(node, "id"));
+	snprintf(id, sizeof(id), "%.0f", json_get_number(node, "id"));
 	json_array_foreach(guests, i, guest) {
-		cores -= number(json_object_get(guest, "cores_by_node"), id);
-		if (!json_is_true(json_object_get(guest, "huge_pages")))
-			bytes -= number(json_object_get(guest, "resident_bytes"), id);
+		cores -= json_get_number(json_object_get(guest, "cores_by_node"), id);
+		if (!json_get_bool(guest, "huge_pages"))
+			bytes -= json_get_number(json_object_get(guest, "resident_bytes"), id);
 	}
 
 	json_t *section = json_object_get(recording->nodes, id) ?: open_node(recording, id, node);

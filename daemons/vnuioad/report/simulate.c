@@ -1,97 +1,81 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "commands.h"
 
-#include "config/config.h"
 #include "decide/explain.h"
-#include "decide/simulator.h"
-#include "common/report/columns.h"
+#include "report/simulator.h"
+#include "report/status.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "common/config/units.h"
 
-static struct judgement judge(const struct simulator *simulator, size_t index)
-{
-	return (struct judgement){ simulator->limits, &simulator->seen,
-				   &simulator->seen.guests[index], &simulator->verdicts[index] };
-}
+static const struct field guest_fields[] = {
+	{ "name", .column = "GUEST" },
+	{ "pps", .column = ">PACKETS/S" },
+	{ "nodes", .column = "PLACED", .format = status_format_nodes },
+	{ "bound_nodes", .column = "BOUND", .format = status_format_nodes },
+	{ "summary", .column = "STATE" },
+	{},
+};
 
 /* Prints the step's actions, or adds them to `events` if that is not NULL. */
 static void report_step(const struct simulator *simulator, json_t *events)
 {
+	const struct snapshot *seen = &simulator->seen;
 	json_int_t second = simulator->elapsed_ns / NS_PER_S;
+	char line[2048];
 
-	for (size_t i = 0; i < simulator->seen.guest_count; i++) {
-		const struct verdict *verdict = &simulator->verdicts[i];
-		const char *name = simulator->scenario->guests[i].name;
-		struct judgement judgement = judge(simulator, i);
-		char line[2048];
+	ARRAY_FOREACH(decision, simulator->decisions, seen->guest_count) {
+		const char *name = simulator->scenario->guests[decision->guest - seen->guests].name;
 
-		if (!verdict->action)
-			continue;
-		if (events) {
+		if (decision->action && events) {
 			json_array_append_new(
 				events, json_pack("{s:I, s:o, s:s, s:o, s:s}", "second", second,
 						  "guest", json_text(name), "action",
-						  explain_action_name(verdict->action), "nodes",
-						  explain_node_list(&simulator->seen,
-								    verdict->target.nodes),
-						  "text", explain_action(&judgement).text));
-			continue;
+						  explain_action_name(decision->action), "nodes",
+						  explain_node_list(seen, decision->target.nodes),
+						  "text", explain_action(seen, decision).text));
+		} else if (decision->action) {
+			snprintf(line, sizeof(line), "%4lld s  %s: %s", second, name,
+				 explain_action(seen, decision).text);
+			text_make_printable(line);
+			puts(line);
 		}
-		snprintf(line, sizeof(line), "%4lld s  %s: %s", second, name,
-			 explain_action(&judgement).text);
-		text_make_printable(line);
-		puts(line);
 	}
 }
 
-static int print_table(const struct simulator *simulator)
+static json_t *guest_json(const struct simulator *simulator, size_t index)
 {
-	CLEANUP(columns_free)
-	struct columns *table = columns_new("GUEST|>PACKETS/S|PLACED|BOUND|STATE");
-	double total = simulator_total_pps(simulator);
+	const struct snapshot *seen = &simulator->seen;
+	const struct guest_state *guest = &simulator->truth.guests[index];
+	const struct decision *decision = &simulator->decisions[index];
 
-	for (size_t i = 0; i < simulator->seen.guest_count; i++) {
-		const struct guest_state *guest = &simulator->truth.guests[i];
-		struct judgement judgement = judge(simulator, i);
-		struct cpuset seat = explain_node_ids(&simulator->seen, guest->seat.nodes);
-		struct cpuset bound = explain_node_ids(&simulator->seen, guest->bound);
+	return json_pack("{s:o, s:s, s:o, s:o, s:s, s:s, s:f}", "name",
+			 json_text(simulator->scenario->guests[index].name), "state",
+			 explain_state_name(decision), "nodes",
+			 explain_node_list(seen, guest->placement.nodes), "bound_nodes",
+			 explain_node_list(seen, guest->bound), "explanation",
+			 explain_fully(seen, decision).text, "summary",
+			 explain_briefly(seen, decision).text, "pps", guest->pps);
+}
 
-		columns_add(table, "%s", simulator->scenario->guests[i].name);
-		columns_add(table, "%.0f", guest->pps);
-		columns_add(table, "%s", guest->seat.nodes ? cpuset_text(&seat).text : "-");
-		columns_add(table, "%s", guest->bound ? cpuset_text(&bound).text : "-");
-		columns_add(table, "%s", explain_briefly(&judgement).text);
+static int report_end(const struct simulator *simulator, json_t *events)
+{
+	json_auto_t *guests = json_array();
+	double pps = 0, local_pps = simulator_local_pps(simulator);
+
+	for (size_t i = 0; i < simulator->truth.guest_count; i++) {
+		json_array_append_new(guests, guest_json(simulator, i));
+		pps += simulator->truth.guests[i].pps;
+	}
+	if (events) {
+		json_auto_t *root = json_pack("{s:O, s:O, s:f, s:f}", "actions", events, "guests",
+					      guests, "pps", pps, "local_pps", local_pps);
+
+		return json_print(root, stdout);
 	}
 	printf("\nAfter %s, simulated, %.0f%% of %.0f packets/s are served by guests placed beside their NIC.\n\n",
-	       units_duration(simulator->elapsed_ns).text,
-	       100 * simulator_local_pps(simulator) / MAX(total, 1), total);
-	return columns_print(table, stdout);
-}
-
-static int print_json(const struct simulator *simulator, json_t *events)
-{
-	json_t *guests = json_array();
-
-	for (size_t i = 0; i < simulator->seen.guest_count; i++) {
-		const struct guest_state *guest = &simulator->truth.guests[i];
-		struct judgement judgement = judge(simulator, i);
-
-		json_array_append_new(
-			guests,
-			json_pack("{s:o, s:s, s:o, s:o, s:s}", "name",
-				  json_text(simulator->scenario->guests[i].name), "state",
-				  explain_state_name(&judgement), "nodes",
-				  explain_node_list(&simulator->seen, guest->seat.nodes),
-				  "bound_nodes", explain_node_list(&simulator->seen, guest->bound),
-				  "explanation", explain_fully(&judgement).text));
-	}
-
-	json_auto_t *root = json_pack("{s:O, s:o, s:f, s:f}", "actions", events, "guests", guests,
-				      "pps", simulator_total_pps(simulator), "local_pps",
-				      simulator_local_pps(simulator));
-
-	return json_print(root, stdout);
+	       units_duration(simulator->elapsed_ns).text, 100 * local_pps / MAX(pps, 1), pps);
+	return fields_print(guest_fields, guests, stdout);
 }
 
 int command_simulate(struct options *options, char **arguments)
@@ -116,5 +100,5 @@ int command_simulate(struct options *options, char **arguments)
 		}
 		report_step(simulator, events);
 	} while (simulator->elapsed_ns < scenario->duration_ns);
-	return (options->json ? print_json(simulator, events) : print_table(simulator)) < 0;
+	return report_end(simulator, events) < 0;
 }

@@ -83,7 +83,7 @@ static void format_nics(FILE *out, const json_t *nics, UNUSED const json_t *gues
 	fputs(i ? "" : "-", out);
 }
 
-static void format_nodes(FILE *out, const json_t *list, UNUSED const json_t *guest)
+void status_format_nodes(FILE *out, const json_t *list, UNUSED const json_t *guest)
 {
 	struct cpuset ids = { 0 };
 
@@ -105,12 +105,12 @@ const struct field status_guest_fields[] = {
 	{ "pps", "guest_packets_per_second", "The guest's packet rate, both ways.",
 	  GUEST(state.pps), .column = ">PACKETS/S" },
 	{ "nics", .column = "NIC (NODE)", .format = format_nics },
-	{ "nodes", .column = "PLACED", .format = format_nodes },
+	{ "nodes", .column = "PLACED", .format = status_format_nodes },
 	{ "vcpus", GUEST(state.vcpus) },
 	{ "cells", GUEST(state.cells) },
 	{ "cores", "guest_cores", "CPU use of all its threads.", GUEST(state.total_cores),
 	  .column = ">CORES", .format = format_cores },
-	{ "vcpu_cores", GUEST(vcpu_cores) },
+	{ "vcpu_cores", GUEST(seen.vcpu_cores) },
 	{ "memory_fixed", GUEST(state.memory_fixed) },
 	{ "affinity", .fields = affinity_fields, .column = ">CPU-MEM" },
 	{ "access_source", .column = "ACCESSES BY" },
@@ -125,7 +125,8 @@ const struct field status_fields[] = {
 	{ "idle", PLACER(idle) },
 	{ "dry_run", PLACER(dry_run) },
 	{ "paused", PLACER(paused) },
-	{ "fault", "fault", "1 while vnuioad cannot sample the host.", .presence = true },
+	{ "fault", "fault", "1 while vnuioad cannot sample the host or reach libvirt.",
+	  .presence = true },
 	{ "connected", "libvirt_connected", .help = "1 while libvirt can be reached." },
 	{ "samples", "samples_total", "Samples taken, each with one decision.", PLACER(samples) },
 	{ "sample_ns", "sample_seconds_total", "Time spent sampling.", PLACER(sample_ns),
@@ -157,7 +158,7 @@ static json_t *nic_list(const struct uplinks *nics)
 {
 	json_t *list = json_array();
 
-	for (const struct uplink *nic = nics->items; nic < nics->items + nics->count; nic++)
+	ARRAY_FOREACH(nic, nics->items, nics->count)
 		json_array_append_new(
 			list, json_pack("{s:o, s:o, s:o}", "name", json_text(nic->name), "node",
 					nic->node < 0 ? json_null() : json_integer(nic->node),
@@ -165,22 +166,20 @@ static json_t *nic_list(const struct uplinks *nics)
 	return list;
 }
 
-static json_t *guest_json(const struct placer *placer, const struct guest *guest)
+static json_t *guest_json(const struct snapshot *snapshot, const struct guest *guest)
 {
-	const struct snapshot *snapshot = &placer->fleet->snapshot;
 	const struct guest_state *state = &guest->state;
-	struct judgement judgement = report_judgement(placer, guest);
-	struct affinities affinities = policy_affinities(judgement.limits, snapshot, state);
+	struct affinities affinities = policy_affinities(snapshot, state);
 	struct accesses accesses;
-	enum access_source source = policy_accesses(judgement.limits, snapshot, state, &accesses);
-	json_t *object =
-		json_pack("{s:o, s:s, s:s, s:b}", "name", json_text(guest_name(guest)), "state",
-			  explain_state_name(&judgement), "summary",
-			  explain_briefly(&judgement).text, "left_alone", state->hold != HOLD_NONE);
+	enum access_source source = policy_accesses(snapshot, state, &accesses);
+	json_t *object = json_pack("{s:o, s:s, s:s, s:b}", "name", json_text(guest_name(guest)),
+				   "state", explain_state_name(&guest->decision), "summary",
+				   explain_briefly(snapshot, &guest->decision).text, "left_alone",
+				   state->skip != SKIP_NONE);
 
-	json_object_set_new(object, "nics", nic_list(&guest->nics));
+	json_object_set_new(object, "nics", nic_list(&guest->seen.nics));
 	json_object_set_new(object, "pps_by_node", by_node(snapshot, state->nic_pps, true));
-	json_object_set_new(object, "nodes", explain_node_list(snapshot, state->seat.nodes));
+	json_object_set_new(object, "nodes", explain_node_list(snapshot, state->placement.nodes));
 	json_object_set_new(object, "running_on",
 			    explain_node_list(snapshot, policy_running_on(snapshot, state)));
 	json_object_set_new(object, "bound_nodes", explain_node_list(snapshot, state->bound));
@@ -196,9 +195,9 @@ static json_t *guest_json(const struct placer *placer, const struct guest *guest
 	return fields_to_json(status_guest_fields, guest, object);
 }
 
-static json_t *node_json(const struct node_usage *ledger, int index)
+static json_t *node_json(const struct node_usage *usage, int index)
 {
-	const struct snapshot *snapshot = ledger->snapshot;
+	const struct snapshot *snapshot = usage->snapshot;
 	const struct node_state *node = &snapshot->nodes[index];
 	double distances[NODES_MAX], huge = 0, huge_used = 0;
 
@@ -212,14 +211,14 @@ static json_t *node_json(const struct node_usage *ledger, int index)
 			      json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "memory_bytes",
 					(json_int_t)node->capacity_bytes[0], "used_bytes",
 					(json_int_t)node->used_bytes[0], "promised_bytes",
-					(json_int_t)ledger->bytes[index][0], "huge_bytes",
+					(json_int_t)usage->bytes[0][index], "huge_bytes",
 					(json_int_t)huge, "huge_used_bytes", (json_int_t)huge_used,
 					"distances", by_node(snapshot, distances, true)));
 }
 
-static enum access_source best_source(const struct inventory *fleet)
+static enum access_source best_source(const struct inventory *inventory)
 {
-	if (fleet->counter_kind)
+	if (inventory->has_counters)
 		return ACCESS_COUNTERS;
 	return sysfs_number(0, "/proc/sys/kernel/numa_balancing") ? ACCESS_FAULTS : ACCESS_RESIDENT;
 }
@@ -237,25 +236,26 @@ static json_t *by_action(const uint64_t *counts)
 json_t *status_report(void *context)
 {
 	const struct placer *placer = context;
-	const struct inventory *fleet = placer->fleet;
+	const struct inventory *inventory = placer->inventory;
 	json_t *nodes = json_array(), *guests = json_array();
-	struct node_usage ledger;
+	struct node_usage usage;
 
-	node_usage_init(&ledger, &placer->config->limits, &fleet->snapshot);
-	for (int node = 0; node < fleet->snapshot.node_count; node++)
-		json_array_append_new(nodes, node_json(&ledger, node));
-	for (size_t i = 0; i < fleet->count; i++) {
-		if (fleet->guests[i]->facts || fleet->guests[i]->unreadable)
-			json_array_append_new(guests, guest_json(placer, fleet->guests[i]));
+	node_usage_init(&usage, &inventory->snapshot);
+	for (int node = 0; node < inventory->snapshot.node_count; node++)
+		json_array_append_new(nodes, node_json(&usage, node));
+	for (size_t i = 0; i < inventory->count; i++) {
+		if (inventory->guests[i]->info || inventory->guests[i]->unreadable)
+			json_array_append_new(
+				guests, guest_json(&inventory->snapshot, inventory->guests[i]));
 	}
 	return fields_to_json(
 		status_fields, placer,
 		json_pack("{s:b, s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "connected",
-			  hypervisor_is_connected(placer->hypervisor), "distances",
-			  fleet->calibrated ? "measured" : "firmware", "access_source",
-			  explain_source_name(best_source(fleet)), "counters",
-			  json_text(fleet->counter_kind ? counter_kind_name(fleet->counter_kind)
-							: fleet->no_counters.text),
+			  hypervisor_is_connected(&placer->hypervisor), "distances",
+			  inventory->calibrated ? "measured" : "firmware", "access_source",
+			  explain_source_name(best_source(inventory)), "counters",
+			  json_text(inventory->has_counters ? inventory->counter_kind.name
+							    : inventory->no_counters.text),
 			  "actions", by_action(placer->actions), "action_failures",
 			  by_action(placer->failures), "nodes", nodes, "guests", guests));
 }

@@ -6,4 +6,5 @@
 
 extern const struct field status_fields[], status_node_fields[], status_guest_fields[];
 
+field_format status_format_nodes; /* of an array of node ids */
 json_t *status_report(void *placer);

@@ -306,8 +306,10 @@ def test_libvirtd_restart(hv, number):
     hv.libvirtd.stop(number)
     daemon.wait_log("lost the connection")
     assert "cannot be reached" in hv.cli("status").stdout
+    assert "libvirt" in hv.status()["fault"]
     hv.libvirtd.start()
     second = hv.placed("second")
+    assert hv.status()["fault"] is None
     assert daemon.stop() == 0
     assert is_unpinned(first) and is_unpinned(second)
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Whose a placement is, and which pins a seat becomes. */
-#include "act/define.h"
+/* Whose a placement is, and which pins a placement becomes. */
+#include "act/act.h"
 #include "check_main.h"
 
 #include <string.h>
@@ -24,10 +24,10 @@ static struct topology topology = {
 	.online = { { 0xff, 0xff } },
 	.core_of = { 0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7 },
 };
-static const struct site site = { "", &topology, { { 0xff, 0x7f } } };
+static const struct host host = { "", &topology, { { 0xff, 0x7f } } };
 static struct error error;
 static xmlDoc *document;
-static struct domain_info *facts;
+static struct domain_info *info;
 static struct pinning pins;
 
 static xmlNode *read_domain(const char *body)
@@ -35,12 +35,12 @@ static xmlNode *read_domain(const char *body)
 	char text[4096];
 
 	xmlFreeDoc(document);
-	domain_info_free(facts);
+	domain_info_free(info);
 	snprintf(text, sizeof(text), "<domain>%s%s</domain>", body,
 		 strstr(body, "<vcpu>") ? "" : "<vcpu>1</vcpu>");
 	document = xml_parse(text, &error);
-	facts = domain_info_from_xml(&site, xmlDocGetRootElement(document), &error);
-	ck_assert_msg(facts, "%s", error.text);
+	info = domain_info_from_xml(&host, xmlDocGetRootElement(document), &error);
+	ck_assert_msg(info, "%s", error.text);
 	return xmlDocGetRootElement(document);
 }
 
@@ -55,32 +55,32 @@ START_TEST(who_is_left_alone)
 {
 	static const struct {
 		const char *xml;
-		enum hold hold;
+		enum skip_reason skip;
 	} cases[] = {
-		{ "", HOLD_NONE },
-		{ "<cputune>" PINS("0-14") "</cputune>" BINDING("restrictive", "0,8"), HOLD_NONE },
-		{ "<cputune>" PINS("0-13") "</cputune>", HOLD_PINNED },
-		{ "<vcpu cpuset='3'>1</vcpu>", HOLD_PINNED },
-		{ "<vcpu placement='auto'>1</vcpu>", HOLD_PINNED },
-		{ BINDING("restrictive", "8"), HOLD_PINNED },
-		{ BINDING("interleave", "0,8"), HOLD_PINNED },
-		{ "<devices><interface type='vhostuser'/></devices>", HOLD_VHOST_USER },
+		{ "", SKIP_NONE },
+		{ "<cputune>" PINS("0-14") "</cputune>" BINDING("restrictive", "0,8"), SKIP_NONE },
+		{ "<cputune>" PINS("0-13") "</cputune>", SKIP_PINNED },
+		{ "<vcpu cpuset='3'>1</vcpu>", SKIP_PINNED },
+		{ "<vcpu placement='auto'>1</vcpu>", SKIP_PINNED },
+		{ BINDING("restrictive", "8"), SKIP_PINNED },
+		{ BINDING("interleave", "0,8"), SKIP_PINNED },
+		{ "<devices><interface type='vhostuser'/></devices>", SKIP_VHOST_USER },
 		{ RECORD("no") "<cputune>" PINS("4-7,12-14") "</cputune>" BINDING("restrictive",
 										  "8"),
-		  HOLD_NONE },
+		  SKIP_NONE },
 		{ RECORD("no") "<cputune>" PINS("4-7,12-14") "</cputune>" BINDING("restrictive",
 										  "0"),
-		  HOLD_PINNED },
-		{ "<metadata><m xmlns='" VIRTBENCH_URI "' expires='1'/></metadata>", HOLD_NONE },
+		  SKIP_PINNED },
+		{ "<metadata><m xmlns='" VIRTBENCH_URI "' expires='1'/></metadata>", SKIP_NONE },
 		{ "<metadata><m xmlns='" VIRTBENCH_URI "' expires='99999999999'/></metadata>",
-		  HOLD_NONE },
+		  SKIP_NONE },
 		{ "<metadata><p xmlns='" UNDO_RECORD_URI "' version='1'/></metadata>",
-		  HOLD_UNREADABLE },
+		  SKIP_UNREADABLE },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		read_domain(cases[i].xml);
-		ck_assert_msg(facts->hold == cases[i].hold, "%s: %d", cases[i].xml, facts->hold);
+		ck_assert_msg(info->skip == cases[i].skip, "%s: %d", cases[i].xml, info->skip);
 	}
 }
 END_TEST
@@ -89,29 +89,29 @@ START_TEST(pins_claim_whole_cores)
 {
 	read_domain(
 		"<cputune><vcpupin vcpu='0' cpuset='5'/><emulatorpin cpuset='0-3,8-11'/></cputune>");
-	assert_set(&facts->claimed, "0-3,5,8-11,13");
-	assert_set(&facts->claimed_narrow, "5,13");
+	assert_set(&info->claimed, "0-3,5,8-11,13");
+	assert_set(&info->claimed_narrow, "5,13");
 }
 END_TEST
 
 START_TEST(devices_that_fix_memory)
 {
 	read_domain("<devices><hostdev type='usb'/></devices>");
-	ck_assert(!facts->definition.memory_fixed);
+	ck_assert(!info->definition.memory_fixed);
 	read_domain(
 		"<devices><hostdev type='pci'><source><address bus='0x81' slot='0x10' function='0x2'/></source></hostdev></devices>");
-	ck_assert(facts->definition.memory_fixed);
-	ck_assert_str_eq(facts->definition.ports[0].pci, "0000:81:10.2");
+	ck_assert(info->definition.memory_fixed);
+	ck_assert_str_eq(info->definition.ports[0].pci, "0000:81:10.2");
 }
 END_TEST
 
 static void lay_out(const char *body, nodemask nodes, double emulator_share)
 {
-	struct layout layout = { { nodes, 1 }, site.shared, emulator_share };
+	struct pin_spec spec = { { nodes, 1 }, host.shared, emulator_share };
 
 	read_domain(body);
 	pinning_clear(&pins);
-	ck_assert_int_eq(layout_pins(&topology, &layout, &facts->definition, &pins, &error), 0);
+	ck_assert_int_eq(pins_choose(&topology, &spec, &info->definition, &pins, &error), 0);
 }
 
 START_TEST(layouts)
@@ -136,16 +136,16 @@ END_TEST
 START_TEST(a_definition_gets_a_node_for_each_cell)
 {
 	xmlNode *domain = read_domain(CELLS);
-	struct layout layout = { { NODE_BIT(0) | NODE_BIT(1), 1 }, site.shared, 0 };
+	struct pin_spec spec = { { NODE_BIT(0) | NODE_BIT(1), 1 }, host.shared, 0 };
 
-	ck_assert_int_eq(define_placement(&site, &layout, &facts->definition, domain, &error), 0);
+	ck_assert_int_eq(define_placement(&host, &spec, &info->definition, domain, &error), 0);
 	assert_xml(domain, "<memnode cellid=\"0\" mode=\"preferred\" nodeset=\"8\"/>", true);
 	assert_xml(domain, "<memnode cellid=\"1\" mode=\"preferred\" nodeset=\"0\"/>", true);
 
 	CLEANUP(domain_info_free)
-	struct domain_info *placed = domain_info_from_xml(&site, domain, &error);
+	struct domain_info *placed = domain_info_from_xml(&host, domain, &error);
 
-	ck_assert(placed->hold == HOLD_DEFINED && cpuset_is_empty(&placed->claimed));
+	ck_assert(placed->skip == SKIP_DEFINED && cpuset_is_empty(&placed->claimed));
 	ck_assert_int_eq(define_undo(domain, &error), 1);
 	assert_xml(domain, "set=", false);
 }
@@ -156,14 +156,14 @@ START_TEST(an_arriving_guest_loses_our_placement)
 	xmlNode *domain = read_domain(RECORD("no") "<cputune><shares>9</shares>" PINS(
 		"4-7,12-14") "</cputune>" BINDING("restrictive", "8"));
 
-	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(incoming_undo(domain, &error), 1);
 	assert_xml(domain, "<domain><cputune><shares>9</shares></cputune><vcpu>1</vcpu></domain>",
 		   true);
-	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 0);
+	ck_assert_int_eq(incoming_undo(domain, &error), 0);
 
 	domain = read_domain(
 		RECORD("yes") "<cputune>" PINS("4-7,12-14") "</cputune>" BINDING("strict", "8"));
-	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(incoming_undo(domain, &error), 1);
 	assert_xml(domain, "<vcpupin vcpu=\"0\" cpuset=\"0-14\"/>", true);
 	assert_xml(domain, "strict", true);
 }
@@ -179,19 +179,19 @@ START_TEST(an_arriving_guest_loses_what_we_left_and_no_more)
 	xmlNode *domain = read_domain(
 		LEFT "<cputune>" PINS("0-15") "</cputune>" BINDING("restrictive", "0,8"));
 
-	ck_assert(!facts->record.present && !facts->hold);
-	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
+	ck_assert(!info->record.present && !info->skip);
+	ck_assert_int_eq(incoming_undo(domain, &error), 1);
 	assert_xml(domain, "<domain><vcpu>1</vcpu></domain>", true);
 
 	domain = read_domain(LEFT "<cputune>" PINS("3") "</cputune>" BINDING("restrictive", "8"));
-	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(incoming_undo(domain, &error), 1);
 	assert_xml(domain, "<vcpupin vcpu=\"0\" cpuset=\"3\"/>", true);
 	assert_xml(domain, "nodeset=\"8\"", true);
 
 	domain = read_domain(LEFT
 			     "<numatune><memory mode='restrictive' placement='auto'/></numatune>");
 	xmlUnsetProp(xml_child(domain, "metadata")->children, BAD_CAST "memory");
-	ck_assert_int_eq(undo_record_undo_in_xml(domain, &error), 1);
+	ck_assert_int_eq(incoming_undo(domain, &error), 1);
 	assert_xml(domain, "placement=\"auto\"", true);
 }
 END_TEST

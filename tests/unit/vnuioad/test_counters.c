@@ -2,7 +2,6 @@
 #include "check_main.h"
 #include "observe/counters.h"
 
-#include <linux/perf_event.h>
 #include <sys/mman.h>
 
 #ifdef __x86_64__
@@ -20,23 +19,22 @@ START_TEST(every_event_encodes)
 	setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
 	for (; counter_events[row].local; row++) {
 		struct error error;
-		CLEANUP(free)
-		struct counter_kind *kind = counter_kind_encode(counter_events[row], &error);
+		struct counter_kind kind;
 
-		ck_assert_msg(kind, "%s", error.text);
+		ck_assert_msg(counter_kind_encode(counter_events[row], &kind, &error) == 0, "%s",
+			      error.text);
 		ck_assert_uint_lt(row, ARRAY_SIZE(codes));
 		for (int remote = 0; remote < 2; remote++) {
-			const struct perf_event_attr *event = counter_kind_attributes(kind, remote);
+			const struct perf_event_attr *event = remote ? &kind.remote : &kind.local;
 
 			ck_assert_msg((event->config & 0xffff) == codes[row][remote], "%s: %llx",
-				      counter_kind_name(kind), event->config);
+				      kind.name, (unsigned long long)event->config);
 			ck_assert(!event->exclude_guest && !event->exclude_host &&
 				  !event->precise_ip);
 			ck_assert(!event->exclude_user && !event->exclude_kernel &&
 				  !event->disabled);
 		}
-		ck_assert(counter_kind_attributes(kind, 0)->config !=
-			  counter_kind_attributes(kind, 1)->config);
+		ck_assert(kind.local.config != kind.remote.config);
 	}
 	ck_assert_uint_eq(row, ARRAY_SIZE(codes));
 }
@@ -46,12 +44,11 @@ END_TEST
 START_TEST(software_events_are_counted_on_vcpu_threads)
 {
 	struct error error;
-	CLEANUP(free)
-	struct counter_kind *kind = counter_kind_find(
-		(struct event_pair){ "perf::PAGE-FAULTS", "perf::MAJOR-FAULTS" }, &error);
+	struct counter_kind kind;
+	struct event_pair faults = { "perf::PAGE-FAULTS", "perf::MAJOR-FAULTS" };
 	struct thread items[] = { { gettid(), THREAD_VCPU, 0 }, { -5, THREAD_EMULATOR, 0 } };
 
-	ck_assert_msg(kind, "%s", error.text);
+	ck_assert_msg(counter_kind_find(faults, &kind, &error) == 0, "%s", error.text);
 
 	CLEANUP(counters_close)
 	struct counters *counters = counters_open(kind, &(struct threads){ items, 2 });
@@ -66,7 +63,8 @@ START_TEST(software_events_are_counted_on_vcpu_threads)
 
 	ck_assert(first.local >= 200 && first.remote < 100);
 	ck_assert(counters_read(counters).local < 100);
-	ck_assert_ptr_null(counter_kind_find((struct event_pair){ "no::such", "event" }, &error));
+	ck_assert_int_lt(
+		counter_kind_find((struct event_pair){ "no::such", "event" }, &kind, &error), 0);
 }
 END_TEST
 

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
-#include "observe/load.h"
-#include "observe/pages.h"
+#include "observe/host.h"
+#include "observe/domain_info.h"
 #include "observe/uplink.h"
-#include "observe/uplink_resolve.h"
 
 #include <string.h>
 
@@ -78,14 +77,15 @@ START_TEST(node_load_counts_cache_huge_pages_and_usable_cpus)
 	      "printf 'cpu%s 0 0 0 0 0 0 0 0\\n' '' 0 1 2 >proc/stat");
 
 	CLEANUP(free) struct topology *topology = topology_read(root, &error);
-	struct cpuset shared = load_shared_cpus(root, topology, &(struct cpuset){ { 0 } });
+	struct host host = { root, .topology = topology };
 	const struct node_state *node = snapshot.nodes;
 
-	load_sample(&load, root, topology, &shared, &snapshot);
+	host_find_shared(&host, &(struct cpuset){});
+	load_sample(&load, &host, &host.shared, &snapshot);
 	shell("printf 'cpu%s\\n' ' 0' '0 25 0 25 40 10 0 0 0' '1 0 0 0 75 0 0 25 0' '2 100 0 0 0 0 0 0 0' >proc/stat");
-	load_sample(&load, root, topology, &shared, &snapshot);
+	load_sample(&load, &host, &host.shared, &snapshot);
 	shell("rm -r \"$PWD\"");
-	assert_set(&shared, "0-1");
+	assert_set(&host.shared, "0-1");
 	ck_assert(node->id == 5 && node->cpus == 2 && node->busy_cores == 0.75);
 	ck_assert(node->capacity_bytes[0] == 100000 * 1024.0 &&
 		  node->used_bytes[0] == 60000 * 1024.0);
@@ -104,8 +104,8 @@ START_TEST(a_vf_leads_to_its_pf)
 	      "mkdir -p pf/net/eth4 pf/net/eth4_rep $v $g; echo 4 >pf/net/eth4/ifindex;"
 	      "echo 9 >pf/net/eth4_rep/ifindex; ln -s ../pf $v/physfn; ln -s ../$v pf/virtfn11;"
 	      "ln -s ../other pf/virtfn1; echo 1 >$v/numa_node; echo 0x020000 >$v/class; echo 0x030000 >$g/class");
-	uplink_resolve_trace_pci(root, &vf);
-	uplink_resolve_trace_pci(root, &gpu);
+	uplink_resolve_pci(root, &vf);
+	uplink_resolve_pci(root, &gpu);
 	shell("rm -r \"$PWD\"");
 	ck_assert_str_eq(vf.pf, "eth4");
 	ck_assert(vf.vf == 11 && vf.pci_node == 1 && !vf.ignored && gpu.ignored);
@@ -136,8 +136,7 @@ static struct link_state states[] = {
 	{ 3, 0 },    [11 ... 14] = { -ENODEV, 0 },
 };
 
-static void assert_uplinks(struct port port, const struct guest_config *override,
-			   const char *expected)
+static void assert_uplinks(struct port port, const struct override *override, const char *expected)
 {
 	static const struct network network = { { items, ARRAY_SIZE(items) }, states, 10 };
 	static const struct config config;
@@ -165,8 +164,7 @@ START_TEST(uplinks)
 	assert_uplinks((struct port){ .pci = "0000:81:10.2", .pf = "eth4", .pci_node = 1 }, NULL,
 		       "eth4:1:1.00 ");
 	assert_uplinks((struct port){ .link = "bridged" },
-		       &(struct guest_config){ .nic = "eth3", .node = CONFIG_NO_NODE },
-		       "eth3:3:1.00 ");
+		       &(struct override){ .nic = "eth3", .node = CONFIG_NO_NODE }, "eth3:3:1.00 ");
 }
 END_TEST
 
@@ -184,7 +182,7 @@ START_TEST(a_network_is_found_after_its_daemon_has_restarted)
 	struct port port = { .network = "default" };
 
 	stale = domain_connect("test:///default", &error);
-	uplink_resolve_trace(stale, root, &(struct definition){ .ports = &port, .port_count = 1 });
+	uplink_resolve(stale, root, &(struct definition){ .ports = &port, .port_count = 1 });
 	ck_assert_str_eq(port.source, "virbr0");
 	ck_assert_int_eq(virConnectClose(stale), 0);
 }

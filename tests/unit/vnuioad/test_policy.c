@@ -3,7 +3,7 @@
 #include "check_main.h"
 #include "decide/explain.h"
 #include "decide/policy.h"
-#include "decide/simulator.h"
+#include "report/simulator.h"
 #include "common/config/units.h"
 
 #include <string.h>
@@ -39,7 +39,7 @@ static void pass(int seconds)
 	while (seconds--) {
 		ck_assert_int_eq(simulator_step(simulator), 0);
 		for (size_t i = 0; i < scenario->guest_count; i++)
-			actions[simulator->verdicts[i].action]++;
+			actions[simulator->decisions[i].action]++;
 	}
 }
 
@@ -57,14 +57,13 @@ static void play(const char *text, int seconds)
 	pass(seconds);
 }
 
-#define assert_seat(guest, mask) ck_assert_uint_eq(simulator->truth.guests[guest].seat.nodes, mask)
+#define assert_placement(guest, mask) \
+	ck_assert_uint_eq(simulator->truth.guests[guest].placement.nodes, mask)
 #define assert_bound(guest, mask) ck_assert_uint_eq(simulator->truth.guests[guest].bound, mask)
 
 static void assert_explained(size_t guest, const char *words)
 {
-	struct words text = explain_fully(&(struct judgement){ &limits, &simulator->seen,
-							       &simulator->seen.guests[guest],
-							       &simulator->verdicts[guest] });
+	struct explanation text = explain_fully(&simulator->seen, &simulator->decisions[guest]);
 
 	ck_assert_msg(strstr(text.text, words), "%s", text.text);
 }
@@ -72,10 +71,10 @@ static void assert_explained(size_t guest, const char *words)
 START_TEST(only_guests_over_500_packets_move)
 {
 	play(RING GUEST(a, 4, 501) GUEST(b, 4, 500) GUEST(c, 4, 9000) "pinned=yes\n", 30);
-	assert_seat(0, NODE_BIT(1));
+	assert_placement(0, NODE_BIT(1));
 	assert_bound(0, NODE_BIT(1));
-	assert_seat(1, 0);
-	assert_seat(2, 0);
+	assert_placement(1, 0);
+	assert_placement(2, 0);
 }
 END_TEST
 
@@ -83,25 +82,25 @@ START_TEST(a_burst_moves_nothing)
 {
 	play(RING GUEST(a, 4, 0) "traffic=2000 on eth0 from 10s\ntraffic=0 on eth0 from 11s\n", 60);
 	ck_assert_int_eq(actions[ACTION_MOVE], 0);
-	ck_assert_uint_eq(simulator->verdicts[0].history.doubts, 1);
+	ck_assert_uint_eq(simulator->decisions[0].history.flaps, 1);
 }
 END_TEST
 
-START_TEST(an_adopted_guest_is_not_doubted)
+START_TEST(an_adopted_guest_is_not_flapped)
 {
 	play(RING GUEST(a, 4, 900), 30);
-	assert_seat(0, NODE_BIT(1));
-	simulator->verdicts[0].history = (struct history){ 0 };
+	assert_placement(0, NODE_BIT(1));
+	simulator->decisions[0].history = (struct history){ 0 };
 	pass(2);
-	ck_assert_uint_eq(simulator->verdicts[0].history.doubts, 0);
+	ck_assert_uint_eq(simulator->decisions[0].history.flaps, 0);
 }
 END_TEST
 
-START_TEST(a_released_guest_is_not_doubted)
+START_TEST(a_released_guest_is_not_flapped)
 {
 	play(RING GUEST(a, 4, 900) "traffic=0 on eth0 from 30s\n", 700);
 	ck_assert_int_eq(actions[ACTION_RELEASE], 1);
-	ck_assert_uint_eq(simulator->verdicts[0].history.doubts, 0);
+	ck_assert_uint_eq(simulator->decisions[0].history.flaps, 0);
 }
 END_TEST
 
@@ -110,9 +109,9 @@ START_TEST(the_busiest_wins_and_the_rest_go_next_door_and_stay)
 	limits.share_floor = 1;
 	play(RING "other_memory=50GiB\n" GUEST(a, 20, 5000) GUEST(b, 20, 5100) GUEST(c, 20, 4900),
 	     200);
-	assert_seat(1, NODE_BIT(1));
-	assert_seat(0, NODE_BIT(0));
-	assert_seat(2, NODE_BIT(0));
+	assert_placement(1, NODE_BIT(1));
+	assert_placement(0, NODE_BIT(0));
+	assert_placement(2, NODE_BIT(0));
 	assert_explained(0, "90% of its memory in use");
 	ck_assert_int_eq(actions[ACTION_MOVE], 3);
 	scenario->noise = 0.3;
@@ -124,7 +123,7 @@ END_TEST
 START_TEST(a_loser_stays_with_its_memory)
 {
 	play(RING "other_cpu=6\n" GUEST(a, 4, 5000) "cpu=0.5\n", 30);
-	assert_seat(0, NODE_BIT(3));
+	assert_placement(0, NODE_BIT(3));
 	assert_explained(0, "82% of its CPU in use");
 	ck_assert_int_eq(actions[ACTION_BIND], 0);
 }
@@ -133,7 +132,7 @@ END_TEST
 START_TEST(nothing_moves_into_a_surge)
 {
 	play(RING "other_cpu=7 from 3s\n" GUEST(a, 4, 5000) "cpu=1\n", 30);
-	assert_seat(0, NODE_BIT(3));
+	assert_placement(0, NODE_BIT(3));
 }
 END_TEST
 
@@ -142,11 +141,11 @@ START_TEST(a_busier_guest_displaces_another)
 	play(RING "other_memory=50GiB\n" GUEST(a, 20, 5000)
 		     GUEST(b, 20, 0) "traffic=50000 on eth0 from 100s\n",
 	     125);
-	assert_seat(0, NODE_BIT(1));
+	assert_placement(0, NODE_BIT(1));
 	pass(100);
-	assert_seat(1, NODE_BIT(1));
+	assert_placement(1, NODE_BIT(1));
 	assert_bound(1, NODE_BIT(1));
-	assert_seat(0, NODE_BIT(0));
+	assert_placement(0, NODE_BIT(0));
 }
 END_TEST
 
@@ -157,8 +156,8 @@ START_TEST(guests_trade_places)
 		     5000) "vcpus=8\ncpu=5\n"
 			   "[guest b]\nmemory=4GiB\nvcpus=8\ncpu=5\nruns_on=1\ntraffic=5000 on eth1\n",
 	     30);
-	assert_seat(0, NODE_BIT(1));
-	assert_seat(1, NODE_BIT(3));
+	assert_placement(0, NODE_BIT(1));
+	assert_placement(1, NODE_BIT(3));
 }
 END_TEST
 
@@ -169,8 +168,8 @@ START_TEST(guests_count_at_their_maximum_and_moves_under_way_count)
 			       "traffic=5000 on eth0 from 8s\n",
 	     20);
 	ck_assert(simulator->truth.guests[0].moving_memory);
-	assert_seat(0, NODE_BIT(1));
-	assert_seat(1, NODE_BIT(0));
+	assert_placement(0, NODE_BIT(1));
+	assert_placement(1, NODE_BIT(0));
 }
 END_TEST
 
@@ -186,25 +185,25 @@ END_TEST
 
 START_TEST(accesses_come_from_the_best_source_that_has_enough)
 {
-	struct snapshot host = { .node_count = 2 };
-	struct guest_state guest = { .seat.nodes = 1,
+	struct snapshot host = { &limits, .node_count = 2 };
+	struct guest_state guest = { .placement.nodes = 1,
 				     .resident_bytes = { 1, 9 },
 				     .counters = { 900, 100 },
 				     .faults = { 100, 900 } };
 	struct accesses accesses;
 
-	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_COUNTERS);
+	ck_assert_int_eq(policy_accesses(&host, &guest, &accesses), ACCESS_COUNTERS);
 	guest.counters.local--;
-	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_FAULTS);
+	ck_assert_int_eq(policy_accesses(&host, &guest, &accesses), ACCESS_FAULTS);
 	guest.faults.local--;
-	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_RESIDENT);
+	ck_assert_int_eq(policy_accesses(&host, &guest, &accesses), ACCESS_RESIDENT);
 	ck_assert_double_eq(accesses.remote, 9);
 
 	/* Local faults are believed only once most of the memory is no longer elsewhere. */
 	guest.faults = (struct accesses){ 900, 100 };
-	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_RESIDENT);
+	ck_assert_int_eq(policy_accesses(&host, &guest, &accesses), ACCESS_RESIDENT);
 	guest.resident_bytes[0] = 9;
-	ck_assert_int_eq(policy_accesses(&limits, &host, &guest, &accesses), ACCESS_FAULTS);
+	ck_assert_int_eq(policy_accesses(&host, &guest, &accesses), ACCESS_FAULTS);
 }
 END_TEST
 
@@ -225,7 +224,7 @@ START_TEST(huge_pages_must_be_there)
 		     b, 4, 800) "huge_pages=yes\nresident=4GiB on 3\n",
 	     60);
 	assert_bound(0, NODE_BIT(1));
-	assert_seat(1, 0);
+	assert_placement(1, 0);
 	assert_explained(1, "134% of its huge pages");
 }
 END_TEST
@@ -235,8 +234,8 @@ START_TEST(vfio_memory_is_never_tried)
 	play(RING GUEST(a, 4, 900) "vfio=yes\n" GUEST(
 		     b, 4, 900) "vfio=yes\nresident=1.5GiB on 1\nresident=2.5GiB on 3\n",
 	     300);
-	assert_seat(0, NODE_BIT(3));
-	assert_seat(1, NODE_BIT(1));
+	assert_placement(0, NODE_BIT(3));
+	assert_placement(1, NODE_BIT(1));
 	assert_explained(0, "cannot move");
 	ck_assert_int_eq(actions[ACTION_BIND], 0);
 }
@@ -245,10 +244,10 @@ END_TEST
 START_TEST(several_nics)
 {
 	play(RING GUEST(a, 4, 900) "traffic=2000 on eth1\ntraffic=9000 on eth0 from 100s\n", 100);
-	assert_seat(0, NODE_BIT(3));
+	assert_placement(0, NODE_BIT(3));
 	assert_explained(0, "its NIC is there");
 	pass(60);
-	assert_seat(0, NODE_BIT(1));
+	assert_placement(0, NODE_BIT(1));
 }
 END_TEST
 
@@ -258,10 +257,10 @@ START_TEST(wide_guests)
 		     c, 4, 900) "vcpus=30\n" GUEST(d, 90, 900) "resident=1GiB on 3\n",
 	     60);
 	assert_bound(0, NODE_BIT(0) | NODE_BIT(1));
-	assert_seat(1, NODE_BIT(0) | NODE_BIT(1));
+	assert_placement(1, NODE_BIT(0) | NODE_BIT(1));
 	assert_bound(1, 0);
 	assert_explained(2, "whole host");
-	assert_seat(3, NODE_BIT(0) | NODE_BIT(1));
+	assert_placement(3, NODE_BIT(0) | NODE_BIT(1));
 }
 END_TEST
 
@@ -270,15 +269,15 @@ START_TEST(an_overloaded_node_sheds_its_least_busy_guest)
 	play(RING GUEST(a, 4, 900) "vcpus=4\ncpu=1\ncpu=4 from 20s\n" GUEST(
 		     b, 4, 9000) "vcpus=4\ncpu=1\ncpu=4 from 20s\n",
 	     200);
-	assert_seat(0, NODE_BIT(0));
-	assert_seat(1, NODE_BIT(1));
+	assert_placement(0, NODE_BIT(0));
+	assert_placement(1, NODE_BIT(1));
 }
 END_TEST
 
 START_TEST(an_overloaded_guest_with_nowhere_to_go_is_let_go)
 {
 	play(RING GUEST(a, 4, 900) "vcpus=8\ncpu=1\ncpu=8 from 20s\n", 600);
-	assert_seat(0, 0);
+	assert_placement(0, 0);
 	assert_bound(0, 0);
 	ck_assert_int_eq(actions[ACTION_RELEASE], 1);
 }
@@ -286,14 +285,14 @@ END_TEST
 
 START_TEST(deciding_changes_nothing)
 {
-	struct verdict again[2];
+	struct decision again[2];
 
 	play(RING GUEST(a, 4, 900) GUEST(b, 4, 900), 4);
 	for (int i = 0; i < 2; i++) {
-		ck_assert_int_eq(policy_decide(&limits, &simulator->seen, 4 * NS_PER_S, again), 0);
+		ck_assert_int_eq(policy_decide(&simulator->seen, 4 * NS_PER_S, again), 0);
 		ck_assert_int_eq(again[1].action, ACTION_MOVE);
 		ck_assert_uint_eq(again[1].history.wanted_ns,
-				  simulator->verdicts[1].history.wanted_ns);
+				  simulator->decisions[1].history.wanted_ns);
 	}
 }
 END_TEST
@@ -307,8 +306,8 @@ Suite *test_suite(void)
 	tcase_set_timeout(tests, 120);
 	tcase_add_test(tests, only_guests_over_500_packets_move);
 	tcase_add_test(tests, a_burst_moves_nothing);
-	tcase_add_test(tests, an_adopted_guest_is_not_doubted);
-	tcase_add_test(tests, a_released_guest_is_not_doubted);
+	tcase_add_test(tests, an_adopted_guest_is_not_flapped);
+	tcase_add_test(tests, a_released_guest_is_not_flapped);
 	tcase_add_test(tests, the_busiest_wins_and_the_rest_go_next_door_and_stay);
 	tcase_add_test(tests, a_loser_stays_with_its_memory);
 	tcase_add_test(tests, a_busier_guest_displaces_another);

@@ -31,14 +31,17 @@ static int below(struct maker *maker, int count)
 
 static void change(struct maker *maker, int at_s, struct change what)
 {
+	struct scenario *scenario = maker->scenario;
+
 	what.at_ns = at_s * NS_PER_S;
-	if (scenario_add_change(maker->scenario, what) < 0)
+	if (!array_append(&scenario->changes, &scenario->change_count, sizeof(what)))
 		abort();
+	scenario->changes[scenario->change_count - 1] = what;
 }
 
 static void make_nodes(struct maker *maker, int count)
 {
-	struct snapshot *host = &maker->scenario->host;
+	struct snapshot *host = &maker->scenario->machine;
 	unsigned int cpus = 8 << below(maker, 3);
 
 	host->node_count = count;
@@ -72,13 +75,13 @@ static void make_traffic(struct maker *maker, size_t guest, int at_s)
 
 		change(maker, at_s,
 		       (struct change){ 0, CHANGE_TRAFFIC, guest, maker->nics[nic], nic,
-					nic == used || both ? round(pps) : 0 });
+					.value = nic == used || both ? round(pps) : 0 });
 	}
 }
 
 static void make_guest(struct maker *maker)
 {
-	const struct snapshot *host = &maker->scenario->host;
+	const struct snapshot *host = &maker->scenario->machine;
 	double cpus = host->nodes[0].cpus * maker->size;
 	double bytes = uniform(maker, 0.2, 1.6) * 4 * GIB * cpus;
 	double touched = uniform(maker, 0.4, 1) * bytes;
@@ -91,7 +94,8 @@ static void make_guest(struct maker *maker)
 	}
 
 	size_t index = maker->scenario->guest_count;
-	struct scenario_guest *guest = scenario_add_guest(maker->scenario, "guest");
+	struct scenario_guest *guest = array_append(&maker->scenario->guests,
+						    &maker->scenario->guest_count, sizeof(*guest));
 
 	if (!guest)
 		abort();
@@ -124,13 +128,13 @@ struct scenario *trial_scenario(unsigned int seed, int nodes, int guests, double
 	maker.size = MIN(0.25, uniform(&maker, 0.25, 0.7) * nodes / guests);
 	for (int i = 0; i < guests; i++)
 		make_guest(&maker);
-	if (scenario_sort(maker.scenario) < 0)
-		abort();
+	scenario_sort(maker.scenario);
 	return maker.scenario;
 }
 
-/* What a node holds if each guest i sits on seats[i], or where that is -1, stays where it began. */
-static bool holds(const struct simulator *simulator, const int *seats, int node)
+/* What a node holds if each guest i sits on placements[i], or where that is -1, stays where it
+ * began. */
+static bool holds(const struct simulator *simulator, const int *placements, int node)
 {
 	const struct node_state *state = &simulator->truth.nodes[node];
 	double cores = simulator->other_cores[node], bytes = simulator->other_bytes[node];
@@ -138,25 +142,25 @@ static bool holds(const struct simulator *simulator, const int *seats, int node)
 	for (size_t i = 0; i < simulator->truth.guest_count; i++) {
 		const struct scenario_guest *guest = &simulator->scenario->guests[i];
 
-		if (seats[i] == node || (seats[i] < 0 && guest->runs_on == node))
+		if (placements[i] == node || (placements[i] < 0 && guest->runs_on == node))
 			cores += simulator->truth.guests[i].total_cores;
-		if (seats[i] == node)
+		if (placements[i] == node)
 			bytes += guest->start.memory_bytes;
-		else if (seats[i] < 0)
+		else if (placements[i] < 0)
 			bytes += guest->start.resident_bytes[node];
 	}
 	return cores <= 0.8 * state->cpus && bytes <= 0.8 * state->capacity_bytes[0];
 }
 
 /* Tries every node, and none, for every I/O-intensive guest. */
-static void search(const struct simulator *simulator, int *seats, size_t at, double pps,
+static void search(const struct simulator *simulator, int *placements, size_t at, double pps,
 		   double *best)
 {
 	const struct snapshot *truth = &simulator->truth;
 
 	if (at == truth->guest_count) {
 		for (size_t i = 0; i < at && pps > *best; i++) {
-			if (seats[i] >= 0 && !holds(simulator, seats, seats[i]))
+			if (placements[i] >= 0 && !holds(simulator, placements, placements[i]))
 				return;
 		}
 		*best = MAX(*best, pps);
@@ -165,25 +169,26 @@ static void search(const struct simulator *simulator, int *seats, size_t at, dou
 
 	const struct guest_state *guest = &truth->guests[at];
 
-	for (seats[at] = guest->pps > 500 ? truth->node_count - 1 : -1; seats[at] >= -1;
-	     seats[at]--)
-		search(simulator, seats, at + 1,
-		       pps + (seats[at] < 0 ? 0 : guest->nic_pps[seats[at]]), best);
+	for (placements[at] = guest->pps > 500 ? truth->node_count - 1 : -1; placements[at] >= -1;
+	     placements[at]--)
+		search(simulator, placements, at + 1,
+		       pps + (placements[at] < 0 ? 0 : guest->nic_pps[placements[at]]), best);
 }
 
 static void find_best(const struct simulator *simulator, struct trial *trial)
 {
-	int seats[64];
+	int placements[64];
 	double size = 1;
 
 	for (size_t i = 0; i < simulator->truth.guest_count; i++)
 		size *= simulator->truth.guests[i].pps > 500 ? simulator->truth.node_count + 1 : 1;
 	trial->searched = size <= SEARCH_MAX;
 	if (trial->searched)
-		search(simulator, seats, 0, 0, &trial->best_pps);
+		search(simulator, placements, 0, 0, &trial->best_pps);
 }
 
-/* Whether a node is past a limit once the verdicts are carried out and its guests use all they may.
+/* Whether a node is past a limit once the decisions are carried out and its guests use all they
+ * may.
  */
 static bool is_overfilled(const struct simulator *simulator, int node, bool count_cpu)
 {
@@ -192,14 +197,16 @@ static bool is_overfilled(const struct simulator *simulator, int node, bool coun
 
 	for (size_t i = 0; i < truth->guest_count; i++) {
 		const struct guest_state *guest = &truth->guests[i];
-		const struct verdict *verdict = &simulator->verdicts[i];
-		nodemask seat =
-			(verdict->action == ACTION_MOVE ? verdict->target : guest->seat).nodes;
+		const struct decision *decision = &simulator->decisions[i];
+		nodemask placement =
+			(decision->action == ACTION_MOVE ? decision->target : guest->placement)
+				.nodes;
 
-		cores += !seat			  ? guest->cores[node]
-			 : seat == NODE_BIT(node) ? guest->total_cores
-						  : 0;
-		bytes += seat == NODE_BIT(node) ? guest->memory_bytes : guest->resident_bytes[node];
+		cores += !placement		       ? guest->cores[node]
+			 : placement == NODE_BIT(node) ? guest->total_cores
+						       : 0;
+		bytes += placement == NODE_BIT(node) ? guest->memory_bytes
+						     : guest->resident_bytes[node];
 	}
 	/* Noise hides that much of the true CPU load from any policy. */
 	return (count_cpu &&
@@ -210,16 +217,16 @@ static bool is_overfilled(const struct simulator *simulator, int node, bool coun
 static void judge_step(const struct simulator *simulator, int second, struct trial *trial)
 {
 	for (size_t i = 0; i < simulator->truth.guest_count; i++) {
-		const struct verdict *verdict = &simulator->verdicts[i];
+		const struct decision *decision = &simulator->decisions[i];
 
-		if (!verdict->action)
+		if (!decision->action)
 			continue;
 		trial->moves++;
 		trial->late_moves += second > CHANGE_S + TRIAL_SETTLE_S;
 		trial->settled_s = MAX(second - CHANGE_S, 0);
-		if (verdict->action == ACTION_MOVE || verdict->action == ACTION_BIND)
-			trial->overfills += is_overfilled(simulator, verdict->target.home,
-							  verdict->action == ACTION_MOVE);
+		if (decision->action == ACTION_MOVE || decision->action == ACTION_BIND)
+			trial->overfills += is_overfilled(simulator, decision->target.home,
+							  decision->action == ACTION_MOVE);
 	}
 }
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "decide/simulator.h"
+#include "report/simulator.h"
 
 struct trial {
 	int overfills;	/* moves that took a node past a limit */

@@ -84,7 +84,7 @@ static int last_of(const struct cpuset *set)
 
 static void remove_core(const struct layout_request *request, struct cpuset *set, int cpu)
 {
-	struct cpuset core = topology_siblings(request->topology, cpu);
+	struct cpuset one = just(cpu), core = topology_cores(request->topology, &one);
 
 	cpuset_subtract(set, &core);
 }

@@ -60,7 +60,7 @@ static xmlDoc *fetch(const struct vm *vm, const xmlNode **element, struct error 
 
 static int store(const struct lease *lease, struct error *error)
 {
-	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_new("measuring");
+	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_parse("<measuring/>", error);
 	xmlNode *element = xmlDocGetRootElement(document);
 
 	if (pin_journal_write(&lease->journal, element, error) < 0 ||

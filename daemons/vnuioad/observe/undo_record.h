@@ -28,17 +28,11 @@ struct undo_record {
 void undo_record_clear(struct undo_record *record);
 #define undo_record_clear_cleanup undo_record_clear
 
-/* From a <domain>. Fails on a damaged record, or one of a later version. */
-int undo_record_read(const xmlNode *domain, struct undo_record *record, struct error *error);
-int undo_record_write(virDomainPtr domain, const struct undo_record *record, struct error *error);
-int undo_record_retire(virDomainPtr domain, const struct undo_record *record, struct error *error);
+/* The element may be NULL. Fails on a damaged record, or one of a later version. */
+int undo_record_read(const xmlNode *element, struct undo_record *record, struct error *error);
+/* The document of the element, or NULL. */
+xmlDoc *undo_record_xml(const struct undo_record *record, struct error *error);
 
 /* Whether we set each of these pins. One that we never saw may also be as wide as `unpinned`. */
 bool undo_record_owns_pins(const struct undo_record *record, const struct pinning *pinning,
 			   const struct cpuset *unpinned);
-
-/*
- * Edits a <domain> from another host or an earlier time to what it was before we or virtbench
- * placed it. Returns 1 if it had a record, else 0, or a negative errno.
- */
-int undo_record_undo_in_xml(xmlNode *domain, struct error *error);

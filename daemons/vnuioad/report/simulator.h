@@ -11,17 +11,16 @@
 
 struct simulator {
 	const struct scenario *scenario;
-	const struct thresholds *limits;
 	uint64_t elapsed_ns;
 	/* The last decision: what the policy saw, through noise and smoothing, and what it said. */
 	struct snapshot seen;
-	struct verdict *verdicts;
-	/* The true loads, seats and memory at that moment, before its actions took effect. */
+	struct decision *decisions;
+	/* The true loads, placements and memory at that moment, before its actions took effect. */
 	struct snapshot truth;
 
 	double other_cores[NODES_MAX], other_bytes[NODES_MAX];
-	struct flow *flows, **first_flows; /* all so far, and each guest's list of them */
-	size_t flow_count, next_change;
+	double (*nic_pps)[TOPOLOGY_NICS_MAX]; /* by guest and NIC */
+	size_t next_change;
 	unsigned short random[3];
 };
 
@@ -30,9 +29,8 @@ struct simulator *simulator_new(const struct scenario *scenario, const struct th
 void simulator_free(struct simulator *simulator);
 DEFINE_CLEANUP(struct simulator *, simulator_free)
 
-/* Carries out the last verdicts, lets a second pass, and decides again. */
+/* Carries out the last decisions, lets a second pass, and decides again. */
 int simulator_step(struct simulator *simulator);
 
-/* The packets a second that seated guests serve on their NIC's node, and all packets. */
+/* The packets a second that placed guests serve on their NIC's node. */
 double simulator_local_pps(const struct simulator *simulator);
-double simulator_total_pps(const struct simulator *simulator);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "observe/load.h"
+#include "observe/host.h"
 
 #include "decide/policy.h"
 #include "common/sysfs.h"
@@ -9,6 +9,48 @@
 #define NODE "%s/sys/devices/system/node/node%d"
 /* The last pool stays empty, for the guests whose size of page the host lacks. */
 #define NO_POOL (POOLS_MAX - 1)
+
+nodemask host_nodes(const struct host *host, const struct cpuset *ids)
+{
+	nodemask nodes = 0;
+
+	for (int node = 0; node < host->topology->node_count; node++)
+		nodes |= cpuset_has(ids, host->topology->nodes[node].id) ? NODE_BIT(node) : 0;
+	return nodes;
+}
+
+struct cpuset host_ids(const struct host *host, nodemask nodes)
+{
+	struct cpuset ids = { 0 };
+
+	NODES_FOREACH(node, nodes)
+		cpuset_add(&ids, host->topology->nodes[node].id);
+	return ids;
+}
+
+nodemask host_nodes_with_memory(const struct host *host)
+{
+	nodemask nodes = 0;
+
+	for (int node = 0; node < host->topology->node_count; node++)
+		nodes |= host->topology->nodes[node].memory_bytes ? NODE_BIT(node) : 0;
+	return nodes;
+}
+
+void host_find_shared(struct host *host, const struct cpuset *allowed)
+{
+	struct cpuset limit = { 0 };
+
+	host->shared = host->topology->online;
+	cpuset_subtract(&host->shared, &host->topology->isolated);
+	if (cpuset_read(&limit, "%s/sys/devices/system/cpu/online", host->root) == 0)
+		cpuset_and(&host->shared, &limit);
+	if (cpuset_read(&limit, "%s/sys/fs/cgroup/machine.slice/cpuset.cpus.effective",
+			host->root) == 0)
+		cpuset_and(&host->shared, &limit);
+	if (!cpuset_is_empty(allowed))
+		cpuset_and(&host->shared, allowed);
+}
 
 static void find_pools(struct load *load, const char *root)
 {
@@ -66,8 +108,7 @@ static void sample_memory(const struct load *load, const char *root, struct node
 	node->used_bytes[0] = MAX(capacity - available, 0);
 }
 
-/* "cpuN user nice system idle iowait irq softirq steal ...". Guests' time is within user and nice.
- */
+/* "cpuN user nice system idle iowait irq softirq steal ...". Guests count as user and nice. */
 static double take_cpu_line(struct load *load, int cpu, char *fields)
 {
 	uint64_t all = 0, busy = 0;
@@ -89,15 +130,15 @@ static double take_cpu_line(struct load *load, int cpu, char *fields)
 	return MIN(share, 1);
 }
 
-static void sample_cpus(struct load *load, const char *root, const struct topology *topology,
-			const struct cpuset *usable, double *busy_cores)
+static void sample_cpus(struct load *load, const struct host *host, const struct cpuset *usable,
+			double *busy_cores)
 {
-	CLEANUP(fclose) FILE *file = sysfs_open("%s/proc/stat", root);
+	CLEANUP(fclose) FILE *file = sysfs_open("%s/proc/stat", host->root);
 	char line[512];
 
 	while (file && fgets(line, sizeof(line), file) && strncmp(line, "cpu", 3) == 0) {
 		int cpu = sysfs_numbered(line, "cpu", " ");
-		int node = topology_index_of_cpu(topology, cpu);
+		int node = topology_index_of_cpu(host->topology, cpu);
 		double share = node < 0 ? 0 : take_cpu_line(load, cpu, strchr(line, ' '));
 
 		if (node >= 0 && cpuset_has(usable, cpu))
@@ -105,14 +146,15 @@ static void sample_cpus(struct load *load, const char *root, const struct topolo
 	}
 }
 
-void load_sample(struct load *load, const char *root, const struct topology *topology,
-		 const struct cpuset *usable, struct snapshot *snapshot)
+void load_sample(struct load *load, const struct host *host, const struct cpuset *usable,
+		 struct snapshot *snapshot)
 {
+	const struct topology *topology = host->topology;
 	double busy_cores[NODES_MAX] = { 0 };
 
 	if (!load->samples)
-		find_pools(load, root);
-	sample_cpus(load, root, topology, usable, busy_cores);
+		find_pools(load, host->root);
+	sample_cpus(load, host, usable, busy_cores);
 	snapshot->node_count = topology->node_count;
 	for (int i = 0; i < topology->node_count; i++) {
 		struct node_state *node = &snapshot->nodes[i];
@@ -123,26 +165,9 @@ void load_sample(struct load *load, const char *root, const struct topology *top
 		node->cpus = cpuset_count(&cpus);
 		memcpy(node->distances, topology->nodes[i].distances, sizeof(node->distances));
 		/* The first figure is the average since boot, and the second the first true one. */
-		if (load->samples < 2)
-			node->busy_cores = busy_cores[i];
-		policy_smooth(&node->busy_cores, busy_cores[i]);
+		policy_smooth(&node->busy_cores, busy_cores[i], load->samples ?: 1);
 		node->latest_cores = busy_cores[i];
-		sample_memory(load, root, node);
+		sample_memory(load, host->root, node);
 	}
-	load->samples += load->samples < 2;
-}
-
-struct cpuset load_shared_cpus(const char *root, const struct topology *topology,
-			       const struct cpuset *allowed)
-{
-	struct cpuset cpus = topology->online, limit = { 0 };
-
-	cpuset_subtract(&cpus, &topology->isolated);
-	if (cpuset_read(&limit, "%s/sys/devices/system/cpu/online", root) == 0)
-		cpuset_and(&cpus, &limit);
-	if (cpuset_read(&limit, "%s/sys/fs/cgroup/machine.slice/cpuset.cpus.effective", root) == 0)
-		cpuset_and(&cpus, &limit);
-	if (!cpuset_is_empty(allowed))
-		cpuset_and(&cpus, allowed);
-	return cpus;
+	load->samples++;
 }

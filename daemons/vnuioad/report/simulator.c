@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "decide/simulator.h"
+#include "report/simulator.h"
 
 #include "decide/policy.h"
 #include "decide/placement.h"
 #include "common/config/units.h"
 
-/* A guest's traffic on one NIC. */
-struct flow {
-	struct flow *next; /* of the same guest */
-	int nic;
-	double pps;
-};
+#include <string.h>
 
 struct simulator *simulator_new(const struct scenario *scenario, const struct thresholds *limits)
 {
@@ -21,19 +16,18 @@ struct simulator *simulator_new(const struct scenario *scenario, const struct th
 		return NULL;
 	*simulator = (struct simulator){
 		.scenario = scenario,
-		.limits = limits,
-		.seen = scenario->host,
-		.truth = scenario->host,
-		.verdicts = calloc(count + 1, sizeof(struct verdict)),
-		.flows = calloc(scenario->change_count + 1, sizeof(struct flow)),
-		.first_flows = calloc(count + 1, sizeof(struct flow *)),
+		.seen = scenario->machine,
+		.truth = scenario->machine,
+		.decisions = calloc(count + 1, sizeof(struct decision)),
+		.nic_pps = calloc(count + 1, sizeof(*simulator->nic_pps)),
 		.random = { 1, scenario->seed, scenario->seed >> 16 },
 	};
 	simulator->seen.guests = calloc(count + 1, sizeof(struct guest_state));
 	simulator->truth.guests = calloc(count + 1, sizeof(struct guest_state));
-	if (!simulator->verdicts || !simulator->flows || !simulator->first_flows ||
-	    !simulator->seen.guests || !simulator->truth.guests)
+	if (!simulator->decisions || !simulator->nic_pps || !simulator->seen.guests ||
+	    !simulator->truth.guests)
 		return NULL;
+	simulator->seen.limits = simulator->truth.limits = limits;
 	simulator->seen.guest_count = simulator->truth.guest_count = count;
 	for (size_t i = 0; i < count; i++)
 		simulator->seen.guests[i] = simulator->truth.guests[i] = scenario->guests[i].start;
@@ -46,26 +40,25 @@ void simulator_free(struct simulator *simulator)
 		return;
 	free(simulator->seen.guests);
 	free(simulator->truth.guests);
-	free(simulator->verdicts);
-	free(simulator->flows);
-	free(simulator->first_flows);
+	free(simulator->decisions);
+	free(simulator->nic_pps);
 	free(simulator);
 }
 
-static void carry_out(struct guest_state *guest, const struct verdict *verdict)
+static void carry_out(struct guest_state *guest, const struct decision *decision)
 {
-	if (verdict->action == ACTION_NONE)
+	if (decision->action == ACTION_NONE)
 		return;
-	if (verdict->action == ACTION_MOVE || verdict->action == ACTION_RELEASE)
-		guest->seat = verdict->target;
-	guest->bound_by_us = guest->acting = guest->moving_memory = verdict->action == ACTION_BIND;
-	guest->bound = guest->bound_by_us ? guest->seat.nodes : 0;
+	if (decision->action == ACTION_MOVE || decision->action == ACTION_RELEASE)
+		guest->placement = decision->target;
+	guest->bound_by_us = guest->acting = guest->moving_memory = decision->action == ACTION_BIND;
+	guest->bound = guest->bound_by_us ? guest->placement.nodes : 0;
 }
 
-static void move_memory(struct simulator *simulator, struct guest_state *guest)
+static void move_memory(const struct snapshot *truth, struct guest_state *guest)
 {
-	const struct snapshot *truth = &simulator->truth;
-	double budget = SIMULATOR_BYTES_PER_S, capacity = 0;
+	double budget = SIMULATOR_BYTES_PER_S;
+	double capacity = nodes_capacity(truth, guest->bound, guest->pool);
 
 	NODES_FOREACH(node, nodes_all(truth) & ~guest->bound) {
 		double taken = MIN(budget, guest->resident_bytes[node]);
@@ -74,15 +67,13 @@ static void move_memory(struct simulator *simulator, struct guest_state *guest)
 		budget -= taken;
 	}
 	NODES_FOREACH(node, guest->bound)
-		capacity += truth->nodes[node].capacity_bytes[guest->pool];
-	NODES_FOREACH(node, guest->bound)
 		guest->resident_bytes[node] += (SIMULATOR_BYTES_PER_S - budget) *
 					       truth->nodes[node].capacity_bytes[guest->pool] /
 					       MAX(capacity, 1);
 	if (budget <= 0)
 		return;
 	guest->acting = guest->moving_memory = false;
-	if (simulator->limits->memory == MEMORY_MOVE) {
+	if (truth->limits->memory == MEMORY_MOVE) {
 		guest->bound = 0;
 		guest->bound_by_us = false;
 	}
@@ -91,19 +82,9 @@ static void move_memory(struct simulator *simulator, struct guest_state *guest)
 static void set_traffic(struct simulator *simulator, struct change *change)
 {
 	struct guest_state *guest = &simulator->truth.guests[change->guest];
-	struct flow *flow = simulator->first_flows[change->guest];
+	double growth = change->value - simulator->nic_pps[change->guest][change->nic];
 
-	while (flow && flow->nic != change->nic)
-		flow = flow->next;
-	if (!flow) {
-		flow = &simulator->flows[simulator->flow_count++];
-		*flow = (struct flow){ simulator->first_flows[change->guest], change->nic, 0 };
-		simulator->first_flows[change->guest] = flow;
-	}
-
-	double growth = change->value - flow->pps;
-
-	flow->pps = change->value;
+	simulator->nic_pps[change->guest][change->nic] = change->value;
 	guest->pps += growth;
 	if (change->node >= 0)
 		guest->nic_pps[change->node] += growth;
@@ -137,8 +118,8 @@ static void load_nodes(struct simulator *simulator)
 		struct node_state *state = &truth->nodes[node];
 
 		state->busy_cores = simulator->other_cores[node];
-		for (int pool = 0; pool < POOLS_MAX; pool++)
-			state->used_bytes[pool] = pool ? 0 : simulator->other_bytes[node];
+		memset(state->used_bytes, 0, sizeof(state->used_bytes));
+		state->used_bytes[0] = simulator->other_bytes[node];
 	}
 	for (size_t i = 0; i < truth->guest_count; i++) {
 		struct guest_state *guest = &truth->guests[i];
@@ -148,9 +129,9 @@ static void load_nodes(struct simulator *simulator)
 		for (int node = 0; node < truth->node_count; node++) {
 			struct node_state *state = &truth->nodes[node];
 
-			guest->cores[node] =
-				node_usage_claim(truth, guest, guest->seat.nodes ?: roams, node)
-					.cores;
+			guest->cores[node] = node_usage_claim(truth, guest,
+							      guest->placement.nodes ?: roams, node)
+						     .cores;
 			state->busy_cores += guest->cores[node];
 			state->used_bytes[guest->pool] += guest->resident_bytes[node];
 		}
@@ -162,51 +143,43 @@ static double jitter(struct simulator *simulator)
 	return 1 + simulator->scenario->noise * (2 * erand48(simulator->random) - 1);
 }
 
-/* Like the daemon, it takes the first sample as it is. */
-static void fold(const struct simulator *simulator, double *average, double sample)
-{
-	if (simulator->elapsed_ns == NS_PER_S)
-		*average = sample;
-	policy_smooth(average, sample);
-}
-
-static void observe_guest(struct simulator *simulator, size_t index, double *busy_cores)
+static void observe_guest(struct simulator *simulator, size_t index, uint64_t second)
 {
 	const struct guest_state *truth = &simulator->truth.guests[index];
 	struct guest_state *seen = &simulator->seen.guests[index];
 	double traffic = jitter(simulator), load = jitter(simulator);
 
-	seen->seat = truth->seat;
+	seen->placement = truth->placement;
 	seen->bound = truth->bound;
 	seen->bound_by_us = truth->bound_by_us;
 	seen->acting = truth->acting;
 	seen->moving_memory = truth->moving_memory;
-	seen->history = simulator->verdicts[index].history;
-	fold(simulator, &seen->pps, traffic * truth->pps);
-	fold(simulator, &seen->total_cores, load * truth->total_cores);
+	seen->history = simulator->decisions[index].history;
+	policy_smooth(&seen->pps, traffic * truth->pps, second);
+	policy_smooth(&seen->total_cores, load * truth->total_cores, second);
 	for (int node = 0; node < simulator->truth.node_count; node++) {
-		fold(simulator, &seen->nic_pps[node], traffic * truth->nic_pps[node]);
-		fold(simulator, &seen->cores[node], load * truth->cores[node]);
-		busy_cores[node] += load * truth->cores[node];
+		policy_smooth(&seen->nic_pps[node], traffic * truth->nic_pps[node], second);
+		policy_smooth(&seen->cores[node], load * truth->cores[node], second);
+		simulator->seen.nodes[node].latest_cores += load * truth->cores[node];
 		/* The daemon reads where the pages are only once they have all moved. */
 		if (!truth->moving_memory)
 			seen->resident_bytes[node] = truth->resident_bytes[node];
 	}
 }
 
-static void observe(struct simulator *simulator)
+static void observe(struct simulator *simulator, uint64_t second)
 {
-	double busy_cores[NODES_MAX] = { 0 };
-
+	ARRAY_FOREACH(seen, simulator->seen.nodes, simulator->seen.node_count)
+		seen->latest_cores = 0;
 	for (size_t i = 0; i < simulator->truth.guest_count; i++)
-		observe_guest(simulator, i, busy_cores);
+		observe_guest(simulator, i, second);
 	for (int node = 0; node < simulator->truth.node_count; node++) {
 		struct node_state *seen = &simulator->seen.nodes[node];
 
-		seen->latest_cores = busy_cores[node] + simulator->other_cores[node];
-		fold(simulator, &seen->busy_cores, seen->latest_cores);
-		for (int pool = 0; pool < POOLS_MAX; pool++)
-			seen->used_bytes[pool] = simulator->truth.nodes[node].used_bytes[pool];
+		seen->latest_cores += simulator->other_cores[node];
+		policy_smooth(&seen->busy_cores, seen->latest_cores, second);
+		memcpy(seen->used_bytes, simulator->truth.nodes[node].used_bytes,
+		       sizeof(seen->used_bytes));
 	}
 }
 
@@ -215,16 +188,15 @@ int simulator_step(struct simulator *simulator)
 	for (size_t i = 0; i < simulator->truth.guest_count; i++) {
 		struct guest_state *guest = &simulator->truth.guests[i];
 
-		carry_out(guest, &simulator->verdicts[i]);
+		carry_out(guest, &simulator->decisions[i]);
 		if (guest->moving_memory)
-			move_memory(simulator, guest);
+			move_memory(&simulator->truth, guest);
 	}
 	simulator->elapsed_ns += NS_PER_S;
 	apply_changes(simulator);
 	load_nodes(simulator);
-	observe(simulator);
-	return policy_decide(simulator->limits, &simulator->seen, simulator->elapsed_ns,
-			     simulator->verdicts);
+	observe(simulator, simulator->elapsed_ns / NS_PER_S);
+	return policy_decide(&simulator->seen, simulator->elapsed_ns, simulator->decisions);
 }
 
 double simulator_local_pps(const struct simulator *simulator)
@@ -232,16 +204,7 @@ double simulator_local_pps(const struct simulator *simulator)
 	const struct snapshot *truth = &simulator->truth;
 	double pps = 0;
 
-	for (size_t i = 0; i < truth->guest_count; i++)
-		pps += placement_local_pps(truth, &truth->guests[i], truth->guests[i].seat.nodes);
-	return pps;
-}
-
-double simulator_total_pps(const struct simulator *simulator)
-{
-	double pps = 0;
-
-	for (size_t i = 0; i < simulator->truth.guest_count; i++)
-		pps += simulator->truth.guests[i].pps;
+	ARRAY_FOREACH(guest, truth->guests, truth->guest_count)
+		pps += placement_local_pps(truth, guest, guest->placement.nodes);
 	return pps;
 }

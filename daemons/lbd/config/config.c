@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "config/config.h"
 
-#include "config/keys.h"
 #include "common/array.h"
 #include "common/text.h"
 #include "common/config/units.h"

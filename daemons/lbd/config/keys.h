@@ -1,9 +1,167 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The keys of lb.conf, with their parsers and defaults. Private to config.c. */
+/* The keys of lb.conf: what they fill, their parsers and their defaults. */
 #pragma once
 
-#include "config/config.h"
+#include "bpf/lb/layout.h"
 #include "common/config/conf.h"
+#include "common/net/address.h"
+
+#include <net/if.h>
+
+#define CONFIG_DEFAULT_CONTROL "/run/vnfkit/lbd.sock"
+#define CONFIG_INTERFACES_MAX 256
+#define CONFIG_NAME_MAX 64
+#define CONFIG_FLOWS_MAX 16000000
+#define CONFIG_WEIGHT_MAX 65535
+#define HEALTH_PATH_SIZE 512
+#define HEALTH_HOST_SIZE 256
+#define LOAD_SECRET_SIZE 256
+#define LOAD_USER_SIZE 33
+
+/* The keywords of each enum, in its order, ending with NULL. */
+extern const char *const datapath_names[];
+extern const char *const hook_names[];
+extern const char *const forward_names[];
+extern const char *const scheduler_names[];
+
+enum config_datapath {
+	DATAPATH_KERNEL,
+	DATAPATH_HYBRID,
+};
+
+enum config_hook {
+	HOOK_TC,
+	HOOK_XDP,
+};
+
+enum config_exit {
+	ON_EXIT_DETACH,
+	ON_EXIT_KEEP,
+};
+
+enum config_check {
+	CHECK_BY_PROTOCOL, /* only while the file is being read */
+	CHECK_NONE,
+	CHECK_ON,
+};
+
+enum config_load {
+	LOAD_NONE,
+	LOAD_SNMP,
+};
+
+enum health_kind {
+	HEALTH_TCP,
+	HEALTH_HTTP,
+	HEALTH_HTTPS,
+};
+
+/* Zero or empty stands for the default, until health_options_finish(). */
+struct health_options {
+	enum health_kind kind;
+	uint16_t port;		     /* in host order; default: the port of the address */
+	char path[HEALTH_PATH_SIZE]; /* default: "/" */
+	char host[HEALTH_HOST_SIZE]; /* Host header and TLS server name; default: the address */
+	uint16_t status_min;	     /* default: 200 to 399 */
+	uint16_t status_max;	     /* default: status_min alone */
+	uint64_t interval_ns;	     /* default: 2 s */
+	uint64_t timeout_ns;	     /* of a whole check; default: the interval, from 1 s to 5 s */
+	uint32_t rise;		     /* passes in a row that bring a backend up; default: 2 */
+	uint32_t fall;		     /* failures in a row that take it down; default: 3 */
+};
+
+enum load_measure {
+	LOAD_MEASURE_CPU,     /* the raw CPU counters, or else hrProcessorLoad */
+	LOAD_MEASURE_LOADAVG, /* cores minus the one-minute load average */
+};
+
+enum load_auth {
+	LOAD_AUTH_SHA,
+	LOAD_AUTH_SHA224,
+	LOAD_AUTH_SHA256,
+	LOAD_AUTH_SHA384,
+	LOAD_AUTH_SHA512,
+	LOAD_AUTH_MD5,
+};
+
+enum load_priv {
+	LOAD_PRIV_AES,
+	LOAD_PRIV_AES192,
+	LOAD_PRIV_AES256,
+};
+
+/*
+ * A user selects v3, whose passphrases set the level. Zero or empty stands for the default, until
+ * load_options_finish(). It has no padding, so that it can be compared as bytes.
+ */
+struct load_options {
+	uint64_t interval_ns; /* default: 5 s */
+	uint64_t stale_ns;    /* how long a value stays stale; default: 6 intervals */
+	enum load_measure measure;
+	enum load_auth auth;
+	enum load_priv priv;
+	uint16_t port;			  /* in host order; default: 161 */
+	char community[LOAD_SECRET_SIZE]; /* default: "public" */
+	char user[LOAD_USER_SIZE + 1];	  /* the last byte is filler */
+	char auth_passphrase[LOAD_SECRET_SIZE];
+	char priv_passphrase[LOAD_SECRET_SIZE];
+};
+
+_Static_assert(sizeof(struct load_options) == 64 + 3 * LOAD_SECRET_SIZE, "no padding");
+
+struct backend_config {
+	struct endpoint endpoint;
+	uint32_t weight;
+	bool backup;
+	int line;
+};
+
+struct access_rule {
+	struct prefix prefix;
+	bool allow;
+	int line;
+};
+
+struct service_config {
+	char *name;
+	int line;
+	struct endpoint listen;
+	uint8_t protocol; /* IPPROTO_TCP or IPPROTO_UDP */
+	enum lb_forward forward;
+	enum lb_scheduler scheduler;
+	uint64_t idle_timeout_ns, affinity_ns, slow_start_ns;
+	struct address sources[LB_SOURCES_MAX];
+	size_t source_count;
+	struct access_rule *rules;
+	size_t rule_count;
+	struct backend_config *backends;
+	size_t backend_count;
+	enum config_check check;
+	struct health_options health;
+	enum config_load load;
+	struct load_options snmp;
+};
+
+struct config {
+	char *path;
+	char interfaces[CONFIG_INTERFACES_MAX][IF_NAMESIZE];
+	size_t interface_count; /* 0 to find them */
+	enum config_datapath datapath;
+	enum config_hook hook;
+	enum config_exit on_exit;
+	uint32_t max_flows;
+	char *control;
+	struct endpoint metrics; /* port 0 for none */
+	uint32_t route_table;	 /* 0 for none */
+	uint64_t withdraw_delay_ns;
+	struct service_config *services;
+	size_t service_count;
+	size_t backend_count, rule_count, maglev_count; /* of all services */
+};
 
 extern const struct conf_key main_keys[];    /* fill a struct config */
 extern const struct conf_key service_keys[]; /* fill a struct service_config */
+
+/* Each refuses options that are of no use, and fills in the defaults. Probes need that done. */
+int health_options_finish(struct health_options *options, struct error *error);
+int load_options_finish(struct load_options *options, struct error *error);

@@ -155,7 +155,8 @@ DPID_FILES = {
     ),
     "protocols": (
         '# Ours\ntcp:7000-7001,host:"wiki.test"@My Wiki\nhost_risk_mask:"other.test"=0\n',
-        LINES | {
+        LINES
+        | {
             "upper case": each(r'[\w.]+[:"]', upper),
             "spaces around signs": each(r"[:,@=]", r" \g<0> "),
             "no quotes": each('"', ""),
@@ -165,7 +166,8 @@ DPID_FILES = {
     ),
     "categories": (
         "# Ours to block\nother.test\t100\n",
-        LINES | {
+        LINES
+        | {
             "upper case": each(r".+", upper),
             "spaces for the tab": each(r"\t", "   "),
             "quotes": each(r"(.*)\t(.*)", r'"\1"\t"\2"'),

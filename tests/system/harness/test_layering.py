@@ -28,7 +28,14 @@ def includes(root):
     """Each (source, header) within the checkout, found as the compiler finds it."""
     for source in (file for tree in TREES for file in sorted(root.glob(f"{tree}/**/*.[ch]"))):
         own = root / part_of(source.relative_to(root))
-        folders = (own, root, root / "include", root / "kernel", root / "kernel/bpf", root / "libvnf")
+        folders = (
+            own,
+            root,
+            root / "include",
+            root / "kernel",
+            root / "kernel/bpf",
+            root / "libvnf",
+        )
         for mark, name in re.findall(r'^#\s*include\s*([<"])([^>"]+)', source.read_text(), re.M):
             beside = [source.parent] if mark == '"' else []
             found = [folder / name for folder in (*beside, *folders) if (folder / name).is_file()]

@@ -1,7 +1,8 @@
 # Builds eBPF programs. The suite uses this file, and find_package(vnf) includes it.
 
-set(VNF_BPF_FLAGS -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -I${VNF_INCLUDE_DIR}
-  -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+# Freestanding, so that <stdint.h> is the compiler's own.
+set(VNF_BPF_FLAGS -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -O2 -g -Wall -Wextra
+  -I${VNF_INCLUDE_DIR} -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   list(APPEND VNF_BPF_FLAGS -D__TARGET_ARCH_x86)
 endif()

@@ -17,6 +17,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <vnf/classifier.h>
 #include <vnf/hooks.h>
 #include <vnf/listener.h>
 #include <vnf/version.h>
@@ -27,6 +28,7 @@ extern "C" {
 
 #define VNF_PIPELINE_MAX_QUEUES 64
 #define VNF_PIPELINE_MAX_FLOWS (UINT32_C(1) << 26)
+#define VNF_PIPELINE_MAX_WILDCARDS (UINT32_C(1) << 20)
 
 struct vnf_pipeline;
 
@@ -76,6 +78,7 @@ struct vnf_pipeline_options {
 	uint16_t udp_copies; /* of any other tracked flow; 32 */
 	uint32_t priority;   /* of the tc hooks, up to 65535; 100, before the suite's */
 	uint32_t reserved;
+	uint64_t max_wildcards; /* 0, and then packets pay nothing for them */
 };
 
 /* Needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; for VNF_MISS_LISTEN, also /dev/net/tun. */
@@ -101,11 +104,15 @@ VNF_API int vnf_pipeline_detach(struct vnf_pipeline *pipeline, const char *inter
  */
 VNF_API int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface);
 
-/* These act on both directions of a flow. With no flag at all, a rule passes. */
+/*
+ * These act on both directions of a flow. With no flag at all, a rule passes. A rule also covers its
+ * flow's fragments, and the ICMP errors about it.
+ */
 #define VNF_ACTION_DROP 0x01u
 #define VNF_ACTION_MARK 0x02u
 #define VNF_ACTION_DSCP 0x04u
 #define VNF_ACTION_KEEP_COPYING 0x08u /* a tracked flow goes on up to its limit */
+#define VNF_ACTION_CLONE 0x80u /* the listener gets a copy, as the packet came */
 /* These act on the packets that travel as the rule's key does. */
 #define VNF_ACTION_REWRITE 0x10u
 #define VNF_ACTION_SET_MACS 0x20u
@@ -151,6 +158,22 @@ VNF_API int vnf_pipeline_get(const struct vnf_pipeline *pipeline, const struct v
 VNF_API int vnf_pipeline_remove(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
 				struct vnf_flow *flow);
 
+/* In a wildcard rule: the packet is still a miss, and the other actions apply if it goes on. */
+#define VNF_ACTION_SEND_UP VNF_ACTION_KEEP_COPYING
+
+struct vnf_wildcard {
+	const struct vnf_rule *match; /* of packets as they travel; `id` is unused, `priority` 0 */
+	const struct vnf_action *action; /* DROP, MARK, DSCP, CLONE and SEND_UP, or none to pass */
+};
+
+/*
+ * Replaces all wildcard rules in one step. A packet with no flow gets the action of the first that
+ * matches, and is a miss if none does. Fails with -ENOSPC above max_wildcards, or -EINVAL, and then
+ * the old rules stay. It takes some milliseconds, and serves one thread at a time.
+ */
+VNF_API int vnf_pipeline_set_wildcards(struct vnf_pipeline *pipeline,
+				       const struct vnf_wildcard *wildcards, size_t count);
+
 typedef void vnf_flow_fn(void *context, const struct vnf_flow *flow);
 
 /* Visits every flow. `fn` may set and remove rules. */
@@ -195,15 +218,15 @@ VNF_API int vnf_pipeline_reinject_edited(struct vnf_pipeline *pipeline,
 struct vnf_pipeline_stats {
 	size_t size;
 	uint64_t packets, bytes;
-	uint64_t not_ip;    /* these three have no flow, and pass */
+	uint64_t not_ip;    /* these two have no flow, and pass */
 	uint64_t malformed; /* (unless VNF_PIPELINE_FAIL_CLOSED) */
-	uint64_t fragments; /* other than the first */
+	uint64_t fragments; /* other than the first; they count in no flow */
 	uint64_t cloned;
 	uint64_t handed;
 	uint64_t lost;	   /* copies and events that found their ring full */
 	uint64_t refused;  /* not handed up, because the listener was behind or gone */
 	uint64_t overflow; /* of new flows that could not be tracked; they pass, or fail closed */
-	uint64_t dropped;
+	uint64_t dropped; /* also those that were too big for their new way, and answered */
 };
 
 VNF_API int vnf_pipeline_get_stats(const struct vnf_pipeline *pipeline,

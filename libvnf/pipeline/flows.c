@@ -7,39 +7,10 @@
 
 #include <bpf/bpf.h>
 
-#include <vnf/bpf/upcall_record.h>
-
 #include "base/options.h"
-#include "pipeline/batch.h"
 #include "pipeline/internal.h"
 
-#define SAME(ours, kernels) _Static_assert((int)(ours) == (int)(kernels), #ours)
-
-SAME(VNF_CHECKSUM_VERIFIED, UPCALL_CHECKSUM_VERIFIED);
-SAME(VNF_MISS_CLONE, PIPELINE_MISS_CLONE);
-SAME(VNF_MISS_LISTEN, PIPELINE_MISS_LISTEN);
-SAME(VNF_PIPELINE_TRACK, PIPELINE_TRACK);
-SAME(VNF_PIPELINE_COUNT_ONCE, PIPELINE_COUNT_ONCE);
-SAME(VNF_PIPELINE_FAIL_CLOSED, PIPELINE_FAIL_CLOSED);
-SAME(VNF_PIPELINE_CLONE_ALL, PIPELINE_CLONE_ALL);
-SAME(VNF_PIPELINE_IGNORE_VLAN, PIPELINE_IGNORE_VLAN);
-SAME(VNF_PIPELINE_INNER_IP, PIPELINE_INNER_IP);
-SAME(VNF_PIPELINE_CLONE_TUNNELS, PIPELINE_CLONE_TUNNELS);
-SAME(VNF_PIPELINE_KEEP_CLOSED, PIPELINE_KEEP_CLOSED);
-SAME(VNF_ACTION_DROP, PIPELINE_DROP);
-SAME(VNF_ACTION_MARK, PIPELINE_MARK);
-SAME(VNF_ACTION_DSCP, PIPELINE_DSCP);
-SAME(VNF_ACTION_KEEP_COPYING, PIPELINE_KEEP_COPYING);
-SAME(VNF_ACTION_REWRITE, PIPELINE_REWRITE);
-SAME(VNF_ACTION_SET_MACS, PIPELINE_SET_MACS);
-SAME(VNF_ACTION_REDIRECT, PIPELINE_REDIRECT);
-SAME(VNF_HOOK_INGRESS, PIPELINE_INGRESS);
-SAME(VNF_HOOK_EGRESS, PIPELINE_EGRESS);
-SAME(VNF_HOOK_XDP, PIPELINE_XDP);
-SAME(VNF_EVENT_HANDED, PIPELINE_HANDED);
-SAME(VNF_EVENT_TUNNEL, PIPELINE_TUNNEL);
-SAME(VNF_EVENT_ENDED, PIPELINE_ENDED);
-
+#define ALL_ACTIONS 0xffu
 #define MAX_DSCP 63
 #define FIRST_FLOW_SIZE SIZE_THROUGH(struct vnf_flow, reserved)
 
@@ -69,7 +40,7 @@ static bool sort_key(const struct vnf_flow_key *key, struct packet_tuple *sorted
 	*sorted = tuple_of(key);
 	if (!pipeline_side(sorted))
 		return false;
-	pipeline_reverse(sorted);
+	packet_reverse(sorted);
 	return true;
 }
 
@@ -117,8 +88,27 @@ static bool is_valid(const struct vnf_flow_key *key, const struct vnf_action *ac
 		return false;
 	if (action->flags & VNF_ACTION_REDIRECT && !action->redirect_ifindex)
 		return false;
-	return is_ipv6(key->dst) == ipv6 && action->dscp <= MAX_DSCP &&
-	       !(action->mark_mask && action->mark & ~action->mark_mask);
+	return is_ipv6(key->dst) == ipv6;
+}
+
+int pipeline_read_action(const struct vnf_action *given, struct vnf_action *action,
+			 struct pipeline_rule *rule)
+{
+	int err = sized_read(action, sizeof(*action), given, SIZE_THROUGH(struct vnf_action, reserved));
+
+	if (err)
+		return err;
+	if (action->flags & ~ALL_ACTIONS)
+		return -ENOTSUP;
+	if (action->dscp > MAX_DSCP || (action->mark_mask && action->mark & ~action->mark_mask))
+		return -EINVAL;
+	rule->actions = action->flags;
+	rule->dscp = action->dscp;
+	if (action->flags & VNF_ACTION_MARK) {
+		rule->mark = action->mark;
+		rule->mark_mask = action->mark_mask ?: UINT32_MAX;
+	}
+	return 0;
 }
 
 static int put_edit(struct vnf_pipeline *pipeline, const struct packet_tuple *key,
@@ -131,6 +121,9 @@ static int put_edit(struct vnf_pipeline *pipeline, const struct packet_tuple *ke
 
 	memcpy(edit.macs, action->dst_mac, sizeof(action->dst_mac));
 	memcpy(edit.macs + sizeof(action->dst_mac), action->src_mac, sizeof(action->src_mac));
+	if (action->flags & VNF_ACTION_REDIRECT &&
+	    bpf_map_lookup_elem(pipeline->features_fd, &edit.ifindex, &(uint32_t){ 0 }))
+		pipeline_ask_features(pipeline, edit.ifindex);
 	__atomic_store_n(&pipeline->edited, true, __ATOMIC_RELAXED);
 	return bpf_map_update_elem(pipeline->edits_fd, key, &edit, BPF_ANY);
 }
@@ -168,22 +161,12 @@ int vnf_pipeline_set(struct vnf_pipeline *pipeline, const struct vnf_flow_key *k
 {
 	struct pipeline_command command = { 0 };
 	struct vnf_action action;
-	int err = sized_read(&action, sizeof(action), given,
-			     SIZE_THROUGH(struct vnf_action, reserved));
+	int err = pipeline_read_action(given, &action, &command.rule);
 
-	if (err)
-		return err;
-	if (action.flags & ~PIPELINE_ALL_ACTIONS)
-		return -ENOTSUP;
-	if (!is_valid(key, &action))
-		return -EINVAL;
-	command.side = sort_key(key, &command.key);
+	if (err || !is_valid(key, &action))
+		return err ?: -EINVAL;
+	command.rule.edit_side = sort_key(key, &command.key);
 	command.flow_id = action.flow_id;
-	command.rule = (struct pipeline_rule){ .actions = action.flags, .dscp = action.dscp };
-	if (action.flags & VNF_ACTION_MARK) {
-		command.rule.mark = action.mark;
-		command.rule.mark_mask = action.mark_mask ?: UINT32_MAX;
-	}
 	if (action.flags & PIPELINE_EDITS) {
 		err = set_with_edit(pipeline, &command, &action);
 	} else {

@@ -3,8 +3,6 @@
  * A write to a tap is the one way to make a packet of any size with its offloads still pending.
  * The program at the tap's ingress (inject.bpf.c) restores the rest, and redirects the packet.
  */
-#include "pipeline/injector.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <net/ethernet.h>
@@ -22,6 +20,7 @@
 #include <vnf/tun.h>
 
 #include "hooks/internal.h"
+#include "pipeline/internal.h"
 #include "pipeline/offload.h"
 #include "inject.skel.h"
 

@@ -11,6 +11,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <bpf/bpf.h>
+#include <vnf/kernel.h>
+
 #include "hooks/internal.h"
 #include "pipeline/internal.h"
 
@@ -114,6 +117,19 @@ static bool is_attached(void *context, const struct vnf_hook *hook)
 	return false;
 }
 
+void pipeline_ask_features(const struct vnf_pipeline *pipeline, uint32_t ifindex)
+{
+	uint32_t features = vnf_xdp_features(ifindex);
+
+	bpf_map_update_elem(pipeline->features_fd, &ifindex, &features, BPF_ANY);
+}
+
+static void ask_again(void *pipeline, const void *ifindex, const void *features)
+{
+	(void)features;
+	pipeline_ask_features(pipeline, *(const uint32_t *)ifindex);
+}
+
 /* Returns 1 if it had to attach anything. */
 static int ensure_hooks(struct vnf_pipeline *pipeline, struct attachment *attachment)
 {
@@ -132,7 +148,9 @@ static int ensure_hooks(struct vnf_pipeline *pipeline, struct attachment *attach
 	if (!programs || (attachment->hooks & VNF_HOOK_XDP && programs != &pipeline->ethernet))
 		return -EPROTONOSUPPORT;
 
-	const int fds[] = { programs->ingress, programs->egress, pipeline->xdp_fd };
+	bool xdp = attachment->hooks & VNF_HOOK_XDP;
+	const int fds[] = { xdp ? pipeline->after_xdp_fd : programs->ingress, programs->egress,
+			    pipeline->xdp_fd };
 
 	for (int i = 0; (hook.type = VNF_HOOK_INGRESS << i) <= VNF_HOOK_XDP; i++) {
 		int change = attachment->hooks & hook.type
@@ -142,6 +160,10 @@ static int ensure_hooks(struct vnf_pipeline *pipeline, struct attachment *attach
 		if (change < 0)
 			return change;
 		attached |= change != VNF_HOOK_UNCHANGED && change != VNF_HOOK_BEHIND;
+	}
+	if (xdp) {
+		batch_walk(pipeline->features_fd, sizeof(uint32_t), sizeof(uint32_t), ask_again, pipeline);
+		pipeline_ask_features(pipeline, hook.ifindex);
 	}
 	return attached;
 }
@@ -179,7 +201,7 @@ int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface, ui
 	if (!attachment)
 		return -ENOMEM;
 	memcpy(attachment->name, interface, strlen(interface));
-	attachment->hooks = hooks;
+	attachment->hooks = hooks | (hooks & VNF_HOOK_XDP ? VNF_HOOK_INGRESS : 0);
 	LIST_INSERT_HEAD(&pipeline->attachments, attachment, link);
 	result = claim(pipeline, attachment) ?: ensure_hooks(pipeline, attachment);
 	if (result >= 0)

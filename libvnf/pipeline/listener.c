@@ -22,7 +22,9 @@
 #include <vnf/bpf/upcall_record.h>
 #include <vnf/kernel.h>
 
-#include "pipeline/injector.h"
+#include "pipeline/internal.h"
+
+_Static_assert((int)VNF_CHECKSUM_VERIFIED == (int)UPCALL_CHECKSUM_VERIFIED, "records are copied");
 
 #define BATCH 32
 #define MAX_DEFERRED_BYTES (4 << 20)

@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include <bpf/bpf.h>
+#include <vnf/kernel.h>
 
 #include "base/options.h"
 #include "bpf/suite.h"
 #include "pipeline/internal.h"
 #include "pipeline.skel.h"
 
+#define ALL_FLAGS 0xffu
 /* Each takes a bucket of 16 bytes, whether or not any rule edits. */
 #define MAX_EDITS (1u << 18)
 
@@ -23,10 +25,11 @@ static int complete_options(struct vnf_pipeline_options *options)
 	options->tcp_copies = options->tcp_copies ?: 32;
 	options->udp_copies = options->udp_copies ?: 32;
 	options->priority = options->priority ?: SUITE_PRIORITY_PIPELINE;
-	if (options->miss > VNF_MISS_LISTEN || options->flags & ~PIPELINE_ALL_FLAGS ||
+	if (options->miss > VNF_MISS_LISTEN || options->flags & ~ALL_FLAGS ||
 	    options->reserved)
 		return -ENOTSUP;
 	if (options->max_flows > VNF_PIPELINE_MAX_FLOWS ||
+	    options->max_wildcards > VNF_PIPELINE_MAX_WILDCARDS ||
 	    options->queues > VNF_PIPELINE_MAX_QUEUES || options->priority > UINT16_MAX)
 		return -EINVAL;
 	return 0;
@@ -46,6 +49,8 @@ static int load(struct vnf_pipeline *pipeline)
 		.queues = options->queues,
 		.tcp_copies = options->tcp_copies,
 		.udp_copies = options->udp_copies,
+		.max_wildcards = options->max_wildcards,
+		.preemptible = vnf_programs_preemptible(),
 	};
 	struct pipeline_bpf *bpf;
 	int model_fd, err;
@@ -62,6 +67,8 @@ static int load(struct vnf_pipeline *pipeline)
 	bpf_map__set_max_entries(bpf->maps.vnf_flows, options->max_flows);
 	bpf_map__set_max_entries(bpf->maps.vnf_edits,
 				 options->max_flows < MAX_EDITS ? options->max_flows : MAX_EDITS);
+	bpf_map__set_max_entries(bpf->maps.vnf_wildcards, 2 * options->max_wildcards + 1);
+	bpf_map__set_max_entries(bpf->maps.vnf_prefixes, 2 * options->max_wildcards + 1);
 	bpf_map__set_inner_map_fd(bpf->maps.vnf_rings, model_fd);
 	err = vnf_skeleton_load(bpf->skeleton) ?: vnf_hooks_new(&pipeline->hooks);
 	close(model_fd);
@@ -77,23 +84,30 @@ static void note_descriptors(struct vnf_pipeline *pipeline)
 	pipeline->bare_ip.ingress = bpf_program__fd(bpf->progs.vnf_ingress_ip);
 	pipeline->bare_ip.egress = bpf_program__fd(bpf->progs.vnf_egress_ip);
 	pipeline->xdp_fd = bpf_program__fd(bpf->progs.vnf_xdp);
+	pipeline->after_xdp_fd = bpf_program__fd(bpf->progs.vnf_after_xdp);
 	pipeline->set_rule_fd = bpf_program__fd(bpf->progs.vnf_set_rule);
 	pipeline->flows_fd = bpf_map__fd(bpf->maps.vnf_flows);
 	pipeline->edits_fd = bpf_map__fd(bpf->maps.vnf_edits);
-	pipeline->stats_fd = bpf_map__fd(bpf->maps.vnf_stats);
+	pipeline->features_fd = bpf_map__fd(bpf->maps.vnf_features);
+	pipeline->wildcards_fd = bpf_map__fd(bpf->maps.vnf_wildcards);
+	pipeline->prefixes_fd = bpf_map__fd(bpf->maps.vnf_prefixes);
+	pipeline->rings_fd = bpf_map__fd(bpf->maps.vnf_rings);
+	pipeline->globals = &bpf->bss->globals;
 }
 
 static int add_queue(struct vnf_pipeline *pipeline, uint32_t queue)
 {
-	int rings_fd = bpf_map__fd(pipeline->bpf->maps.vnf_rings);
 	int ring_fd = make_ring(pipeline->options.ring_bytes);
 	int err;
 
 	if (ring_fd < 0)
 		return ring_fd;
-	err = bpf_map_update_elem(rings_fd, &queue, &ring_fd, BPF_ANY)
+	err = bpf_map_update_elem(pipeline->rings_fd, &queue, &ring_fd, BPF_ANY)
 		      ?: vnf_listener_new(ring_fd, &pipeline->listeners[queue]);
-	close(ring_fd);
+	if (queue)
+		close(ring_fd);
+	else
+		pipeline->first_ring_fd = ring_fd;
 	return err;
 }
 
@@ -102,14 +116,14 @@ static int set_up(struct vnf_pipeline *pipeline, const struct vnf_pipeline_optio
 	int err = sized_read(&pipeline->options, sizeof(pipeline->options), options,
 			     SIZE_THROUGH(struct vnf_pipeline_options, reserved));
 
+	pipeline->first_ring_fd = -1;
 	err = err ?: complete_options(&pipeline->options) ?: load(pipeline);
+	if (!err)
+		note_descriptors(pipeline);
 	for (uint32_t queue = 0; queue < pipeline->options.queues && !err; queue++)
 		err = add_queue(pipeline, queue);
-	if (err)
+	if (err || pipeline->options.miss != VNF_MISS_LISTEN)
 		return err;
-	note_descriptors(pipeline);
-	if (pipeline->options.miss != VNF_MISS_LISTEN)
-		return 0;
 	return vnf_injector_new(bpf_map__fd(pipeline->bpf->maps.upcall_tap), &pipeline->injector);
 }
 
@@ -133,7 +147,10 @@ void vnf_pipeline_free(struct vnf_pipeline *pipeline)
 	for (size_t queue = 0; queue < VNF_PIPELINE_MAX_QUEUES; queue++)
 		vnf_listener_free(pipeline->listeners[queue]);
 	vnf_injector_free(pipeline->injector);
+	if (pipeline->first_ring_fd >= 0)
+		close(pipeline->first_ring_fd);
 	pipeline_bpf__destroy(pipeline->bpf);
+	free(pipeline->filed);
 	free(pipeline);
 }
 
@@ -145,13 +162,27 @@ int vnf_pipeline_fd(const struct vnf_pipeline *pipeline, uint32_t queue)
 }
 
 struct delivery {
+	struct vnf_injector *injector;
+	struct vnf_listener *listener;
 	vnf_event_fn *fn;
 	void *context;
+	size_t events;
 };
+
+/* Its first fragment has often just gone back, so its first try comes at once. */
+static void retry_fragment(const struct delivery *delivery, const struct vnf_packet *packet)
+{
+	const struct pipeline_note *note = packet->cookie;
+
+	if (note->waited && !packet->deferred)
+		vnf_listener_defer(delivery->listener, packet);
+	else
+		vnf_injector_send(delivery->injector, packet, PIPELINE_WAITED);
+}
 
 static void deliver(void *context, const struct vnf_packet *const *packets, size_t count)
 {
-	const struct delivery *delivery = context;
+	struct delivery *delivery = context;
 
 	for (size_t i = 0; i < count; i++) {
 		const struct pipeline_note *note = packets[i]->cookie;
@@ -164,7 +195,11 @@ static void deliver(void *context, const struct vnf_packet *const *packets, size
 			.reply = note->reply,
 		};
 
-		if (note->event == PIPELINE_ENDED) {
+		if (note->event == PIPELINE_EARLY) {
+			retry_fragment(delivery, packets[i]);
+			continue;
+		}
+		if (note->event == VNF_EVENT_ENDED) {
 			flow = pipeline_public_flow(&note->key, (const void *)packets[i]->data);
 			event.flow = &flow;
 			event.flow_id = flow.id;
@@ -172,6 +207,7 @@ static void deliver(void *context, const struct vnf_packet *const *packets, size
 			event.packet = packets[i];
 		}
 		delivery->fn(delivery->context, &event);
+		delivery->events++;
 	}
 }
 
@@ -180,16 +216,23 @@ size_t vnf_pipeline_dispatch(struct vnf_pipeline *pipeline, uint32_t queue, size
 {
 	if (queue >= pipeline->options.queues)
 		return 0;
-	return vnf_listener_dispatch(pipeline->listeners[queue], budget, deliver,
-				     &(struct delivery){ fn, context });
+
+	struct delivery delivery = { pipeline->injector, pipeline->listeners[queue], fn, context, 0 };
+
+	vnf_listener_dispatch(delivery.listener, budget, deliver, &delivery);
+	return delivery.events;
+}
+
+static enum pipeline_return cookie_of(const struct vnf_event *event)
+{
+	return event->flow_id ? PIPELINE_COUNTED : PIPELINE_UNCOUNTED;
 }
 
 int vnf_pipeline_reinject(struct vnf_pipeline *pipeline, const struct vnf_event *event)
 {
 	if (event->type != VNF_EVENT_HANDED || !pipeline->injector)
 		return -EINVAL;
-	/* The cookie says whether a flow has counted the packet already. */
-	return vnf_injector_send(pipeline->injector, event->packet, event->flow_id != 0);
+	return vnf_injector_send(pipeline->injector, event->packet, cookie_of(event));
 }
 
 int vnf_pipeline_reinject_edited(struct vnf_pipeline *pipeline, const struct vnf_event *event,
@@ -198,32 +241,24 @@ int vnf_pipeline_reinject_edited(struct vnf_pipeline *pipeline, const struct vnf
 	if (event->type != VNF_EVENT_HANDED || !pipeline->injector)
 		return -EINVAL;
 	return vnf_injector_send_edited(pipeline->injector, event->packet, data, bytes,
-					event->flow_id != 0);
+					cookie_of(event));
 }
 
 int vnf_pipeline_get_stats(const struct vnf_pipeline *pipeline, struct vnf_pipeline_stats *out)
 {
-	struct vnf_pipeline_stats sum = { .size = sizeof(sum) };
+	/* All fields are 64 bits wide, and all but `size` are counters. */
+	uint64_t sum[sizeof(*out) / sizeof(uint64_t)] = { 0 };
+	size_t fields = sizeof(sum) / sizeof(*sum);
 	int cpus = libbpf_num_possible_cpus();
-	struct pipeline_stats *each = cpus > 0 ? calloc(cpus, sizeof(*each)) : NULL;
-	uint32_t zero = 0;
-	int err = each ? bpf_map_lookup_elem(pipeline->stats_fd, &zero, each) : -ENOMEM;
+	uint64_t *each = cpus > 0 ? calloc(cpus, sizeof(sum)) : NULL;
+	int err = each ? bpf_map_lookup_elem(bpf_map__fd(pipeline->bpf->maps.vnf_stats),
+					     &(uint32_t){ 0 }, each)
+		       : -ENOMEM;
 
-	for (int cpu = 0; cpu < cpus && !err; cpu++) {
-		sum.packets += each[cpu].packets;
-		sum.bytes += each[cpu].bytes;
-		sum.not_ip += each[cpu].not_ip;
-		sum.malformed += each[cpu].malformed;
-		sum.fragments += each[cpu].fragments;
-		sum.cloned += each[cpu].cloned;
-		sum.handed += each[cpu].handed;
-		sum.lost += each[cpu].lost;
-		sum.refused += each[cpu].refused;
-		sum.overflow += each[cpu].overflow;
-		sum.dropped += each[cpu].dropped;
-	}
+	for (size_t i = 0; !err && i < cpus * fields; i++)
+		sum[i % fields] += each[i];
 	free(each);
 	return err
-		       ?: sized_write(out, &sum, sizeof(sum),
+		       ?: sized_write(out, sum, sizeof(sum),
 				      SIZE_THROUGH(struct vnf_pipeline_stats, dropped));
 }

@@ -49,13 +49,13 @@ PARSE_INLINE bool icmp_reaches(const struct packet *error, __u32 offset)
 PARSE_INLINE bool icmp_parse_quote(void *ctx, bool xdp, const struct packet *error,
 				   struct packet *quoted)
 {
+	__builtin_memset(quoted, 0, sizeof(*quoted));
 	if (!xdp && !parse_pull(ctx))
 		return false;
 
 	struct parse_span span = parse_span_any(ctx, xdp);
 	__be16 type = bpf_htons(error->tuple.ipv6 ? ETH_P_IPV6 : ETH_P_IP);
 
-	__builtin_memset(quoted, 0, sizeof(*quoted));
 	quoted->tuple.vlan = error->tuple.vlan;
 	return parse_ip(span, error->l4_offset + sizeof(struct icmp_header), type, quoted) ==
 		       PARSE_OK &&
@@ -95,30 +95,17 @@ PARSE_INLINE long icmp_rewrite_quote(void *ctx, bool xdp, const struct packet *e
 }
 
 /* Both ends are multiples of four bytes from the IP header. */
-PARSE_INLINE __u32 icmp_sum(void *ctx, bool xdp, __u32 from, __u32 to)
+__noinline __u32 icmp_sum(struct __sk_buff *skb, __u32 from, __u32 to)
 {
 	__u64 sum = 0;
 
 	for (__u64 at = 0; at < ICMP_QUOTE_BYTES && from + at < to; at += sizeof(__be32)) {
 		__be32 word = 0;
 
-		if (xdp)
-			bpf_xdp_load_bytes(ctx, from + at, &word, sizeof(word));
-		else
-			bpf_skb_load_bytes(ctx, from + at, &word, sizeof(word));
+		bpf_skb_load_bytes(skb, from + at, &word, sizeof(word));
 		sum += word;
 	}
 	return csum_fold32(sum);
-}
-
-__noinline __u32 icmp_sum_skb(struct __sk_buff *skb, __u32 from, __u32 to)
-{
-	return icmp_sum(skb, false, from, to);
-}
-
-__noinline __u32 icmp_sum_xdp(struct xdp_md *xdp, __u32 from, __u32 to)
-{
-	return icmp_sum(xdp, true, from, to);
 }
 
 /*
@@ -134,7 +121,7 @@ PARSE_INLINE void icmp_settle_checksum(struct __sk_buff *skb, const struct packe
 	if (!packet_has_ports(packet) ||
 	    bpf_skb_store_bytes(skb, csum_offset(packet), &field, sizeof(field), 0))
 		return;
-	field = ~csum_fold(icmp_sum_skb(skb, packet->l4_offset, end));
+	field = ~csum_fold(icmp_sum(skb, packet->l4_offset, end));
 	field = field >> 1 | field << 15;
 	bpf_skb_store_bytes(skb, csum_offset(packet), &field, sizeof(field), 0);
 }
@@ -147,36 +134,29 @@ PARSE_INLINE struct icmp_header icmp_too_big(bool ipv6, __u16 mtu)
 }
 
 /*
- * Turns a packet with no tag in its frame into an error about it, from its destination to its
- * source. The caller then writes the Ethernet header, and sends it.
+ * At tc, turns a packet with no tag in its frame into an error about it, from its destination to its source. The caller then writes the Ethernet header, and sends it.
  */
-PARSE_INLINE long icmp_answer(void *ctx, bool xdp, const struct packet *packet,
+PARSE_INLINE long icmp_answer(struct __sk_buff *skb, const struct packet *packet,
 			      struct icmp_header icmp)
 {
 	__u32 quoted = (packet->ip_bytes ?: ICMP_QUOTE_BYTES) & ~3U; /* BIG TCP states no length */
 	__u32 ip_bytes = rewrite_header_bytes(&packet->tuple);
-	__u32 bytes = xdp ? bpf_xdp_get_buff_len(ctx) : ((struct __sk_buff *)ctx)->len;
 
 	quoted = quoted < ICMP_QUOTE_BYTES ? quoted : ICMP_QUOTE_BYTES;
 
 	__u32 end = packet->l3_offset + quoted;
 	__u64 sum = bpf_htons(icmp.type << 8 | icmp.code) + (__u64)icmp.mtu;
 
-	if (end > bytes ||
-	    (xdp ? bpf_xdp_adjust_tail(ctx, end - bytes) : bpf_skb_change_tail(ctx, end, 0)))
+	if (end > skb->len || bpf_skb_change_tail(skb, end, 0))
 		return -1;
-	if (!xdp)
-		icmp_settle_checksum(ctx, packet, end);
+	icmp_settle_checksum(skb, packet, end);
 	if (packet->tuple.ipv6)
 		sum += csum_addresses(&packet->tuple) + bpf_htons(sizeof(icmp) + quoted) +
 		       bpf_htons(IPPROTO_ICMPV6);
-	icmp.check = ~csum_fold(sum + (xdp ? icmp_sum_xdp(ctx, packet->l3_offset, end)
-					   : icmp_sum_skb(ctx, packet->l3_offset, end)));
-	if (xdp ? bpf_xdp_adjust_head(ctx, -(int)(ip_bytes + sizeof(icmp)))
-		: bpf_skb_adjust_room(ctx, ip_bytes + sizeof(icmp), BPF_ADJ_ROOM_MAC, 0))
-		return -1;
-	return rewrite_store(ctx, xdp, packet->l3_offset + ip_bytes, &icmp, sizeof(icmp)) ||
-	       rewrite_new_header(ctx, xdp, packet->l3_offset, &packet->tuple, true,
+	icmp.check = ~csum_fold(sum + icmp_sum(skb, packet->l3_offset, end));
+	return bpf_skb_adjust_room(skb, ip_bytes + sizeof(icmp), BPF_ADJ_ROOM_MAC, 0) ||
+	       rewrite_store(skb, false, packet->l3_offset + ip_bytes, &icmp, sizeof(icmp)) ||
+	       rewrite_new_header(skb, false, packet->l3_offset, &packet->tuple, true,
 				  packet->tuple.ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP,
 				  sizeof(icmp) + quoted);
 }

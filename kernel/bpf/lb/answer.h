@@ -59,7 +59,7 @@ LB_INLINE struct icmp_header lb_icmp_for(enum lb_drop reason, bool ipv6, __u16 m
 
 LB_SHARED int lb_make_icmp(struct __sk_buff *skb, const struct lb_job *job)
 {
-	return job && !icmp_answer(skb, false, &job->packet,
+	return job && !icmp_answer(skb, &job->packet,
 				   lb_icmp_for(job->drop, job->packet.tuple.ipv6, job->mtu));
 }
 

@@ -2,7 +2,7 @@
 /* Carries on where parse.h stops: through MPLS, PPPoE and IP-in-IP. */
 #pragma once
 
-#include <vnf/bpf/parse.h>
+#include "bpf/pipeline/state.h"
 
 #define INNER_LABELS_MAX 6
 #define INNER_PPPOE_BYTES 8
@@ -62,24 +62,19 @@ PARSE_INLINE bool inner_is_tag(struct parse_span span, __u32 offset)
 	return type && (*type == bpf_htons(ETH_P_8021Q) || *type == bpf_htons(ETH_P_8021AD));
 }
 
-/* With `shim`, from the end of the link header; else from the end of the IP header. */
-PARSE_INLINE int inner_step(struct parse_span span, bool shim, struct packet *packet)
+/* From the end of the link header if no IP header is known, and else from the end of that. */
+INLINE int inner_step(void *ctx, bool xdp, struct visit *visit)
 {
-	if (!packet)
-		return PARSE_MALFORMED;
+	struct packet *packet = &visit->packet;
+
+	if (!xdp)
+		parse_pull(ctx);
+
+	struct parse_span span = parse_span_any(ctx, xdp);
+
 	/* The stack strips any number of tags with id 0, so IP may hide behind one too many. */
-	if (shim && inner_is_tag(span, packet->l3_offset))
+	if (!packet->l4_offset && inner_is_tag(span, packet->l3_offset))
 		return PARSE_MALFORMED;
-	return inner_parse(
-		span, shim ? inner_skip_shim(span, packet->l3_offset) : packet->l4_offset, packet);
+	return inner_parse(span, packet->l4_offset ?: inner_skip_shim(span, packet->l3_offset), packet);
 }
-
-__noinline int inner_linear(struct __sk_buff *skb, __u32 shim, struct packet *packet)
-{
-	return inner_step(parse_span(skb), shim, packet);
-}
-
-__noinline int inner_xdp(struct xdp_md *xdp, __u32 shim, struct packet *packet)
-{
-	return inner_step(parse_span(xdp), shim, packet);
-}
+SHARED(inner_step)

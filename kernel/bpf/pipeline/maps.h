@@ -3,65 +3,41 @@
 #pragma once
 
 #include <vnf/bpf/packet.h>
+#include <vnf/pipeline.h>
 
-/* The values of <vnf/pipeline.h>, which eBPF cannot include; pipeline/flows.c checks them. */
-enum pipeline_miss {
-	PIPELINE_MISS_PASS,
-	PIPELINE_MISS_CLONE,
-	PIPELINE_MISS_LISTEN,
-};
+#define PIPELINE_EDITS (VNF_ACTION_REWRITE | VNF_ACTION_SET_MACS | VNF_ACTION_REDIRECT)
+/* Beside enum vnf_event_type: a fragment that waits for its first. The library deals with it. */
+#define PIPELINE_EARLY 0xff
 
-enum pipeline_flag {
-	PIPELINE_TRACK = 0x01,
-	PIPELINE_COUNT_ONCE = 0x02,
-	PIPELINE_FAIL_CLOSED = 0x04,
-	PIPELINE_CLONE_ALL = 0x08,
-	PIPELINE_IGNORE_VLAN = 0x10,
-	PIPELINE_INNER_IP = 0x20,
-	PIPELINE_CLONE_TUNNELS = 0x40,
-	PIPELINE_KEEP_CLOSED = 0x80,
-	PIPELINE_ALL_FLAGS = 0xff,
-};
-
-enum pipeline_action {
-	PIPELINE_DROP = 0x01,
-	PIPELINE_MARK = 0x02,
-	PIPELINE_DSCP = 0x04,
-	PIPELINE_KEEP_COPYING = 0x08,
-	PIPELINE_REWRITE = 0x10,
-	PIPELINE_SET_MACS = 0x20,
-	PIPELINE_REDIRECT = 0x40,
-	PIPELINE_EDITS = PIPELINE_REWRITE | PIPELINE_SET_MACS | PIPELINE_REDIRECT,
-	PIPELINE_ALL_ACTIONS = 0x7f,
-};
-
-enum pipeline_hook {
-	PIPELINE_INGRESS = 0x1,
-	PIPELINE_EGRESS = 0x2,
-	PIPELINE_XDP = 0x4,
-};
-
-enum pipeline_event {
-	PIPELINE_CLONED,
-	PIPELINE_HANDED,
-	PIPELINE_TUNNEL,
-	PIPELINE_ENDED,
+/* The cookie of a re-injected packet. */
+enum pipeline_return {
+	PIPELINE_UNCOUNTED,
+	PIPELINE_COUNTED, /* by its flow */
+	PIPELINE_WAITED,  /* it was early, and starts afresh */
 };
 
 struct pipeline_settings {
 	__u32 miss;
 	__u32 flags;
 	__u32 queues;
+	__u32 max_wildcards;
 	__u16 tcp_copies, udp_copies;
 	__u16 tag_seed;
+	bool preemptible;
+};
+
+/* What user space and the programs both change. */
+struct pipeline_globals {
+	__u32 marked_bits; /* every rule's mask, together */
+	__u32 wildcard_bank;
+	bool left_to_tc; /* some edit has been */
 };
 
 /*
  * A flow's key has its lower end as the source. A packet's side is 0 if it travels as the key
  * does, and 1 if it travels against it.
  */
-static inline __attribute__((always_inline, unused)) __u8
-pipeline_side(const struct packet_tuple *tuple)
+PACKET_INLINE __u8 pipeline_side(const struct packet_tuple *tuple)
 {
 	if (tuple->src.halves[1] != tuple->dst.halves[1])
 		return tuple->src.halves[1] > tuple->dst.halves[1];
@@ -70,24 +46,39 @@ pipeline_side(const struct packet_tuple *tuple)
 	return tuple->src_port > tuple->dst_port;
 }
 
-static inline __attribute__((always_inline, unused)) void
-pipeline_reverse(struct packet_tuple *tuple)
-{
-	union packet_address address = tuple->src;
-	__be16 port = tuple->src_port;
-
-	tuple->src = tuple->dst;
-	tuple->dst = address;
-	tuple->src_port = tuple->dst_port;
-	tuple->dst_port = port;
-}
-
 struct pipeline_rule {
 	__u32 mark, mark_mask;
-	__u8 actions;
-	__u8 dscp;
-	__u8 edit_side; /* the side that PIPELINE_EDITS act on */
-	__u8 unused;
+	union {
+		struct {
+			__u8 actions;
+			__u8 dscp;
+			__u8 edit_side; /* the side that PIPELINE_EDITS act on */
+		};
+		__u32 published; /* at once, after the mark */
+	};
+};
+
+#define PIPELINE_NO_WILDCARD 0xffffffffu
+#define PIPELINE_PREFIX_LEAD_BITS 32
+
+/* What a wildcard rule asks of a packet's source, or of its destination. */
+struct pipeline_match {
+	union packet_address address, mask;
+	__u16 first_port, port_span;
+};
+
+struct pipeline_wildcard {
+	struct pipeline_rule rule;
+	__u32 next;
+	struct pipeline_match ends[2];
+	__s16 protocol; /* or -1 */
+	__u8 families;	/* 1 for IPv4, 2 for IPv6 */
+};
+
+struct pipeline_prefix {
+	__u32 bits;
+	__u16 bank, end;
+	union packet_address address;
 };
 
 /* Up to 96 bytes, the kernel keeps one with its key in 192. Arrays go by side. */
@@ -113,6 +104,7 @@ struct pipeline_edit {
 	struct packet_tuple tuple;
 	__u32 ifindex;
 	__u8 macs[12]; /* as in the frame */
+	bool left_to_tc; /* XDP has passed one of its packets, for vnf_after_xdp to edit */
 };
 
 /* The cookie of each record. An ENDED one has the struct pipeline_flow as its packet. */
@@ -123,7 +115,8 @@ struct pipeline_note {
 	__u8 hook;
 	__u8 side;
 	__u8 reply;
-	__u32 unused;
+	__u8 waited; /* an early fragment that has been sent back before */
+	__u8 unused[3];
 };
 
 /* The input of vnf_set_rule, which gets it as a packet. */
@@ -132,11 +125,4 @@ struct pipeline_command {
 	struct packet_tuple key;
 	__u64 flow_id;
 	struct pipeline_rule rule;
-	__u8 side;
-};
-
-struct pipeline_stats {
-	__u64 packets, bytes;
-	__u64 not_ip, malformed, fragments;
-	__u64 cloned, handed, lost, refused, overflow, dropped;
 };

@@ -7,11 +7,12 @@
  * first, which leaves them untagged, and are counted at the later hook, where they have the
  * original key again. So NAT of any kind needs no lookup in its own tables.
  */
-#include "bpf/pipeline/edit.h"
+#include "bpf/pipeline/act.h"
 #include "bpf/pipeline/inner.h"
+#include "bpf/pipeline/related.h"
 #include "bpf/pipeline/send.h"
+#include "bpf/pipeline/wildcard.h"
 
-#define TAG_MARKED 0x8000 /* in skb->tc_index: a rule has set the mark */
 #define VLAN_TAG_BYTES 4
 
 #define PORT_GTP_U 2152
@@ -25,14 +26,14 @@ INLINE bool starts_anew(const struct visit *visit, const struct pipeline_flow *f
 		return false;
 	if (flow->translated != visit->seen)
 		return !visit->seen;
-	return !option(PIPELINE_KEEP_CLOSED) &&
+	return !option(VNF_PIPELINE_KEEP_CLOSED) &&
 	       (flow->reset | flow->finished[0] | flow->finished[1]);
 }
 
 struct new_flow {
+	struct pipeline_rule rule;
 	__u32 ifindex;
 	__u8 side;
-	__u8 actions;
 	__u8 translated;
 };
 
@@ -46,7 +47,7 @@ __noinline int add_flow(const struct packet_tuple *key, const struct new_flow *n
 	struct pipeline_flow flow = {
 		.first_ns = now_ns,
 		.last_ns = now_ns,
-		.rule.actions = new->actions,
+		.rule = new->rule,
 		.ifindex = new->ifindex,
 		.first_side = new->side,
 		.queue = queue_of(key, true),
@@ -56,34 +57,40 @@ __noinline int add_flow(const struct packet_tuple *key, const struct new_flow *n
 	return bpf_map_update_elem(&vnf_flows, &copy, &flow, BPF_NOEXIST);
 }
 
-INLINE struct pipeline_flow *match(struct visit *visit, struct pipeline_stats *stats)
+INLINE struct pipeline_flow *match(struct visit *visit, struct vnf_pipeline_stats *stats)
 {
 	const struct packet_tuple *key = &visit->note.key;
 	struct pipeline_flow *flow = bpf_map_lookup_elem(&vnf_flows, key);
 
 	if (flow && starts_anew(visit, flow)) {
-		if (!flow->translated && settings.miss != PIPELINE_MISS_PASS)
+		if (!flow->translated && settings.miss != VNF_MISS_PASS)
 			report_end(visit, flow, stats);
 		if (flow->rule.actions & PIPELINE_EDITS)
 			bpf_map_delete_elem(&vnf_edits, key);
 		bpf_map_delete_elem(&vnf_flows, key);
 		flow = NULL;
 	}
-	if (flow || !option(PIPELINE_TRACK) || visit->returning ||
-	    (visit->seen && visit->note.hook != PIPELINE_EGRESS))
-		return flow;
+	return flow;
+}
 
+/* A wildcard rule that sends a flow up is also that flow's first rule. */
+INLINE struct pipeline_flow *track(const struct visit *visit, const struct pipeline_rule *wildcard)
+{
 	struct new_flow new = {
+		.rule.actions = visit->seen ? 0 : VNF_ACTION_KEEP_COPYING,
 		.ifindex = visit->ifindex,
 		.side = visit->note.side,
-		.actions = visit->seen || settings.miss == PIPELINE_MISS_PASS
-				   ? 0
-				   : PIPELINE_KEEP_COPYING,
 		.translated = visit->seen,
 	};
 
-	add_flow(key, &new);
-	return bpf_map_lookup_elem(&vnf_flows, key);
+	if (visit->returning || (visit->seen && visit->note.hook != VNF_HOOK_EGRESS))
+		return NULL;
+	if (wildcard && !visit->seen)
+		new.rule = *wildcard;
+	if (settings.miss == VNF_MISS_PASS)
+		new.rule.actions &= ~VNF_ACTION_KEEP_COPYING;
+	add_flow(&visit->note.key, &new);
+	return bpf_map_lookup_elem(&vnf_flows, &visit->note.key);
 }
 
 INLINE void touch(const struct visit *visit, struct pipeline_flow *flow)
@@ -109,72 +116,43 @@ INLINE void cross_translated(struct __sk_buff *skb, const struct visit *visit,
 			     struct pipeline_flow *flow)
 {
 	if (visit->seen) {
-		flow->rule.mark_mask = skb->tc_index & TAG_MARKED ? marked_bits : 0;
+		flow->rule.mark_mask = skb->tc_index & TAG_MARKED ? globals.marked_bits : 0;
 		flow->rule.mark = skb->mark & flow->rule.mark_mask;
 	} else if (flow->rule.mark_mask) {
 		skb->mark = (skb->mark & ~flow->rule.mark_mask) | flow->rule.mark;
 	}
 }
 
-INLINE enum fate act(void *ctx, bool xdp, const struct visit *visit,
-		     const struct pipeline_rule *rule)
-{
-	const struct pipeline_edit *edit;
-	struct __sk_buff *skb = ctx;
-	__u8 actions = rule->actions;
-
-	if (actions & PIPELINE_DROP)
-		return FATE_DROP;
-	if (!xdp && actions & PIPELINE_MARK) {
-		skb->mark = (skb->mark & ~rule->mark_mask) | rule->mark;
-		if (option(PIPELINE_COUNT_ONCE))
-			skb->tc_index = visit->tag | TAG_MARKED;
-	}
-	if (actions & PIPELINE_DSCP)
-		edit_dscp(ctx, xdp, &visit->packet, rule->dscp);
-	if (!(actions & PIPELINE_EDITS) || rule->edit_side != visit->note.side)
-		return FATE_PASS;
-
-	edit = bpf_map_lookup_elem(&vnf_edits, &visit->note.key);
-	if (!edit || edit_apply(ctx, xdp, &visit->packet, actions, edit))
-		return FATE_DROP;
-	/* At the egress of its target, a redirected packet has arrived. */
-	if (!(actions & PIPELINE_REDIRECT) ||
-	    (visit->note.hook == PIPELINE_EGRESS && edit->ifindex == visit->ifindex))
-		return FATE_PASS;
-	bpf_redirect(edit->ifindex, 0);
-	return FATE_REDIRECT;
-}
-
-INLINE void count(void *ctx, bool xdp, const struct visit *visit, struct pipeline_stats *stats)
-{
-	if (!xdp && option(PIPELINE_COUNT_ONCE) && (!visit->seen || visit->returning))
-		((struct __sk_buff *)ctx)->tc_index = visit->tag;
-	if (!visit->seen && !visit->returning) {
-		stats->packets++;
-		stats->bytes += visit->bytes;
-	}
-}
-
-INLINE enum fate on_hit(void *ctx, bool xdp, struct visit *visit, struct pipeline_stats *stats,
+INLINE enum fate on_hit(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats,
 			struct pipeline_flow *flow)
 {
-	__u8 side = visit->note.side & 1;
-	enum fate fate = FATE_PASS;
+	count_in_flow(visit, flow);
+	if (visit->seen || visit->returning ||
+	    !(option(VNF_PIPELINE_CLONE_ALL) || flow->rule.actions & (VNF_ACTION_KEEP_COPYING | VNF_ACTION_CLONE)))
+		return FATE_PASS;
+	name_flow(visit, flow);
+	if (take_copy(flow, visit->packet.tuple.protocol))
+		return consult(ctx, xdp, visit, stats, flow);
+	if (option(VNF_PIPELINE_CLONE_ALL) || flow->rule.actions & VNF_ACTION_CLONE)
+		clone(ctx, xdp, visit, stats, VNF_EVENT_CLONED);
+	return FATE_PASS;
+}
 
-	if (!visit->seen) {
-		__sync_fetch_and_add(&flow->packets[side], 1);
-		__sync_fetch_and_add(&flow->bytes[side], visit->bytes);
+/* `actions` are those of its wildcard rule, if it has one. */
+INLINE enum fate on_miss(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats,
+			 bool tunnel, __u8 actions)
+{
+	bool goes_up = actions & VNF_ACTION_KEEP_COPYING;
+
+	if (goes_up && !tunnel && option(VNF_PIPELINE_TRACK)) {
+		tally(&stats->overflow, 1);
+		return option(VNF_PIPELINE_FAIL_CLOSED) && visit->may_hand ? FATE_DROP : FATE_PASS;
 	}
-	if (!visit->seen && !visit->returning) {
-		visit->note.flow_id = flow->first_ns;
-		visit->note.reply = side != flow->first_side;
-		if (take_copy(flow, visit->packet.tuple.protocol))
-			fate = consult(ctx, xdp, visit, stats, flow);
-		else if (option(PIPELINE_CLONE_ALL))
-			clone(ctx, xdp, visit, stats, PIPELINE_CLONED);
-	}
-	return fate == FATE_PASS ? act(ctx, xdp, visit, &flow->rule) : fate;
+	if (goes_up && !tunnel && settings.miss != VNF_MISS_PASS)
+		return consult(ctx, xdp, visit, stats, NULL);
+	if ((goes_up && tunnel) || option(VNF_PIPELINE_CLONE_ALL) || actions & VNF_ACTION_CLONE)
+		clone(ctx, xdp, visit, stats, tunnel ? VNF_EVENT_TUNNEL : VNF_EVENT_CLONED);
+	return FATE_PASS;
 }
 
 INLINE bool is_tunnel(const struct packet_tuple *tuple)
@@ -186,22 +164,25 @@ INLINE bool is_tunnel(const struct packet_tuple *tuple)
 						   port == PORT_GENEVE || port == PORT_GTP_U));
 }
 
-INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct pipeline_stats *stats)
+INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats)
 {
-	struct pipeline_flow *flow;
+	bool tunnel = option(VNF_PIPELINE_CLONE_TUNNELS) && is_tunnel(&visit->packet.tuple);
+	struct pipeline_flow *flow = NULL;
+	const struct pipeline_rule *rule = NULL;
+	enum fate fate = FATE_PASS;
 
-	visit->note.key = visit->packet.tuple;
-	visit->note.side = pipeline_side(&visit->packet.tuple);
-	if (visit->note.side)
-		pipeline_reverse(&visit->note.key);
-	if (option(PIPELINE_CLONE_TUNNELS) && is_tunnel(&visit->packet.tuple)) {
-		count(ctx, xdp, visit, stats);
-		if (!visit->seen)
-			clone(ctx, xdp, visit, stats, PIPELINE_TUNNEL);
-		return FATE_PASS;
-	}
-
-	flow = match(visit, stats);
+	set_key(visit, &visit->packet.tuple);
+	visit->quotes = false;
+	if (!tunnel)
+		flow = match(visit, stats);
+	/* A rule for an exact flow comes before any wildcard. */
+	if (flow && visit->wildcard)
+		visit->rule.published = 0;
+	if (!flow && !visit->owned)
+		rule = find_wildcard(visit);
+	if (!flow && !tunnel && option(VNF_PIPELINE_TRACK) &&
+	    (!rule || rule->actions & VNF_ACTION_KEEP_COPYING))
+		flow = track(visit, rule);
 	if (flow)
 		touch(visit, flow);
 	if (flow && flow->translated) {
@@ -210,71 +191,71 @@ INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct pipeli
 		return FATE_PASS;
 	}
 	count(ctx, xdp, visit, stats);
-	if (flow)
-		return on_hit(ctx, xdp, visit, stats, flow);
-	if (visit->seen || visit->returning)
+	if (flow) {
+		rule = &flow->rule;
+		fate = on_hit(ctx, xdp, visit, stats, flow);
+	} else if (visit->seen) {
 		return FATE_PASS;
-	if (option(PIPELINE_TRACK)) {
-		stats->overflow++;
-		return option(PIPELINE_FAIL_CLOSED) && visit->may_hand ? FATE_DROP : FATE_PASS;
+	} else if (!visit->returning) {
+		fate = on_miss(ctx, xdp, visit, stats, tunnel,
+			       rule ? rule->actions : VNF_ACTION_KEEP_COPYING);
 	}
-	if (settings.miss == PIPELINE_MISS_PASS && !option(PIPELINE_CLONE_ALL))
-		return FATE_PASS;
-	return consult(ctx, xdp, visit, stats, NULL);
+	/* An ICMP error keeps the mark and the DSCP of the flow that it is about, if it has no other. */
+	if (rule && (!flow || rule->actions & ~VNF_ACTION_KEEP_COPYING))
+		take_rule(visit, rule);
+	return fate;
 }
 
 INLINE enum fate on_packet(void *ctx, bool xdp, struct visit *visit, enum parse_result parsed)
 {
-	struct pipeline_stats *stats = get_stats();
-	enum fate fate = FATE_PASS;
+	struct vnf_pipeline_stats *stats = bpf_map_lookup_elem(&vnf_stats, &(__u32){ 0 });
+	const struct packet *packet = &visit->packet;
+	enum fate fate = FATE_OPEN;
 
 	if (!stats)
 		return FATE_PASS;
-	if (parsed == PARSE_OK && visit->packet.l3_offset + visit->packet.ip_bytes > visit->bytes)
+	if (parsed == PARSE_OK && packet->l3_offset + packet->ip_bytes > visit->bytes)
 		parsed = PARSE_TRUNCATED;
-	if (parsed == PARSE_OK && visit->packet.fragment != PACKET_LATER_FRAGMENT) {
-		fate = on_flow(ctx, xdp, visit, stats);
+	if (parsed == PARSE_OK) {
+		if (is_related(packet))
+			fate = on_related(ctx, xdp, visit, stats);
+		if (fate == FATE_OPEN)
+			fate = on_flow(ctx, xdp, visit, stats);
+		if (fate == FATE_PASS)
+			fate = act(ctx, xdp, visit);
+		if (packet->fragment == PACKET_FIRST_FRAGMENT && fate != FATE_HANDED)
+			remember_datagram(visit);
 	} else if (!visit->seen) {
 		count(ctx, xdp, visit, stats);
-		if (parsed == PARSE_OK) {
-			stats->fragments++;
-		} else if (parsed == PARSE_NOT_IP) {
-			stats->not_ip++;
-		} else {
-			stats->malformed++;
-			fate = option(PIPELINE_FAIL_CLOSED) ? FATE_DROP : FATE_PASS;
-		}
+		tally(parsed == PARSE_NOT_IP ? &stats->not_ip : &stats->malformed, 1);
+		if (parsed != PARSE_NOT_IP && option(VNF_PIPELINE_FAIL_CLOSED))
+			fate = FATE_DROP;
 	}
-	if (fate == FATE_DROP)
-		stats->dropped++;
+	if (fate == FATE_DROP || fate == FATE_ANSWER)
+		tally(&stats->dropped, 1);
 	return fate;
-}
-
-INLINE enum parse_result parse_further(void *ctx, bool xdp, bool shim, struct packet *packet)
-{
-	if (xdp)
-		return inner_xdp(ctx, shim, packet);
-	parse_pull(ctx);
-	return inner_linear(ctx, shim, packet);
 }
 
 /* Goes on from parse.h's result to the key that this pipeline uses. */
 INLINE enum parse_result find_key(void *ctx, bool xdp, enum parse_result parsed,
-				  struct packet *packet)
+				  struct visit *visit)
 {
+	struct packet *packet = &visit->packet;
 	struct packet_tuple *tuple = &packet->tuple;
 
+	if (option(VNF_PIPELINE_IGNORE_VLAN))
+		tuple->vlan = 0;
 	if (parsed == PARSE_NOT_IP && packet->l3_offset)
-		parsed = parse_further(ctx, xdp, true, packet);
-	if (option(PIPELINE_INNER_IP) && parsed == PARSE_OK &&
+		parsed = CALL(inner_step, ctx, xdp, visit);
+	if (option(VNF_PIPELINE_INNER_IP) && parsed == PARSE_OK &&
 	    packet->fragment != PACKET_LATER_FRAGMENT &&
 	    (tuple->protocol == IPPROTO_IPIP || tuple->protocol == IPPROTO_IPV6)) {
-		parsed = parse_further(ctx, xdp, false, packet);
+		if (packet->fragment)
+			remember_datagram(visit);
+		parsed = CALL(inner_step, ctx, xdp, visit);
 		if (parsed == PARSE_NOT_IP)
 			parsed = PARSE_OK;
 	}
-	if (option(PIPELINE_IGNORE_VLAN))
-		tuple->vlan = 0;
 	if (tuple->protocol == IPPROTO_SCTP)
 		tuple->src_port = tuple->dst_port = 0;
 	return parsed;
@@ -295,89 +276,138 @@ INLINE __u16 tag_of(const struct __sk_buff *skb, const struct packet *packet)
 /* Failing open, a tracked flow is only cloned where the injector might not restore offloads. */
 INLINE bool can_return(const struct packet_tuple *tuple)
 {
-	if (!option(PIPELINE_TRACK) || option(PIPELINE_FAIL_CLOSED))
+	if (!option(VNF_PIPELINE_TRACK) || option(VNF_PIPELINE_FAIL_CLOSED))
 		return true;
 	return tuple->protocol != IPPROTO_SCTP && !is_tunnel(tuple);
 }
 
-INLINE int on_skb(struct __sk_buff *skb, enum pipeline_hook hook, bool has_ethernet)
+INLINE int tc_action(const struct __sk_buff *skb, enum fate fate)
 {
-	struct visit visit = { .note.hook = hook, .ifindex = skb->ifindex };
-	enum parse_result parsed;
-	__u64 counted;
-
-	if (hook == PIPELINE_INGRESS && upcall_is_repeat(skb)) {
-		visit.returning = true;
-		if (upcall_returned(skb, &counted))
-			visit.seen = counted;
-		else if (option(PIPELINE_COUNT_ONCE))
-			visit.seen = true;
-		else
-			return TC_ACT_UNSPEC;
-	}
-	parsed = find_key(skb, false, parse_skb(skb, has_ethernet, &visit.packet), &visit.packet);
-	visit.bytes = skb->len + (skb->vlan_present ? VLAN_TAG_BYTES : 0);
-	if (settings.miss == PIPELINE_MISS_LISTEN && hook == PIPELINE_INGRESS)
-		visit.may_hand = can_return(&visit.packet.tuple);
-	if (option(PIPELINE_COUNT_ONCE)) {
-		visit.tag = tag_of(skb, &visit.packet);
-		visit.seen |= (skb->tc_index & ~TAG_MARKED) == visit.tag;
-	}
-
-	switch (on_packet(skb, false, &visit, parsed)) {
+	switch (fate) {
 	case FATE_DROP:
 		return TC_ACT_SHOT;
 	case FATE_HANDED:
 		return upcall_consume();
 	case FATE_REDIRECT:
 		return TC_ACT_REDIRECT;
+	case FATE_BACK:
+	case FATE_ANSWER:
+		return bpf_redirect(skb->ifindex, 0);
 	default:
 		return TC_ACT_UNSPEC;
 	}
 }
 
+INLINE int on_skb(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
+{
+	struct visit visit = { .note.hook = hook, .ifindex = skb->ifindex };
+	enum parse_result parsed;
+	__u64 cookie;
+
+	if (hook == VNF_HOOK_INGRESS && upcall_is_repeat(skb)) {
+		visit.returning = true;
+		if (upcall_returned(skb, &cookie)) {
+			visit.seen = cookie == PIPELINE_COUNTED;
+			visit.note.waited = cookie == PIPELINE_WAITED;
+			visit.returning = !visit.note.waited;
+		} else if (option(VNF_PIPELINE_COUNT_ONCE)) {
+			visit.seen = true;
+		} else {
+			return TC_ACT_UNSPEC;
+		}
+	}
+	parsed = find_key(skb, false, parse_skb(skb, has_ethernet, &visit.packet), &visit);
+	visit.bytes = skb->len + (skb->vlan_present ? VLAN_TAG_BYTES : 0);
+	if (settings.miss == VNF_MISS_LISTEN && hook == VNF_HOOK_INGRESS)
+		visit.may_hand = can_return(&visit.packet.tuple);
+	if (option(VNF_PIPELINE_COUNT_ONCE)) {
+		visit.tag = tag_of(skb, &visit.packet);
+		visit.seen |= (skb->tc_index & ~TAG_MARKED) == visit.tag;
+	}
+
+	return tc_action(skb, on_packet(skb, false, &visit, parsed));
+}
+
 SEC("tc")
 int vnf_ingress(struct __sk_buff *skb)
 {
-	return on_skb(skb, PIPELINE_INGRESS, true);
+	return on_skb(skb, VNF_HOOK_INGRESS, true);
 }
 
 SEC("tc")
 int vnf_egress(struct __sk_buff *skb)
 {
-	return on_skb(skb, PIPELINE_EGRESS, true);
+	return on_skb(skb, VNF_HOOK_EGRESS, true);
 }
 
 SEC("tc")
 int vnf_ingress_ip(struct __sk_buff *skb)
 {
-	return on_skb(skb, PIPELINE_INGRESS, false);
+	return on_skb(skb, VNF_HOOK_INGRESS, false);
 }
 
 SEC("tc")
 int vnf_egress_ip(struct __sk_buff *skb)
 {
-	return on_skb(skb, PIPELINE_EGRESS, false);
+	return on_skb(skb, VNF_HOOK_EGRESS, false);
 }
 
 SEC("xdp.frags")
 int vnf_xdp(struct xdp_md *xdp)
 {
 	struct visit visit = {
-		.note.hook = PIPELINE_XDP,
+		.note.hook = VNF_HOOK_XDP,
 		.bytes = bpf_xdp_get_buff_len(xdp),
 		.ifindex = xdp->ingress_ifindex,
 	};
 	enum parse_result parsed = parse_xdp(xdp, &visit.packet);
 
-	switch (on_packet(xdp, true, &visit, find_key(xdp, true, parsed, &visit.packet))) {
+	switch (on_packet(xdp, true, &visit, find_key(xdp, true, parsed, &visit))) {
 	case FATE_DROP:
 		return XDP_DROP;
+	case FATE_BACK:
+		return XDP_TX;
 	case FATE_REDIRECT:
 		return XDP_REDIRECT;
 	default:
 		return XDP_PASS;
 	}
+}
+
+INLINE bool was_left_to_tc(struct __sk_buff *skb, struct visit *visit)
+{
+	const struct pipeline_edit *edit = find_owner_skb(skb, visit) > 0 ? find_edit(visit) : NULL;
+
+	return edit && edit->left_to_tc;
+}
+
+/* Edits what XDP could not: a packet that a driver cannot send, or one that needs an answer. */
+SEC("tc")
+int vnf_after_xdp(struct __sk_buff *skb)
+{
+	if (!globals.left_to_tc || upcall_is_repeat(skb))
+		return TC_ACT_UNSPEC;
+
+	struct visit visit = { .note.hook = VNF_HOOK_INGRESS, .bytes = skb->len, .ifindex = skb->ifindex };
+	struct vnf_pipeline_stats *stats = bpf_map_lookup_elem(&vnf_stats, &(__u32){ 0 });
+
+	if (!stats || find_key(skb, false, parse_skb(skb, true, &visit.packet), &visit) != PARSE_OK)
+		return TC_ACT_UNSPEC;
+	if (!was_left_to_tc(skb, &visit)) {
+		visit.packet.tuple.vlan = 0; /* XDP saw no tag that the device took out */
+		if (!skb->vlan_present || !was_left_to_tc(skb, &visit))
+			return TC_ACT_UNSPEC;
+	}
+
+	const struct pipeline_flow *flow = bpf_map_lookup_elem(&vnf_flows, &visit.note.key);
+
+	take_rule(&visit, flow ? &flow->rule : NULL);
+	visit.rule.actions &= PIPELINE_EDITS;
+
+	enum fate fate = act(skb, false, &visit);
+
+	tally(&stats->dropped, fate == FATE_DROP || fate == FATE_ANSWER);
+	return tc_action(skb, fate);
 }
 
 /*
@@ -394,21 +424,16 @@ int vnf_set_rule(struct __sk_buff *skb)
 	if (bpf_skb_load_bytes(skb, 0, &command, sizeof(command)))
 		return EINVAL;
 	if (!command.flow_id)
-		err = add_flow(&command.key, &(struct new_flow){ .side = command.side,
-								 .actions = command.rule.actions &
-									    PIPELINE_DROP });
+		err = add_flow(&command.key, &(struct new_flow){ .rule = command.rule, .side = command.rule.edit_side });
 	flow = bpf_map_lookup_elem(&vnf_flows, &command.key);
 	if (!flow || (command.flow_id && command.flow_id != flow->first_ns))
 		return err < 0 ? -err : ENOENT;
 
-	__sync_fetch_and_or(&marked_bits, command.rule.mark_mask);
+	__sync_fetch_and_or(&globals.marked_bits, command.rule.mark_mask);
 	flow->translated = false;
 	flow->rule.mark = command.rule.mark;
 	flow->rule.mark_mask = command.rule.mark_mask;
-	flow->rule.dscp = command.rule.dscp;
-	flow->rule.edit_side = command.side;
-	barrier();
-	flow->rule.actions = command.rule.actions;
+	__sync_lock_test_and_set(&flow->rule.published, command.rule.published);
 	return 0;
 }
 

@@ -18,72 +18,67 @@ INLINE __u32 queue_of(const struct packet_tuple *key, bool by_port)
 
 INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
 {
-	const struct packet *packet = &visit->packet;
-	struct upcall_layout layout = { packet->l3_offset, packet->l4_offset,
-					packet->tuple.protocol, .patient = false };
+	bool early = visit->note.event == PIPELINE_EARLY;
+	bool held = early || visit->note.event == VNF_EVENT_HANDED;
+	struct upcall_layout layout = upcall_layout_of(&visit->packet, early);
 	struct upcall_record header =
 		upcall_describe(&layout, sizeof(visit->note), bpf_ktime_get_ns());
-	__u32 queue = queue_of(&visit->note.key, visit->note.event != PIPELINE_TUNNEL);
+	__u32 queue = queue_of(&visit->note.key, visit->note.event != VNF_EVENT_TUNNEL);
 	void *ring = bpf_map_lookup_elem(&vnf_rings, &queue);
 
 	if (!ring)
 		return -ENOENT;
-	if (!xdp && visit->note.event == PIPELINE_HANDED &&
-	    (!upcall_tap_ifindex() || upcall_ready(ring, queue, header.time_ns, false)))
+	if (!xdp && held && (!upcall_tap_ifindex() || upcall_ready(ring, queue, header.time_ns, early)))
 		return -EBUSY;
 	if (xdp) {
 		header.packet_bytes = visit->bytes;
 		header.ifindex = visit->ifindex;
 	} else {
-		upcall_describe_skb(&header, ctx, visit->note.event == PIPELINE_HANDED);
+		upcall_describe_skb(&header, ctx, held);
 	}
 	return upcall_write(ctx, xdp, ring, &header, &visit->note, sizeof(visit->note), 0);
 }
+SHARED(send_up)
 
-/* Global functions, so that the verifier goes through each size of record only once. */
-__noinline int send_skb(struct __sk_buff *skb, struct visit *visit)
-{
-	return visit ? send_up(skb, false, visit) : -EINVAL;
-}
-
-__noinline int send_xdp(struct xdp_md *xdp, struct visit *visit)
-{
-	return visit ? send_up(xdp, true, visit) : -EINVAL;
-}
-
-INLINE bool send(void *ctx, bool xdp, struct visit *visit, enum pipeline_event event)
+INLINE bool send(void *ctx, bool xdp, struct visit *visit, __u8 event)
 {
 	visit->note.event = event;
-	return (xdp ? send_xdp(ctx, visit) : send_skb(ctx, visit)) == 0;
+	return CALL(send_up, ctx, xdp, visit) == 0;
 }
 
-INLINE bool clone(void *ctx, bool xdp, struct visit *visit, struct pipeline_stats *stats,
-		  enum pipeline_event event)
+INLINE bool clone(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats,
+		  __u8 event)
 {
 	if (!send(ctx, xdp, visit, event)) {
-		stats->lost++;
+		tally(&stats->lost, 1);
 		return false;
 	}
-	stats->cloned++;
+	tally(&stats->cloned, 1);
 	return true;
 }
 
+INLINE void name_flow(struct visit *visit, const struct pipeline_flow *flow)
+{
+	visit->note.flow_id = flow->first_ns;
+	visit->note.reply = visit->note.side != flow->first_side;
+}
+
 /* Sends up a miss, or a packet of a tracked flow that has copies left. */
-INLINE enum fate consult(void *ctx, bool xdp, struct visit *visit, struct pipeline_stats *stats,
+INLINE enum fate consult(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats,
 			 struct pipeline_flow *flow)
 {
 	enum fate fate = FATE_PASS;
 
-	if (settings.miss == PIPELINE_MISS_LISTEN && visit->may_hand) {
-		if (send(ctx, xdp, visit, PIPELINE_HANDED)) {
-			stats->handed++;
+	if (settings.miss == VNF_MISS_LISTEN && visit->may_hand) {
+		if (send(ctx, xdp, visit, VNF_EVENT_HANDED)) {
+			tally(&stats->handed, 1);
 			return FATE_HANDED;
 		}
-		stats->refused++;
-		if (option(PIPELINE_FAIL_CLOSED))
+		tally(&stats->refused, 1);
+		if (option(VNF_PIPELINE_FAIL_CLOSED))
 			fate = FATE_DROP;
 	}
-	if (fate == FATE_PASS && clone(ctx, xdp, visit, stats, PIPELINE_CLONED))
+	if (fate == FATE_PASS && clone(ctx, xdp, visit, stats, VNF_EVENT_CLONED))
 		return FATE_PASS;
 	/* What never went up does not count against the limit, so the listener gets its due. */
 	if (flow)
@@ -95,7 +90,7 @@ INLINE bool take_copy(struct pipeline_flow *flow, __u8 protocol)
 {
 	__u32 limit = protocol == IPPROTO_TCP ? settings.tcp_copies : settings.udp_copies;
 
-	if (!(flow->rule.actions & PIPELINE_KEEP_COPYING) || flow->copies >= limit)
+	if (!(flow->rule.actions & VNF_ACTION_KEEP_COPYING) || flow->copies >= limit)
 		return false;
 	if (__sync_fetch_and_add(&flow->copies, 1) < limit)
 		return true;
@@ -105,7 +100,7 @@ INLINE bool take_copy(struct pipeline_flow *flow, __u8 protocol)
 
 /* Tells user space the last counts of a flow that is about to be removed. */
 INLINE void report_end(const struct visit *visit, const struct pipeline_flow *flow,
-		       struct pipeline_stats *stats)
+		       struct vnf_pipeline_stats *stats)
 {
 	__u32 queue = flow->queue;
 	void *ring = bpf_map_lookup_elem(&vnf_rings, &queue);
@@ -116,14 +111,14 @@ INLINE void report_end(const struct visit *visit, const struct pipeline_flow *fl
 	} *record = ring ? bpf_ringbuf_reserve(ring, sizeof(*record), 0) : NULL;
 
 	if (!record) {
-		stats->lost++;
+		tally(&stats->lost, 1);
 		return;
 	}
 	record->header = (struct upcall_record){ .version = UPCALL_VERSION,
 						 .cookie_bytes = sizeof(record->note),
 						 .packet_bytes = sizeof(record->flow) };
 	record->note = visit->note;
-	record->note.event = PIPELINE_ENDED;
+	record->note.event = VNF_EVENT_ENDED;
 	record->flow = *flow;
 	bpf_ringbuf_submit(record, 0);
 }

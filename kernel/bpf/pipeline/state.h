@@ -5,13 +5,30 @@
 #define UPCALL_MAX_BACKLOG_BYTES (1024 * 1024ul)
 
 #include <vnf/bpf/parse.h>
-#include "bpf/pipeline/maps.h"
 #include <vnf/bpf/upcall.h>
+
+#include "bpf/ordering.h"
+#include "bpf/pipeline/maps.h"
 
 #define INLINE static __always_inline
 
+/*
+ * Makes global functions, for tc and for XDP, of name(ctx, xdp, visit). The verifier goes through
+ * each only once, and each has a stack frame of its own.
+ */
+#define SHARED(name) \
+	__noinline int name##_skb(struct __sk_buff *skb, struct visit *visit) \
+	{ \
+		return visit ? name(skb, false, visit) : -EINVAL; \
+	} \
+	__noinline int name##_xdp(struct xdp_md *xdp, struct visit *visit) \
+	{ \
+		return visit ? name(xdp, true, visit) : -EINVAL; \
+	}
+#define CALL(name, ctx, xdp, visit) ((xdp) ? name##_xdp(ctx, visit) : name##_skb(ctx, visit))
+
 const volatile struct pipeline_settings settings;
-__u32 marked_bits; /* every rule's mask, together */
+struct pipeline_globals globals;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -28,10 +45,32 @@ struct {
 } vnf_edits SEC(".maps");
 
 struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, struct pipeline_wildcard);
+} vnf_wildcards SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct pipeline_prefix);
+	__type(value, __u32);
+} vnf_prefixes SEC(".maps");
+
+/* The VNF_XDP_* flags of each ifindex. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 4096);
+	__type(key, __u32);
+	__type(value, __u32);
+} vnf_features SEC(".maps");
+
+struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__type(value, struct pipeline_stats);
+	__type(value, struct vnf_pipeline_stats);
 } vnf_stats SEC(".maps");
 
 struct {
@@ -46,18 +85,26 @@ enum fate {
 	FATE_DROP,
 	FATE_HANDED,
 	FATE_REDIRECT,
+	FATE_BACK, /* out of the interface that it came from */
+	FATE_ANSWER, /* the same, as an ICMP error about itself */
+	FATE_OPEN, /* not yet decided */
 };
 
 /* One packet's way through one hook. */
 struct visit {
 	struct packet packet;
 	struct pipeline_note note;
+	struct pipeline_rule rule;
+	__u32 wildcard; /* 1 + the index of the first that has matched, or 0 */
 	__u32 bytes;
 	__u32 ifindex;
 	__u16 tag;
 	bool seen;	/* an earlier hook has counted it */
 	bool returning; /* from our own listener */
 	bool may_hand;
+	bool quotes; /* an ICMP error; the note's key is that of the flow that it is about */
+	bool owned; /* it is related to a flow that has a rule */
+	bool orphan; /* a later fragment without its first */
 };
 
 INLINE bool option(__u32 flag)
@@ -65,9 +112,50 @@ INLINE bool option(__u32 flag)
 	return settings.flags & flag;
 }
 
-INLINE struct pipeline_stats *get_stats(void)
+/* Adds to one of this CPU's totals. */
+INLINE void tally(uint64_t *total, __u64 amount)
 {
-	__u32 zero = 0;
+	if (settings.preemptible)
+		__sync_fetch_and_add(total, amount);
+	else
+		*total += amount;
+}
 
-	return bpf_map_lookup_elem(&vnf_stats, &zero);
+INLINE void count(void *ctx, bool xdp, const struct visit *visit, struct vnf_pipeline_stats *stats)
+{
+	if (!xdp && option(VNF_PIPELINE_COUNT_ONCE) && (!visit->seen || visit->returning))
+		((struct __sk_buff *)ctx)->tc_index = visit->tag;
+	if (!visit->seen && !visit->returning) {
+		tally(&stats->packets, 1);
+		tally(&stats->bytes, visit->bytes);
+	}
+}
+
+INLINE void count_in_flow(struct visit *visit, struct pipeline_flow *flow)
+{
+	__u8 side = visit->note.side & 1;
+
+	if (!visit->seen) {
+		__sync_fetch_and_add(&flow->packets[side], 1);
+		__sync_fetch_and_add(&flow->bytes[side], visit->bytes);
+	}
+}
+
+INLINE void set_key(struct visit *visit, const struct packet_tuple *tuple)
+{
+	visit->note.key = *tuple;
+	visit->note.side = pipeline_side(tuple);
+	if (visit->note.side)
+		packet_reverse(&visit->note.key);
+}
+
+/* Another CPU may be setting the rule. Takes NULL. */
+INLINE void take_rule(struct visit *visit, const struct pipeline_rule *rule)
+{
+	if (!rule)
+		return;
+	visit->rule.published = *(const volatile __u32 *)&rule->published;
+	rule = (const void *)rule + order_after(visit->rule.published);
+	visit->rule.mark = rule->mark;
+	visit->rule.mark_mask = rule->mark_mask;
 }

@@ -8,6 +8,7 @@
 #include "dissect.h"
 
 #define MODEL_FLOWS_MAX 512
+#define MODEL_WILDCARDS_MAX 8
 
 struct model_flow {
 	struct vnf_flow counts;
@@ -17,11 +18,20 @@ struct model_flow {
 	bool reset, finished[2];
 };
 
+struct model_wildcard {
+	struct vnf_rule match;
+	struct vnf_action rule;
+};
+
 struct model {
 	struct vnf_pipeline_options options; /* with max_flows and the limits on copies */
 	uint32_t hook;
 	struct model_flow flows[MODEL_FLOWS_MAX];
 	size_t flow_count;
+	struct model_wildcard wildcards[MODEL_WILDCARDS_MAX];
+	size_t wildcard_count;
+	struct view first_fragments[MODEL_FLOWS_MAX];
+	size_t first_fragment_count;
 	struct vnf_pipeline_stats stats;
 };
 
@@ -30,6 +40,7 @@ enum model_fate {
 	MODEL_DROPPED,
 	MODEL_HANDED,
 	MODEL_REDIRECTED,
+	MODEL_EARLY, /* a fragment that would wait for its first; the model has no clock for that */
 };
 
 struct model_outcome {

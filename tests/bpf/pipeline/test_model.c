@@ -3,6 +3,9 @@
 #include <sched.h>
 #include <string.h>
 
+#include <bpf/bpf.h>
+#include <vnf/kernel.h>
+
 #include "check_main.h"
 #include "generate.h"
 #include "model.h"
@@ -10,20 +13,22 @@
 #include "run.h"
 #include "trial.h"
 
+#define NOWHERE 99 /* an ifindex with no MTU to exceed */
 #define AS_DPID (VNF_PIPELINE_TRACK | VNF_PIPELINE_INNER_IP | VNF_PIPELINE_CLONE_TUNNELS)
 
 static const struct setting {
 	const char *name;
-	uint32_t miss, flags, max_flows;
+	uint32_t miss, flags, max_flows, max_wildcards;
 } settings[] = {
-	{ "pipeline, passing", VNF_MISS_PASS, VNF_PIPELINE_IGNORE_VLAN, MODEL_FLOWS_MAX },
+	{ "pipeline, passing", VNF_MISS_PASS, VNF_PIPELINE_IGNORE_VLAN, MODEL_FLOWS_MAX, MODEL_WILDCARDS_MAX },
 	{ "pipeline, cloning all", VNF_MISS_CLONE,
 	  VNF_PIPELINE_CLONE_ALL | VNF_PIPELINE_KEEP_CLOSED | VNF_PIPELINE_FAIL_CLOSED,
-	  MODEL_FLOWS_MAX },
+	  MODEL_FLOWS_MAX, 0 },
 	{ "pipeline, tracking", VNF_MISS_CLONE, AS_DPID | VNF_PIPELINE_COUNT_ONCE,
-	  MODEL_FLOWS_MAX },
-	{ "pipeline, listening", VNF_MISS_LISTEN, VNF_PIPELINE_TRACK, 32 },
-	{ "pipeline, failing closed", VNF_MISS_LISTEN, AS_DPID | VNF_PIPELINE_FAIL_CLOSED, 24 },
+	  MODEL_FLOWS_MAX, MODEL_WILDCARDS_MAX },
+	{ "pipeline, listening", VNF_MISS_LISTEN, VNF_PIPELINE_TRACK, 32, 0 },
+	{ "pipeline, listening by wildcards", VNF_MISS_LISTEN, 0, MODEL_FLOWS_MAX, MODEL_WILDCARDS_MAX },
+	{ "pipeline, failing closed", VNF_MISS_LISTEN, AS_DPID | VNF_PIPELINE_FAIL_CLOSED, 24, MODEL_WILDCARDS_MAX },
 };
 
 static struct vnf_pipeline *pipeline;
@@ -61,15 +66,11 @@ static struct vnf_flow_key either_way(const struct vnf_flow_key *key)
 	return generate_one_in(2) ? *key : frame_reverse(key);
 }
 
-static void set_any_rule(void)
+static struct vnf_action any_action(void)
 {
-	struct vnf_flow_key key = either_way(&ANY_IN(keys));
-	struct vnf_action action = { .size = sizeof(action), .redirect_ifindex = 2 };
+	struct vnf_action action = { .size = sizeof(action), .redirect_ifindex = NOWHERE };
 
-	if (model.options.flags & VNF_PIPELINE_IGNORE_VLAN)
-		key.vlan = 0;
-	action.rewrite = any_key(frame_is_ipv4(key.src));
-	action.flags = generate_below(2 * VNF_ACTION_REDIRECT);
+	action.flags = generate_below(2 * VNF_ACTION_CLONE);
 	if (!generate_one_in(4))
 		action.flags &= ~VNF_ACTION_DROP;
 	if (model.options.miss == VNF_MISS_PASS)
@@ -79,8 +80,70 @@ static void set_any_rule(void)
 	action.dscp = generate_below(64);
 	generate_bytes(action.src_mac, sizeof(action.src_mac));
 	generate_bytes(action.dst_mac, sizeof(action.dst_mac));
+	return action;
+}
+
+static void set_any_rule(void)
+{
+	struct vnf_flow_key key = either_way(&ANY_IN(keys));
+	struct vnf_action action = any_action();
+
+	if (model.options.flags & VNF_PIPELINE_IGNORE_VLAN)
+		key.vlan = 0;
+	action.rewrite = any_key(frame_is_ipv4(key.src));
+	if (generate_one_in(2))
+		memcpy(action.rewrite.src, key.src, sizeof(key.src));
 	trial_expect("the result of setting a rule", vnf_pipeline_set(pipeline, &key, &action),
 		     model_set(&model, &key, &action));
+}
+
+static struct vnf_port_range any_range_near(uint16_t port)
+{
+	uint16_t first = port + ANY_OF(0, 0, 1, -1, -100), last = port + ANY_OF(0, 0, 1, -1, 100);
+
+	return first > last || generate_below(3) ? (struct vnf_port_range){ 0, UINT16_MAX }
+						 : (struct vnf_port_range){ first, last };
+}
+
+/* Made from a key of the round, so that prefixes nest and ranges end beside its ports. */
+static struct vnf_rule any_match(void)
+{
+	struct vnf_flow_key key = either_way(&ANY_IN(keys));
+	struct vnf_rule match = VNF_RULE_INIT;
+	uint32_t bits = frame_is_ipv4(key.src) ? 32 : 128;
+
+	match.protocol = generate_one_in(2) ? key.ip_proto : VNF_ANY_PROTOCOL;
+	match.src_ports = any_range_near(key.src_port);
+	match.dst_ports = any_range_near(key.dst_port);
+	if (generate_one_in(5))
+		return match;
+	match.family = bits == 32 ? VNF_IPV4 : VNF_IPV6;
+	match.src_prefix_len = ANY_OF(0, bits, generate_below(bits));
+	match.dst_prefix_len = ANY_OF(0, bits, generate_below(bits));
+	if (bits == 32) {
+		memcpy(&match.ip.v4.src, key.src + 12, 4);
+		memcpy(&match.ip.v4.dst, key.dst + 12, 4);
+	} else {
+		memcpy(match.ip.v6.src, key.src, 16);
+		memcpy(match.ip.v6.dst, key.dst, 16);
+	}
+	return match;
+}
+
+static void set_any_wildcards(void)
+{
+	struct vnf_wildcard list[MODEL_WILDCARDS_MAX];
+
+	model.wildcard_count = generate_below(MODEL_WILDCARDS_MAX + 1);
+	for (size_t i = 0; i < model.wildcard_count; i++) {
+		struct model_wildcard *wildcard = &model.wildcards[i];
+
+		wildcard->match = any_match();
+		wildcard->rule = any_action();
+		wildcard->rule.flags &= ~PIPELINE_EDITS;
+		list[i] = (struct vnf_wildcard){ &wildcard->match, &wildcard->rule };
+	}
+	ck_assert_int_eq(vnf_pipeline_set_wildcards(pipeline, list, model.wildcard_count), 0);
 }
 
 static void begin_round(void)
@@ -90,11 +153,14 @@ static void begin_round(void)
 
 	ck_assert_int_eq(vnf_pipeline_expire(pipeline, 0, 0, NULL, NULL), 0);
 	ck_assert_int_eq(vnf_pipeline_get_stats(pipeline, &model.stats), 0);
-	model.flow_count = 0;
+	run_empty_map(pipeline->xdp_fd, "fragment_datagrams");
+	model.flow_count = model.first_fragment_count = 0;
 	model.hook = ANY_OF(VNF_HOOK_INGRESS, VNF_HOOK_EGRESS,
 			    tc_only ? VNF_HOOK_INGRESS : VNF_HOOK_XDP);
 	for (size_t i = 0; i < sizeof(keys) / sizeof(*keys); i++)
 		keys[i] = any_key(i % 2);
+	if (model.options.max_wildcards)
+		set_any_wildcards();
 }
 
 static void count_flow(void *count, const struct vnf_flow *flow)
@@ -139,11 +205,27 @@ static struct frame in_tunnel(const struct frame *inner, bool inner_is_ipv4)
 	return frame_build(&key, details);
 }
 
+/* From the packet's destination, or from a router on its way. */
+static struct frame error_about(const struct frame *packet, const struct vnf_flow_key *key)
+{
+	bool ipv4 = frame_is_ipv4(key->src);
+	struct vnf_flow_key back = generate_one_in(2) ? frame_reverse(key) : any_key(ipv4);
+	uint32_t bytes = packet->bytes - FRAME_ETHERNET_BYTES, most = ANY_OF(28, 48, 56, 500);
+
+	memcpy(back.dst, key->src, sizeof(back.dst));
+	back.ip_proto = ipv4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
+	return frame_build(&back, (struct frame_details){ .icmp_type = ANY_OF(2, 3, 3, 4, 11, 12),
+							  .payload = packet->data + FRAME_ETHERNET_BYTES,
+							  .payload_bytes = bytes < most ? bytes : most });
+}
+
 static struct frame any_frame(void)
 {
 	struct vnf_flow_key key = either_way(&ANY_IN(keys));
 	struct frame frame = frame_build(&key, generate_details(&key));
 
+	if (generate_one_in(8))
+		frame = error_about(&frame, &key);
 	if (generate_one_in(10) && frame.bytes < 1500)
 		frame = in_tunnel(&frame, frame_is_ipv4(key.src));
 	if (key.vlan)
@@ -186,6 +268,10 @@ static void try_packet(void)
 	trial_send(&sent);
 
 	struct model_outcome expected = model_run(&model, &sent, skb.mark);
+
+	if (expected.fate == MODEL_EARLY)
+		return;
+
 	int action = xdp ? run_xdp(pipeline->xdp_fd, &got, 0)
 			 : run_tc_summed(program, &got, &skb, &sum_holds);
 
@@ -202,12 +288,8 @@ static void try_packet(void)
 START_TEST(the_pipeline_does_as_the_model)
 {
 	const struct setting *setting = &settings[_i];
-	const char *cases[] = { "rewritten",
-				"inner packet",
-				"malformed",
-				"checksums verified",
-				setting->miss == VNF_MISS_PASS ? NULL : "sent up",
-				NULL };
+	const char *cases[] = { "rewritten", "error translated", "fragment translated", "inner packet", "malformed", "checksums verified", "sent up", setting->max_wildcards ? "wildcard" : NULL, NULL };
+	uint32_t able = VNF_XDP_REDIRECT | VNF_XDP_XMIT;
 
 	ck_assert_int_eq(unshare(CLONE_NEWNET), 0); /* for the tap */
 	model.stats.size = sizeof(model.stats);
@@ -215,9 +297,12 @@ START_TEST(the_pipeline_does_as_the_model)
 						       .miss = setting->miss,
 						       .flags = setting->flags,
 						       .max_flows = setting->max_flows,
+						       .max_wildcards = setting->max_wildcards,
 						       .tcp_copies = 5,
 						       .udp_copies = 3 };
 	ck_assert_int_eq(vnf_pipeline_new(&model.options, &pipeline), 0);
+	bpf_map_update_elem(pipeline->features_fd, &(uint32_t){ 1 }, &able, BPF_ANY);
+	bpf_map_update_elem(pipeline->features_fd, &(uint32_t){ NOWHERE }, &able, BPF_ANY);
 	trial_run(&(struct trial){ setting->name, begin_round, try_packet, end_round, cases });
 	vnf_pipeline_free(pipeline);
 }

@@ -6,12 +6,16 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+
+#include <bpf/bpf.h>
 #include <vnf/kernel.h>
 
 #include "check_main.h"
 #include "pipeline/internal.h"
 #include "run.h"
 
+#define LOOPBACK 1 /* where a test run's packet comes from */
+#define ELSEWHERE 9999
 #define PLAIN ((struct frame_details){ .tcp_flags = TH_ACK, .payload_bytes = 11 })
 #define SET(key, ...)                   \
 	vnf_pipeline_set(pipeline, key, \
@@ -251,6 +255,11 @@ START_TEST(a_mark_keeps_the_bits_outside_its_mask)
 }
 END_TEST
 
+static void pretend_features(uint32_t ifindex, uint32_t features)
+{
+	ck_assert_int_eq(bpf_map_update_elem(pipeline->features_fd, &ifindex, &features, BPF_ANY), 0);
+}
+
 static void check_edit(bool xdp, bool ipv6, uint8_t ip_proto)
 {
 	struct vnf_flow_key from = ipv6 ? frame_key("fd00::9", 9, "fd00::2", 80, ip_proto)
@@ -263,7 +272,7 @@ static void check_edit(bool xdp, bool ipv6, uint8_t ip_proto)
 
 	before.traffic_class = 10 << 2 | 1;
 	after.traffic_class = 46 << 2 | 1;
-	ck_assert_int_eq(SET(&from, .rewrite = to, .dscp = 46, .redirect_ifindex = 1,
+	ck_assert_int_eq(SET(&from, .rewrite = to, .dscp = 46, .redirect_ifindex = ELSEWHERE,
 			     .dst_mac = { 2, 0, 0, 0, 0, 1 }, .src_mac = { 2, 0, 0, 0, 0, 2 },
 			     .flags = VNF_ACTION_DSCP | VNF_ACTION_REWRITE | VNF_ACTION_SET_MACS |
 				      VNF_ACTION_REDIRECT),
@@ -283,8 +292,69 @@ static void check_edit(bool xdp, bool ipv6, uint8_t ip_proto)
 START_TEST(edits_give_the_packet_built_from_scratch)
 {
 	START();
+	pretend_features(LOOPBACK, VNF_XDP_REDIRECT);
+	pretend_features(ELSEWHERE, VNF_XDP_XMIT);
 	for (int i = 0; i < 8; i++)
 		check_edit(i & 1, i & 2, i & 4 ? IPPROTO_TCP : IPPROTO_UDP);
+}
+END_TEST
+
+START_TEST(tc_sends_what_a_driver_cannot)
+{
+	static const struct {
+		uint32_t from, ifindex, to;
+		int action;
+	} cases[] = {
+		{ VNF_XDP_TX, ELSEWHERE, VNF_XDP_XMIT, XDP_PASS },
+		{ VNF_XDP_REDIRECT, ELSEWHERE, VNF_XDP_TX, XDP_PASS },
+		{ VNF_XDP_REDIRECT, ELSEWHERE, VNF_XDP_XMIT, XDP_REDIRECT },
+		{ 0, LOOPBACK, 0, XDP_PASS },
+		{ VNF_XDP_TX, LOOPBACK, VNF_XDP_TX, XDP_TX },
+	};
+	struct vnf_flow_key to = frame_key("10.7.7.7", 7, "10.8.8.8", 8, IPPROTO_TCP);
+	struct frame expected = frame_build(&to, PLAIN);
+
+	START();
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		struct frame frame = frame_build(&web, PLAIN);
+
+		pretend_features(LOOPBACK, cases[i].from);
+		pretend_features(cases[i].ifindex, cases[i].to);
+		SET(&web, .flags = VNF_ACTION_REWRITE | VNF_ACTION_REDIRECT, .rewrite = to,
+		    .redirect_ifindex = cases[i].ifindex);
+		ck_assert_int_eq(run(&frame, true), cases[i].action);
+		if (cases[i].action == XDP_PASS)
+			ck_assert_int_eq(run_tc(pipeline->after_xdp_fd, &frame, &skb), TC_ACT_REDIRECT);
+		ck_assert_mem_eq(frame.data, expected.data, expected.bytes);
+		ck_assert_uint_eq(flow_of(&web).packets[0], i + 1);
+	}
+}
+END_TEST
+
+START_TEST(bad_wildcards_leave_the_old_ones)
+{
+	struct vnf_action drop = { .size = sizeof(drop), .flags = VNF_ACTION_DROP }, edit = drop;
+	struct vnf_rule all = VNF_RULE_INIT, bad[] = { all, all, all, all };
+	struct vnf_wildcard list[] = { { &all, &drop }, { &all, &edit }, { &all, &drop } };
+
+	START(.max_wildcards = 2);
+	ck_assert_int_eq(vnf_pipeline_set_wildcards(pipeline, list, 1), 0);
+	ck_assert_int_eq(vnf_pipeline_set_wildcards(pipeline, list, 3), -ENOSPC);
+	edit.flags = VNF_ACTION_REWRITE;
+	drop.flags = 0;
+	ck_assert_int_eq(vnf_pipeline_set_wildcards(pipeline, list, 2), -EINVAL);
+	bad[0].src_prefix_len = 8; /* of no family */
+	bad[1].family = VNF_IPV4;
+	bad[1].dst_prefix_len = 33;
+	bad[2].dst_ports = (struct vnf_port_range){ 81, 80 };
+	bad[3].protocol = 256;
+	for (size_t i = 0; i < sizeof(bad) / sizeof(*bad); i++) {
+		list[1] = (struct vnf_wildcard){ &bad[i], &drop };
+		ck_assert_int_eq(vnf_pipeline_set_wildcards(pipeline, list, 2), -EINVAL);
+	}
+	ck_assert_int_eq(send_packet(&web, TH_SYN), TC_ACT_SHOT);
+	ck_assert_int_eq(vnf_pipeline_set_wildcards(pipeline, NULL, 0), 0);
+	ck_assert_int_eq(send_packet(&web, TH_SYN), TC_ACT_UNSPEC);
 }
 END_TEST
 
@@ -394,6 +464,8 @@ Suite *test_suite(void)
 	tcase_add_test(tests, expiry_spares_a_flow_that_begins_meanwhile);
 	tcase_add_test(tests, a_mark_keeps_the_bits_outside_its_mask);
 	tcase_add_test(tests, edits_give_the_packet_built_from_scratch);
+	tcase_add_test(tests, tc_sends_what_a_driver_cannot);
+	tcase_add_test(tests, bad_wildcards_leave_the_old_ones);
 	tcase_add_test(tests, failing_closed_drops_what_cannot_be_read);
 	tcase_add_test(tests, failing_closed_holds_for_tracked_flows);
 	tcase_add_test(tests, bad_requests_change_nothing);

@@ -6,6 +6,7 @@
 #include <vnf/bpf/upcall.h>
 
 #define MARK 0x5eed
+#define TOS_VERIFIED 0xfc /* the packet is to look as if a device had verified its checksum */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -37,6 +38,8 @@ int bounce(struct __sk_buff *skb)
 		return TC_ACT_UNSPEC;
 	layout.l4_offset = l3_offset + (ip[0] >> 4 == 4 ? (ip[0] & 15) * 4 : 40);
 	layout.ip_proto = ip[0] >> 4 == 4 ? ip[9] : ip[6];
+	if (ip[0] >> 4 == 4 && ip[1] == TOS_VERIFIED)
+		bpf_csum_level(skb, BPF_CSUM_LEVEL_INC);
 	skb->mark = MARK;
 	err = upcall_hand(skb, &ring, &layout, &question, sizeof(question));
 	gone += err == -ENOTCONN;

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* once INTERFACE PORT: at XDP, drops each flow to PORT once it has seen it, and prints its source.
+/*
+ * once INTERFACE PORT [OUT]: at XDP, drops each flow to PORT once it has seen it, or broadcasts it on
+ * OUT, and prints its source.
  */
 #include <err.h>
+#include <net/if.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,6 +12,7 @@
 
 #include <vnf/pipeline.h>
 
+static struct vnf_action action = { .size = sizeof(action), .flags = VNF_ACTION_DROP, .dst_mac = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff }, .src_mac = { 2 } };
 static unsigned long port;
 static volatile sig_atomic_t stopping;
 
@@ -19,11 +23,9 @@ static void stop(int signal_number)
 
 static void on_event(void *pipeline, const struct vnf_event *event)
 {
-	const struct vnf_action drop = { .size = sizeof(drop), .flags = VNF_ACTION_DROP };
-
 	if (event->hook == VNF_HOOK_XDP && event->key.dst_port == port &&
-	    vnf_pipeline_set(pipeline, &event->key, &drop) == 0)
-		warnx("dropping %u", event->key.src_port);
+	    vnf_pipeline_set(pipeline, &event->key, &action) == 0)
+		warnx("ruled %u", event->key.src_port);
 }
 
 int main(int argc, char **argv)
@@ -33,8 +35,12 @@ int main(int argc, char **argv)
 	struct vnf_pipeline *pipeline;
 	int result;
 
-	if (argc != 3)
-		errx(2, "usage: once INTERFACE PORT");
+	if (argc != 3 && argc != 4)
+		errx(2, "usage: once INTERFACE PORT [OUT]");
+	if (argc == 4) {
+		action.flags = VNF_ACTION_SET_MACS | VNF_ACTION_REDIRECT;
+		action.redirect_ifindex = if_nametoindex(argv[3]);
+	}
 	port = strtoul(argv[2], NULL, 10);
 	signal(SIGTERM, stop);
 	result = vnf_pipeline_new(&options, &pipeline)

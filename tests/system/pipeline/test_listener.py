@@ -109,6 +109,20 @@ def test_bad_checksum_stays_bad_and_tags_stay_on(pair):
     assert (bounce["tagged"], bounce["damaged"]) == (1, 0)
 
 
+def test_checksum_that_a_device_verified_is_not_checked_again(pair):
+    """A device that merges packets leaves a stale field. bounce.bpf.c plays that device."""
+    a, b = pair
+    a.sysctl({"net.ipv6.conf.eth0.disable_ipv6": 1})
+    bounce = Bounce(b)
+    ip = Ether(dst=b.mac("eth0")) / IP(src="10.0.0.1", dst="10.0.0.2", tos=0xFC)
+    sender, receiver = udp_pair(pair)
+    with sender, receiver, a.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+        wire.bind(("eth0", 0))
+        wire.send(bytes(ip / UDP(dport=7000, chksum=1) / b"stale"))
+        assert receiver.recv(99) == b"stale"
+    assert (bounce["returned"], bounce["behind"]) == (1, 0)
+
+
 def test_device_without_link_header(lab):
     host = lab.host("host")
     tun = host.tun("tun0", "10.0.0.2/24")

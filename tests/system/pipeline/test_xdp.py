@@ -4,7 +4,9 @@
 import errno
 import socket
 
-from lab import BUILD, wait_for
+import pytest
+
+from lab import BUILD, hooks, wait_for
 
 ONCE = BUILD / "tests/system/pipeline/once"
 
@@ -22,7 +24,7 @@ def test_misses_go_up_and_rules_act_in_the_driver(lab):
         server.bind(("10.0.0.1", 7000))
         first.sendto(b"missed", ("10.0.0.1", 7000))
         assert server.recv(99) == b"missed"
-        wait_for(lambda: f"dropping {first.getsockname()[1]}" in once.stderr)
+        wait_for(lambda: f"ruled {first.getsockname()[1]}" in once.stderr)
         first.sendto(b"ruled out", ("10.0.0.1", 7000))
         second.sendto(b"another flow", ("10.0.0.1", 7000))
         assert server.recv(99) == b"another flow"
@@ -32,3 +34,26 @@ def test_misses_go_up_and_rules_act_in_the_driver(lab):
         assert "xdp" not in host.run("ip", "link", "show", "eth0").stdout
         first.sendto(b"free again", ("10.0.0.1", 7000))
         assert server.recv(99) == b"free again"
+
+
+@pytest.mark.parametrize("peer_takes_frames", [True, False])
+@pytest.mark.parametrize("size", [100, 8000])
+def test_redirect_arrives_whatever_the_driver_can_do(lab, peer_takes_frames, size):
+    """A veth sends a redirected frame only while its peer has GRO or an XDP program."""
+    client, host, server = map(lab.host, ("client", "host", "server"))
+    lab.link(client.port("eth0", "10.0.0.2/24"), host.port("in", "10.0.0.1/24"), mtu=9000)
+    lab.link(host.port("out"), server.port("eth0", "10.0.0.1/24"), mtu=9000)
+    client.offload("eth0", False)
+    server.run("ethtool", "--offload", "eth0", "gro", "on" if peer_takes_frames else "off")
+    once = host.daemon(ONCE, "in", 7000, "out")
+    sender, receiver = (end.socket(kind=socket.SOCK_DGRAM) for end in (client, server))
+    with sender, receiver:
+        receiver.bind(("10.0.0.1", 7000))
+        sender.sendto(b"missed", ("10.0.0.1", 7000))
+        once.wait_log("ruled")
+        sender.sendto(b"x" * size, ("10.0.0.1", 7000))
+        assert receiver.recv(9999) == b"x" * size
+    # Older kernels cannot be asked what a driver can do, so there tc does all of it.
+    if host.call(hooks.has_tcx):
+        redirects = f"rx_queue_0_xdp_redirect: {int(peer_takes_frames)}\n"
+        wait_for(lambda: redirects in host.run("ethtool", "-S", "in").stdout)

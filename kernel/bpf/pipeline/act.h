@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What a rule does to a packet. */
+#pragma once
+
+#include <vnf/bpf/icmp.h>
+#include <vnf/bpf/xdp.h>
+
+#include "bpf/pipeline/state.h"
+
+#define TAG_MARKED 0x8000 /* in skb->tc_index: a rule has set the mark */
+#define FITS_ANY_PATH_BYTES 576
+#define FAMILY_IPV4 2
+#define FAMILY_IPV6 10
+
+INLINE struct pipeline_edit *find_edit(const struct visit *visit)
+{
+	return bpf_map_lookup_elem(&vnf_edits,
+				   (void *)&visit->note.key + order_after(visit->rule.published));
+}
+
+INLINE __u32 features_of(__u32 ifindex)
+{
+	const __u32 *features = bpf_map_lookup_elem(&vnf_features, &ifindex);
+
+	return features ? *features : 0;
+}
+
+/* The MTU of the way that the edited packet will take, if that is too small for it; else 0. */
+INLINE int narrow_mtu(void *ctx, bool xdp, struct visit *visit)
+{
+	const struct pipeline_edit *edit = find_edit(visit);
+	const struct packet *packet = &visit->packet;
+	__u32 segment = xdp ? 0 : ((struct __sk_buff *)ctx)->gso_size, bytes = packet->ip_bytes;
+	__u32 mtu = 0;
+
+	if (segment)
+		bytes = packet->l4_offset - packet->l3_offset + segment +
+			(packet->tcp_header_bytes ?: sizeof(struct udphdr));
+	if (!edit)
+		return 0;
+	if (visit->rule.actions & VNF_ACTION_REDIRECT) {
+		bpf_check_mtu(ctx, edit->ifindex, &mtu, 0, 0);
+		return bytes > mtu ? mtu : 0;
+	}
+
+	struct bpf_fib_lookup route = { .family = FAMILY_IPV6,
+					.l4_protocol = packet->tuple.protocol,
+					.sport = edit->tuple.src_port,
+					.dport = edit->tuple.dst_port,
+					.tot_len = bytes,
+					.ifindex = visit->ifindex };
+
+	__builtin_memcpy(route.ipv6_src, edit->tuple.src.words, sizeof(route.ipv6_src));
+	__builtin_memcpy(route.ipv6_dst, edit->tuple.dst.words, sizeof(route.ipv6_dst));
+	if (!packet->tuple.ipv6) {
+		route.family = FAMILY_IPV4;
+		route.ipv4_src = edit->tuple.src.words[3];
+		route.ipv4_dst = edit->tuple.dst.words[3];
+	}
+	return bpf_fib_lookup(ctx, &route, sizeof(route), 0) == BPF_FIB_LKUP_RET_FRAG_NEEDED
+		       ? route.mtu_result
+		       : 0;
+}
+SHARED(narrow_mtu)
+
+INLINE bool may_be_too_big(const struct visit *visit)
+{
+	const struct packet *packet = &visit->packet;
+
+	return visit->rule.actions & (VNF_ACTION_REWRITE | VNF_ACTION_REDIRECT) &&
+	       visit->bytes > FITS_ANY_PATH_BYTES && packet->dont_fragment &&
+	       packet->fragment != PACKET_LATER_FRAGMENT && !icmp_is_error(packet) &&
+	       visit->note.hook != VNF_HOOK_EGRESS &&
+	       packet_is_unicast(&packet->tuple, &packet->tuple.src) &&
+	       packet_is_unicast(&packet->tuple, &packet->tuple.dst);
+}
+
+/* The stack's own error would quote the edited packet, which the sender does not know. */
+__noinline int answer_too_big(struct __sk_buff *skb, const struct visit *visit, __u32 mtu)
+{
+	struct ethhdr link;
+
+	if (!visit || bpf_skb_load_bytes(skb, 0, &link, sizeof(link)) ||
+	    icmp_answer(skb, &visit->packet, icmp_too_big(visit->packet.tuple.ipv6, mtu)))
+		return FATE_DROP;
+	if (visit->packet.l3_offset && (bpf_skb_store_bytes(skb, 0, link.h_source, ETH_ALEN, 0) ||
+					bpf_skb_store_bytes(skb, ETH_ALEN, link.h_dest, ETH_ALEN, 0)))
+		return FATE_DROP;
+	return FATE_ANSWER;
+}
+
+INLINE int edit_error(void *ctx, bool xdp, struct visit *visit)
+{
+	const struct pipeline_edit *edit = find_edit(visit);
+	struct packet quoted;
+
+	if (!edit || !icmp_parse_quote(ctx, xdp, &visit->packet, &quoted))
+		return -1;
+
+	struct packet_tuple to = edit->tuple;
+
+	return icmp_rewrite_quote(ctx, xdp, &visit->packet, &quoted, &to) ||
+	       rewrite_tuple(ctx, xdp, &visit->packet, &to, 0);
+}
+SHARED(edit_error)
+
+INLINE int edit_packet(void *ctx, bool xdp, struct visit *visit)
+{
+	const struct pipeline_edit *edit = find_edit(visit);
+
+	return !edit || rewrite_tuple(ctx, xdp, &visit->packet, &edit->tuple, 0);
+}
+SHARED(edit_packet)
+
+INLINE enum fate apply_edit(void *ctx, bool xdp, struct visit *visit)
+{
+	struct pipeline_edit *edit = find_edit(visit);
+	__u32 mtu = may_be_too_big(visit) ? CALL(narrow_mtu, ctx, xdp, visit) : 0;
+	__u8 actions = visit->rule.actions;
+
+	if (!edit)
+		return FATE_DROP;
+	if (xdp && (mtu || (actions & VNF_ACTION_REDIRECT &&
+			    !xdp_can_send(ctx, edit->ifindex, features_of(visit->ifindex),
+					  features_of(edit->ifindex))))) {
+		edit->left_to_tc = globals.left_to_tc = true;
+		return FATE_PASS;
+	}
+	if (mtu && visit->packet.l3_offset <= ETH_HLEN)
+		return answer_too_big(ctx, visit, mtu);
+	if (actions & VNF_ACTION_REWRITE &&
+	    (visit->quotes ? CALL(edit_error, ctx, xdp, visit) : CALL(edit_packet, ctx, xdp, visit)))
+		return FATE_DROP;
+	if (actions & VNF_ACTION_SET_MACS && visit->packet.l3_offset >= ETH_HLEN &&
+	    rewrite_store(ctx, xdp, 0, edit->macs, sizeof(edit->macs)))
+		return FATE_DROP;
+	/* At the egress of its target, a redirected packet has arrived. */
+	if (!(actions & VNF_ACTION_REDIRECT) ||
+	    (visit->note.hook == VNF_HOOK_EGRESS && edit->ifindex == visit->ifindex))
+		return FATE_PASS;
+	if (edit->ifindex == visit->ifindex)
+		return FATE_BACK;
+	bpf_redirect(edit->ifindex, 0);
+	return FATE_REDIRECT;
+}
+
+INLINE enum fate act(void *ctx, bool xdp, struct visit *visit)
+{
+	const struct pipeline_rule *rule = &visit->rule;
+	struct __sk_buff *skb = ctx;
+
+	if (rule->actions & VNF_ACTION_DROP)
+		return FATE_DROP;
+	if (!xdp && rule->actions & VNF_ACTION_MARK) {
+		skb->mark = (skb->mark & ~rule->mark_mask) | rule->mark;
+		if (option(VNF_PIPELINE_COUNT_ONCE))
+			skb->tc_index = visit->tag | TAG_MARKED;
+	}
+	if (rule->actions & VNF_ACTION_DSCP)
+		rewrite_dscp(ctx, xdp, &visit->packet, rule->dscp);
+	return rule->actions & PIPELINE_EDITS && rule->edit_side == visit->note.side
+		       ? apply_edit(ctx, xdp, visit)
+		       : FATE_PASS;
+}

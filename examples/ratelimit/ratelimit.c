@@ -158,7 +158,8 @@ int main(int argc, char **argv)
 		}
 	}
 	vnf_pipeline_get_stats(pipeline, &stats);
-	warnx("%" PRIu64 " packets came up, and the kernel dropped %" PRIu64, stats.handed, stats.dropped);
+	warnx("%" PRIu64 " packets came up, and the kernel dropped %" PRIu64, stats.handed,
+	      stats.dropped);
 	vnf_pipeline_free(pipeline);
 	vnf_table_destroy(sources);
 	return 0;

@@ -2,9 +2,9 @@
 /*
  * A source NAT for a router: snat INSIDE OUTSIDE ADDRESS
  *
- * TCP and UDP from the interface INSIDE leave OUTSIDE from ADDRESS, which is of IPv4 or IPv6. Nothing
- * else of that family gets out, but for ICMP errors about those flows. This half gives each new flow
- * a port, and snat.bpf.c does the rest.
+ * TCP and UDP from the interface INSIDE leave OUTSIDE from ADDRESS, which is of IPv4 or IPv6.
+ * Nothing else of that family gets out, but for ICMP errors about those flows. This half gives each
+ * new flow a port, and snat.bpf.c does the rest.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -114,8 +114,9 @@ static void serve(struct vnf_hooks *hooks)
 
 int main(int argc, char **argv)
 {
-	const struct vnf_data_options table = { sizeof(table), "bindings", sizeof(struct packet_tuple),
-						sizeof(struct binding), .capacity = SNAT_BINDINGS };
+	const struct vnf_data_options table = { sizeof(table), "bindings",
+						sizeof(struct packet_tuple), sizeof(struct binding),
+						.capacity = SNAT_BINDINGS };
 	struct snat_bpf *bpf = snat_bpf__open();
 	struct vnf_hooks *hooks;
 
@@ -147,7 +148,8 @@ int main(int argc, char **argv)
 	check(vnf_hooks_new(&hooks), "attach");
 	for (int i = 0; i < 3; i++)
 		check(vnf_hooks_attach(hooks, &places[i],
-				       bpf_program__fd(i ? bpf->progs.snat_ingress : bpf->progs.snat_egress)),
+				       bpf_program__fd(i ? bpf->progs.snat_ingress
+							 : bpf->progs.snat_egress)),
 		      "attach");
 	warnx("ready");
 	serve(hooks);

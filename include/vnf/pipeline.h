@@ -5,7 +5,8 @@
  * with a rule. docs/pipeline.md is the guide.
  *
  * Threads. Each queue serves one thread at a time, and so do attach, detach and repair together.
- * Any threads may call the rest at once. Only vnf_pipeline_new() and those three need privileges.
+ * Any threads may call the rest at once, unless it says otherwise. Only vnf_pipeline_new() and
+ * those three need privileges.
  *
  * Functions that return int give 0 or a negative errno. A struct that begins with `size` may grow:
  * set that to its sizeof. Zero selects the default of each other field.
@@ -105,14 +106,14 @@ VNF_API int vnf_pipeline_detach(struct vnf_pipeline *pipeline, const char *inter
 VNF_API int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *interface);
 
 /*
- * These act on both directions of a flow. With no flag at all, a rule passes. A rule also covers its
- * flow's fragments, and the ICMP errors about it.
+ * These act on both directions of a flow. With no flag at all, a rule passes. A rule also covers
+ * its flow's fragments, and the ICMP errors about it.
  */
 #define VNF_ACTION_DROP 0x01u
 #define VNF_ACTION_MARK 0x02u
 #define VNF_ACTION_DSCP 0x04u
 #define VNF_ACTION_KEEP_COPYING 0x08u /* a tracked flow goes on up to its limit */
-#define VNF_ACTION_CLONE 0x80u /* the listener gets a copy, as the packet came */
+#define VNF_ACTION_CLONE 0x80u	      /* the listener gets a copy, as the packet came */
 /* These act on the packets that travel as the rule's key does. */
 #define VNF_ACTION_REWRITE 0x10u
 #define VNF_ACTION_SET_MACS 0x20u
@@ -226,7 +227,7 @@ struct vnf_pipeline_stats {
 	uint64_t lost;	   /* copies and events that found their ring full */
 	uint64_t refused;  /* not handed up, because the listener was behind or gone */
 	uint64_t overflow; /* of new flows that could not be tracked; they pass, or fail closed */
-	uint64_t dropped; /* also those that were too big for their new way, and answered */
+	uint64_t dropped;  /* also those that were too big for their new way, and answered */
 };
 
 VNF_API int vnf_pipeline_get_stats(const struct vnf_pipeline *pipeline,

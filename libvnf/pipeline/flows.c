@@ -94,7 +94,8 @@ static bool is_valid(const struct vnf_flow_key *key, const struct vnf_action *ac
 int pipeline_read_action(const struct vnf_action *given, struct vnf_action *action,
 			 struct pipeline_rule *rule)
 {
-	int err = sized_read(action, sizeof(*action), given, SIZE_THROUGH(struct vnf_action, reserved));
+	int err = sized_read(action, sizeof(*action), given,
+			     SIZE_THROUGH(struct vnf_action, reserved));
 
 	if (err)
 		return err;

@@ -162,7 +162,8 @@ static int ensure_hooks(struct vnf_pipeline *pipeline, struct attachment *attach
 		attached |= change != VNF_HOOK_UNCHANGED && change != VNF_HOOK_BEHIND;
 	}
 	if (xdp) {
-		batch_walk(pipeline->features_fd, sizeof(uint32_t), sizeof(uint32_t), ask_again, pipeline);
+		batch_walk(pipeline->features_fd, sizeof(uint32_t), sizeof(uint32_t), ask_again,
+			   pipeline);
 		pipeline_ask_features(pipeline, hook.ifindex);
 	}
 	return attached;

@@ -24,7 +24,7 @@ struct vnf_pipeline {
 	int flows_fd, edits_fd, features_fd, wildcards_fd, prefixes_fd, rings_fd;
 	int first_ring_fd; /* ours */
 	struct pipeline_globals *globals;
-	bool edited; /* some rule has had an edit */
+	bool edited;	     /* some rule has had an edit */
 	struct filed *filed; /* the wildcard rules in force */
 	size_t filed_count;
 	struct vnf_injector *injector;
@@ -37,7 +37,8 @@ int batch_walk(int map_fd, size_t key_bytes, size_t value_bytes, vnf_data_fn *fn
 int injector_tap_fd(const struct vnf_injector *injector);
 
 void pipeline_detach_all(struct vnf_pipeline *pipeline);
-/* Tells the programs what an interface can do at XDP. Until then, they leave its redirects to tc. */
+/* Tells the programs what an interface can do at XDP. Until then, they leave its redirects to tc.
+ */
 void pipeline_ask_features(const struct vnf_pipeline *pipeline, uint32_t ifindex);
 
 /* Copies and checks what a caller gave, and fills `rule` but for its side. */

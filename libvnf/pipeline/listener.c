@@ -24,7 +24,7 @@
 
 #include "pipeline/internal.h"
 
-_Static_assert((int)VNF_CHECKSUM_VERIFIED == (int)UPCALL_CHECKSUM_VERIFIED, "records are copied");
+_Static_assert(+VNF_CHECKSUM_VERIFIED == +UPCALL_CHECKSUM_VERIFIED, "records are copied");
 
 #define BATCH 32
 #define MAX_DEFERRED_BYTES (4 << 20)

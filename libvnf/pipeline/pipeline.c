@@ -25,8 +25,7 @@ static int complete_options(struct vnf_pipeline_options *options)
 	options->tcp_copies = options->tcp_copies ?: 32;
 	options->udp_copies = options->udp_copies ?: 32;
 	options->priority = options->priority ?: SUITE_PRIORITY_PIPELINE;
-	if (options->miss > VNF_MISS_LISTEN || options->flags & ~ALL_FLAGS ||
-	    options->reserved)
+	if (options->miss > VNF_MISS_LISTEN || options->flags & ~ALL_FLAGS || options->reserved)
 		return -ENOTSUP;
 	if (options->max_flows > VNF_PIPELINE_MAX_FLOWS ||
 	    options->max_wildcards > VNF_PIPELINE_MAX_WILDCARDS ||
@@ -217,7 +216,8 @@ size_t vnf_pipeline_dispatch(struct vnf_pipeline *pipeline, uint32_t queue, size
 	if (queue >= pipeline->options.queues)
 		return 0;
 
-	struct delivery delivery = { pipeline->injector, pipeline->listeners[queue], fn, context, 0 };
+	struct delivery delivery = { pipeline->injector, pipeline->listeners[queue], fn, context,
+				     0 };
 
 	vnf_listener_dispatch(delivery.listener, budget, deliver, &delivery);
 	return delivery.events;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Wildcard rules, in the order given, lie in one of two banks of an array. Each is filed in a trie
- * under the longer of its two prefixes, and links to the next that is filed under the same prefix or
- * a shorter one that covers it. So the kernel tries only the rules on two such chains. A new list is
- * written to the spare bank, and one store puts it in force.
+ * under the longer of its two prefixes, and links to the next that is filed under the same prefix
+ * or a shorter one that covers it. So the kernel tries only the rules on two such chains. A new
+ * list is written to the spare bank, and one store puts it in force.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -14,8 +14,9 @@
 #include "base/options.h"
 #include "pipeline/internal.h"
 
-#define WILDCARD_ACTIONS \
-	(VNF_ACTION_DROP | VNF_ACTION_MARK | VNF_ACTION_DSCP | VNF_ACTION_SEND_UP | VNF_ACTION_CLONE)
+#define WILDCARD_ACTIONS                                                            \
+	(VNF_ACTION_DROP | VNF_ACTION_MARK | VNF_ACTION_DSCP | VNF_ACTION_SEND_UP | \
+	 VNF_ACTION_CLONE)
 
 struct filed {
 	struct pipeline_prefix prefix;
@@ -74,7 +75,8 @@ static int translate(const struct vnf_wildcard *given, struct filed *filed)
 
 static int shorter_first(const void *a, const void *b)
 {
-	return (int)((const struct filed *)a)->prefix.bits - (int)((const struct filed *)b)->prefix.bits;
+	return (int)((const struct filed *)a)->prefix.bits -
+	       (int)((const struct filed *)b)->prefix.bits;
 }
 
 /* All rules with shorter prefixes are filed by now, so the trie itself finds the next. */
@@ -126,7 +128,8 @@ int vnf_pipeline_set_wildcards(struct vnf_pipeline *pipeline, const struct vnf_w
 		return err;
 	}
 	__atomic_store_n(&pipeline->globals->wildcard_bank, bank, __ATOMIC_SEQ_CST);
-	/* Storing in a map of maps, be it the same ring, waits until all running programs have ended. */
+	/* Storing in a map of maps, be it the same ring, waits until all running programs have
+	 * ended. */
 	bpf_map_update_elem(pipeline->rings_fd, &zero, &pipeline->first_ring_fd, BPF_ANY);
 	unfile(pipeline, pipeline->filed, pipeline->filed_count);
 	pipeline->filed = list;

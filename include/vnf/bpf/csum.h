@@ -42,7 +42,7 @@ PARSE_INLINE __u64 csum_pseudo_header(const struct packet_tuple *tuple, __u16 by
 /* What it adds to a sum if data that adds up to `from` gives way to data that adds up to `to`. */
 PARSE_INLINE __u32 csum_change(__u64 from, __u64 to)
 {
-	return csum_fold32(to + (__u32)~csum_fold32(from));
+	return csum_fold32(to + ~csum_fold32(from));
 }
 
 /* Where a TCP, UDP or ICMP packet has its checksum. */

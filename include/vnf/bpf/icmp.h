@@ -134,7 +134,8 @@ PARSE_INLINE struct icmp_header icmp_too_big(bool ipv6, __u16 mtu)
 }
 
 /*
- * At tc, turns a packet with no tag in its frame into an error about it, from its destination to its source. The caller then writes the Ethernet header, and sends it.
+ * At tc, turns a packet with no tag in its frame into an error about it, from its destination to
+ * its source. The caller then writes the Ethernet header, and sends it.
  */
 PARSE_INLINE long icmp_answer(struct __sk_buff *skb, const struct packet *packet,
 			      struct icmp_header icmp)

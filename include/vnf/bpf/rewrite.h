@@ -190,7 +190,7 @@ PARSE_INLINE long rewrite_tuple(void *ctx, bool xdp, const struct packet *packet
 			result = rewrite_checksum(ctx, xdp, csum_offset(packet),
 						  (__u64)change.addresses + change.ports,
 						  packet->tuple.protocol == IPPROTO_UDP);
-			excess += result ? change.ports : (__u32)~change.addresses;
+			excess += result ? change.ports : ~change.addresses;
 		}
 	}
 	if (!xdp && excess)

@@ -130,7 +130,7 @@ LB_SHARED int lb_encapsulate_skb(struct __sk_buff *skb, const struct lb_job *job
 	/* A backend behind a veth gets the device's sum. An IPv4 header adds nothing to it. */
 	if (ipv6)
 		bpf_csum_update(skb, icmp_sum(skb, packet->l3_offset,
-						  packet->l3_offset + sizeof(struct ipv6hdr)));
+					      packet->l3_offset + sizeof(struct ipv6hdr)));
 	return true;
 }
 

@@ -83,8 +83,9 @@ __noinline int answer_too_big(struct __sk_buff *skb, const struct visit *visit, 
 	if (!visit || bpf_skb_load_bytes(skb, 0, &link, sizeof(link)) ||
 	    icmp_answer(skb, &visit->packet, icmp_too_big(visit->packet.tuple.ipv6, mtu)))
 		return FATE_DROP;
-	if (visit->packet.l3_offset && (bpf_skb_store_bytes(skb, 0, link.h_source, ETH_ALEN, 0) ||
-					bpf_skb_store_bytes(skb, ETH_ALEN, link.h_dest, ETH_ALEN, 0)))
+	if (visit->packet.l3_offset &&
+	    (bpf_skb_store_bytes(skb, 0, link.h_source, ETH_ALEN, 0) ||
+	     bpf_skb_store_bytes(skb, ETH_ALEN, link.h_dest, ETH_ALEN, 0)))
 		return FATE_DROP;
 	return FATE_ANSWER;
 }
@@ -128,8 +129,8 @@ INLINE enum fate apply_edit(void *ctx, bool xdp, struct visit *visit)
 	}
 	if (mtu && visit->packet.l3_offset <= ETH_HLEN)
 		return answer_too_big(ctx, visit, mtu);
-	if (actions & VNF_ACTION_REWRITE &&
-	    (visit->quotes ? CALL(edit_error, ctx, xdp, visit) : CALL(edit_packet, ctx, xdp, visit)))
+	if (actions & VNF_ACTION_REWRITE && (visit->quotes ? CALL(edit_error, ctx, xdp, visit)
+							   : CALL(edit_packet, ctx, xdp, visit)))
 		return FATE_DROP;
 	if (actions & VNF_ACTION_SET_MACS && visit->packet.l3_offset >= ETH_HLEN &&
 	    rewrite_store(ctx, xdp, 0, edit->macs, sizeof(edit->macs)))

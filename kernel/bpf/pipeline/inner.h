@@ -75,6 +75,7 @@ INLINE int inner_step(void *ctx, bool xdp, struct visit *visit)
 	/* The stack strips any number of tags with id 0, so IP may hide behind one too many. */
 	if (!packet->l4_offset && inner_is_tag(span, packet->l3_offset))
 		return PARSE_MALFORMED;
-	return inner_parse(span, packet->l4_offset ?: inner_skip_shim(span, packet->l3_offset), packet);
+	return inner_parse(span, packet->l4_offset ?: inner_skip_shim(span, packet->l3_offset),
+			   packet);
 }
 SHARED(inner_step)

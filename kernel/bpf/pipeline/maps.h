@@ -103,7 +103,7 @@ _Static_assert(sizeof(struct pipeline_flow) <= 96, "a flow would take a third mo
 struct pipeline_edit {
 	struct packet_tuple tuple;
 	__u32 ifindex;
-	__u8 macs[12]; /* as in the frame */
+	__u8 macs[12];	 /* as in the frame */
 	bool left_to_tc; /* XDP has passed one of its packets, for vnf_after_xdp to edit */
 };
 

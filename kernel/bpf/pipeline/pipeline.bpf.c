@@ -128,7 +128,8 @@ INLINE enum fate on_hit(void *ctx, bool xdp, struct visit *visit, struct vnf_pip
 {
 	count_in_flow(visit, flow);
 	if (visit->seen || visit->returning ||
-	    !(option(VNF_PIPELINE_CLONE_ALL) || flow->rule.actions & (VNF_ACTION_KEEP_COPYING | VNF_ACTION_CLONE)))
+	    !(option(VNF_PIPELINE_CLONE_ALL) ||
+	      flow->rule.actions & (VNF_ACTION_KEEP_COPYING | VNF_ACTION_CLONE)))
 		return FATE_PASS;
 	name_flow(visit, flow);
 	if (take_copy(flow, visit->packet.tuple.protocol))
@@ -200,7 +201,8 @@ INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 		fate = on_miss(ctx, xdp, visit, stats, tunnel,
 			       rule ? rule->actions : VNF_ACTION_KEEP_COPYING);
 	}
-	/* An ICMP error keeps the mark and the DSCP of the flow that it is about, if it has no other. */
+	/* An ICMP error keeps the mark and the DSCP of the flow that it is about, if it has no
+	 * other. */
 	if (rule && (!flow || rule->actions & ~VNF_ACTION_KEEP_COPYING))
 		take_rule(visit, rule);
 	return fate;
@@ -388,7 +390,9 @@ int vnf_after_xdp(struct __sk_buff *skb)
 	if (!globals.left_to_tc || upcall_is_repeat(skb))
 		return TC_ACT_UNSPEC;
 
-	struct visit visit = { .note.hook = VNF_HOOK_INGRESS, .bytes = skb->len, .ifindex = skb->ifindex };
+	struct visit visit = { .note.hook = VNF_HOOK_INGRESS,
+			       .bytes = skb->len,
+			       .ifindex = skb->ifindex };
 	struct vnf_pipeline_stats *stats = bpf_map_lookup_elem(&vnf_stats, &(__u32){ 0 });
 
 	if (!stats || find_key(skb, false, parse_skb(skb, true, &visit.packet), &visit) != PARSE_OK)
@@ -424,7 +428,8 @@ int vnf_set_rule(struct __sk_buff *skb)
 	if (bpf_skb_load_bytes(skb, 0, &command, sizeof(command)))
 		return EINVAL;
 	if (!command.flow_id)
-		err = add_flow(&command.key, &(struct new_flow){ .rule = command.rule, .side = command.rule.edit_side });
+		err = add_flow(&command.key, &(struct new_flow){ .rule = command.rule,
+								 .side = command.rule.edit_side });
 	flow = bpf_map_lookup_elem(&vnf_flows, &command.key);
 	if (!flow || (command.flow_id && command.flow_id != flow->first_ns))
 		return err < 0 ? -err : ENOENT;

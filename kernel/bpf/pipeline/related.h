@@ -68,9 +68,10 @@ INLINE enum fate on_related(void *ctx, bool xdp, struct visit *visit,
 	else if (!flow && !visit->seen && (fragment || visit->quotes))
 		take_rule(visit, find_wildcard(visit));
 	/* Where every flow is tracked, an error is one too, unless the rule needs it for itself. */
-	if (!fragment && (!visit->owned ||
-			  (option(VNF_PIPELINE_TRACK) &&
-			   !(visit->rule.actions & (VNF_ACTION_DROP | VNF_ACTION_CLONE | PIPELINE_EDITS)))))
+	if (!fragment &&
+	    (!visit->owned ||
+	     (option(VNF_PIPELINE_TRACK) &&
+	      !(visit->rule.actions & (VNF_ACTION_DROP | VNF_ACTION_CLONE | PIPELINE_EDITS)))))
 		return FATE_OPEN;
 	count(ctx, xdp, visit, stats);
 	if (fragment)

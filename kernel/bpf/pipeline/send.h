@@ -28,7 +28,8 @@ INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
 
 	if (!ring)
 		return -ENOENT;
-	if (!xdp && held && (!upcall_tap_ifindex() || upcall_ready(ring, queue, header.time_ns, early)))
+	if (!xdp && held &&
+	    (!upcall_tap_ifindex() || upcall_ready(ring, queue, header.time_ns, early)))
 		return -EBUSY;
 	if (xdp) {
 		header.packet_bytes = visit->bytes;

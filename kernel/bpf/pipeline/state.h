@@ -16,14 +16,14 @@
  * Makes global functions, for tc and for XDP, of name(ctx, xdp, visit). The verifier goes through
  * each only once, and each has a stack frame of its own.
  */
-#define SHARED(name) \
+#define SHARED(name)                                                          \
 	__noinline int name##_skb(struct __sk_buff *skb, struct visit *visit) \
-	{ \
-		return visit ? name(skb, false, visit) : -EINVAL; \
-	} \
-	__noinline int name##_xdp(struct xdp_md *xdp, struct visit *visit) \
-	{ \
-		return visit ? name(xdp, true, visit) : -EINVAL; \
+	{                                                                     \
+		return visit ? name(skb, false, visit) : -EINVAL;             \
+	}                                                                     \
+	__noinline int name##_xdp(struct xdp_md *xdp, struct visit *visit)    \
+	{                                                                     \
+		return visit ? name(xdp, true, visit) : -EINVAL;              \
 	}
 #define CALL(name, ctx, xdp, visit) ((xdp) ? name##_xdp(ctx, visit) : name##_skb(ctx, visit))
 
@@ -85,9 +85,9 @@ enum fate {
 	FATE_DROP,
 	FATE_HANDED,
 	FATE_REDIRECT,
-	FATE_BACK, /* out of the interface that it came from */
+	FATE_BACK,   /* out of the interface that it came from */
 	FATE_ANSWER, /* the same, as an ICMP error about itself */
-	FATE_OPEN, /* not yet decided */
+	FATE_OPEN,   /* not yet decided */
 };
 
 /* One packet's way through one hook. */
@@ -103,7 +103,7 @@ struct visit {
 	bool returning; /* from our own listener */
 	bool may_hand;
 	bool quotes; /* an ICMP error; the note's key is that of the flow that it is about */
-	bool owned; /* it is related to a flow that has a rule */
+	bool owned;  /* it is related to a flow that has a rule */
 	bool orphan; /* a later fragment without its first */
 };
 

@@ -44,7 +44,7 @@ static long try_wildcard(__u32 turn __attribute__((unused)), struct search *sear
 INLINE void search_end(struct search *search, __u8 bank, __u8 end)
 {
 	struct pipeline_prefix key = { PIPELINE_PREFIX_LEAD_BITS + 128, bank, end,
- end ? search->tuple.dst : search->tuple.src };
+				       end ? search->tuple.dst : search->tuple.src };
 	const __u32 *first = bpf_map_lookup_elem(&vnf_prefixes, &key);
 
 	search->next = first ? *first : PIPELINE_NO_WILDCARD;

@@ -151,22 +151,26 @@ static bool end_matches(const struct vnf_rule *match, const struct vnf_flow_key 
 	if (has_ports ? port < ports.first || port > ports.last
 		      : ports.first || ports.last != UINT16_MAX)
 		return false;
-	return frame_in_prefix(address, prefix, dst ? match->dst_prefix_len : match->src_prefix_len);
+	return frame_in_prefix(address, prefix,
+			       dst ? match->dst_prefix_len : match->src_prefix_len);
 }
 
 /* Keeps an earlier one that the visit has found. */
 static const struct vnf_action *find_wildcard(struct visit *visit, const struct vnf_flow_key *key)
 {
 	const struct model *model = visit->model;
-	const struct model_wildcard *end = visit->wildcard ?: model->wildcards + model->wildcard_count;
-	bool has_ports = !visit->orphan && (key->ip_proto == IPPROTO_TCP || key->ip_proto == IPPROTO_UDP);
+	const struct model_wildcard *end =
+		visit->wildcard ?: model->wildcards + model->wildcard_count;
+	bool has_ports =
+		!visit->orphan && (key->ip_proto == IPPROTO_TCP || key->ip_proto == IPPROTO_UDP);
 
 	for (const struct model_wildcard *at = model->wildcards; at < end; at++) {
 		const struct vnf_rule *match = &at->match;
 
 		if (match->family != (frame_is_ipv4(key->src) ? VNF_IPV6 : VNF_IPV4) &&
 		    (match->protocol == VNF_ANY_PROTOCOL || match->protocol == key->ip_proto) &&
-		    end_matches(match, key, false, has_ports) && end_matches(match, key, true, has_ports)) {
+		    end_matches(match, key, false, has_ports) &&
+		    end_matches(match, key, true, has_ports)) {
 			visit->wildcard = at;
 			trial_meet("wildcard");
 			break;
@@ -175,7 +179,8 @@ static const struct vnf_action *find_wildcard(struct visit *visit, const struct 
 	return visit->wildcard ? &visit->wildcard->rule : NULL;
 }
 
-static void take_rule(struct visit *visit, const struct model_flow *flow, const struct vnf_flow_key *key)
+static void take_rule(struct visit *visit, const struct model_flow *flow,
+		      const struct vnf_flow_key *key)
 {
 	visit->rule = &flow->rule;
 	visit->edits = SAME(flow->rule_key, *key);
@@ -256,7 +261,8 @@ static void act(struct visit *visit)
 	if (rule->flags & VNF_ACTION_DSCP)
 		set_dscp(&outcome->frame, &visit->view, rule->dscp);
 	if (one_way & VNF_ACTION_REWRITE) {
-		struct vnf_flow_key to = visit->quoted.l3 ? translate_quote(visit, rule->rewrite) : rule->rewrite;
+		struct vnf_flow_key to =
+			visit->quoted.l3 ? translate_quote(visit, rule->rewrite) : rule->rewrite;
 
 		translate_ends(&outcome->frame, &visit->view, &to);
 		trial_meet(visit->view.later_fragment ? "fragment translated" : "rewritten");
@@ -329,10 +335,11 @@ static void on_flow(struct visit *visit)
 	}
 
 	const struct vnf_action *wildcard = flow || visit->owned ? NULL : find_wildcard(visit, key);
-	struct vnf_action first = wildcard ? *wildcard : (struct vnf_action){ .flags = VNF_ACTION_SEND_UP };
+	struct vnf_action first =
+		wildcard ? *wildcard : (struct vnf_action){ .flags = VNF_ACTION_SEND_UP };
 
-	if (!flow && !tunnel && option(visit, VNF_PIPELINE_TRACK) && first.flags & VNF_ACTION_SEND_UP &&
-	    (flow = add(model, key, 0))) {
+	if (!flow && !tunnel && option(visit, VNF_PIPELINE_TRACK) &&
+	    first.flags & VNF_ACTION_SEND_UP && (flow = add(model, key, 0))) {
 		flow->rule = first;
 		flow->rule.flags &= listens ? ~0U : ~VNF_ACTION_SEND_UP;
 	}
@@ -372,12 +379,14 @@ static bool read_quote(const struct visit *visit, struct view *quoted)
 	const struct view *view = &visit->view;
 	uint8_t type = view->icmp_type;
 
-	if (view->first_fragment || view->key.ip_proto != (view->ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP) ||
+	if (view->first_fragment ||
+	    view->key.ip_proto != (view->ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP) ||
 	    !(view->ipv6 ? type >= 1 && type <= 4 : type == 3 || type == 11 || type == 12) ||
 	    dissect_ip(&visit->outcome.frame, view->l4 + 8, view->ipv6, true, quoted) != READ_WELL)
 		return false;
 	quoted->key.vlan = view->key.vlan;
-	return !quoted->later_fragment && quoted->l4 + 8 <= view->end && SAME(quoted->key.src, view->key.dst);
+	return !quoted->later_fragment && quoted->l4 + 8 <= view->end &&
+	       SAME(quoted->key.src, view->key.dst);
 }
 
 /* Returns whether it counts in the flow that it is about, and in none of its own. */

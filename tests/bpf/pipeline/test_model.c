@@ -20,15 +20,18 @@ static const struct setting {
 	const char *name;
 	uint32_t miss, flags, max_flows, max_wildcards;
 } settings[] = {
-	{ "pipeline, passing", VNF_MISS_PASS, VNF_PIPELINE_IGNORE_VLAN, MODEL_FLOWS_MAX, MODEL_WILDCARDS_MAX },
+	{ "pipeline, passing", VNF_MISS_PASS, VNF_PIPELINE_IGNORE_VLAN, MODEL_FLOWS_MAX,
+	  MODEL_WILDCARDS_MAX },
 	{ "pipeline, cloning all", VNF_MISS_CLONE,
 	  VNF_PIPELINE_CLONE_ALL | VNF_PIPELINE_KEEP_CLOSED | VNF_PIPELINE_FAIL_CLOSED,
 	  MODEL_FLOWS_MAX, 0 },
-	{ "pipeline, tracking", VNF_MISS_CLONE, AS_DPID | VNF_PIPELINE_COUNT_ONCE,
-	  MODEL_FLOWS_MAX, MODEL_WILDCARDS_MAX },
+	{ "pipeline, tracking", VNF_MISS_CLONE, AS_DPID | VNF_PIPELINE_COUNT_ONCE, MODEL_FLOWS_MAX,
+	  MODEL_WILDCARDS_MAX },
 	{ "pipeline, listening", VNF_MISS_LISTEN, VNF_PIPELINE_TRACK, 32, 0 },
-	{ "pipeline, listening by wildcards", VNF_MISS_LISTEN, 0, MODEL_FLOWS_MAX, MODEL_WILDCARDS_MAX },
-	{ "pipeline, failing closed", VNF_MISS_LISTEN, AS_DPID | VNF_PIPELINE_FAIL_CLOSED, 24, MODEL_WILDCARDS_MAX },
+	{ "pipeline, listening by wildcards", VNF_MISS_LISTEN, 0, MODEL_FLOWS_MAX,
+	  MODEL_WILDCARDS_MAX },
+	{ "pipeline, failing closed", VNF_MISS_LISTEN, AS_DPID | VNF_PIPELINE_FAIL_CLOSED, 24,
+	  MODEL_WILDCARDS_MAX },
 };
 
 static struct vnf_pipeline *pipeline;
@@ -214,9 +217,10 @@ static struct frame error_about(const struct frame *packet, const struct vnf_flo
 
 	memcpy(back.dst, key->src, sizeof(back.dst));
 	back.ip_proto = ipv4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
-	return frame_build(&back, (struct frame_details){ .icmp_type = ANY_OF(2, 3, 3, 4, 11, 12),
-							  .payload = packet->data + FRAME_ETHERNET_BYTES,
-							  .payload_bytes = bytes < most ? bytes : most });
+	return frame_build(&back,
+			   (struct frame_details){ .icmp_type = ANY_OF(2, 3, 3, 4, 11, 12),
+						   .payload = packet->data + FRAME_ETHERNET_BYTES,
+						   .payload_bytes = bytes < most ? bytes : most });
 }
 
 static struct frame any_frame(void)
@@ -288,7 +292,15 @@ static void try_packet(void)
 START_TEST(the_pipeline_does_as_the_model)
 {
 	const struct setting *setting = &settings[_i];
-	const char *cases[] = { "rewritten", "error translated", "fragment translated", "inner packet", "malformed", "checksums verified", "sent up", setting->max_wildcards ? "wildcard" : NULL, NULL };
+	const char *cases[] = { "rewritten",
+				"error translated",
+				"fragment translated",
+				"inner packet",
+				"malformed",
+				"checksums verified",
+				"sent up",
+				setting->max_wildcards ? "wildcard" : NULL,
+				NULL };
 	uint32_t able = VNF_XDP_REDIRECT | VNF_XDP_XMIT;
 
 	ck_assert_int_eq(unshare(CLONE_NEWNET), 0); /* for the tap */

@@ -257,7 +257,8 @@ END_TEST
 
 static void pretend_features(uint32_t ifindex, uint32_t features)
 {
-	ck_assert_int_eq(bpf_map_update_elem(pipeline->features_fd, &ifindex, &features, BPF_ANY), 0);
+	ck_assert_int_eq(bpf_map_update_elem(pipeline->features_fd, &ifindex, &features, BPF_ANY),
+			 0);
 }
 
 static void check_edit(bool xdp, bool ipv6, uint8_t ip_proto)
@@ -324,7 +325,8 @@ START_TEST(tc_sends_what_a_driver_cannot)
 		    .redirect_ifindex = cases[i].ifindex);
 		ck_assert_int_eq(run(&frame, true), cases[i].action);
 		if (cases[i].action == XDP_PASS)
-			ck_assert_int_eq(run_tc(pipeline->after_xdp_fd, &frame, &skb), TC_ACT_REDIRECT);
+			ck_assert_int_eq(run_tc(pipeline->after_xdp_fd, &frame, &skb),
+					 TC_ACT_REDIRECT);
 		ck_assert_mem_eq(frame.data, expected.data, expected.bytes);
 		ck_assert_uint_eq(flow_of(&web).packets[0], i + 1);
 	}

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * gateway SERVICE SERVER INTERFACE...: the guide's NAT of two rules, for addresses in IPv6 form. Flows
- * to EDITED_PORT get no rule: each of their packets comes up, and has its payload put in upper case.
+ * gateway SERVICE SERVER INTERFACE...: the guide's NAT of two rules, for addresses in IPv6 form.
+ * Flows to EDITED_PORT get no rule: each of their packets comes up, and has its payload put in
+ * upper case.
  */
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -20,7 +21,8 @@ static void edit(struct vnf_pipeline *pipeline, const struct vnf_event *event)
 	static uint8_t copy[1 << 19];
 	const struct vnf_packet *packet = event->packet;
 	const uint8_t *l4 = packet->data + packet->l4_offset;
-	size_t payload = packet->l4_offset + (packet->ip_proto == IPPROTO_TCP ? l4[12] / 16 * 4 : 8);
+	size_t payload =
+		packet->l4_offset + (packet->ip_proto == IPPROTO_TCP ? l4[12] / 16 * 4 : 8);
 
 	for (size_t i = 0; i < packet->bytes; i++)
 		copy[i] = i < payload ? packet->data[i] : toupper(packet->data[i]);
@@ -32,7 +34,9 @@ static void edit(struct vnf_pipeline *pipeline, const struct vnf_event *event)
 static void translate(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key)
 {
 	struct vnf_action action = { sizeof(action), .flags = VNF_ACTION_REWRITE };
-	struct vnf_flow_key back = { .src_port = key->dst_port, .dst_port = key->src_port, .ip_proto = key->ip_proto };
+	struct vnf_flow_key back = { .src_port = key->dst_port,
+				     .dst_port = key->src_port,
+				     .ip_proto = key->ip_proto };
 
 	memcpy(back.src, server, sizeof(server));
 	memcpy(back.dst, key->src, sizeof(back.dst));
@@ -58,10 +62,12 @@ static void on_event(void *pipeline, const struct vnf_event *event)
 
 int main(int argc, char **argv)
 {
-	const struct vnf_pipeline_options options = { sizeof(options), VNF_MISS_LISTEN, .flags = VNF_PIPELINE_FAIL_CLOSED };
+	const struct vnf_pipeline_options options = { sizeof(options), VNF_MISS_LISTEN,
+						      .flags = VNF_PIPELINE_FAIL_CLOSED };
 	struct vnf_pipeline *pipeline;
 
-	if (argc < 4 || inet_pton(AF_INET6, argv[1], service) != 1 || inet_pton(AF_INET6, argv[2], server) != 1)
+	if (argc < 4 || inet_pton(AF_INET6, argv[1], service) != 1 ||
+	    inet_pton(AF_INET6, argv[2], server) != 1)
 		errx(2, "usage: gateway SERVICE SERVER INTERFACE...");
 
 	int result = vnf_pipeline_new(&options, &pipeline);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * once INTERFACE PORT [OUT]: at XDP, drops each flow to PORT once it has seen it, or broadcasts it on
- * OUT, and prints its source.
+ * once INTERFACE PORT [OUT]: at XDP, drops each flow to PORT once it has seen it, or broadcasts it
+ * on OUT, and prints its source.
  */
 #include <err.h>
 #include <net/if.h>
@@ -12,7 +12,10 @@
 
 #include <vnf/pipeline.h>
 
-static struct vnf_action action = { .size = sizeof(action), .flags = VNF_ACTION_DROP, .dst_mac = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff }, .src_mac = { 2 } };
+static struct vnf_action action = { .size = sizeof(action),
+				    .flags = VNF_ACTION_DROP,
+				    .dst_mac = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff },
+				    .src_mac = { 2 } };
 static unsigned long port;
 static volatile sig_atomic_t stopping;
 

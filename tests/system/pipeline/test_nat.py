@@ -46,7 +46,10 @@ def example(tmp_path_factory):
 def net(request, lab):
     ipv4 = request.param == socket.AF_INET
     at = ("10.{}.0.{}" if ipv4 else "fd00:{}::{}").format
-    hosts = [lab.host(name, name in ("router", "core")) for name in ("client", "router", "core", "server")]
+    hosts = [
+        lab.host(name, name in ("router", "core"))
+        for name in ("client", "router", "core", "server")
+    ]
     client, router, core, server = hosts
     length = "/24" if ipv4 else "/64"
     lab.link(client.port("eth0", at(1, 2) + length), router.port("lan", at(1, 1) + length))
@@ -152,7 +155,9 @@ def test_an_edited_packet_has_a_right_checksum(net, offload):
     target = (net.at(3, 2), 7001)
     client, server = udp_ends(net, 7001)
     with client, server:
-        assert deliver(lambda: client.sendto(b"an odd length", target), server)[0] == b"AN ODD LENGTH"
+        assert (
+            deliver(lambda: client.sendto(b"an odd length", target), server)[0] == b"AN ODD LENGTH"
+        )
     with net.server.socket(net.family) as listener, net.client.socket(net.family) as client:
         listener.bind(target)
         listener.listen()
@@ -211,7 +216,9 @@ def test_ratelimit_drops_one_source_at_one_port_in_the_kernel(net, example):
         assert deliver(lambda: new.sendto(b"free", (target[0], 7002)), elsewhere)[0] == b"free"
         known.sendto(b"goes on", target)
         assert server.recv(99) == b"goes on"
-        assert deliver(lambda: other.sendto(b"another source", target), server)[0] == b"another source"
+        assert (
+            deliver(lambda: other.sendto(b"another source", target), server)[0] == b"another source"
+        )
     assert limiter.stop() == 0
     handed, dropped = map(int, re.findall(r"(\d+) packets came up.* (\d+)", limiter.stderr)[0])
     assert handed < 5000 <= dropped

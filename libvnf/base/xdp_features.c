@@ -53,7 +53,9 @@ static int64_t ask(struct nl_sock *socket, struct query query)
 		return -NLE_NOMEM;
 	}
 	nl_socket_modify_cb(socket, NL_CB_VALID, NL_CB_CUSTOM, on_answer, &query);
-	return nl_send_sync(socket, message) ?: query.answer;
+	/* An ACK would follow the answer, and be taken for the answer to the next request. */
+	nl_socket_disable_auto_ack(socket);
+	return nl_send_sync(socket, message) ?: nl_recvmsgs_default(socket) ?: query.answer;
 }
 
 /* Linux 6.1 and 6.2 cannot be asked. They redirect no frame of several buffers. */

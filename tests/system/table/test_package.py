@@ -66,3 +66,27 @@ def test_each_header_stands_alone(prefix, compiler, language):
             source += "struct vnf_rule rule = VNF_RULE_INIT;\n"
         flags = [*STRICT, "-fsyntax-only", f"-I{prefix}/include", "-x", language]
         run(compiler, *flags, "-", input=source)
+
+
+def test_each_ebpf_header_stands_alone(prefix):
+    multiarch = run("cc", "-print-multiarch").stdout.strip()
+    flags = [*STRICT, "-target", "bpf", f"-I{prefix}/include", f"-I/usr/include/{multiarch}"]
+    for header in ROOT.glob("include/vnf/bpf/*.h"):
+        source = f"#include <vnf/bpf/{header.name}>\n"
+        run("clang", *flags, "-fsyntax-only", "-x", "c", "-", input=source)
+
+
+@pytest.mark.parametrize("name", ["lbd", "dpid"])
+def test_program_needs_only_what_is_exported(prefix, name):
+    """They link the library statically, which would let them call its hidden functions."""
+
+    def symbols(*arguments):
+        listed = run("nm", "--just-symbols", "--extern-only", *arguments).stdout
+        return {symbol.split("@")[0] for symbol in listed.split()}
+
+    if not (objects := list(BUILD.glob(f"daemons/{name}/**/*.c.o"))):
+        pytest.skip(f"{name} was left out of this build")
+    defined = symbols("--defined-only", *BUILD.glob("libvnf/CMakeFiles/vnf_objects.dir/**/*.c.o"))
+    used = symbols("--undefined-only", *objects, *BUILD.glob("common/**/*.c.o")) & defined
+    assert "vnf_listener_dispatch" in used or "vnf_pipeline_dispatch" in used
+    assert used <= symbols("--dynamic", "--defined-only", library(prefix))

@@ -47,9 +47,8 @@ int vnf_classifier_create(const struct vnf_classifier_options *options,
 	*fresh = (struct vnf_classifier){ .search = search_for(simd),
 					  .generation = 1,
 					  .simd = simd };
-	err = space_init(&fresh->ipv4, IPV4_ROWS, known.seed);
-	if (!err)
-		err = space_init(&fresh->ipv6, IPV6_ROWS, known.seed);
+	err = space_init(&fresh->ipv4, IPV4_ROWS, known.seed)
+		      ?: space_init(&fresh->ipv6, IPV6_ROWS, known.seed);
 	if (err)
 		vnf_classifier_destroy(fresh);
 	else
@@ -77,13 +76,6 @@ static bool rule_valid(const struct vnf_rule *rule)
 	       rule->protocol >= VNF_ANY_PROTOCOL && rule->protocol <= UINT8_MAX;
 }
 
-static void place(struct space *space, const struct vnf_rule *rule)
-{
-	struct entry entry = entry_from_rule(rule, space->rows);
-
-	space_place(space, &entry);
-}
-
 int vnf_classifier_add(struct vnf_classifier *classifier, const struct vnf_rule *rule)
 {
 	struct vnf_rule known;
@@ -108,9 +100,9 @@ int vnf_classifier_add(struct vnf_classifier *classifier, const struct vnf_rule 
 	if (err)
 		return err;
 	if (ipv4)
-		place(&classifier->ipv4, &known);
+		space_place(&classifier->ipv4, &known);
 	if (ipv6)
-		place(&classifier->ipv6, &known);
+		space_place(&classifier->ipv6, &known);
 	classifier->rules++;
 	classifier->generation++;
 	return 0;

@@ -187,12 +187,12 @@ static void settle(struct space *space, struct entry *entry)
 	space_insert(space, entry);
 }
 
-void space_place(struct space *space, struct entry *entry)
+void space_place(struct space *space, const struct vnf_rule *rule)
 {
-	struct entry other;
+	struct entry entry = entry_from_rule(rule, space->rows);
 
-	settle(space, entry);
+	settle(space, &entry);
 	for (int i = 0; i < REVISITS; i++)
-		if (space_remove(space, space_next_id(space), &other))
-			settle(space, &other);
+		if (space_remove(space, space_next_id(space), &entry))
+			settle(space, &entry);
 }

@@ -11,45 +11,31 @@
 
 _Static_assert(VNF_CLASSIFIER_MAX_RULES * 2 <= SPARE_BITS, "a block can name any other");
 
-static int buckets_create(struct buckets *buckets, unsigned int bits, unsigned int rows)
-{
-	uint32_t count = 1u << bits, capacity = count;
-	size_t filter_bytes = count * sizeof(*buckets->filters);
-	size_t blocks = count + capacity / BLOCK_RULES;
-
-	*buckets = (struct buckets){ .shift = 32 - bits, .capacity = capacity, .unused = count };
-
-	int err = pages_map(&buckets->memory, filter_bytes + blocks * block_bytes(rows), true);
-
-	if (err)
-		return err;
-	buckets->filters = buckets->memory.base;
-	buckets->blocks = (char *)buckets->memory.base + filter_bytes;
-	return 0;
-}
-
 /* Leaves the space as it was on failure. */
 static int renew_storage(struct space *space, unsigned int bucket_bits)
 {
+	uint32_t count = 1u << bucket_bits, blocks = count + count / BLOCK_RULES;
+	struct buckets buckets = { .shift = 32 - bucket_bits, .capacity = count, .unused = count };
+	size_t filter_bytes = count * sizeof(*buckets.filters);
 	struct vnf_table_options options = {
-		.seed = space->seed,
 		.size = sizeof(options),
+		/* Twice the need: a table that is at most half full always has room for a key. */
+		.capacity = 2 * count,
 		.key_size = sizeof(uint32_t),
 		.value_size = sizeof(uint32_t),
+		.seed = space->seed,
 	};
 	struct vnf_table *hashes;
-	struct buckets buckets;
-	int err = buckets_create(&buckets, bucket_bits, space->rows);
+	int err = pages_map(&buckets.memory,
+			    filter_bytes + (size_t)blocks * block_bytes(space->rows), true)
+			  ?: vnf_table_create(&options, &hashes);
 
-	if (err)
-		return err;
-	/* Twice the need: a table that is at most half full always has room for a key. */
-	options.capacity = 2 * buckets.capacity;
-	err = vnf_table_create(&options, &hashes);
 	if (err) {
 		pages_unmap(&buckets.memory);
 		return err;
 	}
+	buckets.filters = buckets.memory.base;
+	buckets.blocks = (char *)buckets.memory.base + filter_bytes;
 	space->buckets = buckets;
 	space->hashes = hashes;
 	return 0;

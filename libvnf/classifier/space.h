@@ -131,5 +131,5 @@ unsigned int space_open_tuple(struct space *space, struct shape shape);
 
 /* place.c */
 
-/* Chooses a tuple for the entry and inserts it; may move a few others. Needs space_reserve(). */
-void space_place(struct space *space, struct entry *entry);
+/* Chooses a tuple for the rule and inserts it; may move a few others. Needs space_reserve(). */
+void space_place(struct space *space, const struct vnf_rule *rule);

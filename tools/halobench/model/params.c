@@ -50,20 +50,15 @@ static const struct param *find_param(const char *name, struct error *error)
 
 int params_set(struct params *params, const char *assignment, struct error *error)
 {
-	char text[256];
+	char *value = strdupa(assignment), *name = strsep(&value, "=");
 	uint64_t whole = 0;
 	double real = 0;
 
-	snprintf(text, sizeof(text), "%s", assignment);
-
-	char *value = strchr(text, '=');
-
-	if (!value || strlen(assignment) >= sizeof(text))
+	if (!value)
 		return error_set(error, EINVAL, "\"%.100s\" is not NAME=VALUE", assignment);
-	*value = '\0';
-	value = text_trim(value + 1);
+	value = text_trim(value);
 
-	const struct param *param = find_param(text_trim(text), error);
+	const struct param *param = find_param(text_trim(name), error);
 
 	if (!param)
 		return -EINVAL;

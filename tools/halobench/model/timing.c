@@ -108,23 +108,18 @@ static double engine_query(struct thread *thread, const struct packet *packets, 
 	return *entry;
 }
 
-static void blocking_lookup(struct thread *thread, const struct packet *packet, unsigned int table)
-{
-	double dispatch_cycles = thread->machine->params->dispatch_cycles;
-
-	thread->now = engine_query(thread, packet, 1, table) + dispatch_cycles / 2;
-	thread->spent.dispatch += dispatch_cycles;
-}
-
 static void search_in_order(struct thread *thread, enum method method, const struct packet *packet)
 {
 	const struct params *p = thread->machine->params;
 
 	for (unsigned int table = 0; table < packet->probes_needed; table++) {
-		if (method == METHOD_SOFTWARE)
+		if (method == METHOD_SOFTWARE) {
 			software_lookup(thread, &packet->probes[table]);
-		else
-			blocking_lookup(thread, packet, table);
+		} else {
+			thread->now =
+				engine_query(thread, packet, 1, table) + p->dispatch_cycles / 2;
+			thread->spent.dispatch += p->dispatch_cycles;
+		}
 	}
 	thread_execute(thread, packet->checks * p->rule_instructions);
 }
@@ -145,15 +140,6 @@ static void search_at_once(struct thread *thread, const struct packet *packets, 
 	thread_execute(thread, tables * p->snapshot_instructions);
 	for (unsigned int i = 0; i < p->query_lookups; i++)
 		thread_execute(thread, packets[i].checks * p->rule_instructions);
-}
-
-/* A TCAM of any size sits where an engine would, and answers for all tuples at once. */
-static void search_tcam(struct thread *thread, double search_cycles)
-{
-	const struct params *p = thread->machine->params;
-
-	thread_execute(thread, p->issue_instructions);
-	thread->now += p->dispatch_cycles + search_cycles;
 }
 
 /* Requests lines without waiting for them, but for a free MSHR. Returns when the last arrives. */
@@ -220,10 +206,11 @@ void thread_classify(struct thread *thread, enum method method, const struct wor
 		search_at_once(thread, packets, workload->tables);
 		break;
 	case METHOD_TCAM:
-		search_tcam(thread, p->tcam_cycles);
-		break;
 	case METHOD_SRAM_TCAM:
-		search_tcam(thread, p->sram_tcam_cycles);
+		/* A TCAM of any size sits where an engine would, and answers for all tuples. */
+		thread_execute(thread, p->issue_instructions);
+		thread->now += p->dispatch_cycles +
+			       (method == METHOD_TCAM ? p->tcam_cycles : p->sram_tcam_cycles);
 		break;
 	case METHOD_BULK:
 		search_bulk(thread, packets);

@@ -132,7 +132,7 @@ static uint8_t prefix_byte(unsigned int length, size_t at)
 
 union vnf_addresses rule_address_mask(const struct vnf_rule *rule)
 {
-	union vnf_addresses mask = { .v6 = { { 0 } } };
+	union vnf_addresses mask = { .v6.src = { 0 } };
 	uint8_t *bytes = (uint8_t *)&mask;
 	size_t size = address_bytes(rule->family);
 

@@ -92,6 +92,6 @@ void recommend_write_commands(struct results *results, const struct pin_target *
 		lines_add(lines,
 			  "# Beware: %d vCPUs share %d CPU%s, which slows work other than this.",
 			  target->vcpu_count, cpu_count, cpu_count == 1 ? "" : "s");
-	for (size_t i = 0; i < target->threads->count; i++)
-		add_command(lines, target, &target->threads->pins[i], &layout->recommended);
+	ARRAY_FOREACH(pin, target->threads->pins, target->threads->count)
+		add_command(lines, target, pin, &layout->recommended);
 }

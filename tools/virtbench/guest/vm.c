@@ -140,16 +140,6 @@ static int read_definition(struct vm *vm, struct error *error)
 	return 0;
 }
 
-static void read_version(virConnectPtr connection, int (*get)(virConnectPtr, unsigned long *),
-			 char *text, size_t size)
-{
-	unsigned long version;
-
-	if (get(connection, &version) == 0)
-		snprintf(text, size, "%lu.%lu.%lu", version / 1000000 % 1000, version / 1000 % 1000,
-			 version % 1000);
-}
-
 struct vm *vm_open(const char *uri, const char *name, struct error *error)
 {
 	CLEANUP(vm_free) struct vm *vm = calloc(1, sizeof(*vm));
@@ -161,10 +151,8 @@ struct vm *vm_open(const char *uri, const char *name, struct error *error)
 	vm->uri = uri;
 	if (connect_to_libvirt(vm, error) || look_up(vm, name, error) || read_definition(vm, error))
 		return NULL;
-	read_version(vm->connection, virConnectGetVersion, vm->qemu_version,
-		     sizeof(vm->qemu_version));
-	read_version(vm->connection, virConnectGetLibVersion, vm->libvirt_version,
-		     sizeof(vm->libvirt_version));
+	virConnectGetVersion(vm->connection, &vm->qemu_version);
+	virConnectGetLibVersion(vm->connection, &vm->libvirt_version);
 	return TAKE(vm);
 }
 

@@ -15,10 +15,9 @@ struct vm {
 	int vcpu_count;	 /* those that are plugged in */
 	char name[256];
 	char uuid[VIR_UUID_STRING_BUFLEN];
-	char accelerator[16]; /* "kvm" or "tcg" */
-	char qemu_version[32];
-	char libvirt_version[32];
-	bool is_system; /* as against a user's session */
+	char accelerator[16];			     /* "kvm" or "tcg" */
+	unsigned long qemu_version, libvirt_version; /* as libvirt packs them, or 0 */
+	bool is_system;				     /* as against a user's session */
 	bool has_agent;
 	char bridge[IF_NAMESIZE]; /* each of these is "" if there is none */
 	char macs[1024];

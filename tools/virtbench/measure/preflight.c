@@ -202,12 +202,20 @@ static void record(const struct findings *findings, unsigned int selected, json_
 		facts_set(facts, "disk", findings->target->disk);
 }
 
+static void record_version(json_t *facts, const char *key, unsigned long version)
+{
+	if (version)
+		json_object_set_new(facts, key,
+				    json_sprintf("%lu.%lu.%lu", version / 1000000,
+						 version / 1000 % 1000, version % 1000));
+}
+
 static void record_domain(const struct testbed *testbed, json_t *facts)
 {
 	facts_set(facts, "name", testbed->vm->name);
 	facts_set(facts, "accelerator", testbed->vm->accelerator);
-	facts_set(facts, "qemu", testbed->vm->qemu_version);
-	facts_set(facts, "libvirt", testbed->vm->libvirt_version);
+	record_version(facts, "qemu", testbed->vm->qemu_version);
+	record_version(facts, "libvirt", testbed->vm->libvirt_version);
 	facts_set(facts, "transport", testbed->guest.ssh ? "ssh" : "agent");
 }
 
@@ -235,18 +243,15 @@ static void note_what_misleads(const struct testbed *testbed, unsigned int selec
 /* What "both at once" needs covers what sending alone needs. */
 static int try_paths(const struct testbed *testbed, unsigned int selected, struct error *error)
 {
-	for (size_t i = 0; i < PROBE_COUNT; i++) {
-		if (!(selected & 1U << i) || probes[i].destination == DESTINATION_NONE)
-			continue;
-		if (!probes[i].together && selected & 2U << i)
-			continue;
+	int result = 0;
 
-		int result = testbed_try_paths(testbed, &probes[i], error);
+	for (size_t i = 0; result == 0 && i < PROBE_COUNT; i++) {
+		bool covered = !probes[i].together && selected & 2U << i;
 
-		if (result < 0)
-			return result;
+		if (selected & 1U << i && probes[i].destination != DESTINATION_NONE && !covered)
+			result = testbed_try_paths(testbed, &probes[i], error);
 	}
-	return 0;
+	return result;
 }
 
 int preflight(const struct testbed *testbed, unsigned int *selected, struct results *results,

@@ -53,17 +53,13 @@ static void find_root_source(char *path, size_t size)
 
 static void find_root_device(char *path, size_t size)
 {
-	struct stat root;
-	char link[64];
+	struct stat root = { 0 };
+	char link[64], device[PATH_MAX];
 
-	if (stat("/", &root) < 0)
-		return;
+	stat("/", &root);
 	snprintf(link, sizeof(link), "/sys/dev/block/%u:%u", major(root.st_dev),
 		 minor(root.st_dev));
-
-	CLEANUP(free) char *device = realpath(link, NULL);
-
-	if (device)
+	if (realpath(link, device))
 		snprintf(path, size, "/dev/%s", basename(device));
 	else
 		find_root_source(path, size);

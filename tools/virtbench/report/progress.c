@@ -15,26 +15,19 @@ double progress_left_s(const struct progress *progress, uint64_t now_ns)
 	return (progress->planned_s - progress->done_s) * pace;
 }
 
-/* A line that wrapped could not be rewritten. */
-static int terminal_width(void)
-{
-	struct winsize size = { 0 };
-
-	ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-	return size.ws_col ?: 80;
-}
-
 void progress_step(struct progress *progress, double step_s, unsigned int round,
 		   unsigned int rounds, const char *title)
 {
 	long left_s = lround(progress_left_s(progress, units_now_ns()));
+	struct winsize size = { 0 };
 	char line[256];
 
 	snprintf(line, sizeof(line), "%3.0f%%, %ld:%02ld left, round %u of %u: %s",
 		 100 * progress->done_s / progress->planned_s, left_s / 60, left_s % 60, round + 1,
 		 rounds, title);
-	if (isatty(STDERR_FILENO))
-		fprintf(stderr, "\r\033[K%.*s", terminal_width() - 1, line);
+	/* Only a terminal has a size. A line that wrapped could not be rewritten. */
+	if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0)
+		fprintf(stderr, "\r\033[K%.*s", (size.ws_col ?: 80) - 1, line);
 	else
 		log_info("%s", line);
 	progress->done_s += step_s;

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""What lbd does with tunnel and VLAN devices."""
+"""lbd with its defaults, and with tunnel and VLAN devices."""
 
 import os
 
@@ -16,9 +16,22 @@ from lbd_rig import (
     endpoint,
     get,
     service,
+    spread,
 )
 
-from lab import Nginx, Site
+from lab import Nginx, Site, hooks
+
+
+def test_connections_are_balanced_at_the_hook_that_this_kernel_has(lab):
+    site = Site(lab, backends=2)
+    for backend in site.backends:
+        Nginx(backend)
+    backends = [endpoint(address, 8080) for address in site.addresses]
+    Lbd(site.router).start(service("web", f"{VIP}:80", backends))
+
+    assert spread(site.client, 6) == {"backend1": 3, "backend2": 3}
+    (hook,) = site.router.call(hooks.running, "front")
+    assert hook.kind == ("clsact" if os.uname().release.startswith("6.1.") else "tcx")
 
 
 @pytest.mark.parametrize("hook", ["tc", "xdp"])

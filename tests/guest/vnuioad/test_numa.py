@@ -61,7 +61,8 @@ def host():
 
 
 def vhost_thread(domain):
-    return int(run("pgrep", "--exact", f"vhost-{domain.pid}").stdout)
+    """A kernel thread before Linux 6.4, and since then one of QEMU's own."""
+    return int(run("pgrep", "--lightweight", "--exact", f"vhost-{domain.pid}").stdout)
 
 
 def wait_until_placed(domain):

@@ -104,6 +104,7 @@ int rules_compile(struct rule_list *list, const struct inspector *inspector, con
 					 "%s:%d: more than %d combinations of src, dst and port",
 					 path, rule->line, MAX_COMBINATIONS);
 	}
+	list->step_count = 0;
 	list->steps = calloc(list->count + 1, sizeof(*list->steps));
 	list->owners = calloc((size_t)total + 1, sizeof(*list->owners));
 	if (!list->steps || !list->owners)

@@ -158,7 +158,7 @@ void top_to_json(const struct top *top, size_t limit, const struct inspector *na
 		CLEANUP(free) struct entry *entries = sorted_entries(top->tables[kind], &count);
 		json_t *array = entries ? json_array() : NULL;
 
-		for (size_t i = 0; i < MIN(count, limit); i++) {
+		for (size_t i = 0; array && i < MIN(count, limit); i++) {
 			const struct top_sum *sum = &entries[i].sum;
 			json_t *entry = json_pack(
 				"{s:o, s:I}", "name", entry_name(&entries[i], kind, names),

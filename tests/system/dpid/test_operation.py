@@ -63,6 +63,13 @@ def test_after_sigkill_traffic_passes_and_a_new_dpid_takes_over(web):
     assert "clsact" not in qdiscs(web.router)
 
 
+def test_it_fails_when_its_keeper_dies(lab):
+    dpid = Dpid(lab.host("host"), "lo")
+    os.kill(keeper_of(dpid), signal.SIGKILL)
+    assert dpid.process.wait() == 1
+    assert "dpid-keeper has died" in dpid.process.stderr
+
+
 def test_an_interface_is_shared_with_others_but_not_with_a_second_dpid(web):
     router = web.router
     tc(router, "qdisc add dev front clsact")

@@ -64,7 +64,9 @@ def test_a_dropped_protocol_fails_while_others_work(web):
         return [ssh.running]
 
     assert while_all_are_held(dpid, attempt) == [True]
-    assert {(r["protocol"], r["rule"], r["action"]) for r in verdicts()} == {("SSH", "no-ssh", "drop")}
+    assert {(r["protocol"], r["rule"], r["action"]) for r in verdicts()} == {
+        ("SSH", "no-ssh", "drop")
+    }
     curl(web.client, "http://10.2.0.11/big", "-o", "/dev/null")
     assert only(dpid.stop(), dst_port=80)["rule"] is None
 

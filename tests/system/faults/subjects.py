@@ -4,6 +4,7 @@
 Each has two configurations, 0 and 1, and runs on a host that also holds things of someone else's.
 """
 
+import contextlib
 import json
 import os
 import signal
@@ -23,7 +24,8 @@ METRICS_KEY = "{}:{}".format(*METRICS)
 
 class Subject:
     """Each has a `name`, a `config` file and a `control` socket. `UNFIT` is a line for the file's
-    first section that a reload refuses as late as it can, and words of that refusal."""
+    first section that a reload refuses as late as it can, and words of that refusal. Within
+    `hindered()` it cannot work, and its fault has the word that this gives."""
 
     process = None
     is_variant = False  # of another subject, with most of the same steps
@@ -134,6 +136,16 @@ class OnRouter(Subject):
         assert all(ask(connection) == "backend1" for connection in self.held)
         assert get(self.client, "10.2.0.12", 8080) == "backend2"
 
+    @contextlib.contextmanager
+    def hindered(self):
+        """`front` comes back with filters that it shares, where the kernel refuses ours."""
+        self.process.signal(signal.SIGSTOP)
+        self.remake_interface()
+        self.tc("qdisc add dev front ingress_block 7 egress_block 8 clsact")
+        self.process.signal(signal.SIGCONT)
+        yield "front"
+        self.tc("qdisc del dev front clsact")
+
     def remake_interface(self):
         self.host.ip("link del front")
         self.lab.link(
@@ -164,6 +176,13 @@ class Lbd(OnRouter):
 
     def has_effect(self, version):
         return get(self.client) == f"backend{version + 1}"
+
+    def hindered(self):
+        """lbd only warns of an interface that it has chosen itself."""
+        self.lbd.settings["interfaces"] = "front, back"
+        self.configure(0)
+        self.lbd.run("reload")
+        return super().hindered()
 
     def hold_traffic(self):
         self.held.append(connect(self.client))
@@ -303,6 +322,14 @@ class Vnuioad(Subject):
 
         before = delivered()
         wait_for(lambda: delivered() != before, what="the guest to take packets")
+
+    @contextlib.contextmanager
+    def hindered(self):
+        self.hv.libvirtd.stop()
+        try:
+            yield "libvirt"
+        finally:
+            self.hv.libvirtd.start()
 
     def remake_interface(self):
         self.host.ip(

@@ -71,8 +71,22 @@ def test_a_good_file_is_taken_up_and_a_bad_one_changes_nothing(subject):
 
     status = json.loads(ask(subject, "status", "--json").stdout)
     assert status["fault"] is None
-    assert f'vnfkit_{subject.name}_build_info{{version="{status["version"]}"}} 1' in subject.scrape()
+    assert (
+        f'vnfkit_{subject.name}_build_info{{version="{status["version"]}"}} 1' in subject.scrape()
+    )
     assert f"\nvnfkit_{subject.name}_fault 0\n" in subject.scrape()
+    subject.stop()
+
+
+def test_a_daemon_that_cannot_work_says_so_until_it_can(subject):
+    start(subject)
+    with subject.hindered() as word:
+        wait_for(lambda: word in (subject.status()["fault"] or ""), what="the fault")
+        assert word in ask(subject, "status").stderr
+        assert f"\nvnfkit_{subject.name}_fault 1\n" in subject.scrape()
+    subject.process.wait_log("all is in order again")
+    subject.wait_in_force(0)
+    wait_for(lambda: subject.status()["fault"] is None)
     subject.stop()
 
 

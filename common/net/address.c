@@ -73,13 +73,6 @@ unsigned int prefix_bits(const struct prefix *prefix)
 	return prefix->length + 128 - 8 * address_raw_size(&prefix->address);
 }
 
-static struct address address_masked(struct address address, unsigned int bits)
-{
-	for (unsigned int i = bits / 8; i < sizeof(address.bytes); i++)
-		address.bytes[i] &= i == bits / 8 ? 0xff00 >> bits % 8 : 0;
-	return address;
-}
-
 bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
 {
 	return a->port == b->port && address_equal(&a->address, &b->address);
@@ -146,7 +139,8 @@ int prefix_parse(const char *text, struct prefix *prefix, struct error *error)
 	if (*slash && units_parse_uint(slash + 1, 0, length, &length, error) < 0)
 		return error_prefix(error, EINVAL, "the length of \"%.100s\"", text);
 	prefix->length = length;
-	prefix->address = address_masked(prefix->address, prefix_bits(prefix));
+	for (unsigned int bits = prefix_bits(prefix), i = bits / 8; i < sizeof(struct address); i++)
+		prefix->address.bytes[i] &= i == bits / 8 ? 0xff00 >> bits % 8 : 0;
 	return 0;
 }
 

@@ -28,7 +28,8 @@ enum coexist_trait {
 /* Whether the kernel forwards an IPv4 packet that comes by it with one of the host's addresses. */
 bool coexist_takes_own_sources(const char *interface);
 
-typedef void coexist_say_fn(void *context, enum log_level level, const char *text);
+typedef void coexist_say_fn(void *context, enum log_level level, const char *interface,
+			    const char *text);
 
 /* Says what follows for an interface that has both limits and an lbd with these traits. */
 void coexist_review(const char *interface, uint32_t traits, coexist_say_fn *say, void *context);

@@ -37,8 +37,7 @@ struct netlink *netlink_open(int protocol, struct error *error)
 		netlink->request = nlmsg_alloc_size(REQUEST_BYTES);
 		netlink->fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
 	}
-	/* With strict checks the kernel filters a dump by its header: it may be a full BGP table.
-	 */
+	/* Strict checks have the kernel filter a dump, which may be a full BGP table. */
 	if (netlink && netlink->request && netlink->fd >= 0 &&
 	    !bind(netlink->fd, (const struct sockaddr *)&any, sizeof(any)) &&
 	    !set_option(netlink, SOL_SOCKET, SO_RCVBUF, SOCKET_BYTES) &&

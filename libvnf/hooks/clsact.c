@@ -232,7 +232,7 @@ static int put_with_qdisc(const struct vnf_hook *hook, enum filter_role role,
 	return result;
 }
 
-int clsact_put(const struct tc_state *state, enum filter_role role, const struct program *program)
+int clsact_put(const struct tc_state *state, enum filter_role role)
 {
 	const struct vnf_hook *hook = state->hook;
 	struct qdisc qdisc;
@@ -240,16 +240,16 @@ int clsact_put(const struct tc_state *state, enum filter_role role, const struct
 			     ?: dump(RTM_GETQDISC, hook->ifindex, 0, note_qdisc, &qdisc);
 
 	if (result < 0 || !qdisc.exists)
-		return result ?: put_with_qdisc(hook, role, program);
+		return result ?: put_with_qdisc(hook, role, state->program);
 	/* Under a legacy ingress qdisc, an egress filter would land on ingress. */
 	if (!qdisc.is_clsact)
 		return -EMEDIUMTYPE;
 
 	uint32_t handle = qdisc.suite_made_it ? HANDLE_IN_OUR_CLSACT : HANDLE_IN_THEIR_CLSACT;
 
-	return request_send(NULL,
-			    filter_request(hook, role, state->handles[role] ?: handle, program),
-			    NULL, NULL);
+	return request_send(
+		NULL, filter_request(hook, role, state->handles[role] ?: handle, state->program),
+		NULL, NULL);
 }
 
 int clsact_remove(const struct tc_state *state, enum filter_role role)

@@ -53,15 +53,13 @@ static struct entry *lookup(const struct vnf_hooks *hooks, const struct vnf_hook
 	return entry;
 }
 
-static struct entry *add(struct vnf_hooks *hooks, const struct vnf_hook *hook,
-			 const struct program *program)
+static struct entry *lookup_or_add(struct vnf_hooks *hooks, const struct vnf_hook *hook,
+				   const struct program *program)
 {
-	struct entry *entry = malloc(sizeof(*entry));
+	struct entry *entry = lookup(hooks, hook);
 
-	if (entry) {
-		*entry = (struct entry){ .next = hooks->entries,
-					 .hook = *hook,
-					 .program = *program };
+	if (!entry && (entry = malloc(sizeof(*entry)))) {
+		*entry = (struct entry){ hooks->entries, *hook, .program = *program };
 		hooks->entries = entry;
 	}
 	return entry;
@@ -104,7 +102,7 @@ int vnf_hooks_adopt(struct vnf_hooks *hooks, const struct vnf_hook *hook, const 
 	if (result < 0)
 		return result;
 	*program_id = program.id;
-	return lookup(hooks, hook) || add(hooks, hook, &program) ? result : -ENOMEM;
+	return lookup_or_add(hooks, hook, &program) ? result : -ENOMEM;
 }
 
 static int attach_in_turn(struct entry *entry, const struct program *program)
@@ -158,7 +156,7 @@ int vnf_hooks_attach(struct vnf_hooks *hooks, const struct vnf_hook *hook, int p
 	if (result < 0)
 		return result;
 
-	struct entry *entry = lookup(hooks, hook) ?: add(hooks, hook, &program);
+	struct entry *entry = lookup_or_add(hooks, hook, &program);
 
 	if (!entry)
 		return -ENOMEM;

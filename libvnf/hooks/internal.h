@@ -49,21 +49,28 @@ enum filter_role {
 
 struct tc_state {
 	const struct vnf_hook *hook;
+	const struct program *program;
 	struct tcx_chain tcx;
 	uint32_t filter_ids[FILTER_ROLES], handles[FILTER_ROLES]; /* the hook's, or 0 */
 	bool priority_taken;
 	bool suite_filter_ahead, foreign_filter_ahead; /* active, at a lower priority */
+
+	/* Indexes into the tcx chain. */
+	int present;	    /* of the hook's program, or -1 */
+	int due;	    /* just behind the suite's programs of lower priority */
+	int foreign;	    /* of another tool's first program, or the length of the chain */
+	bool has_followers; /* other tools' programs, or the suite's of higher priority */
 };
 
 /* tcx.c. A change fails with -ESTALE if the chain has changed since it was read. */
 int tcx_read(struct tc_state *state);
-int tcx_insert(const struct tc_state *state, int index, int program_fd);
-int tcx_replace(const struct tc_state *state, int old_fd, int program_fd);
-int tcx_remove(const struct tc_state *state, int index);
+int tcx_insert(const struct tc_state *state);
+int tcx_replace(const struct tc_state *state);
+int tcx_remove(const struct tc_state *state);
 
 /* clsact.c. Read tcx first. The qdisc comes with the first filter, and goes with the last. */
 int clsact_read(struct tc_state *state);
-int clsact_put(const struct tc_state *state, enum filter_role role, const struct program *program);
+int clsact_put(const struct tc_state *state, enum filter_role role);
 int clsact_remove(const struct tc_state *state, enum filter_role role);
 
 /*

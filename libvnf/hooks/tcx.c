@@ -7,15 +7,11 @@
 
 #include "hooks/internal.h"
 
-enum {
-	ATTACH_TCX_INGRESS = 46,
-	ATTACH_TCX_EGRESS
-};
-enum {
-	FLAG_BEFORE = 1 << 3,
-	FLAG_AFTER = 1 << 4,
-	FLAG_ID = 1 << 5
-};
+#define ATTACH_TCX_INGRESS 46
+#define ATTACH_TCX_EGRESS 47
+#define FLAG_BEFORE (1 << 3)
+#define FLAG_AFTER (1 << 4)
+#define FLAG_ID (1 << 5)
 
 struct query {
 	uint32_t ifindex, attach_type, query_flags, attach_flags;
@@ -60,27 +56,36 @@ static int submit(int command, const struct tc_state *state, struct change chang
 }
 
 /* A place is named by the id of the program before it, which takes no CAP_SYS_ADMIN. */
-static struct change change_at(const struct tc_state *state, int index, int program_fd)
+static int change_at(int command, const struct tc_state *state, int index, int program_fd)
 {
-	return (struct change){ .program_fd = program_fd,
-				.flags = index ? FLAG_AFTER | FLAG_ID : FLAG_BEFORE,
-				.relative_id = index ? state->tcx.ids[index - 1] : 0 };
-}
-
-int tcx_insert(const struct tc_state *state, int index, int program_fd)
-{
-	return submit(BPF_PROG_ATTACH, state, change_at(state, index, program_fd));
-}
-
-int tcx_replace(const struct tc_state *state, int old_fd, int program_fd)
-{
-	return submit(BPF_PROG_ATTACH, state,
+	return submit(command, state,
 		      (struct change){ .program_fd = program_fd,
-				       .flags = BPF_F_REPLACE,
-				       .replace_fd = old_fd });
+				       .flags = index ? FLAG_AFTER | FLAG_ID : FLAG_BEFORE,
+				       .relative_id = index ? state->tcx.ids[index - 1] : 0 });
 }
 
-int tcx_remove(const struct tc_state *state, int index)
+int tcx_insert(const struct tc_state *state)
 {
-	return submit(BPF_PROG_DETACH, state, change_at(state, index, 0));
+	return change_at(BPF_PROG_ATTACH, state, state->due, state->program->fd);
+}
+
+int tcx_remove(const struct tc_state *state)
+{
+	return change_at(BPF_PROG_DETACH, state, state->present, 0);
+}
+
+int tcx_replace(const struct tc_state *state)
+{
+	int old_fd = bpf_prog_get_fd_by_id(state->tcx.ids[state->present]);
+
+	if (old_fd < 0)
+		return old_fd;
+
+	const struct change change = { .program_fd = state->program->fd,
+				       .flags = BPF_F_REPLACE,
+				       .replace_fd = old_fd };
+	int result = submit(BPF_PROG_ATTACH, state, change);
+
+	close(old_fd);
+	return result;
 }

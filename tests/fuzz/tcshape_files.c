@@ -2,7 +2,6 @@
 /* link_info.json, tcshape.conf, and the SCIONLab limiter's config.json. */
 #include "fuzz.h"
 
-#include "config/legacy.h"
 #include "decide/htb_params.h"
 #include "config/config.h"
 
@@ -17,14 +16,14 @@ static void check_peers(const struct peers *peers)
 	}
 	for (size_t i = 0; i < peers->selector_count; i++) {
 		const struct selector *selector = &peers->selectors[i];
-		char text[MATCH_TEXT_SIZE], zone[IF_NAMESIZE];
+		char zone[IF_NAMESIZE];
 		struct shape_key again;
 		struct error error;
 
 		assert(selector->peer < peers->count);
 		if (selector->key.kind == SHAPE_MARK)
 			continue;
-		assert(match_parse(match_format(&selector->key, text), &again, zone, &error) == 0);
+		assert(match_parse(match_text(&selector->key).text, &again, zone, &error) == 0);
 		assert(match_compare(&selector->key, &again) == 0);
 	}
 }
@@ -35,11 +34,8 @@ static void check_set(json_t *root, const char *as_id, struct diagnostics *diagn
 	const uint64_t bps = 1234560;
 	struct peers peers;
 	struct error error;
-	const char *label;
-	json_t *entry;
 
-	json_object_foreach(root, label, entry)
-		entry_set_rate(entry, as_id, bps);
+	peers_set_rate(root, as_id, bps);
 	assert(peers_parse(FUZZ_FILE, root, &peers, diagnostics, &error) == 0);
 	assert(peers_find(&peers, as_id)->bps[SHAPE_EGRESS] == bps);
 	peers_free(&peers);

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "act/apply.h"
-#include "report/show.h"
+#include "report/report.h"
 #include "common/daemon/daemon.h"
 #include "common/net/route.h"
 #include "common/text.h"
@@ -23,20 +23,15 @@ struct stamp {
 	uint64_t device, inode, size, seconds, nanoseconds;
 };
 
-/* What the limits follow. */
-struct source {
-	struct peers peers;
-	struct config config;
-};
-
 struct watcher {
 	struct daemon *daemon;
-	const char *path;
-	const char *config_path;
+	const char *path, *config_path;
 	const struct shape_flags *flags;
 	bool force; /* for what is there at the start, not for what someone sets up later */
-	struct source source;
+	struct peers peers;
+	struct config config;
 	struct netlink *monitor;
+	FILE *log; /* logs each line that is written to it */
 
 	struct stamp seen;   /* at the last tick */
 	struct stamp loaded; /* at the last attempt to load */
@@ -45,7 +40,7 @@ struct watcher {
 
 	struct error bad_file;	 /* why the last attempt to load failed, or empty */
 	struct error unreadable; /* why the last scrape lacked the counters, or empty */
-	struct diagnostics diagnostics, said;
+	struct diagnostics said; /* by the last run */
 };
 
 static struct stamp stamp_of(const char *path)
@@ -63,81 +58,59 @@ static bool stamps_equal(const struct stamp *a, const struct stamp *b)
 	return memcmp(a, b, sizeof(*a)) == 0;
 }
 
-static void log_lines(char *text)
+static ssize_t log_line(UNUSED void *cookie, const char *line, size_t size)
 {
-	for (char *line; (line = strsep(&text, "\n")) && *line;)
-		log_info("%s", line);
-}
-
-static bool has_misplaced_filter(const struct state *state)
-{
-	for (size_t i = 0; state && i < state->count; i++)
-		if (state->devices[i].filters.misplaced)
-			return true;
-	return false;
+	log_info("%.*s", (int)size - 1, line);
+	return (ssize_t)size;
 }
 
 /* The caller holds the lock. */
 static int enforce(struct watcher *watcher, struct error *error)
 {
-	const struct source *source = &watcher->source;
-	CLEANUP(free) char *report = NULL;
-	size_t size;
-	CLEANUP(fclose) FILE *out = open_memstream(&report, &size);
+	struct diagnostics diagnostics = {};
 	CLEANUP(state_free) struct state *state = state_observe(STATE_DETAIL, error);
 
-	if (!state)
+	watcher->moved = state && state->misplaced;
+	if (!state || apply_peers(state, &watcher->peers, &watcher->config, watcher->log,
+				  &diagnostics, error) < 0)
 		return -EIO;
-	if (!out)
-		return error_no_memory(error);
-	watcher->moved = has_misplaced_filter(state);
-	memset(&watcher->diagnostics, 0, sizeof(watcher->diagnostics));
-
-	int status = apply_peers(state, &source->peers, &source->config, out, &watcher->diagnostics,
-				 error);
-
-	if (status < 0)
-		return status;
-	diagnostics_log(&watcher->diagnostics, &watcher->said);
-	watcher->said = watcher->diagnostics;
-	if (fflush(out) == 0)
-		log_lines(report);
+	diagnostics_log(&diagnostics, &watcher->said);
+	watcher->said = diagnostics;
 	return 0;
 }
 
-static int read_source(struct watcher *watcher, struct source *source, struct error *error)
+static int listen_as_configured(struct daemon *daemon, const struct config *config,
+				struct error *error)
 {
-	watcher->loaded = stamp_of(watcher->path);
-	memset(&watcher->diagnostics, 0, sizeof(watcher->diagnostics));
-	if (config_load(watcher->config_path, &source->config, error) ||
-	    peers_load(watcher->path, &source->peers, &watcher->diagnostics, error))
-		return -EINVAL;
-	diagnostics_log(&watcher->diagnostics, NULL);
-	config_take_flags(&source->config, watcher->flags);
-	source->config.uplink = UPLINK_WITHHOLD;
-	source->config.device_may_wait = true;
-
 	/* Watchers in other network namespaces may share /run, and so the default socket. */
-	const char *control = *source->config.control ? source->config.control : NULL;
+	const char *control = *config->control ? config->control : NULL;
 	struct daemon_sockets sockets = { control, .control_optional = !control, .exclusive = true,
-					  .metrics = source->config.metrics };
+					  .metrics = config->metrics };
 
-	return daemon_listen(watcher->daemon, &sockets, error);
+	return daemon_listen(daemon, &sockets, error);
 }
 
 /* The caller holds the lock, or a run could undo what `tcshape set` has just done. */
 static int take_up_files(struct watcher *watcher, struct error *error)
 {
-	struct source source = { 0 };
+	struct config config = { .uplink = UPLINK_WITHHOLD, .device_may_wait = true };
+	struct diagnostics diagnostics = {};
+	struct peers peers = {};
 
-	if (read_source(watcher, &source, error)) {
+	watcher->loaded = stamp_of(watcher->path);
+	if (config_load(watcher->config_path, &config, error) ||
+	    peers_load(watcher->path, &peers, &diagnostics, error) ||
+	    listen_as_configured(watcher->daemon, &config, error)) {
 		watcher->bad_file = *error;
-		peers_free(&source.peers);
+		peers_free(&peers);
 		return -EINVAL;
 	}
+	diagnostics_log(&diagnostics, NULL);
+	config_take_flags(&config, watcher->flags);
 	watcher->bad_file = (struct error){};
-	peers_free(&watcher->source.peers);
-	watcher->source = source;
+	peers_free(&watcher->peers);
+	watcher->peers = peers;
+	watcher->config = config;
 	return 0;
 }
 
@@ -205,7 +178,7 @@ static void check_places(void *context)
 	struct watcher *watcher = context;
 	CLEANUP(state_free) struct state *state = state_observe(STATE_OUTLINE, &(struct error){});
 
-	watcher->network_changed |= has_misplaced_filter(state);
+	watcher->network_changed |= state && state->misplaced;
 }
 
 static void on_network_change(void *context)
@@ -220,11 +193,12 @@ static void collect(void *context, struct metrics *metrics)
 {
 	struct watcher *watcher = context;
 	struct error error;
-	CLEANUP(stats_free) struct stats *stats = stats_read(NULL, 0, &error);
+	__attribute__((cleanup(stats_free))) struct stats stats = {};
+	int status = stats_read(&stats, NULL, 0, &error);
 
-	log_fault(&watcher->unreadable, stats ? NULL : &error);
-	if (stats)
-		show_metrics(stats, metrics);
+	log_fault(&watcher->unreadable, status ? &error : NULL);
+	if (!status)
+		show_metrics(&stats, metrics);
 }
 
 static json_t *status(void *context)
@@ -233,24 +207,11 @@ static json_t *status(void *context)
 	const char *fault =
 		*watcher->bad_file.text ? watcher->bad_file.text : watcher->unreadable.text;
 	json_t *report = json_pack("{s:o, s:I}", "file", json_text(watcher->path), "peers",
-				   (json_int_t)watcher->source.peers.count);
+				   (json_int_t)watcher->peers.count);
 
 	if (*fault)
 		json_object_set_new(report, "fault", json_text(fault));
 	return report;
-}
-
-static int remove_limits(struct error *error)
-{
-	CLEANUP(free) char *report = NULL;
-	size_t size;
-	CLEANUP(fclose) FILE *out = open_memstream(&report, &size);
-	CLEANUP(close) int lock = out ? state_lock(error) : error_no_memory(error);
-	int status = lock < 0 ? lock : apply_reset(NULL, out, error);
-
-	if (out && fflush(out) == 0)
-		log_lines(report);
-	return MIN(status, 0);
 }
 
 static int start(void *context, struct daemon *daemon, struct error *error)
@@ -269,11 +230,11 @@ static int start(void *context, struct daemon *daemon, struct error *error)
 	    daemon_every(daemon, TICK_NS, tick, error) ||
 	    daemon_every(daemon, PLACE_NS, check_places, error) || take_up_files(watcher, error))
 		return -EIO;
-	watcher->source.config.force = watcher->force;
+	watcher->config.force = watcher->force;
 
 	int result = enforce(watcher, error);
 
-	watcher->source.config.force = false;
+	watcher->config.force = false;
 	return result;
 }
 
@@ -282,10 +243,10 @@ static int stop(void *context, enum daemon_end end, struct error *error)
 	struct watcher *watcher = context;
 
 	netlink_close(watcher->monitor);
-	peers_free(&watcher->source.peers);
-	if (end != DAEMON_STOPPED || watcher->source.config.on_exit == EXIT_KEEP)
+	peers_free(&watcher->peers);
+	if (end != DAEMON_STOPPED || watcher->config.on_exit == EXIT_KEEP)
 		return 0;
-	return remove_limits(error);
+	return apply_reset(NULL, watcher->log, error) < 0 ? -EIO : 0;
 }
 
 int watch_run(const char *path, const char *config_path, const struct shape_flags *flags,
@@ -299,9 +260,14 @@ int watch_run(const char *path, const char *config_path, const struct shape_flag
 	static const struct daemon_type tcshape = {
 		"tcshape", start, reload, stop, status, fields, .collect = collect
 	};
+	CLEANUP(fclose)
+	FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = log_line });
 	struct watcher watcher = {
-		.path = path, .config_path = config_path, .flags = flags, .force = force
+		.path = path, .config_path = config_path, .flags = flags, .force = force, .log = log
 	};
 
+	if (!log)
+		return log_failure(&(struct error){ "out of memory" });
+	setlinebuf(log);
 	return daemon_run(&tcshape, &watcher);
 }

@@ -2,9 +2,7 @@
 #include <string.h>
 
 #include "act/apply.h"
-#include "config/legacy.h"
-#include "act/set.h"
-#include "report/show.h"
+#include "report/report.h"
 #include "common/config/cli.h"
 #include "common/daemon/client.h"
 #include "common/log.h"
@@ -14,7 +12,7 @@
 
 struct options {
 	const char *config_path, *device, *default_rate, *max_rate, *interval;
-	bool dry_run, force, watch, json;
+	bool watch, json;
 	const char *legacy_path, *legacy_rate;
 	bool legacy_limit, legacy_reset, legacy_show;
 
@@ -64,39 +62,30 @@ static int finish(const struct options *options, int status)
 	return status < 0 ? log_failure(&options->error) : EXIT_SUCCESS;
 }
 
-static int apply_file(struct options *options, const char *path)
+static int apply_once(struct options *options, const char *path)
 {
-	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
-	struct error *error = &options->error;
-	CLEANUP(close) int lock = state_lock(error);
-
-	if (lock < 0 || peers_load(path, &peers, &options->diagnostics, error))
-		return -EINVAL;
-
-	CLEANUP(state_free) struct state *state = state_observe(STATE_DETAIL, error);
+	CLEANUP(close) int lock = state_lock(&options->error);
 
 	config_take_flags(&options->config, &options->flags);
-	options->config.force = options->force;
-	options->config.dry_run = options->dry_run;
 
-	int changed = state ? apply_peers(state, &peers, &options->config, stdout,
-					  &options->diagnostics, error)
-			    : -EIO;
+	int changed = lock < 0 ? lock
+			       : apply_file(path, &options->config, &options->diagnostics,
+					    &options->error);
 
 	if (changed == 0)
 		puts("no changes");
-	return changed;
+	return finish(options, changed);
 }
 
 static int run_apply(struct options *options, char **arguments)
 {
-	if (options->watch && options->dry_run)
+	if (options->watch && options->config.dry_run)
 		return cli_misuse("--watch and --dry-run do not go together");
 	if (options->watch)
 		return parse_flags(options)
 			       ?: watch_run(arguments[0], options->config_path, &options->flags,
-					    options->force);
-	return prepare(options) ?: finish(options, apply_file(options, arguments[0]));
+					    options->config.force);
+	return prepare(options) ?: apply_once(options, arguments[0]);
 }
 
 static int run_check(struct options *options, char **arguments)
@@ -141,19 +130,16 @@ static int run_set(struct options *options, char **arguments)
 
 static int run_show(struct options *options, char **arguments UNUSED)
 {
+	__attribute__((cleanup(stats_free))) struct stats stats = {};
 	uint64_t interval_ns = SHOW_INTERVAL_NS;
 
 	if (options->interval && units_parse_duration(options->interval, 0, 3600 * NS_PER_S,
 						      &interval_ns, &options->error))
 		return cli_misuse("--interval: %s", options->error.text);
-
-	CLEANUP(stats_free)
-	struct stats *stats = stats_read(options->device, interval_ns, &options->error);
-
-	if (!stats)
+	if (stats_read(&stats, options->device, interval_ns, &options->error))
 		return log_failure(&options->error);
 
-	int status = (options->json ? show_json : show_table)(stats, stdout);
+	int status = (options->json ? show_json : show_table)(&stats, stdout);
 
 	return finish(options, status ? error_errno(&options->error, status, "cannot print") : 0);
 }
@@ -174,8 +160,7 @@ static int run_reload(struct options *options, char **arguments UNUSED)
 
 static int run_reset(struct options *options, char **arguments UNUSED)
 {
-	CLEANUP(close) int lock = state_lock(&options->error);
-	int changed = lock < 0 ? lock : apply_reset(options->device, stdout, &options->error);
+	int changed = apply_reset(options->device, stdout, &options->error);
 
 	if (changed == 0)
 		puts("no limits to remove");
@@ -194,7 +179,7 @@ static int run_legacy_limit(struct options *options)
 	options->flags.default_bps = legacy.default_bps ?: SHAPE_NO_RATE;
 	/* Those who call it this way have always had the default rate on the uplink too. */
 	options->config.uplink = UPLINK_ALLOW;
-	return finish(options, apply_file(options, legacy.path));
+	return apply_once(options, legacy.path);
 }
 
 static int run_legacy(struct options *options, char **arguments)
@@ -244,8 +229,10 @@ static const struct cli_option option_table[] = {
 	  "limit unlisted traffic too, as in 1mbit; a bare number is kbit/s",
 	  CLI_FIELD(default_rate) },
 	{ "max-rate", 0, "RATE", "the ceiling on every peer", CLI_FIELD(max_rate) },
-	{ "dry-run", 0, NULL, "print the difference, and change nothing", CLI_FIELD(dry_run) },
-	{ "force", 0, NULL, "replace a root qdisc that someone else configured", CLI_FIELD(force) },
+	{ "dry-run", 0, NULL, "print the difference, and change nothing",
+	  CLI_FIELD(config.dry_run) },
+	{ "force", 0, NULL, "replace a root qdisc that someone else configured",
+	  CLI_FIELD(config.force) },
 	{ "watch", 0, NULL, "stay, and follow the file, links and routes", CLI_FIELD(watch) },
 	{ "config", 'c', "FILE", "instead of " CONFIG_PATH, CLI_FIELD(config_path) },
 	{ "json", 0, NULL, "print JSON", CLI_FIELD(json) },

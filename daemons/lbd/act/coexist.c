@@ -27,9 +27,9 @@ static bool has_hook(const struct link *link, enum suite_priority priority)
 	return vnf_hook_find(&hook, NULL, &(uint32_t){ 0 }) >= 0;
 }
 
-static void say(UNUSED void *context, enum log_level level, const char *text)
+static void say(UNUSED void *context, enum log_level level, const char *interface, const char *text)
 {
-	log_message(level, "%s", text);
+	log_message(level, "%s: %s", interface, text);
 }
 
 void coexist_sync(const struct datapath *datapath, const struct config *config,

@@ -52,8 +52,8 @@ static struct vnf_flow_key keys[8]; /* those that this round is about */
 
 static struct match match_of(const struct model_match *given)
 {
-	struct match match = { match_of_mark(given->bits_or_mark), given->class_id };
-	char text[MATCH_TEXT_SIZE], zone[IF_NAMESIZE];
+	struct match match = { match_of_mark(given->bits_or_mark), given->class_id, NULL };
+	char text[64], zone[IF_NAMESIZE];
 	struct error error;
 
 	if (given->address) {
@@ -67,13 +67,14 @@ static void load(void)
 {
 	struct plan_class classes[MODEL_CLASSES] = { 0 };
 	struct match sorted[COUNT(matches)];
-	const struct plan plan = { classes,	  MODEL_CLASSES,   sorted,
-				   COUNT(sorted), model.mark_mask, { 0 } };
+	struct plan plan = {
+		classes, MODEL_CLASSES, sorted, COUNT(sorted), model.mark_mask, { 0 }
+	};
 	struct error error;
 
 	for (size_t i = 0; i < COUNT(matches); i++)
 		sorted[i] = match_of(&matches[i]);
-	qsort(sorted, COUNT(sorted), sizeof(*sorted), plan_match_compare);
+	plan_index(&plan);
 	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &plan, &error);
 	ck_assert_msg(datapath, "%s", error.text);
 	ck_assert_int_eq(datapath_write(datapath, &plan, 1), 0);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "config/peers.h"
+#include "config/link_info.h"
 
 static struct diagnostics diagnostics;
 static struct error error;
@@ -93,11 +93,12 @@ static const struct {
 
 START_TEST(spellings_are_read)
 {
-	char text[MATCH_TEXT_SIZE];
-
 	ck_assert_msg(parse_entry(spellings[_i].members) == 0, "%s", error.text);
 	ck_assert_uint_eq(peers.selector_count, 1);
-	ck_assert_str_eq(match_format(&peers.selectors[0].key, text), spellings[_i].key);
+
+	const struct address_text key = match_text(&peers.selectors[0].key);
+
+	ck_assert_str_eq(key.text, spellings[_i].key);
 	ck_assert_str_eq(peers.selectors[0].interface, spellings[_i].interface);
 	ck_assert_uint_eq(peers.items[0].bps[SHAPE_INGRESS], spellings[_i].ingress_bps);
 	ck_assert_uint_eq(peers.items[0].bps[SHAPE_EGRESS], spellings[_i].egress_bps);
@@ -121,6 +122,19 @@ START_TEST(a_foreign_key_is_ignored_with_a_warning)
 }
 END_TEST
 
+START_TEST(notes_are_grouped_by_their_words_and_level)
+{
+	static const char format[] = "AS %d", copy[] = "AS %d";
+
+	diagnostics_warn(&diagnostics, format, 1);
+	diagnostics_warn(&diagnostics, copy, 2);
+	diagnostics_remark(&diagnostics, format, 3);
+	ck_assert_uint_eq(diagnostics.kinds[0].count, 2);
+	ck_assert_int_eq(diagnostics.kinds[0].level, LOG_LEVEL_WARNING);
+	ck_assert_str_eq(diagnostics.kinds[1].shown[0], "AS 3");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("tcshape peers");
@@ -132,6 +146,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(cases, spellings_are_read, 0, ARRAY_SIZE(spellings));
 	tcase_add_test(cases, an_entry_that_is_no_user_as_is_not_judged);
 	tcase_add_test(cases, a_foreign_key_is_ignored_with_a_warning);
+	tcase_add_test(cases, notes_are_grouped_by_their_words_and_level);
 	suite_add_tcase(suite, cases);
 	return suite;
 }

@@ -4,7 +4,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "report/diff.h"
+#include "report/report.h"
 #include "decide/htb_params.h"
 
 static struct shape_key key_of(uint32_t number)
@@ -25,7 +25,9 @@ static struct plan plan(const struct plan *present, uint32_t first, uint32_t cou
 		.selector_count = count,
 	};
 	CLEANUP(free) uint32_t *all = calloc(count, sizeof(*all));
-	const struct assignment assignment = { .shaped = true, .selectors = all, .count = count };
+	const struct assignment assignment = { .reason = BY_NAME,
+					       .selectors = all,
+					       .count = count };
 	struct plan wanted;
 
 	for (uint32_t i = 0; i < count; i++) {
@@ -74,11 +76,10 @@ START_TEST(the_most_peers_can_nearly_all_be_replaced_at_once)
 {
 	struct plan before = plan(&(struct plan){ 0 }, 1, PEERS_MAX);
 	struct plan after = plan(&before, PEERS_MAX - 9, PEERS_MAX);
-	struct diff diff;
+	struct diff diff = diff_plans("eth0", &before, &after, NULL);
 
 	ck_assert(each_has_a_class_of_its_own(&before, 1, PEERS_MAX));
 	ck_assert(each_has_a_class_of_its_own(&after, PEERS_MAX - 9, PEERS_MAX));
-	ck_assert_int_eq(diff_plans("eth0", &before, &after, NULL, &diff), 0);
 	ck_assert_uint_eq(diff.added, PEERS_MAX - 10);
 	ck_assert_uint_eq(diff.removed, PEERS_MAX - 10);
 	ck_assert_uint_eq(diff.changed, 0);

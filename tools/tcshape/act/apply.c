@@ -4,36 +4,22 @@
 #include <signal.h>
 #include <string.h>
 
-#include "observe/coexist.h"
 #include "act/reconcile.h"
-#include "report/diff.h"
 #include "decide/resolve_interface.h"
+#include "report/report.h"
+#include "common/array.h"
+#include "common/net/coexist.h"
 #include "common/text.h"
-
-static const struct plan nothing;
 
 /* What is to become of one of the devices. */
 struct step {
 	struct plan wanted;
-	bool needed;
-	bool begun;
+	bool needed, begun;
 };
 
-static void review_unlisted(const struct state *state, const struct step *steps,
-			    const struct config *config, struct diagnostics *diagnostics)
+static void note(void *diagnostics, enum log_level level, const char *interface, const char *text)
 {
-	bool any = false;
-
-	for (size_t i = 0; i < state->count; i++)
-		any |= steps[i].wanted.class_slots != 0;
-	if (!config->default_bps)
-		diagnostics_remark(
-			diagnostics,
-			"unlisted traffic is not limited; --default-rate would limit it");
-	else if (!any)
-		diagnostics_warn(
-			diagnostics,
-			"the default rate limits nothing: no peer or --dev names an interface");
+	diagnostics_add(diagnostics, level, "%s: %s", interface, text);
 }
 
 static int plan_all(const struct state *state, const struct peers *peers,
@@ -41,30 +27,40 @@ static int plan_all(const struct state *state, const struct peers *peers,
 		    struct diagnostics *diagnostics, struct error *error)
 {
 	CLEANUP(routes_free) struct routes *routes = routes_observe(state->netlink, peers, error);
+	CLEANUP(free)
+	struct assignment *assignments = calloc(state->count + 1, sizeof(*assignments));
+	bool any_shaped = false;
 
-	if (!routes)
-		return -EIO;
+	if (!routes || !assignments)
+		return routes ? error_no_memory(error) : -EIO;
 	config_review(config, peers, diagnostics);
 
-	struct assignment *assignments =
-		resolve_interface_peers(state, routes, peers, config, diagnostics, error);
-	int status = assignments ? 0 : -EINVAL;
+	int status =
+		resolve_interfaces(state, routes, peers, config, assignments, diagnostics, error);
 
-	for (size_t i = 0; i < state->count && !status; i++) {
+	for (size_t i = 0; i < state->count; i++) {
 		const struct device *device = &state->devices[i];
 		struct plan *wanted = &steps[i].wanted;
 
-		if (plan_make(&device->present, &assignments[i], peers, config, wanted,
-			      diagnostics))
+		if (!status &&
+		    plan_make(device->present, &assignments[i], peers, config, wanted, diagnostics))
 			status = error_no_memory(error);
+		free(assignments[i].selectors);
 		status = status ?: reconcile_check(state, device, wanted, config->force, error);
 		steps[i].needed = !status && reconcile_is_needed(device, wanted);
+		any_shaped |= wanted->class_slots;
 		if (wanted->class_slots)
-			coexist_review_link(device->link, diagnostics);
+			coexist_review(device->link->name, filters_lbd_traits(device->link), note,
+				       diagnostics);
 	}
-	resolve_interface_free(state, assignments);
-	if (!status)
-		review_unlisted(state, steps, config, diagnostics);
+	if (!status && !config->default_bps)
+		diagnostics_remark(
+			diagnostics,
+			"unlisted traffic is not limited; --default-rate would limit it");
+	else if (!status && !any_shaped)
+		diagnostics_warn(
+			diagnostics,
+			"the default rate limits nothing: no peer or --dev names an interface");
 	return status;
 }
 
@@ -80,15 +76,10 @@ static int roll_back(const struct state *before, const struct step *steps, struc
 		const struct device *was = &before->devices[i];
 		struct device *device = state_device(now, was->link->ifindex);
 
-		if (steps[i].begun && device && reconcile_is_needed(device, &was->present))
-			status = reconcile(now->netlink, device, &was->present, error) ?: status;
+		if (steps[i].begun && device && reconcile_is_needed(device, was->present))
+			status = reconcile(device, was->present, error) ?: status;
 	}
 	return status;
-}
-
-static bool displaces_root(const struct device *device, const struct step *step)
-{
-	return step->wanted.class_slots && device->trees[SHAPE_EGRESS].root == HTB_ROOT_FOREIGN;
 }
 
 static void undo(const struct state *state, const struct step *steps, struct error *error)
@@ -102,7 +93,8 @@ static void undo(const struct state *state, const struct step *steps, struct err
 		text_append(error->text, sizeof(error->text),
 			    "; rolled back to the earlier limits");
 	for (size_t i = 0; i < state->count; i++)
-		if (steps[i].begun && displaces_root(&state->devices[i], &steps[i]))
+		if (steps[i].begun && steps[i].wanted.class_slots &&
+		    state->devices[i].trees[SHAPE_EGRESS].root == HTB_ROOT_FOREIGN)
 			text_append(
 				error->text, sizeof(error->text),
 				"; check the root qdisc of %s, as one that --force replaced is not restored",
@@ -117,7 +109,7 @@ static int reconcile_all(struct state *state, struct step *steps, struct error *
 			if (!steps[i].needed || removing != !steps[i].wanted.class_slots)
 				continue;
 			steps[i].begun = true;
-			if (reconcile(state->netlink, &state->devices[i], &steps[i].wanted, error))
+			if (reconcile(&state->devices[i], &steps[i].wanted, error))
 				return -EIO;
 		}
 	}
@@ -126,8 +118,7 @@ static int reconcile_all(struct state *state, struct step *steps, struct error *
 
 static int commit(struct state *state, struct step *steps, struct error *error)
 {
-	sigset_t stops;
-	sigset_t before;
+	sigset_t stops, before;
 
 	/* An interrupt, or a dropped SSH session, waits until the limits are whole. */
 	sigemptyset(&stops);
@@ -142,40 +133,6 @@ static int commit(struct state *state, struct step *steps, struct error *error)
 		undo(state, steps, error);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return status;
-}
-
-static void report_removal(const struct device *device, bool dry_run, FILE *out)
-{
-	fprintf(out, "%s: %s %s\n", device->link->name, dry_run ? "would remove" : "removed",
-		device->gone ? "the IFB of an interface that is gone" : "all limits");
-}
-
-static void report(const struct device *device, const struct step *step, bool dry_run, FILE *out)
-{
-	const char *name = device->link->name;
-	size_t count = plan_peer_count(&step->wanted);
-	struct diff diff;
-
-	diff_plans(name, &device->present, &step->wanted, dry_run ? out : NULL, &diff);
-	if (!step->wanted.class_slots) {
-		report_removal(device, dry_run, out);
-		return;
-	}
-	if (displaces_root(device, step))
-		fprintf(out, "%s: %s the root qdisc %s\n", name,
-			dry_run ? "would replace" : "replaced",
-			device->trees[SHAPE_EGRESS].root_kind);
-	fprintf(out, "%s: %zu peer%s", name, count, count == 1 ? "" : "s");
-	if (plan_class(&step->wanted, SHAPE_CLASS_UNLISTED)->used)
-		fputs(" and unlisted traffic", out);
-	if (diff.added + diff.changed + diff.removed)
-		fprintf(out,
-			dry_run ? " (%zu to add, %zu to change, %zu to remove)\n"
-				: " (%zu added, %zu changed, %zu removed)\n",
-			diff.added, diff.changed, diff.removed);
-	else
-		fprintf(out, " (same limits; %s their set-up)\n",
-			dry_run ? "would renew" : "renewed");
 }
 
 int apply_peers(struct state *state, const struct peers *peers, const struct config *config,
@@ -193,32 +150,44 @@ int apply_peers(struct state *state, const struct peers *peers, const struct con
 		status = commit(state, steps, error);
 	for (size_t i = 0; i < state->count; i++) {
 		if (!status && steps[i].needed)
-			report(&state->devices[i], &steps[i], config->dry_run, out);
+			diff_report(&state->devices[i], &steps[i].wanted, config->dry_run, out);
 		changed += steps[i].needed;
 		plan_free(&steps[i].wanted);
 	}
 	return status ?: changed;
 }
 
+int apply_file(const char *path, const struct config *config, struct diagnostics *diagnostics,
+	       struct error *error)
+{
+	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+
+	if (peers_load(path, &peers, diagnostics, error))
+		return -EINVAL;
+
+	CLEANUP(state_free) struct state *state = state_observe(STATE_DETAIL, error);
+
+	return state ? apply_peers(state, &peers, config, stdout, diagnostics, error) : -EIO;
+}
+
 int apply_reset(const char *interface, FILE *out, struct error *error)
 {
-	CLEANUP(state_free) struct state *state = state_observe(STATE_OUTLINE, error);
-	int changed = 0;
-	int status = 0;
+	CLEANUP(close) int lock = state_lock(error);
+	CLEANUP(state_free)
+	struct state *state = lock < 0 ? NULL : state_observe(STATE_OUTLINE, error);
+	int changed = 0, status = 0;
 
 	if (!state)
 		return -EIO;
-	for (size_t i = 0; i < state->count; i++) {
-		struct device *device = &state->devices[i];
-
+	ARRAY_FOREACH(device, state->devices, state->count) {
 		if (!device_is_touched(device) ||
 		    (interface && !device->gone && strcmp(device->link->name, interface) != 0))
 			continue;
-		if (reconcile(state->netlink, device, &nothing, error)) {
+		if (reconcile(device, &plan_empty, error)) {
 			status = -EIO;
 			continue;
 		}
-		report_removal(device, false, out);
+		diff_report(device, &plan_empty, false, out);
 		changed++;
 	}
 	return status ?: changed;

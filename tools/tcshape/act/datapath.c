@@ -3,19 +3,17 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 #include <string.h>
 #include <vnf/hooks.h>
 
 #include "decide/htb_params.h"
+#include "common/array.h"
 #include "tcshape.skel.h"
 
 #define MIN_CAPACITY 256
 
 static const char *const map_names[MAP_COUNT] = { "settings", "classes", "gates", "exact",
 						  "prefixes" };
-
-DEFINE_CLEANUP(struct tcshape_bpf *, tcshape_bpf__destroy)
 
 /* FNV-1a of the object file. */
 static uint32_t revision(void)
@@ -33,10 +31,8 @@ static struct datapath *datapath_new(void)
 {
 	struct datapath *datapath = calloc(1, sizeof(*datapath));
 
-	if (datapath) {
+	if (datapath)
 		memset(datapath->maps, -1, sizeof(datapath->maps));
-		memset(datapath->programs, -1, sizeof(datapath->programs));
-	}
 	return datapath;
 }
 
@@ -46,10 +42,9 @@ void datapath_free(struct datapath *datapath)
 		return;
 	for (int map = 0; map < MAP_COUNT; map++)
 		close_cleanup(&datapath->maps[map]);
-	for (int program = 0; program < PROGRAM_COUNT; program++)
-		close_cleanup(&datapath->programs[program]);
+	tcshape_bpf__destroy(datapath->skeleton);
 	free(datapath->classes);
-	free(datapath->matches);
+	plan_free(&datapath->held);
 	free(datapath);
 }
 
@@ -62,22 +57,6 @@ static int open_map(uint32_t program_id, enum datapath_map map, struct bpf_map_i
 	if (fd >= 0)
 		bpf_obj_get_info_by_fd(fd, info, &(uint32_t){ sizeof(*info) });
 	return fd == -ENOENT ? -EPROTO : fd;
-}
-
-static int open_maps(struct datapath *datapath, uint32_t program_id)
-{
-	struct bpf_map_info info;
-
-	for (int map = 0; map < MAP_COUNT; map++) {
-		datapath->maps[map] = open_map(program_id, map, &info);
-		datapath->capacity[map] = info.max_entries;
-		if (datapath->maps[map] < 0)
-			return datapath->maps[map];
-		/* A later format is told apart by its version, which must first be read safely. */
-		if (map == MAP_SETTINGS && info.value_size != sizeof(struct shape_settings))
-			return -EPROTO;
-	}
-	return 0;
 }
 
 static uint32_t settings_id(uint32_t program_id)
@@ -115,57 +94,81 @@ struct shape_gate *datapath_read_gates(const struct datapath *datapath)
 	return read_array(datapath, MAP_GATES, sizeof(struct shape_gate));
 }
 
+static int open_maps(struct datapath *datapath, uint32_t program_id)
+{
+	struct bpf_map_info info;
+
+	for (int map = 0; map < MAP_COUNT; map++) {
+		datapath->maps[map] = open_map(program_id, map, &info);
+		datapath->capacity[map] = info.max_entries;
+		if (datapath->maps[map] < 0)
+			return datapath->maps[map];
+		/* A later format is told apart by its version, which must first be read safely. */
+		if (map == MAP_SETTINGS && info.value_size != sizeof(struct shape_settings))
+			return -EPROTO;
+	}
+	if (bpf_map_lookup_elem(datapath->maps[MAP_SETTINGS], &(uint32_t){ 0 },
+				&datapath->settings))
+		return -errno;
+	if (!datapath->skeleton && datapath->settings.version != SHAPE_VERSION)
+		return -EPROTO;
+	datapath->classes = read_array(datapath, MAP_CLASSES, sizeof(*datapath->classes));
+	return datapath->classes ? 0 : error_negative(errno);
+}
+
 static int read_matches(struct datapath *datapath, enum datapath_map map)
 {
 	CLEANUP(free) struct shape_key *keys = calloc(datapath->capacity[map], sizeof(*keys));
 	CLEANUP(free) uint32_t *ids = calloc(datapath->capacity[map], sizeof(*ids));
-
-	if (!keys || !ids)
-		return -ENOMEM;
-
-	int count = read_map(datapath, map, keys, ids);
+	struct plan *held = &datapath->held;
+	int count = keys && ids ? read_map(datapath, map, keys, ids) : -ENOMEM;
 
 	for (int i = 0; i < count; i++)
-		datapath->matches[datapath->match_count++] = (struct match){ keys[i], ids[i] };
+		held->matches[held->match_count++] = (struct match){ keys[i], ids[i], NULL };
 	return MIN(count, 0);
 }
 
-static int read_contents(struct datapath *datapath)
+static int read_plan(struct datapath *datapath)
 {
-	const uint32_t zero = 0;
+	const uint32_t *capacity = datapath->capacity;
+	struct plan *held = &datapath->held;
 
-	if (bpf_map_lookup_elem(datapath->maps[MAP_SETTINGS], &zero, &datapath->settings))
-		return -errno;
-	if (datapath->settings.version != SHAPE_VERSION)
-		return -EPROTO;
-	datapath->matches = calloc(datapath->capacity[MAP_EXACT] + datapath->capacity[MAP_PREFIXES],
-				   sizeof(*datapath->matches));
-	datapath->classes = read_array(datapath, MAP_CLASSES, sizeof(*datapath->classes));
-	if (!datapath->matches || !datapath->classes)
-		return -errno;
+	*held = (struct plan){
+		.classes = calloc(capacity[MAP_CLASSES], sizeof(*held->classes)),
+		.class_slots = SHAPE_CLASS_FIRST_PEER,
+		.matches =
+			calloc(capacity[MAP_EXACT] + capacity[MAP_PREFIXES], sizeof(struct match)),
+		.mark_mask = datapath->settings.mark_mask,
+		.flags = datapath->settings.flags,
+	};
+	if (!held->classes || !held->matches)
+		return -ENOMEM;
+	for (uint32_t id = 0; id < capacity[MAP_CLASSES]; id++) {
+		const struct shape_class *stored = &datapath->classes[id];
+
+		if (stored->naming == SHAPE_UNNAMED && !stored->limit[SHAPE_EGRESS].cost)
+			continue;
+		held->classes[id] =
+			(struct plan_class){ .used = true, .id.naming = stored->naming };
+		memcpy(held->classes[id].id.text, stored->name, sizeof(stored->name) - 1);
+		held->class_slots = id + 1;
+	}
 
 	int status = read_matches(datapath, MAP_EXACT) ?: read_matches(datapath, MAP_PREFIXES);
 
-	qsort(datapath->matches, datapath->match_count, sizeof(*datapath->matches),
-	      plan_match_compare);
+	plan_index(held);
 	return status;
 }
 
 int datapath_adopt(const struct filters *filters, struct datapath **datapath, struct error *error)
 {
-	const uint32_t *ids = filters->program_ids;
+	const uint32_t *ids = filters->program_ids, id = ids[FILTER_INGRESS] ?: ids[FILTER_EGRESS];
 
-	*datapath = NULL;
-	if (!ids[FILTER_INGRESS] && !ids[FILTER_EGRESS])
+	if (!id)
 		return 0;
 
 	CLEANUP(datapath_free) struct datapath *found = datapath_new();
-
-	if (!found)
-		return error_no_memory(error);
-
-	int status =
-		open_maps(found, ids[FILTER_INGRESS] ?: ids[FILTER_EGRESS]) ?: read_contents(found);
+	int status = found ? open_maps(found, id) ?: read_plan(found) : -ENOMEM;
 
 	if (status == -EPROTO)
 		return error_set(
@@ -173,7 +176,7 @@ int datapath_adopt(const struct filters *filters, struct datapath **datapath, st
 			"its limits are in the format of a newer tcshape: use that one, or run `tcshape reset`");
 	if (status)
 		return error_errno(error, status, "cannot read the eBPF maps");
-	found->whole = filters_count(filters) == FILTER_COUNT && !filters->misplaced &&
+	found->whole = filters->count == FILTER_COUNT && !filters->misplaced &&
 		       settings_id(ids[FILTER_EGRESS]) == settings_id(ids[FILTER_INGRESS]);
 	*datapath = TAKE(found);
 	return 0;
@@ -188,80 +191,62 @@ static uint32_t roomy(size_t needed)
 	return capacity;
 }
 
-static int keep_descriptors(struct datapath *datapath, const struct tcshape_bpf *skeleton)
+static int load(struct datapath *datapath, const struct link *link, const struct plan *plan)
 {
-	const struct bpf_program *programs[PROGRAM_COUNT] = {
-		[FILTER_EGRESS] = skeleton->progs.tcshape_egress,
-		[FILTER_REDIRECT] = skeleton->progs.tcshape_to_ifb,
-		[FILTER_INGRESS] = skeleton->progs.tcshape_ingress,
-		[PROGRAM_SHARD] = skeleton->progs.tcshape_shard,
-	};
+	struct tcshape_bpf *skeleton = datapath->skeleton = tcshape_bpf__open();
+	uint32_t classes = roomy(plan->class_slots), keys = roomy(plan->match_count);
+	struct bpf_prog_info ingress = { 0 };
 
-	for (int program = 0; program < PROGRAM_COUNT; program++) {
-		datapath->programs[program] =
-			fcntl(bpf_program__fd(programs[program]), F_DUPFD_CLOEXEC, 0);
-		if (datapath->programs[program] < 0)
-			return -errno;
-	}
-	for (int map = 0; map < MAP_COUNT; map++) {
-		const struct bpf_map *loaded =
-			bpf_object__find_map_by_name(skeleton->obj, map_names[map]);
+	if (!skeleton)
+		return -ENOMEM;
+	skeleton->rodata->has_ethernet = link_has_ethernet(link);
+	bpf_map__set_max_entries(skeleton->maps.classes, classes);
+	bpf_map__set_max_entries(skeleton->maps.gates, classes * SHAPE_DIRECTIONS);
+	bpf_map__set_max_entries(skeleton->maps.exact, keys);
+	bpf_map__set_max_entries(skeleton->maps.prefixes, keys);
 
-		datapath->capacity[map] = bpf_map__max_entries(loaded);
-		datapath->maps[map] = fcntl(bpf_map__fd(loaded), F_DUPFD_CLOEXEC, 0);
-		if (datapath->maps[map] < 0)
-			return -errno;
-	}
-	datapath->classes = calloc(datapath->capacity[MAP_CLASSES], sizeof(*datapath->classes));
-	return datapath->classes ? 0 : -ENOMEM;
+	int status = vnf_skeleton_load(skeleton->skeleton), *programs = datapath->programs;
+
+	if (status)
+		return status;
+	programs[FILTER_EGRESS] = bpf_program__fd(skeleton->progs.tcshape_egress);
+	programs[FILTER_REDIRECT] = bpf_program__fd(skeleton->progs.tcshape_to_ifb);
+	programs[FILTER_INGRESS] = bpf_program__fd(skeleton->progs.tcshape_ingress);
+	programs[PROGRAM_SHARD] = bpf_program__fd(skeleton->progs.tcshape_shard);
+	return bpf_obj_get_info_by_fd(programs[FILTER_INGRESS], &ingress,
+				      &(uint32_t){ sizeof(ingress) })
+		       ?: open_maps(datapath, ingress.id);
 }
 
 struct datapath *datapath_load(const struct link *link, const struct plan *plan,
 			       struct error *error)
 {
 	CLEANUP(datapath_free) struct datapath *datapath = datapath_new();
-	CLEANUP(tcshape_bpf__destroy) struct tcshape_bpf *skeleton = tcshape_bpf__open();
-	uint32_t classes = roomy(plan->class_slots);
-	uint32_t keys = roomy(plan->match_count);
-	int status = -ENOMEM;
+	int status = datapath ? load(datapath, link, plan) : -ENOMEM;
 
-	if (datapath && skeleton) {
-		skeleton->rodata->has_ethernet = link_has_ethernet(link);
-		bpf_map__set_max_entries(skeleton->maps.classes, classes);
-		bpf_map__set_max_entries(skeleton->maps.gates, classes * SHAPE_DIRECTIONS);
-		bpf_map__set_max_entries(skeleton->maps.exact, keys);
-		bpf_map__set_max_entries(skeleton->maps.prefixes, keys);
-		status = vnf_skeleton_load(skeleton->skeleton)
-				 ?: keep_descriptors(datapath, skeleton);
-	}
-	if (!status)
-		return TAKE(datapath);
-	error_format(error, "cannot load the eBPF programs, which need Linux 6.1: %s",
-		     vnf_strerror(status));
-	return NULL;
+	if (status)
+		return error_null(error, "cannot load the eBPF programs, which need Linux 6.1: %s",
+				  vnf_strerror(status));
+	return TAKE(datapath);
 }
 
-static uint32_t class_of_key(const struct datapath *datapath, const struct shape_key *key)
+static size_t count_new_keys(const struct datapath *datapath, const struct plan *plan)
 {
-	const struct plan copy = { .matches = datapath->matches,
-				   .match_count = datapath->match_count };
+	size_t count = 0;
 
-	return plan_find(&copy, key);
+	for (size_t i = 0; i < plan->match_count; i++)
+		count += !plan_find(&datapath->held, &plan->matches[i].key);
+	return count;
 }
 
 bool datapath_serves(const struct datapath *datapath, const struct plan *plan, int ifb_index)
 {
-	if (!datapath || !datapath->whole || datapath->settings.revision != revision() ||
-	    datapath->settings.ifb_index != (uint32_t)ifb_index)
-		return false;
-
 	/* New keys go in before old ones go out. Early Linux 6.1 updates no key of a full trie. */
-	size_t keys = datapath->match_count;
-
-	for (size_t i = 0; i < plan->match_count; i++)
-		keys += !class_of_key(datapath, &plan->matches[i].key);
-	return plan->class_slots <= datapath->capacity[MAP_CLASSES] &&
-	       keys < datapath->capacity[MAP_EXACT];
+	return datapath && datapath->whole && datapath->settings.revision == revision() &&
+	       datapath->settings.ifb_index == (uint32_t)ifb_index &&
+	       plan->class_slots <= datapath->capacity[MAP_CLASSES] &&
+	       datapath->held.match_count + count_new_keys(datapath, plan) <
+		       datapath->capacity[MAP_EXACT];
 }
 
 static struct shape_class encode_class(const struct plan *plan, uint32_t id)
@@ -293,9 +278,10 @@ bool datapath_holds(const struct datapath *datapath, const struct plan *plan)
 	for (uint32_t id = 0; id < datapath->capacity[MAP_CLASSES]; id++)
 		if (!holds_class(datapath, plan, id))
 			return false;
-	return holds_settings(datapath, plan) && datapath->match_count == plan->match_count &&
-	       (!plan->match_count || memcmp(datapath->matches, plan->matches,
-					     plan->match_count * sizeof(struct match)) == 0);
+	for (size_t i = 0; i < plan->match_count; i++)
+		if (plan_find(&datapath->held, &plan->matches[i].key) != plan->matches[i].class_id)
+			return false;
+	return holds_settings(datapath, plan) && datapath->held.match_count == plan->match_count;
 }
 
 static int write_gates(const struct datapath *datapath, uint32_t id, const struct shape_gate *gates)
@@ -334,16 +320,14 @@ static int map_of_key(const struct datapath *datapath, const struct shape_key *k
 
 static int write_matches(const struct datapath *datapath, const struct plan *plan)
 {
-	for (size_t i = 0; i < plan->match_count; i++) {
-		const struct match *match = &plan->matches[i];
-
-		if (class_of_key(datapath, &match->key) != match->class_id &&
+	ARRAY_FOREACH(match, plan->matches, plan->match_count) {
+		if (plan_find(&datapath->held, &match->key) != match->class_id &&
 		    bpf_map_update_elem(map_of_key(datapath, &match->key), &match->key,
 					&match->class_id, 0))
 			return -errno;
 	}
-	for (size_t i = 0; i < datapath->match_count; i++) {
-		const struct shape_key *key = &datapath->matches[i].key;
+	for (size_t i = 0; i < datapath->held.match_count; i++) {
+		const struct shape_key *key = &datapath->held.matches[i].key;
 
 		if (!plan_find(plan, key) && bpf_map_delete_elem(map_of_key(datapath, key), key))
 			return -errno;
@@ -351,29 +335,17 @@ static int write_matches(const struct datapath *datapath, const struct plan *pla
 	return 0;
 }
 
-static int write_settings(const struct datapath *datapath, const struct plan *plan, int ifb_index)
-{
-	const uint32_t zero = 0;
-	const struct shape_settings settings = {
-		.version = SHAPE_VERSION,
-		.revision = revision(),
-		.ifb_index = ifb_index,
-		.mark_mask = plan->mark_mask,
-		.flags = plan->flags,
-	};
-
-	if (holds_settings(datapath, plan))
-		return 0;
-	return bpf_map_update_elem(datapath->maps[MAP_SETTINGS], &zero, &settings, 0);
-}
-
 int datapath_write(struct datapath *datapath, const struct plan *plan, int ifb_index)
 {
+	const struct shape_settings settings = { SHAPE_VERSION, revision(), ifb_index,
+						 plan->mark_mask, plan->flags };
 	int status = write_classes(datapath, plan, true);
 
 	status = status ?: write_matches(datapath, plan);
 	status = status ?: write_classes(datapath, plan, false);
-	return status ?: write_settings(datapath, plan, ifb_index);
+	if (status || holds_settings(datapath, plan))
+		return status;
+	return bpf_map_update_elem(datapath->maps[MAP_SETTINGS], &(uint32_t){ 0 }, &settings, 0);
 }
 
 int datapath_inherit(struct datapath *heir, const struct datapath *old, const struct plan *plan)

@@ -23,13 +23,15 @@ enum {
 struct datapath {
 	int maps[MAP_COUNT];
 	uint32_t capacity[MAP_COUNT];
-	int programs[PROGRAM_COUNT]; /* only of one that datapath_load() made */
-	bool whole;		     /* every filter is in its place, and uses these maps */
+	bool whole; /* every filter is in its place, and uses these maps */
+
+	/* Only of one that datapath_load() made. */
+	struct tcshape_bpf *skeleton;
+	int programs[PROGRAM_COUNT];
 
 	struct shape_settings settings;
 	struct shape_class *classes; /* capacity[MAP_CLASSES] of them */
-	struct match *matches;	     /* sorted by key */
-	size_t match_count;
+	struct plan held;	     /* without the rates, which are HTB's */
 };
 
 /* Opens the maps of the filters in force. Leaves *datapath NULL if there are none. */

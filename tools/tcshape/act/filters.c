@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/filters.h"
 
+#include <bpf/bpf.h>
 #include <vnf/hooks.h>
 
 #include "bpf/suite.h"
+#include "common/net/coexist.h"
 
 DEFINE_CLEANUP(struct vnf_hooks *, vnf_hooks_free)
 
@@ -29,6 +31,7 @@ int filters_read(int ifindex, struct filters *filters)
 		int status =
 			vnf_hook_find(&hook, program_names[filter], &filters->program_ids[filter]);
 
+		filters->count += status >= 0;
 		filters->misplaced |= status > 0;
 		if (status == -EBUSY)
 			filters->taken_priority = hook.priority;
@@ -38,13 +41,19 @@ int filters_read(int ifindex, struct filters *filters)
 	return 0;
 }
 
-int filters_count(const struct filters *filters)
+uint32_t filters_lbd_traits(const struct link *link)
 {
-	int count = 0;
+	const struct vnf_hook hook = { link->ifindex, VNF_HOOK_INGRESS, SUITE_PRIORITY_LBD, 0 };
+	uint32_t program_id, zero = 0, traits;
 
-	for (enum filter filter = 0; filter < FILTER_COUNT; filter++)
-		count += filters->program_ids[filter] != 0;
-	return count;
+	if (vnf_hook_find(&hook, NULL, &program_id) < 0)
+		return 0;
+
+	CLEANUP(close) int map = vnf_program_open_map(program_id, COEXIST_MAP_NAME);
+
+	if (map < 0 || bpf_map_lookup_elem(map, &zero, &traits) < 0)
+		return 0;
+	return link_has_ethernet(link) ? traits : traits & ~COEXIST_XDP;
 }
 
 int filters_attach(const struct link *link, int ifb_ifindex, const int program_fds[FILTER_COUNT],

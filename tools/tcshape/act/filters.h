@@ -2,10 +2,7 @@
 /* tcshape's three hooks on an interface. */
 #pragma once
 
-#include <stdint.h>
-
 #include "common/net/link.h"
-#include "common/error.h"
 
 /* In the order of attachment: nothing is tagged for the IFB until the way there is complete. */
 enum filter {
@@ -17,13 +14,15 @@ enum filter {
 
 struct filters {
 	uint32_t program_ids[FILTER_COUNT]; /* 0 where we have no filter */
-	bool misplaced;			    /* attaching again would move or mend one */
+	int count;
+	bool misplaced;		 /* attaching again would move or mend one */
 	uint32_t taken_priority; /* one of ours at which someone else has a filter, or 0 */
 };
 
 /* Returns a negative errno on failure. */
 int filters_read(int ifindex, struct filters *filters);
-int filters_count(const struct filters *filters);
+/* The COEXIST_... traits of the lbd that has a hook on this interface too, or 0. */
+uint32_t filters_lbd_traits(const struct link *link);
 
 /* Replaces each earlier program with no packet missed. */
 int filters_attach(const struct link *link, int ifb_ifindex, const int program_fds[FILTER_COUNT],

@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The HTB tree of one device: a root with handle SHAPE_MAJOR, by which we know it as ours, and
- * under it one class for each class id, in shards as shape.h describes. Errors are as in netlink.h.
+ * under it one class for each class id, in shards as shape.h describes.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "bpf/tcshape/shape.h"
-#include "common/net/link.h"
+#include "decide/plan.h"
 
 #define HTB_SHARDS (SHAPE_CLASS_END / SHAPE_SHARD_CLASSES)
 
@@ -23,10 +19,12 @@ struct htb_class {
 	uint64_t bps; /* 0 if there is no such class */
 	bool altered; /* someone gave it another ceiling */
 	uint32_t queue_handle;
-	uint64_t bytes, packets, drops;
+	uint64_t bytes, packets, drops, read_ns;
 };
 
 struct htb {
+	struct netlink *netlink;
+	enum shape_direction direction;
 	struct link link;
 	enum htb_root root;
 	char root_kind[16];
@@ -36,30 +34,24 @@ struct htb {
 	bool has_shard[HTB_SHARDS]; /* never set for shard 0 */
 	bool has_shard_filter;
 	struct htb_class *classes; /* by id */
-	uint32_t slots;
-	uint64_t read_ns; /* when the classes were read */
+	size_t slots;
 };
 
-/* Fills in the qdiscs of `count` trees, whose links are set, from one dump. */
-int htb_read_roots(struct netlink *netlink, struct htb *const *trees, size_t count);
-/* Fills in has_shard alone. Reading the classes does that too. */
-int htb_read_shards(struct netlink *netlink, struct htb *tree);
-int htb_read_classes(struct netlink *netlink, struct htb *tree);
-void htb_free(struct htb *tree);
+/* Takes in one of the qdiscs of the tree's link, from a dump. */
+void htb_note_qdisc(struct htb *tree, struct nlmsghdr *reply);
+/* Fills in `classes`, which the tree's owner frees. */
+int htb_read_classes(struct htb *tree, struct error *error);
 
 /* Never NULL: a class that does not exist is all zero. */
 const struct htb_class *htb_class(const struct htb *tree, uint32_t id);
+bool htb_differs(const struct htb *tree, const struct plan *wanted);
 
-int htb_add_root(struct netlink *netlink, const struct htb *tree);
-int htb_delete_root(struct netlink *netlink, const struct htb *tree);
-
-/* Adds or replaces the root's filter that leads to the shards. */
-int htb_set_shard_filter(struct netlink *netlink, const struct htb *tree, int program_fd);
-
-/* Deleting a shard deletes its classes. */
-int htb_add_shard(struct netlink *netlink, const struct htb *tree, uint32_t shard);
-int htb_delete_shard(struct netlink *netlink, const struct htb *tree, uint32_t shard);
-
-/* These queue their requests. A class that exists keeps its counters. */
-int htb_set_class(struct netlink *netlink, const struct htb *tree, uint32_t id, uint64_t bps);
-int htb_delete_class(struct netlink *netlink, const struct htb *tree, uint32_t id);
+/*
+ * Adds and changes classes, which keep their counters. Unless it is -1, `shard_program_fd` becomes
+ * the root's filter that leads to the shards.
+ */
+int htb_grow(const struct htb *tree, const struct plan *wanted, int shard_program_fd,
+	     struct error *error);
+int htb_prune(const struct htb *tree, const struct plan *wanted, struct error *error);
+/* Leaves an IFB's root, which goes with the IFB. */
+int htb_remove(struct htb *tree, struct error *error);

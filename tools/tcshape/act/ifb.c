@@ -7,52 +7,59 @@
 /* The length of each class's queue too: below some 360 Mbit/s, none needs a queue of its own. */
 #define IFB_QUEUE_PACKETS 32000
 
-/* What marks an IFB as ours. Unlike an alias, an address is set in the step that makes a link. */
-static const unsigned char ifb_address[ETH_ALEN] = { 0x02, 't', 'c', 's', 'h', 'p' };
+/* Its address marks an IFB as ours. Unlike an alias, that is set in the step that makes a link. */
+struct link ifb_describe(int served_ifindex)
+{
+	struct link ifb = { .kind = "ifb",
+			    .queue_packets = IFB_QUEUE_PACKETS,
+			    .mac = { 0x02, 't', 'c', 's', 'h', 'p' } };
+
+	snprintf(ifb.name, sizeof(ifb.name), IFB_PREFIX "%d", served_ifindex);
+	return ifb;
+}
 
 int ifb_serves(const struct link *link)
 {
-	if (strcmp(link->kind, "ifb") != 0 || memcmp(link->mac, ifb_address, ETH_ALEN) != 0 ||
-	    strncmp(link->name, IFB_PREFIX, strlen(IFB_PREFIX)) != 0)
+	int served = (int)strtol(link->name + strlen(IFB_PREFIX), NULL, 10);
+	const struct link ours = ifb_describe(served);
+
+	if (strcmp(link->name, ours.name) != 0 || strcmp(link->kind, ours.kind) != 0)
 		return 0;
-	return (int)strtol(link->name + strlen(IFB_PREFIX), NULL, 10);
+	return memcmp(link->mac, ours.mac, ETH_ALEN) == 0 ? served : 0;
 }
 
-void ifb_name_for(int served_ifindex, char name[IF_NAMESIZE])
+static struct nl_msg *link_request(struct netlink *netlink, int type, int flags, int ifindex,
+				   unsigned int raised)
 {
-	snprintf(name, IF_NAMESIZE, IFB_PREFIX "%d", served_ifindex);
+	const struct ifinfomsg header = { .ifi_index = ifindex,
+					  .ifi_flags = raised,
+					  .ifi_change = raised };
+
+	return netlink_request(netlink, type, flags, &header, sizeof(header));
 }
 
-int ifb_add(struct netlink *netlink, int served_ifindex, struct link *ifb)
+static int add(struct netlink *netlink, struct link *ifb)
 {
-	const struct ifinfomsg header = { 0 };
-	struct nl_msg *request = netlink_request(netlink, RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL,
-						 &header, sizeof(header));
-
-	*ifb = (struct link){ .queue_packets = IFB_QUEUE_PACKETS };
-	ifb_name_for(served_ifindex, ifb->name);
-	nla_put_string(request, IFLA_IFNAME, ifb->name);
-	nla_put(request, IFLA_ADDRESS, ETH_ALEN, ifb_address);
-	nla_put_u32(request, IFLA_TXQLEN, ifb->queue_packets);
-
+	struct nl_msg *request =
+		link_request(netlink, RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, 0, 0);
 	struct nlattr *info = nla_nest_start(request, IFLA_LINKINFO);
 
-	nla_put_string(request, IFLA_INFO_KIND, "ifb");
+	nla_put_string(request, IFLA_INFO_KIND, ifb->kind);
 	nla_nest_end(request, info);
+	nla_put_string(request, IFLA_IFNAME, ifb->name);
+	nla_put(request, IFLA_ADDRESS, ETH_ALEN, ifb->mac);
+	nla_put_u32(request, IFLA_TXQLEN, ifb->queue_packets);
 
-	int error = netlink_commit(netlink);
+	int status = netlink_commit(netlink);
 
-	if (error)
-		return error;
-	ifb->ifindex = (int)if_nametoindex(ifb->name);
-	return ifb->ifindex ? 0 : -errno;
+	ifb->ifindex = status ? 0 : (int)if_nametoindex(ifb->name);
+	return status || ifb->ifindex ? status : -errno;
 }
 
 /* With a link-local address, an IFB would add a route and send solicitations to nowhere. */
-static int forgo_ipv6_address(struct netlink *netlink, int ifindex)
+static int raise_without_address(struct netlink *netlink, int ifindex)
 {
-	const struct ifinfomsg header = { .ifi_index = ifindex };
-	struct nl_msg *request = netlink_request(netlink, RTM_SETLINK, 0, &header, sizeof(header));
+	struct nl_msg *request = link_request(netlink, RTM_SETLINK, 0, ifindex, 0);
 	struct nlattr *families = nla_nest_start(request, IFLA_AF_SPEC);
 	struct nlattr *ipv6 = nla_nest_start(request, AF_INET6);
 
@@ -60,28 +67,29 @@ static int forgo_ipv6_address(struct netlink *netlink, int ifindex)
 	nla_nest_end(request, ipv6);
 	nla_nest_end(request, families);
 
-	int error = netlink_commit(netlink);
+	int status = netlink_commit(netlink);
 
-	return error == -EAFNOSUPPORT ? 0 : error;
-}
-
-int ifb_raise(struct netlink *netlink, int ifindex)
-{
-	const struct ifinfomsg up = { .ifi_index = ifindex,
-				      .ifi_flags = IFF_UP,
-				      .ifi_change = IFF_UP };
-	int error = forgo_ipv6_address(netlink, ifindex);
-
-	if (error)
-		return error;
-	netlink_request(netlink, RTM_SETLINK, 0, &up, sizeof(up));
+	if (status && status != -EAFNOSUPPORT)
+		return status;
+	link_request(netlink, RTM_SETLINK, 0, ifindex, IFF_UP);
 	return netlink_commit(netlink);
 }
 
-int ifb_delete(struct netlink *netlink, int ifindex)
+int ifb_provide(struct netlink *netlink, struct link *ifb, struct error *error)
 {
-	const struct ifinfomsg header = { .ifi_index = ifindex };
+	int status = ifb->ifindex ? 0 : add(netlink, ifb);
 
-	netlink_request(netlink, RTM_DELLINK, 0, &header, sizeof(header));
-	return netlink_commit(netlink);
+	if (status == -EOPNOTSUPP)
+		return error_set(error, status,
+				 "this kernel has no IFB devices: try `modprobe ifb`");
+	if (!status && !(ifb->flags & IFF_UP))
+		status = raise_without_address(netlink, ifb->ifindex);
+	return netlink_error(netlink, error, status, "cannot set up the IFB device %s", ifb->name);
+}
+
+int ifb_delete(struct netlink *netlink, const struct link *ifb, struct error *error)
+{
+	link_request(netlink, RTM_DELLINK, 0, ifb->ifindex, 0);
+	return netlink_error(netlink, error, netlink_commit(netlink), "cannot delete %s",
+			     ifb->name);
 }

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The IFB devices that hold the ingress limits, one an interface. Errors are as in netlink.h. */
+/* The IFB devices that hold the ingress limits, one an interface. */
 #pragma once
 
 #include "common/net/link.h"
 
-void ifb_name_for(int served_ifindex, char name[IF_NAMESIZE]);
+/* The IFB that an interface is to have. Its ifindex is 0. */
+struct link ifb_describe(int served_ifindex);
 /* The interface that a link serves if it is one of our IFBs, else 0. */
 int ifb_serves(const struct link *link);
 
-/* Makes the IFB of an interface, still down, and describes it in `ifb`. */
-int ifb_add(struct netlink *netlink, int served_ifindex, struct link *ifb);
-int ifb_raise(struct netlink *netlink, int ifindex);
-int ifb_delete(struct netlink *netlink, int ifindex);
+/* Makes the IFB if it has no ifindex yet, and sets it up. */
+int ifb_provide(struct netlink *netlink, struct link *ifb, struct error *error);
+int ifb_delete(struct netlink *netlink, const struct link *ifb, struct error *error);

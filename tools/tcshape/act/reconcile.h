@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Brings one interface from how it was observed to a plan. An empty plan removes all of ours.
- */
+/* Brings one interface from how it was observed to a plan. An empty plan removes all of ours. */
 #pragma once
 
 #include "observe/state.h"
@@ -12,5 +11,4 @@ int reconcile_check(const struct state *state, const struct device *device,
 		    const struct plan *wanted, bool force, struct error *error);
 
 /* Stops at the first failure. Whatever the outcome, only `device->present` stays as observed. */
-int reconcile(struct netlink *netlink, struct device *device, const struct plan *wanted,
-	      struct error *error);
+int reconcile(struct device *device, const struct plan *wanted, struct error *error);

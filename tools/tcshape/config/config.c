@@ -3,8 +3,8 @@
 
 #include <string.h>
 
+#include "common/array.h"
 #include "common/config/conf.h"
-#include "common/config/units.h"
 
 static int parse_rate(const struct conf_value *value, void *field, struct error *error)
 {
@@ -115,8 +115,7 @@ static void review_unstated(const struct config *config, const struct peer *peer
 void config_review(const struct config *config, const struct peers *peers,
 		   struct diagnostics *diagnostics)
 {
-	for (size_t i = 0; i < peers->count; i++) {
-		const struct peer *peer = &peers->items[i];
+	ARRAY_FOREACH(peer, peers->items, peers->count) {
 		uint64_t highest = MAX(peer->bps[SHAPE_INGRESS], peer->bps[SHAPE_EGRESS]);
 
 		if (!peer->bps[SHAPE_INGRESS] || !peer->bps[SHAPE_EGRESS])

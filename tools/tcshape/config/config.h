@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the administrator sets, by flags and in tcshape.conf, beside the file of peers. */
+/* What the administrator sets beside the file of peers: by flags, and in the config files. */
 #pragma once
 
-#include "config/peers.h"
-#include "common/net/address.h"
+#include <limits.h>
+
+#include "config/link_info.h"
 
 #define CONFIG_PATH "/etc/vnfkit/tcshape.conf"
+#define LEGACY_FOLDER "config_files"
+#define LEGACY_PATH LEGACY_FOLDER "/config.json"
 
 /* What becomes of a default rate on an unnamed interface that only the default route led to. */
 enum uplink_rule {
@@ -30,8 +33,7 @@ struct config {
 
 	enum uplink_rule uplink;
 	bool device_may_wait;
-	bool force;
-	bool dry_run;
+	bool force, dry_run;
 };
 
 /* Reads a config file; with NULL, CONFIG_PATH if it exists. Sets no field after `on_exit`. */
@@ -46,3 +48,14 @@ uint64_t config_rate(const struct config *config, uint64_t bps);
 /* Warns about each peer that does not get a rate that the file states. */
 void config_review(const struct config *config, const struct peers *peers,
 		   struct diagnostics *diagnostics);
+
+/* What the SCIONLab limiter's -p and -b were given, which it keeps in LEGACY_PATH. */
+struct legacy {
+	char path[PATH_MAX];
+	uint64_t default_bps; /* 0 for none */
+};
+
+/* Fails if no path has been stored. */
+int legacy_load(struct legacy *legacy, struct error *error);
+/* Stores whichever is not NULL, and keeps the rest of the file. */
+int legacy_store(const char *path, const uint64_t *default_bps, struct error *error);

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "config/legacy.h"
+#include "config/config.h"
 
 #include <sys/stat.h>
 
 #include "common/atomic_file.h"
-#include "config/link_info.h"
 
 #define PATH_KEY "PathToLinkInfo"
 #define RATE_KEY "DefaultBandwidth"
@@ -18,11 +17,8 @@ static json_t *read_config(struct error *error)
 
 	json_auto_t *root = json_read_file(LEGACY_PATH, FILE_MAX_BYTES, &(struct error){}, error);
 
-	if (json_is_object(root))
-		return TAKE(root);
-	if (root)
-		error_format(error, LEGACY_PATH ": must be an object");
-	return NULL;
+	return !root || json_is_object(root) ? TAKE(root)
+					     : error_null(error, LEGACY_PATH ": must be an object");
 }
 
 int legacy_load(struct legacy *legacy, struct error *error)
@@ -61,7 +57,6 @@ int legacy_store(const char *path, const uint64_t *default_bps, struct error *er
 		return error_no_memory(error);
 	if (mkdir(LEGACY_FOLDER, 0755) && errno != EEXIST)
 		return error_errno(error, errno, "cannot make " LEGACY_FOLDER);
-	return atomic_file_write_json(&draft, LEGACY_PATH, root,
-				      JSON_INDENT(4) | JSON_REAL_PRECISION(15), error)
+	return atomic_file_write_json(&draft, LEGACY_PATH, root, PEERS_JSON_FORMAT, error)
 		       ?: atomic_file_publish(&draft, error);
 }

@@ -4,32 +4,42 @@
 #include <string.h>
 
 #include "decide/htb_params.h"
+#include "common/array.h"
 #include "common/text.h"
-#include "common/config/units.h"
 
 #define VALUE_SIZE 128
 
-enum field {
-	AS_ID,
+/* In the order of reading, which lets Ingress and Egress override Bandwidth. */
+enum key {
 	IS_USER_AS,
 	BANDWIDTH,
 	INGRESS,
 	EGRESS,
-	IP_ADDRESS,
 	MARK,
 	INTERFACE,
-	FIELD_COUNT,
+	AS_ID,
+	IP_ADDRESS,
+	KEY_COUNT,
 };
 
-static const char *const field_names[FIELD_COUNT] = {
-	"AS_ID", "IsUserAS", "Bandwidth", "Ingress", "Egress", "IP-Address", "Mark", "Interface",
+static const char *const key_names[KEY_COUNT] = {
+	"IsUserAS", "Bandwidth", "Ingress", "Egress", "Mark", "Interface", "AS_ID", "IP-Address",
 };
 
-/* An entry's members: NULL where there is none. */
-struct fields {
-	json_t *value[FIELD_COUNT];
-	const char *key[FIELD_COUNT]; /* as it is spelled */
-	const char *unknown;
+struct entry {
+	const char *label;
+	json_t *value[KEY_COUNT]; /* NULL where there is none */
+	const char *spelling[KEY_COUNT], *unknown_key;
+	bool limited; /* if not, the rest is unset */
+	struct peer peer;
+	struct selector selector; /* what all of its selectors share */
+	uint32_t mark, mark_mask;
+};
+
+struct reader {
+	struct peers *peers;
+	json_t *by_as_id; /* the index of each peer so far */
+	struct diagnostics *diagnostics;
 };
 
 int rate_parse(const char *text, uint64_t *bps, struct error *error)
@@ -52,9 +62,15 @@ json_t *rate_to_json(uint64_t bps)
 	return bps % 1000 ? json_real((double)bps / 1000) : json_integer((json_int_t)(bps / 1000));
 }
 
-static bool is_set(const json_t *value)
+struct units_text rate_text(uint64_t bps)
 {
-	return value && !json_is_null(value);
+	struct units_text text = { "unlimited" };
+	const char *unit = bps >= 1000000000 ? "Gbit/s" : bps >= 1000000 ? "Mbit/s" : "kbit/s";
+	double scale = bps >= 1000000000 ? 1e9 : bps >= 1000000 ? 1e6 : 1e3;
+
+	if (bps)
+		snprintf(text.text, sizeof(text.text), "%.13g %s", (double)bps / scale, unit);
+	return text;
 }
 
 /* The text of a string, number or boolean, without the spaces around it. NULL for anything else. */
@@ -86,207 +102,324 @@ int rate_from_json(const json_t *value, uint64_t *bps, struct error *error)
 	return text ? rate_parse(text, bps, error) : -EINVAL;
 }
 
-static int find_field(const char *name)
-{
-	for (int field = 0; field < FIELD_COUNT; field++)
-		if (strcasecmp(name, field_names[field]) == 0)
-			return field;
-	return -1;
-}
-
 /* A key that is nearly one of ours is a slip. Others may be for another reader of the file. */
-static int check_unknown_key(const char *name, struct error *error)
+static int take_member(struct entry *entry, const char *spelling, json_t *value,
+		       struct error *error)
 {
-	struct text_suggestion suggestion = { .word = name };
+	char copy[VALUE_SIZE];
 
-	for (int field = 0; field < FIELD_COUNT; field++)
-		text_suggest(&suggestion, field_names[field]);
-	if (suggestion.best && suggestion.distance <= strlen(suggestion.best) / 4)
-		return error_set(error, EINVAL, "%s: unknown key; did you mean %s?", name,
-				 suggestion.best);
+	snprintf(copy, sizeof(copy), "%s", spelling);
+
+	struct text_suggestion near = { .word = text_trim(copy) };
+
+	for (enum key key = 0; key < KEY_COUNT; key++) {
+		if (strcasecmp(near.word, key_names[key]) != 0)
+			continue;
+		if (entry->value[key])
+			return error_set(error, EINVAL, "%s: is given twice", key_names[key]);
+		entry->value[key] = value;
+		entry->spelling[key] = spelling;
+		return 0;
+	}
+	for (enum key key = 0; key < KEY_COUNT; key++)
+		text_suggest(&near, key_names[key]);
+	if (near.best && near.distance <= strlen(near.best) / 4)
+		return error_set(error, EINVAL, "%s: unknown key; did you mean %s?", near.word,
+				 near.best);
+	entry->unknown_key = spelling;
 	return 0;
 }
 
-static int collect_fields(json_t *object, struct fields *fields, struct error *error)
+static int take_members(struct entry *entry, json_t *object, struct error *error)
 {
-	const char *key;
+	const char *spelling;
 	json_t *value;
 
-	*fields = (struct fields){ 0 };
 	if (!json_is_object(object))
 		return error_set(error, EINVAL,
 				 "must be an object with AS_ID, Bandwidth and IP-Address");
-	json_object_foreach(object, key, value) {
-		char copy[VALUE_SIZE];
-
-		snprintf(copy, sizeof(copy), "%s", key);
-
-		const char *name = text_trim(copy);
-		int field = find_field(name);
-
-		if (field < 0) {
-			if (check_unknown_key(name, error))
-				return -EINVAL;
-			fields->unknown = key;
-		} else if (fields->value[field]) {
-			return error_set(error, EINVAL, "%s: is given twice", field_names[field]);
-		} else {
-			fields->value[field] = value;
-			fields->key[field] = key;
-		}
+	json_object_foreach(object, spelling, value) {
+		if (take_member(entry, spelling, value, error))
+			return -EINVAL;
 	}
 	return 0;
 }
 
-static int parse_as_id(const json_t *value, struct as_id *id, struct error *error)
+static int parse_as_id(const json_t *value, const char *text, struct as_id *id, struct error *error)
 {
-	char buffer[VALUE_SIZE];
-
-	if (!value)
-		return error_set(error, EINVAL, "is missing");
-
-	const char *text = scalar_text(value, buffer, error);
-
-	if (!text)
-		return -EINVAL;
 	if (json_is_boolean(value) || !*text || strlen(text) >= sizeof(id->text))
 		return error_set(error, EINVAL, "must be a number, or a string of 1 to %zu bytes",
 				 sizeof(id->text) - 1);
-	*id = (struct as_id){
-		.naming = json_is_integer(value) ? SHAPE_NAMED_BY_NUMBER : SHAPE_NAMED_BY_STRING,
-	};
+	id->naming = json_is_integer(value) ? SHAPE_NAMED_BY_NUMBER : SHAPE_NAMED_BY_STRING;
 	memcpy(id->text, text, strlen(text));
 	return 0;
 }
 
-static int parse_field(enum field field, char *text, struct entry *entry, struct error *error)
+static int parse_scalar(struct entry *entry, enum key key, struct error *error)
 {
-	switch (field) {
+	const json_t *value = entry->value[key];
+	uint64_t *bps = entry->peer.bps;
+	char buffer[VALUE_SIZE];
+
+	if (!value || (json_is_null(value) && key != IS_USER_AS && key != AS_ID))
+		return key == AS_ID ? error_set(error, EINVAL, "is missing") : 0;
+
+	char *text = scalar_text(value, buffer, error);
+
+	if (!text)
+		return -EINVAL;
+	switch (key) {
 	case IS_USER_AS:
 		return units_parse_bool(text, &entry->limited, error);
 	case BANDWIDTH:
-		if (rate_parse(text, &entry->bps[SHAPE_INGRESS], error))
-			return -EINVAL;
-		entry->bps[SHAPE_EGRESS] = entry->bps[SHAPE_INGRESS];
-		return 0;
+		return rate_parse(text, &bps[SHAPE_INGRESS], error)
+			       ?: rate_parse(text, &bps[SHAPE_EGRESS], error);
 	case INGRESS:
-		return rate_parse(text, &entry->bps[SHAPE_INGRESS], error);
 	case EGRESS:
-		return rate_parse(text, &entry->bps[SHAPE_EGRESS], error);
+		return rate_parse(text, &bps[key == INGRESS ? SHAPE_INGRESS : SHAPE_EGRESS], error);
 	case MARK:
 		return units_parse_mark(text, 1, &entry->mark, &entry->mark_mask, error);
 	case INTERFACE:
-		if (*text && link_check_name(text, error))
-			return -EINVAL;
-		memcpy(entry->interface, text, strlen(text));
-		return 0;
+		snprintf(entry->selector.interface, IF_NAMESIZE, "%s", text);
+		return *text ? link_check_name(text, error) : 0;
 	default:
-		return 0;
+		return parse_as_id(value, text, &entry->peer.id, error);
 	}
 }
 
-/* Reads the fields that hold one value, in an order that lets Ingress override Bandwidth. */
-static int parse_scalars(const struct fields *fields, struct entry *entry, struct error *error)
-{
-	static const enum field order[] = {
-		IS_USER_AS, BANDWIDTH, INGRESS, EGRESS, MARK, INTERFACE
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(order) && entry->limited; i++) {
-		const json_t *value = fields->value[order[i]];
-		char buffer[VALUE_SIZE];
-
-		if (order[i] == IS_USER_AS ? !value : !is_set(value))
-			continue;
-
-		char *text = scalar_text(value, buffer, error);
-
-		if (!text || parse_field(order[i], text, entry, error))
-			return error_prefix(error, EINVAL, "%s", field_names[order[i]]);
-	}
-	return 0;
-}
-
-static bool has_addresses(const json_t *value)
+static size_t count_addresses(const json_t *value)
 {
 	if (json_is_array(value))
 		return json_array_size(value);
-	return json_is_string(value) ? json_string_length(value) : is_set(value);
+	return json_is_string(value) ? json_string_length(value) > 0
+				     : value && !json_is_null(value);
 }
 
-int entry_parse(json_t *object, const char *label, struct entry *entry,
-		struct diagnostics *diagnostics, struct error *error)
+static int parse_entry(struct entry *entry, struct diagnostics *diagnostics, struct error *error)
 {
-	struct fields fields;
-	json_t *const *value = fields.value;
+	json_t *const *value = entry->value;
+	bool has_addresses = count_addresses(value[IP_ADDRESS]);
 
-	*entry = (struct entry){ .limited = true };
-	if (collect_fields(object, &fields, error) || parse_scalars(&fields, entry, error))
-		return -EINVAL;
-	if (!entry->limited)
-		return 0;
-	if (parse_as_id(value[AS_ID], &entry->id, error))
-		return error_prefix(error, EINVAL, "AS_ID");
+	for (enum key key = 0; key < IP_ADDRESS; key++) {
+		if (parse_scalar(entry, key, error))
+			return error_prefix(error, EINVAL, "%s", key_names[key]);
+		if (!entry->limited)
+			return 0;
+	}
 	if (!value[BANDWIDTH] && !value[INGRESS] && !value[EGRESS])
 		return error_set(error, EINVAL, "Bandwidth: is missing");
 	if (!value[IP_ADDRESS] && !entry->mark)
 		return error_set(error, EINVAL, "IP-Address: is missing");
-	if (has_addresses(value[IP_ADDRESS]))
-		entry->addresses = value[IP_ADDRESS];
-	if (entry->addresses && entry->mark)
+	if (has_addresses && entry->mark)
 		return error_set(error, EINVAL,
 				 "Mark: cannot stand with IP-Address; write two entries");
-	if (fields.unknown)
-		diagnostics_warn(diagnostics, "entry \"%s\": ignoring the key \"%s\"", label,
-				 fields.unknown);
-	if (!entry->addresses && !entry->mark) {
+	if (entry->unknown_key)
+		diagnostics_warn(diagnostics, "entry \"%s\": ignoring the key \"%s\"", entry->label,
+				 entry->unknown_key);
+	entry->limited = has_addresses || entry->mark;
+	if (!entry->limited)
 		diagnostics_warn(diagnostics,
-				 "entry \"%s\": skipping AS %s, which has no IP-Address", label,
-				 entry->id.text);
-		entry->limited = false;
-	}
+				 "entry \"%s\": skipping AS %s, which has no IP-Address",
+				 entry->label, entry->peer.id.text);
 	return 0;
 }
 
-size_t entry_address_count(const struct entry *entry)
+/* Leads the entry's selectors to its peer, which it adds if that is new. */
+static int add_peer(const struct reader *reader, struct entry *entry, struct error *error)
 {
-	return json_is_array(entry->addresses) ? json_array_size(entry->addresses)
-					       : entry->addresses != NULL;
+	struct peers *peers = reader->peers;
+	const struct peer *peer = &entry->peer;
+	const json_t *known = json_object_get(reader->by_as_id, peer->id.text);
+	uint32_t index = known ? (size_t)json_integer_value(known) : peers->count;
+
+	entry->selector.peer = index;
+	if (known && memcmp(peers->items[index].bps, peer->bps, sizeof(peer->bps)) != 0)
+		diagnostics_warn(
+			reader->diagnostics,
+			"entry \"%s\": AS %s is listed twice with different rates; its addresses share the first entry's",
+			entry->label, peer->id.text);
+	if (known)
+		return 0;
+	if (index == PEERS_MAX)
+		return error_set(error, E2BIG, "too many peers: the limit is %d", PEERS_MAX);
+	if (json_object_set_new_nocheck(reader->by_as_id, peer->id.text, json_integer(index)))
+		return error_no_memory(error);
+	peers->items[peers->count++] = *peer;
+	return 0;
 }
 
-int entry_address(const struct entry *entry, size_t index, struct shape_key *key,
-		  char interface[IF_NAMESIZE], struct error *error)
+static int add_selector(struct peers *peers, struct selector selector, struct error *error)
 {
-	const json_t *value = entry->addresses;
-	char buffer[VALUE_SIZE];
+	if (peers->selector_count == PEERS_MAX_SELECTORS)
+		return error_set(error, E2BIG, "too many addresses: the limit is %d",
+				 PEERS_MAX_SELECTORS);
+	selector.position = peers->selector_count;
+	if (!array_append(&peers->selectors, &peers->selector_count, sizeof(selector)))
+		return error_no_memory(error);
+	peers->selectors[selector.position] = selector;
+	return 0;
+}
 
-	if (json_is_array(value))
-		value = json_array_get(value, index);
+static int add_mark(struct peers *peers, struct entry *entry, struct error *error)
+{
+	if (peers->mark_mask && peers->mark_mask != entry->mark_mask)
+		return error_set(error, EINVAL,
+				 "Mark: all marks need one mask, and an earlier one has %#x",
+				 peers->mark_mask);
+	peers->mark_mask = entry->mark_mask;
+	entry->selector.key = match_of_mark(entry->mark);
+	return add_selector(peers, entry->selector, error);
+}
 
+static int add_address(struct peers *peers, struct selector selector, const json_t *value,
+		       struct error *error)
+{
+	char buffer[VALUE_SIZE], zone[IF_NAMESIZE];
 	const char *text = scalar_text(value, buffer, error);
 
-	if (!text || match_parse(text, key, interface, error))
+	if (!text || match_parse(text, &selector.key, zone, error))
 		return error_prefix(error, EINVAL, "IP-Address");
-	if (!interface[0])
-		memcpy(interface, entry->interface, IF_NAMESIZE);
-	else if (entry->interface[0] && strcmp(interface, entry->interface) != 0)
+	if (*zone && *selector.interface && strcmp(zone, selector.interface) != 0)
 		return error_set(error, EINVAL, "IP-Address: \"%s\" contradicts Interface \"%s\"",
-				 text, entry->interface);
+				 text, selector.interface);
+	if (*zone)
+		memcpy(selector.interface, zone, IF_NAMESIZE);
+	return add_selector(peers, selector, error);
+}
+
+static int add_entry(const struct reader *reader, const char *label, json_t *object,
+		     struct error *error)
+{
+	struct entry entry = { .label = label, .limited = true };
+	int status = take_members(&entry, object, error)
+			     ?: parse_entry(&entry, reader->diagnostics, error);
+	const json_t *addresses = entry.value[IP_ADDRESS];
+
+	if (status || !entry.limited)
+		return status;
+	status = add_peer(reader, &entry, error);
+	for (size_t i = 0; i < count_addresses(addresses) && !status; i++)
+		status = add_address(reader->peers, entry.selector,
+				     json_array_get(addresses, i) ?: addresses, error);
+	return status || !entry.mark ? status : add_mark(reader->peers, &entry, error);
+}
+
+static int compare_meaning(const void *left, const void *right)
+{
+	const struct selector *a = left, *b = right;
+
+	return match_compare(&a->key, &b->key) ?: strcmp(a->interface, b->interface);
+}
+
+static int compare_selectors(const void *left, const void *right)
+{
+	const struct selector *a = left, *b = right;
+
+	return compare_meaning(a, b) ?: (int)a->position - (int)b->position;
+}
+
+static void keep_last_of_each(struct peers *peers, struct diagnostics *diagnostics)
+{
+	struct selector *all = peers->selectors;
+	size_t kept = 0;
+
+	if (!all)
+		return;
+	qsort(all, peers->selector_count, sizeof(*all), compare_selectors);
+	for (size_t i = 0; i < peers->selector_count; i++) {
+		if (i + 1 == peers->selector_count || compare_meaning(&all[i], &all[i + 1]))
+			all[kept++] = all[i];
+		else
+			diagnostics_warn(
+				diagnostics,
+				"%s is listed twice, for AS %s and AS %s; the last entry wins",
+				match_text(&all[i].key).text, peers->items[all[i].peer].id.text,
+				peers->items[all[i + 1].peer].id.text);
+	}
+	peers->selector_count = kept;
+}
+
+json_t *peers_read_json(const char *path, struct diagnostics *diagnostics, struct error *error)
+{
+	struct error duplicate = {};
+	json_t *root = json_read_file(path, PEERS_FILE_MAX_BYTES, &duplicate, error);
+
+	if (*duplicate.text)
+		diagnostics_warn(diagnostics, "%s", duplicate.text);
+	return root;
+}
+
+void peers_set_rate(json_t *root, const char *as_id, uint64_t bps)
+{
+	const char *label;
+	json_t *object;
+
+	json_object_foreach(root, label, object) {
+		struct entry entry = {};
+		struct error ignored;
+
+		if (take_members(&entry, object, &ignored) ||
+		    parse_scalar(&entry, AS_ID, &ignored) || strcmp(entry.peer.id.text, as_id) != 0)
+			continue;
+		json_object_set_new(object, entry.spelling[BANDWIDTH] ?: key_names[BANDWIDTH],
+				    rate_to_json(bps));
+		for (enum key key = INGRESS; key <= EGRESS; key++)
+			if (entry.spelling[key])
+				json_object_del(object, entry.spelling[key]);
+	}
+}
+
+int peers_parse(const char *path, json_t *root, struct peers *peers,
+		struct diagnostics *diagnostics, struct error *error)
+{
+	json_auto_t *by_as_id = json_object();
+	const struct reader reader = { peers, by_as_id, diagnostics };
+	const char *label;
+	json_t *object;
+
+	*peers = (struct peers){ 0 };
+	if (!json_is_object(root))
+		return error_set(
+			error, EINVAL,
+			"%s: must be an object of entries, as in {\"1\": {\"AS_ID\": 1, ...}}",
+			path);
+	peers->items = calloc(MIN(json_object_size(root), PEERS_MAX) + 1, sizeof(*peers->items));
+	if (!by_as_id || !peers->items)
+		return error_no_memory(error);
+	json_object_foreach(root, label, object) {
+		if (add_entry(&reader, label, object, error))
+			return error_prefix(error, EINVAL, "%s: entry \"%.100s\"", path, label);
+	}
+	keep_last_of_each(peers, diagnostics);
 	return 0;
 }
 
-void entry_set_rate(json_t *object, const char *as_id, uint64_t bps)
+int peers_load(const char *path, struct peers *peers, struct diagnostics *diagnostics,
+	       struct error *error)
 {
-	struct fields fields;
-	struct error ignored;
-	struct as_id id;
+	json_auto_t *root = peers_read_json(path, diagnostics, error);
 
-	if (collect_fields(object, &fields, &ignored) ||
-	    parse_as_id(fields.value[AS_ID], &id, &ignored) || strcmp(id.text, as_id) != 0)
-		return;
-	json_object_set_new(object, fields.key[BANDWIDTH] ?: field_names[BANDWIDTH],
-			    rate_to_json(bps));
-	for (enum field field = INGRESS; field <= EGRESS; field++)
-		if (fields.key[field])
-			json_object_del(object, fields.key[field]);
+	*peers = (struct peers){ 0 };
+	return root ? peers_parse(path, root, peers, diagnostics, error) : -EINVAL;
+}
+
+void peers_free(struct peers *peers)
+{
+	free(peers->items);
+	free(peers->selectors);
+	*peers = (struct peers){ 0 };
+}
+
+const struct selector *peers_find_selector(const struct peers *peers, const struct shape_key *key)
+{
+	return bsearch(&(struct selector){ .key = *key }, peers->selectors, peers->selector_count,
+		       sizeof(*peers->selectors), compare_meaning);
+}
+
+const struct peer *peers_find(const struct peers *peers, const char *as_id)
+{
+	for (size_t i = 0; i < peers->count; i++)
+		if (strcmp(peers->items[i].id.text, as_id) == 0)
+			return &peers->items[i];
+	return NULL;
 }

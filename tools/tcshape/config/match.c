@@ -2,41 +2,24 @@
 #include "config/match.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
 #include <string.h>
-
-static int match_size(const struct shape_key *key)
-{
-	return key->kind == SHAPE_IPV6 ? 16 : 4;
-}
 
 struct address match_address(const struct shape_key *key)
 {
 	return address_from_raw(key->kind == SHAPE_IPV6 ? AF_INET6 : AF_INET, key->value);
 }
 
-/* Copies the text without its %ZONE, and the zone. False if the zone is no interface's name. */
-static bool split_zone(const char *text, char *rest, size_t size, char zone[IF_NAMESIZE])
-{
-	const char *sign = strchrnul(text, '%');
-	const char *end = strchrnul(sign, '/');
-	struct error ignored;
-
-	snprintf(rest, size, "%.*s%s", (int)(sign - text), text, end);
-	zone[0] = '\0';
-	if (!*sign)
-		return true;
-	snprintf(zone, IF_NAMESIZE, "%.*s", (int)(end - sign - 1), sign + 1);
-	return end - sign <= IF_NAMESIZE && !link_check_name(zone, &ignored);
-}
-
 int match_parse(const char *text, struct shape_key *key, char zone[IF_NAMESIZE],
 		struct error *error)
 {
-	char rest[2 * MATCH_TEXT_SIZE];
+	const char *sign = strchrnul(text, '%'), *end = strchrnul(sign, '/');
+	const char *name = *sign ? sign + 1 : sign;
+	char rest[128];
 	struct prefix prefix;
 
-	if (!split_zone(text, rest, sizeof(rest), zone))
+	snprintf(rest, sizeof(rest), "%.*s%s", (int)(sign - text), text, end);
+	snprintf(zone, IF_NAMESIZE, "%.*s", (int)(end - name), name);
+	if (*sign && (end - sign > IF_NAMESIZE || link_check_name(zone, error)))
 		return error_set(error, EINVAL, "\"%s\" has no valid interface name after the %%",
 				 text);
 	if (prefix_parse(rest, &prefix, error))
@@ -45,7 +28,7 @@ int match_parse(const char *text, struct shape_key *key, char zone[IF_NAMESIZE],
 		.bits = SHAPE_KIND_BITS + prefix.length,
 		.kind = address_family(&prefix.address) == AF_INET ? SHAPE_IPV4 : SHAPE_IPV6,
 	};
-	memcpy(key->value, address_raw(&prefix.address), match_size(key));
+	memcpy(key->value, address_raw(&prefix.address), address_raw_size(&prefix.address));
 	if (match_is_unspecified(key) && !match_is_prefix(key))
 		return error_set(error, EINVAL,
 				 "\"%s\" is no host's address; for every address, add /0", text);
@@ -57,17 +40,15 @@ struct shape_key match_of_mark(uint32_t mark)
 	return (struct shape_key){ SHAPE_KIND_BITS + 32, SHAPE_MARK, { mark } };
 }
 
-const char *match_format(const struct shape_key *key, char text[MATCH_TEXT_SIZE])
+struct address_text match_text(const struct shape_key *key)
 {
-	if (key->kind == SHAPE_MARK) {
-		snprintf(text, MATCH_TEXT_SIZE, "mark %#x", key->value[0]);
-		return text;
-	}
+	struct address_text out;
 
-	const struct prefix prefix = { match_address(key), key->bits - SHAPE_KIND_BITS };
-
-	snprintf(text, MATCH_TEXT_SIZE, "%s", prefix_text(&prefix).text);
-	return text;
+	if (key->kind != SHAPE_MARK)
+		return prefix_text(
+			&(struct prefix){ match_address(key), key->bits - SHAPE_KIND_BITS });
+	snprintf(out.text, sizeof(out.text), "mark %#x", key->value[0]);
+	return out;
 }
 
 int match_compare(const struct shape_key *a, const struct shape_key *b)
@@ -79,7 +60,7 @@ int match_compare(const struct shape_key *a, const struct shape_key *b)
 
 bool match_is_prefix(const struct shape_key *key)
 {
-	return (int)key->bits < SHAPE_KIND_BITS + match_size(key) * 8;
+	return key->bits < SHAPE_KIND_BITS + (key->kind == SHAPE_IPV6 ? 128 : 32);
 }
 
 bool match_is_link_local(const struct shape_key *key)

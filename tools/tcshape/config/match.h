@@ -2,14 +2,9 @@
 /* What a class is found by: an address, a prefix or a mark, in the form that the maps use. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "bpf/tcshape/shape.h"
 #include "common/net/address.h"
 #include "common/net/link.h"
-
-#define MATCH_TEXT_SIZE 64
 
 /*
  * Reads ADDRESS, with an optional /LENGTH and %ZONE in either order; bits past the length are
@@ -18,7 +13,7 @@
 int match_parse(const char *text, struct shape_key *key, char zone[IF_NAMESIZE],
 		struct error *error);
 struct shape_key match_of_mark(uint32_t mark);
-const char *match_format(const struct shape_key *key, char text[MATCH_TEXT_SIZE]);
+struct address_text match_text(const struct shape_key *key);
 
 int match_compare(const struct shape_key *a, const struct shape_key *b);
 bool match_is_prefix(const struct shape_key *key);

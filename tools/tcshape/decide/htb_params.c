@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/htb_params.h"
 
-#include <sys/param.h>
-
-#define MS 1000000ULL
-#define SECOND (1000 * MS)
+#include "common/config/units.h"
 
 #define FRAME_BYTES 1514
 #define SMALL_FRAME_BYTES 64
@@ -12,21 +9,21 @@
 #define DATAGRAM_FRAGMENTS 128
 
 /* HTB forgets time that it was not woken in, past the bucket: this covers a late timer. */
-#define BUCKET_NS (10 * MS)
+#define BUCKET_NS (10 * NS_PER_MS)
 
 /* The gate counts the bucket as backlog, so packets wait BUCKET_NS less than these. */
-#define TARGET_NS (35 * MS)
-#define BURST_NS (45 * MS)
+#define TARGET_NS (35 * NS_PER_MS)
+#define BURST_NS (45 * NS_PER_MS)
 
 /* Below this rate those times hold too few packets, and sizes in bytes take over. */
 #define SLOW_BPS 2000000
 #define SLOW_TARGET_BYTES (5 * FRAME_BYTES)
 #define SLOW_BURST_BYTES (36 * 1024)
-#define SLOW_MAX_NS (2 * SECOND)
+#define SLOW_MAX_NS (2 * NS_PER_S)
 
 static uint64_t time_ns(uint64_t bytes, uint64_t bps)
 {
-	return bytes * 8 * SECOND / bps;
+	return bytes * 8 * NS_PER_S / bps;
 }
 
 struct shape_limit htb_params_policer(uint64_t bps)
@@ -35,7 +32,7 @@ struct shape_limit htb_params_policer(uint64_t bps)
 		return (struct shape_limit){ 0 };
 
 	struct shape_limit limit = {
-		.cost = howmany((8 * SECOND) << SHAPE_COST_SHIFT, bps),
+		.cost = howmany((8 * NS_PER_S) << SHAPE_COST_SHIFT, bps),
 		.target_ns = TARGET_NS,
 		.burst_ns = BURST_NS,
 	};

@@ -5,6 +5,8 @@
 
 _Static_assert(SHAPE_CLASS_FIRST_PEER + PEERS_MAX + 1 < SHAPE_CLASS_END, "every peer needs an id");
 
+const struct plan plan_empty;
+
 struct planner {
 	const struct plan *present;
 	const struct peers *peers;
@@ -20,12 +22,22 @@ const struct plan_class *plan_class(const struct plan *plan, uint32_t id)
 	return id < plan->class_slots ? &plan->classes[id] : &none;
 }
 
-int plan_match_compare(const void *left, const void *right)
+static int compare_matches(const void *a, const void *b)
 {
-	const struct match *a = left;
-	const struct match *b = right;
+	return match_compare(&((const struct match *)a)->key, &((const struct match *)b)->key);
+}
 
-	return match_compare(&a->key, &b->key);
+void plan_index(struct plan *plan)
+{
+	qsort(plan->matches, plan->match_count, sizeof(*plan->matches), compare_matches);
+	for (size_t i = plan->match_count; i--;) {
+		struct match *match = &plan->matches[i];
+
+		if (match->class_id < plan->class_slots) {
+			match->next = plan->classes[match->class_id].matches;
+			plan->classes[match->class_id].matches = match;
+		}
+	}
 }
 
 uint32_t plan_find(const struct plan *plan, const struct shape_key *key)
@@ -34,7 +46,7 @@ uint32_t plan_find(const struct plan *plan, const struct shape_key *key)
 		return 0;
 
 	const struct match *match = bsearch(&(struct match){ .key = *key }, plan->matches,
-					    plan->match_count, sizeof(*match), plan_match_compare);
+					    plan->match_count, sizeof(*match), compare_matches);
 
 	return match ? match->class_id : 0;
 }
@@ -62,7 +74,6 @@ static void collect_matches(const struct planner *planner, const struct assignme
 	const struct peers *peers = planner->peers;
 	struct plan *wanted = planner->wanted;
 	const struct selector *last = NULL;
-	char text[MATCH_TEXT_SIZE];
 
 	for (size_t i = 0; i < assignment->count; i++) {
 		const struct selector *selector = &peers->selectors[assignment->selectors[i]];
@@ -71,7 +82,7 @@ static void collect_matches(const struct planner *planner, const struct assignme
 		if (last && match_compare(&last->key, &selector->key) == 0) {
 			diagnostics_warn(diagnostics,
 					 "%s is listed twice on one interface; the last entry wins",
-					 match_format(&selector->key, text));
+					 match_text(&selector->key).text);
 			if (selector->position < last->position)
 				continue;
 			wanted->match_count--;
@@ -79,7 +90,7 @@ static void collect_matches(const struct planner *planner, const struct assignme
 		if (selector->key.kind == SHAPE_MARK)
 			wanted->mark_mask = peers->mark_mask;
 		wanted->matches[wanted->match_count++] =
-			(struct match){ selector->key, selector->peer };
+			(struct match){ selector->key, selector->peer, NULL };
 		last = selector;
 	}
 }
@@ -144,7 +155,7 @@ int plan_make(const struct plan *present, const struct assignment *assignment,
 	      struct diagnostics *diagnostics)
 {
 	*wanted = (struct plan){ 0 };
-	if (!assignment->shaped)
+	if (!assignment->reason)
 		return 0;
 
 	CLEANUP(free) uint32_t *class_of = calloc(peers->count + 1, sizeof(*class_of));
@@ -171,5 +182,6 @@ int plan_make(const struct plan *present, const struct assignment *assignment,
 	while (wanted->class_slots > SHAPE_CLASS_FIRST_PEER &&
 	       !wanted->classes[wanted->class_slots - 1].used)
 		wanted->class_slots--;
+	plan_index(wanted);
 	return 0;
 }

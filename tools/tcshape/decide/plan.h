@@ -4,18 +4,19 @@
 
 #include "config/config.h"
 
+struct match {
+	struct shape_key key;
+	uint32_t class_id;
+	const struct match *next; /* of the same class */
+};
+
 struct plan_class {
 	bool used;
 	struct as_id id;		/* empty for SHAPE_CLASS_UNLISTED */
 	uint64_t bps[SHAPE_DIRECTIONS]; /* 0 for no limit */
+	const struct match *matches;	/* a list, sorted by key */
 };
 
-struct match {
-	struct shape_key key;
-	uint32_t class_id;
-};
-
-/* All zero for an interface that is not shaped. */
 struct plan {
 	struct plan_class *classes; /* by id */
 	uint32_t class_slots;
@@ -25,9 +26,20 @@ struct plan {
 	struct shape_flags flags;
 };
 
+/* Of an interface that is not shaped. */
+extern const struct plan plan_empty;
+
+/* Why an address is on an interface. A later reason is a stronger one. */
+enum reason {
+	NOT_THERE,
+	BY_DEFAULT_ROUTE,
+	BY_ROUTE,
+	BY_NAME,
+};
+
 /* What one interface is to limit. */
 struct assignment {
-	bool shaped;
+	enum reason reason;  /* the strongest that any address has */
 	uint32_t *selectors; /* indexes into the peers' selectors, rising */
 	size_t count;
 	uint64_t unlisted_bps;
@@ -37,6 +49,8 @@ struct assignment {
 int plan_make(const struct plan *present, const struct assignment *assignment,
 	      const struct peers *peers, const struct config *config, struct plan *wanted,
 	      struct diagnostics *diagnostics);
+/* Sorts the matches, and gives each class the list of its own. */
+void plan_index(struct plan *plan);
 void plan_free(struct plan *plan);
 
 /* Never NULL: a class that is not used is all zero. */
@@ -44,5 +58,3 @@ const struct plan_class *plan_class(const struct plan *plan, uint32_t id);
 /* The id of the class that has exactly this key, or 0. */
 uint32_t plan_find(const struct plan *plan, const struct shape_key *key);
 size_t plan_peer_count(const struct plan *plan);
-
-int plan_match_compare(const void *left, const void *right);

@@ -4,42 +4,31 @@
 #include <string.h>
 
 #include "common/array.h"
-#include "common/config/units.h"
-
-/* Why an address is on an interface. A later reason is a stronger one. */
-enum reason {
-	NOT_THERE,
-	BY_DEFAULT_ROUTE,
-	BY_ROUTE,
-	BY_NAME,
-};
 
 struct resolver {
 	const struct state *state;
+	const struct routes *routes;
 	const struct peers *peers;
 	const struct config *config;
+	struct assignment *assignments; /* by device */
 	struct diagnostics *diagnostics;
-	const struct routes *routes;
-	struct assignment *assignments; /* by device, as is `reasons` */
-	enum reason *reasons;		/* the strongest that any address has */
-	int *first_index;		/* by peer: the first interface that it got */
+	const struct device **first_device; /* by peer */
 };
 
 /* One selector, with the words for it in diagnostics. */
 struct subject {
-	uint32_t index;
 	const struct selector *selector;
 	const struct peer_route *route;
-	const char *as_id;
-	char text[MATCH_TEXT_SIZE];
+	const char *as_id, *text;
 };
 
-static void claim(const struct resolver *resolver, const struct device *device, enum reason reason)
+static struct assignment *claim(const struct resolver *resolver, const struct device *device,
+				enum reason reason)
 {
-	size_t at = device - resolver->state->devices;
+	struct assignment *assignment = &resolver->assignments[device - resolver->state->devices];
 
-	resolver->assignments[at].shaped = true;
-	resolver->reasons[at] = MAX(resolver->reasons[at], reason);
+	assignment->reason = MAX(assignment->reason, reason);
+	return assignment;
 }
 
 static int assign(const struct resolver *resolver, const struct subject *subject,
@@ -54,20 +43,18 @@ static int assign(const struct resolver *resolver, const struct subject *subject
 		return 0;
 	}
 
-	struct assignment *assignment = &resolver->assignments[device - resolver->state->devices];
-	int *first = &resolver->first_index[subject->selector->peer];
+	struct assignment *assignment = claim(resolver, device, reason);
+	const struct device **first = &resolver->first_device[subject->selector->peer];
 	uint32_t *slot = array_append(&assignment->selectors, &assignment->count, sizeof(*slot));
 
 	if (!slot)
 		return -ENOMEM;
-	*slot = subject->index;
-	claim(resolver, device, reason);
-	*first = *first ?: device->link->ifindex;
-	if (*first != device->link->ifindex)
-		diagnostics_remark(
-			resolver->diagnostics,
-			"AS %s is on both %s and %s, and gets its rate on each", subject->as_id,
-			state_device(resolver->state, *first)->link->name, device->link->name);
+	*slot = subject->selector - resolver->peers->selectors;
+	*first = *first ?: device;
+	if (*first != device)
+		diagnostics_remark(resolver->diagnostics,
+				   "AS %s is on both %s and %s, and gets its rate on each",
+				   subject->as_id, (*first)->link->name, device->link->name);
 	return 0;
 }
 
@@ -127,42 +114,10 @@ static int resolve_routed(const struct resolver *resolver, const struct subject 
 	return status;
 }
 
-struct guess {
-	int ifindex; /* or 0 */
-	bool by_default_route;
-	const char *grounds;
-};
-
-static struct guess guess_link(const struct resolver *resolver, const struct subject *subject)
+static int choose(const struct resolver *resolver, const struct subject *subject, int ifindex,
+		  bool by_default_route, const char *grounds)
 {
-	const struct state *state = resolver->state;
-	const struct peer_route *uplink = &resolver->routes->uplink, *own = subject->route;
-
-	if (own->neighbour_on)
-		return (struct guess){ own->neighbour_on, false, "it is a known neighbour there" };
-	for (size_t i = 0; i < state->count; i++) {
-		int ifindex = state->devices[i].link->ifindex;
-
-		/* Such a guess must not lend weight to the default route that it may be from. */
-		if (plan_find(&state->devices[i].present, &subject->selector->key))
-			return (struct guess){ ifindex, leaves_by(uplink, ifindex),
-					       "it is limited there already" };
-	}
-	for (size_t i = 0; i < state->count; i++)
-		if (resolver->reasons[i] > BY_DEFAULT_ROUTE)
-			return (struct guess){ state->devices[i].link->ifindex, false,
-					       "other peers are there" };
-	if (uplink->count)
-		return (struct guess){ uplink->ifindexes[0], true,
-				       "the default route leaves there" };
-	return (struct guess){ own->count ? own->ifindexes[0] : 0, own->is_default,
-			       "it is the kernel's first choice" };
-}
-
-static int resolve_link_local(const struct resolver *resolver, const struct subject *subject)
-{
-	struct guess guess = guess_link(resolver, subject);
-	const struct device *device = state_device(resolver->state, guess.ifindex);
+	const struct device *device = state_device(resolver->state, ifindex);
 
 	if (!device) {
 		diagnostics_warn(resolver->diagnostics,
@@ -173,9 +128,33 @@ static int resolve_link_local(const struct resolver *resolver, const struct subj
 	diagnostics_remark(
 		resolver->diagnostics,
 		"AS %s: chose %s for the link-local %s, as %s; to choose another, add %%INTERFACE to it or use --dev",
-		subject->as_id, device->link->name, subject->text, guess.grounds);
-	return assign(resolver, subject, device,
-		      guess.by_default_route ? BY_DEFAULT_ROUTE : BY_ROUTE);
+		subject->as_id, device->link->name, subject->text, grounds);
+	return assign(resolver, subject, device, by_default_route ? BY_DEFAULT_ROUTE : BY_ROUTE);
+}
+
+static int resolve_link_local(const struct resolver *resolver, const struct subject *subject)
+{
+	const struct state *state = resolver->state;
+	const struct peer_route *uplink = &resolver->routes->uplink, *own = subject->route;
+
+	if (own->neighbour_on)
+		return choose(resolver, subject, own->neighbour_on, false,
+			      "it is a known neighbour there");
+	/* This guess must not lend weight to the default route that it may be from. */
+	ARRAY_FOREACH(device, state->devices, state->count)
+		if (plan_find(device->present, &subject->selector->key))
+			return choose(resolver, subject, device->link->ifindex,
+				      leaves_by(uplink, device->link->ifindex),
+				      "it is limited there already");
+	for (size_t i = 0; i < state->count; i++)
+		if (resolver->assignments[i].reason > BY_DEFAULT_ROUTE)
+			return choose(resolver, subject, state->devices[i].link->ifindex, false,
+				      "other peers are there");
+	if (uplink->count)
+		return choose(resolver, subject, uplink->ifindexes[0], true,
+			      "the default route leaves there");
+	return choose(resolver, subject, own->count ? own->ifindexes[0] : 0, own->is_default,
+		      "it is the kernel's first choice");
 }
 
 static int resolve_mark(const struct resolver *resolver, const struct subject *subject)
@@ -183,7 +162,7 @@ static int resolve_mark(const struct resolver *resolver, const struct subject *s
 	bool placed = false;
 
 	for (size_t i = 0; i < resolver->state->count; i++) {
-		if (!resolver->reasons[i])
+		if (!resolver->assignments[i].reason)
 			continue;
 		if (assign(resolver, subject, &resolver->state->devices[i], NOT_THERE))
 			return -ENOMEM;
@@ -216,14 +195,10 @@ static int resolve_selector(const struct resolver *resolver, uint32_t index, enu
 	if (own != round)
 		return 0;
 
-	struct subject subject = {
-		.index = index,
-		.selector = selector,
-		.route = &resolver->routes->items[index],
-		.as_id = resolver->peers->items[selector->peer].id.text,
-	};
+	const struct address_text key = match_text(&selector->key);
+	const struct subject subject = { selector, &resolver->routes->items[index],
+					 resolver->peers->items[selector->peer].id.text, key.text };
 
-	match_format(&selector->key, subject.text);
 	if (round == ROUND_MARK)
 		return resolve_mark(resolver, &subject);
 	if (round == ROUND_LINK_LOCAL)
@@ -256,9 +231,9 @@ static int give_default_rate(const struct resolver *resolver, size_t at, struct 
 	const struct config *config = resolver->config;
 	const struct device *device = &resolver->state->devices[at];
 	const char *name = device->link->name;
-	bool in_force = plan_class(&device->present, SHAPE_CLASS_UNLISTED)->used;
+	bool in_force = plan_class(device->present, SHAPE_CLASS_UNLISTED)->used;
 
-	if (resolver->reasons[at] == BY_DEFAULT_ROUTE) {
+	if (resolver->assignments[at].reason == BY_DEFAULT_ROUTE) {
 		if (config->uplink == UPLINK_REFUSE)
 			return error_set(
 				error, EPERM,
@@ -285,55 +260,26 @@ static int compare_indexes(const void *a, const void *b)
 	return (int)*(const uint32_t *)a - (int)*(const uint32_t *)b;
 }
 
-static int resolve_all(const struct resolver *resolver, struct error *error)
+int resolve_interfaces(const struct state *state, const struct routes *routes,
+		       const struct peers *peers, const struct config *config,
+		       struct assignment *assignments, struct diagnostics *diagnostics,
+		       struct error *error)
 {
-	if (claim_named_device(resolver, error))
-		return -EINVAL;
-	for (enum round round = 0; round < ROUNDS; round++)
-		for (uint32_t i = 0; i < resolver->peers->selector_count; i++)
-			if (resolve_selector(resolver, i, round))
+	CLEANUP(free) const struct device **first = calloc(peers->count + 1, sizeof(*first));
+	const struct resolver resolver = { state,	routes,	     peers, config,
+					   assignments, diagnostics, first };
+	int status = first ? claim_named_device(&resolver, error) : error_no_memory(error);
+
+	for (enum round round = 0; round < ROUNDS && !status; round++)
+		for (uint32_t i = 0; i < peers->selector_count; i++)
+			if (resolve_selector(&resolver, i, round))
 				return error_no_memory(error);
-	for (size_t i = 0; i < resolver->state->count; i++) {
-		struct assignment *assignment = &resolver->assignments[i];
-
-		if (assignment->count)
-			qsort(assignment->selectors, assignment->count, sizeof(uint32_t),
+	for (size_t i = 0; i < state->count && !status; i++) {
+		if (assignments[i].count)
+			qsort(assignments[i].selectors, assignments[i].count, sizeof(uint32_t),
 			      compare_indexes);
-		if (assignment->shaped && resolver->config->default_bps &&
-		    give_default_rate(resolver, i, error))
-			return -EPERM;
+		if (assignments[i].reason && config->default_bps)
+			status = give_default_rate(&resolver, i, error);
 	}
-	return 0;
-}
-
-struct assignment *resolve_interface_peers(const struct state *state, const struct routes *routes,
-					   const struct peers *peers, const struct config *config,
-					   struct diagnostics *diagnostics, struct error *error)
-{
-	CLEANUP(free) enum reason *reasons = calloc(state->count + 1, sizeof(*reasons));
-	CLEANUP(free) int *first_index = calloc(peers->count + 1, sizeof(*first_index));
-	struct resolver resolver = {
-		.state = state,
-		.routes = routes,
-		.peers = peers,
-		.config = config,
-		.diagnostics = diagnostics,
-		.assignments = calloc(state->count + 1, sizeof(*resolver.assignments)),
-		.reasons = reasons,
-		.first_index = first_index,
-	};
-
-	if (!resolver.assignments || !reasons || !first_index)
-		error_format(error, "out of memory");
-	else if (resolve_all(&resolver, error) == 0)
-		return resolver.assignments;
-	resolve_interface_free(state, resolver.assignments);
-	return NULL;
-}
-
-void resolve_interface_free(const struct state *state, struct assignment *assignments)
-{
-	for (size_t i = 0; assignments && i < state->count; i++)
-		free(assignments[i].selectors);
-	free(assignments);
+	return status;
 }

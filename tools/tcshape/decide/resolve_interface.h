@@ -6,10 +6,10 @@
 #include "observe/state.h"
 
 /*
- * Gives one assignment for each of the state's devices, in their order, or NULL. A peer that has no
- * interface yet is left out, with a warning.
+ * Fills in a zeroed assignment for each of the state's devices, whose selectors the caller frees
+ * whatever the outcome. A peer that has no interface yet is left out, with a warning.
  */
-struct assignment *resolve_interface_peers(const struct state *state, const struct routes *routes,
-					   const struct peers *peers, const struct config *config,
-					   struct diagnostics *diagnostics, struct error *error);
-void resolve_interface_free(const struct state *state, struct assignment *assignments);
+int resolve_interfaces(const struct state *state, const struct routes *routes,
+		       const struct peers *peers, const struct config *config,
+		       struct assignment *assignments, struct diagnostics *diagnostics,
+		       struct error *error);

@@ -6,11 +6,6 @@
 
 #include "common/net/route.h"
 
-struct neighbour_search {
-	const struct peers *peers;
-	struct routes *routes;
-};
-
 static int keep_route(const struct route *route, struct peer_route *kept)
 {
 	*kept = (struct peer_route){
@@ -27,18 +22,17 @@ static int keep_route(const struct route *route, struct peer_route *kept)
 
 static int read_neighbour(struct nlmsghdr *reply, void *context)
 {
-	const struct neighbour_search *search = context;
+	struct routes *routes = context;
 	const struct ndmsg *neighbour = nlmsg_data(reply);
 	struct shape_key key = { .bits = SHAPE_KIND_BITS + 128, .kind = SHAPE_IPV6 };
 
 	nla_memcpy(key.value, nlmsg_find_attr(reply, sizeof(*neighbour), NDA_DST),
 		   sizeof(key.value));
 
-	const struct selector *selector = peers_find_selector(search->peers, &key);
+	const struct selector *selector = peers_find_selector(routes->peers, &key);
 
 	if (selector && !(neighbour->ndm_state & (NUD_INCOMPLETE | NUD_FAILED))) {
-		int *ifindex =
-			&search->routes->items[selector - search->peers->selectors].neighbour_on;
+		int *ifindex = &routes->items[selector - routes->peers->selectors].neighbour_on;
 
 		*ifindex = *ifindex ?: neighbour->ndm_ifindex;
 	}
@@ -52,19 +46,20 @@ static int observe(struct netlink *netlink, const struct peers *peers, struct ro
 	struct route route;
 	int status = route_default(netlink, &route) ?: keep_route(&route, &routes->uplink);
 
-	for (; routes->count < peers->selector_count && !status; routes->count++) {
-		const struct shape_key *key = &peers->selectors[routes->count].key;
+	routes->peers = peers;
+	for (size_t i = 0; i < peers->selector_count && !status; i++) {
+		const struct shape_key *key = &peers->selectors[i].key;
 		const struct address to = match_address(key);
 
 		any_link_local |= match_is_link_local(key);
 		if (key->kind != SHAPE_MARK && !match_is_unspecified(key))
 			status = route_lookup(netlink, &to, ROUTE_ENTRY, &route)
-					 ?: keep_route(&route, &routes->items[routes->count]);
+					 ?: keep_route(&route, &routes->items[i]);
 	}
 	if (status || !any_link_local)
 		return status;
 	netlink_request(netlink, RTM_GETNEIGH, NLM_F_DUMP, &neighbours, sizeof(neighbours));
-	return netlink_ask(netlink, read_neighbour, &(struct neighbour_search){ peers, routes });
+	return netlink_ask(netlink, read_neighbour, routes);
 }
 
 struct routes *routes_observe(struct netlink *netlink, const struct peers *peers,
@@ -82,7 +77,7 @@ void routes_free(struct routes *routes)
 {
 	if (!routes)
 		return;
-	for (size_t i = 0; i < routes->count; i++)
+	for (size_t i = 0; i < routes->peers->selector_count; i++)
 		free(routes->items[i].ifindexes);
 	free(routes->uplink.ifindexes);
 	free(routes);

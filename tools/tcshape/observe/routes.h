@@ -2,7 +2,7 @@
 /* A snapshot of the interfaces by which the kernel would send to the peers. */
 #pragma once
 
-#include "config/peers.h"
+#include "config/link_info.h"
 
 /* The route to an address, or to the first address of a prefix. */
 struct peer_route {
@@ -15,7 +15,7 @@ struct peer_route {
 
 struct routes {
 	struct peer_route uplink; /* the default route */
-	size_t count;
+	const struct peers *peers;
 	struct peer_route items[]; /* by selector */
 };
 

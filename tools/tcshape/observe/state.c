@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "act/ifb.h"
+#include "common/array.h"
 #include "common/daemon/privilege.h"
 
 #define RUN_FOLDER "/run/vnfkit"
@@ -15,14 +16,9 @@
 #define READ_ATTEMPTS 100
 
 /* Opening a filter's maps by their ids takes CAP_SYS_ADMIN, which also covers loading programs. */
-static int require_privilege(struct error *error)
-{
-	return privilege_require(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_SYS_ADMIN), error);
-}
-
 int state_lock(struct error *error)
 {
-	if (require_privilege(error))
+	if (privilege_require(PRIVILEGE(CAP_NET_ADMIN) | PRIVILEGE(CAP_SYS_ADMIN), error))
 		return -EPERM;
 	if (mkdir(RUN_FOLDER, 0755) && errno != EEXIST)
 		return error_errno(error, errno, "cannot make " RUN_FOLDER);
@@ -45,59 +41,54 @@ struct device *state_device(const struct state *state, int ifindex)
 bool device_is_touched(const struct device *device)
 {
 	return device->trees[SHAPE_INGRESS].link.ifindex ||
-	       device->trees[SHAPE_EGRESS].root == HTB_ROOT_OURS || filters_count(&device->filters);
-}
-
-static const struct link *find_ifb(const struct links *links, int served_ifindex)
-{
-	char name[IF_NAMESIZE];
-
-	ifb_name_for(served_ifindex, name);
-
-	const struct link *link = links_by_name(links, name);
-
-	return link && ifb_serves(link) ? link : NULL;
+	       device->trees[SHAPE_EGRESS].root == HTB_ROOT_OURS || device->filters.count;
 }
 
 static void add_device(struct state *state, const struct link *link)
 {
-	int served = ifb_serves(link);
+	bool is_ifb = ifb_serves(link);
+	const struct link planned = ifb_describe(link->ifindex);
+	const struct link *named = is_ifb ? link : links_by_name(&state->links, planned.name);
+	const struct link *ifb = named && ifb_serves(named) ? named : &planned;
 
-	if (served && links_by_index(&state->links, served))
-		return;
+	state->devices[state->count++] = (struct device){
+		.link = link,
+		.gone = is_ifb,
+		.can_shape = !is_ifb && (link_has_ethernet(link) || link->type == ARPHRD_NONE ||
+					 link->type == ARPHRD_RAWIP),
+		.trees = { { state->netlink, SHAPE_INGRESS, .link = *ifb },
+			   { state->netlink, SHAPE_EGRESS,
+			     .link = is_ifb ? (struct link){} : *link } },
+		.present = &plan_empty,
+	};
+}
 
-	struct device *device = &state->devices[state->count++];
-	const struct link *ifb = served ? link : find_ifb(&state->links, link->ifindex);
+static int read_qdisc(struct nlmsghdr *reply, void *context)
+{
+	const struct state *state = context;
+	const struct tcmsg *qdisc = nlmsg_data(reply);
 
-	device->link = link;
-	device->gone = served;
-	device->can_shape = !served && (link_has_ethernet(link) || link->type == ARPHRD_NONE ||
-					link->type == ARPHRD_RAWIP);
-	if (ifb)
-		device->trees[SHAPE_INGRESS].link = *ifb;
-	if (!device->gone)
-		device->trees[SHAPE_EGRESS].link = *link;
+	for (size_t i = 0; i < state->count; i++)
+		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
+			if (state->devices[i].trees[direction].link.ifindex == qdisc->tcm_ifindex)
+				htb_note_qdisc(&state->devices[i].trees[direction], reply);
+	return 0;
 }
 
 static int read_devices(struct state *state, struct error *error)
 {
-	size_t count = 0;
-
 	if (links_read(state->netlink, LINKS_PLAIN, &state->links, error))
 		return -EIO;
-
-	CLEANUP(free) struct htb **trees = calloc(state->links.count + 1, sizeof(*trees));
-
 	state->devices = calloc(state->links.count + 1, sizeof(*state->devices));
-	if (!trees || !state->devices)
+	if (!state->devices)
 		return error_no_memory(error);
+	/* An IFB of ours is part of the device that it serves, while that exists. */
 	for (size_t i = 0; i < state->links.count; i++)
-		add_device(state, &state->links.items[i]);
-	for (size_t i = 0; i < state->count; i++)
-		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			if (state->devices[i].trees[direction].link.ifindex)
-				trees[count++] = &state->devices[i].trees[direction];
-	return netlink_error(state->netlink, error, htb_read_roots(state->netlink, trees, count),
+		if (!links_by_index(&state->links, ifb_serves(&state->links.items[i])))
+			add_device(state, &state->links.items[i]);
+	netlink_request(state->netlink, RTM_GETQDISC, NLM_F_DUMP, &(struct tcmsg){},
+			sizeof(struct tcmsg));
+	return netlink_error(state->netlink, error, netlink_ask(state->netlink, read_qdisc, state),
 			     "cannot list the qdiscs");
 }
 
@@ -131,52 +122,21 @@ static int read_devices_at_rest(struct state *state, struct error *error)
 }
 
 /* Names and keys come from the maps. Rates come from HTB, which is what holds them. */
-static int describe(struct device *device)
+static int read_limits(struct device *device, struct error *error)
 {
-	const struct datapath *datapath = device->datapath;
-	struct plan *present = &device->present;
+	if (htb_read_classes(&device->trees[SHAPE_INGRESS], error) ||
+	    htb_read_classes(&device->trees[SHAPE_EGRESS], error) ||
+	    datapath_adopt(&device->filters, &device->datapath, error))
+		return -EIO;
+	if (device->datapath)
+		device->present = &device->datapath->held;
+	for (uint32_t id = 0; id < device->present->class_slots; id++) {
+		struct plan_class *class = &device->present->classes[id];
 
-	present->classes = calloc(datapath->capacity[MAP_CLASSES], sizeof(*present->classes));
-	present->matches = calloc(datapath->match_count + 1, sizeof(*present->matches));
-	if (!present->classes || !present->matches)
-		return -ENOMEM;
-	memcpy(present->matches, datapath->matches, datapath->match_count * sizeof(struct match));
-	present->match_count = datapath->match_count;
-	present->mark_mask = datapath->settings.mark_mask;
-	present->flags = datapath->settings.flags;
-	present->class_slots = SHAPE_CLASS_FIRST_PEER;
-	for (uint32_t id = 0; id < datapath->capacity[MAP_CLASSES]; id++) {
-		const struct shape_class *stored = &datapath->classes[id];
-		struct plan_class *class = &present->classes[id];
-
-		class->used = stored->naming != SHAPE_UNNAMED || stored->limit[SHAPE_EGRESS].cost;
-		if (!class->used)
-			continue;
-		class->id.naming = stored->naming;
-		memcpy(class->id.text, stored->name, sizeof(stored->name) - 1);
-		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
+		for (int direction = 0; direction < SHAPE_DIRECTIONS && class->used; direction++)
 			class->bps[direction] = htb_class(&device->trees[direction], id)->bps;
-		present->class_slots = id + 1;
 	}
 	return 0;
-}
-
-static int read_device(struct netlink *netlink, struct device *device, enum state_depth depth,
-		       struct error *error)
-{
-	int status = 0;
-
-	if (device->trees[SHAPE_EGRESS].has_clsact || device_is_touched(device))
-		status = filters_read(device->link->ifindex, &device->filters);
-	if (status || depth == STATE_OUTLINE)
-		return status ? error_errno(error, status, "cannot read the filters") : 0;
-	for (int direction = 0; direction < SHAPE_DIRECTIONS && !status; direction++)
-		status = htb_read_classes(netlink, &device->trees[direction]);
-	if (status)
-		return netlink_error(netlink, error, status, "cannot read the classes");
-	if (datapath_adopt(&device->filters, &device->datapath, error))
-		return -EIO;
-	return device->datapath && describe(device) ? error_no_memory(error) : 0;
 }
 
 static int observe(struct state *state, enum state_depth depth, struct error *error)
@@ -184,21 +144,26 @@ static int observe(struct state *state, enum state_depth depth, struct error *er
 	state->netlink = netlink_open(NETLINK_ROUTE, error);
 	if (!state->netlink || read_devices_at_rest(state, error))
 		return -EIO;
-	for (size_t i = 0; i < state->count; i++)
-		if (read_device(state->netlink, &state->devices[i], depth, error))
-			return error_prefix(error, EIO, "%s", state->devices[i].link->name);
+	ARRAY_FOREACH(device, state->devices, state->count) {
+		const struct link *link = device->link;
+		bool may_have = device->trees[SHAPE_EGRESS].has_clsact || device_is_touched(device);
+		int status = may_have ? filters_read(link->ifindex, &device->filters) : 0;
+
+		if (status)
+			return error_errno(error, status, "%s: cannot read the filters",
+					   link->name);
+		if (depth == STATE_DETAIL && read_limits(device, error))
+			return error_prefix(error, EIO, "%s", link->name);
+		state->misplaced |= device->filters.misplaced;
+	}
 	return 0;
 }
 
 struct state *state_observe(enum state_depth depth, struct error *error)
 {
-	CLEANUP(state_free) struct state *state = calloc(1, sizeof(*state));
+	CLEANUP(state_free) struct state *state = error_calloc(sizeof(*state), error);
 
-	if (!state) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
-	return require_privilege(error) || observe(state, depth, error) ? NULL : TAKE(state);
+	return !state || observe(state, depth, error) ? NULL : TAKE(state);
 }
 
 void state_free(struct state *state)
@@ -207,9 +172,8 @@ void state_free(struct state *state)
 		return;
 	for (size_t i = 0; i < state->count; i++) {
 		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			htb_free(&state->devices[i].trees[direction]);
+			free(state->devices[i].trees[direction].classes);
 		datapath_free(state->devices[i].datapath);
-		plan_free(&state->devices[i].present);
 	}
 	free(state->devices);
 	links_free(&state->links);

@@ -13,7 +13,7 @@ struct device {
 	struct htb trees[SHAPE_DIRECTIONS]; /* on the IFB (index 0 if there is none), and its own */
 	struct filters filters;
 	struct datapath *datapath; /* NULL without filters */
-	struct plan present;
+	const struct plan *present;
 };
 
 struct state {
@@ -21,6 +21,7 @@ struct state {
 	struct links links;
 	struct device *devices;
 	size_t count;
+	bool misplaced; /* as in struct filters, on any device */
 };
 
 enum state_depth {
@@ -38,5 +39,5 @@ struct device *state_device(const struct state *state, int ifindex);
 /* Whether anything on it, or serving it, is ours. */
 bool device_is_touched(const struct device *device);
 
-/* Waits for other runs to finish. Returns a descriptor, which holds the lock until it is closed. */
+/* Checks privileges, and waits for other runs. Returns a descriptor, which holds the lock. */
 int state_lock(struct error *error);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/diagnostics.h"
 
-#include <stdbool.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <string.h>
 
 void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, const char *format, ...)
@@ -10,7 +10,7 @@ void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, cons
 	struct note_kind *kind = diagnostics->kinds;
 	va_list arguments;
 
-	while (kind->format && kind->format != format &&
+	while (kind->format && (kind->level != level || strcmp(kind->format, format) != 0) &&
 	       kind < &diagnostics->kinds[DIAGNOSTICS_KINDS - 1])
 		kind++;
 	kind->format = format;

@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "common/log.h"
 
 #define DIAGNOSTICS_KINDS 24
@@ -25,7 +23,7 @@ struct diagnostics {
 	struct note_kind kinds[DIAGNOSTICS_KINDS];
 };
 
-/* Notes with the same format are of one kind. */
+/* Notes with the same level and the same words in `format`, which must last, are of one kind. */
 PRINTF(3, 4)
 void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, const char *format,
 		     ...);

@@ -1,97 +1,95 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/diff.h"
+#include "report/report.h"
 
 #include <string.h>
 
-#include "decide/class_keys.h"
 #include "common/text.h"
 
-/* One class, in one of the two plans. */
-struct side {
-	const struct plan_class *class;
-	const struct shape_key *keys;
-	size_t key_count;
-};
-
-static struct side side_of(const struct plan *plan, const struct class_keys *class_keys,
-			   uint32_t id)
+static bool classes_equal(const struct plan_class *a, const struct plan_class *b)
 {
-	struct side side = { .class = plan_class(plan, id) };
+	const struct match *left = a->matches, *right = b->matches;
 
-	side.key_count = class_keys_of(class_keys, id, &side.keys);
-	return side;
+	for (; left && right && !match_compare(&left->key, &right->key); right = right->next)
+		left = left->next;
+	return !left && !right && memcmp(a->bps, b->bps, sizeof(a->bps)) == 0;
 }
 
-static bool sides_equal(const struct side *a, const struct side *b)
+static void print_class(FILE *out, const struct plan_class *class)
 {
-	return memcmp(a->class->bps, b->class->bps, sizeof(a->class->bps)) == 0 &&
-	       a->key_count == b->key_count &&
-	       memcmp(a->keys, b->keys, a->key_count * sizeof(*a->keys)) == 0;
+	for (const struct match *match = class->matches; match; match = match->next)
+		fprintf(out, "%s ", match_text(&match->key).text);
+	fputs(rate_text(class->bps[SHAPE_INGRESS]).text, out);
+	if (class->bps[SHAPE_INGRESS] != class->bps[SHAPE_EGRESS])
+		fprintf(out, " in, %s out", rate_text(class->bps[SHAPE_EGRESS]).text);
 }
 
-static void print_side(FILE *out, const struct side *side)
+/* `successor` is NULL unless the class changes. */
+static void print_line(FILE *out, char sign, const char *interface, const struct plan_class *class,
+		       const struct plan_class *successor)
 {
-	const uint64_t *bps = side->class->bps;
-	char text[MATCH_TEXT_SIZE];
-
-	for (size_t i = 0; i < side->key_count; i++)
-		fprintf(out, "%s ", match_format(&side->keys[i], text));
-	if (bps[SHAPE_INGRESS] == bps[SHAPE_EGRESS])
-		fputs(limit_text(bps[SHAPE_EGRESS]).text, out);
-	else
-		fprintf(out, "%s in, %s out", limit_text(bps[SHAPE_INGRESS]).text,
-			limit_text(bps[SHAPE_EGRESS]).text);
-}
-
-static void print_line(FILE *out, const char *interface, const struct side *before,
-		       const struct side *after)
-{
-	struct as_id id = (after ?: before)->class->id;
+	struct as_id id = class->id;
 
 	if (!out)
 		return;
 	text_make_printable(id.text);
-	fprintf(out, "%c %s: %s%s: ",
-		!before	 ? '+'
-		: !after ? '-'
-			 : '~',
-		interface, id.naming == SHAPE_UNNAMED ? "unlisted traffic" : "AS ", id.text);
-	if (before)
-		print_side(out, before);
-	if (before && after)
+	fprintf(out, "%c %s: %s%s: ", sign, interface,
+		id.naming == SHAPE_UNNAMED ? "unlisted traffic" : "AS ", id.text);
+	print_class(out, class);
+	if (successor) {
 		fputs(" -> ", out);
-	if (after)
-		print_side(out, after);
+		print_class(out, successor);
+	}
 	fputc('\n', out);
 }
 
-int diff_plans(const char *interface, const struct plan *before, const struct plan *after,
-	       FILE *out, struct diff *diff)
+struct diff diff_plans(const char *interface, const struct plan *before, const struct plan *after,
+		       FILE *out)
 {
-	CLEANUP(class_keys_free) struct class_keys *old_keys = class_keys_new(before);
-	CLEANUP(class_keys_free) struct class_keys *new_keys = class_keys_new(after);
+	struct diff diff = { 0 };
 
-	*diff = (struct diff){ 0 };
-	if (!old_keys || !new_keys)
-		return -ENOMEM;
 	for (uint32_t id = 0; id < MAX(before->class_slots, after->class_slots); id++) {
-		struct side old = side_of(before, old_keys, id);
-		struct side new = side_of(after, new_keys, id);
-		bool stays = old.class->used &&
-			     new.class->used &&strcmp(old.class->id.text, new.class->id.text) == 0;
+		const struct plan_class *was = plan_class(before, id), *is = plan_class(after, id);
+		bool stays = was->used && is->used && strcmp(was->id.text, is->id.text) == 0;
 
-		if (stays && !sides_equal(&old, &new)) {
-			diff->changed++;
-			print_line(out, interface, &old, &new);
+		if (stays && !classes_equal(was, is)) {
+			diff.changed++;
+			print_line(out, '~', interface, was, is);
 		}
-		if (!stays && old.class->used) {
-			diff->removed++;
-			print_line(out, interface, &old, NULL);
+		if (!stays && was->used) {
+			diff.removed++;
+			print_line(out, '-', interface, was, NULL);
 		}
-		if (!stays && new.class->used) {
-			diff->added++;
-			print_line(out, interface, NULL, &new);
+		if (!stays && is->used) {
+			diff.added++;
+			print_line(out, '+', interface, is, NULL);
 		}
 	}
-	return 0;
+	return diff;
+}
+
+void diff_report(const struct device *device, const struct plan *wanted, bool dry_run, FILE *out)
+{
+	const struct htb *own = &device->trees[SHAPE_EGRESS];
+	const char *name = device->link->name;
+	size_t count = plan_peer_count(wanted);
+	struct diff diff = diff_plans(name, device->present, wanted, dry_run ? out : NULL);
+
+	if (!wanted->class_slots) {
+		fprintf(out, "%s: %s %s\n", name, dry_run ? "would remove" : "removed",
+			device->gone ? "the IFB of an interface that is gone" : "all limits");
+		return;
+	}
+	if (own->root == HTB_ROOT_FOREIGN)
+		fprintf(out, "%s: %s the root qdisc %s\n", name,
+			dry_run ? "would replace" : "replaced", own->root_kind);
+	fprintf(out, "%s: %zu peer%s%s", name, count, count == 1 ? "" : "s",
+		plan_class(wanted, SHAPE_CLASS_UNLISTED)->used ? " and unlisted traffic" : "");
+	if (diff.added + diff.changed + diff.removed)
+		fprintf(out,
+			dry_run ? " (%zu to add, %zu to change, %zu to remove)\n"
+				: " (%zu added, %zu changed, %zu removed)\n",
+			diff.added, diff.changed, diff.removed);
+	else
+		fprintf(out, " (same limits; %s their set-up)\n",
+			dry_run ? "would renew" : "renewed");
 }

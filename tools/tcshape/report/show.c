@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "report/show.h"
+#include "report/report.h"
 
 #include <math.h>
 
+#include "common/array.h"
 #include "common/report/metrics.h"
 
 #define ADDRESSES_IN_TABLE 2
@@ -14,7 +15,7 @@ static uint64_t bps_of(const json_t *kbit)
 
 static void format_limit(FILE *out, const json_t *kbit, UNUSED const json_t *traffic)
 {
-	fputs(limit_text(bps_of(kbit)).text, out);
+	fputs(rate_text(bps_of(kbit)).text, out);
 }
 
 static void format_rate(FILE *out, const json_t *kbit, UNUSED const json_t *traffic)
@@ -30,7 +31,7 @@ static void format_bytes(FILE *out, const json_t *bytes, const json_t *traffic)
 		fputc('-', out);
 }
 
-#define TRAFFIC(member) FIELD_FROM(struct traffic, member)
+#define TRAFFIC(member) FIELD_FROM(struct htb_class, member)
 
 static const struct field traffic_fields[] = {
 	{ "rate_kbit", "peer_limit_bytes_per_second",
@@ -55,16 +56,14 @@ static void format_keys(FILE *out, const json_t *addresses, const json_t *row)
 {
 	const json_t *marks = json_object_get(row, "marks");
 	size_t first_mark = json_array_size(addresses), count = first_mark + json_array_size(marks);
-	char text[MATCH_TEXT_SIZE];
 
 	fputs(addresses ? "" : "all unlisted", out);
 	for (size_t i = 0; i < MIN(count, ADDRESSES_IN_TABLE); i++) {
-		struct shape_key mark = { .kind = SHAPE_MARK };
+		struct shape_key mark =
+			match_of_mark(json_integer_value(json_array_get(marks, i - first_mark)));
 
-		mark.value[0] = json_integer_value(json_array_get(marks, i - first_mark));
 		fprintf(out, "%s%s", i ? ", " : "",
-			json_string_value(json_array_get(addresses, i))
-				?: match_format(&mark, text));
+			json_string_value(json_array_get(addresses, i)) ?: match_text(&mark).text);
 	}
 	if (count > ADDRESSES_IN_TABLE)
 		fprintf(out, " and %zu more", count - ADDRESSES_IN_TABLE);
@@ -80,46 +79,42 @@ static const struct field row_fields[] = {
 	{},
 };
 
-static json_t *traffic_to_json(const struct traffic *traffic, bool measured)
+static json_t *traffic_to_json(const struct stats_row *row, int direction, bool measured)
 {
-	bool counted = traffic->limit_bps;
+	const struct htb_class *traffic = &row->traffic[direction];
+	json_t *limit = traffic->bps ? rate_to_json(traffic->bps) : NULL;
+	json_t *current =
+		limit && measured ? json_integer((row->current_bps[direction] + 500) / 1000) : NULL;
 
-	return fields_to_json(
-		traffic_fields, traffic,
-		json_pack("{so so}", "rate_kbit",
-			  counted ? rate_to_json(traffic->limit_bps) : json_null(), "current_kbit",
-			  counted && measured ? json_integer((traffic->current_bps + 500) / 1000)
-					      : json_null()));
+	return fields_to_json(traffic_fields, traffic,
+			      json_pack("{so? so?}", "rate_kbit", limit, "current_kbit", current));
 }
 
-static json_t *peer_to_json(const struct stats_row *row)
+static json_t *peer_to_json(const struct plan_class *class)
 {
-	json_t *addresses = json_array();
-	json_t *marks = json_array();
-	char text[MATCH_TEXT_SIZE];
+	json_t *addresses = json_array(), *marks = json_array();
 
-	for (size_t i = 0; i < row->key_count; i++) {
-		if (row->keys[i].kind == SHAPE_MARK)
-			json_array_append_new(marks, json_integer(row->keys[i].value[0]));
+	for (const struct match *match = class->matches; match; match = match->next) {
+		if (match->key.kind == SHAPE_MARK)
+			json_array_append_new(marks, json_integer(match->key.value[0]));
 		else
-			json_array_append_new(addresses,
-					      json_string(match_format(&row->keys[i], text)));
+			json_array_append_new(addresses, json_string(match_text(&match->key).text));
 	}
 	return json_pack("{so so so}", "as_id",
-			 row->id->naming == SHAPE_NAMED_BY_NUMBER
-				 ? json_integer(strtoll(row->id->text, NULL, 10))
-				 : json_text(row->id->text),
+			 class->id.naming == SHAPE_NAMED_BY_NUMBER
+				 ? json_integer(strtoll(class->id.text, NULL, 10))
+				 : json_text(class->id.text),
 			 "addresses", addresses, "marks", marks);
 }
 
 static json_t *row_to_json(const struct stats *stats, const struct stats_row *row)
 {
-	json_t *item = row->class_id == SHAPE_CLASS_UNLISTED ? json_object() : peer_to_json(row);
+	json_t *item =
+		row->class_id == SHAPE_CLASS_UNLISTED ? json_object() : peer_to_json(row->class);
 
 	json_object_set_new(item, "interface", json_text(row->device->link->name));
-	for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-		json_object_set_new(item, direction_names[direction],
-				    traffic_to_json(&row->traffic[direction], stats->measured));
+	json_object_set_new(item, "ingress", traffic_to_json(row, SHAPE_INGRESS, stats->measured));
+	json_object_set_new(item, "egress", traffic_to_json(row, SHAPE_EGRESS, stats->measured));
 	return item;
 }
 
@@ -141,8 +136,7 @@ int show_json(const struct stats *stats, FILE *out)
 {
 	json_auto_t *root = json_pack("{s[] s[]}", "peers", "unlisted");
 
-	for (size_t i = 0; i < stats->count; i++) {
-		const struct stats_row *row = &stats->rows[i];
+	ARRAY_FOREACH(row, stats->rows, stats->count) {
 		const char *list = row->class_id == SHAPE_CLASS_UNLISTED ? "unlisted" : "peers";
 
 		if (json_array_append_new(json_object_get(root, list), row_to_json(stats, row)))

@@ -4,6 +4,7 @@
 import sys
 from functools import partial
 
+import hook_cost
 import plot
 import scale
 import traffic
@@ -52,7 +53,11 @@ def cost(quick: bool) -> str:
     return scale.cost_table(*((1000, 2) if quick else (10_000, 11)))
 
 
-SECTIONS = {section.__name__: section for section in (datagrams, tcp, delay, apply, cost)}
+def tcx(quick: bool) -> str:
+    return hook_cost.cost_table(2 if quick else 31)
+
+
+SECTIONS = {section.__name__: section for section in (datagrams, tcp, delay, apply, cost, tcx)}
 
 if __name__ == "__main__":
     options = section_parser(__doc__, SECTIONS).parse_args()

@@ -241,6 +241,12 @@ def test_the_three_on_one_interface_are_upgraded_one_by_one(old, lab, order):
         ask(fresh)
         rig.wait_verdict(protocol="HTTP", src_port=fresh.getsockname()[1], dst_port=80)
 
+    def filters():
+        return [hook.name for hook in rig.host.call(hooks.running, "eth0") if hook.kind == "clsact"]
+
+    # One that came before an earlier program had moved follows it at its next repair.
+    if hooks.has_tcx():
+        wait_for(lambda: filters() == ["tcshape_to_ifb"], what="the move to tcx")
     upgraded = code_on(rig.host)
     for name in before:
         rig.stop(name)

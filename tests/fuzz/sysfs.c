@@ -66,11 +66,11 @@ static void try_load(const struct topology *topology)
 	static struct load load;
 	struct host host = { ".", .topology = topology };
 
-	host_find_shared(&host, &(struct cpuset){});
+	host_configure(&host, &(struct config){});
 	assert(cpuset_covers(&topology->online, &host.shared));
 	memset(&snapshot, 0, sizeof(snapshot));
 	memset(&load, 0, sizeof(load));
-	load_sample(&load, &host, &host.shared, &snapshot);
+	load_sample(&load, &host, &snapshot);
 	for (int i = 0; i < snapshot.node_count; i++)
 		assert(snapshot.nodes[i].busy_cores >= 0 &&
 		       isfinite(snapshot.nodes[i].used_bytes[0]));
@@ -95,8 +95,9 @@ static void try_thread(const char *name, const struct topology *topology)
 	assert(threads_list(getpid(), &threads, &error) == 0 && threads.count);
 
 	CLEANUP(free) struct cpu_usage *usage = cpu_usage_new(getpid(), &threads);
+	struct host host = { .topology = topology, .usable = topology->online };
 
-	assert(usage && cpu_usage_read(usage, topology, &topology->online));
+	assert(usage && cpu_usage_read(usage, &host));
 	prctl(PR_SET_NAME, program_invocation_short_name);
 }
 

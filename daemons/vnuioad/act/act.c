@@ -54,7 +54,7 @@ static int widen(struct actor *actor)
 static int bind_memory(struct actor *actor, const struct order *order)
 {
 	struct undo_record *record = &actor->info->record;
-	nodemask nodes = order->spec.placement.nodes;
+	nodemask nodes = order->placement.nodes;
 
 	if (actor->info->placement.nodes != nodes || actor->info->definition.memory_fixed)
 		return error_set(actor->error, EBUSY, "it has changed since the decision");
@@ -114,18 +114,17 @@ static int change_pins(struct actor *actor, const struct pinning *target,
 	return result ?: write_record(actor);
 }
 
-static int move_threads(struct actor *actor, const struct pin_spec *spec)
+static int move_threads(struct actor *actor, struct placement placement)
 {
 	CLEANUP(pinning_clear) struct pinning target = { 0 };
 	struct domain_info *info = actor->info;
-	int result =
-		pins_choose(actor->host->topology, spec, &info->definition, &target, actor->error);
+	int result = pins_choose(actor->host, placement, &info->definition, &target, actor->error);
 
 	if (result == 0 && info->pins != OWNER_US && info->binding != OWNER_US)
 		start_record(actor);
-	if (result == 0 && info->bound & ~spec->placement.nodes)
+	if (result == 0 && info->bound & ~placement.nodes)
 		result = widen(actor);
-	return result ?: change_pins(actor, &target, spec->placement);
+	return result ?: change_pins(actor, &target, placement);
 }
 
 static int restore_pins(struct actor *actor)
@@ -196,7 +195,7 @@ static int check_allowed(const struct domain_info *info, enum action action, str
 static int carry_out(struct actor *actor, const struct order *order)
 {
 	if (order->action == ACTION_MOVE)
-		return move_threads(actor, &order->spec);
+		return move_threads(actor, order->placement);
 	if (order->action == ACTION_BIND)
 		return bind_memory(actor, order);
 	return order->action == ACTION_WIDEN ? widen(actor) : release(actor, order->forget);
@@ -238,7 +237,7 @@ static int read_back(const struct domain_info *before, const struct order *order
 		return report_threads(outcome, error);
 	if (order->action == ACTION_BIND) {
 		snprintf(outcome->report, sizeof(outcome->report), "%.1f%% of its %s is now there",
-			 100 * nodes_sum(resident, order->spec.placement.nodes) / MAX(all, 1),
+			 100 * nodes_sum(resident, order->placement.nodes) / MAX(all, 1),
 			 units_bytes(all).text);
 		return 0;
 	}

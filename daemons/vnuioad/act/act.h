@@ -4,28 +4,19 @@
 
 #include "observe/domain_info.h"
 
-/* pins.c: turns a placement into a pin for each thread. */
-struct pin_spec {
-	struct placement placement;
-	struct cpuset usable;
-	double emulator_share; /* of the home's cores, kept for all but vCPU threads; 0 for none */
-};
-
-/* Fills an empty pinning. Returns -ENOSPC if the placement's home has no usable CPU. */
-int pins_choose(const struct topology *topology, const struct pin_spec *spec,
+/* pins.c: a pin for each thread, in an empty pinning. -ENOSPC if the home has no usable CPU. */
+int pins_choose(const struct host *host, struct placement placement,
 		const struct definition *definition, struct pinning *pinning, struct error *error);
 
 /* The node of each virtual NUMA cell: the home takes as many as it can, then the next nearest. */
-void pins_choose_cells(const struct topology *topology, const struct pin_spec *spec,
+void pins_choose_cells(const struct host *host, struct placement placement,
 		       const struct definition *definition, int *nodes);
 
-/* define.c: edits a <domain> so that it starts in its placement. */
 /*
- * Adds pins, a memory policy and a mark that they are ours. Memory is only preferred or
- * interleaved, never bound, so that a full node can neither stop the start nor get the guest
- * killed.
+ * define.c: gives a <domain> pins, a memory policy and a mark that they are ours. Memory is never
+ * bound, so that a full node can neither stop the start nor get the guest killed.
  */
-int define_placement(const struct host *host, const struct pin_spec *spec,
+int define_placement(const struct host *host, struct placement placement,
 		     const struct definition *definition, xmlNode *domain, struct error *error);
 
 /*
@@ -42,14 +33,14 @@ int incoming_undo(xmlNode *domain, struct error *error);
 
 struct order {
 	enum action action;
-	struct pin_spec spec; /* for ACTION_MOVE; ACTION_BIND uses its placement */
-	bool keep_binding;    /* after ACTION_BIND */
-	bool forget;	      /* remove the record after ACTION_RELEASE */
+	struct placement placement; /* for ACTION_MOVE and ACTION_BIND */
+	bool keep_binding;	    /* after ACTION_BIND */
+	bool forget;		    /* remove the record after ACTION_RELEASE */
 };
 
 struct outcome {
 	char report[256];	  /* what was read back; "" if there was nothing to do */
-	struct domain_info *info; /* afterwards, also after most failures; the caller frees them */
+	struct domain_info *info; /* afterwards, also after most failures; the caller frees it */
 };
 
 /*

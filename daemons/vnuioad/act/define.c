@@ -8,11 +8,11 @@ static xmlNode *child_or_new(xmlNode *parent, const char *name)
 	return xml_child(parent, name) ?: xml_add(parent, name);
 }
 
-static int add_memory_policy(const struct host *host, const struct pin_spec *spec,
+static int add_memory_policy(const struct host *host, struct placement placement,
 			     const struct definition *definition, xmlNode *numatune, xmlNode *mark)
 {
 	nodemask with_memory = host_nodes_with_memory(host);
-	struct cpuset ids = host_ids(host, spec->placement.nodes & with_memory);
+	struct cpuset ids = host_ids(host, placement.nodes & with_memory);
 	xmlNode *memory = xml_add(numatune, "memory");
 	bool several = cpuset_count(&ids) > 1;
 	int nodes[DEFINITION_CELLS_MAX];
@@ -21,7 +21,7 @@ static int add_memory_policy(const struct host *host, const struct pin_spec *spe
 	    xml_set(memory, "nodeset", "%s", cpuset_text(&ids).text) < 0 ||
 	    xml_set(mark, "memory", "%s", cpuset_text(&ids).text) < 0)
 		return -ENOMEM;
-	pins_choose_cells(host->topology, spec, definition, nodes);
+	pins_choose_cells(host, placement, definition, nodes);
 	for (unsigned int cell = 0;
 	     several && definition->cell_count > 1 && cell < definition->cell_count; cell++) {
 		if (nodes[cell] < 0 || !(with_memory & NODE_BIT(nodes[cell])))
@@ -37,11 +37,11 @@ static int add_memory_policy(const struct host *host, const struct pin_spec *spe
 	return 0;
 }
 
-int define_placement(const struct host *host, const struct pin_spec *spec,
+int define_placement(const struct host *host, struct placement placement,
 		     const struct definition *definition, xmlNode *domain, struct error *error)
 {
 	CLEANUP(pinning_clear) struct pinning pins = { 0 };
-	struct cpuset ids = host_ids(host, spec->placement.nodes);
+	struct cpuset ids = host_ids(host, placement.nodes);
 	xmlNode *mark = xml_add(child_or_new(domain, "metadata"), "defined");
 	xmlNode *cputune = child_or_new(domain, "cputune");
 
@@ -50,12 +50,12 @@ int define_placement(const struct host *host, const struct pin_spec *spec,
 	xmlSetNs(mark, xmlNewNs(mark, BAD_CAST DEFINED_URI, BAD_CAST "vnuioad-defined"));
 	pinning_remove_from_xml(cputune);
 	xml_remove(xml_child(domain, "numatune"));
-	if (pins_choose(host->topology, spec, definition, &pins, error) < 0 ||
+	if (pins_choose(host, placement, definition, &pins, error) < 0 ||
 	    pinning_to_xml(&pins, cputune, error) < 0 || pinning_to_xml(&pins, mark, error) < 0)
 		return -EINVAL;
 	if (xml_set(mark, "version", "%d", DEFINED_VERSION) < 0 ||
 	    xml_set(mark, "nodes", "%s", cpuset_text(&ids).text) < 0 ||
-	    add_memory_policy(host, spec, definition, xml_add(domain, "numatune"), mark) < 0)
+	    add_memory_policy(host, placement, definition, xml_add(domain, "numatune"), mark) < 0)
 		return error_no_memory(error);
 	return 0;
 }

@@ -177,13 +177,16 @@ static void finish(struct task *task)
 static bool submit(struct placer *placer, const struct guest *guest, enum lane lane,
 		   const struct order *order, const char *intent)
 {
-	struct job *job = malloc(sizeof(*job));
+	struct job *job = calloc(1, sizeof(*job));
 
 	if (!job)
 		return false;
-	*job = (struct job){ { .work = run_job, .done = finish },    placer,
-			     placer->hypervisor.connection,	     placer->inventory->host,
-			     .generation = guest->timers.generation, .order = *order };
+	job->task = (struct task){ .work = run_job, .done = finish };
+	job->placer = placer;
+	job->connection = placer->hypervisor.connection;
+	job->host = placer->inventory->host;
+	job->generation = guest->timers.generation;
+	job->order = *order;
 	memcpy(job->uuid, guest->uuid, sizeof(job->uuid));
 	snprintf(job->intent.text, sizeof(job->intent.text), "%s", intent);
 	virConnectRef(job->connection);
@@ -210,7 +213,7 @@ static void pretend(struct placer *placer, struct guest *guest, const struct ord
 	placer->actions[order->action]++;
 	guest->state.bound_by_us = order->action == ACTION_BIND;
 	if (order->action == ACTION_MOVE || order->action == ACTION_RELEASE)
-		guest->state.placement = order->spec.placement;
+		guest->state.placement = order->placement;
 }
 
 static void start(struct placer *placer, struct guest *guest, const struct order *order,
@@ -227,24 +230,21 @@ static void start(struct placer *placer, struct guest *guest, const struct order
 	placer->acting++;
 }
 
-static bool pins_are_stale(const struct inventory *inventory, struct guest *guest,
-			   const struct pin_spec *spec)
+static bool pins_are_stale(const struct host *host, struct guest *guest)
 {
 	CLEANUP(pinning_clear) struct pinning wanted = { 0 };
-	const struct domain_info *info = guest->info;
+	const struct definition *definition = &guest->info->definition;
 	struct error ignored;
 
-	if (cpuset_equal(&guest->timers.checked_with, &spec->usable))
+	if (cpuset_equal(&guest->timers.checked_with, &host->usable))
 		return false;
-	guest->timers.checked_with = spec->usable;
-	return pins_choose(inventory->host.topology, spec, &info->definition, &wanted, &ignored) ==
-		       0 &&
-	       (info->drifted || !pinning_equal(&wanted, &info->definition.pinning));
+	guest->timers.checked_with = host->usable;
+	return pins_choose(host, guest->state.placement, definition, &wanted, &ignored) == 0 &&
+	       (guest->info->drifted || !pinning_equal(&wanted, &definition->pinning));
 }
 
 /* Returns why the guest needs an action that the policy knows nothing of, or NULL. */
-static const char *find_repair(const struct inventory *inventory, struct guest *guest,
-			       struct order *order)
+static const char *find_repair(const struct host *host, struct guest *guest, struct order *order)
 {
 	const struct guest_state *state = &guest->state;
 	const struct domain_info *info = guest->info;
@@ -268,21 +268,16 @@ static const char *find_repair(const struct inventory *inventory, struct guest *
 		return info->drifted ? "put back the original placement: ours was left half done"
 				     : NULL;
 	order->action = ACTION_MOVE;
-	order->spec.placement = state->placement;
-	return pins_are_stale(inventory, guest, &order->spec)
+	order->placement = state->placement;
+	return pins_are_stale(host, guest)
 		       ? "pin its threads afresh: they, or the CPUs that are free, have changed"
 		       : NULL;
 }
 
 void dispatch_action(struct placer *placer, struct guest *guest)
 {
-	const struct config *config = placer->config;
-	struct order order = {
-		.action = guest->decision.action,
-		.spec = { guest->decision.target, placer->inventory->usable,
-			  config_emulator_share(config) },
-		.keep_binding = config->limits.memory == MEMORY_BIND,
-	};
+	struct order order = { guest->decision.action, guest->decision.target,
+			       .keep_binding = placer->config->limits.memory == MEMORY_BIND };
 
 	if (order.action) {
 		struct explanation intent =
@@ -290,7 +285,7 @@ void dispatch_action(struct placer *placer, struct guest *guest)
 
 		(placer->dry_run ? pretend : start)(placer, guest, &order, intent.text);
 	} else if (!placer->dry_run) {
-		const char *intent = find_repair(placer->inventory, guest, &order);
+		const char *intent = find_repair(&placer->inventory->host, guest, &order);
 
 		if (intent)
 			start(placer, guest, &order, intent);

@@ -3,26 +3,25 @@
 
 #include <math.h>
 
-static struct cpuset cpus_of(const struct topology *topology, const struct pin_spec *spec,
-			     nodemask nodes)
+static struct cpuset cpus_of(const struct host *host, nodemask nodes)
 {
 	struct cpuset cpus = { 0 };
 
 	NODES_FOREACH(node, nodes)
-		cpuset_or(&cpus, &topology->nodes[node].cpus);
-	cpuset_and(&cpus, &spec->usable);
+		cpuset_or(&cpus, &host->topology->nodes[node].cpus);
+	cpuset_and(&cpus, &host->usable);
 	return cpus;
 }
 
-void pins_choose_cells(const struct topology *topology, const struct pin_spec *spec,
+void pins_choose_cells(const struct host *host, struct placement placement,
 		       const struct definition *definition, int *nodes)
 {
-	const unsigned int *distances = topology->nodes[spec->placement.home].distances;
+	const unsigned int *distances = host->topology->nodes[placement.home].distances;
 	int spare[NODES_MAX] = { 0 }, taken[NODES_MAX] = { 0 };
 	nodemask candidates = 0;
 
-	NODES_FOREACH(node, spec->placement.nodes) {
-		struct cpuset cpus = cpus_of(topology, spec, NODE_BIT(node));
+	NODES_FOREACH(node, placement.nodes) {
+		struct cpuset cpus = cpus_of(host, NODE_BIT(node));
 
 		spare[node] = cpuset_count(&cpus);
 		candidates |= spare[node] ? NODE_BIT(node) : 0;
@@ -84,25 +83,26 @@ static struct cpuset vcpu_cpus(const struct topology *topology, const struct def
 	return *all;
 }
 
-int pins_choose(const struct topology *topology, const struct pin_spec *spec,
+int pins_choose(const struct host *host, struct placement placement,
 		const struct definition *definition, struct pinning *pinning, struct error *error)
 {
-	struct cpuset vcpus = cpus_of(topology, spec, spec->placement.nodes);
-	struct cpuset others = cpus_of(topology, spec, NODE_BIT(spec->placement.home));
+	const struct topology *topology = host->topology;
+	struct cpuset vcpus = cpus_of(host, placement.nodes);
+	struct cpuset others = cpus_of(host, NODE_BIT(placement.home));
 	int cell_nodes[DEFINITION_CELLS_MAX];
 
 	if (cpuset_is_empty(&others))
 		return error_set(error, ENOSPC, "node %d has no CPU left to use",
-				 topology->nodes[spec->placement.home].id);
-	if (spec->emulator_share > 0) {
-		struct cpuset apart = emulator_cores(topology, &others, spec->emulator_share);
+				 topology->nodes[placement.home].id);
+	if (host->emulator_share > 0) {
+		struct cpuset apart = emulator_cores(topology, &others, host->emulator_share);
 
 		if (cpuset_count(&vcpus) - cpuset_count(&apart) >= (int)definition->vcpus) {
 			cpuset_subtract(&vcpus, &apart);
 			others = apart;
 		}
 	}
-	pins_choose_cells(topology, spec, definition, cell_nodes);
+	pins_choose_cells(host, placement, definition, cell_nodes);
 	ARRAY_FOREACH(pin, definition->pinning.pins, definition->pinning.count) {
 		struct cpuset cpus = pin->kind == PIN_VCPU ? vcpu_cpus(topology, definition,
 								       cell_nodes, &vcpus, pin->id)

@@ -14,23 +14,19 @@
 
 #define SAMPLE_US 300000
 
-static struct domain_info *read_stopped(const struct host *host, virDomainPtr domain,
-					struct error *error)
-{
-	CLEANUP(xmlFreeDoc)
-	xmlDoc *document = domain_definition(domain, VIR_DOMAIN_XML_INACTIVE, error);
-
-	return domain_info_from_xml(host, xmlDocGetRootElement(document), error);
-}
-
 /* A stopped guest counts too if it has been given a place, as it will want that when it starts. */
 static void add_neighbour(struct inventory *inventory, virDomainPtr domain)
 {
 	CLEANUP(domain_info_free) struct domain_info *info = NULL;
 	struct error ignored;
 
-	if (domain_info_read(&inventory->host, domain, &info, &ignored) == -ENOENT)
-		info = read_stopped(&inventory->host, domain, &ignored);
+	if (domain_info_read(&inventory->host, domain, &info, &ignored) == -ENOENT) {
+		CLEANUP(xmlFreeDoc)
+		xmlDoc *stored = domain_definition(domain, VIR_DOMAIN_XML_INACTIVE, &ignored);
+
+		info = domain_info_from_xml(&inventory->host, xmlDocGetRootElement(stored),
+					    &ignored);
+	}
 
 	struct guest *guest = info && (info->pid || info->definition.defined)
 				      ? inventory_add(inventory, info->definition.uuid)
@@ -109,18 +105,17 @@ static int add_placement(const struct options *options, const struct config *con
 			error, ENOENT,
 			"the node of its NIC is unknown; \"node =\" in a [nic NAME] or [guest NAME] section supplies it");
 
-	struct pin_spec spec = { inventory_plan_start(inventory, guest, false), inventory->usable,
-				 config_emulator_share(config) };
+	struct placement placement = inventory_plan_start(inventory, guest, false);
 
-	if (!spec.placement.nodes)
+	if (!placement.nodes)
 		return error_set(error, ENOSPC, "no node has room for its %u vCPUs and %s",
 				 guest->state.vcpus, units_bytes(guest->state.memory_bytes).text);
 	log_info("%s belongs on %s, %s", guest_name(guest),
-		 explain_nodes(&inventory->snapshot, spec.placement.nodes).text,
-		 guest->seen.nic_shares[spec.placement.home] > 0
+		 explain_nodes(&inventory->snapshot, placement.nodes).text,
+		 guest->seen.nic_shares[placement.home] > 0
 			 ? "beside its NIC"
 			 : "the nearest to its NIC that has room");
-	return define_placement(&inventory->host, &spec, &guest->info->definition, root, error);
+	return define_placement(&inventory->host, placement, &guest->info->definition, root, error);
 }
 
 static int place(const struct options *options, const struct config *config, virDomainPtr domain,

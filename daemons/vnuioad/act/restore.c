@@ -105,7 +105,7 @@ int command_restore(struct options *options, UNUSED char **arguments)
 
 	struct host host = { options->root ?: "", .topology = topology };
 
-	host_find_shared(&host, &config->cpus);
+	host_configure(&host, config);
 
 	bool paused = pause_daemon(options);
 	int count = act_restore_all(&host, config->uri, &error);

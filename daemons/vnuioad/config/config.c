@@ -218,11 +218,6 @@ int config_check_machine(const struct config *config, const struct topology *top
 		       ?: check_nodes(topology, "guest", config->guests, error);
 }
 
-double config_emulator_share(const struct config *config)
-{
-	return config->separate_emulator ? MAX(config->emulator_share, 1e-6) : 0;
-}
-
 const struct override *config_nic(const struct config *config, const char *name)
 {
 	const struct override *nic = config->nics;

@@ -50,8 +50,5 @@ int config_check_machine(const struct config *config, const struct topology *top
 const struct override *config_nic(const struct config *config, const char *name);
 const struct override *config_guest(const struct config *config, const char *name);
 
-/* 0 unless the emulator is to be kept apart from the vCPUs. */
-double config_emulator_share(const struct config *config);
-
 /* Values that scenarios have too. */
 conf_parser config_share; /* double: "80%" or "0.8" */

@@ -96,18 +96,16 @@ static int read_thread(pid_t tid, double *seconds)
 	return -1;
 }
 
-static void credit(struct cpu_use *use, const struct topology *topology,
-		   const struct cpuset *usable, int cpu, double seconds)
+static void credit(struct cpu_use *use, const struct host *host, int cpu, double seconds)
 {
-	int node = topology_index_of_cpu(topology, cpu);
+	int node = topology_index_of_cpu(host->topology, cpu);
 
-	if (node >= 0 && cpuset_has(usable, cpu))
+	if (node >= 0 && cpuset_has(&host->usable, cpu))
 		use->shares[node] += seconds;
 }
 
 /* Each thread's time goes to where it last ran, and what is left to where the main thread did. */
-static void locate(struct cpu_usage *usage, const struct topology *topology,
-		   const struct cpuset *usable)
+static void locate(struct cpu_usage *usage, const struct host *host)
 {
 	struct cpu_use *use = &usage->use;
 	double elapsed = usage->seconds - usage->located_seconds, counted = 0, now = 0;
@@ -118,20 +116,19 @@ static void locate(struct cpu_usage *usage, const struct topology *topology,
 
 		if (cpu < 0 || now < at->seconds)
 			continue;
-		credit(use, topology, usable, cpu, now - at->seconds);
+		credit(use, host, cpu, now - at->seconds);
 		use->vcpu_share += at->thread.role == THREAD_VCPU ? now - at->seconds : 0;
 		counted += now - at->seconds;
 		at->seconds = now;
 	}
-	credit(use, topology, usable, read_thread(usage->pid, &now), MAX(elapsed - counted, 0));
-	for (int node = 0; node < topology->node_count; node++)
+	credit(use, host, read_thread(usage->pid, &now), MAX(elapsed - counted, 0));
+	for (int node = 0; node < host->topology->node_count; node++)
 		use->shares[node] /= MAX(elapsed, counted);
 	use->vcpu_share /= MAX(elapsed, counted);
 	usage->located_seconds = usage->seconds;
 }
 
-const struct cpu_use *cpu_usage_read(struct cpu_usage *usage, const struct topology *topology,
-				     const struct cpuset *usable)
+const struct cpu_use *cpu_usage_read(struct cpu_usage *usage, const struct host *host)
 {
 	double before = usage->seconds, now = total_seconds(usage);
 
@@ -139,7 +136,7 @@ const struct cpu_use *cpu_usage_read(struct cpu_usage *usage, const struct topol
 		return NULL;
 	usage->seconds = now;
 	if (now - usage->located_seconds >= LOCATE_AFTER_S)
-		locate(usage, topology, usable);
+		locate(usage, host);
 	usage->use.seconds = MAX(now - before, 0);
 	return &usage->use;
 }

@@ -2,7 +2,7 @@
 /* A guest's CPU use, and on which nodes, from /proc alone: libvirt may be busy with a slow move. */
 #pragma once
 
-#include "decide/model.h"
+#include "observe/host.h"
 #include "common/virt/threads.h"
 
 struct cpu_usage;
@@ -19,5 +19,4 @@ struct cpu_usage *cpu_usage_new(pid_t pid, const struct threads *threads);
 bool cpu_usage_watches(const struct cpu_usage *usage, pid_t pid, const struct threads *threads);
 
 /* NULL once the process is gone. The result belongs to `usage`, which free() ends. */
-const struct cpu_use *cpu_usage_read(struct cpu_usage *usage, const struct topology *topology,
-				     const struct cpuset *usable);
+const struct cpu_use *cpu_usage_read(struct cpu_usage *usage, const struct host *host);

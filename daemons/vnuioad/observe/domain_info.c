@@ -241,8 +241,7 @@ static int find_job(virDomainPtr domain, enum skip_reason *skip, struct error *e
 	return 0;
 }
 
-/* Reasons to skip that pass, and during which neither its threads nor its pins are what they will
- * be. */
+/* Passing states, in which neither its threads nor its pins are what they will be. */
 static int find_transition(virDomainPtr domain, enum skip_reason *skip, struct error *error)
 {
 	int state, reason;

@@ -36,7 +36,7 @@ struct domain_info {
 /* Of a running domain. Returns -ENOENT if it has stopped. */
 int domain_info_read(const struct host *host, virDomainPtr domain, struct domain_info **info,
 		     struct error *error);
-/* Of a <domain> that is not running. NULL, from a reading that failed, leaves the error as it is.
+/* Of a <domain> that is not running. A NULL one fails, and leaves the error as it is.
  */
 struct domain_info *domain_info_from_xml(const struct host *host, const xmlNode *domain,
 					 struct error *error);

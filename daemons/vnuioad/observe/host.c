@@ -37,7 +37,7 @@ nodemask host_nodes_with_memory(const struct host *host)
 	return nodes;
 }
 
-void host_find_shared(struct host *host, const struct cpuset *allowed)
+void host_configure(struct host *host, const struct config *config)
 {
 	struct cpuset limit = { 0 };
 
@@ -48,8 +48,10 @@ void host_find_shared(struct host *host, const struct cpuset *allowed)
 	if (cpuset_read(&limit, "%s/sys/fs/cgroup/machine.slice/cpuset.cpus.effective",
 			host->root) == 0)
 		cpuset_and(&host->shared, &limit);
-	if (!cpuset_is_empty(allowed))
-		cpuset_and(&host->shared, allowed);
+	if (!cpuset_is_empty(&config->cpus))
+		cpuset_and(&host->shared, &config->cpus);
+	host->usable = host->shared;
+	host->emulator_share = config->separate_emulator ? MAX(config->emulator_share, 1e-6) : 0;
 }
 
 static void find_pools(struct load *load, const char *root)
@@ -130,8 +132,7 @@ static double take_cpu_line(struct load *load, int cpu, char *fields)
 	return MIN(share, 1);
 }
 
-static void sample_cpus(struct load *load, const struct host *host, const struct cpuset *usable,
-			double *busy_cores)
+static void sample_cpus(struct load *load, const struct host *host, double *busy_cores)
 {
 	CLEANUP(fclose) FILE *file = sysfs_open("%s/proc/stat", host->root);
 	char line[512];
@@ -141,26 +142,25 @@ static void sample_cpus(struct load *load, const struct host *host, const struct
 		int node = topology_index_of_cpu(host->topology, cpu);
 		double share = node < 0 ? 0 : take_cpu_line(load, cpu, strchr(line, ' '));
 
-		if (node >= 0 && cpuset_has(usable, cpu))
+		if (node >= 0 && cpuset_has(&host->usable, cpu))
 			busy_cores[node] += share;
 	}
 }
 
-void load_sample(struct load *load, const struct host *host, const struct cpuset *usable,
-		 struct snapshot *snapshot)
+void load_sample(struct load *load, const struct host *host, struct snapshot *snapshot)
 {
 	const struct topology *topology = host->topology;
 	double busy_cores[NODES_MAX] = { 0 };
 
 	if (!load->samples)
 		find_pools(load, host->root);
-	sample_cpus(load, host, usable, busy_cores);
+	sample_cpus(load, host, busy_cores);
 	snapshot->node_count = topology->node_count;
 	for (int i = 0; i < topology->node_count; i++) {
 		struct node_state *node = &snapshot->nodes[i];
 		struct cpuset cpus = topology->nodes[i].cpus;
 
-		cpuset_and(&cpus, usable);
+		cpuset_and(&cpus, &host->usable);
 		node->id = topology->nodes[i].id;
 		node->cpus = cpuset_count(&cpus);
 		memcpy(node->distances, topology->nodes[i].distances, sizeof(node->distances));

@@ -2,22 +2,23 @@
 /* The host's nodes, with their CPU load and memory, from ROOT/proc and ROOT/sys. */
 #pragma once
 
-#include "decide/model.h"
+#include "config/config.h"
 
 /* The host, as a worker thread may see it: nothing here changes under it. */
 struct host {
 	const char *root;
 	const struct topology *topology;
-	struct cpuset shared; /* a thread that may use all of these CPUs is not pinned */
+	struct cpuset shared;  /* a thread that may use all of these CPUs is not pinned */
+	struct cpuset usable;  /* those, less the ones that guests have pinned */
+	double emulator_share; /* of a node's cores, kept for all but vCPU threads; 0 for none */
 };
 
 /* Between node indexes and kernel ids. Ids that the host lacks are left out. */
 nodemask host_nodes(const struct host *host, const struct cpuset *ids);
 struct cpuset host_ids(const struct host *host, nodemask nodes);
 nodemask host_nodes_with_memory(const struct host *host);
-/* Sets `shared`: the CPUs that are online, not isolated, and within `allowed` unless it is empty.
- */
-void host_find_shared(struct host *host, const struct cpuset *allowed);
+/* Sets all but `root` and `topology`, as if no guest had pinned anything. */
+void host_configure(struct host *host, const struct config *config);
 
 /* Starts zeroed. */
 struct load {
@@ -27,9 +28,8 @@ struct load {
 	uint64_t samples;
 };
 
-/* Sets the snapshot's nodes, counting only the `usable` CPUs. Their load needs a second call. */
-void load_sample(struct load *load, const struct host *host, const struct cpuset *usable,
-		 struct snapshot *snapshot);
+/* Sets the snapshot's nodes, counting only the usable CPUs. Their load needs a second call. */
+void load_sample(struct load *load, const struct host *host, struct snapshot *snapshot);
 
 /* The pool of a size of huge page, 0 being the default size. One that the host lacks is empty. */
 unsigned int load_pool(const struct load *load, uint64_t page_bytes);

@@ -30,9 +30,9 @@ struct inventory *inventory_new(const struct config *config, const char *root, s
 
 	inventory->calibrated = calibrated > 0;
 	inventory->host = (struct host){ root, .topology = topology };
-	return calibrated < 0 || inventory_configure(inventory, config, error) < 0
-		       ? NULL
-		       : TAKE(inventory);
+	if (calibrated < 0 || inventory_configure(inventory, config, error) < 0)
+		return NULL;
+	return TAKE(inventory);
 }
 
 static void close_counters(struct guest *guest)
@@ -63,7 +63,7 @@ int inventory_configure(struct inventory *inventory, const struct config *config
 	inventory->no_counters = why;
 	inventory->config = config;
 	inventory->snapshot.limits = &config->limits;
-	host_find_shared(&inventory->host, &config->cpus);
+	host_configure(&inventory->host, config);
 	return 0;
 }
 
@@ -219,26 +219,22 @@ static void describe(const struct inventory *inventory, struct guest *guest)
 		state->bound = state->bound_by_us ? state->placement.nodes : 0;
 }
 
-static void sample_cpu(const struct inventory *inventory, struct guest *guest, double seconds)
+static void sample_cpu(const struct host *host, struct guest *guest, double seconds)
 {
-	const struct topology *topology = inventory->host.topology;
-	const struct cpu_use *use =
-		guest->seen.cpu_usage
-			? cpu_usage_read(guest->seen.cpu_usage, topology, &inventory->usable)
-			: NULL;
+	struct observation *seen = &guest->seen;
+	const struct cpu_use *use = seen->cpu_usage ? cpu_usage_read(seen->cpu_usage, host) : NULL;
 
-	guest->seen.process_gone = guest->info->pid && !use;
+	seen->process_gone = guest->info->pid && !use;
 	if (!use)
 		return;
 
 	double cores = use->seconds / seconds;
 
-	policy_smooth(&guest->state.total_cores, cores, guest->seen.samples);
-	policy_smooth(&guest->seen.vcpu_cores, cores * use->vcpu_share, guest->seen.samples);
-	for (int node = 0; node < topology->node_count; node++)
-		policy_smooth(&guest->state.cores[node], cores * use->shares[node],
-			      guest->seen.samples);
-	guest->seen.samples++;
+	policy_smooth(&guest->state.total_cores, cores, seen->samples);
+	policy_smooth(&seen->vcpu_cores, cores * use->vcpu_share, seen->samples);
+	for (int node = 0; node < host->topology->node_count; node++)
+		policy_smooth(&guest->state.cores[node], cores * use->shares[node], seen->samples);
+	seen->samples++;
 }
 
 static void sample_port(const struct links *links, const struct port *port, struct port_rate *rate,
@@ -327,13 +323,12 @@ static void find_usable_cpus(struct inventory *inventory)
 {
 	bool all = inventory->config->avoid_pinned == AVOID_ALL;
 
-	host_find_shared(&inventory->host, &inventory->config->cpus);
-	inventory->usable = inventory->host.shared;
+	host_configure(&inventory->host, inventory->config);
 	for (size_t i = 0; i < inventory->count; i++) {
 		const struct domain_info *info = inventory->guests[i]->info;
 
 		if (info)
-			cpuset_subtract(&inventory->usable,
+			cpuset_subtract(&inventory->host.usable,
 					all ? &info->claimed : &info->claimed_narrow);
 	}
 }
@@ -352,13 +347,13 @@ int inventory_sample(struct inventory *inventory, uint64_t now_ns, struct error 
 		return -EIO;
 	inventory->sampled_ns = now_ns;
 	find_usable_cpus(inventory);
-	load_sample(&inventory->load, &inventory->host, &inventory->usable, &inventory->snapshot);
+	load_sample(&inventory->load, &inventory->host, &inventory->snapshot);
 	for (size_t i = 0; i < inventory->count; i++) {
 		struct guest *guest = inventory->guests[i];
 
 		if (guest->info) {
 			describe(inventory, guest);
-			sample_cpu(inventory, guest, seconds);
+			sample_cpu(&inventory->host, guest, seconds);
 			sample_traffic(inventory, guest, seconds);
 			sample_accesses(inventory, guest);
 		}

@@ -53,7 +53,6 @@ struct inventory {
 	struct guest **guests; /* by name */
 	size_t count;
 	struct snapshot snapshot; /* its guests are in the same order, as of the last sample */
-	struct cpuset usable;	  /* the shared CPUs, less those that guests have pinned */
 	struct network network;
 	struct load load;
 	uint64_t sampled_ns;

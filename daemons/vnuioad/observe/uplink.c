@@ -51,7 +51,6 @@ int network_sample(struct network *network, const char *root, double seconds, st
 {
 	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
 	__attribute__((cleanup(network_clear))) struct network now = { 0 };
-	struct network old = *network;
 	struct route route;
 
 	if (!netlink || links_read(netlink, LINKS_COUNTERS, &now.links, error) < 0)
@@ -60,10 +59,12 @@ int network_sample(struct network *network, const char *root, double seconds, st
 	if (!now.states)
 		return error_no_memory(error);
 	for (size_t i = 0; i < now.links.count; i++)
-		now.states[i] = sample_link(&old, &now.links.items[i], root, seconds);
+		now.states[i] = sample_link(network, &now.links.items[i], root, seconds);
 	now.default_ifindex = route_default(netlink, &route) ? 0 : route.ifindexes[0];
+	network_clear(network);
 	*network = now;
-	now = old;
+	now.links = (struct links){ 0 };
+	now.states = NULL;
 	return 0;
 }
 

@@ -16,8 +16,8 @@
 #define CHANGE_SHARE 0.1
 
 /*
- * Sections are objects: {"text": LINES, "last": {KEY: VALUE}}. A file must give each
- * in one piece, so they are gathered until the end.
+ * A section is an object with its lines under "text", and the values that were last written. A file
+ * must give each in one piece, so they are gathered until the end.
  */
 struct recording {
 	json_t *nodes, *guests;
@@ -38,7 +38,7 @@ PRINTF(2, 3) static void add_line(json_t *section, const char *format, ...)
 
 static json_t *new_section(json_t *sections, const char *key)
 {
-	json_object_set_new(sections, key, json_pack("{s:[], s:{}}", "text", "last"));
+	json_object_set_new(sections, key, json_pack("{s:[]}", "text"));
 	return json_object_get(sections, key);
 }
 
@@ -46,15 +46,16 @@ static json_t *new_section(json_t *sections, const char *key)
 static void track(const struct recording *recording, json_t *section, const char *key,
 		  const char *suffix, double value, double least)
 {
-	json_t *last = json_object_get(section, "last");
 	char name[64];
 
 	snprintf(name, sizeof(name), "%s%s", key, suffix);
+
+	double last = json_get_number(section, name);
+
 	value = fmax(value, 0);
-	if (fabs(value - json_get_number(last, name)) <=
-	    fmax(least, CHANGE_SHARE * json_get_number(last, name)))
+	if (fabs(value - last) <= fmax(least, CHANGE_SHARE * last))
 		return;
-	json_object_set_new(last, name, json_real(value));
+	json_object_set_new(section, name, json_real(value));
 	add_line(section, "%s = %.*f%s from %us", key, least < 1 ? 2 : 0, value, suffix,
 		 recording->second);
 }

@@ -24,7 +24,7 @@ static struct topology topology = {
 	.online = { { 0xff, 0xff } },
 	.core_of = { 0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7 },
 };
-static const struct host host = { "", &topology, { { 0xff, 0x7f } } };
+static struct host host = { "", &topology, { { 0xff, 0x7f } }, { { 0xff, 0x7f } }, 0 };
 static struct error error;
 static xmlDoc *document;
 static struct domain_info *info;
@@ -107,11 +107,12 @@ END_TEST
 
 static void lay_out(const char *body, nodemask nodes, double emulator_share)
 {
-	struct pin_spec spec = { { nodes, 1 }, host.shared, emulator_share };
+	struct placement placement = { nodes, 1 };
 
+	host.emulator_share = emulator_share;
 	read_domain(body);
 	pinning_clear(&pins);
-	ck_assert_int_eq(pins_choose(&topology, &spec, &info->definition, &pins, &error), 0);
+	ck_assert_int_eq(pins_choose(&host, placement, &info->definition, &pins, &error), 0);
 }
 
 START_TEST(layouts)
@@ -136,9 +137,9 @@ END_TEST
 START_TEST(a_definition_gets_a_node_for_each_cell)
 {
 	xmlNode *domain = read_domain(CELLS);
-	struct pin_spec spec = { { NODE_BIT(0) | NODE_BIT(1), 1 }, host.shared, 0 };
+	struct placement placement = { NODE_BIT(0) | NODE_BIT(1), 1 };
 
-	ck_assert_int_eq(define_placement(&host, &spec, &info->definition, domain, &error), 0);
+	ck_assert_int_eq(define_placement(&host, placement, &info->definition, domain, &error), 0);
 	assert_xml(domain, "<memnode cellid=\"0\" mode=\"preferred\" nodeset=\"8\"/>", true);
 	assert_xml(domain, "<memnode cellid=\"1\" mode=\"preferred\" nodeset=\"0\"/>", true);
 

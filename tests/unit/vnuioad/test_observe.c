@@ -80,10 +80,10 @@ START_TEST(node_load_counts_cache_huge_pages_and_usable_cpus)
 	struct host host = { root, .topology = topology };
 	const struct node_state *node = snapshot.nodes;
 
-	host_find_shared(&host, &(struct cpuset){});
-	load_sample(&load, &host, &host.shared, &snapshot);
+	host_configure(&host, &(struct config){});
+	load_sample(&load, &host, &snapshot);
 	shell("printf 'cpu%s\\n' ' 0' '0 25 0 25 40 10 0 0 0' '1 0 0 0 75 0 0 25 0' '2 100 0 0 0 0 0 0 0' >proc/stat");
-	load_sample(&load, &host, &host.shared, &snapshot);
+	load_sample(&load, &host, &snapshot);
 	shell("rm -r \"$PWD\"");
 	assert_set(&host.shared, "0-1");
 	ck_assert(node->id == 5 && node->cpus == 2 && node->busy_cores == 0.75);

@@ -211,7 +211,7 @@ static int start_connecting(struct health_probe *probe)
 		bufferevent_socket_new(probe->health->scheduler.base, fd, BEV_OPT_CLOSE_ON_FREE);
 	if (!probe->stream)
 		return -ENOMEM;
-	fd = -1;
+	(void)TAKE_FD(fd);
 	bufferevent_setcb(probe->stream, NULL, NULL, on_connected, probe);
 	/* With no address, this awaits the connect() that is under way. */
 	return bufferevent_socket_connect(probe->stream, NULL, 0) < 0 ? -ENOMEM : 0;

@@ -46,6 +46,15 @@ __noinline int translate(struct __sk_buff *skb, const struct packet *packet, int
 	return rewrite_tuple(skb, false, packet, &tuple, 0) ? TC_ACT_SHOT : TC_ACT_UNSPEC;
 }
 
+/* Gives a later fragment the ports of its first. Returns true if that is worth waiting for. */
+__noinline int is_early(struct packet *packet, __u32 place)
+{
+	if (packet && packet->fragment == PACKET_FIRST_FRAGMENT)
+		fragment_remember(packet, place);
+	return packet && packet->fragment == PACKET_LATER_FRAGMENT &&
+	       !fragment_recall(packet, place) && fragment_await(packet, place);
+}
+
 /* Returns a negative number if the listener cannot take it. */
 __noinline int hand_up(struct __sk_buff *skb, const struct packet *packet)
 {
@@ -67,15 +76,12 @@ int snat_ingress(struct __sk_buff *skb)
 
 	if (parse_skb(skb, true, &packet) != PARSE_OK || packet.tuple.ipv6 != ipv6)
 		return TC_ACT_UNSPEC;
-	if (packet.fragment == PACKET_LATER_FRAGMENT
-		    ? !fragment_recall(&packet, 0) && fragment_await(&packet, 0)
-		    : outbound && !returned && packet_has_ports(&packet) &&
-			      !bpf_map_lookup_elem(&bindings, &packet.tuple))
+	if ((outbound && !returned && packet_has_ports(&packet) &&
+	     !bpf_map_lookup_elem(&bindings, &packet.tuple)) ||
+	    is_early(&packet, 0))
 		action = hand_up(skb, &packet);
 	if (action >= 0)
 		return action;
-	if (packet.fragment == PACKET_FIRST_FRAGMENT)
-		fragment_remember(&packet, 0);
 	return outbound ? TC_ACT_UNSPEC : translate(skb, &packet, TC_ACT_UNSPEC);
 }
 
@@ -89,10 +95,7 @@ int snat_egress(struct __sk_buff *skb)
 		return TC_ACT_UNSPEC;
 	if (parse_skb(skb, true, &packet) != PARSE_OK)
 		return untranslated;
-	if (packet.fragment == PACKET_FIRST_FRAGMENT)
-		fragment_remember(&packet, 1);
-	if (packet.fragment == PACKET_LATER_FRAGMENT)
-		fragment_recall(&packet, 1);
+	is_early(&packet, 1); /* none is, after its wait at ingress */
 	return translate(skb, &packet, untranslated);
 }
 

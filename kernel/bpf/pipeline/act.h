@@ -25,43 +25,48 @@ INLINE __u32 features_of(__u32 ifindex)
 	return features ? *features : 0;
 }
 
-/* The MTU of the way that the edited packet will take, if that is too small for it; else 0. */
-INLINE int narrow_mtu(void *ctx, bool xdp, struct visit *visit)
+/* Of the packet, or of each segment that it stands for. */
+INLINE __u32 wire_bytes(const void *ctx, bool xdp, const struct packet *packet)
 {
-	const struct pipeline_edit *edit = find_edit(visit);
-	const struct packet *packet = &visit->packet;
-	__u32 segment = xdp ? 0 : ((struct __sk_buff *)ctx)->gso_size, bytes = packet->ip_bytes;
+	__u32 segment = xdp ? 0 : ((const struct __sk_buff *)ctx)->gso_size;
+
+	if (!segment)
+		return packet->ip_bytes;
+	return packet->l4_offset - packet->l3_offset + segment +
+	       (packet->tcp_header_bytes ?: sizeof(struct udphdr));
+}
+
+/* These two give the MTU of the edited packet's way, if that is too small for it, and else 0. */
+INLINE int narrow_link(void *ctx, bool xdp, const struct visit *visit, __u32 ifindex)
+{
 	__u32 mtu = 0;
 
-	if (segment)
-		bytes = packet->l4_offset - packet->l3_offset + segment +
-			(packet->tcp_header_bytes ?: sizeof(struct udphdr));
-	if (!edit)
-		return 0;
-	if (visit->rule.actions & VNF_ACTION_REDIRECT) {
-		bpf_check_mtu(ctx, edit->ifindex, &mtu, 0, 0);
-		return bytes > mtu ? mtu : 0;
-	}
+	bpf_check_mtu(ctx, ifindex, &mtu, 0, 0);
+	return wire_bytes(ctx, xdp, &visit->packet) > mtu ? mtu : 0;
+}
 
+INLINE int narrow_route(void *ctx, bool xdp, struct visit *visit)
+{
+	const struct packet_tuple *to = &visit->to;
 	struct bpf_fib_lookup route = { .family = FAMILY_IPV6,
-					.l4_protocol = packet->tuple.protocol,
-					.sport = edit->tuple.src_port,
-					.dport = edit->tuple.dst_port,
-					.tot_len = bytes,
+					.l4_protocol = visit->packet.tuple.protocol,
+					.sport = to->src_port,
+					.dport = to->dst_port,
+					.tot_len = wire_bytes(ctx, xdp, &visit->packet),
 					.ifindex = visit->ifindex };
 
-	__builtin_memcpy(route.ipv6_src, edit->tuple.src.words, sizeof(route.ipv6_src));
-	__builtin_memcpy(route.ipv6_dst, edit->tuple.dst.words, sizeof(route.ipv6_dst));
-	if (!packet->tuple.ipv6) {
+	__builtin_memcpy(route.ipv6_src, to->src.words, sizeof(route.ipv6_src));
+	__builtin_memcpy(route.ipv6_dst, to->dst.words, sizeof(route.ipv6_dst));
+	if (!visit->packet.tuple.ipv6) {
 		route.family = FAMILY_IPV4;
-		route.ipv4_src = edit->tuple.src.words[3];
-		route.ipv4_dst = edit->tuple.dst.words[3];
+		route.ipv4_src = to->src.words[3];
+		route.ipv4_dst = to->dst.words[3];
 	}
 	return bpf_fib_lookup(ctx, &route, sizeof(route), 0) == BPF_FIB_LKUP_RET_FRAG_NEEDED
 		       ? route.mtu_result
 		       : 0;
 }
-SHARED(narrow_mtu)
+SHARED(narrow_route)
 
 INLINE bool may_be_too_big(const struct visit *visit)
 {
@@ -90,37 +95,33 @@ __noinline int answer_too_big(struct __sk_buff *skb, const struct visit *visit, 
 	return FATE_ANSWER;
 }
 
-INLINE int edit_error(void *ctx, bool xdp, struct visit *visit)
+INLINE int edit_quote(void *ctx, bool xdp, struct visit *visit)
 {
-	const struct pipeline_edit *edit = find_edit(visit);
 	struct packet quoted;
 
-	if (!edit || !icmp_parse_quote(ctx, xdp, &visit->packet, &quoted))
-		return -1;
-
-	struct packet_tuple to = edit->tuple;
-
-	return icmp_rewrite_quote(ctx, xdp, &visit->packet, &quoted, &to) ||
-	       rewrite_tuple(ctx, xdp, &visit->packet, &to, 0);
+	return !icmp_parse_quote(ctx, xdp, &visit->packet, &quoted) ||
+	       icmp_rewrite_quote(ctx, xdp, &visit->packet, &quoted, &visit->to);
 }
-SHARED(edit_error)
+SHARED(edit_quote)
 
-INLINE int edit_packet(void *ctx, bool xdp, struct visit *visit)
+INLINE int edit_tuple(void *ctx, bool xdp, struct visit *visit)
 {
-	const struct pipeline_edit *edit = find_edit(visit);
-
-	return !edit || rewrite_tuple(ctx, xdp, &visit->packet, &edit->tuple, 0);
+	return rewrite_tuple(ctx, xdp, &visit->packet, &visit->to, 0);
 }
-SHARED(edit_packet)
+SHARED(edit_tuple)
 
 INLINE enum fate apply_edit(void *ctx, bool xdp, struct visit *visit)
 {
 	struct pipeline_edit *edit = find_edit(visit);
-	__u32 mtu = may_be_too_big(visit) ? CALL(narrow_mtu, ctx, xdp, visit) : 0;
 	__u8 actions = visit->rule.actions;
+	__u32 mtu = 0;
 
 	if (!edit)
 		return FATE_DROP;
+	visit->to = edit->tuple;
+	if (may_be_too_big(visit))
+		mtu = actions & VNF_ACTION_REDIRECT ? narrow_link(ctx, xdp, visit, edit->ifindex)
+						    : CALL(narrow_route, ctx, xdp, visit);
 	if (xdp && (mtu || (actions & VNF_ACTION_REDIRECT &&
 			    !xdp_can_send(ctx, edit->ifindex, features_of(visit->ifindex),
 					  features_of(edit->ifindex))))) {
@@ -129,8 +130,8 @@ INLINE enum fate apply_edit(void *ctx, bool xdp, struct visit *visit)
 	}
 	if (mtu && visit->packet.l3_offset <= ETH_HLEN)
 		return answer_too_big(ctx, visit, mtu);
-	if (actions & VNF_ACTION_REWRITE && (visit->quotes ? CALL(edit_error, ctx, xdp, visit)
-							   : CALL(edit_packet, ctx, xdp, visit)))
+	if (actions & VNF_ACTION_REWRITE && ((visit->quotes && CALL(edit_quote, ctx, xdp, visit)) ||
+					     CALL(edit_tuple, ctx, xdp, visit)))
 		return FATE_DROP;
 	if (actions & VNF_ACTION_SET_MACS && visit->packet.l3_offset >= ETH_HLEN &&
 	    rewrite_store(ctx, xdp, 0, edit->macs, sizeof(edit->macs)))

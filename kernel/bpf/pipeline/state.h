@@ -93,7 +93,11 @@ enum fate {
 /* One packet's way through one hook. */
 struct visit {
 	struct packet packet;
-	struct pipeline_note note;
+	union {
+		struct pipeline_note note;
+		struct packet_tuple
+			to; /* what an edit makes of it; replaces the key, to save stack */
+	};
 	struct pipeline_rule rule;
 	__u32 wildcard; /* 1 + the index of the first that has matched, or 0 */
 	__u32 bytes;

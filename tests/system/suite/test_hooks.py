@@ -123,8 +123,8 @@ def test_an_earlier_clsact_filter_keeps_its_turn(rig):
         rig.start(name)
     with Flow(rig, rig.vip) as flow:
         # A classic program, whose result is the action: drop.
-        firewall = ["bpf", "da", "bytecode", f"1,6 0 0 {hooks.DROP}"]
-        rig.host.run("tc", *"filter add dev eth0 ingress prio 7 protocol ip".split(), *firewall)
+        firewall = "filter add dev eth0 ingress prio 7 protocol ip bpf da bytecode"
+        rig.host.run("tc", *firewall.split(), f"1,6 0 0 {hooks.DROP}")
         wait_for(lambda: not rig.host.call(hooks.at_tcx, "eth0"))
         assert names(rig) == [*INGRESS, REDIRECT]
         assert not arrives(flow)

@@ -20,8 +20,6 @@ struct atomic_file {
 	bool sole; /* set by a writer that holds a lock, to replace a killed one's draft */
 };
 
-#define DRAFT __attribute__((cleanup(atomic_file_discard))) struct atomic_file
-
 /*
  * Opens `file` beside `path`, or beside what it links to, with the same owner and mode. Reads the
  * umask, so no other thread may be making files.

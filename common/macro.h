@@ -21,6 +21,8 @@
 	}
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define CLEANUP(destructor) __attribute__((cleanup(destructor##_cleanup)))
+/* For a struct on the stack, whose address the function is given. */
+#define CLEAR(function) __attribute__((cleanup(function)))
 
 /* Takes a pointer or descriptor out of a variable that would otherwise release it. */
 #define TAKE(pointer)                               \

@@ -79,10 +79,8 @@ char *text_read_file(const char *path, size_t max_bytes, struct error *error)
 	CLEANUP(fclose) FILE *file = fopen(path, "re");
 	struct stat status;
 
-	if (!file || fstat(fileno(file), &status) < 0) {
-		error_format_errno(error, errno, "cannot read %s", path);
-		return NULL;
-	}
+	if (!file || fstat(fileno(file), &status) < 0)
+		return error_null_errno(error, errno, "cannot read %s", path);
 
 	/* A pipe has no size. The byte beyond the limit shows that there is more. */
 	size_t room = MIN((size_t)status.st_size ?: max_bytes, max_bytes) + 1;

@@ -93,7 +93,7 @@ static int time_table(struct vnf_halo *halo, const char *workload, uint64_t flow
 	struct vnf_table_options options = { sizeof(options), FLOWS * 4 / 3, KEY_SIZE,
 					     sizeof(uint64_t), .seed = 1 };
 	CLEANUP(vnf_table_destroy) struct vnf_table *table = NULL;
-	CLEANUP(queries_free) struct queries queries = { NULL, KEY_SIZE, LOOKUPS, true };
+	CLEAR(queries_free) struct queries queries = { NULL, KEY_SIZE, LOOKUPS, true };
 	struct table_run emulated = { .queries = &queries };
 	int result = vnf_table_create(&options, &table)
 			     ?: vnf_halo_attach(halo, table, &emulated.attached)
@@ -120,8 +120,8 @@ static int time_table(struct vnf_halo *halo, const char *workload, uint64_t flow
 
 static int time_classifier(struct vnf_halo *halo, unsigned int rounds, struct error *error)
 {
-	CLEANUP(rule_set_free) struct rule_set set = rules_generate(RULES_RANDOM, TUPLES, 1);
-	CLEANUP(trace_free) struct trace trace = trace_generate(&set, LOOKUPS / 4, 1);
+	CLEAR(rule_set_free) struct rule_set set = rules_generate(RULES_RANDOM, TUPLES, 1);
+	CLEAR(trace_free) struct trace trace = trace_generate(&set, LOOKUPS / 4, 1);
 	CLEANUP(vnf_classifier_destroy)
 	struct vnf_classifier *classifier = rules_load(&set, VNF_SIMD_AUTO, 1);
 	CLEANUP(vnf_halo_classifier_detach) struct vnf_halo_classifier *attached = NULL;

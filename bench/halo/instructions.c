@@ -56,7 +56,7 @@ int main(void)
 		.simd = vnf_simd_supported(VNF_SIMD_AVX2) ? VNF_SIMD_AVX2 : VNF_SIMD_PORTABLE,
 	};
 	CLEANUP(vnf_table_destroy) struct vnf_table *table = NULL;
-	CLEANUP(queries_free) struct queries queries = { NULL, KEY_SIZE, KEYS, true };
+	CLEAR(queries_free) struct queries queries = { NULL, KEY_SIZE, KEYS, true };
 	struct error error = { "cannot create the table" };
 
 	if (vnf_table_create(&options, &table))

@@ -56,8 +56,7 @@ static const struct conf_section *find_section(struct parser *parser, const char
 		text_append(known, sizeof(known), "%s[%s%s]", *known ? ", " : "", section->kind,
 			    section->named ? " NAME" : "");
 	}
-	error_format(parser->error, "unknown section [%.100s]; known: %s", kind, known);
-	return NULL;
+	return error_null(parser->error, "unknown section [%.100s]; known: %s", kind, known);
 }
 
 static bool is_blank_or_comment(const char *text)

@@ -45,8 +45,7 @@ struct netlink *netlink_open(int protocol, struct error *error)
 	    !set_option(netlink, SOL_NETLINK, NETLINK_EXT_ACK, 1) &&
 	    !set_option(netlink, SOL_NETLINK, NETLINK_CAP_ACK, 1))
 		return TAKE(netlink);
-	error_format_errno(error, errno, "cannot open a netlink socket");
-	return NULL;
+	return error_null_errno(error, errno, "cannot open a netlink socket");
 }
 
 void netlink_close(struct netlink *netlink)

@@ -65,10 +65,9 @@ json_t *json_read_file(const char *path, size_t max_bytes, struct error *duplica
 
 	if (!text)
 		return NULL;
-	if (count_values(text) > FILE_MAX_VALUES) {
-		error_format(error, "%s: too many values: the limit is %d", path, FILE_MAX_VALUES);
-		return NULL;
-	}
+	if (count_values(text) > FILE_MAX_VALUES)
+		return error_null(error, "%s: too many values: the limit is %d", path,
+				  FILE_MAX_VALUES);
 
 	json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
 

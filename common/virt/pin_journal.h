@@ -28,7 +28,6 @@ struct pin_journal {
 };
 
 void pin_journal_clear(struct pin_journal *journal);
-#define pin_journal_clear_cleanup pin_journal_clear
 
 /* Fills an empty one. Returns -EPROTO if the element is damaged, or of another version. */
 int pin_journal_read(const xmlNode *element, struct pin_journal *journal, struct error *error);

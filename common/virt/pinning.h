@@ -24,8 +24,6 @@ struct pinning {
 };
 
 void pinning_clear(struct pinning *pinning);
-/* For a struct pinning marked CLEANUP(pinning_clear). */
-#define pinning_clear_cleanup pinning_clear
 
 /* Adds or replaces a pin, or each of several. These two fail only with -ENOMEM. */
 int pinning_set(struct pinning *pinning, enum pin_kind kind, unsigned int id,

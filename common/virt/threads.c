@@ -113,7 +113,7 @@ int thread_set_cpus(pid_t tid, const struct cpuset *cpus)
 
 int threads_follow_emulator(pid_t pid, const struct cpuset *cpus, struct error *error)
 {
-	CLEANUP(threads_clear) struct threads threads = { 0 };
+	CLEAR(threads_clear) struct threads threads = { 0 };
 	int result =
 		threads_list(pid, &threads, error) ?: threads_list_kernel(pid, &threads, error);
 

@@ -25,8 +25,6 @@ struct threads {
 };
 
 void threads_clear(struct threads *threads);
-/* For a struct threads marked CLEANUP(threads_clear). */
-#define threads_clear_cleanup threads_clear
 
 /* Adds the process's own threads. */
 int threads_list(pid_t pid, struct threads *threads, struct error *error);

@@ -10,7 +10,7 @@ static void check_pins(const struct pinning *pinning)
 {
 	struct error error;
 	CLEANUP(xmlFreeDoc) xmlDoc *document = xml_parse("<cputune/>", &error);
-	CLEANUP(pinning_clear) struct pinning again = { 0 };
+	CLEAR(pinning_clear) struct pinning again = { 0 };
 	xmlNode *root = xmlDocGetRootElement(document);
 
 	assert(pinning_to_xml(pinning, root, &error) == 0);
@@ -19,7 +19,7 @@ static void check_pins(const struct pinning *pinning)
 
 static void try_definition(const xmlNode *domain)
 {
-	CLEANUP(definition_clear) struct definition definition = { 0 };
+	CLEAR(definition_clear) struct definition definition = { 0 };
 	struct error error = { "" };
 
 	if (definition_read(domain, &(struct cpuset){ { 0xff } }, &definition, &error) < 0) {

@@ -7,8 +7,8 @@
 /* Whatever is accepted, the classifier must take it, and agree with a linear search. */
 static void try_rules(void)
 {
-	CLEANUP(rule_set_free) struct rule_set set = { 0 };
-	CLEANUP(trace_free) struct trace trace = { 0 };
+	CLEAR(rule_set_free) struct rule_set set = { 0 };
+	CLEAR(trace_free) struct trace trace = { 0 };
 	struct error error = { "" };
 
 	if (!fuzz_accepted(classbench_read_rules(FUZZ_FILE, &set, &error) == 0, &error))
@@ -25,7 +25,7 @@ static void try_rules(void)
 
 void fuzz_one(const struct input *input)
 {
-	CLEANUP(trace_free) struct trace trace = { 0 }, captured = { 0 };
+	CLEAR(trace_free) struct trace trace = { 0 }, captured = { 0 };
 	struct error error = { "" };
 
 	fuzz_accepted(classbench_read_trace(fuzz_file(input), &trace, &error) == 0, &error);

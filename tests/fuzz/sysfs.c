@@ -88,7 +88,7 @@ static void try_pages(const struct input *input, const struct topology *topology
 
 static void try_thread(const char *name, const struct topology *topology)
 {
-	CLEANUP(threads_clear) struct threads threads = { 0 };
+	CLEAR(threads_clear) struct threads threads = { 0 };
 	struct error error;
 
 	prctl(PR_SET_NAME, name);

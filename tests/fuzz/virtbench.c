@@ -102,7 +102,7 @@ static void show(const struct report *report, json_t *document)
 
 static void try_rates(void)
 {
-	OUTPUT output = { 0 };
+	CLEAR(output_clear) struct output output = { 0 };
 	struct error error;
 	double bps;
 
@@ -124,12 +124,12 @@ static void try_survey(void)
 		.host = { .name = "the host", .disk = FUZZ_FILE },
 		.guest = { .name = "the guest", .ssh = "guest", .disk = FUZZ_FILE },
 	};
-	RESULTS results = results_new(RUN_PROBES);
+	CLEAR(results_clear) struct results results = results_new(RUN_PROBES);
 	unsigned int selected = local_probes;
 
 	preflight(&testbed, &selected, &results, &results.failure);
 
-	REPORT report = report_of_results(&results);
+	CLEAR(report_clear) struct report report = report_of_results(&results);
 
 	show(&report, results_to_json(&results));
 
@@ -143,7 +143,7 @@ static void try_report(void)
 {
 	struct error error = { "" };
 	struct comparison comparison;
-	RESULTS a = results_new(RUN_PROBES);
+	CLEAR(results_clear) struct results a = results_new(RUN_PROBES);
 
 	if (!fuzz_accepted(results_load(FUZZ_FILE, &a, &error) == 0, &error))
 		return;
@@ -160,7 +160,7 @@ static void try_report(void)
 	if (compare(&a, &b, &comparison, &error) < 0)
 		return;
 
-	REPORT report = report_of_comparison(&comparison);
+	CLEAR(report_clear) struct report report = report_of_comparison(&comparison);
 
 	show(&report, comparison_to_json(&comparison));
 
@@ -174,7 +174,7 @@ static void try_report(void)
 static void try_lease(struct vm *vm)
 {
 	static const struct placement placement = { { { 0x2 } }, { { 0x5 } } };
-	CLEANUP(pinning_clear) struct pinning before = { 0 }, after = { 0 };
+	CLEAR(pinning_clear) struct pinning before = { 0 }, after = { 0 };
 	struct error error = { "" };
 	struct lease lease = { 0 };
 

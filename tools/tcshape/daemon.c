@@ -193,7 +193,7 @@ static void collect(void *context, struct metrics *metrics)
 {
 	struct watcher *watcher = context;
 	struct error error;
-	__attribute__((cleanup(stats_free))) struct stats stats = {};
+	CLEAR(stats_free) struct stats stats = {};
 	int status = stats_read(&stats, NULL, 0, &error);
 
 	log_fault(&watcher->unreadable, status ? &error : NULL);

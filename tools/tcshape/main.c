@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <string.h>
 
 #include "act/apply.h"
 #include "report/report.h"
@@ -90,7 +89,7 @@ static int run_apply(struct options *options, char **arguments)
 
 static int run_check(struct options *options, char **arguments)
 {
-	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+	CLEAR(peers_free) struct peers peers = { 0 };
 
 	if (!arguments[0] && !options->config_path)
 		return cli_misuse("check takes FILE, or -c FILE for the config file alone");
@@ -130,7 +129,7 @@ static int run_set(struct options *options, char **arguments)
 
 static int run_show(struct options *options, char **arguments UNUSED)
 {
-	__attribute__((cleanup(stats_free))) struct stats stats = {};
+	CLEAR(stats_free) struct stats stats = {};
 	uint64_t interval_ns = SHOW_INTERVAL_NS;
 
 	if (options->interval && units_parse_duration(options->interval, 0, 3600 * NS_PER_S,

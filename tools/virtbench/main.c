@@ -8,7 +8,7 @@
 
 static int measure(const struct options *options, enum run_kind kind, const char *name)
 {
-	RESULTS results = results_new(kind);
+	CLEAR(results_clear) struct results results = results_new(kind);
 	struct settings settings;
 	struct error error;
 
@@ -19,7 +19,7 @@ static int measure(const struct options *options, enum run_kind kind, const char
 	interrupt_catch();
 
 	int status = run_measure(&settings, name, &results) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-	REPORT report = report_of_results(&results);
+	CLEAR(report_clear) struct report report = report_of_results(&results);
 
 	if (results_have_samples(&results) && output_report(options, &report, &error) < 0)
 		status = log_failure(&error);
@@ -42,14 +42,16 @@ static int compare_command(struct options *options, char **arguments)
 {
 	struct comparison comparison;
 	struct error error;
-	RESULTS a = results_new(RUN_PROBES), b = results_new(RUN_PROBES);
+	CLEAR(results_clear)
+	struct results a = results_new(RUN_PROBES),
+		       b = results_new(RUN_PROBES);
 
 	if (results_load(arguments[0], &a, &error) < 0 ||
 	    results_load(arguments[1], &b, &error) < 0 || output_check(options, &error) < 0 ||
 	    compare(&a, &b, &comparison, &error) < 0)
 		return log_failure(&error);
 
-	REPORT report = report_of_comparison(&comparison);
+	CLEAR(report_clear) struct report report = report_of_comparison(&comparison);
 
 	return output_report(options, &report, &error) < 0 ? log_failure(&error) : EXIT_SUCCESS;
 }

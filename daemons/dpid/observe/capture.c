@@ -177,7 +177,8 @@ static void capture_close(struct capture *capture)
 int capture_run(const struct options *options, struct config *config, struct error *error)
 {
 	CLEANUP(inspector_free) struct inspector *inspector = NULL;
-	__attribute__((cleanup(capture_close))) struct capture capture = {
+	CLEAR(capture_close)
+	struct capture capture = {
 		.decoder = { .ignore_vlan = config->ignore_vlan,
 			     .inner_tunnels = config->tunnels == TUNNELS_INNER },
 		.progress_ns = units_now_ns(),

@@ -6,8 +6,6 @@
 
 #include <vnf/table.h>
 
-#include "common/config/units.h"
-
 #define FIRST_CAPACITY 4096
 #define RECENT_FLOWS 256
 #define GROWTH 4

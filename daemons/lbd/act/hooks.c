@@ -46,8 +46,8 @@ struct vnf_hooks *hooks_adopt(const struct network *network, uint32_t *earlier, 
 	}
 	if (result >= 0)
 		return TAKE(hooks);
-	error_format(error, "cannot look for an earlier lbd's datapath: %s", vnf_strerror(result));
-	return NULL;
+	return error_null(error, "cannot look for an earlier lbd's datapath: %s",
+			  vnf_strerror(result));
 }
 
 static int refused(const struct link *link, const struct hook_kind *kind, int code,

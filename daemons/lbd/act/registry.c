@@ -106,8 +106,7 @@ struct registry *registry_new(const struct tables *tables, struct error *error)
 		registry->tables = tables;
 	if (registry && adopt(registry) == 0)
 		return TAKE(registry);
-	error_format(error, "out of memory");
-	return NULL;
+	return error_null(error, "out of memory");
 }
 
 void registry_free(struct registry *registry)

@@ -38,24 +38,18 @@ static void *open_service(void *context, const char *name, int line, struct erro
 {
 	struct config *config = context;
 
-	if (!*name || strlen(name) > CONFIG_NAME_MAX) {
-		error_format(error, "a service's name has 1 to %d bytes", CONFIG_NAME_MAX);
-		return NULL;
-	}
-	if (config->service_count == LB_SERVICES_MAX) {
-		error_format(error, "more than the limit of %d services", LB_SERVICES_MAX);
-		return NULL;
-	}
+	if (!*name || strlen(name) > CONFIG_NAME_MAX)
+		return error_null(error, "a service's name has 1 to %d bytes", CONFIG_NAME_MAX);
+	if (config->service_count == LB_SERVICES_MAX)
+		return error_null(error, "more than the limit of %d services", LB_SERVICES_MAX);
 
 	struct service_config *service =
 		array_append(&config->services, &config->service_count, sizeof(*service));
 
 	if (service)
 		service->name = strdup(name);
-	if (!service || !service->name) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
+	if (!service || !service->name)
+		return error_null(error, "out of memory");
 	service->line = line;
 	service->protocol = IPPROTO_TCP;
 	return service;

@@ -157,11 +157,10 @@ static struct backend *find_backend(const struct balancer *balancer, const json_
 	}
 	if (matches == 1)
 		return found;
-	error_format(error,
-		     matches ? "[service %s] has several backends at %s: add the port"
-			     : "[service %s] has no backend %s; \"lbd status\" lists them",
-		     service->name, text);
-	return NULL;
+	return error_null(error,
+			  matches ? "[service %s] has several backends at %s: add the port"
+				  : "[service %s] has no backend %s; \"lbd status\" lists them",
+			  service->name, text);
 }
 
 static json_t *set_drained(struct balancer *balancer, const json_t *request, bool drained,

@@ -78,7 +78,7 @@ static void start_record(struct actor *actor)
 	CLEANUP(xmlFreeDoc)
 	xmlDoc *document = domain_definition(actor->domain, VIR_DOMAIN_XML_INACTIVE, &ignored);
 	const xmlNode *stored = xmlDocGetRootElement(document);
-	CLEANUP(pinning_clear) struct pinning stored_pins = { 0 };
+	CLEAR(pinning_clear) struct pinning stored_pins = { 0 };
 
 	undo_record_clear(record);
 	record->present = true;
@@ -116,7 +116,7 @@ static int change_pins(struct actor *actor, const struct pinning *target,
 
 static int move_threads(struct actor *actor, struct placement placement)
 {
-	CLEANUP(pinning_clear) struct pinning target = { 0 };
+	CLEAR(pinning_clear) struct pinning target = { 0 };
 	struct domain_info *info = actor->info;
 	int result = pins_choose(actor->host, placement, &info->definition, &target, actor->error);
 
@@ -129,7 +129,7 @@ static int move_threads(struct actor *actor, struct placement placement)
 
 static int restore_pins(struct actor *actor)
 {
-	CLEANUP(pinning_clear) struct pinning target = { 0 };
+	CLEAR(pinning_clear) struct pinning target = { 0 };
 	const struct definition *definition = &actor->info->definition;
 	const struct undo_record *record = &actor->info->record;
 

@@ -40,7 +40,7 @@ static int add_memory_policy(const struct host *host, struct placement placement
 int define_placement(const struct host *host, struct placement placement,
 		     const struct definition *definition, xmlNode *domain, struct error *error)
 {
-	CLEANUP(pinning_clear) struct pinning pins = { 0 };
+	CLEAR(pinning_clear) struct pinning pins = { 0 };
 	struct cpuset ids = host_ids(host, placement.nodes);
 	xmlNode *mark = xml_add(child_or_new(domain, "metadata"), "defined");
 	xmlNode *cputune = child_or_new(domain, "cputune");
@@ -62,8 +62,8 @@ int define_placement(const struct host *host, struct placement placement,
 
 int define_undo(xmlNode *domain, struct error *error)
 {
-	CLEANUP(pinning_clear) struct pinning written = { 0 };
-	CLEANUP(pinning_clear) struct pinning present = { 0 };
+	CLEAR(pinning_clear) struct pinning written = { 0 };
+	CLEAR(pinning_clear) struct pinning present = { 0 };
 	xmlNode *mark = xml_metadata(domain, DEFINED_URI);
 	xmlNode *cputune = xml_child(domain, "cputune"), *numatune = xml_child(domain, "numatune");
 	const xmlNode *memory = xml_child(numatune, "memory");

@@ -232,7 +232,7 @@ static void start(struct placer *placer, struct guest *guest, const struct order
 
 static bool pins_are_stale(const struct host *host, struct guest *guest)
 {
-	CLEANUP(pinning_clear) struct pinning wanted = { 0 };
+	CLEAR(pinning_clear) struct pinning wanted = { 0 };
 	const struct definition *definition = &guest->info->definition;
 	struct error ignored;
 

@@ -5,7 +5,7 @@
 
 static int undo_pins(xmlNode *domain, const struct undo_record *record, struct error *error)
 {
-	CLEANUP(pinning_clear) struct pinning pins = { 0 };
+	CLEAR(pinning_clear) struct pinning pins = { 0 };
 	xmlNode *cputune = xml_child(domain, "cputune");
 	struct cpuset every_cpu;
 
@@ -49,7 +49,7 @@ static int undo_memory(xmlNode *domain, const struct undo_record *record, struct
 
 static int undo(xmlNode *domain, const char *uri, struct error *error)
 {
-	CLEANUP(undo_record_clear) struct undo_record record = { 0 };
+	CLEAR(undo_record_clear) struct undo_record record = { 0 };
 	int result = undo_record_read(xml_metadata(domain, uri), &record, error);
 
 	if (result < 0 || !record.present)
@@ -65,8 +65,8 @@ static int undo(xmlNode *domain, const char *uri, struct error *error)
 /* virtbench's pins can hide ours, and its run has ended with the guest's departure. */
 static int undo_virtbench(xmlNode *domain, struct error *error)
 {
-	CLEANUP(pin_journal_clear) struct pin_journal journal = { 0 };
-	CLEANUP(pinning_clear) struct pinning pins = { 0 };
+	CLEAR(pin_journal_clear) struct pin_journal journal = { 0 };
+	CLEAR(pinning_clear) struct pinning pins = { 0 };
 	xmlNode *lease = xml_metadata(domain, VIRTBENCH_URI);
 	xmlNode *cputune = xml_child(domain, "cputune");
 

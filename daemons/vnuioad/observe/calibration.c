@@ -137,7 +137,7 @@ int calibration_save(const char *path, const struct topology *topology,
 		     const struct calibration *calibration, struct error *error)
 {
 	json_auto_t *root = to_json(topology, calibration);
-	DRAFT draft = { 0 };
+	CLEAR(atomic_file_discard) struct atomic_file draft = { 0 };
 	char folder[PATH_MAX];
 
 	snprintf(folder, sizeof(folder), "%s", path);

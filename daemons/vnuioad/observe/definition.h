@@ -62,4 +62,3 @@ struct definition {
 int definition_read(const xmlNode *domain, const struct cpuset *online,
 		    struct definition *definition, struct error *error);
 void definition_clear(struct definition *definition);
-#define definition_clear_cleanup definition_clear

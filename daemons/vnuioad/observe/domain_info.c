@@ -5,7 +5,6 @@
 #include "common/config/units.h"
 #include "common/sysfs.h"
 
-#include <string.h>
 #include <time.h>
 
 /* virtbench renews a short lease; one that reaches further than this is not believed. */

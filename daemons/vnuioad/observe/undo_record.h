@@ -26,7 +26,6 @@ struct undo_record {
 };
 
 void undo_record_clear(struct undo_record *record);
-#define undo_record_clear_cleanup undo_record_clear
 
 /* The element may be NULL. Fails on a damaged record, or one of a later version. */
 int undo_record_read(const xmlNode *element, struct undo_record *record, struct error *error);

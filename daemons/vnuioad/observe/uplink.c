@@ -50,7 +50,7 @@ static struct link_state sample_link(const struct network *old, const struct lin
 int network_sample(struct network *network, const char *root, double seconds, struct error *error)
 {
 	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
-	__attribute__((cleanup(network_clear))) struct network now = { 0 };
+	CLEAR(network_clear) struct network now = { 0 };
 	struct route route;
 
 	if (!netlink || links_read(netlink, LINKS_COUNTERS, &now.links, error) < 0)

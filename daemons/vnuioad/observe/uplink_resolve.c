@@ -3,7 +3,6 @@
 
 #include "common/sysfs.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 

@@ -28,7 +28,7 @@ int __wrap_virDomainGetState(virDomainPtr domain, int *state, int *reason, unsig
 
 static int agent_result(int given)
 {
-	OUTPUT output = { 0 };
+	CLEAR(output_clear) struct output output = { 0 };
 	struct error error;
 
 	ck_assert_int_eq(virInitialize(), 0);

@@ -112,7 +112,7 @@ static void scale(struct series *series, double factor)
 
 START_TEST(noise_is_not_sold_as_a_gain)
 {
-	RESULTS results = even_matrix();
+	CLEAR(results_clear) struct results results = even_matrix();
 
 	ck_assert_int_eq(verdict_of(recommend(&results).apart_gain), VERDICT_NOISE);
 	scale(&results.rows[2].guest, 1.01);
@@ -124,8 +124,8 @@ END_TEST
 
 START_TEST(the_best_layout_starves_neither_side)
 {
-	RESULTS results = even_matrix();
-	CLEANUP(pinning_clear) struct pinning threads = { 0 };
+	CLEAR(results_clear) struct results results = even_matrix();
+	CLEAR(pinning_clear) struct pinning threads = { 0 };
 
 	scale(&results.rows[0].host, 5);
 	scale(&results.rows[0].guest, 0.1);

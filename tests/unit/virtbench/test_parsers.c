@@ -98,7 +98,7 @@ END_TEST
 START_TEST(a_variable_reaches_a_script_as_it_is)
 {
 	const char *value = "it's \"$(exit 1)\" `x` \\ \n;*";
-	OUTPUT output = { 0 };
+	CLEAR(output_clear) struct output output = { 0 };
 	struct error error;
 
 	ck_assert_int_eq(target_run(&here, "printf %s \"$v\"; exit 3",
@@ -112,7 +112,7 @@ END_TEST
 START_TEST(a_script_may_neither_flood_nor_hang)
 {
 	struct target hasty = { .patience_ns = NS_PER_MS, .cpu = ANY_CPU };
-	OUTPUT output = { 0 };
+	CLEAR(output_clear) struct output output = { 0 };
 	struct error error;
 
 	ck_assert_int_eq(target_run(&here, "yes", NULL, 0, &output, &error), -EFBIG);

@@ -94,7 +94,7 @@ START_TEST(like_runs_seldom_compare_as_changed)
 	int alarms = 0;
 
 	for (int trial = 0; trial < 40; trial++) {
-		RESULTS a = noisy_run(seed), b = noisy_run(seed);
+		CLEAR(results_clear) struct results a = noisy_run(seed), b = noisy_run(seed);
 		struct comparison comparison;
 		struct error error;
 		bool changed = false;

@@ -62,8 +62,8 @@ static int read_params(const struct options *options, struct params *params, str
 
 static int run_user_files(struct run *run, const struct options *options, struct error *error)
 {
-	CLEANUP(rule_set_free) struct rule_set set = { 0 };
-	CLEANUP(trace_free) struct trace trace = { 0 };
+	CLEAR(rule_set_free) struct rule_set set = { 0 };
+	CLEAR(trace_free) struct trace trace = { 0 };
 
 	if ((options->rules && classbench_read_rules(options->rules, &set, error)) ||
 	    (options->trace && classbench_read_trace(options->trace, &trace, error)) ||

@@ -88,9 +88,9 @@ static int run_sweep(const struct job *job, struct error *error)
 	for (int kind = RULES_RANDOM; kind <= RULES_CLUSTERED; kind++) {
 		for (size_t i = 0; i < job->tuples.count && !err; i++) {
 			unsigned int tuples = job->tuples.values[i];
-			CLEANUP(rule_set_free)
+			CLEAR(rule_set_free)
 			struct rule_set set = rules_generate(kind, tuples, job->seed);
-			CLEANUP(trace_free) struct trace trace = { 0 };
+			CLEAR(trace_free) struct trace trace = { 0 };
 			char name[64];
 
 			snprintf(name, sizeof(name), "%u %s tuples", tuples,
@@ -122,8 +122,8 @@ static void print_matches(const struct job *job, const struct rule_set *set,
 static int run_files(const struct job *job, struct error *error)
 {
 	const struct options *options = job->options;
-	CLEANUP(rule_set_free) struct rule_set set = { 0 };
-	CLEANUP(trace_free) struct trace trace = { 0 };
+	CLEAR(rule_set_free) struct rule_set set = { 0 };
+	CLEAR(trace_free) struct trace trace = { 0 };
 
 	if (classbench_read_rules(options->rules, &set, error) ||
 	    (options->trace && classbench_read_trace(options->trace, &trace, error)))

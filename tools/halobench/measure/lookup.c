@@ -24,8 +24,8 @@ static int measure_table(const struct job *job, struct vnf_table *table, uint64_
 	struct vnf_table_info info = { .size = sizeof(info) };
 	/* Enough that neither the branch predictor nor, for a large table, a cache learns them. */
 	size_t count = job->options->quick ? 1 << 14 : entries < 1 << 20 ? 1 << 17 : 1 << 20;
-	CLEANUP(queries_free) struct queries hits = { NULL, job->key_size, count, true };
-	CLEANUP(queries_free) struct queries misses = { NULL, job->key_size, count, false };
+	CLEAR(queries_free) struct queries hits = { NULL, job->key_size, count, true };
+	CLEAR(queries_free) struct queries misses = { NULL, job->key_size, count, false };
 	struct flows_run hit = { table, &hits }, miss = { table, &misses };
 	struct contender times[] = {
 		{ "a single lookup", flows_pass_single, &hit, .operations = count },

@@ -72,5 +72,4 @@ struct flows_run {
 /* For a struct vnf_table. */
 measure_pass flows_pass_single, flows_pass_bulk;
 
-#define queries_free_cleanup queries_free
 DEFINE_CLEANUP(struct vnf_table *, vnf_table_destroy)

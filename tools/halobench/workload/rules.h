@@ -78,7 +78,5 @@ measure_pass rules_pass_single, rules_pass_bulk, rules_pass_cached;
 /* Removes each rule and adds it again: two operations a rule. */
 measure_pass rules_pass_update;
 
-#define rule_set_free_cleanup rule_set_free
-#define trace_free_cleanup trace_free
 DEFINE_CLEANUP(struct vnf_classifier *, vnf_classifier_destroy)
 DEFINE_CLEANUP(struct vnf_classifier_cache *, vnf_classifier_cache_destroy)

@@ -160,7 +160,7 @@ int apply_peers(struct state *state, const struct peers *peers, const struct con
 int apply_file(const char *path, const struct config *config, struct diagnostics *diagnostics,
 	       struct error *error)
 {
-	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+	CLEAR(peers_free) struct peers peers = { 0 };
 
 	if (peers_load(path, &peers, diagnostics, error))
 		return -EINVAL;

@@ -6,7 +6,6 @@
 #include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 #include <linux/pkt_sched.h>
-#include <string.h>
 
 #include "decide/htb_params.h"
 #include "common/array.h"

@@ -35,9 +35,9 @@ static void return_to_file(const char *path, const struct config *config)
 int set_rate(const char *path, const char *as_id, uint64_t bps, struct config *config,
 	     const struct shape_flags *flags, struct diagnostics *diagnostics, struct error *error)
 {
-	__attribute__((cleanup(peers_free))) struct peers peers = { 0 };
+	CLEAR(peers_free) struct peers peers = { 0 };
 	char shown[SHAPE_NAME_SIZE];
-	DRAFT draft = { .sole = true };
+	CLEAR(atomic_file_discard) struct atomic_file draft = { .sole = true };
 	CLEANUP(close) int lock = state_lock(error);
 	CLEANUP(state_free)
 	struct state *state = lock < 0 ? NULL : state_observe(STATE_DETAIL, error);

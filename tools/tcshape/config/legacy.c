@@ -43,7 +43,7 @@ int legacy_load(struct legacy *legacy, struct error *error)
 
 int legacy_store(const char *path, const uint64_t *default_bps, struct error *error)
 {
-	DRAFT draft = { 0 };
+	CLEAR(atomic_file_discard) struct atomic_file draft = { 0 };
 	json_auto_t *root = read_config(error);
 
 	if (!root)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/plan.h"
 
-#include <string.h>
-
 _Static_assert(SHAPE_CLASS_FIRST_PEER + PEERS_MAX + 1 < SHAPE_CLASS_END, "every peer needs an id");
 
 const struct plan plan_empty;

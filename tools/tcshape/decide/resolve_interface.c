@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/resolve_interface.h"
 
-#include <string.h>
-
 #include "common/array.h"
 
 struct resolver {

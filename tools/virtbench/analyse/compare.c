@@ -2,7 +2,6 @@
 #include "analyse/compare.h"
 
 #include <math.h>
-#include <string.h>
 
 /* Two runs differ by more than the rounds within one do, however steady those are. */
 #define LEAST_CHANGE 0.02

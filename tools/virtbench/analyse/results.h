@@ -44,7 +44,6 @@ struct results {
 
 struct results results_new(enum run_kind kind);
 void results_clear(struct results *results);
-#define RESULTS __attribute__((cleanup(results_clear))) struct results
 
 struct row *results_add_row(struct results *results, const char *id, const char *title,
 			    const char *unit);

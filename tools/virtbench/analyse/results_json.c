@@ -7,7 +7,6 @@
 #include "common/config/units.h"
 
 #include <limits.h>
-#include <math.h>
 #include <string.h>
 
 #define FILE_MAX_BYTES (4 << 20)

@@ -34,7 +34,7 @@ static bool runs_elsewhere(const struct thread *thread, const struct cpuset *pin
 int affinity_read(const struct vm *vm, const struct pinning *listed, struct pinning *unlisted,
 		  struct error *error)
 {
-	CLEANUP(threads_clear) struct threads threads = { 0 };
+	CLEAR(threads_clear) struct threads threads = { 0 };
 	pid_t pid = list_threads(vm, &threads);
 
 	ARRAY_FOREACH(thread, threads.items, threads.count) {
@@ -65,7 +65,7 @@ static int move(pid_t pid, const struct thread *thread, const struct cpuset *cpu
 void affinity_settle(const struct vm *vm, const struct pinning *listed,
 		     const struct pinning *unlisted)
 {
-	CLEANUP(threads_clear) struct threads threads = { 0 };
+	CLEAR(threads_clear) struct threads threads = { 0 };
 	pid_t pid = list_threads(vm, &threads);
 
 	ARRAY_FOREACH(thread, threads.items, threads.count) {

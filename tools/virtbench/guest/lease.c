@@ -84,7 +84,7 @@ static int apply(const struct vm *vm, const struct pinning *wanted, const struct
 
 static int put_back(const struct vm *vm, const struct pin_journal *journal, struct error *error)
 {
-	CLEANUP(pinning_clear) struct pinning current = { 0 }, wanted = { 0 };
+	CLEAR(pinning_clear) struct pinning current = { 0 }, wanted = { 0 };
 	int foreign = pinning_read(vm->handle, &current, error)
 			      ?: pin_journal_revert(journal, &current, &wanted, error);
 
@@ -97,7 +97,7 @@ static int put_back(const struct vm *vm, const struct pin_journal *journal, stru
 /* Works from the element alone, so that an ordinary exit takes the same path as a recovery. */
 static int undo(struct vm *vm, const xmlNode *element, struct error *error)
 {
-	CLEANUP(pin_journal_clear) struct pin_journal journal = { 0 };
+	CLEAR(pin_journal_clear) struct pin_journal journal = { 0 };
 	int result = pin_journal_read(element, &journal, error);
 
 	if (result == 0 && journal.applied.count)
@@ -149,7 +149,7 @@ int lease_renew(struct lease *lease, struct error *error)
 
 int lease_place(struct lease *lease, const struct placement *placement, struct error *error)
 {
-	CLEANUP(pinning_clear) struct pinning current = { 0 }, target = { 0 };
+	CLEAR(pinning_clear) struct pinning current = { 0 }, target = { 0 };
 	struct pin_journal *journal = &lease->journal;
 	bool as_found = cpuset_is_empty(&placement->vcpus), first = !journal->original.count;
 	int result = pinning_read(lease->vm->handle, &current, error);

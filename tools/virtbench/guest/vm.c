@@ -144,10 +144,8 @@ struct vm *vm_open(const char *uri, const char *name, struct error *error)
 {
 	CLEANUP(vm_free) struct vm *vm = calloc(1, sizeof(*vm));
 
-	if (!vm) {
-		error_format(error, "out of memory");
-		return NULL;
-	}
+	if (!vm)
+		return error_null(error, "out of memory");
 	vm->uri = uri;
 	if (connect_to_libvirt(vm, error) || look_up(vm, name, error) || read_definition(vm, error))
 		return NULL;

@@ -20,7 +20,6 @@ struct output {
 };
 
 void output_clear(struct output *output);
-#define OUTPUT __attribute__((cleanup(output_clear))) struct output
 
 /* As an error: the line of stderr that says "error", or else its last, or else the status. */
 int output_failure(const struct output *output, struct error *error);
@@ -35,7 +34,6 @@ struct child {
 
 /* Kills what still runs. */
 void child_clear(struct child *child);
-#define CHILD __attribute__((cleanup(child_clear))) struct child
 
 int child_start(struct child *child, const char *const *argv, int cpu, struct error *error);
 

@@ -4,7 +4,6 @@
 #include "common/config/units.h"
 
 #include <signal.h>
-#include <string.h>
 #include <time.h>
 
 /* A signal that comes just before a sleep does not end it, so no sleep is long. */

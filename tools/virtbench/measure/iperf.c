@@ -135,8 +135,8 @@ static int start_receiver(const struct flow *flow, struct child *server, struct 
 
 static int send_alone(struct flow *flow, unsigned int seconds, struct error *error)
 {
-	CHILD server = { 0 };
-	OUTPUT output = { 0 };
+	CLEAR(child_clear) struct child server = { 0 };
+	CLEAR(output_clear) struct output output = { 0 };
 	char length[64] = ONE_BLOCK;
 	int result = start_receiver(flow, &server, error);
 
@@ -157,7 +157,7 @@ static int send_alone(struct flow *flow, unsigned int seconds, struct error *err
 static int send_together(struct flow *guest, struct flow *host, unsigned int seconds,
 			 struct error *error)
 {
-	CHILD server = { 0 }, client = { 0 };
+	CLEAR(child_clear) struct child server = { 0 }, client = { 0 };
 	int result = start_receiver(host, &server, error);
 
 	if (result < 0)

@@ -19,7 +19,7 @@ static struct cpuset dedicated_to_others(const struct vm *vm)
 
 	for (int i = 0; i < count; i++) {
 		CLEANUP(virDomainFree) virDomainPtr other = all[i];
-		CLEANUP(pinning_clear) struct pinning pinning = { 0 };
+		CLEAR(pinning_clear) struct pinning pinning = { 0 };
 		struct error error;
 
 		if (virDomainGetID(other) == vm->id || pinning_read(other, &pinning, &error) < 0)
@@ -74,7 +74,7 @@ static bool confines(const struct pinning *pinning, const struct cpuset *anywher
 
 static int describe_guest(const struct vm *vm, struct layout_request *request, struct error *error)
 {
-	CLEANUP(pinning_clear) struct pinning listed = { 0 }, unlisted = { 0 };
+	CLEAR(pinning_clear) struct pinning listed = { 0 }, unlisted = { 0 };
 	virVcpuInfo first = { .cpu = -1 };
 	int result = pinning_read(vm->handle, &listed, error)
 			     ?: affinity_read(vm, &listed, &unlisted, error);

@@ -55,7 +55,7 @@ static int look(const struct findings *findings, unsigned int selected, struct e
 	const struct target *target = findings->target;
 	const char *disk = needs(selected, TOOL_FIO) ? target->disk : "";
 	char tools[64] = "";
-	OUTPUT output = { 0 };
+	CLEAR(output_clear) struct output output = { 0 };
 
 	for (int tool = 0; tool < TOOL_COUNT; tool++) {
 		if (needs(selected, tool))

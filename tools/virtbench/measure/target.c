@@ -71,7 +71,7 @@ int target_start(const struct target *target, const char *body, const char *cons
 int target_run(const struct target *target, const char *body, const char *const *variables,
 	       uint64_t busy_ns, struct output *output, struct error *error)
 {
-	CHILD child = { 0 };
+	CLEAR(child_clear) struct child child = { 0 };
 	int result;
 
 	if (target->agent) {

@@ -156,7 +156,7 @@ static void evict_from_host_cache(const char *path)
 static int run_script(const struct testbed *testbed, const struct probe *probe,
 		      const struct target *target, double *rate, struct error *error)
 {
-	OUTPUT output = { 0 };
+	CLEAR(output_clear) struct output output = { 0 };
 	unsigned int seconds = testbed->settings->seconds;
 
 	if (probe->cold && !target_is_local(target))

@@ -45,7 +45,7 @@ int output_check(const struct options *options, struct error *error)
 
 static int write_json(const char *path, const json_t *document, struct error *error)
 {
-	DRAFT draft = { 0 };
+	CLEAR(atomic_file_discard) struct atomic_file draft = { 0 };
 	int result = document ? open_report(&draft, path, error) : error_no_memory(error);
 
 	if (result < 0)
@@ -71,7 +71,7 @@ int output_report(const struct options *options, const struct report *report, st
 {
 	json_auto_t *document = report->results ? results_to_json(report->results)
 						: comparison_to_json(report->comparison);
-	DRAFT draft = { 0 };
+	CLEAR(atomic_file_discard) struct atomic_file draft = { 0 };
 	int saved = options->output ? write_json(options->output, document, error) : 0;
 	int drawn = options->html ? open_report(&draft, options->html, error) : 0;
 

@@ -31,7 +31,6 @@ struct report {
 struct report report_of_results(const struct results *results);
 struct report report_of_comparison(const struct comparison *comparison);
 void report_clear(struct report *report);
-#define REPORT __attribute__((cleanup(report_clear))) struct report
 
 int terminal_print(const struct report *report, FILE *out);
 

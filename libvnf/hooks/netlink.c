@@ -38,7 +38,9 @@ int request_send(struct nl_msg *first, struct nl_msg *request, nl_recvmsg_msg_cb
 	int result = socket ? -EIO : -ENOMEM;
 	const int on = 1;
 
-	if (socket && nl_connect(socket, NETLINK_ROUTE) == 0) {
+	if (socket && nl_connect(socket, NETLINK_ROUTE) < 0) {
+		result = errno ? -errno : result;
+	} else if (socket) {
 		setsockopt(nl_socket_get_fd(socket), SOL_NETLINK, NETLINK_EXT_ACK, &on, sizeof(on));
 		setsockopt(nl_socket_get_fd(socket), SOL_NETLINK, NETLINK_CAP_ACK, &on, sizeof(on));
 		nl_socket_disable_seq_check(socket);

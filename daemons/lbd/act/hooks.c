@@ -94,12 +94,41 @@ static bool is_at_tc(UNUSED void *context, const struct vnf_hook *hook)
 	return hook->type != VNF_HOOK_XDP;
 }
 
-static int detach_all_but(struct vnf_hooks *hooks, vnf_hook_keep_fn *keep, const void *context,
-			  struct error *error)
-{
-	int result = vnf_hooks_detach(hooks, keep, (void *)context);
+struct detacher {
+	vnf_hook_keep_fn *keep;
+	const struct network *network;
+	int ifindex; /* of the last hook that was to go */
+};
 
-	return result ? error_set(error, result, "cannot detach: %s", vnf_strerror(result)) : 0;
+static bool note_unless_kept(void *context, const struct vnf_hook *hook)
+{
+	struct detacher *detacher = context;
+	bool kept = detacher->keep && detacher->keep((void *)detacher->network, hook);
+
+	detacher->ifindex = kept ? detacher->ifindex : hook->ifindex;
+	return kept;
+}
+
+/* Only the hooks that resisted are left to the second try, which so finds one to name. */
+static int detach_all_but(struct vnf_hooks *hooks, vnf_hook_keep_fn *keep,
+			  const struct network *network, struct error *error)
+{
+	struct detacher detacher = { keep, network, 0 };
+	char name[IF_NAMESIZE] = "an interface";
+	int result = vnf_hooks_detach(hooks, keep, (void *)network);
+
+	if (result)
+		result = vnf_hooks_detach(hooks, note_unless_kept, &detacher);
+	if (!result)
+		return 0;
+
+	const struct link *link =
+		network ? links_by_index(&network->links, detacher.ifindex) : NULL;
+
+	if (!link)
+		if_indextoname(detacher.ifindex, name);
+	return error_set(error, result, "cannot detach from %s: %s", link ? link->name : name,
+			 vnf_strerror(result));
 }
 
 int hooks_take_over(struct vnf_hooks *hooks, const struct datapath *datapath,
@@ -115,7 +144,7 @@ int hooks_take_over(struct vnf_hooks *hooks, const struct datapath *datapath,
 		    attach(hooks, datapath, interface, kind, true, error) < 0)
 			return -EIO;
 	}
-	return datapath->xdp_fd < 0 ? detach_all_but(hooks, is_at_tc, NULL, error) : 0;
+	return datapath->xdp_fd < 0 ? detach_all_but(hooks, is_at_tc, network, error) : 0;
 }
 
 static bool is_wanted(const struct interface *interface, uint32_t type)

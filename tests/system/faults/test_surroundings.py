@@ -308,7 +308,7 @@ def test_lbd_goes_on_trying_to_leave_an_interface(lbd):
     with out_of_descriptors(lbd.process):
         last.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         last.close()
-        lbd.process.wait_log("cannot detach from", deadline=120)
+        lbd.process.wait_log("cannot detach from side: Too many open files", deadline=120)
         assert filters(lbd.host, "side")
     wait_for(lambda: not filters(lbd.host, "side") and not lbd.status()["fault"])
 

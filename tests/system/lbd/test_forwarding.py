@@ -141,6 +141,23 @@ def test_allow_and_deny_go_by_the_longest_prefix(site, any_lbd, servers, v4):
     assert any_lbd.status()["flows_total"] == 2
 
 
+def test_a_reload_replaces_the_prefixes_and_deny_wins_a_tie(site, servers, v4):
+    site.client.address("eth0", "10.1.0.130/24", "10.1.0.131/24")
+    lbd = Lbd(site.router).start(
+        service("web", v4.web, v4.backends(), allow="10.1.0.0/16, 10.1.0.131", deny="10.1.0.130")
+    )
+    lbd.write(
+        service("web", v4.web, v4.backends(), deny="10.1.0.131", allow="10.1.0.0/24, 10.1.0.131")
+    )
+    lbd.run("reload")
+    assert get(site.client, path="/peer", source=("10.1.0.130", 0)) == "10.1.0.130"
+    with site.client.socket() as denied:
+        denied.bind(("10.1.0.131", 0))
+        denied.setblocking(False)
+        denied.connect_ex((VIP, 80))
+        wait_for(lambda: lbd.drops().get("denied"))
+
+
 def test_fullnat_needs_no_route_back(site, any_lbd, servers, echoes, ip):
     for backend in site.backends:
         backend.run("ip", f"-{ip.number}", "route", "del", "default")

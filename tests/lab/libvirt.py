@@ -90,6 +90,8 @@ ip link set eth0 up
 ip address add {address}/24 dev eth0
 ip route add default via {gateway}
 export PATH=/usr/sbin:/usr/bin:/bin
+# The shell of busybox-static would run its own tools ahead of those in PATH.
+ln -sf /usr/bin/dash /bin/sh
 /usr/sbin/sshd -f /job/sshd_config
 until port=$(grep -l guest_agent /sys/class/virtio-ports/*/name); do sleep 0.1; done
 port=${{port%/name}}

@@ -69,9 +69,8 @@ def test_the_messages_to_troubleshoot_are_the_programs_own(section):
 
 
 def test_the_architecture_names_code_that_exists():
-    files = [
-        f for t in ("daemons", "tools", "libvnf", "kernel") for f in ROOT.glob(f"{t}/**/*.[ch]")
-    ]
+    trees = ("common", "daemons", "tools", "libvnf", "kernel")
+    files = [file for tree in trees for file in ROOT.glob(f"{tree}/**/*.[ch]")]
     code = "".join(file.read_text() for file in files)
     spans = re.findall(r"`([^`]+)`", prose(ROOT / "docs/architecture.md"))
     functions = [span[:-1] for span in spans if span.endswith("()")]

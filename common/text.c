@@ -74,7 +74,7 @@ static char *drop_bom_and_returns(char *text)
 	return text;
 }
 
-char *text_read_file(const char *path, size_t max_bytes, struct error *error)
+static char *read_file(const char *path, size_t max_bytes, bool strict, struct error *error)
 {
 	CLEANUP(fclose) FILE *file = fopen(path, "re");
 	struct stat status;
@@ -93,11 +93,21 @@ char *text_read_file(const char *path, size_t max_bytes, struct error *error)
 		error_format(error, "%s: larger than the limit of %zu bytes", path, max_bytes);
 	else if (size == room)
 		error_format(error, "%s grew while it was read", path);
-	else if (span(text, NULL) < size)
+	else if ((strict ? span(text, NULL) : strlen(text)) < size)
 		refuse_encoding(path, text, size, error);
 	else
 		return drop_bom_and_returns(TAKE(text));
 	return NULL;
+}
+
+char *text_read_file(const char *path, size_t max_bytes, struct error *error)
+{
+	return read_file(path, max_bytes, true, error);
+}
+
+char *text_read_file_leniently(const char *path, size_t max_bytes, struct error *error)
+{
+	return read_file(path, max_bytes, false, error);
 }
 
 size_t text_span_blank(const char *text)

@@ -12,6 +12,8 @@
  * mark and "\n" for every line end. Refuses any other file with the command that converts it.
  */
 char *text_read_file(const char *path, size_t max_bytes, struct error *error);
+/* The same, but keeps bytes that are not UTF-8. It still refuses a zero byte, and so UTF-16. */
+char *text_read_file_leniently(const char *path, size_t max_bytes, struct error *error);
 
 /* The bytes of blanks at the start. Blanks include no-break spaces and those of no width. */
 size_t text_span_blank(const char *text);

@@ -251,7 +251,7 @@ int conf_load(const char *path, const struct conf_section *sections, void *conte
 char *conf_find(const char *path, const char *section, const char *key, const char *fallback,
 		struct error *error)
 {
-	CLEANUP(free) char *text = text_read_file(path, CONF_FILE_MAX_BYTES, error);
+	CLEANUP(free) char *text = text_read_file_leniently(path, CONF_FILE_MAX_BYTES, error);
 	const struct conf_key keys[] = { { key, conf_string, .repeats = true }, {} };
 	const struct conf_section sections[] = { { section, .keys = keys }, {} };
 	char *value = NULL;

@@ -62,6 +62,11 @@ def test_a_good_file_is_taken_up_and_a_bad_one_changes_nothing(subject):
         subject.process.signal(signal.SIGHUP)
         subject.process.wait_log("nonsense.*; the old configuration stays in force", count=2)
         assert ask(subject, "status").returncode == 0
+    text = subject.config.read_bytes()
+    subject.config.write_bytes("# café\n".encode("latin-1") + text)
+    assert_refused(ask(subject, "reload"), "not UTF-8")
+    assert ask(subject, "status").returncode == 0
+    subject.config.write_bytes(text)
     with edited(subject, str(subject.control), f"{subject.control}2"):
         answer = subject.answer({"command": "reload"})
         assert answer == {"error": 'changing "control" takes a restart'}

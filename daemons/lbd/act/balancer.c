@@ -4,6 +4,7 @@
 #include "act/coexist.h"
 #include "act/map_sync.h"
 #include "decide/preflight.h"
+#include "common/text.h"
 
 static void sync_routes(struct balancer *balancer, struct error *fault)
 {
@@ -76,7 +77,8 @@ void balancer_reconcile(void *context)
 		follow_network(balancer, &fault);
 	if (balancer->tables_stale)
 		sync_tables(balancer, &fault);
-	hooks_attach(balancer->hooks, balancer->datapath, balancer->network, false, &fault);
+	hooks_attach(balancer->hooks, balancer->datapath, balancer->network,
+		     balancer->first_interfaces, &fault);
 	/* The flows of a removed backend may need hooks that the config no longer does. */
 	if (!registry_has_removed(balancer->registry))
 		hooks_detach(balancer->hooks, balancer->network, &fault);
@@ -120,9 +122,14 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 
 	if (start_upcalls(balancer, *config, error) < 0 ||
 	    registry_reserve(balancer->registry, *config, error) < 0 ||
-	    hooks_attach(balancer->hooks, balancer->datapath, *network, !balancer->config, error) <
-		    0)
+	    hooks_attach(balancer->hooks, balancer->datapath, *network,
+			 balancer->config ? balancer->first_interfaces : NULL, error) < 0)
 		return -EIO;
+	for (size_t i = 0; !balancer->config && i < (*network)->links.count; i++) {
+		if ((*network)->interfaces[i].balanced)
+			text_append(balancer->first_interfaces, sizeof(balancer->first_interfaces),
+				    "%s ", (*network)->links.items[i].name);
+	}
 	preflight_warn(*config, *network, log_message);
 	coexist_sync(balancer->datapath, *config, *network);
 	registry_commit(balancer->registry, *config, units_now_ns());

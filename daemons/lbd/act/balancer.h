@@ -24,6 +24,8 @@ struct balancer {
 
 	struct datapath *datapath;
 	struct vnf_hooks *hooks;
+	/* The names of those balanced at the start. One that is made anew still has its clients. */
+	char first_interfaces[CONFIG_INTERFACES_MAX * IF_NAMESIZE + 1];
 	struct upcalls *upcalls;
 	struct vip_tun tun;
 	struct flow_gc gc;

@@ -4,6 +4,7 @@
 #include "act/map_sync.h"
 #include "bpf/suite.h"
 #include "common/log.h"
+#include "common/text.h"
 
 /* In the order of attaching: XDP counts on tc being behind it. */
 static const struct hook_kind {
@@ -178,8 +179,15 @@ int hooks_detach(struct vnf_hooks *hooks, const struct network *network, struct 
 	return detach_all_but(hooks, network ? is_needed : NULL, network, error);
 }
 
+bool hooks_passed_over(const struct vnf_hooks *hooks, const struct link *link)
+{
+	struct vnf_hook ingress = hook_at(link, &kinds[0]);
+
+	return vnf_hooks_refusals(hooks, &ingress);
+}
+
 int hooks_attach(struct vnf_hooks *hooks, const struct datapath *datapath,
-		 const struct network *network, bool strict, struct error *error)
+		 const struct network *network, const char *required, struct error *error)
 {
 	int outcome = 0;
 
@@ -190,6 +198,9 @@ int hooks_attach(struct vnf_hooks *hooks, const struct datapath *datapath,
 		int result = 0;
 
 		for (size_t kind = 0; kind < ARRAY_SIZE(kinds) && result >= 0; kind++) {
+			bool strict = !required || (kinds[kind].type != VNF_HOOK_XDP &&
+						    text_has_word(required, interface->link->name));
+
 			if (program_for(datapath, &kinds[kind]) >= 0 &&
 			    is_wanted(interface, kinds[kind].type))
 				result = attach(hooks, datapath, interface, &kinds[kind], strict,

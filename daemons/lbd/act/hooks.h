@@ -18,11 +18,14 @@ int hooks_take_over(struct vnf_hooks *hooks, const struct datapath *datapath,
 		    const struct network *network, struct error *error);
 
 /*
- * Attaches wherever the network calls for it, also where someone removed us. Unless `strict`, a
- * link that was only autodetected and refuses from the first is passed over, with one warning.
+ * Attaches wherever the network calls for it, also where someone removed us. A link that was only
+ * autodetected and refuses from the first is passed over, with one warning, unless it refuses at tc
+ * and is among the names in `required`. If that is NULL, every refusal is a failure.
  */
 int hooks_attach(struct vnf_hooks *hooks, const struct datapath *datapath,
-		 const struct network *network, bool strict, struct error *error);
+		 const struct network *network, const char *required, struct error *error);
+/* Whether the link has refused from the first, so that nothing is balanced on it. */
+bool hooks_passed_over(const struct vnf_hooks *hooks, const struct link *link);
 
 /* Hooks go with their link. The network must be newer than the last attach. */
 void hooks_forget_deleted(struct vnf_hooks *hooks, const struct network *network);

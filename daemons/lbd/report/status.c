@@ -189,12 +189,14 @@ static json_t *describe_services(const struct balancer *balancer, struct status_
 	return services;
 }
 
-static json_t *describe_interfaces(const struct network *network)
+static json_t *describe_interfaces(const struct balancer *balancer)
 {
+	const struct network *network = balancer->network;
 	json_t *names = json_array();
 
 	for (size_t i = 0; i < network->links.count; i++) {
-		if (network->interfaces[i].balanced)
+		if (network->interfaces[i].balanced &&
+		    !hooks_passed_over(balancer->hooks, &network->links.items[i]))
 			json_array_append_new(names, json_text(network->links.items[i].name));
 	}
 	return names;
@@ -211,7 +213,7 @@ json_t *status_report(void *context)
 	json_t *report = json_pack("{s:s, s:s, s:o, s:{s:I, s:I}, s:I}", "datapath",
 				   datapath_names[balancer->config->datapath], "hook",
 				   hook_names[balancer->config->hook], "interfaces",
-				   describe_interfaces(balancer->network), "scheduled", "kernel",
+				   describe_interfaces(balancer), "scheduled", "kernel",
 				   (json_int_t)tables_stats(tables, 0).flows, "user",
 				   (json_int_t)state->scheduled_by_user, "established",
 				   (json_int_t)MAX(established, 0));

@@ -177,13 +177,6 @@ class Lbd(OnRouter):
     def has_effect(self, version):
         return get(self.client) == f"backend{version + 1}"
 
-    def hindered(self):
-        """lbd only warns of an interface that it has chosen itself."""
-        self.lbd.settings["interfaces"] = "front, back"
-        self.configure(0)
-        self.lbd.run("reload")
-        return super().hindered()
-
     def hold_traffic(self):
         self.held.append(connect(self.client))
 

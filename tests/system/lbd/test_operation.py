@@ -337,7 +337,7 @@ def test_a_removed_backend_on_the_host_itself_finishes_its_flows(site, lbd, serv
     held = {"router": connect(site.client)}
     lbd.reload(service("web", v4.web, v4.backends()))
     site.router.call(hooks.remove, "back", "ingress", "lbd_ingress")
-    lbd.process.wait_log("it is back")  # which shows that the upkeep has run
+    lbd.process.wait_log("it is back")  # which shows that lbd has reconciled
     assert still_open(held)
 
 
@@ -347,6 +347,7 @@ def test_an_unrelated_interface_that_refuses_is_no_fault(site, servers, v4):
     site.router.run("tc", "qdisc", "add", "dev", "other", "ingress")
     site.router.address("other", "10.4.0.1/24")
     lbd.process.wait_log("warning: cannot attach to other")
+    assert sorted(lbd.status()["interfaces"]) == ["back", "front"]
     lbd.run("status", "--check")
     lbd.reload(service("web", v4.web, v4.backends()), metrics="0.0.0.0:9401")
 

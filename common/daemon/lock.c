@@ -32,7 +32,7 @@ int daemon_lock(const char *program, struct error *error)
 		if (holder_counts(&name))
 			return error_set(
 				error, EBUSY,
-				"another %s is already running on this host's interfaces: stop it first, or change its file and run \"%s reload\"",
+				"another %s is already running in this network namespace: stop it first, or change its file and run \"%s reload\"",
 				program, program);
 		log_warning("a stranger holds the socket @vnfkit/%s, so a second %s goes unnoticed",
 			    program, program);

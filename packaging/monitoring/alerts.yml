@@ -64,6 +64,13 @@ groups:
         annotations:
           summary: "dpid loses packets that it needs to name flows"
           description: "Raise workers or buffer_mib."
+      - alert: DpidFault
+        expr: vnfkit_dpid_fault == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "dpid cannot watch an interface, use its tap or write its records"
+          description: "dpid status names the cause."
 
   - name: tcshape
     rules:

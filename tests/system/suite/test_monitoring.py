@@ -48,7 +48,9 @@ class Watched(Rig):
         self.check = "tcp\ncheck_interval = 200ms"
         self.servers = self.serve_web()
         self.start("lbd")
-        self.start("dpid", settings=f"metrics = {TARGETS['dpid']}\nbuffer_mib = 1\n")
+        self.host.ip("link add spare type veth")
+        settings = f"metrics = {TARGETS['dpid']}\nbuffer_mib = 1\n"
+        self.start("dpid", interfaces="eth0, spare", settings=settings)
         config = self.host.write("tcshape.conf", f"[tcshape]\nmetrics = {TARGETS['tcshape']}\n")
         self.running["tcshape"] = self.watch(entry(1, PEER[4], KBIT), flags=["-c", config])
 
@@ -195,6 +197,7 @@ def test_each_alert_is_quiet_until_its_cause_and_then_fires(rig):
         flow.send(5000)
     held = fill_lbd(rig)
     swamp_dpid(rig)
+    rig.host.ip("link del spare")
     rig.file.write_text("{")
     rig.hv.configure(metrics=rig.targets["vnuioad"], memory="bind")
     rig.hv.cli("reload")
@@ -204,6 +207,7 @@ def test_each_alert_is_quiet_until_its_cause_and_then_fires(rig):
         LbdCannotForward="tcp: table_full",
         DpidAtFlowLimit="unread",
         DpidBehind="loses",
+        DpidFault="cannot watch",
         TcshapeFault="not those of the file",
         VnuioadActionFailed="to bind",
     )

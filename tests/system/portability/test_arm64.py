@@ -2,7 +2,7 @@
 """Every C source of the product compiles for arm64, with the flags that the build gives it.
 
 The C library's and the kernel's headers are arm64's. Other libraries' are the host's, which is
-64-bit and little-endian too. Nothing is linked.
+64-bit and little-endian too. Nothing is linked: tests/guest/run-arm64 does that.
 """
 
 import json
@@ -33,7 +33,7 @@ def clang(tmp_path_factory):
 
 def is_product(path):
     folder = path.relative_to(ROOT).parts[0] if path.is_relative_to(ROOT) else None
-    return folder in PRODUCT and "_avx" not in path.name
+    return folder in PRODUCT and "_avx" not in path.name and not path.name.endswith(".bpf.c")
 
 
 def test_the_product_compiles(clang):

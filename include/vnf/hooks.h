@@ -51,6 +51,11 @@ struct vnf_hook {
 	 * this IFB. It is always a clsact filter, since they skip all that comes after it.
 	 */
 	int ifb_ifindex;
+	/*
+	 * The program needs the work of tc filters that may be added later, at a lower priority. It
+	 * is a clsact filter then, unless other programs are at tcx.
+	 */
+	bool after_filters;
 };
 
 /*

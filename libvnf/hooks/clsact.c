@@ -227,7 +227,11 @@ static int put_with_qdisc(const struct vnf_hook *hook, enum filter_role role,
 			     NULL);
 		return -ESTALE;
 	}
-	if (result < 0)
+
+	struct qdisc qdisc = { .ifindex = hook->ifindex };
+
+	/* If it was never made, a refusal to remove it would displace the kernel's reason. */
+	if (result < 0 && !dump(RTM_GETQDISC, hook->ifindex, 0, note_qdisc, &qdisc) && qdisc.exists)
 		remove_qdisc_if_empty(hook->ifindex);
 	return result;
 }

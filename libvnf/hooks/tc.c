@@ -63,8 +63,10 @@ static uint32_t program_in_force(const struct tc_state *state)
  */
 static bool belongs_at_tcx(const struct tc_state *state)
 {
+	bool yields = state->foreign_filter_ahead || (state->hook->after_filters && !state->due);
+
 	return state->tcx.supported && !state->hook->ifb_ifindex && !state->suite_filter_ahead &&
-	       (!state->foreign_filter_ahead || state->has_followers);
+	       (!yields || state->has_followers);
 }
 
 enum step {

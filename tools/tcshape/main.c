@@ -137,6 +137,8 @@ static int run_show(struct options *options, char **arguments UNUSED)
 		return cli_misuse("--interval: %s", options->error.text);
 	if (stats_read(&stats, options->device, interval_ns, &options->error))
 		return log_failure(&options->error);
+	if (stats.state->misplaced)
+		log_warning("some limits are out of place, and may miss packets: apply them again");
 
 	int status = (options->json ? show_json : show_table)(&stats, stdout);
 

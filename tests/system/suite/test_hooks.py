@@ -92,8 +92,33 @@ def test_lbd_never_passes_limits_that_cannot_move(rig):
     add_foreign(rig, hooks.NEXT)
     rig.start("lbd").wait_log("another tool's program runs first")
     assert names(rig) == ["theirs", "tcshape_ingress", "lbd_ingress", REDIRECT]
+    assert "apply them again" in rig.tcshape("show", "--interval=0s").stderr
     assert "renewed" in rig.tcshape("apply", rig.file).stdout
+    assert rig.tcshape("show", "--interval=0s").stderr == ""
     wait_for(lambda: names(rig) == ["tcshape_ingress", "lbd_ingress", "theirs", REDIRECT])
+
+
+@needs_tcx
+def test_limits_on_marks_wait_behind_filters_unless_others_are_at_tcx(rig):
+    peer, marked = entry(1, PEER[4], KBIT), {"AS_ID": "video", "Bandwidth": 400, "Mark": 5}
+    for entries, kind in (([peer], "tcx"), ([peer, marked], "clsact"), ([peer], "tcx")):
+        rig.apply(*entries)
+        assert kinds(rig)["tcshape_ingress"] == kind
+        assert rig.tcshape("apply", rig.file).stdout == "no changes\n"
+    rig.apply(peer, marked)
+    add_foreign(rig, hooks.PASS)
+    rig.tcshape("apply", rig.file)
+    assert names(rig) == ["tcshape_ingress", "theirs", REDIRECT]
+
+
+@needs_tcx
+def test_reset_finds_programs_that_came_with_an_interface_from_another_namespace(rig):
+    rig.apply(entry(1, PEER[4], KBIT))
+    rig.host.ip("link set eth0 down", "link set eth0 name moved")
+    rig.host.ip(f"link set moved netns {rig.inner.name}")
+    assert [hook.name for hook in rig.inner.call(hooks.running, "moved")] == ["tcshape_ingress"]
+    rig.inner.run(program("tcshape"), "reset")
+    assert rig.inner.call(hooks.all_at_tcx) == []
 
 
 def arrives(flow):
@@ -175,6 +200,14 @@ def test_a_refused_hook_shows_the_kernels_reason(rig):
         assert result.returncode == 1
         assert "This filter block is shared" in result.stderr
         assert rig.state() == before
+
+
+def test_a_kernel_without_clsact_says_so(rig):
+    preload = f"LD_PRELOAD={BUILD}/tests/system/faults/libspoil_qdiscs.so"
+    for command in commands(rig).values():
+        result = rig.host.run("env", preload, *command, check=False)
+        assert result.returncode == 1
+        assert "qdisc kind is unknown" in result.stderr
 
 
 def test_a_refused_xdp_program_shows_the_drivers_reason(lab):

@@ -287,8 +287,6 @@ def test_a_mark_limits_its_packets_both_ways_but_lifts_no_peers_limit(gateway):
     # Where dpid would be: before tcshape's filters.
     for hook in ("ingress", "egress"):
         gateway.tc(f"filter add dev eth0 {hook} prio 1 bpf da obj {BUILD}/{MARKER} sec tc")
-    # From tcx, the classifiers step back behind it.
-    gateway.apply(marked, entry(1, PEER[4], "10gbit"))
     for way in ("ingress", "forwarded egress"):
         assert Datagrams(*gateway.ends(way), port=MARKED_PORT).is_held_to(400)
         assert Datagrams(*gateway.ends(way)).is_free()

@@ -174,7 +174,7 @@ int apply_reset(const char *interface, FILE *out, struct error *error)
 {
 	CLEANUP(close) int lock = state_lock(error);
 	CLEANUP(state_free)
-	struct state *state = lock < 0 ? NULL : state_observe(STATE_OUTLINE, error);
+	struct state *state = lock < 0 ? NULL : state_observe(STATE_REMAINS, error);
 	int changed = 0, status = 0;
 
 	if (!state)

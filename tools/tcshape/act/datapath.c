@@ -244,6 +244,7 @@ bool datapath_serves(const struct datapath *datapath, const struct plan *plan, i
 	/* New keys go in before old ones go out. Early Linux 6.1 updates no key of a full trie. */
 	return datapath && datapath->whole && datapath->settings.revision == revision() &&
 	       datapath->settings.ifb_index == (uint32_t)ifb_index &&
+	       !datapath->settings.mark_mask == !plan->mark_mask && /* which decides its place */
 	       plan->class_slots <= datapath->capacity[MAP_CLASSES] &&
 	       datapath->held.match_count + count_new_keys(datapath, plan) <
 		       datapath->capacity[MAP_EXACT];

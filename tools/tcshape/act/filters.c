@@ -17,7 +17,7 @@ static struct vnf_hook hook_of(int ifindex, enum filter filter, int ifb_ifindex)
 {
 	if (filter == FILTER_REDIRECT)
 		return (struct vnf_hook){ ifindex, VNF_HOOK_INGRESS, SUITE_PRIORITY_SHAPE_REDIRECT,
-					  ifb_ifindex ?: -1 };
+					  .ifb_ifindex = ifb_ifindex ?: -1 };
 	return (struct vnf_hook){ ifindex,
 				  filter == FILTER_EGRESS ? VNF_HOOK_EGRESS : VNF_HOOK_INGRESS,
 				  .priority = SUITE_PRIORITY_SHAPE_CLASSIFY };
@@ -27,10 +27,14 @@ int filters_read(int ifindex, struct filters *filters)
 {
 	*filters = (struct filters){ 0 };
 	for (enum filter filter = 0; filter < FILTER_COUNT; filter++) {
-		const struct vnf_hook hook = hook_of(ifindex, filter, 0);
-		int status =
-			vnf_hook_find(&hook, program_names[filter], &filters->program_ids[filter]);
+		struct vnf_hook hook = hook_of(ifindex, filter, 0);
+		uint32_t *id = &filters->program_ids[filter];
+		int status = vnf_hook_find(&hook, program_names[filter], id);
 
+		/* It may be where limits on marks belong. */
+		hook.after_filters = true;
+		if (status > 0)
+			status = vnf_hook_find(&hook, program_names[filter], id);
 		filters->count += status >= 0;
 		filters->misplaced |= status > 0;
 		if (status == -EBUSY)
@@ -43,7 +47,8 @@ int filters_read(int ifindex, struct filters *filters)
 
 uint32_t filters_lbd_traits(const struct link *link)
 {
-	const struct vnf_hook hook = { link->ifindex, VNF_HOOK_INGRESS, SUITE_PRIORITY_LBD, 0 };
+	const struct vnf_hook hook = { link->ifindex, VNF_HOOK_INGRESS,
+				       .priority = SUITE_PRIORITY_LBD };
 	uint32_t program_id, zero = 0, traits;
 
 	if (vnf_hook_find(&hook, NULL, &program_id) < 0)
@@ -57,14 +62,15 @@ uint32_t filters_lbd_traits(const struct link *link)
 }
 
 int filters_attach(const struct link *link, int ifb_ifindex, const int program_fds[FILTER_COUNT],
-		   struct error *error)
+		   bool has_marks, struct error *error)
 {
 	CLEANUP(vnf_hooks_free) struct vnf_hooks *hooks = NULL;
 	int status = vnf_hooks_new(&hooks);
 
 	for (enum filter filter = 0; filter < FILTER_COUNT && status >= 0; filter++) {
-		const struct vnf_hook hook = hook_of(link->ifindex, filter, ifb_ifindex);
+		struct vnf_hook hook = hook_of(link->ifindex, filter, ifb_ifindex);
 
+		hook.after_filters = has_marks;
 		status = vnf_hooks_attach(hooks, &hook, program_fds[filter]);
 	}
 	return status < 0 ? error_set(error, status, "cannot attach a filter to %s: %s", link->name,

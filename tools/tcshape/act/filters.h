@@ -24,7 +24,7 @@ int filters_read(int ifindex, struct filters *filters);
 /* The COEXIST_... traits of the lbd that has a hook on this interface too, or 0. */
 uint32_t filters_lbd_traits(const struct link *link);
 
-/* Replaces each earlier program with no packet missed. */
+/* Replaces each earlier program with no packet missed. Any tc filter may be what sets marks. */
 int filters_attach(const struct link *link, int ifb_ifindex, const int program_fds[FILTER_COUNT],
-		   struct error *error);
+		   bool has_marks, struct error *error);
 int filters_detach(const struct link *link, const struct filters *filters, struct error *error);

@@ -87,7 +87,9 @@ static int steer(const struct device *device, struct datapath *fresh, const stru
 	if (status)
 		return error_errno(error, status, "cannot update the eBPF maps of %s",
 				   device->link->name);
-	return fresh ? filters_attach(device->link, ifb_index, fresh->programs, error) : 0;
+	if (!fresh)
+		return 0;
+	return filters_attach(device->link, ifb_index, fresh->programs, wanted->mark_mask, error);
 }
 
 /* A class exists for as long as a packet can be sent to it, so no peer is ever without a limit. */

@@ -145,7 +145,8 @@ static int observe(struct state *state, enum state_depth depth, struct error *er
 		return -EIO;
 	ARRAY_FOREACH(device, state->devices, state->count) {
 		const struct link *link = device->link;
-		bool may_have = device->trees[SHAPE_EGRESS].has_clsact || device_is_touched(device);
+		bool may_have = depth == STATE_REMAINS || device->trees[SHAPE_EGRESS].has_clsact ||
+				device_is_touched(device);
 		int status = may_have ? filters_read(link->ifindex, &device->filters) : 0;
 
 		if (status)

@@ -25,7 +25,8 @@ struct state {
 };
 
 enum state_depth {
-	STATE_OUTLINE, /* enough to remove everything: no maps, no classes */
+	STATE_OUTLINE, /* no maps, no classes */
+	STATE_REMAINS, /* the same, with tcx programs that came along from another namespace */
 	STATE_DETAIL,
 };
 

@@ -29,6 +29,7 @@ struct source {
 static struct vnf_pipeline *pipeline;
 static struct vnf_table *sources;
 static uint64_t port, rate, block_s;
+static bool crowded; /* the flow table is full */
 static volatile sig_atomic_t stopping;
 
 static void stop(int signal_number)
@@ -76,11 +77,15 @@ static void on_event(void *context, const struct vnf_event *event)
 	struct vnf_flow flow = { .size = sizeof(flow) };
 
 	(void)context;
+	if (event->type != VNF_EVENT_HANDED)
+		return;
 	/* More of a flow's packets may have come up before it had its rule. */
-	if (event->type == VNF_EVENT_HANDED &&
-	    (vnf_pipeline_get(pipeline, &event->key, &flow) == 0 ||
-	     (admit(&event->key) && vnf_pipeline_set(pipeline, &event->key, &pass) == 0)))
-		vnf_pipeline_reinject(pipeline, event);
+	if (vnf_pipeline_get(pipeline, &event->key, &flow) < 0) {
+		if (!admit(&event->key))
+			return;
+		crowded |= vnf_pipeline_set(pipeline, &event->key, &pass) < 0;
+	}
+	vnf_pipeline_reinject(pipeline, event);
 }
 
 /* Forgets idle sources. The rules drop the blocked ones, send the port up, and pass all else. */
@@ -152,7 +157,9 @@ int main(int argc, char **argv)
 		if (vnf_now_ns() > swept_ns + SECOND_NS) {
 			swept_ns = vnf_now_ns();
 			update_rules();
-			vnf_pipeline_expire(pipeline, 600 * SECOND_NS, 10 * SECOND_NS, NULL, NULL);
+			vnf_pipeline_expire(pipeline, (crowded ? 1 : 600) * SECOND_NS,
+					    10 * SECOND_NS, NULL, NULL);
+			crowded = false;
 			vnf_pipeline_repair(pipeline, argv[1]);
 			vnf_pipeline_repair(pipeline, NULL);
 		}

@@ -5,6 +5,9 @@
  * TCP and UDP from the interface INSIDE leave OUTSIDE from ADDRESS, which is of IPv4 or IPv6.
  * Nothing else of that family gets out, but for ICMP errors about those flows. This half gives each
  * new flow a port, and snat.bpf.c does the rest.
+ *
+ * Both interfaces must be Ethernet. A port is free again after five quiet minutes, so one address
+ * and port outside can be sent 4,536 flows in that time.
  */
 #include <arpa/inet.h>
 #include <err.h>

@@ -192,7 +192,7 @@ enum vnf_event_type {
 
 /* Made by the library, which may add fields at the end. Valid during the callback. */
 struct vnf_event {
-	struct vnf_flow_key key;	 /* as the packet travels */
+	struct vnf_flow_key key;	 /* as the packet travels; of its flow, for an ICMP error */
 	uint64_t flow_id;		 /* 0 on a miss that is not tracked */
 	const struct vnf_packet *packet; /* NULL for VNF_EVENT_ENDED */
 	const struct vnf_flow *flow;	 /* only for VNF_EVENT_ENDED */

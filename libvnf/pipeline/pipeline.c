@@ -173,10 +173,10 @@ static void retry_fragment(const struct delivery *delivery, const struct vnf_pac
 {
 	const struct pipeline_note *note = packet->cookie;
 
-	if (note->waited && !packet->deferred)
-		vnf_listener_defer(delivery->listener, packet);
-	else
+	if (!note->waited || packet->deferred)
 		vnf_injector_send(delivery->injector, packet, PIPELINE_WAITED);
+	else if (vnf_listener_defer(delivery->listener, packet)) /* it cannot wait any longer */
+		vnf_injector_send(delivery->injector, packet, PIPELINE_UNCOUNTED);
 }
 
 static void deliver(void *context, const struct vnf_packet *const *packets, size_t count)

@@ -2,7 +2,8 @@
 /*
  * Changes a parsed packet and mends its checksums, whatever offloads it has. `xdp` says whether
  * `ctx` is of XDP or tc, and must be a constant. Each function returns 0, or an error after which
- * the packet must be dropped. Pointers into the packet do not outlast a call.
+ * the packet must be dropped. Pointers into the packet do not outlast a call. At XDP, first ask
+ * rewrite_needs_tc().
  */
 #pragma once
 
@@ -135,12 +136,25 @@ PARSE_INLINE bool rewrite_has_pseudo_header(const struct packet *packet)
 }
 
 /* A checksum that is left for a device to finish holds the sum of the pseudo-header alone. */
-PARSE_INLINE bool rewrite_may_be_pending(const struct __sk_buff *skb, const struct packet *packet,
-					 __u16 check)
+PARSE_INLINE __u16 rewrite_pending_sum(const struct packet *packet)
 {
 	__u16 bytes = packet->ip_bytes - (packet->l4_offset - packet->l3_offset);
 
-	return skb->gso_size || check == csum_fold(csum_pseudo_header(&packet->tuple, bytes));
+	return csum_fold(csum_pseudo_header(&packet->tuple, bytes));
+}
+
+PARSE_INLINE bool rewrite_may_be_pending(const struct __sk_buff *skb, const struct packet *packet,
+					 __u16 check)
+{
+	return skb->gso_size || check == rewrite_pending_sum(packet);
+}
+
+/* A veth gives XDP such packets too. Only tc can rewrite or redirect them without spoiling them. */
+PARSE_INLINE bool rewrite_needs_tc(struct xdp_md *xdp, const struct packet *packet)
+{
+	const __u16 *check = parse_at(parse_span(xdp), csum_offset(packet), sizeof(*check));
+
+	return check && packet_has_ports(packet) && *check == rewrite_pending_sum(packet);
 }
 
 /*

@@ -122,9 +122,10 @@ INLINE enum fate apply_edit(void *ctx, bool xdp, struct visit *visit)
 	if (may_be_too_big(visit))
 		mtu = actions & VNF_ACTION_REDIRECT ? narrow_link(ctx, xdp, visit, edit->ifindex)
 						    : CALL(narrow_route, ctx, xdp, visit);
-	if (xdp && (mtu || (actions & VNF_ACTION_REDIRECT &&
-			    !xdp_can_send(ctx, edit->ifindex, features_of(visit->ifindex),
-					  features_of(edit->ifindex))))) {
+	if (xdp && (mtu || rewrite_needs_tc(ctx, &visit->packet) ||
+		    (actions & VNF_ACTION_REDIRECT &&
+		     !xdp_can_send(ctx, edit->ifindex, features_of(visit->ifindex),
+				   features_of(edit->ifindex))))) {
 		edit->left_to_tc = globals.left_to_tc = true;
 		return FATE_PASS;
 	}

@@ -30,6 +30,15 @@ INLINE bool starts_anew(const struct visit *visit, const struct pipeline_flow *f
 	       (flow->reset | flow->finished[0] | flow->finished[1]);
 }
 
+/* A NAT's rule for the way back outlives a connection, and then serves the next on those ports. */
+INLINE bool reopens(const struct visit *visit, const struct pipeline_flow *flow)
+{
+	if (!(visit->packet.tcp_flags & PACKET_SYN) || !(flow->rule.actions & VNF_ACTION_REWRITE))
+		return false;
+	return visit->packet.tcp_flags & PACKET_ACK ||
+	       (visit->note.hook == VNF_HOOK_EGRESS && visit->note.side != flow->rule.edit_side);
+}
+
 struct new_flow {
 	struct pipeline_rule rule;
 	__u32 ifindex;
@@ -62,6 +71,8 @@ INLINE struct pipeline_flow *match(struct visit *visit, struct vnf_pipeline_stat
 	const struct packet_tuple *key = &visit->note.key;
 	struct pipeline_flow *flow = bpf_map_lookup_elem(&vnf_flows, key);
 
+	if (flow && reopens(visit, flow))
+		flow->reset = flow->finished[0] = flow->finished[1] = false;
 	if (flow && starts_anew(visit, flow)) {
 		if (!flow->translated && settings.miss != VNF_MISS_PASS)
 			report_end(visit, flow, stats);
@@ -383,7 +394,8 @@ INLINE bool was_left_to_tc(struct __sk_buff *skb, struct visit *visit)
 	return edit && edit->left_to_tc;
 }
 
-/* Edits what XDP could not: a packet that a driver cannot send, or one that needs an answer. */
+/* Edits what XDP could not: what a driver cannot send, needs an answer or has a pending checksum.
+ */
 SEC("tc")
 int vnf_after_xdp(struct __sk_buff *skb)
 {

@@ -2,6 +2,8 @@
 /* The pipeline's ways up to user space. */
 #pragma once
 
+#include <vnf/bpf/rewrite.h>
+
 #include "bpf/pipeline/state.h"
 
 /* Takes a sorted key. Tunnels vary their ports by direction, so theirs do not count. */
@@ -34,6 +36,8 @@ INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
 	if (xdp) {
 		header.packet_bytes = visit->bytes;
 		header.ifindex = visit->ifindex;
+		rewrite_load(ctx, true, offsetof(struct ethhdr, h_proto), &header.protocol,
+			     sizeof(header.protocol));
 	} else {
 		upcall_describe_skb(&header, ctx, held);
 	}

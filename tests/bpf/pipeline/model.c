@@ -326,6 +326,12 @@ static void on_flow(struct visit *visit)
 	struct model_flow *flow = tunnel ? NULL : find(model, key);
 	bool listens = model->options.miss != VNF_MISS_PASS;
 
+	if (flow && flow->rule.flags & VNF_ACTION_REWRITE && visit->view.tcp_flags & TH_SYN &&
+	    (visit->view.tcp_flags & TH_ACK ||
+	     (model->hook == VNF_HOOK_EGRESS && !SAME(flow->rule_key, *key)))) {
+		flow->reset = flow->finished[0] = flow->finished[1] = false;
+		flow->counts.flags = 0;
+	}
 	if (flow && (visit->view.tcp_flags & (TH_SYN | TH_ACK)) == TH_SYN &&
 	    (flow->reset || flow->finished[0] || flow->finished[1]) &&
 	    !option(visit, VNF_PIPELINE_KEEP_CLOSED)) {

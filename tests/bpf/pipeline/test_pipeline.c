@@ -2,12 +2,17 @@
 /* The real programs on built packets, driven through <vnf/pipeline.h>. */
 #include <errno.h>
 #include <fcntl.h>
+#include <net/ethernet.h>
+#include <net/if.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <bpf/bpf.h>
+#include <vnf/bpf/upcall_record.h>
 #include <vnf/kernel.h>
 
 #include "check_main.h"
@@ -37,6 +42,7 @@ static struct {
 	struct vnf_event last;
 	struct vnf_flow ended;
 	struct frame frame;
+	uint16_t ethertype;
 } seen;
 
 static void set_up(void)
@@ -72,6 +78,7 @@ static void remember(void *context, const struct vnf_event *event)
 	if (event->packet) {
 		memcpy(seen.frame.data, event->packet->data, event->packet->bytes);
 		seen.frame.bytes = event->packet->bytes;
+		seen.ethertype = event->packet->ethertype;
 	}
 }
 
@@ -133,6 +140,7 @@ START_TEST(a_clone_is_whole_at_every_size)
 		ck_assert_uint_eq(seen.frame.bytes, frame.bytes);
 		ck_assert_mem_eq(seen.frame.data, frame.data, frame.bytes);
 		ck_assert_mem_eq(&seen.last.key, &web, sizeof(web));
+		ck_assert_uint_eq(seen.ethertype, ETH_P_IP);
 	}
 }
 END_TEST
@@ -184,6 +192,50 @@ START_TEST(a_syn_ends_a_closed_flow_and_its_rule)
 	ck_assert_uint_eq(seen.ended.packets[0], 3);
 	ck_assert_uint_eq(flow_of(&web).packets[0], 1);
 	ck_assert_uint_ne(flow_of(&web).id, seen.ended.id);
+}
+END_TEST
+
+START_TEST(a_new_connection_reopens_the_way_back)
+{
+	START();
+	SET(&web, .flags = VNF_ACTION_REWRITE, .rewrite = web);
+	send_packet(&web, TH_RST);
+	ck_assert_uint_eq(flow_of(&web).flags, VNF_FLOW_CLOSED);
+	send_packet(&web, TH_SYN | TH_ACK);
+	ck_assert_uint_eq(flow_of(&web).flags, 0);
+}
+END_TEST
+
+static void ignore(void *context, const struct vnf_event *event)
+{
+	(void)context;
+	(void)event;
+}
+
+START_TEST(a_fragment_with_no_room_to_wait_goes_on)
+{
+	static uint8_t filler[4 << 20];
+	struct frame frame = frame_build(&web, PLAIN);
+
+	ck_assert_int_eq(unshare(CLONE_NEWNET), 0);
+	START(.miss = VNF_MISS_LISTEN);
+
+	struct pollfd tap = { socket(AF_PACKET, SOCK_RAW, htons(ETH_P_ALL)), POLLIN, 0 };
+
+	frame.data[ETH_HLEN + 7] = 1; /* the fragment's offset */
+	skb = (struct __sk_buff){ .cb = { UPCALL_MAGIC, LOOPBACK, if_nametoindex("vnf0"),
+					  PIPELINE_WAITED } };
+	ck_assert_int_eq(run(&frame, false), TC_ACT_REDIRECT);
+	vnf_listener_defer(pipeline->listeners[0],
+			   &(struct vnf_packet){ .data = filler,
+						 .bytes = sizeof(filler),
+						 .cookie = filler,
+						 .cookie_bytes = sizeof(struct pipeline_note) });
+	for (int i = 0; i < 1000 && !tap.revents; i++) {
+		vnf_pipeline_dispatch(pipeline, 0, SIZE_MAX, ignore, NULL);
+		poll(&tap, 1, 10);
+	}
+	ck_assert_int_eq(recv(tap.fd, filler, sizeof(filler), MSG_DONTWAIT), frame.bytes);
 }
 END_TEST
 
@@ -461,6 +513,8 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_full_ring_stalls_nothing_and_counts_each_loss);
 	tcase_add_test(tests, tracking_stops_copies_at_the_limit_or_at_the_rule);
 	tcase_add_test(tests, a_syn_ends_a_closed_flow_and_its_rule);
+	tcase_add_test(tests, a_new_connection_reopens_the_way_back);
+	tcase_add_test(tests, a_fragment_with_no_room_to_wait_goes_on);
 	tcase_add_test(tests, expiry_takes_closed_flows_first);
 	tcase_add_test(tests, expiry_goes_by_the_kernels_clock_in_a_time_namespace);
 	tcase_add_test(tests, expiry_spares_a_flow_that_begins_meanwhile);

@@ -2,12 +2,13 @@
 /*
  * gateway SERVICE SERVER INTERFACE...: the guide's NAT of two rules, for addresses in IPv6 form.
  * Flows to EDITED_PORT get no rule: each of their packets comes up, and has its payload put in
- * upper case.
+ * upper case. With AT_EGRESS in its environment, it attaches there too.
  */
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <err.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <vnf/pipeline.h>
@@ -70,10 +71,11 @@ int main(int argc, char **argv)
 	    inet_pton(AF_INET6, argv[2], server) != 1)
 		errx(2, "usage: gateway SERVICE SERVER INTERFACE...");
 
+	uint32_t hooks = VNF_HOOK_INGRESS | (getenv("AT_EGRESS") ? VNF_HOOK_EGRESS : 0);
 	int result = vnf_pipeline_new(&options, &pipeline);
 
 	for (int i = 3; i < argc && !result; i++)
-		result = vnf_pipeline_attach(pipeline, argv[i], VNF_HOOK_INGRESS);
+		result = vnf_pipeline_attach(pipeline, argv[i], hooks);
 	if (result)
 		errx(1, "%s", vnf_strerror(result));
 	warnx("ready");

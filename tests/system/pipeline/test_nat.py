@@ -4,11 +4,13 @@
 client ---- lan [router] wan ---- core ---- server
 """
 
+import itertools
 import random
 import re
 import select
 import shutil
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -60,9 +62,10 @@ def net(request, lab):
     return SimpleNamespace(family=request.param, ipv4=ipv4, at=at, **{h.name: h for h in hosts})
 
 
-def start_gateway(net):
+def start_gateway(net, **env):
     prefix = "::ffff:" if net.ipv4 else ""
-    return net.router.daemon(GATEWAY, prefix + net.at(9, 9), prefix + net.at(3, 2), "lan", "wan")
+    addresses = prefix + net.at(9, 9), prefix + net.at(3, 2)
+    return net.router.daemon(GATEWAY, *addresses, "lan", "wan", env=env)
 
 
 @pytest.fixture(params=["two rules", "snat"])
@@ -122,6 +125,33 @@ def test_fragments_and_errors_follow_their_flow(nat):
         server.close()
         client.send(b"anybody there?")
         with pytest.raises(ConnectionRefusedError):
+            client.recv(99)
+
+
+def test_a_client_may_use_its_port_again(net):
+    start_gateway(net, AT_EGRESS="1")
+    with net.server.socket(net.family) as listener:
+        listener.bind(("", 7000))
+        listener.listen()
+        for _ in range(2):
+            with net.client.socket(net.family) as client:
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                client.bind(("", 5000))
+                client.connect((net.at(9, 9), 7000))
+                server, _ = listener.accept()
+            with server, pytest.raises(ConnectionResetError):
+                server.recv(1)
+
+
+def test_the_routers_own_errors_are_translated_at_egress(net):
+    start_gateway(net, AT_EGRESS="1")
+    client, server = udp_ends(net)
+    with client, server:
+        client.connect((net.at(9, 9), 7000))
+        deliver(lambda: client.send(b"first"), server)
+        net.router.ip(f"route add prohibit {net.at(3, 2)}")
+        client.send(b"second")
+        with pytest.raises(OSError, match="No route to host|Permission denied"):
             client.recv(99)
 
 
@@ -231,3 +261,22 @@ def test_ratelimit_lifts_a_block(net, example):
     client, server = udp_ends(net)
     with client, server:
         assert deliver(lambda: client.sendto(b"again", (net.at(3, 2), 7000)), server)[0] == b"again"
+
+
+def test_ratelimit_outlasts_a_full_flow_table(lab, example):
+    near, far = lab.host("near"), lab.host("far")
+    lab.link(near.port("eth0", "10.0.0.1/24"), far.port("eth0", "10.0.0.2/24"))
+    near.gateway("10.0.0.2")
+    far.ip("route add local 10.8.0.0/13 dev lo")
+    far.daemon(example("ratelimit"), "eth0", 7000, 1000000, 1)
+    targets = ((socket.inet_ntoa(struct.pack("!I", n)), 7000) for n in itertools.count(0x0A080001))
+    client, server = (host.socket(kind=socket.SOCK_DGRAM) for host in (near, far))
+    with client, server:
+        server.bind(("", 7000))
+        arrived = 0
+        while arrived < 66_000:
+            deliver(lambda: [client.sendto(b"", next(targets)) for _ in range(100)], server)
+            arrived += 1
+            while select.select([server], [], [], 0)[0]:
+                server.recv(1)
+                arrived += 1

@@ -57,3 +57,18 @@ def test_redirect_arrives_whatever_the_driver_can_do(lab, peer_takes_frames, siz
     if host.call(hooks.has_tcx):
         redirects = f"rx_queue_0_xdp_redirect: {int(peer_takes_frames)}\n"
         wait_for(lambda: redirects in host.run("ethtool", "-S", "in").stdout)
+
+
+def test_a_pending_checksum_survives_a_redirect(lab):
+    client, host, server = map(lab.host, ("client", "host", "server"))
+    lab.link(client.port("eth0", "10.0.0.2/24"), host.port("in", "10.0.0.1/24"))
+    lab.link(host.port("out"), server.port("eth0", "10.0.0.1/24"))
+    server.run("ethtool", "--offload", "eth0", "gro", "on")
+    once = host.daemon(ONCE, "in", 7000, "out")
+    sender, receiver = (end.socket(kind=socket.SOCK_DGRAM) for end in (client, server))
+    with sender, receiver:
+        receiver.bind(("10.0.0.1", 7000))
+        sender.sendto(b"missed", ("10.0.0.1", 7000))
+        once.wait_log("ruled")
+        sender.sendto(b"pending", ("10.0.0.1", 7000))
+        assert receiver.recv(99) == b"pending"

@@ -68,16 +68,24 @@ INLINE int narrow_route(void *ctx, bool xdp, struct visit *visit)
 }
 SHARED(narrow_route)
 
-INLINE bool may_be_too_big(const struct visit *visit)
+INLINE bool may_answer(const struct packet *packet)
 {
-	const struct packet *packet = &visit->packet;
-
-	return visit->rule.actions & (VNF_ACTION_REWRITE | VNF_ACTION_REDIRECT) &&
-	       visit->bytes > FITS_ANY_PATH_BYTES && packet->dont_fragment &&
-	       packet->fragment != PACKET_LATER_FRAGMENT && !icmp_is_error(packet) &&
-	       visit->note.hook != VNF_HOOK_EGRESS &&
+	return packet->fragment != PACKET_LATER_FRAGMENT && !icmp_is_error(packet) &&
 	       packet_is_unicast(&packet->tuple, &packet->tuple.src) &&
 	       packet_is_unicast(&packet->tuple, &packet->tuple.dst);
+}
+
+/* The stack fragments what it may. A redirect cannot, so it asks every sender to. */
+INLINE int narrow_way(void *ctx, bool xdp, struct visit *visit, __u32 ifindex)
+{
+	if (visit->bytes <= FITS_ANY_PATH_BYTES || visit->note.hook == VNF_HOOK_EGRESS)
+		return 0;
+	if (visit->rule.actions & VNF_ACTION_REDIRECT)
+		return narrow_link(ctx, xdp, visit, ifindex);
+	if (visit->rule.actions & VNF_ACTION_REWRITE && visit->packet.dont_fragment &&
+	    may_answer(&visit->packet))
+		return CALL(narrow_route, ctx, xdp, visit);
+	return 0;
 }
 
 /* The stack's own error would quote the edited packet, which the sender does not know. */
@@ -114,14 +122,12 @@ INLINE enum fate apply_edit(void *ctx, bool xdp, struct visit *visit)
 {
 	struct pipeline_edit *edit = find_edit(visit);
 	__u8 actions = visit->rule.actions;
-	__u32 mtu = 0;
+	__u32 mtu;
 
 	if (!edit)
 		return FATE_DROP;
 	visit->to = edit->tuple;
-	if (may_be_too_big(visit))
-		mtu = actions & VNF_ACTION_REDIRECT ? narrow_link(ctx, xdp, visit, edit->ifindex)
-						    : CALL(narrow_route, ctx, xdp, visit);
+	mtu = narrow_way(ctx, xdp, visit, edit->ifindex);
 	if (xdp && (mtu || rewrite_needs_tc(ctx, &visit->packet) ||
 		    (actions & VNF_ACTION_REDIRECT &&
 		     !xdp_can_send(ctx, edit->ifindex, features_of(visit->ifindex),
@@ -129,8 +135,10 @@ INLINE enum fate apply_edit(void *ctx, bool xdp, struct visit *visit)
 		edit->left_to_tc = globals.left_to_tc = true;
 		return FATE_PASS;
 	}
-	if (mtu && visit->packet.l3_offset <= ETH_HLEN)
+	if (mtu && visit->packet.l3_offset <= ETH_HLEN && may_answer(&visit->packet))
 		return answer_too_big(ctx, visit, mtu);
+	if (mtu && actions & VNF_ACTION_REDIRECT)
+		return FATE_DROP;
 	if (actions & VNF_ACTION_REWRITE && ((visit->quotes && CALL(edit_quote, ctx, xdp, visit)) ||
 					     CALL(edit_tuple, ctx, xdp, visit)))
 		return FATE_DROP;

@@ -9,6 +9,7 @@ import pytest
 from lab import BUILD, hooks, wait_for
 
 ONCE = BUILD / "tests/system/pipeline/once"
+IP_MTU_DISCOVER, IP_PMTUDISC_DONT = 10, 0
 
 
 def test_misses_go_up_and_rules_act_in_the_driver(lab):
@@ -72,3 +73,20 @@ def test_a_pending_checksum_survives_a_redirect(lab):
         once.wait_log("ruled")
         sender.sendto(b"pending", ("10.0.0.1", 7000))
         assert receiver.recv(99) == b"pending"
+
+
+def test_a_redirect_has_the_sender_fragment_for_a_narrow_link(lab):
+    client, host, server = map(lab.host, ("client", "host", "server"))
+    lab.link(client.port("eth0", "10.0.0.2/24"), host.port("in", "10.0.0.1/24"))
+    lab.link(host.port("out"), server.port("eth0", "10.0.0.1/24"), mtu=1300)
+    once = host.daemon(ONCE, "in", 7000, "out")
+    sender, receiver = (end.socket(kind=socket.SOCK_DGRAM) for end in (client, server))
+    with sender, receiver:
+        receiver.bind(("10.0.0.1", 7000))
+        sender.setsockopt(socket.IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT)
+        sender.sendto(b"missed", ("10.0.0.1", 7000))
+        once.wait_log("ruled")
+        sender.sendto(b"x" * 1400, ("10.0.0.1", 7000))
+        wait_for(lambda: "mtu 1300" in client.ip("route get 10.0.0.1"))
+        sender.sendto(b"y" * 1400, ("10.0.0.1", 7000))
+        assert receiver.recv(9999) == b"y" * 1400

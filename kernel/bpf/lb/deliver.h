@@ -264,6 +264,7 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 	const struct lb_hop *hop = &job->hop;
 
 	if (plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 ||
+	    rewrite_needs_tc(xdp, packet) ||
 	    lb_route_plan(xdp, true, job, xdp->ingress_ifindex, packet->ip_bytes) != LB_ROUTE_READY)
 		return XDP_PASS;
 

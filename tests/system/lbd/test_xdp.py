@@ -73,3 +73,12 @@ def test_tc_forwards_to_a_veth_whose_peer_takes_no_xdp_frames(site, servers, v4,
 
         prepare_for_xdp(site)
         lbd.process.wait_until(xdp_forwards, "XDP to take over")
+
+
+def test_tc_forwards_what_has_a_pending_checksum(site, echoes, ip):
+    prepare_for_xdp(site)
+    site.client.offload("eth0", True)
+    Lbd(site.router, hook="xdp").start(service("dns", ip.dns, ip.backends(5353), protocol="udp"))
+    with connect_udp(site.client, ip.vip) as client:
+        for _ in range(20):
+            ask_udp(client, os.urandom(100))

@@ -143,12 +143,6 @@ PARSE_INLINE __u16 rewrite_pending_sum(const struct packet *packet)
 	return csum_fold(csum_pseudo_header(&packet->tuple, bytes));
 }
 
-PARSE_INLINE bool rewrite_may_be_pending(const struct __sk_buff *skb, const struct packet *packet,
-					 __u16 check)
-{
-	return skb->gso_size || check == rewrite_pending_sum(packet);
-}
-
 /* A veth gives XDP such packets too. Only tc can rewrite or redirect them without spoiling them. */
 PARSE_INLINE bool rewrite_needs_tc(struct xdp_md *xdp, const struct packet *packet)
 {
@@ -198,7 +192,8 @@ PARSE_INLINE long rewrite_tuple(void *ctx, bool xdp, const struct packet *packet
 	if (rewrite_has_pseudo_header(packet)) {
 		if (!xdp && rewrite_load(ctx, xdp, csum_offset(packet), &check, sizeof(check)))
 			return -1;
-		if (!xdp && rewrite_may_be_pending(ctx, packet, check)) {
+		if (!xdp &&
+		    (((struct __sk_buff *)ctx)->gso_size || check == rewrite_pending_sum(packet))) {
 			result = rewrite_by_helper(ctx, packet, check, &change);
 		} else {
 			result = rewrite_checksum(ctx, xdp, csum_offset(packet),

@@ -71,7 +71,8 @@ VNF_API size_t vnf_listener_dispatch(struct vnf_listener *listener, size_t budge
 
 /*
  * For `fn` to call: it gets a copy of the packet again after VNF_LISTENER_DEFER_NS. Fails with
- * -ENOBUFS while 4 MiB are waiting. Those that wait when the listener is freed are lost.
+ * -ENOBUFS while 512 packets or 4 MiB are waiting. Those that wait when the listener is freed are
+ * lost.
  */
 VNF_API int vnf_listener_defer(struct vnf_listener *listener, const struct vnf_packet *packet);
 

@@ -28,6 +28,8 @@ _Static_assert(+VNF_CHECKSUM_VERIFIED == +UPCALL_CHECKSUM_VERIFIED, "records are
 
 #define BATCH 32
 #define MAX_DEFERRED_BYTES (4 << 20)
+/* Each is retried many times, so small ones must not wait in numbers that swamp the listener. */
+#define LEAST_CHARGE_BYTES 8192
 
 struct deferred {
 	STAILQ_ENTRY(deferred) link;
@@ -231,7 +233,7 @@ int vnf_listener_defer(struct vnf_listener *listener, const struct vnf_packet *p
 	if (!last)
 		return -ENOBUFS;
 	*last = (struct deferred){ .due_ns = vnf_now_ns() + VNF_LISTENER_DEFER_NS,
-				   .bytes = bytes,
+				   .bytes = bytes > LEAST_CHARGE_BYTES ? bytes : LEAST_CHARGE_BYTES,
 				   .packet = *packet };
 	last->packet.cookie = memcpy(last->copy, packet->cookie, packet->cookie_bytes);
 	last->packet.data = memcpy(last->copy + packet->cookie_bytes, packet->data, packet->bytes);
@@ -239,7 +241,7 @@ int vnf_listener_defer(struct vnf_listener *listener, const struct vnf_packet *p
 	if (STAILQ_EMPTY(&listener->deferred))
 		set_timer(listener, VNF_LISTENER_DEFER_NS);
 	STAILQ_INSERT_TAIL(&listener->deferred, last, link);
-	listener->deferred_bytes += bytes;
+	listener->deferred_bytes += last->bytes;
 	return 0;
 }
 

@@ -78,12 +78,12 @@ INLINE bool may_answer(const struct packet *packet)
 /* The stack fragments what it may. A redirect cannot, so it asks every sender to. */
 INLINE int narrow_way(void *ctx, bool xdp, struct visit *visit, __u32 ifindex)
 {
-	if (visit->bytes <= FITS_ANY_PATH_BYTES || visit->note.hook == VNF_HOOK_EGRESS)
+	if (visit->bytes <= FITS_ANY_PATH_BYTES)
 		return 0;
 	if (visit->rule.actions & VNF_ACTION_REDIRECT)
 		return narrow_link(ctx, xdp, visit, ifindex);
-	if (visit->rule.actions & VNF_ACTION_REWRITE && visit->packet.dont_fragment &&
-	    may_answer(&visit->packet))
+	if (visit->rule.actions & VNF_ACTION_REWRITE && visit->note.hook != VNF_HOOK_EGRESS &&
+	    visit->packet.dont_fragment && may_answer(&visit->packet))
 		return CALL(narrow_route, ctx, xdp, visit);
 	return 0;
 }

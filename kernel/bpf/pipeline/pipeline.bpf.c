@@ -294,7 +294,7 @@ INLINE bool can_return(const struct packet_tuple *tuple)
 	return tuple->protocol != IPPROTO_SCTP && !is_tunnel(tuple);
 }
 
-INLINE int tc_action(const struct __sk_buff *skb, enum fate fate)
+INLINE int tc_action(const struct __sk_buff *skb, __u8 hook, enum fate fate)
 {
 	switch (fate) {
 	case FATE_DROP:
@@ -304,8 +304,9 @@ INLINE int tc_action(const struct __sk_buff *skb, enum fate fate)
 	case FATE_REDIRECT:
 		return TC_ACT_REDIRECT;
 	case FATE_BACK:
-	case FATE_ANSWER:
 		return bpf_redirect(skb->ifindex, 0);
+	case FATE_ANSWER:
+		return bpf_redirect(skb->ifindex, hook == VNF_HOOK_EGRESS ? BPF_F_INGRESS : 0);
 	default:
 		return TC_ACT_UNSPEC;
 	}
@@ -338,7 +339,7 @@ INLINE int on_skb(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
 		visit.seen |= (skb->tc_index & ~TAG_MARKED) == visit.tag;
 	}
 
-	return tc_action(skb, on_packet(skb, false, &visit, parsed));
+	return tc_action(skb, hook, on_packet(skb, false, &visit, parsed));
 }
 
 SEC("tc")
@@ -423,7 +424,7 @@ int vnf_after_xdp(struct __sk_buff *skb)
 	enum fate fate = act(skb, false, &visit);
 
 	tally(&stats->dropped, fate == FATE_DROP || fate == FATE_ANSWER);
-	return tc_action(skb, fate);
+	return tc_action(skb, VNF_HOOK_INGRESS, fate);
 }
 
 /*

@@ -239,6 +239,17 @@ START_TEST(a_fragment_with_no_room_to_wait_goes_on)
 }
 END_TEST
 
+START_TEST(small_packets_wait_in_bounded_numbers)
+{
+	const struct vnf_packet packet = { .data = (const uint8_t *)"x", .bytes = 1, .cookie = "" };
+
+	START();
+	for (int i = 0; i < 512; i++)
+		ck_assert_int_eq(vnf_listener_defer(pipeline->listeners[0], &packet), 0);
+	ck_assert_int_eq(vnf_listener_defer(pipeline->listeners[0], &packet), -ENOBUFS);
+}
+END_TEST
+
 static void count_flow(void *count, const struct vnf_flow *flow)
 {
 	*(uint64_t *)count += flow->key.src_port;
@@ -515,6 +526,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_syn_ends_a_closed_flow_and_its_rule);
 	tcase_add_test(tests, a_new_connection_reopens_the_way_back);
 	tcase_add_test(tests, a_fragment_with_no_room_to_wait_goes_on);
+	tcase_add_test(tests, small_packets_wait_in_bounded_numbers);
 	tcase_add_test(tests, expiry_takes_closed_flows_first);
 	tcase_add_test(tests, expiry_goes_by_the_kernels_clock_in_a_time_namespace);
 	tcase_add_test(tests, expiry_spares_a_flow_that_begins_meanwhile);

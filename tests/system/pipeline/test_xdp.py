@@ -75,11 +75,14 @@ def test_a_pending_checksum_survives_a_redirect(lab):
         assert receiver.recv(99) == b"pending"
 
 
-def test_a_redirect_has_the_sender_fragment_for_a_narrow_link(lab):
+@pytest.mark.parametrize("hook", ["xdp", "egress"])
+def test_a_redirect_has_the_sender_fragment_for_a_narrow_link(lab, hook):
     client, host, server = map(lab.host, ("client", "host", "server"))
     lab.link(client.port("eth0", "10.0.0.2/24"), host.port("in", "10.0.0.1/24"))
-    lab.link(host.port("out"), server.port("eth0", "10.0.0.1/24"), mtu=1300)
-    once = host.daemon(ONCE, "in", 7000, "out")
+    redirector = host if hook == "xdp" else client
+    lab.link(redirector.port("out"), server.port("eth0", "10.0.0.1/24"), mtu=1300)
+    arguments = ("in", 7000, "out") if hook == "xdp" else ("eth0", 7000, "out", "egress")
+    once = redirector.daemon(ONCE, *arguments)
     sender, receiver = (end.socket(kind=socket.SOCK_DGRAM) for end in (client, server))
     with sender, receiver:
         receiver.bind(("10.0.0.1", 7000))

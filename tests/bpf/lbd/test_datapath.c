@@ -224,7 +224,7 @@ START_TEST(a_trailer_after_an_icmp_error_is_no_part_of_its_quote)
 }
 END_TEST
 
-/* Too long for a page, so a test run gives the frame several buffers. */
+/* Too long for a page: a test run at XDP gives it several buffers, and 6.1 refuses one at tc. */
 #define JUMBO 4000
 
 static const struct driver_case {
@@ -251,7 +251,7 @@ START_TEST(xdp_leaves_to_tc_what_a_driver_cannot_send)
 	tables->links[if_nametoindex("back")].xdp = c->back;
 	/* XDP passes the packet that is due for a neighbour, so it gets a few tries. */
 	for (int action = XDP_PASS, tries = 0; action == XDP_PASS && tries < 5; tries++) {
-		pass(versions, IPPROTO_UDP, false, details, false);
+		pass(versions, IPPROTO_UDP, false, (struct frame_details){ 0 }, false);
 
 		uint64_t before = tables_stats(tables, 2).packets[0];
 

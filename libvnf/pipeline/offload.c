@@ -89,8 +89,9 @@ struct virtio_net_hdr offload_describe(const struct vnf_packet *packet)
 	struct virtio_net_hdr header = { 0 };
 
 	/* Each of the datagrams that were merged needs a checksum of its own again. */
-	if (is_pending(packet, field) || (field && packet->ip_proto == IPPROTO_UDP && packet->gso_size &&
-					  packet->checksum == VNF_CHECKSUM_VERIFIED)) {
+	if (is_pending(packet, field) ||
+	    (field && packet->ip_proto == IPPROTO_UDP && packet->gso_size &&
+	     packet->checksum == VNF_CHECKSUM_VERIFIED)) {
 		header.flags = VIRTIO_NET_HDR_F_NEEDS_CSUM;
 		header.csum_start = packet->l4_offset;
 		header.csum_offset = field - packet->l4_offset;
@@ -118,7 +119,8 @@ void offload_segment_udp(const struct vnf_packet *packet, uint8_t *headers, unsi
 
 		put16(ip + offsetof(struct iphdr, tot_len), ip_header_bytes + udp_bytes);
 		put16(id, get16(id) + number);
-		restore_sum(ip + offsetof(struct iphdr, check), 0xffff, sum16(0, ip, ip_header_bytes));
+		restore_sum(ip + offsetof(struct iphdr, check), 0xffff,
+			    sum16(0, ip, ip_header_bytes));
 	} else {
 		put16(ip + offsetof(struct ip6_hdr, ip6_plen),
 		      ip_header_bytes - sizeof(struct ip6_hdr) + udp_bytes);
@@ -131,11 +133,12 @@ void offload_segment_udp(const struct vnf_packet *packet, uint8_t *headers, unsi
 static uint16_t covered_sum(const struct vnf_packet *packet, const uint8_t *data, size_t bytes)
 {
 	const uint8_t *ip = data + packet->l3_offset;
-	size_t end = packet->l3_offset +
-		     (is_ipv4(ip) ? get16(ip + offsetof(struct iphdr, tot_len))
-				  : get16(ip + offsetof(struct ip6_hdr, ip6_plen)) +
-					    sizeof(struct ip6_hdr));
-	size_t l4_bytes = (end > packet->l4_offset && end < bytes ? end : bytes) - packet->l4_offset;
+	size_t end =
+		packet->l3_offset + (is_ipv4(ip) ? get16(ip + offsetof(struct iphdr, tot_len))
+						 : get16(ip + offsetof(struct ip6_hdr, ip6_plen)) +
+							   sizeof(struct ip6_hdr));
+	size_t l4_bytes =
+		(end > packet->l4_offset && end < bytes ? end : bytes) - packet->l4_offset;
 
 	return sum16(packet->ip_proto == IPPROTO_ICMP
 			     ? 0
@@ -146,7 +149,8 @@ static uint16_t covered_sum(const struct vnf_packet *packet, const uint8_t *data
 int offload_mend(const struct vnf_packet *packet, uint8_t *data, size_t bytes)
 {
 	const uint8_t *old_ip = packet->data + packet->l3_offset;
-	size_t field = checksum_offset(packet), header_bytes = packet->l4_offset - packet->l3_offset;
+	size_t field = checksum_offset(packet),
+	       header_bytes = packet->l4_offset - packet->l3_offset;
 	uint8_t *ip = data + packet->l3_offset;
 
 	if (packet->l4_offset < packet->l3_offset + sizeof(struct iphdr) ||
@@ -157,7 +161,8 @@ int offload_mend(const struct vnf_packet *packet, uint8_t *data, size_t bytes)
 		restore_sum(ip + offsetof(struct iphdr, check), sum16(0, old_ip, header_bytes),
 			    sum16(0, ip, header_bytes));
 	if (is_pending(packet, field))
-		put16(data + field, pseudo_header_sum(ip, packet->ip_proto, bytes - packet->l4_offset));
+		put16(data + field,
+		      pseudo_header_sum(ip, packet->ip_proto, bytes - packet->l4_offset));
 	else if (field && (packet->ip_proto != IPPROTO_UDP || get16(packet->data + field)))
 		restore_sum(data + field, covered_sum(packet, packet->data, packet->bytes),
 			    covered_sum(packet, data, bytes));

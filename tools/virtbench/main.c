@@ -43,8 +43,7 @@ static int compare_command(struct options *options, char **arguments)
 	struct comparison comparison;
 	struct error error;
 	CLEAR(results_clear)
-	struct results a = results_new(RUN_PROBES),
-		       b = results_new(RUN_PROBES);
+	struct results a = results_new(RUN_PROBES), b = results_new(RUN_PROBES);
 
 	if (results_load(arguments[0], &a, &error) < 0 ||
 	    results_load(arguments[1], &b, &error) < 0 || output_check(options, &error) < 0 ||

@@ -71,7 +71,7 @@ def test_the_man_page_has_each_key_and_keyword_and_no_other_key(read, page):
 
 def test_the_man_page_has_each_key_of_a_peer():
     source = (ROOT / "tools/tcshape/config/link_info.c").read_text()
-    keys = re.findall(r'"([\w-]+)"', re.search(r"field_names\[.*?\] = \{(.*?)\}", source, re.S)[1])
+    keys = re.findall(r'"([\w-]+)"', re.search(r"key_names\[.*?\] = \{(.*?)\}", source, re.S)[1])
     assert {k for _, tag, _ in entries("link_info.json.5") for k in tag.split(", ")} == set(keys)
 
 

@@ -39,9 +39,9 @@ def check_all_three(rig):
         flow.send(40, 100)
         rig.wait_verdict(src_ip=PEER[4], dst_ip=rig.vip)
         flow.drain()
-        for _ in range(2):
-            assert flow.is_held_to(KBIT)
-            flow.turn()
+        assert flow.is_held_to(KBIT, paced=False)
+        flow.turn()
+        assert flow.is_held_to(KBIT)
 
 
 @needs_tcx

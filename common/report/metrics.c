@@ -124,12 +124,12 @@ static void add_object(struct metrics *metrics, const struct field *fields, cons
 		if (field->metric) {
 			add_samples(metrics, field, labels, value);
 		} else if (field->fields) {
+			const char *label = field->key ? field->label : NULL;
 			CLEANUP(free)
-			char *more =
-				field->label ? with_label(labels, field->label, field->key) : NULL;
+			char *more = label ? with_label(labels, label, field->key) : NULL;
 
 			for (size_t i = 0; i < MAX(json_array_size(value), 1); i++)
-				add_object(metrics, field->fields, field->label ? more : labels,
+				add_object(metrics, field->fields, label ? more : labels,
 					   json_is_array(value) ? json_array_get(value, i) : value);
 		} else if (field->label) {
 			CLEANUP(free) UNUSED char *before = own;

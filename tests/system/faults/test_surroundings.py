@@ -263,7 +263,7 @@ def test_lbd_puts_its_devices_in_order(lbd_hybrid):
     lbd.start(0)
     for count, _ in enumerate(spoil(lbd.host, "vnf0", "vnflb"), 1):
         wait_tap_repairs(lbd.process, count)
-        wait_for(lambda: answers(lbd.host), what="the outlet")
+        wait_for(lambda: answers(lbd.host), what="the tun device")
         wait_for(scheduled_by_user)
     wait_for(lambda: watches_tap(lbd.process))
     lbd.stop()

@@ -114,18 +114,26 @@ static int read_outcome(struct netlink *netlink, struct nlmsghdr *reply)
 }
 
 /* No change asks for an ACK, so all that comes back is a refusal. */
-int netlink_flush(struct netlink *netlink)
+int netlink_send(struct netlink *netlink, const void *changes, size_t size)
 {
-	if (!netlink->batched)
-		return 0;
+	/* If this is not allowed, the send tells. */
+	if (size > sizeof(netlink->batch))
+		set_option(netlink, SOL_SOCKET, SO_SNDBUFFORCE, (int)size);
 
-	int status = transmit(netlink, netlink->batch, netlink->batched) ?: receive(netlink);
+	int status = transmit(netlink, changes, size) ?: receive(netlink);
 
-	netlink->batched = 0;
 	if (status == -EAGAIN)
 		return 0;
 	netlink_drain(netlink);
 	return status ?: read_outcome(netlink, (struct nlmsghdr *)netlink->replies);
+}
+
+int netlink_flush(struct netlink *netlink)
+{
+	size_t size = netlink->batched;
+
+	netlink->batched = 0;
+	return size ? netlink_send(netlink, netlink->batch, size) : 0;
 }
 
 int netlink_queue(struct netlink *netlink)

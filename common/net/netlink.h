@@ -28,6 +28,8 @@ int netlink_queue(struct netlink *netlink);
 int netlink_flush(struct netlink *netlink);
 /* Sends the batch and the request. */
 int netlink_commit(struct netlink *netlink);
+/* Sends changes of the caller's own making in one piece, as a transaction of nftables must be. */
+int netlink_send(struct netlink *netlink, const void *changes, size_t size);
 
 /*
  * Sends the request, a query or a dump, and passes each reply to `fn` until that fails. A dump that

@@ -29,6 +29,7 @@ static int read_route(struct nlmsghdr *reply, void *context)
 		return -EBADMSG;
 	route->type = header->rtm_type;
 	route->length = header->rtm_dst_len;
+	route->protocol = header->rtm_protocol;
 	/* VPNs and some providers write the default as 0.0.0.0/1 and its twin, or 2000::/3. */
 	route->is_default = route->length <= (header->rtm_family == AF_INET ? 1 : 3);
 	route->has_gateway = found[RTA_GATEWAY] || found[RTA_VIA];

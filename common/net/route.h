@@ -16,6 +16,7 @@ struct route {
 	/* Of ROUTE_ENTRY: */
 	unsigned int length; /* of its prefix */
 	bool is_default;
+	unsigned char protocol; /* who made it */
 
 	/* Of ROUTE_NEXT_HOP: */
 	bool has_gateway;

@@ -78,6 +78,7 @@ static int start_datapath(struct balancer *balancer, const struct config *config
 	if (!balancer->datapath ||
 	    hooks_take_over(balancer->hooks, balancer->datapath, network, error) < 0)
 		return -EIO;
+	firewall_start(&balancer->firewall, balancer->datapath);
 	balancer->registry = registry_new(&balancer->datapath->tables, error);
 	if (!balancer->registry)
 		return -ENOMEM;
@@ -107,8 +108,8 @@ static void log_startup(const struct balancer *balancer)
 			capacity);
 	log_info("balancing %zu service%s on %s, at %s", config->service_count,
 		 config->service_count == 1 ? "" : "s", names, hook_names[config->hook]);
-	log_info(
-		"balanced traffic does not pass netfilter, so ufw and fail2ban do not see it: restrict a service with allow and deny");
+	if (config->firewall == FIREWALL_BYPASS)
+		log_info("firewall = bypass: the host's firewall does not see balanced traffic");
 }
 
 /* The first one is the start. */
@@ -126,7 +127,8 @@ int balancer_reload(void *context, struct error *error)
 	int result = first ? privilege_require(PRIVILEGES_NEEDED, error)
 			   : check_reloadable(balancer, config, error);
 
-	if (result < 0 || daemon_listen(balancer->daemon, &sockets, error) < 0)
+	if (result < 0 || daemon_listen(balancer->daemon, &sockets, error) < 0 ||
+	    (config->firewall == FIREWALL_OBEY && balancer_watch_firewall(balancer, error) < 0))
 		return -EINVAL;
 
 	CLEANUP(network_free) struct network *network = balancer_observe(balancer, config, error);
@@ -152,7 +154,7 @@ int balancer_start(void *context, struct daemon *daemon, struct error *error)
 /* Routers go on sending until they hear of the withdrawal, so forwarding outlasts the routes. */
 static int withdraw(struct vnf_hooks *hooks, uint64_t delay_ns, struct error *error)
 {
-	int withdrawn = vip_routes_clear(error);
+	int withdrawn = vip_routes_withdraw(error);
 
 	if (withdrawn > 0 && delay_ns) {
 		struct timespec left = { delay_ns / NS_PER_S, delay_ns % NS_PER_S };
@@ -161,7 +163,13 @@ static int withdraw(struct vnf_hooks *hooks, uint64_t delay_ns, struct error *er
 		while (nanosleep(&left, &left) < 0 && errno == EINTR)
 			;
 	}
-	return hooks_detach(hooks, NULL, error) ?: MIN(withdrawn, 0);
+
+	/* In this order, since the datapath guards the claimed addresses. */
+	int result = vip_routes_clear(error);
+
+	result = hooks_detach(hooks, NULL, error) ?: result;
+	result = nftables_remove(error) ?: result;
+	return result ?: MIN(withdrawn, 0);
 }
 
 /* A start that failed removes what it attached, unless that carries an earlier lbd's flows. */
@@ -177,6 +185,7 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 		log_info("the kernel goes on forwarding; \"lbd detach\" ends that");
 	if (balancer->datapath && !keeps)
 		result = withdraw(balancer->hooks, config ? config->withdraw_delay_ns : 0, error);
+	firewall_close(&balancer->firewall);
 	upcalls_stop(balancer->upcalls);
 	if (balancer->registry) {
 		backend_probes_clear(&balancer->probes, balancer->registry);

@@ -21,6 +21,8 @@ enum suite_priority {
 
 /* tcshape tags a limited peer's packet by putting a class of this major in skb->priority. */
 #define SUITE_SHAPE_MAJOR 0x7666U
+/* lbd tags with this one a packet that the firewall is to judge. */
+#define SUITE_JUDGE_MAJOR 0x7667U
 
 static inline __attribute__((unused)) int suite_is_shaped(__u32 skb_priority)
 {

@@ -43,11 +43,14 @@ struct network *balancer_observe(struct balancer *balancer, const struct config 
 {
 	struct network *network = network_observe(config, balancer->tun.device.ifindex, error);
 
-	if (!network || !network->needs_tun || balancer->tun.wanted)
-		return network;
-	network_free(network);
-	vip_tun_ensure(&balancer->tun, error);
-	return network_observe(config, balancer->tun.device.ifindex, error);
+	if (network && network->needs_tun && !balancer->tun.wanted) {
+		network_free(network);
+		vip_tun_ensure(&balancer->tun, error);
+		network = network_observe(config, balancer->tun.device.ifindex, error);
+	}
+	if (network && balancer->firewall.claims)
+		network_claim(network, config);
+	return network;
 }
 
 static void follow_network(struct balancer *balancer, struct error *fault)
@@ -59,6 +62,7 @@ static void follow_network(struct balancer *balancer, struct error *fault)
 	network_free(balancer->network);
 	balancer->network = network;
 	balancer->network_stale = false;
+	balancer->firewall.stale = true;
 	hooks_forget_deleted(balancer->hooks, network);
 	map_sync_paths(balancer->registry, balancer->config, network);
 	sync_routes(balancer, fault);
@@ -75,8 +79,11 @@ void balancer_reconcile(void *context)
 		upcalls_repair(balancer->upcalls, &fault);
 	if (balancer->network_stale)
 		follow_network(balancer, &fault);
+	if (balancer->firewall.stale)
+		firewall_sync(&balancer->firewall, balancer->config, balancer->network, &fault);
 	if (balancer->tables_stale)
 		sync_tables(balancer, &fault);
+	preflight_check_loopback(balancer->network, &fault);
 	hooks_attach(balancer->hooks, balancer->datapath, balancer->network,
 		     balancer->first_interfaces, &fault);
 	/* The flows of a removed backend may need hooks that the config no longer does. */
@@ -85,10 +92,43 @@ void balancer_reconcile(void *context)
 	daemon_set_fault(balancer->daemon, &fault);
 }
 
+static void follow_firewall(struct balancer *balancer)
+{
+	if (balancer->config->firewall == FIREWALL_OBEY && firewall_survey(&balancer->firewall)) {
+		balancer->network_stale = true;
+		balancer_reconcile(balancer);
+	}
+}
+
+static void on_ruleset_change(void *context)
+{
+	struct balancer *balancer = context;
+	struct error ignored; /* balancer_reconcile() tries again, and reports */
+
+	if (firewall_notice(&balancer->firewall))
+		firewall_sync(&balancer->firewall, balancer->config, balancer->network, &ignored);
+	follow_firewall(balancer);
+}
+
+int balancer_watch_firewall(struct balancer *balancer, struct error *error)
+{
+	struct firewall *firewall = &balancer->firewall;
+
+	if (!firewall->monitor &&
+	    (firewall_open(firewall, error) < 0 ||
+	     daemon_on_readable(balancer->daemon, netlink_fd(firewall->monitor), on_ruleset_change,
+				error) < 0))
+		return -EIO;
+	balancer->network_stale |= firewall_survey(firewall);
+	return 0;
+}
+
 void balancer_tick(void *context)
 {
 	struct balancer *balancer = context;
 
+	follow_firewall(balancer);
+	firewall_count_drops(balancer->registry);
 	if (balancer->registry->weights_stale)
 		balancer_update_weights(balancer);
 	backend_probes_report(balancer->registry);
@@ -123,7 +163,8 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 	if (start_upcalls(balancer, *config, error) < 0 ||
 	    registry_reserve(balancer->registry, *config, error) < 0 ||
 	    hooks_attach(balancer->hooks, balancer->datapath, *network,
-			 balancer->config ? balancer->first_interfaces : NULL, error) < 0)
+			 balancer->config ? balancer->first_interfaces : NULL, error) < 0 ||
+	    firewall_sync(&balancer->firewall, *config, *network, error) < 0)
 		return -EIO;
 	for (size_t i = 0; !balancer->config && i < (*network)->links.count; i++) {
 		if ((*network)->interfaces[i].balanced)
@@ -139,6 +180,10 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 	balancer->network = TAKE(*network);
 	sync_tables(balancer, &fault);
 	sync_routes(balancer, &fault);
+	/* Only now is the whole way there, for services that have been serving without it. */
+	balancer->datapath->tables.state->obeys = balancer->config->firewall == FIREWALL_OBEY;
+	if (balancer->config->firewall == FIREWALL_OBEY)
+		balancer->network_stale |= firewall_survey(&balancer->firewall);
 	daemon_set_fault(balancer->daemon, &fault);
 	return 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "act/backend_probes.h"
+#include "act/firewall.h"
 #include "act/flow_gc.h"
 #include "act/hooks.h"
 #include "act/upcalls.h"
@@ -26,10 +27,14 @@ struct balancer {
 	struct vnf_hooks *hooks;
 	/* The names of those balanced at the start. One that is made anew still has its clients. */
 	char first_interfaces[CONFIG_INTERFACES_MAX * IF_NAMESIZE + 1];
+	struct firewall firewall;
 	struct upcalls *upcalls;
 	struct vip_tun tun;
 	struct flow_gc gc;
 };
+
+/* Begins to follow the host's firewall, unless it does so already. */
+int balancer_watch_firewall(struct balancer *balancer, struct error *error);
 
 /* Makes the VIP tun once the network shows a need for it. */
 struct network *balancer_observe(struct balancer *balancer, const struct config *config,
@@ -45,7 +50,7 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 /* Puts changed weights in force now, instead of at the next tick. */
 void balancer_update_weights(struct balancer *balancer);
 
-/* Follows the probes, and takes a step of flow_gc. */
+/* Follows the probes and the firewall, and takes a step of flow_gc. */
 daemon_handler balancer_tick;
 /* Follows the network, puts back what was removed, and tries again what failed. */
 daemon_handler balancer_reconcile;

@@ -115,6 +115,21 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 	return result;
 }
 
+static void sync_placements(const struct registry *registry, const struct config *config,
+			    const struct network *network)
+{
+	bool claims = false;
+
+	for (size_t i = 0; i < config->service_count; i++) {
+		enum lb_placement placement = network->service_routes[i].placement;
+		uint16_t id = registry_service(registry, &config->services[i])->id;
+
+		registry->tables->services[id].placement = placement;
+		claims |= placement == LB_PLACED_CLAIMED;
+	}
+	registry->tables->state->claims = claims;
+}
+
 void map_sync_paths(const struct registry *registry, const struct config *config,
 		    const struct network *network)
 {
@@ -122,6 +137,7 @@ void map_sync_paths(const struct registry *registry, const struct config *config
 
 	registry->tables->state->first_source_port = ports.first;
 	registry->tables->state->source_port_count = ports.count;
+	sync_placements(registry, config, network);
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (!backend->config)
 			continue;
@@ -153,6 +169,8 @@ static void sync_link(struct lb_link *record, const struct interface *interface)
 
 	if (interface->balanced && coexist_takes_own_sources(interface->link->name))
 		flags |= LB_LINK_OWN_SOURCES;
+	if (strcmp(interface->link->kind, "bridge") == 0)
+		flags |= LB_LINK_BRIDGE;
 	memcpy(record->mac, interface->link->mac, sizeof(record->mac));
 	record->flags = flags;
 }

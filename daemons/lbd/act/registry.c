@@ -75,8 +75,11 @@ static int adopt(struct registry *registry)
 	for (uint32_t id = 1; id < LB_SERVICE_RECORDS; id++) {
 		const struct lb_service *record = &tables->services[id];
 
-		if (record->key.protocol && !add_service(registry, id, &record->key))
+		if (!record->key.protocol)
+			continue;
+		if (!add_service(registry, id, &record->key))
 			return -ENOMEM;
+		registry->services[id]->firewall_drops = record->drops[LB_DROP_FIREWALL];
 	}
 	for (uint32_t id = 1; id < LB_BACKEND_RECORDS; id++) {
 		const struct lb_backend *record = &tables->backends[id];

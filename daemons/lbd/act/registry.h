@@ -39,6 +39,11 @@ struct service {
 	bool available;	      /* some backend takes new flows */
 	bool has_maglev;
 	uint64_t weights_digest; /* of what the datapath has */
+
+	/* As of the last look for warnings. */
+	uint64_t firewall_drops;
+	uint64_t admitted_ns; /* when the firewall had last let a flow pass, or 0 */
+	bool shut_logged;
 };
 
 struct registry {

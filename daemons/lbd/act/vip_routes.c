@@ -4,22 +4,25 @@
 #include "common/array.h"
 #include "common/log.h"
 
+#include <linux/fib_rules.h>
 #include <linux/if_tun.h>
 #include <vnf/table.h>
 
 #define TUN_NAME "vnflb"
 #define METRIC 65000 /* so that anyone else's route to the same address wins */
+#define JUDGED_TABLE 7761510
+#define RULE_PRIORITY 118
 
 DEFINE_CLEANUP(struct vnf_table *, vnf_table_destroy)
 
 struct route_key {
 	struct address address;
 	uint32_t table;
+	uint32_t type; /* RTN_BLACKHOLE for a route to announce */
 };
 
-/* All zero for a route to announce, which leads nowhere. */
 struct next_hop {
-	int ifindex;
+	int ifindex;		      /* or 0 */
 	const struct address *source; /* or NULL */
 };
 
@@ -57,12 +60,12 @@ static int on_route(struct nlmsghdr *reply, void *context)
 	struct nlattr *found[RTA_MAX + 1];
 
 	if (nlmsg_parse(reply, sizeof(*header), found, RTA_MAX, NULL) < 0 ||
-	    header->rtm_protocol != VIP_ROUTES_PROTOCOL || !found[RTA_DST] || !found[RTA_TABLE] ||
-	    !found[RTA_PRIORITY] || nla_get_u32(found[RTA_PRIORITY]) != METRIC)
+	    header->rtm_protocol != NETWORK_ROUTE_PROTOCOL || !found[RTA_DST] ||
+	    !found[RTA_TABLE] || !found[RTA_PRIORITY] || nla_get_u32(found[RTA_PRIORITY]) != METRIC)
 		return 0;
 
 	struct route_key key = { address_from_raw(header->rtm_family, nla_data(found[RTA_DST])),
-				 nla_get_u32(found[RTA_TABLE]) };
+				 nla_get_u32(found[RTA_TABLE]), header->rtm_type };
 
 	if (difference->missing && vnf_table_delete(difference->missing, &key, NULL) == 0)
 		return 0;
@@ -74,7 +77,8 @@ static int on_route(struct nlmsghdr *reply, void *context)
 
 static int list_ours(struct netlink *netlink, int family, struct difference *difference)
 {
-	const struct rtmsg filter = { .rtm_family = family, .rtm_protocol = VIP_ROUTES_PROTOCOL };
+	const struct rtmsg filter = { .rtm_family = family,
+				      .rtm_protocol = NETWORK_ROUTE_PROTOCOL };
 
 	netlink_request(netlink, RTM_GETROUTE, NLM_F_DUMP, &filter, sizeof(filter));
 	return netlink_ask(netlink, on_route, difference);
@@ -88,14 +92,15 @@ static int change_route(struct netlink *netlink, const struct route_key *route,
 	struct rtmsg header = {
 		.rtm_family = address_family(address),
 		.rtm_dst_len = 8 * address_raw_size(address),
-		.rtm_protocol = VIP_ROUTES_PROTOCOL,
+		.rtm_protocol = NETWORK_ROUTE_PROTOCOL,
 		.rtm_scope = RT_SCOPE_NOWHERE,
+		.rtm_type = route->type,
 	};
 
-	if (hop) {
-		header.rtm_type = hop->ifindex ? RTN_UNICAST : RTN_BLACKHOLE;
+	if (hop && route->type == RTN_LOCAL)
+		header.rtm_scope = RT_SCOPE_HOST;
+	else if (hop)
 		header.rtm_scope = hop->ifindex ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
-	}
 
 	struct nl_msg *request =
 		netlink_request(netlink, hop ? RTM_NEWROUTE : RTM_DELROUTE,
@@ -117,10 +122,39 @@ static int change_route(struct netlink *netlink, const struct route_key *route,
 			     hop ? "add" : "remove", address_text(address).text);
 }
 
+static int change_rule(struct netlink *netlink, int family, bool wanted, struct error *error)
+{
+	const struct fib_rule_hdr header = { .family = family, .action = FR_ACT_TO_TBL };
+	struct nl_msg *request =
+		netlink_request(netlink, wanted ? RTM_NEWRULE : RTM_DELRULE,
+				wanted ? NLM_F_CREATE | NLM_F_EXCL : 0, &header, sizeof(header));
+
+	nla_put_u32(request, FRA_PRIORITY, RULE_PRIORITY);
+	nla_put_u32(request, FRA_FWMARK, LB_LOCAL_MARK);
+	nla_put_u32(request, FRA_FWMASK, LB_LOCAL_MARK);
+	nla_put_u32(request, FRA_TABLE, JUDGED_TABLE);
+	nla_put_u8(request, FRA_PROTOCOL, NETWORK_ROUTE_PROTOCOL);
+
+	int result = netlink_commit(netlink);
+
+	if (wanted ? result == -EEXIST
+		   : result == -ENOENT || result == -EOPNOTSUPP || result == -EAFNOSUPPORT)
+		return 0;
+	return netlink_error(netlink, error, result, "cannot %s the routing rule for table %d",
+			     wanted ? "add" : "remove", JUDGED_TABLE);
+}
+
+struct wishes {
+	struct vnf_table *routes; /* next hops by key, or NULL for none */
+	bool rules[2];		  /* for IPv4 and IPv6 */
+	bool only_withdraw;	  /* all else stays */
+};
+
 /* Returns how many announced routes it removed. */
-static int reconcile(struct vnf_table *wanted, struct error *error)
+static int reconcile(const struct wishes *wishes, struct error *error)
 {
 	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
+	struct vnf_table *wanted = wishes->routes;
 	struct difference difference = { .missing = wanted };
 	struct route_key key;
 	struct next_hop hop;
@@ -134,9 +168,15 @@ static int reconcile(struct vnf_table *wanted, struct error *error)
 
 	netlink_error(netlink, error, result, "cannot list the routes to the service addresses");
 	for (size_t i = 0; i < difference.stale_count; i++) {
-		result = change_route(netlink, &difference.stale[i], NULL, error) ?: result;
-		withdrawn += difference.stale[i].table != RT_TABLE_MAIN;
+		bool announced = difference.stale[i].type == RTN_BLACKHOLE;
+
+		if (announced || !wishes->only_withdraw)
+			result = change_route(netlink, &difference.stale[i], NULL, error) ?: result;
+		withdrawn += announced;
 	}
+	for (int ipv6 = 0; ipv6 < 2 && !wishes->only_withdraw; ipv6++)
+		result = change_rule(netlink, ipv6 ? AF_INET6 : AF_INET, wishes->rules[ipv6], error)
+				 ?: result;
 	for (uint64_t cursor = 0; wanted && vnf_table_next(wanted, &cursor, &key, &hop);)
 		result = change_route(netlink, &key, &hop, error) ?: result;
 	free(difference.stale);
@@ -151,35 +191,58 @@ static const struct address *source_for(const struct service_routes *routes)
 	return source && !address_is_any(source) && !address_is_link_local(source) ? source : NULL;
 }
 
+/* Of several services on one address, the first has the say. */
+static int want(struct vnf_table *wanted, struct route_key key, int ifindex,
+		const struct address *source)
+{
+	if (vnf_table_lookup(wanted, &key, NULL) >= 0)
+		return 0;
+	return vnf_table_put(wanted, &key, &(struct next_hop){ ifindex, source });
+}
+
 int vip_routes_sync(const struct registry *registry, const struct config *config,
 		    const struct network *network, struct error *error)
 {
-	struct vnf_table_options options = { sizeof(options), 4 * config->service_count,
+	struct vnf_table_options options = { sizeof(options), 8 * config->service_count,
 					     sizeof(struct route_key), sizeof(struct next_hop),
 					     .flags = VNF_TABLE_NO_HUGE_PAGES };
 	CLEANUP(vnf_table_destroy) struct vnf_table *wanted = NULL;
 	int result = vnf_table_create(&options, &wanted);
+	struct wishes wishes = { .routes = wanted };
 
 	for (size_t i = 0; !result && i < config->service_count; i++) {
 		const struct service_routes *routes = &network->service_routes[i];
-		struct route_key announced = { config->services[i].listen.address,
-					       config->route_table };
-		struct route_key local = { announced.address, RT_TABLE_MAIN };
-		struct next_hop to_tun = { network->tun_ifindex, source_for(routes) };
+		struct address address = config->services[i].listen.address;
+		struct route_key announced = { address, config->route_table, RTN_BLACKHOLE };
+		struct route_key to_tun = { address, RT_TABLE_MAIN, RTN_UNICAST };
+		struct route_key judged = { address, JUDGED_TABLE, RTN_LOCAL };
+		struct route_key claimed = { address, RT_TABLE_LOCAL, RTN_LOCAL };
 
 		if (announced.table && registry_service(registry, &config->services[i])->available)
-			result = vnf_table_put(wanted, &announced, &(struct next_hop){});
-		if (!result && routes->unrouted && to_tun.ifindex &&
-		    vnf_table_lookup(wanted, &local, NULL) < 0)
-			result = vnf_table_put(wanted, &local, &to_tun);
+			result = want(wanted, announced, 0, NULL);
+		if (!result && routes->unrouted && network->tun_ifindex)
+			result = want(wanted, to_tun, network->tun_ifindex, source_for(routes));
+		if (!result && routes->placement != LB_PLACED_LOCAL) {
+			result = want(wanted, judged, LB_LOOPBACK_IFINDEX, NULL);
+			wishes.rules[address_family(&address) == AF_INET6] = true;
+		}
+		if (!result && routes->placement == LB_PLACED_CLAIMED)
+			result = want(wanted, claimed, LB_LOOPBACK_IFINDEX, source_for(routes));
 	}
 	if (result < 0)
 		return error_no_memory(error);
-	result = reconcile(wanted, error);
+	result = reconcile(&wishes, error);
 	return MIN(result, 0);
+}
+
+int vip_routes_withdraw(struct error *error)
+{
+	return reconcile(&(struct wishes){ .only_withdraw = true }, error);
 }
 
 int vip_routes_clear(struct error *error)
 {
-	return reconcile(NULL, error);
+	int result = reconcile(&(struct wishes){}, error);
+
+	return MIN(result, 0);
 }

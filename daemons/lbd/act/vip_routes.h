@@ -6,7 +6,9 @@
  * announce;
  * - in the main table, one to the VIP tun for each service address that has no other. Without
  * it this host could not begin a connection there. The datapath picks the packets up at that
- * device.
+ * device;
+ * - local ones to the service addresses that are not the host's, which take a packet to the
+ * firewall's input hook: see enum lb_placement. A rule leads to their table.
  */
 #pragma once
 
@@ -14,8 +16,6 @@
 #include "act/registry.h"
 
 #include <vnf/tun.h>
-
-#define VIP_ROUTES_PROTOCOL 118
 
 /* Starts zeroed. The device goes with its descriptor, and its routes with it. */
 struct vip_tun {
@@ -30,5 +30,7 @@ bool vip_tun_ensure(struct vip_tun *tun, struct error *fault);
 int vip_routes_sync(const struct registry *registry, const struct config *config,
 		    const struct network *network, struct error *error);
 
-/* Removes them all. Returns how many of them were for announcing, or a negative errno. */
+/* Removes those for announcing. Returns their number, or a negative errno. */
+int vip_routes_withdraw(struct error *error);
+/* Removes them all. */
 int vip_routes_clear(struct error *error);

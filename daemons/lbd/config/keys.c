@@ -18,6 +18,7 @@ const char *const datapath_names[] = { "kernel", "hybrid", NULL };
 const char *const hook_names[] = { "tc", "xdp", NULL };
 const char *const forward_names[] = { "nat", "fullnat", "dsr", NULL };
 const char *const scheduler_names[] = { "wrr", "leastconn", "maglev", NULL };
+static const char *const firewall_names[] = { "obey", "bypass", NULL };
 static const char *const exit_names[] = { "detach", "keep", NULL };
 static const char *const load_names[] = { "none", "snmp", NULL };
 static const char *const load_measure_names[] = { "cpu", "loadavg", NULL };
@@ -336,6 +337,7 @@ const struct conf_key main_keys[] = {
 	{ "interfaces", parse_interfaces, .repeats = true },
 	{ "datapath", conf_keyword, MAIN(datapath), .keywords = datapath_names },
 	{ "hook", conf_keyword, MAIN(hook), .keywords = hook_names },
+	{ "firewall", conf_keyword, MAIN(firewall), .keywords = firewall_names },
 	{ "on_exit", conf_keyword, MAIN(on_exit), .keywords = exit_names },
 	{ "max_flows", conf_u32, MAIN(max_flows), .min = 1, .max = CONFIG_FLOWS_MAX },
 	{ "control", conf_string, MAIN(control) },

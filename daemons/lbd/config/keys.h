@@ -34,6 +34,11 @@ enum config_hook {
 	HOOK_XDP,
 };
 
+enum config_firewall {
+	FIREWALL_OBEY,
+	FIREWALL_BYPASS,
+};
+
 enum config_exit {
 	ON_EXIT_DETACH,
 	ON_EXIT_KEEP,
@@ -148,6 +153,7 @@ struct config {
 	size_t interface_count; /* 0 to find them */
 	enum config_datapath datapath;
 	enum config_hook hook;
+	enum config_firewall firewall;
 	enum config_exit on_exit;
 	uint32_t max_flows;
 	char *control;

@@ -81,9 +81,22 @@ static int check_forwarding(const struct network *network, bool ipv6, bool autod
 	return 0;
 }
 
+int preflight_check_loopback(const struct network *network, struct error *error)
+{
+	const struct interface *loopback = network_interface(network, LB_LOOPBACK_IFINDEX);
+
+	if (!loopback || !loopback->verdicts || loopback->link->flags & IFF_UP)
+		return 0;
+	return error_set(
+		error, ENETDOWN,
+		"%s is down, and what the firewall lets pass comes by it: run \"ip link set %s up\"",
+		loopback->link->name, loopback->link->name);
+}
+
 int preflight_check(const struct config *config, const struct network *network, struct error *error)
 {
-	if (check_interfaces(config, network, error) < 0)
+	if (check_interfaces(config, network, error) < 0 ||
+	    preflight_check_loopback(network, error) < 0)
 		return -EINVAL;
 	for (size_t i = 0; i < config->service_count; i++) {
 		const struct service_config *service = &config->services[i];

@@ -54,7 +54,15 @@ static bool has_wider_route(struct netlink *netlink, const struct address *addre
 	return false;
 }
 
-static void observe_service(struct network *network, struct netlink *netlink,
+static bool is_claimed(struct netlink *netlink, const struct address *address)
+{
+	struct route route;
+
+	return route_lookup(netlink, address, ROUTE_ENTRY, &route) == 0 &&
+	       route.protocol == NETWORK_ROUTE_PROTOCOL;
+}
+
+static void observe_service(struct network *network, struct netlink *netlink, bool obeys,
 			    const struct service_config *service, struct service_routes *routes)
 {
 	struct path own = find_path(netlink, &service->listen.address);
@@ -72,6 +80,10 @@ static void observe_service(struct network *network, struct netlink *netlink,
 	}
 	routes->unrouted = !own.ifindex || (own.ifindex == network->tun_ifindex &&
 					    !has_wider_route(netlink, &service->listen.address));
+	routes->on_link =
+		own.ifindex && own.ifindex != network->tun_ifindex && own.reach == LB_REACH_LINK;
+	if (obeys && (own.reach != LB_REACH_HOST || is_claimed(netlink, &service->listen.address)))
+		routes->placement = LB_PLACED_ROUTED;
 	network->needs_tun |= routes->unrouted;
 	interface = network_interface(network, own.ifindex ?: network->tun_ifindex);
 	if (interface)
@@ -100,6 +112,7 @@ static void choose_interfaces(struct network *network, const struct config *conf
 			it->balanced = !it->loopback && (it->link->addressed || it->to_backend);
 		it->autodetected = it->balanced && !config->interface_count && !it->to_backend;
 		it->local_traffic |= local_backend && (it->balanced || it->loopback);
+		it->verdicts = it->loopback && config->firewall == FIREWALL_OBEY;
 		for (int ipv6 = 0; ipv6 < 2; ipv6++)
 			it->forwarding_off[ipv6] =
 				it->balanced && network->forwarded[ipv6] &&
@@ -155,8 +168,8 @@ static int observe(struct network *network, const struct config *config, struct 
 	for (size_t i = 0; i < config->service_count; i++) {
 		network->service_routes[i].paths = paths;
 		paths += config->services[i].backend_count;
-		observe_service(network, netlink, &config->services[i],
-				&network->service_routes[i]);
+		observe_service(network, netlink, config->firewall == FIREWALL_OBEY,
+				&config->services[i], &network->service_routes[i]);
 	}
 	choose_interfaces(network, config);
 	observe_ports(network);
@@ -173,6 +186,21 @@ struct network *network_observe(const struct config *config, int tun_ifindex, st
 	}
 	network->tun_ifindex = tun_ifindex;
 	return observe(network, config, error) < 0 ? NULL : TAKE(network);
+}
+
+void network_claim(struct network *network, const struct config *config)
+{
+	struct interface *loopback = network_interface(network, LB_LOOPBACK_IFINDEX);
+
+	for (size_t i = 0; loopback && i < config->service_count; i++) {
+		struct service_routes *routes = &network->service_routes[i];
+
+		if (routes->placement == LB_PLACED_ROUTED && !routes->on_link &&
+		    address_family(&config->services[i].listen.address) == AF_INET) {
+			routes->placement = LB_PLACED_CLAIMED;
+			loopback->local_traffic = true;
+		}
+	}
 }
 
 void network_free(struct network *network)

@@ -5,6 +5,8 @@
 #include "config/config.h"
 #include "common/net/link.h"
 
+#define NETWORK_ROUTE_PROTOCOL 118 /* marks the routes and rules that lbd makes */
+
 /* What lbd has to do with a link. */
 struct interface {
 	const struct link *link;
@@ -14,6 +16,7 @@ struct interface {
 	bool autodetected; /* chosen only because clients might come by it */
 	/* The host's own packets for a service, or from a local backend, pass it. */
 	bool local_traffic;
+	bool verdicts;		/* what the firewall lets pass comes by it */
 	bool forwarding_off[2]; /* for IPv4 and IPv6, though it is balanced and they are forwarded
 				 */
 };
@@ -30,6 +33,8 @@ struct service_routes {
 	struct path *paths;	   /* one for each backend of the service */
 	const struct path *remote; /* the first that leaves this host, or NULL */
 	bool unrouted;		   /* but for the VIP tun, this host has no route to the service */
+	bool on_link;		   /* its address is a neighbour's, as on a VRRP standby */
+	enum lb_placement placement;
 };
 
 struct port_range {
@@ -54,6 +59,9 @@ struct network {
 struct network *network_observe(const struct config *config, int tun_ifindex, struct error *error);
 void network_free(struct network *network);
 DEFINE_CLEANUP(struct network *, network_free)
+
+/* Makes LB_PLACED_CLAIMED each IPv4 address that is routed here, which one on a link is not. */
+void network_claim(struct network *network, const struct config *config);
 
 /* NULL if there is none. */
 struct interface *network_interface(const struct network *network, int ifindex);

@@ -15,6 +15,7 @@ static const char *const drop_names[LB_DROP_COUNT] = {
 	[LB_DROP_TTL_EXCEEDED] = "ttl_exceeded",
 	[LB_DROP_TOO_BIG] = "too_big",
 	[LB_DROP_REWRITE_FAILED] = "rewrite_failed",
+	[LB_DROP_FIREWALL] = "firewall",
 };
 
 static struct status_counts counts_of(const struct backend *backend)

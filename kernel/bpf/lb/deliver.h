@@ -4,12 +4,8 @@
 
 #include "bpf/lb/admit.h"
 #include "bpf/lb/answer.h"
-#include "bpf/lb/hop.h"
-#include "bpf/suite.h"
-#include <vnf/bpf/upcall.h>
+#include "bpf/lb/firewall.h"
 #include <vnf/bpf/xdp.h>
-
-#define LB_LOOPBACK_IFINDEX 1
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -75,6 +71,9 @@ LB_SHARED int lb_refuse(struct __sk_buff *skb, struct lb_job *job)
 	if (macs && packet->l3_offset) {
 		struct mac ours = macs[0];
 
+		/* The way through the firewall has lost the sender's. */
+		if (!(macs[1].words[0] | macs[1].words[1] | macs[1].words[2]))
+			return bpf_redirect_neigh(skb->ifindex, NULL, 0, 0);
 		macs[0] = macs[1];
 		macs[1] = ours;
 	}
@@ -208,6 +207,17 @@ LB_INLINE int lb_send(struct __sk_buff *skb, struct lb_job *job, enum lb_route_r
 	return bpf_redirect(hop->ifindex, 0);
 }
 
+/*
+ * Whether a packet for a socket of this host goes there over loopback. A client's does if there is
+ * a firewall, which has judged it by the service's port and need not open the backend's.
+ */
+LB_INLINE bool lb_takes_loopback(const struct __sk_buff *skb, const struct lb_job *job)
+{
+	if (job->origin != LB_FROM_NETWORK)
+		return job->origin == LB_FROM_EGRESS && !job->plan.reply;
+	return job->plan.reply || (lb_is_guarded(job) && !suite_is_shaped(skb->priority));
+}
+
 LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 {
 	if (!job)
@@ -234,8 +244,7 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 		return lb_drop(job, LB_DROP_REWRITE_FAILED);
 	if (send)
 		return lb_send(skb, job, result);
-	if (plan->delivery == LB_DELIVER_LOCAL &&
-	    job->origin == (plan->reply ? LB_FROM_NETWORK : LB_FROM_EGRESS))
+	if (plan->delivery == LB_DELIVER_LOCAL && lb_takes_loopback(skb, job))
 		return lb_send_to_host(skb, packet);
 	return TC_ACT_UNSPEC;
 }

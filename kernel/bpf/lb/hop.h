@@ -52,6 +52,20 @@ LB_INLINE bool lb_neighbour_is_due(const struct bpf_fib_lookup *fib, bool xdp, _
 	return true;
 }
 
+LB_INLINE void lb_fib_ask(struct bpf_fib_lookup *fib, bool ipv6, const union packet_address *src,
+			  const union packet_address *dst)
+{
+	if (ipv6) {
+		fib->family = LB_AF_INET6;
+		__builtin_memcpy(fib->ipv6_src, src->words, sizeof(fib->ipv6_src));
+		__builtin_memcpy(fib->ipv6_dst, dst->words, sizeof(fib->ipv6_dst));
+	} else {
+		fib->family = LB_AF_INET;
+		fib->ipv4_src = src->words[3];
+		fib->ipv4_dst = dst->words[3];
+	}
+}
+
 LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_job *job)
 {
 	struct lb_hop *hop = &job->hop;
@@ -60,15 +74,7 @@ LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_jo
 		.tot_len = hop->size_bytes < 0xffff ? hop->size_bytes : 0xffff,
 	};
 
-	if (job->packet.tuple.ipv6) {
-		fib.family = LB_AF_INET6;
-		__builtin_memcpy(fib.ipv6_src, hop->src.words, sizeof(fib.ipv6_src));
-		__builtin_memcpy(fib.ipv6_dst, hop->dst.words, sizeof(fib.ipv6_dst));
-	} else {
-		fib.family = LB_AF_INET;
-		fib.ipv4_src = hop->src.words[3];
-		fib.ipv4_dst = hop->dst.words[3];
-	}
+	lb_fib_ask(&fib, job->packet.tuple.ipv6, &hop->src, &hop->dst);
 
 	long result = bpf_fib_lookup(ctx, &fib, sizeof(fib), 0);
 

@@ -55,6 +55,8 @@ struct lb_job {
 	__u64 now, tick;
 	__u8 origin;   /* enum lb_origin */
 	__u8 returned; /* by lbd, which is not to be asked the same again */
+	__u8 judged;   /* it is back from the firewall, */
+	__u8 epoch;    /* to which it went in this one */
 	__u16 holds;
 	__u32 number; /* among the jobs of this CPU */
 	__u32 taken;
@@ -69,6 +71,7 @@ struct lb_job {
 /* A stage returns an action for tc, or names the stage that is to follow. */
 enum lb_next {
 	LB_DO_DELIVER = 256, /* the plan is complete */
+	LB_DO_ASK,
 	LB_DO_SPLIT,
 	LB_DO_DROP,
 };
@@ -108,6 +111,7 @@ LB_INLINE struct lb_job *lb_job_begin(void)
 	job->plan = (struct lb_plan){};
 	job->origin = LB_FROM_NETWORK;
 	job->returned = false;
+	job->judged = false;
 	job->holds = 0;
 	/* Unlike a clock, the count of ticks is read without a call. */
 	if (job->tick != bpf_jiffies64()) {

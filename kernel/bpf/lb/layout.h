@@ -3,10 +3,12 @@
  * The tables that lbd shares with its datapath. Most are arrays that lbd maps into its memory.
  *
  * They outlive the process, and the next lbd adopts them, so this is a stored format: a change to
- * any struct or enum here needs a new LB_LAYOUT_VERSION and a migration from the old one.
+ * any struct or enum here needs a new LB_LAYOUT_VERSION and a migration from the old one. Only a
+ * field that takes spare room, and whose zero means what was done before, needs neither.
  */
 #pragma once
 
+#include "bpf/suite.h"
 #include <vnf/bpf/packet.h>
 
 #define LB_MAGIC 0x6c626421
@@ -36,6 +38,16 @@
 #define LB_TICKS(ns) ((__u64)(ns) >> LB_TICK_SHIFT)
 #define LB_SECONDS(s) LB_TICKS((s) * 1000000000ULL)
 
+#define LB_LOOPBACK_IFINDEX 1
+
+/* The priority of a packet that is on its way through the firewall: see firewall.h. */
+#define LB_TAG (SUITE_JUDGE_MAJOR << 16)
+#define LB_TAG_MASK 0xffff0000U
+#define LB_TAG_EPOCH 1U
+#define LB_TAG_MAY_FRAGMENT 2U
+/* The bit of its mark that has it routed to this host, if its address is not the host's. */
+#define LB_LOCAL_MARK 0x20000000U
+
 /* Flows and Maglev slots are placed by this, so it is part of the format. */
 PACKET_INLINE __u64 lb_mix(__u64 value)
 {
@@ -57,10 +69,11 @@ enum lb_drop {
 	LB_DROP_TTL_EXCEEDED,
 	LB_DROP_TOO_BIG,
 	LB_DROP_REWRITE_FAILED,
+	LB_DROP_FIREWALL,
 	LB_DROP_COUNT,
 };
 
-#define LB_DROP_ROOM 15
+#define LB_DROP_ROOM 13
 
 enum lb_port_use {
 	LB_PORT_SERVICE = 1,
@@ -79,6 +92,17 @@ struct lb_state {
 	__u32 bank; /* which of the two copies of all schedules is in force */
 	__u32 first_source_port, source_port_count;
 	__u32 hybrid;
+
+	__u8 obeys; /* the firewall */
+	__u8 epoch; /* which of a service's `unanswered` counts now */
+	/*
+	 * A packet for the firewall goes up as multicast, which lbd's first chain undoes. While a
+	 * flush has removed that chain, the kernel so drops it, and does not refuse the connection.
+	 */
+	__u8 disguises;
+	__u8 claims; /* some service is LB_PLACED_CLAIMED */
+	/* lbd renews this while the host has no firewall, which spares new flows the detour. */
+	__u64 unguarded_until;
 
 	/* enum lb_port_use, by port in network order. Spares other traffic every further lookup. */
 	__u8 ports[65536] LB_LINE;
@@ -132,6 +156,17 @@ enum lb_forward {
 	LB_FORWARD_DSR,
 };
 
+/* What makes a service's address local, as it must be for a packet to meet the input hook. */
+enum lb_placement {
+	LB_PLACED_LOCAL,  /* it is the host's, or the firewall is bypassed */
+	LB_PLACED_ROUTED, /* a routing rule for LB_LOCAL_MARK */
+	/*
+	 * Also a route in the table `local`, the only one in which ufw looks an address up. The
+	 * datapath then keeps ARP, and all but the services and ICMP, away from it.
+	 */
+	LB_PLACED_CLAIMED,
+};
+
 /* A backend owns the points from the limit of the share before it up to its own. */
 struct lb_share {
 	__u32 limit;
@@ -158,6 +193,8 @@ struct lb_service {
 	__u8 forward;	/* enum lb_forward */
 	__u8 access;	/* enum lb_access */
 	__u8 source_count;
+	__u8 placement; /* enum lb_placement */
+	__u8 admitted;	/* the firewall has let a packet pass since lbd cleared this */
 
 	struct lb_endpoint_key key LB_LINE; /* all zero in a free record */
 	union packet_address sources[LB_SOURCES_MAX];
@@ -166,6 +203,8 @@ struct lb_service {
 
 	__u64 phase LB_LINE; /* the place among the points, as a fraction of 2^64 */
 	__u64 drops[LB_DROP_ROOM];
+	/* Sent to the firewall and not back. lbd makes drops of those of the past epoch. */
+	__s64 unanswered[2];
 };
 
 struct lb_maglev_key {
@@ -252,6 +291,7 @@ enum lb_link_flag {
 	LB_LINK_BARE_IP = 1,
 	LB_LINK_LOOPBACK = 2,
 	LB_LINK_OWN_SOURCES = 8, /* the kernel forwards IPv4 from an address of its own */
+	LB_LINK_BRIDGE = 16,
 };
 
 struct lb_link {
@@ -274,5 +314,8 @@ struct lb_upcall {
 
 _Static_assert(sizeof(struct lb_flow) == 64, "a flow is a cache line");
 _Static_assert(__builtin_offsetof(struct lb_backend, free_millicores) == 64, "the hot line");
+_Static_assert(__builtin_offsetof(struct lb_state, ports) == 128 &&
+		       sizeof(struct lb_service) == 512 && sizeof(struct lb_backend) == 256,
+	       "as in layout 1");
 _Static_assert(LB_DROP_COUNT <= LB_DROP_ROOM, "room for every reason");
 _Static_assert(LB_MAGLEV_SLOTS <= LB_MAGLEV_CHUNKS * LB_MAGLEV_CHUNK_SLOTS, "room for every slot");

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * lbd's datapath. A packet is parsed, matched to a flow (track.h) or given a new one (admit.h), and
- * sent on by the resulting plan (deliver.h).
+ * lbd's datapath. A packet is parsed, matched to a flow (track.h) or, if the firewall agrees
+ * (firewall.h), given a new one (admit.h), and sent on by the resulting plan (deliver.h).
  *
  * Each stage is a global function that works on the job (job.h) and returns here, so the verifier's
  * work is the sum of the stages, and the stack is that of the deepest. A stage never calls the
@@ -9,8 +9,6 @@
  */
 #include "bpf/lb/deliver.h"
 #include "bpf/lb/related.h"
-
-#include <linux/if_packet.h>
 
 /* How often lbd holds a fragment whose first has yet to come. */
 #define LB_HOLDS_MAX 50
@@ -20,6 +18,19 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 LB_INLINE bool lb_begins_flow(const struct packet *packet)
 {
 	return packet->tuple.protocol == IPPROTO_UDP || lb_is_syn(packet);
+}
+
+/* A SYN may begin another connection on the tuple of a flow, so it is judged like a first one. */
+LB_INLINE bool lb_may_reopen(const struct lb_job *job)
+{
+	return lb_is_syn(&job->packet) && !job->plan.reply;
+}
+
+/* Other fragments follow a first one up, where the kernel joins them. */
+LB_INLINE int lb_ask(struct lb_job *job)
+{
+	job->plan.delivery = LB_DELIVER_NOWHERE;
+	return LB_DO_ASK;
 }
 
 LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
@@ -36,6 +47,8 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 		return TC_ACT_UNSPEC;
 	if (!lb_is_allowed(service, &packet->tuple))
 		return lb_drop(job, LB_DROP_DENIED);
+	if (lb_needs_verdict_skb(skb, job))
+		return lb_ask(job);
 	if (!lb_begins_flow(packet) && !lb_is_stateless(service))
 		return lb_drop(job, LB_DROP_NO_FLOW);
 	if (state->hybrid && !job->returned && lb_begins_flow(packet)) {
@@ -77,9 +90,14 @@ LB_SHARED int lb_on_stray(struct __sk_buff *skb, struct lb_job *job)
 
 LB_INLINE int lb_on_ports(struct __sk_buff *skb, struct lb_job *job)
 {
-	switch (lb_match(job)) {
+	enum lb_match match = lb_match(job);
+
+	if (job->judged)
+		lb_count_answer(job);
+	switch (match) {
 	case LB_MATCH_FLOW:
-		return LB_DO_DELIVER;
+		return lb_may_reopen(job) && lb_needs_verdict_skb(skb, job) ? lb_ask(job)
+									    : LB_DO_DELIVER;
 	case LB_MATCH_SERVICE:
 		return lb_on_new(skb, job);
 	case LB_MATCH_DEAD:
@@ -124,6 +142,8 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 		job->returned = true;
 		job->holds = holds;
 	}
+	if (!egress)
+		lb_take_verdict(skb, job);
 	/* A tagged frame is for the VLAN's own device, where it comes again without the tag. */
 	if (parse_skb(skb, !(link->flags & LB_LINK_BARE_IP), packet) != PARSE_OK ||
 	    packet->tuple.vlan || packet->l3_offset > ETH_HLEN)
@@ -137,8 +157,14 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 		action = LB_DO_DELIVER;
 
 	if (packet->fragment == PACKET_FIRST_FRAGMENT &&
-	    (action == LB_DO_DELIVER || action == TC_ACT_UNSPEC))
+	    (action == LB_DO_DELIVER || action == LB_DO_ASK || action == TC_ACT_UNSPEC))
 		lb_datagram_remember(packet, &job->plan);
+	else if (packet->fragment == PACKET_FIRST_FRAGMENT && job->judged)
+		lb_datagram_forget(packet);
+	if (action == TC_ACT_UNSPEC)
+		return !egress && lb_trespasses(job) ? TC_ACT_SHOT : action;
+	if (action == LB_DO_ASK)
+		return lb_ask_firewall(skb, job);
 	if (action == LB_DO_DELIVER)
 		action = lb_deliver_skb(skb, job);
 	if (action == LB_DO_SPLIT)
@@ -158,14 +184,26 @@ LB_INLINE int lb_run_skb(struct __sk_buff *skb, bool egress)
 SEC("tc")
 int lbd_ingress(struct __sk_buff *skb)
 {
+	if (skb->protocol == bpf_htons(ETH_P_ARP))
+		return lb_on_arp(skb);
 	return skb->pkt_type == PACKET_HOST ? lb_run_skb(skb, false) : TC_ACT_UNSPEC;
 }
 
-/* Only for what this host sends: as a client of its services, or as one of their backends. */
+/*
+ * For what this host sends: as a client of its services, or as one of their backends. On loopback,
+ * where lbd_ingress sees that, only for what has passed the firewall.
+ */
 SEC("tc")
 int lbd_egress(struct __sk_buff *skb)
 {
-	return skb->ingress_ifindex ? TC_ACT_UNSPEC : lb_run_skb(skb, true);
+	if (skb->ifindex != LB_LOOPBACK_IFINDEX)
+		return skb->ingress_ifindex ? TC_ACT_UNSPEC : lb_run_skb(skb, true);
+	if ((skb->priority & LB_TAG_MASK) != LB_TAG)
+		return TC_ACT_UNSPEC;
+
+	struct lb_job *job = lb_job_begin();
+
+	return job ? lb_job_end(job, lb_hand_back(skb, job)) : TC_ACT_SHOT;
 }
 
 LB_INLINE bool lb_is_addressed_to_us(const struct xdp_md *xdp)
@@ -188,7 +226,9 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 	enum lb_match match = lb_match(job);
 
 	if (match == LB_MATCH_FLOW)
-		return lb_deliver_xdp(xdp, job);
+		return lb_may_reopen(job) && lb_needs_verdict_xdp(xdp, job)
+			       ? XDP_PASS
+			       : lb_deliver_xdp(xdp, job);
 	if (match != LB_MATCH_SERVICE || !lb_begins_flow(packet) ||
 	    (!lb_is_syn(packet) && lb_socket_owns_xdp(xdp, &packet->tuple)))
 		return XDP_PASS;
@@ -196,7 +236,8 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 		lb_count_drop(&job->plan, LB_DROP_DENIED);
 		return XDP_DROP;
 	}
-	return lb_admit(job) ? XDP_PASS : lb_deliver_xdp(xdp, job);
+	return lb_needs_verdict_xdp(xdp, job) || lb_admit(job) ? XDP_PASS
+							       : lb_deliver_xdp(xdp, job);
 }
 
 /*

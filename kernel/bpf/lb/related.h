@@ -134,6 +134,16 @@ LB_SHARED int lb_datagram_remember(const struct packet *packet, const struct lb_
 	return bpf_map_update_elem(&lb_datagrams, &key, &datagram, BPF_ANY);
 }
 
+LB_SHARED int lb_datagram_forget(const struct packet *packet)
+{
+	if (!packet)
+		return 0;
+
+	struct lb_datagram_key key = lb_datagram_key_of(packet);
+
+	return bpf_map_delete_elem(&lb_datagrams, &key);
+}
+
 LB_SHARED int lb_datagram_recall(const struct packet *packet, struct lb_plan *plan)
 {
 	if (!packet || !plan)

@@ -51,7 +51,6 @@ def test_weights_give_exact_shares(site, any_lbd, servers, ip):
     assert status["bytes_out"] > 3_000_000
     assert status["established"] == 0
     assert (status["scheduled"]["user"] > 0) == (status["datapath"] == "hybrid")
-    assert "does not pass netfilter" in any_lbd.process.stderr
     assert any_lbd.process.stop() == 0
     assert leftovers(site.router) == []
 

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Writes a transaction of nftables, about one table. A failure shows at nft_batch_finish(). */
+#pragma once
+
+#include "common/net/netlink.h"
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
+
+struct nft_batch {
+	const char *table;
+	uint8_t family; /* NFPROTO_*, of the messages to come */
+
+	const char *chain, *set; /* the last that was begun */
+	struct nl_msg *message;
+	struct nlattr *list; /* its expressions or elements */
+	FILE *out;
+	char *bytes;
+	size_t size;
+	uint32_t sets;
+};
+
+int nft_batch_begin(struct nft_batch *batch, const char *table);
+/* Leaves the transaction in `bytes` and `size`. */
+int nft_batch_finish(struct nft_batch *batch);
+void nft_batch_clear(struct nft_batch *batch);
+
+void nft_add_table(struct nft_batch *batch);
+/* Whether or not it is there. */
+void nft_delete_table(struct nft_batch *batch);
+
+/* `type` is only for nft(8), to print the keys by. Elements follow their set. */
+void nft_add_set(struct nft_batch *batch, const char *name, uint32_t type, uint32_t key_bytes);
+void nft_add_element(struct nft_batch *batch, const void *key, uint32_t key_bytes);
+
+/* A filter chain that accepts by default. Rules follow their chain, and expressions their rule. */
+void nft_add_chain(struct nft_batch *batch, const char *name, uint32_t hook, int32_t priority);
+/* One that is on no hook. */
+void nft_add_plain_chain(struct nft_batch *batch, const char *name);
+void nft_add_rule(struct nft_batch *batch);
+
+/* `word` counts registers of four bytes. The other expressions take theirs from word 0 on. */
+void nft_load_meta(struct nft_batch *batch, int word, uint32_t key);
+void nft_load_payload(struct nft_batch *batch, int word, uint32_t base, uint32_t offset,
+		      uint32_t bytes);
+void nft_load_value(struct nft_batch *batch, int word, const void *value, uint32_t bytes);
+/* register = register & mask ^ flip */
+void nft_bitwise(struct nft_batch *batch, const void *mask, const void *flip, uint32_t bytes);
+void nft_if_equal(struct nft_batch *batch, const void *value, uint32_t bytes);
+void nft_if_in_set(struct nft_batch *batch, const char *name);
+void nft_store_meta(struct nft_batch *batch, uint32_t key);
+/* To the port in the first register. */
+void nft_tproxy(struct nft_batch *batch);
+/* To the address in the first register, by the interface in `device_word`. */
+void nft_duplicate(struct nft_batch *batch, int device_word);
+void nft_drop(struct nft_batch *batch);

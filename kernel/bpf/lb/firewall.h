@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Lets the host's firewall judge a packet that has no flow.
+ *
+ * No helper runs netfilter, so the packet goes up the stack as if for a local server, with a tag in
+ * its priority. If it gets to the end of the input hook, a chain of lbd's (act/nftables.c) sends a
+ * copy to loopback and drops it, before connection tracking has confirmed it. At loopback's egress
+ * the copy is put back where the packet arrived, now marked as judged. None of this needs lbd to
+ * run, and if any part is missing, no flow opens.
+ */
+#pragma once
+
+#include "bpf/lb/hop.h"
+#include <vnf/bpf/upcall.h>
+
+#include <linux/if_packet.h>
+
+#define LB_ARRIVAL_BITS 12
+#define LB_ARP_REQUEST 1
+
+/* Where IPv6 fragments arrived. The kernel forgets that when it cuts their datagram up again. */
+LB_MAP(lb_arrivals, BPF_MAP_TYPE_ARRAY, 0, __u32, __u32, 1 << LB_ARRIVAL_BITS);
+
+LB_INLINE __u32 *lb_arrival_of(const struct packet_tuple *tuple)
+{
+	__u32 key = lb_spread(tuple->src.words[3] ^ tuple->src.words[1], tuple->dst.words[3],
+			      LB_ARRIVAL_BITS);
+
+	return bpf_map_lookup_elem(&lb_arrivals, &key);
+}
+
+/* Whether there may be a firewall to obey. */
+LB_INLINE bool lb_is_guarded(const struct lb_job *job)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	return state && state->obeys && job->now >= state->unguarded_until;
+}
+
+/* Whether the kernel is sure to take the packet, whatever rp_filter and the like are set to. */
+LB_INLINE bool lb_is_plain(void *ctx, __u32 ifindex, const struct packet *packet)
+{
+	const struct packet_tuple *tuple = &packet->tuple;
+	struct bpf_fib_lookup fib = { .ifindex = ifindex, .tot_len = 1 };
+
+	if (!packet_is_unicast(tuple, &tuple->src) ||
+	    (!packet->fragment &&
+	     packet->l4_offset != packet->l3_offset + rewrite_header_bytes(tuple)))
+		return false;
+	lb_fib_ask(&fib, tuple->ipv6, &tuple->dst, &tuple->src);
+
+	long result = bpf_fib_lookup(ctx, &fib, sizeof(fib), 0);
+
+	return (result == BPF_FIB_LKUP_RET_SUCCESS || result == BPF_FIB_LKUP_RET_NO_NEIGH) &&
+	       fib.ifindex == ifindex;
+}
+
+LB_INLINE bool lb_needs_verdict(void *ctx, __u32 ifindex, const struct lb_job *job)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+	struct lb_service *service = lb_service_at(LB_TABLES, job->plan.service);
+
+	if (!state || !service || !state->obeys || job->origin != LB_FROM_NETWORK || job->returned)
+		return false;
+	if (!job->judged && (lb_is_guarded(job) || !lb_is_plain(ctx, ifindex, &job->packet)))
+		return true;
+	if (!service->admitted)
+		service->admitted = true;
+	return false;
+}
+
+LB_SHARED int lb_needs_verdict_skb(struct __sk_buff *skb, const struct lb_job *job)
+{
+	return job && lb_needs_verdict(skb, skb->ifindex, job);
+}
+
+LB_SHARED int lb_needs_verdict_xdp(struct xdp_md *xdp, const struct lb_job *job)
+{
+	return job && lb_needs_verdict(xdp, xdp->ingress_ifindex, job);
+}
+
+/* Sends the packet up. It is unanswered until it is back. */
+LB_SHARED int lb_ask_firewall(struct __sk_buff *skb, const struct lb_job *job)
+{
+	if (!job)
+		return TC_ACT_SHOT;
+
+	const struct packet *packet = &job->packet;
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+	const struct lb_link *link = lb_link_of(skb->ifindex);
+	struct lb_service *service = lb_service_at(LB_TABLES, job->plan.service);
+	__u32 *arrival = lb_arrival_of(&packet->tuple);
+
+	if (!state || !link || !service || !arrival)
+		return TC_ACT_SHOT;
+
+	__u32 tag = LB_TAG | (state->epoch & LB_TAG_EPOCH);
+
+	__sync_fetch_and_add(&service->unanswered[tag & LB_TAG_EPOCH], 1);
+	if (!packet->dont_fragment)
+		tag |= LB_TAG_MAY_FRAGMENT;
+	if (packet->fragment)
+		*arrival = skb->ifindex;
+	skb->priority = tag;
+
+	/* Under br_netfilter the prerouting hook, and so lbd's chains there, have run already. */
+	if (link->flags & LB_LINK_BRIDGE) {
+		if (service->placement != LB_PLACED_LOCAL)
+			skb->mark |= LB_LOCAL_MARK;
+	} else if (state->disguises) {
+		bpf_skb_change_type(skb, PACKET_MULTICAST);
+	}
+	return TC_ACT_UNSPEC;
+}
+
+/* Making the copy has cost it a hop, and set its DF bit. */
+LB_INLINE bool lb_restore_header(struct __sk_buff *skb, const struct packet *packet)
+{
+	if (packet->tuple.ipv6) {
+		struct ipv6hdr *ip = parse_at(parse_span(skb), ETH_HLEN, sizeof(*ip));
+
+		if (ip)
+			ip->hop_limit++;
+		return ip;
+	}
+
+	struct iphdr *ip = parse_at(parse_span(skb), ETH_HLEN, sizeof(*ip));
+
+	if (!ip)
+		return false;
+
+	__u32 before = ip->frag_off | (__u32)bpf_htons(ip->ttl << 8) << 16;
+
+	ip->ttl++;
+	if (skb->priority & LB_TAG_MAY_FRAGMENT)
+		ip->frag_off &= ~bpf_htons(PARSE_IP_DF);
+	return !bpf_l3_csum_replace(skb, ETH_HLEN + __builtin_offsetof(struct iphdr, check), before,
+				    ip->frag_off | (__u32)bpf_htons(ip->ttl << 8) << 16,
+				    sizeof(before));
+}
+
+/* At loopback's egress: puts the copy of a packet that has passed back where that arrived. */
+LB_SHARED int lb_hand_back(struct __sk_buff *skb, struct lb_job *job)
+{
+	if (!job || parse_skb(skb, true, &job->packet) != PARSE_OK)
+		return TC_ACT_SHOT;
+
+	const __u32 *arrival = lb_arrival_of(&job->packet.tuple);
+	__u32 ifindex = skb->ingress_ifindex ?: arrival ? *arrival : 0;
+	const struct lb_link *link = lb_link_of(ifindex);
+
+	if (!link || !lb_restore_header(skb, &job->packet))
+		return TC_ACT_SHOT;
+
+	/* The sender's address is lost, and stays zero. */
+	__u16 macs[ETH_ALEN] = { link->mac[0], link->mac[1], link->mac[2] };
+
+	if (bpf_skb_store_bytes(skb, 0, macs, sizeof(macs), 0))
+		return TC_ACT_SHOT;
+	/* The redirect takes this header out of a device's sum, which never had it. */
+	bpf_csum_update(skb, macs[0] + macs[1] + macs[2] + (__u16)skb->protocol);
+	/* As a listener's packet, so that the suite's programs know that they have met it. */
+	skb->cb[UPCALL_CB_MAGIC] = UPCALL_MAGIC;
+	skb->cb[UPCALL_CB_IFINDEX] = ifindex;
+	skb->cb[UPCALL_CB_TAP] = LB_LOOPBACK_IFINDEX;
+	skb->cb[UPCALL_CB_COOKIE_LOW] = skb->priority;
+	return bpf_redirect(ifindex, BPF_F_INGRESS);
+}
+
+/* Notes in the job whether lb_hand_back() has sent the packet. */
+LB_INLINE void lb_take_verdict(struct __sk_buff *skb, struct lb_job *job)
+{
+	if (!upcall_is_repeat(skb) || skb->cb[UPCALL_CB_TAP] != LB_LOOPBACK_IFINDEX)
+		return;
+	skb->cb[UPCALL_CB_MAGIC] = 0;
+	job->judged = true;
+	job->epoch = skb->cb[UPCALL_CB_COOKIE_LOW] & LB_TAG_EPOCH;
+}
+
+LB_INLINE void lb_count_answer(const struct lb_job *job)
+{
+	struct lb_service *service = lb_service_at(LB_TABLES, job->plan.service);
+
+	if (service && job->plan.service)
+		__sync_fetch_and_add(&service->unanswered[job->epoch & LB_TAG_EPOCH], -1);
+}
+
+/* A claimed address is local only for the firewall's sake: see enum lb_placement. */
+LB_SHARED int lb_is_claimed(const union packet_address *address)
+{
+	if (!address)
+		return false;
+
+	const struct lb_endpoint *endpoint = lb_endpoint_find(address, 0, IPPROTO_TCP);
+
+	if (!endpoint || !endpoint->service)
+		endpoint = lb_endpoint_find(address, 0, IPPROTO_UDP);
+
+	const struct lb_service *service =
+		lb_service_at(LB_TABLES, endpoint ? endpoint->service : 0);
+
+	return service && service->placement == LB_PLACED_CLAIMED;
+}
+
+LB_INLINE bool lb_has_claims(void)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	return state && state->claims;
+}
+
+/* Of a packet that is for no service: whether it could reach a server by a claimed address. */
+LB_INLINE bool lb_trespasses(const struct lb_job *job)
+{
+	const struct packet *packet = &job->packet;
+
+	return lb_has_claims() && job->origin == LB_FROM_NETWORK && !job->plan.service &&
+	       packet->tuple.protocol != IPPROTO_ICMP && lb_is_claimed(&packet->tuple.dst);
+}
+
+struct lb_arp {
+	__be16 hardware_type, protocol_type;
+	__u8 hardware_bytes, protocol_bytes;
+	__be16 operation;
+	__u8 sender[ETH_ALEN + sizeof(__be32)], target_mac[ETH_ALEN];
+	__be32 target;
+};
+
+/* A claimed address may be another host's, as it is while this one is a VRRP standby. */
+LB_SHARED int lb_on_arp(struct __sk_buff *skb)
+{
+	union packet_address target = {};
+	struct lb_arp arp;
+
+	if (!lb_has_claims() || bpf_skb_load_bytes(skb, ETH_HLEN, &arp, sizeof(arp)) ||
+	    arp.operation != bpf_htons(LB_ARP_REQUEST))
+		return TC_ACT_UNSPEC;
+	target.halves[1] = parse_mapped_half(arp.target);
+	return lb_is_claimed(&target) ? TC_ACT_SHOT : TC_ACT_UNSPEC;
+}

@@ -73,6 +73,26 @@ unsigned int prefix_bits(const struct prefix *prefix)
 	return prefix->length + 128 - 8 * address_raw_size(&prefix->address);
 }
 
+struct address prefix_mask(const struct prefix *prefix)
+{
+	struct address mask = {};
+
+	for (unsigned int bit = 0; bit < prefix->length && bit < 8 * sizeof(mask); bit++)
+		mask.bytes[bit / 8] |= 0x80 >> bit % 8;
+	return mask;
+}
+
+bool prefix_holds(const struct prefix *prefix, const struct address *address)
+{
+	const uint8_t *ours = address_raw(&prefix->address), *theirs = address_raw(address);
+	struct address mask = prefix_mask(prefix);
+	bool holds = address_family(&prefix->address) == address_family(address);
+
+	for (size_t i = 0; holds && i < address_raw_size(address); i++)
+		holds = !((ours[i] ^ theirs[i]) & mask.bytes[i]);
+	return holds;
+}
+
 bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
 {
 	return a->port == b->port && address_equal(&a->address, &b->address);

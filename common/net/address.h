@@ -41,6 +41,9 @@ bool address_is_link_local(const struct address *address); /* fe80::/10 */
 
 /* The length counted over all 128 bits, as a longest-prefix map wants it. */
 unsigned int prefix_bits(const struct prefix *prefix);
+/* Its `length` leading bits set, in the first address_raw_size() bytes. */
+struct address prefix_mask(const struct prefix *prefix);
+bool prefix_holds(const struct prefix *prefix, const struct address *address);
 
 bool endpoint_equal(const struct endpoint *a, const struct endpoint *b);
 int endpoint_compare(const struct endpoint *a, const struct endpoint *b); /* as memcmp orders */

@@ -220,11 +220,13 @@ int netlink_fd(const struct netlink *netlink)
 	return netlink->fd;
 }
 
-void netlink_drain(struct netlink *netlink)
+bool netlink_drain(struct netlink *netlink)
 {
+	bool any = false;
 	char ignored;
 
 	/* ENOBUFS says only that more came than the socket could hold. */
 	while (recv(netlink->fd, &ignored, 1, MSG_DONTWAIT) > 0 || errno == ENOBUFS)
-		;
+		any = true;
+	return any;
 }

@@ -11,6 +11,7 @@
 #include <linux/rtnetlink.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
+#include <stdbool.h>
 
 struct netlink;
 
@@ -49,4 +50,5 @@ void netlink_copy_nested(struct nlattr *nest, int type, void *out, int size);
 /* A socket that has joined a group is for notifications alone: wait on its fd, then drain it. */
 int netlink_join(struct netlink *netlink, int group);
 int netlink_fd(const struct netlink *netlink);
-void netlink_drain(struct netlink *netlink);
+/* Returns whether anything had come. */
+bool netlink_drain(struct netlink *netlink);

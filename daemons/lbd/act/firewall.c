@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/firewall.h"
 
+#include "common/array.h"
 #include "common/log.h"
 
 #include <linux/netfilter/nfnetlink.h>
@@ -20,6 +21,8 @@ int firewall_open(struct firewall *firewall, struct error *error)
 		return error_prefix(error, EIO,
 				    "cannot watch nftables (firewall = bypass does without)");
 	firewall->monitor = TAKE(monitor);
+	firewall->ipsec_monitor = ipsec_monitor();
+	firewall->ipsec_changed = true;
 	firewall->changed = true;
 	return 0;
 }
@@ -31,6 +34,8 @@ void firewall_close(struct firewall *firewall)
 	nftables_forget(&firewall->tables);
 	netlink_close(firewall->netfilter);
 	netlink_close(firewall->monitor);
+	netlink_close(firewall->ipsec_monitor);
+	free(firewall->ipsec.items);
 }
 
 void firewall_start(struct firewall *firewall, const struct datapath *datapath)
@@ -40,16 +45,37 @@ void firewall_start(struct firewall *firewall, const struct datapath *datapath)
 	firewall->state->unguarded_until = 0;
 }
 
+static void warn_of_ipsec(struct firewall *firewall, const struct config *config)
+{
+	ARRAY_FOREACH(policy, firewall->ipsec.items, firewall->ipsec.count) {
+		ARRAY_FOREACH(service, config->services, config->service_count) {
+			if (!policy->forbids_clear ||
+			    !ipsec_covers(policy, &service->listen, service->protocol))
+				continue;
+			if (!firewall->ipsec_logged)
+				log_warning(
+					"[service %s]: an IPsec policy covers its clients in %s, and lbd cannot encrypt, so it refuses them: route them by an xfrm interface instead",
+					service->name, prefix_text(&policy->client).text);
+			firewall->ipsec_logged = true;
+			return;
+		}
+	}
+	firewall->ipsec_logged = false;
+}
+
 int firewall_sync(struct firewall *firewall, const struct config *config,
 		  const struct network *network, struct error *error)
 {
 	if (config->firewall == FIREWALL_OBEY) {
-		firewall->stale = nftables_sync(&firewall->tables, firewall->netfilter, config,
-						network, error) < 0;
+		struct nftables_wish wish = { config, network, &firewall->ipsec };
+
+		firewall->stale =
+			nftables_sync(&firewall->tables, firewall->netfilter, &wish, error) < 0;
+		warn_of_ipsec(firewall, config);
 	} else {
-		firewall->state->obeys = false;
 		nftables_forget(&firewall->tables);
 		firewall->stale = nftables_remove(error) < 0;
+		firewall->state->obeys &= firewall->stale;
 	}
 	return firewall->stale ? -EIO : 0;
 }
@@ -66,6 +92,18 @@ bool firewall_notice(struct firewall *firewall)
 	return true;
 }
 
+/* Returns whether a policy may stop a client. */
+static bool survey_ipsec(struct firewall *firewall)
+{
+	if (firewall->ipsec_monitor &&
+	    (netlink_drain(firewall->ipsec_monitor) || firewall->ipsec_changed)) {
+		firewall->ipsec_changed = ipsec_read(&firewall->ipsec) < 0;
+		firewall->stale = true;
+		return firewall->ipsec_changed || firewall->ipsec.count;
+	}
+	return firewall->ipsec.count;
+}
+
 bool firewall_survey(struct firewall *firewall)
 {
 	uint64_t now_ns = units_now_ns(), lease = lb_now_exact() + LB_TICKS(LEASE_NS);
@@ -78,9 +116,10 @@ bool firewall_survey(struct firewall *firewall)
 	firewall->changed = false;
 
 	struct ruleset legacy = ruleset_of_legacy();
+	bool ipsec = survey_ipsec(firewall);
 	uint64_t took_ns = units_now_ns() - now_ns;
 
-	if (legacy.filters || firewall->of_nftables.filters) {
+	if (ipsec || legacy.filters || firewall->of_nftables.filters) {
 		firewall->filters_until_ns = now_ns + RELOAD_NS;
 		firewall->next_survey_ns = now_ns + MIN(SURVEY_SHARE * took_ns, LEASE_NS);
 	}

@@ -12,10 +12,13 @@ struct firewall {
 	struct lb_state *state;
 	struct netlink *netfilter, *monitor; /* NULL while lbd has only bypassed the firewall */
 	struct nftables tables;
-	bool stale; /* the tables may lag behind the config or the network */
+	bool stale; /* the tables may lag behind the config, the network or IPsec */
 
 	struct ruleset of_nftables;
-	bool changed; /* since that was read */
+	bool changed;		       /* since that was read */
+	struct netlink *ipsec_monitor; /* or NULL */
+	struct ipsec_policies ipsec;
+	bool ipsec_changed, ipsec_logged;
 	uint64_t next_survey_ns;
 	/* A firewall that is being reloaded is gone for a moment, so it counts a while longer. */
 	uint64_t filters_until_ns, ufw_until_ns;

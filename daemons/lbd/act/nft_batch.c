@@ -209,14 +209,23 @@ void nft_bitwise(struct nft_batch *batch, const void *mask, const void *flip, ui
 	end_expression(batch, expression);
 }
 
-void nft_if_equal(struct nft_batch *batch, const void *value, uint32_t bytes)
+static void compare(struct nft_batch *batch, enum nft_cmp_ops op, const void *value, uint32_t bytes)
 {
 	struct expression expression = begin_expression(
-		batch, "cmp",
-		NUMBERS({ NFTA_CMP_SREG, NFT_REG32_00 }, { NFTA_CMP_OP, NFT_CMP_EQ }));
+		batch, "cmp", NUMBERS({ NFTA_CMP_SREG, NFT_REG32_00 }, { NFTA_CMP_OP, op }));
 
 	put_value(batch, NFTA_CMP_DATA, value, bytes);
 	end_expression(batch, expression);
+}
+
+void nft_if_equal(struct nft_batch *batch, const void *value, uint32_t bytes)
+{
+	compare(batch, NFT_CMP_EQ, value, bytes);
+}
+
+void nft_unless_equal(struct nft_batch *batch, const void *value, uint32_t bytes)
+{
+	compare(batch, NFT_CMP_NEQ, value, bytes);
 }
 
 void nft_if_in_set(struct nft_batch *batch, const char *name)
@@ -248,14 +257,14 @@ void nft_duplicate(struct nft_batch *batch, int device_word)
 			       { NFTA_DUP_SREG_DEV, NFT_REG32_00 + device_word }));
 }
 
-void nft_drop(struct nft_batch *batch)
+void nft_verdict(struct nft_batch *batch, uint32_t code)
 {
 	struct expression expression = begin_expression(
 		batch, "immediate", NUMBERS({ NFTA_IMMEDIATE_DREG, NFT_REG_VERDICT }));
 	struct nlattr *data = nla_nest_start(batch->message, NFTA_IMMEDIATE_DATA | NLA_F_NESTED);
 	struct nlattr *verdict = nla_nest_start(batch->message, NFTA_DATA_VERDICT | NLA_F_NESTED);
 
-	put_numbers(batch, NUMBERS({ NFTA_VERDICT_CODE, NF_DROP }));
+	put_numbers(batch, NUMBERS({ NFTA_VERDICT_CODE, code }));
 	nla_nest_end(batch->message, verdict);
 	nla_nest_end(batch->message, data);
 	end_expression(batch, expression);

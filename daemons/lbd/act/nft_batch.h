@@ -51,10 +51,12 @@ void nft_load_value(struct nft_batch *batch, int word, const void *value, uint32
 /* register = register & mask ^ flip */
 void nft_bitwise(struct nft_batch *batch, const void *mask, const void *flip, uint32_t bytes);
 void nft_if_equal(struct nft_batch *batch, const void *value, uint32_t bytes);
+void nft_unless_equal(struct nft_batch *batch, const void *value, uint32_t bytes);
 void nft_if_in_set(struct nft_batch *batch, const char *name);
 void nft_store_meta(struct nft_batch *batch, uint32_t key);
 /* To the port in the first register. */
 void nft_tproxy(struct nft_batch *batch);
 /* To the address in the first register, by the interface in `device_word`. */
 void nft_duplicate(struct nft_batch *batch, int device_word);
-void nft_drop(struct nft_batch *batch);
+/* NF_ACCEPT or NF_DROP. */
+void nft_verdict(struct nft_batch *batch, uint32_t code);

@@ -25,11 +25,11 @@
 
 static const struct version {
 	uint8_t family;
-	uint32_t type, address_bytes, destination_at;
+	uint32_t type, address_bytes, source_at; /* the destination follows */
 	uint8_t loopback[16];
 } versions[] = {
-	{ NFPROTO_IPV4, TYPE_IPV4, 4, offsetof(struct iphdr, daddr), { 127, 0, 0, 1 } },
-	{ NFPROTO_IPV6, TYPE_IPV6, 16, offsetof(struct ip6_hdr, ip6_dst), { [15] = 1 } },
+	{ NFPROTO_IPV4, TYPE_IPV4, 4, offsetof(struct iphdr, saddr), { 127, 0, 0, 1 } },
+	{ NFPROTO_IPV6, TYPE_IPV6, 16, offsetof(struct ip6_hdr, ip6_src), { [15] = 1 } },
 };
 
 static bool is_of(const struct service_config *service, const struct version *version)
@@ -78,18 +78,23 @@ static bool add_routed(struct nft_batch *batch, const struct version *version,
 	return any;
 }
 
+static void load_tag(struct nft_batch *batch)
+{
+	nft_load_meta(batch, 0, NFT_META_PRIORITY);
+	nft_bitwise(batch, &(uint32_t){ LB_TAG_MASK }, &(uint32_t){ 0 }, sizeof(uint32_t));
+}
+
 static void add_tagged_rule(struct nft_batch *batch)
 {
 	nft_add_rule(batch);
-	nft_load_meta(batch, 0, NFT_META_PRIORITY);
-	nft_bitwise(batch, &(uint32_t){ LB_TAG_MASK }, &(uint32_t){ 0 }, sizeof(uint32_t));
+	load_tag(batch);
 	nft_if_equal(batch, &(uint32_t){ LB_TAG }, sizeof(uint32_t));
 }
 
 static void load_destination(struct nft_batch *batch, const struct version *version)
 {
-	nft_load_payload(batch, 0, NFT_PAYLOAD_NETWORK_HEADER, version->destination_at,
-			 version->address_bytes);
+	nft_load_payload(batch, 0, NFT_PAYLOAD_NETWORK_HEADER,
+			 version->source_at + version->address_bytes, version->address_bytes);
 }
 
 static void mark_if_routed(struct nft_batch *batch, const struct version *version, uint32_t mark)
@@ -125,7 +130,7 @@ static void add_admission(struct nft_batch *batch, const struct version *version
 	add_tagged_rule(batch);
 	nft_load_meta(batch, 0, NFT_META_IIF);
 	nft_if_equal(batch, &loopback, sizeof(loopback));
-	nft_drop(batch);
+	nft_verdict(batch, NF_DROP);
 
 	/* A packet that the firewall has redirected is no longer ours. */
 	add_tagged_rule(batch);
@@ -137,7 +142,86 @@ static void add_admission(struct nft_batch *batch, const struct version *version
 	nft_load_value(batch, 0, version->loopback, version->address_bytes);
 	nft_load_value(batch, words, &loopback, sizeof(loopback));
 	nft_duplicate(batch, words);
-	nft_drop(batch);
+	nft_verdict(batch, NF_DROP);
+}
+
+static void if_in_prefix(struct nft_batch *batch, uint32_t offset, const struct prefix *prefix)
+{
+	struct address mask = prefix_mask(prefix), masked = mask;
+	const uint8_t *raw = address_raw(&prefix->address);
+	uint32_t bytes = address_raw_size(&prefix->address);
+
+	if (!prefix->length)
+		return;
+	for (uint32_t i = 0; i < bytes; i++)
+		masked.bytes[i] &= raw[i];
+	nft_load_payload(batch, 0, NFT_PAYLOAD_NETWORK_HEADER, offset, bytes);
+	nft_bitwise(batch, &mask, &(struct address){}, bytes);
+	nft_if_equal(batch, &masked, bytes);
+}
+
+static void if_port(struct nft_batch *batch, uint32_t offset, uint16_t port)
+{
+	if (!port)
+		return;
+	nft_load_payload(batch, 0, NFT_PAYLOAD_TRANSPORT_HEADER, offset, sizeof(port));
+	nft_if_equal(batch, &(uint16_t){ htons(port) }, sizeof(port));
+}
+
+static void add_policy(struct nft_batch *batch, const struct version *version,
+		       const struct ipsec_policy *policy)
+{
+	nft_add_rule(batch);
+	if_in_prefix(batch, version->source_at, &policy->client);
+	if_in_prefix(batch, version->source_at + version->address_bytes, &policy->server);
+	if (policy->protocol) {
+		nft_load_meta(batch, 0, NFT_META_L4PROTO);
+		nft_if_equal(batch, &policy->protocol, sizeof(policy->protocol));
+	}
+	if_port(batch, offsetof(struct udphdr, source), policy->client_port);
+	if_port(batch, offsetof(struct udphdr, dest), policy->server_port);
+	if (policy->mark_mask) {
+		nft_load_meta(batch, 0, NFT_META_MARK);
+		nft_bitwise(batch, &policy->mark_mask, &(uint32_t){ 0 }, sizeof(policy->mark));
+		nft_if_equal(batch, &policy->mark, sizeof(policy->mark));
+	}
+	nft_verdict(batch, policy->forbids_clear ? NF_DROP : NF_ACCEPT);
+}
+
+static bool bears_on(const struct ipsec_policy *policy, const struct version *version,
+		     const struct config *config)
+{
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		if (is_of(service, version) &&
+		    ipsec_covers(policy, &service->listen, service->protocol))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The kernel checks its policies only after the input hook. The datapath can neither check nor
+ * encrypt the rest of a flow, so a client that they cover gets none, however its packet came.
+ */
+static void add_ipsec(struct nft_batch *batch, const struct version *version,
+		      const struct nftables_wish *wish, bool outbound)
+{
+	bool begun = false;
+
+	ARRAY_FOREACH(policy, wish->ipsec->items, wish->ipsec->count) {
+		if (policy->outbound != outbound || !bears_on(policy, version, wish->config))
+			continue;
+		if (!begun) {
+			nft_add_chain(batch, outbound ? "ipsec_out" : "ipsec_in", NF_INET_LOCAL_IN,
+				      LAST - 1);
+			nft_add_rule(batch);
+			load_tag(batch);
+			nft_unless_equal(batch, &(uint32_t){ LB_TAG }, sizeof(uint32_t));
+			nft_verdict(batch, NF_ACCEPT);
+		}
+		begun = true;
+		add_policy(batch, version, policy);
+	}
 }
 
 /*
@@ -166,8 +250,10 @@ static bool has_services(const struct config *config, const struct version *vers
 }
 
 static void add_table(struct nft_batch *batch, const struct version *version,
-		      const struct config *config, const struct network *network)
+		      const struct nftables_wish *wish)
 {
+	const struct config *config = wish->config;
+
 	nft_add_table(batch);
 	add_services(batch, version, config);
 
@@ -176,8 +262,10 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 	nft_load_value(batch, 0, &(uint8_t){ PACKET_HOST }, sizeof(uint8_t));
 	nft_store_meta(batch, NFT_META_PKTTYPE);
 
-	if (add_routed(batch, version, config, network))
+	if (add_routed(batch, version, config, wish->network))
 		add_routing(batch, version);
+	add_ipsec(batch, version, wish, false);
+	add_ipsec(batch, version, wish, true);
 	add_admission(batch, version);
 	if (has_services(config, version, IPPROTO_UDP))
 		add_reassembly(batch);
@@ -217,27 +305,26 @@ static uint64_t fingerprint_of(struct netlink *netfilter)
 	return fingerprint;
 }
 
-/* With no config, the transaction only deletes. */
-static int compose(struct nft_batch *batch, const struct config *config,
-		   const struct network *network, struct error *error)
+/* With no wish, the transaction only deletes. */
+static int compose(struct nft_batch *batch, const struct nftables_wish *wish, struct error *error)
 {
 	if (nft_batch_begin(batch, RULESET_OWN_TABLE) < 0)
 		return error_no_memory(error);
 	ARRAY_FOREACH(version, &versions[0], ARRAY_SIZE(versions)) {
 		batch->family = version->family;
 		nft_delete_table(batch);
-		if (config && has_services(config, version, 0))
-			add_table(batch, version, config, network);
+		if (wish && has_services(wish->config, version, 0))
+			add_table(batch, version, wish);
 	}
 	return nft_batch_finish(batch) < 0 ? error_no_memory(error) : 0;
 }
 
-int nftables_sync(struct nftables *nftables, struct netlink *netfilter, const struct config *config,
-		  const struct network *network, struct error *error)
+int nftables_sync(struct nftables *nftables, struct netlink *netfilter,
+		  const struct nftables_wish *wish, struct error *error)
 {
 	CLEAR(nft_batch_clear) struct nft_batch batch = {};
 
-	if (compose(&batch, config, network, error) < 0)
+	if (compose(&batch, wish, error) < 0)
 		return -ENOMEM;
 	if (nftables->batch && batch.size == nftables->bytes &&
 	    memcmp(batch.bytes, nftables->batch, batch.size) == 0)
@@ -277,7 +364,7 @@ int nftables_remove(struct error *error)
 
 	if (!netfilter || !fingerprint_of(netfilter))
 		return 0;
-	return compose(&batch, NULL, NULL, error)
+	return compose(&batch, NULL, error)
 		       ?: netlink_error(netfilter, error,
 					netlink_send(netfilter, batch.bytes, batch.size),
 					"cannot remove the nftables table " RULESET_OWN_TABLE);

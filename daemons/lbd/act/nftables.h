@@ -8,7 +8,15 @@
  */
 #pragma once
 
+#include "observe/ipsec.h"
 #include "observe/network.h"
+
+/* What the tables are made from. */
+struct nftables_wish {
+	const struct config *config;
+	const struct network *network;
+	const struct ipsec_policies *ipsec;
+};
 
 /* What was last put in the kernel. Starts zeroed. */
 struct nftables {
@@ -18,8 +26,8 @@ struct nftables {
 };
 
 /* Makes the tables anew in one transaction, unless they are what was last put there. */
-int nftables_sync(struct nftables *nftables, struct netlink *netfilter, const struct config *config,
-		  const struct network *network, struct error *error);
+int nftables_sync(struct nftables *nftables, struct netlink *netfilter,
+		  const struct nftables_wish *wish, struct error *error);
 /* Whether someone has removed or changed a table or a rule since. */
 bool nftables_tampered(const struct nftables *nftables, struct netlink *netfilter);
 void nftables_forget(struct nftables *nftables);

@@ -169,6 +169,11 @@ def leftovers(host):
         + [link for link in host.json("ip", "-json", "link") if "xdp" in link]
         + [link for link in host.json("ip", "-json", "link") if link["ifname"].startswith("vnf")]
         + host.json("ip", "-json", "route", "show", "table", "all", "proto", "118")
-        + [r for v in ("-4", "-6") for r in host.json("ip", v, "-json", "rule") if r["priority"] == 118]
+        + [
+            r
+            for v in ("-4", "-6")
+            for r in host.json("ip", v, "-json", "rule")
+            if r["priority"] == 118
+        ]
         + [table for table in host.run("nft", "list", "tables").stdout.split() if "vnfkit" in table]
     )

@@ -145,7 +145,10 @@ def test_an_open_port_serves_and_a_ban_holds(site, any_lbd, servers, echoes, ip,
 def test_direct_return(lab, site, any_lbd, ip, scheduler):
     backend, bits = site.backends[0], 32 if ip.number == 4 else 128
     backend.address("lo", f"{ip.vip}/{bits}")
-    lab.link(backend.port("out", "10.3.0.1/24", "fd00:3::1/64"), site.client.port("in", "10.3.0.2/24", "fd00:3::2/64"))
+    lab.link(
+        backend.port("out", "10.3.0.1/24", "fd00:3::1/64"),
+        site.client.port("in", "10.3.0.2/24", "fd00:3::2/64"),
+    )
     backend.ip("route add 10.1.0.0/24 via 10.3.0.2", "route add fd00:1::/64 via fd00:3::2")
     Nginx(backend, port=80)
     nft(site.router, WALL)
@@ -209,7 +212,7 @@ def test_each_hook_on_the_way_in(site, servers, v4, table, hook):
 
 def test_the_firewall_has_the_mark_to_itself(site, servers, ip):
     rules = """table inet t {
-        chain pre { type filter hook prerouting priority 100; meta mark != 0 drop; meta mark set 7; }
+        chain pre { type filter hook prerouting priority 9; meta mark != 0 drop; meta mark set 7; }
         chain in { type filter hook input priority -300; tcp dport 80 meta mark != 7 drop; }
     }"""
     nft(site.router, rules)
@@ -220,7 +223,9 @@ def test_the_firewall_has_the_mark_to_itself(site, servers, ip):
 def test_a_redirect_takes_the_connection_as_from_a_local_server(site, servers, v4):
     Nginx(site.router, port=81)
     rule = f"ip saddr {BANNED[4]} tcp dport 80 redirect to 81"
-    nft(site.router, f"table ip t {{ chain c {{ type nat hook prerouting priority 0; {rule}; }}; }}")
+    nft(
+        site.router, f"table ip t {{ chain c {{ type nat hook prerouting priority 0; {rule}; }}; }}"
+    )
     Lbd(site.router).start(*services(v4))
     assert get(site.client, source=(BANNED[4], 0)) == "router"
     assert get(site.client).startswith("backend")
@@ -260,7 +265,9 @@ def test_the_detour_leaves_the_packet_as_it_was(site, ip, flags):
         expected = IPv6(src=ip.client, dst=ip.addresses[0], hlim=8, tc=0x28, fl=77)
     datagram = UDP(sport=4000, dport=53) / b"unchanged"
     with (
-        site.backends[0].socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(ETH_P_ALL)) as tap,
+        site.backends[0].socket(
+            socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(ETH_P_ALL)
+        ) as tap,
         site.client.socket(family(ip.vip), socket.SOCK_RAW, socket.IPPROTO_RAW) as raw,
     ):
         raw.sendto(bytes(sent / datagram), (ip.vip, 0))
@@ -492,3 +499,38 @@ def test_a_routed_address_is_local_for_its_services_alone(site, servers, v4, wal
     wait_for(lambda: is_served(site.client, VIP, v4.client))
     assert lbd.process.stop() == 0
     assert leftovers(site.router) == []
+
+
+@pytest.mark.parametrize("direction", ["in", "out"])
+def test_a_client_under_an_ipsec_policy_is_not_served_in_clear(site, servers, ip, direction):
+    def policy(clients, *words, port=""):
+        ends, which = ("src", "dst"), "dport"
+        if direction == "out":
+            ends, which = ends[::-1], "sport"
+        selector = f"{ends[0]} {clients} {ends[1]} {ip.vip}"
+        selector += f" proto tcp {which} {port}" if port else ""
+        site.router.ip(f"xfrm policy add {selector} dir {direction} {' '.join(words)}")
+
+    covered = BANNED[ip.number]
+    web2 = service("web2", endpoint(ip.vip, 81), ip.backends(), check="none")
+    lbd = Lbd(site.router).start(*services(ip), web2)
+    policy(f"{covered}/{30 if ip.number == 4 else 126}", "priority 9", "tmpl proto esp")
+    lbd.process.wait_log(r"\[service web\]: an IPsec policy covers its clients in")
+    assert_shut(lbd, site.client, ip.vip, covered)
+    assert get(site.client, ip.vip).startswith("backend")
+
+    policy(covered, "priority 5", port=81)
+    wait_for(lambda: is_served(site.client, ip.vip, covered, 81))
+    assert_shut(lbd, site.client, ip.vip, covered)
+    saved = site.router.run("nft", "list", "ruleset").stdout
+    site.router.run("nft", "--check", "-f", "-", input=f"flush ruleset\n{saved}")
+    site.router.ip("xfrm policy flush")
+    wait_for(lambda: is_served(site.client, ip.vip, covered))
+
+
+def test_ipsec_that_blocks_by_default(site, servers, v4):
+    site.router.ip("xfrm policy setdefault in block")
+    lbd = Lbd(site.router).start(*services(v4))
+    assert_shut(lbd, site.client, VIP, v4.client)
+    site.router.ip("xfrm policy setdefault in accept")
+    wait_for(lambda: is_served(site.client, VIP, v4.client))

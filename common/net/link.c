@@ -3,7 +3,10 @@
 
 #include "common/array.h"
 
+#include <netinet/in.h>
 #include <string.h>
+
+#include <linux/ip.h>
 
 static int read_counters(struct link *link, struct nlattr **found)
 {
@@ -104,6 +107,27 @@ void links_free(struct links *links)
 		free(links->items[i].vf_packets);
 	free(links->items);
 	*links = (struct links){};
+}
+
+int link_forward_ipv4(const struct link *link, struct error *error)
+{
+	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
+	const struct ifinfomsg header = { .ifi_index = link->ifindex };
+
+	if (!netlink)
+		return -EIO;
+
+	struct nl_msg *request = netlink_request(netlink, RTM_SETLINK, 0, &header, sizeof(header));
+	struct nlattr *families = nla_nest_start(request, IFLA_AF_SPEC);
+	struct nlattr *ipv4 = nla_nest_start(request, AF_INET);
+	struct nlattr *settings = nla_nest_start(request, IFLA_INET_CONF);
+
+	nla_put_u32(request, IPV4_DEVCONF_FORWARDING, 1);
+	nla_nest_end(request, settings);
+	nla_nest_end(request, ipv4);
+	nla_nest_end(request, families);
+	return netlink_error(netlink, error, netlink_commit(netlink),
+			     "cannot turn IPv4 forwarding on for %s", link->name);
 }
 
 struct link *links_by_index(const struct links *links, int ifindex)

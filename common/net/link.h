@@ -42,6 +42,9 @@ int links_read(struct netlink *netlink, enum links_detail detail, struct links *
 	       struct error *error);
 void links_free(struct links *links);
 
+/* Sets net.ipv4.conf.NAME.forwarding, also where /proc/sys is read-only. */
+int link_forward_ipv4(const struct link *link, struct error *error);
+
 /* NULL if there is none. */
 struct link *links_by_index(const struct links *links, int ifindex);
 struct link *links_by_name(const struct links *links, const char *name);

@@ -99,9 +99,11 @@ int route_default(struct netlink *netlink, struct route *route)
 struct netlink *route_monitor(struct error *error)
 {
 	/* A rule or a nexthop can change where packets go, with no word of any route. */
-	static const int groups[] = { RTNLGRP_LINK,	   RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
-				      RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE,	RTNLGRP_IPV4_RULE,
-				      RTNLGRP_IPV6_RULE,   RTNLGRP_NEXTHOP };
+	static const int groups[] = { RTNLGRP_LINK,	    RTNLGRP_IPV4_IFADDR,
+				      RTNLGRP_IPV4_ROUTE,   RTNLGRP_IPV6_IFADDR,
+				      RTNLGRP_IPV6_ROUTE,   RTNLGRP_IPV4_RULE,
+				      RTNLGRP_IPV6_RULE,    RTNLGRP_NEXTHOP,
+				      RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF };
 	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
 
 	for (size_t i = 0; netlink && i < ARRAY_SIZE(groups); i++)

@@ -34,5 +34,5 @@ int route_lookup(struct netlink *netlink, const struct address *to, enum route_v
 /* The entry of IPv4's default route, or else of IPv6's. */
 int route_default(struct netlink *netlink, struct route *route);
 
-/* A socket that becomes readable when a link, an address or a route changes. */
+/* A socket that becomes readable when a link, an address, a route or forwarding changes. */
 struct netlink *route_monitor(struct error *error);

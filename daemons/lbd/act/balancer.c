@@ -8,8 +8,15 @@
 
 static void sync_routes(struct balancer *balancer, struct error *fault)
 {
+	const struct network *network = balancer->network;
+
+	/* See lb_fib_lookup(). */
+	if (network->needs_loopback[0])
+		balancer->network_stale |=
+			link_forward_ipv4(links_by_index(&network->links, LB_LOOPBACK_IFINDEX),
+					  fault) < 0;
 	balancer->network_stale |=
-		vip_routes_sync(balancer->registry, balancer->config, balancer->network, fault) < 0;
+		vip_routes_sync(balancer->registry, balancer->config, network, fault) < 0;
 	balancer->registry->routes_stale = false;
 }
 

@@ -171,6 +171,8 @@ static void sync_link(struct lb_link *record, const struct interface *interface)
 		flags |= LB_LINK_OWN_SOURCES;
 	if (strcmp(interface->link->kind, "bridge") == 0)
 		flags |= LB_LINK_BRIDGE;
+	for (int ipv6 = 0; ipv6 < 2; ipv6++)
+		flags |= interface->forwarding_off[ipv6] ? LB_LINK_NO_FORWARDING << ipv6 : 0;
 	memcpy(record->mac, interface->link->mac, sizeof(record->mac));
 	record->flags = flags;
 }

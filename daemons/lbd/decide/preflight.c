@@ -63,20 +63,22 @@ static int check_path(const struct service_config *service, const struct backend
 	return 0;
 }
 
-/* An interface that we only detected may have forwarding off on purpose, so that is a warning. */
-static int check_forwarding(const struct network *network, bool ipv6, bool autodetected,
-			    struct error *error)
+/*
+ * lbd sets IPv4's itself. Setting IPv6's would drop the routes that the host has from router
+ * advertisements. An interface that we only detected may need no service, so that is a warning.
+ */
+static int check_forwarding(const struct network *network, bool autodetected, struct error *error)
 {
-	for (size_t i = 0; i < network->links.count; i++) {
+	for (size_t i = 0; network->needs_loopback[1] && i < network->links.count; i++) {
 		const struct interface *interface = &network->interfaces[i];
 
-		if (interface->forwarding_off[ipv6] && interface->autodetected == autodetected)
+		if (interface->balanced && interface->forwarding_off[1] &&
+		    interface->autodetected == autodetected)
 			return error_set(
 				error, EINVAL,
-				"IPv%d forwarding is off on %s%s: turn it on with \"sysctl -w net.%s=1\"",
-				ipv6 ? 6 : 4, interface->link->name,
-				autodetected ? ", so clients there get no service" : "",
-				ipv6 ? "ipv6.conf.all.forwarding" : "ipv4.ip_forward");
+				"IPv6 forwarding is off on %s%s: run \"sysctl -w net.ipv6.conf.lo.forwarding=1\", which lets lbd find routes and makes no router of the host",
+				interface->link->name,
+				autodetected ? ", so clients there get no service" : "");
 	}
 	return 0;
 }
@@ -111,8 +113,7 @@ int preflight_check(const struct config *config, const struct network *network, 
 						    endpoint_text(&backend->endpoint).text);
 		}
 	}
-	return check_forwarding(network, false, false, error)
-		       ?: check_forwarding(network, true, false, error);
+	return check_forwarding(network, false, error);
 }
 
 static bool warn_of_return_path(const struct service_config *service,
@@ -164,10 +165,8 @@ void preflight_warn(const struct config *config, const struct network *network,
 			warnings += warn_of_return_path(&config->services[i],
 							&network->service_routes[i], network, say);
 	}
-	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-		if (check_forwarding(network, ipv6, true, &error) < 0)
-			say(LOG_LEVEL_WARNING, "%s", error.text);
-	}
+	if (check_forwarding(network, true, &error) < 0)
+		say(LOG_LEVEL_WARNING, "%s", error.text);
 	if (config->hook == HOOK_XDP)
 		warn_of_xdp(network, say);
 	if (full_nat && network->shares_ports)

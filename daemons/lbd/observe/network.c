@@ -115,9 +115,23 @@ static void choose_interfaces(struct network *network, const struct config *conf
 		it->verdicts = it->loopback && config->firewall == FIREWALL_OBEY;
 		for (int ipv6 = 0; ipv6 < 2; ipv6++)
 			it->forwarding_off[ipv6] =
-				it->balanced && network->forwarded[ipv6] &&
+				(it->balanced || it->local_traffic || it->loopback) &&
+				network->forwarded[ipv6] &&
 				!sysfs_number(0, "/proc/sys/net/ipv%d/conf/%s/forwarding",
 					      ipv6 ? 6 : 4, it->link->name);
+	}
+}
+
+static void observe_forwarding(struct network *network)
+{
+	const struct interface *loopback = network_interface(network, LB_LOOPBACK_IFINDEX);
+
+	for (size_t i = 0; loopback && i < 2 * network->links.count; i++) {
+		const struct interface *it = &network->interfaces[i / 2];
+
+		network->needs_loopback[i % 2] |= (it->balanced || it->local_traffic) &&
+						  it->forwarding_off[i % 2] &&
+						  loopback->forwarding_off[i % 2];
 	}
 }
 
@@ -172,6 +186,7 @@ static int observe(struct network *network, const struct config *config, struct 
 				&config->services[i], &network->service_routes[i]);
 	}
 	choose_interfaces(network, config);
+	observe_forwarding(network);
 	observe_ports(network);
 	return 0;
 }

@@ -17,8 +17,7 @@ struct interface {
 	/* The host's own packets for a service, or from a local backend, pass it. */
 	bool local_traffic;
 	bool verdicts;		/* what the firewall lets pass comes by it */
-	bool forwarding_off[2]; /* for IPv4 and IPv6, though it is balanced and they are forwarded
-				 */
+	bool forwarding_off[2]; /* for IPv4 and IPv6, where lbd has to find routes for them */
 };
 
 /* The way to a backend. */
@@ -47,6 +46,7 @@ struct network {
 	int tun_ifindex;	      /* or 0 */
 	bool needs_tun;
 	bool forwarded[2]; /* whether packets of IPv4, and of IPv6, are to leave the host again */
+	bool needs_loopback[2]; /* to forward, since it and some other interface do not */
 	struct service_routes *service_routes; /* one for each service */
 	struct path *paths;
 	struct port_range ephemeral_ports;

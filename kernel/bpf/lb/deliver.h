@@ -177,12 +177,14 @@ LB_INLINE bool lb_is_shaped(const struct __sk_buff *skb, const struct lb_job *jo
 
 	if (!suite_is_shaped(skb->priority) || job->origin != LB_FROM_NETWORK || plan->reply)
 		return false;
-	if (plan->forward != LB_FORWARD_FULLNAT)
-		return plan->forward == LB_FORWARD_NAT;
 
 	const struct lb_link *link = lb_link_of(skb->ifindex);
 
-	return plan->tuple.ipv6 || (link && link->flags & LB_LINK_OWN_SOURCES);
+	if (!link || link->flags & LB_LINK_NO_FORWARDING << (plan->tuple.ipv6 & 1))
+		return false;
+	if (plan->forward != LB_FORWARD_FULLNAT)
+		return plan->forward == LB_FORWARD_NAT;
+	return plan->tuple.ipv6 || link->flags & LB_LINK_OWN_SOURCES;
 }
 
 /* Sends a translated packet to its next hop. */

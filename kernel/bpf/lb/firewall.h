@@ -49,7 +49,7 @@ LB_INLINE bool lb_is_plain(void *ctx, __u32 ifindex, const struct packet *packet
 		return false;
 	lb_fib_ask(&fib, tuple->ipv6, &tuple->dst, &tuple->src);
 
-	long result = bpf_fib_lookup(ctx, &fib, sizeof(fib), 0);
+	long result = lb_fib_lookup(ctx, &fib);
 
 	return (result == BPF_FIB_LKUP_RET_SUCCESS || result == BPF_FIB_LKUP_RET_NO_NEIGH) &&
 	       fib.ifindex == ifindex;

@@ -66,6 +66,20 @@ LB_INLINE void lb_fib_ask(struct bpf_fib_lookup *fib, bool ipv6, const union pac
 	}
 }
 
+/*
+ * The helper refuses to look for an interface that does not forward. Loopback's setting makes no
+ * router of the host, and its routes are those of the host's own packets, as a proxy's would be.
+ */
+LB_INLINE long lb_fib_lookup(void *ctx, struct bpf_fib_lookup *fib)
+{
+	long result = bpf_fib_lookup(ctx, fib, sizeof(*fib), 0);
+
+	if (result != BPF_FIB_LKUP_RET_FWD_DISABLED)
+		return result;
+	fib->ifindex = LB_LOOPBACK_IFINDEX;
+	return bpf_fib_lookup(ctx, fib, sizeof(*fib), 0);
+}
+
 LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_job *job)
 {
 	struct lb_hop *hop = &job->hop;
@@ -76,7 +90,7 @@ LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_jo
 
 	lb_fib_ask(&fib, job->packet.tuple.ipv6, &hop->src, &hop->dst);
 
-	long result = bpf_fib_lookup(ctx, &fib, sizeof(fib), 0);
+	long result = lb_fib_lookup(ctx, &fib);
 
 	job->mtu = fib.mtu_result;
 	if (result == BPF_FIB_LKUP_RET_FRAG_NEEDED)

@@ -292,6 +292,7 @@ enum lb_link_flag {
 	LB_LINK_LOOPBACK = 2,
 	LB_LINK_OWN_SOURCES = 8, /* the kernel forwards IPv4 from an address of its own */
 	LB_LINK_BRIDGE = 16,
+	LB_LINK_NO_FORWARDING = 32, /* by the kernel, of IPv4; shifted once, of IPv6 */
 };
 
 struct lb_link {

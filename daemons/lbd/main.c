@@ -33,6 +33,7 @@ static const struct cli_command commands[] = {
 	{ "status", "[SERVICE...]", 0, LB_SERVICES_MAX, "config json check",
 	  "show each service and backend, with flows, traffic and drops", command_status },
 	{ "flows", "[SERVICE]", 0, 1, "config json all", "list the open flows", command_flows },
+	{ "kill", "CLIENT [SERVICE]", 1, 2, "config json", "end a client's flows", command_kill },
 	{ "reload", NULL, 0, 0, "config", "make the running lbd read its file again",
 	  command_reload },
 	{ "drain", "SERVICE BACKEND", 2, 2, "config json wait timeout",

@@ -41,6 +41,10 @@ static void sync_tables(struct balancer *balancer, struct error *fault)
 	result = map_sync_weights(balancer->registry, units_now_ns()) ?: result;
 	result = map_sync_endpoints(balancer->registry) ?: result;
 	balancer->tables_stale = result < 0;
+	/* Half of the prefixes could deny anyone. */
+	balancer->gc.rechecks = balancer->config->rule_count && !result
+					? balancer->datapath->tables.state->bucket_count
+					: 0;
 	if (result < 0)
 		error_format_errno(fault, result, "cannot fill the datapath's tables");
 }

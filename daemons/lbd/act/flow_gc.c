@@ -9,13 +9,53 @@ struct step {
 	struct flow_gc *gc;
 	struct registry *registry;
 	uint64_t now;
-	bool inspects; /* some backend is down or removed; else the buckets' words tell all */
+	bool inspects; /* some flow may have to end; else the buckets' words tell all */
 	bool hurries;
 	unsigned int resets;
 };
 
-/* Notes the live flow's backend as in use, or ends the flow if that backend can keep it no longer.
- */
+bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t number,
+		 const struct lb_flow *flow, uint64_t word)
+{
+	const struct lb_backend *record = &tables->backends[flow->backend];
+	struct endpoint service = tables_endpoint(&record->service_address, record->service_port);
+	struct endpoint backend = tables_endpoint(&record->address, record->port);
+	struct endpoint client = tables_endpoint(&flow->client, flow->client_port);
+	struct endpoint source = tables_endpoint(&flow->source, flow->source_port);
+	struct lb_bucket *bucket = &tables->buckets[number / LB_WAYS];
+
+	/* A packet may have moved the flow's deadline meanwhile. */
+	while (!lb_flow_clear(tables, number, word, lb_now_exact())) {
+		word = LB_READ(bucket->words[number % LB_WAYS]);
+		if (lb_word_state(word) < LB_FLOW_CLOSED ||
+		    lb_record_after(bucket, number % LB_WAYS, word)->opened != flow->opened)
+			return false;
+	}
+	if (record->protocol != IPPROTO_TCP || lb_word_state(word) < LB_FLOW_ANSWERED)
+		return true;
+	tcp_rst_send(&gc->rst, &service, &client, flow->backend_next);
+	/* Under direct return the backend has the service's address, which leads back to us. */
+	if (record->state != LB_BACKEND_DOWN && flow->forward != LB_FORWARD_DSR)
+		tcp_rst_send(&gc->rst, &source, &backend, flow->client_next);
+	return true;
+}
+
+static bool is_denied(const struct tables *tables, uint32_t service, const struct lb_flow *flow)
+{
+	enum lb_access access = tables->services[service].access;
+	struct lb_access_key key = { .bits = 32 + 128, .service = service };
+	uint32_t allowed;
+
+	if (access == LB_ACCESS_OPEN)
+		return false;
+	memcpy(key.client, &flow->client, sizeof(key.client));
+
+	int result = bpf_map_lookup_elem(tables->access_fd, &key, &allowed);
+
+	return result == 0 ? !allowed : result == -ENOENT && access == LB_ACCESS_IF_ALLOWED;
+}
+
+/* Notes the live flow's backend as in use, and ends the flow if it may not go on. */
 static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uint64_t word)
 {
 	const struct tables *tables = step->registry->tables;
@@ -25,16 +65,14 @@ static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uin
 
 	if (backend)
 		backend->referenced_pass = step->registry->pass;
-	if (record->state < (tcp ? LB_BACKEND_DOWN : LB_BACKEND_REMOVED) ||
-	    !lb_flow_clear(tables, number, word, step->now) || !tcp ||
-	    lb_word_state(word) < LB_FLOW_ANSWERED)
-		return;
 
-	struct endpoint service = tables_endpoint(&record->service_address, record->service_port);
-	struct endpoint client = tables_endpoint(&flow.client, flow.client_port);
+	/* A removed service has lost its prefixes, and keeps its flows. */
+	bool denied = step->gc->rechecks && backend && backend->service->config &&
+		      is_denied(tables, backend->service->id, &flow);
 
-	tcp_rst_send(&step->gc->rst, &service, &client, flow.backend_next);
-	step->resets++;
+	if ((denied || record->state >= (tcp ? LB_BACKEND_DOWN : LB_BACKEND_REMOVED)) &&
+	    flow_gc_end(step->gc, tables, number, &flow, word))
+		step->resets += tcp && lb_word_state(word) >= LB_FLOW_ANSWERED;
 }
 
 static void collect_bucket(struct step *step, uint32_t place)
@@ -55,7 +93,7 @@ static void collect_bucket(struct step *step, uint32_t place)
 bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now)
 {
 	const struct tables *tables = registry->tables;
-	struct step step = { gc, registry, .now = now };
+	struct step step = { gc, registry, .now = now, .inspects = gc->rechecks };
 	uint32_t count = tables->state->bucket_count;
 
 	REGISTRY_FOR_BACKENDS(registry, backend) {
@@ -71,6 +109,7 @@ bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now)
 		__builtin_prefetch(
 			&tables->buckets[MIN(gc->next_bucket + PREFETCH_AHEAD, end - 1)]);
 		collect_bucket(&step, gc->next_bucket);
+		gc->rechecks -= gc->rechecks > 0;
 	}
 	gc->next_bucket %= count;
 	return gc->next_bucket == 0;

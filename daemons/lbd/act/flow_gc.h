@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Walks the flow table, a slice at a time: frees expired flows, so that the counts are right; ends
- * those of dead backends; and finds which removed backends still have any.
+ * those of dead backends and denied clients; and finds which removed backends still have any.
  */
 #pragma once
 
@@ -12,8 +12,13 @@
 
 struct flow_gc {
 	uint32_t next_bucket;
+	uint32_t rechecks; /* buckets yet to be held against `allow` and `deny` */
 	struct tcp_rst rst;
 };
+
+/* Ends the flow that was copied from this slot, and resets both ends of a TCP connection. */
+bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t number,
+		 const struct lb_flow *flow, uint64_t word);
 
 /* `now` is in ticks. Returns true when a pass has ended. */
 bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now);

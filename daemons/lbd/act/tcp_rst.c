@@ -21,13 +21,13 @@ void tcp_rst_close(struct tcp_rst *rst)
 	close_cleanup(&rst->ipv6_fd);
 }
 
-void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *service,
-		  const struct endpoint *client, uint32_t sequence)
+void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *from, const struct endpoint *to,
+		  uint32_t sequence)
 {
-	bool ipv6 = address_family(&client->address) == AF_INET6;
+	bool ipv6 = address_family(&to->address) == AF_INET6;
 	struct tcphdr tcp = {
-		.source = htons(service->port),
-		.dest = htons(client->port),
+		.source = htons(from->port),
+		.dest = htons(to->port),
 		.seq = htonl(sequence),
 		.doff = sizeof(tcp) / 4,
 		.rst = 1,
@@ -38,8 +38,8 @@ void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *service,
 		.ihl = sizeof(v4) / 4,
 		.ttl = IPDEFTTL,
 		.protocol = IPPROTO_TCP,
-		.saddr = service->address.words[3],
-		.daddr = client->address.words[3],
+		.saddr = from->address.words[3],
+		.daddr = to->address.words[3],
 	};
 	struct ip6_hdr v6 = {
 		.ip6_flow = htonl(6 << 28),
@@ -51,19 +51,19 @@ void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *service,
 		{ ipv6 ? (void *)&v6 : (void *)&v4, ipv6 ? sizeof(v6) : sizeof(v4) },
 		{ &tcp, sizeof(tcp) },
 	};
-	struct sockaddr_storage to;
+	struct sockaddr_storage name;
 	struct msghdr message = {
-		.msg_name = &to,
+		.msg_name = &name,
 		.msg_namelen =
-			endpoint_to_sockaddr(&(struct endpoint){ .address = client->address }, &to),
+			endpoint_to_sockaddr(&(struct endpoint){ .address = to->address }, &name),
 		.msg_iov = parts,
 		.msg_iovlen = ARRAY_SIZE(parts),
 	};
 
-	memcpy(&v6.ip6_src, &service->address, sizeof(v6.ip6_src));
-	memcpy(&v6.ip6_dst, &client->address, sizeof(v6.ip6_dst));
-	tcp.check = ~checksum_add(checksum_pseudo_header(&service->address, &client->address,
-							 IPPROTO_TCP, sizeof(tcp)),
-				  &tcp, sizeof(tcp));
+	memcpy(&v6.ip6_src, &from->address, sizeof(v6.ip6_src));
+	memcpy(&v6.ip6_dst, &to->address, sizeof(v6.ip6_dst));
+	tcp.check = ~checksum_add(
+		checksum_pseudo_header(&from->address, &to->address, IPPROTO_TCP, sizeof(tcp)),
+		&tcp, sizeof(tcp));
 	sendmsg(ipv6 ? rst->ipv6_fd : rst->ipv4_fd, &message, 0);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Sends a client the TCP reset that its dead backend cannot. Needs CAP_NET_RAW only to open. */
+/* Sends a TCP reset in the name of a flow's other end. Needs CAP_NET_RAW only to open. */
 #pragma once
 
 #include "common/net/address.h"
@@ -11,6 +11,6 @@ struct tcp_rst {
 struct tcp_rst tcp_rst_open(void);
 void tcp_rst_close(struct tcp_rst *rst);
 
-/* `sequence` is what the client expects next. Never blocks, and may lose the packet. */
-void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *service,
-		  const struct endpoint *client, uint32_t sequence);
+/* `sequence` is what `to` expects next. Never blocks, and may lose the packet. */
+void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *from, const struct endpoint *to,
+		  uint32_t sequence);

@@ -145,6 +145,29 @@ int command_flows(struct options *options, char **arguments)
 	return !options->json && columns_print(table, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+int command_kill(struct options *options, char **arguments)
+{
+	json_int_t cursor = 0;
+	uint64_t ended = 0;
+
+	do {
+		json_auto_t *page = client_ask(
+			LBD(options), json_pack("{s:s, s:o, s:o, s:I}", "command", "kill", "client",
+						json_text(arguments[0]), "service",
+						json_text(arguments[1]), "cursor", cursor));
+
+		if (!page)
+			return EXIT_FAILURE;
+		ended += json_get_uint(page, "ended");
+		cursor = json_get_uint(page, "next");
+	} while (cursor);
+	if (options->json)
+		printf("{\"ended\": %" PRIu64 "}\n", ended);
+	else
+		printf("ended %" PRIu64 " flow%s\n", ended, ended == 1 ? "" : "s");
+	return EXIT_SUCCESS;
+}
+
 int command_reload(struct options *options, UNUSED char **arguments)
 {
 	return client_reload(LBD(options));

@@ -133,6 +133,58 @@ static json_t *run_flows(void *context, const json_t *request, struct error *err
 			  json_get_uint(request, "cursor"));
 }
 
+/* A prefix or an address, or one client's address and port. */
+static int parse_client(const char *text, struct prefix *prefix, uint16_t *port,
+			struct error *error)
+{
+	struct endpoint endpoint = {};
+	int result = strchr(text, '/') ? prefix_parse(text, prefix, error)
+				       : endpoint_parse(text, true, &endpoint, error);
+
+	if (!strchr(text, '/'))
+		*prefix = (struct prefix){ endpoint.address,
+					   8 * address_raw_size(&endpoint.address) };
+	*port = endpoint.port;
+	return result;
+}
+
+/* In pages too. A closed flow goes as well, since under dsr it still forwards. */
+static json_t *run_kill(void *context, const json_t *request, struct error *error)
+{
+	const struct balancer *balancer = context;
+	const struct tables *tables = balancer->registry->tables;
+	const char *name = json_get_text(request, "service");
+	const struct service *only = *name ? find_service(balancer, name, error) : NULL;
+	uint32_t cursor = json_get_uint(request, "cursor"), count = tables->state->bucket_count;
+	uint32_t end = MIN((uint64_t)cursor + PAGE_BUCKETS, count), ended = 0;
+	uint64_t now = lb_now_exact();
+	struct prefix prefix;
+	uint16_t port;
+
+	if ((*name && !only) ||
+	    parse_client(json_get_text(request, "client"), &prefix, &port, error))
+		return NULL;
+	for (; cursor < end && ended < PAGE_FLOWS; cursor++) {
+		for (uint32_t way = 0; way < LB_WAYS; way++) {
+			uint64_t word = LB_READ(tables->buckets[cursor].words[way]);
+
+			if (!lb_word_is_live(word, now))
+				continue;
+
+			struct lb_flow flow = *lb_record_after(&tables->buckets[cursor], way, word);
+			struct endpoint client = tables_endpoint(&flow.client, flow.client_port);
+
+			if ((!only || tables->backends[flow.backend].service == only->id) &&
+			    (!port || port == client.port) &&
+			    prefix_holds(&prefix, &client.address) &&
+			    flow_gc_end(&balancer->gc, tables, cursor * LB_WAYS + way, &flow, word))
+				ended += lb_word_state(word) != LB_FLOW_CLOSED;
+		}
+	}
+	return json_pack("{s:I, s:I}", "ended", (json_int_t)ended, "next",
+			 (json_int_t)(cursor < count ? cursor : 0));
+}
+
 /* The port may be left out where the address is enough. */
 static struct backend *find_backend(const struct balancer *balancer, const json_t *request,
 				    struct error *error)
@@ -198,6 +250,11 @@ static json_t *run_backend(void *balancer, const json_t *request, struct error *
 }
 
 const struct daemon_command control_commands[] = {
-	{ "check", run_check },	  { "flows", run_flows },     { "drain", run_drain },
-	{ "enable", run_enable }, { "backend", run_backend }, {},
+	{ "check", run_check },
+	{ "flows", run_flows },
+	{ "drain", run_drain },
+	{ "enable", run_enable },
+	{ "backend", run_backend },
+	{ "kill", run_kill },
+	{},
 };

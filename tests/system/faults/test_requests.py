@@ -12,6 +12,7 @@ COMMANDS = {
     "lbd": {
         "check": {"services": ["web"]},
         "flows": {"service": "web", "all": True, "cursor": 0},
+        "kill": {"client": "192.0.2.0/24", "service": "web", "cursor": 0},
         "backend": {"service": "web", "backend": "10.2.0.11"},
         "drain": {"service": "web", "backend": "10.2.0.99"},
         "enable": {"service": "web", "backend": "10.2.0.11:8080"},

@@ -118,16 +118,17 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 static void sync_placements(const struct registry *registry, const struct config *config,
 			    const struct network *network)
 {
-	bool claims = false;
+	bool routed = false;
 
 	for (size_t i = 0; i < config->service_count; i++) {
 		enum lb_placement placement = network->service_routes[i].placement;
 		uint16_t id = registry_service(registry, &config->services[i])->id;
 
 		registry->tables->services[id].placement = placement;
-		claims |= placement == LB_PLACED_CLAIMED;
+		routed |= placement != LB_PLACED_LOCAL;
 	}
-	registry->tables->state->claims = claims;
+	registry->tables->state->routed = routed;
+	registry->tables->state->tun_ifindex = network->tun_ifindex;
 }
 
 void map_sync_paths(const struct registry *registry, const struct config *config,

@@ -78,16 +78,16 @@ static bool add_routed(struct nft_batch *batch, const struct version *version,
 	return any;
 }
 
-static void load_tag(struct nft_batch *batch)
+static void load_tag(struct nft_batch *batch, uint32_t flags)
 {
 	nft_load_meta(batch, 0, NFT_META_PRIORITY);
-	nft_bitwise(batch, &(uint32_t){ LB_TAG_MASK }, &(uint32_t){ 0 }, sizeof(uint32_t));
+	nft_bitwise(batch, &(uint32_t){ LB_TAG_MASK | flags }, &(uint32_t){ 0 }, sizeof(uint32_t));
 }
 
 static void add_tagged_rule(struct nft_batch *batch)
 {
 	nft_add_rule(batch);
-	load_tag(batch);
+	load_tag(batch, 0);
 	nft_if_equal(batch, &(uint32_t){ LB_TAG }, sizeof(uint32_t));
 }
 
@@ -120,7 +120,17 @@ static void add_routing(struct nft_batch *batch, const struct version *version)
 	mark_if_routed(batch, version, 0);
 }
 
-static void add_admission(struct nft_batch *batch, const struct version *version)
+static void hand_back(struct nft_batch *batch, const struct version *version)
+{
+	int device_word = (int)version->address_bytes / NFT_REG32_SIZE;
+
+	nft_load_value(batch, 0, version->loopback, version->address_bytes);
+	nft_load_value(batch, device_word, &(uint32_t){ LB_LOOPBACK_IFINDEX }, sizeof(uint32_t));
+	nft_duplicate(batch, device_word);
+	nft_verdict(batch, NF_DROP);
+}
+
+static void add_admission(struct nft_batch *batch, const struct version *version, bool routed)
 {
 	const uint32_t loopback = LB_LOOPBACK_IFINDEX;
 	int words = (int)version->address_bytes / NFT_REG32_SIZE;
@@ -139,10 +149,16 @@ static void add_admission(struct nft_batch *batch, const struct version *version
 	nft_load_payload(batch, words + 1, NFT_PAYLOAD_TRANSPORT_HEADER,
 			 offsetof(struct udphdr, dest), sizeof(uint16_t));
 	nft_if_in_set(batch, "services");
-	nft_load_value(batch, 0, version->loopback, version->address_bytes);
-	nft_load_value(batch, words, &loopback, sizeof(loopback));
-	nft_duplicate(batch, words);
-	nft_verdict(batch, NF_DROP);
+	hand_back(batch, version);
+	if (!routed)
+		return;
+
+	nft_add_rule(batch);
+	load_tag(batch, LB_TAG_UNSERVED);
+	nft_if_equal(batch, &(uint32_t){ LB_TAG | LB_TAG_UNSERVED }, sizeof(uint32_t));
+	load_destination(batch, version);
+	nft_if_in_set(batch, "routed");
+	hand_back(batch, version);
 }
 
 static void if_in_prefix(struct nft_batch *batch, uint32_t offset, const struct prefix *prefix)
@@ -215,7 +231,7 @@ static void add_ipsec(struct nft_batch *batch, const struct version *version,
 			nft_add_chain(batch, outbound ? "ipsec_out" : "ipsec_in", NF_INET_LOCAL_IN,
 				      LAST - 1);
 			nft_add_rule(batch);
-			load_tag(batch);
+			load_tag(batch, 0);
 			nft_unless_equal(batch, &(uint32_t){ LB_TAG }, sizeof(uint32_t));
 			nft_verdict(batch, NF_ACCEPT);
 		}
@@ -262,11 +278,13 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 	nft_load_value(batch, 0, &(uint8_t){ PACKET_HOST }, sizeof(uint8_t));
 	nft_store_meta(batch, NFT_META_PKTTYPE);
 
-	if (add_routed(batch, version, config, wish->network))
+	bool routed = add_routed(batch, version, config, wish->network);
+
+	if (routed)
 		add_routing(batch, version);
 	add_ipsec(batch, version, wish, false);
 	add_ipsec(batch, version, wish, true);
-	add_admission(batch, version);
+	add_admission(batch, version, routed);
 	if (has_services(config, version, IPPROTO_UDP))
 		add_reassembly(batch);
 }

@@ -16,7 +16,6 @@
 #include <linux/if_packet.h>
 
 #define LB_ARRIVAL_BITS 12
-#define LB_ARP_REQUEST 1
 
 /* Where IPv6 fragments arrived. The kernel forgets that when it cuts their datagram up again. */
 LB_MAP(lb_arrivals, BPF_MAP_TYPE_ARRAY, 0, __u32, __u32, 1 << LB_ARRIVAL_BITS);
@@ -79,30 +78,32 @@ LB_SHARED int lb_needs_verdict_xdp(struct xdp_md *xdp, const struct lb_job *job)
 	return job && lb_needs_verdict(xdp, xdp->ingress_ifindex, job);
 }
 
+LB_INLINE void lb_tag(struct __sk_buff *skb, const struct packet *packet, __u32 flags)
+{
+	__u32 *arrival = packet->fragment ? lb_arrival_of(&packet->tuple) : NULL;
+
+	if (arrival)
+		*arrival = skb->ifindex;
+	skb->priority = LB_TAG | flags | (packet->dont_fragment ? 0 : LB_TAG_MAY_FRAGMENT);
+}
+
 /* Sends the packet up. It is unanswered until it is back. */
 LB_SHARED int lb_ask_firewall(struct __sk_buff *skb, const struct lb_job *job)
 {
 	if (!job)
 		return TC_ACT_SHOT;
 
-	const struct packet *packet = &job->packet;
 	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
 	const struct lb_link *link = lb_link_of(skb->ifindex);
 	struct lb_service *service = lb_service_at(LB_TABLES, job->plan.service);
-	__u32 *arrival = lb_arrival_of(&packet->tuple);
 
-	if (!state || !link || !service || !arrival)
+	if (!state || !link || !service)
 		return TC_ACT_SHOT;
 
-	__u32 tag = LB_TAG | (state->epoch & LB_TAG_EPOCH);
+	__u32 epoch = state->epoch & LB_TAG_EPOCH;
 
-	__sync_fetch_and_add(&service->unanswered[tag & LB_TAG_EPOCH], 1);
-	if (!packet->dont_fragment)
-		tag |= LB_TAG_MAY_FRAGMENT;
-	if (packet->fragment)
-		*arrival = skb->ifindex;
-	skb->priority = tag;
-
+	__sync_fetch_and_add(&service->unanswered[epoch], 1);
+	lb_tag(skb, &job->packet, epoch);
 	/* Under br_netfilter the prerouting hook, and so lbd's chains there, have run already. */
 	if (link->flags & LB_LINK_BRIDGE) {
 		if (service->placement != LB_PLACED_LOCAL)
@@ -183,58 +184,4 @@ LB_INLINE void lb_count_answer(const struct lb_job *job)
 
 	if (service && job->plan.service)
 		__sync_fetch_and_add(&service->unanswered[job->epoch & LB_TAG_EPOCH], -1);
-}
-
-/* A claimed address is local only for the firewall's sake: see enum lb_placement. */
-LB_SHARED int lb_is_claimed(const union packet_address *address)
-{
-	if (!address)
-		return false;
-
-	const struct lb_endpoint *endpoint = lb_endpoint_find(address, 0, IPPROTO_TCP);
-
-	if (!endpoint || !endpoint->service)
-		endpoint = lb_endpoint_find(address, 0, IPPROTO_UDP);
-
-	const struct lb_service *service =
-		lb_service_at(LB_TABLES, endpoint ? endpoint->service : 0);
-
-	return service && service->placement == LB_PLACED_CLAIMED;
-}
-
-LB_INLINE bool lb_has_claims(void)
-{
-	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
-
-	return state && state->claims;
-}
-
-/* Of a packet that is for no service: whether it could reach a server by a claimed address. */
-LB_INLINE bool lb_trespasses(const struct lb_job *job)
-{
-	const struct packet *packet = &job->packet;
-
-	return lb_has_claims() && job->origin == LB_FROM_NETWORK && !job->plan.service &&
-	       packet->tuple.protocol != IPPROTO_ICMP && lb_is_claimed(&packet->tuple.dst);
-}
-
-struct lb_arp {
-	__be16 hardware_type, protocol_type;
-	__u8 hardware_bytes, protocol_bytes;
-	__be16 operation;
-	__u8 sender[ETH_ALEN + sizeof(__be32)], target_mac[ETH_ALEN];
-	__be32 target;
-};
-
-/* A claimed address may be another host's, as it is while this one is a VRRP standby. */
-LB_SHARED int lb_on_arp(struct __sk_buff *skb)
-{
-	union packet_address target = {};
-	struct lb_arp arp;
-
-	if (!lb_has_claims() || bpf_skb_load_bytes(skb, ETH_HLEN, &arp, sizeof(arp)) ||
-	    arp.operation != bpf_htons(LB_ARP_REQUEST))
-		return TC_ACT_UNSPEC;
-	target.halves[1] = parse_mapped_half(arp.target);
-	return lb_is_claimed(&target) ? TC_ACT_SHOT : TC_ACT_UNSPEC;
 }

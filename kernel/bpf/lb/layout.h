@@ -45,6 +45,7 @@
 #define LB_TAG_MASK 0xffff0000U
 #define LB_TAG_EPOCH 1U
 #define LB_TAG_MAY_FRAGMENT 2U
+#define LB_TAG_UNSERVED 4U /* see routed.h */
 /* The bit of its mark that has it routed to this host, if its address is not the host's. */
 #define LB_LOCAL_MARK 0x20000000U
 
@@ -100,9 +101,10 @@ struct lb_state {
 	 * flush has removed that chain, the kernel so drops it, and does not refuse the connection.
 	 */
 	__u8 disguises;
-	__u8 claims; /* some service is LB_PLACED_CLAIMED */
+	__u8 routed; /* some service is not LB_PLACED_LOCAL */
 	/* lbd renews this while the host has no firewall, which spares new flows the detour. */
 	__u64 unguarded_until;
+	__u32 tun_ifindex; /* where an address with no other route leads */
 
 	/* enum lb_port_use, by port in network order. Spares other traffic every further lookup. */
 	__u8 ports[65536] LB_LINE;
@@ -162,7 +164,7 @@ enum lb_placement {
 	LB_PLACED_ROUTED, /* a routing rule for LB_LOCAL_MARK */
 	/*
 	 * Also a route in the table `local`, the only one in which ufw looks an address up. The
-	 * datapath then keeps ARP, and all but the services and ICMP, away from it.
+	 * datapath then keeps ARP and the host's servers away from it.
 	 */
 	LB_PLACED_CLAIMED,
 };

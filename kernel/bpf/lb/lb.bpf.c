@@ -9,6 +9,7 @@
  */
 #include "bpf/lb/deliver.h"
 #include "bpf/lb/related.h"
+#include "bpf/lb/routed.h"
 
 /* How often lbd holds a fragment whose first has yet to come. */
 #define LB_HOLDS_MAX 50
@@ -161,8 +162,9 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 		lb_datagram_remember(packet, &job->plan);
 	else if (packet->fragment == PACKET_FIRST_FRAGMENT && job->judged)
 		lb_datagram_forget(packet);
-	if (action == TC_ACT_UNSPEC)
-		return !egress && lb_trespasses(job) ? TC_ACT_SHOT : action;
+	if (action == TC_ACT_UNSPEC && job->origin == LB_FROM_NETWORK && !job->plan.service &&
+	    lb_has_routed())
+		action = lb_on_unserved(skb, job);
 	if (action == LB_DO_ASK)
 		return lb_ask_firewall(skb, job);
 	if (action == LB_DO_DELIVER)

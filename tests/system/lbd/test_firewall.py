@@ -534,3 +534,40 @@ def test_ipsec_that_blocks_by_default(site, servers, v4):
     assert_shut(lbd, site.client, VIP, v4.client)
     site.router.ip("xfrm policy setdefault in accept")
     wait_for(lambda: is_served(site.client, VIP, v4.client))
+
+
+@pytest.mark.parametrize("route", ["none", "back_to_the_sender"])
+def test_other_ports_of_a_routed_address_answer_as_a_host(site, servers, ip, route):
+    Nginx(site.router, port=81)
+    site.offload(False)
+    if route != "none":
+        site.router.gateway(ip.client)
+    lbd = Lbd(site.router).start(*services(ip))
+    with pytest.raises(ConnectionRefusedError):
+        connect(site.client, ip.vip, 81)
+    with pytest.raises(ConnectionRefusedError):
+        ask_udp(connect_udp(site.client, ip.vip, 81))
+    site.client.run("ping", "-c1", "-W30", "-s57", ip.vip)
+
+    nft(site.router, STATELESS)
+    banned = ("ping", "-c1", "-W0.3", "-I", BANNED[ip.number], ip.vip)
+    assert site.client.run(*banned, check=False).returncode == 1
+    assert lbd.drops() == {}
+
+
+@pytest.mark.parametrize("ufw", [False, True])
+def test_nat_rules_keep_the_other_ports_of_a_routed_address(site, servers, v4, ufw):
+    site.router.gateway(v4.client)
+    if ufw:
+        add_ufw_chain(site.router, "iptables-nft")
+    rule = f"PREROUTING -d {VIP} -p tcp --dport 81 -j DNAT --to {v4.backends()[1]}"
+    site.router.run("iptables-nft", "-t", "nat", "-A", *rule.split())
+    Lbd(site.router).start(*services(v4))
+    assert get(site.client, VIP, 81) == "backend2"
+
+
+def test_a_real_host_keeps_its_other_ports(site, servers, ip):
+    lbd = Lbd(site.router).start(service("web", endpoint(ip.addresses[2], 80), ip.backends()[:1]))
+    assert get(site.client, ip.addresses[2]) == "backend1"
+    assert get(site.client, ip.addresses[2], 8080) == "backend3"
+    assert lbd.status()["flows_total"] == 1

@@ -52,7 +52,8 @@ static int read_chain(struct nlmsghdr *reply, void *context)
 
 	if (nlmsg_parse(reply, sizeof(*header), chain, NFTA_CHAIN_MAX, NULL) < 0 ||
 	    header->nfgen_family >= NFPROTO_NUMPROTO || !family_names[header->nfgen_family] ||
-	    !chain[NFTA_CHAIN_HOOK] || !chain[NFTA_CHAIN_TABLE] || !chain[NFTA_CHAIN_NAME])
+	    !chain[NFTA_CHAIN_HOOK] || !chain[NFTA_CHAIN_TABLE] || !chain[NFTA_CHAIN_NAME] ||
+	    nla_strcmp(chain[NFTA_CHAIN_TABLE], FIREWALL_LBD_TABLE) == 0)
 		return 0;
 
 	int suspicion = suspicion_of(chain);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 
 #define FIREWALL_PLACE_SIZE 96
+/* lbd's own table in nftables, which is no part of the firewall. */
+#define FIREWALL_LBD_TABLE "vnfkit_lbd"
 
 /*
  * Names the likeliest place to filter or translate forwarded packets, such as "chain inet filter

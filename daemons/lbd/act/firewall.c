@@ -86,7 +86,7 @@ bool firewall_notice(struct firewall *firewall)
 	firewall->changed = true;
 	if (!nftables_tampered(&firewall->tables, firewall->netfilter))
 		return false;
-	log_info("someone removed or changed the nftables table " RULESET_OWN_TABLE
+	log_info("someone removed or changed the nftables table " FIREWALL_LBD_TABLE
 		 "; putting it back");
 	nftables_forget(&firewall->tables);
 	return true;

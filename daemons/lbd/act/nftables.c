@@ -3,7 +3,7 @@
 
 #include "act/nft_batch.h"
 #include "common/array.h"
-#include "observe/ruleset.h"
+#include "common/net/firewall.h"
 
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
@@ -307,7 +307,7 @@ static int ask(struct netlink *netfilter, const struct version *version, int typ
 
 	nla_put_string(netlink_request(netfilter, NFNL_SUBSYS_NFTABLES << 8 | type, flags, &header,
 				       sizeof(header)),
-		       NFTA_TABLE_NAME, RULESET_OWN_TABLE);
+		       NFTA_TABLE_NAME, FIREWALL_LBD_TABLE);
 	return netlink_ask(netfilter, mix_reply, fingerprint);
 }
 
@@ -326,7 +326,7 @@ static uint64_t fingerprint_of(struct netlink *netfilter)
 /* With no wish, the transaction only deletes. */
 static int compose(struct nft_batch *batch, const struct nftables_wish *wish, struct error *error)
 {
-	if (nft_batch_begin(batch, RULESET_OWN_TABLE) < 0)
+	if (nft_batch_begin(batch, FIREWALL_LBD_TABLE) < 0)
 		return error_no_memory(error);
 	ARRAY_FOREACH(version, &versions[0], ARRAY_SIZE(versions)) {
 		batch->family = version->family;
@@ -353,7 +353,7 @@ int nftables_sync(struct nftables *nftables, struct netlink *netfilter,
 	if (result < 0)
 		return netlink_error(
 			netfilter, error, result,
-			"cannot make the nftables table " RULESET_OWN_TABLE
+			"cannot make the nftables table " FIREWALL_LBD_TABLE
 			", which needs nf_tables with dup and tproxy (firewall = bypass does without)");
 	free(nftables->batch);
 	*nftables = (struct nftables){ TAKE(batch.bytes), batch.size, fingerprint_of(netfilter) };
@@ -385,5 +385,5 @@ int nftables_remove(struct error *error)
 	return compose(&batch, NULL, error)
 		       ?: netlink_error(netfilter, error,
 					netlink_send(netfilter, batch.bytes, batch.size),
-					"cannot remove the nftables table " RULESET_OWN_TABLE);
+					"cannot remove the nftables table " FIREWALL_LBD_TABLE);
 }

@@ -28,7 +28,7 @@ static int read_chain(struct nlmsghdr *reply, void *context)
 	    !chain[NFTA_CHAIN_TABLE] || !chain[NFTA_CHAIN_NAME])
 		return -EBADMSG;
 	/* iptables leaves empty chains behind. */
-	if (nla_strcmp(chain[NFTA_CHAIN_TABLE], RULESET_OWN_TABLE) == 0 ||
+	if (nla_strcmp(chain[NFTA_CHAIN_TABLE], FIREWALL_LBD_TABLE) == 0 ||
 	    (holds(chain[NFTA_CHAIN_USE], 0) && !holds(chain[NFTA_CHAIN_POLICY], NF_DROP)))
 		return 0;
 	ruleset->ufw |= nla_strcmp(chain[NFTA_CHAIN_NAME], UFW_CHAIN) == 0;

@@ -2,11 +2,10 @@
 /* What kind of firewall the host has for arriving packets. No rule is read: packets ask those. */
 #pragma once
 
+#include "common/net/firewall.h"
 #include "common/net/netlink.h"
 
 #include <stdbool.h>
-
-#define RULESET_OWN_TABLE "vnfkit_lbd"
 
 struct ruleset {
 	bool filters;	 /* it may stop or change a packet for a local server */

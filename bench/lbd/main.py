@@ -11,6 +11,7 @@ import packets
 import rates
 import restarts
 import scale
+import ufw
 import unequal
 from bed import Options
 from contenders import CONTENDERS
@@ -21,6 +22,7 @@ from lab import ROOT, Lab, LabError
 
 TABLES: dict[str, Callable[[Lab, Options], None]] = {
     "requests": rates.requests,
+    "ufw": ufw.measure,
     "scale": scale.measure,
     "hybrid": rates.hybrid,
     "restarts": restarts.measure,

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Requests a second through each contender, with client, balancer and servers on one CPU."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bed import CPU, Bed, Lane, Options
@@ -99,13 +99,14 @@ def compare(
     workloads: Sequence[str],
     rounds: int,
     seconds: float = TURN_S,
+    prepare: Callable[[Lane], None] | None = None,
 ) -> tuple[Race, dict[str, Lbd | None]]:
     """Races the named contenders, and shows the first one's ratio to each of the others."""
     names = options.only or names
     with pinned(CPU):
         bed = Bed(lab)
         bed.serve()
-        lanes = {CONTENDERS[name].title: bed.lane() for name in names}
+        lanes = {CONTENDERS[name].title: bed.lane(prepare) for name in names}
         running = {name: CONTENDERS[name].set_up(lanes[CONTENDERS[name].title]) for name in names}
     result = race(lanes, options, workloads, rounds, seconds)
 

@@ -54,7 +54,7 @@ static void warn_of_ipsec(struct firewall *firewall, const struct config *config
 				continue;
 			if (!firewall->ipsec_logged)
 				log_warning(
-					"[service %s]: an IPsec policy covers its clients in %s, and lbd cannot encrypt, so it refuses them: route them by an xfrm interface instead",
+					"[service %s]: an IPsec policy covers its clients in %s, and lbd cannot encrypt, so it refuses them",
 					service->name, prefix_text(&policy->client).text);
 			firewall->ipsec_logged = true;
 			return;

@@ -35,7 +35,7 @@ static int add(struct ipsec_policies *policies, struct ipsec_policy policy)
 	return 0;
 }
 
-/* The policies of an xfrm interface hold only for what is routed by it, which works as it is. */
+/* The policies of an xfrm interface hold only for what is routed by it. */
 static int read_policy(struct nlmsghdr *reply, void *policies)
 {
 	struct nlattr *found[XFRMA_MAX + 1];

@@ -116,6 +116,7 @@ static int read_cpus(const xmlNode *domain, const struct cpuset *online,
 	definition->has_pins = xml_child(cputune, "vcpupin") || xml_child(cputune, "emulatorpin") ||
 			       xml_child(cputune, "iothreadpin");
 	definition->unpinned = *online;
+	definition->range = *online;
 	return pinning_from_definition(domain, &definition->unpinned, &definition->pinning, error);
 }
 

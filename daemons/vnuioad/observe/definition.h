@@ -44,6 +44,7 @@ struct definition {
 
 	struct pinning pinning;
 	struct cpuset unpinned; /* what a thread without a pin gets */
+	struct cpuset range;	/* the CPUs that its owner allows all of its threads */
 	bool has_pins;
 	bool automatic;		    /* numad places it */
 	struct cpuset memory_nodes; /* of <numatune>, by id */

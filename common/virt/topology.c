@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define CPUS "%s/sys/devices/system/cpu"
+#define CACHE CPUS "/cpu%d/cache/index%d"
 #define NODES "%s/sys/devices/system/node"
 #define LOCAL_DISTANCE 10
 #define REMOTE_DISTANCE 20
@@ -65,22 +66,69 @@ static int read_nodes(struct topology *topology, const char *root, struct error 
 	return 0;
 }
 
+/* The CPU, with those in NAME_list or in the mask NAME. Old kernels have only the mask. */
+static struct cpuset read_sharers(const char *root, int cpu, const char *name)
+{
+	struct cpuset cpus = { 0 };
+	struct error ignored;
+	char text[4096];
+
+	if (cpuset_read(&cpus, CPUS "/cpu%d/topology/%s_list", root, cpu, name) < 0 &&
+	    sysfs_read(text, sizeof(text), CPUS "/cpu%d/topology/%s", root, cpu, name) >= 0)
+		cpuset_parse_mask(text, &cpus, &ignored);
+	cpuset_add(&cpus, cpu);
+	return cpus;
+}
+
 static void read_cores(struct topology *topology, const char *root)
 {
-	static const char *const names[] = { "thread_siblings", "core_cpus" };
-
 	CPUSET_FOREACH(cpu, &topology->online) {
-		struct cpuset siblings = { 0 };
-		struct error ignored;
-		char text[4096];
+		struct cpuset siblings = read_sharers(root, cpu, "thread_siblings");
 
-		for (size_t i = 0; i < ARRAY_SIZE(names) && cpuset_is_empty(&siblings); i++) {
-			sysfs_read(text, sizeof(text), CPUS "/cpu%d/topology/%s", root, cpu,
-				   names[i]);
-			cpuset_parse_mask(text, &siblings, &ignored);
-		}
-		cpuset_add(&siblings, cpu);
+		if (cpuset_count(&siblings) == 1)
+			siblings = read_sharers(root, cpu, "core_cpus");
 		topology->core_of[cpu] = cpuset_next(&siblings, 0);
+	}
+}
+
+static struct cpuset read_l3_sharers(const char *root, int cpu)
+{
+	struct cpuset cpus = { 0 };
+	long long level;
+
+	for (int index = 0; (level = sysfs_number(0, CACHE "/level", root, cpu, index)); index++) {
+		if (level == 3)
+			cpuset_read(&cpus, CACHE "/shared_cpu_list", root, cpu, index);
+	}
+	return cpus;
+}
+
+static uint64_t nodes_of(const struct topology *topology, const struct cpuset *cpus)
+{
+	uint64_t nodes = 0;
+
+	for (int i = 0; i < topology->node_count; i++) {
+		struct cpuset common = topology->nodes[i].cpus;
+
+		cpuset_and(&common, cpus);
+		nodes |= (uint64_t)!cpuset_is_empty(&common) << i;
+	}
+	return nodes;
+}
+
+static void read_neighbours(struct topology *topology, const char *root)
+{
+	ARRAY_FOREACH(node, topology->nodes, topology->node_count) {
+		int cpu = cpuset_next(&node->cpus, 0);
+
+		if (cpu < 0)
+			continue;
+
+		struct cpuset socket = read_sharers(root, cpu, "core_siblings");
+		struct cpuset cache = read_l3_sharers(root, cpu);
+
+		node->socket = nodes_of(topology, &socket);
+		node->cache = nodes_of(topology, &cache);
 	}
 }
 
@@ -142,6 +190,7 @@ struct topology *topology_read(const char *root, struct error *error)
 	read_cores(topology, root);
 	if (read_nodes(topology, root, error) < 0 || read_nics(topology, root, error) < 0)
 		return NULL;
+	read_neighbours(topology, root);
 	return TAKE(topology);
 }
 
@@ -161,6 +210,15 @@ int topology_index_of_cpu(const struct topology *topology, int cpu)
 			return i;
 	}
 	return -1;
+}
+
+int topology_count_cores(const struct topology *topology, const struct cpuset *cpus)
+{
+	struct cpuset cores = { 0 };
+
+	CPUSET_FOREACH(cpu, cpus)
+		cpuset_add(&cores, topology->core_of[cpu]);
+	return cpuset_count(&cores);
 }
 
 struct cpuset topology_cores(const struct topology *topology, const struct cpuset *cpus)

@@ -16,6 +16,7 @@ struct topology_node {
 	int id;
 	struct cpuset cpus; /* online ones */
 	uint64_t memory_bytes;
+	uint64_t socket, cache; /* a bit for each index in `nodes` that shares its socket, or L3 */
 	unsigned int distances[TOPOLOGY_NODES_MAX]; /* by index in `nodes`; 10 is local */
 };
 
@@ -42,6 +43,9 @@ int topology_index_of_cpu(const struct topology *topology, int cpu);
 
 /* The online CPUs on the same cores as `cpus`. */
 struct cpuset topology_cores(const struct topology *topology, const struct cpuset *cpus);
+
+/* The number of cores that `cpus` are on. */
+int topology_count_cores(const struct topology *topology, const struct cpuset *cpus);
 
 /* The node id of a link's device: -1 if unknown, -ENODEV if the link is virtual. */
 int topology_link_node(const char *root, const char *name);

@@ -14,6 +14,12 @@ enum avoid_pinned {
 	AVOID_NARROW, /* a pin to a whole node, or more, claims no core for itself */
 };
 
+enum guest_source {
+	GUESTS_AUTO, /* libvirt where it is installed */
+	GUESTS_LIBVIRT,
+	GUESTS_PROCESSES,
+};
+
 /* A [nic NAME] section, which has only `node`, or a [guest PATTERN] section. */
 struct override {
 	struct override *next;
@@ -25,6 +31,7 @@ struct override {
 
 struct config {
 	struct thresholds limits;
+	enum guest_source source;
 	uint64_t interval_ns, resident_ns, reserve_ns;
 	struct cpuset cpus; /* empty for all */
 	enum avoid_pinned avoid_pinned;

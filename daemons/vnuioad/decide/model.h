@@ -24,8 +24,8 @@ struct placement {
 };
 
 enum memory_mode {
-	MEMORY_BIND,
-	MEMORY_MOVE, /* lift the binding as soon as the pages have moved */
+	MEMORY_BIND, /* move the pages, and keep them there with a hard limit */
+	MEMORY_MOVE, /* move them, and again when they drift; no limit at any time */
 	MEMORY_OFF,
 };
 
@@ -33,16 +33,22 @@ struct thresholds {
 	double busy_pps;
 	double cpu_limit, memory_limit;	   /* no move takes a node past these shares */
 	double cpu_overload, memory_short; /* past these, a node sheds guests, or their binding */
-	double remote_ratio, min_accesses;
+	double wait_limit;		   /* of a guest's runnable time; past it, guests give way */
+	double burst_share;		   /* of a guest's vCPUs, for which cores are kept */
+	double remote_ratio, min_accesses, memory_drift;
 	double share_floor, margin;
 	uint64_t confirm_ns, displace_ns, cooldown_ns, release_ns;
+	uint64_t payback_ns; /* a move must save its cost in this time; 0 for no such rule */
 	enum memory_mode memory;
 };
 
 struct node_state {
 	int id;
-	unsigned int cpus;   /* those that guests may share */
-	double busy_cores;   /* on those */
+	unsigned int cpus;	   /* those that guests may share */
+	unsigned int cores;	   /* of those CPUs, with SMT siblings counted once */
+	unsigned int pinned_cores; /* others, which guests have pinned */
+	nodemask socket, cache;	   /* the nodes that share its socket, and its L3 cache */
+	double busy_cores;   /* the busy time of `cpus`, in which each sibling counts */
 	double latest_cores; /* the last sample of that, not smoothed */
 	double capacity_bytes[POOLS_MAX], used_bytes[POOLS_MAX];
 	unsigned int distances[NODES_MAX];
@@ -78,6 +84,9 @@ struct history {
 	bool pending;	    /* it was not there yet */
 	unsigned int flaps; /* targets that were withdrawn before it went there */
 	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, calm_ns, shed_ns, flapped_ns;
+	double peak_cores; /* its highest recent demand */
+	uint64_t peak_ns;
+	double near_share; /* the most of its memory that was beside it, since pages last moved */
 };
 
 struct guest_state {
@@ -85,7 +94,8 @@ struct guest_state {
 	unsigned int vcpus, cells, pool;
 	double memory_bytes; /* the configured maximum */
 	bool memory_fixed;   /* pinned for a device's DMA */
-	bool memory_refused; /* libvirt cannot move it */
+	bool memory_refused; /* it cannot be moved */
+	bool ranged;	     /* its owner's mask spans nodes, and it is placed within that */
 
 	struct placement placement;
 	nodemask bound;	   /* the hard limit on its memory, if it has one */
@@ -96,6 +106,8 @@ struct guest_state {
 	bool backing_off; /* an action has failed lately */
 
 	double pps, total_cores;
+	double waiting_cores;		     /* its threads that are runnable but have no CPU */
+	double latest_cores, latest_waiting; /* the last samples of those two, not smoothed */
 	struct accesses counters, faults;
 	struct history history;
 
@@ -103,6 +115,7 @@ struct guest_state {
 	double nic_pps[NODES_MAX]; /* by the node of the NIC that carries it */
 	double cores[NODES_MAX];
 	double resident_bytes[NODES_MAX]; /* in its pool */
+	uint16_t range_cores[NODES_MAX];  /* if `ranged`: the usable cores in its mask */
 };
 
 struct snapshot {
@@ -116,7 +129,7 @@ struct snapshot {
 enum action {
 	ACTION_NONE,
 	ACTION_MOVE,	/* threads, to the target; an old binding is lifted */
-	ACTION_BIND,	/* memory, to the guest's placement */
+	ACTION_BIND,	/* memory, to the guest's placement; it stays bound only under MEMORY_BIND */
 	ACTION_WIDEN,	/* lift the binding */
 	ACTION_RELEASE, /* back to the original placement */
 	ACTION_COUNT,

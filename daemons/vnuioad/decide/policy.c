@@ -20,7 +20,10 @@ const struct thresholds policy_defaults = {
 	.memory_limit = 0.8,
 	.cpu_overload = 0.95,
 	.memory_short = 0.9,
+	.wait_limit = 0.05,
+	.burst_share = 0.33,
 	.remote_ratio = 2,
+	.memory_drift = 0.1,
 	.min_accesses = 1000,
 	.share_floor = 0.25,
 	.margin = 0.03,
@@ -28,7 +31,8 @@ const struct thresholds policy_defaults = {
 	.displace_ns = 30 * NS_PER_S,
 	.cooldown_ns = 60 * NS_PER_S,
 	.release_ns = 600 * NS_PER_S,
-	.memory = MEMORY_BIND,
+	.payback_ns = 3600 * NS_PER_S,
+	.memory = MEMORY_MOVE,
 };
 
 struct policy {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/cpu_usage.h"
 
+#include "decide/policy.h"
 #include "common/sysfs.h"
 
 #include <math.h>
@@ -12,7 +13,7 @@
 
 struct watched {
 	struct thread thread;
-	double seconds;
+	double seconds, wait_seconds;
 };
 
 struct cpu_usage {
@@ -44,6 +45,26 @@ static double total_seconds(const struct cpu_usage *usage)
 	return seconds;
 }
 
+/* The second figure of `schedstat` is the nanoseconds that the thread has spent on a run queue. */
+static double read_waits(struct cpu_usage *usage)
+{
+	double added = 0;
+	char text[128];
+
+	ARRAY_FOREACH(at, usage->threads, usage->count) {
+		pid_t tid = at->thread.tid;
+
+		if (sysfs_read(text, sizeof(text), "/proc/%d/task/%d/schedstat", tid, tid) < 0)
+			continue;
+
+		double seconds = strtod(text + strcspn(text, " "), NULL) / 1e9;
+
+		added += MAX(seconds - at->wait_seconds, 0);
+		at->wait_seconds = seconds;
+	}
+	return added;
+}
+
 struct cpu_usage *cpu_usage_new(pid_t pid, const struct threads *threads)
 {
 	CLEANUP(free)
@@ -58,6 +79,7 @@ struct cpu_usage *cpu_usage_new(pid_t pid, const struct threads *threads)
 		if (thread->role != THREAD_EMULATOR)
 			usage->threads[usage->count++].thread = *thread;
 	}
+	read_waits(usage);
 	usage->seconds = total_seconds(usage);
 	return usage->seconds < 0 ? NULL : TAKE(usage);
 }
@@ -138,5 +160,21 @@ const struct cpu_use *cpu_usage_read(struct cpu_usage *usage, const struct host 
 	if (now - usage->located_seconds >= LOCATE_AFTER_S)
 		locate(usage, host);
 	usage->use.seconds = MAX(now - before, 0);
+	usage->use.wait_seconds = read_waits(usage);
 	return &usage->use;
+}
+
+void cpu_use_apply(const struct cpu_use *use, const struct host *host, double seconds,
+		   uint64_t number, struct guest_state *guest)
+{
+	double cores = use->seconds / seconds;
+
+	if (!number)
+		return;
+	guest->latest_cores = cores;
+	guest->latest_waiting = use->wait_seconds / seconds;
+	policy_smooth(&guest->total_cores, cores, number);
+	policy_smooth(&guest->waiting_cores, guest->latest_waiting, number);
+	for (int node = 0; node < host->topology->node_count; node++)
+		policy_smooth(&guest->cores[node], cores * use->shares[node], number);
 }

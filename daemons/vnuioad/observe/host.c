@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/host.h"
 
+#include "decide/node_usage.h"
 #include "decide/policy.h"
 #include "common/sysfs.h"
 
@@ -35,6 +36,37 @@ nodemask host_nodes_with_memory(const struct host *host)
 	for (int node = 0; node < host->topology->node_count; node++)
 		nodes |= host->topology->nodes[node].memory_bytes ? NODE_BIT(node) : 0;
 	return nodes;
+}
+
+bool host_is_range(const struct host *host, const struct cpuset *mask)
+{
+	int nodes = 0;
+
+	ARRAY_FOREACH(node, host->topology->nodes, host->topology->node_count) {
+		struct cpuset cpus = node->cpus;
+
+		cpuset_and(&cpus, mask);
+		nodes += !cpuset_is_empty(&cpus);
+	}
+	return nodes > 1;
+}
+
+static unsigned int cores_among(const struct host *host, int node, const struct cpuset *among)
+{
+	struct cpuset cpus = host->topology->nodes[node].cpus;
+
+	cpuset_and(&cpus, among);
+	return topology_count_cores(host->topology, &cpus);
+}
+
+void host_set_range(const struct host *host, const struct cpuset *mask, struct guest_state *guest)
+{
+	struct cpuset cpus = *mask;
+
+	guest->ranged = !cpuset_is_empty(mask) && !cpuset_covers(mask, &host->shared);
+	cpuset_and(&cpus, &host->usable);
+	for (int node = 0; guest->ranged && node < host->topology->node_count; node++)
+		guest->range_cores[node] = cores_among(host, node, &cpus);
 }
 
 void host_configure(struct host *host, const struct config *config)
@@ -85,7 +117,37 @@ static double huge_bytes(const char *root, int id, uint64_t page_bytes, const ch
 						 (unsigned long long)page_bytes / 1024, file);
 }
 
-static void sample_memory(const struct load *load, const char *root, struct node_state *node)
+/* A row of the ARC's statistics is "NAME TYPE VALUE", and type 4 is a count. */
+static double arc_figure(const char *text, const char *row)
+{
+	const char *at = strstr(text, row);
+	char *value;
+
+	return at && strtol(at + strlen(row), &value, 10) == 4 ? strtod(value, NULL) : 0;
+}
+
+/* ZFS shrinks its cache to c_min when memory is needed, but the kernel counts all of it as used. */
+static double reclaimable_arc_bytes(const char *root)
+{
+	char text[16384];
+
+	if (sysfs_read(text, sizeof(text), "%s/proc/spl/kstat/zfs/arcstats", root) < 0)
+		return 0;
+	return MAX(arc_figure(text, "\nsize ") - arc_figure(text, "\nc_min "), 0);
+}
+
+/* ZFS does not say on which nodes the ARC is, so it is shared out as `unlisted` is. */
+static void reclaim_arc(const char *root, const double *unlisted, struct snapshot *snapshot)
+{
+	double all = nodes_sum(unlisted, nodes_all(snapshot));
+	double share = MIN(reclaimable_arc_bytes(root) / MAX(all, 1), 1);
+
+	NODES_FOREACH(node, nodes_all(snapshot))
+		snapshot->nodes[node].used_bytes[0] -= share * unlisted[node];
+}
+
+/* Returns the used bytes that are on none of the kernel's page lists, as the ARC's are. */
+static double sample_memory(const struct load *load, const char *root, struct node_state *node)
 {
 	char text[4096];
 
@@ -108,6 +170,10 @@ static void sample_memory(const struct load *load, const char *root, struct node
 	}
 	node->capacity_bytes[0] = MAX(capacity, 0);
 	node->used_bytes[0] = MAX(capacity - available, 0);
+	return MAX(node->used_bytes[0] - sysfs_kib_after(text, " Active(anon):") -
+			   sysfs_kib_after(text, " Inactive(anon):") -
+			   sysfs_kib_after(text, " Unevictable:"),
+		   0);
 }
 
 /* "cpuN user nice system idle iowait irq softirq steal ...". Guests count as user and nice. */
@@ -150,7 +216,7 @@ static void sample_cpus(struct load *load, const struct host *host, double *busy
 void load_sample(struct load *load, const struct host *host, struct snapshot *snapshot)
 {
 	const struct topology *topology = host->topology;
-	double busy_cores[NODES_MAX] = { 0 };
+	double busy_cores[NODES_MAX] = { 0 }, unlisted[NODES_MAX] = { 0 };
 
 	if (!load->samples)
 		find_pools(load, host->root);
@@ -163,11 +229,16 @@ void load_sample(struct load *load, const struct host *host, struct snapshot *sn
 		cpuset_and(&cpus, &host->usable);
 		node->id = topology->nodes[i].id;
 		node->cpus = cpuset_count(&cpus);
+		node->cores = topology_count_cores(topology, &cpus);
+		node->pinned_cores = cores_among(host, i, &host->shared) - node->cores;
+		node->socket = topology->nodes[i].socket;
+		node->cache = topology->nodes[i].cache;
 		memcpy(node->distances, topology->nodes[i].distances, sizeof(node->distances));
 		/* The first figure is the average since boot, and the second the first true one. */
 		policy_smooth(&node->busy_cores, busy_cores[i], load->samples ?: 1);
 		node->latest_cores = busy_cores[i];
-		sample_memory(load, host->root, node);
+		unlisted[i] = sample_memory(load, host->root, node);
 	}
+	reclaim_arc(host->root, unlisted, snapshot);
 	load->samples++;
 }

@@ -17,6 +17,10 @@ struct host {
 nodemask host_nodes(const struct host *host, const struct cpuset *ids);
 struct cpuset host_ids(const struct host *host, nodemask nodes);
 nodemask host_nodes_with_memory(const struct host *host);
+/* Whether a mask has online CPUs on several nodes: a range to place within, not a claim. */
+bool host_is_range(const struct host *host, const struct cpuset *mask);
+/* Sets the guest's `ranged` and `range_cores` from its owner's mask. An empty one is no mask. */
+void host_set_range(const struct host *host, const struct cpuset *mask, struct guest_state *guest);
 /* Sets all but `root` and `topology`, as if no guest had pinned anything. */
 void host_configure(struct host *host, const struct config *config);
 

@@ -10,6 +10,8 @@
 /* As the flow's first packet travelled, and the reverse. */
 struct flow_counts {
 	uint64_t packets[2], bytes[2];
+	/* As on the wire, where an offloaded packet is several; the bytes from the IP header on. */
+	uint64_t wire_packets[2], ip_bytes[2];
 };
 
 /* What IPFIX has reported of a flow that outlasted the interval. */
@@ -32,6 +34,7 @@ struct flow {
 	uint64_t summed_packets, summed_bytes; /* what the top tables have of it */
 	float bytes_per_second;
 	uint32_t ifindex;
+	uint32_t in_ifindex[2], out_ifindex[2]; /* of each direction; 0 if unknown */
 	bool summed;
 
 	struct verdict verdict;

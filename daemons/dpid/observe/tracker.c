@@ -314,6 +314,15 @@ static bool starts_anew(const struct tracker *tracker, const struct flow *flow, 
 	       (flow->closed || flow->finished[0] || flow->finished[1]);
 }
 
+/* A capture may cut a packet short, a link may pad it, and offloading may state no length. */
+static size_t stated_bytes(const uint8_t *ip, size_t captured_bytes)
+{
+	bool ipv6 = ip[0] >> 4 == 6;
+	size_t stated = ipv6 ? ip[4] << 8 | ip[5] : ip[2] << 8 | ip[3];
+
+	return stated ? stated + (ipv6 ? 40 : 0) : captured_bytes;
+}
+
 struct flow *tracker_packet(struct tracker *tracker, const struct decoded *packet, uint32_t bytes,
 			    uint64_t time_ns)
 {
@@ -332,6 +341,9 @@ struct flow *tracker_packet(struct tracker *tracker, const struct decoded *packe
 	reply = !same_end(key->src, key->src_port, flow->key.src, flow->key.src_port);
 	flow->counts.packets[reply]++;
 	flow->counts.bytes[reply] += bytes;
+	flow->counts.wire_packets[reply]++;
+	flow->counts.ip_bytes[reply] += stated_bytes(packet->ip, packet->ip_bytes);
+	flow->first_ns = MIN(flow->first_ns, time_ns);
 	flow->last_ns = MAX(flow->last_ns, time_ns);
 	if (packet->tcp_flags & (TH_FIN | TH_RST)) {
 		flow->finished[reply] = true;

@@ -2,6 +2,7 @@
 /* What the suite's eBPF programs agree on, so that they can share an interface. */
 #pragma once
 
+#include <linux/bpf.h>
 #include <linux/types.h>
 
 /*
@@ -27,4 +28,18 @@ enum suite_priority {
 static inline __attribute__((unused)) int suite_is_shaped(__u32 skb_priority)
 {
 	return skb_priority >> 16 == SUITE_SHAPE_MAJOR;
+}
+
+/*
+ * A packet that waits for its turn in tcshape leaves the interface, and later meets all of its hooks
+ * again. Until it has passed tcshape's, it has these two words in skb->cb[0] and [1].
+ */
+#define SUITE_DETOUR_MAGIC_0 0x74637368U
+#define SUITE_DETOUR_MAGIC_1 0x9d3be571U
+
+/* Whether a program that runs before tcshape's has seen this packet already. */
+static inline __attribute__((always_inline, unused)) int
+suite_is_detoured(const struct __sk_buff *skb)
+{
+	return skb->cb[0] == SUITE_DETOUR_MAGIC_0 && skb->cb[1] == SUITE_DETOUR_MAGIC_1;
 }

@@ -1,168 +1,82 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/inspect.h"
 
-#include <ctype.h>
-#include <string.h>
-#include <sys/mman.h>
+#include <netinet/in.h>
 
-#include <ndpi_api.h>
+#include "observe/dns.h"
+#include "observe/handshake.h"
+#include "observe/naming.h"
 
-#include "common/config/units.h"
-
-#define MAX_IP_BYTES 65535
-#define IPV6_HEADER_BYTES 40
+#define MAX_ADDED_PROTOCOLS 4096
 
 struct inspector {
-	struct ndpi_detection_module_struct *module;
-	/* An aligned, writable copy, with room behind it for a dissector that overreads. */
-	uint8_t packet[MAX_IP_BYTES + 1024] __attribute__((aligned(8)));
+	struct adapter *adapter;
+	struct quic_crypto *crypto;
+	const struct domains *domains;
 };
 
 struct inspection {
-	struct ndpi_flow_struct flow;
+	struct adapter_flow *flow;
+	struct finding found; /* nDPI's latest */
+	struct finding named; /* what the verdict's names were last decided from */
+	struct handshake handshake;
 	unsigned int packets;
+	bool whole_host; /* the verdict has more of a DNS name than nDPI kept */
 };
 
-/* nDPI reads definitions only from a path. */
-static int load(struct inspector *inspector, const char *text,
-		int (*loader)(struct ndpi_detection_module_struct *, const char *),
-		struct error *error)
-{
-	char path[32];
-
-	if (!text)
-		return 0;
-
-	CLEANUP(close) int fd = memfd_create("definitions", MFD_CLOEXEC);
-
-	if (fd < 0 || dprintf(fd, "%s", text) < 0)
-		return error_errno(error, errno, "cannot pass the definitions to nDPI");
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	if (loader(inspector->module, path) < 0)
-		return error_set(error, EIO, "nDPI cannot read its definitions: is /proc mounted?");
-	return 0;
-}
+/* Their ids follow nDPI's. The table only grows, so readers need no lock. */
+static char *added_names[MAX_ADDED_PROTOCOLS];
+static _Atomic unsigned int added_count;
 
 struct inspector *inspector_new(const char *protocols, const char *categories, struct error *error)
 {
-	CLEANUP(inspector_free) struct inspector *inspector = calloc(1, sizeof(*inspector));
-	NDPI_PROTOCOL_BITMASK all;
+	CLEANUP(inspector_free) struct inspector *inspector = error_calloc(sizeof(*inspector), error);
 
-	if (!inspector || !(inspector->module = ndpi_init_detection_module(ndpi_no_prefs)))
-		return error_null(error, "out of memory");
-	NDPI_BITMASK_SET_ALL(all);
-	ndpi_set_protocol_detection_bitmask2(inspector->module, &all);
-	if (load(inspector, protocols, ndpi_load_protocols_file, error) < 0 ||
-	    load(inspector, categories, ndpi_load_categories_file, error) < 0)
+	if (!inspector || !(inspector->adapter = adapter_new(protocols, categories, error)) ||
+	    !(inspector->crypto = quic_crypto_new(error)))
 		return NULL;
-	ndpi_finalize_initialization(inspector->module);
 	return TAKE(inspector);
 }
 
 void inspector_free(struct inspector *inspector)
 {
-	if (inspector && inspector->module)
-		ndpi_exit_detection_module(inspector->module);
+	if (!inspector)
+		return;
+	adapter_free(inspector->adapter);
+	quic_crypto_free(inspector->crypto);
 	free(inspector);
+}
+
+void inspector_use_domains(struct inspector *inspector, const struct domains *domains)
+{
+	inspector->domains = domains;
 }
 
 struct inspection *inspection_new(void)
 {
-	return calloc(1, sizeof(struct inspection));
+	struct inspection *inspection = calloc(1, sizeof(*inspection));
+
+	if (inspection && !(inspection->flow = adapter_flow_new()))
+		free(TAKE(inspection));
+	return inspection;
 }
 
 void inspection_free(struct inspection *inspection)
 {
-	if (inspection)
-		ndpi_free_flow_data(&inspection->flow);
+	if (!inspection)
+		return;
+	adapter_flow_free(inspection->flow);
+	handshake_clear(&inspection->handshake);
 	free(inspection);
 }
 
-/*
- * nDPI ignores a packet that is shorter than its header says. One that was cut by a snap length,
- * or whose length offloading left at zero, gets the length that it has.
- */
-static size_t copy_packet(struct inspector *inspector, const uint8_t *ip, size_t bytes)
+static uint16_t carrier_of(struct protocol protocol)
 {
-	bool ipv6 = ip[0] >> 4 == 6;
-	uint8_t *field = inspector->packet + (ipv6 ? 4 : 2);
-	size_t stated, actual;
-
-	bytes = MIN(bytes, MAX_IP_BYTES);
-	memcpy(inspector->packet, ip, bytes);
-	inspector->packet[bytes] = 0;
-	stated = field[0] << 8 | field[1];
-	actual = bytes - (ipv6 ? IPV6_HEADER_BYTES : 0);
-	if (!stated || stated > actual) {
-		field[0] = actual >> 8;
-		field[1] = actual;
-	}
-	return bytes;
+	return protocol.master ?: protocol.app;
 }
 
-static bool uses_tls(uint16_t id)
+static bool set_host(struct verdict *verdict, const char *host)
 {
-	return id == NDPI_PROTOCOL_TLS || id == NDPI_PROTOCOL_DTLS || id == NDPI_PROTOCOL_QUIC ||
-	       id == NDPI_PROTOCOL_MAIL_SMTPS || id == NDPI_PROTOCOL_MAIL_POPS ||
-	       id == NDPI_PROTOCOL_MAIL_IMAPS;
-}
-
-/* The text lies in a union with passwords, so nothing but a whole digest will do. */
-static bool parse_digest(const char *hex, uint8_t *digest)
-{
-	static const char digits[] = "0123456789abcdef";
-	const size_t length = 2ul * INSPECT_JA3_BYTES;
-
-	if (hex[length] || strspn(hex, digits) != length)
-		return false;
-	for (size_t i = 0; i < length; i += 2)
-		digest[i / 2] = (strchr(digits, hex[i]) - digits) << 4 |
-				(strchr(digits, hex[i + 1]) - digits);
-	return true;
-}
-
-static void read_tls(const struct ndpi_flow_struct *flow, struct verdict *verdict)
-{
-	if (!uses_tls(verdict->protocol.master) && !uses_tls(verdict->protocol.app))
-		return;
-	verdict->has_ja3 = parse_digest(flow->protos.tls_quic.ja3_client, verdict->ja3);
-	verdict->has_ja3s = parse_digest(flow->protos.tls_quic.ja3_server, verdict->ja3s);
-	if (verdict->has_ja3 || verdict->has_ja3s)
-		verdict->tls_version = flow->protos.tls_quic.ssl_version;
-}
-
-/*
- * nDPI cuts a Host header at its first colon, which leaves the user of "user:password@host" and a
- * stump of "[2001:db8::1]". Its URL starts with the whole header.
- */
-static void mend_http_host(const char *url, char *host)
-{
-	const char *at = memrchr(url, '@', strcspn(url, "/"));
-	const char *start = at ? at + 1 : url;
-	bool literal = *start == '[';
-	size_t length = strcspn(start + literal, literal ? "]/" : ":/");
-
-	if (!at && !literal)
-		return;
-	length = MIN(length, INSPECT_HOST_BYTES - 1);
-	for (size_t i = 0; i < length; i++)
-		host[i] = tolower((unsigned char)start[literal + i]);
-	host[length] = '\0';
-}
-
-static bool read_host(const struct ndpi_flow_struct *flow, struct verdict *verdict)
-{
-	const char *name = flow->host_server_name;
-	const char *at = flow->l4_proto == IPPROTO_TCP ? strrchr(name, '@') : NULL;
-	char host[INSPECT_HOST_BYTES];
-
-	/* For whois, nDPI gives the whole query, whose options may hold a login. */
-	if (!*name ||
-	    (flow->detected_protocol_stack[0] == NDPI_PROTOCOL_WHOIS_DAS && strchr(name, ' ')))
-		return false;
-	snprintf(host, sizeof(host), "%s", at ? at + 1 : name);
-	if (flow->http.url)
-		mend_http_host(flow->http.url, host);
 	if (!*host || (verdict->host && strcmp(verdict->host, host) == 0))
 		return false;
 	free(verdict->host);
@@ -170,115 +84,262 @@ static bool read_host(const struct ndpi_flow_struct *flow, struct verdict *verdi
 	return true;
 }
 
-static enum verdict_stage stage_of(const struct verdict *verdict)
+/* `segment` is that of the present packet, or NULL. */
+static bool read_host(struct inspection *inspection, const struct segment *segment,
+		      struct verdict *verdict)
 {
-	uint16_t carrier = verdict->protocol.master ?: verdict->protocol.app;
+	const struct client_hello *hello = inspection->handshake.hello;
+	char host[INSPECT_HOST_BYTES];
+	struct dns_message message;
 
+	if (hello && *hello->name)
+		return set_host(verdict, hello->name);
+	adapter_read_host(inspection->flow, host);
+	if (strlen(host) != ADAPTER_HOST_BYTES - 1)
+		return set_host(verdict, host);
+	if (segment && dns_parse(segment->payload, segment->bytes, &message) &&
+	    strstr(message.name, host)) {
+		inspection->whole_host = true;
+		return set_host(verdict, message.name);
+	}
+	return !inspection->whole_host && set_host(verdict, host);
+}
+
+static struct finding plain_finding(const struct inspector *inspector, uint16_t carrier)
+{
+	struct protocol protocol = { .app = carrier };
+
+	return (struct finding){ protocol, adapter_protocol_category(inspector->adapter, protocol),
+				 .confidence = adapter_sure_confidence };
+}
+
+/* nDPI's finding, unless it has missed or mistaken a handshake that dpid could read. */
+static struct finding best_finding(const struct inspector *inspector,
+				   const struct inspection *inspection)
+{
+	const struct handshake *handshake = &inspection->handshake;
+	struct finding found = inspection->found, own;
+	bool quic = handshake->transport == HELLO_QUIC;
+	bool sure = found.protocol.app && found.evidence != EVIDENCE_NONE;
+
+	if ((!quic && !handshake->hello) || found.evidence == EVIDENCE_USER ||
+	    (sure && (!quic || carrier_of(found.protocol) == carriers.quic)))
+		return found;
+	if (quic)
+		own = plain_finding(inspector, carriers.quic);
+	else
+		own = plain_finding(inspector, handshake->transport == HELLO_TCP ? carriers.tls
+										 : carriers.dtls);
+	own.users_category = found.users_category;
+	own.category = found.users_category ? found.category : own.category;
+	return own;
+}
+
+static enum verdict_stage stage_of(const struct inspection *inspection,
+				   const struct verdict *verdict)
+{
 	if (!verdict->protocol.app)
 		return STAGE_UNKNOWN;
-	if (!verdict->host && (uses_tls(carrier) || carrier == NDPI_PROTOCOL_HTTP))
+	if (!verdict->host && inspection->handshake.state != HANDSHAKE_DONE &&
+	    adapter_awaits_host(carrier_of(verdict->protocol)))
 		return STAGE_PARTIAL;
 	return STAGE_NAMED;
 }
 
-static bool update(const struct ndpi_flow_struct *flow, ndpi_protocol found, bool final,
-		   struct verdict *verdict)
+static void read_details(const struct inspection *inspection, struct verdict *verdict)
 {
-	struct protocol protocol = { found.master_protocol, found.app_protocol };
-	bool changed = read_host(flow, verdict);
+	const struct client_hello *hello = inspection->handshake.hello;
 
-	if (!protocol.app || protocol.app == protocol.master)
-		protocol = (struct protocol){ .app = protocol.master };
-	changed |= protocol.master != verdict->protocol.master ||
-		   protocol.app != verdict->protocol.app || found.category != verdict->category;
-	verdict->protocol = protocol;
-	verdict->category = found.category;
-	verdict->confidence = flow->confidence;
-	verdict->risks = flow->risk;
-	verdict->stage = final ? STAGE_FINAL : stage_of(verdict);
-	if (final)
-		read_tls(flow, verdict);
-	return changed || final;
+	adapter_read_details(inspection->flow, inspection->found.protocol, verdict);
+	if (carrier_of(verdict->protocol) == carriers.quic)
+		verdict->quic_version = inspection->handshake.quic_version;
+	if (!hello)
+		return;
+	verdict->ja4 = hello->ja4;
+	verdict->tls_version = verdict->tls_version ?: hello->version;
+	if (!verdict->has_ja3 && hello->has_ja3) {
+		verdict->has_ja3 = true;
+		memcpy(verdict->ja3, hello->ja3, sizeof(verdict->ja3));
+	}
+}
+
+static bool same_finding(const struct finding *a, const struct finding *b)
+{
+	return a->protocol.master == b->protocol.master && a->protocol.app == b->protocol.app &&
+	       a->category == b->category && a->confidence == b->confidence &&
+	       a->evidence == b->evidence;
+}
+
+static bool update(const struct inspector *inspector, struct inspection *inspection,
+		   const struct segment *segment, bool final, struct verdict *verdict)
+{
+	struct finding found = best_finding(inspector, inspection);
+	bool changed = read_host(inspection, segment, verdict);
+	enum verdict_stage before = verdict->stage;
+
+	changed |= !same_finding(&found, &inspection->named);
+	if (changed)
+		naming_decide(inspector->adapter, inspector->domains, &found, verdict);
+	inspection->named = found;
+	verdict->stage = final ? STAGE_FINAL : stage_of(inspection, verdict);
+	read_details(inspection, verdict);
+	return changed || verdict->stage != before;
+}
+
+/* nDPI would wait in vain for a ClientHello of QUIC that it cannot put together. */
+static bool ndpi_is_stuck(const struct inspection *inspection)
+{
+	char host[INSPECT_HOST_BYTES];
+
+	if (inspection->handshake.state != HANDSHAKE_DONE ||
+	    inspection->handshake.transport != HELLO_QUIC)
+		return false;
+	adapter_read_host(inspection->flow, host);
+	return !*host;
 }
 
 bool inspect_packet(struct inspector *inspector, struct inspection *inspection, const uint8_t *ip,
 		    size_t bytes, uint64_t time_ns, struct verdict *verdict)
 {
-	struct ndpi_flow_struct *flow = &inspection->flow;
-	size_t length = copy_packet(inspector, ip, bytes);
-	ndpi_protocol found = ndpi_detection_process_packet(
-		inspector->module, flow, inspector->packet, length, time_ns / NS_PER_MS);
-	bool known = found.app_protocol != NDPI_PROTOCOL_UNKNOWN;
-	bool tcp = flow->l4_proto == IPPROTO_TCP;
+	const struct handshake *handshake = &inspection->handshake;
+	struct finding *found = &inspection->found;
+	struct segment segment;
+	bool parsed = segment_parse(ip, bytes, &segment);
+	bool tcp = segment.ip_proto == IPPROTO_TCP;
+	bool last = ++inspection->packets >= (tcp ? INSPECT_TCP_PACKETS : INSPECT_UDP_PACKETS);
+	bool waiting;
 
-	if (known && !ndpi_extra_dissection_possible(inspector->module, flow))
-		return update(flow, found, true, verdict);
-	if (++inspection->packets < (tcp ? INSPECT_TCP_PACKETS : INSPECT_UDP_PACKETS))
-		return update(flow, found, false, verdict);
-	if (known && !tcp)
-		return update(flow, found, true, verdict);
-	inspect_give_up(inspector, inspection, verdict);
-	return true;
+	if (parsed)
+		handshake_feed(&inspection->handshake, inspector->crypto, &segment);
+	if (!found->done)
+		*found = adapter_packet(inspector->adapter, inspection->flow, ip, bytes, time_ns);
+	if (!found->done && last && found->protocol.app && !tcp)
+		found->done = true;
+	if (!found->done && (last || ndpi_is_stuck(inspection)))
+		*found = adapter_give_up(inspector->adapter, inspection->flow);
+	waiting = handshake->state == HANDSHAKE_GAP || handshake->state == HANDSHAKE_PARTIAL;
+	return update(inspector, inspection, parsed ? &segment : NULL,
+		      last || (found->done && !waiting), verdict);
 }
 
 void inspect_give_up(struct inspector *inspector, struct inspection *inspection,
 		     struct verdict *verdict)
 {
-	uint8_t guessed;
+	if (!inspection->found.done)
+		inspection->found = adapter_give_up(inspector->adapter, inspection->flow);
+	update(inspector, inspection, NULL, true, verdict);
+}
 
-	update(&inspection->flow,
-	       ndpi_detection_giveup(inspector->module, &inspection->flow, 1, &guessed), true,
-	       verdict);
+void inspect_dns_name(struct inspector *inspector, const char *name, struct verdict *verdict)
+{
+	struct finding found = plain_finding(inspector, carriers.dns);
+
+	set_host(verdict, name);
+	*verdict = (struct verdict){ .host = verdict->host, .stage = STAGE_FINAL };
+	naming_decide(inspector->adapter, inspector->domains, &found, verdict);
+}
+
+bool inspect_rename(struct inspector *inspector, struct verdict *verdict)
+{
+	uint16_t carrier = carrier_of(verdict->protocol);
+	struct verdict renamed = *verdict;
+	struct finding found;
+
+	/* What a dissector or a port said owes nothing to the list. */
+	if (!verdict->host || !adapter_carries_host(carrier) || verdict->guess == GUESS_ALL ||
+	    (verdict->protocol.master && !verdict->listed && !verdict->guess))
+		return false;
+	found = plain_finding(inspector, carrier);
+	naming_decide(inspector->adapter, inspector->domains, &found, &renamed);
+	if ((!renamed.listed && !verdict->listed) ||
+	    (renamed.protocol.app == verdict->protocol.app &&
+	     renamed.category == verdict->category && renamed.guess == verdict->guess))
+		return false;
+	*verdict = renamed;
+	return true;
 }
 
 const char *inspector_protocol_name(const struct inspector *inspector, unsigned int id)
 {
-	if (id >= ndpi_get_num_supported_protocols(inspector->module))
-		return NULL;
-	return ndpi_get_proto_name(inspector->module, id) ?: "";
+	unsigned int first_added = adapter_protocol_count(inspector->adapter);
+
+	if (id < first_added)
+		return adapter_protocol_name(inspector->adapter, id);
+	return id - first_added < added_count ? added_names[id - first_added] : NULL;
+}
+
+int inspector_protocol_id(const struct inspector *inspector, const char *name)
+{
+	const char *known;
+
+	for (int id = 0; *name && (known = inspector_protocol_name(inspector, id)); id++) {
+		if (strcasecmp(known, name) == 0)
+			return id;
+	}
+	return -1;
+}
+
+bool inspector_dissects(const struct inspector *inspector, unsigned int id)
+{
+	return id < adapter_protocol_count(inspector->adapter);
+}
+
+int inspector_add_protocol(const struct inspector *inspector, const char *name, struct error *error)
+{
+	unsigned int id = adapter_protocol_count(inspector->adapter) + added_count;
+
+	if (added_count == MAX_ADDED_PROTOCOLS || id >= NAMING_MAX_PROTOCOLS)
+		return error_set(error, E2BIG, "more than %d new applications since dpid started",
+				 MAX_ADDED_PROTOCOLS);
+	added_names[added_count] = strdup(name);
+	if (!added_names[added_count])
+		return error_no_memory(error);
+	added_count++;
+	return id;
 }
 
 const char *inspector_category_name(const struct inspector *inspector, unsigned int id)
 {
-	if (id >= NDPI_PROTOCOL_NUM_CATEGORIES)
-		return NULL;
-	return ndpi_category_get_name(inspector->module, id) ?: "";
+	return id < adapter_category_count() ? adapter_category_name(inspector->adapter, id) : NULL;
 }
 
 struct inspect_text inspector_full_name(const struct inspector *inspector, struct protocol protocol)
 {
-	ndpi_protocol both = { .master_protocol = protocol.master, .app_protocol = protocol.app };
+	bool both = protocol.master && protocol.app && protocol.master != protocol.app;
 	struct inspect_text name;
 
-	ndpi_protocol2name(inspector->module, both, name.text, sizeof(name.text));
+	snprintf(name.text, sizeof(name.text), "%s%s%s",
+		 both ? inspector_protocol_name(inspector, protocol.master) ?: "Unknown" : "",
+		 both ? "." : "",
+		 inspector_protocol_name(inspector, protocol.app ?: protocol.master) ?: "Unknown");
 	return name;
 }
 
 const char *inspect_confidence_name(uint8_t confidence)
 {
-	return ndpi_confidence_get_name(confidence) ?: "Unknown";
+	return confidence == CONFIDENCE_APP_GUESSED ? "DPI (application guessed)"
+						    : adapter_confidence_name(confidence);
 }
 
 const char *inspect_risk_name(unsigned int bit)
 {
-	return bit < NDPI_MAX_RISK ? ndpi_risk2str(bit) : "Unknown";
+	return adapter_risk_name(bit);
 }
 
 struct inspect_text inspect_tls_version_name(uint16_t version)
 {
 	struct inspect_text name;
-	uint8_t unknown;
 
-	ndpi_ssl_version2str(name.text, sizeof(name.text), version, &unknown);
+	adapter_tls_version_name(version, name.text, sizeof(name.text));
 	return name;
 }
 
 unsigned int inspect_category_limit(void)
 {
-	return NDPI_PROTOCOL_NUM_CATEGORIES;
+	return adapter_category_count();
 }
 
 unsigned int inspect_custom_protocol_limit(void)
 {
-	return NDPI_MAX_NUM_CUSTOM_PROTOCOLS - 1;
+	return adapter_custom_protocol_limit();
 }

@@ -1,52 +1,30 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * All that dpid knows of nDPI, whose API changes from release to release. An inspector serves one
- * thread, but any thread may ask it for names. Inspectors made from the same files give
- * protocols the same ids.
+ * Gives a flow its verdict: from nDPI, from dpid's own reading of a ClientHello, and from the list
+ * of domains. An inspector serves one thread, but any thread may ask it for names. Inspectors made
+ * from the same files give protocols the same ids.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "common/error.h"
+#include "observe/quic.h"
+#include "observe/verdict.h"
 
 /* nDPI reads no more of a flow than this, and learns nothing more of a UDP flow after that. */
 #define INSPECT_TCP_PACKETS 32
 #define INSPECT_UDP_PACKETS 25
-#define INSPECT_HOST_BYTES 80
-#define INSPECT_JA3_BYTES 16
 
+struct domains;
 struct inspector;
 struct inspection; /* the state of one flow, until it has its verdict */
-
-struct protocol {
-	uint16_t master, app; /* TLS and Google; 0 is unknown */
-};
-
-enum verdict_stage {
-	STAGE_UNKNOWN,
-	STAGE_PARTIAL, /* the protocol is known, but a host name may yet refine it */
-	STAGE_NAMED,   /* only details may follow */
-	STAGE_FINAL,
-};
-
-struct verdict {
-	char *host; /* NULL if none; the verdict's owner frees it */
-	uint64_t risks;
-	struct protocol protocol;
-	uint16_t category;
-	uint16_t tls_version;
-	uint8_t confidence;
-	uint8_t stage; /* an enum verdict_stage */
-	bool has_ja3, has_ja3s;
-	uint8_t ja3[INSPECT_JA3_BYTES], ja3s[INSPECT_JA3_BYTES];
-};
 
 /* Takes the text of nDPI's two files. Either may be NULL. */
 struct inspector *inspector_new(const char *protocols, const char *categories, struct error *error);
 void inspector_free(struct inspector *inspector);
 DEFINE_CLEANUP(struct inspector *, inspector_free)
+
+/* The list must last until it is replaced. With none, only nDPI names applications. */
+void inspector_use_domains(struct inspector *inspector, const struct domains *domains);
 
 struct inspection *inspection_new(void);
 void inspection_free(struct inspection *inspection);
@@ -57,6 +35,10 @@ bool inspect_packet(struct inspector *inspector, struct inspection *inspection, 
 /* Makes the verdict final, guessing from ports and addresses if need be. */
 void inspect_give_up(struct inspector *inspector, struct inspection *inspection,
 		     struct verdict *verdict);
+/* Replaces the verdict by the final one for a DNS message about this name. */
+void inspect_dns_name(struct inspector *inspector, const char *name, struct verdict *verdict);
+/* Applies the present list of domains to an older verdict. Returns whether that changed. */
+bool inspect_rename(struct inspector *inspector, struct verdict *verdict);
 
 struct inspect_text {
 	char text[128];
@@ -65,6 +47,17 @@ struct inspect_text {
 /* Gives NULL past the last id, and "" for an id that is not in use. */
 typedef const char *inspector_name_fn(const struct inspector *inspector, unsigned int id);
 inspector_name_fn inspector_protocol_name, inspector_category_name;
+/* Ignores letter case. Returns -1 if there is none. */
+int inspector_protocol_id(const struct inspector *inspector, const char *name);
+/* Whether nDPI has the protocol, and not just a list of domains. */
+bool inspector_dissects(const struct inspector *inspector, unsigned int id);
+/*
+ * Returns the id of an application that only a list of domains names, or a negative errno. Every
+ * inspector knows it from then on, so a flow keeps a valid id over any reload. One thread at a time.
+ */
+int inspector_add_protocol(const struct inspector *inspector, const char *name,
+			   struct error *error);
+
 struct inspect_text inspector_full_name(const struct inspector *inspector,
 					struct protocol protocol); /* "TLS.Google" */
 const char *inspect_confidence_name(uint8_t confidence);

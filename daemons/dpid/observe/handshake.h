@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Finds a flow's ClientHello, over TCP, QUIC or DTLS, in pieces of any size and order. */
+#pragma once
+
+#include "observe/client_hello.h"
+#include "observe/quic.h"
+#include "observe/segment.h"
+
+enum handshake_state {
+	HANDSHAKE_NONE,
+	HANDSHAKE_GAP,	   /* a TCP client's first bytes are missing, and may begin one */
+	HANDSHAKE_PARTIAL, /* one has begun */
+	HANDSHAKE_DONE,
+};
+
+/* Starts zeroed. */
+struct handshake {
+	enum handshake_state state;
+	enum hello_transport transport; /* from HANDSHAKE_PARTIAL on */
+	struct client_hello *hello;	/* as much as is known, or NULL */
+	uint32_t quic_version;		/* only a claim, unless the transport is QUIC */
+
+	bool following; /* the stream of `client`, from `first_seq` on */
+	uint32_t client, first_seq;
+	struct reassembly stream;
+	struct quic_client quic;
+};
+
+void handshake_feed(struct handshake *handshake, struct quic_crypto *crypto,
+		    const struct segment *segment);
+void handshake_clear(struct handshake *handshake);

@@ -44,8 +44,8 @@ static int find_category(const struct inspector *inspector, const char *word, st
 	if (name)
 		return error_set(error, EINVAL, "unknown category \"%.64s\"; did you mean \"%s\"?",
 				 word, name);
-	return error_set(error, EINVAL, "unknown category \"%.64s\"; \"dpid categories\" lists them",
-			 word);
+	return error_set(error, EINVAL,
+			 "unknown category \"%.64s\"; \"dpid categories\" lists them", word);
 }
 
 static int find_protocol(struct reader *reader, const char *name)
@@ -62,7 +62,8 @@ static int add_application(const struct reader *reader, const char *name, struct
 {
 	size_t length = 0;
 
-	while (isalnum((unsigned char)name[length]) || (name[length] && strchr("_-+", name[length])))
+	while (isalnum((unsigned char)name[length]) ||
+	       (name[length] && strchr("_-+", name[length])))
 		length++;
 	if (!length || name[length] || length > APPLICATION_MAX_BYTES)
 		return error_set(

@@ -2,31 +2,34 @@
 /* dpid -r: classifies a pcap or pcapng file, on one thread. */
 #include "commands.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
-#include <pcap/pcap.h>
 #include <signal.h>
-#include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "common/daemon/privilege.h"
 #include "common/log.h"
 #include "common/config/units.h"
+#include "observe/capture_file.h"
 #include "report/counters.h"
 
-#define READ_BUFFER_BYTES (128 << 10)
 #define MAX_INSPECTIONS 65536
 #define PROGRESS_PACKETS (1 << 20)
 
 struct capture {
 	const char *name;
-	pcap_t *pcap;
+	int fd;
+	struct capture_file *file;
 	off_t file_bytes; /* 0 for a stream */
 	struct decoder decoder;
 	struct output output;
 	struct tracker *tracker;
 	struct counters counters;
 	uint64_t cut_packets;
+	uint64_t foreign_packets; /* of link types that dpid does not know */
+	struct error foreign;
+	bool output_failed;
 	uint64_t aged_ns, aged_packets;
 	uint64_t progress_ns;
 };
@@ -50,36 +53,27 @@ static void catch_signals(void)
 static int open_capture(struct capture *capture, const char *path, const char *user,
 			struct error *error)
 {
-	static char buffer[READ_BUFFER_BYTES]; /* libpcap leaves stdin open */
 	bool piped = strcmp(path, "-") == 0;
-	CLEANUP(fclose) FILE *file = piped ? stdin : fopen(path, "rbe");
-	char cause[PCAP_ERRBUF_SIZE];
 	struct stat status;
-	int first;
 
 	capture->name = piped ? "standard input" : path;
-	if (!file || fstat(fileno(file), &status) < 0)
+	capture->fd = piped ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+	if (capture->fd < 0 || fstat(capture->fd, &status) < 0)
 		return error_errno(error, errno, "cannot open %s", path);
-	if (S_ISDIR(status.st_mode) || isatty(fileno(file)))
+	if (S_ISDIR(status.st_mode) || isatty(capture->fd))
 		return error_set(error, EINVAL, "%s is not a capture file", capture->name);
 	if (privilege_drop(user, CONFIG_DEFAULT_USER, error) < 0)
 		return -EPERM;
 	capture->file_bytes = S_ISREG(status.st_mode) ? status.st_size : 0;
 	if (!capture->file_bytes)
 		setlinebuf(stdout);
-	setvbuf(file, buffer, _IOFBF, sizeof(buffer));
-	__fsetlocking(file, FSETLOCKING_BYCALLER);
-	first = ungetc(getc(file), file);
-	if (first == EOF)
-		return error_set(error, EINVAL, "%s is empty", capture->name);
-	capture->pcap =
-		pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, cause);
-	if (!capture->pcap)
-		return error_set(error, EINVAL, "%s: not a pcap or pcapng file: %s%s",
-				 capture->name, cause,
-				 first == 0x1f ? " (if compressed: zcat FILE | dpid -r -)" : "");
-	(void)TAKE(file);
-	return decoder_set_link(&capture->decoder, pcap_datalink(capture->pcap), capture->name,
+	capture->file = capture_file_open(capture->fd, capture->name, error);
+	if (!capture->file)
+		return -EINVAL;
+	/* A pcapng file may have other interfaces, so it is judged at its end. */
+	if (capture_file_link(capture->file) < 0)
+		return 0;
+	return decoder_set_link(&capture->decoder, capture_file_link(capture->file), capture->name,
 				error);
 }
 
@@ -91,7 +85,7 @@ static void show_progress(struct capture *capture)
 		return;
 	capture->progress_ns = now_ns;
 	log_info("%s: %.0f%% read", capture->name,
-		 100.0 * ftello(pcap_file(capture->pcap)) / capture->file_bytes);
+		 100.0 * lseek(capture->fd, 0, SEEK_CUR) / capture->file_bytes);
 }
 
 /* Once a second of the capture's time, and in proportion to its packets, however sparse it is. */
@@ -105,30 +99,44 @@ static void age(struct capture *capture, uint64_t time_ns)
 	capture->aged_ns = time_ns;
 	capture->aged_packets = packets;
 	if (!capture->file_bytes && output_flush(&capture->output) < 0)
-		pcap_breakloop(capture->pcap);
+		capture->output_failed = true;
 }
 
-static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u_char *frame)
+static bool knows_link(struct capture *capture, int link)
 {
-	struct capture *capture = (struct capture *)context;
+	struct decoder decoder = capture->decoder;
+
+	if (link == decoder.link)
+		return true;
+	if (decoder_set_link(&decoder, link, capture->name, &capture->foreign) < 0)
+		return false;
+	capture->decoder = decoder;
+	return true;
+}
+
+static void on_frame(struct capture *capture, const struct capture_frame *frame)
+{
 	struct vnf_pipeline_stats *stats = &capture->counters.packets;
-	uint64_t time_ns = header->ts.tv_sec * NS_PER_S + header->ts.tv_usec;
-	size_t cut_bytes = header->len - MIN(header->caplen, header->len);
+	size_t cut_bytes = frame->wire_bytes - MIN(frame->bytes, frame->wire_bytes);
 	struct decoded packet;
 
-	stats->bytes += header->len;
+	stats->bytes += frame->wire_bytes;
 	if (++stats->packets % PROGRESS_PACKETS == 0)
 		show_progress(capture);
-	if (interrupted)
-		pcap_breakloop(capture->pcap);
+	if (!knows_link(capture, frame->link)) {
+		capture->foreign_packets++;
+		stats->not_ip++;
+		return;
+	}
 	capture->cut_packets += cut_bytes > 0;
-	age(capture, time_ns);
-	switch (decode_frame(&capture->decoder, frame, header->caplen, 0, &packet)) {
+	age(capture, frame->time_ns);
+	switch (decode_frame(&capture->decoder, frame->data, frame->bytes, 0, &packet)) {
 	case DECODE_FLOW:
 		if (decode_is_short(&packet, cut_bytes))
 			stats->malformed++;
 		else
-			tracker_packet(capture->tracker, &packet, header->len, time_ns);
+			tracker_packet(capture->tracker, &packet, frame->wire_bytes,
+				       frame->time_ns);
 		break;
 	case DECODE_NOT_IP:
 		stats->not_ip++;
@@ -155,6 +163,9 @@ static int finish(struct capture *capture, struct error *error)
 	report = counters_json(&capture->counters, &capture->output, top, SIZE_MAX);
 	counters_print_summary(report, &capture->output);
 	fflush(stdout);
+	if (capture->foreign_packets)
+		log_warning("%" PRIu64 " packets were skipped: %s", capture->foreign_packets,
+			    capture->foreign.text);
 	if (capture->cut_packets)
 		log_warning(
 			"%" PRIu64
@@ -170,8 +181,23 @@ static void capture_close(struct capture *capture)
 {
 	tracker_free(capture->tracker);
 	output_close(&capture->output);
-	if (capture->pcap)
-		pcap_close(capture->pcap);
+	capture_file_close(capture->file);
+	close_cleanup(&capture->fd);
+}
+
+static int read_frames(struct capture *capture, struct error *error)
+{
+	const struct vnf_pipeline_stats *stats = &capture->counters.packets;
+	struct capture_frame frame;
+	int result = 0;
+
+	while (!interrupted && !capture->output_failed &&
+	       (result = capture_file_next(capture->file, &frame, error)) > 0)
+		on_frame(capture, &frame);
+	if (result >= 0 || interrupted)
+		return 0;
+	return error_prefix(error, EIO, "%s: cannot read past packet %" PRIu64, capture->name,
+			    (uint64_t)stats->packets);
 }
 
 int capture_run(const struct options *options, struct config *config, struct error *error)
@@ -179,7 +205,9 @@ int capture_run(const struct options *options, struct config *config, struct err
 	CLEANUP(inspector_free) struct inspector *inspector = NULL;
 	CLEAR(capture_close)
 	struct capture capture = {
-		.decoder = { .ignore_vlan = config->ignore_vlan,
+		.fd = -1,
+		.decoder = { .link = DLT_EN10MB,
+			     .ignore_vlan = config->ignore_vlan,
 			     .inner_tunnels = config->tunnels == TUNNELS_INNER },
 		.progress_ns = units_now_ns(),
 	};
@@ -198,14 +226,9 @@ int capture_run(const struct options *options, struct config *config, struct err
 		return -ENOMEM;
 	catch_signals();
 
-	bool failed = pcap_loop(capture.pcap, -1, on_packet, (u_char *)&capture) == PCAP_ERROR &&
-		      !interrupted;
+	int result = read_frames(&capture, error);
 
-	if (finish(&capture, error) < 0)
-		return -ENOMEM;
-	if (failed)
-		return error_set(error, EIO, "%s: cannot read past packet %" PRIu64 ": %s",
-				 capture.name, capture.counters.packets.packets,
-				 pcap_geterr(capture.pcap));
-	return 0;
+	if (capture.foreign_packets && capture.foreign_packets == capture.counters.packets.packets)
+		return error_set(error, ENOTSUP, "%s", capture.foreign.text);
+	return finish(&capture, error) ?: result;
 }

@@ -81,7 +81,8 @@ static void read_tcp_stream(struct handshake *handshake)
 		read_hello(handshake, HELLO_TCP, stream, join_records(stream, bytes));
 }
 
-/* A stream is followed from its SYN. Later, as after STARTTLS, it takes a segment that looks right. */
+/* A stream is followed from its SYN. Later, as after STARTTLS, it takes a segment that looks right.
+ */
 static void feed_tcp(struct handshake *handshake, const struct segment *segment)
 {
 	bool syn = (segment->tcp_flags & (TH_SYN | TH_ACK)) == TH_SYN;
@@ -90,7 +91,8 @@ static void feed_tcp(struct handshake *handshake, const struct segment *segment)
 	uint32_t seq = segment->seq + syn;
 
 	if ((syn && !handshake->stream.used) || (begins && !handshake->following) ||
-	    (begins && handshake->state == HANDSHAKE_NONE && segment->sender != handshake->client)) {
+	    (begins && handshake->state == HANDSHAKE_NONE &&
+	     segment->sender != handshake->client)) {
 		handshake->following = true;
 		handshake->client = segment->sender;
 		handshake->first_seq = seq;

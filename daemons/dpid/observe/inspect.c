@@ -30,7 +30,8 @@ static _Atomic unsigned int added_count;
 
 struct inspector *inspector_new(const char *protocols, const char *categories, struct error *error)
 {
-	CLEANUP(inspector_free) struct inspector *inspector = error_calloc(sizeof(*inspector), error);
+	CLEANUP(inspector_free)
+	struct inspector *inspector = error_calloc(sizeof(*inspector), error);
 
 	if (!inspector || !(inspector->adapter = adapter_new(protocols, categories, error)) ||
 	    !(inspector->crypto = quic_crypto_new(error)))

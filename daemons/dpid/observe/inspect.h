@@ -53,7 +53,8 @@ int inspector_protocol_id(const struct inspector *inspector, const char *name);
 bool inspector_dissects(const struct inspector *inspector, unsigned int id);
 /*
  * Returns the id of an application that only a list of domains names, or a negative errno. Every
- * inspector knows it from then on, so a flow keeps a valid id over any reload. One thread at a time.
+ * inspector knows it from then on, so a flow keeps a valid id over any reload. One thread at a
+ * time.
  */
 int inspector_add_protocol(const struct inspector *inspector, const char *name,
 			   struct error *error);

@@ -15,7 +15,7 @@
 
 /* An odd minor number is the development of the next release, and counts as that. */
 #define SINCE(major, minor) \
-	(NDPI_MAJOR > (major) || (NDPI_MAJOR == (major) && NDPI_MINOR >= (minor)-1))
+	(NDPI_MAJOR > (major) || (NDPI_MAJOR == (major) && NDPI_MINOR >= (minor) - 1))
 
 #if SINCE(4, 12)
 #define IDS(result) ((result).proto)
@@ -216,8 +216,8 @@ static bool note_matches(struct adapter *adapter, char *matches, uint16_t app)
 		adapter->by_header[app] |= !match;
 		if (!match || is_custom(adapter->module, app))
 			continue;
-		pattern = array_append(&adapter->patterns, &adapter->pattern_count,
-				       sizeof(*pattern));
+		pattern =
+			array_append(&adapter->patterns, &adapter->pattern_count, sizeof(*pattern));
 		if (!pattern || !(pattern->text = strdup(strsep(&match, "\""))))
 			return false;
 		pattern->app = app;

@@ -100,7 +100,6 @@ static const char *salt_of(uint32_t version)
 	return "\x38\x76\x2c\xf7\xf5\x59\x34\xb3\x4d\x17\x9a\xe6\xa4\xc8\x0c\xad\xcc\xbb\x7f\x0a";
 }
 
-
 static bool hmac(EVP_MAC_CTX *context, const void *key, size_t key_bytes, struct cursor data,
 		 uint8_t *out)
 {

@@ -69,7 +69,8 @@ bool segment_parse(const uint8_t *ip, size_t bytes, struct segment *segment)
 	struct cursor packet = cursor_of(ip, bytes);
 
 	*segment = (struct segment){};
-	if (bytes < IPV4_HEADER_BYTES || !(ip[0] >> 4 == 6 ? read_ipv6 : read_ipv4)(&packet, segment))
+	if (bytes < IPV4_HEADER_BYTES ||
+	    !(ip[0] >> 4 == 6 ? read_ipv6 : read_ipv4)(&packet, segment))
 		return false;
 	segment->src_port = cursor_number(&packet, 2);
 	segment->dst_port = cursor_number(&packet, 2);

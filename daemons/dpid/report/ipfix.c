@@ -15,7 +15,10 @@
 
 #define TEMPLATE_IPV4 256
 #define TEMPLATE_IPV6 257
-#define MESSAGE_BYTES 1200 /* of records; with the templates, still one Ethernet frame */
+#define TEMPLATE_SAMPLING 258
+#define OBSERVATION_DOMAIN 1
+#define SYSTEMATIC_SAMPLING 1
+#define MESSAGE_BYTES 1150 /* of records; with the templates, still one Ethernet frame */
 #define TEMPLATE_INTERVAL_NS (10 * NS_PER_S)
 #define BURST_MESSAGES 16
 #define BURST_PAUSE_US 500
@@ -41,19 +44,18 @@ struct row {
 	uint64_t packets, bytes;
 	struct address src6, dst6;
 	uint32_t src4, dst4;
-	uint32_t ifindex;
+	uint32_t in_ifindex, out_ifindex;
 	uint16_t src_port, dst_port;
 	uint16_t vlan;
 	uint8_t ip_proto;
 	uint8_t end_reason;
-	uint8_t padding[4];
 	fbVarfield_t application, category;
 };
 
 enum {
 	IN_IPV4 = 1,
 	IN_IPV6 = 2,
-	IN_ROW = 4,
+	IN_ROW = IN_IPV4 | IN_IPV6,
 };
 
 static fbInfoElementSpec_t elements[] = {
@@ -66,15 +68,29 @@ static fbInfoElementSpec_t elements[] = {
 	{ "sourceIPv4Address", 4, IN_IPV4 },
 	{ "destinationIPv4Address", 4, IN_IPV4 },
 	{ "ingressInterface", 4, 0 },
+	{ "egressInterface", 4, 0 },
 	{ "sourceTransportPort", 2, 0 },
 	{ "destinationTransportPort", 2, 0 },
 	{ "vlanId", 2, 0 },
 	{ "protocolIdentifier", 1, 0 },
 	{ "flowEndReason", 1, 0 },
-	{ "paddingOctets", 4, IN_ROW },
 	{ "applicationName", FB_IE_VARLEN, 0 },
 	{ "applicationCategoryName", FB_IE_VARLEN, 0 },
 	FB_IESPEC_NULL,
+};
+
+/* Every packet is counted, but collectors drop or misjudge flows whose rate they are not told. */
+static struct sampling {
+	uint32_t domain;
+	uint32_t packet_interval, packet_space; /* as RFC 5476 has it */
+	uint32_t interval;			/* as NetFlow had it */
+	uint8_t algorithm;
+} one_in_one = { OBSERVATION_DOMAIN, 1, 0, 1, SYSTEMATIC_SAMPLING };
+
+static fbInfoElementSpec_t sampling_elements[] = {
+	{ "observationDomainId", 4, 0 }, { "samplingPacketInterval", 4, 0 },
+	{ "samplingPacketSpace", 4, 0 }, { "samplingInterval", 4, 0 },
+	{ "samplingAlgorithm", 1, 0 },	 FB_IESPEC_NULL,
 };
 
 /* Reports success, since libfixbuf would close a stream that failed. */
@@ -102,26 +118,37 @@ static bool add_template(const struct ipfix *ipfix, uint16_t id, uint32_t flags)
 	g_autoptr(GError) cause = NULL; /* libfixbuf does not take NULL for it */
 
 	return fbTemplateAppendSpecArray(template, elements, flags, &cause) &&
-	       fbSessionAddTemplate(ipfix->session, !!(flags & IN_ROW), id, template, &cause);
+	       fbSessionAddTemplate(ipfix->session, flags == IN_ROW, id, template, &cause);
+}
+
+static bool add_sampling_template(const struct ipfix *ipfix)
+{
+	fbTemplate_t *template = fbTemplateAlloc(ipfix->model);
+	g_autoptr(GError) cause = NULL;
+
+	if (!fbTemplateAppendSpecArray(template, sampling_elements, 0, &cause))
+		return false;
+	fbTemplateSetOptionsScope(template, 1);
+	return fbSessionAddTemplate(ipfix->session, true, TEMPLATE_SAMPLING, template, &cause) &&
+	       fbSessionAddTemplate(ipfix->session, false, TEMPLATE_SAMPLING, template, &cause);
 }
 
 static int open_session(struct ipfix *ipfix, struct error *error)
 {
-	g_autoptr(GError) cause = NULL;
-
 	ipfix->stream = fopencookie(ipfix, "w", (cookie_io_functions_t){ .write = send_message });
 	if (!ipfix->stream)
 		return error_no_memory(error);
 	setvbuf(ipfix->stream, NULL, _IONBF, 0);
 	ipfix->model = fbInfoModelAlloc();
 	ipfix->session = fbSessionAlloc(ipfix->model);
+	fbSessionSetDomain(ipfix->session, OBSERVATION_DOMAIN);
 
-	bool added = add_template(ipfix, TEMPLATE_IPV4, IN_ROW | IN_IPV4 | IN_IPV6) &&
+	bool added = add_template(ipfix, TEMPLATE_IPV4, IN_ROW) &&
 		     add_template(ipfix, TEMPLATE_IPV4, IN_IPV4) &&
-		     add_template(ipfix, TEMPLATE_IPV6, IN_IPV6);
+		     add_template(ipfix, TEMPLATE_IPV6, IN_IPV6) && add_sampling_template(ipfix);
 
 	ipfix->buffer = fBufAllocForExport(ipfix->session, fbExporterAllocFP(ipfix->stream));
-	if (!added || !fBufSetInternalTemplate(ipfix->buffer, TEMPLATE_IPV4, &cause))
+	if (!added)
 		return error_set(error, EINVAL, "libfixbuf refuses the IPFIX templates");
 	return 0;
 }
@@ -167,17 +194,21 @@ static void emit(struct ipfix *ipfix)
 	ipfix->pending_bytes = 0;
 }
 
-static void refresh_templates(struct ipfix *ipfix)
+static bool refresh_templates(struct ipfix *ipfix, GError **error)
 {
 	uint64_t now_ns = units_now_ns();
 
 	if (ipfix->templates_sent_ns && !ipfix->refused &&
 	    now_ns - ipfix->templates_sent_ns < TEMPLATE_INTERVAL_NS)
-		return;
+		return true;
 	emit(ipfix);
-	fbSessionExportTemplates(ipfix->session, NULL);
 	ipfix->templates_sent_ns = now_ns;
 	ipfix->refused = false;
+	return fbSessionExportTemplates(ipfix->session, error) &&
+	       fBufSetInternalTemplate(ipfix->buffer, TEMPLATE_SAMPLING, error) &&
+	       fBufSetExportTemplate(ipfix->buffer, TEMPLATE_SAMPLING, error) &&
+	       fBufAppend(ipfix->buffer, (uint8_t *)&one_in_one, sizeof(one_in_one), error) &&
+	       fBufSetInternalTemplate(ipfix->buffer, TEMPLATE_IPV4, error);
 }
 
 static void append(struct ipfix *ipfix, struct row *row, bool ipv4)
@@ -188,8 +219,8 @@ static void append(struct ipfix *ipfix, struct row *row, bool ipv4)
 	pthread_mutex_lock(&ipfix->lock);
 	if (ipfix->pending_bytes + bytes > MESSAGE_BYTES)
 		emit(ipfix);
-	refresh_templates(ipfix);
-	if (fBufSetExportTemplate(ipfix->buffer, ipv4 ? TEMPLATE_IPV4 : TEMPLATE_IPV6, &error) &&
+	if (refresh_templates(ipfix, &error) &&
+	    fBufSetExportTemplate(ipfix->buffer, ipv4 ? TEMPLATE_IPV4 : TEMPLATE_IPV6, &error) &&
 	    fBufAppend(ipfix->buffer, (uint8_t *)row, sizeof(*row), &error)) {
 		ipfix->stats->records++;
 		ipfix->pending_bytes += bytes;
@@ -218,13 +249,15 @@ void ipfix_add(struct ipfix *ipfix, struct flow_record record)
 		struct row row = {
 			.start_ms = (before->until_ns + record.epoch_ns) / NS_PER_MS,
 			.end_ms = (flow->last_ns + record.epoch_ns) / NS_PER_MS,
-			.packets = flow->counts.packets[reply] - before->counts.packets[reply],
-			.bytes = flow->counts.bytes[reply] - before->counts.bytes[reply],
+			.packets = flow->counts.wire_packets[reply] -
+				   before->counts.wire_packets[reply],
+			.bytes = flow->counts.ip_bytes[reply] - before->counts.ip_bytes[reply],
 			.src6 = src,
 			.dst6 = dst,
 			.src4 = ntohl(src.words[3]),
 			.dst4 = ntohl(dst.words[3]),
-			.ifindex = reply ? 0 : flow->ifindex,
+			.in_ifindex = flow->in_ifindex[reply],
+			.out_ifindex = flow->out_ifindex[reply],
 			.src_port = key.src_port,
 			.dst_port = key.dst_port,
 			.vlan = flow->key.vlan,

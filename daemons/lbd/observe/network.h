@@ -14,6 +14,7 @@ struct interface {
 	bool to_backend;   /* the route to a backend leaves by it */
 	bool balanced;	   /* named in the config, or chosen for it */
 	bool autodetected; /* chosen only because clients might come by it */
+	bool spare;	   /* and has no address, so they are not even likely to */
 	/* The host's own packets for a service, or from a local backend, pass it. */
 	bool local_traffic;
 	bool verdicts;		/* what the firewall lets pass comes by it */

@@ -150,11 +150,13 @@ int command_kill(struct options *options, char **arguments)
 	json_int_t cursor = 0;
 	uint64_t ended = 0;
 
+	if (!options->client)
+		return cli_misuse("kill needs --client PREFIX");
 	do {
 		json_auto_t *page = client_ask(
 			LBD(options), json_pack("{s:s, s:o, s:o, s:I}", "command", "kill", "client",
-						json_text(arguments[0]), "service",
-						json_text(arguments[1]), "cursor", cursor));
+						json_text(options->client), "service",
+						json_text(arguments[0]), "cursor", cursor));
 
 		if (!page)
 			return EXIT_FAILURE;

@@ -6,7 +6,7 @@
 
 struct options {
 	const char *config; /* NULL unless it was given */
-	const char *timeout;
+	const char *timeout, *client;
 	bool json, check, all, wait;
 };
 

@@ -44,7 +44,7 @@ def wait_connections(backend, count):
 @pytest.mark.parametrize("forward", ["nat", "fullnat"])
 def test_kill_resets_both_ends_and_spares_the_rest(site, servers, echoes, ip, forward):
     def kill(*words):
-        return json.loads(lbd.run("kill", "--json", *words).stdout)["ended"]
+        return json.loads(lbd.run("kill", "--json", "--client", *words).stdout)["ended"]
 
     lbd = Lbd(site.router).start(*services(ip, forward=forward))
     first, second, third = (open_flows(site, ip, a) for a in (ip.client, *[OTHER[ip.number]] * 2))
@@ -57,14 +57,14 @@ def test_kill_resets_both_ends_and_spares_the_rest(site, servers, echoes, ip, fo
     wait_connections(site.backends[0], 1)
     assert lbd.status()["flows"] == 2
     assert ask(first[0])
-    assert lbd.run("kill", "192.0.2.1").stdout == "ended 0 flows\n"
+    assert lbd.run("kill", "--client", "192.0.2.1").stdout == "ended 0 flows\n"
 
 
 def test_kill_refuses_what_it_cannot_read(site, servers, echoes, v4):
     lbd = Lbd(site.router).start(*services(v4))
     flows = open_flows(site, v4, v4.client)
     for words, cause in (([""], '""'), (["10.1.0/24"], "10.1.0"), ([v4.client, "wbe"], "wbe")):
-        result = lbd.run("kill", *words, check=False)
+        result = lbd.run("kill", "--client", *words, check=False)
         assert result.returncode == 1 and cause in result.stderr
     assert lbd.status()["flows"] == len(flows)
 

@@ -114,6 +114,38 @@ def test_no_result_depends_on_how_soon_iperf3_starts_or_how_it_takes_a_signal(tm
     assert json.loads(run(program("virtbench"), "run", *arguments, env=path).stdout)["complete"]
 
 
+def test_the_page_warns_of_noise_first_and_marks_what_it_clips(save, tmp_path):
+    wild = [20, 400, 60]
+    for samples, count in ((STEADY, 0), (wild, 1)):
+        files = [save(name, report(x=(STEADY[: len(samples)], samples))) for name in "ab"]
+        text = virtbench("compare", *files, "--html", tmp_path / "c.html").stdout
+        page = Page(tmp_path / "c.html")
+        classes = [attributes.get("class") for _, attributes in page.elements]
+        assert (classes.count("warning"), classes.count("over")) == (count, 2 * count)
+        assert ("Too noisy to rely on: 2 of 3" in text.partition("PROBE")[0]) == bool(count)
+    assert page.text.index("Too noisy") < page.text.index("Nothing changed")
+
+
+@pytest.mark.parametrize(
+    ("name", "user", "cause"),
+    [
+        ("small", 0, "smaller than that; name another"),
+        ("absent", 0, "No such file or directory; name another"),
+        (".", 0, "neither a file nor a block device; name another"),
+        ("closed", 0, "Permission denied, even for root"),
+        ("closed", 1000, "Permission denied; be root there"),
+    ],
+)
+def test_a_disk_that_cannot_be_read_has_its_cause_named(tmp_path, name, user, cause):
+    (tmp_path / "small").write_text("small")
+    (tmp_path / "closed").touch(0o600)
+    os.chown(tmp_path / "closed", 1, 1)
+    # In a user namespace, as in a container, root has no say over other users' files.
+    confined = ("unshare", f"--map-user={user}", program("virtbench"), "run", "--host-only")
+    result = run(*confined, "--only=disk", "--host-disk", tmp_path / name, check=False)
+    assert result.returncode == 1 and cause in result.stderr
+
+
 def test_compare_tells_change_from_noise(save, tmp_path):
     a = report(up=(STEADY, STEADY), down=(STEADY, STEADY), lost=(NOISY, NOISY), old=([1], [1]))
     b = report(

@@ -26,8 +26,15 @@ static const char script[] =
 	"for tool in apt-get dnf zypper apk pacman; do\n"
 	"  if command -v $tool >/dev/null; then echo installer=$tool; break; fi\n"
 	"done\n"
+	"echo \"user=$(id -u)\"\n"
 	"if [ -f \"$disk\" ] || [ -b \"$disk\" ]; then\n"
-	"  echo disk_bytes=$(dd if=\"$disk\" bs=1048576 skip=$last_mib count=1 2>/dev/null | wc -c)\n"
+	"  { failure=$({ dd if=\"$disk\" bs=1048576 skip=$last_mib count=1 2>&4 |\n"
+	"      echo disk_bytes=$(wc -c) >&3; } 4>&1); } 3>&1\n"
+	"  printf '%s\\n' \"$failure\" | sed -n 's/^dd: .*: /disk_error=/p'\n"
+	"elif [ -e \"$disk\" ]; then\n"
+	"  echo 'disk_error=it is neither a file nor a block device'\n"
+	"elif [ -n \"$disk\" ]; then\n"
+	"  ls -dL -- \"$disk\" 2>&1 | sed -n '$s/.*: /disk_error=/p'\n"
 	"fi\n";
 
 /* A side, and the lines of KEY=VALUE that it printed. */
@@ -99,6 +106,25 @@ static int check_identity(const struct testbed *testbed, const struct findings *
 			 testbed->guest.ssh, testbed->vm->name, testbed->vm->macs);
 }
 
+static int explain_disk(const struct findings *findings, const char *option, struct error *error)
+{
+	const char *cause = value_of(findings, "disk_error");
+	bool refused = strcmp(cause, "Permission denied") == 0 ||
+		       strcmp(cause, "Operation not permitted") == 0;
+	bool is_root = strcmp(value_of(findings, "user"), "0") == 0;
+
+	/* dd finds the end of a file in silence, but cannot seek past that of a device. */
+	if (!*cause || strcmp(cause, "Invalid argument") == 0 ||
+	    strcmp(cause, "cannot skip to specified offset") == 0)
+		cause = "it is smaller than that";
+	return error_set(
+		error, ENOENT,
+		"%s cannot read %d MiB from %s: %.80s%s; %sname another device or file with %s",
+		findings->target->name, CACHED_READ_MIB, findings->target->disk, cause,
+		refused && is_root ? ", even for root, as in a container" : "",
+		refused && !is_root ? "be root there, or " : "", option);
+}
+
 static int check_target(const struct findings *findings, const struct probe *probe,
 			const char *option, struct error *error)
 {
@@ -116,10 +142,7 @@ static int check_target(const struct findings *findings, const struct probe *pro
 		return error_set(error, ENOENT, "found no disk for %s to read; name one with %s",
 				 target->name, option);
 	if (strtol(value_of(findings, "disk_bytes"), NULL, 10) != MIB)
-		return error_set(error, ENOENT,
-				 "%s cannot read %d MiB from %s; be root there, or name another "
-				 "device or file with %s",
-				 target->name, CACHED_READ_MIB, target->disk, option);
+		return explain_disk(findings, option, error);
 	return 0;
 }
 

@@ -30,6 +30,9 @@ static const char style[] =
 	".host{background:var(--host)}.guest{background:var(--guest)}.noise{background:var(--host)}"
 	".better{background:var(--better)}.worse{background:var(--worse)}\n"
 	".track .range{top:45%;bottom:45%;background:var(--ink)}\n"
+	".track .over,.track .under{top:50%;bottom:auto;margin-top:-6px;border:6px solid transparent}\n"
+	".track .over{right:-6px;border-right:0;border-left-color:var(--ink)}\n"
+	".track .under{left:-6px;border-left:0;border-right-color:var(--ink)}\n"
 	".track .mark{top:-.15rem;bottom:-.15rem;border-left:1px dashed var(--ink)}\n"
 	".heat{border-collapse:separate;border-spacing:3px}.heat th{border:0;text-align:center}\n"
 	".heat td{text-align:center;border:0;padding:.7rem 1.1rem;color:#10161f}\n"
@@ -132,8 +135,8 @@ struct axis {
 
 static void put_span(FILE *out, const char *class, double from, double to, struct axis axis)
 {
-	double left = fmin(fmin(from, to) / axis.end, 1),
-	       right = fmin(fmax(from, to) / axis.end, 1);
+	double left = fmin(fmax(fmin(from, to) / axis.end, 0), 1);
+	double right = fmin(fmax(from, to) / axis.end, 1);
 
 	if (!isnan(from) && !isnan(to))
 		fprintf(out, "<span class=\"%s\" style=\"left:%.2f%%;width:%.2f%%\"></span>", class,
@@ -146,6 +149,10 @@ static void put_bar(FILE *out, const char *label, const char *class, struct esti
 	put_between(out, "<div>", label, "</div><div class=\"track\">");
 	put_span(out, class, axis.origin, estimate.value, axis);
 	put_span(out, "range", estimate.low, estimate.high, axis);
+	if (estimate.low < 0)
+		fputs("<span class=\"under\"></span>", out);
+	if (estimate.high > axis.end)
+		fputs("<span class=\"over\"></span>", out);
 	if (axis.mark)
 		put_span(out, "mark", axis.mark, axis.mark, axis);
 	put_between(out, "</div><div class=\"number\">", number.text, "</div>\n");
@@ -153,7 +160,9 @@ static void put_bar(FILE *out, const char *label, const char *class, struct esti
 
 static void open_chart(FILE *out, const char *heading, const char *key)
 {
-	fprintf(out, "<h2>%s</h2>\n<p class=\"key\">%s</p>\n<div class=\"chart\">\n", heading, key);
+	fprintf(out,
+		"<h2>%s</h2>\n<p class=\"key\">%s An arrow marks an interval that goes on past the edge.</p>\n<div class=\"chart\">\n",
+		heading, key);
 }
 
 static void put_ratio_chart(FILE *out, const struct results *results)

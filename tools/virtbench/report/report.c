@@ -100,6 +100,22 @@ static void add_rates(struct report *report, const struct row *row)
 	add_cell(report, format_rate(stats_mean(&row->guest).value, row->unit).text);
 }
 
+static bool is_vague(struct estimate estimate)
+{
+	return estimate.high > VAGUE_SPAN * estimate.low;
+}
+
+/* It goes first, as it says what all the rest is worth. */
+static void warn_of_noise(struct report *report, size_t vague, size_t count, const char *things)
+{
+	if (vague)
+		json_array_insert_new(
+			report->warnings, 0,
+			json_sprintf("Too noisy to rely on: %zu of %zu %s. Quieten the "
+				     "host, or raise --repeats.",
+				     vague, count, things));
+}
+
 static void describe_run(struct report *report, const struct results *results)
 {
 	const struct row *weakest = NULL;
@@ -113,17 +129,13 @@ static void describe_run(struct report *report, const struct results *results)
 		add_cell(report, format_share(ratio.value).text);
 		add_cell(report, interval(ratio, format_share).text);
 		lines_add(report->cells, "%zu", row->host.count);
-		vague += ratio.high / ratio.low > VAGUE_SPAN;
+		vague += is_vague(ratio);
 		if (verdict_of(ratio) == VERDICT_WORSE && ratio.value < lowest) {
 			weakest = row;
 			lowest = ratio.value;
 		}
 	}
-	if (vague)
-		lines_add(report->notes,
-			  "Too noisy to rely on: %zu of %zu probes. Quieten the host, or raise "
-			  "--repeats.",
-			  vague, results->row_count);
+	warn_of_noise(report, vague, results->row_count, "probes");
 	if (results->kind == RUN_HOST_ONLY)
 		lines_add(report->findings,
 			  "The host was measured against itself, so the true ratio is 100%%: an "
@@ -173,6 +185,7 @@ static void describe_apart(struct report *report, const struct recommendation *r
 static void describe_matrix(struct report *report, const struct results *results)
 {
 	struct recommendation recommendation = recommend(results);
+	size_t vague = 0;
 
 	ARRAY_FOREACH(row, results->rows, results->row_count) {
 		struct estimate score = row_score(row);
@@ -183,7 +196,9 @@ static void describe_matrix(struct report *report, const struct results *results
 		add_cell(report, interval(spread, format_change).text);
 		lines_add(report->cells, "%zu", row_scores(row).count);
 		add_cell(report, row == recommendation.best ? "best" : "");
+		vague += is_vague(score);
 	}
+	warn_of_noise(report, vague, results->row_count, "layouts");
 	lines_add(report->notes, "Host and guest send at once. The score is the geometric mean of "
 				 "their two rates.");
 	if (recommendation.apart)
@@ -239,7 +254,7 @@ struct report report_of_comparison(const struct comparison *comparison)
 {
 	struct report report = report_new("PROBE|OF|>A|>B|>CHANGE|>INTERVAL|VERDICT");
 	const struct results *a = comparison->a, *b = comparison->b;
-	size_t counts[3] = { 0 };
+	size_t counts[3] = { 0 }, vague = 0;
 
 	report.comparison = comparison;
 	snprintf(report.title, sizeof(report.title), "From A (%s) to B (%s)", a->started,
@@ -262,7 +277,9 @@ struct report report_of_comparison(const struct comparison *comparison)
 		add_cell(&report,
 			 change->verdict == VERDICT_NOISE ? "-" : verdict_ids[change->verdict]);
 		counts[change->verdict]++;
+		vague += is_vague(change->ratio);
 	}
+	warn_of_noise(&report, vague, comparison->count, "figures");
 	lines_add(report.notes,
 		  "The intervals are widened for their number, to a false discovery rate of 5%%.");
 	comparison_caveats(comparison, report.notes);

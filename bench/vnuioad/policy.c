@@ -40,15 +40,27 @@ static void time_decisions(int nodes)
 	printf("]}");
 }
 
+static void print_result(const char *placer, const struct trial_result *result)
+{
+	printf(", \"%s\": {\"harm\": %.5f, \"overfills\": %d, \"late_moves\": %d, \"settled_s\": %d, "
+	       "\"moved_bytes\": %.0f, \"local\": %.0f, \"mean_local\": %.0f}",
+	       placer, result->harm, result->overfills, result->late_moves, result->settled_s,
+	       result->moved_bytes, result->local_pps, result->mean_local_pps);
+}
+
 static void run_trials(unsigned int first, unsigned int seeds, double noise)
 {
+	static const char *const placers[] = { "no daemon", "static binding", "greedy", "vnuioad" };
+
 	printf("\"trials\": [");
 	for (unsigned int seed = first; seed < first + seeds; seed++) {
-		struct trial trial = trial_run(seed, noise);
+		struct trial trial = trial_run(seed, noise, true);
 
-		printf("%s{\"overfills\": %d, \"late_moves\": %d, \"settled_s\": %d, \"local\": %.0f, \"best\": %.0f}",
-		       seed > first ? ",\n" : "", trial.overfills, trial.late_moves,
-		       trial.settled_s, trial.local_pps, trial.best_pps);
+		printf("%s{\"seed\": %u, \"best\": %.0f, \"mean_best\": %.0f",
+		       seed > first ? ",\n" : "", seed, trial.best_pps, trial.mean_best_pps);
+		for (int kind = 0; kind < PLACER_COUNT; kind++)
+			print_result(placers[kind], &trial.results[kind]);
+		printf("}");
 	}
 	printf("]");
 }

@@ -22,6 +22,7 @@ struct reader {
 	struct topology_nic *nic;    /* the open [nic] */
 	struct scenario_guest guest; /* the open [guest] */
 	bool huge_pages, pinned, placed;
+	uint32_t cores; /* of the open [node]; 0 unless given */
 	nodemask described;
 };
 
@@ -137,6 +138,9 @@ static void take_machine(struct reader *reader)
 		cpuset_subtract(&cpus, &topology->isolated);
 		machine->nodes[i].id = topology->nodes[i].id;
 		machine->nodes[i].cpus = cpuset_count(&cpus);
+		machine->nodes[i].cores = topology_count_cores(topology, &cpus);
+		machine->nodes[i].socket = topology->nodes[i].socket;
+		machine->nodes[i].cache = topology->nodes[i].cache;
 		machine->nodes[i].capacity_bytes[0] = topology->nodes[i].memory_bytes;
 		memcpy(machine->nodes[i].distances, topology->nodes[i].distances,
 		       sizeof(machine->nodes[i].distances));
@@ -178,9 +182,43 @@ static int read_cpus(const struct conf_value *value, void *field, struct error *
 	struct reader *reader = field;
 	int result = conf_u32(value, &open_state(reader)->cpus, error);
 
+	open_state(reader)->cores = open_state(reader)->cpus;
 	reader->topology->nodes[reader->node].cpus =
 		(struct cpuset){ { open_state(reader)->cpus > 0 } };
 	return result;
+}
+
+static int read_pinned_cores(const struct conf_value *value, void *field, struct error *error)
+{
+	return conf_u32(value, &open_state(field)->pinned_cores, error);
+}
+
+static int parse_nodes(const struct reader *reader, const char *text, nodemask *nodes,
+		       struct error *error)
+{
+	struct cpuset ids;
+
+	if (cpuset_parse(text, &ids, error) < 0)
+		return -EINVAL;
+	*nodes = 0;
+	CPUSET_FOREACH(id, &ids) {
+		int node = topology_index_of_id(reader->topology, id);
+
+		if (node < 0)
+			return error_set(error, EINVAL, "the machine has no node %d", id);
+		*nodes |= NODE_BIT(node);
+	}
+	return 0;
+}
+
+static int read_socket(const struct conf_value *value, void *field, struct error *error)
+{
+	return parse_nodes(field, value->text, &open_state(field)->socket, error);
+}
+
+static int read_cache(const struct conf_value *value, void *field, struct error *error)
+{
+	return parse_nodes(field, value->text, &open_state(field)->cache, error);
 }
 
 /* The key's `min` holds the pool. */
@@ -239,6 +277,23 @@ static int read_resident(const struct conf_value *value, void *field, struct err
 	return parse_bytes(value, &reader->guest.start.resident_bytes[node], error);
 }
 
+/* "CORES on NODE" */
+static int read_range(const struct conf_value *value, void *field, struct error *error)
+{
+	struct reader *reader = field;
+	const char *id = cut_at(value->text, "on");
+	int node = id ? parse_node(reader, id, error)
+		      : error_set(error, EINVAL, "name the node, as in \"8 on 0\"");
+	uint64_t cores;
+
+	if (node < 0 || units_parse_uint(value->text, 1, CPUSET_MAX, &cores, error) < 0)
+		return -EINVAL;
+	reader->guest.start.ranged = true;
+	reader->guest.start.range_cores[node] =
+		MIN(cores, reader->scenario.machine.nodes[node].cores);
+	return 0;
+}
+
 static int read_runs_on(const struct conf_value *value, void *field, struct error *error)
 {
 	struct reader *reader = field;
@@ -275,7 +330,20 @@ static void *open_node(void *context, const char *name, UNUSED int line, struct 
 	if (reader->scenario.guest_count || reader->described & NODE_BIT(reader->node))
 		return error_null(error, "describe each node once, above the guests");
 	reader->described |= NODE_BIT(reader->node);
+	reader->cores = 0;
 	return reader;
+}
+
+static int close_node(void *context, UNUSED void *object, struct error *error)
+{
+	struct reader *reader = context;
+	struct node_state *node = open_state(reader);
+
+	if (reader->cores > node->cpus)
+		return error_set(error, EINVAL, "%u cores need at least as many cpus, not %u",
+				 reader->cores, node->cpus);
+	node->cores = reader->cores ?: node->cores;
+	return 0;
 }
 
 static void *open_nic(void *context, const char *name, UNUSED int line, struct error *error)
@@ -362,6 +430,10 @@ static const struct conf_key scenario_keys[] = {
 
 static const struct conf_key node_keys[] = {
 	{ "cpus", read_cpus, .max = CPUSET_MAX },
+	{ "cores", conf_u32, AT(cores), .min = 1, .max = CPUSET_MAX },
+	{ "pinned_cores", read_pinned_cores, .max = CPUSET_MAX },
+	{ "socket", read_socket, .offset = 0 },
+	{ "cache", read_cache, .offset = 0 },
 	{ "memory", read_capacity, .min = 0 },
 	{ "huge_pages", read_capacity, .min = 1 },
 	{ "distances", read_distances, .offset = 0 },
@@ -382,6 +454,7 @@ static const struct conf_key guest_keys[] = {
 	{ "huge_pages", conf_bool, AT(huge_pages) },
 	{ "vfio", conf_bool, AT(guest.start.memory_fixed) },
 	{ "pinned", conf_bool, AT(pinned) },
+	{ "range", read_range, .repeats = true },
 	{ "runs_on", read_runs_on, .offset = 0 },
 	{ "placed", conf_bool, AT(placed) },
 	{ "resident", read_resident, .repeats = true },
@@ -392,7 +465,7 @@ static const struct conf_key guest_keys[] = {
 
 static const struct conf_section sections[] = {
 	{ "scenario", false, scenario_keys, open_scenario, close_scenario },
-	{ "node", true, node_keys, .open = open_node },
+	{ "node", true, node_keys, open_node, close_node },
 	{ "nic", true, nic_keys, .open = open_nic },
 	{ "guest", true, guest_keys, open_guest, close_guest },
 	{ 0 },

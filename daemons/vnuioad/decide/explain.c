@@ -34,12 +34,17 @@ static const struct phrase reasons[REASON_COUNT] = {
 				 "the node of its NIC is unknown; \"node =\" in a [nic NAME] or [guest NAME] section supplies it" },
 	[REASON_AT_NIC] = { "at_nic", "beside its NIC", "its NIC is there, and there is room" },
 	[REASON_NEXT_BEST] = { "next_best", "on the next best node",
-			       "that is the best place with room, by its memory and the distance to its NIC" },
+			       "that is the best place with room, by the distance to its NIC and where its memory is" },
 	[REASON_DISPLACED] = { "displaced", "giving way",
 			       "guests with more traffic need the room that it has" },
 	[REASON_OVERLOADED] = { "overloaded", "its node is overloaded",
-				"its node has too little CPU left" },
-	[REASON_NO_ROOM] = { "no_room", "no node has room", "no node has room for it" },
+				"guests there would wait for CPU" },
+	[REASON_NO_ROOM] = { "no_room", "no room near its NIC",
+			     "no node that would bring it nearer to its NIC has room for it" },
+	[REASON_LITTLE_GAIN] = { "little_gain", "a move would not pay",
+				 "its traffic would not pay for moving its memory" },
+	[REASON_STRANDED] = { "stranded", "its memory cannot follow",
+			      "its node no longer has room for its memory" },
 	[REASON_TOO_WIDE] = { "too_wide", "as wide as the host",
 			      "it needs the CPUs or the memory of the whole host" },
 };
@@ -47,6 +52,7 @@ static const struct phrase reasons[REASON_COUNT] = {
 static const char *const memory_reasons[] = {
 	[MEMORY_IS_LOCAL] = "stays, as enough of its accesses are local",
 	[MEMORY_IS_REMOTE] = "is due to follow its threads",
+	[MEMORY_HAS_DRIFTED] = "is due to be fetched, as part of it is on other nodes",
 	[MEMORY_IN_THE_WAY] = "is due to follow its threads, as another guest needs the room",
 	[MEMORY_IS_BOUND] = "is bound, and counted at its configured maximum",
 	[MEMORY_IS_SHORT] = "is being unbound, as its node is short of memory",
@@ -54,8 +60,9 @@ static const char *const memory_reasons[] = {
 	[MEMORY_IS_FIXED] =
 		"cannot move, as a VFIO device holds it in place; \"vnuioad place\" sets where it goes at the next start",
 	[MEMORY_IN_CELLS] =
-		"is left to the kernel, as libvirt cannot rebind virtual NUMA cells; \"vnuioad place\" binds them for the next start",
-	[MEMORY_DISABLED] = "stays, as moving it is turned off or libvirt has refused to",
+		"is left to the kernel, as its virtual NUMA cells are on several nodes; \"vnuioad place\" sets where they go for the next start",
+	[MEMORY_DISABLED] = "stays, as moving it is turned off",
+	[MEMORY_REFUSED] = "stays, as it could not be moved",
 };
 
 const char *explain_action_name(enum action action)
@@ -137,13 +144,17 @@ static void say_obstacle(struct explanation *out, const struct snapshot *snapsho
 	SAY(out, "NIC's node %d ", snapshot->nodes[decision->nic_node].id);
 	if (decision->obstacle == OBSTACLE_FIXED_MEMORY)
 		SAY(out, "holds too little of its memory");
+	else if (decision->obstacle == OBSTACLE_LEFTOVERS)
+		SAY(out, "has too few cores left for it, after %s",
+		    decision->guest->ranged ? "its own mask and other guests' pins"
+					    : "other guests' pins");
 	else if (decision->obstacle == OBSTACLE_SIZE || isinf(decision->obstacle_share))
-		SAY(out, "has too few free CPUs or too little %s for a guest of its size",
+		SAY(out, "has too few cores or too little %s for a guest of its size",
 		    pool ? "memory in huge pages" : "memory");
 	else
-		SAY(out, "would have %.0f%% of its %s in use, over the limit of %.0f%%",
-		    ceil(100 * decision->obstacle_share),
-		    cpu	   ? "CPU"
+		SAY(out, "would have %.0f%% of its %s in use or reserved, over the limit of %.0f%%",
+		    ceil(100 * decision->obstacle_share - 1e-6),
+		    cpu	   ? "cores"
 		    : pool ? "huge pages"
 			   : "memory",
 		    100 * (cpu ? limits->cpu_limit : node_usage_pool_limit(limits, pool)));
@@ -163,18 +174,23 @@ static void say_accesses(struct explanation *out, const struct snapshot *snapsho
 struct explanation explain_action(const struct snapshot *snapshot, const struct decision *decision)
 {
 	struct explanation target = explain_nodes(snapshot, decision->target.nodes);
+	bool next_best = decision->obstacle && decision->reason == REASON_NEXT_BEST;
 	struct explanation out = { "" };
 
 	if (decision->action == ACTION_MOVE) {
 		SAY(&out, "move threads to %s: it has %.0f packets/s, and ", target.text,
 		    decision->guest->pps);
-		SAY(&out, "%s", decision->obstacle ? "its " : reasons[decision->reason].full);
-		if (decision->obstacle)
+		SAY(&out, "%s", next_best ? "its " : reasons[decision->reason].full);
+		if (next_best)
 			say_obstacle(&out, snapshot, decision);
 	} else if (decision->action == ACTION_BIND) {
 		SAY(&out, "move memory to %s: ", target.text);
 		if (decision->memory == MEMORY_IN_THE_WAY)
 			SAY(&out, "another guest needs the room");
+		else if (decision->memory == MEMORY_HAS_DRIFTED)
+			SAY(&out, "%.0f%% of it is on other nodes",
+			    100 * placement_memory_share(snapshot, decision->guest,
+							 ~decision->target.nodes));
 		else
 			say_accesses(&out, snapshot, decision);
 	} else if (decision->action == ACTION_WIDEN) {
@@ -221,6 +237,9 @@ struct explanation explain_fully(const struct snapshot *snapshot, const struct d
 
 	SAY(&out, "It handles %.0f packets a second; over %.0f counts as I/O-intensive.\n",
 	    guest->pps, snapshot->limits->busy_pps);
+	if (decision->reason == REASON_LITTLE_GAIN)
+		SAY(&out, "Moving its memory pays from %.0f packets a second.\n",
+		    placement_price_pps(snapshot, guest, ~NODE_BIT(decision->nic_node)));
 	if (decision->obstacle) {
 		SAY(&out, "Its ");
 		say_obstacle(&out, snapshot, decision);

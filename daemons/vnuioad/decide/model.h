@@ -2,6 +2,7 @@
 /* What the policy sees and what it answers. Nodes are indexes in the snapshot, not kernel ids. */
 #pragma once
 
+#include "decide/steady.h"
 #include "common/array.h"
 #include "common/virt/topology.h"
 
@@ -33,8 +34,8 @@ struct thresholds {
 	double busy_pps;
 	double cpu_limit, memory_limit;	   /* no move takes a node past these shares */
 	double cpu_overload, memory_short; /* past these, a node sheds guests, or their binding */
-	double wait_limit;		   /* of a guest's runnable time; past it, guests give way */
-	double burst_share;		   /* of a guest's vCPUs, for which cores are kept */
+	double wait_limit;  /* of a guest's runnable time; past it, guests give way */
+	double burst_share; /* of a guest's vCPUs, for which cores are kept */
 	double remote_ratio, min_accesses, memory_drift;
 	double share_floor, margin;
 	uint64_t confirm_ns, displace_ns, cooldown_ns, release_ns;
@@ -48,8 +49,8 @@ struct node_state {
 	unsigned int cores;	   /* of those CPUs, with SMT siblings counted once */
 	unsigned int pinned_cores; /* others, which guests have pinned */
 	nodemask socket, cache;	   /* the nodes that share its socket, and its L3 cache */
-	double busy_cores;   /* the busy time of `cpus`, in which each sibling counts */
-	double latest_cores; /* the last sample of that, not smoothed */
+	double busy_cores;	   /* the busy time of `cpus`, in which each sibling counts */
+	double latest_cores;	   /* the last sample of that, not smoothed */
 	double capacity_bytes[POOLS_MAX], used_bytes[POOLS_MAX];
 	unsigned int distances[NODES_MAX];
 };
@@ -83,10 +84,12 @@ struct history {
 	struct placement wanted;
 	bool pending;	    /* it was not there yet */
 	unsigned int flaps; /* targets that were withdrawn before it went there */
-	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, calm_ns, shed_ns, flapped_ns;
-	double peak_cores; /* its highest recent demand */
+	uint64_t wanted_ns, moved_ns, memory_ns, busy_ns, shed_ns, flapped_ns;
+	struct steady pps, cores; /* the cores with the threads that wait */
+	double peak_cores;	  /* its highest recent demand */
 	uint64_t peak_ns;
-	double near_share; /* the most of its memory that was beside it, since pages last moved */
+	bool gave_way;	     /* lately, to a burst that may come again */
+	unsigned int stalls; /* recent times that it waited for CPU on a node that had room */
 };
 
 struct guest_state {
@@ -128,9 +131,9 @@ struct snapshot {
 
 enum action {
 	ACTION_NONE,
-	ACTION_MOVE,	/* threads, to the target; an old binding is lifted */
-	ACTION_BIND,	/* memory, to the guest's placement; it stays bound only under MEMORY_BIND */
-	ACTION_WIDEN,	/* lift the binding */
+	ACTION_MOVE,  /* threads, to the target; an old binding is lifted */
+	ACTION_BIND,  /* memory, to the guest's placement; it stays bound only under MEMORY_BIND */
+	ACTION_WIDEN, /* lift the binding */
 	ACTION_RELEASE, /* back to the original placement */
 	ACTION_COUNT,
 };
@@ -146,6 +149,8 @@ enum reason {
 	REASON_OVERLOADED,
 	REASON_NO_ROOM,
 	REASON_TOO_WIDE,
+	REASON_LITTLE_GAIN,
+	REASON_STRANDED, /* its memory cannot follow its threads */
 	REASON_COUNT,
 };
 
@@ -164,6 +169,7 @@ enum obstacle {
 	OBSTACLE_CPU,
 	OBSTACLE_MEMORY,
 	OBSTACLE_SIZE,
+	OBSTACLE_LEFTOVERS,
 	OBSTACLE_FIXED_MEMORY,
 };
 
@@ -171,6 +177,7 @@ enum memory_reason {
 	MEMORY_UNPLACED,
 	MEMORY_IS_LOCAL,
 	MEMORY_IS_REMOTE,
+	MEMORY_HAS_DRIFTED,
 	MEMORY_IN_THE_WAY,
 	MEMORY_IS_BOUND,
 	MEMORY_IS_SHORT,
@@ -178,6 +185,7 @@ enum memory_reason {
 	MEMORY_IS_FIXED,
 	MEMORY_IN_CELLS,
 	MEMORY_DISABLED,
+	MEMORY_REFUSED,
 };
 
 struct decision {

@@ -13,13 +13,13 @@ double nodes_sum(const double *values, nodemask nodes)
 	return sum;
 }
 
-unsigned int nodes_cpus(const struct snapshot *snapshot, nodemask nodes)
+unsigned int nodes_cores(const struct snapshot *snapshot, nodemask nodes)
 {
-	unsigned int cpus = 0;
+	unsigned int cores = 0;
 
 	NODES_FOREACH(node, nodes)
-		cpus += snapshot->nodes[node].cpus;
-	return cpus;
+		cores += snapshot->nodes[node].cores;
+	return cores;
 }
 
 double nodes_capacity(const struct snapshot *snapshot, nodemask nodes, unsigned int pool)
@@ -42,34 +42,75 @@ double node_usage_pool_limit(const struct thresholds *limits, unsigned int pool)
 	return pool ? 1 : limits->memory_limit;
 }
 
+unsigned int node_usage_cores_for(const struct snapshot *snapshot, const struct guest_state *guest,
+				  nodemask nodes)
+{
+	unsigned int cores = 0;
+
+	NODES_FOREACH(node, nodes)
+		cores += guest->ranged ? guest->range_cores[node] : snapshot->nodes[node].cores;
+	return cores;
+}
+
+/* Whether the scheduler can take an unplaced guest to any node, and that is no loss to it. */
+static bool can_roam(const struct snapshot *snapshot, const struct guest_state *guest)
+{
+	NODES_FOREACH(node, guest->ranged ? nodes_all(snapshot) : 0) {
+		if (snapshot->nodes[node].cores && !guest->range_cores[node])
+			return false;
+	}
+	return !guest->skip && !guest->memory_fixed;
+}
+
+double node_usage_weight(const struct snapshot *snapshot, const struct guest_state *guest,
+			 nodemask nodes, int node)
+{
+	if (!nodes)
+		return can_roam(snapshot, guest) || guest->total_cores <= 0
+			       ? 0
+			       : guest->cores[node] / guest->total_cores;
+	if (!(nodes & NODE_BIT(node)) || !node_usage_cores_for(snapshot, guest, NODE_BIT(node)))
+		return 0;
+	/* A guest whose range has half of a node's cores fills them twice as fast. */
+	return (double)snapshot->nodes[node].cores / node_usage_cores_for(snapshot, guest, nodes);
+}
+
+/* Steady load may fill a node to cpu_limit, and bursts the whole of it. */
+static double reserved_cores(const struct thresholds *limits, const struct guest_state *guest)
+{
+	double burst = MAX(guest->history.peak_cores, limits->burst_share * guest->vcpus);
+
+	return MAX(steady_value(&guest->history.cores, guest->total_cores + guest->waiting_cores),
+		   burst * limits->cpu_limit);
+}
+
 struct demand node_usage_claim(const struct snapshot *snapshot, const struct guest_state *guest,
 			       nodemask nodes, int node)
 {
-	struct demand claim = { guest->total_cores, guest->memory_bytes };
-	const struct node_state *here = &snapshot->nodes[node];
+	double weight = node_usage_weight(snapshot, guest, nodes, node);
+	double bytes = guest->memory_fixed ? 0 : guest->memory_bytes;
 
+	if (!nodes)
+		return (struct demand){ weight * guest->total_cores, guest->resident_bytes[node] };
 	if (!(nodes & NODE_BIT(node)))
 		return (struct demand){ 0, guest->memory_fixed ? guest->resident_bytes[node] : 0 };
-	if (nodes != NODE_BIT(node)) {
-		claim.cores *= here->cpus / fmax(nodes_cpus(snapshot, nodes), 1);
-		claim.bytes *= here->capacity_bytes[guest->pool] /
-			       fmax(nodes_capacity(snapshot, nodes, guest->pool), 1);
-	}
-	claim.bytes = MAX(guest->memory_fixed ? 0 : claim.bytes, guest->resident_bytes[node]);
-	return claim;
+	if (nodes != NODE_BIT(node))
+		bytes *= snapshot->nodes[node].capacity_bytes[guest->pool] /
+			 fmax(nodes_capacity(snapshot, nodes, guest->pool), 1);
+	return (struct demand){ weight * reserved_cores(snapshot->limits, guest),
+				MAX(bytes, guest->resident_bytes[node]) };
 }
 
 struct demand node_usage_footprint(const struct snapshot *snapshot, const struct guest_state *guest,
 				   int node)
 {
 	nodemask promised = guest->bound ?: guest->placement.nodes ?: guest->reserved;
-	struct demand footprint = { guest->cores[node], guest->resident_bytes[node] };
+	struct demand footprint = node_usage_claim(snapshot, guest, guest->placement.nodes, node);
 
-	if (promised & NODE_BIT(node))
+	if (!(promised & NODE_BIT(node)))
+		footprint.bytes = guest->resident_bytes[node];
+	else if (promised != guest->placement.nodes)
 		footprint.bytes = node_usage_claim(snapshot, guest, promised, node).bytes;
-	if (guest->placement.nodes)
-		footprint.cores =
-			node_usage_claim(snapshot, guest, guest->placement.nodes, node).cores;
 	return footprint;
 }
 
@@ -82,7 +123,7 @@ void node_usage_add(struct node_usage *usage, int node, unsigned int pool, struc
 
 void node_usage_init(struct node_usage *usage, const struct snapshot *snapshot)
 {
-	double other_cores[NODES_MAX];
+	double *other_cores = usage->other_cores;
 
 	*usage = (struct node_usage){ .snapshot = snapshot };
 	NODES_FOREACH(node, nodes_all(snapshot)) {
@@ -99,8 +140,10 @@ void node_usage_init(struct node_usage *usage, const struct snapshot *snapshot)
 			other_cores[node] -= guest->cores[node];
 		}
 	}
-	NODES_FOREACH(node, nodes_all(snapshot))
-		usage->cores[node] += MAX(other_cores[node], 0);
+	NODES_FOREACH(node, nodes_all(snapshot)) {
+		other_cores[node] = MAX(other_cores[node], 0);
+		usage->cores[node] += other_cores[node];
+	}
 }
 
 /* Sums of doubles are not exact, so a node that is filled just to its limit needs some slack. */
@@ -118,7 +161,7 @@ enum obstacle node_usage_check(const struct node_usage *usage, int node, unsigne
 {
 	const struct node_state *state = &usage->snapshot->nodes[node];
 
-	if (exceeds(usage->cores[node] + extra.cores, state->cpus,
+	if (exceeds(usage->cores[node] + extra.cores, state->cores,
 		    usage->snapshot->limits->cpu_limit, 1e-6, share))
 		return OBSTACLE_CPU;
 	if (exceeds(usage->bytes[pool][node] + extra.bytes, state->capacity_bytes[pool],
@@ -192,18 +235,6 @@ size_t node_usage_trade(struct node_usage *usage, struct move *moves, size_t cou
 		memmove(moves, moves + first, count * sizeof(*moves));
 	}
 	return count;
-}
-
-nodemask node_usage_overloaded(const struct node_usage *usage)
-{
-	nodemask overloaded = 0;
-
-	NODES_FOREACH(node, nodes_all(usage->snapshot)) {
-		if (exceeds(usage->cores[node], usage->snapshot->nodes[node].cpus,
-			    usage->snapshot->limits->cpu_overload, 1e-6, NULL))
-			overloaded |= NODE_BIT(node);
-	}
-	return overloaded;
 }
 
 bool node_usage_memory_fits(const struct node_usage *usage, nodemask nodes, unsigned int pool)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* How full each node is, counting what guests may yet take as well as what they have. */
+/*
+ * How full each node is, counting what guests may yet take as well as what they have. CPU load
+ * counts only if it is tied to the node: the kernel's scheduler takes the rest to idle cores.
+ */
 #pragma once
 
 #include "decide/model.h"
@@ -16,6 +19,7 @@ struct move {
 struct node_usage {
 	const struct snapshot *snapshot;
 	double cores[NODES_MAX], bytes[POOLS_MAX][NODES_MAX];
+	double other_cores[NODES_MAX]; /* the part of `cores` that is no guest's */
 };
 
 void node_usage_init(struct node_usage *usage, const struct snapshot *snapshot);
@@ -23,7 +27,13 @@ void node_usage_init(struct node_usage *usage, const struct snapshot *snapshot);
 void node_usage_add(struct node_usage *usage, int node, unsigned int pool, struct demand demand,
 		    int sign);
 
-/* What a guest would use of a node, if it sat on `nodes`, at its configured maximum. */
+/* The usable cores on those nodes that are within the guest's range. */
+unsigned int node_usage_cores_for(const struct snapshot *snapshot, const struct guest_state *guest,
+				  nodemask nodes);
+/* How much each core that the guest uses adds to a node's tied load, if it sits on `nodes`. */
+double node_usage_weight(const struct snapshot *snapshot, const struct guest_state *guest,
+			 nodemask nodes, int node);
+/* What a guest would take of a node if it sat on `nodes`: with room for bursts, at its maximum. */
 struct demand node_usage_claim(const struct snapshot *snapshot, const struct guest_state *guest,
 			       nodemask nodes, int node);
 /* What node_usage_init() counts for a guest on a node. */
@@ -44,7 +54,6 @@ void node_usage_move(struct node_usage *usage, struct move move, int sign);
  */
 size_t node_usage_trade(struct node_usage *usage, struct move *moves, size_t count);
 
-nodemask node_usage_overloaded(const struct node_usage *usage);
 /* Whether the nodes, taken together, are within the limit on memory. */
 bool node_usage_memory_fits(const struct node_usage *usage, nodemask nodes, unsigned int pool);
 /* The share of a pool that moves may fill: all of it for huge pages, which nothing else uses. */
@@ -52,6 +61,6 @@ double node_usage_pool_limit(const struct thresholds *limits, unsigned int pool)
 
 /* The sum of a per-node array over some nodes. */
 double nodes_sum(const double *values, nodemask nodes);
-unsigned int nodes_cpus(const struct snapshot *snapshot, nodemask nodes);
+unsigned int nodes_cores(const struct snapshot *snapshot, nodemask nodes);
 double nodes_capacity(const struct snapshot *snapshot, nodemask nodes, unsigned int pool);
 nodemask nodes_all(const struct snapshot *snapshot);

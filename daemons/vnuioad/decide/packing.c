@@ -16,7 +16,6 @@ struct entry {
 
 struct solver {
 	struct node_usage *usage;
-	nodemask overloaded;
 	unsigned int newcomers[NODES_MAX];
 	struct entry *entries;
 	size_t count;
@@ -59,8 +58,7 @@ static bool fits(const struct solver *solver, const struct packing_item *item, i
 	if (option->stays && item->keeps_cores)
 		return true;
 	NODES_FOREACH(node, option->placement.nodes) {
-		if (option->stays && !solver->newcomers[node] &&
-		    !(solver->overloaded & NODE_BIT(node)))
+		if (option->stays && !solver->newcomers[node])
 			continue;
 		if (node_usage_check(solver->usage, node, item->pool,
 				     cost_on(solver, item, option, node), NULL))
@@ -108,7 +106,7 @@ static double density(const struct solver *solver, const struct packing_item *it
 {
 	const struct packing_option *option = &item->options[0];
 	const struct node_state *node = &solver->usage->snapshot->nodes[option->placement.home];
-	double cpu = MAX(option->cost.cores, 0) / MAX(node->cpus, 1);
+	double cpu = MAX(option->cost.cores, 0) / MAX(node->cores, 1);
 	double memory = option->cost.bytes / MAX(node->capacity_bytes[item->pool], 1);
 
 	return option->value / (cpu_weight * cpu + (1 - cpu_weight) * memory + 1e-9);
@@ -216,12 +214,10 @@ static void solve(struct solver *solver)
 	search(solver, 0, 0);
 }
 
-int packing_solve(struct node_usage *usage, nodemask overloaded, struct packing_item *items,
-		  size_t count)
+int packing_solve(struct node_usage *usage, struct packing_item *items, size_t count)
 {
 	CLEANUP(free) struct entry *entries = calloc(count + 1, sizeof(*entries));
-	struct solver solver = { usage, overloaded, .entries = entries, .best = -1,
-				 .steps = SEARCH_STEPS };
+	struct solver solver = { usage, .entries = entries, .best = -1, .steps = SEARCH_STEPS };
 
 	if (!entries)
 		return -ENOMEM;

@@ -34,6 +34,7 @@ struct packing_item {
 	int choice; /* the result: an index in `options`, or PACKING_NONE */
 	/* For the caller. */
 	struct decision *decision;
+	bool roams; /* it is left to the scheduler, and its memory where it is */
 	bool arrived;
 };
 
@@ -46,7 +47,6 @@ struct demand packing_cost(const struct snapshot *snapshot, const struct packing
 
 /*
  * Sets each item's choice, and books it in the node usage. Guests that are on a node may all stay,
- * even past its limits, as long as none joins them and it is not among the `overloaded`.
+ * even past its limits, as long as none joins them.
  */
-int packing_solve(struct node_usage *usage, nodemask overloaded, struct packing_item *items,
-		  size_t count);
+int packing_solve(struct node_usage *usage, struct packing_item *items, size_t count);

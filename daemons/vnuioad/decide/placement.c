@@ -1,10 +1,35 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/placement.h"
 
+#include "common/config/units.h"
+
+/*
+ * Round estimates of CPU time, by which a move is judged. A packet that is handled far from its NIC
+ * takes some ten remote cache misses. Moving a page copies it, and faults it in again.
+ */
+#define REMOTE_PACKET_S 1e-6
+#define MOVED_BYTE_S (1 / 0x1p30)
+
 bool placement_has_cpus(const struct snapshot *snapshot, const struct guest_state *guest,
 			nodemask nodes)
 {
-	return nodes_cpus(snapshot, nodes) >= guest->vcpus;
+	unsigned int cores = node_usage_cores_for(snapshot, guest, nodes), whole = 0;
+
+	NODES_FOREACH(node, nodes)
+		whole += snapshot->nodes[node].cores + snapshot->nodes[node].pinned_cores;
+	/* What pins or a mask leave over must also have a core for the guest's other threads. */
+	return cores >= guest->vcpus + (cores < whole);
+}
+
+/* Firmware often gives all other nodes one distance, whatever they share. */
+static double extra_distance(const struct snapshot *snapshot, int from, int to)
+{
+	const struct node_state *node = &snapshot->nodes[from];
+	double extra = MAX((double)node->distances[to] - node->distances[from], from != to);
+
+	if (node->cache & NODE_BIT(to))
+		return extra / 8;
+	return node->socket & NODE_BIT(to) ? extra / 4 : extra;
 }
 
 static bool has_memory(const struct snapshot *snapshot, const struct guest_state *guest,
@@ -39,12 +64,14 @@ static int nearest_helper(const struct snapshot *snapshot, const struct guest_st
 	int best = -1;
 
 	NODES_FOREACH(node, nodes_all(snapshot) & ~placement.nodes) {
+		bool lends_cpus = node_usage_cores_for(snapshot, guest, NODE_BIT(node));
 		const struct node_state *other = &snapshot->nodes[node];
 		bool lends_memory = other->capacity_bytes[guest->pool] > 0 &&
 				    (other->cpus || home->capacity_bytes[0] == 0);
 
-		if (((needs_cpus && other->cpus) || (needs_memory && lends_memory)) &&
-		    (best < 0 || home->distances[node] < home->distances[best]))
+		if (((needs_cpus && lends_cpus) || (needs_memory && lends_memory)) &&
+		    (best < 0 || extra_distance(snapshot, placement.home, node) <
+					 extra_distance(snapshot, placement.home, best)))
 			best = node;
 	}
 	return best;
@@ -61,7 +88,7 @@ static bool grow(const struct snapshot *snapshot, const struct guest_state *gues
 		placement->nodes |= NODE_BIT(node);
 	}
 	/* Pinning a guest to every CPU would gain nothing. */
-	return nodes_cpus(snapshot, nodes_all(snapshot) & ~placement->nodes) > 0;
+	return node_usage_cores_for(snapshot, guest, nodes_all(snapshot) & ~placement->nodes) > 0;
 }
 
 /* vCPUs that leave memory which cannot follow make every access remote, and DMA no nearer. */
@@ -70,7 +97,8 @@ static bool leaves_fixed_memory(const struct snapshot *snapshot, const struct gu
 {
 	double here = nodes_sum(guest->resident_bytes, nodes);
 
-	NODES_FOREACH(node, guest->memory_fixed ? nodes_all(snapshot) : 0) {
+	NODES_FOREACH(node,
+		      guest->memory_fixed || guest->memory_refused ? nodes_all(snapshot) : 0) {
 		if (guest->resident_bytes[node] > 2 * here)
 			return true;
 	}
@@ -81,12 +109,15 @@ enum obstacle placement_around(const struct snapshot *snapshot, const struct gue
 			       int home, struct placement *placement)
 {
 	struct placement found = { NODE_BIT(home), home };
+	unsigned int cores = node_usage_cores_for(snapshot, guest, found.nodes);
+	bool is_partial = cores < snapshot->nodes[home].cores + snapshot->nodes[home].pinned_cores;
 
 	*placement = (struct placement){ 0 };
 	if (!holds(snapshot, guest, found.nodes) &&
-	    !(snapshot->nodes[home].cpus && is_wide(snapshot, guest) &&
-	      grow(snapshot, guest, &found)))
-		return OBSTACLE_SIZE;
+	    !(cores && is_wide(snapshot, guest) && grow(snapshot, guest, &found)))
+		return is_partial && !placement_has_cpus(snapshot, guest, NODE_BIT(home))
+			       ? OBSTACLE_LEFTOVERS
+			       : OBSTACLE_SIZE;
 	if (leaves_fixed_memory(snapshot, guest, found.nodes))
 		return OBSTACLE_FIXED_MEMORY;
 	*placement = found;
@@ -114,8 +145,9 @@ double placement_local_pps(const struct snapshot *snapshot, const struct guest_s
 	double weighted = 0;
 
 	NODES_FOREACH(node, nodes)
-		weighted += guest->nic_pps[node] * snapshot->nodes[node].cpus;
-	return weighted / (nodes_cpus(snapshot, nodes) ?: 1);
+		weighted += guest->nic_pps[node] *
+			    node_usage_cores_for(snapshot, guest, NODE_BIT(node));
+	return weighted / (node_usage_cores_for(snapshot, guest, nodes) ?: 1);
 }
 
 double placement_closeness(const struct snapshot *snapshot, const struct guest_state *guest,
@@ -134,10 +166,44 @@ double placement_closeness(const struct snapshot *snapshot, const struct guest_s
 	return pps > 0 ? weighted / pps : 1;
 }
 
+double placement_nearness(const struct snapshot *snapshot, const struct guest_state *guest,
+			  int node)
+{
+	double weighted = 0, pps = 0;
+
+	for (int nic = 0; nic < snapshot->node_count; nic++) {
+		double farthest = 0;
+
+		if (guest->nic_pps[nic] <= 0)
+			continue;
+		NODES_FOREACH(other, nodes_all(snapshot)) {
+			if (snapshot->nodes[other].cpus || snapshot->nodes[other].pinned_cores)
+				farthest = MAX(farthest, extra_distance(snapshot, nic, other));
+		}
+		if (farthest > 0)
+			weighted += guest->nic_pps[nic] *
+				    MAX(1 - extra_distance(snapshot, nic, node) / farthest, 0);
+		pps += guest->nic_pps[nic];
+	}
+	return pps > 0 ? weighted / pps : 0;
+}
+
+double placement_price_pps(const struct snapshot *snapshot, const struct guest_state *guest,
+			   nodemask from)
+{
+	const struct thresholds *limits = snapshot->limits;
+
+	if (!limits->payback_ns || limits->memory == MEMORY_OFF || guest->memory_fixed)
+		return 0;
+	return nodes_sum(guest->resident_bytes, from & nodes_all(snapshot)) * MOVED_BYTE_S /
+	       (REMOTE_PACKET_S * limits->payback_ns / NS_PER_S);
+}
+
 double placement_memory_share(const struct snapshot *snapshot, const struct guest_state *guest,
 			      nodemask nodes)
 {
 	double total = nodes_sum(guest->resident_bytes, nodes_all(snapshot));
 
-	return total > 0 ? nodes_sum(guest->resident_bytes, nodes) / total : 0;
+	return total > 0 ? nodes_sum(guest->resident_bytes, nodes & nodes_all(snapshot)) / total
+			 : 0;
 }

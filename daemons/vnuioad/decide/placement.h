@@ -10,7 +10,7 @@
  */
 enum obstacle placement_around(const struct snapshot *snapshot, const struct guest_state *guest,
 			       int home, struct placement *placement);
-/* Whether the placement still has a CPU for each vCPU. */
+/* Whether the placement has a core for each vCPU, and more if it is only part of its nodes. */
 bool placement_has_cpus(const struct snapshot *snapshot, const struct guest_state *guest,
 			nodemask nodes);
 
@@ -23,6 +23,12 @@ double placement_local_pps(const struct snapshot *snapshot, const struct guest_s
 /* Least distance over the distance from `node` to the guest's NICs: 1 beside them. */
 double placement_closeness(const struct snapshot *snapshot, const struct guest_state *guest,
 			   int node);
+/* From 1 beside the guest's NICs to 0 on the farthest node. A shared socket or L3 counts. */
+double placement_nearness(const struct snapshot *snapshot, const struct guest_state *guest,
+			  int node);
+/* The packets a second that must become local to pay for moving the memory that is on `from`. */
+double placement_price_pps(const struct snapshot *snapshot, const struct guest_state *guest,
+			   nodemask from);
 /* The share of the guest's resident memory that is on those nodes. */
 double placement_memory_share(const struct snapshot *snapshot, const struct guest_state *guest,
 			      nodemask nodes);

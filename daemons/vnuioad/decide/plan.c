@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The guests that compete are taken off the nodes, and packed onto their NICs' nodes. Each loser
- * then needs somewhere else to go, and the moves need an order in which none overfills a node. A
- * guest that fails either way is stuck: what it uses is put back, and the packing is done again, so
- * that no guest is ever evicted for room that will not come.
+ * is left to the scheduler, unless it gains from a node nearby or is in a winner's way. The moves
+ * need an order in which none overfills a node. A guest with no place or no such turn is stuck:
+ * what it uses is put back, and the packing is done again, so that no guest is ever evicted for
+ * room that will not come.
  *
  * Which guests get stuck depends on where the losers are sent, and in what order. If that has cost
  * traffic and the guests are few, the plan is attempted again with other choices. These are drawn
@@ -11,7 +12,7 @@
  */
 #include "decide/plan.h"
 
-#include "decide/packing.h"
+#include "decide/losers.h"
 #include "decide/placement.h"
 
 #include <string.h>
@@ -23,29 +24,26 @@
 /* Staying is worth this many packets a second even to a guest that has none. */
 #define STAY_VALUE 1.0
 
-/* How losers choose among the placements that have room. The first attempts are in this order. */
-enum choosing {
-	BY_SCORE,
-	AS_LAST_TIME, /* keeps a plan that an earlier decision drew, while it is carried out */
-	BY_LOT,
-};
-
 struct planner {
 	const struct snapshot *snapshot;
 	const struct node_usage *present;
 	struct packing_item *items; /* the busiest first, unless shuffled */
 	size_t count;
-	nodemask overloaded;
+	bool memory_in_flight;	   /* such pages count twice, until their guest is read again */
 	struct node_usage planned; /* when every guest has reached its target */
 	struct move *moves;	   /* scratch */
-	enum choosing choosing;
-	unsigned short random[3];
+	struct losers_choice choice;
 	double ideal; /* the packing's value if no guest were stuck */
 };
 
+double plan_pps(const struct guest_state *guest)
+{
+	return steady_value(&guest->history.pps, guest->pps);
+}
+
 bool plan_is_busy(const struct thresholds *limits, const struct guest_state *guest)
 {
-	return guest->pps > limits->busy_pps;
+	return plan_pps(guest) > limits->busy_pps;
 }
 
 enum memory_reason plan_memory_obstacle(const struct snapshot *snapshot,
@@ -55,8 +53,10 @@ enum memory_reason plan_memory_obstacle(const struct snapshot *snapshot,
 
 	if (guest->memory_fixed)
 		return MEMORY_IS_FIXED;
-	if (guest->memory_refused || snapshot->limits->memory == MEMORY_OFF)
+	if (snapshot->limits->memory == MEMORY_OFF)
 		return MEMORY_DISABLED;
+	if (guest->memory_refused)
+		return MEMORY_REFUSED;
 	NODES_FOREACH(node, nodes)
 		with_cpus += snapshot->nodes[node].cpus > 0;
 	return guest->cells > 1 && with_cpus > 1 ? MEMORY_IN_CELLS : MEMORY_IS_REMOTE;
@@ -73,14 +73,31 @@ static int busiest_nic_node(const struct snapshot *snapshot, const struct guest_
 	return best;
 }
 
-/* The margin favours where a guest is, and a little, where it was last told to go. */
+static double local_pps(const struct snapshot *snapshot, const struct guest_state *guest,
+			nodemask nodes)
+{
+	return guest->pps > 0
+		       ? placement_local_pps(snapshot, guest, nodes) / guest->pps * plan_pps(guest)
+		       : 0;
+}
+
+static bool pays(const struct snapshot *snapshot, const struct guest_state *guest, nodemask nodes)
+{
+	return local_pps(snapshot, guest, nodes) > placement_price_pps(snapshot, guest, ~nodes);
+}
+
+/*
+ * An option is worth its local traffic, less the memory that must come, plus the memory that need
+ * not leave. The margin favours where a guest is, and a little, where it was last told to go.
+ */
 static void add_option(const struct snapshot *snapshot, struct packing_item *item,
 		       struct placement placement)
 {
 	const struct guest_state *guest = item->guest;
 	struct packing_option option = {
 		.placement = placement,
-		.value = placement_local_pps(snapshot, guest, placement.nodes),
+		.value = local_pps(snapshot, guest, placement.nodes) +
+			 placement_price_pps(snapshot, guest, placement.nodes),
 		.stays = placement.nodes == guest->placement.nodes,
 		.wanted = placement.nodes == guest->history.wanted.nodes,
 	};
@@ -90,6 +107,8 @@ static void add_option(const struct snapshot *snapshot, struct packing_item *ite
 		if (item->options[i].placement.nodes == placement.nodes)
 			return;
 	}
+	if (!option.stays)
+		option.value -= placement_price_pps(snapshot, guest, ~placement.nodes);
 	if (option.stays)
 		option.value = option.value * (1 + snapshot->limits->margin) + STAY_VALUE;
 	else if (option.wanted)
@@ -102,25 +121,70 @@ static void add_option(const struct snapshot *snapshot, struct packing_item *ite
 	item->options[at] = option;
 }
 
-static void make_item(const struct node_usage *usage, struct decision *decision,
+/* Threads that are held far from memory which has no room to follow do worse than free ones. */
+static bool is_stranded(const struct planner *planner, const struct guest_state *guest)
+{
+	const struct snapshot *snapshot = planner->snapshot;
+	nodemask here = guest->placement.nodes;
+
+	return here && !planner->memory_in_flight &&
+	       plan_memory_obstacle(snapshot, guest, here) == MEMORY_IS_REMOTE &&
+	       placement_memory_share(snapshot, guest, ~here) > 0.5 &&
+	       !node_usage_memory_fits(planner->present, here, guest->pool);
+}
+
+/* A guest that was moved out of the way need not be held, once its memory has followed. */
+static bool is_held_in_vain(const struct snapshot *snapshot, const struct guest_state *guest)
+{
+	struct placement here = guest->placement;
+
+	return here.nodes && plan_is_busy(snapshot->limits, guest) &&
+	       busiest_nic_node(snapshot, guest) >= 0 &&
+	       placement_nearness(snapshot, guest, here.home) <= 0 && !guest->moving_memory &&
+	       placement_memory_share(snapshot, guest, ~here.nodes) < PLAN_STRAY_SHARE;
+}
+
+/* The nodes on which a guest's memory will stay, wherever its threads go. */
+static nodemask unmoving_memory(const struct node_usage *usage, const struct guest_state *guest)
+{
+	const struct snapshot *snapshot = usage->snapshot;
+	double all = nodes_sum(guest->resident_bytes, nodes_all(snapshot));
+	nodemask here = guest->placement.nodes, nodes = 0;
+
+	if (plan_memory_obstacle(snapshot, guest, here) != MEMORY_IS_REMOTE)
+		return nodes_all(snapshot);
+	if (here && !node_usage_memory_fits(usage, here, guest->pool))
+		return nodes_all(snapshot) & ~here;
+	NODES_FOREACH(node, nodes_all(snapshot) & ~here) {
+		if (guest->resident_bytes[node] > 0 &&
+		    guest->resident_bytes[node] < PLAN_STRAY_SHARE * all)
+			nodes |= NODE_BIT(node);
+	}
+	return nodes;
+}
+
+static void make_item(const struct planner *planner, struct decision *decision,
 		      struct packing_item *item)
 {
 	const struct guest_state *guest = decision->guest;
-	const struct snapshot *snapshot = usage->snapshot;
+	const struct snapshot *snapshot = planner->snapshot;
 	nodemask here = guest->placement.nodes;
 	struct placement placement;
 
-	*item = (struct packing_item){ guest, guest->pps, guest->pool, .decision = decision };
-	if (plan_memory_obstacle(snapshot, guest, here) != MEMORY_IS_REMOTE)
-		item->keeps_memory = nodes_all(snapshot);
-	else if (here && !node_usage_memory_fits(usage, here, guest->pool))
-		item->keeps_memory = nodes_all(snapshot) & ~here;
-
-	if (here && placement_has_cpus(snapshot, guest, here))
+	*item = (struct packing_item){ guest, plan_pps(guest), guest->pool, .decision = decision,
+				       .keeps_memory = unmoving_memory(planner->present, guest) };
+	if (here && placement_has_cpus(snapshot, guest, here) && !is_stranded(planner, guest) &&
+	    !is_held_in_vain(snapshot, guest))
 		add_option(snapshot, item, guest->placement);
+	/* Where its pages are is not known until they have all moved. */
+	if (guest->moving_memory) {
+		item->keeps_cores = true;
+		return;
+	}
 	for (int node = 0; node < snapshot->node_count; node++) {
-		if (guest->nic_pps[node] > 0 && plan_is_busy(usage->snapshot->limits, guest) &&
-		    !placement_around(snapshot, guest, node, &placement))
+		if (guest->nic_pps[node] > 0 && plan_is_busy(snapshot->limits, guest) &&
+		    !placement_around(snapshot, guest, node, &placement) &&
+		    placement.nodes != here && pays(snapshot, guest, placement.nodes))
 			add_option(snapshot, item, placement);
 	}
 }
@@ -136,6 +200,8 @@ static int compare_items(const void *first, const void *second)
 
 static void gather(struct planner *planner, struct decision *decisions)
 {
+	ARRAY_FOREACH(guest, planner->snapshot->guests, planner->snapshot->guest_count)
+		planner->memory_in_flight |= guest->moving_memory;
 	ARRAY_FOREACH(decision, decisions, planner->snapshot->guest_count) {
 		const struct guest_state *guest = decision->guest;
 
@@ -149,7 +215,7 @@ static void gather(struct planner *planner, struct decision *decisions)
 			decision->reason =
 				decision->nic_node < 0 ? REASON_NIC_UNKNOWN : REASON_AT_NIC;
 		if (!guest->skip && (guest->placement.nodes || decision->reason == REASON_AT_NIC))
-			make_item(planner->present, decision, &planner->items[planner->count++]);
+			make_item(planner, decision, &planner->items[planner->count++]);
 	}
 	qsort(planner->items, planner->count, sizeof(*planner->items), compare_items);
 }
@@ -169,83 +235,10 @@ static void take_off_nodes(struct planner *planner)
 	}
 }
 
-/* The first obstacle, on the nodes `among`, to a guest that is to sit on `nodes`. */
-static enum obstacle check_planned(const struct planner *planner, const struct packing_item *item,
-				   nodemask nodes, nodemask among, double *share)
-{
-	enum obstacle obstacle = OBSTACLE_NONE;
-
-	NODES_FOREACH(node, nodes & among) {
-		struct demand cost = packing_cost(planner->snapshot, item, nodes, node);
-
-		obstacle = obstacle
-				   ?: node_usage_check(&planner->planned, node, item->pool, cost,
-						       share);
-	}
-	return obstacle;
-}
-
-static double score_way_out(struct planner *planner, const struct guest_state *guest,
-			    struct placement placement)
-{
-	const struct snapshot *snapshot = planner->snapshot;
-	bool wanted = placement.nodes == guest->history.wanted.nodes;
-
-	if (planner->choosing != BY_SCORE)
-		return wanted && planner->choosing == AS_LAST_TIME ? 1 : erand48(planner->random);
-
-	double share = placement_memory_share(snapshot, guest, placement.nodes);
-	double score = MAX(share, snapshot->limits->share_floor) *
-		       placement_closeness(snapshot, guest, placement.home);
-
-	if (wanted)
-		score *= 1 + snapshot->limits->margin;
-	/* A way that is open now beats any that depends on other moves. */
-	return score +
-	       2 * node_usage_has_room(planner->present, (struct move){ guest, placement.nodes });
-}
-
-static struct placement find_way_out(struct planner *planner, const struct packing_item *item)
-{
-	struct placement best = { 0 }, way;
-	double best_score = -1;
-
-	NODES_FOREACH(node, nodes_all(planner->snapshot)) {
-		if (placement_around(planner->snapshot, item->guest, node, &way) ||
-		    check_planned(planner, item, way.nodes, way.nodes, NULL))
-			continue;
-
-		double score = score_way_out(planner, item->guest, way);
-
-		if (score > best_score) {
-			best = way;
-			best_score = score;
-		}
-	}
-	return best;
-}
-
 static void set_stuck(struct packing_item *item)
 {
 	item->keeps_cores = true;
 	item->keeps_memory = ~(nodemask)0;
-}
-
-static void place_losers(struct planner *planner)
-{
-	ARRAY_FOREACH(item, planner->items, planner->count) {
-		struct placement *target = &item->decision->target;
-
-		if (item->choice != PACKING_NONE) {
-			*target = item->options[item->choice].placement;
-			continue;
-		}
-		*target = find_way_out(planner, item);
-		NODES_FOREACH(node, target->nodes)
-			node_usage_add(&planner->planned, node, item->pool,
-				       packing_cost(planner->snapshot, item, target->nodes, node),
-				       1);
-	}
 }
 
 /* The memory that a guest has outside its placement follows in time, if it can. */
@@ -296,12 +289,23 @@ static void rehearse(struct planner *planner)
 	ARRAY_FOREACH(item, planner->items, planner->count) {
 		nodemask target = item->decision->target.nodes;
 
-		item->arrived = false;
-		if (target && target == item->guest->placement.nodes)
+		item->arrived = item->roams;
+		if (item->roams && item->guest->placement.nodes)
+			node_usage_move(&usage, (struct move){ item->guest, 0 }, 1);
+		else if (target && target == item->guest->placement.nodes)
 			arrive(&usage, item);
 	}
 	while (advance(planner, &usage))
 		;
+}
+
+/* A loser whose memory has nowhere to go can still give up its cores. */
+static void hold_back(const struct planner *planner, struct packing_item *item)
+{
+	if (item->choice == PACKING_NONE && nodes_all(planner->snapshot) & ~item->keeps_memory)
+		item->keeps_memory = ~(nodemask)0;
+	else
+		set_stuck(item);
 }
 
 /* Marks guests whose room the plan counted on in vain, from the last item up. Returns how many. */
@@ -312,7 +316,7 @@ static size_t find_stuck(struct planner *planner, size_t most)
 	rehearse(planner);
 	for (size_t i = planner->count; i-- > 0 && found < most;) {
 		if (!planner->items[i].arrived && !planner->items[i].keeps_cores) {
-			set_stuck(&planner->items[i]);
+			hold_back(planner, &planner->items[i]);
 			found++;
 		}
 	}
@@ -328,30 +332,39 @@ static bool fits_nowhere(const struct snapshot *snapshot, const struct guest_sta
 	return true;
 }
 
+/* Why a guest leaves its place, or is given one, for another's sake or for lack of room. */
+static enum reason reason_to_leave(const struct planner *planner, const struct guest_state *guest)
+{
+	nodemask here = guest->placement.nodes;
+
+	if (here && !placement_has_cpus(planner->snapshot, guest, here))
+		return REASON_OVERLOADED;
+	return is_stranded(planner, guest) ? REASON_STRANDED : REASON_DISPLACED;
+}
+
 static void give_reason(const struct planner *planner, const struct packing_item *item)
 {
+	const struct snapshot *snapshot = planner->snapshot;
 	const struct guest_state *guest = item->guest;
 	struct decision *decision = item->decision;
 	nodemask here = guest->placement.nodes, target = decision->target.nodes;
 	bool busy = decision->reason == REASON_AT_NIC;
-	struct placement at_nic;
+	struct placement at_nic = { 0 };
 
 	if (busy)
 		decision->obstacle =
-			placement_around(planner->snapshot, guest, decision->nic_node, &at_nic)
-				?: check_planned(planner, item, at_nic.nodes, ~target,
-						 &decision->obstacle_share);
-	if (item->choice == PACKING_NONE && here && target != here) {
-		bool cramped = here & planner->overloaded ||
-			       !placement_has_cpus(planner->snapshot, guest, here);
-
-		decision->reason = cramped ? REASON_OVERLOADED : REASON_DISPLACED;
-	} else if (busy && !target) {
-		decision->reason =
-			fits_nowhere(planner->snapshot, guest) ? REASON_TOO_WIDE : REASON_NO_ROOM;
-	} else if (busy && (decision->obstacle || nodes_sum(guest->nic_pps, target) == 0)) {
+			placement_around(snapshot, guest, decision->nic_node, &at_nic)
+				?: losers_check(&planner->planned, item, at_nic.nodes,
+						at_nic.nodes & ~target, &decision->obstacle_share);
+	if (item->choice == PACKING_NONE && target != here && !is_held_in_vain(snapshot, guest) &&
+	    (here || !losers_gains(snapshot, guest, decision->target)))
+		decision->reason = reason_to_leave(planner, guest);
+	else if (busy && !target && at_nic.nodes && !pays(snapshot, guest, at_nic.nodes))
+		decision->reason = REASON_LITTLE_GAIN;
+	else if (busy && !target)
+		decision->reason = fits_nowhere(snapshot, guest) ? REASON_TOO_WIDE : REASON_NO_ROOM;
+	else if (busy && (decision->obstacle || nodes_sum(guest->nic_pps, target) == 0))
 		decision->reason = REASON_NEXT_BEST;
-	}
 }
 
 static double chosen_value(const struct planner *planner)
@@ -372,12 +385,12 @@ static int make_plan(struct planner *planner)
 		for (size_t i = 0; !few && round == ROUNDS_FOR_MANY && i < planner->count; i++)
 			set_stuck(&planner->items[i]);
 		take_off_nodes(planner);
-		if (packing_solve(&planner->planned, planner->overloaded, planner->items,
-				  planner->count) < 0)
+		if (packing_solve(&planner->planned, planner->items, planner->count) < 0)
 			return -ENOMEM;
 		if (round == 1)
 			planner->ideal = chosen_value(planner);
-		place_losers(planner);
+		losers_place(planner->present, &planner->planned, planner->items, planner->count,
+			     &planner->choice);
 		if (!find_stuck(planner, few ? 1 : SIZE_MAX))
 			return 0;
 	}
@@ -385,11 +398,11 @@ static int make_plan(struct planner *planner)
 
 static int attempt_plan(struct planner *planner, const struct packing_item *gathered, int attempt)
 {
-	planner->choosing = MIN(attempt, BY_LOT);
-	for (size_t i = 0; i < ARRAY_SIZE(planner->random); i++)
-		planner->random[i] = attempt * 40503;
+	planner->choice.method = MIN(attempt, LOSERS_BY_LOT);
+	for (size_t i = 0; i < ARRAY_SIZE(planner->choice.random); i++)
+		planner->choice.random[i] = attempt * 40503;
 	for (size_t i = 0; i < planner->count; i++) {
-		size_t place = attempt ? nrand48(planner->random) % (i + 1) : i;
+		size_t place = attempt ? nrand48(planner->choice.random) % (i + 1) : i;
 
 		planner->items[i] = planner->items[place];
 		planner->items[place] = gathered[i];
@@ -423,8 +436,7 @@ int plan_targets(const struct node_usage *usage, struct decision *decisions)
 	size_t room = usage->snapshot->guest_count + 1;
 	CLEANUP(free) struct packing_item *items = reallocarray(NULL, room, sizeof(*items));
 	CLEANUP(free) struct move *moves = reallocarray(NULL, room, sizeof(*moves));
-	struct planner planner = { usage->snapshot, usage, items, .moves = moves,
-				   .overloaded = node_usage_overloaded(usage) };
+	struct planner planner = { usage->snapshot, usage, items, .moves = moves };
 
 	if (!items || !moves)
 		return -ENOMEM;
@@ -440,12 +452,12 @@ struct placement plan_start(const struct snapshot *snapshot, const struct guest_
 			    bool beside_nic_only)
 {
 	struct placement best = { 0 }, placement;
-	double best_score = 0;
+	double best_score = -1;
 	struct node_usage usage;
 
 	node_usage_init(&usage, snapshot);
 	for (int node = 0; node < snapshot->node_count; node++) {
-		double score = placement_closeness(snapshot, guest, node);
+		double score = placement_nearness(snapshot, guest, node);
 
 		if (score <= best_score || (beside_nic_only && guest->nic_pps[node] <= 0) ||
 		    placement_around(snapshot, guest, node, &placement) ||

@@ -3,16 +3,21 @@
 
 #include "decide/plan.h"
 #include "decide/placement.h"
+#include "decide/relief.h"
 #include "common/config/units.h"
 
 #include <math.h>
 
-/* Less of a guest's memory than this is not worth a move, even when it is in another's way. */
-#define STRAY_SHARE 0.02
-/* A guest that uses fewer cores than this does not relieve a node by leaving it. */
-#define RELIEF_CORES 0.1
 #define FLAPS_MAX 40
 #define FLAP_NS (600 * NS_PER_S)
+/* Room is kept for a burst for this long. A load over this share of it counts as its return. */
+#define BURST_NS (600 * NS_PER_S)
+#define BURST_RETURN 0.8
+#define SURGE_FACTOR 1.15
+#define SURGE_CORES 0.1
+/* Each stall doubles the pause before a guest is placed again, until it has none for this long. */
+#define STALLS_MAX 6
+#define STALL_NS (7200 * NS_PER_S)
 
 const struct thresholds policy_defaults = {
 	.busy_pps = 500,
@@ -44,9 +49,7 @@ struct policy {
 	uint64_t moved_ns;  /* the latest move of any guest */
 	bool moving_memory; /* of any guest */
 	struct node_usage usage;
-	nodemask overloaded;
 	nodemask awaited; /* nodes whose memory a guest is waiting for */
-	nodemask vacated; /* nodes that a guest is due to leave */
 };
 
 void policy_smooth(double *average, double sample, uint64_t number)
@@ -118,7 +121,7 @@ struct affinities policy_affinities(const struct snapshot *snapshot,
 
 		if (guest->placement.nodes)
 			weight = guest->placement.nodes & NODE_BIT(node)
-					 ? snapshot->nodes[node].cpus
+					 ? snapshot->nodes[node].cores
 					 : 0;
 		weights += weight;
 		closeness += weight * placement_closeness(snapshot, guest, node);
@@ -153,13 +156,30 @@ static void count_flaps(const struct policy *policy, struct decision *decision)
 	}
 }
 
+static void remember_bursts(const struct policy *policy, struct decision *decision)
+{
+	struct history *history = &decision->history;
+	double cores = decision->guest->total_cores + decision->guest->waiting_cores;
+
+	steady_add(&history->cores, cores);
+	if (!within(policy, history->peak_ns, BURST_NS))
+		history->peak_cores = 0;
+	if (history->cores.mean >= BURST_RETURN * history->peak_cores) {
+		history->peak_cores = MAX(history->peak_cores, cores);
+		history->peak_ns = policy->now_ns;
+	}
+	history->gave_way = within(policy, history->shed_ns, BURST_NS);
+	if (!within(policy, history->shed_ns, STALL_NS))
+		history->stalls = 0;
+}
+
 static void keep_history(struct policy *policy, struct decision *decision)
 {
 	struct history *history = &decision->history;
 	nodemask here = decision->guest->placement.nodes;
 
-	if (!(here & policy->overloaded) || !history->calm_ns)
-		history->calm_ns = policy->now_ns;
+	steady_add(&history->pps, decision->guest->pps);
+	remember_bursts(policy, decision);
 	if (plan_is_busy(policy->limits, decision->guest) || !history->busy_ns)
 		history->busy_ns = policy->now_ns;
 	count_flaps(policy, decision);
@@ -167,7 +187,6 @@ static void keep_history(struct policy *policy, struct decision *decision)
 		history->wanted_ns = policy->now_ns;
 	history->wanted = decision->target;
 	history->pending = decision->target.nodes != here;
-	policy->vacated |= here & ~decision->target.nodes;
 }
 
 static void release(struct policy *policy, struct decision *decision, enum reason reason)
@@ -176,6 +195,15 @@ static void release(struct policy *policy, struct decision *decision, enum reaso
 	decision->target = (struct placement){ 0 };
 	decision->reason = reason;
 	decision->history.moved_ns = policy->now_ns;
+	decision->history.wanted = decision->target;
+	decision->history.pending = false;
+}
+
+/* Whether a burst has begun that the guest's average has yet to show. */
+static bool is_surging(const struct guest_state *guest)
+{
+	return guest->latest_cores + guest->latest_waiting >
+	       SURGE_FACTOR * (guest->total_cores + guest->waiting_cores) + SURGE_CORES;
 }
 
 static enum delay find_delay(struct policy *policy, const struct decision *decision)
@@ -195,9 +223,12 @@ static enum delay find_delay(struct policy *policy, const struct decision *decis
 	if (guest->acting)
 		return DELAY_ACTING;
 	if (within(policy, decision->history.wanted_ns,
-		   wait_ns + decision->history.flaps * limits->confirm_ns))
+		   wait_ns + decision->history.flaps * limits->confirm_ns) ||
+	    (move.nodes && is_surging(guest)))
 		return DELAY_CONFIRMING;
 	if (guest->backing_off ||
+	    (!here && within(policy, decision->history.shed_ns,
+			     limits->cooldown_ns << decision->history.stalls)) ||
 	    (!(here && cramped) && within(policy, decision->history.moved_ns, limits->cooldown_ns)))
 		return DELAY_COOLING;
 	if (node_usage_has_room(&policy->usage, move))
@@ -219,6 +250,8 @@ static void decide_threads(struct policy *policy, struct decision *decision)
 	const struct guest_state *guest = decision->guest;
 	bool idle = !guest->acting && !guest->backing_off;
 
+	if (decision->action)
+		return;
 	if (guest->placement.nodes && decision->reason == REASON_QUIET && idle &&
 	    policy->limits->release_ns &&
 	    !within(policy, decision->history.busy_ns, policy->limits->release_ns)) {
@@ -231,8 +264,7 @@ static void decide_threads(struct policy *policy, struct decision *decision)
 	if (decision->delay)
 		return;
 	start_move(policy, decision);
-	if (decision->target.nodes)
-		node_usage_move(&policy->usage, (struct move){ guest, decision->target.nodes }, 1);
+	node_usage_move(&policy->usage, (struct move){ guest, decision->target.nodes }, 1);
 }
 
 static int compare_moves(const void *first, const void *second)
@@ -263,28 +295,29 @@ static int decide_trades(struct policy *policy)
 	return 0;
 }
 
-/* If no other node can take guests off an overloaded one, the scheduler gets them back, singly. */
-static void shed_one(struct policy *policy)
+/* Only threads are let go, so giving way costs no page moves, and neither does coming back. */
+static int give_way(struct policy *policy)
 {
-	uint64_t displace_ns = policy->limits->displace_ns;
-	struct decision *least = NULL;
+	CLEANUP(free) enum relief *reliefs = calloc(policy->count + 1, sizeof(*reliefs));
 
-	ARRAY_FOREACH(decision, policy->decisions, policy->count) {
-		const struct guest_state *guest = decision->guest;
-		nodemask here = guest->placement.nodes;
+	if (!reliefs)
+		return -ENOMEM;
+	relief_choose(&policy->usage, reliefs);
+	for (size_t i = 0; i < policy->count; i++) {
+		struct decision *decision = &policy->decisions[i];
+		struct history *history = &decision->history;
 
-		if (within(policy, guest->history.shed_ns, displace_ns))
-			return;
-		if (here && !(here & policy->vacated) && !guest->skip && !guest->acting &&
-		    !guest->backing_off && guest->total_cores >= RELIEF_CORES &&
-		    !within(policy, decision->history.calm_ns, MAX(displace_ns, 1)) &&
-		    (!least || guest->pps < least->guest->pps))
-			least = decision;
+		/* A release that has just failed is not tried at every sample. */
+		if (!reliefs[i] || decision->guest->acting ||
+		    (decision->guest->backing_off &&
+		     within(policy, history->shed_ns, policy->limits->displace_ns)))
+			continue;
+		release(policy, decision, REASON_OVERLOADED);
+		history->shed_ns = policy->now_ns;
+		history->gave_way = true;
+		history->stalls = MIN(history->stalls + (reliefs[i] == RELIEF_STALLED), STALLS_MAX);
 	}
-	if (least) {
-		release(policy, least, REASON_OVERLOADED);
-		least->history.shed_ns = policy->now_ns;
-	}
+	return 0;
 }
 
 /* Short of memory now, or promised more than there is. */
@@ -299,6 +332,21 @@ static bool runs_short(const struct policy *policy, const struct guest_state *gu
 	if (!policy->moving_memory && promised > capacity + 64)
 		return true;
 	return !guest->pool && used > capacity * policy->limits->memory_short;
+}
+
+/* Pages that the counters show to be cold, or that would not repay the move, may stay away. */
+static bool has_drifted(const struct snapshot *snapshot, const struct guest_state *guest)
+{
+	double limit = snapshot->limits->memory_drift;
+	double away = placement_memory_share(snapshot, guest, ~guest->placement.nodes);
+	struct accesses accesses;
+
+	if (policy_accesses(snapshot, guest, &accesses) == ACCESS_COUNTERS &&
+	    accesses.remote <= limit * (accesses.local + accesses.remote))
+		return false;
+	return away > limit && plan_is_busy(snapshot->limits, guest) &&
+	       away * plan_pps(guest) >
+		       placement_price_pps(snapshot, guest, ~guest->placement.nodes);
 }
 
 static enum memory_reason find_memory_reason(const struct policy *policy,
@@ -319,9 +367,13 @@ static enum memory_reason find_memory_reason(const struct policy *policy,
 		return reason;
 	policy_accesses(snapshot, guest, &accesses);
 	if (!is_remote(policy->limits, &accesses)) {
-		if (placement_memory_share(snapshot, guest, policy->awaited & ~here) < STRAY_SHARE)
+		if (placement_memory_share(snapshot, guest, policy->awaited & ~here) >=
+		    PLAN_STRAY_SHARE)
+			reason = MEMORY_IN_THE_WAY;
+		else if (has_drifted(snapshot, guest))
+			reason = MEMORY_HAS_DRIFTED;
+		else
 			return MEMORY_IS_LOCAL;
-		reason = MEMORY_IN_THE_WAY;
 	}
 	return node_usage_memory_fits(&policy->usage, here, guest->pool) ? reason : MEMORY_NO_ROOM;
 }
@@ -329,7 +381,8 @@ static enum memory_reason find_memory_reason(const struct policy *policy,
 static bool may_bind(const struct policy *policy, const struct decision *decision)
 {
 	/* Counters need a moment to see the new placement. */
-	return (decision->memory == MEMORY_IS_REMOTE || decision->memory == MEMORY_IN_THE_WAY) &&
+	return (decision->memory == MEMORY_IS_REMOTE || decision->memory == MEMORY_IN_THE_WAY ||
+		decision->memory == MEMORY_HAS_DRIFTED) &&
 	       !decision->guest->backing_off &&
 	       decision->target.nodes == decision->guest->placement.nodes &&
 	       !within(policy, decision->history.moved_ns, policy->limits->confirm_ns) &&
@@ -371,11 +424,12 @@ int policy_decide(const struct snapshot *snapshot, uint64_t now_ns, struct decis
 		policy.moving_memory |= guest->moving_memory;
 	}
 	node_usage_init(&policy.usage, snapshot);
-	policy.overloaded = node_usage_overloaded(&policy.usage);
 	if (plan_targets(&policy.usage, decisions) < 0)
 		return -ENOMEM;
 	ARRAY_FOREACH(decision, decisions, policy.count)
 		keep_history(&policy, decision);
+	if (give_way(&policy) < 0)
+		return -ENOMEM;
 	/* Plans go by averages, but nothing is moved into a surge that they have yet to show. */
 	NODES_FOREACH(node, nodes_all(snapshot))
 		policy.usage.cores[node] += MAX(
@@ -384,7 +438,6 @@ int policy_decide(const struct snapshot *snapshot, uint64_t now_ns, struct decis
 		decide_threads(&policy, decision);
 	if (decide_trades(&policy) < 0)
 		return -ENOMEM;
-	shed_one(&policy);
 	decide_memory(&policy);
 	return 0;
 }

@@ -62,7 +62,7 @@ static void track(const struct recording *recording, json_t *section, const char
 
 static json_t *open_guest(struct recording *recording, const json_t *guest)
 {
-	json_t *section = new_section(recording->guests, json_get_text(guest, "uuid")), *bytes;
+	json_t *section = new_section(recording->guests, json_get_text(guest, "uuid")), *amount;
 	const json_t *runs_on = json_array_get(json_object_get(guest, "running_on"), 0);
 	char name[SCENARIO_NAME_MAX];
 	const char *id;
@@ -81,12 +81,16 @@ static json_t *open_guest(struct recording *recording, const json_t *guest)
 		add_line(section, "vfio = yes");
 	if (json_get_bool(guest, "left_alone"))
 		add_line(section, "pinned = yes");
+	json_object_foreach(json_object_get(guest, "range_cores"), id, amount) {
+		if (json_number_value(amount) > 0)
+			add_line(section, "range = %.0f on %s", json_number_value(amount), id);
+	}
 	if (runs_on)
 		add_line(section, "runs_on = %.0f", json_number_value(runs_on));
-	json_object_foreach(json_object_get(guest, "resident_bytes"), id, bytes) {
-		if (json_number_value(bytes) > 0)
+	json_object_foreach(json_object_get(guest, "resident_bytes"), id, amount) {
+		if (json_number_value(amount) > 0)
 			add_line(section, "resident = %.0fKiB on %s",
-				 json_number_value(bytes) / 1024, id);
+				 json_number_value(amount) / 1024, id);
 	}
 	return section;
 }
@@ -101,13 +105,25 @@ static void track_guest(struct recording *recording, const json_t *guest)
 	if (!section && strcmp(json_get_text(guest, "state"), "starting") == 0)
 		return;
 	section = section ?: open_guest(recording, guest);
-	track(recording, section, "cpu", "", json_get_number(guest, "cores"), 0.02);
+	track(recording, section, "cpu", "",
+	      json_get_number(guest, "cores") + json_get_number(guest, "waiting_cores"), 0.02);
 	json_object_foreach(json_object_get(guest, "pps_by_node"), id, pps) {
 		snprintf(suffix, sizeof(suffix), " on node%s", id);
 		track(recording, section, "traffic", suffix, json_number_value(pps), 10);
 		unknown -= json_number_value(pps);
 	}
 	track(recording, section, "traffic", " on unknown", unknown, 10);
+}
+
+static void add_node_list(json_t *section, const json_t *node, const char *key)
+{
+	const json_t *list = json_object_get(node, key);
+	struct cpuset ids = { 0 };
+
+	for (size_t i = 0; i < json_array_size(list); i++)
+		cpuset_add(&ids, json_integer_value(json_array_get(list, i)));
+	if (cpuset_count(&ids) > 1)
+		add_line(section, "%s = %s", key, cpuset_text(&ids).text);
 }
 
 static json_t *open_node(struct recording *recording, const char *id, const json_t *node)
@@ -122,6 +138,12 @@ static json_t *open_node(struct recording *recording, const char *id, const json
 	add_line(section, "node = %s", id);
 	add_line(section, "[node %s]", id);
 	add_line(section, "cpus = %.0f", json_get_number(node, "usable_cpus"));
+	if (json_get_number(node, "usable_cores") > 0)
+		add_line(section, "cores = %.0f", json_get_number(node, "usable_cores"));
+	if (json_get_number(node, "pinned_cores") > 0)
+		add_line(section, "pinned_cores = %.0f", json_get_number(node, "pinned_cores"));
+	add_node_list(section, node, "socket");
+	add_node_list(section, node, "cache");
 	add_line(section, "memory = %.0fMiB", json_get_number(node, "memory_bytes") / 0x1p20);
 	add_line(section, "huge_pages = %.0fMiB", json_get_number(node, "huge_bytes") / 0x1p20);
 	add_line(section, "distances =%s", distances);

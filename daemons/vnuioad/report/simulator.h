@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Runs the real policy against a model of a host, one simulated second a step. Threads move at
- * once, memory at SIMULATOR_BYTES_PER_S, and accesses follow resident pages.
+ * once, memory at SIMULATOR_BYTES_PER_S, and accesses follow resident pages. report/scheduler.h
+ * shares out the CPUs.
  */
 #pragma once
 
-#include "config/scenario.h"
+#include "report/scheduler.h"
 
 #define SIMULATOR_BYTES_PER_S 0x1p30
 
 struct simulator {
 	const struct scenario *scenario;
+	/* policy_decide(), unless a benchmark puts another policy in its place. */
+	int (*decide)(const struct snapshot *snapshot, uint64_t now_ns, struct decision *decisions);
 	uint64_t elapsed_ns;
 	/* The last decision: what the policy saw, through noise and smoothing, and what it said. */
 	struct snapshot seen;
@@ -18,6 +21,7 @@ struct simulator {
 	/* The true loads, placements and memory at that moment, before its actions took effect. */
 	struct snapshot truth;
 
+	struct cpu_demand *demands; /* by guest */
 	double other_cores[NODES_MAX], other_bytes[NODES_MAX];
 	double (*nic_pps)[TOPOLOGY_NICS_MAX]; /* by guest and NIC */
 	size_t next_change;

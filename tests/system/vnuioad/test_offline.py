@@ -94,7 +94,7 @@ def test_machine_without_node_0(tmp_path):
 
 def test_example_scenario():
     result = ask("simulate", EXAMPLE)
-    assert [guest["nodes"] for guest in result["guests"]] == [[0], [1], []]
+    assert [guest["nodes"] for guest in result["guests"]] == [[], [1], []]
     assert result["local_pps"] == 300000
 
 

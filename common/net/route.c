@@ -56,6 +56,20 @@ static bool means_no_route(int error)
 	       error == -EINVAL || error == -EOPNOTSUPP;
 }
 
+int route_vrf(void)
+{
+	static _Atomic int known = -1;
+
+	if (known < 0) {
+		CLEANUP(close) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+		int ifindex = 0;
+
+		getsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &ifindex, &(socklen_t){ sizeof(ifindex) });
+		known = ifindex;
+	}
+	return known;
+}
+
 int route_lookup(struct netlink *netlink, const struct address *to, enum route_view view,
 		 struct route *route)
 {
@@ -64,10 +78,12 @@ int route_lookup(struct netlink *netlink, const struct address *to, enum route_v
 		.rtm_dst_len = 8 * address_raw_size(to),
 		.rtm_flags = view,
 	};
+	struct nl_msg *request = netlink_request(netlink, RTM_GETROUTE, 0, &header, sizeof(header));
 
 	*route = (struct route){};
-	nla_put(netlink_request(netlink, RTM_GETROUTE, 0, &header, sizeof(header)), RTA_DST,
-		address_raw_size(to), address_raw(to));
+	nla_put(request, RTA_DST, address_raw_size(to), address_raw(to));
+	if (route_vrf())
+		nla_put_u32(request, RTA_OIF, route_vrf());
 
 	int status = netlink_ask(netlink, read_route, route);
 

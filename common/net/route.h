@@ -29,6 +29,9 @@ enum route_view {
 	ROUTE_ENTRY = RTM_F_FIB_MATCH, /* the entry of the routing table that it would match */
 };
 
+/* The ifindex of the VRF that this process runs in, as by "ip vrf exec", or 0. Lookups go there. */
+int route_vrf(void);
+
 int route_lookup(struct netlink *netlink, const struct address *to, enum route_view view,
 		 struct route *route);
 /* The entry of IPv4's default route, or else of IPv6's. */

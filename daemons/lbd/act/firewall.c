@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/firewall.h"
 
-#include "common/array.h"
+#include "act/fib_device.h"
 #include "common/log.h"
+#include "common/net/route.h"
+
+#include "lb.skel.h"
 
 #include <linux/netfilter/nfnetlink.h>
 
@@ -35,49 +38,85 @@ void firewall_close(struct firewall *firewall)
 	netlink_close(firewall->netfilter);
 	netlink_close(firewall->monitor);
 	netlink_close(firewall->ipsec_monitor);
-	free(firewall->ipsec.items);
+	free(firewall->causes.ipsec.items);
+	slow_way_clear(&firewall->slow_way);
 }
 
 void firewall_start(struct firewall *firewall, const struct datapath *datapath)
 {
 	firewall->state = datapath->tables.state;
+	firewall->slow_fd = bpf_map__fd(datapath->skeleton->maps.lb_slow);
 	firewall->state->obeys |= !datapath->adopted;
 	firewall->state->unguarded_until = 0;
 }
 
-static void warn_of_ipsec(struct firewall *firewall, const struct config *config)
+static int sync_lookups(struct firewall *firewall, const struct config *config,
+			const struct network *network, struct error *error)
 {
-	ARRAY_FOREACH(policy, firewall->ipsec.items, firewall->ipsec.count) {
-		ARRAY_FOREACH(service, config->services, config->service_count) {
-			if (!policy->forbids_clear ||
-			    !ipsec_covers(policy, &service->listen, service->protocol))
-				continue;
-			if (!firewall->ipsec_logged)
-				log_warning(
-					"[service %s]: an IPsec policy covers its clients in %s, and lbd cannot encrypt, so it refuses them",
-					service->name, prefix_text(&policy->client).text);
-			firewall->ipsec_logged = true;
-			return;
-		}
-	}
-	firewall->ipsec_logged = false;
+	int ifindex = fib_device_ensure(config, network, error);
+
+	if (ifindex < 0 || routing_read(&firewall->causes.routing, error) < 0)
+		return -EIO;
+	firewall->state->fib_ifindex = ifindex;
+	firewall->state->vrf_ifindex = route_vrf();
+	firewall->state->by_ports = firewall->causes.routing.by_ports || routing_hashes_ports();
+	return 0;
+}
+
+/* The tables come first, since a packet that is sent the slow way needs them. */
+static int obey(struct firewall *firewall, const struct config *config,
+		const struct network *network, struct error *error)
+{
+	const struct slow_causes *causes = &firewall->causes;
+	CLEAR(slow_way_clear) struct slow_way way = {};
+
+	if (slow_way_plan(&way, causes, config) < 0)
+		return error_no_memory(error);
+
+	struct nftables_wish wish = {
+		config,
+		network,
+		&causes->ipsec,
+		.vrf_ifindex = route_vrf(),
+		.slow = way.cause,
+		.conntrack = way.cause && causes->uses.conntrack,
+		.before_ipvs = !firewall->of_nftables.late && !access("/proc/self/net/ip_vs", F_OK),
+	};
+	int result = nftables_sync(&firewall->tables, firewall->netfilter, &wish, error);
+
+	result = slow_way_apply(&way, &firewall->slow_way, firewall->slow_fd, error) ?: result;
+	firewall->state->slow = firewall->slow_way.cause != NULL;
+	return result;
+}
+
+static int bypass(struct firewall *firewall, struct error *error)
+{
+	firewall->state->slow = false;
+	nftables_forget(&firewall->tables);
+	if (nftables_remove(error) < 0)
+		return -EIO;
+	firewall->state->obeys = false;
+	return 0;
 }
 
 int firewall_sync(struct firewall *firewall, const struct config *config,
 		  const struct network *network, struct error *error)
 {
-	if (config->firewall == FIREWALL_OBEY) {
-		struct nftables_wish wish = { config, network, &firewall->ipsec };
+	int result = sync_lookups(firewall, config, network, error);
 
-		firewall->stale =
-			nftables_sync(&firewall->tables, firewall->netfilter, &wish, error) < 0;
-		warn_of_ipsec(firewall, config);
-	} else {
-		nftables_forget(&firewall->tables);
-		firewall->stale = nftables_remove(error) < 0;
-		firewall->state->obeys &= firewall->stale;
-	}
-	return firewall->stale ? -EIO : 0;
+	if (config->firewall == FIREWALL_OBEY)
+		result = obey(firewall, config, network, error) ?: result;
+	else
+		result = bypass(firewall, error) ?: result;
+	firewall->stale = result < 0;
+	return result;
+}
+
+int firewall_check(const struct firewall *firewall, const struct config *config,
+		   struct error *error)
+{
+	return config->firewall == FIREWALL_OBEY ? slow_way_check(&firewall->causes, config, error)
+						 : 0;
 }
 
 bool firewall_notice(struct firewall *firewall)
@@ -92,34 +131,67 @@ bool firewall_notice(struct firewall *firewall)
 	return true;
 }
 
-/* Returns whether a policy may stop a client. */
+/* These three return whether a cause for the slow way has changed. */
 static bool survey_ipsec(struct firewall *firewall)
 {
-	if (firewall->ipsec_monitor &&
-	    (netlink_drain(firewall->ipsec_monitor) || firewall->ipsec_changed)) {
-		firewall->ipsec_changed = ipsec_read(&firewall->ipsec) < 0;
-		firewall->stale = true;
-		return firewall->ipsec_changed || firewall->ipsec.count;
-	}
-	return firewall->ipsec.count;
+	if (!firewall->ipsec_monitor ||
+	    (!netlink_drain(firewall->ipsec_monitor) && !firewall->ipsec_changed))
+		return false;
+	firewall->ipsec_changed = ipsec_read(&firewall->causes.ipsec) < 0;
+	return true;
+}
+
+/* What a reload takes away for a moment must stay, or a flow would lose its conntrack entry. */
+static bool survey_rules(struct firewall *firewall, bool legacy, uint64_t now_ns)
+{
+	struct ruleset_uses *known = &firewall->causes.uses;
+
+	if (now_ns < firewall->next_rules_ns || (!firewall->rules_changed && !legacy))
+		return false;
+
+	struct ruleset_uses uses = ruleset_uses(firewall->netfilter);
+
+	firewall->next_rules_ns = now_ns + SURVEY_SHARE * (units_now_ns() - now_ns);
+	if (!uses.conntrack && known->conntrack && !firewall->of_nftables.filters && !legacy &&
+	    now_ns < firewall->filters_until_ns)
+		return false;
+	firewall->rules_changed = false;
+	if (ruleset_uses_equal(&uses, known))
+		return false;
+	*known = uses;
+	return true;
+}
+
+static bool survey_marks(struct firewall *firewall, bool marks, uint64_t now_ns)
+{
+	bool before = firewall->causes.marks;
+
+	if (marks)
+		firewall->marks_until_ns = now_ns + RELOAD_NS;
+	firewall->causes.marks = now_ns < firewall->marks_until_ns;
+	return firewall->causes.marks != before;
 }
 
 bool firewall_survey(struct firewall *firewall)
 {
 	uint64_t now_ns = units_now_ns(), lease = lb_now_exact() + LB_TICKS(LEASE_NS);
-	bool claimed = firewall->claims;
+	bool claimed = firewall->claims, late = firewall->of_nftables.late;
 
 	if (now_ns < firewall->next_survey_ns)
 		return false;
 	if (firewall->changed)
 		firewall->of_nftables = ruleset_of_nftables(firewall->netfilter);
+	firewall->rules_changed |= firewall->changed;
 	firewall->changed = false;
 
 	struct ruleset legacy = ruleset_of_legacy();
-	bool ipsec = survey_ipsec(firewall);
+	bool changed = survey_ipsec(firewall);
 	uint64_t took_ns = units_now_ns() - now_ns;
 
-	if (ipsec || legacy.filters || firewall->of_nftables.filters) {
+	changed |= survey_rules(firewall, legacy.filters, units_now_ns());
+	changed |= survey_marks(firewall, legacy.marks || firewall->of_nftables.marks, now_ns);
+	if (firewall->ipsec_changed || firewall->causes.ipsec.count || legacy.filters ||
+	    firewall->of_nftables.filters) {
 		firewall->filters_until_ns = now_ns + RELOAD_NS;
 		firewall->next_survey_ns = now_ns + MIN(SURVEY_SHARE * took_ns, LEASE_NS);
 	}
@@ -129,8 +201,10 @@ bool firewall_survey(struct firewall *firewall)
 	if (firewall->state) {
 		firewall->state->disguises = !firewall->of_nftables.at_ingress;
 		firewall->state->unguarded_until = now_ns < firewall->filters_until_ns ? 0 : lease;
+		firewall->state->by_ports =
+			firewall->causes.routing.by_ports || routing_hashes_ports();
 	}
-	return firewall->claims != claimed;
+	return changed || firewall->claims != claimed || firewall->of_nftables.late != late;
 }
 
 /* A packet that comes back even later leaves a debt, which the next drop pays. */

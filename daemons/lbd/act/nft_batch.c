@@ -2,6 +2,7 @@
 #include "act/nft_batch.h"
 
 #include <linux/netfilter/nfnetlink.h>
+#include <linux/xfrm.h>
 
 /* Any rule fits in the room that is left when a list of elements is broken off. */
 #define MESSAGE_BYTES 32768
@@ -131,12 +132,23 @@ void nft_add_plain_chain(struct nft_batch *batch, const char *name)
 	nla_put_string(batch->message, NFTA_CHAIN_NAME, name);
 }
 
-void nft_add_chain(struct nft_batch *batch, const char *name, uint32_t hook, int32_t priority)
+static void add_base_chain(struct nft_batch *batch, const char *name, const char *type,
+			   uint32_t hook, int32_t priority)
 {
 	nft_add_plain_chain(batch, name);
-	nla_put_string(batch->message, NFTA_CHAIN_TYPE, "filter");
+	nla_put_string(batch->message, NFTA_CHAIN_TYPE, type);
 	batch->list = nla_nest_start(batch->message, NFTA_CHAIN_HOOK | NLA_F_NESTED);
 	put_numbers(batch, NUMBERS({ NFTA_HOOK_HOOKNUM, hook }, { NFTA_HOOK_PRIORITY, priority }));
+}
+
+void nft_add_chain(struct nft_batch *batch, const char *name, uint32_t hook, int32_t priority)
+{
+	add_base_chain(batch, name, "filter", hook, priority);
+}
+
+void nft_add_route_chain(struct nft_batch *batch, const char *name, int32_t priority)
+{
+	add_base_chain(batch, name, "route", NF_INET_LOCAL_OUT, priority);
 }
 
 void nft_add_rule(struct nft_batch *batch)
@@ -197,6 +209,20 @@ void nft_load_value(struct nft_batch *batch, int word, const void *value, uint32
 	end_expression(batch, expression);
 }
 
+void nft_load_conntrack(struct nft_batch *batch, enum nft_ct_keys key)
+{
+	put_expression(batch, "ct", NUMBERS({ NFTA_CT_KEY, key }, { NFTA_CT_DREG, NFT_REG32_00 }));
+}
+
+void nft_load_ipsec(struct nft_batch *batch, enum nft_xfrm_keys key)
+{
+	struct expression expression = begin_expression(
+		batch, "xfrm", NUMBERS({ NFTA_XFRM_KEY, key }, { NFTA_XFRM_DREG, NFT_REG32_00 }));
+
+	nla_put_u8(batch->message, NFTA_XFRM_DIR, XFRM_POLICY_IN);
+	end_expression(batch, expression);
+}
+
 void nft_bitwise(struct nft_batch *batch, const void *mask, const void *flip, uint32_t bytes)
 {
 	struct expression expression = begin_expression(batch, "bitwise",
@@ -228,6 +254,21 @@ void nft_unless_equal(struct nft_batch *batch, const void *value, uint32_t bytes
 	compare(batch, NFT_CMP_NEQ, value, bytes);
 }
 
+void nft_if_port_within(struct nft_batch *batch, uint16_t first, uint16_t last)
+{
+	compare(batch, NFT_CMP_GTE, &(uint16_t){ htons(first) }, sizeof(first));
+	compare(batch, NFT_CMP_LTE, &(uint16_t){ htons(last) }, sizeof(last));
+}
+
+/* The comparison always holds. nft(8) could not read the rule back without one. */
+void nft_if_socket(struct nft_batch *batch)
+{
+	put_expression(batch, "socket",
+		       NUMBERS({ NFTA_SOCKET_KEY, NFT_SOCKET_TRANSPARENT },
+			       { NFTA_SOCKET_DREG, NFT_REG32_00 }));
+	compare(batch, NFT_CMP_LTE, &(uint8_t){ 1 }, sizeof(uint8_t));
+}
+
 void nft_if_in_set(struct nft_batch *batch, const char *name)
 {
 	struct expression expression =
@@ -241,6 +282,22 @@ void nft_store_meta(struct nft_batch *batch, uint32_t key)
 {
 	put_expression(batch, "meta",
 		       NUMBERS({ NFTA_META_KEY, key }, { NFTA_META_SREG, NFT_REG32_00 }));
+}
+
+void nft_store_transport(struct nft_batch *batch, uint32_t offset, const void *value,
+			 uint32_t bytes)
+{
+	nft_load_value(batch, 0, value, bytes);
+	put_expression(batch, "payload",
+		       NUMBERS({ NFTA_PAYLOAD_SREG, NFT_REG32_00 },
+			       { NFTA_PAYLOAD_BASE, NFT_PAYLOAD_TRANSPORT_HEADER },
+			       { NFTA_PAYLOAD_OFFSET, offset }, { NFTA_PAYLOAD_LEN, bytes }));
+}
+
+void nft_store_zone(struct nft_batch *batch)
+{
+	put_expression(batch, "ct",
+		       NUMBERS({ NFTA_CT_KEY, NFT_CT_ZONE }, { NFTA_CT_SREG, NFT_REG32_00 }));
 }
 
 void nft_tproxy(struct nft_batch *batch)
@@ -257,7 +314,7 @@ void nft_duplicate(struct nft_batch *batch, int device_word)
 			       { NFTA_DUP_SREG_DEV, NFT_REG32_00 + device_word }));
 }
 
-void nft_verdict(struct nft_batch *batch, uint32_t code)
+static void put_verdict(struct nft_batch *batch, uint32_t code, const char *chain)
 {
 	struct expression expression = begin_expression(
 		batch, "immediate", NUMBERS({ NFTA_IMMEDIATE_DREG, NFT_REG_VERDICT }));
@@ -265,7 +322,19 @@ void nft_verdict(struct nft_batch *batch, uint32_t code)
 	struct nlattr *verdict = nla_nest_start(batch->message, NFTA_DATA_VERDICT | NLA_F_NESTED);
 
 	put_numbers(batch, NUMBERS({ NFTA_VERDICT_CODE, code }));
+	if (chain)
+		nla_put_string(batch->message, NFTA_VERDICT_CHAIN, chain);
 	nla_nest_end(batch->message, verdict);
 	nla_nest_end(batch->message, data);
 	end_expression(batch, expression);
+}
+
+void nft_jump(struct nft_batch *batch, const char *chain)
+{
+	put_verdict(batch, NFT_JUMP, chain);
+}
+
+void nft_verdict(struct nft_batch *batch, uint32_t code)
+{
+	put_verdict(batch, code, NULL);
 }

@@ -39,6 +39,8 @@ void nft_add_element(struct nft_batch *batch, const void *key, uint32_t key_byte
 
 /* A filter chain that accepts by default. Rules follow their chain, and expressions their rule. */
 void nft_add_chain(struct nft_batch *batch, const char *name, uint32_t hook, int32_t priority);
+/* One in the output hook, after which a packet whose mark it changed is routed anew. */
+void nft_add_route_chain(struct nft_batch *batch, const char *name, int32_t priority);
 /* One that is on no hook. */
 void nft_add_plain_chain(struct nft_batch *batch, const char *name);
 void nft_add_rule(struct nft_batch *batch);
@@ -48,15 +50,26 @@ void nft_load_meta(struct nft_batch *batch, int word, uint32_t key);
 void nft_load_payload(struct nft_batch *batch, int word, uint32_t base, uint32_t offset,
 		      uint32_t bytes);
 void nft_load_value(struct nft_batch *batch, int word, const void *value, uint32_t bytes);
+void nft_load_conntrack(struct nft_batch *batch, enum nft_ct_keys key);
+/* Of the SA that the packet came by. */
+void nft_load_ipsec(struct nft_batch *batch, enum nft_xfrm_keys key);
+/* The rule goes on only if a socket of the host is there for the packet. */
+void nft_if_socket(struct nft_batch *batch);
 /* register = register & mask ^ flip */
 void nft_bitwise(struct nft_batch *batch, const void *mask, const void *flip, uint32_t bytes);
 void nft_if_equal(struct nft_batch *batch, const void *value, uint32_t bytes);
 void nft_unless_equal(struct nft_batch *batch, const void *value, uint32_t bytes);
+void nft_if_port_within(struct nft_batch *batch, uint16_t first, uint16_t last);
 void nft_if_in_set(struct nft_batch *batch, const char *name);
 void nft_store_meta(struct nft_batch *batch, uint32_t key);
+/* Leaves the checksum as it is. */
+void nft_store_transport(struct nft_batch *batch, uint32_t offset, const void *value,
+			 uint32_t bytes);
+void nft_store_zone(struct nft_batch *batch);
 /* To the port in the first register. */
 void nft_tproxy(struct nft_batch *batch);
 /* To the address in the first register, by the interface in `device_word`. */
 void nft_duplicate(struct nft_batch *batch, int device_word);
-/* NF_ACCEPT or NF_DROP. */
+void nft_jump(struct nft_batch *batch, const char *chain);
+/* NF_ACCEPT, NF_DROP or NFT_RETURN. */
 void nft_verdict(struct nft_batch *batch, uint32_t code);

@@ -1,19 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/nftables.h"
 
-#include "act/nft_batch.h"
+#include "act/nft_ipsec.h"
+#include "act/nft_slow.h"
+#include "observe/ruleset.h"
 #include "common/array.h"
 #include "common/net/firewall.h"
 
+#include <netinet/icmp6.h>
 #include <netinet/ip.h>
+#include <netinet/ip_icmp.h>
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
 #include <netpacket/packet.h>
 
 #include <linux/netfilter/nfnetlink.h>
 
-#define FIRST (INT32_MIN + 1)
-#define LAST (INT32_MAX - 1) /* but for connection tracking, which would now keep its entry */
 #define DISCARD_PORT 9
 
 /* How nft(8) numbers the types of keys, and joins them. */
@@ -23,11 +25,7 @@
 #define TYPE_PORT 13
 #define TYPE_BITS 6
 
-static const struct version {
-	uint8_t family;
-	uint32_t type, address_bytes, source_at; /* the destination follows */
-	uint8_t loopback[16];
-} versions[] = {
+static const struct version versions[] = {
 	{ NFPROTO_IPV4, TYPE_IPV4, 4, offsetof(struct iphdr, saddr), { 127, 0, 0, 1 } },
 	{ NFPROTO_IPV6, TYPE_IPV6, 16, offsetof(struct ip6_hdr, ip6_src), { [15] = 1 } },
 };
@@ -78,28 +76,9 @@ static bool add_routed(struct nft_batch *batch, const struct version *version,
 	return any;
 }
 
-static void load_tag(struct nft_batch *batch, uint32_t flags)
-{
-	nft_load_meta(batch, 0, NFT_META_PRIORITY);
-	nft_bitwise(batch, &(uint32_t){ LB_TAG_MASK | flags }, &(uint32_t){ 0 }, sizeof(uint32_t));
-}
-
-static void add_tagged_rule(struct nft_batch *batch)
-{
-	nft_add_rule(batch);
-	load_tag(batch, 0);
-	nft_if_equal(batch, &(uint32_t){ LB_TAG }, sizeof(uint32_t));
-}
-
-static void load_destination(struct nft_batch *batch, const struct version *version)
-{
-	nft_load_payload(batch, 0, NFT_PAYLOAD_NETWORK_HEADER,
-			 version->source_at + version->address_bytes, version->address_bytes);
-}
-
 static void mark_if_routed(struct nft_batch *batch, const struct version *version, uint32_t mark)
 {
-	load_destination(batch, version);
+	nft_load_destination(batch, version);
 	nft_if_in_set(batch, "routed");
 	nft_load_meta(batch, 0, NFT_META_MARK);
 	nft_bitwise(batch, &(uint32_t){ ~LB_LOCAL_MARK }, &mark, sizeof(mark));
@@ -109,135 +88,76 @@ static void mark_if_routed(struct nft_batch *batch, const struct version *versio
 /* Only routing sees the mark, so the firewall can neither be misled by it nor overwrite it. */
 static void add_routing(struct nft_batch *batch, const struct version *version)
 {
-	nft_add_chain(batch, "add_mark", NF_INET_PRE_ROUTING, LAST);
+	nft_add_chain(batch, "add_mark", NF_INET_PRE_ROUTING, NFT_LAST);
 	nft_add_rule(batch);
 	mark_if_routed(batch, version, 0);
-	add_tagged_rule(batch);
+	nft_add_tagged_rule(batch, 0);
 	mark_if_routed(batch, version, LB_LOCAL_MARK);
 
-	nft_add_chain(batch, "remove_mark", NF_INET_LOCAL_IN, FIRST);
-	add_tagged_rule(batch);
+	nft_add_chain(batch, "remove_mark", NF_INET_LOCAL_IN, NFT_FIRST + 1);
+	nft_add_tagged_rule(batch, 0);
 	mark_if_routed(batch, version, 0);
 }
 
-static void hand_back(struct nft_batch *batch, const struct version *version)
+/* The host's answer to a reply that is too big for the slow way must meet the datapath. */
+static void add_too_big(struct nft_batch *batch, const struct version *version)
 {
-	int device_word = (int)version->address_bytes / NFT_REG32_SIZE;
+	bool ipv6 = version->family == NFPROTO_IPV6;
 
-	nft_load_value(batch, 0, version->loopback, version->address_bytes);
-	nft_load_value(batch, device_word, &(uint32_t){ LB_LOOPBACK_IFINDEX }, sizeof(uint32_t));
-	nft_duplicate(batch, device_word);
-	nft_verdict(batch, NF_DROP);
+	nft_add_route_chain(batch, "too_big", NFT_LAST);
+	nft_add_rule(batch);
+	nft_if_protocol(batch, ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP);
+	nft_load_payload(batch, 0, NFT_PAYLOAD_TRANSPORT_HEADER, 0, sizeof(uint8_t));
+	nft_if_equal(batch, &(uint8_t){ ipv6 ? ICMP6_PACKET_TOO_BIG : ICMP_DEST_UNREACH },
+		     sizeof(uint8_t));
+	mark_if_routed(batch, version, LB_LOCAL_MARK);
 }
 
-static void add_admission(struct nft_batch *batch, const struct version *version, bool routed)
+static void if_for_service(struct nft_batch *batch, const struct version *version)
 {
-	const uint32_t loopback = LB_LOOPBACK_IFINDEX;
 	int words = (int)version->address_bytes / NFT_REG32_SIZE;
 
-	nft_add_chain(batch, "admit", NF_INET_LOCAL_IN, LAST);
-	/* A copy that the datapath did not pick up would go round for ever. */
-	add_tagged_rule(batch);
-	nft_load_meta(batch, 0, NFT_META_IIF);
-	nft_if_equal(batch, &loopback, sizeof(loopback));
-	nft_verdict(batch, NF_DROP);
-
-	/* A packet that the firewall has redirected is no longer ours. */
-	add_tagged_rule(batch);
-	load_destination(batch, version);
+	nft_load_destination(batch, version);
 	nft_load_meta(batch, words, NFT_META_L4PROTO);
 	nft_load_payload(batch, words + 1, NFT_PAYLOAD_TRANSPORT_HEADER,
 			 offsetof(struct udphdr, dest), sizeof(uint16_t));
 	nft_if_in_set(batch, "services");
-	hand_back(batch, version);
+}
+
+static void add_undisguising(struct nft_batch *batch, const struct version *version,
+			     const struct nftables_wish *wish)
+{
+	nft_add_chain(batch, "undisguise", NF_INET_PRE_ROUTING, NFT_FIRST);
+	if (ipsec_has_transport(wish->ipsec)) {
+		nft_ipsec_add_decrypted_rule(batch);
+		if_for_service(batch, version);
+		nft_tag(batch, LB_TAG_DECRYPTED | LB_TAG_COVERED | LB_TAG_TRACKED);
+	}
+	nft_add_tagged_rule(batch, 0);
+	nft_load_value(batch, 0, &(uint8_t){ PACKET_HOST }, sizeof(uint8_t));
+	nft_store_meta(batch, NFT_META_PKTTYPE);
+}
+
+static void add_admission(struct nft_batch *batch, const struct version *version,
+			  const struct nftables_wish *wish, bool routed)
+{
+	nft_add_chain(batch, "admit", NF_INET_LOCAL_IN,
+		      wish->before_ipvs ? RULESET_BEFORE_IPVS : NFT_LAST);
+	nft_drop_looping(batch);
+	nft_ipsec_check(batch, wish->ipsec);
+	nft_add_tagged_rule(batch, LB_TAG_KNOWN);
+	nft_jump(batch, "passed");
+
+	/* A packet that the firewall has redirected is no longer ours. */
+	nft_add_tagged_rule(batch, 0);
+	if_for_service(batch, version);
+	nft_jump(batch, "passed");
 	if (!routed)
 		return;
-
-	nft_add_rule(batch);
-	load_tag(batch, LB_TAG_UNSERVED);
-	nft_if_equal(batch, &(uint32_t){ LB_TAG | LB_TAG_UNSERVED }, sizeof(uint32_t));
-	load_destination(batch, version);
+	nft_add_tagged_rule(batch, LB_TAG_UNSERVED);
+	nft_load_destination(batch, version);
 	nft_if_in_set(batch, "routed");
-	hand_back(batch, version);
-}
-
-static void if_in_prefix(struct nft_batch *batch, uint32_t offset, const struct prefix *prefix)
-{
-	struct address mask = prefix_mask(prefix), masked = mask;
-	const uint8_t *raw = address_raw(&prefix->address);
-	uint32_t bytes = address_raw_size(&prefix->address);
-
-	if (!prefix->length)
-		return;
-	for (uint32_t i = 0; i < bytes; i++)
-		masked.bytes[i] &= raw[i];
-	nft_load_payload(batch, 0, NFT_PAYLOAD_NETWORK_HEADER, offset, bytes);
-	nft_bitwise(batch, &mask, &(struct address){}, bytes);
-	nft_if_equal(batch, &masked, bytes);
-}
-
-static void if_port(struct nft_batch *batch, uint32_t offset, uint16_t port)
-{
-	if (!port)
-		return;
-	nft_load_payload(batch, 0, NFT_PAYLOAD_TRANSPORT_HEADER, offset, sizeof(port));
-	nft_if_equal(batch, &(uint16_t){ htons(port) }, sizeof(port));
-}
-
-static void add_policy(struct nft_batch *batch, const struct version *version,
-		       const struct ipsec_policy *policy)
-{
-	nft_add_rule(batch);
-	if_in_prefix(batch, version->source_at, &policy->client);
-	if_in_prefix(batch, version->source_at + version->address_bytes, &policy->server);
-	if (policy->protocol) {
-		nft_load_meta(batch, 0, NFT_META_L4PROTO);
-		nft_if_equal(batch, &policy->protocol, sizeof(policy->protocol));
-	}
-	if_port(batch, offsetof(struct udphdr, source), policy->client_port);
-	if_port(batch, offsetof(struct udphdr, dest), policy->server_port);
-	if (policy->mark_mask) {
-		nft_load_meta(batch, 0, NFT_META_MARK);
-		nft_bitwise(batch, &policy->mark_mask, &(uint32_t){ 0 }, sizeof(policy->mark));
-		nft_if_equal(batch, &policy->mark, sizeof(policy->mark));
-	}
-	nft_verdict(batch, policy->forbids_clear ? NF_DROP : NF_ACCEPT);
-}
-
-static bool bears_on(const struct ipsec_policy *policy, const struct version *version,
-		     const struct config *config)
-{
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		if (is_of(service, version) &&
-		    ipsec_covers(policy, &service->listen, service->protocol))
-			return true;
-	}
-	return false;
-}
-
-/*
- * The kernel checks its policies only after the input hook. The datapath can neither check nor
- * encrypt the rest of a flow, so a client that they cover gets none, however its packet came.
- */
-static void add_ipsec(struct nft_batch *batch, const struct version *version,
-		      const struct nftables_wish *wish, bool outbound)
-{
-	bool begun = false;
-
-	ARRAY_FOREACH(policy, wish->ipsec->items, wish->ipsec->count) {
-		if (policy->outbound != outbound || !bears_on(policy, version, wish->config))
-			continue;
-		if (!begun) {
-			nft_add_chain(batch, outbound ? "ipsec_out" : "ipsec_in", NF_INET_LOCAL_IN,
-				      LAST - 1);
-			nft_add_rule(batch);
-			load_tag(batch, 0);
-			nft_unless_equal(batch, &(uint32_t){ LB_TAG }, sizeof(uint32_t));
-			nft_verdict(batch, NF_ACCEPT);
-		}
-		begun = true;
-		add_policy(batch, version, policy);
-	}
+	nft_jump(batch, "passed");
 }
 
 /*
@@ -273,18 +193,18 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 	nft_add_table(batch);
 	add_services(batch, version, config);
 
-	nft_add_chain(batch, "undisguise", NF_INET_PRE_ROUTING, FIRST);
-	add_tagged_rule(batch);
-	nft_load_value(batch, 0, &(uint8_t){ PACKET_HOST }, sizeof(uint8_t));
-	nft_store_meta(batch, NFT_META_PKTTYPE);
+	nft_add_tagging(batch, version);
+	nft_ipsec_add_policies(batch, version, wish->ipsec);
+	nft_slow_add_chains(batch, version, wish);
+	add_undisguising(batch, version, wish);
 
 	bool routed = add_routed(batch, version, config, wish->network);
 
 	if (routed)
 		add_routing(batch, version);
-	add_ipsec(batch, version, wish, false);
-	add_ipsec(batch, version, wish, true);
-	add_admission(batch, version, routed);
+	if (routed && wish->slow)
+		add_too_big(batch, version);
+	add_admission(batch, version, wish, routed);
 	if (has_services(config, version, IPPROTO_UDP))
 		add_reassembly(batch);
 }

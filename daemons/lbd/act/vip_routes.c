@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/vip_routes.h"
 
+#include "act/fib_device.h"
 #include "common/array.h"
 #include "common/log.h"
 
@@ -244,5 +245,5 @@ int vip_routes_clear(struct error *error)
 {
 	int result = reconcile(&(struct wishes){}, error);
 
-	return MIN(result, 0);
+	return fib_device_remove(error) ?: MIN(result, 0);
 }

@@ -32,5 +32,5 @@ int vip_routes_sync(const struct registry *registry, const struct config *config
 
 /* Removes those for announcing. Returns their number, or a negative errno. */
 int vip_routes_withdraw(struct error *error);
-/* Removes them all. */
+/* Removes them all, and the device for route lookups. */
 int vip_routes_clear(struct error *error);

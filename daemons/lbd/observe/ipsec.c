@@ -16,15 +16,19 @@ struct netlink *ipsec_monitor(void)
 	return TAKE(netlink);
 }
 
-static bool demands_transformation(struct nlattr *templates)
+static void read_templates(struct ipsec_policy *policy, struct nlattr *templates)
 {
 	const struct xfrm_user_tmpl *first = templates ? nla_data(templates) : NULL;
 
 	ARRAY_FOREACH(template, first, nla_len(templates) / sizeof(*first)) {
-		if (!template->optional)
-			return true;
+		if (template->optional)
+			continue;
+		policy->forbids_clear = policy->transforms = true;
+		policy->tunnel = template->mode != XFRM_MODE_TRANSPORT;
+		policy->reqid = template->reqid;
+		policy->spi = template->id.spi;
+		policy->tunnel_source = address_from_raw(template->family, &template->saddr);
 	}
-	return false;
 }
 
 static int add(struct ipsec_policies *policies, struct ipsec_policy policy)
@@ -58,16 +62,17 @@ static int read_policy(struct nlmsghdr *reply, void *policies)
 				   selector->dport_mask == UINT16_MAX ? ntohs(selector->dport)
 								      : 0 };
 	bool out = info.dir == XFRM_POLICY_OUT;
-	bool forbids =
-		info.action == XFRM_POLICY_BLOCK || demands_transformation(found[XFRMA_TMPL]);
+	struct ipsec_policy policy = { ends[out],   ends[!out], selector->proto, ports[out],
+				       ports[!out], mark.v,	mark.m,		 info.priority,
+				       .outbound = out, .forbids_clear = info.action == XFRM_POLICY_BLOCK };
 
+	if (!policy.forbids_clear)
+		read_templates(&policy, found[XFRMA_TMPL]);
 	/* What is not followed here widens a selector, which must never widen an exemption. */
-	if (!forbids && (selector->ifindex || (selector->sport_mask && !ports[0]) ||
-			 (selector->dport_mask && !ports[1])))
+	if (!policy.forbids_clear && (selector->ifindex || (selector->sport_mask && !ports[0]) ||
+				      (selector->dport_mask && !ports[1])))
 		return 0;
-	return add(policies, (struct ipsec_policy){ ends[out], ends[!out], selector->proto,
-						    ports[out], ports[!out], mark.v, mark.m,
-						    info.priority, out, forbids });
+	return add(policies, policy);
 }
 
 /* "ip xfrm policy setdefault in block" */
@@ -126,6 +131,15 @@ int ipsec_read(struct ipsec_policies *policies)
 	free(policies->items);
 	*policies = (struct ipsec_policies){ found.items, forbids ? found.count : 0 };
 	return 0;
+}
+
+bool ipsec_has_transport(const struct ipsec_policies *policies)
+{
+	ARRAY_FOREACH(policy, policies->items, policies->count) {
+		if (policy->transforms && !policy->tunnel)
+			return true;
+	}
+	return false;
 }
 
 bool ipsec_covers(const struct ipsec_policy *policy, const struct endpoint *server,

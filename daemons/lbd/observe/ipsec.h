@@ -14,6 +14,11 @@ struct ipsec_policy {
 	uint32_t priority;
 	bool outbound;
 	bool forbids_clear; /* it blocks, or demands a transformation */
+
+	/* What it demands of the outermost SA. Zero stands for any. */
+	bool transforms, tunnel;
+	uint32_t reqid, spi; /* the SPI in network order */
+	struct address tunnel_source;
 };
 
 /* By priority. Of each direction, the first that matches decides. */
@@ -27,6 +32,9 @@ struct netlink *ipsec_monitor(void);
 
 /* Replaces `policies`, unless it fails. Leaves none if none forbids anything. */
 int ipsec_read(struct ipsec_policies *policies);
+
+/* Whether packets may arrive in transport mode. */
+bool ipsec_has_transport(const struct ipsec_policies *policies);
 
 bool ipsec_covers(const struct ipsec_policy *policy, const struct endpoint *server,
 		  uint8_t protocol);

@@ -1,20 +1,30 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/ruleset.h"
 
+#include "common/array.h"
 #include "common/sysfs.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>
+#include <netinet/udp.h>
 
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter_ipv4/ip_tables.h>
+#include <linux/netfilter_ipv6/ip6_tables.h>
+#include <linux/netfilter/nf_tables_compat.h>
 
 #define UFW_CHAIN "ufw-not-local"
+#define NAMES_SIZE 256
 
 static bool holds(struct nlattr *attribute, uint32_t value)
 {
 	return attribute && ntohl(nla_get_u32(attribute)) == value;
+}
+
+static struct nlattr *inside(struct nlattr *nest, int type)
+{
+	return nest ? nla_find(nla_data(nest), nla_len(nest), type) : NULL;
 }
 
 static int read_chain(struct nlmsghdr *reply, void *context)
@@ -33,9 +43,8 @@ static int read_chain(struct nlmsghdr *reply, void *context)
 		return 0;
 	ruleset->ufw |= nla_strcmp(chain[NFTA_CHAIN_NAME], UFW_CHAIN) == 0;
 
-	struct nlattr *nest = chain[NFTA_CHAIN_HOOK];
-	struct nlattr *hook =
-		nest ? nla_find(nla_data(nest), nla_len(nest), NFTA_HOOK_HOOKNUM) : NULL;
+	struct nlattr *hook = inside(chain[NFTA_CHAIN_HOOK], NFTA_HOOK_HOOKNUM);
+	struct nlattr *priority = inside(chain[NFTA_CHAIN_HOOK], NFTA_HOOK_PRIORITY);
 
 	if (family == NFPROTO_NETDEV)
 		ruleset->at_ingress |= holds(hook, NF_NETDEV_INGRESS);
@@ -43,8 +52,11 @@ static int read_chain(struct nlmsghdr *reply, void *context)
 		ruleset->at_ingress |= holds(hook, NF_INET_INGRESS);
 		ruleset->filters |=
 			holds(hook, NF_INET_PRE_ROUTING) || holds(hook, NF_INET_LOCAL_IN);
+		ruleset->late |= holds(hook, NF_INET_LOCAL_IN) && priority &&
+				 (int32_t)ntohl(nla_get_u32(priority)) >= RULESET_BEFORE_IPVS;
 	}
 	ruleset->filters |= ruleset->at_ingress;
+	ruleset->marks |= chain[NFTA_CHAIN_TYPE] && nla_strcmp(chain[NFTA_CHAIN_TYPE], "route") == 0;
 	return 0;
 }
 
@@ -56,42 +68,227 @@ struct ruleset ruleset_of_nftables(struct netlink *netfilter)
 	netlink_request(netfilter, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETCHAIN, NLM_F_DUMP,
 			&every_family, sizeof(every_family));
 	if (netlink_ask(netfilter, read_chain, &ruleset) < 0)
-		ruleset.filters = ruleset.at_ingress = true;
+		ruleset.filters = ruleset.at_ingress = ruleset.late = true;
 	return ruleset;
 }
 
-/* Asking for a table makes it, so the caller has seen that there is one. */
-static bool legacy_has_ufw(void)
+/* A table is there only once someone has used it. Returns whether there may be any. */
+static bool legacy_names(bool ipv6, char names[static NAMES_SIZE])
 {
-	CLEANUP(close) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	struct ipt_getinfo info = { .name = "filter" };
-	socklen_t size = sizeof(info);
+	*names = 0;
 
-	if (fd < 0 || getsockopt(fd, IPPROTO_IP, IPT_SO_GET_INFO, &info, &size))
-		return false;
-	size = sizeof(struct ipt_get_entries) + info.size;
+	int result = sysfs_read(names, NAMES_SIZE, "/proc/self/net/%s_tables_names",
+				ipv6 ? "ip6" : "ip");
 
-	CLEANUP(free) struct ipt_get_entries *entries = malloc(size);
-
-	if (!entries)
-		return false;
-	*entries = (struct ipt_get_entries){ .name = "filter", .size = info.size };
-	return !getsockopt(fd, IPPROTO_IP, IPT_SO_GET_ENTRIES, entries, &size) &&
-	       memmem(entries->entrytable, info.size, UFW_CHAIN, sizeof(UFW_CHAIN));
+	return *names || (result < 0 && result != -ENOENT);
 }
 
-/* A table is there only once someone has used it. */
+/* The entries of a table, or NULL. Asking for one makes it. IPv6 is asked in the same way. */
+static struct ipt_get_entries *legacy_read(bool ipv6, const char *table)
+{
+	char names[NAMES_SIZE];
+
+	if (!legacy_names(ipv6, names) || !strstr(names, table))
+		return NULL;
+
+	CLEANUP(close) int fd = socket(ipv6 ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
+	struct ipt_getinfo info = {};
+	socklen_t size = sizeof(info);
+
+	snprintf(info.name, sizeof(info.name), "%s", table);
+	if (fd < 0 || getsockopt(fd, level, IPT_SO_GET_INFO, &info, &size))
+		return NULL;
+	size = sizeof(struct ipt_get_entries) + info.size;
+
+	CLEANUP(free) struct ipt_get_entries *entries = calloc(1, size);
+
+	if (!entries)
+		return NULL;
+	memcpy(entries->name, info.name, sizeof(info.name));
+	entries->size = info.size;
+	return getsockopt(fd, level, IPT_SO_GET_ENTRIES, entries, &size) ? NULL : TAKE(entries);
+}
+
+static bool legacy_mentions(bool ipv6, const char *table, const char *name)
+{
+	CLEANUP(free) struct ipt_get_entries *entries = legacy_read(ipv6, table);
+
+	return entries && memmem(entries->entrytable, entries->size, name, strlen(name) + 1);
+}
+
 struct ruleset ruleset_of_legacy(void)
 {
 	struct ruleset ruleset = {};
+	char names[NAMES_SIZE];
 
 	for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-		char tables[256] = "";
-		int result = sysfs_read(tables, sizeof(tables), "/proc/self/net/%s_tables_names",
-					ipv6 ? "ip6" : "ip");
-
-		ruleset.filters |= *tables || (result < 0 && result != -ENOENT);
-		ruleset.ufw |= !ipv6 && strstr(tables, "filter") && legacy_has_ufw();
+		if (!legacy_names(ipv6, names))
+			continue;
+		ruleset.filters = true;
+		ruleset.ufw |= !ipv6 && legacy_mentions(false, "filter", UFW_CHAIN);
+		ruleset.marks |= legacy_mentions(ipv6, "mangle", "MARK");
 	}
 	return ruleset;
+}
+
+static bool names_port(const struct ruleset_ports *ports, uint16_t port)
+{
+	for (size_t i = 0; i < ports->count; i++) {
+		if (ports->items[i] == port)
+			return true;
+	}
+	return false;
+}
+
+bool ruleset_has_port(const struct ruleset_ports *ports, uint16_t port)
+{
+	return ports->all || names_port(ports, port);
+}
+
+bool ruleset_proxies_syn(const struct ruleset_uses *uses, uint16_t port)
+{
+	return names_port(&uses->synproxy, port) ||
+	       (uses->synproxy.all && names_port(&uses->notrack, port));
+}
+
+static bool ports_equal(const struct ruleset_ports *a, const struct ruleset_ports *b)
+{
+	return a->all == b->all && memcmp(a->items, b->items, sizeof(a->items)) == 0;
+}
+
+bool ruleset_uses_equal(const struct ruleset_uses *a, const struct ruleset_uses *b)
+{
+	return a->conntrack == b->conntrack && ports_equal(&a->connlimit, &b->connlimit) &&
+	       ports_equal(&a->synproxy, &b->synproxy) && ports_equal(&a->notrack, &b->notrack);
+}
+
+static void add_port(struct ruleset_ports *ports, uint16_t port)
+{
+	if (!port || ports->count == RULESET_PORTS_MAX)
+		ports->all = true;
+	else if (!names_port(ports, port))
+		ports->items[ports->count++] = port;
+}
+
+/* Notes an expression, match or target of a rule that is for `port`, or for any if that is 0. */
+static void note_use(struct ruleset_uses *uses, const char *name, uint16_t port)
+{
+	static const char *const readers[] = { "ct", "conntrack", "state", "connmark", "connlimit" };
+
+	ARRAY_FOREACH(reader, &readers[0], ARRAY_SIZE(readers))
+		uses->conntrack |= strcasecmp(name, *reader) == 0;
+	if (strcmp(name, "connlimit") == 0)
+		add_port(&uses->connlimit, port);
+	if (strcasecmp(name, "synproxy") == 0)
+		add_port(&uses->synproxy, port);
+	if (strcasecmp(name, "notrack") == 0 || strcmp(name, "CT") == 0)
+		add_port(&uses->notrack, port);
+}
+
+/* The one destination port that iptables' match `tcp` or `udp` names, or 0. */
+static uint16_t port_of_match(const char *name, const void *info)
+{
+	const struct xt_tcp *tcp = info;
+	const struct xt_udp *udp = info;
+
+	if (strcmp(name, "tcp") == 0 && !(tcp->invflags & XT_TCP_INV_DSTPT))
+		return tcp->dpts[0] == tcp->dpts[1] ? tcp->dpts[0] : 0;
+	if (strcmp(name, "udp") == 0 && !(udp->invflags & XT_UDP_INV_DSTPT))
+		return udp->dpts[0] == udp->dpts[1] ? udp->dpts[0] : 0;
+	return 0;
+}
+
+/* An entry's matches are followed by its target, and both begin alike. */
+static void read_legacy_rules(struct ruleset_uses *uses, bool ipv6, const char *table)
+{
+	CLEANUP(free) struct ipt_get_entries *entries = legacy_read(ipv6, table);
+
+	for (size_t at = 0, bytes; entries && at < entries->size; at += bytes) {
+		const char *entry = (const char *)entries->entrytable + at;
+		size_t offset = ipv6 ? sizeof(struct ip6t_entry) : sizeof(struct ipt_entry);
+		uint16_t port = 0;
+
+		bytes = ipv6 ? ((const struct ip6t_entry *)entry)->next_offset
+			     : ((const struct ipt_entry *)entry)->next_offset;
+		while (offset < bytes) {
+			const struct xt_entry_match *match = (const void *)(entry + offset);
+
+			port = port ?: port_of_match(match->u.user.name, match->data);
+			note_use(uses, match->u.user.name, port);
+			offset += match->u.match_size;
+		}
+	}
+}
+
+static const char *text_inside(struct nlattr *nest, int type)
+{
+	struct nlattr *text = inside(nest, type);
+
+	return text ? nla_get_string(text) : "";
+}
+
+/* What an expression does: itself, or by what it wraps. */
+static const char *use_of(const char *name, struct nlattr *data)
+{
+	if (strcmp(name, "match") == 0 || strcmp(name, "target") == 0)
+		return text_inside(data, NFTA_MATCH_NAME);
+	if (strcmp(name, "dynset") == 0)
+		return text_inside(inside(data, NFTA_DYNSET_EXPR), NFTA_EXPR_NAME);
+	if (strcmp(name, "objref") == 0 &&
+	    holds(inside(data, NFTA_OBJREF_IMM_TYPE), NFT_OBJECT_SYNPROXY))
+		return "synproxy";
+	return name;
+}
+
+static bool loads_port(const char *name, struct nlattr *data)
+{
+	return strcmp(name, "payload") == 0 &&
+	       holds(inside(data, NFTA_PAYLOAD_BASE), NFT_PAYLOAD_TRANSPORT_HEADER) &&
+	       holds(inside(data, NFTA_PAYLOAD_OFFSET), offsetof(struct udphdr, dest)) &&
+	       holds(inside(data, NFTA_PAYLOAD_LEN), sizeof(uint16_t));
+}
+
+static int read_rule(struct nlmsghdr *reply, void *uses)
+{
+	struct nlattr *rule[NFTA_RULE_MAX + 1], *expression;
+	bool port_loaded = false;
+	uint16_t port = 0;
+	int left;
+
+	if (nlmsg_parse(reply, sizeof(struct nfgenmsg), rule, NFTA_RULE_MAX, NULL) < 0 ||
+	    !rule[NFTA_RULE_TABLE] || !rule[NFTA_RULE_EXPRESSIONS] ||
+	    nla_strcmp(rule[NFTA_RULE_TABLE], FIREWALL_LBD_TABLE) == 0)
+		return 0;
+	nla_for_each_nested(expression, rule[NFTA_RULE_EXPRESSIONS], left)
+	{
+		const char *name = text_inside(expression, NFTA_EXPR_NAME);
+		struct nlattr *data = inside(expression, NFTA_EXPR_DATA);
+		struct nlattr *value = inside(inside(data, NFTA_CMP_DATA), NFTA_DATA_VALUE);
+		struct nlattr *info = inside(data, NFTA_MATCH_INFO);
+
+		if (port_loaded && strcmp(name, "cmp") == 0 && value &&
+		    holds(inside(data, NFTA_CMP_OP), NFT_CMP_EQ))
+			port = ntohs(nla_get_u16(value));
+		if (strcmp(name, "match") == 0 && info)
+			port = port ?: port_of_match(use_of(name, data), nla_data(info));
+		port_loaded = loads_port(name, data);
+		note_use(uses, use_of(name, data), port);
+	}
+	return 0;
+}
+
+struct ruleset_uses ruleset_uses(struct netlink *netfilter)
+{
+	static const char *const tables[] = { "raw", "mangle", "filter" };
+	const struct nfgenmsg every_family = { .version = NFNETLINK_V0 };
+	struct ruleset_uses uses = {};
+
+	netlink_request(netfilter, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETRULE, NLM_F_DUMP,
+			&every_family, sizeof(every_family));
+	if (netlink_ask(netfilter, read_rule, &uses) < 0)
+		uses.conntrack = true;
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(tables); i++)
+		read_legacy_rules(&uses, i % 2, tables[i / 2]);
+	return uses;
 }

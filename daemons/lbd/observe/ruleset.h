@@ -1,18 +1,45 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What kind of firewall the host has for arriving packets. No rule is read: packets ask those. */
+/* What kind of firewall the host has for arriving packets. What its rules say, packets ask. */
 #pragma once
 
 #include "common/net/firewall.h"
 #include "common/net/netlink.h"
 
 #include <stdbool.h>
+#include <stdint.h>
+
+#define RULESET_BEFORE_IPVS 97 /* a priority */
 
 struct ruleset {
 	bool filters;	 /* it may stop or change a packet for a local server */
 	bool at_ingress; /* also before the prerouting hook */
 	bool ufw;	 /* which drops IPv4 to any address that is not in the table `local` */
+	bool marks;	 /* it may change the route of the host's own packets */
+	bool late;	 /* it filters at RULESET_BEFORE_IPVS in the input hook, or after */
+};
+
+#define RULESET_PORTS_MAX 64
+
+/* The destination ports of some rules. */
+struct ruleset_ports {
+	bool all; /* a rule names no single one */
+	uint16_t items[RULESET_PORTS_MAX];
+	size_t count;
+};
+
+/* The rules that need more of a flow than its first packet. */
+struct ruleset_uses {
+	bool conntrack; /* some rule reads what connection tracking knows */
+	struct ruleset_ports connlimit, synproxy, notrack;
 };
 
 /* Each takes the worst for true where it cannot tell. The first includes iptables-nft. */
 struct ruleset ruleset_of_nftables(struct netlink *netfilter);
 struct ruleset ruleset_of_legacy(void);
+
+/* Of nftables and iptables together. This reads every rule. */
+struct ruleset_uses ruleset_uses(struct netlink *netfilter);
+bool ruleset_uses_equal(const struct ruleset_uses *a, const struct ruleset_uses *b);
+bool ruleset_has_port(const struct ruleset_ports *ports, uint16_t port);
+/* Whether a rule names the port for SYNPROXY, or for the `notrack` that leads to it. */
+bool ruleset_proxies_syn(const struct ruleset_uses *uses, uint16_t port);

@@ -101,7 +101,7 @@ LB_INLINE bool lb_make_answer(struct __sk_buff *skb, struct lb_job *job)
 		return false;
 	if (!packet_has_ports(packet))
 		return reason == LB_DROP_NONE && lb_make_echo(skb, job);
-	if (reason == LB_DROP_DENIED || reason == LB_DROP_NO_ROUTE ||
+	if (reason == LB_DROP_DENIED || reason == LB_DROP_FIREWALL || reason == LB_DROP_NO_ROUTE ||
 	    reason == LB_DROP_REWRITE_FAILED)
 		return false;
 	if (packet->tuple.protocol == IPPROTO_TCP && reason != LB_DROP_TOO_BIG &&

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/lb/admit.h"
+#include "bpf/lb/afresh.h"
 #include "bpf/lb/answer.h"
 #include "bpf/lb/firewall.h"
 #include <vnf/bpf/xdp.h>
@@ -44,10 +45,17 @@ LB_INLINE struct ethhdr *lb_ethernet_of(struct __sk_buff *skb, const struct pack
  * This redirect gives the packet a local route, so the kernel does not check its source, which is
  * often an address of the host itself.
  */
+LB_INLINE int lb_redirect_to_host(void)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	return state ? bpf_redirect_neigh(state->vrf_ifindex ?: LB_LOOPBACK_IFINDEX, NULL, 0, 0)
+		     : TC_ACT_SHOT;
+}
+
 LB_INLINE int lb_send_to_host(struct __sk_buff *skb, const struct packet *packet)
 {
-	return lb_ethernet_of(skb, packet) ? bpf_redirect_neigh(LB_LOOPBACK_IFINDEX, NULL, 0, 0)
-					   : TC_ACT_SHOT;
+	return lb_ethernet_of(skb, packet) ? lb_redirect_to_host() : TC_ACT_SHOT;
 }
 
 /* The one way out for a packet that is not forwarded: counts it, and may answer its sender. */
@@ -63,6 +71,11 @@ LB_SHARED int lb_refuse(struct __sk_buff *skb, struct lb_job *job)
 		return TC_ACT_SHOT;
 	if (job->origin != LB_FROM_NETWORK)
 		return lb_send_to_host(skb, packet);
+
+	__u32 tags = lb_has_slow() ? lb_sender_tags(job) : 0;
+
+	if (tags)
+		return lb_ethernet_of(skb, packet) ? lb_send_slowly(skb, tags) : TC_ACT_SHOT;
 
 	struct mac {
 		__u16 words[ETH_ALEN / 2];
@@ -85,10 +98,14 @@ LB_INLINE enum lb_route_result lb_route_plan(void *ctx, bool xdp, struct lb_job 
 					     __u32 size_bytes)
 {
 	const struct lb_plan *plan = &job->plan;
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
 	const struct lb_backend *backend = lb_backend_at(LB_TABLES, plan->backend);
 
-	if (!backend)
+	if (!state || !backend)
 		return LB_ROUTE_NONE;
+	lb_hop_set_ports(&job->hop, state->by_ports && plan->delivery == LB_DELIVER_ROUTED
+					    ? &plan->tuple
+					    : NULL);
 	if (plan->reply) {
 		job->hop.src = plan->tuple.src;
 		job->hop.dst = plan->tuple.dst;
@@ -167,26 +184,6 @@ LB_INLINE int lb_split(struct __sk_buff *skb, struct lb_job *job)
 	return action >= 0 ? action : lb_drop(job, LB_DROP_TOO_BIG);
 }
 
-/*
- * A request that tcshape has tagged goes on to its filter, if the kernel will then forward it. Full
- * NAT gives it a source of this host's, which IPv4 takes for a forgery unless told otherwise.
- */
-LB_INLINE bool lb_is_shaped(const struct __sk_buff *skb, const struct lb_job *job)
-{
-	const struct lb_plan *plan = &job->plan;
-
-	if (!suite_is_shaped(skb->priority) || job->origin != LB_FROM_NETWORK || plan->reply)
-		return false;
-
-	const struct lb_link *link = lb_link_of(skb->ifindex);
-
-	if (!link || link->flags & LB_LINK_NO_FORWARDING << (plan->tuple.ipv6 & 1))
-		return false;
-	if (plan->forward != LB_FORWARD_FULLNAT)
-		return plan->forward == LB_FORWARD_NAT;
-	return plan->tuple.ipv6 || link->flags & LB_LINK_OWN_SOURCES;
-}
-
 /* Sends a translated packet to its next hop. */
 LB_INLINE int lb_send(struct __sk_buff *skb, struct lb_job *job, enum lb_route_result result)
 {
@@ -200,6 +197,8 @@ LB_INLINE int lb_send(struct __sk_buff *skb, struct lb_job *job, enum lb_route_r
 
 	if (!ethernet)
 		return lb_drop(job, LB_DROP_REWRITE_FAILED);
+	if (result == LB_ROUTE_BY_KERNEL)
+		return lb_send_slowly(skb, job->tags);
 	if (result == LB_ROUTE_BY_NEIGHBOUR)
 		return bpf_redirect_neigh(hop->ifindex, &job->neighbour, sizeof(job->neighbour), 0);
 	__builtin_memcpy(__builtin_assume_aligned(ethernet, 2), hop->macs, 2 * ETH_ALEN);
@@ -210,14 +209,43 @@ LB_INLINE int lb_send(struct __sk_buff *skb, struct lb_job *job, enum lb_route_r
 }
 
 /*
- * Whether a packet for a socket of this host goes there over loopback. A client's does if there is
- * a firewall, which has judged it by the service's port and need not open the backend's.
+ * For a socket of this host. A client's packet goes there over loopback if there is a firewall,
+ * which has judged it by the service's port and need not open the backend's.
  */
-LB_INLINE bool lb_takes_loopback(const struct __sk_buff *skb, const struct lb_job *job)
+LB_INLINE int lb_deliver_locally(struct __sk_buff *skb, const struct lb_job *job)
 {
 	if (job->origin != LB_FROM_NETWORK)
-		return job->origin == LB_FROM_EGRESS && !job->plan.reply;
-	return job->plan.reply || (lb_is_guarded(job) && !suite_is_shaped(skb->priority));
+		return lb_ethernet_of(skb, &job->packet) ? lb_send_afresh(skb) : TC_ACT_SHOT;
+	return job->plan.reply || lb_is_guarded(job) ? lb_send_to_host(skb, &job->packet)
+						     : TC_ACT_UNSPEC;
+}
+
+/*
+ * The kernel answers a packet that proves too big for the slow way. lbd can translate that answer
+ * if it is for a service's address, but not for a client's, so a request leaves room for ESP. So
+ * does a packet that may be cut up, since the slow way sets DF. It joins fragments, and cuts anew.
+ */
+LB_INLINE enum lb_route_result lb_route_skb(struct __sk_buff *skb, struct lb_job *job)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+	__u32 room = job->tags & LB_TAG_COVERED ? LB_ESP_BYTES : 0;
+
+	if (job->tags && (job->packet.fragment || (job->plan.reply && job->packet.dont_fragment)))
+		return LB_ROUTE_BY_KERNEL;
+
+	enum lb_route_result result = lb_route_plan(skb, false, job, skb->ifindex,
+						    lb_wire_bytes(skb, &job->packet) + room);
+
+	if (result == LB_ROUTE_TOO_BIG) {
+		job->mtu -= room;
+		return result;
+	}
+	if (job->tags)
+		return LB_ROUTE_BY_KERNEL;
+	if (result == LB_ROUTE_BY_KERNEL &&
+	    (!state || !state->obeys || job->plan.delivery == LB_DELIVER_DIRECT))
+		return LB_ROUTE_NONE;
+	return result;
 }
 
 LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
@@ -228,27 +256,28 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 	const struct packet *packet = &job->packet;
 	const struct lb_plan *plan = &job->plan;
 	enum lb_route_result result = LB_ROUTE_READY;
-	bool send = false;
 
-	if (plan->delivery < LB_DELIVER_LOCAL) {
+	job->tags = lb_has_slow() ? lb_receiver_tags(job) : 0;
+
+	bool send = plan->delivery < LB_DELIVER_LOCAL || job->tags;
+
+	if (send) {
 		if (job->origin == LB_FROM_NETWORK && packet->ttl <= 1)
 			return lb_drop(job, LB_DROP_TTL_EXCEEDED);
-		result = lb_route_plan(skb, false, job, skb->ifindex, lb_wire_bytes(skb, packet));
+		result = lb_route_skb(skb, job);
 		if (result == LB_ROUTE_TOO_BIG)
 			return LB_DO_SPLIT;
 		if (result == LB_ROUTE_NONE)
 			return lb_drop(job, LB_DROP_NO_ROUTE);
-		/* Only now: an ICMP error of the kernel's would quote the backend's address. */
-		send = !lb_is_shaped(skb, job);
 	}
 	lb_count_skb(skb, job);
-	if (rewrite_tuple(skb, false, packet, &plan->tuple, send && job->origin == LB_FROM_NETWORK))
+	/* The slow way costs a hop by itself. */
+	if (rewrite_tuple(skb, false, packet, &plan->tuple,
+			  send && job->origin == LB_FROM_NETWORK && result != LB_ROUTE_BY_KERNEL))
 		return lb_drop(job, LB_DROP_REWRITE_FAILED);
 	if (send)
 		return lb_send(skb, job, result);
-	if (plan->delivery == LB_DELIVER_LOCAL && lb_takes_loopback(skb, job))
-		return lb_send_to_host(skb, packet);
-	return TC_ACT_UNSPEC;
+	return plan->delivery == LB_DELIVER_LOCAL ? lb_deliver_locally(skb, job) : TC_ACT_UNSPEC;
 }
 
 LB_SHARED int lb_encapsulate_xdp(struct xdp_md *xdp, const struct lb_job *job)
@@ -276,6 +305,7 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 
 	if (plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 ||
 	    rewrite_needs_tc(xdp, packet) ||
+	    (lb_has_slow() && (lb_sender_tags(job) || lb_receiver_tags(job))) ||
 	    lb_route_plan(xdp, true, job, xdp->ingress_ifindex, packet->ip_bytes) != LB_ROUTE_READY)
 		return XDP_PASS;
 

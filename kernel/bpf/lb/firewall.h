@@ -11,13 +11,14 @@
 #pragma once
 
 #include "bpf/lb/hop.h"
+#include "bpf/lb/slow.h"
 #include <vnf/bpf/upcall.h>
 
 #include <linux/if_packet.h>
 
 #define LB_ARRIVAL_BITS 12
 
-/* Where IPv6 fragments arrived. The kernel forgets that when it cuts their datagram up again. */
+/* Where packets arrived. The kernel forgets that in a VRF, and when it cuts IPv6 up again. */
 LB_MAP(lb_arrivals, BPF_MAP_TYPE_ARRAY, 0, __u32, __u32, 1 << LB_ARRIVAL_BITS);
 
 LB_INLINE __u32 *lb_arrival_of(const struct packet_tuple *tuple)
@@ -61,7 +62,8 @@ LB_INLINE bool lb_needs_verdict(void *ctx, __u32 ifindex, const struct lb_job *j
 
 	if (!state || !service || !state->obeys || job->origin != LB_FROM_NETWORK || job->returned)
 		return false;
-	if (!job->judged && (lb_is_guarded(job) || !lb_is_plain(ctx, ifindex, &job->packet)))
+	if (!job->judged && (lb_is_guarded(job) || state->slow ||
+			     !lb_is_plain(ctx, ifindex, &job->packet)))
 		return true;
 	if (!service->admitted)
 		service->admitted = true;
@@ -78,16 +80,19 @@ LB_SHARED int lb_needs_verdict_xdp(struct xdp_md *xdp, const struct lb_job *job)
 	return job && lb_needs_verdict(xdp, xdp->ingress_ifindex, job);
 }
 
-LB_INLINE void lb_tag(struct __sk_buff *skb, const struct packet *packet, __u32 flags)
+LB_INLINE void lb_tag(struct __sk_buff *skb, const struct packet *packet, __u32 tags)
 {
-	__u32 *arrival = packet->fragment ? lb_arrival_of(&packet->tuple) : NULL;
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+	__u32 *arrival = packet->fragment || (state && state->vrf_ifindex)
+				 ? lb_arrival_of(&packet->tuple)
+				 : NULL;
 
 	if (arrival)
 		*arrival = skb->ifindex;
-	skb->priority = LB_TAG | flags | (packet->dont_fragment ? 0 : LB_TAG_MAY_FRAGMENT);
+	skb->priority = LB_TAG | tags | (packet->dont_fragment ? 0 : LB_TAG_MAY_FRAGMENT);
 }
 
-/* Sends the packet up. It is unanswered until it is back. */
+/* Sends the packet up, with the job's tags. It is unanswered until it is back. */
 LB_SHARED int lb_ask_firewall(struct __sk_buff *skb, const struct lb_job *job)
 {
 	if (!job)
@@ -103,10 +108,10 @@ LB_SHARED int lb_ask_firewall(struct __sk_buff *skb, const struct lb_job *job)
 	__u32 epoch = state->epoch & LB_TAG_EPOCH;
 
 	__sync_fetch_and_add(&service->unanswered[epoch], 1);
-	lb_tag(skb, &job->packet, epoch);
+	lb_tag(skb, &job->packet, job->tags | epoch);
 	/* Under br_netfilter the prerouting hook, and so lbd's chains there, have run already. */
 	if (link->flags & LB_LINK_BRIDGE) {
-		if (service->placement != LB_PLACED_LOCAL)
+		if (service->placement != LB_PLACED_LOCAL || job->tags & LB_TAG_EARLY)
 			skb->mark |= LB_LOCAL_MARK;
 	} else if (state->disguises) {
 		bpf_skb_change_type(skb, PACKET_MULTICAST);
@@ -146,8 +151,15 @@ LB_SHARED int lb_hand_back(struct __sk_buff *skb, struct lb_job *job)
 	if (!job || parse_skb(skb, true, &job->packet) != PARSE_OK)
 		return TC_ACT_SHOT;
 
-	const __u32 *arrival = lb_arrival_of(&job->packet.tuple);
-	__u32 ifindex = skb->ingress_ifindex ?: arrival ? *arrival : 0;
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+	__u32 ifindex = skb->ingress_ifindex;
+
+	if (!ifindex || (state && ifindex == state->vrf_ifindex)) {
+		const __u32 *arrival = lb_arrival_of(&job->packet.tuple);
+
+		ifindex = arrival ? *arrival : 0;
+	}
+
 	const struct lb_link *link = lb_link_of(ifindex);
 
 	if (!link || !lb_restore_header(skb, &job->packet))
@@ -174,14 +186,14 @@ LB_INLINE void lb_take_verdict(struct __sk_buff *skb, struct lb_job *job)
 	if (!upcall_is_repeat(skb) || skb->cb[UPCALL_CB_TAP] != LB_LOOPBACK_IFINDEX)
 		return;
 	skb->cb[UPCALL_CB_MAGIC] = 0;
-	job->judged = true;
-	job->epoch = skb->cb[UPCALL_CB_COOKIE_LOW] & LB_TAG_EPOCH;
+	job->tags = skb->cb[UPCALL_CB_COOKIE_LOW] & ~LB_TAG_MASK;
+	job->judged = !(job->tags & LB_TAG_EARLY);
 }
 
 LB_INLINE void lb_count_answer(const struct lb_job *job)
 {
 	struct lb_service *service = lb_service_at(LB_TABLES, job->plan.service);
 
-	if (service && job->plan.service)
-		__sync_fetch_and_add(&service->unanswered[job->epoch & LB_TAG_EPOCH], -1);
+	if (service && job->plan.service && !(job->tags & LB_TAG_DECRYPTED))
+		__sync_fetch_and_add(&service->unanswered[job->tags & LB_TAG_EPOCH], -1);
 }

@@ -8,6 +8,8 @@
 #include "bpf/lb/job.h"
 #include "bpf/lb/flow.h"
 
+#include <linux/errno.h>
+
 #define LB_HOP_BITS 10
 #define LB_HOP_LIFETIME LB_TICKS(50000000)
 #define LB_NEIGHBOUR_BITS 12
@@ -25,6 +27,7 @@ enum lb_route_result {
 	LB_ROUTE_READY,
 	LB_ROUTE_BY_NEIGHBOUR, /* let the kernel resolve the address, or check it again */
 	LB_ROUTE_TOO_BIG,
+	LB_ROUTE_BY_KERNEL, /* the helper cannot tell, as for an `encap` route */
 	LB_ROUTE_NONE,
 };
 
@@ -67,17 +70,31 @@ LB_INLINE void lb_fib_ask(struct bpf_fib_lookup *fib, bool ipv6, const union pac
 }
 
 /*
- * The helper refuses to look for an interface that does not forward. Loopback's setting makes no
- * router of the host, and its routes are those of the host's own packets, as a proxy's would be.
+ * The helper refuses to look for an interface that does not forward. So lbd keeps one that does,
+ * and that no packet comes by (act/fib_device.h). It also stands for the VRF.
  */
 LB_INLINE long lb_fib_lookup(void *ctx, struct bpf_fib_lookup *fib)
 {
-	long result = bpf_fib_lookup(ctx, fib, sizeof(*fib), 0);
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
 
-	if (result != BPF_FIB_LKUP_RET_FWD_DISABLED)
-		return result;
-	fib->ifindex = LB_LOOPBACK_IFINDEX;
+	if (!state)
+		return -ENOENT;
+	if (!state->vrf_ifindex) {
+		long result = bpf_fib_lookup(ctx, fib, sizeof(*fib), 0);
+
+		if (result != BPF_FIB_LKUP_RET_FWD_DISABLED)
+			return result;
+	}
+	fib->ifindex = state->fib_ifindex;
 	return bpf_fib_lookup(ctx, fib, sizeof(*fib), 0);
+}
+
+/* Has the lookup take the ports of `tuple` into account, or none if that is NULL. */
+LB_INLINE void lb_hop_set_ports(struct lb_hop *hop, const struct packet_tuple *tuple)
+{
+	hop->src_port = tuple ? tuple->src_port : 0;
+	hop->dst_port = tuple ? tuple->dst_port : 0;
+	hop->protocol = tuple ? tuple->protocol : 0;
 }
 
 LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_job *job)
@@ -85,6 +102,9 @@ LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_jo
 	struct lb_hop *hop = &job->hop;
 	struct bpf_fib_lookup fib = {
 		.ifindex = hop->from_ifindex,
+		.l4_protocol = hop->protocol,
+		.sport = hop->src_port,
+		.dport = hop->dst_port,
 		.tot_len = hop->size_bytes < 0xffff ? hop->size_bytes : 0xffff,
 	};
 
@@ -95,6 +115,9 @@ LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_jo
 	job->mtu = fib.mtu_result;
 	if (result == BPF_FIB_LKUP_RET_FRAG_NEEDED)
 		return LB_ROUTE_TOO_BIG;
+	if (result == BPF_FIB_LKUP_RET_UNSUPP_LWT || result == BPF_FIB_LKUP_RET_FWD_DISABLED ||
+	    result == -ENODEV)
+		return LB_ROUTE_BY_KERNEL;
 	if (result != BPF_FIB_LKUP_RET_SUCCESS && result != BPF_FIB_LKUP_RET_NO_NEIGH)
 		return LB_ROUTE_NONE;
 	hop->ifindex = fib.ifindex;
@@ -121,12 +144,13 @@ LB_SHARED int lb_route_lookup_xdp(struct xdp_md *xdp, struct lb_job *job)
 LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_job *job)
 {
 	struct lb_hop *hop = &job->hop;
-	__u32 key =
-		lb_spread(hop->src.words[3] + hop->from_ifindex, hop->dst.words[3], LB_HOP_BITS);
+	__u32 key = lb_spread(hop->src.words[3] + hop->from_ifindex + hop->src_port,
+			      hop->dst.words[3] + hop->dst_port, LB_HOP_BITS);
 	struct lb_hop *known = job->number ? NULL : bpf_map_lookup_elem(&lb_hops, &key);
 
 	if (known && known->until > job->now && known->size_bytes >= hop->size_bytes &&
-	    known->from_ifindex == hop->from_ifindex &&
+	    known->from_ifindex == hop->from_ifindex && known->src_port == hop->src_port &&
+	    known->dst_port == hop->dst_port && known->protocol == hop->protocol &&
 	    packet_same_address(&known->dst, &hop->dst) &&
 	    packet_same_address(&known->src, &hop->src)) {
 		hop->ifindex = known->ifindex;

@@ -31,6 +31,8 @@ struct lb_hop {
 	/* What is looked up. */
 	union packet_address src, dst;
 	__u32 from_ifindex;
+	__be16 src_port, dst_port; /* these three are 0 unless routes depend on them */
+	__u32 protocol;
 	__u32 size_bytes;
 	/* The result. */
 	__u32 ifindex;
@@ -55,8 +57,8 @@ struct lb_job {
 	__u64 now, tick;
 	__u8 origin;   /* enum lb_origin */
 	__u8 returned; /* by lbd, which is not to be asked the same again */
-	__u8 judged;   /* it is back from the firewall, */
-	__u8 epoch;    /* to which it went in this one */
+	__u8 judged;   /* it is back from the firewall */
+	__u16 tags;    /* with which it is back from lbd's chains, or is to go there */
 	__u16 holds;
 	__u32 number; /* among the jobs of this CPU */
 	__u32 taken;
@@ -112,6 +114,7 @@ LB_INLINE struct lb_job *lb_job_begin(void)
 	job->origin = LB_FROM_NETWORK;
 	job->returned = false;
 	job->judged = false;
+	job->tags = 0;
 	job->holds = 0;
 	/* Unlike a clock, the count of ticks is read without a call. */
 	if (job->tick != bpf_jiffies64()) {

@@ -22,6 +22,7 @@
 #define LB_SERVICE_BACKENDS_MAX 4096
 #define LB_SOURCES_MAX 16
 #define LB_PREFIXES_MAX 262144
+#define LB_SLOW_PREFIXES_MAX 262144
 #define LB_STATS_SHARDS_MAX 16
 
 #define LB_MAGLEV_SERVICES_MAX 512
@@ -46,6 +47,14 @@
 #define LB_TAG_EPOCH 1U
 #define LB_TAG_MAY_FRAGMENT 2U
 #define LB_TAG_UNSERVED 4U /* see routed.h */
+#define LB_TAG_KNOWN 8U	   /* it has a flow */
+#define LB_TAG_EARLY 16U   /* so it is to come back before the firewall sees it */
+/* See slow.h. */
+#define LB_TAG_SEND 32U
+#define LB_TAG_TRACKED 64U    /* connection tracking is to follow its flow */
+#define LB_TAG_COVERED 128U   /* an IPsec policy may apply */
+#define LB_TAG_DIRECT 256U    /* under dsr, where no reply could be encrypted */
+#define LB_TAG_DECRYPTED 512U /* in transport mode, which no tc program sees: lbd's chains tag it */
 /* The bit of its mark that has it routed to this host, if its address is not the host's. */
 #define LB_LOCAL_MARK 0x20000000U
 
@@ -105,6 +114,10 @@ struct lb_state {
 	/* lbd renews this while the host has no firewall, which spares new flows the detour. */
 	__u64 unguarded_until;
 	__u32 tun_ifindex; /* where an address with no other route leads */
+	__u32 fib_ifindex; /* for route lookups, where forwarding is off; or 0 */
+	__u32 vrf_ifindex; /* of the VRF that lbd serves, or 0 */
+	__u8 slow;	   /* the map lb_slow names something */
+	__u8 by_ports;	   /* a packet's route may depend on its ports */
 
 	/* enum lb_port_use, by port in network order. Spares other traffic every further lookup. */
 	__u8 ports[65536] LB_LINE;
@@ -138,6 +151,19 @@ struct lb_access_key {
 	__u32 bits; /* of service and client together */
 	__u32 service;
 	__be32 client[4];
+};
+
+enum lb_slow_kind {
+	LB_SLOW_CLIENTS,
+	LB_SLOW_BACKENDS,
+	LB_SLOW_PORTS, /* of services, in the first word */
+};
+
+/* The longest matching prefix gives tags that say why it takes the slow way, or 0. */
+struct lb_slow_key {
+	__u32 bits; /* of kind and words together */
+	__u32 kind;
+	__be32 words[4];
 };
 
 enum lb_access {
@@ -245,7 +271,9 @@ struct lb_backend {
 
 	/* Only for the next lbd. */
 	__u32 free_millicores LB_LINE;
-	__u8 drained;
+	__u8 drained : 1;
+	__u8 failing : 1; /* its checks, whatever its state */
+	__u8 unproven : 1; /* it has yet to pass one */
 
 	__s32 active LB_LINE;
 	__u32 port_cursor;

@@ -8,6 +8,7 @@
  * next.
  */
 #include "bpf/lb/deliver.h"
+#include "bpf/lb/passing.h"
 #include "bpf/lb/related.h"
 #include "bpf/lb/routed.h"
 
@@ -30,6 +31,22 @@ LB_INLINE bool lb_may_reopen(const struct lb_job *job)
 /* Other fragments follow a first one up, where the kernel joins them. */
 LB_INLINE int lb_ask(struct lb_job *job)
 {
+	job->tags = lb_has_slow() ? lb_sender_tags(job) : 0;
+	job->plan.delivery = LB_DELIVER_NOWHERE;
+	return LB_DO_ASK;
+}
+
+/* Every packet of a slow sender goes up. Only a tracked one need go as far as the firewall. */
+LB_INLINE int lb_on_flow(struct __sk_buff *skb, struct lb_job *job)
+{
+	if (lb_may_reopen(job) && lb_needs_verdict_skb(skb, job))
+		return lb_ask(job);
+	if (!lb_has_slow() || job->returned || job->judged || job->tags)
+		return LB_DO_DELIVER;
+	job->tags = lb_sender_tags(job);
+	if (!job->tags)
+		return LB_DO_DELIVER;
+	job->tags |= LB_TAG_KNOWN | (job->tags & LB_TAG_TRACKED ? 0 : LB_TAG_EARLY);
 	job->plan.delivery = LB_DELIVER_NOWHERE;
 	return LB_DO_ASK;
 }
@@ -44,7 +61,8 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 	const struct packet *packet = &job->packet;
 	__u32 service = job->plan.service;
 
-	if (!lb_is_syn(packet) && lb_socket_owns_skb(skb, &packet->tuple))
+	if (lb_is_relayed_skb(skb, job) ||
+	    (!lb_is_syn(packet) && lb_socket_owns_skb(skb, &packet->tuple)))
 		return TC_ACT_UNSPEC;
 	if (!lb_is_allowed(service, &packet->tuple))
 		return lb_drop(job, LB_DROP_DENIED);
@@ -83,7 +101,8 @@ LB_SHARED int lb_on_stray(struct __sk_buff *skb, struct lb_job *job)
 	job->hop.dst = job->packet.tuple.dst;
 	job->hop.from_ifindex = skb->ifindex;
 	job->hop.size_bytes = 1;
-	if (lb_route_find(skb, false, job) == LB_ROUTE_NONE)
+	lb_hop_set_ports(&job->hop, NULL);
+	if (lb_route_find(skb, false, job) >= LB_ROUTE_BY_KERNEL)
 		return TC_ACT_UNSPEC;
 	__sync_fetch_and_add(&state->orphans, 1);
 	return TC_ACT_SHOT;
@@ -93,12 +112,13 @@ LB_INLINE int lb_on_ports(struct __sk_buff *skb, struct lb_job *job)
 {
 	enum lb_match match = lb_match(job);
 
-	if (job->judged)
+	if (job->judged || job->tags)
 		lb_count_answer(job);
+	if (job->tags & LB_TAG_DECRYPTED && job->plan.service && lb_is_direct(&job->plan))
+		return lb_drop(job, LB_DROP_FIREWALL);
 	switch (match) {
 	case LB_MATCH_FLOW:
-		return lb_may_reopen(job) && lb_needs_verdict_skb(skb, job) ? lb_ask(job)
-									    : LB_DO_DELIVER;
+		return lb_on_flow(skb, job);
 	case LB_MATCH_SERVICE:
 		return lb_on_new(skb, job);
 	case LB_MATCH_DEAD:
@@ -149,6 +169,8 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 	if (parse_skb(skb, !(link->flags & LB_LINK_BARE_IP), packet) != PARSE_OK ||
 	    packet->tuple.vlan || packet->l3_offset > ETH_HLEN)
 		return TC_ACT_UNSPEC;
+	if (job->origin != LB_FROM_NETWORK && lb_is_check(skb))
+		return lb_send_check(skb, job);
 
 	if (packet_has_ports(packet))
 		action = lb_on_ports(skb, job);
@@ -160,8 +182,11 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 	if (packet->fragment == PACKET_FIRST_FRAGMENT &&
 	    (action == LB_DO_DELIVER || action == LB_DO_ASK || action == TC_ACT_UNSPEC))
 		lb_datagram_remember(packet, &job->plan);
-	else if (packet->fragment == PACKET_FIRST_FRAGMENT && job->judged)
+	else if (packet->fragment == PACKET_FIRST_FRAGMENT && (job->judged || job->tags))
 		lb_datagram_forget(packet);
+	if (action == TC_ACT_UNSPEC && job->origin == LB_FROM_NETWORK && !job->plan.service &&
+	    packet_has_ports(packet))
+		action = lb_on_passing(skb, job);
 	if (action == TC_ACT_UNSPEC && job->origin == LB_FROM_NETWORK && !job->plan.service &&
 	    lb_has_routed())
 		action = lb_on_unserved(skb, job);
@@ -188,6 +213,8 @@ int lbd_ingress(struct __sk_buff *skb)
 {
 	if (skb->protocol == bpf_htons(ETH_P_ARP))
 		return lb_on_arp(skb);
+	if (lb_is_afresh(skb))
+		return lb_redirect_to_host();
 	return skb->pkt_type == PACKET_HOST ? lb_run_skb(skb, false) : TC_ACT_UNSPEC;
 }
 
@@ -198,9 +225,13 @@ int lbd_ingress(struct __sk_buff *skb)
 SEC("tc")
 int lbd_egress(struct __sk_buff *skb)
 {
+	if (suite_is_detoured(skb))
+		return TC_ACT_UNSPEC;
+	if (skb->protocol == bpf_htons(ETH_P_ARP))
+		return lb_on_own_arp(skb);
 	if (skb->ifindex != LB_LOOPBACK_IFINDEX)
 		return skb->ingress_ifindex ? TC_ACT_UNSPEC : lb_run_skb(skb, true);
-	if ((skb->priority & LB_TAG_MASK) != LB_TAG)
+	if ((skb->priority & (LB_TAG_MASK | LB_TAG_SEND)) != LB_TAG)
 		return TC_ACT_UNSPEC;
 
 	struct lb_job *job = lb_job_begin();
@@ -232,6 +263,7 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 			       ? XDP_PASS
 			       : lb_deliver_xdp(xdp, job);
 	if (match != LB_MATCH_SERVICE || !lb_begins_flow(packet) ||
+	    lb_is_relayed_xdp(xdp, job) ||
 	    (!lb_is_syn(packet) && lb_socket_owns_xdp(xdp, &packet->tuple)))
 		return XDP_PASS;
 	if (!lb_is_allowed(job->plan.service, &packet->tuple)) {

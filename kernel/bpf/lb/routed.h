@@ -69,10 +69,9 @@ LB_SHARED int lb_on_unserved(struct __sk_buff *skb, struct lb_job *job)
 		return lb_drop(job, LB_DROP_NONE);
 	if (packet->fragment == PACKET_LATER_FRAGMENT ||
 	    (placement == LB_PLACED_ROUTED &&
-	     (suite_is_shaped(skb->priority) ||
-	      !lb_leads_nowhere(skb, &packet->tuple, state->tun_ifindex))))
+	     !lb_leads_nowhere(skb, &packet->tuple, state->tun_ifindex)))
 		return TC_ACT_UNSPEC;
-	lb_tag(skb, packet, LB_TAG_UNSERVED);
+	lb_tag(skb, packet, LB_TAG_UNSERVED | (state->slow ? LB_TAG_COVERED : 0));
 	/* Without lbd's chains, it would reach the host's servers. */
 	if (placement == LB_PLACED_CLAIMED && state->disguises)
 		bpf_skb_change_type(skb, PACKET_MULTICAST);

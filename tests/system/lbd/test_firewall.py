@@ -425,7 +425,7 @@ def test_bypass_is_the_way_out(site, servers, v4):
         assert get(site.client, source=(BANNED[4], 0)).startswith("backend")
         assert own_tables(site.router) == []
         assert "118:" not in site.router.ip("rule")
-        lbd.reload(*services(v4), firewall="obey")
+        lbd.reload(*services(v4), firewall="host")
         assert_shut(lbd, site.client, VIP, BANNED[4])
         lbd.reload(*services(v4), firewall="bypass")
 
@@ -515,13 +515,13 @@ def test_a_client_under_an_ipsec_policy_is_not_served_in_clear(site, servers, ip
     web2 = service("web2", endpoint(ip.vip, 81), ip.backends(), check="none")
     lbd = Lbd(site.router).start(*services(ip), web2)
     policy(f"{covered}/{30 if ip.number == 4 else 126}", "priority 9", "tmpl proto esp")
-    lbd.process.wait_log(r"\[service web\]: an IPsec policy covers its clients in")
-    assert_shut(lbd, site.client, ip.vip, covered)
+    lbd.process.wait_log("the slow way.* an IPsec policy covers")
+    assert not is_served(site.client, ip.vip, covered)
     assert get(site.client, ip.vip).startswith("backend")
 
     policy(covered, "priority 5", port=81)
     wait_for(lambda: is_served(site.client, ip.vip, covered, 81))
-    assert_shut(lbd, site.client, ip.vip, covered)
+    assert not is_served(site.client, ip.vip, covered)
     saved = site.router.run("nft", "list", "ruleset").stdout
     site.router.run("nft", "--check", "-f", "-", input=f"flush ruleset\n{saved}")
     site.router.ip("xfrm policy flush")

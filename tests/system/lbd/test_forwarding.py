@@ -353,15 +353,12 @@ def read_tun(tun):
 def test_the_host_need_not_be_a_router(site, any_lbd, servers, ip, forward, when):
     def stop_routing():
         site.router.sysctl({"net.ipv4.ip_forward": 0, "net.ipv6.conf.all.forwarding": 0})
-        site.router.sysctl({"net.ipv6.conf.lo.forwarding": 1})
 
     if when == "before":
         stop_routing()
     any_lbd.start(service("web", ip.web, ip.backends(), forward=forward))
     if when == "after":
         stop_routing()
-        setting = ("cat", f"/proc/sys/net/ipv{ip.number}/conf/lo/forwarding")
-        wait_for(lambda: site.router.run(*setting).stdout == "1\n")
     assert spread(site.client, 6, ip.vip) == EVEN
     assert get(site.router, ip.vip).startswith("backend")
     with site.client.socket(family(ip.vip)) as direct:

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The parts of which lbd's rules are made. Tags are the LB_TAG_* of bpf/lb/layout.h. */
+#pragma once
+
+#include "act/nft_batch.h"
+#include "bpf/lb/layout.h"
+
+#define NFT_FIRST (INT32_MIN + 1)
+#define NFT_LAST (INT32_MAX - 1) /* but for connection tracking, which would now keep its entry */
+
+/* Of IP. */
+struct version {
+	uint8_t family;
+	uint32_t type, address_bytes, source_at; /* the destination follows */
+	uint8_t loopback[16];
+};
+
+void nft_load_destination(struct nft_batch *batch, const struct version *version);
+void nft_load_priority(struct nft_batch *batch, uint32_t mask);
+void nft_if_protocol(struct nft_batch *batch, uint8_t protocol);
+void nft_store_number(struct nft_batch *batch, uint32_t key, uint32_t value);
+
+/* Begins a rule for packets that the datapath has tagged, with all of `tags`. */
+void nft_add_tagged_rule(struct nft_batch *batch, uint32_t tags);
+/* Ends a rule by tagging the packet as the datapath would. The table needs nft_add_tagging(). */
+void nft_tag(struct nft_batch *batch, uint32_t tags);
+void nft_add_tagging(struct nft_batch *batch, const struct version *version);
+
+/* The copy has lost a hop, and has DF set. The datapath picks it up, unless it is to be sent. */
+void nft_copy_to_loopback(struct nft_batch *batch, const struct version *version);
+/* A rule against a copy that nobody picked up, which would go round for ever. */
+void nft_drop_looping(struct nft_batch *batch);

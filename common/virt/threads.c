@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#define STAT_GUEST_TIME 43
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a cpuset serves as an affinity mask");
 
 void threads_clear(struct threads *threads)
@@ -23,7 +25,6 @@ static int append(struct threads *threads, struct thread thread, struct error *e
 	return item ? 0 : error_no_memory(error);
 }
 
-/* libvirt has QEMU name its threads. */
 static struct thread classify(pid_t tid, const char *name)
 {
 	long vcpu = sysfs_numbered(name, "CPU ", "/"), io = sysfs_numbered(name, "IO iothread", "");
@@ -49,10 +50,38 @@ int threads_list(pid_t pid, struct threads *threads, struct error *error)
 
 		if (tid > 0 &&
 		    sysfs_read(name, sizeof(name), "/proc/%d/task/%d/comm", pid, tid) == 0 &&
-		    append(threads, classify(tid, name), error) < 0)
+		    strncmp(name, "iou-", 4) != 0 && append(threads, classify(tid, name), error) < 0)
 			return -ENOMEM;
 	}
 	return 0;
+}
+
+long long thread_stat(pid_t tid, int field)
+{
+	char text[1024];
+
+	sysfs_read(text, sizeof(text), "/proc/%d/task/%d/stat", tid, tid);
+
+	const char *at = strrchr(text, ')');
+
+	for (int passed = 2; at && passed < field; passed++)
+		at = strchr(at + 1, ' ');
+	return at ? strtoll(at, NULL, 10) : -1;
+}
+
+bool threads_find_vcpus(struct threads *threads)
+{
+	unsigned int found = 0;
+
+	ARRAY_FOREACH(thread, threads->items, threads->count) {
+		if (thread->role == THREAD_VCPU)
+			return true;
+	}
+	ARRAY_FOREACH(thread, threads->items, threads->count) {
+		if (thread->role == THREAD_EMULATOR && thread_stat(thread->tid, STAT_GUEST_TIME) > 0)
+			*thread = (struct thread){ thread->tid, THREAD_VCPU, found++ };
+	}
+	return false;
 }
 
 static bool vhost_uses_kernel_threads(void)

@@ -26,10 +26,19 @@ struct threads {
 
 void threads_clear(struct threads *threads);
 
-/* Adds the process's own threads. */
+/* Adds the process's own threads, but for io_uring's, whose CPUs the kernel lets nobody set. */
 int threads_list(pid_t pid, struct threads *threads, struct error *error);
 /* Adds its vhost kernel threads. On kernels that have those, this looks at every process. */
 int threads_list_kernel(pid_t pid, struct threads *threads, struct error *error);
+
+/*
+ * QEMU names its threads only if asked to. Without names, this takes those that have run guest code
+ * under KVM for the vCPUs, in the order of their ids. Returns whether they had names.
+ */
+bool threads_find_vcpus(struct threads *threads);
+
+/* A numeric field of a thread's `stat`, as proc(5) counts them, or -1. */
+long long thread_stat(pid_t tid, int field);
 
 /* Each returns 0 or a negative errno. */
 int thread_get_cpus(pid_t tid, struct cpuset *cpus);

@@ -10,9 +10,11 @@
 #include <libxml/parser.h>
 #include <string.h>
 
-/* To read another user's numa_maps and libvirt's files; to set vhost threads' CPUs. */
+/* To read another user's numa_maps and libvirt's files; to move its threads and pages. */
 #define NEEDED_TO_WATCH (PRIVILEGE(CAP_SYS_PTRACE) | PRIVILEGE(CAP_DAC_READ_SEARCH))
 #define NEEDED_TO_ACT PRIVILEGE(CAP_SYS_NICE)
+/* Samples between searches for new QEMU processes. */
+#define SEARCH_SAMPLES 3
 
 static void on_changed(void *context, const char *uuid)
 {
@@ -60,30 +62,23 @@ static void keep_reservations(struct inventory *inventory, uint64_t now_ns)
 	}
 }
 
-static int decide(struct inventory *inventory, uint64_t now_ns, bool may_act)
+bool placer_is_connected(const struct placer *placer)
 {
-	CLEANUP(free) struct decision *decisions = calloc(inventory->count + 1, sizeof(*decisions));
-
-	if (!decisions || policy_decide(&inventory->snapshot, now_ns, decisions) < 0)
-		return -ENOMEM;
-	for (size_t i = 0; i < inventory->count; i++) {
-		decisions[i].guest = &inventory->guests[i]->state;
-		inventory->guests[i]->decision = decisions[i];
-		/* An action that is not taken must not start a pause. */
-		if (may_act || !decisions[i].action)
-			inventory->guests[i]->state.history = decisions[i].history;
-	}
-	return 0;
+	return placer->processes || hypervisor_is_connected(&placer->hypervisor);
 }
 
-static bool is_due_for_reading(const struct placer *placer, const struct guest *guest,
-			       uint64_t now_ns)
+/* Nothing new starts while libvirt is away, but a guest that is due to leave its node may. */
+static bool may_act(const struct placer *placer, struct decision *decision, bool connected,
+		    const struct domain_info *info)
 {
-	bool newly_busy = guest->timers.read_while_quiet &&
-			  plan_is_busy(&placer->config->limits, &guest->state);
-
-	return !guest->timers.reading && !guest->state.acting &&
-	       (now_ns >= guest->timers.read_due_ns || guest->seen.process_gone || newly_busy);
+	if (!placer->settled || placer->paused || connected)
+		return placer->settled && !placer->paused;
+	if (!info || !info->journal.present ||
+	    (decision->action != ACTION_MOVE && decision->action != ACTION_RELEASE))
+		return false;
+	decision->action = ACTION_RELEASE;
+	decision->target = (struct placement){ 0 };
+	return true;
 }
 
 /* Until every guest has been read once, the cores that they have pinned are not known. */
@@ -106,33 +101,60 @@ static void guard_binding(struct placer *placer, struct guest *guest)
 	dispatch_action(placer, guest);
 }
 
+static int decide(struct placer *placer, uint64_t now_ns, bool connected)
+{
+	struct inventory *inventory = placer->inventory;
+	CLEANUP(free) struct decision *decisions = calloc(inventory->count + 1, sizeof(*decisions));
+	uint64_t start_ns = units_now_ns();
+
+	if (!decisions || policy_decide(&inventory->snapshot, now_ns, decisions) < 0)
+		return -ENOMEM;
+	placer->decision_ns += units_now_ns() - start_ns;
+	for (size_t i = 0; i < inventory->count; i++) {
+		struct guest *guest = inventory->guests[i];
+		bool acts = may_act(placer, &decisions[i], connected, guest->info);
+
+		decisions[i].guest = &guest->state;
+		guest->decision = decisions[i];
+		/* An action that is not taken must not start a pause. */
+		if (acts || !decisions[i].action)
+			guest->state.history = decisions[i].history;
+		if (acts)
+			dispatch_action(placer, guest);
+		else if (connected)
+			guard_binding(placer, guest);
+	}
+	return 0;
+}
+
+static void on_process(void *context, const char *key)
+{
+	inventory_add(((struct placer *)context)->inventory, key);
+}
+
 static int sample(struct placer *placer, struct error *error)
 {
 	struct inventory *inventory = placer->inventory;
-	bool connected = !placer->idle && hypervisor_connect(&placer->hypervisor);
+	bool connected =
+		!placer->idle && (placer->processes || hypervisor_connect(&placer->hypervisor));
 	uint64_t now_ns = units_now_ns();
 
+	if (connected && placer->processes && placer->samples % SEARCH_SAMPLES == 0 &&
+	    processes_list(on_process, placer, error) < 0)
+		return -EIO;
 	if (inventory_sample(inventory, now_ns, error) < 0)
 		return -EIO;
 	keep_reservations(inventory, now_ns);
 	placer->settled |= connected && knows_all_guests(inventory);
 
-	bool may_act = connected && placer->settled && !placer->paused;
-	uint64_t sampled_ns = units_now_ns();
+	uint64_t deciding_ns = placer->decision_ns;
 
-	if (decide(inventory, now_ns, may_act) < 0)
+	if (decide(placer, now_ns, connected) < 0)
 		return error_no_memory(error);
+	for (size_t i = 0; connected && i < inventory->count; i++)
+		dispatch_read(placer, inventory->guests[i], now_ns);
 	placer->samples++;
-	placer->sample_ns += sampled_ns - now_ns;
-	placer->decision_ns += units_now_ns() - sampled_ns;
-	for (size_t i = 0; connected && i < inventory->count; i++) {
-		if (may_act)
-			dispatch_action(placer, inventory->guests[i]);
-		else
-			guard_binding(placer, inventory->guests[i]);
-		if (is_due_for_reading(placer, inventory->guests[i], now_ns))
-			dispatch_read(placer, inventory->guests[i]);
-	}
+	placer->sample_ns += units_now_ns() - now_ns - (placer->decision_ns - deciding_ns);
 	return 0;
 }
 
@@ -161,6 +183,14 @@ static int open_sockets(struct placer *placer, const struct config *config, stru
 	return daemon_listen(placer->daemon, &sockets, error);
 }
 
+int placer_check_source(const struct config *config, struct error *error)
+{
+	if (config->limits.memory == MEMORY_BIND && !hypervisor_is_libvirt(config))
+		return error_set(error, EINVAL,
+				 "\"memory = bind\" needs libvirt, and the guests here are plain processes; use \"memory = move\"");
+	return 0;
+}
+
 int placer_reload(void *context, struct error *error)
 {
 	struct placer *placer = context;
@@ -171,14 +201,18 @@ int placer_reload(void *context, struct error *error)
 		return -EINVAL;
 	if (strcmp(config->uri, old->uri) != 0)
 		return daemon_needs_restart("uri", error);
+	if (hypervisor_is_libvirt(config) == placer->processes)
+		return daemon_needs_restart("guests", error);
 	if (strcmp(config->calibration, old->calibration) != 0)
 		return daemon_needs_restart("calibration", error);
-	if (open_sockets(placer, config, error) < 0 ||
+	if (placer_check_source(config, error) < 0 || open_sockets(placer, config, error) < 0 ||
 	    inventory_configure(placer->inventory, config, error) < 0)
 		return -EINVAL;
 	config_free(placer->config);
 	placer->config = TAKE(config);
 	placer->paused = false;
+	if (placer->config->limits.memory != MEMORY_MOVE)
+		placer->cancel_pages = true;
 	for (size_t i = 0; i < placer->inventory->count; i++)
 		placer->inventory->guests[i]->timers.read_due_ns = 0;
 	return set_timer(placer, error);
@@ -205,6 +239,8 @@ static void describe_host(const struct placer *placer)
 	log_info("%d nodes, with %s distances%s", topology->node_count,
 		 inventory->calibrated ? "measured" : "the firmware's",
 		 placer->dry_run ? "; a dry run, which changes nothing" : "");
+	if (placer->processes)
+		log_info("watching plain QEMU processes, without libvirt");
 	if (!inventory->has_counters)
 		log_info("no memory access counters: %s", inventory->no_counters.text);
 	ARRAY_FOREACH(nic, topology->nics, topology->nic_count) {
@@ -212,6 +248,18 @@ static void describe_host(const struct placer *placer)
 			log_info("the node of %s is unknown; \"node =\" under [nic %s] supplies it",
 				 nic->name, nic->name);
 	}
+}
+
+static int start_libvirt(struct placer *placer, struct error *error)
+{
+	xmlInitParser();
+	placer->hypervisor = (struct hypervisor){
+		.uri = strdup(placer->config->uri), &placer->workers, on_changed, placer
+	};
+
+	int notices = hypervisor_start(&placer->hypervisor, error);
+
+	return notices < 0 ? notices : daemon_on_readable(placer->daemon, notices, on_notice, error);
 }
 
 static int start_working(struct placer *placer, struct error *error)
@@ -224,17 +272,15 @@ static int start_working(struct placer *placer, struct error *error)
 	if (privilege_require(needed, error) < 0 ||
 	    privilege_keep_only(needed | counting | PRIVILEGE(CAP_DAC_OVERRIDE), error) < 0)
 		return -EPERM;
-	xmlInitParser();
-	placer->hypervisor = (struct hypervisor){
-		.uri = strdup(placer->config->uri), &placer->workers, on_changed, placer
-	};
+	if (!placer->dry_run)
+		affinity_journals_list(NULL, NULL);
 
 	int finished = workers_start(&placer->workers, error);
-	int notices = finished < 0 ? finished : hypervisor_start(&placer->hypervisor, error);
 
-	if (notices < 0 || daemon_on_readable(placer->daemon, finished, on_finished, error) < 0 ||
-	    daemon_on_readable(placer->daemon, notices, on_notice, error) < 0)
+	if (finished < 0 || daemon_on_readable(placer->daemon, finished, on_finished, error) < 0 ||
+	    (!placer->processes && start_libvirt(placer, error) < 0))
 		return -EIO;
+	placer->working = true;
 	return set_timer(placer, error);
 }
 
@@ -248,6 +294,9 @@ int placer_start(void *context, struct daemon *daemon, struct error *error)
 		placer->config ? inventory_new(placer->config, placer->root, error) : NULL;
 	if (!placer->inventory)
 		return -EINVAL;
+	if (placer_check_source(placer->config, error) < 0)
+		return -EINVAL;
+	placer->processes = !hypervisor_is_libvirt(placer->config);
 	placer->inventory->dry_run = placer->dry_run;
 	placer->idle = nodes_with_cpus(placer->inventory->host.topology) < 2;
 	if (!placer->idle && privilege_require(NEEDED_TO_WATCH, error) < 0)
@@ -259,32 +308,41 @@ int placer_start(void *context, struct daemon *daemon, struct error *error)
 	return sample(placer, error);
 }
 
-static bool has_placed_any(const struct placer *placer)
+/* Threads are put back without libvirt, which may be down or hang, unless virtbench has them. */
+static bool needs_libvirt(const struct placer *placer)
 {
+	if (!placer->working || placer->processes)
+		return false;
+
+	bool binds = placer->config->limits.memory == MEMORY_BIND;
+
 	for (size_t i = 0; i < placer->inventory->count; i++) {
 		const struct guest *guest = placer->inventory->guests[i];
+		const struct domain_info *info = guest->info;
 
-		if (guest->timers.acted_ns || guest->state.acting ||
-		    (guest->info && guest->info->record.present))
+		if ((binds && (guest->timers.acted_ns || guest->state.acting)) ||
+		    (info && (info->record.present || info->skip == SKIP_MEASURED)))
 			return true;
 	}
-	return false;
+	return hypervisor_is_connected(&placer->hypervisor) &&
+	       !(placer->settled && knows_all_guests(placer->inventory));
 }
 
 int placer_stop(void *context, enum daemon_end end, struct error *error)
 {
 	struct placer *placer = context;
+	const char *uri = needs_libvirt(placer) ? placer->config->uri : NULL;
 	int result = 0;
-	bool restores = end == DAEMON_STOPPED && !placer->dry_run &&
-			(hypervisor_is_connected(&placer->hypervisor) || has_placed_any(placer));
 
+	placer->cancel_pages = true;
 	if (placer->acting)
 		log_info("waiting for %u moves to end", placer->acting);
 	if (end == DAEMON_RESTARTING && !placer->dry_run)
 		log_info("placements stay, for the next vnuioad; \"vnuioad restore\" undoes them");
 	workers_stop(&placer->workers);
 	hypervisor_stop(&placer->hypervisor);
-	if (restores && act_restore_all(&placer->inventory->host, placer->config->uri, error) < 0)
+	if (end == DAEMON_STOPPED && placer->working && !placer->dry_run &&
+	    act_restore_all(&placer->inventory->host, uri, error) < 0)
 		result = error_prefix(error, EIO, "placements remain");
 	inventory_free(placer->inventory);
 	config_free(placer->config);

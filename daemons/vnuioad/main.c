@@ -34,7 +34,7 @@ static int command_check(struct options *options, UNUSED char **arguments)
 	struct inventory *inventory =
 		config ? inventory_new(config, options->root ?: "", &error) : NULL;
 
-	if (!inventory)
+	if (!inventory || placer_check_source(config, &error) < 0)
 		return log_failure(&error);
 	if (path || access(CONFIG_PATH, F_OK) == 0)
 		printf("%s is valid.\n", path ?: CONFIG_PATH);

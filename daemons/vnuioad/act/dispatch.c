@@ -15,14 +15,19 @@
 /* Samples between readings of a guest that is migrating, starting, measured or unreadable. */
 #define PASSING_READ_SAMPLES 3
 #define BACK_OFF_MAX 6
+#define OUTLINE_SAMPLES 3
+/* A guest whose memory changes is read up to this many times as often. */
+#define GROWTH_READ_FACTOR 5
+#define REFUSED_PAGES_NS (600 * NS_PER_S)
 
 /* A worker sees only this: a guest may be gone by the time that its job is done. */
 struct job {
 	struct task task;
 	struct placer *placer;
-	virConnectPtr connection;
+	virConnectPtr connection; /* NULL to go by the process alone */
 	struct host host;
 	char uuid[VIR_UUID_STRING_BUFLEN];
+	struct process_key process;
 	unsigned int generation;
 	struct order order; /* ACTION_NONE only reads */
 	struct explanation intent;
@@ -33,7 +38,8 @@ struct job {
 
 static void job_free(struct job *job)
 {
-	virConnectClose(job->connection);
+	if (job->connection)
+		virConnectClose(job->connection);
 	domain_info_free(job->outcome.info);
 	free(job);
 }
@@ -43,28 +49,40 @@ static void run_job(struct task *task)
 {
 	struct job *job = (struct job *)task;
 	CLEANUP(virDomainFree)
-	virDomainPtr domain = virDomainLookupByUUIDString(job->connection, job->uuid);
+	virDomainPtr domain =
+		job->connection ? virDomainLookupByUUIDString(job->connection, job->uuid) : NULL;
+	struct subject subject = { domain, job->process.text };
 
-	if (!domain)
+	if (job->connection && !domain)
 		job->result = domain_failure(&job->error, "cannot find the domain");
 	else if (job->order.action)
-		job->result = act(&job->host, domain, &job->order, &job->outcome, &job->error);
+		job->result = act(&job->host, subject, &job->order, &job->outcome, &job->error);
 	else
-		job->result = domain_info_read(&job->host, domain, &job->outcome.info, &job->error);
-	if (job->result < 0 && virConnectIsAlive(job->connection) != 1)
+		job->result = domain_info_read(&job->host, subject, &job->outcome.info, &job->error);
+	if (job->result < 0 && job->connection && virConnectIsAlive(job->connection) != 1)
 		job->result = -ENOTCONN;
+}
+
+/* Unlike every other action, this runs beside the guest's readings, and gives way to its moves. */
+static bool moves_pages(const struct order *order)
+{
+	return order->action == ACTION_BIND && !order->keep_binding;
+}
+
+static bool matters(const struct config *config, const struct guest *guest)
+{
+	return guest->info->placement.nodes || plan_is_busy(&config->limits, &guest->state) ||
+	       guest->timers.reserved_until_ns;
 }
 
 static uint64_t read_interval_ns(const struct config *config, const struct guest *guest)
 {
 	enum skip_reason skip = guest->info->skip;
-	bool matters = guest->info->placement.nodes || plan_is_busy(&config->limits, &guest->state);
 
 	if (skip == SKIP_STARTING || skip == SKIP_MIGRATING || skip == SKIP_MEASURED)
 		return PASSING_READ_SAMPLES * config->interval_ns;
-	/* A guest that has just started takes up memory quickly. */
 	return config->resident_ns * MAX((double)guest->info->cost_ns / READ_COST_NS, 1) *
-	       (matters || guest->timers.reserved_until_ns ? 1 : QUIET_READ_FACTOR);
+	       (matters(config, guest) ? 1 : QUIET_READ_FACTOR);
 }
 
 static void take_info(struct placer *placer, struct guest *guest, struct job *job)
@@ -78,6 +96,7 @@ static void take_info(struct placer *placer, struct guest *guest, struct job *jo
 	inventory_set_info(placer->inventory, guest, TAKE(job->outcome.info));
 	if (info->skip == SKIP_UNREADABLE && !warned)
 		log_warning("%s: %s", info->definition.name, info->problem.text);
+	guest->timers.read_ns = now_ns;
 	guest->timers.read_while_quiet = !plan_is_busy(&placer->config->limits, &guest->state);
 	/* An event that came meanwhile has made it due already. */
 	guest->timers.read_due_ns =
@@ -87,6 +106,8 @@ static void take_info(struct placer *placer, struct guest *guest, struct job *jo
 /* The hook announces a guest before libvirt counts it as running. */
 static void take_absence(struct placer *placer, struct guest *guest)
 {
+	if (guest->info && guest->info->journal.present && !placer->dry_run)
+		affinity_journals_list(NULL, NULL);
 	if (!guest->timers.reserved_until_ns || (guest->info && guest->info->pid))
 		inventory_remove(placer->inventory, guest);
 }
@@ -122,17 +143,21 @@ static void take_failure(struct placer *placer, struct guest *guest, const struc
 {
 	enum action action = job->order.action;
 	uint64_t pause_ns = PASSING_READ_SAMPLES * placer->config->interval_ns;
-	bool for_good = action == ACTION_BIND && job->result == -EOPNOTSUPP;
+	bool refused = action == ACTION_BIND && job->result == -EOPNOTSUPP;
 
 	if (job->result == -EBUSY) {
 		log_info("%s: left alone: %s", guest_name(guest), job->error.text);
 	} else {
 		log_warning("%s: %s%s", guest_name(guest), job->error.text,
-			    for_good ? "; its memory stays where it is" : "");
+			    refused ? "; its memory stays where it is" : "");
 		placer->failures[action]++;
 	}
 	note(guest, job->intent.text, job->error.text);
-	guest->state.memory_refused |= for_good;
+	if (action == ACTION_BIND && (refused || moves_pages(&job->order)) && job->result != -EBUSY)
+		guest->timers.memory_refused_until_ns =
+			moves_pages(&job->order) ? units_now_ns() + REFUSED_PAGES_NS : UINT64_MAX;
+	if (moves_pages(&job->order))
+		return;
 	guest->timers.read_due_ns = job->outcome.info ? guest->timers.read_due_ns : 0;
 	guest->timers.backoff_until_ns =
 		units_now_ns() + (pause_ns << MIN(guest->timers.failures, BACK_OFF_MAX));
@@ -141,7 +166,10 @@ static void take_failure(struct placer *placer, struct guest *guest, const struc
 
 static void finish_action(struct placer *placer, struct guest *guest, struct job *job)
 {
-	guest->state.acting = guest->state.moving_memory = false;
+	if (job->order.action == ACTION_BIND)
+		guest->state.moving_memory = false;
+	if (!moves_pages(&job->order))
+		guest->state.acting = false;
 	if (job->generation != guest->timers.generation) {
 		guest->timers.read_due_ns = 0;
 		return;
@@ -159,8 +187,13 @@ static void finish_action(struct placer *placer, struct guest *guest, struct job
 		placer->actions[job->order.action]++;
 		guest->timers.failures = 0;
 	}
-	if (job->outcome.info)
+	if (job->outcome.info && (job->connection || placer->processes)) {
 		take_info(placer, guest, job);
+	} else if (job->outcome.info && job->result == 0) {
+		/* It was released while libvirt was away, and is read when that is back. */
+		guest->info->placement = (struct placement){ 0 };
+		affinity_journal_clear(&guest->info->journal);
+	}
 }
 
 static void finish(struct task *task)
@@ -169,6 +202,7 @@ static void finish(struct task *task)
 	struct guest *guest = inventory_find(job->placer->inventory, job->uuid);
 
 	job->placer->acting -= job->order.action != ACTION_NONE;
+	job->placer->moving_pages &= !moves_pages(&job->order);
 	if (guest && !task->cancelled)
 		(job->order.action ? finish_action : finish_read)(job->placer, guest, job);
 }
@@ -177,28 +211,64 @@ static void finish(struct task *task)
 static bool submit(struct placer *placer, const struct guest *guest, enum lane lane,
 		   const struct order *order, const char *intent)
 {
-	struct job *job = calloc(1, sizeof(*job));
+	bool connected = hypervisor_is_connected(&placer->hypervisor);
+	bool possible = connected || placer->processes || order->action == ACTION_RELEASE;
+	struct job *job = possible ? calloc(1, sizeof(*job)) : NULL;
 
 	if (!job)
 		return false;
 	job->task = (struct task){ .work = run_job, .done = finish };
 	job->placer = placer;
-	job->connection = placer->hypervisor.connection;
+	if (connected) {
+		job->connection = placer->hypervisor.connection;
+		virConnectRef(job->connection);
+	}
+	memcpy(job->process.text, guest->info && !placer->processes ? guest->info->process.text : guest->uuid,
+	       sizeof(job->process.text));
 	job->host = placer->inventory->host;
 	job->generation = guest->timers.generation;
 	job->order = *order;
 	memcpy(job->uuid, guest->uuid, sizeof(job->uuid));
 	snprintf(job->intent.text, sizeof(job->intent.text), "%s", intent);
-	virConnectRef(job->connection);
 	if (workers_submit(&placer->workers, lane, &job->task))
 		return true;
 	job_free(job);
 	return false;
 }
 
-void dispatch_read(struct placer *placer, struct guest *guest)
+static bool outline_has_changed(const struct placer *placer, struct guest *guest, uint64_t now_ns)
 {
-	if (!submit(placer, guest, LANE_READ, &(struct order){}, ""))
+	const struct config *config = placer->config;
+	const struct domain_info *info = guest->info;
+
+	if (!info || !info->pid || now_ns < guest->timers.outline_due_ns)
+		return false;
+	guest->timers.outline_due_ns = now_ns + OUTLINE_SAMPLES * config->interval_ns *
+							(matters(config, guest) ? 1 : QUIET_READ_FACTOR);
+
+	struct outline outline = outline_read(info->pid);
+	uint64_t least_ns = read_interval_ns(config, guest) / GROWTH_READ_FACTOR;
+
+	return outline.threads != info->outline.threads ||
+	       outline.devices != info->outline.devices ||
+	       (now_ns - guest->timers.read_ns >= least_ns &&
+		outline_memory_differs(&outline, &info->outline, guest->state.memory_bytes));
+}
+
+static bool is_due_for_reading(const struct placer *placer, struct guest *guest, uint64_t now_ns)
+{
+	bool newly_busy = guest->timers.read_while_quiet &&
+			  plan_is_busy(&placer->config->limits, &guest->state);
+
+	return !guest->timers.reading && !guest->state.acting &&
+	       (now_ns >= guest->timers.read_due_ns || guest->seen.process_gone || newly_busy ||
+		outline_has_changed(placer, guest, now_ns));
+}
+
+void dispatch_read(struct placer *placer, struct guest *guest, uint64_t now_ns)
+{
+	if (!is_due_for_reading(placer, guest, now_ns) ||
+	    !submit(placer, guest, LANE_READ, &(struct order){}, ""))
 		return;
 	guest->timers.reading = true;
 	guest->timers.read_while_quiet = false;
@@ -211,9 +281,22 @@ static void pretend(struct placer *placer, struct guest *guest, const struct ord
 	log_info("%s: would %s", guest_name(guest), intent);
 	note(guest, intent, "not done, as this is a dry run");
 	placer->actions[order->action]++;
-	guest->state.bound_by_us = order->action == ACTION_BIND;
+	guest->state.bound_by_us = order->action == ACTION_BIND && order->keep_binding;
 	if (order->action == ACTION_MOVE || order->action == ACTION_RELEASE)
 		guest->state.placement = order->placement;
+}
+
+static void start_pages(struct placer *placer, struct guest *guest, const struct order *order,
+			const char *intent)
+{
+	if (placer->moving_pages)
+		return;
+	placer->cancel_pages = false;
+	if (!submit(placer, guest, LANE_MEMORY, order, intent))
+		return;
+	log_info("%s: %s", guest_name(guest), intent);
+	placer->moving_pages = guest->state.moving_memory = true;
+	placer->acting++;
 }
 
 static void start(struct placer *placer, struct guest *guest, const struct order *order,
@@ -221,73 +304,42 @@ static void start(struct placer *placer, struct guest *guest, const struct order
 {
 	bool binds = order->action == ACTION_BIND;
 
+	if (guest->state.moving_memory &&
+	    (order->action != ACTION_MOVE || order->placement.nodes != guest->state.placement.nodes))
+		placer->cancel_pages = true;
 	guest->timers.generation++;
 	if (!submit(placer, guest, binds ? LANE_MEMORY : LANE_ACT, order, intent))
 		return;
 	log_info("%s: %s", guest_name(guest), intent);
 	guest->state.acting = true;
-	guest->state.moving_memory = binds;
+	guest->state.moving_memory |= binds;
 	placer->acting++;
-}
-
-static bool pins_are_stale(const struct host *host, struct guest *guest)
-{
-	CLEAR(pinning_clear) struct pinning wanted = { 0 };
-	const struct definition *definition = &guest->info->definition;
-	struct error ignored;
-
-	if (cpuset_equal(&guest->timers.checked_with, &host->usable))
-		return false;
-	guest->timers.checked_with = host->usable;
-	return pins_choose(host, guest->state.placement, definition, &wanted, &ignored) == 0 &&
-	       (guest->info->drifted || !pinning_equal(&wanted, &definition->pinning));
-}
-
-/* Returns why the guest needs an action that the policy knows nothing of, or NULL. */
-static const char *find_repair(const struct host *host, struct guest *guest, struct order *order)
-{
-	const struct guest_state *state = &guest->state;
-	const struct domain_info *info = guest->info;
-
-	if (!info || state->acting || state->backing_off)
-		return NULL;
-	order->action = ACTION_WIDEN;
-	if (state->bound_by_us && state->skip == SKIP_PINNED)
-		return "lift our memory binding: someone else has pinned it";
-	if (state->bound_by_us && !state->skip && !order->keep_binding)
-		return "lift our memory binding: the configuration keeps none";
-	if (info->pins != OWNER_US)
-		return NULL;
-	order->action = ACTION_RELEASE;
-	order->forget = state->skip == SKIP_OPTED_OUT || state->skip == SKIP_VHOST_USER;
-	if (order->forget)
-		return "put back the original placement: it is now to be left alone";
-	if (state->skip)
-		return NULL;
-	if (!state->placement.nodes)
-		return info->drifted ? "put back the original placement: ours was left half done"
-				     : NULL;
-	order->action = ACTION_MOVE;
-	order->placement = state->placement;
-	return pins_are_stale(host, guest)
-		       ? "pin its threads afresh: they, or the CPUs that are free, have changed"
-		       : NULL;
 }
 
 void dispatch_action(struct placer *placer, struct guest *guest)
 {
+	const struct thresholds *limits = &placer->config->limits;
 	struct order order = { guest->decision.action, guest->decision.target,
-			       .keep_binding = placer->config->limits.memory == MEMORY_BIND };
+			       .keep_binding = limits->memory == MEMORY_BIND,
+			       .memory_limit = limits->memory_limit, .cancel = &placer->cancel_pages };
 
-	if (order.action) {
-		struct explanation intent =
-			explain_action(&placer->inventory->snapshot, &guest->decision);
-
-		(placer->dry_run ? pretend : start)(placer, guest, &order, intent.text);
-	} else if (!placer->dry_run) {
-		const char *intent = find_repair(&placer->inventory->host, guest, &order);
+	if (guest->state.moving_memory && guest->state.skip)
+		placer->cancel_pages = true;
+	if (guest->state.acting)
+		return;
+	if (!order.action) {
+		const char *intent =
+			placer->dry_run ? NULL : repair_find(&placer->inventory->host, guest, &order);
 
 		if (intent)
 			start(placer, guest, &order, intent);
+		return;
 	}
+
+	struct explanation intent = explain_action(&placer->inventory->snapshot, &guest->decision);
+
+	if (placer->dry_run)
+		pretend(placer, guest, &order, intent.text);
+	else
+		(moves_pages(&order) ? start_pages : start)(placer, guest, &order, intent.text);
 }

@@ -3,13 +3,14 @@
 
 #include <math.h>
 
-static struct cpuset cpus_of(const struct host *host, nodemask nodes)
+static struct cpuset cpus_of(const struct host *host, const struct definition *definition, nodemask nodes)
 {
 	struct cpuset cpus = { 0 };
 
 	NODES_FOREACH(node, nodes)
 		cpuset_or(&cpus, &host->topology->nodes[node].cpus);
 	cpuset_and(&cpus, &host->usable);
+	cpuset_and(&cpus, &definition->range);
 	return cpus;
 }
 
@@ -21,7 +22,7 @@ void pins_choose_cells(const struct host *host, struct placement placement,
 	nodemask candidates = 0;
 
 	NODES_FOREACH(node, placement.nodes) {
-		struct cpuset cpus = cpus_of(host, NODE_BIT(node));
+		struct cpuset cpus = cpus_of(host, definition, NODE_BIT(node));
 
 		spare[node] = cpuset_count(&cpus);
 		candidates |= spare[node] ? NODE_BIT(node) : 0;
@@ -87,8 +88,8 @@ int pins_choose(const struct host *host, struct placement placement,
 		const struct definition *definition, struct pinning *pinning, struct error *error)
 {
 	const struct topology *topology = host->topology;
-	struct cpuset vcpus = cpus_of(host, placement.nodes);
-	struct cpuset others = cpus_of(host, NODE_BIT(placement.home));
+	struct cpuset vcpus = cpus_of(host, definition, placement.nodes);
+	struct cpuset others = cpus_of(host, definition, NODE_BIT(placement.home));
 	int cell_nodes[DEFINITION_CELLS_MAX];
 
 	if (cpuset_is_empty(&others))

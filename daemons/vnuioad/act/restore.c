@@ -3,40 +3,78 @@
 #include "commands.h"
 
 #include "act/act.h"
+#include "observe/hypervisor.h"
 #include "common/log.h"
 #include "common/daemon/privilege.h"
 
-static bool has_record(virDomainPtr domain)
+struct restoration {
+	const struct host *host;
+	int restored, failed;
+	struct process_key *seen; /* through libvirt */
+	size_t seen_count;
+};
+
+static bool has_metadata(virDomainPtr domain, const char *uri)
 {
 	CLEANUP(free)
-	char *text = virDomainGetMetadata(domain, VIR_DOMAIN_METADATA_ELEMENT, UNDO_RECORD_URI,
+	char *text = virDomainGetMetadata(domain, VIR_DOMAIN_METADATA_ELEMENT, uri,
 					  VIR_DOMAIN_AFFECT_LIVE);
 
 	return text || virGetLastErrorCode() != VIR_ERR_NO_DOMAIN_METADATA;
 }
 
 /* Logs the outcome. Sets `measured` if virtbench has the guest while our binding is in force. */
-static int act_aloud(const struct host *host, virDomainPtr domain, enum action action,
+static int act_aloud(const struct host *host, struct subject subject, enum action action,
 		     bool *measured)
 {
 	struct outcome outcome;
 	struct error error;
-	int result = act(host, domain, &(struct order){ action, .forget = true }, &outcome, &error);
+	int result = act(host, subject, &(struct order){ .action = action }, &outcome, &error);
 	CLEANUP(domain_info_free) struct domain_info *info = outcome.info;
+	const char *name = subject.domain ? virDomainGetName(subject.domain) : subject.process;
 
 	*measured = info && info->skip == SKIP_MEASURED && info->binding == OWNER_US;
+	if (info)
+		name = info->definition.name;
 	if (result == 0)
-		log_info("%s: %s", virDomainGetName(domain), outcome.report);
+		log_info("%s: %s", name, outcome.report);
 	else if (result != -ENOENT)
-		log_error("%s: not restored: %s", virDomainGetName(domain), error.text);
+		log_error("%s: not restored: %s", name, error.text);
 	return result;
 }
 
-int act_restore_all(const struct host *host, const char *uri, struct error *error)
+static void restore(struct restoration *all, struct subject subject)
+{
+	bool measured = false;
+	int result = act_aloud(all->host, subject, ACTION_RELEASE, &measured);
+
+	/* Its pins must wait, but a binding that nobody watches could get it killed. */
+	if (result == -EBUSY && measured)
+		act_aloud(all->host, subject, ACTION_WIDEN, &measured);
+	all->restored += result == 0;
+	all->failed += result < 0 && result != -ENOENT;
+}
+
+/* A domain that only has a journal needs libvirt just to say whether virtbench has its threads. */
+static void restore_domain(struct restoration *all, virDomainPtr domain)
+{
+	CLEAR(affinity_journal_clear) struct affinity_journal journal = { 0 };
+	struct error ignored;
+	struct process_key key = process_key(domain_pid(virDomainGetName(domain), &ignored));
+
+	affinity_journal_read(key.text, &journal, &ignored);
+	if (!has_metadata(domain, UNDO_RECORD_URI) &&
+	    !(journal.present && has_metadata(domain, VIRTBENCH_URI)))
+		return;
+	if (array_append(&all->seen, &all->seen_count, sizeof(key)))
+		all->seen[all->seen_count - 1] = key;
+	restore(all, (struct subject){ .domain = domain });
+}
+
+static int restore_domains(struct restoration *all, const char *uri, struct error *error)
 {
 	CLEANUP(virConnectClose) virConnectPtr connection = domain_connect(uri, error);
 	CLEANUP(free) virDomainPtr *domains = NULL;
-	int restored = 0, failed = 0;
 
 	if (!connection)
 		return -EIO;
@@ -46,23 +84,38 @@ int act_restore_all(const struct host *host, const char *uri, struct error *erro
 	if (count < 0)
 		return domain_failure(error, "cannot list the domains");
 	for (int i = 0; i < count; i++) {
-		CLEANUP(virDomainFree) virDomainPtr domain = domains[i];
-		bool measured = false;
-		int result = has_record(domain) ? act_aloud(host, domain, ACTION_RELEASE, &measured)
-						: -ENOENT;
-
-		/* Its pins must wait, but a binding that nobody watches could get it killed. */
-		if (result == -EBUSY && measured)
-			act_aloud(host, domain, ACTION_WIDEN, &measured);
-		restored += result == 0;
-		failed += result < 0 && result != -ENOENT;
+		restore_domain(all, domains[i]);
+		virDomainFree(domains[i]);
 	}
-	if (failed)
+	return 0;
+}
+
+static void restore_process(void *context, const char *key)
+{
+	struct restoration *all = context;
+
+	ARRAY_FOREACH(seen, all->seen, all->seen_count) {
+		if (strcmp(seen->text, key) == 0)
+			return;
+	}
+	restore(all, (struct subject){ .process = key });
+}
+
+int act_restore_all(const struct host *host, const char *uri, struct error *error)
+{
+	struct restoration all = { .host = host };
+	int result = uri ? restore_domains(&all, uri, error) : 0;
+
+	affinity_journals_list(restore_process, &all);
+	free(all.seen);
+	if (result < 0)
+		return error_prefix(error, EIO, "no memory binding could be looked for");
+	if (all.failed)
 		return error_set(
 			error, EIO,
-			"%d of the domains still carry our placement; run \"vnuioad restore\" later",
-			failed);
-	return restored;
+			"%d of the guests still carry our placement; run \"vnuioad restore\" later",
+			all.failed);
+	return all.restored;
 }
 
 /* A running daemon would place the guests again at once. Returns whether there was one to pause. */
@@ -108,7 +161,7 @@ int command_restore(struct options *options, UNUSED char **arguments)
 	host_configure(&host, config);
 
 	bool paused = pause_daemon(options);
-	int count = act_restore_all(&host, config->uri, &error);
+	int count = act_restore_all(&host, hypervisor_is_libvirt(config) ? config->uri : NULL, &error);
 
 	if (paused)
 		log_info("the daemon is paused; \"vnuioad reload\" resumes it");

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/counters.h"
 
+#include "common/sysfs.h"
+
 #include <perfmon/pfmlib_perf_event.h>
 
 #define PAIR(pmu, event, local, remote) { pmu "::" event ":" local, pmu "::" event ":" remote }
@@ -22,6 +24,42 @@ const struct event_pair counter_events[] = {
 	{ "perf::NODE-LOADS", "perf::NODE-LOAD-MISSES" },
 	{ 0 },
 };
+
+/* Unit mask and event select: MEM_LOAD_L3_MISS_RETIRED, and DEMAND_DATA_CACHE_FILLS_FROM_SYSTEM. */
+#define XEON_EVENTS { "perf_raw::r01d3", "perf_raw::r02d3" }
+#define ZEN_EVENTS { "perf_raw::r0843", "perf_raw::r4043" }
+
+static const struct {
+	const char *vendor;
+	long family, first_model, last_model;
+	struct event_pair events;
+} models[] = {
+	{ "GenuineIntel", 6, 0xcf, 0xcf, XEON_EVENTS }, /* Emerald Rapids */
+	{ "GenuineIntel", 6, 0xad, 0xae, XEON_EVENTS }, /* Granite Rapids */
+	{ "AuthenticAMD", 0x19, 0xa0, 0xaf, ZEN_EVENTS }, /* Zen 4c */
+	{ "AuthenticAMD", 0x1a, 0x00, 0x2f, ZEN_EVENTS }, /* Zen 5 and 5c */
+	{ "AuthenticAMD", 0x1a, 0x40, 0x4f, ZEN_EVENTS },
+	{ "AuthenticAMD", 0x1a, 0x60, 0x7f, ZEN_EVENTS },
+};
+
+static long number_of(const char *cpuinfo, const char *key)
+{
+	const char *at = strstr(cpuinfo, key);
+
+	return at ? strtol(at + strlen(key), NULL, 10) : -1;
+}
+
+struct event_pair counter_events_by_model(const char *cpuinfo)
+{
+	long family = number_of(cpuinfo, "\ncpu family\t:"), model = number_of(cpuinfo, "\nmodel\t\t:");
+
+	for (size_t i = 0; i < ARRAY_SIZE(models); i++) {
+		if (strstr(cpuinfo, models[i].vendor) && family == models[i].family &&
+		    model >= models[i].first_model && model <= models[i].last_model)
+			return models[i].events;
+	}
+	return (struct event_pair){ 0 };
+}
 
 /* The two of a pair are one group, so that they always count over the same stretch of time. */
 struct vcpu_counters {
@@ -78,8 +116,16 @@ static int try_pair(struct event_pair pair, struct counter_kind *kind, struct er
 
 int counter_kind_find(struct event_pair given, struct counter_kind *kind, struct error *error)
 {
+	char cpuinfo[512];
+
 	if (given.local)
 		return try_pair(given, kind, error);
+	sysfs_read(cpuinfo, sizeof(cpuinfo), "/proc/cpuinfo");
+
+	struct event_pair by_model = counter_events_by_model(cpuinfo);
+
+	if (by_model.local && try_pair(by_model, kind, error) == 0)
+		return 0;
 	for (const struct event_pair *pair = counter_events; pair->local; pair++) {
 		if (try_pair(*pair, kind, error) == 0)
 			return 0;

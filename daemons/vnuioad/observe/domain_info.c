@@ -7,8 +7,6 @@
 
 #include <time.h>
 
-/* virtbench renews a short lease; one that reaches further than this is not believed. */
-#define LEASE_MAX_S 600
 /* A QEMU that keeps libvirt waiting this long is taken to hang. */
 #define HUNG_MS 5000
 
@@ -19,144 +17,9 @@ void domain_info_free(struct domain_info *info)
 	definition_clear(&info->definition);
 	undo_record_clear(&info->record);
 	threads_clear(&info->threads);
+	affinity_journal_clear(&info->journal);
+	thread_masks_clear(&info->masks);
 	free(info);
-}
-
-const struct cpuset *domain_info_pin_of(const struct pinning *pinning, const struct thread *thread)
-{
-	if (thread->role == THREAD_VCPU)
-		return pinning_find(pinning, PIN_VCPU, thread->id);
-	if (thread->role == THREAD_IO)
-		return pinning_find(pinning, PIN_IOTHREAD, thread->id);
-	return pinning_find(pinning, PIN_EMULATOR, 0);
-}
-
-static void claim(const struct host *host, struct domain_info *info, const struct cpuset *cpus)
-{
-	const struct topology *topology = host->topology;
-	bool narrow = true;
-
-	if (cpuset_covers(cpus, &host->shared))
-		return;
-	info->pins = OWNER_OTHER;
-	if (info->definition.defined)
-		return;
-	for (int node = 0; node < topology->node_count; node++) {
-		struct cpuset whole = topology->nodes[node].cpus;
-
-		cpuset_and(&whole, &host->shared);
-		narrow &= cpuset_is_empty(&whole) || !cpuset_covers(cpus, &whole);
-	}
-
-	struct cpuset claimed = topology_cores(topology, cpus);
-
-	cpuset_or(&info->claimed, &claimed);
-	if (narrow)
-		cpuset_or(&info->claimed_narrow, &claimed);
-}
-
-static void find_pins_owner(const struct host *host, struct domain_info *info)
-{
-	const struct pinning *pinning = &info->definition.pinning;
-	const struct undo_record *record = &info->record;
-
-	if (undo_record_owns_pins(record, pinning, &host->shared)) {
-		int home = topology_index_of_id(host->topology, record->home);
-		nodemask nodes = host_nodes(host, &record->nodes);
-
-		info->pins = OWNER_US;
-		if (home >= 0 && nodes & NODE_BIT(home))
-			info->placement = (struct placement){ nodes, home };
-		info->drifted = record->journal.previous.count ||
-				(!info->placement.nodes && !cpuset_is_empty(&record->nodes));
-		return;
-	}
-	/* What is left of our own pins claims nothing. */
-	ARRAY_FOREACH(pin, pinning->pins, pinning->count) {
-		if (!undo_record_owns_pins(record, &(struct pinning){ pin, 1 }, &host->shared))
-			claim(host, info, &pin->cpus);
-		else if (!cpuset_covers(&pin->cpus, &host->shared))
-			info->pins = OWNER_OTHER;
-	}
-}
-
-static void find_binding_owner(const struct host *host, struct domain_info *info)
-{
-	const struct definition *definition = &info->definition;
-	nodemask nodes = host_nodes(host, &definition->memory_nodes);
-	bool everywhere = !(host_nodes_with_memory(host) & ~nodes);
-
-	if (cpuset_is_empty(&definition->memory_nodes) ||
-	    (everywhere && definition->memory_rebindable))
-		return;
-	info->bound = definition->memory_hard && !everywhere ? nodes : 0;
-	info->binding = definition->memory_rebindable && cpuset_equal(&definition->memory_nodes,
-								      &info->record.memory)
-				? OWNER_US
-				: OWNER_OTHER;
-}
-
-static struct cpuset allowed_nodes(const struct host *host, pid_t pid)
-{
-	CLEANUP(fclose) FILE *status = sysfs_open("%s/proc/%d/status", host->root, pid);
-	struct cpuset ids = { 0 };
-	char line[1024], list[1024];
-
-	while (status && fgets(line, sizeof(line), status)) {
-		if (sscanf(line, "Mems_allowed_list: %1023s", list) == 1)
-			cpuset_parse(list, &ids, &(struct error){});
-	}
-	return ids;
-}
-
-/* If libvirtd dies while pages move, our binding is in force but never reaches the XML. */
-static void find_unlisted_binding(const struct host *host, struct domain_info *info)
-{
-	nodemask nodes = host_nodes(host, &info->record.memory);
-
-	if (info->binding != OWNER_NOBODY || !nodes || !(host_nodes_with_memory(host) & ~nodes))
-		return;
-
-	struct cpuset allowed = allowed_nodes(host, info->pid);
-
-	if (cpuset_equal(&allowed, &info->record.memory)) {
-		info->binding = OWNER_US;
-		info->bound = nodes;
-	}
-}
-
-/* Finds pins that were set behind libvirt's back, as with taskset. */
-static void find_unlisted_pins(const struct host *host, struct domain_info *info)
-{
-	ARRAY_FOREACH(thread, info->threads.items, info->threads.count) {
-		const struct cpuset *pin = domain_info_pin_of(&info->definition.pinning, thread);
-		struct cpuset actual, expected;
-
-		/* QEMU's helpers inherit the CPUs of whichever thread starts them. */
-		if ((thread->role == THREAD_EMULATOR && thread->tid != info->pid) || !pin ||
-		    thread_get_cpus(thread->tid, &actual) < 0)
-			continue;
-		expected = *pin;
-		cpuset_and(&expected, &host->shared);
-		if (cpuset_covers(pin, &actual) && cpuset_covers(&actual, &expected))
-			continue;
-		info->drifted |= info->placement.nodes != 0;
-		claim(host, info, &actual);
-	}
-}
-
-static enum skip_reason find_skip(const struct domain_info *info)
-{
-	const struct definition *definition = &info->definition;
-	long long now = time(NULL);
-
-	if (definition->measured_until > now && definition->measured_until <= now + LEASE_MAX_S)
-		return SKIP_MEASURED;
-	if (info->pins == OWNER_OTHER || info->binding == OWNER_OTHER || definition->automatic)
-		return definition->defined ? SKIP_DEFINED : SKIP_PINNED;
-	if (definition->ignored)
-		return SKIP_OPTED_OUT;
-	return definition->vhost_user ? SKIP_VHOST_USER : SKIP_NONE;
 }
 
 struct domain_info *domain_info_from_xml(const struct host *host, const xmlNode *domain,
@@ -167,15 +30,9 @@ struct domain_info *domain_info_from_xml(const struct host *host, const xmlNode 
 	if (!domain || !info ||
 	    definition_read(domain, &host->topology->online, &info->definition, error) < 0)
 		return NULL;
-
-	bool readable = undo_record_read(xml_metadata(domain, UNDO_RECORD_URI), &info->record,
-					 &info->problem) == 0;
-
-	if (!readable)
+	if (undo_record_read(xml_metadata(domain, UNDO_RECORD_URI), &info->record, &info->problem) < 0)
 		undo_record_clear(&info->record);
-	find_pins_owner(host, info);
-	find_binding_owner(host, info);
-	info->skip = readable ? find_skip(info) : SKIP_UNREADABLE;
+	ownership_from_definition(host, info);
 	return TAKE(info);
 }
 
@@ -185,8 +42,9 @@ static int read_pages(const struct host *host, struct domain_info *info, struct 
 
 	if (!numa_maps)
 		return error_errno(error, errno, "cannot read /proc/%d/numa_maps", info->pid);
-	pages_read_resident(numa_maps, host->topology, info->definition.huge_pages,
-			    info->resident_bytes);
+	if (pages_read_resident(numa_maps, host->topology, info->definition.huge_pages,
+				info->resident_bytes))
+		info->binding = info->binding ?: OWNER_OTHER;
 	/* With balancing off, the counts are whatever they were when it was last on. */
 	if (!sysfs_number(0, "/proc/sys/kernel/numa_balancing"))
 		return 0;
@@ -264,35 +122,30 @@ static int find_transition(virDomainPtr domain, enum skip_reason *skip, struct e
 	return *skip ? 0 : find_job(domain, skip, error);
 }
 
-/* An emulator may run all vCPUs in one thread. libvirt then refuses every pin of a vCPU. */
-static void check_vcpu_threads(struct domain_info *info)
+/* The outline comes first, so that whatever changes during the reading shows in the next one. */
+static int read_threads(pid_t pid, struct domain_info *info, struct error *error)
 {
-	for (size_t i = 0; i < info->threads.count; i++) {
-		if (info->threads.items[i].role == THREAD_VCPU)
-			return;
-	}
-	if (info->definition.vcpus == 1 || info->skip)
-		return;
-	info->skip = SKIP_UNREADABLE;
-	info->unpinnable = true;
-	error_format(&info->problem,
-		     "its vCPUs have no threads of their own, and cannot be pinned");
-}
-
-static int read_process(const struct host *host, struct domain_info *info, struct error *error)
-{
-	pid_t pid = domain_pid(info->definition.name, error);
-
-	if (pid < 0)
-		return pid;
 	info->pid = pid;
+	info->process = process_key(pid);
+	info->outline = outline_read(pid);
 	return threads_list(pid, &info->threads, error)
-		?: threads_list_kernel(pid, &info->threads, error)
-		?: read_pages(host, info, error);
+		       ?: threads_list_kernel(pid, &info->threads, error);
 }
 
-static int read_running(const struct host *host, virDomainPtr domain, struct domain_info **result,
-			struct error *error)
+static int read_kernel_view(const struct host *host, struct domain_info *info, struct error *error)
+{
+	struct error damage;
+
+	info->named_vcpus = threads_find_vcpus(&info->threads);
+	if (affinity_journal_read(info->process.text, &info->journal, &damage) < 0)
+		info->problem = damage;
+	if (read_pages(host, info, error) < 0)
+		return -EIO;
+	return ownership_from_kernel(host, info) < 0 ? error_no_memory(error) : 0;
+}
+
+static int read_domain(const struct host *host, virDomainPtr domain, struct domain_info **result,
+		       struct error *error)
 {
 	enum skip_reason transition = SKIP_NONE;
 	int code = find_transition(domain, &transition, error);
@@ -305,20 +158,45 @@ static int read_running(const struct host *host, virDomainPtr domain, struct dom
 	if (!info)
 		return code ?: -EIO;
 	uplink_resolve(virDomainGetConnect(domain), host->root, &info->definition);
-	if (read_process(host, info, error) < 0 && !transition)
+
+	pid_t pid = domain_pid(info->definition.name, error);
+
+	code = pid < 0 ? pid : read_threads(pid, info, error) ?: read_kernel_view(host, info, error);
+	if (code < 0 && !transition)
 		return -EIO;
-	find_unlisted_binding(host, info);
-	if (info->skip != SKIP_UNREADABLE && !transition) {
-		if (!info->record.journal.previous.count)
-			find_unlisted_pins(host, info);
-		info->skip = find_skip(info);
-		check_vcpu_threads(info);
-	}
-	if (info->pins == OWNER_OTHER)
-		info->placement = (struct placement){ 0 };
 	info->skip = transition ?: info->skip;
 	*result = TAKE(info);
 	return 0;
+}
+
+static int read_process(const struct host *host, const char *key, struct domain_info **result,
+			struct error *error)
+{
+	CLEANUP(domain_info_free) struct domain_info *info = error_calloc(sizeof(*info), error);
+	pid_t pid = process_find(key);
+
+	if (!info || !pid)
+		return info ? -ENOENT : -ENOMEM;
+
+	int code = read_threads(pid, info, error)
+		?: process_define(pid, &info->threads, &host->topology->online, &info->definition, error)
+		?: read_kernel_view(host, info, error);
+
+	if (code < 0)
+		return code;
+	uplink_resolve(NULL, host->root, &info->definition);
+	*result = TAKE(info);
+	return 0;
+}
+
+static bool has_stopped(struct subject subject, int failure)
+{
+	if (!subject.domain)
+		return failure == -ENOENT || !process_find(subject.process);
+
+	int active = virDomainIsActive(subject.domain);
+
+	return active == 0 || (active < 0 && virGetLastErrorCode() == VIR_ERR_NO_DOMAIN);
 }
 
 static uint64_t thread_time_ns(void)
@@ -329,20 +207,17 @@ static uint64_t thread_time_ns(void)
 	return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-int domain_info_read(const struct host *host, virDomainPtr domain, struct domain_info **info,
+int domain_info_read(const struct host *host, struct subject subject, struct domain_info **info,
 		     struct error *error)
 {
 	uint64_t start_ns = thread_time_ns();
-	int result = read_running(host, domain, info, error);
+	int result = subject.domain ? read_domain(host, subject.domain, info, error)
+				    : read_process(host, subject.process, info, error);
 
-	if (result == 0) {
-		(*info)->cost_ns = thread_time_ns() - start_ns;
-		return 0;
-	}
-
-	int active = virDomainIsActive(domain);
-
-	if (active == 0 || (active < 0 && virGetLastErrorCode() == VIR_ERR_NO_DOMAIN))
-		return error_set(error, ENOENT, "the domain has stopped");
-	return -EIO;
+	if (result < 0)
+		return has_stopped(subject, result)
+			       ? error_set(error, ENOENT, "the guest has stopped")
+			       : -EIO;
+	(*info)->cost_ns = thread_time_ns() - start_ns;
+	return 0;
 }

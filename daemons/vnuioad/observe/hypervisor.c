@@ -12,6 +12,22 @@
 /* A pipe of UUIDs from libvirt's event thread. That cannot be stopped, so this stays open. */
 static int notices[2];
 
+bool hypervisor_is_libvirt(const struct config *config)
+{
+	/* A libvirt in a container shows only by its socket. */
+	static const char *const signs[] = {
+		"/usr/sbin/libvirtd",	     "/usr/sbin/virtqemud",	   "/usr/bin/libvirtd",
+		"/usr/local/sbin/libvirtd",  "/usr/local/sbin/virtqemud",
+		"/run/libvirt/libvirt-sock", "/run/libvirt/virtqemud-sock",
+	};
+
+	for (size_t i = 0; config->source == GUESTS_AUTO && i < ARRAY_SIZE(signs); i++) {
+		if (access(signs[i], F_OK) == 0)
+			return true;
+	}
+	return config->source == GUESTS_LIBVIRT;
+}
+
 void hypervisor_deliver(const struct hypervisor *hypervisor)
 {
 	char uuid[VIR_UUID_STRING_BUFLEN];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "workers.h"
+#include "config/config.h"
 #include "common/virt/domain.h"
 
 /* Set `uri`, `workers`, `changed` and `context`, and zero the rest. */
@@ -23,6 +24,9 @@ struct hypervisor {
 	int count;
 	struct error error;
 };
+
+/* Whether the guests are libvirt's domains, and not plain processes. */
+bool hypervisor_is_libvirt(const struct config *config);
 
 /* Returns a descriptor. Whenever that is readable, call hypervisor_deliver(). */
 int hypervisor_start(struct hypervisor *hypervisor, struct error *error);

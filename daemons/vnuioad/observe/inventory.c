@@ -91,7 +91,7 @@ void inventory_free(struct inventory *inventory)
 
 const char *guest_name(const struct guest *guest)
 {
-	return guest->info ? guest->info->definition.name : guest->uuid;
+	return guest->info ? guest->name : guest->uuid;
 }
 
 struct guest *inventory_find(const struct inventory *inventory, const char *key)
@@ -159,19 +159,36 @@ static bool is_managed(const struct inventory *inventory, const struct domain_in
 	return !override || override->manage;
 }
 
+/* Only libvirt keeps names apart. */
+static void set_name(const struct inventory *inventory, struct guest *guest)
+{
+	const struct domain_info *info = guest->info;
+	bool taken = false;
+
+	for (size_t i = 0; i < inventory->count; i++) {
+		taken |= inventory->guests[i] != guest &&
+			 strcmp(inventory->guests[i]->name, info->definition.name) == 0;
+	}
+	if (taken && strcmp(guest->uuid, info->process.text) == 0)
+		snprintf(guest->name, sizeof(guest->name), "%s/%d", info->definition.name, info->pid);
+	else
+		snprintf(guest->name, sizeof(guest->name), "%s", info->definition.name);
+}
+
 void inventory_set_info(struct inventory *inventory, struct guest *guest, struct domain_info *info)
 {
 	CLEANUP(domain_info_free) struct domain_info *old = guest->info;
 	bool restarted = !old || old->pid != info->pid;
 
-	if (info->unpinnable && !is_managed(inventory, info))
-		info->skip = SKIP_OPTED_OUT;
 	guest->info = info;
 	guest->seen.process_gone = guest->unreadable = false;
 	guest->timers.checked_with = (struct cpuset){ 0 };
 	if (restarted) {
+		set_name(inventory, guest);
+		guest->timers.memory_refused_until_ns = 0;
 		guest->state = (struct guest_state){ .skip = SKIP_STARTING,
 						     .acting = guest->state.acting,
+.moving_memory = guest->state.moving_memory,
 						     .reserved = guest->state.reserved };
 		guest->decision = (struct decision){ .guest = &guest->state };
 		guest->seen.samples = guest->timers.failures = 0;
@@ -205,6 +222,7 @@ static void describe(const struct inventory *inventory, struct guest *guest)
 		state->skip = SKIP_STARTING;
 	state->vcpus = definition->vcpus;
 	state->cells = definition->cell_count;
+	host_set_range(&inventory->host, &definition->range, state);
 	state->pool =
 		definition->huge_pages ? load_pool(&inventory->load, definition->page_bytes) : 0;
 	state->memory_bytes = definition->memory_bytes;
@@ -227,13 +245,8 @@ static void sample_cpu(const struct host *host, struct guest *guest, double seco
 	seen->process_gone = guest->info->pid && !use;
 	if (!use)
 		return;
-
-	double cores = use->seconds / seconds;
-
-	policy_smooth(&guest->state.total_cores, cores, seen->samples);
-	policy_smooth(&seen->vcpu_cores, cores * use->vcpu_share, seen->samples);
-	for (int node = 0; node < host->topology->node_count; node++)
-		policy_smooth(&guest->state.cores[node], cores * use->shares[node], seen->samples);
+	cpu_use_apply(use, host, seconds, seen->samples, &guest->state);
+	policy_smooth(&seen->vcpu_cores, use->seconds / seconds * use->vcpu_share, seen->samples);
 	seen->samples++;
 }
 
@@ -357,6 +370,7 @@ int inventory_sample(struct inventory *inventory, uint64_t now_ns, struct error 
 			sample_traffic(inventory, guest, seconds);
 			sample_accesses(inventory, guest);
 		}
+		guest->state.memory_refused = now_ns < guest->timers.memory_refused_until_ns;
 		guest->state.backing_off =
 			now_ns < guest->timers.backoff_until_ns || guest->seen.process_gone;
 		states[inventory->snapshot.guest_count++] = guest->state;

@@ -24,6 +24,7 @@ struct observation {
 /* When the daemon next reads a guest or acts on it. Times are 0 for never. */
 struct timers {
 	uint64_t read_due_ns, reserved_until_ns, backoff_until_ns, acted_ns;
+	uint64_t read_ns, outline_due_ns, memory_refused_until_ns;
 	unsigned int generation; /* info from an earlier one is out of date */
 	unsigned int failures;
 	bool reading, read_while_quiet, needs_reservation;
@@ -31,7 +32,8 @@ struct timers {
 };
 
 struct guest {
-	char uuid[VIR_UUID_STRING_BUFLEN];
+	char uuid[VIR_UUID_STRING_BUFLEN]; /* or the key of a plain process */
+	char name[DEFINITION_NAME_MAX + 16]; /* unlike any other guest's */
 	struct domain_info *info; /* NULL until it has been read */
 	bool unreadable;	  /* the last reading failed */
 	struct observation seen;

@@ -5,6 +5,8 @@
  */
 #include "observe/uplink.h"
 
+#include "common/sysfs.h"
+
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -122,20 +124,29 @@ static void reach(struct reached *reached, const json_t *bridge)
 		reached->bridges[reached->count++] = bridge;
 }
 
+/* libvirt marks a guest's port with its MAC, and Proxmox VE does not. */
+static bool is_of_a_guest(const json_t *interface)
+{
+	char flags[16];
+
+	return map_get(interface, "external_ids", "attached-mac") ||
+	       sysfs_read(flags, sizeof(flags), "/sys/class/net/%.15s/tun_flags",
+			  json_get_text(interface, "name")) == 0;
+}
+
 void ovs_find_uplinks(const json_t *tables, struct port *port)
 {
 	const json_t *interfaces = rows_of(tables, INTERFACES), *interface;
 	struct reached reached = { 0 };
 	size_t i;
 
-	reach(&reached, find_named(rows_of(tables, BRIDGES), port->source));
+	reach(&reached, *port->source ? find_named(rows_of(tables, BRIDGES), port->source)
+				      : bridge_of(tables, find_named(interfaces, port->link)));
 	for (int at = 0; at < reached.count; at++) {
 		json_array_foreach(interfaces, i, interface) {
 			const char *type = json_get_text(interface, "type");
 
-			/* Guests' own ports carry their MAC. */
-			if (map_get(interface, "external_ids", "attached-mac") ||
-			    bridge_of(tables, interface) != reached.bridges[at])
+			if (bridge_of(tables, interface) != reached.bridges[at] || is_of_a_guest(interface))
 				continue;
 			if (strcmp(type, "patch") == 0)
 				reach(&reached,

@@ -31,23 +31,40 @@ static bool is_guest_memory(const char *line, bool huge)
 	return !strstr(line, " file=");
 }
 
-void pages_read_resident(FILE *numa_maps, const struct topology *topology, bool huge, double *bytes)
+size_t pages_add_mapping(const char *line, const struct topology *topology, bool huge, double *bytes)
+{
+	double page_bytes = 1024 * number_after(line, " kernelpagesize_kB=");
+
+	if (!is_guest_memory(line, huge) || !(page_bytes > 0 && page_bytes <= SYSFS_KIB_MAX))
+		return 0;
+	for (const char *at = line; (at = strstr(at, " N")); at++) {
+		int node = topology_index_of_id(topology, sysfs_numbered(at, " N", "="));
+
+		if (node >= 0)
+			bytes[node] += page_bytes * number_after(at, "=");
+	}
+	return page_bytes;
+}
+
+/* The second field is "default", "local", or a policy and its nodes, such as "bind:0-1". */
+static bool has_policy(const char *line)
+{
+	const char *policy = line + strcspn(line, " ");
+
+	return strncmp(policy, " default", 8) != 0 && strncmp(policy, " local", 6) != 0;
+}
+
+bool pages_read_resident(FILE *numa_maps, const struct topology *topology, bool huge, double *bytes)
 {
 	CLEANUP(free) char *line = NULL;
+	bool policy = false;
 	size_t size = 0;
 
 	while (getline(&line, &size, numa_maps) > 0) {
-		double page_bytes = 1024 * number_after(line, " kernelpagesize_kB=");
-
-		if (!is_guest_memory(line, huge))
-			continue;
-		for (const char *at = line; (at = strstr(at, " N")); at++) {
-			int node = topology_index_of_id(topology, sysfs_numbered(at, " N", "="));
-
-			if (node >= 0)
-				bytes[node] += page_bytes * number_after(at, "=");
-		}
+		pages_add_mapping(line, topology, huge, bytes);
+		policy |= is_guest_memory(line, huge) && has_policy(line);
 	}
+	return policy;
 }
 
 void pages_read_faults(FILE *sched, const struct topology *topology, double *faults)

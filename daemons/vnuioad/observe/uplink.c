@@ -129,6 +129,25 @@ static void descend(struct walk *walk, const struct link *link, int depth)
 	}
 }
 
+/* Proxmox VE's firewall gives each tap a bridge of its own, which a veth joins to the real one. */
+static const struct link *bridge_beyond(const struct links *links, const struct link *bridge)
+{
+	const struct link *beyond = NULL;
+
+	ARRAY_FOREACH(port, links->items, links->count) {
+		if (port->master != bridge->ifindex || strcmp(port->kind, "veth") != 0)
+			continue;
+
+		const struct link *peer = links_by_index(links, port->parent);
+
+		if (peer && peer->master && beyond)
+			return NULL;
+		if (peer && peer->master)
+			beyond = links_by_index(links, peer->master);
+	}
+	return beyond;
+}
+
 static void walk_port(struct walk *walk, const struct port *port)
 {
 	const struct link *link = links_by_name(&walk->network->links, port->link);
@@ -146,6 +165,8 @@ static void walk_port(struct walk *walk, const struct port *port)
 	else if (!link)
 		link = links_by_name(&walk->network->links, port->source);
 	descend(walk, link, 0);
+	if (!walk->found.count && link)
+		descend(walk, bridge_beyond(&walk->network->links, link), 0);
 	if (!walk->found.count && !port->isolated && (link || *port->network))
 		follow_default_route(walk);
 }

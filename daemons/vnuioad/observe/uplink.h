@@ -45,7 +45,8 @@ struct uplinks uplinks_find(const struct network *network, const struct config *
 /* uplink_resolve.c: what the kernel's links do not show. Any thread; may block. */
 /* Finds a passed-through device's node, and for a VF its PF and number, in ROOT/sys. */
 void uplink_resolve_pci(const char *root, struct port *port);
-/* Also asks libvirt about networks, and Open vSwitch about bridges. What fails stays unknown. */
+/* Also asks libvirt about networks, and Open vSwitch about bridges. What fails stays unknown.
+ * Without a connection, each tap is looked for in Open vSwitch. */
 void uplink_resolve(virConnectPtr connection, const char *root, struct definition *definition);
 void port_add_uplink(struct port *port, const char *name);
 

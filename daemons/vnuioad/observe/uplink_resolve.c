@@ -113,7 +113,7 @@ void uplink_resolve(virConnectPtr connection, const char *root, struct definitio
 		uplink_resolve_pci(root, port);
 		if (*port->network && !*port->pci)
 			trace_network(connection, port);
-		if (!port->ovs)
+		if (!port->ovs && (connection || !*port->link))
 			continue;
 		tables = tables ?: ovs_read_tables();
 		ovs_find_uplinks(tables, port);

@@ -17,6 +17,21 @@ static void print_lines(const char *text)
 	}
 }
 
+static void print_interrupts(const json_t *nic)
+{
+	char name[64];
+
+	if (!json_get_uint(nic, "remote_interrupts"))
+		return;
+	snprintf(name, sizeof(name), "%s", json_get_text(nic, "name"));
+	text_make_printable(name);
+	printf("%s is on node %.0f, but %.0f of its %.0f interrupts are handled on node ", name,
+	       json_get_number(nic, "node"), json_get_number(nic, "remote_interrupts"),
+	       json_get_number(nic, "interrupts"));
+	status_format_nodes(stdout, json_object_get(nic, "remote_interrupt_nodes"), nic);
+	puts("; see /proc/irq/*/smp_affinity_list.");
+}
+
 static int print_status(const json_t *status)
 {
 	const json_t *guests = json_object_get(status, "guests");
@@ -29,7 +44,9 @@ static int print_status(const json_t *status)
 	if (json_get_bool(status, "paused"))
 		puts("Paused by \"vnuioad restore\"; \"vnuioad reload\" resumes.");
 	if (!json_get_bool(status, "connected"))
-		puts("libvirt cannot be reached, so nothing is moved.");
+		puts("libvirt cannot be reached, so guests can only be released.");
+	for (size_t i = 0; i < json_array_size(json_object_get(status, "nics")); i++)
+		print_interrupts(json_array_get(json_object_get(status, "nics"), i));
 	printf("Distances: %s. Memory accesses: %s (counters: %s).\n\n",
 	       json_get_text(status, "distances"), json_get_text(status, "access_source"),
 	       json_get_text(status, "counters"));

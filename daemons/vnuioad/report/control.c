@@ -45,8 +45,8 @@ static void say_circumstances(char *text, size_t size, const struct placer *plac
 		SAY("This is a dry run: its moves are only pretended.\n");
 	else if (placer->paused)
 		SAY("Nothing moves until \"vnuioad reload\", as \"vnuioad restore\" has paused the daemon.\n");
-	else if (!hypervisor_is_connected(&placer->hypervisor))
-		SAY("Nothing moves while libvirt cannot be reached.\n");
+	else if (!placer_is_connected(placer))
+		SAY("It can only be released while libvirt cannot be reached.\n");
 }
 
 static json_t *run_explain(void *context, const json_t *request, struct error *error)
@@ -82,7 +82,7 @@ static json_t *run_pause(void *context, UNUSED const json_t *request, UNUSED str
 
 	if (!placer->paused && !placer->dry_run && !placer->idle) {
 		log_info("paused for \"vnuioad restore\"; a reload resumes");
-		placer->paused = true;
+		placer->paused = placer->cancel_pages = true;
 	}
 	return json_pack("{s:i, s:b}", "acting", placer->acting, "paused", placer->paused);
 }
@@ -100,7 +100,7 @@ static json_t *run_prepare(void *context, const json_t *request, struct error *e
 		return NULL;
 
 	struct guest *guest =
-		placer->idle ? NULL : inventory_add(placer->inventory, info->definition.uuid);
+		placer->idle || placer->processes ? NULL : inventory_add(placer->inventory, info->definition.uuid);
 
 	/* The hook does not wait for us, so this can arrive after the guest has started. */
 	if (!guest || (guest->info && guest->info->pid && getsid(guest->info->pid) >= 0))

@@ -4,6 +4,7 @@
 #include "daemon.h"
 #include "decide/node_usage.h"
 #include "decide/policy.h"
+#include "observe/interrupts.h"
 #include "common/sysfs.h"
 
 #include <math.h>
@@ -37,6 +38,8 @@ const struct field status_node_fields[] = {
 	{ "id", NODE(id), .label = "node", .column = ">NODE" },
 	{ "usable_cpus", "node_usable_cpus", "CPUs that guests may be placed on.", NODE(cpus),
 	  .column = ">USABLE CPUS" },
+	{ "usable_cores", "node_usable_cores", "Cores of those CPUs.", NODE(cores), .column = ">CORES" },
+	{ "pinned_cores", NODE(pinned_cores) },
 	{ "busy_cores", "node_busy_cores", "Load on those CPUs.", NODE(busy_cores),
 	  .column = ">LOAD", .format = format_load },
 	{ "memory_bytes", "node_memory_bytes", "Memory, without huge pages.", .column = ">MEMORY",
@@ -110,12 +113,20 @@ const struct field status_guest_fields[] = {
 	{ "cells", GUEST(state.cells) },
 	{ "cores", "guest_cores", "CPU use of all its threads.", GUEST(state.total_cores),
 	  .column = ">CORES", .format = format_cores },
+	{ "waiting_cores", "guest_waiting_cores", "Its threads that wait for a CPU.", GUEST(state.waiting_cores), .column = ">WAITING", .format = format_cores },
 	{ "vcpu_cores", GUEST(seen.vcpu_cores) },
 	{ "memory_fixed", GUEST(state.memory_fixed) },
 	{ "affinity", .fields = affinity_fields, .column = ">CPU-MEM" },
 	{ "access_source", .column = "ACCESSES BY" },
 	{ "state", "guest_state", "1 for the state that the guest is in.", .label = "state" },
 	{ "summary", .column = "STATE" },
+	{},
+};
+
+static const struct field nic_fields[] = {
+	{ "name", .label = "nic" },
+	{ "interrupts", "nic_interrupts", .help = "Interrupt vectors that the NIC uses." },
+	{ "remote_interrupts", "nic_remote_interrupts", .help = "Those that are handled on another node." },
 	{},
 };
 
@@ -127,7 +138,7 @@ const struct field status_fields[] = {
 	{ "paused", PLACER(paused) },
 	{ "fault", "fault", "1 while vnuioad cannot sample the host or reach libvirt.",
 	  .presence = true },
-	{ "connected", "libvirt_connected", .help = "1 while libvirt can be reached." },
+	{ "connected", "libvirt_connected", .help = "1 while libvirt can be reached, or is not used." },
 	{ "samples", "samples_total", "Samples taken, each with one decision.", PLACER(samples) },
 	{ "sample_ns", "sample_seconds_total", "Time spent sampling.", PLACER(sample_ns),
 	  .scale = 1e-9 },
@@ -136,6 +147,7 @@ const struct field status_fields[] = {
 	{ "actions", "actions_total", "Actions that succeeded.", .label = "action" },
 	{ "action_failures", "action_failures_total", "Actions that failed.", .label = "action" },
 	{ "nodes", .fields = status_node_fields },
+	{ "nics", .fields = nic_fields },
 	{ "guests", .fields = status_guest_fields },
 	{},
 };
@@ -166,6 +178,15 @@ static json_t *nic_list(const struct uplinks *nics)
 	return list;
 }
 
+static json_t *range_json(const struct snapshot *snapshot, const struct guest_state *state)
+{
+	double cores[NODES_MAX];
+
+	for (int node = 0; node < snapshot->node_count; node++)
+		cores[node] = state->range_cores[node];
+	return by_node(snapshot, cores, true);
+}
+
 static json_t *guest_json(const struct snapshot *snapshot, const struct guest *guest)
 {
 	const struct guest_state *state = &guest->state;
@@ -186,6 +207,8 @@ static json_t *guest_json(const struct snapshot *snapshot, const struct guest *g
 	json_object_set_new(object, "reserved_nodes", explain_node_list(snapshot, state->reserved));
 	json_object_set_new(object, "cores_by_node", by_node(snapshot, state->cores, false));
 	json_object_set_new(object, "memory_bytes", json_integer(state->memory_bytes));
+	if (state->ranged)
+		json_object_set_new(object, "range_cores", range_json(snapshot, state));
 	json_object_set_new(object, "huge_pages", json_boolean(state->pool));
 	json_object_set_new(object, "resident_bytes",
 			    by_node(snapshot, state->resident_bytes, true));
@@ -208,12 +231,46 @@ static json_t *node_json(const struct node_usage *usage, int index)
 		huge_used += node->used_bytes[pool];
 	}
 	return fields_to_json(status_node_fields, node,
-			      json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "memory_bytes",
+			      json_pack("{s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o}", "memory_bytes",
 					(json_int_t)node->capacity_bytes[0], "used_bytes",
 					(json_int_t)node->used_bytes[0], "promised_bytes",
 					(json_int_t)usage->bytes[0][index], "huge_bytes",
 					(json_int_t)huge, "huge_used_bytes", (json_int_t)huge_used,
-					"distances", by_node(snapshot, distances, true)));
+					"distances", by_node(snapshot, distances, true), "socket", explain_node_list(snapshot, node->socket), "cache", explain_node_list(snapshot, node->cache)));
+}
+
+static void add_nic(const struct inventory *inventory, const struct uplink *nic, json_t *list)
+{
+	int node = topology_index_of_id(inventory->host.topology, nic->node);
+	const json_t *known;
+	size_t i;
+
+	json_array_foreach(list, i, known) {
+		if (strcmp(json_get_text(known, "name"), nic->name) == 0)
+			return;
+	}
+	if (node < 0)
+		return;
+
+	struct interrupts found = interrupts_locate(&inventory->host, nic->name, node);
+
+	json_array_append_new(list, json_pack("{s:o, s:i, s:i, s:i, s:o}", "name", json_text(nic->name), "node", nic->node,
+		"interrupts", found.count, "remote_interrupts", found.remote, "remote_interrupt_nodes",
+		explain_node_list(&inventory->snapshot, found.remote_nodes)));
+}
+
+/* Those that guests use, and whose node is known. */
+static json_t *nics_json(const struct inventory *inventory)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < inventory->count; i++) {
+		const struct uplinks *nics = &inventory->guests[i]->seen.nics;
+
+		ARRAY_FOREACH(nic, nics->items, nics->count)
+			add_nic(inventory, nic, list);
+	}
+	return list;
 }
 
 static enum access_source best_source(const struct inventory *inventory)
@@ -250,12 +307,12 @@ json_t *status_report(void *context)
 	}
 	return fields_to_json(
 		status_fields, placer,
-		json_pack("{s:b, s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "connected",
-			  hypervisor_is_connected(&placer->hypervisor), "distances",
+		json_pack("{s:b, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "connected",
+ placer_is_connected(placer), "source", placer->processes ? "processes" : "libvirt", "distances",
 			  inventory->calibrated ? "measured" : "firmware", "access_source",
 			  explain_source_name(best_source(inventory)), "counters",
 			  json_text(inventory->has_counters ? inventory->counter_kind.name
 							    : inventory->no_counters.text),
 			  "actions", by_action(placer->actions), "action_failures",
-			  by_action(placer->failures), "nodes", nodes, "guests", guests));
+			  by_action(placer->failures), "nodes", nodes, "nics", nics_json(inventory), "guests", guests));
 }

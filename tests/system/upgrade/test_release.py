@@ -28,7 +28,7 @@ from system.lbd.lbd_rig import (
 )
 from system.suite.suite_rig import KBIT, Flow, Rig
 from system.tcshape.shaping import PEER, Datagrams, Gateway, allowance_bytes, entry
-from system.vnuioad.two_nodes import RECORD, Hypervisor, cpus_of, is_unpinned, libvirtd_with_nic
+from system.vnuioad.two_nodes import QUICK, RECORD, Hypervisor, cpus_of, is_unpinned, libvirtd_with_nic
 
 pytestmark = pytest.mark.slow
 
@@ -281,10 +281,12 @@ def test_vnuioad_adopts_and_restores_the_releases_guest(old, tmp_path):
     with libvirtd_with_nic() as libvirtd, contextlib.closing(Hypervisor(libvirtd, tmp_path)) as hv:
         guest = hv.busy()
         original = guest.pinning()
+        keys = "".join(f"{key} = {value}\n" for key, value in QUICK.items())
+        config = hv.host.write("release.conf", f"[vnuioad]\n{keys}")
 
         def place_and_crash():
-            before = hv.host.daemon(old["vnuioad"], "-c", hv.config, "--root", hv.machine.root)
-            status = (old["vnuioad"], "status", "-c", hv.config)
+            before = hv.host.daemon(old["vnuioad"], "-c", config, "--root", hv.machine.root)
+            status = (old["vnuioad"], "status", "-c", config)
             before.wait_until(lambda: cpus_of(guest) == {1}, "the move")
             before.wait_until(lambda: "at_nic" in hv.host.run(*status, "--json").stdout, "its end")
             before.kill()

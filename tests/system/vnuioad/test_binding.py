@@ -7,7 +7,7 @@ This libvirtd has no cgroups, so it refuses each attempt until accept_binding.c 
 import time
 
 import pytest
-from two_nodes import RECORD, write
+from two_nodes import RECORD, cpus_of, place_in_xml, write
 
 from lab import BUILD, program, wait_for
 
@@ -18,15 +18,7 @@ ATTEMPT = "cannot set the memory binding"
 def bound(hv):
     """As after libvirtd has died in mid-move: the kernel has the binding, but the XML does not."""
     domain = hv.busy()
-    pins = "<vcpupin vcpu='0' cpuset='{0}'/><emulatorpin cpuset='{0}'/>"
-    record = (
-        "<placement version='1' nodes='1' home='1' memory='1'>"
-        f"<original>{pins.format(domain.pinning()['0'])}</original>"
-        f"<applied>{pins.format(1)}</applied></placement>"
-    )
-    domain.virsh("metadata", RECORD, "--live", "--key", "vnuioad", "--set", record)
-    domain.virsh("vcpupin", 0, "1")
-    domain.virsh("emulatorpin", "1")
+    place_in_xml(domain, memory="1")
     write(hv.machine.root / f"proc/{domain.pid}/status", "Name:\tqemu\nMems_allowed_list:\t1")
     hv.configure(memory="bind")
     hv.prefix = (
@@ -49,15 +41,16 @@ def allowed_nodes(hv, domain):
 def start_watching(hv, domain):
     daemon = hv.start()
     wait_for(lambda: hv.row(domain).get("bound_nodes") == [1], what="the binding to be found")
+    daemon.wait_log("now run on CPUs 1")
     hv.pass_samples()
-    assert ATTEMPT not in daemon.stderr
+    assert cpus_of(domain) == {1} and ATTEMPT not in daemon.stderr
     return daemon
 
 
 def assert_lifted(hv, domain):
     hv.daemon.wait_log("its memory may now use every node")
     assert allowed_nodes(hv, domain) == "0-1"
-    assert 'memory="0-1"' in domain.virsh("metadata", RECORD, "--live")
+    assert 'memory="0-1"' in domain.metadata(f"{RECORD}:left")
     wait_for(lambda: hv.row(domain)["bound_nodes"] == [], what="status to show no binding")
 
 
@@ -77,7 +70,16 @@ def test_lifted_when_someone_else_pins_the_guest(hv, bound):
     bound.virsh("vcpupin", 0, "0")
     daemon.wait_log("lift our memory binding: someone else")
     assert_lifted(hv, bound)
-    assert bound.pinning() == {"0": "0", "emulator": "1"}
+    assert bound.affinities()["CPU 0/TCG"] == {0}
+
+
+def test_stop_fails_if_a_binding_remains(hv, bound):
+    daemon = start_watching(hv, bound)
+    hv.libvirtd.stop()
+    try:
+        assert daemon.stop() == 1 and "placements remain" in daemon.stderr
+    finally:
+        hv.libvirtd.start()
 
 
 def test_lifted_when_the_configuration_keeps_none_and_after_a_refusal(hv, bound):
@@ -108,21 +110,3 @@ def test_after_a_stop_only_a_binding_to_all_nodes_is_ours(hv, bound, nodes, stay
     xml = bound.virsh("dumpxml", "--migratable").replace("<os>", f"{numatune}<os>")
     arriving = hv.host.run(program("vnuioad"), "hook", "busy", "migrate", input=xml).stdout
     assert "<name>busy" in arriving and ("numatune" in arriving) == stays
-
-
-@pytest.mark.parametrize("stored", [False, True])
-def test_binding_left_by_an_earlier_release_is_not_the_original(hv, tmp_path, stored):
-    """Node 0 is all that the real machine is sure to have, so it gets all the memory."""
-    write(hv.machine.node(1) / "meminfo", "Node 1 MemTotal: 0 kB")
-    hv.configure("[nic eth0]\nnode = 0\n")
-    numatune = "<numatune><memory mode='restrictive' nodeset='0'/></numatune>"
-    domain = hv.busy(start=False)
-    write(tmp_path / "xml", domain.virsh("dumpxml").replace("<os>", f"{numatune}<os>"))
-    if stored:
-        hv.libvirtd.virsh("define", tmp_path / "xml")
-    hv.libvirtd.virsh("create", tmp_path / "xml")
-    hv.start()
-    hv.wait_state(domain, "at_nic")
-    xml = domain.virsh("dumpxml", "--migratable")
-    arriving = hv.host.run(program("vnuioad"), "hook", "busy", "migrate", input=xml).stdout
-    assert "<name>busy" in arriving and ("numatune" in arriving) == stored

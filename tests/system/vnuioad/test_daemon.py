@@ -8,7 +8,7 @@ import signal
 import time
 
 import pytest
-from two_nodes import RECORD, cpus_of, is_unpinned
+from two_nodes import RECORD, cpus_of, is_unpinned, journals, place_in_xml, write
 
 from lab import wait_for
 from lab.libvirt import URI
@@ -18,8 +18,8 @@ def test_busy_guest_moves_and_a_clean_stop_puts_it_back(hv):
     quiet = hv.libvirtd.idle("quiet")
     daemon = hv.start()
     busy = hv.placed(extra="<iothreads>2</iothreads>")
-    assert busy.pinning() == dict.fromkeys(("0", "emulator", "iothread1", "iothread2"), "1")
-    assert 'version="1"' in busy.metadata(RECORD)
+    assert not re.search("cputune|numatune|vnfkit", busy.virsh("dumpxml"))
+    assert len(journals()) == 1
     assert hv.row(busy)["affinity"]["cpu_nic"] == 1
     assert "through eth0 on node 1" in hv.cli("explain", "busy").stdout
     assert "too little traffic" in hv.cli("explain", "quiet").stdout
@@ -28,8 +28,8 @@ def test_busy_guest_moves_and_a_clean_stop_puts_it_back(hv):
     assert is_unpinned(quiet) and not quiet.metadata(RECORD)
 
     assert daemon.stop() == 0
-    assert is_unpinned(busy) and not busy.metadata(RECORD)
-    assert "cputune" not in quiet.virsh("dumpxml") + busy.virsh("dumpxml", "--inactive")
+    assert is_unpinned(busy) and not journals()
+    assert not re.search("cputune|vnfkit", quiet.virsh("dumpxml") + busy.virsh("dumpxml"))
 
 
 def test_crash_then_adoption_then_restore(hv):
@@ -41,7 +41,7 @@ def test_crash_then_adoption_then_restore(hv):
     assert "move threads" not in hv.daemon.stderr
     hv.daemon.kill()
     assert hv.cli("restore").stdout == "Restored 1 guest.\n"
-    assert is_unpinned(busy) and not busy.metadata(RECORD)
+    assert is_unpinned(busy) and not journals()
     assert hv.cli("restore").stdout == "Restored 0 guests.\n"
 
 
@@ -54,14 +54,43 @@ def test_restore_survives_a_faulty_configuration(hv):
     assert is_unpinned(busy)
 
 
-def test_stop_fails_if_a_placement_remains(hv):
+def test_guests_are_released_while_libvirtd_is_down(hv):
+    hv.configure(release_after="500ms")
     daemon = hv.start()
-    hv.placed()
+    falls_quiet, stays_busy = hv.placed("first"), hv.placed("second")
     hv.libvirtd.stop()
     try:
-        assert daemon.stop() == 1 and "placements remain" in daemon.stderr
+        daemon.wait_log("lost the connection")
+        hv.taps.remove(falls_quiet.tap)
+        wait_for(lambda: is_unpinned(falls_quiet) and hv.row(falls_quiet)["nodes"] == [])
+        assert cpus_of(stays_busy) == {1}
+        assert daemon.stop() == 0 and is_unpinned(stays_busy)
     finally:
         hv.libvirtd.start()
+
+
+def test_pins_of_the_first_release_leave_the_xml(hv):
+    busy = hv.busy()
+    original = busy.pinning()
+    place_in_xml(busy)
+    daemon = hv.start()
+    daemon.wait_log("now run on CPUs 1")
+    assert cpus_of(busy) == {1} and busy.pinning() == original and not busy.metadata(RECORD)
+    assert daemon.stop() == 0 and is_unpinned(busy)
+
+
+def test_damaged_journal_is_reported_and_kept(hv):
+    hv.start()
+    busy = hv.placed()
+    hv.daemon.kill()
+    (journal,) = journals()
+    intact = journal.read_text()
+    journal.write_text(intact.replace("original", "other"))
+    result = hv.cli("restore", check=False)
+    assert result.returncode == 1 and f"{journal} is damaged" in result.stderr
+    journal.write_text(intact)
+    hv.cli("restore")
+    assert is_unpinned(busy)
 
 
 def test_guest_with_offline_vcpus(hv):
@@ -131,26 +160,14 @@ def test_hung_qemus_hold_up_no_other_guest(hv):
     wait_for(lambda: all(hv.row(domain).get("state") == "quiet" for domain in hung))
 
 
-def test_vcpus_that_share_a_thread_are_left_alone(hv):
+def test_vcpus_that_share_a_thread_are_placed_too(hv):
     one_thread = (
         "<q:commandline xmlns:q='http://libvirt.org/schemas/domain/qemu/1.0'>"
         "<q:arg value='-icount'/><q:arg value='auto'/></q:commandline>"
     )
-    busy = hv.busy(vcpus=2, extra=one_thread)
-    hv.start().wait_log("no threads of their own")
-    hv.wait_state(busy, "unreadable")
-    hv.daemon.kill()
-    hv.configure("[guest busy]\nmanage = no\n")
     hv.start()
-    hv.wait_state(busy, "opted_out")
-    assert "no threads of their own" not in hv.daemon.stderr
-    hv.configure()
-    hv.cli("reload")
-    hv.daemon.wait_log("no threads of their own")
-    hv.wait_state(busy, "unreadable")
-    busy.virsh("metadata", f"{RECORD}:ignore", "--live", "--key", "v", "--set", "<ignore/>")
-    hv.wait_state(busy, "opted_out")
-    assert hv.daemon.stop() == 0 and not busy.metadata(RECORD)
+    busy = hv.placed(extra=one_thread)
+    assert hv.daemon.stop() == 0 and is_unpinned(busy)
 
 
 def test_restore_pauses_a_running_daemon_until_reload(hv):
@@ -168,7 +185,7 @@ def test_guest_pinned_before_us_is_left_and_its_cores_avoided(hv):
     before = pinned.pinning()
     busy = hv.busy()
     daemon = hv.start()
-    assert hv.wait_state(busy, "next_best")["nodes"] == [0]
+    assert hv.wait_state(busy, "no_room")["nodes"] == [] and is_unpinned(busy)
     assert "someone else has pinned" in hv.cli("explain", "pinned").stdout
     daemon.stop()
     assert pinned.pinning() == before
@@ -181,7 +198,46 @@ def test_guest_pinned_after_us_is_left_also_on_exit(hv):
     hv.wait_state(busy, "pinned")
     hv.pass_samples()
     assert daemon.stop() == 0
-    assert busy.pinning() == {"0": "0", "emulator": "1"}
+    assert busy.pinning()["0"] == "0" and "emulatorpin" not in busy.virsh("dumpxml")
+    assert busy.affinities()["CPU 0/TCG"] == {0} and os.sched_getaffinity(busy.pid) >= {0, 1}
+
+
+def test_pin_to_the_very_cpus_that_we_chose_is_its_owners(hv):
+    daemon = hv.start()
+    busy = hv.placed()
+    busy.virsh("vcpupin", 0, "1")
+    hv.wait_state(busy, "pinned")
+    wait_for(lambda: not journals())
+    assert daemon.stop() == 0
+    assert busy.affinities()["CPU 0/TCG"] == {1} and os.sched_getaffinity(busy.pid) >= {0, 1}
+
+
+def test_what_a_guest_gains_and_loses_is_followed(hv):
+    hv.configure(resident_interval="1h")
+    hv.start()
+    busy = hv.placed()
+    busy.virsh("iothreadadd", 1)
+    wait_for(lambda: busy.affinities()["IO iothread1"] == {1}, what="the new thread to follow")
+    # As a change of its cgroup does on older kernels.
+    os.sched_setaffinity(busy.pid, os.sched_getaffinity(0))
+    wait_for(lambda: cpus_of(busy) == {1}, what="the reset thread to follow")
+    hv.taps = {"second"}
+    wait_for(lambda: hv.row(busy)["pps"] < 1)
+    busy.virsh("attach-interface", "bridge", "virbr0", "--target", "second", "--model", "rtl8139")
+    wait_for(lambda: hv.row(busy)["pps"] > 100, what="the new NIC's packets")
+    assert hv.daemon.stop() == 0 and is_unpinned(busy)
+
+
+def test_status_says_when_interrupts_are_on_another_node(hv):
+    hv.start()
+    hv.wait_state(hv.libvirtd.idle("quiet"), "quiet")
+    for irq in (40, 41, 42):
+        write(hv.machine.root / f"sys/class/net/eth0/device/msi_irqs/{irq}", "msix")
+    write(hv.machine.root / "proc/irq/40/effective_affinity_list", 1)
+    assert "interrupts" not in hv.cli("status").stdout
+    write(hv.machine.root / "proc/irq/41/effective_affinity_list", 0)
+    said = "eth0 is on node 1, but 1 of its 2 interrupts are handled on node 0"
+    assert said in hv.cli("status").stdout
 
 
 def test_guest_pinned_behind_libvirts_back_is_left(hv):
@@ -195,7 +251,7 @@ def test_we_give_way_when_someone_pins_our_cores(hv):
     hv.start()
     busy = hv.placed()
     hv.libvirtd.idle("late").virsh("vcpupin", 0, "1")
-    wait_for(lambda: cpus_of(busy) == {0})
+    wait_for(lambda: is_unpinned(busy))
 
 
 @pytest.mark.parametrize("way", ["config", "metadata"])
@@ -207,7 +263,7 @@ def test_opting_out_releases(hv, way):
         daemon.signal(signal.SIGHUP)
     else:
         busy.virsh("metadata", f"{RECORD}:ignore", "--live", "--key", "v", "--set", "<ignore/>")
-    wait_for(lambda: is_unpinned(busy) and not busy.metadata(RECORD))
+    wait_for(lambda: is_unpinned(busy) and not journals())
     hv.wait_state(busy, "opted_out")
 
 
@@ -254,7 +310,7 @@ def test_guest_that_is_restored_paused_is_not_migrating(hv, tmp_path):
     busy.virsh("save", tmp_path / "image", "--paused")
     hv.libvirtd.virsh("restore", tmp_path / "image")
     assert "paused (migrating)" in busy.virsh("domstate", "--reason")
-    assert cpus_of(busy) == {1}
+    hv.wait_state(busy, "quiet")
     assert daemon.stop() == 0 and is_unpinned(busy)
 
 
@@ -272,7 +328,7 @@ def test_full_node_is_passed_over(hv):
     hv.machine.set_free(1, 0.15)
     hv.start()
     busy = hv.busy()
-    assert hv.wait_state(busy, "next_best")["nodes"] == [0]
+    assert hv.wait_state(busy, "no_room")["nodes"] == [] and is_unpinned(busy)
     assert "86% of its memory in use" in hv.cli("explain", "busy").stdout
     hv.machine.set_free(1, 0.5)
     hv.wait_state(busy, "at_nic")

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from two_nodes import RECORD, cpus_of, is_unpinned
+from two_nodes import RECORD, cpus_of, is_unpinned, journals, place_in_xml
 
 from lab import BUILD, program, run, wait_for
 from lab.libvirt import URI
@@ -78,10 +78,9 @@ def test_failed_start_frees_its_room(hv):
 
 
 def test_restored_guest_gets_its_original_placement(hv, tmp_path):
-    hv.start()
-    busy = hv.placed(extra="<iothreads>1</iothreads>")
+    busy = hv.busy()
+    place_in_xml(busy)
     busy.virsh("save", tmp_path / "image")
-    hv.daemon.kill()
     assert "vcpupin" in hv.libvirtd.virsh("save-image-dumpxml", tmp_path / "image")
     hv.libvirtd.virsh("restore", tmp_path / "image")
     assert is_unpinned(busy)
@@ -90,9 +89,10 @@ def test_restored_guest_gets_its_original_placement(hv, tmp_path):
 
 def test_what_a_stop_leaves_does_not_outlast_a_save(hv):
     """As at a host's shutdown. Pins to all CPUs are wrong for a host that has others."""
-    daemon = hv.start()
-    busy = hv.placed()
-    assert daemon.stop() == 0 and "vcpupin" in busy.virsh("dumpxml")
+    busy = hv.busy()
+    place_in_xml(busy)
+    hv.cli("restore")
+    assert "vcpupin" in busy.virsh("dumpxml")
     busy.virsh("managedsave")
     busy.virsh("start")
     assert not re.search("cputune|vnfkit", busy.virsh("dumpxml"))
@@ -118,17 +118,16 @@ def test_migration_to_a_host_without_vnuioad_and_back(hv, tmp_path):
     busy = hv.placed()
     hv.taps.clear()
     with hv.libvirtd.peer() as peer:
-        there = migrate(URI, peer)
-        assert "<vcpupin vcpu='0' cpuset='1'/>" in there and RECORD in there
-        wait_for(lambda: not hv.row(busy))
+        assert not re.search("cputune|numatune|cpuset|vnfkit", migrate(URI, peer))
+        wait_for(lambda: not hv.row(busy) and not journals())
         assert not re.search("cputune|vnfkit", migrate(peer, URI))
     hv.wait_state(busy, "quiet")
     assert is_unpinned(busy)
 
 
 def test_guest_saved_during_a_matrix_loses_both_placements(hv):
-    hv.start()
-    busy = hv.placed()
+    busy = hv.busy()
+    place_in_xml(busy)
     pins = "<vcpupin vcpu='0' cpuset='{0}'/><emulatorpin cpuset='{0}'/>"
     lease = (
         f"<measuring version='1' expires='{int(time.time()) + 500}'>"
@@ -138,7 +137,6 @@ def test_guest_saved_during_a_matrix_loses_both_placements(hv):
     busy.virsh("vcpupin", 0, "0")
     busy.virsh("emulatorpin", "0")
     busy.virsh("managedsave")
-    hv.daemon.kill()
     busy.virsh("start")
     assert is_unpinned(busy) and not re.search("cputune|vnfkit", busy.virsh("dumpxml"))
 
@@ -150,9 +148,10 @@ def test_revert_brings_back_a_placement_that_is_still_ours(hv, tmp_path):
         f"<disk type='file'><driver type='qcow2'/><source file='{tmp_path}/disk'/>"
         "<target dev='hda'/></disk>"
     )
-    daemon = hv.start()
-    busy = hv.placed(devices=disk)
+    busy = hv.busy(devices=disk)
+    place_in_xml(busy)
     busy.virsh("snapshot-create-as", "placed")
+    daemon = hv.start()
     try:
         busy.virsh("vcpupin", 0, "0")
         hv.wait_state(busy, "pinned")
@@ -168,8 +167,8 @@ def test_revert_brings_back_a_placement_that_is_still_ours(hv, tmp_path):
 
 
 def test_incoming_migration_keeps_pins_that_are_not_ours(hv):
-    hv.start()
-    busy = hv.placed()
+    busy = hv.busy()
+    place_in_xml(busy)
 
     def arriving():
         xml = busy.virsh("dumpxml", "--migratable")

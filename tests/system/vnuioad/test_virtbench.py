@@ -4,7 +4,7 @@
 import contextlib
 import signal
 
-from two_nodes import RECORD, cpus_of, is_unpinned
+from two_nodes import cpus_of, is_unpinned, journals
 
 from lab import program
 
@@ -22,7 +22,7 @@ def matrix(hv, guest):
 
 def watch(hv, guest, process, until):
     """Returns once the matrix is through the layout before `until`."""
-    record = guest.metadata(RECORD)
+    before = [journal.read_text() for journal in journals()]
     row = hv.wait_state(guest, "measured")
 
     def reached():
@@ -31,7 +31,7 @@ def watch(hv, guest, process, until):
 
     process.wait_until(reached, until, deadline=300)
     hv.pass_samples()
-    assert guest.metadata(RECORD) == record
+    assert [journal.read_text() for journal in journals()] == before
 
 
 def test_guest_is_left_alone_during_a_matrix_and_managed_after_it(hv):
@@ -42,7 +42,7 @@ def test_guest_is_left_alone_during_a_matrix_and_managed_after_it(hv):
     with matrix(hv, guest) as process:
         hv.start()
         watch(hv, guest, process, until="(mixed)")
-        assert not guest.metadata(RECORD)
+        assert not journals()
     hv.wait_state(guest, "at_nic")
     assert cpus_of(guest) == {1}
 
@@ -52,4 +52,4 @@ def test_guest_is_left_alone_during_a_matrix_and_managed_after_it(hv):
     hv.wait_state(guest, "at_nic")
     assert cpus_of(guest) == {1}
     assert hv.daemon.stop() == 0
-    assert is_unpinned(guest) and not guest.metadata(RECORD)
+    assert is_unpinned(guest) and not journals()

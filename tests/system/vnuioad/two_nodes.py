@@ -9,6 +9,7 @@ Threads really move. Memory cannot, as this libvirtd has no cgroups: tests/guest
 import contextlib
 import json
 import os
+import re
 import socket
 import threading
 import time
@@ -17,7 +18,7 @@ from typing import Any
 
 import pytest
 
-from lab import Lab, Process, program, run, wait_for
+from lab import Lab, LabError, Process, program, run, wait_for
 from lab.libvirt import Domain, Libvirtd, send_frames
 
 RECORD = "urn:vnfkit:vnuioad"
@@ -33,6 +34,8 @@ QUICK = {
     "cpu_overload": "100%",
     "cpu_limit": "100%",
 }
+# The first release has none of these keys.
+UNHINDERED = {"wait_limit": "100%", "burst_share": "0%", "payback": "0"}
 
 
 def write(path: Path, text: object) -> None:
@@ -112,13 +115,17 @@ class Hypervisor:
                 send_frames(sender, tap, 100)
 
     def configure(self, sections: str = "", **keys: str) -> None:
-        lines = "".join(f"{key} = {value}\n" for key, value in (QUICK | keys).items())
+        keys = QUICK | UNHINDERED | keys
+        lines = "".join(f"{key} = {value}\n" for key, value in keys.items())
         self.config.write_text(f"[vnuioad]\n{lines}{sections}")
 
     def start(self, *arguments: str) -> Process:
         command = (program("vnuioad"), "-c", self.config, "--root", self.machine.root)
         self.daemon = self.host.daemon(*self.prefix, *command, *arguments)
-        self.daemon.wait_log("connected to libvirt")
+        self.daemon.wait_until(
+            lambda: re.search("connected to libvirt|watching plain QEMU", self.daemon.stderr),
+            "its guests",
+        )
         return self.daemon
 
     def cli(self, command: str, *arguments: str, check: bool = True) -> Any:
@@ -139,7 +146,11 @@ class Hypervisor:
             row = self.row(domain)
             return row if row.get("state") == state else None
 
-        return wait_for(reached, what=f"{domain.name}: {state}")
+        try:
+            return wait_for(reached, what=f"{domain.name}: {state}")
+        except LabError:
+            print(self.cli("status").stdout, self.cli("explain", domain.name, check=False).stdout)
+            raise
 
     def pass_samples(self, count: int = 10) -> None:
         """Long enough for any move that is due."""
@@ -165,6 +176,28 @@ class Hypervisor:
             print(self.daemon.stderr)
         for uuid in self.libvirtd.virsh("list", "--all", "--uuid").split():
             run("virsh", "-c", "qemu:///system", f"destroy {uuid}; undefine {uuid}", check=False)
+        for journal in journals():
+            journal.unlink()
+
+
+def journals() -> list[Path]:
+    return list(Path("/run/vnfkit").glob("vnuioad-*"))
+
+
+def place_in_xml(domain: Domain, memory: str = "") -> None:
+    """Leaves it on node 1 as the first release did: pinned through libvirt, with a record."""
+    pins = "<vcpupin vcpu='0' cpuset='{0}'/><emulatorpin cpuset='{0}'/>"
+    record = (
+        f"<placement version='1' nodes='1' home='1' memory='{memory}'>"
+        f"<original>{pins.format(domain.pinning()['0'])}</original>"
+        f"<applied>{pins.format(1)}</applied></placement>"
+    )
+    domain.virsh("metadata", RECORD, "--live", "--key", "vnuioad", "--set", record)
+    domain.virsh("vcpupin", 0, "1")
+    domain.virsh("emulatorpin", "1")
+    for task in Path(f"/proc/{domain.pid}/task").iterdir():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(task.name), {1})
 
 
 def cpus_of(domain: Domain) -> set[int]:

@@ -18,8 +18,8 @@
 
 /* Nodes 0 and 8, of four cores with two threads each. CPU 15 is isolated. */
 static struct topology topology = {
-	.nodes = { { 0, { { 0x0f, 0x0f } }, 1 << 30, { 10, 21 } },
-		   { 8, { { 0xf0, 0xf0 } }, 1 << 30, { 21, 10 } } },
+	.nodes = { { 0, { { 0x0f, 0x0f } }, 1 << 30, .distances = { 10, 21 } },
+		   { 8, { { 0xf0, 0xf0 } }, 1 << 30, .distances = { 21, 10 } } },
 	.node_count = 2,
 	.online = { { 0xff, 0xff } },
 	.core_of = { 0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7 },
@@ -37,7 +37,7 @@ static xmlNode *read_domain(const char *body)
 	xmlFreeDoc(document);
 	domain_info_free(info);
 	snprintf(text, sizeof(text), "<domain>%s%s</domain>", body,
-		 strstr(body, "<vcpu>") ? "" : "<vcpu>1</vcpu>");
+		 strstr(body, "</vcpu>") ? "" : "<vcpu>1</vcpu>");
 	document = xml_parse(text, &error);
 	info = domain_info_from_xml(&host, xmlDocGetRootElement(document), &error);
 	ck_assert_msg(info, "%s", error.text);
@@ -59,7 +59,11 @@ START_TEST(who_is_left_alone)
 	} cases[] = {
 		{ "", SKIP_NONE },
 		{ "<cputune>" PINS("0-14") "</cputune>" BINDING("restrictive", "0,8"), SKIP_NONE },
-		{ "<cputune>" PINS("0-13") "</cputune>", SKIP_PINNED },
+		{ "<cputune>" PINS("0-13") "</cputune>", SKIP_NONE },
+		{ "<cputune>" PINS("0-3") "</cputune>", SKIP_PINNED },
+		{ "<vcpu cpuset='1-15'>1</vcpu><cputune><emulatorpin cpuset='1'/></cputune>", SKIP_PINNED },
+		/* Each mask spans the nodes, but they have only one in common. */
+		{ "<cputune><vcpupin vcpu='0' cpuset='0,4'/><emulatorpin cpuset='0,5'/></cputune>", SKIP_PINNED },
 		{ "<vcpu cpuset='3'>1</vcpu>", SKIP_PINNED },
 		{ "<vcpu placement='auto'>1</vcpu>", SKIP_PINNED },
 		{ BINDING("restrictive", "8"), SKIP_PINNED },
@@ -131,6 +135,18 @@ START_TEST(layouts)
 	assert_pin(PIN_VCPU, 4, "4-7,12-14");
 	assert_pin(PIN_VCPU, 5, "0-3,8-11");
 	assert_pin(PIN_EMULATOR, 0, "4-7,12-14");
+}
+END_TEST
+
+START_TEST(a_mask_that_spans_nodes_is_a_range)
+{
+	lay_out("<vcpu cpuset='1-6,12'>2</vcpu>", NODE_BIT(1), 0);
+	ck_assert(!info->skip && cpuset_is_empty(&info->claimed));
+	assert_pin(PIN_VCPU, 1, "4-6,12");
+	assert_pin(PIN_EMULATOR, 0, "4-6,12");
+	lay_out("<cputune>" PINS("2-5") "</cputune>", NODE_BIT(1), 0);
+	ck_assert(!info->skip && cpuset_is_empty(&info->claimed));
+	assert_pin(PIN_VCPU, 0, "4-5");
 }
 END_TEST
 
@@ -207,6 +223,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, pins_claim_whole_cores);
 	tcase_add_test(tests, devices_that_fix_memory);
 	tcase_add_test(tests, layouts);
+	tcase_add_test(tests, a_mask_that_spans_nodes_is_a_range);
 	tcase_add_test(tests, a_definition_gets_a_node_for_each_cell);
 	tcase_add_test(tests, an_arriving_guest_loses_our_placement);
 	tcase_add_test(tests, an_arriving_guest_loses_what_we_left_and_no_more);

@@ -39,6 +39,41 @@ START_TEST(every_event_encodes)
 	ck_assert_uint_eq(row, ARRAY_SIZE(codes));
 }
 END_TEST
+
+START_TEST(newer_cpus_are_known_by_their_model)
+{
+	static const struct {
+		const char *vendor;
+		int family, model;
+		uint64_t local, remote;
+	} cpus[] = {
+		{ "GenuineIntel", 6, 207, 0x01d3, 0x02d3 }, { "GenuineIntel", 6, 173, 0x01d3, 0x02d3 },
+		{ "AuthenticAMD", 26, 2, 0x0843, 0x4043 },  { "AuthenticAMD", 26, 17, 0x0843, 0x4043 },
+		{ "GenuineIntel", 6, 175, 0, 0 },	    { "AuthenticAMD", 26, 80, 0, 0 },
+		{ "AuthenticAMD", 6, 207, 0, 0 },
+	};
+
+	ARRAY_FOREACH(cpu, cpus, ARRAY_SIZE(cpus)) {
+		struct counter_kind kind;
+		struct error error;
+		char text[256];
+
+		snprintf(text, sizeof(text),
+			 "processor\t: 0\nvendor_id\t: %s\ncpu family\t: %d\nmodel\t\t: %d\nmodel name\t: 9\n",
+			 cpu->vendor, cpu->family, cpu->model);
+
+		struct event_pair pair = counter_events_by_model(text);
+
+		ck_assert_int_eq(!pair.local, !cpu->local);
+		if (!pair.local)
+			continue;
+		ck_assert_msg(counter_kind_encode(pair, &kind, &error) == 0, "%s", error.text);
+		ck_assert(kind.local.type == PERF_TYPE_RAW && kind.remote.type == PERF_TYPE_RAW);
+		ck_assert(kind.local.config == cpu->local && kind.remote.config == cpu->remote);
+		ck_assert(!kind.local.exclude_guest && !kind.local.exclude_kernel && !kind.local.exclude_user);
+	}
+}
+END_TEST
 #endif
 
 START_TEST(software_events_are_counted_on_vcpu_threads)
@@ -76,6 +111,7 @@ Suite *test_suite(void)
 	tcase_set_timeout(tests, 120);
 #ifdef __x86_64__
 	tcase_add_test(tests, every_event_encodes);
+	tcase_add_test(tests, newer_cpus_are_known_by_their_model);
 #endif
 	tcase_add_test(tests, software_events_are_counted_on_vcpu_threads);
 	suite_add_tcase(suite, tests);

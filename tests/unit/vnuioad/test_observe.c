@@ -50,10 +50,10 @@ START_TEST(resident_pages_and_faults)
 	CLEANUP(fclose) FILE *second = fmemopen(sched, strlen(sched), "r");
 	double small[NODES_MAX] = { 0 }, huge[NODES_MAX] = { 0 }, faults[NODES_MAX] = { 0 };
 
-	pages_read_resident(first, &topology, false, small);
+	ck_assert(pages_read_resident(first, &topology, false, small));
 	ck_assert(small[0] == 10 * 4096 && small[1] == 25 * 4096);
 	ck_assert_int_eq(fseek(first, 0, SEEK_SET), 0);
-	pages_read_resident(first, &topology, true, huge);
+	ck_assert(!pages_read_resident(first, &topology, true, huge));
 	ck_assert(huge[0] == 0 && huge[1] == 4 << 20);
 	pages_read_faults(second, &topology, faults);
 	ck_assert(faults[0] == 0 && faults[1] == 10);
@@ -112,6 +112,39 @@ START_TEST(a_vf_leads_to_its_pf)
 }
 END_TEST
 
+START_TEST(command_lines)
+{
+	char words[] = "kvm\0-id\0" "7\0--name\0guest=a,,b\x1b,debug-threads=on\0-smp\0sockets=2,cpus=6\0"
+		       "-numa\0node,cpus=0-1,cpus=4\0-numa\0dist,src=0\0-numa\0node,cpus=2-3\0"
+		       "-device\0vhost-user-fs-pci\0-name";
+	char switched[] = "qemu\0-netdev\0{\"type\":\"vhost-user\"}\0-smp\0-4\0-name\0,";
+	CLEANUP(fclose) FILE *first = fmemopen(words, sizeof(words), "r");
+	CLEANUP(fclose) FILE *second = fmemopen(switched, sizeof(switched), "r");
+	CLEAR(definition_clear) struct definition a = { 0 }, b = { 0 };
+
+	ck_assert(process_parse_arguments(first, &a) == 0 && process_parse_arguments(second, &b) == 0);
+	ck_assert_str_eq(a.name, "a,b?");
+	ck_assert(a.vcpus == 6 && a.cell_count == 2 && !a.vhost_user);
+	assert_set(&a.cells[0], "0-1,4");
+	ck_assert(b.vhost_user && !b.vcpus && !*b.name);
+}
+END_TEST
+
+#define MAPPING(kib, page_kib, flags) "Size: " #kib " kB\nKernelPageSize: " #page_kib " kB\nVmFlags: rd wr " flags " \n"
+
+START_TEST(guest_memory_is_told_from_the_rest)
+{
+	char smaps[] = MAPPING(9000000, 4, "ac") MAPPING(2097152, 2048, "dc ht") MAPPING(131072, 4, "dc hg")
+		MAPPING(16384, 4, "dc hg") MAPPING(8388608, 4, "pf io dc");
+	CLEANUP(fclose) FILE *file = fmemopen(smaps, strlen(smaps), "r");
+	struct definition definition = { 0 };
+
+	process_parse_memory(file, &definition);
+	ck_assert_uint_eq(definition.memory_bytes >> 20, 2048 + 128);
+	ck_assert(definition.huge_pages && definition.page_bytes == 2 << 20);
+}
+END_TEST
+
 static struct link items[] = {
 	{ 1, 4, 0, "eth0", .flags = IFF_RUNNING },
 	{ 2, 4, 0, "eth1", .flags = IFF_RUNNING },
@@ -128,12 +161,16 @@ static struct link items[] = {
 	{ 13, 0, 0, "virbr0", .kind = "bridge" },
 	{ 14, 13, 0, "natted", .kind = "tun" },
 	{ 15, 0, 15, "loop", .kind = "vlan" },
+	{ 16, 0, 0, "fwbr100i0", .kind = "bridge" },
+	{ 17, 16, 0, "tap100i0", .kind = "tun" },
+	{ 18, 16, 19, "fwln100i0", .kind = "veth" },
+	{ 19, 6, 18, "fwpr100p0", .kind = "veth" },
 };
 
 static struct link_state states[] = {
 	{ 0, 2999 }, { 1, 999 },
 	{ 2, 20 },   [3 ... 9] = { -ENODEV, 0 },
-	{ 3, 0 },    [11 ... 14] = { -ENODEV, 0 },
+	{ 3, 0 },    [11 ... 18] = { -ENODEV, 0 },
 };
 
 static void assert_uplinks(struct port port, const struct override *override, const char *expected)
@@ -152,6 +189,7 @@ static void assert_uplinks(struct port port, const struct override *override, co
 START_TEST(uplinks)
 {
 	assert_uplinks((struct port){ .link = "bridged" }, NULL, "eth0:0:0.75 eth1:1:0.25 ");
+	assert_uplinks((struct port){ .link = "tap100i0" }, NULL, "eth0:0:0.75 eth1:1:0.25 ");
 	assert_uplinks((struct port){ .source = "br0" }, NULL, "eth0:0:0.75 eth1:1:0.25 ");
 	assert_uplinks((struct port){ .link = "macvtap0" }, NULL, "eth1:1:1.00 ");
 	assert_uplinks((struct port){ .link = "switched" }, NULL, "eth3:3:1.00 ");
@@ -198,6 +236,8 @@ Suite *test_suite(void)
 	tcase_add_test(tests, resident_pages_and_faults);
 	tcase_add_test(tests, node_load_counts_cache_huge_pages_and_usable_cpus);
 	tcase_add_test(tests, a_vf_leads_to_its_pf);
+	tcase_add_test(tests, command_lines);
+	tcase_add_test(tests, guest_memory_is_told_from_the_rest);
 	tcase_add_test(tests, uplinks);
 	tcase_add_test(tests, a_network_is_found_after_its_daemon_has_restarted);
 	suite_add_tcase(suite, tests);

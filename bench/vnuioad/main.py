@@ -29,6 +29,10 @@ from lab import ROOT, Lab, program, run, wait_for
 from lab.libvirt import Libvirtd, send_frames
 
 BATCH_SEEDS = 20
+# The policy was tuned, and is unit-tested, on seeds below 1,000.
+FIRST_SEED = 100_000
+WAIT_RULE = 0.02
+PLACERS = ("no daemon", "static binding", "greedy", "vnuioad")
 
 
 def run_trials(seeds: int, noise: float) -> list[Any]:
@@ -38,29 +42,53 @@ def run_trials(seeds: int, noise: float) -> list[Any]:
         ).stdout
         return json.loads(output)["trials"]
 
+    firsts = range(FIRST_SEED, FIRST_SEED + seeds, BATCH_SEEDS)
     with ThreadPoolExecutor(len(cpus())) as pool:
-        return [trial for each in pool.map(batch, range(0, seeds, BATCH_SEEDS)) for trial in each]
+        return [trial for each in pool.map(batch, firsts) for trial in each]
+
+
+def local_share(trials: list[Any], placer: str, span: str = "") -> float:
+    local = sum(trial[placer][f"{span}local"] for trial in trials)
+    return float(local / sum(trial[f"{span}best"] for trial in trials))
+
+
+def placer_row(trials: list[Any], placer: str) -> list[object]:
+    results = [trial[placer] for trial in trials]
+    return [
+        placer,
+        sum(result["harm"] > WAIT_RULE for result in results),
+        f"{max(result['harm'] for result in results):.1%}",
+        f"{local_share(trials, placer):.1%}",
+        f"{local_share(trials, placer, 'mean_'):.1%}",
+        sum(result["late_moves"] > 0 for result in results),
+        f"{statistics.mean(result['moved_bytes'] for result in results) / 2**30:.0f} GiB",
+    ]
 
 
 def scenarios(quick: bool) -> str:
     seeds = BATCH_SEEDS if quick else 1000
-    rows, judged = [], []
+    rows, details, judged = [], [], []
     for noise in (0, 0.1):
         trials = run_trials(seeds, noise)
         title = f"±{noise:.0%} noise" if noise else "no noise"
-        small = [trial for trial in trials if trial["best"]]
-        share = 100 * sum(t["local"] for t in small) / sum(t["best"] for t in small)
-        good = sum(t["local"] >= 0.95 * t["best"] for t in small)
-        settling = [trial["settled_s"] for trial in trials]
+        ours = [trial["vnuioad"] for trial in trials]
+        rows += [[title, *placer_row(trials, placer)] for placer in PLACERS]
+        settling = [result["settled_s"] for result in ours]
         times = f"{statistics.median(settling):.0f} s, {max(settling)} s"
-        rows.append([f"{seeds:,}, {title}", times, f"{good} of {len(small)}"])
+        good = sum(trial["vnuioad"]["local"] >= 0.95 * trial["best"] for trial in trials)
+        overfills = sum(result["overfills"] for result in ours)
+        details.append([title, times, f"{good} of {seeds:,}", overfills])
+        harm, share = max(result["harm"] for result in ours), local_share(trials, "vnuioad")
         judged += [
-            never(f"moves that overfill a node: {title}", sum(t["overfills"] for t in trials)),
-            never(f"scenarios with a late move: {title}", sum(t["late_moves"] > 0 for t in trials)),
-            at_least(f"NIC-local traffic, of the best possible: {title}", 95, share, ".1f", "%"),
+            at_most(f"the most extra wait: {title}", 100 * WAIT_RULE, 100 * harm, ".1f", "%"),
+            at_least(f"NIC-local traffic, of the bound: {title}", 95, 100 * share, ".1f", "%"),
+            never(f"scenarios with a late move: {title}", sum(r["late_moves"] > 0 for r in ours)),
         ]
-    header = ["scenarios", "to the last move: median, longest", "small ones at 95% by themselves"]
-    return table(header, rows) + "\n" + goals(*judged)
+    header = ["modelled", "placer", "scenarios with harm", "most extra wait", "local, settled"]
+    header += ["local, whole run", "scenarios with a late move", "pages moved"]
+    ours_header = ["vnuioad", "to the last move: median, longest", "scenarios at 95% by themselves"]
+    ours_header += ["moves past a limit"]
+    return "\n".join([table(header, rows), table(ours_header, details), goals(*judged)])
 
 
 def decisions(_quick: bool) -> str:
@@ -95,7 +123,8 @@ def sampling(quick: bool) -> str:
         tempfile.TemporaryDirectory() as root,
     ):
         make_two_nodes(Path(root))
-        limits = "cpu_limit = 100%\ncpu_overload = 100%\nmemory = off"
+        limits = "cpu_limit = 100%\ncpu_overload = 100%\nwait_limit = 100%\nburst_share = 0\n"
+        limits += "memory = off"
         config = libvirtd.host.write("conf", f"[vnuioad]\n{limits}\n[nic virbr0]\nnode = 1\n")
         taps = [libvirtd.idle(f"guest{i}").tap for i in range(count)]
         sender = libvirtd.host.socket(socket.AF_PACKET, socket.SOCK_RAW)

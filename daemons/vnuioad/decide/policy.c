@@ -13,8 +13,6 @@
 /* Room is kept for a burst for this long. A load over this share of it counts as its return. */
 #define BURST_NS (600 * NS_PER_S)
 #define BURST_RETURN 0.8
-#define SURGE_FACTOR 1.15
-#define SURGE_CORES 0.1
 /* Each stall doubles the pause before a guest is placed again, until it has none for this long. */
 #define STALLS_MAX 6
 #define STALL_NS (7200 * NS_PER_S)
@@ -199,11 +197,34 @@ static void release(struct policy *policy, struct decision *decision, enum reaso
 	decision->history.pending = false;
 }
 
-/* Whether a burst has begun that the guest's average has yet to show. */
-static bool is_surging(const struct guest_state *guest)
+/* The guest's latest demand, less the one that plans go by. */
+static double surge_cores(const struct guest_state *guest)
 {
-	return guest->latest_cores + guest->latest_waiting >
-	       SURGE_FACTOR * (guest->total_cores + guest->waiting_cores) + SURGE_CORES;
+	return guest->latest_cores + guest->latest_waiting -
+	       steady_value(&guest->history.cores, guest->total_cores + guest->waiting_cores);
+}
+
+/* Plans go by averages, but nothing is moved into a surge that they have yet to show. */
+static void add_surges(struct policy *policy)
+{
+	const struct snapshot *snapshot = policy->snapshot;
+
+	NODES_FOREACH(node, nodes_all(snapshot)) {
+		double cores = 0;
+
+		ARRAY_FOREACH(decision, policy->decisions, policy->count) {
+			const struct guest_state *guest = decision->guest;
+			nodemask nodes = decision->target.nodes & NODE_BIT(node)
+						 ? decision->target.nodes
+						 : guest->placement.nodes;
+
+			cores += surge_cores(guest) *
+				 node_usage_weight(snapshot, guest, nodes, node);
+		}
+		cores = MAX(cores,
+			    snapshot->nodes[node].latest_cores - snapshot->nodes[node].busy_cores);
+		policy->usage.cores[node] += MAX(cores, 0);
+	}
 }
 
 static enum delay find_delay(struct policy *policy, const struct decision *decision)
@@ -223,8 +244,7 @@ static enum delay find_delay(struct policy *policy, const struct decision *decis
 	if (guest->acting)
 		return DELAY_ACTING;
 	if (within(policy, decision->history.wanted_ns,
-		   wait_ns + decision->history.flaps * limits->confirm_ns) ||
-	    (move.nodes && is_surging(guest)))
+		   wait_ns + decision->history.flaps * limits->confirm_ns))
 		return DELAY_CONFIRMING;
 	if (guest->backing_off ||
 	    (!here && within(policy, decision->history.shed_ns,
@@ -430,10 +450,7 @@ int policy_decide(const struct snapshot *snapshot, uint64_t now_ns, struct decis
 		keep_history(&policy, decision);
 	if (give_way(&policy) < 0)
 		return -ENOMEM;
-	/* Plans go by averages, but nothing is moved into a surge that they have yet to show. */
-	NODES_FOREACH(node, nodes_all(snapshot))
-		policy.usage.cores[node] += MAX(
-			snapshot->nodes[node].latest_cores - snapshot->nodes[node].busy_cores, 0);
+	add_surges(&policy);
 	ARRAY_FOREACH(decision, decisions, policy.count)
 		decide_threads(&policy, decision);
 	if (decide_trades(&policy) < 0)

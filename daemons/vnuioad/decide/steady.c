@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #define NOISE_SHARE 0.12
+#define TREND_SHARE 0.04
 #define SAMPLES_MAX 60
 
 static bool is_noise(const struct steady *steady, double sample)
@@ -14,10 +15,12 @@ static bool is_noise(const struct steady *steady, double sample)
 
 void steady_add(struct steady *steady, double sample)
 {
-	if (!is_noise(steady, sample))
-		*steady = (struct steady){ sample, 1 };
+	steady->trend += (sample - steady->trend) / SAMPLES_MAX;
+	if (!is_noise(steady, sample) ||
+	    fabs(steady->trend - steady->mean) > TREND_SHARE * steady->mean)
+		*steady = (struct steady){ sample, sample, 1 };
 	else if (steady->samples < SAMPLES_MAX)
-		steady->mean += (sample - steady->mean) / ++steady->samples;
+		steady->trend = steady->mean += (sample - steady->mean) / ++steady->samples;
 }
 
 double steady_value(const struct steady *steady, double sample)

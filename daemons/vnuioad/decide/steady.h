@@ -8,6 +8,8 @@
 /* Starts zeroed. */
 struct steady {
 	double mean;
+	double trend; /* a slow average, which shows a change too small to tell from noise at once
+		       */
 	unsigned int samples;
 };
 

@@ -11,6 +11,15 @@
 /* Several times any last-level cache of one node's CPU. */
 #define CALIBRATION_BYTES (1024 << 20)
 
+static struct cpuset ids_of(const struct topology *topology, nodemask nodes)
+{
+	struct cpuset ids = { 0 };
+
+	NODES_FOREACH(node, nodes)
+		cpuset_add(&ids, topology->nodes[node].id);
+	return ids;
+}
+
 static json_t *node_json(const struct topology *topology, const struct topology_node *node)
 {
 	json_t *cpus = json_array(), *distances = json_object();
@@ -44,10 +53,12 @@ static int print_json(const struct topology *topology)
 
 static int print_nodes(const struct topology *topology)
 {
-	CLEANUP(columns_free) struct columns *table = columns_new(">NODE|CPUS|>MEMORY|DISTANCES");
+	CLEANUP(columns_free)
+	struct columns *table = columns_new(">NODE|CPUS|>CORES|>MEMORY|SOCKET'S NODES|DISTANCES");
 
 	ARRAY_FOREACH(node, topology->nodes, topology->node_count) {
 		char distances[8 * TOPOLOGY_NODES_MAX] = "";
+		struct cpuset socket = ids_of(topology, node->socket);
 
 		for (int other = 0; other < topology->node_count; other++)
 			text_append(distances, sizeof(distances), "%s%u", other ? " " : "",
@@ -55,8 +66,10 @@ static int print_nodes(const struct topology *topology)
 		columns_add(table, "%d", node->id);
 		columns_add(table, "%s",
 			    cpuset_is_empty(&node->cpus) ? "none" : cpuset_text(&node->cpus).text);
+		columns_add(table, "%d", topology_count_cores(topology, &node->cpus));
 		columns_add(table, "%s",
 			    node->memory_bytes ? units_bytes(node->memory_bytes).text : "none");
+		columns_add(table, "%s", node->socket ? cpuset_text(&socket).text : "-");
 		columns_add(table, "%s", distances);
 	}
 	return columns_print(table, stdout);

@@ -54,6 +54,12 @@ def test_ordinary_host(machine):
     assert topology["nics"] == [{"name": f"enp96s0f{i}", "node": 0} for i in (0, 1)]
 
 
+@pytest.mark.parametrize(("name", "cores", "socket"), [(XEON, "8", "0"), (ARM, "32", "0-1")])
+def test_cores_and_sockets(machine, name, cores, socket):
+    first = vnuioad("topology", "--root", machine(name)).stdout.splitlines()[1].split()
+    assert (first[2], first[5]) == (cores, socket)
+
+
 def test_nics_of_unknown_node(machine):
     nics = ask("topology", "--root", machine(OLD_XEON))["nics"]
     assert [nic["node"] for nic in nics] == [None] * 4 + [2]
@@ -106,6 +112,9 @@ def test_example_scenario():
         ("40000 on eth0", "40000", "name the NIC"),
         ("memory = 4GiB", "memory = 4", "such as 512MiB"),
         ("runs_on = 0", "runs_on = 5", "no node 5"),
+        ("cpus = 16", "cpus = 16\ncores = 17", "17 cores need at least as many cpus"),
+        ("cpus = 16", "socket = 0-2", "no node 2"),
+        ("runs_on = 0", "range = 4", "name the node"),
         ("vcpus", "vcpu", 'did you mean "vcpus"'),
     ],
 )
@@ -121,6 +130,7 @@ def test_bad_scenario(tmp_path, old, new, cause):
         ("cpu_limit = 80", "such as 80%"),
         ("memory_limit = 95%", "must be above memory_limit"),
         ("cooldown = 5", "cooldown"),
+        ("guests = xen", "processes"),
         ("uri = qemu+ssh://other/system", "this host"),
         ("local_event = x", "go together"),
         ("cpus = 4095", "none of those CPUs"),

@@ -1,4 +1,4 @@
-foreach(name policy observe act)
+foreach(name policy host observe act)
   vnf_add_check(vnuioad_${name} SOURCES test_${name}.c LIBRARIES vnuioad_core)
 endforeach()
 target_link_options(test_vnuioad_observe PRIVATE -Wl,--wrap=virNetworkLookupByName)

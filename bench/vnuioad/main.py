@@ -76,18 +76,19 @@ def scenarios(quick: bool) -> str:
         settling = [result["settled_s"] for result in ours]
         times = f"{statistics.median(settling):.0f} s, {max(settling)} s"
         good = sum(trial["vnuioad"]["local"] >= 0.95 * trial["best"] for trial in trials)
-        overfills = sum(result["overfills"] for result in ours)
-        details.append([title, times, f"{good} of {seeds:,}", overfills])
+        fullest = max(result["fullest_cpu"] for result in ours)
+        details.append([title, times, f"{good} of {seeds:,}", f"{fullest:.0%}"])
         harm, share = max(result["harm"] for result in ours), local_share(trials, "vnuioad")
         judged += [
             at_most(f"the most extra wait: {title}", 100 * WAIT_RULE, 100 * harm, ".1f", "%"),
             at_least(f"NIC-local traffic, of the bound: {title}", 95, 100 * share, ".1f", "%"),
             never(f"scenarios with a late move: {title}", sum(r["late_moves"] > 0 for r in ours)),
+            never(f"moves that overfill memory: {title}", sum(r["overfills"] for r in ours)),
         ]
     header = ["modelled", "placer", "scenarios with harm", "most extra wait", "local, settled"]
     header += ["local, whole run", "scenarios with a late move", "pages moved"]
     ours_header = ["vnuioad", "to the last move: median, longest", "scenarios at 95% by themselves"]
-    ours_header += ["moves past a limit"]
+    ours_header += ["most CPU load after a move"]
     return "\n".join([table(header, rows), table(ours_header, details), goals(*judged)])
 
 

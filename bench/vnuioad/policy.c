@@ -43,9 +43,9 @@ static void time_decisions(int nodes)
 static void print_result(const char *placer, const struct trial_result *result)
 {
 	printf(", \"%s\": {\"harm\": %.5f, \"overfills\": %d, \"late_moves\": %d, \"settled_s\": %d, "
-	       "\"moved_bytes\": %.0f, \"local\": %.0f, \"mean_local\": %.0f}",
+	       "\"fullest_cpu\": %.3f, \"moved_bytes\": %.0f, \"local\": %.0f, \"mean_local\": %.0f}",
 	       placer, result->harm, result->overfills, result->late_moves, result->settled_s,
-	       result->moved_bytes, result->local_pps, result->mean_local_pps);
+	       result->fullest_cpu, result->moved_bytes, result->local_pps, result->mean_local_pps);
 }
 
 static void run_trials(unsigned int first, unsigned int seeds, double noise)

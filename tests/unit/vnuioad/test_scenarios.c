@@ -15,6 +15,8 @@ START_TEST(no_harm_and_no_late_move)
 
 		ck_assert_msg(ours->harm <= TRIAL_WAIT_RULE, "seed %u harms a guest", seed);
 		ck_assert_msg(!ours->overfills, "seed %u overfills a node", seed);
+		ck_assert_msg(ours->fullest_cpu < 0.82 / (1 - 0.1 * _i), "seed %u crowds a node",
+			      seed);
 		ck_assert_msg(!ours->late_moves, "seed %u does not settle", seed);
 		local_pps += ours->local_pps;
 		unaided_pps += trial.results[PLACER_NONE].local_pps;

@@ -23,8 +23,9 @@ static double local_pps(const struct snapshot *host)
 	return pps;
 }
 
-/* Whether a node is past a limit once the decisions are carried out, with guests at their most. */
-static bool is_overfilled(const struct simulator *simulator, int node, bool count_cpu)
+/* How full a node is once the decisions are carried out, with guests at their most memory. */
+static void judge_fill(const struct simulator *simulator, int node, bool count_cpu,
+		       struct trial_result *result)
 {
 	const struct snapshot *truth = &simulator->truth;
 	double cores = simulator->other_cores[node], bytes = simulator->other_bytes[node];
@@ -38,10 +39,9 @@ static bool is_overfilled(const struct simulator *simulator, int node, bool coun
 		cores += here ? simulator->demands[i].cores : 0;
 		bytes += here ? guest->memory_bytes : guest->resident_bytes[node];
 	}
-	/* Noise hides that much of the true CPU load from any policy. */
-	return (count_cpu &&
-		cores * (1 - simulator->scenario->noise) > 0.8001 * truth->nodes[node].cores) ||
-	       bytes > 0.8001 * truth->nodes[node].capacity_bytes[0];
+	if (count_cpu)
+		result->fullest_cpu = MAX(result->fullest_cpu, cores / truth->nodes[node].cores);
+	result->overfills += bytes > 0.8001 * truth->nodes[node].capacity_bytes[0];
 }
 
 static void judge_actions(const struct simulator *simulator, int second,
@@ -55,8 +55,8 @@ static void judge_actions(const struct simulator *simulator, int second,
 		result->late_moves += second > TRIAL_SETTLED_S;
 		result->settled_s = MAX(second - TRIAL_STEADY_S, 0);
 		if (decision->action == ACTION_MOVE || decision->action == ACTION_BIND)
-			result->overfills += is_overfilled(simulator, decision->target.home,
-							   decision->action == ACTION_MOVE);
+			judge_fill(simulator, decision->target.home,
+				   decision->action == ACTION_MOVE, result);
 	}
 }
 

@@ -29,7 +29,9 @@ struct trial_result {
 	 */
 	double waits[TRIAL_GUESTS_MAX][2];
 	double harm;	    /* the most that any of those is above no daemon's */
-	int overfills;	    /* moves that took a node past a limit */
+	int overfills;	    /* moves that took a node past its limit on memory */
+	double fullest_cpu; /* the most tied load, as a share of its cores, that a move took a node
+			       to */
 	int late_moves;	    /* actions after TRIAL_SETTLED_S */
 	int settled_s;	    /* from TRIAL_STEADY_S to the last action */
 	double moved_bytes; /* of pages */

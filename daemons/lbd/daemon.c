@@ -34,6 +34,38 @@ static void on_network_change(void *context)
 	balancer->network_stale = true;
 }
 
+static void on_link_change(void *context)
+{
+	struct balancer *balancer = context;
+
+	netlink_drain(balancer->link_monitor);
+	on_network_change(balancer);
+	balancer_hurry(balancer);
+}
+
+static void on_filter_change(void *context)
+{
+	struct balancer *balancer = context;
+
+	if (netlink_drain(balancer->filter_monitor))
+		balancer_hurry(balancer);
+}
+
+/* The groups end with 0. */
+static int watch(struct daemon *daemon, struct netlink **monitor, const int *groups,
+		 daemon_handler *handler, struct error *error)
+{
+	*monitor = netlink_open(NETLINK_ROUTE, error);
+	if (!*monitor)
+		return -EIO;
+	for (; *groups; groups++) {
+		if (netlink_error(*monitor, error, netlink_join(*monitor, *groups),
+				  "cannot watch links and filters"))
+			return -EIO;
+	}
+	return daemon_on_readable(daemon, netlink_fd(*monitor), handler, error);
+}
+
 static int check_reloadable(const struct balancer *balancer, const struct config *config,
 			    struct error *error)
 {
@@ -51,6 +83,8 @@ static int check_reloadable(const struct balancer *balancer, const struct config
 
 static int start_events(struct balancer *balancer, struct error *error)
 {
+	static const int links[] = { RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR, 0 };
+	static const int filters[] = { RTNLGRP_TC, 0 };
 	struct daemon *daemon = balancer->daemon;
 
 	balancer->probes.base = daemon_base(daemon);
@@ -58,6 +92,8 @@ static int start_events(struct balancer *balancer, struct error *error)
 	if (!balancer->monitor ||
 	    daemon_on_readable(daemon, netlink_fd(balancer->monitor), on_network_change, error) <
 		    0 ||
+	    watch(daemon, &balancer->link_monitor, links, on_link_change, error) < 0 ||
+	    watch(daemon, &balancer->filter_monitor, filters, on_filter_change, error) < 0 ||
 	    daemon_every(daemon, TICK_NS, balancer_tick, error) < 0 ||
 	    daemon_every(daemon, RECONCILE_NS, balancer_reconcile, error) < 0)
 		return -EIO;
@@ -95,7 +131,7 @@ static void log_startup(const struct balancer *balancer)
 	for (size_t i = 0; i < balancer->network->links.count; i++) {
 		const struct interface *interface = &balancer->network->interfaces[i];
 
-		if (interface->balanced)
+		if (interface->balanced && !interface->replies_only)
 			text_append(names, sizeof(names), "%s%s", *names ? ", " : "",
 				    interface->link->name);
 	}
@@ -133,7 +169,7 @@ int balancer_reload(void *context, struct error *error)
 
 	CLEANUP(network_free) struct network *network = balancer_observe(balancer, config, error);
 
-	if (!network || preflight_check(config, network, error) < 0 ||
+	if (!network || preflight_check(network, error) < 0 ||
 	    (first && start_datapath(balancer, config, network, error) < 0))
 		return -EINVAL;
 	return balancer_apply(balancer, &config, &network, error);
@@ -197,6 +233,8 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	datapath_free(balancer->datapath);
 	vnf_hooks_free(balancer->hooks);
 	netlink_close(balancer->monitor);
+	netlink_close(balancer->link_monitor);
+	netlink_close(balancer->filter_monitor);
 	network_free(balancer->network);
 	config_free(balancer->config);
 	return result;

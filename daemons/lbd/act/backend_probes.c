@@ -1,30 +1,66 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/backend_probes.h"
 
+#include "bpf/lb/marks.h"
 #include "common/log.h"
+
+#include <event2/event.h>
+
+#define FIRST_CHECK_WAIT_NS NS_PER_S
+#define FIRST_CHECK_WAIT_MAX_NS (5 * NS_PER_S) /* for a service that has no other backend */
+#define FIRST_CHECK_STEP_US 50000
+
+DEFINE_CLEANUP(struct event_base *, event_base_free)
+DEFINE_CLEANUP(struct health *, health_free)
 
 static void on_health(void *context, bool up)
 {
 	struct backend *backend = context;
 
+	if (backend->down || !up)
+		backend->ramp_start_ns = up ? units_now_ns() : 0;
 	backend->down = !up;
-	backend->ramp_start_ns = up ? units_now_ns() : 0;
+	backend->silent = health_probe_status(backend->health)->silent;
+	backend->unproven = false;
+	backend->service->registry->weights_stale = true;
+}
+
+void backend_probes_take_out(struct backend *backend, const char *reason)
+{
+	if (!backend->config || backend->down)
+		return;
+
+	const struct health_options *options = &backend->service->config->health;
+
+	if (backend->health)
+		health_probe_fail(backend->health, reason);
+	else
+		log_warning("[service %s]: backend %s is down: %s", backend->service->name,
+			    registry_backend_name(backend).text, reason);
+	backend->retry_ns = units_now_ns() + options->interval_ns * options->rise;
+	backend->down = true;
+	backend->unproven = false;
 	backend->service->registry->weights_stale = true;
 }
 
 void backend_probes_report(struct registry *registry)
 {
+	uint64_t now_ns = units_now_ns();
+
 	REGISTRY_FOR_BACKENDS(registry, backend) {
-		if (backend->down == backend->reported_down)
-			continue;
-		backend->reported_down = backend->down;
-		if (!backend->down)
+		if (backend->down != backend->reported_down && !backend->down)
 			log_info("[service %s]: backend %s is up", backend->service->name,
-				 endpoint_text(&backend->endpoint).text);
-		else if (backend->health)
+				 registry_backend_name(backend).text);
+		else if (backend->down != backend->reported_down && backend->health)
 			log_warning("[service %s]: backend %s is down: %s", backend->service->name,
-				    endpoint_text(&backend->endpoint).text,
+				    registry_backend_name(backend).text,
 				    health_probe_status(backend->health)->error);
+		backend->reported_down = backend->down;
+		if (backend->down && backend->config && !backend->health &&
+		    now_ns >= backend->retry_ns) {
+			backend->down = backend->silent = false;
+			registry->weights_stale = true;
+		}
 	}
 }
 
@@ -33,22 +69,45 @@ static void on_load(void *registry)
 	((struct registry *)registry)->weights_stale = true;
 }
 
-static int sync_health(struct backend_probes *probes, struct backend *backend,
-		       const struct service_config *config)
+static bool is_checked(const struct backend *backend)
 {
-	if (!config || config->check != CHECK_ON) {
+	return backend->config && backend->service->config->check == CHECK_ON;
+}
+
+/* Replaces the backend's probe, if it has one, by one that goes on from there in `health`. */
+static int move_probe(struct backend *backend, struct health *health)
+{
+	struct health_status status = { .up = !backend->down && !backend->unproven,
+					.unproven = backend->unproven,
+					.silent = backend->silent };
+
+	if (backend->health)
+		status = *health_probe_status(backend->health);
+	health_probe_free(TAKE(backend->health));
+	if (health)
+		backend->health = health_probe_new(health, &backend->config->named,
+						   &backend->service->config->health, false,
+						   on_health, backend);
+	if (!backend->health)
+		return -ENOMEM;
+	health_probe_resume(backend->health, &status);
+	return 0;
+}
+
+static int sync_health(struct backend_probes *probes, struct backend *backend)
+{
+	if (!is_checked(backend)) {
+		if (backend->config && (backend->health || !backend->retry_ns))
+			backend->down = backend->silent = false;
+		backend->unproven = false;
 		health_probe_free(TAKE(backend->health));
-		backend->down &= !config;
 		return 0;
 	}
 	probes->health = probes->health ?: health_new(probes->base);
-	if (backend->health)
-		health_probe_configure(backend->health, &config->health);
-	else if (probes->health)
-		backend->health =
-			health_probe_new(probes->health, &backend->endpoint, &config->health,
-					 !backend->down, on_health, backend);
-	return backend->health ? 0 : -ENOMEM;
+	if (!backend->health)
+		return move_probe(backend, probes->health);
+	health_probe_configure(backend->health, &backend->service->config->health);
+	return 0;
 }
 
 static int sync_load(struct backend_probes *probes, struct backend *backend,
@@ -85,10 +144,87 @@ int backend_probes_sync(struct backend_probes *probes, struct registry *registry
 		const struct service_config *config =
 			backend->config ? backend->service->config : NULL;
 
-		outcome = sync_health(probes, backend, config) ?: outcome;
+		outcome = sync_health(probes, backend) ?: outcome;
 		outcome = sync_load(probes, backend, config) ?: outcome;
 	}
 	return outcome;
+}
+
+static void set_path(struct backend *backend, const struct config *config,
+		     const struct network *network)
+{
+	const struct service_config *service = backend->service->config;
+	const struct service_routes *routes = &network->service_routes[service - config->services];
+	struct health_path path = { .service = service->listen.address,
+				    .tcp = service->protocol == IPPROTO_TCP };
+
+	if (routes->paths[backend->config - service->backends].reach != LB_REACH_HOST) {
+		if (service->forward == LB_FORWARD_DSR)
+			path.direct_tag = LB_CHECK_TAG | backend->id;
+		if (service->forward == LB_FORWARD_FULLNAT)
+			path.source = routes->own_source;
+	}
+	health_probe_set_path(backend->health, &path);
+}
+
+void backend_probes_set_paths(struct registry *registry, const struct config *config,
+			      const struct network *network)
+{
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		if (backend->health && backend->config)
+			set_path(backend, config, network);
+	}
+}
+
+/* How long the first checks that are still under way are worth waiting for, in all. */
+static uint64_t patience_ns(const struct registry *registry)
+{
+	uint8_t served[LB_SERVICE_RECORDS / NBBY] = {};
+	uint64_t patience = 0;
+
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		if (backend->config && !backend->unproven && !backend->down && !backend->drained)
+			setbit(served, backend->service->id);
+	}
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		if (backend->unproven && !backend->obstacle)
+			patience = MAX(patience, isset(served, backend->service->id)
+							 ? FIRST_CHECK_WAIT_NS
+							 : FIRST_CHECK_WAIT_MAX_NS);
+	}
+	return patience;
+}
+
+/* The daemon's loop cannot be entered again, so these checks have one of their own meanwhile. */
+void backend_probes_prove(struct backend_probes *probes, struct registry *registry,
+			  const struct config *config, const struct network *network)
+{
+	if (!patience_ns(registry))
+		return;
+
+	CLEANUP(event_base_free) struct event_base *base = event_base_new();
+	CLEANUP(health_free) struct health *health = base ? health_new(base) : NULL;
+	uint8_t moved[LB_BACKEND_RECORDS / NBBY] = {};
+	uint64_t start_ns = units_now_ns();
+
+	if (!health)
+		return;
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		if (backend->unproven && move_probe(backend, health) == 0)
+			setbit(moved, backend->id);
+	}
+	backend_probes_set_paths(registry, config, network);
+	event_base_loopexit(base, &(struct timeval){});
+	while (units_now_ns() - start_ns < patience_ns(registry)) {
+		if (event_base_got_exit(base))
+			event_base_loopexit(base, &(struct timeval){ 0, FIRST_CHECK_STEP_US });
+		event_base_loop(base, EVLOOP_ONCE);
+	}
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		if (isset(moved, backend->id))
+			move_probe(backend, probes->health);
+	}
+	backend_probes_set_paths(registry, config, network);
 }
 
 void backend_probes_clear(struct backend_probes *probes, struct registry *registry)

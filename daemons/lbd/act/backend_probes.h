@@ -4,6 +4,7 @@
 
 #include "act/registry.h"
 #include "observe/health.h"
+#include "observe/network.h"
 #include "observe/snmp/probe.h"
 
 struct backend_probes {
@@ -15,6 +16,23 @@ struct backend_probes {
 /* Starts, changes and stops probes to match the config in force. They keep what they have found. */
 int backend_probes_sync(struct backend_probes *probes, struct registry *registry);
 void backend_probes_clear(struct backend_probes *probes, struct registry *registry);
+
+/* Has the checks take the way that traffic takes. After a sync, and for each new network. */
+void backend_probes_set_paths(struct registry *registry, const struct config *config,
+			      const struct network *network);
+
+/*
+ * Makes the first check of each new backend, and waits a little for the results, so that a start or
+ * a reload leaves no service without a backend. A check that takes longer begins again afterwards.
+ */
+void backend_probes_prove(struct backend_probes *probes, struct registry *registry,
+			  const struct config *config, const struct network *network);
+
+/*
+ * Takes a backend down on the datapath's evidence. It comes back after check_rise checks, or with
+ * no check, after the time that those would take.
+ */
+void backend_probes_take_out(struct backend *backend, const char *reason);
 
 /* 0 if there is no figure. */
 double backend_probes_free_cores(const struct backend *backend);

@@ -3,25 +3,32 @@
 
 #include "act/coexist.h"
 #include "act/map_sync.h"
+#include "act/obstacles.h"
+#include "act/published.h"
+#include "act/relays.h"
 #include "decide/preflight.h"
 #include "common/text.h"
 
+/* Links may come and go all the time. Following them at once takes at most this part of ours. */
+#define HURRY_SHARE 10
+
 static void sync_routes(struct balancer *balancer, struct error *fault)
 {
-	const struct network *network = balancer->network;
-
-	/* See lb_fib_lookup(). */
-	if (network->needs_loopback[0])
-		balancer->network_stale |=
-			link_forward_ipv4(links_by_index(&network->links, LB_LOOPBACK_IFINDEX),
-					  fault) < 0;
 	balancer->network_stale |=
-		vip_routes_sync(balancer->registry, balancer->config, network, fault) < 0;
+		vip_routes_sync(balancer->registry, balancer->config, balancer->network, fault) < 0;
 	balancer->registry->routes_stale = false;
+}
+
+static void follow_relays(struct balancer *balancer)
+{
+	if (relays_find(balancer->registry, balancer->config, balancer->network))
+		balancer->tables_stale |= map_sync_endpoints(balancer->registry) < 0;
 }
 
 void balancer_update_weights(struct balancer *balancer)
 {
+	follow_relays(balancer);
+
 	int result = map_sync_weights(balancer->registry, units_now_ns());
 	struct error ignored; /* balancer_reconcile() tries again, and reports */
 
@@ -31,12 +38,30 @@ void balancer_update_weights(struct balancer *balancer)
 		sync_routes(balancer, &ignored);
 }
 
+static void sync_paths(struct balancer *balancer)
+{
+	map_sync_paths(balancer->registry, balancer->config, balancer->network);
+	backend_probes_set_paths(balancer->registry, balancer->config, balancer->network);
+	obstacles_of_backends(balancer->registry, balancer->config, balancer->network);
+}
+
+/* Readies the backends of a config just committed. The datapath goes on with the old meanwhile. */
+static void prove_backends(struct balancer *balancer)
+{
+	backend_probes_sync(&balancer->probes, balancer->registry);
+	sync_paths(balancer);
+	backend_probes_prove(&balancer->probes, balancer->registry, balancer->config,
+			     balancer->network);
+	obstacles_of_services(balancer->registry, balancer->network, units_now_ns());
+}
+
 /* Brings the tables in line with the config in force. After a failure it is tried again. */
 static void sync_tables(struct balancer *balancer, struct error *fault)
 {
 	int result = backend_probes_sync(&balancer->probes, balancer->registry);
 
-	map_sync_paths(balancer->registry, balancer->config, balancer->network);
+	sync_paths(balancer);
+	relays_find(balancer->registry, balancer->config, balancer->network);
 	result = map_sync_settings(balancer->registry, balancer->config) ?: result;
 	result = map_sync_weights(balancer->registry, units_now_ns()) ?: result;
 	result = map_sync_endpoints(balancer->registry) ?: result;
@@ -75,8 +100,31 @@ static void follow_network(struct balancer *balancer, struct error *fault)
 	balancer->network_stale = false;
 	balancer->firewall.stale = true;
 	hooks_forget_deleted(balancer->hooks, network);
-	map_sync_paths(balancer->registry, balancer->config, network);
+	sync_paths(balancer);
 	sync_routes(balancer, fault);
+}
+
+static void follow_published(struct balancer *balancer, struct error *fault)
+{
+	struct config *config = balancer->config;
+
+	if (!published_follow(config, balancer->network, balancer->registry))
+		return;
+
+	CLEANUP(network_free) struct network *network = balancer_observe(balancer, config, fault);
+
+	if (!network || registry_reserve(balancer->registry, config, fault) < 0) {
+		published_revert(config);
+		return;
+	}
+	network_free(balancer->network);
+	balancer->network = TAKE(network);
+	balancer->firewall.stale = true;
+	hooks_attach(balancer->hooks, balancer->datapath, balancer->network,
+		     balancer->first_interfaces, fault);
+	registry_commit(balancer->registry, config, units_now_ns());
+	prove_backends(balancer);
+	sync_tables(balancer, fault);
 }
 
 void balancer_reconcile(void *context)
@@ -92,15 +140,32 @@ void balancer_reconcile(void *context)
 		follow_network(balancer, &fault);
 	if (balancer->firewall.stale)
 		firewall_sync(&balancer->firewall, balancer->config, balancer->network, &fault);
+	firewall_check(&balancer->firewall, balancer->config, &fault);
 	if (balancer->tables_stale)
 		sync_tables(balancer, &fault);
 	preflight_check_loopback(balancer->network, &fault);
 	hooks_attach(balancer->hooks, balancer->datapath, balancer->network,
 		     balancer->first_interfaces, &fault);
+	follow_published(balancer, &fault);
+	follow_relays(balancer);
+	obstacles_of_services(balancer->registry, balancer->network, units_now_ns());
 	/* The flows of a removed backend may need hooks that the config no longer does. */
 	if (!registry_has_removed(balancer->registry))
 		hooks_detach(balancer->hooks, balancer->network, &fault);
 	daemon_set_fault(balancer->daemon, &fault);
+}
+
+void balancer_hurry(struct balancer *balancer)
+{
+	uint64_t start_ns = units_now_ns();
+
+	balancer->hurried = start_ns < balancer->next_hurry_ns;
+	if (balancer->hurried)
+		return;
+	balancer_reconcile(balancer);
+	/* What it did itself is no news. */
+	netlink_drain(balancer->filter_monitor);
+	balancer->next_hurry_ns = start_ns + HURRY_SHARE * (units_now_ns() - start_ns);
 }
 
 static void follow_firewall(struct balancer *balancer)
@@ -138,6 +203,8 @@ void balancer_tick(void *context)
 {
 	struct balancer *balancer = context;
 
+	if (balancer->hurried)
+		balancer_hurry(balancer);
 	follow_firewall(balancer);
 	firewall_count_drops(balancer->registry);
 	if (balancer->registry->weights_stale)
@@ -166,19 +233,34 @@ static int start_upcalls(struct balancer *balancer, const struct config *config,
 	return 0;
 }
 
+/* Published ports can be followed only with the hooks in place, and may call for more. */
+static int attach(struct balancer *balancer, struct config *config, struct network **network,
+		  struct error *error)
+{
+	const char *required = balancer->config ? balancer->first_interfaces : NULL;
+
+	if (hooks_attach(balancer->hooks, balancer->datapath, *network, required, error) < 0)
+		return -EIO;
+	if (!published_follow(config, *network, balancer->registry))
+		return 0;
+	network_free(*network);
+	*network = balancer_observe(balancer, config, error);
+	return *network ? hooks_attach(balancer->hooks, balancer->datapath, *network, required, error)
+			: -EIO;
+}
+
 int balancer_apply(struct balancer *balancer, struct config **config, struct network **network,
 		   struct error *error)
 {
 	struct error fault = {};
 
 	if (start_upcalls(balancer, *config, error) < 0 ||
+	    attach(balancer, *config, network, error) < 0 ||
 	    registry_reserve(balancer->registry, *config, error) < 0 ||
-	    hooks_attach(balancer->hooks, balancer->datapath, *network,
-			 balancer->config ? balancer->first_interfaces : NULL, error) < 0 ||
 	    firewall_sync(&balancer->firewall, *config, *network, error) < 0)
 		return -EIO;
 	for (size_t i = 0; !balancer->config && i < (*network)->links.count; i++) {
-		if ((*network)->interfaces[i].balanced)
+		if ((*network)->interfaces[i].balanced && !(*network)->interfaces[i].spare)
 			text_append(balancer->first_interfaces, sizeof(balancer->first_interfaces),
 				    "%s ", (*network)->links.items[i].name);
 	}
@@ -189,6 +271,7 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 	network_free(balancer->network);
 	balancer->config = TAKE(*config);
 	balancer->network = TAKE(*network);
+	prove_backends(balancer);
 	sync_tables(balancer, &fault);
 	sync_routes(balancer, &fault);
 	/* Only now is the whole way there, for services that have been serving without it. */

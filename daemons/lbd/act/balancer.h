@@ -15,6 +15,9 @@ struct balancer {
 	const char *path; /* of the config */
 	struct daemon *daemon;
 	struct netlink *monitor;
+	struct netlink *link_monitor, *filter_monitor; /* of changes that cannot wait a second */
+	uint64_t next_hurry_ns;
+	bool hurried; /* and has yet to act on it */
 
 	struct config *config;
 	struct network *network;
@@ -49,6 +52,9 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 
 /* Puts changed weights in force now, instead of at the next tick. */
 void balancer_update_weights(struct balancer *balancer);
+
+/* Reconciles now, or at a tick soon if it has just done so. */
+void balancer_hurry(struct balancer *balancer);
 
 /* Follows the probes and the firewall, and takes a step of flow_gc. */
 daemon_handler balancer_tick;

@@ -82,7 +82,13 @@ static int attach(struct vnf_hooks *hooks, const struct datapath *datapath,
 			link->name, kind->name);
 	if (result >= 0)
 		return 0;
-	if (strict || !interface->autodetected || !refusals)
+	if (kind->type == VNF_HOOK_XDP && !interface->named) {
+		if (refusals == 1)
+			log_warning("%s is served at tc, not at XDP: %s", link->name,
+				    vnf_strerror(result));
+		return 0;
+	}
+	if (!interface->spare && (strict || !interface->autodetected || !refusals))
 		return refused(link, kind, result, error);
 	refused(link, kind, result, &refusal);
 	if (refusals == 1)
@@ -151,7 +157,7 @@ int hooks_take_over(struct vnf_hooks *hooks, const struct datapath *datapath,
 static bool is_wanted(const struct interface *interface, uint32_t type)
 {
 	if (type == VNF_HOOK_XDP)
-		return interface->balanced && interface->ethernet;
+		return network_wants_xdp(interface);
 	/* What loopback sends it also receives, so one hook there sees both directions. */
 	if (interface->loopback)
 		return type == VNF_HOOK_INGRESS ? interface->local_traffic : interface->verdicts;

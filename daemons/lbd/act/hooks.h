@@ -20,7 +20,8 @@ int hooks_take_over(struct vnf_hooks *hooks, const struct datapath *datapath,
 /*
  * Attaches wherever the network calls for it, also where someone removed us. A link that was only
  * autodetected and refuses from the first is passed over, with one warning, unless it refuses at tc
- * and is among the names in `required`. If that is NULL, every refusal is a failure.
+ * and is among the names in `required`. If that is NULL, every refusal is a failure, but a
+ * spare link's, and one at XDP of a link that the config does not name.
  */
 int hooks_attach(struct vnf_hooks *hooks, const struct datapath *datapath,
 		 const struct network *network, const char *required, struct error *error);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/map_sync.h"
 
+#include "bpf/lb/marks.h"
 #include "common/array.h"
-#include "common/net/coexist.h"
 #include "act/backend_probes.h"
 #include "decide/weights.h"
 
@@ -168,12 +168,10 @@ static void sync_link(struct lb_link *record, const struct interface *interface)
 			: interface->ethernet ? 0
 					      : LB_LINK_BARE_IP;
 
-	if (interface->balanced && coexist_takes_own_sources(interface->link->name))
-		flags |= LB_LINK_OWN_SOURCES;
+	if (interface->replies_only)
+		flags |= LB_LINK_REPLIES_ONLY;
 	if (strcmp(interface->link->kind, "bridge") == 0)
 		flags |= LB_LINK_BRIDGE;
-	for (int ipv6 = 0; ipv6 < 2; ipv6++)
-		flags |= interface->forwarding_off[ipv6] ? LB_LINK_NO_FORWARDING << ipv6 : 0;
 	memcpy(record->mac, interface->link->mac, sizeof(record->mac));
 	record->flags = flags;
 }
@@ -207,7 +205,7 @@ void map_sync_xdp(const struct tables *tables, const struct network *network)
 
 		if (interface->balanced || interface->local_traffic)
 			record_of(tables, interface)->xdp =
-				interface->balanced && interface->ethernet
+				network_wants_xdp(interface)
 					? vnf_xdp_features(interface->link->ifindex)
 					: 0;
 	}
@@ -260,7 +258,8 @@ static bool describe_candidates(const struct service *service, uint64_t now_ns,
 			.id = backend->id,
 			.configured = backend->config->weight,
 			.backup = backend->config->backup,
-			.usable = !backend->down && !backend->drained,
+			.usable = !backend->down && !backend->drained && !backend->unproven &&
+				  !backend->obstacle,
 			.capacity = backend_probes_free_cores(backend) ?: neutral,
 			.ramp = weights_ramp(backend->ramp_start_ns, config->slow_start_ns, now_ns),
 		};
@@ -310,9 +309,22 @@ static int prepare_service(struct service *service, uint32_t bank, uint32_t *nex
 	return result;
 }
 
+/* A UDP flow has no connection to keep. A removed backend has no check left to ask. */
+static bool loses_flows(const struct backend *backend)
+{
+	const struct service_config *config = backend->service->config;
+
+	if (!backend->config)
+		return backend->service->registry->tables->backends[backend->id].state ==
+		       LB_BACKEND_DOWN;
+	if (config->on_down != ON_DOWN_AUTO)
+		return config->on_down == ON_DOWN_RESET;
+	return backend->silent || config->protocol != IPPROTO_TCP;
+}
+
 static enum lb_backend_state state_of(const struct backend *backend)
 {
-	if (backend->down)
+	if (backend->down && loses_flows(backend))
 		return LB_BACKEND_DOWN;
 	if (!backend->config)
 		return LB_BACKEND_REMOVED;
@@ -329,6 +341,8 @@ static void sync_states(const struct registry *registry, bool open)
 		if (open == (state == LB_BACKEND_OPEN) && record->state != state)
 			__atomic_store_n(&record->state, state, __ATOMIC_RELEASE);
 		record->drained = backend->drained;
+		record->failing = backend->down;
+		record->unproven = backend->unproven;
 		record->free_millicores = backend_probes_free_cores(backend) * 1000;
 	}
 }
@@ -358,7 +372,8 @@ int map_sync_weights(struct registry *registry, uint64_t now_ns)
 	sync_states(registry, false);
 	REGISTRY_FOR_SERVICES(registry, service) {
 		bool available =
-			registry->tables->services[service->id].schedules[bank].share_count;
+			registry->tables->services[service->id].schedules[bank].share_count &&
+			!service->obstacle;
 
 		registry->routes_stale |= available != service->available;
 		service->available = available;
@@ -388,7 +403,7 @@ static int want_endpoint(struct vnf_table *wanted, struct lb_endpoint_key key, u
 int map_sync_endpoints(const struct registry *registry)
 {
 	CLEANUP(vnf_table_destroy) struct vnf_table *wanted = NULL;
-	int result = wanted_create(2UL * (registry->service_end + registry->backend_end), &wanted);
+	int result = wanted_create(2UL * (registry->service_end + registry->backend_end) + registry->relay_count, &wanted);
 	uint8_t *ports = registry->tables->state->ports;
 	uint8_t uses[sizeof(registry->tables->state->ports)] = {};
 
@@ -404,6 +419,8 @@ int map_sync_endpoints(const struct registry *registry)
 		uses[key.port] |= LB_PORT_BACKEND;
 		result = result ?: want_endpoint(wanted, key, 0);
 	}
+	ARRAY_FOREACH(relay, registry->relays, registry->relay_count)
+		result = result ?: vnf_table_put(wanted, relay, &(struct lb_endpoint){});
 	for (size_t i = 0; i < sizeof(uses); i++) {
 		if (ports[i] != uses[i])
 			ports[i] = uses[i];

@@ -34,6 +34,11 @@ struct backend *registry_backend(const struct service *service, const struct end
 	return found ? *found : NULL;
 }
 
+struct address_text registry_backend_name(const struct backend *backend)
+{
+	return endpoint_text(backend->config ? &backend->config->named : &backend->endpoint);
+}
+
 static struct service *add_service(struct registry *registry, uint32_t id,
 				   const struct lb_endpoint_key *key)
 {
@@ -93,7 +98,10 @@ static int adopt(struct registry *registry)
 
 		if (!backend)
 			return -ENOMEM;
-		backend->down = record->state == LB_BACKEND_DOWN;
+		backend->silent = record->state == LB_BACKEND_DOWN;
+		backend->down = backend->silent || record->failing;
+		backend->unproven = record->unproven;
+		backend->unanswered = tables_stats(tables, id).packets[0];
 		backend->reported_down = backend->down;
 		backend->drained = record->drained;
 		backend->port_shortages = record->drops[LB_DROP_NO_SOURCE_PORT];
@@ -112,12 +120,19 @@ struct registry *registry_new(const struct tables *tables, struct error *error)
 	return error_null(error, "out of memory");
 }
 
+static void free_backend(void *backend)
+{
+	free(((struct backend *)backend)->obstacle);
+	free(backend);
+}
+
 void registry_free(struct registry *registry)
 {
 	if (!registry)
 		return;
-	tdestroy(registry->backend_tree, free);
+	tdestroy(registry->backend_tree, free_backend);
 	tdestroy(registry->service_tree, free);
+	free(registry->relays);
 	free(registry);
 }
 
@@ -217,7 +232,11 @@ static void commit_service(struct service *service, const struct service_config 
 		struct backend *backend = registry_backend(service, &config->backends[i].endpoint);
 
 		backend->config = &config->backends[i];
-		if (was_serving && tables->backends[backend->id].state == LB_BACKEND_REMOVED)
+		backend->drained |= backend->config->inherits_drain;
+		if (tables->backends[backend->id].state != LB_BACKEND_REMOVED)
+			continue;
+		backend->unproven = !backend->down;
+		if (was_serving)
 			backend->ramp_start_ns = now_ns;
 	}
 }
@@ -257,7 +276,7 @@ static void remove_backend(struct registry *registry, struct backend *backend)
 	registry->backends[backend->id] = NULL;
 	backend->service->backend_count--;
 	tdelete(backend, &registry->backend_tree, compare_backends);
-	free(backend);
+	free_backend(backend);
 }
 
 static void remove_service(struct registry *registry, struct service *service)

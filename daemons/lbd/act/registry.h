@@ -18,11 +18,19 @@ struct backend {
 	uint16_t id;
 	const struct backend_config *config; /* NULL once removed */
 
-	bool down, reported_down, drained;
+	bool down, reported_down; /* it fails its checks */
+	bool silent;		  /* and does not even answer them */
+	bool unproven;		  /* it has had no check yet */
+	bool drained;
+	char *obstacle;		  /* what keeps this host from sending to it, or NULL */
+	uint64_t retry_ns;	  /* when to try it again, if it is down and has no check */
+	uint16_t mac[3];	  /* as last seen, if it may be another balancer: see relays.h */
 	uint64_t ramp_start_ns;	  /* of its slow start, or 0 */
 	double weight;		  /* in force */
 	uint64_t referenced_pass; /* flow_gc's last pass that found a flow of it */
 	uint64_t port_shortages;  /* as last logged */
+	/* While no reply of its has ever passed: its requests, and when they last grew. */
+	uint64_t unanswered, unanswered_ns;
 	bool silence_logged;
 	struct health_probe *health;
 	struct load_probe *load;
@@ -36,7 +44,8 @@ struct service {
 	const struct service_config *config; /* NULL once removed */
 
 	size_t backend_count; /* removed ones included */
-	bool available;	      /* some backend takes new flows */
+	bool available;	      /* some backend takes new flows, and there is no obstacle */
+	const char *obstacle; /* why its clients get nothing although a backend is up, or NULL */
 	bool has_maglev;
 	uint64_t weights_digest; /* of what the datapath has */
 
@@ -52,6 +61,8 @@ struct registry {
 	struct backend *backends[LB_BACKEND_RECORDS];
 	uint32_t service_end, backend_end; /* above every id in use */
 	void *service_tree, *backend_tree;
+	struct lb_endpoint_key *relays; /* see relays.h */
+	size_t relay_count;
 	bool weights_stale; /* set by whatever may have changed a weight */
 	bool routes_stale;  /* a service has become available, or ceased to be */
 	uint64_t pass;	    /* of flow_gc */
@@ -82,6 +93,9 @@ void registry_commit(struct registry *registry, const struct config *config, uin
 bool registry_end_pass(struct registry *registry);
 
 bool registry_has_removed(const struct registry *registry);
+
+/* As the file names it. */
+struct address_text registry_backend_name(const struct backend *backend);
 
 struct service *registry_service(const struct registry *registry,
 				 const struct service_config *config);

@@ -171,6 +171,7 @@ static int check_backends(const struct config *config, struct service_config *se
 
 		if (!backend->endpoint.port)
 			backend->endpoint.port = service->listen.port;
+		backend->named = backend->previous = backend->endpoint;
 		if (address_family(&backend->endpoint.address) !=
 		    address_family(&service->listen.address))
 			fault = "must be of the same IP version as";

@@ -20,6 +20,7 @@ const char *const forward_names[] = { "nat", "fullnat", "dsr", NULL };
 const char *const scheduler_names[] = { "wrr", "leastconn", "maglev", NULL };
 static const char *const firewall_names[] = { "host", "bypass", NULL };
 static const char *const exit_names[] = { "detach", "keep", NULL };
+static const char *const on_down_names[] = { "auto", "keep", "reset", NULL };
 static const char *const load_names[] = { "none", "snmp", NULL };
 static const char *const load_measure_names[] = { "cpu", "loadavg", NULL };
 static const char *const load_auth_names[] = { "sha",	 "sha224", "sha256", "sha384",
@@ -370,6 +371,7 @@ const struct conf_key service_keys[] = {
 	  .max = HOUR_NS },
 	{ "check_rise", conf_u32, SERVICE(health.rise), .min = 1, .max = 1000 },
 	{ "check_fall", conf_u32, SERVICE(health.fall), .min = 1, .max = 1000 },
+	{ "on_down", conf_keyword, SERVICE(on_down), .keywords = on_down_names },
 	{ "load", conf_keyword, SERVICE(load), .keywords = load_names },
 	{ "snmp_measure", conf_keyword, SERVICE(snmp.measure), .keywords = load_measure_names },
 	{ "snmp_port", parse_port, SERVICE(snmp.port) },

@@ -50,6 +50,12 @@ enum config_check {
 	CHECK_ON,
 };
 
+enum config_on_down {
+	ON_DOWN_AUTO, /* reset if it is silent */
+	ON_DOWN_KEEP,
+	ON_DOWN_RESET,
+};
+
 enum config_load {
 	LOAD_NONE,
 	LOAD_SNMP,
@@ -115,7 +121,10 @@ struct load_options {
 _Static_assert(sizeof(struct load_options) == 64 + 3 * LOAD_SECRET_SIZE, "no padding");
 
 struct backend_config {
-	struct endpoint endpoint;
+	struct endpoint named; /* as in the file */
+	/* The same, or where the host's NAT rules lead from there: see act/published.h. */
+	struct endpoint endpoint, previous;
+	bool inherits_drain;
 	uint32_t weight;
 	bool backup;
 	int line;
@@ -142,6 +151,7 @@ struct service_config {
 	struct backend_config *backends;
 	size_t backend_count;
 	enum config_check check;
+	enum config_on_down on_down;
 	struct health_options health;
 	enum config_load load;
 	struct load_options snmp;

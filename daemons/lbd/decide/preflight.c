@@ -10,33 +10,26 @@ static size_t balanced_count(const struct network *network)
 	size_t count = 0;
 
 	for (size_t i = 0; i < network->links.count; i++)
-		count += network->interfaces[i].balanced;
+		count += network->interfaces[i].balanced && !network->interfaces[i].spare;
 	return count;
 }
 
-static int check_interfaces(const struct config *config, const struct network *network,
-			    struct error *error)
+static int check_vrf(const struct network *network, const struct link *link, struct error *error)
 {
-	for (size_t i = 0; i < config->interface_count; i++) {
-		if (!links_by_name(&network->links, config->interfaces[i]))
-			return error_set(
-				error, ENODEV,
-				"%s: interfaces: there is no interface \"%s\"; \"ip link\" lists them",
-				config->path, config->interfaces[i]);
-	}
+	const struct link *vrf = network_vrf_of(network, link);
 
-	size_t count = balanced_count(network);
-
-	if (!count || count > CONFIG_INTERFACES_MAX)
-		return error_set(
-			error, ENODEV,
-			"%zu interfaces to balance on, where 1 to %d are allowed: name them with \"interfaces =\" in [lbd]",
-			count, CONFIG_INTERFACES_MAX);
-	return 0;
+	if ((vrf ? vrf->ifindex : 0) == network->vrf_ifindex)
+		return 0;
+	if (!vrf)
+		return error_set(error, EXDEV, "%s is not in the VRF that lbd runs in", link->name);
+	return error_set(error, EXDEV,
+			 "%s is in the VRF %s, and lbd is not: start it with \"ip vrf exec %s lbd\"",
+			 link->name, vrf->name, vrf->name);
 }
 
-static int check_path(const struct service_config *service, const struct backend_config *backend,
-		      const struct path *path, const struct network *network, struct error *error)
+int preflight_check_backend(const struct service_config *service,
+			    const struct backend_config *backend, const struct path *path,
+			    const struct network *network, struct error *error)
 {
 	const struct address *address = &backend->endpoint.address;
 	const struct interface *interface = network_interface(network, path->ifindex);
@@ -52,34 +45,22 @@ static int check_path(const struct service_config *service, const struct backend
 			address_text(address).text);
 	if (path->reach == LB_REACH_HOST)
 		return 0;
-	if (!interface->balanced && service->forward != LB_FORWARD_DSR)
-		return error_set(error, EINVAL,
-				 "its replies come by %s: add that to \"interfaces =\" in [lbd]",
+	if (service->forward == LB_FORWARD_DSR &&
+	    endpoint_compare(&backend->endpoint, &backend->named))
+		return error_set(
+			error, EINVAL,
+			"a NAT rule leads from it to %s, which direct return cannot follow: set forward = nat",
+			endpoint_text(&backend->endpoint).text);
+	if (check_vrf(network, interface->link, error) < 0)
+		return -EXDEV;
+	if (!network_can_read(interface->link))
+		return error_set(error, EMEDIUMTYPE,
+				 "it is behind %s, whose link layer lbd cannot read",
 				 interface->link->name);
 	if (needs_source && address_is_any(&path->source))
 		return error_set(error, EADDRNOTAVAIL,
 				 "this host has no address to send to it from: give %s one",
 				 interface->link->name);
-	return 0;
-}
-
-/*
- * lbd sets IPv4's itself. Setting IPv6's would drop the routes that the host has from router
- * advertisements. An interface that we only detected may need no service, so that is a warning.
- */
-static int check_forwarding(const struct network *network, bool autodetected, struct error *error)
-{
-	for (size_t i = 0; network->needs_loopback[1] && i < network->links.count; i++) {
-		const struct interface *interface = &network->interfaces[i];
-
-		if (interface->balanced && interface->forwarding_off[1] &&
-		    interface->autodetected == autodetected)
-			return error_set(
-				error, EINVAL,
-				"IPv6 forwarding is off on %s%s: run \"sysctl -w net.ipv6.conf.lo.forwarding=1\", which lets lbd find routes and makes no router of the host",
-				interface->link->name,
-				autodetected ? ", so clients there get no service" : "");
-	}
 	return 0;
 }
 
@@ -95,25 +76,14 @@ int preflight_check_loopback(const struct network *network, struct error *error)
 		loopback->link->name, loopback->link->name);
 }
 
-int preflight_check(const struct config *config, const struct network *network, struct error *error)
+int preflight_check(const struct network *network, struct error *error)
 {
-	if (check_interfaces(config, network, error) < 0 ||
-	    preflight_check_loopback(network, error) < 0)
-		return -EINVAL;
-	for (size_t i = 0; i < config->service_count; i++) {
-		const struct service_config *service = &config->services[i];
-
-		for (size_t j = 0; j < service->backend_count; j++) {
-			const struct backend_config *backend = &service->backends[j];
-
-			if (check_path(service, backend, &network->service_routes[i].paths[j],
-				       network, error) < 0)
-				return error_prefix(error, EINVAL, "%s:%d: backend %s",
-						    config->path, backend->line,
-						    endpoint_text(&backend->endpoint).text);
-		}
+	for (size_t i = 0; i < network->links.count; i++) {
+		if (network->interfaces[i].named &&
+		    check_vrf(network, &network->links.items[i], error) < 0)
+			return -EXDEV;
 	}
-	return check_forwarding(network, false, error);
+	return preflight_check_loopback(network, error);
 }
 
 static bool warn_of_return_path(const struct service_config *service,
@@ -125,7 +95,7 @@ static bool warn_of_return_path(const struct service_config *service,
 	for (size_t i = 0; service->forward == LB_FORWARD_NAT && i < service->backend_count; i++) {
 		const struct path *path = &routes->paths[i];
 
-		if (path->reach == LB_REACH_HOST || (path->reach == LB_REACH_LINK && !one_armed))
+		if (!path->ifindex || path->reach == LB_REACH_HOST || (path->reach == LB_REACH_LINK && !one_armed))
 			continue;
 		say(LOG_LEVEL_WARNING,
 		    "[service %s]: backend %s %s, so its replies may never pass this host, and forward = nat needs them to: route them through it, or set forward = fullnat",
@@ -141,7 +111,7 @@ static void warn_of_xdp(const struct network *network, preflight_say_fn *say)
 	for (size_t i = 0; i < network->links.count; i++) {
 		const struct interface *interface = &network->interfaces[i];
 
-		if (interface->balanced && strcmp(interface->link->kind, "veth") == 0)
+		if (network_wants_xdp(interface) && strcmp(interface->link->kind, "veth") == 0)
 			say(LOG_LEVEL_WARNING,
 			    "%s is a veth, where XDP works only if its peer has \"ethtool -K PEER tx off gro on\"",
 			    interface->link->name);
@@ -152,12 +122,30 @@ static void warn_of_xdp(const struct network *network, preflight_say_fn *say)
 	}
 }
 
+static void warn_of_interfaces(const struct config *config, const struct network *network,
+			       preflight_say_fn *say)
+{
+	for (size_t i = 0; i < config->interface_count; i++) {
+		if (!links_by_name(&network->links, config->interfaces[i]))
+			say(LOG_LEVEL_WARNING,
+			    "%s: interfaces: there is no interface \"%s\"; it is served when it comes",
+			    config->path, config->interfaces[i]);
+	}
+	for (size_t i = 0; i < network->links.count; i++) {
+		const struct interface *interface = &network->interfaces[i];
+
+		if (interface->balanced && !network_can_read(interface->link))
+			say(LOG_LEVEL_WARNING,
+			    "lbd cannot read the link layer of %s, so clients there get no service",
+			    interface->link->name);
+	}
+}
+
 void preflight_warn(const struct config *config, const struct network *network,
 		    preflight_say_fn *say)
 {
 	unsigned int warnings = 0;
 	bool full_nat = false;
-	struct error error;
 
 	for (size_t i = 0; i < config->service_count; i++) {
 		full_nat |= config->services[i].forward == LB_FORWARD_FULLNAT;
@@ -165,8 +153,7 @@ void preflight_warn(const struct config *config, const struct network *network,
 			warnings += warn_of_return_path(&config->services[i],
 							&network->service_routes[i], network, say);
 	}
-	if (check_forwarding(network, true, &error) < 0)
-		say(LOG_LEVEL_WARNING, "%s", error.text);
+	warn_of_interfaces(config, network, say);
 	if (config->hook == HOOK_XDP)
 		warn_of_xdp(network, say);
 	if (full_nat && network->shares_ports)

@@ -19,11 +19,14 @@
 #define MAX_DRAIN_NS (100 * NS_PER_MS)
 /* A deadline that is noticed this late shows that this process was stalled, not the backend. */
 #define STALL_NS (500 * NS_PER_MS)
+/* Leaves room for a tunnel's header. */
+#define DIRECT_SEGMENT_BYTES 1180
 
 enum outcome {
 	CHECK_UNDECIDED,
 	CHECK_PASSED,
 	CHECK_FAILED,
+	CHECK_UNANSWERED,
 	CHECK_SKIPPED, /* this host was short of something */
 };
 
@@ -36,6 +39,7 @@ struct health_probe {
 	struct health *health;
 	struct endpoint backend;
 	struct health_options options;
+	struct health_path path;
 	struct health_status status;
 	struct probe_job job;
 	health_change_fn *on_change;
@@ -43,6 +47,8 @@ struct health_probe {
 
 	/* Of the check that is under way: */
 	struct endpoint peer;
+	bool direct;  /* the connection is to the service's address */
+	bool prelude; /* and only shows that the backend has it, before check_port is asked */
 	struct bufferevent *stream;
 	struct event deadline;
 	const char *awaited;
@@ -72,6 +78,9 @@ static void decide_errno(struct health_probe *probe, const char *action, int err
 	if (error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
 	    error == EAGAIN || error == EADDRINUSE || error == EADDRNOTAVAIL)
 		decide(probe, CHECK_SKIPPED, "not checked: %s", strerror(error));
+	else if (error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN ||
+		 error == ETIMEDOUT)
+		decide(probe, CHECK_UNANSWERED, "%s: %s", action, strerror(error));
 	else
 		decide(probe, CHECK_FAILED, "%s: %s", action, strerror(error));
 }
@@ -183,28 +192,60 @@ static bool send_request(struct health_probe *probe)
 	       !bufferevent_enable(probe->stream, EV_READ | EV_WRITE);
 }
 
+static void connect_to(struct health_probe *probe, uint16_t port);
+
 static void on_connected(UNUSED struct bufferevent *stream, short what, void *arg)
 {
 	struct health_probe *probe = arg;
+	bool connected = what & BEV_EVENT_CONNECTED;
 
-	if (!(what & BEV_EVENT_CONNECTED))
+	if (probe->prelude && (connected || (!probe->path.tcp && errno == ECONNREFUSED))) {
+		bufferevent_free(TAKE(probe->stream));
+		probe->prelude = probe->direct = false;
+		connect_to(probe, probe->options.port);
+		return;
+	}
+	if (!connected)
 		decide_errno(probe, "connect", errno);
 	else if (probe->options.kind == HEALTH_TCP)
 		decide(probe, CHECK_PASSED, "%s", "");
 	else if (!send_request(probe))
 		decide_errno(probe, "send", ENOMEM);
+	probe->direct &= !connected;
 	if (probe->outcome)
 		finish(probe);
+}
+
+/* The datapath knows a direct check by its port, which bind() keeps from all other sockets. */
+static int take_path(const struct health_probe *probe, int fd)
+{
+	const struct health_path *path = &probe->path;
+	struct sockaddr_storage local = { .ss_family = address_family(&probe->peer.address) };
+	socklen_t size = sizeof(local);
+
+	if (probe->direct) {
+		setsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &(int){ DIRECT_SEGMENT_BYTES },
+			   sizeof(int));
+		if (setsockopt(fd, SOL_SOCKET, SO_PRIORITY, &path->direct_tag, sizeof(uint32_t)))
+			return error_negative(errno);
+	} else if (!address_is_any(&path->source)) {
+		setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int));
+		size = endpoint_to_sockaddr(&(struct endpoint){ .address = path->source }, &local);
+	} else {
+		return 0;
+	}
+	return bind(fd, (struct sockaddr *)&local, size) < 0 ? error_negative(errno) : 0;
 }
 
 static int start_connecting(struct health_probe *probe)
 {
 	/* Closing with a reset leaves no TIME_WAIT socket behind for each check. */
 	static const struct linger reset = { .l_onoff = 1 };
-	CLEANUP(close) int fd = probe_connect(&probe->peer, SOCK_STREAM);
+	CLEANUP(close) int fd = probe_socket(&probe->peer, SOCK_STREAM);
+	int result = fd < 0 ? fd : take_path(probe, fd) ?: probe_connect_socket(fd, &probe->peer);
 
-	if (fd < 0)
-		return fd;
+	if (result < 0)
+		return result;
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	probe->stream =
@@ -217,23 +258,33 @@ static int start_connecting(struct health_probe *probe)
 	return bufferevent_socket_connect(probe->stream, NULL, 0) < 0 ? -ENOMEM : 0;
 }
 
-static void start_check(void *arg)
+static void connect_to(struct health_probe *probe, uint16_t port)
 {
-	struct health_probe *probe = arg;
+	probe->peer = (struct endpoint){ probe->backend.address, port };
 
-	probe->peer = (struct endpoint){ probe->backend.address,
-					 probe->options.port ?: probe->backend.port };
-	probe->awaited = "connection";
-	probe->start_ns = units_now_ns();
-	probe->outcome = CHECK_UNDECIDED;
-
-	int error = probe_arm(&probe->deadline, probe->options.timeout_ns) < 0
-			    ? -ENOMEM
-			    : start_connecting(probe);
+	int error = start_connecting(probe);
 
 	if (error) {
 		decide_errno(probe, "connect", -error);
 		finish(probe);
+	}
+}
+
+static void start_check(void *arg)
+{
+	struct health_probe *probe = arg;
+	uint16_t port = probe->options.port ?: probe->backend.port;
+
+	probe->direct = probe->path.direct_tag;
+	probe->prelude = probe->direct && port != probe->backend.port;
+	probe->awaited = "connection";
+	probe->start_ns = units_now_ns();
+	probe->outcome = CHECK_UNDECIDED;
+	if (probe_arm(&probe->deadline, probe->options.timeout_ns) < 0) {
+		decide_errno(probe, "connect", ENOMEM);
+		finish(probe);
+	} else {
+		connect_to(probe, probe->prelude && probe->path.tcp ? probe->backend.port : port);
 	}
 }
 
@@ -249,6 +300,10 @@ void health_status_count(struct health_status *status, bool passed, uint32_t ris
 {
 	status->passed += passed;
 	status->failed += !passed;
+	if (status->unproven) {
+		status->unproven = false;
+		status->up = passed;
+	}
 	status->streak = passed == status->up ? 0 : status->streak + 1;
 	if (status->streak < (passed ? rise : fall))
 		return;
@@ -257,24 +312,37 @@ void health_status_count(struct health_status *status, bool passed, uint32_t ris
 	status->transitions++;
 }
 
+static void count_outcome(struct health_probe *probe)
+{
+	const struct health_options *options = &probe->options;
+	struct health_status *status = &probe->status;
+
+	if (probe->outcome == CHECK_SKIPPED) {
+		status->skipped++;
+		return;
+	}
+	health_status_count(status, probe->outcome == CHECK_PASSED, options->rise, options->fall);
+	status->silences = probe->outcome == CHECK_UNANSWERED ? status->silences + 1 : 0;
+	status->silent = status->silences >= options->fall || (status->silent && status->silences);
+}
+
 static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct health_probe *probe = arg;
-	const struct health_options *options = &probe->options;
-	struct health_status *status = &probe->status;
-	bool was_up = status->up;
+	const struct health_status before = probe->status, *status = &probe->status;
+	unsigned long long timeout_ms = probe->options.timeout_ns / NS_PER_MS;
 
-	if (units_now_ns() - probe->start_ns > options->timeout_ns + STALL_NS)
+	if (units_now_ns() - probe->start_ns > probe->options.timeout_ns + STALL_NS)
 		decide(probe, CHECK_SKIPPED, "not checked: lbd was stalled");
-	decide(probe, CHECK_FAILED, "no %s within %llu ms", probe->awaited,
-	       options->timeout_ns / NS_PER_MS);
-	if (probe->outcome == CHECK_SKIPPED)
-		status->skipped++;
-	else
-		health_status_count(status, probe->outcome == CHECK_PASSED, options->rise,
-				    options->fall);
+	if (probe->direct)
+		decide(probe, CHECK_UNANSWERED,
+		       "no connection within %llu ms at the service address: does it have %s?",
+		       timeout_ms, address_text(&probe->path.service).text);
+	decide(probe, CHECK_UNANSWERED, "no %s within %llu ms", probe->awaited, timeout_ms);
+	count_outcome(probe);
 	end_check(probe);
-	if (status->up != was_up && probe->on_change)
+	if (probe->on_change && (status->up != before.up || status->unproven != before.unproven ||
+				 status->silent != before.silent))
 		probe->on_change(probe->arg, status->up);
 }
 
@@ -338,6 +406,28 @@ void health_probe_configure(struct health_probe *probe, const struct health_opti
 		end_check(probe);
 	probe->options = *options;
 	probe_job_set_interval(&probe->job, options->interval_ns);
+}
+
+void health_probe_set_path(struct health_probe *probe, const struct health_path *path)
+{
+	probe->path = *path;
+}
+
+void health_probe_resume(struct health_probe *probe, const struct health_status *status)
+{
+	probe->status = *status;
+	if (status->unproven)
+		probe_job_hasten(&probe->job);
+}
+
+void health_probe_fail(struct health_probe *probe, const char *reason)
+{
+	struct health_status *status = &probe->status;
+
+	status->transitions += status->up;
+	status->up = status->unproven = false;
+	status->streak = 0;
+	snprintf(status->error, sizeof(status->error), "%s", reason);
 }
 
 const struct health_status *health_probe_status(const struct health_probe *probe)

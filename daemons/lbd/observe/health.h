@@ -27,6 +27,9 @@ struct health_probe;
 
 struct health_status {
 	bool up;
+	bool unproven;	      /* not up, for want of a first result, which alone decides */
+	bool silent;	      /* it has not answered `fall` checks in a row, not even by a refusal */
+	uint32_t silences;    /* such checks in a row */
 	uint32_t streak;      /* results in a row that contradict `up` */
 	uint64_t passed;      /* checks */
 	uint64_t failed;      /* checks */
@@ -37,6 +40,15 @@ struct health_status {
 	char error[HEALTH_ERROR_SIZE];
 };
 
+/* The way that a service's traffic takes to a backend, where a plain connection's is another. */
+struct health_path {
+	struct address source;	/* an address of this host to send from, or all zero */
+	uint32_t direct_tag;	/* the priority that has the datapath send by direct return, or 0 */
+	struct address service; /* which the backend then must have */
+	bool tcp;		/* the service's protocol */
+};
+
+/* Called when `up`, `unproven` or `silent` has changed. */
 typedef void health_change_fn(void *arg, bool up);
 
 /* Counts one check, and changes `up` after `rise` passes or `fall` failures in a row. Pure. */
@@ -57,6 +69,12 @@ void health_probe_free(struct health_probe *probe);
 
 /* Replaces the options and keeps state and counters; equal ones change nothing. */
 void health_probe_configure(struct health_probe *probe, const struct health_options *options);
+
+void health_probe_set_path(struct health_probe *probe, const struct health_path *path);
+/* Goes on from what was found before. An unproven backend is checked at once. */
+void health_probe_resume(struct health_probe *probe, const struct health_status *status);
+/* Takes the backend down on other evidence, until `rise` checks pass. There is no callback. */
+void health_probe_fail(struct health_probe *probe, const char *reason);
 
 /* Stays valid and current for as long as the probe lives. */
 const struct health_status *health_probe_status(const struct health_probe *probe);

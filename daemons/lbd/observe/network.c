@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "observe/network.h"
 
+#include "common/array.h"
 #include "common/net/route.h"
 #include "common/sysfs.h"
 
+#include <string.h>
+
+#define ARPHRD_IP6GRE 823 /* which the C library lacks */
+#define OWN_DEVICES "vnf"
 #define FIRST_UNPRIVILEGED_PORT 1024
 #define SOURCE_PORTS_MIN 1024
 
@@ -71,12 +76,19 @@ static void observe_service(struct network *network, struct netlink *netlink, bo
 	for (size_t i = 0; i < service->backend_count; i++) {
 		routes->paths[i] = find_path(netlink, &service->backends[i].endpoint.address);
 		interface = network_interface(network, routes->paths[i].ifindex);
+		routes->colocated |= routes->paths[i].reach == LB_REACH_HOST ||
+				     endpoint_compare(&service->backends[i].endpoint,
+						      &service->backends[i].named);
 		if (interface && routes->paths[i].reach != LB_REACH_HOST) {
 			interface->to_backend = true;
+			interface->local_traffic |=
+				service->forward == LB_FORWARD_DSR && service->check == CHECK_ON;
 			routes->remote = routes->remote ?: &routes->paths[i];
-			network->forwarded[address_family(&service->listen.address) == AF_INET6] =
-				true;
 		}
+	}
+	for (size_t i = service->source_count; i--;) {
+		if (find_path(netlink, &service->sources[i]).reach == LB_REACH_HOST)
+			routes->own_source = service->sources[i];
 	}
 	routes->unrouted = !own.ifindex || (own.ifindex == network->tun_ifindex &&
 					    !has_wider_route(netlink, &service->listen.address));
@@ -90,48 +102,136 @@ static void observe_service(struct network *network, struct netlink *netlink, bo
 		interface->local_traffic = true;
 }
 
-/* A client can come by any interface that has a route of its own: any that has an address. */
+bool network_can_read(const struct link *link)
+{
+	static const unsigned int types[] = { ARPHRD_ETHER,  ARPHRD_NONE,    ARPHRD_PPP,
+					      ARPHRD_RAWIP,  ARPHRD_TUNNEL,  ARPHRD_TUNNEL6,
+					      ARPHRD_SIT,    ARPHRD_IPGRE,   ARPHRD_IP6GRE };
+
+	ARRAY_FOREACH(type, &types[0], ARRAY_SIZE(types)) {
+		if (link->type == *type)
+			return true;
+	}
+	return false;
+}
+
+bool network_wants_xdp(const struct interface *interface)
+{
+	return interface->balanced && interface->ethernet && !interface->spare;
+}
+
+static bool is_kind(const struct link *link, const char *kind)
+{
+	return link && strcmp(link->kind, kind) == 0;
+}
+
+const struct link *network_vrf_of(const struct network *network, const struct link *link)
+{
+	const struct link *master = links_by_index(&network->links, link->master);
+
+	if (is_kind(link, "vrf"))
+		return link;
+	return is_kind(master, "vrf") ? master : NULL;
+}
+
+/*
+ * Whether packets for the host can come by a link with no address. A port hands its packets to its
+ * master. A link that is down may be about to move into a container, where a hook would follow it.
+ */
+static bool may_receive(const struct network *network, const struct link *link)
+{
+	const struct link *master = links_by_index(&network->links, link->master);
+
+	return link->flags & IFF_UP && network_can_read(link) &&
+	       (!master || is_kind(master, "vrf")) && !is_kind(link, "ifb") &&
+	       !is_kind(link, "macvtap") && !is_kind(link, "dummy") && !is_kind(link, "vrf") &&
+	       strncmp(link->name, OWN_DEVICES, strlen(OWN_DEVICES)) != 0;
+}
+
+/* Whether the link gets packets off a named one's wire: as its master, or as its macvlan. */
+static bool is_above_named(const struct network *network, const struct link *link)
+{
+	const struct interface *parent = network_interface(network, link->parent);
+
+	if (is_kind(link, "macvlan") || is_kind(link, "ipvlan"))
+		return parent && (parent->named || is_above_named(network, parent->link));
+	if (!is_kind(link, "bridge") && !is_kind(link, "bond") && !is_kind(link, "team"))
+		return false;
+	ARRAY_FOREACH(port, network->interfaces, network->links.count) {
+		if (port->named && port->link->master == link->ifindex)
+			return true;
+	}
+	return false;
+}
+
+static void choose_interface(const struct network *network, const struct config *config,
+			     struct interface *it)
+{
+	bool allowed = !config->interface_count || it->named || is_above_named(network, it->link);
+	bool likely = it->named || it->to_backend || it->link->addressed;
+	const struct link *vrf = network_vrf_of(network, it->link);
+
+	if (it->loopback || (vrf ? vrf->ifindex : 0) != network->vrf_ifindex)
+		return;
+	it->balanced = it->to_backend || (allowed && (likely || may_receive(network, it->link)));
+	it->replies_only = it->balanced && !allowed;
+	it->autodetected = it->balanced && !it->named && !it->to_backend;
+	it->spare = it->balanced && !likely;
+}
+
+static bool is_served(const struct network *network, const struct route *route)
+{
+	ARRAY_FOREACH(ifindex, &route->ifindexes[0], route->count) {
+		const struct interface *it = network_interface(network, *ifindex);
+
+		if (it && it->balanced && !it->replies_only)
+			return true;
+	}
+	return false;
+}
+
+/* While a named interface is absent, one that leads to backends counts only if clients use it too. */
+static bool is_deaf(const struct network *network, struct netlink *netlink,
+		    const struct config *config)
+{
+	bool absent = false;
+	struct route route;
+
+	for (size_t i = 0; i < config->interface_count; i++)
+		absent |= !links_by_name(&network->links, config->interfaces[i]);
+	if (!absent)
+		return false;
+	ARRAY_FOREACH(it, network->interfaces, network->links.count) {
+		if (it->balanced && !it->to_backend)
+			return false;
+	}
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		if (route_lookup(netlink, &service->listen.address, ROUTE_ENTRY, &route) == 0 &&
+		    is_served(network, &route))
+			return false;
+	}
+	return route_default(netlink, &route) < 0 || !is_served(network, &route);
+}
+
 static void choose_interfaces(struct network *network, const struct config *config)
 {
 	bool local_backend = false;
 
-	for (size_t i = 0; i < config->backend_count; i++)
-		local_backend |=
-			network->paths[i].ifindex && network->paths[i].reach == LB_REACH_HOST;
+	for (size_t i = 0; i < config->service_count; i++)
+		local_backend |= network->service_routes[i].colocated;
 	for (size_t i = 0; i < config->interface_count; i++) {
 		struct interface *named = interface_of(
 			network, links_by_name(&network->links, config->interfaces[i]));
 
 		if (named)
-			named->balanced = !named->loopback;
+			named->named = true;
 	}
 	for (size_t i = 0; i < network->links.count; i++) {
 		struct interface *it = &network->interfaces[i];
 
-		if (!config->interface_count)
-			it->balanced = !it->loopback && (it->link->addressed || it->to_backend);
-		it->autodetected = it->balanced && !config->interface_count && !it->to_backend;
+		choose_interface(network, config, it);
 		it->local_traffic |= local_backend && (it->balanced || it->loopback);
 		it->verdicts = it->loopback && config->firewall == FIREWALL_OBEY;
-		for (int ipv6 = 0; ipv6 < 2; ipv6++)
-			it->forwarding_off[ipv6] =
-				(it->balanced || it->local_traffic || it->loopback) &&
-				network->forwarded[ipv6] &&
-				!sysfs_number(0, "/proc/sys/net/ipv%d/conf/%s/forwarding",
-					      ipv6 ? 6 : 4, it->link->name);
-	}
-}
-
-static void observe_forwarding(struct network *network)
-{
-	const struct interface *loopback = network_interface(network, LB_LOOPBACK_IFINDEX);
-
-	for (size_t i = 0; loopback && i < 2 * network->links.count; i++) {
-		const struct interface *it = &network->interfaces[i / 2];
-
-		network->needs_loopback[i % 2] |= (it->balanced || it->local_traffic) &&
-						  it->forwarding_off[i % 2] &&
-						  loopback->forwarding_off[i % 2];
 	}
 }
 
@@ -186,7 +286,7 @@ static int observe(struct network *network, const struct config *config, struct 
 				&config->services[i], &network->service_routes[i]);
 	}
 	choose_interfaces(network, config);
-	observe_forwarding(network);
+	network->deaf = is_deaf(network, netlink, config);
 	observe_ports(network);
 	return 0;
 }
@@ -200,22 +300,26 @@ struct network *network_observe(const struct config *config, int tun_ifindex, st
 		return NULL;
 	}
 	network->tun_ifindex = tun_ifindex;
+	network->vrf_ifindex = route_vrf();
 	return observe(network, config, error) < 0 ? NULL : TAKE(network);
 }
 
 void network_claim(struct network *network, const struct config *config)
 {
-	struct interface *loopback = network_interface(network, LB_LOOPBACK_IFINDEX);
+	bool claims = false;
 
-	for (size_t i = 0; loopback && i < config->service_count; i++) {
+	for (size_t i = 0; i < config->service_count; i++) {
 		struct service_routes *routes = &network->service_routes[i];
 
 		if (routes->placement == LB_PLACED_ROUTED && !routes->on_link &&
 		    address_family(&config->services[i].listen.address) == AF_INET) {
 			routes->placement = LB_PLACED_CLAIMED;
-			loopback->local_traffic = true;
+			claims = true;
 		}
 	}
+	/* For the host's own connections, and for its ARP: see lb_on_own_arp(). */
+	ARRAY_FOREACH(it, network->interfaces, network->links.count)
+		it->local_traffic |= claims && (it->loopback || (it->balanced && it->ethernet));
 }
 
 void network_free(struct network *network)

@@ -12,13 +12,14 @@ struct interface {
 	const struct link *link;
 	bool ethernet, loopback;
 	bool to_backend;   /* the route to a backend leaves by it */
-	bool balanced;	   /* named in the config, or chosen for it */
+	bool named;	   /* in the config */
+	bool balanced;	   /* the datapath takes what comes by it */
+	bool replies_only; /* but begins no flow, since the config names others */
 	bool autodetected; /* chosen only because clients might come by it */
 	bool spare;	   /* and has no address, so they are not even likely to */
 	/* The host's own packets for a service, or from a local backend, pass it. */
 	bool local_traffic;
 	bool verdicts;		/* what the firewall lets pass comes by it */
-	bool forwarding_off[2]; /* for IPv4 and IPv6, where lbd has to find routes for them */
 };
 
 /* The way to a backend. */
@@ -35,6 +36,8 @@ struct service_routes {
 	bool unrouted;		   /* but for the VIP tun, this host has no route to the service */
 	bool on_link;		   /* its address is a neighbour's, as on a VRRP standby */
 	enum lb_placement placement;
+	struct address own_source; /* the first `source` that is the host's, or all zero */
+	bool colocated;		   /* some backend is this host */
 };
 
 struct port_range {
@@ -45,9 +48,9 @@ struct network {
 	struct links links;
 	struct interface *interfaces; /* one for each link */
 	int tun_ifindex;	      /* or 0 */
+	int vrf_ifindex;	      /* of the VRF that lbd runs in, or 0 */
 	bool needs_tun;
-	bool forwarded[2]; /* whether packets of IPv4, and of IPv6, are to leave the host again */
-	bool needs_loopback[2]; /* to forward, since it and some other interface do not */
+	bool deaf; /* no interface is left that clients could come by */
 	struct service_routes *service_routes; /* one for each service */
 	struct path *paths;
 	struct port_range ephemeral_ports;
@@ -66,3 +69,9 @@ void network_claim(struct network *network, const struct config *config);
 
 /* NULL if there is none. */
 struct interface *network_interface(const struct network *network, int ifindex);
+
+/* Whether the datapath can read the link's packets. */
+bool network_can_read(const struct link *link);
+bool network_wants_xdp(const struct interface *interface);
+/* The VRF that the link is in, or is. NULL for none. */
+const struct link *network_vrf_of(const struct network *network, const struct link *link);

@@ -17,15 +17,29 @@ int probe_arm(struct event *timer, uint64_t timeout_ns)
 	return event_add(timer, &timeout);
 }
 
-int probe_connect(const struct endpoint *peer, int type)
+int probe_socket(const struct endpoint *peer, int type)
+{
+	int fd = socket(address_family(&peer->address), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	return fd < 0 ? error_negative(errno) : fd;
+}
+
+int probe_connect_socket(int fd, const struct endpoint *peer)
 {
 	struct sockaddr_storage address;
 	socklen_t size = endpoint_to_sockaddr(peer, &address);
-	CLEANUP(close) int fd = socket(address.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (fd < 0 || (connect(fd, (struct sockaddr *)&address, size) < 0 && errno != EINPROGRESS))
+	if (connect(fd, (struct sockaddr *)&address, size) < 0 && errno != EINPROGRESS)
 		return error_negative(errno);
-	return TAKE_FD(fd);
+	return 0;
+}
+
+int probe_connect(const struct endpoint *peer, int type)
+{
+	CLEANUP(close) int fd = probe_socket(peer, type);
+	int result = fd < 0 ? fd : probe_connect_socket(fd, peer);
+
+	return result ?: TAKE_FD(fd);
 }
 
 static bool can_start(const struct probe_scheduler *scheduler)
@@ -55,6 +69,15 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 	request_turn(scheduler);
 }
 
+void probe_job_hasten(struct probe_job *job)
+{
+	if (!job->due && !job->running) {
+		TAILQ_INSERT_TAIL(&job->scheduler->queue, job, link);
+		request_turn(job->scheduler);
+	}
+	job->due = true;
+}
+
 static void on_tick(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct probe_job *job = arg;
@@ -65,12 +88,7 @@ static void on_tick(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 	if (job->next_ns <= now_ns)
 		job->next_ns += ((now_ns - job->next_ns) / job->interval_ns + 1) * job->interval_ns;
 	probe_arm(&job->tick, job->next_ns - now_ns);
-
-	if (!job->due && !job->running) {
-		TAILQ_INSERT_TAIL(&job->scheduler->queue, job, link);
-		request_turn(job->scheduler);
-	}
-	job->due = true;
+	probe_job_hasten(job);
 }
 
 void probe_scheduler_init(struct probe_scheduler *scheduler, struct event_base *base,

@@ -44,6 +44,8 @@ void probe_scheduler_stop(struct probe_scheduler *scheduler);
 void probe_job_init(struct probe_job *job, struct probe_scheduler *scheduler,
 		    void (*start)(void *arg), void *arg);
 void probe_job_set_interval(struct probe_job *job, uint64_t interval_ns);
+/* Makes one more run fall due now. */
+void probe_job_hasten(struct probe_job *job);
 void probe_job_done(struct probe_job *job);
 void probe_job_stop(struct probe_job *job);
 
@@ -51,3 +53,6 @@ void probe_job_stop(struct probe_job *job);
 int probe_arm(struct event *timer, uint64_t timeout_ns);
 /* Returns a non-blocking socket that is connected or connecting, or a negative errno. */
 int probe_connect(const struct endpoint *peer, int type);
+/* Its two steps, for a socket that needs options. */
+int probe_socket(const struct endpoint *peer, int type);
+int probe_connect_socket(int fd, const struct endpoint *peer);

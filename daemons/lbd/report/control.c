@@ -25,6 +25,25 @@ static struct service *find_service(const struct balancer *balancer, const char 
 	return NULL;
 }
 
+static int explain_unavailable(const struct service *service, struct error *error)
+{
+	if (service->obstacle)
+		return error_set(error, EHOSTDOWN, "[service %s]: %s", service->name,
+				 service->obstacle);
+
+	const struct backend *first =
+		registry_backend(service, &service->config->backends[0].endpoint);
+	const char *cause = first->obstacle ?: first->down && first->health
+						       ? health_probe_status(first->health)->error
+						       : "";
+
+	if (!*cause)
+		return error_set(error, EHOSTDOWN, "[service %s] has no backend to take new flows",
+				 service->name);
+	return error_set(error, EHOSTDOWN, "[service %s] has no backend to take new flows; %s: %s",
+			 service->name, registry_backend_name(first).text, cause);
+}
+
 /* Fails with the reason unless it can serve: every named service, or with no names, any. */
 static int check_services(const struct balancer *balancer, const json_t *names, struct error *error)
 {
@@ -39,13 +58,15 @@ static int check_services(const struct balancer *balancer, const json_t *names, 
 		if (!service)
 			return -ENOENT;
 		if (!service->available)
-			return error_set(error, EHOSTDOWN,
-					 "[service %s] has no backend to take new flows",
-					 service->name);
+			return explain_unavailable(service, error);
 	}
 	REGISTRY_FOR_SERVICES(balancer->registry, service)
 		any |= service->available;
-	return any ? 0 : error_set(error, EHOSTDOWN, "no service has a backend to take new flows");
+	if (any)
+		return 0;
+	explain_unavailable(registry_service(balancer->registry, &balancer->config->services[0]),
+			    error);
+	return error_prefix(error, EHOSTDOWN, "no service can take new flows");
 }
 
 static json_t *run_check(void *balancer, const json_t *request, struct error *error)
@@ -81,7 +102,7 @@ static json_t *describe_flow(const struct lb_flow *flow, const struct backend *b
 			 json_text(service->name), "protocol", protocol_name(service->key.protocol),
 			 "client", endpoint_text(&client).text, "listen",
 			 endpoint_text(&listen).text, "source", endpoint_text(&source).text,
-			 "backend", endpoint_text(&backend->endpoint).text, "forward",
+			 "backend", registry_backend_name(backend).text, "forward",
 			 forward_names[flow->forward], "state", state_names[lb_word_state(word)],
 			 "age_seconds", seconds_between(flow->opened, now), "expires_seconds",
 			 seconds_between(now, lb_word_deadline(word)));
@@ -199,11 +220,11 @@ static struct backend *find_backend(const struct balancer *balancer, const json_
 	if (!service || endpoint_parse(text, true, &wanted, error) < 0)
 		return NULL;
 	for (size_t i = 0; i < service->config->backend_count; i++) {
-		const struct endpoint *endpoint = &service->config->backends[i].endpoint;
+		const struct endpoint *endpoint = &service->config->backends[i].named;
 
 		if (address_equal(&endpoint->address, &wanted.address) &&
 		    (!wanted.port || wanted.port == endpoint->port)) {
-			found = registry_backend(service, endpoint);
+			found = registry_backend(service, &service->config->backends[i].endpoint);
 			matches++;
 		}
 	}
@@ -227,7 +248,7 @@ static json_t *set_drained(struct balancer *balancer, const json_t *request, boo
 		backend->ramp_start_ns = drained ? 0 : units_now_ns();
 		balancer_update_weights(balancer);
 		log_info("[service %s]: backend %s is %s", backend->service->name,
-			 endpoint_text(&backend->endpoint).text, drained ? "draining" : "enabled");
+			 registry_backend_name(backend).text, drained ? "draining" : "enabled");
 	}
 	return status_of_backend(backend);
 }

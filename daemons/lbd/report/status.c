@@ -82,27 +82,34 @@ static json_t *describe_load(const struct load_probe *probe)
 					"source", load_source_names[status->source]));
 }
 
+static json_t *describe_obstacle(const char *obstacle)
+{
+	return obstacle ? json_text(obstacle) : json_null();
+}
+
 static const char *state_name(const struct backend *backend, uint64_t active)
 {
 	if (!backend->config)
 		return "removed";
 	if (backend->drained)
 		return active ? "draining" : "drained";
-	return backend->down ? "down" : "up";
+	if (backend->down || backend->obstacle)
+		return "down";
+	return backend->unproven ? "checking" : "up";
 }
 
 static json_t *describe_backend(const struct backend *backend, const struct status_counts *counts)
 {
 	const struct backend_config *config = backend->config;
 
-	return with_counts(json_pack("{s:s, s:s, s:i, s:f, s:b, s:o, s:o}", "address",
-				     endpoint_text(&backend->endpoint).text, "state",
+	return with_counts(json_pack("{s:s, s:s, s:i, s:f, s:b, s:o, s:o, s:o}", "address",
+				     registry_backend_name(backend).text, "state",
 				     state_name(backend, counts->active), "weight",
 				     config ? config->weight : 0, "effective_weight",
 				     config ? backend->weight : 0.0, "backup",
 				     config && config->backup, "health",
 				     describe_health(backend->health), "load",
-				     describe_load(backend->load)),
+				     describe_load(backend->load), "fault", describe_obstacle(backend->obstacle)),
 			   counts);
 }
 
@@ -150,6 +157,7 @@ static void report_service(json_t *services, const struct service *service,
 					       service->available, "removed", !service->config),
 				     &report->counts);
 
+	json_object_set_new(object, "fault", describe_obstacle(service->obstacle));
 	json_object_set_new(object, "backends", report->backends);
 	json_array_append_new(services, object);
 }
@@ -196,7 +204,7 @@ static json_t *describe_interfaces(const struct balancer *balancer)
 	json_t *names = json_array();
 
 	for (size_t i = 0; i < network->links.count; i++) {
-		if (network->interfaces[i].balanced &&
+		if (network->interfaces[i].balanced && !network->interfaces[i].replies_only &&
 		    !hooks_passed_over(balancer->hooks, &network->links.items[i]))
 			json_array_append_new(names, json_text(network->links.items[i].name));
 	}

@@ -27,6 +27,8 @@ static void format_why(FILE *out, const json_t *drops, const json_t *object)
 			fprintf(out, "%s%s %lld", parts++ ? ", " : "", reason,
 				json_integer_value(count));
 	}
+	if (*json_get_text(object, "fault"))
+		fprintf(out, "%s%s", parts++ ? "; " : "", json_get_text(object, "fault"));
 	if (*check_error)
 		fprintf(out, "%scheck: %s", parts++ ? "; " : "", check_error);
 	if (json_is_object(load))

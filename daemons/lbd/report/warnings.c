@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/warnings.h"
 
-#include "observe/health.h"
 #include "common/log.h"
 
-#define UNANSWERED_PACKETS 3
 #define SHUT_NS (30 * NS_PER_S)
 
 static void warn_of_ports(struct backend *backend, const struct lb_backend *record)
@@ -14,29 +12,9 @@ static void warn_of_ports(struct backend *backend, const struct lb_backend *reco
 	if (shortages > backend->port_shortages)
 		log_warning(
 			"[service %s]: out of source ports for backend %s, and %llu flows refused: give the service more addresses with \"source =\"",
-			backend->service->name, endpoint_text(&backend->endpoint).text,
+			backend->service->name, registry_backend_name(backend).text,
 			(unsigned long long)(shortages - backend->port_shortages));
 	backend->port_shortages = shortages;
-}
-
-/* A backend that passes its checks and never answers a client answers past us. */
-static void warn_of_silence(struct backend *backend, const struct tables *tables)
-{
-	const struct service_config *config = backend->service->config;
-
-	if (backend->silence_logged || config->protocol != IPPROTO_TCP ||
-	    config->forward != LB_FORWARD_NAT || !backend->health || backend->down ||
-	    !health_probe_status(backend->health)->passed)
-		return;
-
-	struct lb_stats stats = tables_stats(tables, backend->id);
-
-	if (stats.packets[1] || stats.packets[0] < UNANSWERED_PACKETS)
-		return;
-	backend->silence_logged = true;
-	log_warning(
-		"[service %s]: backend %s is up, but none of its replies has passed this host: route its clients through this host, or set forward = fullnat",
-		config->name, endpoint_text(&backend->endpoint).text);
 }
 
 /* Only packets tell what a rule set does. One that bans some clients still lets others pass. */
@@ -74,6 +52,5 @@ void warnings_from_counters(struct registry *registry)
 		if (!backend->config)
 			continue;
 		warn_of_ports(backend, &registry->tables->backends[backend->id]);
-		warn_of_silence(backend, registry->tables);
 	}
 }

@@ -112,11 +112,23 @@ LB_INLINE bool lb_is_relay(__u32 service_id, const __u16 *mac, __u32 ifindex)
 	return bpf_map_lookup_elem(&lb_endpoints, &key);
 }
 
-/* Whether another balancer has chosen this host's server for the packet, which has no flow here. */
+LB_INLINE bool lb_has_no_clients(__u32 ifindex)
+{
+	const struct lb_link *link = lb_link_of(ifindex);
+
+	return link && link->flags & LB_LINK_REPLIES_ONLY;
+}
+
+/*
+ * Whether a packet with no flow is to be left to the host: another balancer has chosen this host's
+ * server for it, or it came by a link where no client is served.
+ */
 LB_SHARED int lb_is_relayed_skb(struct __sk_buff *skb, const struct lb_job *job)
 {
 	if (!job || job->origin != LB_FROM_NETWORK || job->judged)
 		return false;
+	if (lb_has_no_clients(skb->ifindex))
+		return true;
 	if (!job->packet.l3_offset)
 		return lb_is_relay(job->plan.service, (__u16[ETH_ALEN / 2]){}, skb->ifindex);
 
@@ -129,5 +141,6 @@ LB_SHARED int lb_is_relayed_xdp(struct xdp_md *xdp, const struct lb_job *job)
 {
 	const __u16 *mac = parse_at(parse_span(xdp), ETH_ALEN, ETH_ALEN);
 
-	return job && mac && lb_is_relay(job->plan.service, mac, 0);
+	return lb_has_no_clients(xdp->ingress_ifindex) ||
+	       (job && mac && lb_is_relay(job->plan.service, mac, 0));
 }

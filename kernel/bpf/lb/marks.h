@@ -9,6 +9,9 @@
 /* With no id, the packet has only asked what the host's NAT rules make of it, and is dropped. */
 #define LB_PROBE_TAG LB_CHECK_TAG
 
+/* Among the enum lb_link_flag: the link only leads to backends, and no flow begins there. */
+#define LB_LINK_REPLIES_ONLY 128
+
 #define LB_RELAY_PROTOCOL 255
 
 /*

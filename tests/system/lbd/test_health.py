@@ -57,9 +57,11 @@ def test_a_dead_backend_gets_no_flows_until_it_is_back(site, lbd, servers, ip):
     assert spread(site.client, 9, ip.vip) == {"backend1": 3, "backend2": 3, "backend3": 3}
 
 
-def test_backends_begin_as_up_and_stay_so_short_of_the_fall_count(lbd, v4):
+def test_a_backend_stays_up_short_of_the_fall_count(lbd, servers, v4):
     lbd.start(service("web", v4.web, v4.backends(), check_fall=1000, check_interval="100ms"))
-    assert all(health["up"] and health["failed"] >= 3 for health in wait_checks(lbd, 3))
+    for server in servers:
+        server.stop()
+    assert all(health["up"] and health["failed"] >= 2 for health in wait_checks(lbd, 3))
     assert lbd.run("status", "--check").returncode == 0
 
 

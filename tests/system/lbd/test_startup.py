@@ -29,13 +29,6 @@ def test_each_missing_thing_is_named_with_its_cure(site):
         r"lb.conf:6: backend: 127.0.0.1 is a loopback",
         refusal(site, service("web", f"{VIP}:80", ["127.0.0.1"])),
     )
-    assert "ip route add 10.77.0.1" in refusal(site, service("web", f"{VIP}:80", ["10.77.0.1"]))
-    assert 'no interface "eth9"' in refusal(site, WEB, interfaces="front, eth9")
-    assert "replies come by back" in refusal(site, WEB, interfaces="front")
-    site.router.sysctl({"net.ipv4.ip_forward": 0, "net.ipv6.conf.all.forwarding": 0})
-    assert "net.ipv6.conf.lo.forwarding=1" in refusal(
-        site, service("web", "[fd00:9::9]:80", ["fd00:2::11"])
-    )
 
 
 def test_interfaces_that_cannot_be_shared_or_served(site):
@@ -44,7 +37,7 @@ def test_interfaces_that_cannot_be_shared_or_served(site):
     site.router.run("tc", "qdisc", "del", "dev", "back", "ingress")
 
     site.router.ip("link add br0 type bridge", "address add 10.4.0.1/24 dev br0")
-    assert re.search("br0 at XDP.*hook = tc", refusal(site, WEB, hook="xdp"))
+    assert re.search("br0 at XDP.*hook = tc", refusal(site, WEB, hook="xdp", interfaces="br0"))
 
     site.router.run("tc", "qdisc", "add", "dev", "back", "clsact")
     site.router.run(

@@ -160,7 +160,7 @@ static bool is_wanted(const struct interface *interface, uint32_t type)
 		return network_wants_xdp(interface);
 	/* What loopback sends it also receives, so one hook there sees both directions. */
 	if (interface->loopback)
-		return type == VNF_HOOK_INGRESS ? interface->local_traffic : interface->verdicts;
+		return interface->verdicts || (type == VNF_HOOK_INGRESS && interface->local_traffic);
 	return type == VNF_HOOK_INGRESS ? interface->balanced : interface->local_traffic;
 }
 

@@ -373,7 +373,7 @@ int map_sync_weights(struct registry *registry, uint64_t now_ns)
 	REGISTRY_FOR_SERVICES(registry, service) {
 		bool available =
 			registry->tables->services[service->id].schedules[bank].share_count &&
-			!service->obstacle;
+			!service->obstacle && !registry->joining;
 
 		registry->routes_stale |= available != service->available;
 		service->available = available;

@@ -65,6 +65,7 @@ struct registry {
 	size_t relay_count;
 	bool weights_stale; /* set by whatever may have changed a weight */
 	bool routes_stale;  /* a service has become available, or ceased to be */
+	bool joining;	    /* sync is still learning the other balancers' flows */
 	uint64_t pass;	    /* of flow_gc */
 };
 

@@ -194,6 +194,18 @@ static int check_backends(const struct config *config, struct service_config *se
 	return 0;
 }
 
+/* The default source is an address of this host alone, and would die with it. */
+static int check_sync(const struct config *config, const struct service_config *service,
+		      struct error *error)
+{
+	if (!*config->sync || service->forward != LB_FORWARD_FULLNAT || service->source_count)
+		return 0;
+	return error_set(
+		error, EINVAL,
+		"%s:%d: [service %s]: with sync, forward = fullnat needs \"source =\": an address that moves to another balancer when this one dies",
+		config->path, service->line, service->name);
+}
+
 static int check_services(struct config *config, struct error *error)
 {
 	const struct service_config *earlier = NULL, *repeat;
@@ -204,7 +216,8 @@ static int check_services(struct config *config, struct error *error)
 			"%s: no service; add a [service NAME] section with listen and backend",
 			config->path);
 	for (size_t i = 0; i < config->service_count; i++) {
-		if (check_backends(config, &config->services[i], error) < 0)
+		if (check_backends(config, &config->services[i], error) < 0 ||
+		    check_sync(config, &config->services[i], error) < 0)
 			return -EINVAL;
 	}
 	repeat = find_repeat(config->services, config->service_count, sizeof(*repeat),

@@ -43,6 +43,14 @@ static int parse_interfaces(const struct conf_value *value, void *field, struct 
 	return 0;
 }
 
+static int parse_sync(const struct conf_value *value, void *field, struct error *error)
+{
+	if (link_check_name(value->text, error))
+		return -EINVAL;
+	snprintf(field, IF_NAMESIZE, "%s", value->text);
+	return 0;
+}
+
 static int check_unicast(const struct address *address, struct error *error)
 {
 	const char *text = NULL;
@@ -345,6 +353,8 @@ const struct conf_key main_keys[] = {
 	{ "metrics", conf_endpoint, MAIN(metrics) },
 	{ "route_table", conf_u32, MAIN(route_table), .min = 1, .max = UINT32_MAX },
 	{ "withdraw_delay", conf_duration, MAIN(withdraw_delay_ns), .max = MINUTE_NS },
+	{ "sync", parse_sync, MAIN(sync) },
+	{ "sync_id", conf_u32, MAIN(sync_id), .max = 255 },
 	{},
 };
 

@@ -170,6 +170,8 @@ struct config {
 	struct endpoint metrics; /* port 0 for none */
 	uint32_t route_table;	 /* 0 for none */
 	uint64_t withdraw_delay_ns;
+	char sync[IF_NAMESIZE]; /* empty for off */
+	uint32_t sync_id;
 	struct service_config *services;
 	size_t service_count;
 	size_t backend_count, rule_count, maglev_count; /* of all services */

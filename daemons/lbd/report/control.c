@@ -27,6 +27,8 @@ static struct service *find_service(const struct balancer *balancer, const char 
 
 static int explain_unavailable(const struct service *service, struct error *error)
 {
+	if (service->registry->joining)
+		return error_set(error, EAGAIN, "lbd is still learning the other balancers' flows");
 	if (service->obstacle)
 		return error_set(error, EHOSTDOWN, "[service %s]: %s", service->name,
 				 service->obstacle);

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from handshakes import handshakes
 from long_flow import LongFlow
 from watchers import NOTHING, PEER, Dpid, EmptyFilter, Maker, NdpiReader, Watcher, settle
 
@@ -58,11 +59,12 @@ def merged(lab: Lab) -> tuple[Path, int]:
 
 
 def verdicts(lab: Lab, _quick: bool) -> str:
-    same = total = 0
+    same = renamed = total = 0
     for path in public_captures():
         theirs = reference_verdicts(path, lab.folder)
-        ours = run(program("dpid"), "-r", path, "--json", "--no-expiry").stdout
-        same += (theirs & dpid_verdicts(records(ours))).total()
+        command = (program("dpid"), "-r", path, "--json", "--no-expiry")
+        same += (theirs & dpid_verdicts(records(run(*command, "--domains", "none").stdout))).total()
+        renamed += (theirs - dpid_verdicts(records(run(*command).stdout))).total()
         total += theirs.total()
 
     path, packets = merged(lab)
@@ -79,7 +81,8 @@ def verdicts(lab: Lab, _quick: bool) -> str:
     text = table(
         ["verdicts and counts", "flows", "identical"],
         [
-            ["from the files, against ndpiReader", total, same],
+            ["from the files with --domains none, against ndpiReader", total, same],
+            ["the same with the list of domains", total, total - renamed],
             ["replayed, against --no-bypass", copied.total(), (bypassed & copied).total()],
         ],
     )
@@ -289,6 +292,7 @@ SECTIONS = {
     "replay": replay,
     "long-flow": long_flow,
     "file": read_file,
+    "handshakes": handshakes,
     "memory": memory,
 }
 

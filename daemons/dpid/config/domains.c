@@ -112,6 +112,12 @@ static int read_subject(struct reader *reader, char *text, struct domain *domain
 	return 0;
 }
 
+/* As in "media.*.example.org". */
+static bool is_star(const char *name, size_t at)
+{
+	return at && at == strcspn(name, ".") + 1 && strncmp(name + at, "*.", 2) == 0;
+}
+
 /* Takes "*.example.org", ".example.org" and "example.org." too. */
 static char *clean_domain(char *name, struct error *error)
 {
@@ -128,7 +134,7 @@ static char *clean_domain(char *name, struct error *error)
 		if (!isascii(byte))
 			return error_null(error, "\"%.80s\": write the name in ASCII, as xn--...",
 					  name);
-		if (isalnum(byte) || byte == '-' || byte == '_')
+		if (isalnum(byte) || byte == '-' || byte == '_' || is_star(name, i))
 			label++;
 		else if ((byte && byte != '.') || !label || label > LABEL_MAX_BYTES ||
 			 length > DOMAIN_MAX_BYTES)

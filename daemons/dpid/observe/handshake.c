@@ -18,8 +18,10 @@ static void stop_following(struct handshake *handshake, enum handshake_state sta
 	quic_client_clear(&handshake->quic);
 	handshake->following = false;
 	handshake->state = state;
-	if (state == HANDSHAKE_NONE)
-		free(TAKE(handshake->hello));
+	if (state != HANDSHAKE_NONE)
+		return;
+	handshake->preceded = true;
+	free(TAKE(handshake->hello));
 }
 
 static void read_hello(struct handshake *handshake, enum hello_transport transport,

@@ -20,6 +20,7 @@ struct handshake {
 	struct client_hello *hello;	/* as much as is known, or NULL */
 	uint32_t quic_version;		/* only a claim, unless the transport is QUIC */
 
+	bool preceded;	/* by another protocol's bytes, as with STARTTLS or a proxy */
 	bool following; /* the stream of `client`, from `first_seq` on */
 	uint32_t client, first_seq;
 	struct reassembly stream;

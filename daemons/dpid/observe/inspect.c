@@ -126,6 +126,9 @@ static struct finding best_finding(const struct inspector *inspector,
 	if ((!quic && !handshake->hello) || found.evidence == EVIDENCE_USER ||
 	    (sure && (!quic || carrier_of(found.protocol) == carriers.quic)))
 		return found;
+	/* A port is the only sign of what the outer protocol is. */
+	if (handshake->preceded && !quic && (found.protocol.app || !found.done))
+		return found;
 	if (quic)
 		own = plain_finding(inspector, carriers.quic);
 	else
@@ -252,6 +255,13 @@ bool inspect_rename(struct inspector *inspector, struct verdict *verdict)
 		return false;
 	found = plain_finding(inspector, carrier);
 	naming_decide(inspector->adapter, inspector->domains, &found, &renamed);
+	/* With the same application, a category that came from the content or an address stays. */
+	if (renamed.listed && renamed.protocol.app == verdict->protocol.app) {
+		found.protocol = verdict->protocol;
+		found.category = verdict->category;
+		found.evidence = EVIDENCE_HINT;
+		naming_decide(inspector->adapter, inspector->domains, &found, &renamed);
+	}
 	if ((!renamed.listed && !verdict->listed) ||
 	    (renamed.protocol.app == verdict->protocol.app &&
 	     renamed.category == verdict->category && renamed.guess == verdict->guess))

@@ -22,10 +22,24 @@ void domains_free(struct domains *domains)
 	free(domains);
 }
 
+/* The entry for this very name, or for it with * as its second label. */
+static const json_t *find_entry(const struct domains *domains, const char *name)
+{
+	const json_t *entry = json_object_get(domains->table, name);
+	const char *first_dot = strchr(name, '.');
+	const char *second_dot = first_dot ? strchr(first_dot + 1, '.') : NULL;
+	char starred[INSPECT_HOST_BYTES + 1];
+
+	if (entry || !second_dot)
+		return entry;
+	stpcpy(stpcpy(mempcpy(starred, name, first_dot - name), ".*"), second_dot);
+	return json_object_get(domains->table, starred);
+}
+
 static struct match match_list(const struct domains *domains, const char *host)
 {
 	for (const char *rest = host; domains && *rest;) {
-		const json_t *value = json_object_get(domains->table, rest);
+		const json_t *value = find_entry(domains, rest);
 		json_int_t both = json_integer_value(value);
 
 		if (value)
@@ -59,43 +73,60 @@ static size_t whole_labels(const struct adapter *adapter, const char *host, uint
 	return 0;
 }
 
-/* Gives nDPI's application in `loose` however it matched. */
+/* `loose` is the application that nDPI finds anywhere in the name, or 0. */
 static struct match match_host(const struct adapter *adapter, const struct domains *domains,
-			       const char *host, struct domain *loose)
+			       const char *host, uint16_t loose)
 {
-	struct match listed = match_list(domains, host), ndpi;
+	struct match listed = match_list(domains, host), ndpi = { { .app = loose }, strlen(host) };
 
-	loose->app = adapter_match_host(adapter, host, strlen(host), &loose->category);
-	if (!loose->app)
-		return listed;
-	ndpi = (struct match){ *loose, strlen(host) };
-	if (adapter_user_names(adapter, host, loose->app))
+	if (loose && adapter_user_names(adapter, host, loose))
 		return ndpi;
-	if (listed.domain.app == loose->app) {
-		listed.domain.category = listed.domain.category ?: loose->category;
+	if (!loose || loose == listed.domain.app)
 		return listed;
-	}
-	ndpi.length = whole_labels(adapter, host, loose->app);
+	ndpi.length = whole_labels(adapter, host, loose);
 	return ndpi.length > listed.length ? ndpi : listed;
 }
 
-static void set_app(const struct adapter *adapter, const struct finding *found, uint16_t carrier,
-		    struct domain domain, struct verdict *verdict)
+/* Where the application stays, so does nDPI's category, which may come from the content. */
+static uint16_t category_of(const struct adapter *adapter, const struct finding *found,
+			    struct domain loose, const struct verdict *verdict)
 {
-	verdict->protocol = domain.app && domain.app != carrier
-				    ? (struct protocol){ carrier, domain.app }
-				    : (struct protocol){ .app = carrier };
-	if (!found->users_category)
-		verdict->category = adapter_host_category(adapter, verdict->host)
-					    ?: domain.category
-					    ?: adapter_protocol_category(adapter, verdict->protocol);
+	if (verdict->protocol.app == found->protocol.app)
+		return found->category;
+	if (verdict->protocol.app == loose.app && loose.category)
+		return loose.category;
+	return adapter_protocol_category(adapter, verdict->protocol);
+}
+
+/* Chooses the application under `carrier`. Returns false to leave nDPI's finding as it is. */
+static bool choose(const struct adapter *adapter, const struct domains *domains,
+		   const struct finding *found, const char *host, uint16_t loose,
+		   struct match *match)
+{
+	uint16_t app = found->protocol.master ? found->protocol.app : 0;
+	bool by_name = !app || app == loose;
+
+	if (app && found->evidence == EVIDENCE_USER)
+		return false;
+	/* A dissector knew better than the name, as for a call within a chat application. */
+	if (!by_name && found->evidence == EVIDENCE_CONTENT)
+		return false;
+	if (found->evidence == EVIDENCE_PARTIAL && !match_list(domains, host).length)
+		return false;
+	*match = match_host(adapter, domains, host, loose);
+	if (match->length)
+		return true;
+	match->domain.app = found->evidence == EVIDENCE_RANDOM_NAME ? app : loose;
+	/* The list has the domains of its applications, so this name only resembles one of them. */
+	if (domains && domains->has_app[match->domain.app])
+		match->domain.app = 0;
+	return match->domain.app || by_name || found->evidence != EVIDENCE_HINT;
 }
 
 static void name_by_host(const struct adapter *adapter, const struct domains *domains,
 			 const struct finding *found, struct verdict *verdict)
 {
 	uint16_t carrier = found->protocol.master ?: found->protocol.app;
-	uint16_t app = found->protocol.master ? found->protocol.app : 0;
 	size_t length = strnlen(verdict->host, INSPECT_HOST_BYTES - 1);
 	char host[INSPECT_HOST_BYTES];
 	struct domain loose;
@@ -104,31 +135,25 @@ static void name_by_host(const struct adapter *adapter, const struct domains *do
 	/* "example.com." is the same host. */
 	length -= length && verdict->host[length - 1] == '.';
 	*(char *)mempcpy(host, verdict->host, length) = '\0';
-	match = match_host(adapter, domains, host, &loose);
-	/* A dissector knew better than the name, as for a call within a chat application. */
-	if (app && app != loose.app && found->evidence == EVIDENCE_CONTENT)
+	loose.app = adapter_match_host(adapter, host, length, &loose.category);
+	if (!choose(adapter, domains, found, host, loose.app, &match))
 		return;
-	if (match.length) {
-		set_app(adapter, found, carrier, match.domain, verdict);
-		verdict->guess = GUESS_NONE;
-		verdict->listed = true;
-		return;
-	}
-	if (found->evidence == EVIDENCE_RANDOM_NAME)
-		loose = (struct domain){ .app = app };
-	if (app && app != loose.app)
-		return;
-	/* The list has the domains of its applications, so this name only resembles one of them. */
-	if (domains && domains->has_app[loose.app])
-		loose = (struct domain){};
-	set_app(adapter, found, carrier, loose, verdict);
-	verdict->guess = verdict->protocol.master ? GUESS_APP : GUESS_NONE;
+	verdict->protocol = match.domain.app && match.domain.app != carrier
+				    ? (struct protocol){ carrier, match.domain.app }
+				    : (struct protocol){ .app = carrier };
+	verdict->listed = match.length;
+	verdict->guess = !match.length && verdict->protocol.master ? GUESS_APP : GUESS_NONE;
+	if (!found->users_category)
+		verdict->category = adapter_host_category(adapter, host)
+					    ?: match.domain.category
+					    ?: category_of(adapter, found, loose, verdict);
 }
 
 void naming_decide(const struct adapter *adapter, const struct domains *domains,
 		   const struct finding *found, struct verdict *verdict)
 {
 	static const uint8_t guesses[] = { [EVIDENCE_HINT] = GUESS_APP,
+					   [EVIDENCE_PARTIAL] = GUESS_APP,
 					   [EVIDENCE_RANDOM_NAME] = GUESS_APP,
 					   [EVIDENCE_NONE] = GUESS_ALL };
 	uint16_t own_category;
@@ -137,7 +162,7 @@ void naming_decide(const struct adapter *adapter, const struct domains *domains,
 	verdict->category = found->category;
 	verdict->guess = guesses[found->evidence];
 	verdict->listed = false;
-	if (verdict->host && found->evidence != EVIDENCE_USER && found->evidence != EVIDENCE_NONE &&
+	if (verdict->host && found->evidence != EVIDENCE_NONE &&
 	    adapter_carries_host(found->protocol.master ?: found->protocol.app))
 		name_by_host(adapter, domains, found, verdict);
 	verdict->confidence =

@@ -10,6 +10,7 @@
 #include "common/config/units.h"
 
 #define MAX_IP_BYTES 65535
+#define IPV4_ADDRESSES_AT 12
 #define IPV6_HEADER_BYTES 40
 #define MAX_CUSTOM_PROTOCOLS 1024
 
@@ -43,6 +44,7 @@ struct adapter {
 
 struct adapter_flow {
 	struct ndpi_flow_struct ndpi;
+	struct in_addr ipv4[2]; /* its two ends, or zero */
 };
 
 const struct carriers carriers = { NDPI_PROTOCOL_TLS, NDPI_PROTOCOL_DTLS, NDPI_PROTOCOL_QUIC,
@@ -144,11 +146,20 @@ static uint16_t app_by_address(const struct ndpi_flow_struct *flow)
 
 static bool is_sure(ndpi_confidence_t confidence)
 {
-#if SINCE(4, 8)
+#if SINCE(4, 10)
 	if (confidence == NDPI_CONFIDENCE_CUSTOM_RULE)
 		return true;
 #endif
 	return confidence == NDPI_CONFIDENCE_DPI || confidence == NDPI_CONFIDENCE_DPI_CACHE;
+}
+
+static bool is_by_header(ndpi_confidence_t confidence)
+{
+#if !SINCE(4, 6) || SINCE(4, 8)
+	if (confidence == NDPI_CONFIDENCE_MATCH_BY_IP)
+		return true;
+#endif
+	return confidence == NDPI_CONFIDENCE_MATCH_BY_PORT;
 }
 
 /* Later releases have dropped it. */
@@ -346,28 +357,41 @@ static bool certificate_names(const struct adapter *adapter, const struct ndpi_f
 	return false;
 }
 
-static enum evidence evidence_of(const struct adapter *adapter, const struct ndpi_flow_struct *flow,
+/* Up to 4.4, nDPI names an application by its address, and notes other findings in that field too.
+ */
+static bool named_by_address(const struct adapter *adapter, struct adapter_flow *flow, uint16_t app)
+{
+	return !SINCE(4, 6) && app == app_by_address(&flow->ndpi) &&
+	       (app == ndpi_network_ptree_match(adapter->module, &flow->ipv4[0]) ||
+		app == ndpi_network_ptree_match(adapter->module, &flow->ipv4[1]));
+}
+
+static enum evidence evidence_of(const struct adapter *adapter, struct adapter_flow *flow,
 				 struct protocol protocol, bool guessed)
 {
-	bool by_address = protocol.app == app_by_address(flow);
+	const struct ndpi_flow_struct *ndpi = &flow->ndpi;
+	bool at_address = protocol.app == app_by_address(ndpi);
 
 	if (protocol.app < adapter->protocol_count && adapter->by_header[protocol.app] &&
-	    (by_address || protocol.app == flow->guessed_protocol_id))
+	    (at_address || protocol.app == ndpi->guessed_protocol_id))
 		return EVIDENCE_USER;
-	if (protocol.app && (guessed || !is_sure(flow->confidence)))
+	if (protocol.app && (guessed || is_by_header(ndpi->confidence)))
 		return EVIDENCE_NONE;
-	if (protocol.master != NDPI_PROTOCOL_TLS)
-		return protocol.master && by_address && !SINCE(4, 6) ? EVIDENCE_HINT
-								     : EVIDENCE_CONTENT;
+	if (protocol.app && !is_sure(ndpi->confidence))
+		return protocol.master ? EVIDENCE_PARTIAL : EVIDENCE_NONE;
+	if (!protocol.master)
+		return EVIDENCE_CONTENT;
 	/* A random name at the address of one of Tor's relays is more than a guess. */
-	if (protocol.app == NDPI_PROTOCOL_TOR && *flow->host_server_name)
-		return by_address ? EVIDENCE_CONTENT : EVIDENCE_RANDOM_NAME;
-	if ((by_address && !SINCE(4, 6)) || certificate_names(adapter, flow, protocol.app))
+	if (protocol.app == NDPI_PROTOCOL_TOR && *ndpi->host_server_name)
+		return at_address ? EVIDENCE_CONTENT : EVIDENCE_RANDOM_NAME;
+	if (named_by_address(adapter, flow, protocol.app) ||
+	    (protocol.master == NDPI_PROTOCOL_TLS &&
+	     certificate_names(adapter, ndpi, protocol.app)))
 		return EVIDENCE_HINT;
 	return EVIDENCE_CONTENT;
 }
 
-static struct finding finding_of(const struct adapter *adapter, const struct ndpi_flow_struct *flow,
+static struct finding finding_of(const struct adapter *adapter, struct adapter_flow *flow,
 				 const ndpi_protocol *result, bool guessed)
 {
 	struct protocol protocol = { IDS(*result).master_protocol, IDS(*result).app_protocol };
@@ -377,9 +401,9 @@ static struct finding finding_of(const struct adapter *adapter, const struct ndp
 	return (struct finding){
 		.protocol = protocol,
 		.category = result->category,
-		.confidence = flow->confidence,
+		.confidence = flow->ndpi.confidence,
 		.evidence = evidence_of(adapter, flow, protocol, guessed),
-		.users_category = flow->guessed_header_category,
+		.users_category = flow->ndpi.guessed_header_category,
 	};
 }
 
@@ -389,8 +413,11 @@ struct finding adapter_packet(struct adapter *adapter, struct adapter_flow *flow
 	size_t length = copy_packet(adapter, ip, bytes);
 	ndpi_protocol result =
 		process(adapter->module, &flow->ndpi, adapter->packet, length, time_ns / NS_PER_MS);
-	struct finding finding = finding_of(adapter, &flow->ndpi, &result, false);
+	struct finding finding;
 
+	if (ip[0] >> 4 == 4)
+		memcpy(flow->ipv4, adapter->packet + IPV4_ADDRESSES_AT, sizeof(flow->ipv4));
+	finding = finding_of(adapter, flow, &result, false);
 	finding.done = is_done(adapter->module, &flow->ndpi, &result);
 	return finding;
 }
@@ -399,7 +426,7 @@ struct finding adapter_give_up(struct adapter *adapter, struct adapter_flow *flo
 {
 	uint8_t guessed = 0;
 	ndpi_protocol result = give_up(adapter->module, &flow->ndpi, &guessed);
-	struct finding finding = finding_of(adapter, &flow->ndpi, &result, guessed);
+	struct finding finding = finding_of(adapter, flow, &result, guessed);
 
 	finding.done = true;
 	return finding;

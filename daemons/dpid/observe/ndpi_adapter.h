@@ -19,6 +19,7 @@ enum evidence {
 	EVIDENCE_CONTENT,     /* a dissector, or the host's name */
 	EVIDENCE_USER,	      /* a port or an address in the user's file of protocols */
 	EVIDENCE_HINT,	      /* the server's address or certificate, under a sure protocol */
+	EVIDENCE_PARTIAL,     /* nDPI itself doubts it, under a sure protocol */
 	EVIDENCE_RANDOM_NAME, /* the host's name looks like one of Tor's */
 	EVIDENCE_NONE,	      /* it guessed the protocol too */
 };

@@ -3,6 +3,7 @@
 
 import base64
 import csv
+import gzip
 import io
 import re
 import shutil
@@ -31,6 +32,104 @@ LINK_HEADERS = {
     "sll": (113, struct.pack("!HHH8sH", 0, 1, 6, b"", 0x800)),
     "sll2": (276, struct.pack("!HHIHBB8s", 0x800, 0, 2, 1, 0, 6, b"")),
 }
+
+
+def block(kind, body, order="<"):
+    body += bytes(-len(body) % 4)
+    length = struct.pack(order + "I", len(body) + 12)
+    return struct.pack(order + "I", kind) + length + body + length
+
+
+def section(order="<"):
+    return block(0x0A0D0D0A, struct.pack(order + "IHHq", 0x1A2B3C4D, 1, 0, -1), order)
+
+
+def interface(link_type=1, snap=0, options=b"", order="<"):
+    return block(1, struct.pack(order + "HHI", link_type, 0, snap) + options, order)
+
+
+def packet(frame, number=0, ticks=0, order="<"):
+    head = struct.pack(order + "5I", number, *divmod(ticks, 1 << 32), len(frame), len(frame))
+    return block(6, head + bytes(frame), order)
+
+
+def read_bytes(tmp_path, content):
+    (tmp_path / "capture").write_bytes(content)
+    return run(DPID, "-r", tmp_path / "capture", "--json", check=False)
+
+
+def test_pcapng_with_interfaces_and_sections_of_every_kind(tmp_path):
+    def bare(port):
+        return bytes(ipv4() / query(sport=port))
+
+    def framed(port):
+        return bytes(LINK / ipv4() / query(sport=port))
+
+    nanoseconds = struct.pack("<HHB3x", 9, 1, 9)
+    binary_with_offset = struct.pack(">HHB3xHHq", 9, 1, 0x80 | 10, 14, 8, 5_000_000_000)
+    size = len(framed(4))
+    blocks = [
+        *(section(), interface(snap=65535), interface(101, 262144, nanoseconds), interface(105)),
+        packet(framed(1), 0, 7_250_000),
+        block(0xBAD, bytes(300_000)),
+        packet(bare(2), 1, 8_500_000_000),
+        packet(b"radio", 2),
+        block(3, struct.pack("<I", size) + framed(3)),
+        block(2, struct.pack("<HH4I", 0, 9, 0, 9_000_000, size, size) + framed(4)),
+        *(section(">"), interface(101, 0, binary_with_offset, ">"), packet(bare(5), 0, 1536, ">")),
+    ]
+    result = read_bytes(tmp_path, b"".join(blocks))
+    assert result.returncode == 0
+    times = {r["src_port"]: r["first_seen"] for r in parse(result.stdout) if r["host"]}
+    assert times == {1: 7.25, 2: 8.5, 3: 0, 4: 9, 5: 5_000_000_001.5}
+    assert re.search("1 packets were skipped: .*link type 105", result.stderr)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    ("magic", "half", "extra"),
+    [(0xA1B2C3D4, 500_000, 0), (0xA1B23C4D, 500_000_000, 0), (0xA1B2CD34, 500_000, 8)],
+)
+def test_pcap_out_of_order_and_after_2038(tmp_path, order, magic, half, extra):
+    frame = bytes(LINK / ipv4() / ICMP())
+    # Its snap length is less than the frames have, as some writers leave it.
+    content = struct.pack(order + "IHHiIII", magic, 2, 4, 0, 0, 20, 1)
+    for seconds in (2_300_000_005, 2_300_000_009, 2_300_000_000):
+        content += struct.pack(order + "4I", seconds, half, len(frame), len(frame))
+        content += bytes(extra) + frame
+    found = parse(read_bytes(tmp_path, content).stdout)
+    only(found, packets=3, first_seen=2_300_000_000.5, last_seen=2_300_000_009.5)
+
+
+@pytest.mark.parametrize("program", ["gzip", "zstd", "lz4"])
+def test_compressed_files(tmp_path, program):
+    def compress(data):
+        return subprocess.run([program, "-c"], input=data, capture_output=True, check=True).stdout
+
+    plain = pcap(strangers(5000))
+    packed = compress(plain[:999]) + compress(plain[999:])
+    assert len(parse(read_bytes(tmp_path, packed).stdout)) == 5000
+    cut = read_bytes(tmp_path, packed[:-99])
+    assert cut.returncode == 1
+    assert re.search("cannot uncompress|truncated", cut.stderr)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (packet(DNS_FRAME, 1), "an interface that it does not describe"),
+        (packet(DNS_FRAME)[:-4] + bytes(4), "two lengths differ"),
+        (block(6, struct.pack("<5I", 0, 0, 0, 99, 99)), "longer than its block"),
+        (struct.pack("<3I", 6, 1 << 31, 0), "more than 16 MiB"),
+        (struct.pack("<3I", 77, 0, 0), "too short"),
+        (block(77, bytes(99))[:-9], "truncated"),
+    ],
+    ids=["interface", "lengths", "packet", "huge", "zero", "cut"],
+)
+def test_damage_gives_the_flows_so_far(tmp_path, damage, message):
+    result = read_bytes(tmp_path, section() + interface() + packet(DNS_FRAME) + damage)
+    assert (result.returncode, len(parse(result.stdout))) == (1, 1)
+    assert re.search(f"cannot read past packet 1: .*{message}", result.stderr)
 
 
 @pytest.mark.parametrize("name", LINK_HEADERS)
@@ -77,15 +176,16 @@ def test_a_stream_gives_records_as_it_goes_and_the_rest_on_sigterm(tmp_path):
     ("content", "message"),
     [
         (pcap([DNS_FRAME], link_type=105), r"link type 105 \(IEEE802_11\) is not supported"),
+        (section() + interface(105) + packet(DNS_FRAME), "link type 105 .* is not supported"),
         (b"", "is empty"),
         (b"some text, and not a capture at all", "not a pcap or pcapng file"),
-        (b"\x1f\x8b" + bytes(40), "zcat"),
+        (gzip.compress(b"some text, compressed"), "not a pcap or pcapng file"),
     ],
-    ids=["link", "empty", "text", "gzip"],
+    ids=["link", "pcapng-link", "empty", "text", "gzip"],
 )
 def test_unreadable_files_are_refused(tmp_path, content, message):
     (tmp_path / "bad").write_bytes(content)
-    result = run(DPID, "-r", tmp_path / "bad", "--csv", check=False)
+    result = run(DPID, "-r", tmp_path / "bad", "--json", check=False)
     assert (result.returncode, result.stdout) == (1, "")
     assert re.search(message, result.stderr)
 

@@ -13,9 +13,8 @@ pytestmark = pytest.mark.skipif(not public_captures(), reason="VNFKIT_TEST_DATA 
 @pytest.mark.slow
 def test_files_give_ndpireaders_verdicts_and_counts(tmp_path):
     for path in public_captures():
-        assert dpid_verdicts(read(path, "--no-expiry")) == reference_verdicts(path, tmp_path), (
-            path.name
-        )
+        ours = read(path, "--no-expiry", "--domains", "none")
+        assert dpid_verdicts(ours) == reference_verdicts(path, tmp_path), path.name
 
 
 def test_a_replay_gives_the_same_with_and_without_bypass(lab, capture):

@@ -32,7 +32,11 @@ target_link_libraries(fuzz_common PUBLIC common)
 
 vnf_add_fuzzer(backend_replies RUNS 20000 LIBRARIES lbd_core)
 vnf_add_fuzzer(domain_xml RUNS 3000 LIBRARIES vnuioad_core)
+vnf_add_fuzzer(dpid_capture RUNS 5000 LIBRARIES dpid_core)
+vnf_add_fuzzer(dpid_domains RUNS 300 LIBRARIES dpid_core)
 vnf_add_fuzzer(dpid_files RUNS 3000 LIBRARIES dpid_core)
+vnf_add_fuzzer(dpid_names RUNS 5000 LIBRARIES dpid_core
+  WRAP EVP_EncryptUpdate EVP_DecryptUpdate EVP_DecryptFinal_ex)
 vnf_add_fuzzer(halobench_files RUNS 3000 LIBRARIES halobench_core)
 vnf_add_fuzzer(lbd_config RUNS 10000 LIBRARIES lbd_core WRAP text_read_file)
 vnf_add_fuzzer(lbd_sync RUNS 50000 LIBRARIES lbd_core)

@@ -148,7 +148,7 @@ def vnuioad_guests(lab, count):
 def vnuioad_policy(lab, count, cost=cost_of_command):
     """vnuioad: simulate 5 minutes; guests, of which half fit by the NIC"""
     host = lab.host("simulator")
-    node = f"cpus = 128\nmemory = {count * 5 // 8}GiB\n"
+    node = f"cpus = {count // 5}\nmemory = {count * 5 // 8}GiB\n"
     text = "[scenario]\nduration = 5m\nnodes = 0-3\n"
     text += "".join(f"[node {n}]\n{node}" for n in range(4))
     text += "[nic eth0]\nnode = 1\n"

@@ -44,7 +44,7 @@ static const struct phrase reasons[REASON_COUNT] = {
 	[REASON_LITTLE_GAIN] = { "little_gain", "a move would not pay",
 				 "its traffic would not pay for moving its memory" },
 	[REASON_STRANDED] = { "stranded", "its memory cannot follow",
-			      "its node no longer has room for its memory" },
+			      "most of its memory cannot follow its threads" },
 	[REASON_TOO_WIDE] = { "too_wide", "as wide as the host",
 			      "it needs the CPUs or the memory of the whole host" },
 };

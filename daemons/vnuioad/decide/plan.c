@@ -23,6 +23,7 @@
 #define ATTEMPTS_FOR_FEW 8
 /* Staying is worth this many packets a second even to a guest that has none. */
 #define STAY_VALUE 1.0
+#define STRANDED_SHARE (2.0 / 3)
 
 struct planner {
 	const struct snapshot *snapshot;
@@ -121,16 +122,20 @@ static void add_option(const struct snapshot *snapshot, struct packing_item *ite
 	item->options[at] = option;
 }
 
-/* Threads that are held far from memory which has no room to follow do worse than free ones. */
+/* Threads that are held far from memory which cannot follow do worse than free ones. */
 static bool is_stranded(const struct planner *planner, const struct guest_state *guest)
 {
 	const struct snapshot *snapshot = planner->snapshot;
 	nodemask here = guest->placement.nodes;
 
-	return here && !planner->memory_in_flight &&
-	       plan_memory_obstacle(snapshot, guest, here) == MEMORY_IS_REMOTE &&
-	       placement_memory_share(snapshot, guest, ~here) > 0.5 &&
-	       !node_usage_memory_fits(planner->present, here, guest->pool);
+	if (!here || placement_memory_share(snapshot, guest, ~here) <= STRANDED_SHARE)
+		return false;
+
+	enum memory_reason obstacle = plan_memory_obstacle(snapshot, guest, here);
+
+	return obstacle == MEMORY_REFUSED ||
+	       (obstacle == MEMORY_IS_REMOTE && !planner->memory_in_flight &&
+		!node_usage_memory_fits(planner->present, here, guest->pool));
 }
 
 /* A guest that was moved out of the way need not be held, once its memory has followed. */

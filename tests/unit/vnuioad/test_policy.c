@@ -372,6 +372,17 @@ START_TEST(threads_are_not_held_far_from_memory_that_cannot_follow)
 }
 END_TEST
 
+START_TEST(nor_from_memory_that_could_not_be_moved)
+{
+	play(RING GUEST(a, 10, 5000), 6);
+	assert_placement(0, NODE_BIT(1));
+	simulator->seen.guests[0].memory_refused = true;
+	pass(300);
+	assert_placement(0, 0);
+	ck_assert_int_eq(actions[ACTION_MOVE], 0);
+}
+END_TEST
+
 START_TEST(siblings_are_not_cores)
 {
 	play(TWO("") ON_0(a, 9000) "vcpus=12\ncpu=10\n" ON_0(b, 5000) "vcpus=12\ncpu=10\n" ON_0(
@@ -521,6 +532,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, an_eviction_must_pay);
 	tcase_add_test(tests, drifted_pages_are_fetched_again);
 	tcase_add_test(tests, threads_are_not_held_far_from_memory_that_cannot_follow);
+	tcase_add_test(tests, nor_from_memory_that_could_not_be_moved);
 	tcase_add_test(tests, siblings_are_not_cores);
 	tcase_add_test(tests, idle_vcpus_get_room_to_burst);
 	tcase_add_test(tests, a_burst_is_given_way_at_once_and_moves_no_pages);

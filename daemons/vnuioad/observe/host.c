@@ -117,23 +117,21 @@ static double huge_bytes(const char *root, int id, uint64_t page_bytes, const ch
 						 (unsigned long long)page_bytes / 1024, file);
 }
 
-/* A row of the ARC's statistics is "NAME TYPE VALUE", and type 4 is a count. */
-static double arc_figure(const char *text, const char *row)
-{
-	const char *at = strstr(text, row);
-	char *value;
-
-	return at && strtol(at + strlen(row), &value, 10) == 4 ? strtod(value, NULL) : 0;
-}
-
 /* ZFS shrinks its cache to c_min when memory is needed, but the kernel counts all of it as used. */
 static double reclaimable_arc_bytes(const char *root)
 {
-	char text[16384];
+	CLEANUP(fclose) FILE *file = sysfs_open("%s/proc/spl/kstat/zfs/arcstats", root);
+	double size = 0, least = 0;
+	char line[128];
 
-	if (sysfs_read(text, sizeof(text), "%s/proc/spl/kstat/zfs/arcstats", root) < 0)
-		return 0;
-	return MAX(arc_figure(text, "\nsize ") - arc_figure(text, "\nc_min "), 0);
+	/* A row is "NAME TYPE VALUE". */
+	while (file && fgets(line, sizeof(line), file)) {
+		if (strncmp(line, "size ", 5) == 0)
+			size = strtod(strrchr(line, ' '), NULL);
+		else if (strncmp(line, "c_min ", 6) == 0)
+			least = strtod(strrchr(line, ' '), NULL);
+	}
+	return MAX(size - least, 0);
 }
 
 /* ZFS does not say on which nodes the ARC is, so it is shared out as `unlisted` is. */

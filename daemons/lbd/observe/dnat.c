@@ -13,12 +13,12 @@ struct probe {
 	uint8_t protocol;
 };
 
-static void request_entry(struct netlink *netfilter, int type, const struct probe *probe)
+static void request_entry(struct netlink *netfilter, int type, int flags, const struct probe *probe)
 {
 	const struct nfgenmsg header = { .nfgen_family = address_family(&probe->to.address) };
 	bool ipv6 = header.nfgen_family == AF_INET6;
 	int bytes = address_raw_size(&probe->to.address);
-	struct nl_msg *request = netlink_request(netfilter, NFNL_SUBSYS_CTNETLINK << 8 | type, 0,
+	struct nl_msg *request = netlink_request(netfilter, NFNL_SUBSYS_CTNETLINK << 8 | type, flags,
 						 &header, sizeof(header));
 	struct nlattr *tuple = nla_nest_start(request, CTA_TUPLE_ORIG | NLA_F_NESTED);
 	struct nlattr *part = nla_nest_start(request, CTA_TUPLE_IP | NLA_F_NESTED);
@@ -90,11 +90,12 @@ int dnat_find(struct netlink *netfilter, const struct endpoint *to, uint8_t prot
 	/* Asking would load connection tracking on a host that has none. */
 	if (result < 0 || !sysfs_number(0, "/proc/sys/net/netfilter/nf_conntrack_count"))
 		return result;
-	request_entry(netfilter, IPCTNL_MSG_CT_GET, &probe);
+	/* The answer passes for part of a dump, which only the acknowledgement ends. */
+	request_entry(netfilter, IPCTNL_MSG_CT_GET, NLM_F_ACK, &probe);
 	result = netlink_ask(netfilter, on_entry, target);
 	if (result < 0)
 		return result == -ENOENT ? 0 : result;
-	request_entry(netfilter, IPCTNL_MSG_CT_DELETE, &probe);
+	request_entry(netfilter, IPCTNL_MSG_CT_DELETE, 0, &probe);
 	netlink_commit(netfilter);
 	return 0;
 }

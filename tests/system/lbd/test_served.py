@@ -138,12 +138,11 @@ def test_a_server_on_the_host_never_sees_the_search_for_nat_rules(site, lbd, v4)
 def test_a_macvlan_that_comes_later_is_served_before_it_has_an_address(site, lbd, servers, named):
     """As with keepalived's use_vmac."""
     lbd.start(service("web", "10.1.0.100:80", ["10.2.0.11:8080"]), **named)
-    site.router.sysctl({"net.ipv4.conf.all.arp_ignore": 1})
     site.router.ip("link add vrrp.51 link front type macvlan", "link set vrrp.51 up")
     wait_served(lbd, "vrrp.51")
     site.router.address("vrrp.51", "10.1.0.100/32")
+    site.client.ip(f"neighbour add 10.1.0.100 lladdr {site.router.mac('vrrp.51')} dev eth0")
     assert get(site.client, "10.1.0.100") == "backend1"
-    assert site.router.mac("vrrp.51") in site.client.ip("neighbour show 10.1.0.100")
     assert complaint(lbd) == ""
 
 

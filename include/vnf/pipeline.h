@@ -5,8 +5,8 @@
  * with a rule. docs/pipeline.md is the guide.
  *
  * Threads. Each queue serves one thread at a time, and so do attach, detach and repair together.
- * Any threads may call the rest at once, unless it says otherwise. Only vnf_pipeline_new() and
- * those three need privileges.
+ * Any threads may call the rest at once, unless it says otherwise. Only those three, and making
+ * or resuming a pipeline, need privileges.
  *
  * Functions that return int give 0 or a negative errno. A struct that begins with `size` may grow:
  * set that to its sizeof. Zero selects the default of each other field.
@@ -67,6 +67,10 @@ enum vnf_miss {
 #define VNF_PIPELINE_CLONE_TUNNELS 0x40u
 /* A SYN on a closed TCP flow continues it, rather than ends it. */
 #define VNF_PIPELINE_KEEP_CLOSED 0x80u
+/* Later fragments count in the flow of their datagram too. */
+#define VNF_PIPELINE_COUNT_FRAGMENTS 0x100u
+/* Make room for vnf_pipeline_set_label(). */
+#define VNF_PIPELINE_LABELS 0x200u
 
 struct vnf_pipeline_options {
 	size_t size;
@@ -85,8 +89,36 @@ struct vnf_pipeline_options {
 /* Needs CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; for VNF_MISS_LISTEN, also /dev/net/tun. */
 VNF_API int vnf_pipeline_new(const struct vnf_pipeline_options *options,
 			     struct vnf_pipeline **pipeline);
+/*
+ * The same, with the flows, rules and labels that an ended process left on any of these interfaces.
+ * Its waiting events come too, if the queues are as many and as large. Set the wildcard rules and
+ * the holding again, and then attach. The first repair takes that process's hooks off all other
+ * interfaces. Also needs CAP_SYS_ADMIN. Fails with -ENOENT if nothing was left, -EBUSY if the
+ * process lives, or -EPROTO if its tables have another layout.
+ */
+VNF_API int vnf_pipeline_resume(const struct vnf_pipeline_options *options,
+				const char *const *interfaces, size_t count,
+				struct vnf_pipeline **pipeline);
 /* Detaches from every interface. Takes NULL. */
 VNF_API void vnf_pipeline_free(struct vnf_pipeline *pipeline);
+
+/* Which packets VNF_MISS_LISTEN hands up. The others are cloned. */
+enum vnf_hold {
+	VNF_HOLD_IF_READY, /* all, while the listener keeps up; the default */
+	VNF_HOLD_NEVER,
+	VNF_HOLD_FRAGMENTS, /* only those that come before the first of their datagram */
+	/*
+	 * All, and with no limit on a tracked flow's copies. A packet that finds no room in its ring
+	 * or in the table is dropped, also at egress. A queue that nobody has dispatched for
+	 * VNF_PIPELINE_PATIENCE_NS falls back to VNF_HOLD_IF_READY.
+	 */
+	VNF_HOLD_ALWAYS,
+};
+
+#define VNF_PIPELINE_PATIENCE_NS 30000000000
+
+/* Takes an enum vnf_hold, at any time. Fails with -EINVAL unless the miss is VNF_MISS_LISTEN. */
+VNF_API int vnf_pipeline_set_hold(struct vnf_pipeline *pipeline, uint32_t hold);
 
 /*
  * `hooks` is a set of VNF_HOOK_... XDP excludes ingress, and can neither mark a packet nor hand it
@@ -114,6 +146,11 @@ VNF_API int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *inter
 #define VNF_ACTION_DSCP 0x04u
 #define VNF_ACTION_KEEP_COPYING 0x08u /* a tracked flow goes on up to its limit */
 #define VNF_ACTION_CLONE 0x80u	      /* the listener gets a copy, as the packet came */
+/* Drop, and answer the sender with a TCP reset or an ICMP error. XDP only drops. */
+#define VNF_ACTION_REJECT 0x100u
+/* These two qualify VNF_ACTION_KEEP_COPYING. */
+#define VNF_ACTION_NO_HOLD 0x200u  /* packets are only cloned, and go on if that fails */
+#define VNF_ACTION_NO_LIMIT 0x400u /* copies go on past the limit */
 /* These act on the packets that travel as the rule's key does. */
 #define VNF_ACTION_REWRITE 0x10u
 #define VNF_ACTION_SET_MACS 0x20u
@@ -145,6 +182,10 @@ struct vnf_flow {
 	uint32_t queue;
 	uint32_t flags; /* VNF_FLOW_... */
 	uint32_t reserved;
+	/* As on the wire, where an offloaded packet is several; the bytes from the IP header on. */
+	uint64_t wire_packets[2], ip_bytes[2];
+	uint64_t withheld; /* of `packets`: dropped, or handed up and not back */
+	uint32_t in_ifindex[2], out_ifindex[2]; /* the first that each direction took, or 0 */
 };
 
 /*
@@ -159,12 +200,25 @@ VNF_API int vnf_pipeline_get(const struct vnf_pipeline *pipeline, const struct v
 VNF_API int vnf_pipeline_remove(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
 				struct vnf_flow *flow);
 
+#define VNF_PIPELINE_MAX_LABEL_BYTES 1024
+
+/*
+ * A label is your own bytes about a flow. The kernel keeps it for vnf_pipeline_resume(), until the
+ * flow is removed. There is room for 290 bytes a flow, on average. Setting fails with -ENOSPC or
+ * -EMSGSIZE. Getting returns the size, or fails with -ENOENT or -EMSGSIZE.
+ */
+VNF_API int vnf_pipeline_set_label(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
+				   uint64_t flow_id, const void *label, size_t bytes);
+VNF_API int vnf_pipeline_get_label(const struct vnf_pipeline *pipeline,
+				   const struct vnf_flow_key *key, uint64_t flow_id, void *label,
+				   size_t bytes);
+
 /* In a wildcard rule: the packet is still a miss, and the other actions apply if it goes on. */
 #define VNF_ACTION_SEND_UP VNF_ACTION_KEEP_COPYING
 
 struct vnf_wildcard {
 	const struct vnf_rule *match; /* of packets as they travel; `id` is unused, `priority` 0 */
-	const struct vnf_action *action; /* DROP, MARK, DSCP, CLONE and SEND_UP, or none to pass */
+	const struct vnf_action *action; /* any but REWRITE, SET_MACS and REDIRECT */
 };
 
 /*
@@ -199,6 +253,7 @@ struct vnf_event {
 	uint32_t type;			 /* an enum vnf_event_type */
 	uint32_t hook;			 /* VNF_HOOK_... */
 	bool reply;			 /* it travels against the flow's first packet */
+	bool dropped;			 /* a copy, whose packet the flow's rule dropped */
 };
 
 typedef void vnf_event_fn(void *context, const struct vnf_event *event);
@@ -214,6 +269,9 @@ VNF_API int vnf_pipeline_reinject(struct vnf_pipeline *pipeline, const struct vn
 VNF_API int vnf_pipeline_reinject_edited(struct vnf_pipeline *pipeline,
 					 const struct vnf_event *event, uint8_t *data,
 					 size_t bytes);
+/* Drops one handed packet, whatever its flow's rule. Takes VNF_ACTION_DROP or _REJECT. */
+VNF_API int vnf_pipeline_refuse(struct vnf_pipeline *pipeline, const struct vnf_event *event,
+				uint32_t action);
 
 /* Packets, unless named bytes. */
 struct vnf_pipeline_stats {
@@ -228,6 +286,7 @@ struct vnf_pipeline_stats {
 	uint64_t refused;  /* not handed up, because the listener was behind or gone */
 	uint64_t overflow; /* of new flows that could not be tracked; they pass, or fail closed */
 	uint64_t dropped;  /* also those that were too big for their new way, and answered */
+	uint64_t shed;	   /* of those, for want of room under VNF_HOLD_ALWAYS */
 };
 
 VNF_API int vnf_pipeline_get_stats(const struct vnf_pipeline *pipeline,

@@ -10,7 +10,7 @@
 #include "base/options.h"
 #include "pipeline/internal.h"
 
-#define ALL_ACTIONS 0xffu
+#define ALL_ACTIONS 0x7ffu
 #define MAX_DSCP 63
 #define FIRST_FLOW_SIZE SIZE_THROUGH(struct vnf_flow, reserved)
 
@@ -34,8 +34,7 @@ static struct packet_tuple tuple_of(const struct vnf_flow_key *key)
 	return tuple;
 }
 
-/* Returns the side that `key` travels on. */
-static bool sort_key(const struct vnf_flow_key *key, struct packet_tuple *sorted)
+bool pipeline_sort_key(const struct vnf_flow_key *key, struct packet_tuple *sorted)
 {
 	*sorted = tuple_of(key);
 	if (!pipeline_side(sorted))
@@ -58,13 +57,12 @@ struct vnf_flow_key pipeline_public_key(const struct packet_tuple *sorted, bool 
 	return key;
 }
 
-struct vnf_flow pipeline_public_flow(const struct packet_tuple *key,
+struct vnf_flow pipeline_public_flow(const struct vnf_pipeline *pipeline, const struct packet_tuple *key,
 				     const struct pipeline_flow *flow)
 {
 	bool closed = flow->reset || (flow->finished[0] && flow->finished[1]);
 	bool first = flow->first_side;
-
-	return (struct vnf_flow){
+	struct vnf_flow known = {
 		.size = sizeof(struct vnf_flow),
 		.key = pipeline_public_key(key, first),
 		.id = flow->first_ns,
@@ -73,10 +71,22 @@ struct vnf_flow pipeline_public_flow(const struct packet_tuple *key,
 		.packets = { flow->packets[first], flow->packets[!first] },
 		.bytes = { flow->bytes[first], flow->bytes[!first] },
 		.ifindex = flow->ifindex,
-		.queue = flow->queue,
+		.queue = pipeline_queue_of(key, true, pipeline->options.queues),
+		.withheld = flow->withheld > 0 ? flow->withheld : 0,
 		.flags = (closed ? VNF_FLOW_CLOSED : 0) |
 			 (flow->translated ? VNF_FLOW_TRANSLATED : 0),
 	};
+
+	for (int reply = 0; reply < 2; reply++) {
+		int side = first != reply;
+
+		known.wire_packets[reply] = flow->packets[side] + flow->more_packets[side];
+		known.ip_bytes[reply] = flow->bytes[side] + flow->more_bytes[side] -
+					flow->packets[side] * flow->link_bytes;
+		known.in_ifindex[reply] = flow->in_ifindex[side];
+		known.out_ifindex[reply] = flow->out_ifindex[side];
+	}
+	return known;
 }
 
 static bool is_valid(const struct vnf_flow_key *key, const struct vnf_action *action)
@@ -103,7 +113,8 @@ int pipeline_read_action(const struct vnf_action *given, struct vnf_action *acti
 		return -ENOTSUP;
 	if (action->dscp > MAX_DSCP || (action->mark_mask && action->mark & ~action->mark_mask))
 		return -EINVAL;
-	rule->actions = action->flags;
+	rule->actions = action->flags | (action->flags & VNF_ACTION_REJECT ? VNF_ACTION_DROP : 0);
+	rule->more = PIPELINE_MORE(action->flags);
 	rule->dscp = action->dscp;
 	if (action->flags & VNF_ACTION_MARK) {
 		rule->mark = action->mark;
@@ -166,7 +177,7 @@ int vnf_pipeline_set(struct vnf_pipeline *pipeline, const struct vnf_flow_key *k
 
 	if (err || !is_valid(key, &action))
 		return err ?: -EINVAL;
-	command.rule.edit_side = sort_key(key, &command.key);
+	command.rule.edit_side = pipeline_sort_key(key, &command.key);
 	command.flow_id = action.flow_id;
 	if (action.flags & PIPELINE_EDITS) {
 		err = set_with_edit(pipeline, &command, &action);
@@ -178,10 +189,10 @@ int vnf_pipeline_set(struct vnf_pipeline *pipeline, const struct vnf_flow_key *k
 	return err == -E2BIG ? -ENOSPC : err;
 }
 
-static int give_flow(const struct packet_tuple *key, const struct pipeline_flow *flow,
+static int give_flow(const struct vnf_pipeline *pipeline, const struct packet_tuple *key, const struct pipeline_flow *flow,
 		     struct vnf_flow *out)
 {
-	struct vnf_flow known = pipeline_public_flow(key, flow);
+	struct vnf_flow known = pipeline_public_flow(pipeline, key, flow);
 
 	return sized_write(out, &known, sizeof(known), FIRST_FLOW_SIZE);
 }
@@ -192,9 +203,9 @@ int vnf_pipeline_get(const struct vnf_pipeline *pipeline, const struct vnf_flow_
 	struct packet_tuple sorted;
 	struct pipeline_flow flow;
 
-	sort_key(key, &sorted);
+	pipeline_sort_key(key, &sorted);
 	return bpf_map_lookup_elem(pipeline->flows_fd, &sorted, &flow)
-		       ?: give_flow(&sorted, &flow, out);
+		       ?: give_flow(pipeline, &sorted, &flow, out);
 }
 
 int vnf_pipeline_remove(struct vnf_pipeline *pipeline, const struct vnf_flow_key *key,
@@ -206,15 +217,17 @@ int vnf_pipeline_remove(struct vnf_pipeline *pipeline, const struct vnf_flow_key
 
 	if (out && out->size < FIRST_FLOW_SIZE)
 		return -EINVAL;
-	sort_key(key, &sorted);
+	pipeline_sort_key(key, &sorted);
 	err = bpf_map_lookup_and_delete_elem(pipeline->flows_fd, &sorted, &flow);
 	if (err)
 		return err;
 	forget_edit(pipeline, &sorted);
-	return out ? give_flow(&sorted, &flow, out) : 0;
+	pipeline_forget_label(pipeline, &sorted);
+	return out ? give_flow(pipeline, &sorted, &flow, out) : 0;
 }
 
 struct walk {
+	const struct vnf_pipeline *pipeline;
 	vnf_flow_fn *fn;
 	void *context;
 };
@@ -222,7 +235,7 @@ struct walk {
 static void visit_entry(void *context, const void *key, const void *value)
 {
 	const struct walk *walk = context;
-	struct vnf_flow flow = pipeline_public_flow(key, value);
+	struct vnf_flow flow = pipeline_public_flow(walk->pipeline, key, value);
 
 	walk->fn(walk->context, &flow);
 }
@@ -230,7 +243,7 @@ static void visit_entry(void *context, const void *key, const void *value)
 int vnf_pipeline_walk(struct vnf_pipeline *pipeline, vnf_flow_fn *fn, void *context)
 {
 	return batch_walk(pipeline->flows_fd, sizeof(struct packet_tuple),
-			  sizeof(struct pipeline_flow), visit_entry, &(struct walk){ fn, context });
+			  sizeof(struct pipeline_flow), visit_entry, &(struct walk){ pipeline, fn, context });
 }
 
 struct expiry {
@@ -262,7 +275,7 @@ static void expire_flow(void *context, const struct vnf_flow *flow)
 int vnf_pipeline_expire(struct vnf_pipeline *pipeline, uint64_t idle_ns, uint64_t closed_ns,
 			vnf_flow_fn *fn, void *context)
 {
-	struct expiry expiry = { pipeline, vnf_now_ns(), idle_ns, closed_ns, { fn, context } };
+	struct expiry expiry = { pipeline, vnf_now_ns(), idle_ns, closed_ns, { pipeline, fn, context } };
 
 	return vnf_pipeline_walk(pipeline, expire_flow, &expiry);
 }

@@ -55,13 +55,27 @@ static bool holder_counts(const struct sockaddr_un *address)
 	return counts;
 }
 
-/* A hook does not show whether its process lives. A socket's name, which goes with it, does. */
-static int claim(const struct vnf_pipeline *pipeline, struct attachment *attachment)
+static struct sockaddr_un claim_address(uint32_t priority, const char *interface)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
 	snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "vnfkit/pipeline/%u/%s",
-		 pipeline->options.priority, attachment->name);
+		 priority, interface);
+	return address;
+}
+
+bool pipeline_is_claimed(uint32_t priority, const char *interface)
+{
+	struct sockaddr_un address = claim_address(priority, interface);
+
+	return holder_counts(&address);
+}
+
+/* A hook does not show whether its process lives. A socket's name, which goes with it, does. */
+static int claim(const struct vnf_pipeline *pipeline, struct attachment *attachment)
+{
+	struct sockaddr_un address = claim_address(pipeline->options.priority, attachment->name);
+
 	attachment->claim_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (attachment->claim_fd < 0)
 		return -errno;

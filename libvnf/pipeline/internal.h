@@ -21,7 +21,8 @@ struct vnf_pipeline {
 	struct vnf_pipeline_options options;
 	struct pipeline_programs ethernet, bare_ip;
 	int xdp_fd, after_xdp_fd, set_rule_fd;
-	int flows_fd, edits_fd, features_fd, wildcards_fd, prefixes_fd, rings_fd;
+	int flows_fd, edits_fd, features_fd, wildcards_fd, prefixes_fd, rings_fd, labels_fd;
+	uint64_t stale_ns; /* packets that were handed up before this are not sent on */
 	int first_ring_fd; /* ours */
 	struct pipeline_globals *globals;
 	bool edited;	     /* some rule has had an edit */
@@ -32,6 +33,18 @@ struct vnf_pipeline {
 	struct vnf_hooks *hooks;
 	LIST_HEAD(, attachment) attachments;
 };
+
+/* What an ended process left in the kernel. A descriptor is negative if it is missing. */
+struct predecessor {
+	struct pipeline_globals globals;
+	int flows_fd, edits_fd, labels_fd, rings_fd;
+};
+
+/* Takes NULL for a pipeline that starts afresh. */
+int pipeline_make(const struct vnf_pipeline_options *options, const struct predecessor *earlier,
+		  struct vnf_pipeline **pipeline);
+/* Whether a live pipeline of this priority is on the interface. */
+bool pipeline_is_claimed(uint32_t priority, const char *interface);
 
 int batch_walk(int map_fd, size_t key_bytes, size_t value_bytes, vnf_data_fn *fn, void *context);
 int injector_tap_fd(const struct vnf_injector *injector);
@@ -47,5 +60,9 @@ int pipeline_read_action(const struct vnf_action *given, struct vnf_action *acti
 
 /* The public key of the packets on one side of a flow. */
 struct vnf_flow_key pipeline_public_key(const struct packet_tuple *key, bool side);
-struct vnf_flow pipeline_public_flow(const struct packet_tuple *key,
+struct vnf_flow pipeline_public_flow(const struct vnf_pipeline *pipeline,
+				     const struct packet_tuple *key,
 				     const struct pipeline_flow *flow);
+/* Returns the side that `key` travels on. */
+bool pipeline_sort_key(const struct vnf_flow_key *key, struct packet_tuple *sorted);
+void pipeline_forget_label(const struct vnf_pipeline *pipeline, const struct packet_tuple *key);

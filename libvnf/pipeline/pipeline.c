@@ -13,9 +13,11 @@
 #include "pipeline/internal.h"
 #include "pipeline.skel.h"
 
-#define ALL_FLAGS 0xffu
+#define ALL_FLAGS 0x3ffu
 /* Each takes a bucket of 16 bytes, whether or not any rule edits. */
 #define MAX_EDITS (1u << 18)
+#define LABEL_PARTS_PER_FLOW 2
+#define SUSPECT_EVENTS 32 /* as many as a listener takes at once */
 
 static int complete_options(struct vnf_pipeline_options *options)
 {
@@ -39,7 +41,69 @@ static int make_ring(uint32_t bytes)
 	return bpf_map_create(BPF_MAP_TYPE_RINGBUF, "vnf_ring", 0, 0, bytes, NULL);
 }
 
-static int load(struct vnf_pipeline *pipeline)
+static bool has_size(int map_fd, uint32_t entries)
+{
+	struct bpf_map_info info = { 0 };
+
+	return bpf_obj_get_info_by_fd(map_fd, &info, &(uint32_t){ sizeof(info) }) == 0 &&
+	       info.max_entries == entries;
+}
+
+static void copy_entry(void *map, const void *key, const void *value)
+{
+	bpf_map_update_elem(bpf_map__fd(map), key, value, BPF_ANY);
+}
+
+/* A table of the same size is shared, so that no packet is missed. Any other is copied. */
+static int load_tables(struct pipeline_bpf *bpf, const struct predecessor *earlier)
+{
+	if (!earlier)
+		return vnf_skeleton_load(bpf->skeleton);
+
+	struct bpf_map *maps[] = { bpf->maps.vnf_flows, bpf->maps.vnf_edits, bpf->maps.vnf_labels };
+	const int fds[] = { earlier->flows_fd, earlier->edits_fd, earlier->labels_fd };
+	const size_t count = sizeof(fds) / sizeof(*fds);
+	int err = 0;
+
+	for (size_t i = 0; i < count && !err; i++) {
+		if (has_size(fds[i], bpf_map__max_entries(maps[i])))
+			err = bpf_map__reuse_fd(maps[i], fds[i]);
+	}
+	err = err ?: vnf_skeleton_load(bpf->skeleton);
+	for (size_t i = 0; i < count && !err; i++) {
+		if (fds[i] >= 0 && !has_size(fds[i], bpf_map__max_entries(maps[i])))
+			err = batch_walk(fds[i], bpf_map__key_size(maps[i]),
+					 bpf_map__value_size(maps[i]), copy_entry, maps[i]);
+	}
+	return err;
+}
+
+/* A process that never gets as far as to dispatch must not renew the patience. */
+static void start_globals(struct pipeline_globals *globals, const struct pipeline_settings *settings,
+			  const struct predecessor *earlier)
+{
+	uint64_t served_ns = earlier ? earlier->globals.queues[0].served_ns : vnf_now_ns();
+
+	globals->layout = PIPELINE_LAYOUT;
+	globals->tag_seed = settings->tag_seed;
+	globals->queue_count = settings->queues;
+	globals->marked_bits = earlier ? earlier->globals.marked_bits : 0;
+	for (uint32_t queue = 0; queue < settings->queues; queue++)
+		globals->queues[queue].served_ns = served_ns;
+}
+
+static int bind_labels(const struct pipeline_bpf *bpf)
+{
+	struct bpf_program *program;
+	int err = 0;
+
+	bpf_object__for_each_program(program, bpf->obj)
+		err = err ?: bpf_prog_bind_map(bpf_program__fd(program),
+					       bpf_map__fd(bpf->maps.vnf_labels), NULL);
+	return err;
+}
+
+static int load(struct vnf_pipeline *pipeline, const struct predecessor *earlier)
 {
 	const struct vnf_pipeline_options *options = &pipeline->options;
 	struct pipeline_settings settings = {
@@ -54,22 +118,26 @@ static int load(struct vnf_pipeline *pipeline)
 	struct pipeline_bpf *bpf;
 	int model_fd, err;
 
-	if (getrandom(&settings.tag_seed, sizeof(settings.tag_seed), 0) < 0)
+	if (earlier)
+		settings.tag_seed = earlier->globals.tag_seed;
+	else if (getrandom(&settings.tag_seed, sizeof(settings.tag_seed), 0) < 0)
 		return -errno;
 	bpf = pipeline->bpf = pipeline_bpf__open();
 	if (!bpf)
 		return -errno;
 	bpf->rodata->settings = settings;
+	start_globals(&bpf->bss->globals, &settings, earlier);
 	model_fd = make_ring(sysconf(_SC_PAGESIZE));
 	if (model_fd < 0)
 		return model_fd;
 	bpf_map__set_max_entries(bpf->maps.vnf_flows, options->max_flows);
 	bpf_map__set_max_entries(bpf->maps.vnf_edits,
 				 options->max_flows < MAX_EDITS ? options->max_flows : MAX_EDITS);
+	bpf_map__set_max_entries(bpf->maps.vnf_labels, options->flags & VNF_PIPELINE_LABELS ? LABEL_PARTS_PER_FLOW * options->max_flows : 1);
 	bpf_map__set_max_entries(bpf->maps.vnf_wildcards, 2 * options->max_wildcards + 1);
 	bpf_map__set_max_entries(bpf->maps.vnf_prefixes, 2 * options->max_wildcards + 1);
 	bpf_map__set_inner_map_fd(bpf->maps.vnf_rings, model_fd);
-	err = vnf_skeleton_load(bpf->skeleton) ?: vnf_hooks_new(&pipeline->hooks);
+	err = load_tables(bpf, earlier) ?: bind_labels(bpf) ?: vnf_hooks_new(&pipeline->hooks);
 	close(model_fd);
 	return err;
 }
@@ -91,18 +159,46 @@ static void note_descriptors(struct vnf_pipeline *pipeline)
 	pipeline->wildcards_fd = bpf_map__fd(bpf->maps.vnf_wildcards);
 	pipeline->prefixes_fd = bpf_map__fd(bpf->maps.vnf_prefixes);
 	pipeline->rings_fd = bpf_map__fd(bpf->maps.vnf_rings);
+	pipeline->labels_fd = bpf_map__fd(bpf->maps.vnf_labels);
 	pipeline->globals = &bpf->bss->globals;
 }
 
-static int add_queue(struct vnf_pipeline *pipeline, uint32_t queue)
+static int inherit_ring(const struct vnf_pipeline_options *options, uint32_t queue,
+			const struct predecessor *earlier)
 {
-	int ring_fd = make_ring(pipeline->options.ring_bytes);
+	uint32_t id;
+	int fd;
+
+	if (!earlier || earlier->globals.queue_count != options->queues ||
+	    bpf_map_lookup_elem(earlier->rings_fd, &queue, &id))
+		return -ENOENT;
+	fd = bpf_map_get_fd_by_id(id);
+	if (fd < 0 || has_size(fd, options->ring_bytes))
+		return fd;
+	close(fd);
+	return -ENOENT;
+}
+
+static void ignore(void *context, const struct vnf_packet *const *packets, size_t count)
+{
+	(void)context, (void)packets, (void)count;
+}
+
+static int add_queue(struct vnf_pipeline *pipeline, uint32_t queue,
+		     const struct predecessor *earlier)
+{
+	int ring_fd = inherit_ring(&pipeline->options, queue, earlier);
 	int err;
 
+	if (ring_fd < 0)
+		ring_fd = make_ring(pipeline->options.ring_bytes);
 	if (ring_fd < 0)
 		return ring_fd;
 	err = bpf_map_update_elem(pipeline->rings_fd, &queue, &ring_fd, BPF_ANY)
 		      ?: vnf_listener_new(ring_fd, &pipeline->listeners[queue]);
+	/* The packet that killed the last process would kill this one too. */
+	if (!err && earlier && earlier->globals.queues[queue].dispatching)
+		vnf_listener_dispatch(pipeline->listeners[queue], SUSPECT_EVENTS, ignore, NULL);
 	if (queue)
 		close(ring_fd);
 	else
@@ -110,32 +206,45 @@ static int add_queue(struct vnf_pipeline *pipeline, uint32_t queue)
 	return err;
 }
 
-static int set_up(struct vnf_pipeline *pipeline, const struct vnf_pipeline_options *options)
+static int set_up(struct vnf_pipeline *pipeline, const struct vnf_pipeline_options *options, const struct predecessor *earlier)
 {
 	int err = sized_read(&pipeline->options, sizeof(pipeline->options), options,
 			     SIZE_THROUGH(struct vnf_pipeline_options, reserved));
 
 	pipeline->first_ring_fd = -1;
-	err = err ?: complete_options(&pipeline->options) ?: load(pipeline);
+	err = err ?: complete_options(&pipeline->options) ?: load(pipeline, earlier);
 	if (!err)
 		note_descriptors(pipeline);
 	for (uint32_t queue = 0; queue < pipeline->options.queues && !err; queue++)
-		err = add_queue(pipeline, queue);
+		err = add_queue(pipeline, queue, earlier);
 	if (err || pipeline->options.miss != VNF_MISS_LISTEN)
 		return err;
 	return vnf_injector_new(bpf_map__fd(pipeline->bpf->maps.upcall_tap), &pipeline->injector);
 }
 
-int vnf_pipeline_new(const struct vnf_pipeline_options *options, struct vnf_pipeline **out)
+int pipeline_make(const struct vnf_pipeline_options *options, const struct predecessor *earlier, struct vnf_pipeline **out)
 {
 	struct vnf_pipeline *pipeline = calloc(1, sizeof(*pipeline));
-	int err = pipeline ? set_up(pipeline, options) : -ENOMEM;
+	int err = pipeline ? set_up(pipeline, options, earlier) : -ENOMEM;
 
 	if (err)
 		vnf_pipeline_free(pipeline);
 	else
 		*out = pipeline;
 	return err;
+}
+
+int vnf_pipeline_new(const struct vnf_pipeline_options *options, struct vnf_pipeline **out)
+{
+	return pipeline_make(options, NULL, out);
+}
+
+int vnf_pipeline_set_hold(struct vnf_pipeline *pipeline, uint32_t hold)
+{
+	if (hold > VNF_HOLD_ALWAYS || pipeline->options.miss != VNF_MISS_LISTEN)
+		return -EINVAL;
+	__atomic_store_n(&pipeline->globals->hold, hold, __ATOMIC_SEQ_CST);
+	return 0;
 }
 
 void vnf_pipeline_free(struct vnf_pipeline *pipeline)
@@ -161,6 +270,7 @@ int vnf_pipeline_fd(const struct vnf_pipeline *pipeline, uint32_t queue)
 }
 
 struct delivery {
+	const struct vnf_pipeline *pipeline;
 	struct vnf_injector *injector;
 	struct vnf_listener *listener;
 	vnf_event_fn *fn;
@@ -192,14 +302,18 @@ static void deliver(void *context, const struct vnf_packet *const *packets, size
 			.type = note->event,
 			.hook = note->hook,
 			.reply = note->reply,
+			.dropped = note->dropped && note->event == VNF_EVENT_CLONED,
 		};
 
+		if ((note->event == VNF_EVENT_HANDED || note->event == PIPELINE_EARLY) &&
+		    packets[i]->time_ns < delivery->pipeline->stale_ns)
+			continue;
 		if (note->event == PIPELINE_EARLY) {
 			retry_fragment(delivery, packets[i]);
 			continue;
 		}
 		if (note->event == VNF_EVENT_ENDED) {
-			flow = pipeline_public_flow(&note->key, (const void *)packets[i]->data);
+			flow = pipeline_public_flow(delivery->pipeline, &note->key, (const void *)packets[i]->data);
 			event.flow = &flow;
 			event.flow_id = flow.id;
 		} else {
@@ -216,10 +330,14 @@ size_t vnf_pipeline_dispatch(struct vnf_pipeline *pipeline, uint32_t queue, size
 	if (queue >= pipeline->options.queues)
 		return 0;
 
-	struct delivery delivery = { pipeline->injector, pipeline->listeners[queue], fn, context,
+	struct delivery delivery = { pipeline, pipeline->injector, pipeline->listeners[queue], fn, context,
 				     0 };
+	struct pipeline_queue *state = &pipeline->globals->queues[queue];
 
+	__atomic_store_n(&state->served_ns, vnf_now_ns(), __ATOMIC_RELAXED);
+	state->dispatching = true;
 	vnf_listener_dispatch(delivery.listener, budget, deliver, &delivery);
+	state->dispatching = false;
 	return delivery.events;
 }
 
@@ -242,6 +360,16 @@ int vnf_pipeline_reinject_edited(struct vnf_pipeline *pipeline, const struct vnf
 		return -EINVAL;
 	return vnf_injector_send_edited(pipeline->injector, event->packet, data, bytes,
 					cookie_of(event));
+}
+
+int vnf_pipeline_refuse(struct vnf_pipeline *pipeline, const struct vnf_event *event,
+			uint32_t action)
+{
+	if (event->type != VNF_EVENT_HANDED || !pipeline->injector ||
+	    (action != VNF_ACTION_DROP && action != VNF_ACTION_REJECT))
+		return -EINVAL;
+	return vnf_injector_send(pipeline->injector, event->packet,
+				 cookie_of(event) | (action == VNF_ACTION_DROP ? PIPELINE_DROP : PIPELINE_REJECT));
 }
 
 int vnf_pipeline_get_stats(const struct vnf_pipeline *pipeline, struct vnf_pipeline_stats *out)

@@ -14,10 +14,6 @@
 #include "base/options.h"
 #include "pipeline/internal.h"
 
-#define WILDCARD_ACTIONS                                                            \
-	(VNF_ACTION_DROP | VNF_ACTION_MARK | VNF_ACTION_DSCP | VNF_ACTION_SEND_UP | \
-	 VNF_ACTION_CLONE)
-
 struct filed {
 	struct pipeline_prefix prefix;
 	uint32_t index;
@@ -61,7 +57,7 @@ static int translate(const struct vnf_wildcard *given, struct filed *filed)
 	int src_bits = make_match(&rule, false, &wildcard->ends[0]);
 	int dst_bits = make_match(&rule, true, &wildcard->ends[1]);
 
-	if (src_bits < 0 || dst_bits < 0 || action.flags & ~WILDCARD_ACTIONS || action.flow_id ||
+	if (src_bits < 0 || dst_bits < 0 || action.flags & PIPELINE_EDITS || action.flow_id ||
 	    rule.priority || rule.protocol < VNF_ANY_PROTOCOL || rule.protocol > UINT8_MAX ||
 	    (rule.family && rule.family != VNF_IPV4 && rule.family != VNF_IPV6))
 		return -EINVAL;

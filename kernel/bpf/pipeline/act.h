@@ -155,13 +155,26 @@ INLINE enum fate apply_edit(void *ctx, bool xdp, struct visit *visit)
 	return FATE_REDIRECT;
 }
 
+/* Learns the mark from packets on their way out, so that replies have it from their first hook. */
+INLINE void cross_translated(struct __sk_buff *skb, const struct visit *visit,
+			     struct pipeline_flow *flow)
+{
+	if (visit->seen) {
+		flow->rule.mark_mask = skb->tc_index & TAG_MARKED ? globals.marked_bits : 0;
+		flow->rule.mark = skb->mark & flow->rule.mark_mask;
+	} else if (flow->rule.mark_mask) {
+		skb->mark = (skb->mark & ~flow->rule.mark_mask) | flow->rule.mark;
+	}
+}
+
 INLINE enum fate act(void *ctx, bool xdp, struct visit *visit)
 {
 	const struct pipeline_rule *rule = &visit->rule;
 	struct __sk_buff *skb = ctx;
 
 	if (rule->actions & VNF_ACTION_DROP)
-		return FATE_DROP;
+		return !xdp && rule->more & PIPELINE_MORE(VNF_ACTION_REJECT) ? FATE_REJECT
+									      : FATE_DROP;
 	if (!xdp && rule->actions & VNF_ACTION_MARK) {
 		skb->mark = (skb->mark & ~rule->mark_mask) | rule->mark;
 		if (option(VNF_PIPELINE_COUNT_ONCE))

@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* The pipeline's maps, for eBPF and user space alike. No process adopts another's. */
+/*
+ * The pipeline's maps, for eBPF and user space alike. A later release resumes from the flows, the
+ * labels, the globals and the rings' records. To change any of them, raise PIPELINE_LAYOUT and
+ * convert the earlier layout in libvnf/pipeline/resume.c.
+ */
 #pragma once
 
 #include <vnf/bpf/packet.h>
 #include <vnf/pipeline.h>
 
+#define PIPELINE_LAYOUT 1
 #define PIPELINE_EDITS (VNF_ACTION_REWRITE | VNF_ACTION_SET_MACS | VNF_ACTION_REDIRECT)
 /* Beside enum vnf_event_type: a fragment that waits for its first. The library deals with it. */
 #define PIPELINE_EARLY 0xff
@@ -14,6 +19,8 @@ enum pipeline_return {
 	PIPELINE_UNCOUNTED,
 	PIPELINE_COUNTED, /* by its flow */
 	PIPELINE_WAITED,  /* it was early, and starts afresh */
+	PIPELINE_DROP = 0x10, /* these two are added to the first two */
+	PIPELINE_REJECT = 0x20,
 };
 
 struct pipeline_settings {
@@ -26,11 +33,21 @@ struct pipeline_settings {
 	bool preemptible;
 };
 
+struct pipeline_queue {
+	__u64 served_ns;
+	bool dispatching;
+} __attribute__((aligned(64)));
+
 /* What user space and the programs both change. */
 struct pipeline_globals {
+	__u32 layout;
 	__u32 marked_bits; /* every rule's mask, together */
 	__u32 wildcard_bank;
 	bool left_to_tc; /* some edit has been */
+	__u8 hold;	 /* an enum vnf_hold */
+	__u16 tag_seed;	 /* these two are for the next process */
+	__u32 queue_count;
+	struct pipeline_queue queues[VNF_PIPELINE_MAX_QUEUES];
 };
 
 /*
@@ -46,6 +63,21 @@ PACKET_INLINE __u8 pipeline_side(const struct packet_tuple *tuple)
 	return tuple->src_port > tuple->dst_port;
 }
 
+/* Takes a sorted key. Tunnels vary their ports by direction, so theirs do not count. */
+PACKET_INLINE __u32 pipeline_queue_of(const struct packet_tuple *key, bool by_port, __u32 queues)
+{
+	__u64 hash = key->src.halves[0] + key->src.halves[1] * 3 + key->dst.halves[0] * 5 +
+		     key->dst.halves[1] * 7;
+
+	if (by_port)
+		hash += (__u32)key->src_port << 16 | key->dst_port;
+	hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ull;
+	return (hash >> 32) * queues >> 32;
+}
+
+/* A VNF_ACTION_... above the first eight, as pipeline_rule.more has it. */
+#define PIPELINE_MORE(action) ((action) >> 8)
+
 struct pipeline_rule {
 	__u32 mark, mark_mask;
 	union {
@@ -53,6 +85,7 @@ struct pipeline_rule {
 			__u8 actions;
 			__u8 dscp;
 			__u8 edit_side; /* the side that PIPELINE_EDITS act on */
+			__u8 more;
 		};
 		__u32 published; /* at once, after the mark */
 	};
@@ -81,7 +114,7 @@ struct pipeline_prefix {
 	union packet_address address;
 };
 
-/* Up to 96 bytes, the kernel keeps one with its key in 192. Arrays go by side. */
+/* Up to 160 bytes, the kernel keeps one with its key in 256. Arrays go by side. */
 struct pipeline_flow {
 	__u64 packets[2], bytes[2];
 	__u64 first_ns; /* also its id */
@@ -91,13 +124,29 @@ struct pipeline_flow {
 	__u32 copies;
 	__u32 last_tick; /* when last_ns was set */
 	__u8 first_side;
-	__u8 queue;
+	__u8 link_bytes; /* before the IP header, in its first packet */
 	__u8 translated;
 	__u8 reset;
 	__u8 finished[2];
+	__u32 in_ifindex[2], out_ifindex[2];
+	/* What the wire had beyond `packets`, and `bytes` less link_bytes each. Mostly nothing. */
+	__s64 more_packets[2], more_bytes[2];
+	__s64 withheld;
 };
 
-_Static_assert(sizeof(struct pipeline_flow) <= 96, "a flow would take a third more memory");
+_Static_assert(sizeof(struct pipeline_flow) <= 160, "a flow would take twice the memory");
+
+/* A label is cut into parts that each take 256 bytes of the kernel's. */
+struct pipeline_label_key {
+	struct packet_tuple key;
+	__u64 part;
+};
+
+struct pipeline_label {
+	__u32 flow_id; /* its low half */
+	__u16 bytes;   /* of all parts */
+	__u8 data[146];
+};
 
 /* Kept apart, under the flow's key, since few flows have one. */
 struct pipeline_edit {
@@ -116,7 +165,8 @@ struct pipeline_note {
 	__u8 side;
 	__u8 reply;
 	__u8 waited; /* an early fragment that has been sent back before */
-	__u8 unused[3];
+	__u8 dropped;
+	__u8 unused[2];
 };
 
 /* The input of vnf_set_rule, which gets it as a packet. */

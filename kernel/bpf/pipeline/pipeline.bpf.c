@@ -9,6 +9,7 @@
  */
 #include "bpf/pipeline/act.h"
 #include "bpf/pipeline/inner.h"
+#include "bpf/pipeline/reject.h"
 #include "bpf/pipeline/related.h"
 #include "bpf/pipeline/send.h"
 #include "bpf/pipeline/wildcard.h"
@@ -44,6 +45,7 @@ struct new_flow {
 	__u32 ifindex;
 	__u8 side;
 	__u8 translated;
+	__u8 link_bytes;
 };
 
 __noinline int add_flow(const struct packet_tuple *key, const struct new_flow *new)
@@ -59,7 +61,7 @@ __noinline int add_flow(const struct packet_tuple *key, const struct new_flow *n
 		.rule = new->rule,
 		.ifindex = new->ifindex,
 		.first_side = new->side,
-		.queue = queue_of(key, true),
+		.link_bytes = new->link_bytes,
 		.translated = new->translated,
 	};
 
@@ -92,6 +94,7 @@ INLINE struct pipeline_flow *track(const struct visit *visit, const struct pipel
 		.ifindex = visit->ifindex,
 		.side = visit->note.side,
 		.translated = visit->seen,
+		.link_bytes = visit->packet.l3_offset,
 	};
 
 	if (visit->returning || (visit->seen && visit->note.hook != VNF_HOOK_EGRESS))
@@ -122,42 +125,36 @@ INLINE void touch(const struct visit *visit, struct pipeline_flow *flow)
 		flow->reset = true;
 }
 
-/* Learns the mark from packets on their way out, so that replies have it from their first hook. */
-INLINE void cross_translated(struct __sk_buff *skb, const struct visit *visit,
-			     struct pipeline_flow *flow)
-{
-	if (visit->seen) {
-		flow->rule.mark_mask = skb->tc_index & TAG_MARKED ? globals.marked_bits : 0;
-		flow->rule.mark = skb->mark & flow->rule.mark_mask;
-	} else if (flow->rule.mark_mask) {
-		skb->mark = (skb->mark & ~flow->rule.mark_mask) | flow->rule.mark;
-	}
-}
-
 INLINE enum fate on_hit(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats,
 			struct pipeline_flow *flow)
 {
-	count_in_flow(visit, flow);
+	count_in_flow(ctx, xdp, visit, flow);
+	note_interfaces(ctx, visit, flow);
 	if (visit->seen || visit->returning ||
 	    !(option(VNF_PIPELINE_CLONE_ALL) ||
 	      flow->rule.actions & (VNF_ACTION_KEEP_COPYING | VNF_ACTION_CLONE)))
 		return FATE_PASS;
 	name_flow(visit, flow);
-	if (take_copy(flow, visit->packet.tuple.protocol))
+	if (take_copy(visit, flow))
 		return consult(ctx, xdp, visit, stats, flow);
 	if (option(VNF_PIPELINE_CLONE_ALL) || flow->rule.actions & VNF_ACTION_CLONE)
 		clone(ctx, xdp, visit, stats, VNF_EVENT_CLONED);
 	return FATE_PASS;
 }
 
-/* `actions` are those of its wildcard rule, if it has one. */
+/* `rule` is its wildcard rule, or NULL. */
 INLINE enum fate on_miss(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats,
-			 bool tunnel, __u8 actions)
+			 bool tunnel, const struct pipeline_rule *rule)
 {
+	__u8 actions = rule ? rule->actions : VNF_ACTION_KEEP_COPYING;
 	bool goes_up = actions & VNF_ACTION_KEEP_COPYING;
 
+	if (goes_up && !tunnel)
+		choose_way_up(visit, rule);
 	if (goes_up && !tunnel && option(VNF_PIPELINE_TRACK)) {
 		tally(&stats->overflow, 1);
+		if (visit->strict)
+			return shed(stats);
 		return option(VNF_PIPELINE_FAIL_CLOSED) && visit->may_hand ? FATE_DROP : FATE_PASS;
 	}
 	if (goes_up && !tunnel && settings.miss != VNF_MISS_PASS)
@@ -209,13 +206,14 @@ INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 	} else if (visit->seen) {
 		return FATE_PASS;
 	} else if (!visit->returning) {
-		fate = on_miss(ctx, xdp, visit, stats, tunnel,
-			       rule ? rule->actions : VNF_ACTION_KEEP_COPYING);
+		fate = on_miss(ctx, xdp, visit, stats, tunnel, rule);
 	}
 	/* An ICMP error keeps the mark and the DSCP of the flow that it is about, if it has no
 	 * other. */
-	if (rule && (!flow || rule->actions & ~VNF_ACTION_KEEP_COPYING))
+	if (rule && (!flow || rule->actions & ~VNF_ACTION_KEEP_COPYING) && !visit->refused)
 		take_rule(visit, rule);
+	if (flow)
+		count_withheld(visit, flow, fate);
 	return fate;
 }
 
@@ -244,7 +242,7 @@ INLINE enum fate on_packet(void *ctx, bool xdp, struct visit *visit, enum parse_
 		if (parsed != PARSE_NOT_IP && option(VNF_PIPELINE_FAIL_CLOSED))
 			fate = FATE_DROP;
 	}
-	if (fate == FATE_DROP || fate == FATE_ANSWER)
+	if (fate == FATE_DROP || fate == FATE_ANSWER || fate == FATE_REJECT)
 		tally(&stats->dropped, 1);
 	return fate;
 }
@@ -312,18 +310,31 @@ INLINE int tc_action(const struct __sk_buff *skb, __u8 hook, enum fate fate)
 	}
 }
 
+INLINE void take_back(struct visit *visit, __u64 cookie)
+{
+	visit->seen = visit->released = cookie & PIPELINE_COUNTED;
+	visit->note.waited = cookie == PIPELINE_WAITED;
+	visit->returning = !visit->note.waited;
+	visit->refused = cookie & (PIPELINE_DROP | PIPELINE_REJECT);
+	if (visit->refused)
+		visit->rule.actions = VNF_ACTION_DROP;
+	if (cookie & PIPELINE_REJECT)
+		visit->rule.more = PIPELINE_MORE(VNF_ACTION_REJECT);
+}
+
 INLINE int on_skb(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
 {
 	struct visit visit = { .note.hook = hook, .ifindex = skb->ifindex };
 	enum parse_result parsed;
+	enum fate fate;
 	__u64 cookie;
 
+	if (is_rejection(skb))
+		return TC_ACT_UNSPEC;
 	if (hook == VNF_HOOK_INGRESS && upcall_is_repeat(skb)) {
 		visit.returning = true;
 		if (upcall_returned(skb, &cookie)) {
-			visit.seen = cookie == PIPELINE_COUNTED;
-			visit.note.waited = cookie == PIPELINE_WAITED;
-			visit.returning = !visit.note.waited;
+			take_back(&visit, cookie);
 		} else if (option(VNF_PIPELINE_COUNT_ONCE)) {
 			visit.seen = true;
 		} else {
@@ -338,8 +349,10 @@ INLINE int on_skb(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
 		visit.tag = tag_of(skb, &visit.packet);
 		visit.seen |= (skb->tc_index & ~TAG_MARKED) == visit.tag;
 	}
-
-	return tc_action(skb, hook, on_packet(skb, false, &visit, parsed));
+	fate = on_packet(skb, false, &visit, parsed);
+	if (fate == FATE_REJECT)
+		fate = reject(skb, &visit);
+	return tc_action(skb, hook, fate);
 }
 
 SEC("tc")
@@ -442,6 +455,7 @@ int vnf_set_rule(struct __sk_buff *skb)
 		return EINVAL;
 	if (!command.flow_id)
 		err = add_flow(&command.key, &(struct new_flow){ .rule = command.rule,
+								 .link_bytes = ETH_HLEN,
 								 .side = command.rule.edit_side });
 	flow = bpf_map_lookup_elem(&vnf_flows, &command.key);
 	if (!flow || (command.flow_id && command.flow_id != flow->first_ns))

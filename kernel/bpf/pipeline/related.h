@@ -5,6 +5,7 @@
 #include <vnf/bpf/fragment.h>
 #include <vnf/bpf/icmp.h>
 
+#include "bpf/pipeline/act.h"
 #include "bpf/pipeline/send.h"
 #include "bpf/pipeline/wildcard.h"
 
@@ -28,7 +29,8 @@ __noinline int remember_datagram(const struct visit *visit)
 __noinline int should_wait(const struct visit *visit)
 {
 	return visit && settings.miss == VNF_MISS_LISTEN && visit->note.hook == VNF_HOOK_INGRESS &&
-	       !visit->seen && !visit->returning && fragment_await(&visit->packet, place_of(visit));
+	       globals.hold != VNF_HOLD_NEVER && !visit->seen && !visit->returning &&
+	       fragment_await(&visit->packet, place_of(visit));
 }
 
 /* Gives the note the key of the flow that the packet belongs to. Returns 1 if that is known. */
@@ -62,6 +64,11 @@ INLINE enum fate on_related(void *ctx, bool xdp, struct visit *visit,
 		flow = bpf_map_lookup_elem(&vnf_flows, &visit->note.key);
 	if (visit->orphan && should_wait(visit) && send(ctx, xdp, visit, PIPELINE_EARLY))
 		return FATE_HANDED;
+	/* As its first fragment does, it counts at the hook where it has its flow's own key. */
+	if (!xdp && fragment && flow && flow->translated) {
+		cross_translated(ctx, visit, flow);
+		return FATE_PASS;
+	}
 	visit->owned = flow && !flow->translated;
 	if (flow && visit->owned)
 		take_rule(visit, &flow->rule);
@@ -76,8 +83,10 @@ INLINE enum fate on_related(void *ctx, bool xdp, struct visit *visit,
 	count(ctx, xdp, visit, stats);
 	if (fragment)
 		tally(&stats->fragments, fresh);
-	else if (flow)
-		count_in_flow(visit, flow);
+	if (flow && (!fragment || option(VNF_PIPELINE_COUNT_FRAGMENTS))) {
+		count_in_flow(ctx, xdp, visit, flow);
+		count_withheld(visit, flow, FATE_PASS);
+	}
 	if (flow)
 		name_flow(visit, flow);
 	if (fresh && (visit->rule.actions & VNF_ACTION_CLONE ||

@@ -6,16 +6,34 @@
 
 #include "bpf/pipeline/state.h"
 
-/* Takes a sorted key. Tunnels vary their ports by direction, so theirs do not count. */
+#define ICMP6_FIRST_LINK_TYPE 130 /* of multicast listener and neighbour discovery */
+#define ICMP6_LAST_LINK_TYPE 143
+
 INLINE __u32 queue_of(const struct packet_tuple *key, bool by_port)
 {
-	__u64 hash = key->src.halves[0] + key->src.halves[1] * 3 + key->dst.halves[0] * 5 +
-		     key->dst.halves[1] * 7;
+	return pipeline_queue_of(key, by_port, settings.queues);
+}
 
-	if (by_port)
-		hash += (__u32)key->src_port << 16 | key->dst_port;
-	hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ull;
-	return (hash >> 32) * settings.queues >> 32;
+/* Flows that have their rule need neighbour discovery and their ICMP errors to go on. */
+__noinline int must_be_read(const struct visit *visit)
+{
+	if (!visit || globals.hold != VNF_HOLD_ALWAYS || visit->owned ||
+	    (visit->packet.tuple.protocol == IPPROTO_ICMPV6 &&
+	     visit->packet.icmp_type >= ICMP6_FIRST_LINK_TYPE &&
+	     visit->packet.icmp_type <= ICMP6_LAST_LINK_TYPE))
+		return false;
+
+	__u32 queue = queue_of(&visit->note.key, true) % VNF_PIPELINE_MAX_QUEUES;
+
+	return globals.queues[queue].served_ns + VNF_PIPELINE_PATIENCE_NS > bpf_ktime_get_ns();
+}
+
+/* Copies that nothing waits for leave half of the ring to the packets that do wait. */
+INLINE bool leaves_room(void *ring)
+{
+	return globals.hold != VNF_HOLD_ALWAYS ||
+	       bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) <
+		       bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2;
 }
 
 INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
@@ -30,7 +48,9 @@ INLINE int send_up(void *ctx, bool xdp, struct visit *visit)
 
 	if (!ring)
 		return -ENOENT;
-	if (!xdp && held &&
+	if (!visit->strict && !leaves_room(ring))
+		return -ENOBUFS;
+	if (!xdp && held && !visit->strict &&
 	    (!upcall_tap_ifindex() || upcall_ready(ring, queue, header.time_ns, early)))
 		return -EBUSY;
 	if (xdp) {
@@ -66,6 +86,23 @@ INLINE void name_flow(struct visit *visit, const struct pipeline_flow *flow)
 {
 	visit->note.flow_id = flow->first_ns;
 	visit->note.reply = visit->note.side != flow->first_side;
+	visit->note.dropped = flow->rule.actions & VNF_ACTION_DROP;
+}
+
+/* Settles how a packet goes up under this rule, which may be NULL. */
+INLINE void choose_way_up(struct visit *visit, const struct pipeline_rule *rule)
+{
+	if ((rule && rule->more & PIPELINE_MORE(VNF_ACTION_NO_HOLD)) ||
+	    globals.hold == VNF_HOLD_NEVER || globals.hold == VNF_HOLD_FRAGMENTS)
+		visit->may_hand = false;
+	else if (settings.miss == VNF_MISS_LISTEN)
+		visit->strict = must_be_read(visit);
+}
+
+INLINE enum fate shed(struct vnf_pipeline_stats *stats)
+{
+	tally(&stats->shed, 1);
+	return FATE_DROP;
 }
 
 /* Sends up a miss, or a packet of a tracked flow that has copies left. */
@@ -79,6 +116,8 @@ INLINE enum fate consult(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 			tally(&stats->handed, 1);
 			return FATE_HANDED;
 		}
+		if (visit->strict)
+			return shed(stats);
 		tally(&stats->refused, 1);
 		if (option(VNF_PIPELINE_FAIL_CLOSED))
 			fate = FATE_DROP;
@@ -88,14 +127,20 @@ INLINE enum fate consult(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 	/* What never went up does not count against the limit, so the listener gets its due. */
 	if (flow)
 		__sync_fetch_and_add(&flow->copies, -1);
-	return fate;
+	return visit->strict ? shed(stats) : fate;
 }
 
-INLINE bool take_copy(struct pipeline_flow *flow, __u8 protocol)
+INLINE bool take_copy(struct visit *visit, struct pipeline_flow *flow)
 {
-	__u32 limit = protocol == IPPROTO_TCP ? settings.tcp_copies : settings.udp_copies;
+	__u32 limit = visit->packet.tuple.protocol == IPPROTO_TCP ? settings.tcp_copies
+								  : settings.udp_copies;
 
-	if (!(flow->rule.actions & VNF_ACTION_KEEP_COPYING) || flow->copies >= limit)
+	if (!(flow->rule.actions & VNF_ACTION_KEEP_COPYING))
+		return false;
+	choose_way_up(visit, &flow->rule);
+	if (visit->strict || flow->rule.more & PIPELINE_MORE(VNF_ACTION_NO_LIMIT))
+		limit = ~0u;
+	if (flow->copies >= limit)
 		return false;
 	if (__sync_fetch_and_add(&flow->copies, 1) < limit)
 		return true;
@@ -107,7 +152,7 @@ INLINE bool take_copy(struct pipeline_flow *flow, __u8 protocol)
 INLINE void report_end(const struct visit *visit, const struct pipeline_flow *flow,
 		       struct vnf_pipeline_stats *stats)
 {
-	__u32 queue = flow->queue;
+	__u32 queue = queue_of(&visit->note.key, true);
 	void *ring = bpf_map_lookup_elem(&vnf_rings, &queue);
 	struct {
 		struct upcall_record header;

@@ -44,6 +44,14 @@ struct {
 	__type(value, struct pipeline_edit);
 } vnf_edits SEC(".maps");
 
+/* No program reads it. It is bound to them, so that it lasts as long. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, struct pipeline_label_key);
+	__type(value, struct pipeline_label);
+} vnf_labels SEC(".maps");
+
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, __u32);
@@ -87,6 +95,7 @@ enum fate {
 	FATE_REDIRECT,
 	FATE_BACK,   /* out of the interface that it came from */
 	FATE_ANSWER, /* the same, as an ICMP error about itself */
+	FATE_REJECT, /* to be dropped, and answered if it can be */
 	FATE_OPEN,   /* not yet decided */
 };
 
@@ -109,6 +118,9 @@ struct visit {
 	bool quotes; /* an ICMP error; the note's key is that of the flow that it is about */
 	bool owned;  /* it is related to a flow that has a rule */
 	bool orphan; /* a later fragment without its first */
+	bool released; /* its flow has counted it as withheld */
+	bool refused;  /* the listener has given it a rule of its own */
+	bool strict;   /* it must not pass unread */
 };
 
 INLINE bool option(__u32 flag)
@@ -135,14 +147,59 @@ INLINE void count(void *ctx, bool xdp, const struct visit *visit, struct vnf_pip
 	}
 }
 
-INLINE void count_in_flow(struct visit *visit, struct pipeline_flow *flow)
+/* For a packet that stands for several, is padded, or has another link header than the first. */
+INLINE void count_wire(const struct visit *visit, struct pipeline_flow *flow, __u32 gso_size)
+{
+	const struct packet *packet = &visit->packet;
+	__u32 bytes = packet->ip_bytes ?: visit->bytes - flow->link_bytes; /* BIG TCP states none */
+	__u32 headers = packet->l4_offset - packet->l3_offset +
+			(packet->tcp_header_bytes ?: sizeof(struct udphdr));
+	__u32 more = gso_size && bytes > headers ? (bytes - headers - 1) / gso_size : 0;
+	__u8 side = visit->note.side & 1;
+
+	if (more)
+		__sync_fetch_and_add(&flow->more_packets[side], more);
+	__sync_fetch_and_add(&flow->more_bytes[side],
+			     (__s64)bytes + (__s64)more * headers + flow->link_bytes - visit->bytes);
+}
+
+INLINE void count_in_flow(void *ctx, bool xdp, struct visit *visit, struct pipeline_flow *flow)
+{
+	__u32 gso_size = xdp ? 0 : ((struct __sk_buff *)ctx)->gso_size;
+	__u8 side = visit->note.side & 1;
+
+	if (visit->seen)
+		return;
+	__sync_fetch_and_add(&flow->packets[side], 1);
+	__sync_fetch_and_add(&flow->bytes[side], visit->bytes);
+	if (__builtin_expect(gso_size || visit->bytes != visit->packet.ip_bytes + flow->link_bytes, 0))
+		count_wire(visit, flow, gso_size);
+}
+
+INLINE void note_interfaces(void *ctx, const struct visit *visit, struct pipeline_flow *flow)
 {
 	__u8 side = visit->note.side & 1;
 
-	if (!visit->seen) {
-		__sync_fetch_and_add(&flow->packets[side], 1);
-		__sync_fetch_and_add(&flow->bytes[side], visit->bytes);
+	if (visit->note.hook != VNF_HOOK_EGRESS) {
+		if (!flow->in_ifindex[side])
+			flow->in_ifindex[side] = visit->ifindex;
+	} else if (!flow->out_ifindex[side]) {
+		flow->out_ifindex[side] = visit->ifindex;
+		if (!flow->in_ifindex[side])
+			flow->in_ifindex[side] = ((struct __sk_buff *)ctx)->ingress_ifindex;
 	}
+}
+
+/* Call it once the visit has its rule. A flow that is rejected is as good as reset. */
+INLINE void count_withheld(const struct visit *visit, struct pipeline_flow *flow, enum fate fate)
+{
+	bool withheld = fate != FATE_PASS || visit->rule.actions & VNF_ACTION_DROP;
+
+	if (withheld != visit->released)
+		__sync_fetch_and_add(&flow->withheld, withheld ? 1 : -1);
+	if (withheld && fate == FATE_PASS && visit->packet.tuple.protocol == IPPROTO_TCP &&
+	    visit->rule.more & PIPELINE_MORE(VNF_ACTION_REJECT))
+		flow->reset = true;
 }
 
 INLINE void set_key(struct visit *visit, const struct packet_tuple *tuple)

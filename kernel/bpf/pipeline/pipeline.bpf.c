@@ -13,6 +13,7 @@
 #include "bpf/pipeline/related.h"
 #include "bpf/pipeline/send.h"
 #include "bpf/pipeline/wildcard.h"
+#include "bpf/suite.h"
 
 #define VLAN_TAG_BYTES 4
 
@@ -329,7 +330,7 @@ INLINE int on_skb(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
 	enum fate fate;
 	__u64 cookie;
 
-	if (is_rejection(skb))
+	if (suite_is_detoured(skb) || is_rejection(skb))
 		return TC_ACT_UNSPEC;
 	if (hook == VNF_HOOK_INGRESS && upcall_is_repeat(skb)) {
 		visit.returning = true;
@@ -413,7 +414,7 @@ INLINE bool was_left_to_tc(struct __sk_buff *skb, struct visit *visit)
 SEC("tc")
 int vnf_after_xdp(struct __sk_buff *skb)
 {
-	if (!globals.left_to_tc || upcall_is_repeat(skb))
+	if (!globals.left_to_tc || upcall_is_repeat(skb) || suite_is_detoured(skb))
 		return TC_ACT_UNSPEC;
 
 	struct visit visit = { .note.hook = VNF_HOOK_INGRESS,

@@ -186,7 +186,7 @@ INLINE void note_interfaces(void *ctx, const struct visit *visit, struct pipelin
 	} else if (!flow->out_ifindex[side]) {
 		flow->out_ifindex[side] = visit->ifindex;
 		if (!flow->in_ifindex[side])
-			flow->in_ifindex[side] = ((struct __sk_buff *)ctx)->ingress_ifindex;
+			flow->in_ifindex[side] = ((volatile struct __sk_buff *)ctx)->ingress_ifindex;
 	}
 }
 

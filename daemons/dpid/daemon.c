@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon.h"
 
+#include <inttypes.h>
 #include <sched.h>
 #include <string.h>
 
-#include "bpf/suite.h"
+#include <vnf/kernel.h>
+
 #include "commands.h"
 #include "common/daemon/privilege.h"
 #include "common/config/units.h"
@@ -16,6 +18,7 @@
 #define CANNOT_WRITE "cannot write to standard output"
 #define SWEEP_INTERVAL_NS (30 * NS_PER_S)
 #define SWEEP_REST 20 /* times as long as the last one took */
+#define CROWDED_NS (20 * NS_PER_S)
 #define WARNING_INTERVAL_NS (60 * NS_PER_S)
 
 /* A quick look at another interface should not need a control socket of its own. */
@@ -29,25 +32,38 @@ static int open_sockets(struct dpid *dpid, const struct config *config, struct e
 	return daemon_listen(dpid->daemon, &sockets, error);
 }
 
+/* New flows come first, since the walk through the old ones may take seconds. */
+static void put_in_force(struct dpid *dpid, const struct config *config)
+{
+	datapath_apply(&dpid->datapath, config);
+	for (uint32_t i = 0; i < dpid->worker_count; i++) {
+		tracker_reconfigure(worker_lock(dpid->workers[i]), config, vnf_now_ns());
+		worker_unlock(dpid->workers[i]);
+	}
+	for (uint32_t i = 0; i < dpid->worker_count; i++)
+		worker_rejudge(dpid->workers[i]);
+}
+
 static int reload(void *context, struct error *error)
 {
 	struct dpid *dpid = context;
 	const char *path = dpid->options->config;
 	CLEANUP(config_free) struct config *config = NULL;
 	CLEANUP(free) char *text = NULL;
+	CLEANUP(free) char *domains = NULL;
 	const char *fixed;
 
 	if (privsep_call(&dpid->privsep, PRIVSEP_READ, &text, error) < 0)
 		return -EIO;
 	config = config_parse(dpid->options, text, error);
-	if (!config || rules_compile(&config->rules, dpid->inspectors[0], path, error) < 0)
+	if (!config || (config_domains_path(config) && privsep_call(&dpid->privsep, PRIVSEP_READ_DOMAINS, &domains, error) < 0) || config_compile(config, path, domains, dpid->inspectors[0], error) < 0)
 		return -EINVAL;
 	fixed = config_fixed_change(dpid->config, config);
 	if (fixed)
 		return daemon_needs_restart(fixed, error);
 	if (!config->interfaces.count)
 		return error_set(error, EINVAL, "%s names no interfaces", path);
-	if (open_sockets(dpid, config, error) < 0)
+	if (datapath_check(&dpid->datapath, config, error) < 0 || open_sockets(dpid, config, error) < 0)
 		return -EINVAL;
 	/* The keeper takes no names from us, so for new ones it parses the text too. */
 	if (memcmp(&config->interfaces, &dpid->config->interfaces, sizeof(config->interfaces)) !=
@@ -55,13 +71,7 @@ static int reload(void *context, struct error *error)
 	    privsep_call(&dpid->privsep, PRIVSEP_MOVE, NULL, error) < 0)
 		return -EINVAL;
 
-	if (config->hold == HOLD_AUTO && !dpid->holding && rules_drop_any(&config->rules))
-		log_warning(
-			"until a restart, a flow's first packets may pass before a rule drops it; \"hold = yes\" prepares for such reloads");
-	for (uint32_t i = 0; i < dpid->worker_count; i++) {
-		tracker_reconfigure(worker_lock(dpid->workers[i]), config);
-		worker_unlock(dpid->workers[i]);
-	}
+	put_in_force(dpid, config);
 	config_free(dpid->config);
 	dpid->config = TAKE(config);
 	line_writer_ration_waits(&dpid->output.writer, dpid->config->rules.count);
@@ -83,15 +93,15 @@ static void sweep_flow(void *context, const struct vnf_flow *flow)
 	if (!(flow->flags & VNF_FLOW_TRANSLATED))
 		worker_adopt(dpid->workers[flow->queue], flow);
 	else if (has_timed_out(dpid, flow) &&
-		 vnf_pipeline_get(dpid->pipeline, &flow->key, &present) == 0 &&
+		 vnf_pipeline_get(dpid->datapath.pipeline, &flow->key, &present) == 0 &&
 		 has_timed_out(dpid, &present))
-		vnf_pipeline_remove(dpid->pipeline, &flow->key, NULL);
+		vnf_pipeline_remove(dpid->datapath.pipeline, &flow->key, NULL);
 }
 
 static void sweep(struct dpid *dpid)
 {
 	dpid->swept_ns = units_now_ns();
-	vnf_pipeline_walk(dpid->pipeline, sweep_flow, dpid);
+	vnf_pipeline_walk(dpid->datapath.pipeline, sweep_flow, dpid);
 	dpid->sweep_cost_ns = units_now_ns() - dpid->swept_ns;
 }
 
@@ -100,19 +110,26 @@ static void watch_pipeline(struct dpid *dpid)
 	struct vnf_pipeline_stats stats = { .size = sizeof(stats) };
 	uint64_t now_ns = units_now_ns(), rested_ns = now_ns - dpid->swept_ns;
 
-	vnf_pipeline_get_stats(dpid->pipeline, &stats);
+	vnf_pipeline_get_stats(dpid->datapath.pipeline, &stats);
 
 	bool overflow = stats.overflow != dpid->at_tick.overflow;
+	bool shed = stats.shed != dpid->at_tick.shed, strict = config_is_strict(dpid->config);
 
-	if ((overflow || stats.lost != dpid->at_tick.lost) && now_ns >= dpid->quiet_until_ns) {
+	if ((overflow || shed || stats.lost != dpid->at_tick.lost) && now_ns >= dpid->quiet_until_ns) {
 		dpid->quiet_until_ns = now_ns + WARNING_INTERVAL_NS;
 		if (overflow)
 			log_warning(
-				"overflow: at the limit of %u flows, new ones pass unread; raise max_flows",
-				dpid->config->max_flows);
+				"overflow: at the limit of %u flows, new ones %s; raise max_flows",
+				dpid->config->max_flows, strict ? "are dropped" : "pass unread");
+		else if (shed)
+			log_warning("packets were dropped unread, since a worker was behind; raise workers or buffer_mib");
 		else
 			log_warning(
 				"copies were lost, since a worker was behind; raise workers or buffer_mib");
+	}
+	for (uint32_t i = 0; overflow && strict && i < dpid->worker_count; i++) {
+		tracker_make_room(worker_lock(dpid->workers[i]), now_ns + CROWDED_NS);
+		worker_unlock(dpid->workers[i]);
 	}
 	dpid->at_tick = stats;
 	if (rested_ns > SWEEP_REST * dpid->sweep_cost_ns &&
@@ -159,45 +176,14 @@ static uint32_t default_workers(void)
 	return MIN(CPU_COUNT(&cpus), DEFAULT_MAX_WORKERS);
 }
 
-static int load_pipeline(struct dpid *dpid, struct error *error)
-{
-	const struct config *config = dpid->config;
-	struct vnf_pipeline_options options = {
-		.size = sizeof(options),
-		.miss = dpid->holding ? VNF_MISS_LISTEN : VNF_MISS_CLONE,
-		.flags = VNF_PIPELINE_TRACK | VNF_PIPELINE_COUNT_ONCE | VNF_PIPELINE_INNER_IP |
-			 (config->bypass ? 0 : VNF_PIPELINE_CLONE_ALL) |
-			 (config->expiry ? 0 : VNF_PIPELINE_KEEP_CLOSED) |
-			 (config->ignore_vlan ? VNF_PIPELINE_IGNORE_VLAN : 0) |
-			 (config->tunnels == TUNNELS_INNER ? VNF_PIPELINE_CLONE_TUNNELS : 0),
-		.max_flows = config->max_flows,
-		.queues = dpid->worker_count,
-		.ring_bytes = config->buffer_mib << 20,
-		.tcp_copies = INSPECT_TCP_PACKETS,
-		.udp_copies = INSPECT_UDP_PACKETS,
-		.priority = SUITE_PRIORITY_DPID,
-	};
-	int result;
-
-	if (dpid->holding && access("/dev/net/tun", R_OK | W_OK) < 0)
-		return error_errno(
-			error, errno,
-			"holding packets for drop rules needs /dev/net/tun (or set \"hold = no\")");
-	log_quieten_libbpf();
-	result = vnf_pipeline_new(&options, &dpid->pipeline);
-	if (result < 0)
-		return error_set(error, result,
-				 "cannot load the eBPF program, which needs Linux 6.1: %s",
-				 vnf_strerror(result));
-	return 0;
-}
-
 static int start_workers(struct dpid *dpid, struct error *error)
 {
 	uint32_t count = dpid->worker_count, max_flows = dpid->config->max_flows;
 	struct tracker_setup setup = {
 		.config = dpid->config,
 		.output = &dpid->output,
+		.subscribers = dpid->subscribers,
+		.start_ns = dpid->start_ns,
 		/* The kernel keeps the limit. This only leaves room for uneven shares. */
 		.max_flows = MIN(max_flows, max_flows / count + max_flows / count / 16 + 1024),
 		.max_inspections = MAX(MAX_INSPECTIONS / count, MIN_INSPECTIONS),
@@ -205,11 +191,25 @@ static int start_workers(struct dpid *dpid, struct error *error)
 
 	for (uint32_t i = 0; i < count; i++) {
 		setup.inspector = dpid->inspectors[i];
-		dpid->workers[i] = worker_start(dpid->pipeline, i, &setup, error);
+		dpid->workers[i] = worker_start(dpid->datapath.pipeline, i, &setup, error);
 		if (!dpid->workers[i])
 			return -ENOMEM;
 	}
 	return 0;
+}
+
+static void resume_flows(struct dpid *dpid)
+{
+	struct tracker_stats stats = { 0 };
+	struct error ignored; /* the first tick reports a fault */
+
+	privsep_call(&dpid->privsep, PRIVSEP_REPAIR, NULL, &ignored);
+	sweep(dpid);
+	for (uint32_t i = 0; i < dpid->worker_count; i++) {
+		tracker_add_stats(worker_lock(dpid->workers[i]), &stats);
+		worker_unlock(dpid->workers[i]);
+	}
+	log_info("took over from the last dpid, and has %" PRIu64 " flows", stats.active_flows);
 }
 
 static int start(void *context, struct daemon *daemon, struct error *error)
@@ -221,12 +221,14 @@ static int start(void *context, struct daemon *daemon, struct error *error)
 
 	dpid->daemon = daemon;
 	dpid->worker_count = config->workers ?: default_workers();
-	dpid->holding = config->hold == HOLD_YES ||
-			(config->hold == HOLD_AUTO && rules_drop_any(&config->rules));
+	dpid->start_ns = vnf_now_ns();
+	dpid->subscribers = subscribers_new();
+	if (!dpid->subscribers)
+		return error_no_memory(error);
 	if (config_prepare(config, dpid->options->config, dpid->inspectors, dpid->worker_count,
 			   error) < 0 ||
-	    privilege_require(needed, error) < 0 || load_pipeline(dpid, error) < 0 ||
-	    privsep_start(&dpid->privsep, dpid->pipeline, dpid->options, config, error) < 0 ||
+	    privilege_require(needed, error) < 0 || datapath_load(&dpid->datapath, config, dpid->worker_count, dpid->options->config, error) < 0 ||
+	    privsep_start(&dpid->privsep, dpid->datapath.pipeline, dpid->options, config, error) < 0 ||
 	    open_sockets(dpid, config, error) < 0 ||
 	    (daemon_control_path(daemon) &&
 	     privsep_call(&dpid->privsep, PRIVSEP_OWN_CONTROL, NULL, error) < 0) ||
@@ -237,20 +239,43 @@ static int start(void *context, struct daemon *daemon, struct error *error)
 	/* A worker that waits for the reader of records enforces nothing. */
 	line_writer_ration_waits(&dpid->output.writer, config->rules.count);
 	dpid->swept_ns = units_now_ns();
-	return start_workers(dpid, error) ?: daemon_every(daemon, NS_PER_S, tick, error);
+	if (start_workers(dpid, error) < 0)
+		return -ENOMEM;
+	if (dpid->datapath.resumed)
+		resume_flows(dpid);
+	return daemon_every(daemon, NS_PER_S, tick, error);
 }
 
-static int report_last_flows(struct dpid *dpid, struct error *error)
+static void each_worker(const struct dpid *dpid, void (*fn)(struct worker *))
+{
+	for (uint32_t i = 0; i < dpid->worker_count && dpid->workers[i]; i++)
+		fn(dpid->workers[i]);
+}
+
+/* A start that fails leaves in force what it found. */
+static void detach(struct dpid *dpid, enum daemon_end end)
+{
+	struct error ignored; /* the keeper has died, and the daemon has said so */
+
+	if (!dpid->privsep.stream || end == DAEMON_RESTARTING || (end == DAEMON_NOT_STARTED && dpid->datapath.resumed))
+		return;
+	each_worker(dpid, worker_expect_detach);
+	privsep_call(&dpid->privsep, PRIVSEP_DETACH, NULL, &ignored);
+}
+
+static int report_last_flows(struct dpid *dpid, enum daemon_end end, struct error *error)
 {
 	struct line_writer *writer = &dpid->output.writer;
 	uint64_t lost_before = writer->lost_lines;
 
 	line_writer_ration_waits(writer, false);
-	for (uint32_t i = 0; i < dpid->worker_count; i++)
-		worker_stop(dpid->workers[i]);
-	sweep(dpid);
-	for (uint32_t i = 0; i < dpid->worker_count; i++)
-		worker_stop(dpid->workers[i]);
+	if (end == DAEMON_RESTARTING) {
+		each_worker(dpid, worker_leave);
+	} else {
+		each_worker(dpid, worker_drain);
+		sweep(dpid);
+		each_worker(dpid, worker_stop);
+	}
 	output_flush(&dpid->output);
 	line_writer_finish(writer);
 
@@ -268,15 +293,16 @@ static int stop(void *context, enum daemon_end end, struct error *error)
 	struct dpid *dpid = context;
 	int result = 0;
 
+	detach(dpid, end);
 	privsep_stop(&dpid->privsep);
 	if (end != DAEMON_NOT_STARTED)
-		result = report_last_flows(dpid, error);
-	for (uint32_t i = 0; i < dpid->worker_count; i++)
-		worker_free(dpid->workers[i]);
+		result = report_last_flows(dpid, end, error);
+	each_worker(dpid, worker_free);
+	subscribers_free(dpid->subscribers);
 	for (uint32_t i = 0; i < dpid->worker_count; i++)
 		inspector_free(dpid->inspectors[i]);
 	output_close(&dpid->output);
-	vnf_pipeline_free(dpid->pipeline);
+	vnf_pipeline_free(dpid->datapath.pipeline);
 	config_free(dpid->config);
 	return result;
 }
@@ -285,7 +311,7 @@ int dpid_run(const struct options *options, struct config *config)
 {
 	static const struct daemon_command commands[] = { { "top", control_top }, {} };
 	static const struct daemon_type type = {
-		"dpid", start, reload, stop, control_status, counters_fields, .commands = commands
+		"dpid", start, reload, stop, control_status, counters_fields, control_collect, .commands = commands
 	};
 
 	return daemon_run(&type, &(struct dpid){ .options = options, .config = config });

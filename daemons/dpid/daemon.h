@@ -2,6 +2,7 @@
 /* dpid on live interfaces: what its main thread owns. */
 #pragma once
 
+#include "act/datapath.h"
 #include "act/privsep.h"
 #include "act/worker.h"
 #include "common/daemon/daemon.h"
@@ -10,11 +11,12 @@ struct dpid {
 	struct daemon *daemon;
 	const struct options *options;
 	struct config *config;
-	bool holding;
+	uint64_t start_ns;
 	uint32_t worker_count;
 	struct inspector *inspectors[VNF_PIPELINE_MAX_QUEUES];
 	struct worker *workers[VNF_PIPELINE_MAX_QUEUES];
-	struct vnf_pipeline *pipeline;
+	struct datapath datapath;
+	struct subscribers *subscribers;
 	struct output output;
 	struct privsep privsep;
 
@@ -26,4 +28,5 @@ struct dpid {
 };
 
 json_t *control_status(void *dpid);
+void control_collect(void *dpid, struct metrics *metrics);
 json_t *control_top(void *dpid, const json_t *request, struct error *error);

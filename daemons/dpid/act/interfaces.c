@@ -3,11 +3,7 @@
 
 #include <bpf/libbpf.h>
 
-#include "common/config/units.h"
 #include "common/log.h"
-
-/* The helper of a dpid that was just killed needs a moment to let go. */
-#define BUSY_PATIENCE_NS (2 * NS_PER_S)
 
 static const char *explain(int code)
 {
@@ -35,13 +31,8 @@ static void warn_of_xdp(const char *name)
 
 static int attach(const struct interfaces *interfaces, const char *name, struct error *error)
 {
-	uint64_t deadline_ns = units_now_ns() + BUSY_PATIENCE_NS;
-	int result;
+	int result = vnf_pipeline_attach(interfaces->pipeline, name, VNF_HOOK_INGRESS | VNF_HOOK_EGRESS);
 
-	while ((result = vnf_pipeline_attach(interfaces->pipeline, name,
-					     VNF_HOOK_INGRESS | VNF_HOOK_EGRESS)) == -EBUSY &&
-	       units_now_ns() < deadline_ns)
-		usleep(20000);
 	if (result >= 0)
 		warn_of_xdp(name);
 	return result < 0 ? error_set(error, result, "cannot watch %s: %s", name, explain(result))

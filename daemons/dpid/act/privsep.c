@@ -15,7 +15,7 @@ struct child {
 	struct interfaces interfaces;
 	const struct options *options;
 	bool owns_control;
-	char *text;
+	char *text, *domains;
 };
 
 static int serve(struct child *child, enum privsep_request request, struct error *error)
@@ -26,6 +26,8 @@ static int serve(struct child *child, enum privsep_request request, struct error
 		child->owns_control = true;
 		return 0;
 	}
+	if (request == PRIVSEP_DETACH)
+		return interfaces_move_to(&child->interfaces, &(struct interface_list){ 0 }, error);
 	if (request == PRIVSEP_REPAIR)
 		return interfaces_repair(&child->interfaces, error);
 	if (request == PRIVSEP_READ && child->options->config) {
@@ -33,11 +35,18 @@ static int serve(struct child *child, enum privsep_request request, struct error
 		child->text = text_read_file(child->options->config, CONF_FILE_MAX_BYTES, error);
 		return child->text ? 0 : -EINVAL;
 	}
-	if (request != PRIVSEP_MOVE || !child->text)
+	if ((request != PRIVSEP_MOVE && request != PRIVSEP_READ_DOMAINS) || !child->text)
 		return error_set(error, EINVAL, "dpid was started without a file");
 	config = config_parse(child->options, child->text, error);
-	return config ? interfaces_move_to(&child->interfaces, &config->interfaces, error)
-		      : -EINVAL;
+	if (!config)
+		return -EINVAL;
+	if (request == PRIVSEP_MOVE)
+		return interfaces_move_to(&child->interfaces, &config->interfaces, error);
+	if (!config_domains_path(config))
+		return error_set(error, EINVAL, "the file names no list of domains");
+	free(child->domains);
+	child->domains = text_read_file(config->domains, DOMAINS_MAX_BYTES, error);
+	return child->domains ? 0 : -EINVAL;
 }
 
 static void reply(int fd, int result, const char *text, const struct error *error)
@@ -67,11 +76,10 @@ static void run_child(struct child *child, int fd, const struct config *config)
 	while (start == 0 && TEMP_FAILURE_RETRY(read(fd, &request, 1)) == 1) {
 		int result = serve(child, request, &error);
 
-		reply(fd, result, request == PRIVSEP_READ ? child->text : "", &error);
+		reply(fd, result, request == PRIVSEP_READ ? child->text : request == PRIVSEP_READ_DOMAINS ? child->domains : "", &error);
 	}
 	if (child->owns_control && lstat(control, &status) == 0 && S_ISSOCK(status.st_mode))
 		unlink(control);
-	interfaces_move_to(&child->interfaces, &(struct interface_list){ 0 }, &error);
 }
 
 static int await_reply(struct privsep *keeper, char **text, struct error *error)

@@ -6,9 +6,13 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include <vnf/bpf/upcall_record.h>
+
+#include "act/label.h"
 #include "common/config/units.h"
 
 #define BUDGET 256
+#define WALK_BUDGET 128
 #define ROUND_NS NS_PER_S
 /* Flows refreshed in a round, and how many more for each new one, so that expiry keeps up. */
 #define ROUND_FLOWS 50000
@@ -18,10 +22,12 @@
 
 struct worker {
 	pthread_mutex_t lock;
+	/* A mutex is not fair: whoever is busy would take it again at once, for ever. */
+	pthread_mutex_t turnstile;
 	pthread_t thread;
 	int stop_fd;
 	_Atomic bool running;
-	_Atomic unsigned int visitors; /* threads that wait for the lock */
+	_Atomic bool detaching;
 
 	struct vnf_pipeline *pipeline;
 	uint32_t queue;
@@ -33,58 +39,53 @@ struct worker {
 
 	uint64_t round_ns, round_flows;
 	size_t left_to_age;
+	uint8_t *copy; /* room for a packet */
 };
 
-static void enforce(void *context, const struct flow *flow)
+/* This fails only for a flow that has ended. */
+static void enforce(void *context, const struct flow *flow, const struct vnf_action *action)
 {
 	const struct worker *worker = context;
-	struct vnf_action action = { .size = sizeof(action), .flow_id = flow->kernel_id };
+	struct vnf_action own = *action;
 
-	if (flow->rule)
-		action.flags = flow->rule->flags;
-	if (action.flags == VNF_ACTION_DSCP)
-		action.dscp = flow->rule->value;
-	if (action.flags == VNF_ACTION_MARK) {
-		action.mark = flow->rule->value;
-		action.mark_mask = flow->rule->mask;
-	}
-	if (flow->verdict.stage != STAGE_FINAL)
-		action.flags |= VNF_ACTION_KEEP_COPYING;
-	/* This fails only for a flow that has ended. */
-	vnf_pipeline_set(worker->pipeline, &flow->key, &action);
+	own.flow_id = flow->kernel_id;
+	vnf_pipeline_set(worker->pipeline, &flow->key, &own);
 }
 
-static void take_counts(struct flow *flow, const struct vnf_flow *state)
-{
-	memcpy(flow->counts.packets, state->packets, sizeof(state->packets));
-	memcpy(flow->counts.bytes, state->bytes, sizeof(state->bytes));
-	flow->last_ns = MAX(flow->last_ns, state->last_ns);
-	flow->closed = state->flags & VNF_FLOW_CLOSED;
-	flow->ifindex = state->ifindex;
-}
-
-static bool refresh(void *context, struct flow *flow)
+static bool read_flow(void *context, const struct flow *flow, struct vnf_flow *state)
 {
 	const struct worker *worker = context;
-	struct vnf_flow state = { .size = sizeof(state) };
 
-	if (vnf_pipeline_get(worker->pipeline, &flow->key, &state) == 0 &&
-	    state.id == flow->kernel_id) {
-		take_counts(flow, &state);
-		return true;
-	}
-	/* A new SYN ended it. Its last counts are probably in the queue. */
-	return ++flow->misses < 2;
+	return vnf_pipeline_get(worker->pipeline, &flow->key, state) == 0 && state->id == flow->kernel_id;
 }
 
-static void remove_flow(void *context, struct flow *flow)
+static bool remove_flow(void *context, const struct flow *flow, struct vnf_flow *state)
 {
 	const struct worker *worker = context;
-	struct vnf_flow state = { .size = sizeof(state) };
 
-	if (!flow->misses && vnf_pipeline_remove(worker->pipeline, &flow->key, &state) == 0 &&
-	    state.id == flow->kernel_id)
-		take_counts(flow, &state);
+	/* The whole table goes with the process. */
+	if (worker->detaching && !worker->running)
+		return read_flow(context, flow, state);
+	return vnf_pipeline_remove(worker->pipeline, &flow->key, state) == 0 && state->id == flow->kernel_id;
+}
+
+static void save(void *context, const struct flow *flow)
+{
+	const struct worker *worker = context;
+	uint8_t label[VNF_PIPELINE_MAX_LABEL_BYTES];
+
+	vnf_pipeline_set_label(worker->pipeline, &flow->key, flow->kernel_id, label,
+			       label_write(flow, worker->output->names, label));
+}
+
+static void restore(void *context, struct flow *flow)
+{
+	const struct worker *worker = context;
+	uint8_t label[VNF_PIPELINE_MAX_LABEL_BYTES];
+	int bytes = vnf_pipeline_get_label(worker->pipeline, &flow->key, flow->kernel_id, label, sizeof(label));
+
+	if (bytes > 0)
+		label_read(flow, worker->output->names, label, bytes);
 }
 
 /* `key` travels as the flow's first packet did. Gives NULL for a flow that a newer has replaced. */
@@ -95,7 +96,7 @@ static struct flow *flow_for(struct worker *worker, const struct vnf_flow_key *k
 	if (flow && flow->kernel_id >= id)
 		return flow->kernel_id == id ? flow : NULL;
 	if (flow)
-		tracker_end(worker->tracker, flow, FLOW_CLOSED);
+		tracker_end(worker->tracker, flow, FLOW_CLOSED, NULL);
 	return tracker_begin(worker->tracker, key, id, id);
 }
 
@@ -104,23 +105,49 @@ static uint32_t wire_bytes(const struct vnf_packet *packet)
 	return packet->bytes + (packet->vlan_tpid ? 4 : 0);
 }
 
+static void send_on(struct worker *worker, const struct vnf_event *event, const struct arrival *arrival)
+{
+	const struct vnf_packet *packet = event->packet;
+
+	if (arrival->refusal) {
+		/* Without the filters, nothing in the kernel would drop it. */
+		if (!worker->detaching)
+			vnf_pipeline_refuse(worker->pipeline, event, arrival->refusal);
+	} else if (arrival->edited) {
+		memcpy(worker->copy, packet->data, packet->l3_offset);
+		vnf_pipeline_reinject_edited(worker->pipeline, event, worker->copy, packet->bytes);
+	} else {
+		vnf_pipeline_reinject(worker->pipeline, event);
+	}
+}
+
 static void on_copy(struct worker *worker, const struct vnf_event *event)
 {
 	const struct vnf_packet *packet = event->packet;
 	struct vnf_flow_key key = flow_key_turned(&event->key, event->reply);
 	struct flow *flow = flow_for(worker, &key, event->flow_id);
+	bool held = event->type == VNF_EVENT_HANDED;
+	struct arrival arrival = {
+		.ip = packet->data + packet->l3_offset,
+		.bytes = packet->bytes - packet->l3_offset,
+		.time_ns = packet->time_ns,
+		.frame_bytes = wire_bytes(packet),
+		.segment_bytes = packet->gso_size,
+		.reply = event->reply,
+		.dropped = event->dropped,
+		.copy = held ? worker->copy + packet->l3_offset : NULL,
+	};
 
-	if (!flow)
-		return;
-	/* Enough for the event at the verdict; the kernel's own counts replace these. */
-	if (!flow->refreshed_ns) {
-		flow->counts.packets[event->reply]++;
-		flow->counts.bytes[event->reply] += wire_bytes(packet);
+	if (flow) {
 		flow->ifindex = flow->ifindex ?: packet->ifindex;
+		tracker_take(worker->tracker, flow, &arrival);
+		if (flow->enforced & VNF_ACTION_DROP)
+			arrival.refusal = flow->enforced & VNF_ACTION_REJECT ?: VNF_ACTION_DROP;
+	} else if (config_is_strict(tracker_get_config(worker->tracker))) {
+		arrival.refusal = VNF_ACTION_DROP;
 	}
-	flow->last_ns = MAX(flow->last_ns, packet->time_ns);
-	tracker_inspect(worker->tracker, flow, packet->data + packet->l3_offset,
-			packet->bytes - packet->l3_offset, packet->time_ns);
+	if (held)
+		send_on(worker, event, &arrival);
 }
 
 static void on_tunnel(struct worker *worker, const struct vnf_event *event)
@@ -143,10 +170,8 @@ static void on_ended(struct worker *worker, const struct vnf_flow *state)
 {
 	struct flow *flow = flow_for(worker, &state->key, state->id);
 
-	if (!flow)
-		return;
-	take_counts(flow, state);
-	tracker_end(worker->tracker, flow, FLOW_CLOSED);
+	if (flow)
+		tracker_end(worker->tracker, flow, FLOW_CLOSED, state);
 }
 
 static void on_event(void *context, const struct vnf_event *event)
@@ -159,11 +184,6 @@ static void on_event(void *context, const struct vnf_event *event)
 		on_tunnel(worker, event);
 	else
 		on_copy(worker, event);
-	/* Its rule is in the kernel by now, and drops it there if need be. */
-	if (event->type == VNF_EVENT_HANDED) {
-		worker->holding = true;
-		vnf_pipeline_reinject(worker->pipeline, event);
-	}
 }
 
 static void age(struct worker *worker, uint64_t now_ns)
@@ -205,31 +225,44 @@ static void *run(void *context)
 	while (worker->running) {
 		size_t events;
 
-		pthread_mutex_lock(&worker->lock);
+		worker_lock(worker);
+		worker->holding = config_holds(tracker_get_config(worker->tracker));
 		events = vnf_pipeline_dispatch(worker->pipeline, worker->queue, BUDGET, on_event,
 					       worker);
 		age(worker, units_now_ns());
-		pthread_mutex_unlock(&worker->lock);
+		worker_unlock(worker);
 		if (events < BUDGET && !worker->left_to_age)
 			rest(worker, events);
-		/* A mutex is not fair: a busy worker would take it again at once, for ever. */
-		else if (worker->visitors)
-			usleep(50);
 	}
 	return NULL;
 }
 
 struct tracker *worker_lock(struct worker *worker)
 {
-	worker->visitors++;
+	pthread_mutex_lock(&worker->turnstile);
 	pthread_mutex_lock(&worker->lock);
-	worker->visitors--;
+	pthread_mutex_unlock(&worker->turnstile);
 	return worker->tracker;
 }
 
 void worker_unlock(struct worker *worker)
 {
 	pthread_mutex_unlock(&worker->lock);
+}
+
+void worker_walk(struct worker *worker, tracker_flow_fn *fn, void *context)
+{
+	tracker_start_walk(worker_lock(worker));
+	while (tracker_step_walk(worker->tracker, WALK_BUDGET, fn, context)) {
+		worker_unlock(worker);
+		worker_lock(worker);
+	}
+	worker_unlock(worker);
+}
+
+void worker_rejudge(struct worker *worker)
+{
+	worker_walk(worker, tracker_rejudge, worker->tracker);
 }
 
 struct worker *worker_start(struct vnf_pipeline *pipeline, uint32_t queue,
@@ -242,16 +275,18 @@ struct worker *worker_start(struct vnf_pipeline *pipeline, uint32_t queue,
 		return NULL;
 	*worker = (struct worker){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.turnstile = PTHREAD_MUTEX_INITIALIZER,
+		.copy = malloc(UPCALL_MAX_PACKET),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 		.running = true,
 		.pipeline = pipeline,
 		.queue = queue,
-		.kernel = { enforce, refresh, remove_flow, worker },
+		.kernel = { enforce, read_flow, remove_flow, save, restore, worker },
 		.output = setup->output,
 		.tunnel_decoder = { DLT_RAW, setup->config->ignore_vlan, true },
 	};
 	with_kernel.kernel = &worker->kernel;
-	if (worker->stop_fd >= 0 && (worker->tracker = tracker_new(&with_kernel, error)) &&
+	if (worker->copy && worker->stop_fd >= 0 && (worker->tracker = tracker_new(&with_kernel, error)) &&
 	    (errno = pthread_create(&worker->thread, NULL, run, worker)) == 0) {
 		pthread_setname_np(worker->thread, "dpid-worker");
 		return worker;
@@ -271,13 +306,28 @@ static void join(struct worker *worker)
 	pthread_join(worker->thread, NULL);
 }
 
-void worker_stop(struct worker *worker)
+void worker_expect_detach(struct worker *worker)
+{
+	worker->detaching = true;
+}
+
+void worker_leave(struct worker *worker)
+{
+	join(worker);
+	tracker_leave(worker->tracker);
+}
+
+void worker_drain(struct worker *worker)
 {
 	/* More than a ring holds, yet an end even if the filters could not be removed. */
 	const size_t budget = 1 << 23;
 
 	join(worker);
 	vnf_pipeline_dispatch(worker->pipeline, worker->queue, budget, on_event, worker);
+}
+
+void worker_stop(struct worker *worker)
+{
 	tracker_end_all(worker->tracker);
 }
 
@@ -288,6 +338,7 @@ void worker_free(struct worker *worker)
 	join(worker);
 	tracker_free(worker->tracker);
 	close_cleanup(&worker->stop_fd);
+	free(worker->copy);
 	free(worker);
 }
 

@@ -12,7 +12,13 @@ struct worker;
 /* `setup` needs no `kernel`. */
 struct worker *worker_start(struct vnf_pipeline *pipeline, uint32_t queue,
 			    const struct tracker_setup *setup, struct error *error);
-/* Ends the thread, reads what is left in the queue, and ends every flow. It may be called again. */
+/* Call it before the filters come off. */
+void worker_expect_detach(struct worker *worker);
+/* Ends the thread, and leaves the queue and the flows to the next process. */
+void worker_leave(struct worker *worker);
+/* Ends the thread, and reads what is left in the queue. */
+void worker_drain(struct worker *worker);
+/* After that, ends every flow. */
 void worker_stop(struct worker *worker);
 void worker_free(struct worker *worker);
 
@@ -20,5 +26,9 @@ void worker_free(struct worker *worker);
 struct tracker *worker_lock(struct worker *worker);
 void worker_unlock(struct worker *worker);
 
-/* Takes on a flow that the kernel has, unless it is known: all its copies were lost. */
+/* These two go through all flows, a few at a time, and the worker goes on in between. */
+void worker_walk(struct worker *worker, tracker_flow_fn *fn, void *context);
+void worker_rejudge(struct worker *worker);
+
+/* Takes on a flow that the kernel has, unless it is known: it is old, or its copies were lost. */
 void worker_adopt(struct worker *worker, const struct vnf_flow *flow);

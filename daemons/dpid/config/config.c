@@ -69,6 +69,28 @@ static int parse_path(const struct conf_value *value, void *field, struct error 
 	return error_no_memory(error);
 }
 
+static int parse_domains(const struct conf_value *value, void *field, struct error *error)
+{
+	if (strcasecmp(value->text, DOMAINS_NONE) != 0)
+		return parse_path(value, field, error);
+	memcpy(value->text, DOMAINS_NONE, sizeof(DOMAINS_NONE));
+	return conf_string(value, field, error);
+}
+
+static int parse_prefixes(const struct conf_value *value, void *field, struct error *error)
+{
+	struct prefix_list *list = field;
+	char *rest = value->text;
+
+	for (char *text; (text = conf_next_item(&rest));) {
+		if (list->count == CONFIG_MAX_LOCALS)
+			return error_set(error, E2BIG, "more than %d", CONFIG_MAX_LOCALS);
+		if (prefix_parse(text, &list->items[list->count++], error) < 0)
+			return -EINVAL;
+	}
+	return list->count ? 0 : error_set(error, EINVAL, "no value");
+}
+
 #define AT(field) offsetof(struct config, field)
 #define KEYWORDS(...) .keywords = ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -83,11 +105,15 @@ static const struct conf_key daemon_keys[] = {
 	{ "user", conf_string, .offset = AT(user) },
 	{ "protocols", parse_path, .offset = AT(protocols) },
 	{ "categories", parse_path, .offset = AT(categories) },
+	{ "domains", parse_domains, .offset = AT(domains) },
+	{ "local", parse_prefixes, AT(local), .repeats = true },
+	{ "update_interval", conf_duration, AT(update_interval_ns), .min = NS_PER_S, .max = DAY_NS },
 	{ "tunnels", conf_keyword, AT(tunnels), KEYWORDS("outer", "inner") },
 	{ "ignore_vlan", conf_bool, .offset = AT(ignore_vlan) },
 	{ "bypass", conf_bool, .offset = AT(bypass) },
 	{ "expiry", conf_bool, .offset = AT(expiry) },
 	{ "hold", conf_keyword, AT(hold), KEYWORDS("auto", "yes", "no") },
+	{ "overload", conf_keyword, AT(overload), KEYWORDS("auto", "drop", "pass") },
 	{ "workers", conf_u32, AT(workers), .min = 1, .max = VNF_PIPELINE_MAX_QUEUES },
 	{ "max_flows", conf_u32, AT(max_flows), .min = 1, .max = VNF_PIPELINE_MAX_FLOWS },
 	{ "buffer_mib", parse_buffer, AT(buffer_mib), .min = 1, .max = 1024 },
@@ -144,6 +170,7 @@ static int apply_options(struct config *config, const struct options *options, s
 		{ "user", "user", options->user },
 		{ "protocols", "protocols", options->protocols },
 		{ "categories", "categories", options->categories },
+		{ "domains", "domains", options->domains },
 		{ "workers", "workers", options->workers },
 		{ "max-flows", "max_flows", options->max_flows },
 	};
@@ -199,6 +226,8 @@ void config_free(struct config *config)
 	if (!config)
 		return;
 	rules_free(&config->rules);
+	domains_free(config->domain_list);
+	free(config->domains);
 	free(config->control);
 	free(config->user);
 	free(config->protocols);
@@ -206,14 +235,46 @@ void config_free(struct config *config)
 	free(config);
 }
 
+const char *config_domains_path(const struct config *config)
+{
+	return config->domains && strcmp(config->domains, DOMAINS_NONE) != 0 ? config->domains : NULL;
+}
+
+int config_compile(struct config *config, const char *path, const char *domains,
+		   const struct inspector *inspector, struct error *error)
+{
+	if (config->events && config->output == OUTPUT_SUMMARY)
+		return error_set(error, EINVAL, "events need JSON or CSV output: add --json");
+	if (config->update_interval_ns && config->output == OUTPUT_SUMMARY)
+		return error_set(error, EINVAL, "%s: update_interval needs \"output = json\" or csv", path);
+	if (config->overload == OVERLOAD_DROP && config->hold == HOLD_NO)
+		return error_set(error, EINVAL, "%s: \"overload = drop\" needs holding, but \"hold = no\"", path);
+	config->domain_list = domains_new(inspector, config->domains, domains, error);
+	return config->domain_list ? rules_compile(&config->rules, inspector, path, error) : -EINVAL;
+}
+
+bool config_is_strict(const struct config *config)
+{
+	return config->overload == OVERLOAD_DROP ||
+	       (config->overload == OVERLOAD_AUTO && config->hold != HOLD_NO && config->rules.drops);
+}
+
+bool config_holds(const struct config *config)
+{
+	return config->hold == HOLD_YES || config->overload == OVERLOAD_DROP ||
+	       (config->hold == HOLD_AUTO && config->rules.drops);
+}
+
 int config_prepare(struct config *config, const char *path, struct inspector **inspectors,
 		   size_t count, struct error *error)
 {
 	CLEANUP(free) char *protocols = NULL;
 	CLEANUP(free) char *categories = NULL;
+	CLEANUP(free) char *domains = NULL;
 
-	if (config->events && config->output == OUTPUT_SUMMARY)
-		return error_set(error, EINVAL, "events need JSON or CSV output: add --json");
+	if (config_domains_path(config) &&
+	    !(domains = text_read_file(config->domains, DOMAINS_MAX_BYTES, error)))
+		return -EINVAL;
 	if (ndpi_files_read(config, &protocols, &categories, error) < 0)
 		return -EINVAL;
 	for (size_t i = 0; i < count; i++) {
@@ -221,7 +282,11 @@ int config_prepare(struct config *config, const char *path, struct inspector **i
 		if (!inspectors[i])
 			return -EINVAL;
 	}
-	return rules_compile(&config->rules, inspectors[0], path, error);
+	if (config_compile(config, path, domains, inspectors[0], error) < 0)
+		return -EINVAL;
+	for (size_t i = 0; i < count; i++)
+		inspector_use_domains(inspectors[i], config->domain_list);
+	return 0;
 }
 
 static bool same_value(const struct conf_key *key, const void *a, const void *b)

@@ -18,6 +18,7 @@ enum rule_key {
 	RULE_SRC, /* from here on, a flow's header is enough */
 	RULE_DST,
 	RULE_PORT,
+	RULE_IP_PROTO,
 	RULE_KEYS,
 };
 
@@ -29,6 +30,7 @@ struct rule_item {
 		uint16_t category;
 		struct prefix prefix;
 		struct vnf_port_range ports;
+		uint8_t ip_proto;
 	};
 };
 
@@ -39,9 +41,10 @@ struct rule {
 	struct rule_item *items[RULE_KEYS];
 	size_t counts[RULE_KEYS];
 
-	const char *action;
-	uint32_t flags; /* 0, or one of VNF_ACTION_DROP, _MARK and _DSCP */
-	uint32_t value, mask;
+	const char *action; /* as records name it */
+	uint32_t flags;	    /* VNF_ACTION_DROP, with or without _REJECT; or any of _MARK and _DSCP */
+	uint32_t mark, mark_mask;
+	uint8_t dscp;
 };
 
 struct rule_step {
@@ -59,6 +62,7 @@ struct rule_list {
 	size_t step_count;
 	const struct rule **owners; /* by classifier id */
 	uint32_t owner_count;
+	bool drops; /* some rule does */
 };
 
 extern const struct conf_key rule_keys[];
@@ -66,7 +70,20 @@ extern const struct conf_key rule_keys[];
 /* Returns the object for rule_keys to fill. */
 void *rules_add(struct rule_list *list, const char *name, int line, struct error *error);
 void rules_free(struct rule_list *list);
-bool rules_drop_any(const struct rule_list *list);
+
+/* These two take NULL, which passes. */
+UNUSED static inline bool rule_drops(const struct rule *rule)
+{
+	return rule && rule->flags & VNF_ACTION_DROP;
+}
+
+struct vnf_action rule_action(const struct rule *rule);
+/* Whether it takes more than a flow's header to match it. */
+bool rule_asks_for_verdict(const struct rule *rule);
+/* A rule has one entry for each combination of its addresses, ports and IP protocols. */
+size_t rule_entry_count(const struct rule *rule);
+/* Fails for a combination of two address families. */
+bool rule_make_entry(const struct rule *rule, size_t number, struct vnf_rule *entry);
 
 /* "80", or "8000-8099". Cuts `text` up. */
 int rule_parse_ports(char *text, struct vnf_port_range *ports, struct error *error);
@@ -79,7 +96,8 @@ int rules_compile(struct rule_list *list, const struct inspector *inspector, con
 
 /*
  * `key` travels as the flow's first packet did. Gives NULL if no rule matches, and also while an
- * earlier rule than the one that matches waits for more of the verdict.
+ * earlier rule than the one that matches waits for more of the verdict. A rule that drops does not
+ * wait for others that drop.
  */
 const struct rule *rules_match(const struct rule_list *list, const struct vnf_flow_key *key,
 			       const struct verdict *verdict);

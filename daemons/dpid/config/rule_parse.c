@@ -29,10 +29,8 @@ static int parse_host(char *host, struct error *error)
 					 "\"%.80s\": write the name in ASCII, as xn--...", host);
 	}
 	if (length >= INSPECT_HOST_BYTES)
-		return error_set(
-			error, EINVAL,
-			"\"%.32s...\": only a name's last %d bytes are kept; start it with *", host,
-			INSPECT_HOST_BYTES - 1);
+		return error_set(error, EINVAL, "\"%.32s...\": a name has at most %d bytes", host,
+				 INSPECT_HOST_BYTES - 1);
 	return 0;
 }
 
@@ -48,6 +46,21 @@ int rule_parse_ports(char *text, struct vnf_port_range *ports, struct error *err
 	return 0;
 }
 
+static int parse_ip_proto(const char *text, uint8_t *ip_proto, struct error *error)
+{
+	static const char *const names[] = { "tcp", "udp", "icmp", "icmpv6", "gre", "esp", "sctp", NULL };
+	static const uint8_t numbers[] = { IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP, IPPROTO_ICMPV6,
+					   IPPROTO_GRE, IPPROTO_ESP, IPPROTO_SCTP };
+	uint64_t number = 0;
+	int result = isalpha((unsigned char)*text) ? units_parse_keyword(text, names, error)
+						   : units_parse_uint(text, 0, UINT8_MAX, &number, error);
+
+	if (result < 0)
+		return result;
+	*ip_proto = isalpha((unsigned char)*text) ? numbers[result] : number;
+	return 0;
+}
+
 static int add_item(struct rule *rule, enum rule_key key, const char *text, int line,
 		    struct error *error)
 {
@@ -58,6 +71,8 @@ static int add_item(struct rule *rule, enum rule_key key, const char *text, int 
 	item->line = line;
 	if (key == RULE_HOST)
 		return parse_host(item->text, error);
+	if (key == RULE_IP_PROTO)
+		return parse_ip_proto(item->text, &item->ip_proto, error);
 	if (key == RULE_PORT)
 		return rule_parse_ports(item->text, &item->ports, error);
 	return key >= RULE_SRC ? prefix_parse(item->text, &item->prefix, error) : 0;
@@ -79,29 +94,51 @@ static int parse_items(const struct conf_value *value, void *object, struct erro
 	return rule->counts[key] ? 0 : error_set(error, EINVAL, "no value");
 }
 
-static int parse_action(const struct conf_value *value, void *object, struct error *error)
+#define EXPECTED_ACTION "expected pass, drop, reject, mark N[/MASK] or dscp N"
+
+/* Returns the action's flags. */
+static int parse_one_action(char *argument, struct rule *rule, struct error *error)
 {
-	static const char *const verbs[] = { "pass", "drop", "mark", "dscp", NULL };
-	static const uint32_t flags[] = { 0, VNF_ACTION_DROP, VNF_ACTION_MARK, VNF_ACTION_DSCP };
-	struct rule *rule = object;
-	char *argument = value->text;
+	static const char *const verbs[] = { "pass", "drop", "reject", "mark", "dscp", NULL };
+	static const int flags[] = { 0, VNF_ACTION_DROP, VNF_ACTION_DROP | VNF_ACTION_REJECT,
+				     VNF_ACTION_MARK, VNF_ACTION_DSCP };
 	int verb = units_parse_keyword(text_cut_word(&argument), verbs, error);
-	uint64_t dscp;
+	uint64_t dscp = rule->dscp;
 
 	if (verb < 0)
 		return verb;
-	rule->action = verbs[verb];
-	rule->flags = flags[verb];
-	if (!*argument != !(rule->flags & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
-		return error_set(error, EINVAL, "expected pass, drop, mark N[/MASK] or dscp N");
-	if (!*argument)
-		return 0;
-	if (rule->flags == VNF_ACTION_MARK)
-		return units_parse_mark(argument, 0, &rule->value, &rule->mask, error);
-	if (units_parse_uint(argument, 0, 63, &dscp, error) < 0)
+	if (!*argument != !(flags[verb] & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
+		return error_set(error, EINVAL, EXPECTED_ACTION ", with commas between them");
+	if (rule->action && (rule->flags | flags[verb]) & VNF_ACTION_DROP)
+		return error_set(error, EINVAL, "drop and reject go with no other action");
+	if (rule->flags & flags[verb])
+		return error_set(error, EINVAL, "%s is given twice", verbs[verb]);
+	if (flags[verb] == VNF_ACTION_MARK &&
+	    units_parse_mark(argument, 0, &rule->mark, &rule->mark_mask, error) < 0)
 		return -EINVAL;
-	rule->value = dscp;
-	return 0;
+	if (flags[verb] == VNF_ACTION_DSCP && units_parse_uint(argument, 0, 63, &dscp, error) < 0)
+		return -EINVAL;
+	rule->dscp = dscp;
+	if (!rule->flags)
+		rule->action = verbs[verb];
+	return flags[verb];
+}
+
+static int parse_action(const struct conf_value *value, void *object, struct error *error)
+{
+	struct rule *rule = object;
+
+	for (char *list = value->text; list;) {
+		char *one = text_trim(strsep(&list, ","));
+		int flags = *one ? parse_one_action(one, rule, error) : 0;
+
+		if (flags < 0)
+			return flags;
+		rule->flags |= flags;
+	}
+	if (rule->flags == (VNF_ACTION_MARK | VNF_ACTION_DSCP))
+		rule->action = "mark,dscp";
+	return rule->action ? 0 : error_set(error, EINVAL, EXPECTED_ACTION);
 }
 
 const struct conf_key rule_keys[] = {
@@ -111,7 +148,8 @@ const struct conf_key rule_keys[] = {
 	[RULE_SRC] = { "src", parse_items, .repeats = true },
 	[RULE_DST] = { "dst", parse_items, .repeats = true },
 	[RULE_PORT] = { "port", parse_items, .repeats = true },
-	{ "action", parse_action, .required = true },
+	[RULE_IP_PROTO] = { "ip_proto", parse_items, .repeats = true },
+	{ "action", parse_action, .required = true, .repeats = true },
 	{},
 };
 

@@ -10,10 +10,10 @@
 
 #include "common/array.h"
 
-/* A classifier's rule is one source, destination and port; its id leads back to our rule. */
+/* A classifier's rule is one source, destination, port and IP protocol; its id leads back to our rule. */
 #define MAX_COMBINATIONS 1000000
 
-static bool asks_for_verdict(const struct rule *rule)
+bool rule_asks_for_verdict(const struct rule *rule)
 {
 	return rule->counts[RULE_PROTOCOL] || rule->counts[RULE_CATEGORY] ||
 	       rule->counts[RULE_HOST];
@@ -38,13 +38,35 @@ static bool narrow(struct vnf_rule *entry, const struct prefix *prefix, bool sou
 static double combinations(const struct rule *rule)
 {
 	return (double)MAX(rule->counts[RULE_SRC], 1) * MAX(rule->counts[RULE_DST], 1) *
-	       MAX(2 * rule->counts[RULE_PORT], 1);
+	       MAX(2 * rule->counts[RULE_PORT], 1) * MAX(rule->counts[RULE_IP_PROTO], 1);
 }
 
-static bool make_entry(const struct rule *rule, size_t number, struct vnf_rule *entry)
+size_t rule_entry_count(const struct rule *rule)
+{
+	return combinations(rule);
+}
+
+struct vnf_action rule_action(const struct rule *rule)
+{
+	struct vnf_action action = { .size = sizeof(action) };
+
+	if (rule) {
+		action.flags = rule->flags;
+		action.mark = rule->mark;
+		action.mark_mask = rule->mark_mask;
+		action.dscp = rule->dscp;
+	}
+	return action;
+}
+
+bool rule_make_entry(const struct rule *rule, size_t number, struct vnf_rule *entry)
 {
 	size_t sources = rule->counts[RULE_SRC], destinations = rule->counts[RULE_DST];
 
+	if (rule->counts[RULE_IP_PROTO]) {
+		entry->protocol = rule->items[RULE_IP_PROTO][number % rule->counts[RULE_IP_PROTO]].ip_proto;
+		number /= rule->counts[RULE_IP_PROTO];
+	}
 	if (rule->counts[RULE_PORT]) {
 		*(number % 2 ? &entry->src_ports : &entry->dst_ports) =
 			rule->items[RULE_PORT][number / 2 % rule->counts[RULE_PORT]].ports;
@@ -63,10 +85,10 @@ static int classify_rule(struct rule_list *list, struct rule_step *step, const s
 	int result = step->classifier ? 0 : vnf_classifier_create(NULL, &step->classifier);
 	uint32_t first_id = list->owner_count;
 
-	for (size_t i = 0; result == 0 && i < (size_t)combinations(rule); i++) {
+	for (size_t i = 0; result == 0 && i < rule_entry_count(rule); i++) {
 		struct vnf_rule entry = VNF_RULE_INIT;
 
-		if (!make_entry(rule, i, &entry))
+		if (!rule_make_entry(rule, i, &entry))
 			continue;
 		entry.id = list->owner_count++;
 		list->owners[entry.id] = rule;
@@ -79,13 +101,25 @@ static int classify_rule(struct rule_list *list, struct rule_step *step, const s
 	return 0;
 }
 
+static bool can_have_ports(const struct rule *rule)
+{
+	ARRAY_FOREACH(item, rule->items[RULE_IP_PROTO], rule->counts[RULE_IP_PROTO]) {
+		if (item->ip_proto != IPPROTO_TCP && item->ip_proto != IPPROTO_UDP)
+			return false;
+	}
+	return true;
+}
+
 static int add_step(struct rule_list *list, const struct rule *rule, struct error *error)
 {
-	if (!list->step_count || asks_for_verdict(rule) ||
-	    asks_for_verdict(list->steps[list->step_count - 1].rule))
+	if (rule->counts[RULE_PORT] && !can_have_ports(rule))
+		return error_set(error, EINVAL, "port goes only with an ip_proto of tcp or udp");
+	list->drops |= rule_drops(rule);
+	if (!list->step_count || rule_asks_for_verdict(rule) ||
+	    rule_asks_for_verdict(list->steps[list->step_count - 1].rule))
 		list->steps[list->step_count++].rule = rule;
-	if (asks_for_verdict(rule) && !rule->counts[RULE_SRC] && !rule->counts[RULE_DST] &&
-	    !rule->counts[RULE_PORT])
+	if (rule_asks_for_verdict(rule) && !rule->counts[RULE_SRC] && !rule->counts[RULE_DST] &&
+	    !rule->counts[RULE_PORT] && !rule->counts[RULE_IP_PROTO])
 		return 0;
 	return classify_rule(list, &list->steps[list->step_count - 1], rule, error);
 }
@@ -114,15 +148,6 @@ int rules_compile(struct rule_list *list, const struct inspector *inspector, con
 			return error_prefix(error, EINVAL, "%s:%d", path, rule->line);
 	}
 	return 0;
-}
-
-bool rules_drop_any(const struct rule_list *list)
-{
-	ARRAY_FOREACH(rule, list->items, list->count) {
-		if (rule->flags == VNF_ACTION_DROP)
-			return true;
-	}
-	return false;
 }
 
 static bool protocol_matches(const struct rule_item *name, const struct verdict *verdict)
@@ -157,18 +182,38 @@ static bool host_matches(const struct rule_item *name, const struct verdict *ver
 }
 
 static bool any(const struct rule *rule, enum rule_key key, const struct verdict *verdict,
-		bool (*matches)(const struct rule_item *, const struct verdict *))
+		bool (*test)(const struct rule_item *, const struct verdict *))
 {
 	for (size_t i = 0; i < rule->counts[key]; i++) {
-		if (matches(&rule->items[key][i], verdict))
+		if (test(&rule->items[key][i], verdict))
 			return true;
 	}
 	return !rule->counts[key];
 }
 
+/* A mere guess never drops traffic. Nor is a guessed flow one of no name. */
+static bool matches(const struct rule *rule, const struct verdict *verdict)
+{
+	struct verdict sure;
+
+	if (rule_drops(rule) && (verdict->guess || verdict->category_guessed)) {
+		if ((rule->counts[RULE_PROTOCOL] && verdict->guess == GUESS_ALL) ||
+		    (rule->counts[RULE_CATEGORY] && verdict->category_guessed))
+			return false;
+		sure = *verdict;
+		if (verdict->guess == GUESS_APP)
+			sure.protocol = (struct protocol){ .app = verdict->protocol.master };
+		verdict = &sure;
+	}
+	return any(rule, RULE_PROTOCOL, verdict, protocol_matches) &&
+	       any(rule, RULE_CATEGORY, verdict, category_matches) &&
+	       any(rule, RULE_HOST, verdict, host_matches);
+}
+
 const struct rule *rules_match(const struct rule_list *list, const struct vnf_flow_key *key,
 			       const struct verdict *verdict)
 {
+	bool waits = false; /* for a rule that drops */
 	struct vnf_header header;
 
 	if (!list->step_count)
@@ -184,11 +229,10 @@ const struct rule *rules_match(const struct rule_list *list, const struct vnf_fl
 				continue;
 			rule = list->owners[id];
 		}
-		if (any(rule, RULE_PROTOCOL, verdict, protocol_matches) &&
-		    any(rule, RULE_CATEGORY, verdict, category_matches) &&
-		    any(rule, RULE_HOST, verdict, host_matches))
-			return rule;
-		if (verdict->stage < STAGE_NAMED)
+		if (matches(rule, verdict))
+			return waits && !rule_drops(rule) ? NULL : rule;
+		waits = verdict->stage < STAGE_NAMED;
+		if (waits && !rule_drops(rule))
 			break;
 	}
 	return NULL;

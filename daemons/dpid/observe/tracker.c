@@ -6,20 +6,22 @@
 
 #include <vnf/table.h>
 
+#include "common/config/units.h"
+
 #define FIRST_CAPACITY 4096
 #define RECENT_FLOWS 256
 #define GROWTH 4
 #define EVICTION_CANDIDATES 8
+#define UNANSWERED_NS (2 * NS_PER_S)
 
 struct tracker {
-	struct tracker_setup setup;
+	struct judge judge;
 	struct vnf_table *table; /* from a sorted key to a pointer */
 	uint64_t capacity;
-	TAILQ_HEAD(, flow) flows;      /* in the order to age them */
-	TAILQ_HEAD(, flow) inspecting; /* those that await their verdict, oldest first */
-	uint32_t inspecting_count;
-	struct top *top;
-	struct tracker_stats stats;
+	TAILQ_HEAD(flow_list, flow) flows; /* the oldest first */
+	struct flow *to_age;		   /* goes round; NULL for the first */
+	struct flow *to_visit;		   /* goes backwards, and so meets no new flow */
+	uint64_t crowded_until_ns;
 	/* Packets come in trains, so most find their flow here, without hashing their key. */
 	struct flow *recent[RECENT_FLOWS];
 };
@@ -29,7 +31,7 @@ static int resize(struct tracker *tracker, uint64_t capacity)
 {
 	struct vnf_table_options options = {
 		.size = sizeof(options),
-		.capacity = MIN(capacity, tracker->setup.max_flows),
+		.capacity = MIN(capacity, tracker->judge.setup.max_flows),
 		.key_size = sizeof(struct vnf_flow_key),
 		.value_size = sizeof(struct flow *),
 	};
@@ -55,24 +57,16 @@ struct tracker *tracker_new(const struct tracker_setup *setup, struct error *err
 
 	if (!tracker)
 		return NULL;
-	tracker->setup = *setup;
+	tracker->judge.setup = *setup;
 	TAILQ_INIT(&tracker->flows);
-	TAILQ_INIT(&tracker->inspecting);
-	tracker->top = top_new(setup->kernel);
-	if (tracker->top && resize(tracker, FIRST_CAPACITY) == 0)
+	TAILQ_INIT(&tracker->judge.inspecting);
+	tracker->judge.reconfigured_ns = setup->start_ns;
+	tracker->judge.top = top_new(setup->kernel);
+	if (tracker->judge.top && resize(tracker, FIRST_CAPACITY) == 0)
 		return tracker;
 	tracker_free(tracker);
 	return error_null(error, "out of memory");
 }
-
-static void flow_free(struct flow *flow)
-{
-	inspection_free(flow->inspection);
-	free(flow->verdict.host);
-	free(flow->exported);
-	free(flow);
-}
-DEFINE_CLEANUP(struct flow *, flow_free)
 
 void tracker_free(struct tracker *tracker)
 {
@@ -83,7 +77,7 @@ void tracker_free(struct tracker *tracker)
 		flow_free(flow);
 	}
 	vnf_table_destroy(tracker->table);
-	top_free(tracker->top);
+	top_free(tracker->judge.top);
 	free(tracker);
 }
 
@@ -126,108 +120,44 @@ struct flow *tracker_find(struct tracker *tracker, const struct vnf_flow_key *ke
 	return vnf_table_lookup(tracker->table, &both_ways, recent) == 0 ? *recent : NULL;
 }
 
-static struct top_sum not_summed(const struct flow *flow)
-{
-	return (struct top_sum){
-		.flows = !flow->summed,
-		.packets = flow_packets(flow) - flow->summed_packets,
-		.bytes = flow_bytes(flow) - flow->summed_bytes,
-	};
-}
-
-/* Only after the final verdict, so that no protocol's total ever has to go down. */
-static void sum_up(struct tracker *tracker, struct flow *flow)
-{
-	struct top_sum more = not_summed(flow);
-
-	if (flow->verdict.stage != STAGE_FINAL || (!more.flows && !more.packets))
-		return;
-	top_add(tracker->top, flow, &more);
-	flow->summed = true;
-	flow->summed_packets = flow_packets(flow);
-	flow->summed_bytes = flow_bytes(flow);
-}
-
-static void enforce(const struct tracker *tracker, const struct flow *flow)
-{
-	const struct tracker_kernel *kernel = tracker->setup.kernel;
-
-	if (flow->kernel_id)
-		kernel->enforce(kernel->context, flow);
-}
-
-static const struct rule *find_rule(const struct tracker *tracker, const struct flow *flow)
-{
-	return rules_match(&tracker->setup.config->rules, &flow->key, &flow->verdict);
-}
-
-static void on_verdict(struct tracker *tracker, struct flow *flow)
-{
-	const struct rule *rule = find_rule(tracker, flow);
-	bool changed = rule != flow->rule;
-
-	flow->rule = rule;
-	/* A dropped flow will show no more of itself. */
-	if (rule && rule->flags == VNF_ACTION_DROP && flow->verdict.stage == STAGE_NAMED)
-		inspect_give_up(tracker->setup.inspector, flow->inspection, &flow->verdict);
-	if (changed || flow->verdict.stage == STAGE_FINAL)
-		enforce(tracker, flow);
-	if (flow->verdict.stage != STAGE_FINAL)
-		return;
-	inspection_free(TAKE(flow->inspection));
-	TAILQ_REMOVE(&tracker->inspecting, flow, inspection_link);
-	tracker->inspecting_count--;
-	output_verdict(tracker->setup.output, flow);
-}
-
-static void give_up(struct tracker *tracker, struct flow *flow)
-{
-	if (!flow->inspection)
-		return;
-	inspect_give_up(tracker->setup.inspector, flow->inspection, &flow->verdict);
-	on_verdict(tracker, flow);
-}
-
-void tracker_inspect(struct tracker *tracker, struct flow *flow, const uint8_t *ip, size_t bytes,
-		     uint64_t time_ns)
-{
-	flow->inspected += flow->inspected < UINT32_MAX;
-	tracker->stats.inspected_packets++;
-	if (flow->inspection && inspect_packet(tracker->setup.inspector, flow->inspection, ip,
-					       bytes, time_ns, &flow->verdict))
-		on_verdict(tracker, flow);
-}
-
-void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end)
+static void forget(struct tracker *tracker, struct flow *flow)
 {
 	struct vnf_flow_key both_ways = sorted(&flow->key);
 
-	flow->kernel_id = 0;
-	give_up(tracker, flow);
-	sum_up(tracker, flow);
-	output_end(tracker->setup.output, flow, end);
 	vnf_table_delete(tracker->table, &both_ways, NULL);
 	*recent_slot(tracker, &flow->key) = NULL;
+	if (tracker->to_age == flow)
+		tracker->to_age = TAILQ_NEXT(flow, link);
+	if (tracker->to_visit == flow)
+		tracker->to_visit = TAILQ_PREV(flow, flow_list, link);
 	TAILQ_REMOVE(&tracker->flows, flow, link);
-	tracker->stats.active_flows--;
+	tracker->judge.stats.active_flows--;
 	flow_free(flow);
+}
+
+void tracker_take(struct tracker *tracker, struct flow *flow, struct arrival *arrival)
+{
+	judge_packet(&tracker->judge, flow, arrival);
+}
+
+void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end, const struct vnf_flow *last)
+{
+	judge_end(&tracker->judge, flow, end, last);
+	forget(tracker, flow);
 }
 
 static struct flow *next_to_age(struct tracker *tracker)
 {
-	struct flow *flow = TAILQ_FIRST(&tracker->flows);
+	struct flow *flow = tracker->to_age ?: TAILQ_FIRST(&tracker->flows);
 
-	if (flow) {
-		TAILQ_REMOVE(&tracker->flows, flow, link);
-		TAILQ_INSERT_TAIL(&tracker->flows, flow, link);
-	}
+	tracker->to_age = flow ? TAILQ_NEXT(flow, link) : NULL;
 	return flow;
 }
 
-/* Ends the quietest of a few. The others go to the back, and so are spared for a while. */
+/* Ends the quietest of a few. The others are spared until their turn comes again. */
 static void evict(struct tracker *tracker)
 {
-	struct flow *victim = TAILQ_FIRST(&tracker->flows);
+	struct flow *victim = next_to_age(tracker);
 
 	for (int i = 0; i < EVICTION_CANDIDATES; i++) {
 		struct flow *flow = next_to_age(tracker);
@@ -235,26 +165,26 @@ static void evict(struct tracker *tracker)
 		if (flow->last_ns < victim->last_ns)
 			victim = flow;
 	}
-	tracker->stats.evicted_flows++;
-	tracker_end(tracker, victim, FLOW_EVICTED);
+	tracker->judge.stats.evicted_flows++;
+	tracker_end(tracker, victim, FLOW_EVICTED, NULL);
 }
 
 static struct flow *add_flow(struct tracker *tracker, const struct vnf_flow_key *key)
 {
 	struct vnf_flow_key both_ways = sorted(key);
 
-	if (tracker->stats.active_flows >= tracker->setup.max_flows) {
-		if (tracker->setup.kernel)
+	if (tracker->judge.stats.active_flows >= tracker->judge.setup.max_flows) {
+		if (tracker->judge.setup.kernel)
 			return NULL;
 		evict(tracker);
 	}
-	if (tracker->stats.active_flows == tracker->capacity &&
+	if (tracker->judge.stats.active_flows == tracker->capacity &&
 	    resize(tracker, GROWTH * tracker->capacity) < 0)
 		return NULL;
 
 	CLEANUP(flow_free) struct flow *flow = calloc(1, sizeof(*flow));
 
-	if (!flow || !(flow->inspection = inspection_new()) ||
+	if (!flow || 
 	    vnf_table_insert(tracker->table, &both_ways, &flow) < 0)
 		return NULL;
 	return TAKE(flow);
@@ -266,20 +196,16 @@ struct flow *tracker_begin(struct tracker *tracker, const struct vnf_flow_key *k
 	struct flow *flow = add_flow(tracker, key);
 
 	if (!flow) {
-		tracker->stats.overflow_packets++;
+		tracker->judge.stats.overflow_packets++;
 		return NULL;
 	}
 	flow->key = *key;
 	flow->first_ns = flow->last_ns = time_ns;
 	flow->kernel_id = kernel_id;
 	TAILQ_INSERT_TAIL(&tracker->flows, flow, link);
-	tracker->stats.active_flows++;
-	tracker->stats.flows++;
-	if (tracker->inspecting_count == tracker->setup.max_inspections)
-		give_up(tracker, TAILQ_FIRST(&tracker->inspecting));
-	TAILQ_INSERT_TAIL(&tracker->inspecting, flow, inspection_link);
-	tracker->inspecting_count++;
-	on_verdict(tracker, flow);
+	tracker->judge.stats.active_flows++;
+	tracker->judge.stats.flows++;
+	judge_begin(&tracker->judge, flow);
 	return flow;
 }
 
@@ -295,32 +221,25 @@ bool tracker_times_out(const struct config *config, uint8_t ip_proto, bool close
 
 static bool has_expired(const struct tracker *tracker, const struct flow *flow, uint64_t now_ns)
 {
-	return tracker_times_out(tracker->setup.config, flow->key.ip_proto, flow->closed,
+	return tracker_times_out(tracker->judge.setup.config, flow->key.ip_proto, flow->closed,
 				 flow->last_ns, now_ns);
 }
 
 static void retire(struct tracker *tracker, struct flow *flow, enum flow_end end)
 {
-	const struct tracker_kernel *kernel = tracker->setup.kernel;
+	const struct tracker_kernel *kernel = tracker->judge.setup.kernel;
+	struct vnf_flow last = { .size = sizeof(last) };
+	bool counted = flow->kernel_id && !flow->misses && kernel->remove(kernel->context, flow, &last);
 
-	if (kernel && flow->kernel_id)
-		kernel->remove(kernel->context, flow);
-	tracker_end(tracker, flow, flow->closed ? FLOW_CLOSED : end);
+	if (flow->closed || (counted && last.flags & VNF_FLOW_CLOSED))
+		end = FLOW_CLOSED;
+	tracker_end(tracker, flow, end, counted ? &last : NULL);
 }
 
 static bool starts_anew(const struct tracker *tracker, const struct flow *flow, uint8_t tcp_flags)
 {
-	return (tcp_flags & (TH_SYN | TH_ACK)) == TH_SYN && tracker->setup.config->expiry &&
+	return (tcp_flags & (TH_SYN | TH_ACK)) == TH_SYN && tracker->judge.setup.config->expiry &&
 	       (flow->closed || flow->finished[0] || flow->finished[1]);
-}
-
-/* A capture may cut a packet short, a link may pad it, and offloading may state no length. */
-static size_t stated_bytes(const uint8_t *ip, size_t captured_bytes)
-{
-	bool ipv6 = ip[0] >> 4 == 6;
-	size_t stated = ipv6 ? ip[4] << 8 | ip[5] : ip[2] << 8 | ip[3];
-
-	return stated ? stated + (ipv6 ? 40 : 0) : captured_bytes;
 }
 
 struct flow *tracker_packet(struct tracker *tracker, const struct decoded *packet, uint32_t bytes,
@@ -331,7 +250,7 @@ struct flow *tracker_packet(struct tracker *tracker, const struct decoded *packe
 	bool reply;
 
 	if (flow && starts_anew(tracker, flow, packet->tcp_flags))
-		tracker_end(tracker, TAKE(flow), FLOW_CLOSED);
+		tracker_end(tracker, TAKE(flow), FLOW_CLOSED, NULL);
 	if (flow && has_expired(tracker, flow, time_ns))
 		retire(tracker, TAKE(flow), FLOW_IDLE);
 	flow = flow ?: tracker_begin(tracker, key, time_ns, 0);
@@ -339,50 +258,56 @@ struct flow *tracker_packet(struct tracker *tracker, const struct decoded *packe
 		return NULL;
 
 	reply = !same_end(key->src, key->src_port, flow->key.src, flow->key.src_port);
-	flow->counts.packets[reply]++;
-	flow->counts.bytes[reply] += bytes;
-	flow->counts.wire_packets[reply]++;
-	flow->counts.ip_bytes[reply] += stated_bytes(packet->ip, packet->ip_bytes);
 	flow->first_ns = MIN(flow->first_ns, time_ns);
-	flow->last_ns = MAX(flow->last_ns, time_ns);
 	if (packet->tcp_flags & (TH_FIN | TH_RST)) {
 		flow->finished[reply] = true;
 		flow->closed |= packet->tcp_flags & TH_RST || flow->finished[!reply];
 	}
-	if (flow->inspection || !tracker->setup.config->bypass || tracker->setup.kernel)
-		tracker_inspect(tracker, flow, packet->ip, packet->ip_bytes, time_ns);
+	judge_packet(&tracker->judge, flow, &(struct arrival){ packet->ip, packet->ip_bytes, time_ns, bytes, .reply = reply });
 	return flow;
 }
 
-/* Takes the counts from the kernel, if it has them, and works out the rate since the last time. */
-static bool refresh(struct tracker *tracker, struct flow *flow, uint64_t now_ns)
+/* Takes the counts from the kernel, if it has them. Returns false if the flow is gone. */
+static bool refresh(const struct tracker *tracker, struct flow *flow)
 {
-	const struct tracker_kernel *kernel = tracker->setup.kernel;
-	uint64_t since_ns = flow->refreshed_ns ?: flow->first_ns;
-	uint64_t before = flow->refreshed_ns ? flow_bytes(flow) : 0;
+	const struct tracker_kernel *kernel = tracker->judge.setup.kernel;
+	struct vnf_flow state = { .size = sizeof(state) };
 
 	if (!flow->kernel_id)
-		before = flow->summed_bytes;
-	else if (!kernel->refresh(kernel->context, flow))
-		return false;
-	flow->bytes_per_second =
-		1e9f * (flow_bytes(flow) - before) / MAX((int64_t)(now_ns - since_ns), 100000000);
-	flow->refreshed_ns = now_ns;
-	sum_up(tracker, flow);
+		return true;
+	/* A new SYN ended it. Its last counts are probably in the queue. */
+	if (!kernel->read(kernel->context, flow, &state))
+		return ++flow->misses < 2;
+	judge_take_state(flow, &state);
 	return true;
+}
+
+static bool is_in_the_way(const struct tracker *tracker, const struct flow *flow, uint64_t now_ns)
+{
+	return now_ns < tracker->crowded_until_ns && !flow->counts.packets[1] &&
+	       now_ns > flow->last_ns + UNANSWERED_NS;
+}
+
+void tracker_make_room(struct tracker *tracker, uint64_t until_ns)
+{
+	tracker->crowded_until_ns = until_ns;
 }
 
 void tracker_age(struct tracker *tracker, uint64_t now_ns, size_t budget)
 {
-	for (budget = MIN(budget, tracker->stats.active_flows); budget; budget--) {
+	for (budget = MIN(budget, tracker->judge.stats.active_flows); budget; budget--) {
 		struct flow *flow = next_to_age(tracker);
 
-		if (tracker->setup.kernel && !refresh(tracker, flow, now_ns))
-			tracker_end(tracker, flow, FLOW_CLOSED);
-		else if (has_expired(tracker, flow, now_ns))
+		if (!refresh(tracker, flow)) {
+			tracker_end(tracker, flow, FLOW_CLOSED, NULL);
+		} else if (has_expired(tracker, flow, now_ns)) {
 			retire(tracker, flow, FLOW_IDLE);
-		else
-			output_progress(tracker->setup.output, flow, now_ns);
+		} else if (is_in_the_way(tracker, flow, now_ns)) {
+			tracker->judge.stats.evicted_flows++;
+			retire(tracker, flow, FLOW_EVICTED);
+		} else {
+			judge_progress(&tracker->judge, flow, now_ns);
+		}
 	}
 }
 
@@ -394,52 +319,85 @@ void tracker_end_all(struct tracker *tracker)
 	}
 }
 
-static bool same_action(const struct rule *a, const struct rule *b)
+void tracker_leave(struct tracker *tracker)
 {
-	static const struct rule pass;
-
-	a = a ?: &pass;
-	b = b ?: &pass;
-	return a->flags == b->flags && a->value == b->value && a->mask == b->mask;
-}
-
-void tracker_reconfigure(struct tracker *tracker, const struct config *config)
-{
-	struct flow *flow;
-
-	tracker->setup.config = config;
-	TAILQ_FOREACH(flow, &tracker->flows, link) {
-		const struct rule *old = flow->rule;
-
-		flow->rule = find_rule(tracker, flow);
-		if (!same_action(old, flow->rule))
-			enforce(tracker, flow);
+	for (struct flow *flow = TAILQ_FIRST(&tracker->flows), *next; flow; flow = next) {
+		next = TAILQ_NEXT(flow, link);
+		if (flow->kernel_id && !flow->misses)
+			judge_end_names(&tracker->judge, flow, FLOW_STOPPED);
+		else
+			retire(tracker, flow, FLOW_STOPPED);
 	}
 }
 
-void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top,
-		    bool active)
+void tracker_start_walk(struct tracker *tracker)
 {
-	const struct flow *flow;
+	tracker->to_visit = TAILQ_LAST(&tracker->flows, flow_list);
+}
 
-	stats->flows += tracker->stats.flows;
-	stats->active_flows += tracker->stats.active_flows;
-	stats->inspected_packets += tracker->stats.inspected_packets;
-	stats->overflow_packets += tracker->stats.overflow_packets;
-	stats->evicted_flows += tracker->stats.evicted_flows;
-	top_merge(top, tracker->top);
-	if (!active)
-		return;
-	TAILQ_FOREACH(flow, &tracker->flows, link) {
-		struct top_sum more = not_summed(flow);
+bool tracker_step_walk(struct tracker *tracker, size_t budget, tracker_flow_fn *fn, void *context)
+{
+	for (size_t done = 0; tracker->to_visit && done < budget; done++) {
+		struct flow *flow = tracker->to_visit, *name;
 
-		more.active_flows = 1;
-		more.bytes_per_second = flow->bytes_per_second;
-		top_add(top, flow, &more);
+		tracker->to_visit = TAILQ_PREV(flow, flow_list, link);
+		fn(context, flow);
+		if (!flow->dns)
+			continue;
+		TAILQ_FOREACH(name, &flow->dns->names, link)
+			fn(context, name);
+		done += flow->dns->name_count;
 	}
+	return tracker->to_visit;
+}
+
+void tracker_reconfigure(struct tracker *tracker, const struct config *config, uint64_t now_ns)
+{
+	tracker->judge.setup.config = config;
+	tracker->judge.reconfigured_ns = now_ns;
+	inspector_use_domains(tracker->judge.setup.inspector, config->domain_list);
+}
+
+void tracker_rejudge(void *tracker, struct flow *flow)
+{
+	judge_again(&((struct tracker *)tracker)->judge, flow);
+}
+
+void tracker_add_stats(const struct tracker *tracker, struct tracker_stats *stats)
+{
+	stats->flows += tracker->judge.stats.flows;
+	stats->active_flows += tracker->judge.stats.active_flows;
+	stats->inspected_packets += tracker->judge.stats.inspected_packets;
+	stats->overflow_packets += tracker->judge.stats.overflow_packets;
+	stats->evicted_flows += tracker->judge.stats.evicted_flows;
+}
+
+void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top, UNUSED bool active)
+{
+	tracker_add_stats(tracker, stats);
+	top_merge(top, tracker->judge.top);
+}
+
+const struct config *tracker_get_config(const struct tracker *tracker)
+{
+	return tracker->judge.setup.config;
+}
+
+const struct top *tracker_get_top(const struct tracker *tracker)
+{
+	return tracker->judge.top;
+}
+
+struct top_sum tracker_active_sum(const struct flow *flow)
+{
+	struct top_sum sum = judge_not_summed(flow);
+
+	sum.active_flows = 1;
+	memcpy(sum.bytes_per_second, flow->bytes_per_second, sizeof(sum.bytes_per_second));
+	return sum;
 }
 
 const struct tracker_stats *tracker_get_stats(const struct tracker *tracker)
 {
-	return &tracker->stats;
+	return &tracker->judge.stats;
 }

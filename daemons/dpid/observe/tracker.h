@@ -5,39 +5,9 @@
  */
 #pragma once
 
-#include "report/output.h"
-#include "report/top.h"
+#include "observe/judge.h"
 
 struct tracker;
-
-/* For flows that the kernel counts, those with a kernel_id. */
-struct tracker_kernel {
-	/* Installs the flow's rule, and stops its copies if its verdict is final. */
-	void (*enforce)(void *context, const struct flow *flow);
-	/* Brings the counts up to date. Returns false if the flow is gone. */
-	bool (*refresh)(void *context, struct flow *flow);
-	/* Removes the flow there, and takes its last counts. */
-	void (*remove)(void *context, struct flow *flow);
-	void *context;
-};
-
-/* What these point to must outlive the tracker. */
-struct tracker_setup {
-	const struct config *config;
-	struct inspector *inspector;
-	struct output *output;
-	const struct tracker_kernel *kernel; /* NULL for a capture file */
-	uint32_t max_flows;
-	uint32_t max_inspections; /* beyond this many at once, the oldest is guessed */
-};
-
-struct tracker_stats {
-	uint64_t flows; /* ever begun */
-	uint64_t active_flows;
-	uint64_t inspected_packets;
-	uint64_t overflow_packets; /* found no room for their flow */
-	uint64_t evicted_flows;	   /* a capture file's were ended to make room */
-};
 
 struct tracker *tracker_new(const struct tracker_setup *setup, struct error *error);
 void tracker_free(struct tracker *tracker);
@@ -50,21 +20,41 @@ struct flow *tracker_packet(struct tracker *tracker, const struct decoded *packe
 struct flow *tracker_find(struct tracker *tracker, const struct vnf_flow_key *key);
 struct flow *tracker_begin(struct tracker *tracker, const struct vnf_flow_key *key,
 			   uint64_t time_ns, uint64_t kernel_id);
-void tracker_inspect(struct tracker *tracker, struct flow *flow, const uint8_t *ip, size_t bytes,
-		     uint64_t time_ns);
-void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end);
+void tracker_take(struct tracker *tracker, struct flow *flow, struct arrival *arrival);
+/* `last` has the kernel's final counts, or is NULL. */
+void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end,
+		 const struct vnf_flow *last);
 
 /* Refreshes up to `budget` flows, those that have waited longest, and ends any that are over. */
 void tracker_age(struct tracker *tracker, uint64_t now_ns, size_t budget);
+/* Until then, ageing also ends the flows that were never answered. */
+void tracker_make_room(struct tracker *tracker, uint64_t until_ns);
 void tracker_end_all(struct tracker *tracker);
+/* Ends only what the kernel does not keep for the next process. */
+void tracker_leave(struct tracker *tracker);
 
-/* Changes the rules and the timeouts, for existing flows too. The old config may go afterwards. */
-void tracker_reconfigure(struct tracker *tracker, const struct config *config);
+typedef void tracker_flow_fn(void *context, struct flow *flow);
 
-/* Adds this tracker's counts. With `active`, also rates, and the flows that await a verdict. */
-void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top,
-		    bool active);
+/*
+ * A walk visits once each flow that lasts from its start to its end, and each DNS name of those.
+ * The tracker may do any other work between two steps. A step returns false at the end.
+ */
+void tracker_start_walk(struct tracker *tracker);
+bool tracker_step_walk(struct tracker *tracker, size_t budget, tracker_flow_fn *fn, void *context);
+
+/* Changes the config for new flows. The old one must last until a walk has rejudged the rest. */
+void tracker_reconfigure(struct tracker *tracker, const struct config *config, uint64_t now_ns);
+tracker_flow_fn tracker_rejudge; /* its context is the tracker */
+
+const struct config *tracker_get_config(const struct tracker *tracker);
 const struct tracker_stats *tracker_get_stats(const struct tracker *tracker);
+void tracker_add_stats(const struct tracker *tracker, struct tracker_stats *stats);
+/* Adds both its counters and its sums. */
+void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top, bool active);
+/* The sums of flows that have their verdict. */
+const struct top *tracker_get_top(const struct tracker *tracker);
+/* What those lack of a flow that goes on, and its rates. */
+struct top_sum tracker_active_sum(const struct flow *flow);
 
 /* Whether a flow of this kind has been quiet for too long. */
 bool tracker_times_out(const struct config *config, uint8_t ip_proto, bool closed, uint64_t last_ns,

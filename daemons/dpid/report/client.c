@@ -10,7 +10,6 @@
 #include "report/counters.h"
 
 #define DEFAULT_LINES 20
-#define FRAME_LINES 8 /* of top's screen, besides its rows */
 
 #define DPID(options) \
 	(&(struct client){ "dpid", NULL, (options)->config, (options)->control, (options)->json })
@@ -29,9 +28,10 @@ static int print_status(const json_t *status)
 	json_array_foreach(json_object_get(status, "interfaces"), i, name)
 		text_append(names, sizeof(names), "%s%s", i ? ", " : "", json_string_value(name));
 	text_make_printable(names);
-	printf("interfaces: %s\nworkers: %" PRIu64 "\nrules: %" PRIu64 "\nhold: %s\n\n", names,
+	printf("interfaces: %s\nworkers: %" PRIu64 "\nrules: %" PRIu64 "\nhold: %s\noverload: %s\n\n", names,
 	       json_get_uint(status, "workers"), json_get_uint(status, "rules"),
-	       json_get_bool(status, "hold") ? "yes" : "no");
+	       json_get_bool(status, "hold") ? "yes" : "no",
+	       json_string_value(json_object_get(status, "overload")) ?: "pass");
 	return counters_print(status);
 }
 
@@ -60,21 +60,27 @@ static void print_top(const json_t *top)
 	print_table(top, "protocols", "PROTOCOL");
 	print_table(top, "hosts", "HOST");
 	print_table(top, "names", "HOST NAME");
+	if (json_object_get(top, "subscribers")) {
+		putchar('\n');
+		fields_print(subscribers_fields, json_object_get(top, "subscribers"), stdout);
+	}
 }
 
-static uint64_t lines_that_fit(void)
+static uint64_t lines_that_fit(int tables)
 {
 	struct winsize size;
 
 	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 || !size.ws_row)
 		return DEFAULT_LINES;
-	return MAX(size.ws_row - FRAME_LINES, TOP_KINDS) / TOP_KINDS;
+	/* Two lines are not a table's, and each table has two besides its rows. */
+	return MAX((size.ws_row - 2) / tables - 2, 1);
 }
 
 int command_top(struct options *options, UNUSED char **arguments)
 {
 	bool screen = !options->once && !options->json && isatty(STDOUT_FILENO);
 	uint64_t lines = screen ? 0 : DEFAULT_LINES;
+	int tables = TOP_KINDS + 1;
 	struct error error;
 
 	if (options->lines &&
@@ -84,7 +90,7 @@ int command_top(struct options *options, UNUSED char **arguments)
 		uint64_t asked_ns = units_now_ns();
 		json_auto_t *top = client_ask(DPID(options),
 					      json_pack("{s:s, s:I}", "command", "top", "lines",
-							(json_int_t)(lines ?: lines_that_fit())));
+							(json_int_t)(lines ?: lines_that_fit(tables))));
 
 		if (!top)
 			return EXIT_FAILURE;
@@ -93,6 +99,7 @@ int command_top(struct options *options, UNUSED char **arguments)
 		if (screen)
 			fputs("\033[H\033[J", stdout);
 		print_top(top);
+		tables = TOP_KINDS + (json_object_get(top, "subscribers") != NULL);
 		if (!screen || fflush(stdout))
 			return EXIT_SUCCESS;
 		/* With very many flows, asking is work for the daemon: ask less often. */

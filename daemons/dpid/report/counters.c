@@ -31,12 +31,15 @@ const struct field counters_fields[] = {
 	{ "unheld_packets", "unheld_packets_total",
 	  "Packets that were only copied, since a worker was behind.", AT(packets.refused),
 	  .column = "not held" },
+	{ "overload_packets", "overload_packets_total",
+	  "Packets dropped unread, since there was no room for them to wait.", AT(packets.shed),
+	  .column = "dropped unread" },
 	{ "lost_copies", "lost_copies_total", "Copies that found the buffer full.",
 	  AT(packets.lost), .column = "copies lost" },
 	{ "overflow_packets", "overflow_packets_total",
-	  "Packets that passed unread at the flow limit.", AT(packets.overflow),
+	  "Packets of new flows that met the flow limit.", AT(packets.overflow),
 	  .column = "past the flow limit" },
-	{ "evicted_flows", "evicted_flows_total", "Flows of a file ended early at the flow limit.",
+	{ "evicted_flows", "evicted_flows_total", "Flows ended early at the flow limit.",
 	  AT(flows.evicted_flows), .column = "flows ended early at the flow limit" },
 	{ "lost_records", "lost_records_total", "Records that standard output did not take.",
 	  AT(lost_records), .column = "records lost" },
@@ -54,6 +57,7 @@ json_t *counters_json(struct counters *counters, const struct output *output, co
 	json_t *object = json_object();
 
 	counters->packets.overflow += counters->flows.overflow_packets;
+	counters->packets.dropped -= MIN(counters->packets.shed, counters->packets.dropped);
 	counters->lost_records = output->writer.lost_lines;
 	counters->ipfix_records = output->ipfix_stats.records;
 	counters->ipfix_errors = output->ipfix_stats.failed_messages;

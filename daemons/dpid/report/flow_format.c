@@ -7,7 +7,7 @@
 
 /* CSV's columns are in this order: add only at the end. */
 #define FIELDS(F)                                                                          \
-	F(event, json_string(record->end == FLOW_ACTIVE ? "verdict" : "end"))              \
+	F(event, json_string(event_name(record)))              \
 	F(src_ip, address_json(flow->key.src))                                             \
 	F(src_port, json_integer(flow->key.src_port))                                      \
 	F(dst_ip, address_json(flow->key.dst))                                             \
@@ -34,7 +34,10 @@
 	F(rule, json_text(flow->rule ? flow->rule->name : NULL))                           \
 	F(action, json_text(flow->rule ? flow->rule->action : NULL))                       \
 	F(interface, json_text(record->interface))                                         \
-	F(end_reason, json_text(end_names[record->end]))
+	F(end_reason, json_text(end_names[record->end])) \
+	F(ja4, verdict->ja4.head[0] ? json_text(ja4_text(&verdict->ja4).text) : NULL) \
+	F(quic_version, quic_version_json(verdict->quic_version)) \
+	F(leaked_packets, record->live ? json_integer(flow_leaked(flow)) : NULL)
 
 static const char *const end_names[] = {
 	[FLOW_IDLE] = "idle",
@@ -42,6 +45,18 @@ static const char *const end_names[] = {
 	[FLOW_STOPPED] = "stopped",
 	[FLOW_EVICTED] = "evicted",
 };
+
+static const char *event_name(const struct flow_record *record)
+{
+	if (record->end != FLOW_ACTIVE)
+		return "end";
+	return record->update ? "update" : "verdict";
+}
+
+static json_t *quic_version_json(uint32_t version)
+{
+	return version ? json_text(quic_version_text(version).text) : json_null();
+}
 
 static json_t *address_json(const uint8_t *raw)
 {

@@ -6,10 +6,12 @@
 
 struct flow_record {
 	const struct flow *flow;
-	enum flow_end end; /* FLOW_ACTIVE for the event at the verdict */
+	enum flow_end end; /* FLOW_ACTIVE for the event at the verdict, and for an update */
 	const struct inspector *names;
 	int64_t epoch_ns;      /* what makes the flow's times wall-clock times */
 	const char *interface; /* or NULL */
+	bool update;
+	bool live;
 };
 
 /* Threads may share `out`: their lines do not mix. */

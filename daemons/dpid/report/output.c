@@ -7,6 +7,9 @@
 
 #include "common/config/units.h"
 
+#define CLOCK_TICK_NS (10 * NS_PER_MS) /* how far a live flow's last_ns may lag */
+#define JITTER_NS (100 * NS_PER_MS)
+
 static ssize_t pass_to_writer(void *writer, const char *text, size_t bytes)
 {
 	for (size_t at = 0, length; at < bytes; at += length) {
@@ -60,7 +63,7 @@ void output_close(struct output *output)
 static struct flow_record record_of(const struct output *output, const struct flow *flow,
 				    enum flow_end end)
 {
-	struct flow_record record = { .flow = flow, .end = end, .names = output->names };
+	struct flow_record record = { .flow = flow, .end = end, .names = output->names, .live = output->live };
 	struct timespec now;
 
 	if (output->live) {
@@ -70,9 +73,9 @@ static struct flow_record record_of(const struct output *output, const struct fl
 	return record;
 }
 
-static void print(const struct output *output, const struct flow *flow, enum flow_end end)
+static void print(const struct output *output, struct flow_record record)
 {
-	struct flow_record record = record_of(output, flow, end);
+	const struct flow *flow = record.flow;
 	struct ifreq request = { .ifr_ifindex = flow->ifindex };
 
 	if (flow->ifindex && ioctl(output->socket, SIOCGIFNAME, &request) == 0)
@@ -86,29 +89,45 @@ static void print(const struct output *output, const struct flow *flow, enum flo
 void output_verdict(struct output *output, const struct flow *flow)
 {
 	if (output->events)
-		print(output, flow, FLOW_ACTIVE);
+		print(output, record_of(output, flow, FLOW_ACTIVE));
 }
 
-void output_progress(struct output *output, struct flow *flow, uint64_t now_ns)
+void output_update(struct output *output, struct flow *flow, uint64_t interval_ns, uint64_t now_ns)
+{
+	uint64_t since_ns = flow->updated_ns ?: flow->first_ns;
+	struct flow_record record;
+
+	/* Flows are looked at once a second, and a little jitter must not cost a whole turn. */
+	if (!interval_ns || flow->last_ns + CLOCK_TICK_NS <= flow->updated_ns ||
+	    now_ns + JITTER_NS < since_ns + interval_ns)
+		return;
+	record = record_of(output, flow, FLOW_ACTIVE);
+	record.update = true;
+	print(output, record);
+	flow->updated_ns = now_ns;
+}
+
+bool output_progress(struct output *output, struct flow *flow, uint64_t now_ns)
 {
 	uint64_t since_ns = flow->exported ? flow->exported->until_ns : flow->first_ns;
 	struct flow_export *exported;
 
 	if (!output->ipfix || flow->last_ns <= since_ns ||
 	    now_ns < since_ns + output->ipfix_interval_ns)
-		return;
+		return false;
 	exported = flow->exported ?: malloc(sizeof(*exported));
 	if (!exported)
-		return;
+		return false;
 	ipfix_add(output->ipfix, record_of(output, flow, FLOW_ACTIVE));
 	*exported = (struct flow_export){ flow->counts, flow->last_ns };
 	flow->exported = exported;
+	return true;
 }
 
 void output_end(struct output *output, const struct flow *flow, enum flow_end end)
 {
 	if (output->format != OUTPUT_SUMMARY)
-		print(output, flow, end);
+		print(output, record_of(output, flow, end));
 	if (output->ipfix)
 		ipfix_add(output->ipfix, record_of(output, flow, end));
 }

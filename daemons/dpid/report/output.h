@@ -25,8 +25,10 @@ int output_open(struct output *output, const struct config *config, const struct
 void output_close(struct output *output);
 
 void output_verdict(struct output *output, const struct flow *flow);
-/* Exports a long flow's progress, if that is due. */
-void output_progress(struct output *output, struct flow *flow, uint64_t now_ns);
+/* Writes an "update" record, if one is due and the flow has gone on. An interval of 0 is off. */
+void output_update(struct output *output, struct flow *flow, uint64_t interval_ns, uint64_t now_ns);
+/* Exports a long flow's progress, if that is due, and then returns true. */
+bool output_progress(struct output *output, struct flow *flow, uint64_t now_ns);
 void output_end(struct output *output, const struct flow *flow, enum flow_end end);
 
 /* Fails while stdout cannot be written. */

@@ -130,7 +130,7 @@ INLINE enum fate on_hit(void *ctx, bool xdp, struct visit *visit, struct vnf_pip
 			struct pipeline_flow *flow)
 {
 	count_in_flow(ctx, xdp, visit, flow);
-	note_interfaces(ctx, visit, flow);
+	note_interfaces(ctx, xdp, visit, flow);
 	if (visit->seen || visit->returning ||
 	    !(option(VNF_PIPELINE_CLONE_ALL) ||
 	      flow->rule.actions & (VNF_ACTION_KEEP_COPYING | VNF_ACTION_CLONE)))

@@ -176,11 +176,11 @@ INLINE void count_in_flow(void *ctx, bool xdp, struct visit *visit, struct pipel
 		count_wire(visit, flow, gso_size);
 }
 
-INLINE void note_interfaces(void *ctx, const struct visit *visit, struct pipeline_flow *flow)
+INLINE void note_interfaces(void *ctx, bool xdp, const struct visit *visit, struct pipeline_flow *flow)
 {
 	__u8 side = visit->note.side & 1;
 
-	if (visit->note.hook != VNF_HOOK_EGRESS) {
+	if (xdp || visit->note.hook != VNF_HOOK_EGRESS) {
 		if (!flow->in_ifindex[side])
 			flow->in_ifindex[side] = visit->ifindex;
 	} else if (!flow->out_ifindex[side]) {

@@ -103,6 +103,21 @@ START_TEST(a_protocol_names_either_part_or_both)
 }
 END_TEST
 
+START_TEST(a_drop_waits_for_no_other_drop)
+{
+	ck_assert(load("[rule name]\nhost = a.test\naction = drop\n"
+		       "[rule udp]\nip_proto = UDP, 1\naction = drop\n"
+		       "[rule two]\nip_proto = tcp\nport = 2\naction = reject\n"
+		       "[rule rest]\naction = dscp 46, mark 0x1/0xf\n"));
+	ck_assert_str_eq(BY_VERDICT(STAGE_UNKNOWN, NULL, NULL, NULL), "two");
+	ck_assert_str_eq(BY_VERDICT(STAGE_NAMED, NULL, "TLS", "a.test"), "name");
+	ck_assert_str_eq(match("10.0.0.1:1", "10.0.0.2:3", (struct verdict){ 0 }), "none");
+	ck_assert_str_eq(match("10.0.0.1:1", "10.0.0.2:3", (struct verdict){ .stage = STAGE_FINAL }), "rest");
+}
+END_TEST
+
+#define LONG "a123456789b123456789c123456789d123456789e123456789f123456789abc."
+
 static const struct {
 	const char *text, *error;
 } bad[] = {
@@ -120,9 +135,15 @@ static const struct {
 	{ "[rule a]\nhost = http://a.b/\naction = drop", "not a host name" },
 	{ "[rule a]\nhost = a.test:443\naction = drop", "give the port as" },
 	{ "[rule a]\nhost = b\u00fccher.test\naction = drop", "xn--" },
-	{ "[rule a]\nhost = a123456789b123456789c123456789d123456789."
-	  "e123456789f123456789g123456789h123.test\naction = drop",
-	  "last 79 bytes" },
+	{ "[rule a]\nhost = " LONG LONG LONG LONG "\naction = drop", "at most 255 bytes" },
+	{ "[rule a]\naction = drop, mark 1", "no other action" },
+	{ "[rule a]\naction = pass, reject", "no other action" },
+	{ "[rule a]\naction = dscp 1, dscp 2", "dscp is given twice" },
+	{ "[rule a]\naction = ,", "f:2: action: expected" },
+	{ "[rule a]\nip_proto = 256\naction = drop", "f:2: ip_proto" },
+	{ "[rule a]\nip_proto = quic\naction = drop", "udp" },
+	{ "[rule a]\nip_proto = icmp\nport = 1\naction = drop", "port goes only with" },
+	{ "[dpid]\nlocal = 10.0.0.0/33", "f:2: local" },
 	{ "[rule a]\nprotocol = SSH.\naction = drop", "did you mean \"SSH\"?" },
 	{ "[rule a]\nsrc = 10.0.0.1\ndst = fd00::1\naction = drop", "no address family in common" },
 	{ "[rule a]\naction = drop\n[rule a]\naction = pass", "already on line 1" },
@@ -147,6 +168,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, addresses_and_ports_need_no_verdict);
 	tcase_add_test(tests, a_later_rule_waits_for_an_earlier_one);
 	tcase_add_test(tests, a_protocol_names_either_part_or_both);
+	tcase_add_test(tests, a_drop_waits_for_no_other_drop);
 	tcase_add_loop_test(tests, errors_name_the_place_and_the_cause, 0, ARRAY_SIZE(bad));
 	suite_add_tcase(suite, tests);
 	return suite;

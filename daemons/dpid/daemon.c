@@ -56,14 +56,18 @@ static int reload(void *context, struct error *error)
 	if (privsep_call(&dpid->privsep, PRIVSEP_READ, &text, error) < 0)
 		return -EIO;
 	config = config_parse(dpid->options, text, error);
-	if (!config || (config_domains_path(config) && privsep_call(&dpid->privsep, PRIVSEP_READ_DOMAINS, &domains, error) < 0) || config_compile(config, path, domains, dpid->inspectors[0], error) < 0)
+	if (!config ||
+	    (config_domains_path(config) &&
+	     privsep_call(&dpid->privsep, PRIVSEP_READ_DOMAINS, &domains, error) < 0) ||
+	    config_compile(config, path, domains, dpid->inspectors[0], error) < 0)
 		return -EINVAL;
 	fixed = config_fixed_change(dpid->config, config);
 	if (fixed)
 		return daemon_needs_restart(fixed, error);
 	if (!config->interfaces.count)
 		return error_set(error, EINVAL, "%s names no interfaces", path);
-	if (datapath_check(&dpid->datapath, config, error) < 0 || open_sockets(dpid, config, error) < 0)
+	if (datapath_check(&dpid->datapath, config, error) < 0 ||
+	    open_sockets(dpid, config, error) < 0)
 		return -EINVAL;
 	/* The keeper takes no names from us, so for new ones it parses the text too. */
 	if (memcmp(&config->interfaces, &dpid->config->interfaces, sizeof(config->interfaces)) !=
@@ -115,14 +119,16 @@ static void watch_pipeline(struct dpid *dpid)
 	bool overflow = stats.overflow != dpid->at_tick.overflow;
 	bool shed = stats.shed != dpid->at_tick.shed, strict = config_is_strict(dpid->config);
 
-	if ((overflow || shed || stats.lost != dpid->at_tick.lost) && now_ns >= dpid->quiet_until_ns) {
+	if ((overflow || shed || stats.lost != dpid->at_tick.lost) &&
+	    now_ns >= dpid->quiet_until_ns) {
 		dpid->quiet_until_ns = now_ns + WARNING_INTERVAL_NS;
 		if (overflow)
 			log_warning(
 				"overflow: at the limit of %u flows, new ones %s; raise max_flows",
 				dpid->config->max_flows, strict ? "are dropped" : "pass unread");
 		else if (shed)
-			log_warning("packets were dropped unread, since a worker was behind; raise workers or buffer_mib");
+			log_warning(
+				"packets were dropped unread, since a worker was behind; raise workers or buffer_mib");
 		else
 			log_warning(
 				"copies were lost, since a worker was behind; raise workers or buffer_mib");
@@ -227,8 +233,11 @@ static int start(void *context, struct daemon *daemon, struct error *error)
 		return error_no_memory(error);
 	if (config_prepare(config, dpid->options->config, dpid->inspectors, dpid->worker_count,
 			   error) < 0 ||
-	    privilege_require(needed, error) < 0 || datapath_load(&dpid->datapath, config, dpid->worker_count, dpid->options->config, error) < 0 ||
-	    privsep_start(&dpid->privsep, dpid->datapath.pipeline, dpid->options, config, error) < 0 ||
+	    privilege_require(needed, error) < 0 ||
+	    datapath_load(&dpid->datapath, config, dpid->worker_count, dpid->options->config,
+			  error) < 0 ||
+	    privsep_start(&dpid->privsep, dpid->datapath.pipeline, dpid->options, config, error) <
+		    0 ||
 	    open_sockets(dpid, config, error) < 0 ||
 	    (daemon_control_path(daemon) &&
 	     privsep_call(&dpid->privsep, PRIVSEP_OWN_CONTROL, NULL, error) < 0) ||
@@ -257,7 +266,8 @@ static void detach(struct dpid *dpid, enum daemon_end end)
 {
 	struct error ignored; /* the keeper has died, and the daemon has said so */
 
-	if (!dpid->privsep.stream || end == DAEMON_RESTARTING || (end == DAEMON_NOT_STARTED && dpid->datapath.resumed))
+	if (!dpid->privsep.stream || end == DAEMON_RESTARTING ||
+	    (end == DAEMON_NOT_STARTED && dpid->datapath.resumed))
 		return;
 	each_worker(dpid, worker_expect_detach);
 	privsep_call(&dpid->privsep, PRIVSEP_DETACH, NULL, &ignored);
@@ -310,9 +320,10 @@ static int stop(void *context, enum daemon_end end, struct error *error)
 int dpid_run(const struct options *options, struct config *config)
 {
 	static const struct daemon_command commands[] = { { "top", control_top }, {} };
-	static const struct daemon_type type = {
-		"dpid", start, reload, stop, control_status, counters_fields, control_collect, .commands = commands
-	};
+	static const struct daemon_type type = { "dpid",	  start,
+						 reload,	  stop,
+						 control_status,  counters_fields,
+						 control_collect, .commands = commands };
 
 	return daemon_run(&type, &(struct dpid){ .options = options, .config = config });
 }

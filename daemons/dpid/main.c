@@ -83,11 +83,13 @@ static int list_categories(struct options *options, UNUSED char **arguments)
 
 static const struct cli_command commands[] = {
 	{ "",
-	  .options = "interface read config json csv events ipfix metrics control user protocols "
-		     "categories domains workers max-flows no-bypass no-expiry ignore-vlan inner-tunnels",
+	  .options =
+		  "interface read config json csv events ipfix metrics control user protocols "
+		  "categories domains workers max-flows no-bypass no-expiry ignore-vlan inner-tunnels",
 	  .help = "classify the traffic of interfaces, or of a capture file", .run = run },
 	{ "top", .options = "config control json once lines",
-	  .help = "show a running dpid's traffic by protocol, host and subscriber", .run = command_top },
+	  .help = "show a running dpid's traffic by protocol, host and subscriber",
+	  .run = command_top },
 	{ "status", .options = "config control json", .help = "show a running dpid's counters",
 	  .run = command_status },
 	{ "reload", .options = "config control", .help = "have a running dpid read its file again",
@@ -118,7 +120,8 @@ static const struct cli_option flags[] = {
 	{ "user", 0, "USER", "who root becomes (vnfkit-dpid, or else nobody)", CLI_FIELD(user) },
 	{ "protocols", 0, "FILE", "load nDPI's file of custom protocols", CLI_FIELD(protocols) },
 	{ "categories", 0, "FILE", "load nDPI's file of custom categories", CLI_FIELD(categories) },
-	{ "domains", 0, "FILE", "add to the list of applications' domains; none drops it", CLI_FIELD(domains) },
+	{ "domains", 0, "FILE", "add to the list of applications' domains; none drops it",
+	  CLI_FIELD(domains) },
 	{ "workers", 0, "N", "threads that inspect (one for each core, up to 16)",
 	  CLI_FIELD(workers) },
 	{ "max-flows", 0, "N", "the most flows to keep at once (1048576)", CLI_FIELD(max_flows) },

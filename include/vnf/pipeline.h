@@ -108,8 +108,8 @@ enum vnf_hold {
 	VNF_HOLD_NEVER,
 	VNF_HOLD_FRAGMENTS, /* only those that come before the first of their datagram */
 	/*
-	 * All, and with no limit on a tracked flow's copies. A packet that finds no room in its ring
-	 * or in the table is dropped, also at egress. A queue that nobody has dispatched for
+	 * All, and with no limit on a tracked flow's copies. A packet that finds no room in its
+	 * ring or in the table is dropped, also at egress. A queue that nobody has dispatched for
 	 * VNF_PIPELINE_PATIENCE_NS falls back to VNF_HOLD_IF_READY.
 	 */
 	VNF_HOLD_ALWAYS,

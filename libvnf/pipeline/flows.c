@@ -57,7 +57,8 @@ struct vnf_flow_key pipeline_public_key(const struct packet_tuple *sorted, bool 
 	return key;
 }
 
-struct vnf_flow pipeline_public_flow(const struct vnf_pipeline *pipeline, const struct packet_tuple *key,
+struct vnf_flow pipeline_public_flow(const struct vnf_pipeline *pipeline,
+				     const struct packet_tuple *key,
 				     const struct pipeline_flow *flow)
 {
 	bool closed = flow->reset || (flow->finished[0] && flow->finished[1]);
@@ -189,8 +190,8 @@ int vnf_pipeline_set(struct vnf_pipeline *pipeline, const struct vnf_flow_key *k
 	return err == -E2BIG ? -ENOSPC : err;
 }
 
-static int give_flow(const struct vnf_pipeline *pipeline, const struct packet_tuple *key, const struct pipeline_flow *flow,
-		     struct vnf_flow *out)
+static int give_flow(const struct vnf_pipeline *pipeline, const struct packet_tuple *key,
+		     const struct pipeline_flow *flow, struct vnf_flow *out)
 {
 	struct vnf_flow known = pipeline_public_flow(pipeline, key, flow);
 
@@ -243,7 +244,8 @@ static void visit_entry(void *context, const void *key, const void *value)
 int vnf_pipeline_walk(struct vnf_pipeline *pipeline, vnf_flow_fn *fn, void *context)
 {
 	return batch_walk(pipeline->flows_fd, sizeof(struct packet_tuple),
-			  sizeof(struct pipeline_flow), visit_entry, &(struct walk){ pipeline, fn, context });
+			  sizeof(struct pipeline_flow), visit_entry,
+			  &(struct walk){ pipeline, fn, context });
 }
 
 struct expiry {
@@ -275,7 +277,9 @@ static void expire_flow(void *context, const struct vnf_flow *flow)
 int vnf_pipeline_expire(struct vnf_pipeline *pipeline, uint64_t idle_ns, uint64_t closed_ns,
 			vnf_flow_fn *fn, void *context)
 {
-	struct expiry expiry = { pipeline, vnf_now_ns(), idle_ns, closed_ns, { pipeline, fn, context } };
+	struct expiry expiry = {
+		pipeline, vnf_now_ns(), idle_ns, closed_ns, { pipeline, fn, context }
+	};
 
 	return vnf_pipeline_walk(pipeline, expire_flow, &expiry);
 }

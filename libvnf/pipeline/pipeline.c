@@ -79,7 +79,8 @@ static int load_tables(struct pipeline_bpf *bpf, const struct predecessor *earli
 }
 
 /* A process that never gets as far as to dispatch must not renew the patience. */
-static void start_globals(struct pipeline_globals *globals, const struct pipeline_settings *settings,
+static void start_globals(struct pipeline_globals *globals,
+			  const struct pipeline_settings *settings,
 			  const struct predecessor *earlier)
 {
 	uint64_t served_ns = earlier ? earlier->globals.queues[0].served_ns : vnf_now_ns();
@@ -97,9 +98,10 @@ static int bind_labels(const struct pipeline_bpf *bpf)
 	struct bpf_program *program;
 	int err = 0;
 
-	bpf_object__for_each_program(program, bpf->obj)
-		err = err ?: bpf_prog_bind_map(bpf_program__fd(program),
-					       bpf_map__fd(bpf->maps.vnf_labels), NULL);
+	bpf_object__for_each_program(program, bpf->obj) err =
+		err
+			?: bpf_prog_bind_map(bpf_program__fd(program),
+					     bpf_map__fd(bpf->maps.vnf_labels), NULL);
 	return err;
 }
 
@@ -133,7 +135,10 @@ static int load(struct vnf_pipeline *pipeline, const struct predecessor *earlier
 	bpf_map__set_max_entries(bpf->maps.vnf_flows, options->max_flows);
 	bpf_map__set_max_entries(bpf->maps.vnf_edits,
 				 options->max_flows < MAX_EDITS ? options->max_flows : MAX_EDITS);
-	bpf_map__set_max_entries(bpf->maps.vnf_labels, options->flags & VNF_PIPELINE_LABELS ? LABEL_PARTS_PER_FLOW * options->max_flows : 1);
+	bpf_map__set_max_entries(bpf->maps.vnf_labels,
+				 options->flags & VNF_PIPELINE_LABELS
+					 ? LABEL_PARTS_PER_FLOW * options->max_flows
+					 : 1);
 	bpf_map__set_max_entries(bpf->maps.vnf_wildcards, 2 * options->max_wildcards + 1);
 	bpf_map__set_max_entries(bpf->maps.vnf_prefixes, 2 * options->max_wildcards + 1);
 	bpf_map__set_inner_map_fd(bpf->maps.vnf_rings, model_fd);
@@ -206,7 +211,8 @@ static int add_queue(struct vnf_pipeline *pipeline, uint32_t queue,
 	return err;
 }
 
-static int set_up(struct vnf_pipeline *pipeline, const struct vnf_pipeline_options *options, const struct predecessor *earlier)
+static int set_up(struct vnf_pipeline *pipeline, const struct vnf_pipeline_options *options,
+		  const struct predecessor *earlier)
 {
 	int err = sized_read(&pipeline->options, sizeof(pipeline->options), options,
 			     SIZE_THROUGH(struct vnf_pipeline_options, reserved));
@@ -222,7 +228,8 @@ static int set_up(struct vnf_pipeline *pipeline, const struct vnf_pipeline_optio
 	return vnf_injector_new(bpf_map__fd(pipeline->bpf->maps.upcall_tap), &pipeline->injector);
 }
 
-int pipeline_make(const struct vnf_pipeline_options *options, const struct predecessor *earlier, struct vnf_pipeline **out)
+int pipeline_make(const struct vnf_pipeline_options *options, const struct predecessor *earlier,
+		  struct vnf_pipeline **out)
 {
 	struct vnf_pipeline *pipeline = calloc(1, sizeof(*pipeline));
 	int err = pipeline ? set_up(pipeline, options, earlier) : -ENOMEM;
@@ -313,7 +320,8 @@ static void deliver(void *context, const struct vnf_packet *const *packets, size
 			continue;
 		}
 		if (note->event == VNF_EVENT_ENDED) {
-			flow = pipeline_public_flow(delivery->pipeline, &note->key, (const void *)packets[i]->data);
+			flow = pipeline_public_flow(delivery->pipeline, &note->key,
+						    (const void *)packets[i]->data);
 			event.flow = &flow;
 			event.flow_id = flow.id;
 		} else {
@@ -330,8 +338,9 @@ size_t vnf_pipeline_dispatch(struct vnf_pipeline *pipeline, uint32_t queue, size
 	if (queue >= pipeline->options.queues)
 		return 0;
 
-	struct delivery delivery = { pipeline, pipeline->injector, pipeline->listeners[queue], fn, context,
-				     0 };
+	struct delivery delivery = {
+		pipeline, pipeline->injector, pipeline->listeners[queue], fn, context, 0
+	};
 	struct pipeline_queue *state = &pipeline->globals->queues[queue];
 
 	__atomic_store_n(&state->served_ns, vnf_now_ns(), __ATOMIC_RELAXED);
@@ -368,8 +377,9 @@ int vnf_pipeline_refuse(struct vnf_pipeline *pipeline, const struct vnf_event *e
 	if (event->type != VNF_EVENT_HANDED || !pipeline->injector ||
 	    (action != VNF_ACTION_DROP && action != VNF_ACTION_REJECT))
 		return -EINVAL;
-	return vnf_injector_send(pipeline->injector, event->packet,
-				 cookie_of(event) | (action == VNF_ACTION_DROP ? PIPELINE_DROP : PIPELINE_REJECT));
+	return vnf_injector_send(
+		pipeline->injector, event->packet,
+		cookie_of(event) | (action == VNF_ACTION_DROP ? PIPELINE_DROP : PIPELINE_REJECT));
 }
 
 int vnf_pipeline_get_stats(const struct vnf_pipeline *pipeline, struct vnf_pipeline_stats *out)

@@ -96,7 +96,8 @@ int vnf_pipeline_resume(const struct vnf_pipeline_options *given, const char *co
 {
 	static const char *const names[] = { "vnf_flows", "vnf_edits", "vnf_labels", "vnf_rings" };
 	struct predecessor earlier;
-	int *fds[] = { &earlier.flows_fd, &earlier.edits_fd, &earlier.labels_fd, &earlier.rings_fd };
+	int *fds[] = { &earlier.flows_fd, &earlier.edits_fd, &earlier.labels_fd,
+		       &earlier.rings_fd };
 	struct vnf_pipeline_options options;
 	uint64_t now_ns = vnf_now_ns();
 	uint32_t id;

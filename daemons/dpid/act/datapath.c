@@ -46,7 +46,8 @@ static struct vnf_action wildcard_action(const struct rule *rule, bool after_ver
 	return action;
 }
 
-static int set_wildcards(const struct datapath *datapath, const struct rule_list *rules, size_t room)
+static int set_wildcards(const struct datapath *datapath, const struct rule_list *rules,
+			 size_t room)
 {
 	CLEANUP(free) struct vnf_wildcard *wildcards = calloc(room + 1, sizeof(*wildcards));
 	CLEANUP(free) struct vnf_rule *matches = calloc(room + 1, sizeof(*matches));
@@ -61,7 +62,9 @@ static int set_wildcards(const struct datapath *datapath, const struct rule_list
 
 		actions[i] = wildcard_action(rule, after_verdict_drop);
 		after_verdict_drop |= !is_for_kernel(rule);
-		for (size_t number = 0; is_for_kernel(rule) && number < rule_entry_count(rule) && count < room; number++) {
+		for (size_t number = 0;
+		     is_for_kernel(rule) && number < rule_entry_count(rule) && count < room;
+		     number++) {
 			matches[count] = (struct vnf_rule)VNF_RULE_INIT;
 			wildcards[count] = (struct vnf_wildcard){ &matches[count], &actions[i] };
 			count += rule_make_entry(rule, number, &matches[count]);
@@ -85,20 +88,27 @@ void datapath_apply(const struct datapath *datapath, const struct config *config
 	if (datapath->can_hold)
 		vnf_pipeline_set_hold(datapath->pipeline, hold_of(config));
 	if (datapath->max_wildcards)
-		result = set_wildcards(datapath, &config->rules, MIN(needed, datapath->max_wildcards));
+		result = set_wildcards(datapath, &config->rules,
+				       MIN(needed, datapath->max_wildcards));
 	if (result < 0) {
 		vnf_pipeline_set_wildcards(datapath->pipeline, NULL, 0);
-		log_warning("cannot give the kernel the rules on addresses and ports (%s), so the workers decide them", strerror(-result));
+		log_warning(
+			"cannot give the kernel the rules on addresses and ports (%s), so the workers decide them",
+			strerror(-result));
 	} else if (needed > datapath->max_wildcards) {
-		log_warning("the kernel has room for %zu of %zu combinations of addresses and ports; until a restart, the workers decide the rest",
-			    datapath->max_wildcards, needed);
+		log_warning(
+			"the kernel has room for %zu of %zu combinations of addresses and ports; until a restart, the workers decide the rest",
+			datapath->max_wildcards, needed);
 	}
 }
 
-int datapath_check(const struct datapath *datapath, const struct config *config, struct error *error)
+int datapath_check(const struct datapath *datapath, const struct config *config,
+		   struct error *error)
 {
 	if (config_holds(config) && !datapath->can_hold)
-		return error_set(error, ENODEV, "holding packets for drop rules needs /dev/net/tun at the start (or set \"hold = no\")");
+		return error_set(
+			error, ENODEV,
+			"holding packets for drop rules needs /dev/net/tun at the start (or set \"hold = no\")");
 	return 0;
 }
 
@@ -118,15 +128,18 @@ static bool resume(struct datapath *datapath, const struct vnf_pipeline_options 
 
 	for (size_t i = 0; i < interfaces->count; i++)
 		names[i] = interfaces->names[i];
-	while ((result = vnf_pipeline_resume(options, names, interfaces->count, &datapath->pipeline)) == -EBUSY &&
+	while ((result = vnf_pipeline_resume(options, names, interfaces->count,
+					     &datapath->pipeline)) == -EBUSY &&
 	       units_now_ns() < deadline_ns)
 		usleep(20000);
 	if (result == -EPERM)
 		log_warning("cannot take over the flows of the last dpid without CAP_SYS_ADMIN");
 	else if (result == -EPROTO)
-		log_warning("cannot take over the flows of the last dpid, which was of another release");
+		log_warning(
+			"cannot take over the flows of the last dpid, which was of another release");
 	else if (result < 0 && result != -ENOENT && result != -EBUSY)
-		log_warning("cannot take over the flows of the last dpid: %s", vnf_strerror(result));
+		log_warning("cannot take over the flows of the last dpid: %s",
+			    vnf_strerror(result));
 	return result == 0;
 }
 
@@ -163,7 +176,9 @@ int datapath_load(struct datapath *datapath, const struct config *config, uint32
 	datapath->resumed = resume(datapath, &options, &config->interfaces);
 	result = datapath->resumed ? 0 : vnf_pipeline_new(&options, &datapath->pipeline);
 	if (result < 0)
-		return error_set(error, result, "cannot load the eBPF program, which needs Linux 6.1: %s", vnf_strerror(result));
+		return error_set(error, result,
+				 "cannot load the eBPF program, which needs Linux 6.1: %s",
+				 vnf_strerror(result));
 	datapath_apply(datapath, config);
 	return 0;
 }

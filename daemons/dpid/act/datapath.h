@@ -15,6 +15,7 @@ struct datapath {
 int datapath_load(struct datapath *datapath, const struct config *config, uint32_t queues,
 		  bool reloads, struct error *error);
 /* Fails if it could not enforce this config. */
-int datapath_check(const struct datapath *datapath, const struct config *config, struct error *error);
+int datapath_check(const struct datapath *datapath, const struct config *config,
+		   struct error *error);
 /* Sets the holding, and the rules on addresses and ports. */
 void datapath_apply(const struct datapath *datapath, const struct config *config);

@@ -31,7 +31,8 @@ static void warn_of_xdp(const char *name)
 
 static int attach(const struct interfaces *interfaces, const char *name, struct error *error)
 {
-	int result = vnf_pipeline_attach(interfaces->pipeline, name, VNF_HOOK_INGRESS | VNF_HOOK_EGRESS);
+	int result =
+		vnf_pipeline_attach(interfaces->pipeline, name, VNF_HOOK_INGRESS | VNF_HOOK_EGRESS);
 
 	if (result >= 0)
 		warn_of_xdp(name);

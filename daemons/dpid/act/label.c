@@ -66,7 +66,8 @@ size_t label_write(const struct flow *flow, const struct inspector *names,
 		.has_ja3s = verdict->has_ja3s,
 		.has_ja4 = verdict->ja4.head[0] != 0,
 		.has_export = flow->exported != NULL,
-		.has_dns = flow->dns && (flow->dns->given.packets[0] || flow->dns->given.packets[1]),
+		.has_dns =
+			flow->dns && (flow->dns->given.packets[0] || flow->dns->given.packets[1]),
 	};
 	uint8_t *at = mempcpy(label, &head, sizeof(head));
 
@@ -105,10 +106,12 @@ static uint16_t category_id(const struct inspector *names, const char *wanted)
 static struct protocol protocol_of(const struct inspector *names, const char *master,
 				   const char *app)
 {
-	int master_id = inspector_protocol_id(names, master), app_id = inspector_protocol_id(names, app);
+	int master_id = inspector_protocol_id(names, master),
+	    app_id = inspector_protocol_id(names, app);
 
 	master_id = MAX(master_id, 0);
-	return app_id < 0 ? (struct protocol){ .app = master_id } : (struct protocol){ master_id, app_id };
+	return app_id < 0 ? (struct protocol){ .app = master_id }
+			  : (struct protocol){ master_id, app_id };
 }
 
 static struct verdict verdict_of(const struct head *head)

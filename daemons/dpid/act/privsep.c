@@ -76,7 +76,11 @@ static void run_child(struct child *child, int fd, const struct config *config)
 	while (start == 0 && TEMP_FAILURE_RETRY(read(fd, &request, 1)) == 1) {
 		int result = serve(child, request, &error);
 
-		reply(fd, result, request == PRIVSEP_READ ? child->text : request == PRIVSEP_READ_DOMAINS ? child->domains : "", &error);
+		reply(fd, result,
+		      request == PRIVSEP_READ		? child->text
+		      : request == PRIVSEP_READ_DOMAINS ? child->domains
+							: "",
+		      &error);
 	}
 	if (child->owns_control && lstat(control, &status) == 0 && S_ISSOCK(status.st_mode))
 		unlink(control);

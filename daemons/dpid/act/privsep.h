@@ -17,10 +17,10 @@ struct privsep {
 };
 
 enum privsep_request {
-	PRIVSEP_OWN_CONTROL, /* remove the control socket at the end */
-	PRIVSEP_REPAIR,	     /* put the hooks back in order */
-	PRIVSEP_READ,	     /* give the text of the config file */
-	PRIVSEP_MOVE,	     /* move to the interfaces of that text, or change nothing */
+	PRIVSEP_OWN_CONTROL,  /* remove the control socket at the end */
+	PRIVSEP_REPAIR,	      /* put the hooks back in order */
+	PRIVSEP_READ,	      /* give the text of the config file */
+	PRIVSEP_MOVE,	      /* move to the interfaces of that text, or change nothing */
 	PRIVSEP_READ_DOMAINS, /* give the list of domains that that text names */
 	PRIVSEP_DETACH,
 };

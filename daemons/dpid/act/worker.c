@@ -56,7 +56,8 @@ static bool read_flow(void *context, const struct flow *flow, struct vnf_flow *s
 {
 	const struct worker *worker = context;
 
-	return vnf_pipeline_get(worker->pipeline, &flow->key, state) == 0 && state->id == flow->kernel_id;
+	return vnf_pipeline_get(worker->pipeline, &flow->key, state) == 0 &&
+	       state->id == flow->kernel_id;
 }
 
 static bool remove_flow(void *context, const struct flow *flow, struct vnf_flow *state)
@@ -66,7 +67,8 @@ static bool remove_flow(void *context, const struct flow *flow, struct vnf_flow 
 	/* The whole table goes with the process. */
 	if (worker->detaching && !worker->running)
 		return read_flow(context, flow, state);
-	return vnf_pipeline_remove(worker->pipeline, &flow->key, state) == 0 && state->id == flow->kernel_id;
+	return vnf_pipeline_remove(worker->pipeline, &flow->key, state) == 0 &&
+	       state->id == flow->kernel_id;
 }
 
 static void save(void *context, const struct flow *flow)
@@ -82,7 +84,8 @@ static void restore(void *context, struct flow *flow)
 {
 	const struct worker *worker = context;
 	uint8_t label[VNF_PIPELINE_MAX_LABEL_BYTES];
-	int bytes = vnf_pipeline_get_label(worker->pipeline, &flow->key, flow->kernel_id, label, sizeof(label));
+	int bytes = vnf_pipeline_get_label(worker->pipeline, &flow->key, flow->kernel_id, label,
+					   sizeof(label));
 
 	if (bytes > 0)
 		label_read(flow, worker->output->names, label, bytes);
@@ -105,7 +108,8 @@ static uint32_t wire_bytes(const struct vnf_packet *packet)
 	return packet->bytes + (packet->vlan_tpid ? 4 : 0);
 }
 
-static void send_on(struct worker *worker, const struct vnf_event *event, const struct arrival *arrival)
+static void send_on(struct worker *worker, const struct vnf_event *event,
+		    const struct arrival *arrival)
 {
 	const struct vnf_packet *packet = event->packet;
 
@@ -286,7 +290,8 @@ struct worker *worker_start(struct vnf_pipeline *pipeline, uint32_t queue,
 		.tunnel_decoder = { DLT_RAW, setup->config->ignore_vlan, true },
 	};
 	with_kernel.kernel = &worker->kernel;
-	if (worker->copy && worker->stop_fd >= 0 && (worker->tracker = tracker_new(&with_kernel, error)) &&
+	if (worker->copy && worker->stop_fd >= 0 &&
+	    (worker->tracker = tracker_new(&with_kernel, error)) &&
 	    (errno = pthread_create(&worker->thread, NULL, run, worker)) == 0) {
 		pthread_setname_np(worker->thread, "dpid-worker");
 		return worker;

@@ -107,7 +107,8 @@ static const struct conf_key daemon_keys[] = {
 	{ "categories", parse_path, .offset = AT(categories) },
 	{ "domains", parse_domains, .offset = AT(domains) },
 	{ "local", parse_prefixes, AT(local), .repeats = true },
-	{ "update_interval", conf_duration, AT(update_interval_ns), .min = NS_PER_S, .max = DAY_NS },
+	{ "update_interval", conf_duration, AT(update_interval_ns), .min = NS_PER_S,
+	  .max = DAY_NS },
 	{ "tunnels", conf_keyword, AT(tunnels), KEYWORDS("outer", "inner") },
 	{ "ignore_vlan", conf_bool, .offset = AT(ignore_vlan) },
 	{ "bypass", conf_bool, .offset = AT(bypass) },
@@ -237,7 +238,8 @@ void config_free(struct config *config)
 
 const char *config_domains_path(const struct config *config)
 {
-	return config->domains && strcmp(config->domains, DOMAINS_NONE) != 0 ? config->domains : NULL;
+	return config->domains && strcmp(config->domains, DOMAINS_NONE) != 0 ? config->domains
+									     : NULL;
 }
 
 int config_compile(struct config *config, const char *path, const char *domains,
@@ -246,17 +248,21 @@ int config_compile(struct config *config, const char *path, const char *domains,
 	if (config->events && config->output == OUTPUT_SUMMARY)
 		return error_set(error, EINVAL, "events need JSON or CSV output: add --json");
 	if (config->update_interval_ns && config->output == OUTPUT_SUMMARY)
-		return error_set(error, EINVAL, "%s: update_interval needs \"output = json\" or csv", path);
+		return error_set(error, EINVAL,
+				 "%s: update_interval needs \"output = json\" or csv", path);
 	if (config->overload == OVERLOAD_DROP && config->hold == HOLD_NO)
-		return error_set(error, EINVAL, "%s: \"overload = drop\" needs holding, but \"hold = no\"", path);
+		return error_set(error, EINVAL,
+				 "%s: \"overload = drop\" needs holding, but \"hold = no\"", path);
 	config->domain_list = domains_new(inspector, config->domains, domains, error);
-	return config->domain_list ? rules_compile(&config->rules, inspector, path, error) : -EINVAL;
+	return config->domain_list ? rules_compile(&config->rules, inspector, path, error)
+				   : -EINVAL;
 }
 
 bool config_is_strict(const struct config *config)
 {
 	return config->overload == OVERLOAD_DROP ||
-	       (config->overload == OVERLOAD_AUTO && config->hold != HOLD_NO && config->rules.drops);
+	       (config->overload == OVERLOAD_AUTO && config->hold != HOLD_NO &&
+		config->rules.drops);
 }
 
 bool config_holds(const struct config *config)

@@ -99,7 +99,8 @@ int config_compile(struct config *config, const char *path, const char *domains,
 		   const struct inspector *inspector, struct error *error);
 /* NULL unless the user has a list of domains. */
 const char *config_domains_path(const struct config *config);
-/* Reads all those files, compiles the rules, and makes `count` inspectors for the caller to free. */
+/* Reads all those files, compiles the rules, and makes `count` inspectors for the caller to free.
+ */
 int config_prepare(struct config *config, const char *path, struct inspector **inspectors,
 		   size_t count, struct error *error);
 

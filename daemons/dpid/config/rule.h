@@ -42,7 +42,7 @@ struct rule {
 	size_t counts[RULE_KEYS];
 
 	const char *action; /* as records name it */
-	uint32_t flags;	    /* VNF_ACTION_DROP, with or without _REJECT; or any of _MARK and _DSCP */
+	uint32_t flags; /* VNF_ACTION_DROP, with or without _REJECT; or any of _MARK and _DSCP */
 	uint32_t mark, mark_mask;
 	uint8_t dscp;
 };

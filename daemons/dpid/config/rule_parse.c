@@ -48,12 +48,14 @@ int rule_parse_ports(char *text, struct vnf_port_range *ports, struct error *err
 
 static int parse_ip_proto(const char *text, uint8_t *ip_proto, struct error *error)
 {
-	static const char *const names[] = { "tcp", "udp", "icmp", "icmpv6", "gre", "esp", "sctp", NULL };
+	static const char *const names[] = { "tcp", "udp", "icmp", "icmpv6",
+					     "gre", "esp", "sctp", NULL };
 	static const uint8_t numbers[] = { IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP, IPPROTO_ICMPV6,
 					   IPPROTO_GRE, IPPROTO_ESP, IPPROTO_SCTP };
 	uint64_t number = 0;
-	int result = isalpha((unsigned char)*text) ? units_parse_keyword(text, names, error)
-						   : units_parse_uint(text, 0, UINT8_MAX, &number, error);
+	int result = isalpha((unsigned char)*text)
+			     ? units_parse_keyword(text, names, error)
+			     : units_parse_uint(text, 0, UINT8_MAX, &number, error);
 
 	if (result < 0)
 		return result;

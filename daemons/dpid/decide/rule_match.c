@@ -10,7 +10,8 @@
 
 #include "common/array.h"
 
-/* A classifier's rule is one source, destination, port and IP protocol; its id leads back to our rule. */
+/* A classifier's rule is one source, destination, port and IP protocol; its id leads back to our
+ * rule. */
 #define MAX_COMBINATIONS 1000000
 
 bool rule_asks_for_verdict(const struct rule *rule)
@@ -64,7 +65,8 @@ bool rule_make_entry(const struct rule *rule, size_t number, struct vnf_rule *en
 	size_t sources = rule->counts[RULE_SRC], destinations = rule->counts[RULE_DST];
 
 	if (rule->counts[RULE_IP_PROTO]) {
-		entry->protocol = rule->items[RULE_IP_PROTO][number % rule->counts[RULE_IP_PROTO]].ip_proto;
+		entry->protocol =
+			rule->items[RULE_IP_PROTO][number % rule->counts[RULE_IP_PROTO]].ip_proto;
 		number /= rule->counts[RULE_IP_PROTO];
 	}
 	if (rule->counts[RULE_PORT]) {

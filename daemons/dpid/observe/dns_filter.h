@@ -16,7 +16,7 @@ typedef bool dns_judge_fn(void *context, const struct dns_message *message);
 struct dns_reading {
 	dns_judge_fn *judge;
 	void *context;
-	uint8_t *blanked;      /* room for a copy of the payload, or NULL */
+	uint8_t *blanked;	/* room for a copy of the payload, or NULL */
 	uint16_t segment_bytes; /* of each datagram, if the packet stands for several; or 0 */
 	bool reply;
 

@@ -39,10 +39,10 @@ struct flow {
 	struct inspection *inspection; /* until the verdict is final */
 	uint32_t inspected;
 	bool finished[2], closed;
-	bool parked;	   /* it awaits its verdict without an inspection, and has a guess meanwhile */
-	bool resumed;	   /* from an earlier process */
+	bool parked;  /* it awaits its verdict without an inspection, and has a guess meanwhile */
+	bool resumed; /* from an earlier process */
 	uint16_t enforced; /* the VNF_ACTION_... flags that the kernel has */
-	uint8_t misses; /* times in a row that the kernel did not know it */
+	uint8_t misses;	   /* times in a row that the kernel did not know it */
 
 	uint64_t kernel_id; /* 0 if user space counts its packets */
 	uint64_t refreshed_ns;

@@ -33,7 +33,8 @@ static void sum_up(struct judge *judge, struct flow *flow)
 {
 	struct top_sum more = judge_not_summed(flow);
 
-	if (flow->verdict.stage != STAGE_FINAL || (!more.flows && !more.packets[0] && !more.packets[1]))
+	if (flow->verdict.stage != STAGE_FINAL ||
+	    (!more.flows && !more.packets[0] && !more.packets[1]))
 		return;
 	top_add(judge->top, flow, &more);
 	if (judge->setup.subscribers)
@@ -86,7 +87,8 @@ static void enforce(const struct judge *judge, struct flow *flow, bool new_rule)
 	if (!flow->kernel_id)
 		return;
 	action = action_for(judge, flow);
-	if (action.flags != flow->enforced || (new_rule && action.flags & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
+	if (action.flags != flow->enforced ||
+	    (new_rule && action.flags & (VNF_ACTION_MARK | VNF_ACTION_DSCP)))
 		kernel->enforce(kernel->context, flow, &action);
 	flow->enforced = action.flags;
 }
@@ -146,7 +148,8 @@ static void make_room_to_inspect(struct judge *judge)
 {
 	struct flow *oldest = TAILQ_FIRST(&judge->inspecting);
 
-	if (!oldest->kernel_id || oldest->verdict.stage == STAGE_NAMED || !config_holds(judge->setup.config)) {
+	if (!oldest->kernel_id || oldest->verdict.stage == STAGE_NAMED ||
+	    !config_holds(judge->setup.config)) {
 		give_up(judge, oldest);
 		return;
 	}
@@ -174,7 +177,8 @@ static bool start_inspection(struct judge *judge, struct flow *flow)
 /* Returns whether the verdict changed. */
 static bool feed(struct judge *judge, struct flow *flow, const struct arrival *arrival)
 {
-	return flow->verdict.stage != STAGE_FINAL && (flow->inspection || start_inspection(judge, flow)) &&
+	return flow->verdict.stage != STAGE_FINAL &&
+	       (flow->inspection || start_inspection(judge, flow)) &&
 	       inspect_packet(judge->setup.inspector, flow->inspection, arrival->ip, arrival->bytes,
 			      arrival->time_ns, &flow->verdict);
 }
@@ -231,7 +235,8 @@ void judge_begin(struct judge *judge, struct flow *flow)
 	flow->rule = find_rule(judge, flow);
 	if (flow->dns)
 		flow->dns->rule = flow->rule;
-	flow->enforced = flow->kernel_id < judge->reconfigured_ns ? UNKNOWN_FLAGS : VNF_ACTION_KEEP_COPYING;
+	flow->enforced =
+		flow->kernel_id < judge->reconfigured_ns ? UNKNOWN_FLAGS : VNF_ACTION_KEEP_COPYING;
 	enforce(judge, flow, true);
 }
 
@@ -247,7 +252,8 @@ static size_t stated_bytes(const uint8_t *ip, size_t captured_bytes)
 /* A held packet counts as withheld until it is settled. The kernel's own counts replace these. */
 static void count(struct judge *judge, struct flow *flow, const struct arrival *arrival)
 {
-	if (flow->verdict.stage != STAGE_FINAL || !judge->setup.config->bypass || judge->setup.kernel) {
+	if (flow->verdict.stage != STAGE_FINAL || !judge->setup.config->bypass ||
+	    judge->setup.kernel) {
 		flow->inspected += flow->inspected < UINT32_MAX;
 		judge->stats.inspected_packets++;
 	}
@@ -296,13 +302,15 @@ static void end_name(struct judge *judge, struct flow *flow, struct flow *name, 
 
 void judge_end_names(struct judge *judge, struct flow *flow, enum flow_end end)
 {
-	for (struct flow *name = flow->dns ? TAILQ_FIRST(&flow->dns->names) : NULL, *next; name; name = next) {
+	for (struct flow *name = flow->dns ? TAILQ_FIRST(&flow->dns->names) : NULL, *next; name;
+	     name = next) {
 		next = TAILQ_NEXT(name, link);
 		end_name(judge, flow, name, end);
 	}
 }
 
-void judge_end(struct judge *judge, struct flow *flow, enum flow_end end, const struct vnf_flow *last)
+void judge_end(struct judge *judge, struct flow *flow, enum flow_end end,
+	       const struct vnf_flow *last)
 {
 	flow->kernel_id = 0;
 	if (last)
@@ -366,7 +374,8 @@ static void make_room_for_name(const struct hearing *hearing)
 
 	if (last && last == hearing->owner)
 		last = TAILQ_PREV(last, flow_names, link);
-	if (last && (dns->name_count >= MAX_NAMES || judge->name_count >= judge->setup.max_inspections))
+	if (last &&
+	    (dns->name_count >= MAX_NAMES || judge->name_count >= judge->setup.max_inspections))
 		end_name(judge, hearing->flow, last, FLOW_CLOSED);
 }
 
@@ -415,7 +424,8 @@ static bool hear_message(void *context, const struct dns_message *message)
 {
 	struct hearing *hearing = context;
 	struct flow *flow = hearing->flow;
-	const struct flow *named = flow_make_dns(flow) ? flow_of_name(hearing, message->name) : NULL;
+	const struct flow *named =
+		flow_make_dns(flow) ? flow_of_name(hearing, message->name) : NULL;
 	const struct rule *old;
 
 	if (!named)
@@ -442,11 +452,13 @@ static uint32_t flags_without_name(const struct judge *judge, const struct flow 
 static void decide_held(const struct hearing *hearing, const struct dns_reading *reading, bool tcp)
 {
 	struct arrival *arrival = hearing->arrival;
-	bool all_blocked = !tcp && reading->messages && reading->messages == reading->blocked_messages;
+	bool all_blocked =
+		!tcp && reading->messages && reading->messages == reading->blocked_messages;
 
 	if (hearing->flags & VNF_ACTION_REJECT && (tcp || all_blocked || !reading->messages))
 		arrival->refusal = VNF_ACTION_REJECT;
-	else if (reading->unread || all_blocked || (hearing->flags & VNF_ACTION_DROP && !reading->messages))
+	else if (reading->unread || all_blocked ||
+		 (hearing->flags & VNF_ACTION_DROP && !reading->messages))
 		arrival->refusal = VNF_ACTION_DROP;
 	else
 		arrival->edited = reading->has_blocked_bytes;
@@ -456,13 +468,14 @@ static void decide_held(const struct hearing *hearing, const struct dns_reading 
 static struct flow *hear(struct judge *judge, struct flow *flow, struct arrival *arrival)
 {
 	struct hearing hearing = { judge, flow, arrival, NULL, 0 };
-	struct dns_reading reading = { hear_message, &hearing, .segment_bytes = arrival->segment_bytes,
+	struct dns_reading reading = { hear_message, &hearing,
+				       .segment_bytes = arrival->segment_bytes,
 				       .reply = arrival->reply };
 	bool tcp = flow->key.ip_proto == IPPROTO_TCP;
 	struct segment segment;
 
-	if (!segment_parse(arrival->ip, arrival->bytes, &segment) || segment.ip_proto != flow->key.ip_proto ||
-	    (tcp && !flow_make_dns(flow)))
+	if (!segment_parse(arrival->ip, arrival->bytes, &segment) ||
+	    segment.ip_proto != flow->key.ip_proto || (tcp && !flow_make_dns(flow)))
 		return NULL;
 	if (arrival->copy)
 		reading.blanked = arrival->copy + (segment.payload - arrival->ip);
@@ -480,7 +493,8 @@ static struct flow *hear(struct judge *judge, struct flow *flow, struct arrival 
 		memcpy(arrival->copy + end, arrival->ip + end, arrival->bytes - end);
 	}
 	/* What goes on without a blocked message in it is no leak. */
-	if (hearing.owner && !arrival->dropped && !arrival->refusal && (arrival->copy || !reading.has_blocked_bytes))
+	if (hearing.owner && !arrival->dropped && !arrival->refusal &&
+	    (arrival->copy || !reading.has_blocked_bytes))
 		hearing.owner->excused++;
 	return hearing.owner;
 }
@@ -505,14 +519,17 @@ void judge_again(struct judge *judge, struct flow *flow)
 {
 	const struct tracker_kernel *kernel = judge->setup.kernel;
 	struct vnf_flow state = { .size = sizeof(state) };
-	bool changed = flow->verdict.stage == STAGE_FINAL && inspect_rename(judge->setup.inspector, &flow->verdict);
+	bool changed = flow->verdict.stage == STAGE_FINAL &&
+		       inspect_rename(judge->setup.inspector, &flow->verdict);
 	struct vnf_action old = rule_action(flow->rule), new;
 
 	flow->rule = find_rule(judge, flow);
 	new = rule_action(flow->rule);
 	if (flow->dns)
 		flow->dns->rule = flow->rule;
-	enforce(judge, flow, flow->dns || old.mark != new.mark || old.mark_mask != new.mark_mask || old.dscp != new.dscp);
+	enforce(judge, flow,
+		flow->dns || old.mark != new.mark || old.mark_mask != new.mark_mask ||
+			old.dscp != new.dscp);
 	/* What went on under the earlier rules is no leak. */
 	if (new.flags & ~old.flags & VNF_ACTION_DROP) {
 		if (flow->kernel_id && kernel->read(kernel->context, flow, &state))
@@ -536,7 +553,8 @@ static bool report_progress(struct judge *judge, struct flow *flow, uint64_t now
 		if (!flow->summed && !flow->resumed)
 			passed_ns = now_ns - flow->first_ns;
 		for (int reply = 0; reply < 2; reply++)
-			flow->bytes_per_second[reply] = 1e9f * more.bytes[reply] / MAX(passed_ns, (int64_t)SHORTEST_RATE_NS);
+			flow->bytes_per_second[reply] = 1e9f * more.bytes[reply] /
+							MAX(passed_ns, (int64_t)SHORTEST_RATE_NS);
 		flow->refreshed_ns = now_ns;
 		sum_up(judge, flow);
 	}
@@ -550,7 +568,8 @@ void judge_progress(struct judge *judge, struct flow *flow, uint64_t now_ns)
 
 	if (report_progress(judge, flow, now_ns))
 		save(judge, flow);
-	for (struct flow *name = flow->dns ? TAILQ_FIRST(&flow->dns->names) : NULL, *next; name; name = next) {
+	for (struct flow *name = flow->dns ? TAILQ_FIRST(&flow->dns->names) : NULL, *next; name;
+	     name = next) {
 		next = TAILQ_NEXT(name, link);
 		copy_interfaces(name, flow);
 		if (now_ns > name->last_ns + config->udp_timeout_ns)

@@ -27,9 +27,9 @@ struct tracker_setup {
 	struct output *output;
 	const struct tracker_kernel *kernel; /* NULL for a capture file */
 	uint32_t max_flows;
-	uint32_t max_inspections; /* beyond this many at once, the oldest is guessed */
+	uint32_t max_inspections;	 /* beyond this many at once, the oldest is guessed */
 	struct subscribers *subscribers; /* or NULL */
-	uint64_t start_ns; /* flows from before this are an earlier process's */
+	uint64_t start_ns;		 /* flows from before this are an earlier process's */
 };
 
 struct tracker_stats {

@@ -140,7 +140,8 @@ void tracker_take(struct tracker *tracker, struct flow *flow, struct arrival *ar
 	judge_packet(&tracker->judge, flow, arrival);
 }
 
-void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end, const struct vnf_flow *last)
+void tracker_end(struct tracker *tracker, struct flow *flow, enum flow_end end,
+		 const struct vnf_flow *last)
 {
 	judge_end(&tracker->judge, flow, end, last);
 	forget(tracker, flow);
@@ -184,8 +185,7 @@ static struct flow *add_flow(struct tracker *tracker, const struct vnf_flow_key 
 
 	CLEANUP(flow_free) struct flow *flow = calloc(1, sizeof(*flow));
 
-	if (!flow || 
-	    vnf_table_insert(tracker->table, &both_ways, &flow) < 0)
+	if (!flow || vnf_table_insert(tracker->table, &both_ways, &flow) < 0)
 		return NULL;
 	return TAKE(flow);
 }
@@ -229,7 +229,8 @@ static void retire(struct tracker *tracker, struct flow *flow, enum flow_end end
 {
 	const struct tracker_kernel *kernel = tracker->judge.setup.kernel;
 	struct vnf_flow last = { .size = sizeof(last) };
-	bool counted = flow->kernel_id && !flow->misses && kernel->remove(kernel->context, flow, &last);
+	bool counted =
+		flow->kernel_id && !flow->misses && kernel->remove(kernel->context, flow, &last);
 
 	if (flow->closed || (counted && last.flags & VNF_FLOW_CLOSED))
 		end = FLOW_CLOSED;
@@ -263,7 +264,9 @@ struct flow *tracker_packet(struct tracker *tracker, const struct decoded *packe
 		flow->finished[reply] = true;
 		flow->closed |= packet->tcp_flags & TH_RST || flow->finished[!reply];
 	}
-	judge_packet(&tracker->judge, flow, &(struct arrival){ packet->ip, packet->ip_bytes, time_ns, bytes, .reply = reply });
+	judge_packet(
+		&tracker->judge, flow,
+		&(struct arrival){ packet->ip, packet->ip_bytes, time_ns, bytes, .reply = reply });
 	return flow;
 }
 
@@ -372,7 +375,8 @@ void tracker_add_stats(const struct tracker *tracker, struct tracker_stats *stat
 	stats->evicted_flows += tracker->judge.stats.evicted_flows;
 }
 
-void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top, UNUSED bool active)
+void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top,
+		    UNUSED bool active)
 {
 	tracker_add_stats(tracker, stats);
 	top_merge(top, tracker->judge.top);

@@ -28,8 +28,9 @@ static int print_status(const json_t *status)
 	json_array_foreach(json_object_get(status, "interfaces"), i, name)
 		text_append(names, sizeof(names), "%s%s", i ? ", " : "", json_string_value(name));
 	text_make_printable(names);
-	printf("interfaces: %s\nworkers: %" PRIu64 "\nrules: %" PRIu64 "\nhold: %s\noverload: %s\n\n", names,
-	       json_get_uint(status, "workers"), json_get_uint(status, "rules"),
+	printf("interfaces: %s\nworkers: %" PRIu64 "\nrules: %" PRIu64
+	       "\nhold: %s\noverload: %s\n\n",
+	       names, json_get_uint(status, "workers"), json_get_uint(status, "rules"),
 	       json_get_bool(status, "hold") ? "yes" : "no",
 	       json_string_value(json_object_get(status, "overload")) ?: "pass");
 	return counters_print(status);
@@ -88,9 +89,9 @@ int command_top(struct options *options, UNUSED char **arguments)
 		return cli_misuse("--lines: %s", error.text);
 	for (;;) {
 		uint64_t asked_ns = units_now_ns();
-		json_auto_t *top = client_ask(DPID(options),
-					      json_pack("{s:s, s:I}", "command", "top", "lines",
-							(json_int_t)(lines ?: lines_that_fit(tables))));
+		json_auto_t *top = client_ask(
+			DPID(options), json_pack("{s:s, s:I}", "command", "top", "lines",
+						 (json_int_t)(lines ?: lines_that_fit(tables))));
 
 		if (!top)
 			return EXIT_FAILURE;

@@ -39,7 +39,8 @@ static json_t *take_counters(const struct dpid *dpid, bool active, size_t lines)
 				     .max_flows = dpid->config->max_flows };
 	const struct prefix_list *local = &dpid->config->local;
 	CLEANUP(top_free) struct top *top = top_new(active);
-	CLEANUP(subscribers_free) struct subscribers *subscribers =
+	CLEANUP(subscribers_free)
+	struct subscribers *subscribers =
 		active && local->count ? subscribers_copy(dpid->subscribers) : NULL;
 	json_t *report;
 
@@ -61,7 +62,8 @@ static json_t *take_counters(const struct dpid *dpid, bool active, size_t lines)
 void control_collect(void *context, struct metrics *metrics)
 {
 	const struct dpid *dpid = context;
-	CLEANUP(subscribers_free) struct subscribers *copy =
+	CLEANUP(subscribers_free)
+	struct subscribers *copy =
 		dpid->config->local.count ? subscribers_copy(dpid->subscribers) : NULL;
 	json_auto_t *rows = copy ? subscribers_to_json(copy, SIZE_MAX, dpid->output.names) : NULL;
 
@@ -82,7 +84,8 @@ json_t *control_status(void *context)
 	json_object_set_new(status, "workers", json_integer(dpid->worker_count));
 	json_object_set_new(status, "rules", json_integer(dpid->config->rules.count));
 	json_object_set_new(status, "hold", json_boolean(config_holds(dpid->config)));
-	json_object_set_new(status, "overload", json_string(config_is_strict(dpid->config) ? "drop" : "pass"));
+	json_object_set_new(status, "overload",
+			    json_string(config_is_strict(dpid->config) ? "drop" : "pass"));
 	return status;
 }
 

@@ -7,7 +7,7 @@
 
 /* CSV's columns are in this order: add only at the end. */
 #define FIELDS(F)                                                                          \
-	F(event, json_string(event_name(record)))              \
+	F(event, json_string(event_name(record)))                                          \
 	F(src_ip, address_json(flow->key.src))                                             \
 	F(src_port, json_integer(flow->key.src_port))                                      \
 	F(dst_ip, address_json(flow->key.dst))                                             \
@@ -34,9 +34,9 @@
 	F(rule, json_text(flow->rule ? flow->rule->name : NULL))                           \
 	F(action, json_text(flow->rule ? flow->rule->action : NULL))                       \
 	F(interface, json_text(record->interface))                                         \
-	F(end_reason, json_text(end_names[record->end])) \
-	F(ja4, verdict->ja4.head[0] ? json_text(ja4_text(&verdict->ja4).text) : NULL) \
-	F(quic_version, quic_version_json(verdict->quic_version)) \
+	F(end_reason, json_text(end_names[record->end]))                                   \
+	F(ja4, verdict->ja4.head[0] ? json_text(ja4_text(&verdict->ja4).text) : NULL)      \
+	F(quic_version, quic_version_json(verdict->quic_version))                          \
 	F(leaked_packets, record->live ? json_integer(flow_leaked(flow)) : NULL)
 
 static const char *const end_names[] = {

@@ -63,7 +63,9 @@ void output_close(struct output *output)
 static struct flow_record record_of(const struct output *output, const struct flow *flow,
 				    enum flow_end end)
 {
-	struct flow_record record = { .flow = flow, .end = end, .names = output->names, .live = output->live };
+	struct flow_record record = {
+		.flow = flow, .end = end, .names = output->names, .live = output->live
+	};
 	struct timespec now;
 
 	if (output->live) {

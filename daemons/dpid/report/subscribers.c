@@ -44,8 +44,10 @@ const struct field subscribers_fields[] = {
 	  .column = ">       UP", .format = field_bytes },
 	{ "down_bytes", "subscriber_bytes_total", BYTES_HELP, "direction", "down", SUM(bytes[1]),
 	  .column = ">     DOWN", .format = field_bytes },
-	{ "up_packets", "subscriber_packets_total", PACKETS_HELP, "direction", "up", SUM(packets[0]) },
-	{ "down_packets", "subscriber_packets_total", PACKETS_HELP, "direction", "down", SUM(packets[1]) },
+	{ "up_packets", "subscriber_packets_total", PACKETS_HELP, "direction", "up",
+	  SUM(packets[0]) },
+	{ "down_packets", "subscriber_packets_total", PACKETS_HELP, "direction", "down",
+	  SUM(packets[1]) },
 	{},
 };
 
@@ -94,7 +96,8 @@ static uint32_t evict(struct subscribers *subscribers)
 
 	for (int i = 0; i < EVICTION_CANDIDATES && worth(&subscribers->entries[victim]); i++) {
 		subscribers->hand = (subscribers->hand + 1) % CAPACITY;
-		if (worth(&subscribers->entries[subscribers->hand]) < worth(&subscribers->entries[victim]))
+		if (worth(&subscribers->entries[subscribers->hand]) <
+		    worth(&subscribers->entries[victim]))
 			victim = subscribers->hand;
 	}
 	vnf_table_delete(subscribers->index, &subscribers->entries[victim].key, NULL);
@@ -171,7 +174,8 @@ static int by_weight(const void *a, const void *b)
 {
 	const struct entry *x = a, *y = b;
 
-	return top_sum_compare(&x->sum, &y->sum) ?: memcmp(&x->key.address, &y->key.address, sizeof(x->key.address));
+	return top_sum_compare(&x->sum, &y->sum)
+		       ?: memcmp(&x->key.address, &y->key.address, sizeof(x->key.address));
 }
 
 json_t *subscribers_to_json(struct subscribers *copy, size_t limit, const struct inspector *names)
@@ -182,13 +186,15 @@ json_t *subscribers_to_json(struct subscribers *copy, size_t limit, const struct
 		qsort(copy->entries, copy->count, sizeof(*copy->entries), by_weight);
 	ARRAY_FOREACH(entry, copy->entries, MIN(copy->count, limit)) {
 		const float *rates = entry->sum.bytes_per_second;
-		json_t *object = json_pack(
-			"{s:s, s:o, s:I, s:I}", "subscriber", address_text(&entry->key.address).text,
-			"protocol", json_text(inspector_full_name(names, entry->key.protocol).text),
-			"up_bits_per_second", (json_int_t)(8 * rates[0]), "down_bits_per_second",
-			(json_int_t)(8 * rates[1]));
+		json_t *object =
+			json_pack("{s:s, s:o, s:I, s:I}", "subscriber",
+				  address_text(&entry->key.address).text, "protocol",
+				  json_text(inspector_full_name(names, entry->key.protocol).text),
+				  "up_bits_per_second", (json_int_t)(8 * rates[0]),
+				  "down_bits_per_second", (json_int_t)(8 * rates[1]));
 
-		json_array_append_new(array, fields_to_json(subscribers_fields, &entry->sum, object));
+		json_array_append_new(array,
+				      fields_to_json(subscribers_fields, &entry->sum, object));
 	}
 	return array;
 }

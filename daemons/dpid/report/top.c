@@ -82,8 +82,8 @@ static struct top *allocate(bool by_host)
 		struct table *table = &top->tables[kind];
 
 		table->entries = malloc(CAPACITY * sizeof(*table->entries));
-		if (!table->entries ||
-		    (kind == TOP_NAMES && !(table->names = malloc(CAPACITY * sizeof(*table->names)))))
+		if (!table->entries || (kind == TOP_NAMES &&
+					!(table->names = malloc(CAPACITY * sizeof(*table->names)))))
 			return NULL;
 	}
 	return TAKE(top);
@@ -172,7 +172,8 @@ static void forget_smaller(struct table *table)
 			mover++;
 		table->entries[gap] = table->entries[places[mover]];
 		if (table->names)
-			memcpy(table->names[gap], table->names[places[mover]], sizeof(*table->names));
+			memcpy(table->names[gap], table->names[places[mover]],
+			       sizeof(*table->names));
 		vnf_table_update(table->index, &table->entries[gap].key, &gap);
 		mover++;
 	}
@@ -263,7 +264,8 @@ static json_t *entry_json(const struct table *table, enum top_kind kind, uint32_
 		name = json_text(table->names[place]);
 	object = json_pack("{s:o, s:I, s:I, s:I}", "name", name, "bits_per_second",
 			   (json_int_t)(8 * rate_of(sum)), "packets",
-			   (json_int_t)(sum->packets[0] + sum->packets[1]), "bytes", (json_int_t)bytes_of(sum));
+			   (json_int_t)(sum->packets[0] + sum->packets[1]), "bytes",
+			   (json_int_t)bytes_of(sum));
 	return fields_to_json(top_fields, sum, object);
 }
 

@@ -174,7 +174,7 @@ INLINE enum fate act(void *ctx, bool xdp, struct visit *visit)
 
 	if (rule->actions & VNF_ACTION_DROP)
 		return !xdp && rule->more & PIPELINE_MORE(VNF_ACTION_REJECT) ? FATE_REJECT
-									      : FATE_DROP;
+									     : FATE_DROP;
 	if (!xdp && rule->actions & VNF_ACTION_MARK) {
 		skb->mark = (skb->mark & ~rule->mark_mask) | rule->mark;
 		if (option(VNF_PIPELINE_COUNT_ONCE))

@@ -17,8 +17,8 @@
 /* The cookie of a re-injected packet. */
 enum pipeline_return {
 	PIPELINE_UNCOUNTED,
-	PIPELINE_COUNTED, /* by its flow */
-	PIPELINE_WAITED,  /* it was early, and starts afresh */
+	PIPELINE_COUNTED,     /* by its flow */
+	PIPELINE_WAITED,      /* it was early, and starts afresh */
 	PIPELINE_DROP = 0x10, /* these two are added to the first two */
 	PIPELINE_REJECT = 0x20,
 };

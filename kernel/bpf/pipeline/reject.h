@@ -33,7 +33,8 @@ __noinline int make_reset(struct __sk_buff *skb, const struct visit *visit)
 		    packet->tcp_header_bytes + !!(packet->tcp_flags & PACKET_SYN) +
 		    !!(packet->tcp_flags & PACKET_FIN);
 	__be32 words[sizeof(struct tcphdr) / sizeof(__be32)] = {
-		bpf_htonl(bpf_ntohs(packet->tuple.dst_port) << 16 | bpf_ntohs(packet->tuple.src_port)),
+		bpf_htonl(bpf_ntohs(packet->tuple.dst_port) << 16 |
+			  bpf_ntohs(packet->tuple.src_port)),
 	};
 	__u32 flags = PACKET_RST;
 
@@ -69,8 +70,8 @@ __noinline int make_unreachable(struct __sk_buff *skb, const struct visit *visit
 				    .code = udp ? ICMP4_PORT_UNREACHABLE : ICMP4_PROHIBITED };
 
 	if (visit->packet.tuple.ipv6)
-		icmp = (struct icmp_header){ ICMP6_UNREACHABLE,
-					     .code = udp ? ICMP6_PORT_UNREACHABLE : ICMP6_PROHIBITED };
+		icmp = (struct icmp_header){ ICMP6_UNREACHABLE, .code = udp ? ICMP6_PORT_UNREACHABLE
+									    : ICMP6_PROHIBITED };
 	return icmp_answer(skb, &visit->packet, icmp);
 }
 

@@ -115,9 +115,9 @@ struct visit {
 	bool seen;	/* an earlier hook has counted it */
 	bool returning; /* from our own listener */
 	bool may_hand;
-	bool quotes; /* an ICMP error; the note's key is that of the flow that it is about */
-	bool owned;  /* it is related to a flow that has a rule */
-	bool orphan; /* a later fragment without its first */
+	bool quotes;   /* an ICMP error; the note's key is that of the flow that it is about */
+	bool owned;    /* it is related to a flow that has a rule */
+	bool orphan;   /* a later fragment without its first */
 	bool released; /* its flow has counted it as withheld */
 	bool refused;  /* the listener has given it a rule of its own */
 	bool strict;   /* it must not pass unread */
@@ -159,8 +159,8 @@ INLINE void count_wire(const struct visit *visit, struct pipeline_flow *flow, __
 
 	if (more)
 		__sync_fetch_and_add(&flow->more_packets[side], more);
-	__sync_fetch_and_add(&flow->more_bytes[side],
-			     (__s64)bytes + (__s64)more * headers + flow->link_bytes - visit->bytes);
+	__sync_fetch_and_add(&flow->more_bytes[side], (__s64)bytes + (__s64)more * headers +
+							      flow->link_bytes - visit->bytes);
 }
 
 INLINE void count_in_flow(void *ctx, bool xdp, struct visit *visit, struct pipeline_flow *flow)
@@ -172,11 +172,13 @@ INLINE void count_in_flow(void *ctx, bool xdp, struct visit *visit, struct pipel
 		return;
 	__sync_fetch_and_add(&flow->packets[side], 1);
 	__sync_fetch_and_add(&flow->bytes[side], visit->bytes);
-	if (__builtin_expect(gso_size || visit->bytes != visit->packet.ip_bytes + flow->link_bytes, 0))
+	if (__builtin_expect(gso_size || visit->bytes != visit->packet.ip_bytes + flow->link_bytes,
+			     0))
 		count_wire(visit, flow, gso_size);
 }
 
-INLINE void note_interfaces(void *ctx, bool xdp, const struct visit *visit, struct pipeline_flow *flow)
+INLINE void note_interfaces(void *ctx, bool xdp, const struct visit *visit,
+			    struct pipeline_flow *flow)
 {
 	__u8 side = visit->note.side & 1;
 
@@ -186,7 +188,8 @@ INLINE void note_interfaces(void *ctx, bool xdp, const struct visit *visit, stru
 	} else if (!flow->out_ifindex[side]) {
 		flow->out_ifindex[side] = visit->ifindex;
 		if (!flow->in_ifindex[side])
-			flow->in_ifindex[side] = ((volatile struct __sk_buff *)ctx)->ingress_ifindex;
+			flow->in_ifindex[side] =
+				((volatile struct __sk_buff *)ctx)->ingress_ifindex;
 	}
 }
 

@@ -112,7 +112,9 @@ START_TEST(a_drop_waits_for_no_other_drop)
 	ck_assert_str_eq(BY_VERDICT(STAGE_UNKNOWN, NULL, NULL, NULL), "two");
 	ck_assert_str_eq(BY_VERDICT(STAGE_NAMED, NULL, "TLS", "a.test"), "name");
 	ck_assert_str_eq(match("10.0.0.1:1", "10.0.0.2:3", (struct verdict){ 0 }), "none");
-	ck_assert_str_eq(match("10.0.0.1:1", "10.0.0.2:3", (struct verdict){ .stage = STAGE_FINAL }), "rest");
+	ck_assert_str_eq(
+		match("10.0.0.1:1", "10.0.0.2:3", (struct verdict){ .stage = STAGE_FINAL }),
+		"rest");
 }
 END_TEST
 

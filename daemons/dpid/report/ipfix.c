@@ -18,7 +18,7 @@
 #define TEMPLATE_SAMPLING 258
 #define OBSERVATION_DOMAIN 1
 #define SYSTEMATIC_SAMPLING 1
-#define MESSAGE_BYTES 1150 /* of records; with the templates, still one Ethernet frame */
+#define MESSAGE_BYTES 1300 /* of records; with the headers, still one Ethernet frame */
 #define TEMPLATE_INTERVAL_NS (10 * NS_PER_S)
 #define BURST_MESSAGES 16
 #define BURST_PAUSE_US 500
@@ -79,18 +79,22 @@ static fbInfoElementSpec_t elements[] = {
 	FB_IESPEC_NULL,
 };
 
-/* Every packet is counted, but collectors drop or misjudge flows whose rate they are not told. */
+/*
+ * Every packet is counted, but some collectors drop flows whose rate they are not told. The older
+ * samplingInterval is left out: beside these, nfdump takes it for the space, and doubles each count.
+ */
 static struct sampling {
 	uint32_t domain;
-	uint32_t packet_interval, packet_space; /* as RFC 5476 has it */
-	uint32_t interval;			/* as NetFlow had it */
-	uint8_t algorithm;
-} one_in_one = { OBSERVATION_DOMAIN, 1, 0, 1, SYSTEMATIC_SAMPLING };
+	uint32_t packet_interval, packet_space;
+	uint16_t algorithm;
+} one_in_one = { OBSERVATION_DOMAIN, 1, 0, SYSTEMATIC_SAMPLING };
 
 static fbInfoElementSpec_t sampling_elements[] = {
-	{ "observationDomainId", 4, 0 }, { "samplingPacketInterval", 4, 0 },
-	{ "samplingPacketSpace", 4, 0 }, { "samplingInterval", 4, 0 },
-	{ "samplingAlgorithm", 1, 0 },	 FB_IESPEC_NULL,
+	{ "observationDomainId", 4, 0 },
+	{ "samplingPacketInterval", 4, 0 },
+	{ "samplingPacketSpace", 4, 0 },
+	{ "selectorAlgorithm", 2, 0 },
+	FB_IESPEC_NULL,
 };
 
 /* Reports success, since libfixbuf would close a stream that failed. */
@@ -208,6 +212,7 @@ static bool refresh_templates(struct ipfix *ipfix, GError **error)
 	       fBufSetInternalTemplate(ipfix->buffer, TEMPLATE_SAMPLING, error) &&
 	       fBufSetExportTemplate(ipfix->buffer, TEMPLATE_SAMPLING, error) &&
 	       fBufAppend(ipfix->buffer, (uint8_t *)&one_in_one, sizeof(one_in_one), error) &&
+	       fBufEmit(ipfix->buffer, error) &&
 	       fBufSetInternalTemplate(ipfix->buffer, TEMPLATE_IPV4, error);
 }
 

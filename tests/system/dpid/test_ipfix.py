@@ -11,7 +11,7 @@ from scapy.layers.inet import UDP
 from lab import run, wait_for
 
 PORT = 4739
-OCTETS, PACKETS, SAMPLING_INTERVAL, PACKET_INTERVAL, PACKET_SPACE = 1, 2, 34, 305, 306
+OCTETS, PACKETS, PACKET_INTERVAL, PACKET_SPACE = 1, 2, 305, 306
 
 
 def data_records(message, templates):
@@ -48,7 +48,7 @@ def test_the_rate_comes_first_and_octets_start_at_the_ip_header(lab, capture):
             assert struct.unpack_from("!I", message, 8) == (len(records),)
             records += data_records(message, templates)
     rate, *flows = records
-    wanted = {"options": True, SAMPLING_INTERVAL: 1, PACKET_INTERVAL: 1, PACKET_SPACE: 0}
+    wanted = {"options": True, PACKET_INTERVAL: 1, PACKET_SPACE: 0}
     assert wanted.items() <= rate.items()
     assert {(flow[PACKETS], flow[OCTETS]) for flow in flows} == {(2, 56)}
 
@@ -85,9 +85,4 @@ def test_nfdump_gets_both_interfaces_and_the_counts_of_the_wire(web):
     rule = web.client.json("nft", "-j", "list", "chain", "ip", "t", "in")["nftables"][-1]["rule"]
     assert sums["10.2.0.11", back, front] == rule["expr"][-1]["counter"]
     assert record["dst_packets"] < sums["10.2.0.11", back, front]["packets"]
-    assert (
-        "1"
-        in run("nfdump", "-R", folder, "-E", next(folder.iterdir()))
-        .stdout.split("interval:")[1]
-        .split()[0]
-    )
+    assert "packet interval: 1, packet space: 0" in nfcapd.stdout + nfcapd.stderr

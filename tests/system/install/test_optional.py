@@ -93,8 +93,9 @@ def test_a_missing_library_leaves_out_only_its_users(build, module, absent):
 def test_dpid_follows_the_version_of_ndpi(build):
     assert build.configure().stderr == ""
     build.assert_leaves_out(set())
-    assert build.configure(ndpi="4.10.0").stderr == (
-        "Leaving out dpid: it needs libndpi<4.3 (found 4.10.0)\n"
+    assert build.configure(ndpi="5.0.0").stderr == ""
+    assert build.configure(ndpi="6.0.0").stderr == (
+        "Leaving out dpid: it needs libndpi<6 (found 6.0.0)\n"
     )
     build.assert_leaves_out({"dpid"})
     refused = run(ROOT / "scripts/package", "--from", build.folder, check=False)
@@ -104,13 +105,13 @@ def test_dpid_follows_the_version_of_ndpi(build):
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ("VNF_WITH_DPID=ON", "VNF_WITH_DPID asks for dpid, which needs libndpi<4.3 (found 5.0)"),
-        ("VNF_PROGRAMS=ON", "VNF_PROGRAMS asks for dpid, which needs libndpi<4.3 (found 5.0)"),
+        ("VNF_WITH_DPID=ON", "VNF_WITH_DPID asks for dpid, which needs libndpi<6 (found 6.0)"),
+        ("VNF_PROGRAMS=ON", "VNF_PROGRAMS asks for dpid, which needs libndpi<6 (found 6.0)"),
         ("VNF_WITH_DPID=maybe", 'VNF_WITH_DPID is "maybe", and must be ON, OFF or AUTO'),
     ],
 )
 def test_what_cannot_be_had_is_an_error(build, option, message):
-    result = build.configure(f"-D{option}", ndpi="5.0")
+    result = build.configure(f"-D{option}", ndpi="6.0")
     assert result.returncode == 1
     assert message in " ".join(result.stderr.split())
 

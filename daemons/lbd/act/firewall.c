@@ -86,6 +86,8 @@ static int obey(struct firewall *firewall, const struct config *config,
 
 	result = slow_way_apply(&way, &firewall->slow_way, firewall->slow_fd, error) ?: result;
 	firewall->state->slow = firewall->slow_way.cause != NULL;
+	*firewall->obstacle.text = 0;
+	slow_way_check(causes, config, network, &firewall->obstacle);
 	return result;
 }
 
@@ -115,8 +117,10 @@ int firewall_sync(struct firewall *firewall, const struct config *config,
 int firewall_check(const struct firewall *firewall, const struct config *config,
 		   struct error *error)
 {
-	return config->firewall == FIREWALL_OBEY ? slow_way_check(&firewall->causes, config, error)
-						 : 0;
+	if (config->firewall != FIREWALL_OBEY || !*firewall->obstacle.text)
+		return 0;
+	*error = firewall->obstacle;
+	return -EPROTO;
 }
 
 bool firewall_notice(struct firewall *firewall)
@@ -164,12 +168,14 @@ static bool survey_rules(struct firewall *firewall, bool legacy, uint64_t now_ns
 
 static bool survey_marks(struct firewall *firewall, bool marks, uint64_t now_ns)
 {
-	bool before = firewall->causes.marks;
+	struct slow_causes *causes = &firewall->causes;
+	bool marked = causes->marks, reflected = causes->reflects_marks;
 
 	if (marks)
 		firewall->marks_until_ns = now_ns + RELOAD_NS;
-	firewall->causes.marks = now_ns < firewall->marks_until_ns;
-	return firewall->causes.marks != before;
+	causes->marks = now_ns < firewall->marks_until_ns;
+	causes->reflects_marks = causes->routing.by_mark && routing_reflects_marks();
+	return causes->marks != marked || causes->reflects_marks != reflected;
 }
 
 bool firewall_survey(struct firewall *firewall)

@@ -9,6 +9,8 @@
 #include <linux/netfilter/nf_conntrack_common.h>
 
 #define AFTER_REASSEMBLY (-399)
+/* Queues treat it as 0. act/reset_guard.c takes a packet with no priority for the kernel's own. */
+#define SENT_PRIORITY 16
 
 static const uint8_t protocols[] = { IPPROTO_TCP, IPPROTO_UDP };
 
@@ -128,7 +130,7 @@ static void add_output(struct nft_batch *batch, bool conntrack)
 	}
 	nft_add_rule(batch);
 	nft_store_number(batch, NFT_META_MARK, 0);
-	nft_store_number(batch, NFT_META_PRIORITY, 0);
+	nft_store_number(batch, NFT_META_PRIORITY, SENT_PRIORITY);
 
 	nft_add_route_chain(batch, "reroute", NFT_FIRST);
 	nft_add_tagged_rule(batch, LB_TAG_SEND);

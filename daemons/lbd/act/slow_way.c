@@ -133,34 +133,52 @@ void slow_way_clear(struct slow_way *way)
 }
 
 static const struct ipsec_policy *encrypts_replies(const struct slow_causes *causes,
-						   const struct service_config *service)
+						   const struct endpoint *server, uint8_t protocol)
 {
 	ARRAY_FOREACH(policy, causes->ipsec.items, causes->ipsec.count) {
 		if (policy->outbound && policy->transforms && is_in_force(policy, causes) &&
-		    ipsec_covers(policy, &service->listen, service->protocol))
+		    ipsec_covers(policy, server, protocol))
 			return policy;
 	}
 	return NULL;
 }
 
-static int check_service(const struct slow_causes *causes, const struct service_config *service,
-			 struct error *error)
+static int check_ipsec(const struct slow_causes *causes, const struct service_config *service,
+		       const struct service_routes *routes, struct error *error)
 {
-	bool tcp = service->protocol == IPPROTO_TCP, direct = service->forward == LB_FORWARD_DSR;
-	const struct ipsec_policy *policy = direct ? encrypts_replies(causes, service) : NULL;
-	uint16_t port = service->listen.port;
+	const struct ipsec_policy *policy =
+		encrypts_replies(causes, &service->listen, service->protocol);
 
-	if (policy)
+	if (policy && service->forward == LB_FORWARD_DSR)
 		return error_set(
 			error, EPROTO,
 			"an IPsec policy covers its clients in %s, who are refused, since under dsr the backends would answer in clear: set forward = nat or fullnat",
 			prefix_text(&policy->client).text);
+	for (size_t i = 0; policy && i < service->backend_count; i++) {
+		const struct endpoint *backend = &service->backends[i].endpoint;
+
+		if (routes->paths[i].reach == LB_REACH_HOST &&
+		    encrypts_replies(causes, backend, service->protocol))
+			return error_set(
+				error, EPROTO,
+				"backend %s is on this host, and IPsec encrypts its replies before lbd can translate them: give it an address that no policy covers",
+				endpoint_text(backend).text);
+	}
+	return 0;
+}
+
+static int check_rules(const struct slow_causes *causes, const struct service_config *service,
+			 struct error *error)
+{
+	bool tcp = service->protocol == IPPROTO_TCP, direct = service->forward == LB_FORWARD_DSR;
+	uint16_t port = service->listen.port;
+
 	if (tcp && ruleset_proxies_syn(&causes->uses, port))
 		return error_set(
 			error, EPROTO,
 			"a SYNPROXY rule answers for port %u, and lbd cannot take such a connection over: exempt the port, as lbd withstands SYN floods itself",
 			port);
-	if (tcp && !direct && causes->routing.by_mark && routing_reflects_marks())
+	if (tcp && !direct && causes->reflects_marks)
 		return error_set(
 			error, EPROTO,
 			"its replies cannot follow net.ipv4.tcp_fwmark_accept: turn that off, and mark them by \"meta mark set ct mark\" in an output chain");
@@ -168,10 +186,13 @@ static int check_service(const struct slow_causes *causes, const struct service_
 }
 
 int slow_way_check(const struct slow_causes *causes, const struct config *config,
-		   struct error *error)
+		   const struct network *network, struct error *error)
 {
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		if (check_service(causes, service, error) < 0)
+	for (size_t i = 0; i < config->service_count; i++) {
+		const struct service_config *service = &config->services[i];
+
+		if (check_ipsec(causes, service, &network->service_routes[i], error) < 0 ||
+		    check_rules(causes, service, error) < 0)
 			return error_prefix(error, EPROTO, "[service %s]", service->name);
 	}
 	return 0;

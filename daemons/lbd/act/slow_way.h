@@ -3,8 +3,8 @@
 #pragma once
 
 #include "bpf/lb/layout.h"
-#include "config/config.h"
 #include "observe/ipsec.h"
+#include "observe/network.h"
 #include "observe/routing.h"
 #include "observe/ruleset.h"
 
@@ -13,6 +13,7 @@ struct slow_causes {
 	struct routing routing;
 	struct ruleset_uses uses;
 	bool marks; /* the firewall may mark the host's own packets */
+	bool reflects_marks; /* replies would get the mark of their SYN, and a rule reads marks */
 };
 
 /* What the map lb_slow holds. Starts zeroed. */
@@ -34,4 +35,4 @@ void slow_way_clear(struct slow_way *way);
 
 /* Fails, with the cause, if a service needs what not even the slow way can do. */
 int slow_way_check(const struct slow_causes *causes, const struct config *config,
-		   struct error *error);
+		   const struct network *network, struct error *error);

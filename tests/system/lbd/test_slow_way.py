@@ -210,18 +210,19 @@ def test_a_udp_server_of_the_host_gets_no_copy(site, uplinks, ip):
             server.recv(100)
 
 
-@pytest.mark.parametrize("cause", ["SYNPROXY", "dsr", "tcp_fwmark_accept"])
+@pytest.mark.parametrize("cause", ["SYNPROXY", "dsr", "on this host", "tcp_fwmark_accept"])
 def test_what_no_way_can_do_is_named(site, v4, cause):
-    forward = "dsr" if cause == "dsr" else "nat"
-    lbd = Lbd(site.router).start(service("web", v4.web, v4.backends(80), forward=forward, check="none"))
+    backends = [f"{v4.back}:8080"] if cause == "on this host" else v4.backends(80)
+    keys = {"forward": "dsr" if cause == "dsr" else "nat", "check": "none"}
+    lbd = Lbd(site.router).start(service("web", v4.web, backends, **keys))
     if cause == "SYNPROXY":
         for rule in (
             "-t raw -A PREROUTING -p tcp --dport 80 --syn -j CT --notrack",
             "-A INPUT -p tcp -m state --state INVALID,UNTRACKED -j SYNPROXY --mss 1460",
         ):
             site.router.run("iptables-nft", *rule.split())
-    elif cause == "dsr":
-        site.router.ip(f"xfrm policy add src {VIP} dst {v4.client} dir out tmpl proto esp")
+    elif cause != "tcp_fwmark_accept":
+        site.router.ip(f"xfrm policy add dst {v4.client} dir out tmpl proto esp")
     else:
         site.router.ip("rule add fwmark 7 table 7")
         site.router.sysctl({"net.ipv4.tcp_fwmark_accept": 1})

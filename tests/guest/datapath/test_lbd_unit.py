@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""lbd.service under a real systemd. It changes the machine, and so runs in the guest only."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from lbd_rig import VIP, VIP6, UdpEcho, ask_udp, connect_udp, endpoint, service
+
+from lab import BUILD, Host, program, run
+
+WALL = """flush ruleset
+table inet wall { chain input {
+    type filter hook input priority 0
+    udp sport 4000 reject
+}; }"""
+
+
+def forwarding():
+    return {path: path.read_text() for path in Path("/proc/sys/net").glob("ipv?/conf/*/forwarding")}
+
+
+def test_the_unit_obeys_the_firewall_with_forwarding_off(tmp_path):
+    assert os.environ.get("VNFKIT_IN_GUEST"), "run this with tests/guest/run-part datapath"
+    client, backend = Host("client", tmp_path), Host("backend", tmp_path)
+    for n, (host, device) in enumerate(((client, "front"), (backend, "back")), 1):
+        run("ip", "netns", "add", host.name)
+        run("ip", "link", "add", device, "up", "type", "veth", "peer", "eth0", "netns", host.name)
+        run("ip", "address", "add", f"10.{n}.0.1/24", "dev", device)
+        run("ip", "address", "add", f"fd00:{n}::1/64", "dev", device, "nodad")
+        host.ip("link set eth0 up")
+        host.address("eth0", f"10.{n}.0.2/24", f"fd00:{n}::2/64")
+        host.gateway(f"10.{n}.0.1", f"fd00:{n}::1")
+        host.run("ping", "-c1", "-w120", f"fd00:{n}::1")
+    unit = (BUILD / "daemons/lbd/lbd.service").read_text()
+    shutil.copy(program("lbd"), re.search(r"ExecStart=(\S+)", unit)[1])
+    Path("/run/systemd/system/lbd.service").write_text(unit)
+    Path("/etc/vnfkit").mkdir(exist_ok=True)
+    sections = [
+        service(name, endpoint(vip, 53), [endpoint(address, 5353)], protocol="udp")
+        for name, vip, address in (("four", VIP, "10.2.0.2"), ("six", VIP6, "fd00:2::2"))
+    ]
+    Path("/etc/vnfkit/lb.conf").write_text("".join(["[lbd]\nmax_flows = 1000\n", *sections]))
+    run("nft", "-f", "-", input=WALL)
+    before = forwarding()
+    run("systemctl", "daemon-reload")
+    started = run("systemctl", "start", "lbd", check=False)
+    assert started.returncode == 0, run("journalctl", "-u", "lbd").stdout
+
+    with UdpEcho([backend]):
+        for vip in (VIP, VIP6):
+            assert ask_udp(connect_udp(client, vip)) == "backend"
+            with pytest.raises(ConnectionRefusedError):
+                ask_udp(connect_udp(client, vip, source=("", 4000)))
+    assert before.items() <= forwarding().items()
+    run("systemctl", "stop", "lbd")
+    assert forwarding() == before
+    assert "vnfkit" not in run("nft", "list", "tables").stdout
+    run("nft", "flush", "ruleset")

@@ -64,7 +64,8 @@ int route_vrf(void)
 		CLEANUP(close) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 		int ifindex = 0;
 
-		getsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &ifindex, &(socklen_t){ sizeof(ifindex) });
+		getsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &ifindex,
+			   &(socklen_t){ sizeof(ifindex) });
 		known = ifindex;
 	}
 	return known;

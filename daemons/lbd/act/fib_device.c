@@ -41,7 +41,8 @@ static int change(int type, int ifindex, int master, struct error *error)
 
 	if (!netlink)
 		return -EIO;
-	nla_put_u32(netlink_request(netlink, type, 0, &header, sizeof(header)), IFLA_MASTER, master);
+	nla_put_u32(netlink_request(netlink, type, 0, &header, sizeof(header)), IFLA_MASTER,
+		    master);
 	return netlink_error(netlink, error, netlink_commit(netlink), "cannot %s " NAME,
 			     type == RTM_DELLINK ? "remove" : "set the VRF of");
 }
@@ -52,10 +53,9 @@ static int make_tun(struct error *error)
 	struct ifreq request = { .ifr_name = NAME, .ifr_flags = (short)(IFF_TUN | IFF_TUN_EXCL) };
 
 	if (fd < 0 || ioctl(fd, TUNSETIFF, &request) || ioctl(fd, TUNSETPERSIST, 1))
-		return error_errno(
-			error, errno,
-			"forwarding is off, and so lbd needs the tun device " NAME
-			" to find routes, but cannot make it (\"modprobe tun\")");
+		return error_errno(error, errno,
+				   "forwarding is off, and so lbd needs the tun device " NAME
+				   " to find routes, but cannot make it (\"modprobe tun\")");
 	return 0;
 }
 

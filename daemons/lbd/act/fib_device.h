@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * bpf_fib_lookup() answers only for an interface that forwards. Where the host's do not, lbd keeps
- * a tun device that does. It is down and has no address, so it opens nothing. It outlives lbd as the
- * datapath does.
+ * a tun device that does. It is down and has no address, so it opens nothing. It outlives lbd as
+ * the datapath does.
  */
 #pragma once
 

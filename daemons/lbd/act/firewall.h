@@ -22,7 +22,7 @@ struct firewall {
 	struct slow_causes causes;
 	struct slow_way slow_way;
 	struct error obstacle; /* what not even that can do, or empty */
-	bool rules_changed; /* since the causes were read */
+	bool rules_changed;    /* since the causes were read */
 	uint64_t next_survey_ns, next_rules_ns;
 	/* A firewall that is being reloaded is gone for a moment, so it counts a while longer. */
 	uint64_t filters_until_ns, ufw_until_ns, marks_until_ns;

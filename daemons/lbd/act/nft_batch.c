@@ -209,6 +209,13 @@ void nft_load_value(struct nft_batch *batch, int word, const void *value, uint32
 	end_expression(batch, expression);
 }
 
+void nft_load_ifindex(struct nft_batch *batch, int word, int ifindex)
+{
+	put_expression(batch, "numgen",
+		       NUMBERS({ NFTA_NG_DREG, NFT_REG32_00 + word }, { NFTA_NG_MODULUS, 1 },
+			       { NFTA_NG_TYPE, NFT_NG_RANDOM }, { NFTA_NG_OFFSET, ifindex }));
+}
+
 void nft_load_conntrack(struct nft_batch *batch, enum nft_ct_keys key)
 {
 	put_expression(batch, "ct", NUMBERS({ NFTA_CT_KEY, key }, { NFTA_CT_DREG, NFT_REG32_00 }));

@@ -50,6 +50,8 @@ void nft_load_meta(struct nft_batch *batch, int word, uint32_t key);
 void nft_load_payload(struct nft_batch *batch, int word, uint32_t base, uint32_t offset,
 		      uint32_t bytes);
 void nft_load_value(struct nft_batch *batch, int word, const void *value, uint32_t bytes);
+/* nft(8) would save a plain one by name, and fail to load that before the device is there. */
+void nft_load_ifindex(struct nft_batch *batch, int word, int ifindex);
 void nft_load_conntrack(struct nft_batch *batch, enum nft_ct_keys key);
 /* Of the SA that the packet came by. */
 void nft_load_ipsec(struct nft_batch *batch, enum nft_xfrm_keys key);

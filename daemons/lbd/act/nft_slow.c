@@ -111,7 +111,7 @@ static void add_prerouting(struct nft_batch *batch, const struct version *versio
 	nft_add_tagged_rule(batch, LB_TAG_SEND);
 	if (vrf_ifindex) {
 		nft_load_destination(batch, version);
-		nft_load_value(batch, device_word, &vrf_ifindex, sizeof(vrf_ifindex));
+		nft_load_ifindex(batch, device_word, vrf_ifindex);
 		nft_duplicate(batch, device_word);
 	} else {
 		nft_copy_to_loopback(batch, version);
@@ -143,6 +143,7 @@ void nft_slow_add_chains(struct nft_batch *batch, const struct version *version,
 	add_passed(batch, version, wish->conntrack);
 	add_fetch(batch, version, wish->ipsec);
 	add_prerouting(batch, version, wish->vrf_ifindex);
-	add_input(batch, wish);
+	if (wish->ipsec->count)
+		add_input(batch, wish);
 	add_output(batch, wish->conntrack);
 }

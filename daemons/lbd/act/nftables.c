@@ -85,6 +85,15 @@ static void mark_if_routed(struct nft_batch *batch, const struct version *versio
 	nft_store_meta(batch, NFT_META_MARK);
 }
 
+static bool has_unclaimed(const struct nftables_wish *wish)
+{
+	ARRAY_FOREACH(routes, wish->network->service_routes, wish->config->service_count) {
+		if (routes->placement == LB_PLACED_ROUTED)
+			return true;
+	}
+	return false;
+}
+
 /* Only routing sees the mark, so the firewall can neither be misled by it nor overwrite it. */
 static void add_routing(struct nft_batch *batch, const struct version *version)
 {
@@ -200,7 +209,7 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 
 	bool routed = add_routed(batch, version, config, wish->network);
 
-	if (routed)
+	if (routed && has_unclaimed(wish))
 		add_routing(batch, version);
 	if (routed && wish->slow)
 		add_too_big(batch, version);

@@ -17,8 +17,8 @@ struct nftables_wish {
 	const struct network *network;
 	const struct ipsec_policies *ipsec;
 	int vrf_ifindex;
-	bool slow;	/* some flows take the slow way */
-	bool conntrack; /* and the firewall follows connections */
+	bool slow;	  /* some flows take the slow way */
+	bool conntrack;	  /* and the firewall follows connections */
 	bool before_ipvs; /* which would take a first packet for a service that it has too */
 };
 

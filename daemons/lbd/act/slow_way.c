@@ -37,7 +37,8 @@ static bool covers_clients(const struct ipsec_policy *policy, const struct confi
 static int add_policy(struct slow_way *way, const struct ipsec_policy *policy,
 		      const struct config *config)
 {
-	struct lb_slow_key key = { KIND_BITS + prefix_bits(&policy->client), .kind = LB_SLOW_BACKENDS };
+	struct lb_slow_key key = { KIND_BITS + prefix_bits(&policy->client),
+				   .kind = LB_SLOW_BACKENDS };
 
 	memcpy(key.words, &policy->client.address, sizeof(key.words));
 
@@ -54,7 +55,8 @@ static int add_limited_ports(struct slow_way *way, const struct ruleset_ports *p
 	int result = 0;
 
 	ARRAY_FOREACH(service, config->services, config->service_count) {
-		struct lb_slow_key key = { KIND_BITS + 32, LB_SLOW_PORTS,
+		struct lb_slow_key key = { KIND_BITS + 32,
+					   LB_SLOW_PORTS,
 					   { htons(service->listen.port) } };
 
 		if (result || !ruleset_has_port(ports, service->listen.port))
@@ -84,8 +86,9 @@ int slow_way_plan(struct slow_way *way, const struct slow_causes *causes,
 	result = result ?: add(way, (struct lb_slow_key){ KIND_BITS, .kind = LB_SLOW_CLIENTS }, 0);
 	result = result ?: add(way, (struct lb_slow_key){ KIND_BITS, .kind = LB_SLOW_PORTS }, all);
 	/* Replies from a backend never pass netfilter, so its side is not tracked. */
-	return result ?: add(way, (struct lb_slow_key){ KIND_BITS, .kind = LB_SLOW_BACKENDS },
-			     all ? LB_TAG_SEND : 0);
+	return result
+		       ?: add(way, (struct lb_slow_key){ KIND_BITS, .kind = LB_SLOW_BACKENDS },
+			      all ? LB_TAG_SEND : 0);
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -168,7 +171,7 @@ static int check_ipsec(const struct slow_causes *causes, const struct service_co
 }
 
 static int check_rules(const struct slow_causes *causes, const struct service_config *service,
-			 struct error *error)
+		       struct error *error)
 {
 	bool tcp = service->protocol == IPPROTO_TCP, direct = service->forward == LB_FORWARD_DSR;
 	uint16_t port = service->listen.port;

@@ -12,7 +12,7 @@ struct slow_causes {
 	struct ipsec_policies ipsec;
 	struct routing routing;
 	struct ruleset_uses uses;
-	bool marks; /* the firewall may mark the host's own packets */
+	bool marks;	     /* the firewall may mark the host's own packets */
 	bool reflects_marks; /* replies would get the mark of their SYN, and a rule reads marks */
 };
 

@@ -223,7 +223,7 @@ int vip_routes_sync(const struct registry *registry, const struct config *config
 			result = want(wanted, announced, 0, NULL);
 		if (!result && routes->unrouted && network->tun_ifindex)
 			result = want(wanted, to_tun, network->tun_ifindex, source_for(routes));
-		if (!result && routes->placement != LB_PLACED_LOCAL) {
+		if (!result && routes->placement == LB_PLACED_ROUTED) {
 			result = want(wanted, judged, LB_LOOPBACK_IFINDEX, NULL);
 			wishes.rules[address_family(&address) == AF_INET6] = true;
 		}

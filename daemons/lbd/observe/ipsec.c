@@ -62,9 +62,13 @@ static int read_policy(struct nlmsghdr *reply, void *policies)
 				   selector->dport_mask == UINT16_MAX ? ntohs(selector->dport)
 								      : 0 };
 	bool out = info.dir == XFRM_POLICY_OUT;
-	struct ipsec_policy policy = { ends[out],   ends[!out], selector->proto, ports[out],
-				       ports[!out], mark.v,	mark.m,		 info.priority,
-				       .outbound = out, .forbids_clear = info.action == XFRM_POLICY_BLOCK };
+	struct ipsec_policy policy = {
+		ends[out],	 ends[!out],
+		selector->proto, ports[out],
+		ports[!out],	 mark.v,
+		mark.m,		 info.priority,
+		.outbound = out, .forbids_clear = info.action == XFRM_POLICY_BLOCK
+	};
 
 	if (!policy.forbids_clear)
 		read_templates(&policy, found[XFRMA_TMPL]);

@@ -18,7 +18,8 @@ static int read_rule(struct nlmsghdr *reply, void *context)
 		return -EBADMSG;
 	if (found[FRA_PROTOCOL] && nla_get_u8(found[FRA_PROTOCOL]) == NETWORK_ROUTE_PROTOCOL)
 		return 0;
-	routing->by_ports |= found[FRA_IP_PROTO] || found[FRA_SPORT_RANGE] || found[FRA_DPORT_RANGE];
+	routing->by_ports |=
+		found[FRA_IP_PROTO] || found[FRA_SPORT_RANGE] || found[FRA_DPORT_RANGE];
 	routing->by_mark |= found[FRA_FWMARK] || found[FRA_FWMASK];
 	routing->by_other |= header->tos || found[RULE_DSCP] ||
 			     (found[FRA_IIFNAME] && nla_strcmp(found[FRA_IIFNAME], "lo") == 0);

@@ -56,7 +56,8 @@ static int read_chain(struct nlmsghdr *reply, void *context)
 				 (int32_t)ntohl(nla_get_u32(priority)) >= RULESET_BEFORE_IPVS;
 	}
 	ruleset->filters |= ruleset->at_ingress;
-	ruleset->marks |= chain[NFTA_CHAIN_TYPE] && nla_strcmp(chain[NFTA_CHAIN_TYPE], "route") == 0;
+	ruleset->marks |=
+		chain[NFTA_CHAIN_TYPE] && nla_strcmp(chain[NFTA_CHAIN_TYPE], "route") == 0;
 	return 0;
 }
 
@@ -174,7 +175,8 @@ static void add_port(struct ruleset_ports *ports, uint16_t port)
 /* Notes an expression, match or target of a rule that is for `port`, or for any if that is 0. */
 static void note_use(struct ruleset_uses *uses, const char *name, uint16_t port)
 {
-	static const char *const readers[] = { "ct", "conntrack", "state", "connmark", "connlimit" };
+	static const char *const readers[] = { "ct", "conntrack", "state", "connmark",
+					       "connlimit" };
 
 	ARRAY_FOREACH(reader, &readers[0], ARRAY_SIZE(readers))
 		uses->conntrack |= strcasecmp(name, *reader) == 0;

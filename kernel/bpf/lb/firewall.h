@@ -62,8 +62,8 @@ LB_INLINE bool lb_needs_verdict(void *ctx, __u32 ifindex, const struct lb_job *j
 
 	if (!state || !service || !state->obeys || job->origin != LB_FROM_NETWORK || job->returned)
 		return false;
-	if (!job->judged && (lb_is_guarded(job) || state->slow ||
-			     !lb_is_plain(ctx, ifindex, &job->packet)))
+	if (!job->judged &&
+	    (lb_is_guarded(job) || state->slow || !lb_is_plain(ctx, ifindex, &job->packet)))
 		return true;
 	if (!service->admitted)
 		service->admitted = true;
@@ -80,7 +80,7 @@ LB_SHARED int lb_needs_verdict_xdp(struct xdp_md *xdp, const struct lb_job *job)
 	return job && lb_needs_verdict(xdp, xdp->ingress_ifindex, job);
 }
 
-LB_INLINE void lb_tag(struct __sk_buff *skb, const struct packet *packet, __u32 tags)
+LB_INLINE void lb_note_arrival(const struct __sk_buff *skb, const struct packet *packet)
 {
 	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
 	__u32 *arrival = packet->fragment || (state && state->vrf_ifindex)
@@ -89,6 +89,11 @@ LB_INLINE void lb_tag(struct __sk_buff *skb, const struct packet *packet, __u32 
 
 	if (arrival)
 		*arrival = skb->ifindex;
+}
+
+LB_INLINE void lb_tag(struct __sk_buff *skb, const struct packet *packet, __u32 tags)
+{
+	lb_note_arrival(skb, packet);
 	skb->priority = LB_TAG | tags | (packet->dont_fragment ? 0 : LB_TAG_MAY_FRAGMENT);
 }
 
@@ -111,7 +116,7 @@ LB_SHARED int lb_ask_firewall(struct __sk_buff *skb, const struct lb_job *job)
 	lb_tag(skb, &job->packet, job->tags | epoch);
 	/* Under br_netfilter the prerouting hook, and so lbd's chains there, have run already. */
 	if (link->flags & LB_LINK_BRIDGE) {
-		if (service->placement != LB_PLACED_LOCAL || job->tags & LB_TAG_EARLY)
+		if (service->placement == LB_PLACED_ROUTED || job->tags & LB_TAG_EARLY)
 			skb->mark |= LB_LOCAL_MARK;
 	} else if (state->disguises) {
 		bpf_skb_change_type(skb, PACKET_MULTICAST);

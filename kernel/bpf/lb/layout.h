@@ -54,7 +54,8 @@
 #define LB_TAG_TRACKED 64U    /* connection tracking is to follow its flow */
 #define LB_TAG_COVERED 128U   /* an IPsec policy may apply */
 #define LB_TAG_DIRECT 256U    /* under dsr, where no reply could be encrypted */
-#define LB_TAG_DECRYPTED 512U /* in transport mode, which no tc program sees: lbd's chains tag it */
+#define LB_TAG_DECRYPTED 512U /* in transport mode, which no tc program sees: lbd's chains tag it \
+			       */
 /* The bit of its mark that has it routed to this host, if its address is not the host's. */
 #define LB_LOCAL_MARK 0x20000000U
 
@@ -272,7 +273,7 @@ struct lb_backend {
 	/* Only for the next lbd. */
 	__u32 free_millicores LB_LINE;
 	__u8 drained : 1;
-	__u8 failing : 1; /* its checks, whatever its state */
+	__u8 failing : 1;  /* its checks, whatever its state */
 	__u8 unproven : 1; /* it has yet to pass one */
 
 	__s32 active LB_LINE;

@@ -178,6 +178,8 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 		action = lb_on_later_fragment(skb, job);
 	else if (icmp_is_error(packet) && lb_translate_error(skb, job))
 		action = LB_DO_DELIVER;
+	else if (packet->tuple.protocol == IPPROTO_ESP)
+		lb_note_arrival(skb, packet); /* see LB_TAG_DECRYPTED */
 
 	if (packet->fragment == PACKET_FIRST_FRAGMENT &&
 	    (action == LB_DO_DELIVER || action == LB_DO_ASK || action == TC_ACT_UNSPEC))
@@ -262,8 +264,7 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 		return lb_may_reopen(job) && lb_needs_verdict_xdp(xdp, job)
 			       ? XDP_PASS
 			       : lb_deliver_xdp(xdp, job);
-	if (match != LB_MATCH_SERVICE || !lb_begins_flow(packet) ||
-	    lb_is_relayed_xdp(xdp, job) ||
+	if (match != LB_MATCH_SERVICE || !lb_begins_flow(packet) || lb_is_relayed_xdp(xdp, job) ||
 	    (!lb_is_syn(packet) && lb_socket_owns_xdp(xdp, &packet->tuple)))
 		return XDP_PASS;
 	if (!lb_is_allowed(job->plan.service, &packet->tuple)) {

@@ -3,9 +3,9 @@
  * The slow way, for what only the kernel can do to a packet: IPsec, routing by marks, `encap`
  * routes, and counting connections.
  *
- * The packet is translated as ever. It then goes over loopback to a chain of lbd's (act/nft_slow.c),
- * which sends it as one of the host's own. A slow client's packets also come in as for a local
- * server (firewall.h), so connection tracking sees both directions of its flow.
+ * The packet is translated as ever. It then goes over loopback to a chain of lbd's
+ * (act/nft_slow.c), which sends it as one of the host's own. A slow client's packets also come in
+ * as for a local server (firewall.h), so connection tracking sees both directions of its flow.
  */
 #pragma once
 

@@ -150,5 +150,7 @@ def test_in_a_vrf(site):
     lbd.process.wait_log("slow way")
     for vip in (VIP, VIP6):
         exchange(site, vip)
+    saved = router.run("nft", "list", "ruleset").stdout
+    site.client.run("nft", "--check", "-f", "-", input=saved)  # where there is no VRF
     assert lbd.process.stop() == 0
     assert leftovers(router) == []

@@ -33,7 +33,7 @@ def test_the_unit_obeys_the_firewall_with_forwarding_off(tmp_path):
         host.ip("link set eth0 up")
         host.address("eth0", f"10.{n}.0.2/24", f"fd00:{n}::2/64")
         host.gateway(f"10.{n}.0.1", f"fd00:{n}::1")
-        host.run("ping", "-c1", "-w120", f"fd00:{n}::1")
+        host.run("ping", "-c1", "-w20", f"fd00:{n}::1")
     unit = (BUILD / "daemons/lbd/lbd.service").read_text()
     shutil.copy(program("lbd"), re.search(r"ExecStart=(\S+)", unit)[1])
     Path("/run/systemd/system/lbd.service").write_text(unit)

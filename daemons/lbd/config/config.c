@@ -90,8 +90,10 @@ static int close_service(void *context, void *object, struct error *error)
 	struct config *config = context;
 	bool tcp = service->protocol == IPPROTO_TCP;
 
-	if (service->check == CHECK_BY_PROTOCOL)
-		service->check = tcp ? CHECK_ON : CHECK_NONE;
+	if (service->check == CHECK_BY_PROTOCOL) {
+		service->check = tcp || service->forward == LB_FORWARD_DSR ? CHECK_ON : CHECK_NONE;
+		service->health.kind = tcp ? HEALTH_TCP : HEALTH_ADDRESS;
+	}
 	if (!service->idle_timeout_ns)
 		service->idle_timeout_ns = tcp ? TCP_IDLE_NS : UDP_IDLE_NS;
 	for (size_t i = 0; i < service->source_count; i++) {

@@ -65,6 +65,8 @@ enum health_kind {
 	HEALTH_TCP,
 	HEALTH_HTTP,
 	HEALTH_HTTPS,
+	/* Fails only if the backend answers TCP at its own address, and not at the service's. */
+	HEALTH_ADDRESS,
 };
 
 /* Zero or empty stands for the default, until health_options_finish(). */

@@ -122,6 +122,21 @@ static void warn_of_xdp(const struct network *network, preflight_say_fn *say)
 	}
 }
 
+static bool warn_of_holder(const struct service_config *service,
+			   const struct service_routes *routes, const struct network *network,
+			   preflight_say_fn *say)
+{
+	const struct interface *holder = network_interface(network, routes->holder_ifindex);
+
+	if (!holder || holder->loopback || holder->link->flags & IFF_NOARP ||
+	    (holder->balanced && !holder->replies_only))
+		return false;
+	say(LOG_LEVEL_WARNING,
+	    "[service %s]: its address is on %s, where lbd serves no client: add that to \"interfaces =\" in [lbd]",
+	    service->name, holder->link->name);
+	return true;
+}
+
 static void warn_of_interfaces(const struct config *config, const struct network *network,
 			       preflight_say_fn *say)
 {
@@ -151,7 +166,8 @@ void preflight_warn(const struct config *config, const struct network *network,
 		full_nat |= config->services[i].forward == LB_FORWARD_FULLNAT;
 		if (warnings < WARNINGS_MAX)
 			warnings += warn_of_return_path(&config->services[i],
-							&network->service_routes[i], network, say);
+							&network->service_routes[i], network, say) +
+				    warn_of_holder(&config->services[i], &network->service_routes[i], network, say);
 	}
 	warn_of_interfaces(config, network, say);
 	if (config->hook == HOOK_XDP)

@@ -48,7 +48,7 @@ struct health_probe {
 	/* Of the check that is under way: */
 	struct endpoint peer;
 	bool direct;  /* the connection is to the service's address */
-	bool prelude; /* and only shows that the backend has it, before check_port is asked */
+	bool prelude; /* another follows it, to the backend's other address */
 	struct bufferevent *stream;
 	struct event deadline;
 	const char *awaited;
@@ -64,6 +64,10 @@ static PRINTF(3, 4) void decide(struct health_probe *probe, enum outcome outcome
 
 	if (probe->outcome)
 		return;
+	if (probe->options.kind == HEALTH_ADDRESS && !probe->direct && outcome != CHECK_SKIPPED) {
+		outcome = CHECK_PASSED; /* nothing speaks against it */
+		format = "";
+	}
 	probe->outcome = outcome;
 	if (outcome != CHECK_SKIPPED)
 		probe->status.duration_ns = units_now_ns() - probe->start_ns;
@@ -194,20 +198,29 @@ static bool send_request(struct health_probe *probe)
 
 static void connect_to(struct health_probe *probe, uint16_t port);
 
+static void connect_again(struct health_probe *probe, bool direct, uint16_t port)
+{
+	bufferevent_free(TAKE(probe->stream));
+	probe->prelude = false;
+	probe->direct = direct;
+	connect_to(probe, port);
+}
+
 static void on_connected(UNUSED struct bufferevent *stream, short what, void *arg)
 {
 	struct health_probe *probe = arg;
-	bool connected = what & BEV_EVENT_CONNECTED;
+	bool by_address = probe->options.kind == HEALTH_ADDRESS;
+	/* Where only an address is in question, a refusal shows that it is there. */
+	bool connected = what & BEV_EVENT_CONNECTED ||
+			 (errno == ECONNREFUSED && (by_address || (probe->prelude && !probe->path.tcp)));
 
-	if (probe->prelude && (connected || (!probe->path.tcp && errno == ECONNREFUSED))) {
-		bufferevent_free(TAKE(probe->stream));
-		probe->prelude = probe->direct = false;
-		connect_to(probe, probe->options.port);
+	if (connected && probe->prelude) {
+		connect_again(probe, by_address, by_address ? probe->peer.port : probe->options.port);
 		return;
 	}
 	if (!connected)
 		decide_errno(probe, "connect", errno);
-	else if (probe->options.kind == HEALTH_TCP)
+	else if (probe->options.kind == HEALTH_TCP || by_address)
 		decide(probe, CHECK_PASSED, "%s", "");
 	else if (!send_request(probe))
 		decide_errno(probe, "send", ENOMEM);
@@ -274,9 +287,10 @@ static void start_check(void *arg)
 {
 	struct health_probe *probe = arg;
 	uint16_t port = probe->options.port ?: probe->backend.port;
+	bool by_address = probe->options.kind == HEALTH_ADDRESS;
 
-	probe->direct = probe->path.direct_tag;
-	probe->prelude = probe->direct && port != probe->backend.port;
+	probe->direct = probe->path.direct_tag && !by_address;
+	probe->prelude = probe->path.direct_tag && (by_address || port != probe->backend.port);
 	probe->awaited = "connection";
 	probe->start_ns = units_now_ns();
 	probe->outcome = CHECK_UNDECIDED;

@@ -72,6 +72,7 @@ static void observe_service(struct network *network, struct netlink *netlink, bo
 {
 	struct path own = find_path(netlink, &service->listen.address);
 	struct interface *interface;
+	struct route entry;
 
 	for (size_t i = 0; i < service->backend_count; i++) {
 		routes->paths[i] = find_path(netlink, &service->backends[i].endpoint.address);
@@ -90,6 +91,9 @@ static void observe_service(struct network *network, struct netlink *netlink, bo
 		if (find_path(netlink, &service->sources[i]).reach == LB_REACH_HOST)
 			routes->own_source = service->sources[i];
 	}
+	if (own.reach == LB_REACH_HOST &&
+	    route_lookup(netlink, &service->listen.address, ROUTE_ENTRY, &entry) == 0)
+		routes->holder_ifindex = entry.ifindexes[0];
 	routes->unrouted = !own.ifindex || (own.ifindex == network->tun_ifindex &&
 					    !has_wider_route(netlink, &service->listen.address));
 	routes->on_link =
@@ -108,6 +112,9 @@ bool network_can_read(const struct link *link)
 					      ARPHRD_RAWIP,  ARPHRD_TUNNEL,  ARPHRD_TUNNEL6,
 					      ARPHRD_SIT,    ARPHRD_IPGRE,   ARPHRD_IP6GRE };
 
+	/* Multipoint GRE leaves the outer headers on. */
+	if (link->type == ARPHRD_IPGRE && !(link->flags & IFF_POINTOPOINT))
+		return false;
 	ARRAY_FOREACH(type, &types[0], ARRAY_SIZE(types)) {
 		if (link->type == *type)
 			return true;

@@ -37,6 +37,7 @@ struct service_routes {
 	bool on_link;		   /* its address is a neighbour's, as on a VRRP standby */
 	enum lb_placement placement;
 	struct address own_source; /* the first `source` that is the host's, or all zero */
+	int holder_ifindex;	   /* of the link that has its address, or 0 */
 	bool colocated;		   /* some backend is this host */
 };
 

@@ -25,6 +25,13 @@ LB_INLINE __u16 *lb_check_at(__be16 port)
 	return checks ? &checks->backends[port] : NULL;
 }
 
+LB_INLINE const struct lb_backend *lb_checked_from(__be16 port)
+{
+	const __u16 *id = lb_check_at(port);
+
+	return id && *id ? lb_backend_at(LB_TABLES, *id) : NULL;
+}
+
 LB_INLINE bool lb_is_check(const struct __sk_buff *skb)
 {
 	return (skb->priority & LB_TAG_MASK) == LB_CHECK_TAG;
@@ -69,8 +76,7 @@ LB_SHARED int lb_plan_check_answer(struct lb_job *job)
 		return false;
 
 	const struct packet_tuple *tuple = &job->packet.tuple;
-	const __u16 *id = lb_check_at(tuple->dst_port);
-	const struct lb_backend *backend = id && *id ? lb_backend_at(LB_TABLES, *id) : NULL;
+	const struct lb_backend *backend = lb_checked_from(tuple->dst_port);
 
 	if (!backend || !packet_same_address(&tuple->src, &backend->service_address))
 		return false;
@@ -100,14 +106,24 @@ LB_INLINE bool lb_answers_host(const struct lb_state *state, struct lb_job *job)
 	       slot.flow->from_host && slot.flow->forward == LB_FORWARD_DSR;
 }
 
-LB_INLINE bool lb_is_relay(__u32 service_id, const __u16 *mac, __u32 ifindex)
+/* A backend that routes, and lacks the service address, sends a check back. No other may answer it. */
+LB_INLINE bool lb_is_own_check(const struct packet_tuple *tuple)
 {
-	const struct lb_service *service = lb_service_at(LB_TABLES, service_id);
+	const struct lb_backend *backend = lb_checked_from(tuple->src_port);
+
+	return backend && packet_same_address(&tuple->src, &backend->source);
+}
+
+LB_INLINE bool lb_is_relay(const struct lb_job *job, const __u16 *mac, __u32 ifindex)
+{
+	const struct lb_service *service = lb_service_at(LB_TABLES, job->plan.service);
 
 	if (!service || service->forward != LB_FORWARD_DSR)
 		return false;
+	if (lb_is_own_check(&job->packet.tuple))
+		return true;
 
-	struct lb_endpoint_key key = lb_relay_key(service_id, mac, ifindex);
+	struct lb_endpoint_key key = lb_relay_key(job->plan.service, mac, ifindex);
 
 	return bpf_map_lookup_elem(&lb_endpoints, &key);
 }
@@ -130,11 +146,11 @@ LB_SHARED int lb_is_relayed_skb(struct __sk_buff *skb, const struct lb_job *job)
 	if (lb_has_no_clients(skb->ifindex))
 		return true;
 	if (!job->packet.l3_offset)
-		return lb_is_relay(job->plan.service, (__u16[ETH_ALEN / 2]){}, skb->ifindex);
+		return lb_is_relay(job, (__u16[ETH_ALEN / 2]){}, skb->ifindex);
 
 	const __u16 *mac = parse_at(parse_span(skb), ETH_ALEN, ETH_ALEN);
 
-	return mac && lb_is_relay(job->plan.service, mac, 0);
+	return mac && lb_is_relay(job, mac, 0);
 }
 
 LB_SHARED int lb_is_relayed_xdp(struct xdp_md *xdp, const struct lb_job *job)
@@ -142,5 +158,5 @@ LB_SHARED int lb_is_relayed_xdp(struct xdp_md *xdp, const struct lb_job *job)
 	const __u16 *mac = parse_at(parse_span(xdp), ETH_ALEN, ETH_ALEN);
 
 	return lb_has_no_clients(xdp->ingress_ifindex) ||
-	       (job && mac && lb_is_relay(job->plan.service, mac, 0));
+	       (job && mac && lb_is_relay(job, mac, 0));
 }

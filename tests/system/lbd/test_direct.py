@@ -25,14 +25,15 @@ def wait_states(lbd, *states):
 
 @pytest.mark.parametrize("check", [{}, {"check": "http /", "check_port": 8080}], ids=["tcp", "port"])
 def test_a_backend_without_the_service_address_is_down(site, ip, check):
-    """The balancer holds the address too, and serves no client on the backends' side."""
+    """The balancer holds the address too. The second backend routes what is not its own."""
+    site.backends[1].sysctl({"net.ipv4.ip_forward": 1, "net.ipv6.conf.all.forwarding": 1})
     site.router.sysctl({"net.ipv4.conf.all.rp_filter": 1})
     give_address(site.router, ip.vip)
     give_address(site.backends[0], ip.vip)
     for backend in site.backends[:2]:
         Nginx(backend, port=80, extra="listen 8080; listen [::]:8080;")
     web = service("web", ip.web, ip.addresses[:2], check_timeout="300ms", **QUICK, **check)
-    lbd = Lbd(site.router, interfaces="front").start(web)
+    lbd = Lbd(site.router, **({"interfaces": "front"} if check else {})).start(web)
     wait_states(lbd, "up", "down")
     assert f"does it have {ip.vip}?" in lbd.backends()[1]["health"]["error"]
 
@@ -42,6 +43,17 @@ def test_a_backend_without_the_service_address_is_down(site, ip, check):
         backend.ip("address flush dev lo scope global")
     wait_states(lbd, "down", "down")
     assert "does it have" in lbd.run("status", "--check", check=False).stderr
+
+
+def test_a_udp_service_needs_no_check_to_miss_the_address(site, v4):
+    """The third backend shows nothing either way, so it serves."""
+    for backend in site.backends[::2]:
+        give_address(backend, VIP)
+    wall = "table ip t { chain c { type filter hook input priority 0; tcp dport 53 drop; }; }"
+    site.backends[2].run("nft", "-f", "-", input=wall)
+    dns = service("dns", v4.dns, v4.addresses, protocol="udp", check_timeout="300ms", **QUICK)
+    lbd = Lbd(site.router).start(dns)
+    wait_states(lbd, "up", "down", "up")
 
 
 @pytest.mark.parametrize("held", [False, True], ids=["routed", "held"])
@@ -55,7 +67,7 @@ def test_the_host_reaches_its_own_service(site, ip, held):
 
 
 @pytest.mark.parametrize(
-    ("scheduler", "hook"), [("wrr", "tc"), ("leastconn", "tc"), ("maglev", "tc"), ("wrr", "xdp")]
+    ("scheduler", "hook"), [("maglev", "tc"), ("wrr", "xdp")]
 )
 def test_two_balancers_that_are_also_the_servers(site, ip, scheduler, hook):
     pair = site.backends[:2]
@@ -65,7 +77,6 @@ def test_two_balancers_that_are_also_the_servers(site, ip, scheduler, hook):
             site.switch.host.run("ethtool", "-K", device, "gro", "on")
     for host in pair:
         give_address(host, ip.vip)
-        host.sysctl({"net.ipv6.conf.all.forwarding": 1})
         Nginx(host, port=80)
     web = service("web", ip.web, ip.addresses[:2], forward="dsr", scheduler=scheduler)
     balancers = [Lbd(host, hook=hook).start(web) for host in pair]

@@ -156,8 +156,9 @@ def test_an_unnumbered_link_is_served(lab, site, lbd, servers, v4):
 
 
 def test_no_client_is_served_on_an_interface_that_only_leads_to_backends(site, lbd, servers, v4):
-    site.router.address("lo", f"{VIP}/32")
+    site.router.address("back", f"{VIP}/32")
     lbd.start(service("web", v4.web, v4.backends()[:1]), interfaces="front")
+    assert "its address is on back" in lbd.process.stderr
     assert get(site.client) == "backend1"
     assert lbd.status()["interfaces"] == ["front"]
     with pytest.raises(ConnectionRefusedError):

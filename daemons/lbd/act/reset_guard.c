@@ -15,7 +15,6 @@
 #define TYPE_IPV4 7
 #define TYPE_IPV6 8
 #define TYPE_PORT 13
-#define TYPE_IFINDEX 20
 #define TYPE_BITS 6
 
 static uint32_t address_bytes(const struct nft_batch *batch)
@@ -46,8 +45,7 @@ static void add_endpoint(struct nft_batch *batch, const struct endpoint *endpoin
 	nft_add_element(batch, key, bytes + NFT_REG32_SIZE);
 }
 
-static void add_sets(struct nft_batch *batch, const struct config *config,
-		     const struct network *network)
+static void add_sets(struct nft_batch *batch, const struct config *config)
 {
 	add_endpoint_set(batch, "tcp_services");
 	ARRAY_FOREACH(service, config->services, config->service_count) {
@@ -58,13 +56,6 @@ static void add_sets(struct nft_batch *batch, const struct config *config,
 	ARRAY_FOREACH(service, config->services, config->service_count) {
 		for (size_t i = 0; is_guarded(batch, service) && i < service->backend_count; i++)
 			add_endpoint(batch, &service->backends[i].endpoint);
-	}
-	/* Under br_netfilter, a bridge's prerouting hook comes before the datapath. */
-	nft_add_set(batch, "hooked", TYPE_IFINDEX, sizeof(uint32_t));
-	ARRAY_FOREACH(interface, network->interfaces, network->links.count) {
-		if (interface->balanced && !interface->spare &&
-		    strcmp(interface->link->kind, "bridge") != 0)
-			nft_add_element(batch, &interface->link->ifindex, sizeof(uint32_t));
 	}
 }
 
@@ -116,21 +107,42 @@ static void guard_against_host(struct nft_batch *batch, struct port_range ports)
 	nft_verdict(batch, NF_DROP);
 }
 
-/* See lb_on_reset(). */
-static void guard_against_clients(struct nft_batch *batch)
+/*
+ * Under br_netfilter, a bridge's prerouting hook comes before the datapath. A rule set that is saved
+ * must load again, so a link goes by its name, and only by one that nft(8) can quote.
+ */
+static bool is_hooked(const struct interface *interface)
 {
+	return interface->balanced && !interface->spare &&
+	       strcmp(interface->link->kind, "bridge") != 0 &&
+	       !strpbrk(interface->link->name, "\"\\*");
+}
+
+/* See lb_on_reset(). */
+static void guard_against_clients(struct nft_batch *batch, const struct network *network)
+{
+	nft_add_plain_chain(batch, "hooked");
+	ARRAY_FOREACH(interface, network->interfaces, network->links.count) {
+		char name[IF_NAMESIZE] = {};
+
+		if (!is_hooked(interface))
+			continue;
+		memcpy(name, interface->link->name, strlen(interface->link->name));
+		nft_add_rule(batch);
+		nft_load_meta(batch, 0, NFT_META_IIFNAME);
+		nft_if_equal(batch, name, sizeof(name));
+		nft_verdict(batch, NF_DROP);
+	}
 	nft_add_chain(batch, "unseen_resets", NF_INET_PRE_ROUTING, BEFORE_CONNTRACK);
 	add_reset_rule(batch);
-	nft_load_meta(batch, 0, NFT_META_IIF);
-	nft_if_in_set(batch, "hooked");
 	if_endpoint(batch, true, "tcp_backends");
-	nft_verdict(batch, NF_DROP);
+	nft_jump(batch, "hooked");
 }
 
 void reset_guard_add(struct nft_batch *batch, const struct config *config,
 		     const struct network *network)
 {
-	add_sets(batch, config, network);
+	add_sets(batch, config);
 	guard_against_host(batch, network->source_ports);
-	guard_against_clients(batch);
+	guard_against_clients(batch, network);
 }

@@ -3,6 +3,7 @@
 
 #include "act/nft_ipsec.h"
 #include "act/nft_slow.h"
+#include "act/reset_guard.h"
 #include "observe/ruleset.h"
 #include "common/array.h"
 #include "common/net/firewall.h"
@@ -216,6 +217,7 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 	add_admission(batch, version, wish, routed);
 	if (has_services(config, version, IPPROTO_UDP))
 		add_reassembly(batch);
+	reset_guard_add(batch, config, wish->network);
 }
 
 /* The generation of the rule set is in the header, which is left out. */

@@ -1,20 +1,20 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """lbd.service under a real systemd. It changes the machine, and so runs in the guest only."""
 
+import json
 import os
 import re
 import shutil
 from pathlib import Path
 
-import pytest
 from lbd_rig import VIP, VIP6, UdpEcho, ask_udp, connect_udp, endpoint, service
 
-from lab import BUILD, Host, program, run
+from lab import BUILD, Host, program, run, wait_for
 
 WALL = """flush ruleset
 table inet wall { chain input {
     type filter hook input priority 0
-    udp sport 4000 reject
+    udp sport 4000 drop
 }; }"""
 
 
@@ -52,8 +52,8 @@ def test_the_unit_obeys_the_firewall_with_forwarding_off(tmp_path):
     with UdpEcho([backend]):
         for vip in (VIP, VIP6):
             assert ask_udp(connect_udp(client, vip)) == "backend"
-            with pytest.raises(ConnectionRefusedError):
-                ask_udp(connect_udp(client, vip, source=("", 4000)))
+            connect_udp(client, vip, source=("", 4000)).send(b"?")
+    wait_for(lambda: json.loads(run("lbd", "status", "--json").stdout)["drops"]["firewall"] == 2)
     assert before.items() <= forwarding().items()
     run("systemctl", "stop", "lbd")
     assert forwarding() == before

@@ -7,6 +7,7 @@ import socket
 from pathlib import Path
 
 import pytest
+import test_packets
 from lbd_rig import (
     VIP,
     Lbd,
@@ -238,6 +239,15 @@ def test_no_conntrack_entry_is_left(site, servers, echoes, v4):
         get(site.client)
         ask_udp(connect_udp(site.client))
     assert tracked(site.router) == 0
+
+
+def test_a_syn_flood_through_the_firewall(site, servers, v4):
+    nft(site.router, WALL)
+    nft(site.router, "add rule inet wall forward th dport { 4000, 8080 } accept")
+    nft(site.router, "add rule inet wall output tcp dport 8080 accept")
+    flooded = test_packets.test_a_syn_flood_loses_no_flow_and_leaks_no_reply
+    flooded(site, Lbd(site.router), servers, v4)
+    assert tracked(site.router) < 1000
 
 
 @pytest.mark.parametrize("rules", [WALL, STATELESS], ids=["stateful", "stateless"])

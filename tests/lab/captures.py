@@ -38,10 +38,10 @@ def public_captures() -> list[Path]:
     return sorted(folder.glob("*.pcap*")) if folder else []
 
 
-def ethernet_frames(paths: Iterable[Path]) -> Iterator[bytes]:
-    """The frames of those captures whose link type is Ethernet."""
+def ethernet_frames(paths: Iterable[Path], *expression: str) -> Iterator[bytes]:
+    """The frames of those captures whose link type is Ethernet. It takes tcpdump's filter."""
     for path in paths:
-        command = ["tcpdump", "-r", str(path), "-w", "-"]
+        command = ["tcpdump", "-r", str(path), "-w", "-", *expression]
         data = subprocess.run(command, capture_output=True, check=True).stdout
         at = 24
         while at < len(data) and struct.unpack_from("=I", data, 20)[0] == ETHERNET:

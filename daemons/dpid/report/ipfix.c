@@ -17,7 +17,6 @@
 #define TEMPLATE_IPV6 257
 #define TEMPLATE_SAMPLING 258
 #define OBSERVATION_DOMAIN 1
-#define SYSTEMATIC_SAMPLING 1
 #define MESSAGE_BYTES 1300 /* of records; with the headers, still one Ethernet frame */
 #define TEMPLATE_INTERVAL_NS (10 * NS_PER_S)
 #define BURST_MESSAGES 16
@@ -80,20 +79,19 @@ static fbInfoElementSpec_t elements[] = {
 };
 
 /*
- * Every packet is counted, but some collectors drop flows whose rate they are not told. The older
- * samplingInterval is left out: beside these, nfdump takes it for the space, and doubles each count.
+ * Every packet is counted, but some collectors drop flows whose rate they are not told. Add no
+ * element: nfdump 1.7 doubles each count beside samplingInterval, and ignores the rate beside
+ * selectorAlgorithm.
  */
 static struct sampling {
 	uint32_t domain;
 	uint32_t packet_interval, packet_space;
-	uint16_t algorithm;
-} one_in_one = { OBSERVATION_DOMAIN, 1, 0, SYSTEMATIC_SAMPLING };
+} one_in_one = { OBSERVATION_DOMAIN, 1, 0 };
 
 static fbInfoElementSpec_t sampling_elements[] = {
 	{ "observationDomainId", 4, 0 },
 	{ "samplingPacketInterval", 4, 0 },
 	{ "samplingPacketSpace", 4, 0 },
-	{ "selectorAlgorithm", 2, 0 },
 	FB_IESPEC_NULL,
 };
 

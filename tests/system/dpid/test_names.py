@@ -96,13 +96,13 @@ def test_a_guess_never_drops(capture, tmp_path):
 
 def test_what_the_user_declares_is_no_guess(capture, tmp_path):
     (tmp_path / "protocols").write_text(
-        'tcp:7001@Steam\ntcp:8443@TLS\nhost:"vids"@YouTube\nhost:"x.com"@Mine\n'
+        'tcp:7001@Steam\ntcp:8443@TLS\nhost:"vids.test"@YouTube\nhost:"x.com"@Mine\n'
     )
     (tmp_path / "conf").write_text(
         "[dpid]\nprotocols = protocols\n"
         "[rule r]\nprotocol = Steam, YouTube, Mine, ChatGPT\naction = drop\n"
     )
-    frames = conversation(7001, b"anything") + tls("myvids.test", 40001) + tls("x.com", 40002)
+    frames = conversation(7001, b"anything") + tls("my-vids.test", 40001) + tls("x.com", 40002)
     frames += tls("chatgpt.com", 40003)
     found = read(capture(frames), "-c", tmp_path / "conf")
     assert {(r["protocol"], r["action"]) for r in found} == {

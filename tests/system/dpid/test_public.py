@@ -18,7 +18,9 @@ def test_files_give_ndpireaders_verdicts_and_counts(tmp_path):
 
 
 def test_a_replay_gives_the_same_with_and_without_bypass(lab, capture):
-    frames = list(ethernet_frames(public_captures()))
+    # Live, later fragments count in their flow. In a file they do not, as in ndpiReader.
+    whole = "not (ip[6:2] & 0x1fff != 0 or ip6[6] = 44)"
+    frames = list(ethernet_frames(public_captures(), whole))
     path = capture(frames)
     sender, watcher = mirror(lab)
 
@@ -30,7 +32,11 @@ def test_a_replay_gives_the_same_with_and_without_bypass(lab, capture):
         return dpid.stop()
 
     bypassed, copied = replay(), replay("--no-bypass")
-    assert (
-        dpid_verdicts(bypassed) == dpid_verdicts(copied) == dpid_verdicts(read(path, "--no-expiry"))
+    assert dpid_verdicts(bypassed) == dpid_verdicts(copied)
+    # With --no-expiry, a file has one record for a DNS socket, and not one for each name.
+    live, stored = (
+        dpid_verdicts(r for r in records if 53 not in (r["src_port"], r["dst_port"]))
+        for records in (bypassed, read(path, "--no-expiry"))
     )
+    assert live == stored
     assert sum(r["inspected_packets"] for r in bypassed) < sum(r["packets"] for r in copied)

@@ -458,6 +458,50 @@ START_TEST(failing_closed_holds_for_tracked_flows)
 }
 END_TEST
 
+START_TEST(strict_holding_ends_once_nobody_has_dispatched_for_long)
+{
+	ck_assert_int_eq(unshare(CLONE_NEWNET), 0); /* for the tap */
+	START(.miss = VNF_MISS_LISTEN, .flags = VNF_PIPELINE_TRACK, .tcp_copies = 2, .max_flows = 1);
+	ck_assert_int_eq(vnf_pipeline_set_hold(pipeline, VNF_HOLD_ALWAYS), 0);
+	vnf_injector_free(pipeline->injector); /* as when the listener dies */
+	pipeline->injector = NULL;
+	vnf_pipeline_dispatch(pipeline, 0, 1, remember, NULL);
+
+	struct vnf_flow_key other = web;
+
+	other.src_port++;
+	for (int i = 0; i < 5; i++)
+		ck_assert_int_eq(send_packet(&web, TH_SYN), TC_ACT_REDIRECT);
+	ck_assert_int_eq(send_packet(&other, TH_SYN), TC_ACT_SHOT);
+	ck_assert_uint_eq(stats().shed, 1);
+
+	pipeline->globals->queues[0].served_ns -= VNF_PIPELINE_PATIENCE_NS;
+	ck_assert_int_eq(send_packet(&web, TH_SYN), TC_ACT_UNSPEC);
+	ck_assert_int_eq(send_packet(&other, TH_SYN), TC_ACT_UNSPEC);
+	ck_assert_uint_eq(flow_of(&web).withheld, 5);
+}
+END_TEST
+
+START_TEST(a_label_belongs_to_one_flow)
+{
+	uint8_t label[VNF_PIPELINE_MAX_LABEL_BYTES], got[sizeof(label)];
+
+	START(.flags = VNF_PIPELINE_LABELS);
+	for (size_t i = 0; i < sizeof(label); i++)
+		label[i] = i * 7 + i / 256;
+	ck_assert_int_eq(SET(&web), 0);
+	for (size_t bytes = sizeof(label); bytes; bytes--) {
+		ck_assert_int_eq(vnf_pipeline_set_label(pipeline, &web, 9, label, bytes), 0);
+		ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, 9, got, bytes), bytes);
+		ck_assert_mem_eq(got, label, bytes);
+	}
+	ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, 9, got, 0), -EMSGSIZE);
+	ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, 8, got, 1), -ENOENT);
+	ck_assert_int_eq(vnf_pipeline_remove(pipeline, &web, NULL), 0);
+	ck_assert_int_eq(bpf_map_get_next_key(pipeline->labels_fd, NULL, got), -ENOENT);
+}
+END_TEST
+
 START_TEST(bad_requests_change_nothing)
 {
 	struct vnf_pipeline_options options = { .size = sizeof(options), .queues = 65 };
@@ -536,6 +580,8 @@ Suite *test_suite(void)
 	tcase_add_test(tests, bad_wildcards_leave_the_old_ones);
 	tcase_add_test(tests, failing_closed_drops_what_cannot_be_read);
 	tcase_add_test(tests, failing_closed_holds_for_tracked_flows);
+	tcase_add_test(tests, strict_holding_ends_once_nobody_has_dispatched_for_long);
+	tcase_add_test(tests, a_label_belongs_to_one_flow);
 	tcase_add_test(tests, bad_requests_change_nothing);
 	tcase_add_test(tests, a_detach_that_failed_is_tried_again);
 	suite_add_tcase(suite, tests);

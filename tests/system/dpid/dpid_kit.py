@@ -3,6 +3,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import socket
 import ssl
 import struct
@@ -68,6 +70,31 @@ def curl(host, url, *flags, check=True):
 
 def tc(host, command):
     return host.run("tc", *command.split()).stdout
+
+
+def count(host, hook, match, priority=0):
+    """Starts an nftables counter, and gives a function that reads it."""
+    name = f"count{abs(hash((hook, match)))}"
+    chain = f"chain c {{ type filter hook {hook} priority {priority}; {match} counter; }}"
+    host.run("nft", "-f", "-", input=f"table inet {name} {{ {chain}; }}\n")
+
+    def packets():
+        rule = host.json("nft", "-j", "list", "table", "inet", name)["nftables"][-1]["rule"]
+        return rule["expr"][-1]["counter"]["packets"]
+
+    return packets
+
+
+def connect(web, name, address="10.2.0.11"):
+    client = web.client.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    client.connect((address, 80))
+    client.sendall(b"GET / HTTP/1.1\r\nHost: %s\r\n\r\n" % name)
+    return client
+
+
+def freeze(dpid):
+    dpid.process.signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, dpid.process.pid, os.WSTOPPED)
 
 
 def serve_tls(host):

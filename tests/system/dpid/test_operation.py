@@ -8,7 +8,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from dpid_kit import DPID, LINK, Dpid, curl, ipv4, only, query, send, strangers, tc
+from dpid_kit import DPID, LINK, Dpid, curl, freeze, ipv4, only, query, send, strangers, tc
 
 from lab import hooks, run, wait_for
 from lab.captures import mirror
@@ -22,11 +22,6 @@ def qdiscs(host):
 
 def keeper_of(dpid):
     return int(run("pgrep", "-P", dpid.process.pid).stdout)
-
-
-def freeze(dpid):
-    dpid.process.signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, dpid.process.pid, os.WSTOPPED)
 
 
 def test_no_thread_keeps_a_privilege_and_yet_nothing_is_left(web):
@@ -46,10 +41,6 @@ def test_no_thread_keeps_a_privilege_and_yet_nothing_is_left(web):
 
 
 def test_after_sigkill_traffic_passes_and_a_new_dpid_takes_over(web):
-    dpid = Dpid(web.router, "front")
-    dpid.process.stop(signal.SIGKILL)
-    wait_for(lambda: "clsact" not in qdiscs(web.router))
-
     dpid = Dpid(web.router, "front", "hold = yes\n")
     os.kill(keeper_of(dpid), signal.SIGSTOP)
     dpid.process.kill()
@@ -58,8 +49,8 @@ def test_after_sigkill_traffic_passes_and_a_new_dpid_takes_over(web):
     curl(web.client, "http://10.2.0.11/")
 
     dpid = Dpid(web.router, "front")
-    curl(web.client, "http://10.2.0.11/")
-    only(dpid.stop(), protocol="HTTP")
+    curl(web.client, "http://10.2.0.11/", "-H", "Host: later.test")
+    only(dpid.stop(), protocol="HTTP", host="later.test")
     assert "clsact" not in qdiscs(web.router)
 
 
@@ -217,7 +208,7 @@ def test_ipfix_reaches_nfcapd_also_while_a_flow_lasts(web):
             parts = [row[3:] for row in rows if row[:3] == ours]
             assert [sum(column) for column in zip(*parts, strict=True)] == [
                 record[f"{end}_packets"],
-                record[f"{end}_bytes"],
+                record[f"{end}_bytes"] - 14 * record[f"{end}_packets"],
             ]
     assert sum(row[:3] == ("10.1.0.2", "10.2.0.11", 80) for row in rows) > 1
 

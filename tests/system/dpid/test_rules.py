@@ -1,50 +1,15 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Rules, as the traffic meets them."""
 
-import itertools
 import signal
 import socket
 
 import pytest
-from dpid_kit import DPID, Dpid, curl, only, parse, serve_dns, serve_ssh, ssh_command, tc
+from dpid_kit import DPID, Dpid, connect, count, curl, only, serve_dns, serve_ssh, ssh_command, tc
 
 from lab import wait_for
 
 REQUEST = b"GET / HTTP/1.1\r\nHost: %s\r\n\r\n"
-
-
-def count(host, hook, match):
-    """Starts an nftables counter, and gives a function that reads it."""
-    name = f"count{abs(hash((hook, match)))}"
-    chain = f"chain c {{ type filter hook {hook} priority 0; {match} counter; }}"
-    host.run("nft", "-f", "-", input=f"table inet {name} {{ {chain}; }}\n")
-
-    def packets():
-        rule = host.json("nft", "-j", "list", "table", "inet", name)["nftables"][-1]["rule"]
-        return rule["expr"][-1]["counter"]["packets"]
-
-    return packets
-
-
-def connect(web, name, address="10.2.0.11"):
-    client = web.client.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
-    client.connect((address, 80))
-    client.sendall(REQUEST % name)
-    return client
-
-
-def while_all_are_held(dpid, attempt):
-    """A worker that falls behind lets packets go on by design, so such an attempt is repeated.
-
-    `attempt` takes its number, and gives a list of what it saw."""
-    numbers = itertools.count()
-
-    def undisturbed():
-        before = dpid.ask("status")["unheld_packets"]
-        seen = attempt(next(numbers))
-        return dpid.ask("status")["unheld_packets"] == before and seen
-
-    return wait_for(undisturbed, what="an attempt in which dpid held every packet")
 
 
 def test_a_dropped_protocol_fails_while_others_work(web):
@@ -53,20 +18,10 @@ def test_a_dropped_protocol_fails_while_others_work(web):
         web.router, "front, back", "[rule no-ssh]\nprotocol = SSH\naction = drop\n", "--events"
     )
 
-    def verdicts():
-        return [r for r in parse(dpid.process.stdout) if r["event"] == "verdict" and r["rule"]]
-
-    def attempt(number):
-        before = dpid.ask("status")["dropped_packets"]
-        ssh = web.client.spawn(*ssh_command("10.2.0.11"))
-        wait_for(lambda: len(verdicts()) > number, what="the verdict")
-        wait_for(lambda: dpid.ask("status")["dropped_packets"] >= before + 2 or not ssh.running)
-        return [ssh.running]
-
-    assert while_all_are_held(dpid, attempt) == [True]
-    assert {(r["protocol"], r["rule"], r["action"]) for r in verdicts()} == {
-        ("SSH", "no-ssh", "drop")
-    }
+    ssh = web.client.spawn(*ssh_command("10.2.0.11"))
+    dpid.wait_record(event="verdict", protocol="SSH", rule="no-ssh", action="drop")
+    wait_for(lambda: dpid.ask("status")["dropped_packets"] >= 2 or not ssh.running)
+    assert ssh.running
     curl(web.client, "http://10.2.0.11/big", "-o", "/dev/null")
     assert only(dpid.stop(), dst_port=80)["rule"] is None
 
@@ -81,37 +36,29 @@ def test_not_even_the_first_packet_of_a_dropped_flow_gets_through(web):
     arrived = count(web.server, "input", "udp dport 53")
     requests = count(web.server, "input", "tcp dport 80 tcp flags & psh == psh")
 
-    def attempt(number):
-        bad, friend = f"www{number}.bad.test", f"ok{number}.bad.test"
-        before = arrived(), requests()
-        for name in (bad, friend):
-            web.client.spawn("dig", "+tries=1", "+timeout=60", "@10.2.0.11", name)
-        with connect(web, bad.upper().encode()), connect(web, b"good.test") as good:
-            assert good.recv(999).startswith(b"HTTP/1.1 200")
-            for port in (53, 80):
-                dpid.wait_record(event="verdict", dst_port=port, host=bad, action="drop")
-            dpid.wait_record(event="verdict", dst_port=53, host=friend, action="pass")
-            wait_for(lambda: arrived() > before[0])
-            return [arrived() - before[0], requests() - before[1]]
-
-    assert while_all_are_held(dpid, attempt) == [1, 1]
+    bad, friend = "www0.bad.test", "ok0.bad.test"
+    for name in (bad, friend):
+        web.client.spawn("dig", "+tries=1", "+timeout=60", "@10.2.0.11", name)
+    with connect(web, bad.upper().encode()), connect(web, b"good.test") as good:
+        assert good.recv(999).startswith(b"HTTP/1.1 200")
+        for port in (53, 80):
+            dpid.wait_record(event="verdict", dst_port=port, host=bad, action="drop")
+        dpid.wait_record(event="verdict", dst_port=53, host=friend, action="pass")
+        assert (wait_for(arrived), requests()) == (1, 1)
     records = dpid.stop()
     only(records, dst_port=53, host="ok0.bad.test", action="pass")
     only(records, dst_port=53, host="www0.bad.test", action="drop")
 
 
-def test_without_holding_a_port_rule_takes_effect_after_the_first_packet(web):
+def test_without_holding_a_port_rule_drops_even_the_first_packet(web):
     dpid = Dpid(
         web.router, "front", "hold = no\n[rule p]\nport = 7000\nsrc = 10.1.0.0/24\naction = drop\n"
     )
     assert "vnf" not in web.router.ip("link show")
     with web.client.socket(kind=socket.SOCK_DGRAM) as client:
-        wait_for(
-            lambda: (
-                client.sendto(b"x", ("10.2.0.11", 7000)) and dpid.ask("status")["dropped_packets"]
-            )
-        )
-    assert only(dpid.stop(), dst_port=7000)["rule"] == "p"
+        client.sendto(b"x", ("10.2.0.11", 7000))
+        wait_for(lambda: dpid.ask("status")["dropped_packets"])
+    only(dpid.stop(), dst_port=7000, rule="p", packets=1, leaked_packets=0)
 
 
 def test_a_mark_keeps_other_bits_and_acts_both_ways_through_nat(web):

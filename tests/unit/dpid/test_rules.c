@@ -137,7 +137,7 @@ static const struct {
 	{ "[rule a]\nhost = http://a.b/\naction = drop", "not a host name" },
 	{ "[rule a]\nhost = a.test:443\naction = drop", "give the port as" },
 	{ "[rule a]\nhost = b\u00fccher.test\naction = drop", "xn--" },
-	{ "[rule a]\nhost = " LONG LONG LONG LONG "\naction = drop", "at most 255 bytes" },
+	{ "[rule a]\nhost = " LONG LONG LONG LONG "x\naction = drop", "at most 255 bytes" },
 	{ "[rule a]\naction = drop, mark 1", "no other action" },
 	{ "[rule a]\naction = pass, reject", "no other action" },
 	{ "[rule a]\naction = dscp 1, dscp 2", "dscp is given twice" },

@@ -55,10 +55,10 @@ groups:
         for: 3m
         labels: {severity: warning}
         annotations:
-          summary: "New flows pass dpid unread, and no rule acts on them"
+          summary: "dpid's flow table is full, so new flows are dropped or pass unread"
           description: "Raise max_flows."
       - alert: DpidBehind
-        expr: rate(vnfkit_dpid_lost_copies_total[2m]) > 0
+        expr: rate(vnfkit_dpid_lost_copies_total[2m]) > 0 or rate(vnfkit_dpid_overload_packets_total[2m]) > 0
         for: 3m
         labels: {severity: warning}
         annotations:

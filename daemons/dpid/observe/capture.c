@@ -159,7 +159,7 @@ static int finish(struct capture *capture, struct error *error)
 		return error_no_memory(error);
 	tracker_end_all(capture->tracker);
 	output_flush(&capture->output);
-	tracker_report(capture->tracker, &capture->counters.flows, top, false);
+	tracker_report(capture->tracker, &capture->counters.flows, top);
 	report = counters_json(&capture->counters, &capture->output, top, SIZE_MAX);
 	counters_print_summary(report, &capture->output);
 	fflush(stdout);

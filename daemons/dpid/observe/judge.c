@@ -519,8 +519,7 @@ void judge_again(struct judge *judge, struct flow *flow)
 {
 	const struct tracker_kernel *kernel = judge->setup.kernel;
 	struct vnf_flow state = { .size = sizeof(state) };
-	bool changed = flow->verdict.stage == STAGE_FINAL &&
-		       inspect_rename(judge->setup.inspector, &flow->verdict);
+	bool changed = inspect_rename(judge->setup.inspector, &flow->verdict);
 	struct vnf_action old = rule_action(flow->rule), new;
 
 	flow->rule = find_rule(judge, flow);

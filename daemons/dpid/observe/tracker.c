@@ -375,8 +375,7 @@ void tracker_add_stats(const struct tracker *tracker, struct tracker_stats *stat
 	stats->evicted_flows += tracker->judge.stats.evicted_flows;
 }
 
-void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top,
-		    UNUSED bool active)
+void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top)
 {
 	tracker_add_stats(tracker, stats);
 	top_merge(top, tracker->judge.top);

@@ -50,8 +50,7 @@ const struct config *tracker_get_config(const struct tracker *tracker);
 const struct tracker_stats *tracker_get_stats(const struct tracker *tracker);
 void tracker_add_stats(const struct tracker *tracker, struct tracker_stats *stats);
 /* Adds both its counters and its sums. */
-void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top,
-		    bool active);
+void tracker_report(const struct tracker *tracker, struct tracker_stats *stats, struct top *top);
 /* The sums of flows that have their verdict. */
 const struct top *tracker_get_top(const struct tracker *tracker);
 /* What those lack of a flow that goes on, and its rates. */

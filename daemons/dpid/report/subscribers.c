@@ -30,8 +30,8 @@ struct subscribers {
 };
 
 #define SUM(member) FIELD_FROM(struct top_sum, member)
-#define BYTES_HELP "Bytes from (up) and to (down) a local address, before tcshape's drops."
-#define PACKETS_HELP "Packets from (up) and to (down) a local address, before tcshape's drops."
+#define BYTES_HELP "Bytes from (ingress) and to (egress) a local address, before tcshape's drops."
+#define PACKETS_HELP "Packets from (ingress) and to (egress) a local address, before tcshape's drops."
 
 const struct field subscribers_fields[] = {
 	{ "subscriber", .label = "subscriber", .column = "SUBSCRIBER" },
@@ -40,13 +40,13 @@ const struct field subscribers_fields[] = {
 	{ "down_bits_per_second", .column = "> DOWN RATE", .format = field_rate },
 	{ "active_flows", SUM(active_flows), .column = ">ACTIVE" },
 	{ "flows", SUM(flows) },
-	{ "up_bytes", "subscriber_bytes_total", BYTES_HELP, "direction", "up", SUM(bytes[0]),
+	{ "up_bytes", "subscriber_bytes_total", BYTES_HELP, "direction", "ingress", SUM(bytes[0]),
 	  .column = ">       UP", .format = field_bytes },
-	{ "down_bytes", "subscriber_bytes_total", BYTES_HELP, "direction", "down", SUM(bytes[1]),
+	{ "down_bytes", "subscriber_bytes_total", BYTES_HELP, "direction", "egress", SUM(bytes[1]),
 	  .column = ">     DOWN", .format = field_bytes },
-	{ "up_packets", "subscriber_packets_total", PACKETS_HELP, "direction", "up",
+	{ "up_packets", "subscriber_packets_total", PACKETS_HELP, "direction", "ingress",
 	  SUM(packets[0]) },
-	{ "down_packets", "subscriber_packets_total", PACKETS_HELP, "direction", "down",
+	{ "down_packets", "subscriber_packets_total", PACKETS_HELP, "direction", "egress",
 	  SUM(packets[1]) },
 	{},
 };

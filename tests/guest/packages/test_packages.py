@@ -229,18 +229,15 @@ def test_upgrade_loses_no_connection_and_no_limit(host):
     assert rates() == [5000, 5000]
 
 
-def test_dpid_leaves_no_filter_when_the_watchdog_ends_it(host):
-    def leaves_filters(signal):
-        assert "pref 110" in filters()
-        systemctl("kill", f"--signal={signal}", "dpid")
-        wait_for(lambda: unit("dpid")["ActiveState"] == "failed", PATIENCE, "dpid to end")
-        left = "pref 110" in filters()
-        systemctl("start", "dpid")
-        return left
-
-    # With its keeper killed too, the next dpid has filters to replace.
-    leaves_filters("KILL")
-    assert not leaves_filters(unit("dpid")["WatchdogSignal"])
+def test_dpid_takes_over_its_filters_after_the_watchdog_and_a_stop_removes_them(host):
+    systemctl("kill", f"--signal={unit('dpid')['WatchdogSignal']}", "dpid")
+    wait_for(lambda: unit("dpid")["ActiveState"] == "failed", PATIENCE, "dpid to end")
+    assert "pref 110" in filters()
+    systemctl("start", "dpid")
+    wait_for(lambda: "took over" in run("journalctl", "-u", "dpid").stdout, PATIENCE, "its log")
+    systemctl("stop", "dpid")
+    assert "pref 110" not in filters()
+    systemctl("start", "dpid")
 
 
 def restart_libvirtd(domain):

@@ -40,8 +40,9 @@ def test_the_first_drop_rule_that_a_reload_adds_holds_at_once(web):
     assert dpid.ask("status")["overload"] == "drop"
     with connect(web, b"www.bad.test"):
         dpid.wait_record(event="verdict", host="www.bad.test")
+        wait_for(lambda: dpid.ask("status")["dropped_packets"])
+        assert requests() == 0
         record = only(dpid.stop(), host="www.bad.test")
-    assert requests() == 0
     assert record["leaked_packets"] == 3  # the handshake
 
 
@@ -55,7 +56,7 @@ def test_a_daemon_that_is_behind_leaks_only_if_told_to_and_then_says_so(web, ove
         dpid.wait_record(event="verdict", host="a.test")
         freeze(dpid)
         datagrams(web, 7000, [b"x"] * 50)
-        datagrams(web, 53, [question(1, "www.bad.test") + bytes(1000)] * 1500)
+        datagrams(web, 53, [question(1, "www.bad.test") + bytes(1300)] * 1500)
         named.sendall(REQUEST)
         assert named.recv(999).startswith(b"HTTP/1.1 200")
     dpid.process.signal(signal.SIGCONT)
@@ -206,5 +207,5 @@ def test_each_subscriber_has_its_use_up_and_down_and_long_flows_report(web):
     assert "SUBSCRIBER" in web.router.run(DPID, "top", "-c", dpid.config).stdout
     text = curl(web.router, "http://127.0.0.1:9100/metrics").stdout
     run("promtool", "check", "metrics", input=text)
-    labels = 'subscriber="10.1.0.2",protocol="HTTP.YouTube",direction="down"'
+    labels = 'subscriber="10.1.0.2",protocol="HTTP.YouTube",direction="egress"'
     assert f"vnfkit_dpid_subscriber_bytes_total{{{labels}}} {end['dst_bytes']}\n" in text

@@ -28,7 +28,7 @@ TARGETS = {name: address for address, name in re.findall(r"- (\S+:\d+) # (\w+)",
 LABELS = {"version", "interface", "direction", "state", "reason"}
 OWN_LABELS = {
     "lbd": {"service", "backend", "datapath", "hook", "by", "source"},
-    "dpid": {"protocol"},
+    "dpid": {"protocol", "subscriber"},
     "tcshape": {"as_id"},
     "vnuioad": {"node", "domain", "action"},
 }
@@ -49,7 +49,7 @@ class Watched(Rig):
         self.servers = self.serve_web()
         self.start("lbd")
         self.host.ip("link add spare type veth")
-        settings = f"metrics = {TARGETS['dpid']}\nbuffer_mib = 1\n"
+        settings = f"metrics = {TARGETS['dpid']}\nbuffer_mib = 1\nlocal = 10.0.0.0/8\n"
         self.start("dpid", interfaces="eth0, spare", settings=settings)
         config = self.host.write("tcshape.conf", f"[tcshape]\nmetrics = {TARGETS['tcshape']}\n")
         self.running["tcshape"] = self.watch(entry(1, PEER[4], KBIT), flags=["-c", config])

@@ -84,7 +84,7 @@ static int attach(struct vnf_hooks *hooks, const struct datapath *datapath,
 		return 0;
 	if (kind->type == VNF_HOOK_XDP && !interface->named) {
 		if (refusals == 1)
-			log_warning("%s is served at tc, not at XDP: %s", link->name,
+			log_warning("cannot attach to %s at XDP, so it is served at tc: %s", link->name,
 				    vnf_strerror(result));
 		return 0;
 	}

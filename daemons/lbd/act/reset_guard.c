@@ -45,7 +45,9 @@ static void add_endpoint(struct nft_batch *batch, const struct endpoint *endpoin
 	nft_add_element(batch, key, bytes + NFT_REG32_SIZE);
 }
 
-static void add_sets(struct nft_batch *batch, const struct config *config)
+/* A reset for a backend on this host passes the stack once the datapath has translated it. */
+static void add_sets(struct nft_batch *batch, const struct config *config,
+		     const struct network *network)
 {
 	add_endpoint_set(batch, "tcp_services");
 	ARRAY_FOREACH(service, config->services, config->service_count) {
@@ -54,8 +56,12 @@ static void add_sets(struct nft_batch *batch, const struct config *config)
 	}
 	add_endpoint_set(batch, "tcp_backends");
 	ARRAY_FOREACH(service, config->services, config->service_count) {
-		for (size_t i = 0; is_guarded(batch, service) && i < service->backend_count; i++)
-			add_endpoint(batch, &service->backends[i].endpoint);
+		const struct path *paths = network->service_routes[service - config->services].paths;
+
+		for (size_t i = 0; is_guarded(batch, service) && i < service->backend_count; i++) {
+			if (paths[i].reach != LB_REACH_HOST)
+				add_endpoint(batch, &service->backends[i].endpoint);
+		}
 	}
 }
 
@@ -142,7 +148,7 @@ static void guard_against_clients(struct nft_batch *batch, const struct network 
 void reset_guard_add(struct nft_batch *batch, const struct config *config,
 		     const struct network *network)
 {
-	add_sets(batch, config);
+	add_sets(batch, config, network);
 	guard_against_host(batch, network->source_ports);
 	guard_against_clients(batch, network);
 }

@@ -125,13 +125,25 @@ struct service_report {
 	struct status_counts counts;
 };
 
+/* A port of this host that has since been published. Two backends must not share a name. */
+static bool is_name_taken(const struct backend *backend)
+{
+	const struct service_config *config = backend->service->config;
+
+	for (size_t i = 0; config && i < config->backend_count; i++) {
+		if (!endpoint_compare(&config->backends[i].named, &backend->endpoint))
+			return true;
+	}
+	return false;
+}
+
 static void report_backend(struct service_report *reports, const struct backend *backend)
 {
 	struct service_report *report = &reports[backend->service->id];
 	struct status_counts counts = counts_of(backend);
 
 	counts_add(&report->counts, &counts);
-	if (!backend->config && !counts.active)
+	if (!backend->config && (!counts.active || is_name_taken(backend)))
 		return;
 	report->backends = report->backends ?: json_array();
 	json_array_append_new(report->backends, describe_backend(backend, &counts));

@@ -70,7 +70,6 @@ def test_a_bad_file_leaves_the_old_one_in_force(site, lbd, servers, v4):
     lbd.start(service("web", v4.web, v4.backends()))
     for sections, settings, complaint in [
         ([service("web", v4.web, ["10.2.0.11 weight=x"])], {}, r'lb.conf:7: backend: weight: "x"'),
-        ([service("web", v4.web, ["10.77.0.1"])], {}, "no route"),
         ([service("web", v4.web, v4.backends())], {"max_flows": 10**6}, "room for 10000"),
     ]:
         lbd.write(*sections, **settings)

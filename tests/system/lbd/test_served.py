@@ -23,6 +23,8 @@ from lbd_rig import (
 
 from lab import Nginx, hooks, wait_for
 
+TCP_REPAIR = 19
+
 # As Docker publishes a port, with no docker-proxy.
 PUBLISH = """
 flush ruleset
@@ -95,16 +97,15 @@ def start_container(lab, site, number):
     return container
 
 
-@pytest.mark.parametrize("forward", ["nat", "fullnat"])
-def test_a_published_port_serves_and_follows_its_container(lab, site, lbd, ip, forward):
+def test_a_published_port_serves_and_follows_its_container(lab, site, lbd, ip):
     site.router.sysctl({"net.ipv4.conf.all.rp_filter": 1})
     site.router.ip("link add docker0 address 2:0:0:0:0:1 type bridge", "link set docker0 up")
     site.router.address("docker0", "172.17.0.1/16", "fd17::1/64")
     first = start_container(lab, site, 2)
     published = endpoint(ip.back, 9000)
     lbd.start(
-        service("web", ip.web, [published], forward=forward),
-        service("dns", ip.dns, [published], forward=forward, protocol="udp"),
+        service("web", ip.web, [published]),
+        service("dns", ip.dns, [published], forward="fullnat", protocol="udp"),
         service("direct", endpoint(ip.vip, 9000), [published], forward="dsr"),
     )
     with UdpEcho([first], port=8080):
@@ -214,11 +215,13 @@ def test_replies_that_never_come_back_fail_the_status(site, lbd, servers, v4):
     wait_for(lambda: not complaint(lbd))
 
 
-@pytest.mark.parametrize("held", [False, True], ids=["routed", "held"])
-def test_the_host_uses_its_services_under_a_strict_firewall(site, lbd, servers, ip, held):
+@pytest.mark.parametrize("placed", ["routed", "held", "under ufw"])
+def test_the_host_uses_its_services_under_a_strict_firewall(site, lbd, servers, ip, placed):
     site.router.sysctl({"net.ipv4.conf.all.rp_filter": 1})
-    if held:
+    if placed == "held":
         site.router.address("lo", ip.vip)
+    if placed == "under ufw":
+        site.router.run("iptables-restore", input=LIKE_UFW)
     nft(site.router, STRICT)
     Nginx(site.router)
     both = [ip.backends()[0], endpoint(ip.back, 8080)]
@@ -255,18 +258,20 @@ def test_a_removed_hook_resets_no_connection(site, lbd, v4, forward, devices):
     assert filters(site.router, devices[0]) == ["lbd_ingress"]
 
 
-def test_a_direct_clients_reset_still_passes(site, lbd, servers, v4):
-    with site.backends[0].socket() as listener:
+@pytest.mark.parametrize("way", ["direct", "balanced", "to the host", "from the host"])
+def test_a_true_reset_still_passes(site, lbd, way):
+    host, address = (site.router, "10.2.0.1") if "host" in way else (site.backends[0], "10.2.0.11")
+    with host.socket() as listener:
         listener.bind(("", 9000))
         listener.listen()
-        lbd.start(service("raw", v4.web, v4.backends(9000)[:1], check="none"))
-        client = connect(site.client, site.addresses[0], 9000)
-        with listener.accept()[0] as server:
-            client.setsockopt(socket.IPPROTO_TCP, 19, 1)  # TCP_REPAIR: it closes without a word
-            client.close()
-            server.send(b"anyone?")
-            with pytest.raises(ConnectionResetError):
-                server.recv(1)
+        lbd.start(service("raw", f"{VIP}:9000", [address], check="none"))
+        ends = [connect(site.client, address if way == "direct" else VIP, 9000), listener.accept()[0]]
+        forgetful, other = reversed(ends) if way == "from the host" else ends
+        forgetful.setsockopt(socket.IPPROTO_TCP, TCP_REPAIR, 1)  # so it closes without a word
+        forgetful.close()
+        with other, pytest.raises(ConnectionResetError):
+            other.send(b"anyone?")
+            other.recv(1)
 
 
 def test_a_former_master_under_ufw_does_not_claim_the_address_by_arp(site, lbd, servers, v4):

@@ -50,7 +50,8 @@ int threads_list(pid_t pid, struct threads *threads, struct error *error)
 
 		if (tid > 0 &&
 		    sysfs_read(name, sizeof(name), "/proc/%d/task/%d/comm", pid, tid) == 0 &&
-		    strncmp(name, "iou-", 4) != 0 && append(threads, classify(tid, name), error) < 0)
+		    strncmp(name, "iou-", 4) != 0 &&
+		    append(threads, classify(tid, name), error) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -78,7 +79,8 @@ bool threads_find_vcpus(struct threads *threads)
 			return true;
 	}
 	ARRAY_FOREACH(thread, threads->items, threads->count) {
-		if (thread->role == THREAD_EMULATOR && thread_stat(thread->tid, STAT_GUEST_TIME) > 0)
+		if (thread->role == THREAD_EMULATOR &&
+		    thread_stat(thread->tid, STAT_GUEST_TIME) > 0)
 			*thread = (struct thread){ thread->tid, THREAD_VCPU, found++ };
 	}
 	return false;

@@ -186,8 +186,9 @@ static int open_sockets(struct placer *placer, const struct config *config, stru
 int placer_check_source(const struct config *config, struct error *error)
 {
 	if (config->limits.memory == MEMORY_BIND && !hypervisor_is_libvirt(config))
-		return error_set(error, EINVAL,
-				 "\"memory = bind\" needs libvirt, and the guests here are plain processes; use \"memory = move\"");
+		return error_set(
+			error, EINVAL,
+			"\"memory = bind\" needs libvirt, and the guests here are plain processes; use \"memory = move\"");
 	return 0;
 }
 
@@ -259,7 +260,8 @@ static int start_libvirt(struct placer *placer, struct error *error)
 
 	int notices = hypervisor_start(&placer->hypervisor, error);
 
-	return notices < 0 ? notices : daemon_on_readable(placer->daemon, notices, on_notice, error);
+	return notices < 0 ? notices
+			   : daemon_on_readable(placer->daemon, notices, on_notice, error);
 }
 
 static int start_working(struct placer *placer, struct error *error)

@@ -15,10 +15,10 @@ struct placer {
 	struct inventory *inventory;
 	bool dry_run;
 	bool processes; /* the guests are plain QEMU processes, and libvirt is not used */
-	bool idle;    /* the host has one node */
-	bool working; /* it has the lock, and its workers run */
-	bool paused;  /* by `vnuioad restore`, until a reload */
-	bool settled; /* the guests that ran at its start have been read */
+	bool idle;	/* the host has one node */
+	bool working;	/* it has the lock, and its workers run */
+	bool paused;	/* by `vnuioad restore`, until a reload */
+	bool settled;	/* the guests that ran at its start have been read */
 
 	struct workers workers;
 	struct hypervisor hypervisor;

@@ -86,6 +86,17 @@ static void try_pages(const struct input *input, const struct topology *topology
 	pages_read_faults(file, topology, faults);
 }
 
+static void try_process(const struct input *input)
+{
+	CLEANUP(fclose) FILE *file = fopen(fuzz_file(input), "re");
+	CLEAR(definition_clear) struct definition definition = { 0 };
+
+	process_parse_memory(file, &definition);
+	assert(fseek(file, 0, SEEK_SET) == 0 && process_parse_arguments(file, &definition) == 0);
+	assert(definition.vcpus <= CPUSET_MAX && definition.cell_count <= DEFINITION_CELLS_MAX);
+	assert(!strchr(definition.name, '\x1b'));
+}
+
 static void try_thread(const char *name, const struct topology *topology)
 {
 	CLEAR(threads_clear) struct threads threads = { 0 };
@@ -112,6 +123,7 @@ void fuzz_one(const struct input *input)
 
 	CLEANUP(free) struct topology *topology = topology_read(".", &error);
 
+	try_process(input);
 	if (!topology) {
 		assert(strstr(error.text, "/sys/"));
 		return;

@@ -41,15 +41,16 @@ int affinity_place(const struct host *host, struct domain_info *info, struct pla
 		   struct error *error);
 /* Gives the threads that we hold their original CPUs, and removes the journal. */
 int affinity_restore(const struct host *host, const struct domain_info *info, struct error *error);
-/* 1 if each thread had the CPUs that affinity_place() would give it, else 0; or as pins_choose(). */
+/* 1 if each thread had the CPUs that affinity_place() would give it, else 0; or as pins_choose().
+ */
 int affinity_is_current(const struct host *host, const struct domain_info *info);
 
 struct order {
 	enum action action;
 	struct placement placement; /* for ACTION_MOVE and ACTION_BIND */
 	/* The rest is for ACTION_BIND. */
-	bool keep_binding;	  /* have libvirt bind the memory, and not just move it */
-	double memory_limit;	  /* the share of a node at which no more pages go there */
+	bool keep_binding;	   /* have libvirt bind the memory, and not just move it */
+	double memory_limit;	   /* the share of a node at which no more pages go there */
 	const atomic_bool *cancel; /* ends a move of pages */
 };
 

@@ -97,7 +97,8 @@ static int pass(const struct host *host, const struct domain_info *info, const s
 		int result = thread_set_cpus(mask->thread.tid, &request);
 
 		if (result < 0 && result != -ESRCH)
-			return error_errno(error, result, "cannot move thread %d", mask->thread.tid);
+			return error_errno(error, result, "cannot move thread %d",
+					   mask->thread.tid);
 		changed++;
 	}
 	return changed;

@@ -58,7 +58,8 @@ static void run_job(struct task *task)
 	else if (job->order.action)
 		job->result = act(&job->host, subject, &job->order, &job->outcome, &job->error);
 	else
-		job->result = domain_info_read(&job->host, subject, &job->outcome.info, &job->error);
+		job->result =
+			domain_info_read(&job->host, subject, &job->outcome.info, &job->error);
 	if (job->result < 0 && job->connection && virConnectIsAlive(job->connection) != 1)
 		job->result = -ENOTCONN;
 }
@@ -223,7 +224,8 @@ static bool submit(struct placer *placer, const struct guest *guest, enum lane l
 		job->connection = placer->hypervisor.connection;
 		virConnectRef(job->connection);
 	}
-	memcpy(job->process.text, guest->info && !placer->processes ? guest->info->process.text : guest->uuid,
+	memcpy(job->process.text,
+	       guest->info && !placer->processes ? guest->info->process.text : guest->uuid,
 	       sizeof(job->process.text));
 	job->host = placer->inventory->host;
 	job->generation = guest->timers.generation;
@@ -243,8 +245,9 @@ static bool outline_has_changed(const struct placer *placer, struct guest *guest
 
 	if (!info || !info->pid || now_ns < guest->timers.outline_due_ns)
 		return false;
-	guest->timers.outline_due_ns = now_ns + OUTLINE_SAMPLES * config->interval_ns *
-							(matters(config, guest) ? 1 : QUIET_READ_FACTOR);
+	guest->timers.outline_due_ns =
+		now_ns + OUTLINE_SAMPLES * config->interval_ns *
+				 (matters(config, guest) ? 1 : QUIET_READ_FACTOR);
 
 	struct outline outline = outline_read(info->pid);
 	uint64_t least_ns = read_interval_ns(config, guest) / GROWTH_READ_FACTOR;
@@ -304,8 +307,8 @@ static void start(struct placer *placer, struct guest *guest, const struct order
 {
 	bool binds = order->action == ACTION_BIND;
 
-	if (guest->state.moving_memory &&
-	    (order->action != ACTION_MOVE || order->placement.nodes != guest->state.placement.nodes))
+	if (guest->state.moving_memory && (order->action != ACTION_MOVE ||
+					   order->placement.nodes != guest->state.placement.nodes))
 		placer->cancel_pages = true;
 	guest->timers.generation++;
 	if (!submit(placer, guest, binds ? LANE_MEMORY : LANE_ACT, order, intent))
@@ -321,15 +324,17 @@ void dispatch_action(struct placer *placer, struct guest *guest)
 	const struct thresholds *limits = &placer->config->limits;
 	struct order order = { guest->decision.action, guest->decision.target,
 			       .keep_binding = limits->memory == MEMORY_BIND,
-			       .memory_limit = limits->memory_limit, .cancel = &placer->cancel_pages };
+			       .memory_limit = limits->memory_limit,
+			       .cancel = &placer->cancel_pages };
 
 	if (guest->state.moving_memory && guest->state.skip)
 		placer->cancel_pages = true;
 	if (guest->state.acting)
 		return;
 	if (!order.action) {
-		const char *intent =
-			placer->dry_run ? NULL : repair_find(&placer->inventory->host, guest, &order);
+		const char *intent = placer->dry_run
+					     ? NULL
+					     : repair_find(&placer->inventory->host, guest, &order);
 
 		if (intent)
 			start(placer, guest, &order, intent);

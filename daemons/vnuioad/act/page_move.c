@@ -96,7 +96,8 @@ static int read_areas(struct mover *mover)
 	CLEANUP(fclose) FILE *maps = numa_maps ? sysfs_open("/proc/%d/maps", pid) : NULL;
 
 	if (!maps)
-		return error_errno(mover->error, errno, "cannot read the memory of process %d", pid);
+		return error_errno(mover->error, errno, "cannot read the memory of process %d",
+				   pid);
 	if (find_areas(mover, numa_maps) < 0)
 		return error_no_memory(mover->error);
 	find_ends(mover, maps);

@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-static struct cpuset cpus_of(const struct host *host, const struct definition *definition, nodemask nodes)
+static struct cpuset cpus_of(const struct host *host, const struct definition *definition,
+			     nodemask nodes)
 {
 	struct cpuset cpus = { 0 };
 

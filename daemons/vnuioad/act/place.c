@@ -21,7 +21,8 @@ static void add_neighbour(struct inventory *inventory, virDomainPtr domain)
 	CLEANUP(domain_info_free) struct domain_info *info = NULL;
 	struct error ignored;
 
-	if (domain_info_read(&inventory->host, (struct subject){ .domain = domain }, &info, &ignored) == -ENOENT) {
+	if (domain_info_read(&inventory->host, (struct subject){ .domain = domain }, &info,
+			     &ignored) == -ENOENT) {
 		CLEANUP(xmlFreeDoc)
 		xmlDoc *stored = domain_definition(domain, VIR_DOMAIN_XML_INACTIVE, &ignored);
 
@@ -64,7 +65,9 @@ static int add_subject(struct inventory *inventory, virDomainPtr domain, const x
 	if (!info)
 		return -EINVAL;
 	/* Our pins would replace its own, but they go with a range in <vcpu>. */
-	if (info->skip == SKIP_PINNED || (info->definition.has_pins && !cpuset_covers(&info->definition.range, &inventory->host.shared)))
+	if (info->skip == SKIP_PINNED ||
+	    (info->definition.has_pins &&
+	     !cpuset_covers(&info->definition.range, &inventory->host.shared)))
 		return error_set(
 			error, EBUSY,
 			"its definition has someone else's pins or <numatune>; remove them with \"virsh edit\" first");
@@ -164,7 +167,9 @@ int command_place(struct options *options, char **arguments)
 	if (!config || privilege_require(PRIVILEGE(CAP_SYS_PTRACE), &error) < 0)
 		return log_failure(&error);
 	if (!hypervisor_is_libvirt(config)) {
-		log_error("place writes to a libvirt definition, and the guests here are plain processes; set %s's CPUs and nodes in its manager", arguments[0]);
+		log_error(
+			"place writes to a libvirt definition, and the guests here are plain processes; set %s's CPUs and nodes in its manager",
+			arguments[0]);
 		return EXIT_FAILURE;
 	}
 

@@ -161,7 +161,8 @@ int command_restore(struct options *options, UNUSED char **arguments)
 	host_configure(&host, config);
 
 	bool paused = pause_daemon(options);
-	int count = act_restore_all(&host, hypervisor_is_libvirt(config) ? config->uri : NULL, &error);
+	int count =
+		act_restore_all(&host, hypervisor_is_libvirt(config) ? config->uri : NULL, &error);
 
 	if (paused)
 		log_info("the daemon is paused; \"vnuioad reload\" resumes it");

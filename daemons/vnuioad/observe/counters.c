@@ -34,8 +34,8 @@ static const struct {
 	long family, first_model, last_model;
 	struct event_pair events;
 } models[] = {
-	{ "GenuineIntel", 6, 0xcf, 0xcf, XEON_EVENTS }, /* Emerald Rapids */
-	{ "GenuineIntel", 6, 0xad, 0xae, XEON_EVENTS }, /* Granite Rapids */
+	{ "GenuineIntel", 6, 0xcf, 0xcf, XEON_EVENTS },	  /* Emerald Rapids */
+	{ "GenuineIntel", 6, 0xad, 0xae, XEON_EVENTS },	  /* Granite Rapids */
 	{ "AuthenticAMD", 0x19, 0xa0, 0xaf, ZEN_EVENTS }, /* Zen 4c */
 	{ "AuthenticAMD", 0x1a, 0x00, 0x2f, ZEN_EVENTS }, /* Zen 5 and 5c */
 	{ "AuthenticAMD", 0x1a, 0x40, 0x4f, ZEN_EVENTS },
@@ -51,7 +51,8 @@ static long number_of(const char *cpuinfo, const char *key)
 
 struct event_pair counter_events_by_model(const char *cpuinfo)
 {
-	long family = number_of(cpuinfo, "\ncpu family\t:"), model = number_of(cpuinfo, "\nmodel\t\t:");
+	long family = number_of(cpuinfo, "\ncpu family\t:"),
+	     model = number_of(cpuinfo, "\nmodel\t\t:");
 
 	for (size_t i = 0; i < ARRAY_SIZE(models); i++) {
 		if (strstr(cpuinfo, models[i].vendor) && family == models[i].family &&

@@ -14,7 +14,8 @@ struct event_pair {
 /* By CPU, with the kernel's generic events last. Ends with an empty one. */
 extern const struct event_pair counter_events[];
 
-/* For a CPU that is newer than the distributions' libpfm4, by a /proc/cpuinfo. Else an empty one. */
+/* For a CPU that is newer than the distributions' libpfm4, by a /proc/cpuinfo. Else an empty one.
+ */
 struct event_pair counter_events_by_model(const char *cpuinfo);
 
 struct counter_kind {

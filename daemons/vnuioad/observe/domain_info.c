@@ -30,7 +30,8 @@ struct domain_info *domain_info_from_xml(const struct host *host, const xmlNode 
 	if (!domain || !info ||
 	    definition_read(domain, &host->topology->online, &info->definition, error) < 0)
 		return NULL;
-	if (undo_record_read(xml_metadata(domain, UNDO_RECORD_URI), &info->record, &info->problem) < 0)
+	if (undo_record_read(xml_metadata(domain, UNDO_RECORD_URI), &info->record, &info->problem) <
+	    0)
 		undo_record_clear(&info->record);
 	ownership_from_definition(host, info);
 	return TAKE(info);

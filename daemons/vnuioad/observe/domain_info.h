@@ -18,7 +18,7 @@ struct thread_mask {
 	struct thread thread;
 	struct cpuset actual;
 	struct cpuset original; /* what it would have without us */
-	bool ours;		/* we set `actual`, or it inherited that from a thread that we set */
+	bool ours; /* we set `actual`, or it inherited that from a thread that we set */
 };
 
 struct thread_masks {

@@ -16,9 +16,10 @@ bool hypervisor_is_libvirt(const struct config *config)
 {
 	/* A libvirt in a container shows only by its socket. */
 	static const char *const signs[] = {
-		"/usr/sbin/libvirtd",	     "/usr/sbin/virtqemud",	   "/usr/bin/libvirtd",
-		"/usr/local/sbin/libvirtd",  "/usr/local/sbin/virtqemud",
-		"/run/libvirt/libvirt-sock", "/run/libvirt/virtqemud-sock",
+		"/usr/sbin/libvirtd",	       "/usr/sbin/virtqemud",
+		"/usr/bin/libvirtd",	       "/usr/local/sbin/libvirtd",
+		"/usr/local/sbin/virtqemud",   "/run/libvirt/libvirt-sock",
+		"/run/libvirt/virtqemud-sock",
 	};
 
 	for (size_t i = 0; config->source == GUESTS_AUTO && i < ARRAY_SIZE(signs); i++) {

@@ -170,7 +170,8 @@ static void set_name(const struct inventory *inventory, struct guest *guest)
 			 strcmp(inventory->guests[i]->name, info->definition.name) == 0;
 	}
 	if (taken && strcmp(guest->uuid, info->process.text) == 0)
-		snprintf(guest->name, sizeof(guest->name), "%s/%d", info->definition.name, info->pid);
+		snprintf(guest->name, sizeof(guest->name), "%s/%d", info->definition.name,
+			 info->pid);
 	else
 		snprintf(guest->name, sizeof(guest->name), "%s", info->definition.name);
 }
@@ -188,7 +189,7 @@ void inventory_set_info(struct inventory *inventory, struct guest *guest, struct
 		guest->timers.memory_refused_until_ns = 0;
 		guest->state = (struct guest_state){ .skip = SKIP_STARTING,
 						     .acting = guest->state.acting,
-.moving_memory = guest->state.moving_memory,
+						     .moving_memory = guest->state.moving_memory,
 						     .reserved = guest->state.reserved };
 		guest->decision = (struct decision){ .guest = &guest->state };
 		guest->seen.samples = guest->timers.failures = 0;
@@ -250,13 +251,33 @@ static void sample_cpu(const struct host *host, struct guest *guest, double seco
 	seen->samples++;
 }
 
-static void sample_port(const struct links *links, const struct port *port, struct port_rate *rate,
-			double seconds)
+static unsigned int count_vfs(const struct inventory *inventory, const char *pf)
 {
+	unsigned int count = 0;
+
+	for (size_t i = 0; i < inventory->count; i++) {
+		const struct domain_info *info = inventory->guests[i]->info;
+
+		for (size_t at = 0; info && info->pid && at < info->definition.port_count; at++)
+			count += strcmp(info->definition.ports[at].pf, pf) == 0;
+	}
+	return count;
+}
+
+static void sample_port(const struct inventory *inventory, const struct port *port,
+			struct port_rate *rate, double seconds)
+{
+	const struct network *network = &inventory->network;
+	const struct links *links = &network->links;
 	const struct link *link = links_by_name(links, port->link);
 	const struct link *pf = link ? NULL : links_by_name(links, port->pf);
 	uint64_t packets = link ? link->packets : 0;
 
+	if (pf && network->states[pf - links->items].port_packets) {
+		rate->pps = vf_uncounted_pps(network, inventory->host.root, pf) /
+			    MAX(count_vfs(inventory, port->pf), 1);
+		return;
+	}
 	if (pf && port->vf >= 0 && (size_t)port->vf < pf->vf_count)
 		packets = pf->vf_packets[port->vf];
 	if (packets >= rate->packets)
@@ -294,7 +315,7 @@ static void sample_traffic(const struct inventory *inventory, struct guest *gues
 	memset(state->nic_pps, 0, sizeof(state->nic_pps));
 	memset(seen->nic_shares, 0, sizeof(seen->nic_shares));
 	for (size_t i = 0; seen->rates && i < definition->port_count; i++) {
-		sample_port(&network->links, &definition->ports[i], &seen->rates[i], seconds);
+		sample_port(inventory, &definition->ports[i], &seen->rates[i], seconds);
 		state->pps += seen->rates[i].pps;
 	}
 	for (size_t i = 0; seen->rates && i < definition->port_count; i++) {

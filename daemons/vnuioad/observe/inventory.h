@@ -32,10 +32,10 @@ struct timers {
 };
 
 struct guest {
-	char uuid[VIR_UUID_STRING_BUFLEN]; /* or the key of a plain process */
+	char uuid[VIR_UUID_STRING_BUFLEN];   /* or the key of a plain process */
 	char name[DEFINITION_NAME_MAX + 16]; /* unlike any other guest's */
-	struct domain_info *info; /* NULL until it has been read */
-	bool unreadable;	  /* the last reading failed */
+	struct domain_info *info;	     /* NULL until it has been read */
+	bool unreadable;		     /* the last reading failed */
 	struct observation seen;
 	struct guest_state state;
 	struct decision decision; /* the last one, about `state` */

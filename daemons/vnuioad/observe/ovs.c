@@ -146,7 +146,8 @@ void ovs_find_uplinks(const json_t *tables, struct port *port)
 		json_array_foreach(interfaces, i, interface) {
 			const char *type = json_get_text(interface, "type");
 
-			if (bridge_of(tables, interface) != reached.bridges[at] || is_of_a_guest(interface))
+			if (bridge_of(tables, interface) != reached.bridges[at] ||
+			    is_of_a_guest(interface))
 				continue;
 			if (strcmp(type, "patch") == 0)
 				reach(&reached,

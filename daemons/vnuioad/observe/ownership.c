@@ -192,7 +192,8 @@ static void find_skip(struct domain_info *info)
 		info->placement = (struct placement){ 0 };
 	if (*info->problem.text)
 		info->skip = SKIP_UNREADABLE;
-	else if (definition->measured_until > now && definition->measured_until <= now + LEASE_MAX_S)
+	else if (definition->measured_until > now &&
+		 definition->measured_until <= now + LEASE_MAX_S)
 		info->skip = SKIP_MEASURED;
 	else if (info->pinned || info->binding == OWNER_OTHER || definition->automatic)
 		info->skip = definition->defined ? SKIP_DEFINED : SKIP_PINNED;

@@ -31,7 +31,8 @@ static bool is_guest_memory(const char *line, bool huge)
 	return !strstr(line, " file=");
 }
 
-size_t pages_add_mapping(const char *line, const struct topology *topology, bool huge, double *bytes)
+size_t pages_add_mapping(const char *line, const struct topology *topology, bool huge,
+			 double *bytes)
 {
 	double page_bytes = 1024 * number_after(line, " kernelpagesize_kB=");
 

@@ -107,7 +107,8 @@ static int add_cell(char *list, struct definition *definition)
 	for (char *item; cell && (item = cut_item(&list));) {
 		struct cpuset vcpus;
 
-		if (cpuset_parse(value_of(item, "cpus", false) ?: "", &vcpus, &(struct error){}) == 0)
+		if (cpuset_parse(value_of(item, "cpus", false) ?: "", &vcpus, &(struct error){}) ==
+		    0)
 			cpuset_or(cell, &vcpus);
 	}
 	return cell ? 0 : -ENOMEM;
@@ -161,7 +162,8 @@ void process_parse_memory(FILE *smaps, struct definition *definition)
 			bytes = sysfs_kib_after(line, "Size:");
 		if (strncmp(line, "KernelPageSize:", 15) == 0)
 			page_bytes = sysfs_kib_after(line, "KernelPageSize:");
-		if (strncmp(line, "VmFlags:", 8) != 0 || !strstr(line, " dc") || strstr(line, " io"))
+		if (strncmp(line, "VmFlags:", 8) != 0 || !strstr(line, " dc") ||
+		    strstr(line, " io"))
 			continue;
 		all += bytes > DEVICE_MEMORY_BYTES ? bytes : 0;
 		if (bytes <= largest)

@@ -44,6 +44,15 @@ static struct link_state sample_link(const struct network *old, const struct lin
 
 	if (link->packets >= before->packets)
 		policy_smooth(&state.pps, (link->packets - before->packets) / seconds, UINT64_MAX);
+
+	uint64_t port_packets = vf_read_port_packets(link);
+
+	if (state.port_packets && port_packets >= state.port_packets)
+		policy_smooth(&state.port_pps, (port_packets - state.port_packets) / seconds,
+			      UINT64_MAX);
+	else /* It starts level with the link's own rate. */
+		state.port_pps = port_packets ? state.pps : 0;
+	state.port_packets = port_packets;
 	return state;
 }
 

@@ -12,6 +12,9 @@
 struct link_state {
 	int node;   /* a NIC's node id, or -1; -ENODEV for a link that is no NIC */
 	double pps; /* smoothed */
+	/* Of a PF that counts nothing for each VF: the packets of the whole port. */
+	uint64_t port_packets;
+	double port_pps;
 };
 
 /* The host's links, from one netlink dump a sample. Starts zeroed. */
@@ -49,6 +52,12 @@ void uplink_resolve_pci(const char *root, struct port *port);
  * Without a connection, each tap is looked for in Open vSwitch. */
 void uplink_resolve(virConnectPtr connection, const char *root, struct definition *definition);
 void port_add_uplink(struct port *port, const char *name);
+
+/* vf_counters.c: for a PF whose driver counts nothing for each VF. */
+/* The packets of the whole port, both ways. 0 for any other link, or an unknown driver. */
+uint64_t vf_read_port_packets(const struct link *pf);
+/* The rate of all its VFs that are no links of the host. */
+double vf_uncounted_pps(const struct network *network, const char *root, const struct link *pf);
 
 /* ovs.c: the Bridge, Port and Interface tables of the local database, or NULL. */
 json_t *ovs_read_tables(void);

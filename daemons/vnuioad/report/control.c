@@ -30,6 +30,19 @@ static void say_nics(char *text, size_t size, const struct guest *guest)
 	}
 }
 
+static void say_shared_counts(char *text, size_t size, const struct network *network,
+			      const struct guest *guest)
+{
+	for (size_t i = 0; guest->info && i < guest->info->definition.port_count; i++) {
+		const struct link *pf =
+			links_by_name(&network->links, guest->info->definition.ports[i].pf);
+
+		if (pf && network->states[pf - network->links.items].port_packets)
+			SAY("%s counts its VFs only together, so each guest's VF is given an equal share.\n",
+			    pf->name);
+	}
+}
+
 static void say_circumstances(char *text, size_t size, const struct placer *placer,
 			      const struct guest *guest)
 {
@@ -61,6 +74,7 @@ static json_t *run_explain(void *context, const json_t *request, struct error *e
 		return json_string("This host has one NUMA node, so no guest is moved.\n");
 	if (guest) {
 		say_nics(text, sizeof(text), guest);
+		say_shared_counts(text, sizeof(text), &placer->inventory->network, guest);
 		text_append(text, sizeof(text), "%s",
 			    explain_fully(&placer->inventory->snapshot, &guest->decision).text);
 		say_circumstances(text, sizeof(text), placer, guest);
@@ -99,8 +113,9 @@ static json_t *run_prepare(void *context, const json_t *request, struct error *e
 	if (!info)
 		return NULL;
 
-	struct guest *guest =
-		placer->idle || placer->processes ? NULL : inventory_add(placer->inventory, info->definition.uuid);
+	struct guest *guest = placer->idle || placer->processes
+				      ? NULL
+				      : inventory_add(placer->inventory, info->definition.uuid);
 
 	/* The hook does not wait for us, so this can arrive after the guest has started. */
 	if (!guest || (guest->info && guest->info->pid && getsid(guest->info->pid) >= 0))

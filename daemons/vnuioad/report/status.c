@@ -38,7 +38,8 @@ const struct field status_node_fields[] = {
 	{ "id", NODE(id), .label = "node", .column = ">NODE" },
 	{ "usable_cpus", "node_usable_cpus", "CPUs that guests may be placed on.", NODE(cpus),
 	  .column = ">USABLE CPUS" },
-	{ "usable_cores", "node_usable_cores", "Cores of those CPUs.", NODE(cores), .column = ">CORES" },
+	{ "usable_cores", "node_usable_cores", "Cores of those CPUs.", NODE(cores),
+	  .column = ">CORES" },
 	{ "pinned_cores", NODE(pinned_cores) },
 	{ "busy_cores", "node_busy_cores", "Load on those CPUs.", NODE(busy_cores),
 	  .column = ">LOAD", .format = format_load },
@@ -113,7 +114,8 @@ const struct field status_guest_fields[] = {
 	{ "cells", GUEST(state.cells) },
 	{ "cores", "guest_cores", "CPU use of all its threads.", GUEST(state.total_cores),
 	  .column = ">CORES", .format = format_cores },
-	{ "waiting_cores", "guest_waiting_cores", "Its threads that wait for a CPU.", GUEST(state.waiting_cores), .column = ">WAITING", .format = format_cores },
+	{ "waiting_cores", "guest_waiting_cores", "Its threads that wait for a CPU.",
+	  GUEST(state.waiting_cores), .column = ">WAITING", .format = format_cores },
 	{ "vcpu_cores", GUEST(seen.vcpu_cores) },
 	{ "memory_fixed", GUEST(state.memory_fixed) },
 	{ "affinity", .fields = affinity_fields, .column = ">CPU-MEM" },
@@ -126,7 +128,8 @@ const struct field status_guest_fields[] = {
 static const struct field nic_fields[] = {
 	{ "name", .label = "nic" },
 	{ "interrupts", "nic_interrupts", .help = "Interrupt vectors that the NIC uses." },
-	{ "remote_interrupts", "nic_remote_interrupts", .help = "Those that are handled on another node." },
+	{ "remote_interrupts", "nic_remote_interrupts",
+	  .help = "Those that are handled on another node." },
 	{},
 };
 
@@ -138,7 +141,8 @@ const struct field status_fields[] = {
 	{ "paused", PLACER(paused) },
 	{ "fault", "fault", "1 while vnuioad cannot sample the host or reach libvirt.",
 	  .presence = true },
-	{ "connected", "libvirt_connected", .help = "1 while libvirt can be reached, or is not used." },
+	{ "connected", "libvirt_connected",
+	  .help = "1 while libvirt can be reached, or is not used." },
 	{ "samples", "samples_total", "Samples taken, each with one decision.", PLACER(samples) },
 	{ "sample_ns", "sample_seconds_total", "Time spent sampling.", PLACER(sample_ns),
 	  .scale = 1e-9 },
@@ -236,7 +240,9 @@ static json_t *node_json(const struct node_usage *usage, int index)
 					(json_int_t)node->used_bytes[0], "promised_bytes",
 					(json_int_t)usage->bytes[0][index], "huge_bytes",
 					(json_int_t)huge, "huge_used_bytes", (json_int_t)huge_used,
-					"distances", by_node(snapshot, distances, true), "socket", explain_node_list(snapshot, node->socket), "cache", explain_node_list(snapshot, node->cache)));
+					"distances", by_node(snapshot, distances, true), "socket",
+					explain_node_list(snapshot, node->socket), "cache",
+					explain_node_list(snapshot, node->cache)));
 }
 
 static void add_nic(const struct inventory *inventory, const struct uplink *nic, json_t *list)
@@ -254,9 +260,11 @@ static void add_nic(const struct inventory *inventory, const struct uplink *nic,
 
 	struct interrupts found = interrupts_locate(&inventory->host, nic->name, node);
 
-	json_array_append_new(list, json_pack("{s:o, s:i, s:i, s:i, s:o}", "name", json_text(nic->name), "node", nic->node,
-		"interrupts", found.count, "remote_interrupts", found.remote, "remote_interrupt_nodes",
-		explain_node_list(&inventory->snapshot, found.remote_nodes)));
+	json_array_append_new(
+		list, json_pack("{s:o, s:i, s:i, s:i, s:o}", "name", json_text(nic->name), "node",
+				nic->node, "interrupts", found.count, "remote_interrupts",
+				found.remote, "remote_interrupt_nodes",
+				explain_node_list(&inventory->snapshot, found.remote_nodes)));
 }
 
 /* Those that guests use, and whose node is known. */
@@ -308,11 +316,13 @@ json_t *status_report(void *context)
 	return fields_to_json(
 		status_fields, placer,
 		json_pack("{s:b, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "connected",
- placer_is_connected(placer), "source", placer->processes ? "processes" : "libvirt", "distances",
+			  placer_is_connected(placer), "source",
+			  placer->processes ? "processes" : "libvirt", "distances",
 			  inventory->calibrated ? "measured" : "firmware", "access_source",
 			  explain_source_name(best_source(inventory)), "counters",
 			  json_text(inventory->has_counters ? inventory->counter_kind.name
 							    : inventory->no_counters.text),
 			  "actions", by_action(placer->actions), "action_failures",
-			  by_action(placer->failures), "nodes", nodes, "nics", nics_json(inventory), "guests", guests));
+			  by_action(placer->failures), "nodes", nodes, "nics", nics_json(inventory),
+			  "guests", guests));
 }

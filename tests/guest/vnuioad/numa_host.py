@@ -71,29 +71,30 @@ def status(name: str) -> Any:
     return next((guest for guest in guests if guest["name"] == name), {})
 
 
-class Domain:
-    """A running domain with no disk, whose memory is all in use."""
+def pid_of(domain: str) -> int:
+    return int(Path(f"/run/libvirt/qemu/{domain}.pid").read_text())
 
-    def __init__(self, name: str, memory_mib: int, extra: str = "") -> None:
-        self.name = name
-        self.tap = f"tap-{name}"
-        definition = Path(f"/tmp/{name}.xml")
-        definition.write_text(
-            f"""<domain type='qemu' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
-              <name>{name}</name><memory unit='MiB'>{memory_mib}</memory><vcpu>1</vcpu>
-              <memoryBacking><allocation mode='immediate'/></memoryBacking>
-              <os><type arch='x86_64' machine='pc'>hvm</type></os>
-              <devices>
-                <interface type='bridge'>
-                  <source bridge='br0'/><target dev='{self.tap}'/>
-                  <model type='rtl8139'/><rom enabled='no'/>
-                </interface>
-                <controller type='usb' model='none'/><memballoon model='none'/>
-              </devices>{extra}
-            </domain>"""
-        )
-        run("virsh", "create", definition, timeout=600)
-        self.pid = int(Path(f"/run/libvirt/qemu/{name}.pid").read_text())
+
+def define(name: str, memory_mib: int, extra: str, devices: str) -> Path:
+    definition = Path(f"/tmp/{name}.xml")
+    definition.write_text(
+        f"""<domain type='qemu' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
+          <name>{name}</name><memory unit='MiB'>{memory_mib}</memory>
+          <memoryBacking><allocation mode='immediate'/></memoryBacking>
+          <os><type arch='x86_64' machine='pc'>hvm</type></os><features><acpi/></features>
+          <devices>
+            {devices}<controller type='usb' model='none'/><memballoon model='none'/>
+          </devices>{extra}
+        </domain>"""
+    )
+    return definition
+
+
+class Guest:
+    """A running QEMU."""
+
+    def __init__(self, name: str, pid: int, tap: str) -> None:
+        self.name, self.pid, self.tap = name, pid, tap
 
     def send_far_away(self) -> None:
         """Leaves its threads and memory on FAR_NODE, as chance could have, and pins nothing."""
@@ -101,6 +102,9 @@ class Domain:
             for thread in self.threads():
                 os.sched_setaffinity(thread, cpus)
             time.sleep(0.2)
+        self.send_memory_away()
+
+    def send_memory_away(self) -> None:
         run("migratepages", self.pid, "0-2", FAR_NODE, check=False)
 
     def threads(self) -> list[int]:
@@ -120,14 +124,30 @@ class Domain:
         return str(re.findall(r"Mems_allowed_list:\s*(\S+)", text)[0])
 
     def memory_share(self, node: int) -> float:
-        """The share of its anonymous pages that is on a node."""
+        """The share of its anonymous and shared pages that is on a node."""
         pages = [
             (int(where), int(count))
             for line in Path(f"/proc/{self.pid}/numa_maps").read_text().splitlines()
-            if " anon=" in line and " file=" not in line
+            if " file=" not in line or " file=/memfd:" in line
             for where, count in re.findall(r" N(\d+)=(\d+)", line)
         ]
         return sum(n for where, n in pages if where == node) / sum(n for _, n in pages)
+
+    def memory_limits(self) -> tuple[str, set[str]]:
+        """The nodes that its cgroup allows, and the policies of its mappings."""
+        lines = Path(f"/proc/{self.pid}/numa_maps").read_text().splitlines()
+        return self.allowed_nodes(), {line.split()[1] for line in lines}
+
+
+class Domain(Guest):
+    """A running domain with no disk, whose memory is all in use."""
+
+    def __init__(self, name: str, memory_mib: int, extra: str = "") -> None:
+        nic = f"""<interface type='bridge'>
+            <source bridge='br0'/><target dev='tap-{name}'/>
+            <model type='rtl8139'/><rom enabled='no'/></interface>"""
+        run("virsh", "create", define(name, memory_mib, extra, nic), timeout=600)
+        super().__init__(name, pid_of(name), f"tap-{name}")
 
     def xml(self) -> str:
         """libvirt's own copy of the live XML, which is quicker to read than virsh is to run."""
@@ -137,12 +157,12 @@ class Domain:
 class Traffic:
     """About 1,000 frames a second into each domain's tap, until stop() or half an hour."""
 
-    def __init__(self, *domains: Domain) -> None:
+    def __init__(self, *domains: Guest) -> None:
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._send, args=(domains,), daemon=True)
         self._thread.start()
 
-    def _send(self, domains: tuple[Domain, ...]) -> None:
+    def _send(self, domains: tuple[Guest, ...]) -> None:
         start, sent = time.monotonic(), 0
         with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sender:
             while not self._stopped.wait(0.05) and sent < 1_800_000:

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""vnuioad under systemd, with no configuration, on four nodes. The tests run in order."""
+"""vnuioad under systemd on four nodes, at first with no configuration. The tests run in order."""
 
 import os
 import re
 import signal
+import socket
 import sys
 import time
 from pathlib import Path
@@ -18,6 +19,7 @@ from numa_host import (
     NIC_NODE,
     VHOST,
     Domain,
+    Guest,
     Traffic,
     install,
     ip,
@@ -26,12 +28,16 @@ from numa_host import (
 )
 
 from lab import ROOT, Process, run, wait_for
+from lab.libvirt import send_frames
+from lab.qemu import Incus, Proxmox
 
 sys.path.append(str(ROOT / "tests/system/faults"))
 
 from killer import Killer
 
 PATIENCE = 300
+CONFIG = Path("/etc/vnfkit/vnuioad.conf")
+UNLIMITED = ("0-3", {"default"})
 PINS = "<cputune><vcpupin vcpu='0' cpuset='6'/></cputune>"
 
 
@@ -48,12 +54,12 @@ def host():
     start_libvirtd()
     made = SimpleNamespace(
         busy=Domain("busy", 96, "<iothreads>1</iothreads>" + VHOST),
-        quiet=Domain("quiet", 16),
+        quiet=Domain("quiet", 16, "<vcpu cpuset='1-7'>1</vcpu>"),
         pinned=Domain("pinned", 16, PINS),
         traffic=None,
     )
     made.busy.send_far_away()
-    made.before = {name: getattr(made, name).xml() for name in ("quiet", "pinned")}
+    made.before = {name: getattr(made, name).xml() for name in ("busy", "quiet", "pinned")}
     yield made
     if made.traffic:
         made.traffic.stop()
@@ -67,6 +73,23 @@ def vhost_thread(domain):
 
 def wait_until_placed(domain):
     wait_for(lambda: domain.allowed_cpus() == NIC_CPUS, PATIENCE, "threads beside the NIC")
+
+
+def wait_for_memory(guest):
+    """No limit stands at any moment that this sees."""
+
+    def arrived():
+        assert guest.memory_limits() == UNLIMITED
+        return guest.memory_share(NIC_NODE) >= 0.95
+
+    wait_for(arrived, PATIENCE, "memory beside the NIC")
+
+
+def configure(keys=""):
+    CONFIG.parent.mkdir(exist_ok=True)
+    CONFIG.write_text(
+        f"[vnuioad]\ncooldown = 1s\nconfirm_for = 1s\nresident_interval = 200ms\n{keys}"
+    )
 
 
 def is_restored(domain):
@@ -96,18 +119,38 @@ def test_busy_domain_moves_to_its_nic(host):
     host.traffic = Traffic(host.busy, host.pinned)
     wait_until_placed(host.busy)
     print(f"threads moved after {time.monotonic() - start:.1f} s")
-    wait_for(lambda: status("busy")["bound_nodes"] == [NIC_NODE], PATIENCE, "its memory")
-    assert host.busy.memory_share(NIC_NODE) >= 0.95
-    assert host.busy.allowed_nodes() == str(NIC_NODE)
+    wait_for_memory(host.busy)
     assert os.sched_getaffinity(vhost_thread(host.busy)) == NIC_CPUS
     wait_for(lambda: min(status("busy")["affinity"].values()) >= 0.95, PATIENCE, "its affinities")
     print(run("vnuioad", "status").stdout, run("vnuioad", "explain", "busy").stdout)
 
 
-def test_quiet_and_pinned_domains_are_untouched(host):
+def test_others_are_untouched_and_no_xml_changes(host):
     assert (status("quiet")["state"], status("pinned")["state"]) == ("quiet", "pinned")
-    assert {"quiet": host.quiet.xml(), "pinned": host.pinned.xml()} == host.before
-    assert host.quiet.allowed_cpus() == ALL_CPUS
+    assert {name: getattr(host, name).xml() for name in host.before} == host.before
+    assert host.quiet.allowed_cpus() == ALL_CPUS - {0}
+
+
+def test_pages_that_drift_are_fetched_again(host):
+    configure()
+    run("systemctl", "reload", "vnuioad")
+    host.busy.send_memory_away()
+    wait_for_memory(host.busy)
+
+
+def test_status_says_where_interrupts_are(host):
+    for irq in Path("/sys/class/net/eth0/device/../msi_irqs").iterdir():
+        Path(f"/proc/irq/{irq.name}/smp_affinity_list").write_text(str(2 * FAR_NODE))
+    # The kernel moves an interrupt when it next fires.
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sender:
+
+        def said():
+            send_frames(sender, "eth0", 300)
+            return re.search(
+                r"eth0 is on node 1, but .* on node .*3", run("vnuioad", "status").stdout
+            )
+
+        wait_for(said, PATIENCE, "a word on interrupts")
 
 
 def test_binding_is_widened_when_the_node_runs_short(host):
@@ -125,7 +168,11 @@ def test_binding_is_widened_when_the_node_runs_short(host):
             run("fallocate", "-l", f"{excess}KiB", f"/run/ballast/{time.monotonic_ns()}")
         return host.busy.allowed_nodes() == "0-3"
 
-    assert host.busy.allowed_nodes() == str(NIC_NODE)
+    configure("memory = bind\n")
+    run("systemctl", "reload", "vnuioad")
+    host.busy.send_memory_away()
+    wait_for(lambda: status("busy")["bound_nodes"] == [NIC_NODE], PATIENCE, "a binding")
+    assert host.busy.allowed_nodes() == str(NIC_NODE) and "vcpupin" not in host.busy.xml()
     Path("/run/ballast").mkdir()
     run("mount", "-t", "tmpfs", "-o", f"mpol=bind:{NIC_NODE}", "ballast", "/run/ballast")
     try:
@@ -185,21 +232,21 @@ def test_killed_at_each_step_of_binding_and_lifting(host, tmp_path):
         host.traffic.stop()
     host.traffic = Traffic(domain)
 
-    def configure(memory):
+    def choose(memory):
         config.write_text(
             f"[vnuioad]\nmemory = {memory}\ninterval = 200ms\nconfirm_for = 200ms\n"
             "busy_pps = 100\ncpu_limit = 100%\ncpu_overload = 100%\n"
         )
 
     def start(memory, *prefix):
-        configure(memory)
-        run("migratepages", domain.pid, "0-2", FAR_NODE, check=False)
+        choose(memory)
+        domain.send_memory_away()
         daemon = Process((*prefix, "vnuioad", "-c", config), tmp_path / "daemon", None)
         daemon.wait_log("connected to libvirt", deadline=PATIENCE)
         return daemon
 
     def reload(daemon, memory, done):
-        configure(memory)
+        choose(memory)
         daemon.signal(signal.SIGHUP)
         daemon.wait_until(lambda: killer.struck or done in daemon.stderr, done, PATIENCE)
 
@@ -218,7 +265,38 @@ def test_killed_at_each_step_of_binding_and_lifting(host, tmp_path):
         )
         assert domain.allowed_nodes() == str(NIC_NODE)
         assert daemon.stop() == 0, daemon.stderr
-        assert (domain.allowed_cpus(), domain.allowed_nodes()) == (ALL_CPUS, "0-3")
+        assert (domain.allowed_cpus(), domain.allowed_nodes()) == (ALL_CPUS - {0}, "0-3")
         assert "<vnuioad:placement" not in domain.xml()
 
     killer.at_each_step("binding", trial, sample=1)
+
+
+def test_plain_processes_where_there_is_no_libvirt(host, tmp_path):
+    host.traffic.stop()
+    run("virsh", "destroy busy; destroy quiet; destroy pinned")
+    run("systemctl", "stop", "libvirtd*")
+    for sign in ("/usr/sbin/libvirtd", "/usr/sbin/virtqemud", "/run/libvirt/libvirt-sock"):
+        Path(sign).unlink(missing_ok=True)
+    Path("/proc/sys/kernel/numa_balancing").write_text("1")
+    vhost = ("-netdev", "tap,id=v,ifname=vhost0,script=no,downscript=no,vhost=on")
+    proxmox = Proxmox(run, tmp_path, "web", "br0").start(100, "-mem-prealloc", *vhost)
+    incus = Incus(run, tmp_path, "db", "br0").start("tapdb")
+    guests = [Guest(qemu.name, qemu.pid, qemu.tap) for qemu in (proxmox, incus)]
+    for guest in guests:
+        guest.send_far_away()
+    host.traffic = Traffic(*guests)
+    configure()
+    run("systemctl", "start", "vnuioad")
+    for guest in guests:
+        wait_until_placed(guest)
+        wait_for_memory(guest)
+    assert os.sched_getaffinity(vhost_thread(proxmox)) == NIC_CPUS
+    print(run("vnuioad", "status").stdout)
+
+    host.traffic.stop()
+    run("systemctl", "kill", "--kill-whom=main", "--signal=KILL", "vnuioad")
+    for guest in guests:
+        wait_for(lambda g=guest: g.allowed_cpus() == ALL_CPUS, PATIENCE, "the original placement")
+    run("systemctl", "stop", "vnuioad", timeout=PATIENCE)
+    assert all(cpus == ALL_CPUS for qemu in (proxmox, incus) for cpus in qemu.affinities().values())
+    assert os.sched_getaffinity(vhost_thread(proxmox)) == ALL_CPUS

@@ -28,7 +28,14 @@ from system.lbd.lbd_rig import (
 )
 from system.suite.suite_rig import KBIT, Flow, Rig
 from system.tcshape.shaping import PEER, Datagrams, Gateway, allowance_bytes, entry
-from system.vnuioad.two_nodes import QUICK, RECORD, Hypervisor, cpus_of, is_unpinned, libvirtd_with_nic
+from system.vnuioad.two_nodes import (
+    QUICK,
+    RECORD,
+    Hypervisor,
+    cpus_of,
+    is_unpinned,
+    libvirtd_with_nic,
+)
 
 pytestmark = pytest.mark.slow
 

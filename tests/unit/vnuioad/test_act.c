@@ -61,9 +61,11 @@ START_TEST(who_is_left_alone)
 		{ "<cputune>" PINS("0-14") "</cputune>" BINDING("restrictive", "0,8"), SKIP_NONE },
 		{ "<cputune>" PINS("0-13") "</cputune>", SKIP_NONE },
 		{ "<cputune>" PINS("0-3") "</cputune>", SKIP_PINNED },
-		{ "<vcpu cpuset='1-15'>1</vcpu><cputune><emulatorpin cpuset='1'/></cputune>", SKIP_PINNED },
+		{ "<vcpu cpuset='1-15'>1</vcpu><cputune><emulatorpin cpuset='1'/></cputune>",
+		  SKIP_PINNED },
 		/* Each mask spans the nodes, but they have only one in common. */
-		{ "<cputune><vcpupin vcpu='0' cpuset='0,4'/><emulatorpin cpuset='0,5'/></cputune>", SKIP_PINNED },
+		{ "<cputune><vcpupin vcpu='0' cpuset='0,4'/><emulatorpin cpuset='0,5'/></cputune>",
+		  SKIP_PINNED },
 		{ "<vcpu cpuset='3'>1</vcpu>", SKIP_PINNED },
 		{ "<vcpu placement='auto'>1</vcpu>", SKIP_PINNED },
 		{ BINDING("restrictive", "8"), SKIP_PINNED },

@@ -47,9 +47,12 @@ START_TEST(newer_cpus_are_known_by_their_model)
 		int family, model;
 		uint64_t local, remote;
 	} cpus[] = {
-		{ "GenuineIntel", 6, 207, 0x01d3, 0x02d3 }, { "GenuineIntel", 6, 173, 0x01d3, 0x02d3 },
-		{ "AuthenticAMD", 26, 2, 0x0843, 0x4043 },  { "AuthenticAMD", 26, 17, 0x0843, 0x4043 },
-		{ "GenuineIntel", 6, 175, 0, 0 },	    { "AuthenticAMD", 26, 80, 0, 0 },
+		{ "GenuineIntel", 6, 207, 0x01d3, 0x02d3 },
+		{ "GenuineIntel", 6, 173, 0x01d3, 0x02d3 },
+		{ "AuthenticAMD", 26, 2, 0x0843, 0x4043 },
+		{ "AuthenticAMD", 26, 17, 0x0843, 0x4043 },
+		{ "GenuineIntel", 6, 175, 0, 0 },
+		{ "AuthenticAMD", 26, 80, 0, 0 },
 		{ "AuthenticAMD", 6, 207, 0, 0 },
 	};
 
@@ -58,9 +61,10 @@ START_TEST(newer_cpus_are_known_by_their_model)
 		struct error error;
 		char text[256];
 
-		snprintf(text, sizeof(text),
-			 "processor\t: 0\nvendor_id\t: %s\ncpu family\t: %d\nmodel\t\t: %d\nmodel name\t: 9\n",
-			 cpu->vendor, cpu->family, cpu->model);
+		snprintf(
+			text, sizeof(text),
+			"processor\t: 0\nvendor_id\t: %s\ncpu family\t: %d\nmodel\t\t: %d\nmodel name\t: 9\n",
+			cpu->vendor, cpu->family, cpu->model);
 
 		struct event_pair pair = counter_events_by_model(text);
 
@@ -70,7 +74,8 @@ START_TEST(newer_cpus_are_known_by_their_model)
 		ck_assert_msg(counter_kind_encode(pair, &kind, &error) == 0, "%s", error.text);
 		ck_assert(kind.local.type == PERF_TYPE_RAW && kind.remote.type == PERF_TYPE_RAW);
 		ck_assert(kind.local.config == cpu->local && kind.remote.config == cpu->remote);
-		ck_assert(!kind.local.exclude_guest && !kind.local.exclude_kernel && !kind.local.exclude_user);
+		ck_assert(!kind.local.exclude_guest && !kind.local.exclude_kernel &&
+			  !kind.local.exclude_user);
 	}
 }
 END_TEST

@@ -114,7 +114,8 @@ END_TEST
 
 START_TEST(command_lines)
 {
-	char words[] = "kvm\0-id\0" "7\0--name\0guest=a,,b\x1b,debug-threads=on\0-smp\0sockets=2,cpus=6\0"
+	char words[] = "kvm\0-id\0"
+		       "7\0--name\0guest=a,,b\x1b,debug-threads=on\0-smp\0sockets=2,cpus=6\0"
 		       "-numa\0node,cpus=0-1,cpus=4\0-numa\0dist,src=0\0-numa\0node,cpus=2-3\0"
 		       "-device\0vhost-user-fs-pci\0-name";
 	char switched[] = "qemu\0-netdev\0{\"type\":\"vhost-user\"}\0-smp\0-4\0-name\0,";
@@ -122,7 +123,8 @@ START_TEST(command_lines)
 	CLEANUP(fclose) FILE *second = fmemopen(switched, sizeof(switched), "r");
 	CLEAR(definition_clear) struct definition a = { 0 }, b = { 0 };
 
-	ck_assert(process_parse_arguments(first, &a) == 0 && process_parse_arguments(second, &b) == 0);
+	ck_assert(process_parse_arguments(first, &a) == 0 &&
+		  process_parse_arguments(second, &b) == 0);
 	ck_assert_str_eq(a.name, "a,b?");
 	ck_assert(a.vcpus == 6 && a.cell_count == 2 && !a.vhost_user);
 	assert_set(&a.cells[0], "0-1,4");
@@ -130,12 +132,14 @@ START_TEST(command_lines)
 }
 END_TEST
 
-#define MAPPING(kib, page_kib, flags) "Size: " #kib " kB\nKernelPageSize: " #page_kib " kB\nVmFlags: rd wr " flags " \n"
+#define MAPPING(kib, page_kib, flags) \
+	"Size: " #kib " kB\nKernelPageSize: " #page_kib " kB\nVmFlags: rd wr " flags " \n"
 
 START_TEST(guest_memory_is_told_from_the_rest)
 {
-	char smaps[] = MAPPING(9000000, 4, "ac") MAPPING(2097152, 2048, "dc ht") MAPPING(131072, 4, "dc hg")
-		MAPPING(16384, 4, "dc hg") MAPPING(8388608, 4, "pf io dc");
+	char smaps[] = MAPPING(9000000, 4, "ac") MAPPING(2097152, 2048, "dc ht")
+		MAPPING(131072, 4, "dc hg") MAPPING(16384, 4, "dc hg")
+			MAPPING(8388608, 4, "pf io dc");
 	CLEANUP(fclose) FILE *file = fmemopen(smaps, strlen(smaps), "r");
 	struct definition definition = { 0 };
 
@@ -168,9 +172,9 @@ static struct link items[] = {
 };
 
 static struct link_state states[] = {
-	{ 0, 2999 }, { 1, 999 },
-	{ 2, 20 },   [3 ... 9] = { -ENODEV, 0 },
-	{ 3, 0 },    [11 ... 18] = { -ENODEV, 0 },
+	{ 0, .pps = 2999 }, { 1, .pps = 999 },
+	{ 2, .pps = 20 },   [3 ... 9] = { .node = -ENODEV },
+	{ .node = 3 },	    [11 ... 18] = { .node = -ENODEV },
 };
 
 static void assert_uplinks(struct port port, const struct override *override, const char *expected)

@@ -112,7 +112,8 @@ START_TEST(masks)
 	ck_assert(host_is_range(&host, &mask));
 	host_set_range(&host, &mask, &guest);
 	ck_assert(guest.ranged);
-	ck_assert_mem_eq(guest.range_cores, ((uint16_t[]){ 1, 2, 0, 0 }), 4 * sizeof(uint16_t));
+	for (int node = 0; node < 4; node++)
+		ck_assert_uint_eq(guest.range_cores[node], node < 2 ? node + 1 : 0);
 	host_set_range(&host, &host.topology->online, &guest);
 	ck_assert(!guest.ranged);
 }

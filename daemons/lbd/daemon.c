@@ -169,7 +169,7 @@ int balancer_reload(void *context, struct error *error)
 
 	CLEANUP(network_free) struct network *network = balancer_observe(balancer, config, error);
 
-	if (!network || preflight_check(network, error) < 0 ||
+	if (!network || preflight_check(config, network, error) < 0 ||
 	    (first && start_datapath(balancer, config, network, error) < 0))
 		return -EINVAL;
 	return balancer_apply(balancer, &config, &network, error);

@@ -245,7 +245,8 @@ static int attach(struct balancer *balancer, struct config *config, struct netwo
 		return 0;
 	network_free(*network);
 	*network = balancer_observe(balancer, config, error);
-	return *network ? hooks_attach(balancer->hooks, balancer->datapath, *network, required, error)
+	return *network ? hooks_attach(balancer->hooks, balancer->datapath, *network, required,
+				       error)
 			: -EIO;
 }
 

@@ -84,8 +84,8 @@ static int attach(struct vnf_hooks *hooks, const struct datapath *datapath,
 		return 0;
 	if (kind->type == VNF_HOOK_XDP && !interface->named) {
 		if (refusals == 1)
-			log_warning("cannot attach to %s at XDP, so it is served at tc: %s", link->name,
-				    vnf_strerror(result));
+			log_warning("cannot attach to %s at XDP, so it is served at tc: %s",
+				    link->name, vnf_strerror(result));
 		return 0;
 	}
 	if (!interface->spare && (strict || !interface->autodetected || !refusals))
@@ -160,7 +160,8 @@ static bool is_wanted(const struct interface *interface, uint32_t type)
 		return network_wants_xdp(interface);
 	/* What loopback sends it also receives, so one hook there sees both directions. */
 	if (interface->loopback)
-		return interface->verdicts || (type == VNF_HOOK_INGRESS && interface->local_traffic);
+		return interface->verdicts ||
+		       (type == VNF_HOOK_INGRESS && interface->local_traffic);
 	return type == VNF_HOOK_INGRESS ? interface->balanced : interface->local_traffic;
 }
 

@@ -403,7 +403,9 @@ static int want_endpoint(struct vnf_table *wanted, struct lb_endpoint_key key, u
 int map_sync_endpoints(const struct registry *registry)
 {
 	CLEANUP(vnf_table_destroy) struct vnf_table *wanted = NULL;
-	int result = wanted_create(2UL * (registry->service_end + registry->backend_end) + registry->relay_count, &wanted);
+	int result = wanted_create(2UL * (registry->service_end + registry->backend_end) +
+					   registry->relay_count,
+				   &wanted);
 	uint8_t *ports = registry->tables->state->ports;
 	uint8_t uses[sizeof(registry->tables->state->ports)] = {};
 

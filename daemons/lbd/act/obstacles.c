@@ -33,7 +33,8 @@ void obstacles_of_backends(struct registry *registry, const struct config *confi
 			continue;
 
 		const struct service_config *service = backend->service->config;
-		const struct path *paths = network->service_routes[service - config->services].paths;
+		const struct path *paths =
+			network->service_routes[service - config->services].paths;
 		struct error error;
 		int result = preflight_check_backend(service, backend->config,
 						     &paths[backend->config - service->backends],

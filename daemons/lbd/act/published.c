@@ -45,7 +45,8 @@ static bool follow_backend(const struct sockets *sockets, const struct service_c
 		return false;
 
 	const struct service *service = registry_service(registry, config);
-	const struct backend *before = service ? registry_backend(service, &backend->endpoint) : NULL;
+	const struct backend *before =
+		service ? registry_backend(service, &backend->endpoint) : NULL;
 
 	backend->inherits_drain = before && before->drained;
 	backend->endpoint = target;

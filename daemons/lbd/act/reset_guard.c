@@ -31,7 +31,8 @@ static bool is_guarded(const struct nft_batch *batch, const struct service_confi
 static void add_endpoint_set(struct nft_batch *batch, const char *name)
 {
 	nft_add_set(batch, name,
-		    (batch->family == NFPROTO_IPV4 ? TYPE_IPV4 : TYPE_IPV6) << TYPE_BITS | TYPE_PORT,
+		    (batch->family == NFPROTO_IPV4 ? TYPE_IPV4 : TYPE_IPV6) << TYPE_BITS |
+			    TYPE_PORT,
 		    address_bytes(batch) + NFT_REG32_SIZE);
 }
 
@@ -56,7 +57,8 @@ static void add_sets(struct nft_batch *batch, const struct config *config,
 	}
 	add_endpoint_set(batch, "tcp_backends");
 	ARRAY_FOREACH(service, config->services, config->service_count) {
-		const struct path *paths = network->service_routes[service - config->services].paths;
+		const struct path *paths =
+			network->service_routes[service - config->services].paths;
 
 		for (size_t i = 0; is_guarded(batch, service) && i < service->backend_count; i++) {
 			if (paths[i].reach != LB_REACH_HOST)
@@ -114,8 +116,8 @@ static void guard_against_host(struct nft_batch *batch, struct port_range ports)
 }
 
 /*
- * Under br_netfilter, a bridge's prerouting hook comes before the datapath. A rule set that is saved
- * must load again, so a link goes by its name, and only by one that nft(8) can quote.
+ * Under br_netfilter, a bridge's prerouting hook comes before the datapath. A rule set that is
+ * saved must load again, so a link goes by its name, and only by one that nft(8) can quote.
  */
 static bool is_hooked(const struct interface *interface)
 {

@@ -22,9 +22,10 @@ static int check_vrf(const struct network *network, const struct link *link, str
 		return 0;
 	if (!vrf)
 		return error_set(error, EXDEV, "%s is not in the VRF that lbd runs in", link->name);
-	return error_set(error, EXDEV,
-			 "%s is in the VRF %s, and lbd is not: start it with \"ip vrf exec %s lbd\"",
-			 link->name, vrf->name, vrf->name);
+	return error_set(
+		error, EXDEV,
+		"%s is in the VRF %s, and lbd is not: start it with \"ip vrf exec %s lbd\"",
+		link->name, vrf->name, vrf->name);
 }
 
 int preflight_check_backend(const struct service_config *service,
@@ -76,8 +77,14 @@ int preflight_check_loopback(const struct network *network, struct error *error)
 		loopback->link->name, loopback->link->name);
 }
 
-int preflight_check(const struct network *network, struct error *error)
+int preflight_check(const struct config *config, const struct network *network, struct error *error)
 {
+	const struct interface *loopback = network_interface(network, LB_LOOPBACK_IFINDEX);
+
+	if (config->interface_count == 1 && loopback && loopback->named)
+		return error_set(error, EINVAL,
+				 "%s: interfaces: names only loopback; name those that clients come by",
+				 config->path);
 	for (size_t i = 0; i < network->links.count; i++) {
 		if (network->interfaces[i].named &&
 		    check_vrf(network, &network->links.items[i], error) < 0)
@@ -95,7 +102,8 @@ static bool warn_of_return_path(const struct service_config *service,
 	for (size_t i = 0; service->forward == LB_FORWARD_NAT && i < service->backend_count; i++) {
 		const struct path *path = &routes->paths[i];
 
-		if (!path->ifindex || path->reach == LB_REACH_HOST || (path->reach == LB_REACH_LINK && !one_armed))
+		if (!path->ifindex || path->reach == LB_REACH_HOST ||
+		    (path->reach == LB_REACH_LINK && !one_armed))
 			continue;
 		say(LOG_LEVEL_WARNING,
 		    "[service %s]: backend %s %s, so its replies may never pass this host, and forward = nat needs them to: route them through it, or set forward = fullnat",
@@ -167,7 +175,8 @@ void preflight_warn(const struct config *config, const struct network *network,
 		if (warnings < WARNINGS_MAX)
 			warnings += warn_of_return_path(&config->services[i],
 							&network->service_routes[i], network, say) +
-				    warn_of_holder(&config->services[i], &network->service_routes[i], network, say);
+				    warn_of_holder(&config->services[i],
+						   &network->service_routes[i], network, say);
 	}
 	warn_of_interfaces(config, network, say);
 	if (config->hook == HOOK_XDP)

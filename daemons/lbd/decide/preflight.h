@@ -6,7 +6,8 @@
 #include "common/log.h"
 
 /* What would cost every service. */
-int preflight_check(const struct network *network, struct error *error);
+int preflight_check(const struct config *config, const struct network *network,
+		    struct error *error);
 
 /* What costs one backend. */
 int preflight_check_backend(const struct service_config *service,

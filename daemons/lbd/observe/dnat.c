@@ -18,8 +18,8 @@ static void request_entry(struct netlink *netfilter, int type, int flags, const 
 	const struct nfgenmsg header = { .nfgen_family = address_family(&probe->to.address) };
 	bool ipv6 = header.nfgen_family == AF_INET6;
 	int bytes = address_raw_size(&probe->to.address);
-	struct nl_msg *request = netlink_request(netfilter, NFNL_SUBSYS_CTNETLINK << 8 | type, flags,
-						 &header, sizeof(header));
+	struct nl_msg *request = netlink_request(netfilter, NFNL_SUBSYS_CTNETLINK << 8 | type,
+						 flags, &header, sizeof(header));
 	struct nlattr *tuple = nla_nest_start(request, CTA_TUPLE_ORIG | NLA_F_NESTED);
 	struct nlattr *part = nla_nest_start(request, CTA_TUPLE_IP | NLA_F_NESTED);
 
@@ -64,7 +64,8 @@ static int send_first_packet(int fd, struct probe *probe)
 		struct sockaddr_in6 v6;
 	} name = {};
 
-	if (setsockopt(fd, SOL_SOCKET, SO_PRIORITY, &(uint32_t){ LB_PROBE_TAG }, sizeof(uint32_t)) ||
+	if (setsockopt(fd, SOL_SOCKET, SO_PRIORITY, &(uint32_t){ LB_PROBE_TAG },
+		       sizeof(uint32_t)) ||
 	    probe_connect_socket(fd, &probe->to) < 0 ||
 	    getsockname(fd, &name.any, &(socklen_t){ sizeof(name) }) < 0)
 		return error_negative(errno);
@@ -83,7 +84,8 @@ int dnat_find(struct netlink *netfilter, const struct endpoint *to, uint8_t prot
 	      struct endpoint *target)
 {
 	struct probe probe = { .to = *to, .protocol = protocol };
-	CLEANUP(close) int fd = probe_socket(to, protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM);
+	CLEANUP(close)
+	int fd = probe_socket(to, protocol == IPPROTO_TCP ? SOCK_STREAM : SOCK_DGRAM);
 	int result = fd < 0 ? fd : send_first_packet(fd, &probe);
 
 	*target = *to;

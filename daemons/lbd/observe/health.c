@@ -211,11 +211,13 @@ static void on_connected(UNUSED struct bufferevent *stream, short what, void *ar
 	struct health_probe *probe = arg;
 	bool by_address = probe->options.kind == HEALTH_ADDRESS;
 	/* Where only an address is in question, a refusal shows that it is there. */
-	bool connected = what & BEV_EVENT_CONNECTED ||
-			 (errno == ECONNREFUSED && (by_address || (probe->prelude && !probe->path.tcp)));
+	bool connected =
+		what & BEV_EVENT_CONNECTED ||
+		(errno == ECONNREFUSED && (by_address || (probe->prelude && !probe->path.tcp)));
 
 	if (connected && probe->prelude) {
-		connect_again(probe, by_address, by_address ? probe->peer.port : probe->options.port);
+		connect_again(probe, by_address,
+			      by_address ? probe->peer.port : probe->options.port);
 		return;
 	}
 	if (!connected)

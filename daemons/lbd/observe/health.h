@@ -27,13 +27,13 @@ struct health_probe;
 
 struct health_status {
 	bool up;
-	bool unproven;	      /* not up, for want of a first result, which alone decides */
-	bool silent;	      /* it has not answered `fall` checks in a row, not even by a refusal */
-	uint32_t silences;    /* such checks in a row */
-	uint32_t streak;      /* results in a row that contradict `up` */
-	uint64_t passed;      /* checks */
-	uint64_t failed;      /* checks */
-	uint64_t skipped;     /* checks not made for want of a local resource */
+	bool unproven;	   /* not up, for want of a first result, which alone decides */
+	bool silent;	   /* it has not answered `fall` checks in a row, not even by a refusal */
+	uint32_t silences; /* such checks in a row */
+	uint32_t streak;   /* results in a row that contradict `up` */
+	uint64_t passed;   /* checks */
+	uint64_t failed;   /* checks */
+	uint64_t skipped;  /* checks not made for want of a local resource */
 	uint64_t transitions; /* changes of `up` */
 	uint64_t duration_ns; /* of the last check */
 	/* Why the last check did not pass, or empty. Holds no text from the network. */

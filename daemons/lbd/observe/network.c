@@ -108,9 +108,9 @@ static void observe_service(struct network *network, struct netlink *netlink, bo
 
 bool network_can_read(const struct link *link)
 {
-	static const unsigned int types[] = { ARPHRD_ETHER,  ARPHRD_NONE,    ARPHRD_PPP,
-					      ARPHRD_RAWIP,  ARPHRD_TUNNEL,  ARPHRD_TUNNEL6,
-					      ARPHRD_SIT,    ARPHRD_IPGRE,   ARPHRD_IP6GRE };
+	static const unsigned int types[] = { ARPHRD_ETHER, ARPHRD_NONE,   ARPHRD_PPP,
+					      ARPHRD_RAWIP, ARPHRD_TUNNEL, ARPHRD_TUNNEL6,
+					      ARPHRD_SIT,   ARPHRD_IPGRE,  ARPHRD_IP6GRE };
 
 	/* Multipoint GRE leaves the outer headers on. */
 	if (link->type == ARPHRD_IPGRE && !(link->flags & IFF_POINTOPOINT))
@@ -197,7 +197,8 @@ static bool is_served(const struct network *network, const struct route *route)
 	return false;
 }
 
-/* While a named interface is absent, one that leads to backends counts only if clients use it too. */
+/* While a named interface is absent, one that leads to backends counts only if clients use it too.
+ */
 static bool is_deaf(const struct network *network, struct netlink *netlink,
 		    const struct config *config)
 {

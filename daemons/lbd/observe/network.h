@@ -19,7 +19,7 @@ struct interface {
 	bool spare;	   /* and has no address, so they are not even likely to */
 	/* The host's own packets for a service, or from a local backend, pass it. */
 	bool local_traffic;
-	bool verdicts;		/* what the firewall lets pass comes by it */
+	bool verdicts; /* what the firewall lets pass comes by it */
 };
 
 /* The way to a backend. */
@@ -51,7 +51,7 @@ struct network {
 	int tun_ifindex;	      /* or 0 */
 	int vrf_ifindex;	      /* of the VRF that lbd runs in, or 0 */
 	bool needs_tun;
-	bool deaf; /* no interface is left that clients could come by */
+	bool deaf;			       /* no interface is left that clients could come by */
 	struct service_routes *service_routes; /* one for each service */
 	struct path *paths;
 	struct port_range ephemeral_ports;

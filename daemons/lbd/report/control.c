@@ -35,9 +35,10 @@ static int explain_unavailable(const struct service *service, struct error *erro
 
 	const struct backend *first =
 		registry_backend(service, &service->config->backends[0].endpoint);
-	const char *cause = first->obstacle ?: first->down && first->health
-						       ? health_probe_status(first->health)->error
-						       : "";
+	const char *cause = first->obstacle
+				    ?: first->down && first->health
+				       ? health_probe_status(first->health)->error
+				       : "";
 
 	if (!*cause)
 		return error_set(error, EHOSTDOWN, "[service %s] has no backend to take new flows",

@@ -109,7 +109,8 @@ static json_t *describe_backend(const struct backend *backend, const struct stat
 				     config ? backend->weight : 0.0, "backup",
 				     config && config->backup, "health",
 				     describe_health(backend->health), "load",
-				     describe_load(backend->load), "fault", describe_obstacle(backend->obstacle)),
+				     describe_load(backend->load), "fault",
+				     describe_obstacle(backend->obstacle)),
 			   counts);
 }
 

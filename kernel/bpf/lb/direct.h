@@ -95,7 +95,8 @@ LB_SHARED int lb_take_check_answer(struct __sk_buff *skb, struct lb_job *job)
 	return link->flags & LB_LINK_BRIDGE ? lb_send_to_host(skb, &job->packet) : TC_ACT_UNSPEC;
 }
 
-/* The kernel would take such a reply for a forgery, by rp_filter or as being from its own address. */
+/* The kernel would take such a reply for a forgery, by rp_filter or as being from its own address.
+ */
 LB_INLINE bool lb_answers_host(const struct lb_state *state, struct lb_job *job)
 {
 	const struct packet_tuple *tuple = &job->packet.tuple;
@@ -106,7 +107,8 @@ LB_INLINE bool lb_answers_host(const struct lb_state *state, struct lb_job *job)
 	       slot.flow->from_host && slot.flow->forward == LB_FORWARD_DSR;
 }
 
-/* A backend that routes, and lacks the service address, sends a check back. No other may answer it. */
+/* A backend that routes, and lacks the service address, sends a check back. No other may answer it.
+ */
 LB_INLINE bool lb_is_own_check(const struct packet_tuple *tuple)
 {
 	const struct lb_backend *backend = lb_checked_from(tuple->src_port);
@@ -157,6 +159,5 @@ LB_SHARED int lb_is_relayed_xdp(struct xdp_md *xdp, const struct lb_job *job)
 {
 	const __u16 *mac = parse_at(parse_span(xdp), ETH_ALEN, ETH_ALEN);
 
-	return lb_has_no_clients(xdp->ingress_ifindex) ||
-	       (job && mac && lb_is_relay(job, mac, 0));
+	return lb_has_no_clients(xdp->ingress_ifindex) || (job && mac && lb_is_relay(job, mac, 0));
 }

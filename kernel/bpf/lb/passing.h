@@ -45,7 +45,8 @@ LB_INLINE int lb_on_passing(struct __sk_buff *skb, struct lb_job *job)
 /*
  * The kernel takes a claimed address for its own, and so names it as the sender when it asks for a
  * neighbour on behalf of a reply. That would draw the traffic of the address's real holder here.
- * With no sender, the request is a probe (RFC 5227). An announcement is the new holder's, and stays.
+ * With no sender, the request is a probe (RFC 5227). An announcement is the new holder's, and
+ * stays.
  */
 LB_SHARED int lb_on_own_arp(struct __sk_buff *skb)
 {

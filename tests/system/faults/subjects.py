@@ -156,7 +156,7 @@ class OnRouter(Subject):
 
 
 class Lbd(OnRouter):
-    name, UNFIT = "lbd", ("interfaces = missing", "missing")
+    name, UNFIT = "lbd", ("interfaces = lo", "only loopback")
 
     def __init__(self, lab, **settings):
         super().__init__(lab)

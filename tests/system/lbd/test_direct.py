@@ -23,7 +23,9 @@ def wait_states(lbd, *states):
     wait_for(reached, what=f"the backends to be {states}")
 
 
-@pytest.mark.parametrize("check", [{}, {"check": "http /", "check_port": 8080}], ids=["tcp", "port"])
+@pytest.mark.parametrize(
+    "check", [{}, {"check": "http /", "check_port": 8080}], ids=["tcp", "port"]
+)
 def test_a_backend_without_the_service_address_is_down(site, ip, check):
     """The balancer holds the address too. The second backend routes what is not its own."""
     site.backends[1].sysctl({"net.ipv4.ip_forward": 1, "net.ipv6.conf.all.forwarding": 1})
@@ -66,9 +68,7 @@ def test_the_host_reaches_its_own_service(site, ip, held):
     assert get(site.router, ip.vip) == "backend1"
 
 
-@pytest.mark.parametrize(
-    ("scheduler", "hook"), [("maglev", "tc"), ("wrr", "xdp")]
-)
+@pytest.mark.parametrize(("scheduler", "hook"), [("maglev", "tc"), ("wrr", "xdp")])
 def test_two_balancers_that_are_also_the_servers(site, ip, scheduler, hook):
     pair = site.backends[:2]
     if hook == "xdp":

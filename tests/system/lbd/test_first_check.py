@@ -9,6 +9,7 @@ from lbd_rig import Lbd, ask, connect, get, service, spread
 from lab import Nginx, wait_for
 
 HEALTH = "location = /health { if (-f $document_root/sick) { return 503; } return 204; }"
+DEAF = "table ip t { chain c { type filter hook input priority 0; tcp dport 9000 drop; }; }"
 RARE = {"check": "http /health", "check_interval": "1h", "check_timeout": "1m"}
 
 
@@ -89,8 +90,7 @@ def test_on_down(site, lbd, patients, v4, on_down, failure, kept):
         elif failure == "refusal":
             agent.stop()
         else:
-            rule = "table ip t { chain c { type filter hook input priority 0; tcp dport 9000 drop; }; }"
-            site.backends[0].run("nft", "-f", "-", input=rule)
+            site.backends[0].run("nft", "-f", "-", input=DEAF)
             lbd.reload(service("api", v4.web, v4.backends()[:1], check_timeout="50ms", **keys))
         wait_down(lbd)
         wait_for(lambda: lbd.backends()[0]["health"]["failed"] >= 6)

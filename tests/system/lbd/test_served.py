@@ -265,7 +265,10 @@ def test_a_true_reset_still_passes(site, lbd, way):
         listener.bind(("", 9000))
         listener.listen()
         lbd.start(service("raw", f"{VIP}:9000", [address], check="none"))
-        ends = [connect(site.client, address if way == "direct" else VIP, 9000), listener.accept()[0]]
+        ends = [
+            connect(site.client, address if way == "direct" else VIP, 9000),
+            listener.accept()[0],
+        ]
         forgetful, other = reversed(ends) if way == "from the host" else ends
         forgetful.setsockopt(socket.IPPROTO_TCP, TCP_REPAIR, 1)  # so it closes without a word
         forgetful.close()

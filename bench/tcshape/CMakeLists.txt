@@ -1,1 +1,2 @@
 add_executable(tcshape_blast blast.c)
+add_executable(tcshape_path path.c)

@@ -2,21 +2,19 @@
 """What many peers cost: the time to set them up, and the time for each packet."""
 
 import ipaddress
-import math
-import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from shapers import PEER, SETUP_S, Route, add_ifb, link_info, tcshape, thesis, thesis_batch
+from shapers import PEER, Route, hashed_htb, link_info, tcshape
 
-from common import Goal, at_most, goals, interleave, median, pinned, ratio, table
-from lab import Host, Lab, program
+from common import at_least, at_most, cpus, goals, interleave, median, pinned, ratio, table
+from lab import Lab, program
 
 FIRST_PEER = ipaddress.IPv4Address("10.64.0.1")
 # High enough that no packet waits or is dropped.
 FREE_KBIT = 10_000_000
-# tc can take minutes, so it is stopped once it has had this many times as long as tcshape took.
-PATIENCE = 2
+PACKETS = 100_000
 
 
 def addresses(count: int) -> list[str]:
@@ -29,46 +27,27 @@ def route_to_peers(lab: Lab) -> Route:
     return route
 
 
-def clear(host: Host, name: str) -> None:
-    """Left to the namespace's end, this work would fall into the next measurement."""
-    host.run(program("tcshape"), "reset")
-    host.ip("link delete ifb0" if name != "tcshape" else "", "link delete eth0")
-
-
-def time_to_apply(name: str, count: int, kbit: int, patience_s: float = SETUP_S) -> float:
-    """Infinite if it was stopped."""
+def time_to_apply(count: int) -> float:
     with Lab() as lab:
         host = route_to_peers(lab).shaper
-        if name == "tcshape":
-            command = [program("tcshape"), "apply", str(link_info(host, addresses(count), kbit))]
-        else:
-            add_ifb(host)
-            command = ["tc", "-batch", str(thesis_batch(host, addresses(count), kbit))]
+        file = link_info(host, addresses(count), 100_000)
         start = time.monotonic()
-        try:
-            host.run(*command, timeout=patience_s)
-            seconds = time.monotonic() - start
-        except subprocess.TimeoutExpired:
-            seconds = math.inf
-        clear(host, name)
+        host.run(program("tcshape"), "apply", file)
+        seconds = time.monotonic() - start
+        # Left to the namespace's end, this work would fall into the next measurement.
+        host.run(program("tcshape"), "reset")
         return seconds
 
 
-def apply_table(count: int, rounds: int) -> str:
-    rows, judged = [], []
-    for kbit in (500, 100_000):
-        ours = median([time_to_apply("tcshape", count, kbit) for _ in range(rounds)])
-        patience_s = PATIENCE * ours.value
-        theirs = time_to_apply("tc", count, kbit, patience_s)
-        peers, stopped = f"{count:,} peers at {kbit / 1000:g} Mbit/s", math.isinf(theirs)
-        share = f"under {1 / PATIENCE:.2f}×" if stopped else f"{ours.value / theirs:.2f}×"
-        batch = f"stopped after {patience_s:.1f} s" if stopped else f"{theirs:.2f} s"
-        rows.append([peers, ours.text(".2f", " s"), batch])
-        judged += [
-            at_most(f"applying {peers}", 2, ours, ".2f", " s"),
-            Goal(f"applying {peers}, over `tc -batch`", "≤ 1×", share, ours.value <= theirs),
-        ]
-    return table(["", "`tcshape apply`", "`tc -batch`"], rows) + "\n" + goals(*judged)
+def apply_table(counts: Sequence[int], rounds: int) -> str:
+    sizes = sorted({size for count in counts for size in (count // 10, count)})
+    samples = interleave({size: partial(time_to_apply, size) for size in sizes}, rounds)
+    rows = [[f"{size:,}", median(samples[size]).text(".2f", " s")] for size in sizes]
+    judged = (
+        at_most(f"applying {n:,} peers, over a tenth", 13, ratio(samples[n], samples[n // 10]))
+        for n in counts
+    )
+    return table(["peers", "`tcshape apply`"], rows) + "\n" + goals(*judged)
 
 
 def blaster(route: Route, way: str, first: int, peers: int, packets: int) -> Callable[[], float]:
@@ -77,29 +56,48 @@ def blaster(route: Route, way: str, first: int, peers: int, packets: int) -> Cal
     return lambda: float(sender.run(*command).stdout)
 
 
+def rate_on(route: Route, way: str, peers: int, count: int) -> float:
+    """Packets a second from `count` CPUs, each with half of the peers."""
+    sender, end = (route.peer, "from") if way == "ingress" else (route.shaper, "to")
+    blast = (program("tcshape_blast"), end)
+    senders = [
+        sender.spawn("taskset", "-c", cpu, *blast, str(first), peers // 2, 3 * PACKETS)
+        for cpu, first in zip(cpus()[:count], (FIRST_PEER, FIRST_PEER + peers // 2), strict=False)
+    ]
+    for each in senders:
+        each.wait()
+    return sum(1e9 / float(each.stdout) for each in senders)
+
+
 def cost_table(count: int, rounds: int) -> str:
     """On veth the sender's call carries a packet all the way, through either end's shaping."""
-    with Lab() as lab, pinned():
-        blasters, shaped = {}, []
-        for name, shaper in (("tcshape", tcshape), ("thesis", thesis)):
-            for peers in (10, count):
-                route = route_to_peers(lab)
-                shaper(route.shaper, addresses(peers), FREE_KBIT)
-                shaped.append((route.shaper, name))
-                packets = 1000 if name == "thesis" and peers > 10 else 50_000
-                for way in ("ingress", "egress"):
-                    blasters[name, way, "one", peers] = blaster(route, way, peers // 2, 1, packets)
-                    blasters[name, way, "all", peers] = blaster(route, way, 0, peers, packets)
-        samples = interleave(blasters, rounds)
-        for host, name in reversed(shaped):
-            clear(host, name)
-    rows, judged = [], []
-    for name, way, active in (case[:3] for case in samples if case[3] == count):
-        few, many = samples[name, way, active, 10], samples[name, way, active, count]
-        costs = [f"{median(each).value:,.0f} ns" for each in (few, many)]
-        rows.append([name, way, active, *costs, ratio(many, few).text(".2f", "×")])
-        if name == "tcshape":
-            what = f"cost of a packet at {count:,} peers over 10: {way}, {active} sending"
-            judged.append(at_most(what, 1.2, ratio(many, few)))
-    header = ["", "way", "peers sending", "10 peers", f"{count:,} peers", "ratio"]
+    with Lab() as lab:
+        routes = {name: route_to_peers(lab) for name in ("no shaper", "tcshape", "HTB")}
+        tcshape(routes["tcshape"].shaper, addresses(count), FREE_KBIT)
+        hashed_htb(routes["HTB"].shaper, addresses(count), FREE_KBIT)
+        cases = [(way, name) for way in ("ingress", "egress") for name in routes]
+        with pinned():
+            blasters = {(w, n): blaster(routes[n], w, 0, count, PACKETS) for w, n in cases}
+            costs = interleave(blasters, rounds)
+        senders = {
+            (w, n, c): partial(rate_on, routes[n], w, count, c) for w, n in cases for c in (1, 2)
+        }
+        rates = interleave(senders, rounds)
+    added = {
+        (w, n): [a - b for a, b in zip(costs[w, n], costs[w, "no shaper"], strict=True)]
+        for w, n in cases
+    }
+    gains = {(w, n): ratio(rates[w, n, 2], rates[w, n, 1]) for w, n in cases}
+    rows = [
+        [*c, *(f"{median(x[c]).value:,.0f} ns" for x in (costs, added)), gains[c].text(".2f", "×")]
+        for c in cases
+    ]
+    judged = []
+    for way in ("ingress", "egress"):
+        share = ratio(added[way, "tcshape"], added[way, "HTB"])
+        judged += [
+            at_most(f"what a packet costs at {count:,} peers, over HTB: {way}", 0.5, share),
+            at_least(f"two CPUs over one: {way}", 1.8, gains[way, "tcshape"]),
+        ]
+    header = ["way", "", "a packet", "more than with no shaper", "two CPUs over one"]
     return table(header, rows) + "\n" + goals(*judged)

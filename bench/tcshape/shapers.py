@@ -61,6 +61,45 @@ def tcshape(host: Host, addresses: Sequence[str], kbit: int) -> None:
     host.run(program("tcshape"), "apply", link_info(host, addresses, kbit))
 
 
+def tcshape_under_parent(host: Host, addresses: Sequence[str], kbit: int) -> None:
+    """The peers may have four times the rate, which their parent then holds them to."""
+    file = link_info(host, addresses, 4 * kbit)
+    entries = {n: entry | {"Parent": "site"} for n, entry in json.loads(file.read_text()).items()}
+    file.write_text(json.dumps(entries | {"site": {"AS_ID": "site", "Bandwidth": kbit}}))
+    host.run(program("tcshape"), "apply", file)
+
+
+def hashed_htb(host: Host, addresses: Sequence[str], kbit: int) -> None:
+    """An HTB class for each peer, found by two levels of u32 hash tables. For one IPv4 /16."""
+    add_ifb(host)
+    lines = [
+        "qdisc add dev eth0 handle ffff: ingress",
+        "filter add dev eth0 parent ffff: protocol ip u32 match u32 0 0 "
+        "action mirred egress redirect dev ifb0",
+    ]
+    octets = [[int(octet) for octet in address.split(".")[2:]] for address in addresses]
+    for device, end, at in (("eth0", "dst", 16), ("ifb0", "src", 12)):
+        u32 = f"filter add dev {device} parent 1: prio 1 protocol ip"
+        lines += [
+            f"qdisc add dev {device} root handle 1: htb",
+            f"{u32} handle 1: u32 divisor 256",
+            f"{u32} u32 ht 800:: match u32 0 0 hashkey mask 0xff00 at {at} link 1:",
+        ]
+        for third in sorted({third for third, _ in octets}):
+            link = f"hashkey mask 0xff at {at} link {third + 2:x}:"
+            lines += [
+                f"{u32} handle {third + 2:x}: u32 divisor 256",
+                f"{u32} u32 ht 1:{third:x}: match u32 0 0 {link}",
+            ]
+        for n, (address, (third, fourth)) in enumerate(zip(addresses, octets, strict=True), 1):
+            rates = f"rate {kbit}kbit burst 1m cburst 1m quantum 1514"
+            lines += [
+                f"class add dev {device} parent 1: classid 1:{n:x} htb {rates}",
+                f"{u32} u32 ht {third + 2:x}:{fourth:x}: match ip {end} {address} flowid 1:{n:x}",
+            ]
+    host.run("tc", "-batch", host.write("htb.batch", "\n".join(lines) + "\n"), timeout=SETUP_S)
+
+
 def thesis_batch(host: Host, addresses: Sequence[str], kbit: int) -> Path:
     """The thesis's layout: an HTB class and a u32 filter for each peer, and a default class.
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from shapers import PEER, WAYS, Route, Shaper
+from shapers import PEER, WAYS, Route, Shaper, tcshape, tcshape_under_parent
 
 from common import at_least, at_most, goals, progress, table
 from lab import Lab, Process
@@ -115,6 +115,37 @@ def goodput_table(goodput: Goodput, names: Sequence[str], sizes: Sequence[int]) 
             at_most("most goodput", LIMIT_KBIT, max(ours.values()), ".0f", " kbit/s"),
         )
     )
+
+
+def measure_sweep(offer_kbit: int, sizes: Sequence[int], seconds: float) -> list[float]:
+    """Shares of what was offered or the headers allow: alone, then under a parent, by size."""
+    progress(f"datagrams at {offer_kbit} kbit/s")
+    with Lab() as lab:
+        cases = [
+            (limited_route(lab, shaper, "ingress", LIMIT_KBIT), size)
+            for shaper in (tcshape, tcshape_under_parent)
+            for size in sizes
+        ]
+        for route, size in cases:
+            iperf3(route, seconds + 30, "--udp", "--bitrate", f"{offer_kbit}K", "--length", size)
+        time.sleep(SETTLE_S)
+        starts = [datagrams_read(route, 4) for route, _ in cases]
+        time.sleep(seconds)
+        shares = []
+        for (route, size), (start, before) in zip(cases, starts, strict=True):
+            end, after = datagrams_read(route, 4)
+            kbit = (after - before) * size * 8 / (end - start) / 1000
+            shares.append(100 * kbit / min(offer_kbit, allowed_kbit(size, 4)))
+        return shares
+
+
+def sweep_table(offers: Sequence[int], sizes: Sequence[int], seconds: float) -> str:
+    shares = {offer: measure_sweep(offer, sizes, seconds) for offer in offers}
+    header = [f"{size:,} bytes{where}" for where in ("", ", under a parent") for size in sizes]
+    rows = [[f"{offer:,}", *(f"{s:.1f}%" for s in each)] for offer, each in shares.items()]
+    least = min(min(each) for each in shares.values())
+    goal = at_least("least goodput over the sweep", 97, least, ".1f", "%")
+    return table(["offered, kbit/s", *header], rows) + "\n" + goals(goal)
 
 
 def rate_text(kbit: int) -> str:

@@ -7,7 +7,6 @@
 
 #include "common/log.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /*
@@ -18,15 +17,8 @@
 
 enum coexist_trait {
 	COEXIST_XDP = 1,
-	COEXIST_DSR = 2,
-	/* These count only services with a backend on another host. */
-	COEXIST_NAT = 4,
-	COEXIST_FULLNAT_IPV4 = 8,
-	COEXIST_FULLNAT_IPV6 = 16,
+	COEXIST_DSR = 2, /* with a backend on another host */
 };
-
-/* Whether the kernel forwards an IPv4 packet that comes by it with one of the host's addresses. */
-bool coexist_takes_own_sources(const char *interface);
 
 typedef void coexist_say_fn(void *context, enum log_level level, const char *interface,
 			    const char *text);

@@ -5,30 +5,19 @@
 #include <linux/bpf.h>
 #include <linux/types.h>
 
-/*
- * Priorities of hooks, in the order that a packet meets them. A packet redirected at ingress
- * reaches no later hook, and one that returns from an IFB skips them all, so the IFB redirect is
- * last.
- */
+/* Priorities of hooks, in the order that a packet meets them. */
 enum suite_priority {
 	SUITE_PRIORITY_PIPELINE = 100, /* the default for other users of libvnf */
 	SUITE_PRIORITY_DPID = 110,
 	SUITE_PRIORITY_SHAPE_CLASSIFY = 120,
 	SUITE_PRIORITY_LBD = 130,
-	SUITE_PRIORITY_SHAPE_REDIRECT = 140,
+	SUITE_PRIORITY_SHAPE_REDIRECT = 140, /* on a device of tcshape's own */
 	/* At egress lbd translates the host's own packets, which the others then see as sent. */
 	SUITE_PRIORITY_LBD_EGRESS = 90,
 };
 
-/* tcshape tags a limited peer's packet by putting a class of this major in skb->priority. */
-#define SUITE_SHAPE_MAJOR 0x7666U
 /* lbd tags with this one a packet that the firewall is to judge. */
 #define SUITE_JUDGE_MAJOR 0x7667U
-
-static inline __attribute__((unused)) int suite_is_shaped(__u32 skb_priority)
-{
-	return skb_priority >> 16 == SUITE_SHAPE_MAJOR;
-}
 
 /*
  * A packet that waits for its turn in tcshape leaves the interface, and later meets all of its hooks

@@ -166,12 +166,11 @@ class Soak:
         for name, priority in PRIORITIES.items():
             sample[f"{name}: map entries"] = gauges.map_entries(self.host, "front", priority)
         lbd = self.lbd.status()
-        classes = self.host.run("tc", "class", "show", "dev", "front").stdout
         return sample | {
             "lbd: flows": lbd["flows"],
             "lbd: backends": sum(len(each["backends"]) for each in lbd["services"]),
             "lbd: routes": self.host.ip("route show table all proto 118").count("\n"),
-            "tcshape: classes": classes.count("\n"),
+            "tcshape: devices": self.host.ip("link show").count(": tc"),
             "vnuioad: guests": len(self.hv.status()["guests"]),
         }
 

@@ -1,4 +1,4 @@
-vnf_optional_program(tcshape)
+vnf_optional_program(tcshape -lcsv)
 vnf_add_bpf(tcshape ${PROJECT_SOURCE_DIR}/kernel/bpf/tcshape/tcshape.bpf.c)
 vnf_add_program(tcshape LIBRARIES tcshape_bpf vnf_static)
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "act/apply.h"
+#include "config/libreqos.h"
 #include "report/report.h"
 #include "common/daemon/daemon.h"
 #include "common/net/route.h"
@@ -19,8 +20,12 @@
 #define REST_PER_RUN 4
 
 /* What tells one version of a file from the next, through any symbolic links. */
-struct stamp {
+struct version {
 	uint64_t device, inode, size, seconds, nanoseconds;
+};
+
+struct stamp {
+	struct version file, network; /* the second is of the network.json beside a CSV file */
 };
 
 struct watcher {
@@ -43,14 +48,23 @@ struct watcher {
 	struct diagnostics said; /* by the last run */
 };
 
-static struct stamp stamp_of(const char *path)
+static struct version version_of(const char *path)
 {
 	struct stat file;
 
 	if (stat(path, &file))
-		return (struct stamp){ 0 };
-	return (struct stamp){ file.st_dev, file.st_ino, file.st_size, file.st_ctim.tv_sec,
-			       file.st_ctim.tv_nsec };
+		return (struct version){ 0 };
+	return (struct version){ file.st_dev, file.st_ino, file.st_size, file.st_ctim.tv_sec,
+				 file.st_ctim.tv_nsec };
+}
+
+static struct stamp stamp_of(const char *path)
+{
+	char network[PATH_MAX] = "";
+
+	if (libreqos_is_list(path))
+		libreqos_network_path(path, network);
+	return (struct stamp){ version_of(path), version_of(network) };
 }
 
 static bool stamps_equal(const struct stamp *a, const struct stamp *b)

@@ -207,7 +207,7 @@ static int run_legacy(struct options *options, char **arguments)
 
 static const struct cli_command commands[] = {
 	{ "apply", "FILE", 1, 1, "dev default-rate max-rate dry-run force watch config",
-	  "make the limits those of FILE, a link_info.json", run_apply },
+	  "make the limits those of FILE: a link_info.json or ShapedDevices.csv", run_apply },
 	{ "show", NULL, 0, 0, "dev json interval",
 	  "each peer's limit, current rate, bytes and drops", run_show },
 	{ "set", "FILE AS_ID RATE", 3, 3, "dev default-rate max-rate config",
@@ -232,7 +232,7 @@ static const struct cli_option option_table[] = {
 	{ "max-rate", 0, "RATE", "the ceiling on every peer", CLI_FIELD(max_rate) },
 	{ "dry-run", 0, NULL, "print the difference, and change nothing",
 	  CLI_FIELD(config.dry_run) },
-	{ "force", 0, NULL, "replace a root qdisc that someone else configured",
+	{ "force", 0, NULL, "replace someone else's qdisc on tcshape's IFB",
 	  CLI_FIELD(config.force) },
 	{ "watch", 0, NULL, "stay, and follow the file, links and routes", CLI_FIELD(watch) },
 	{ "config", 'c', "FILE", "instead of " CONFIG_PATH, CLI_FIELD(config_path) },

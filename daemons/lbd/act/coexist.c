@@ -10,14 +10,7 @@
 static uint32_t service_traits(const struct service_config *service,
 			       const struct service_routes *routes)
 {
-	if (!routes->remote)
-		return 0;
-	if (service->forward == LB_FORWARD_DSR)
-		return COEXIST_DSR;
-	if (service->forward == LB_FORWARD_NAT)
-		return COEXIST_NAT;
-	return address_family(&service->listen.address) == AF_INET ? COEXIST_FULLNAT_IPV4
-								   : COEXIST_FULLNAT_IPV6;
+	return routes->remote && service->forward == LB_FORWARD_DSR ? COEXIST_DSR : 0;
 }
 
 static bool has_hook(const struct link *link, enum suite_priority priority)

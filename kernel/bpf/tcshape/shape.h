@@ -9,25 +9,13 @@
 #include <linux/bpf.h>
 #include <linux/types.h>
 
-#include "bpf/suite.h"
+#define SHAPE_VERSION 2
 
-#define SHAPE_VERSION 1
-
-#define SHAPE_MAJOR SUITE_SHAPE_MAJOR
-
-/* A class id is the minor number of an HTB class, and an index into the arrays. 0 is no class. */
+/* A class id is an index into the arrays. 0 is no class. */
 #define SHAPE_CLASS_UNLISTED 1
 #define SHAPE_CLASS_FIRST_PEER 2
-
-/*
- * Adding a class makes the kernel visit every other class of that qdisc, so one HTB of 10,000
- * takes many seconds to build. Classes are therefore kept in shards, by id. Shard 0 is the root
- * itself. Each other shard is an HTB below the root's class SHAPE_SHARD_BASE + shard, and has that
- * number for its major too.
- */
-#define SHAPE_SHARD_CLASSES 128
-#define SHAPE_SHARD_BASE 0xf000U
-#define SHAPE_CLASS_END SHAPE_SHARD_BASE
+/* The most classes from one up to its root, both included. */
+#define SHAPE_DEPTH_MAX 16
 
 #define SHAPE_NAME_SIZE 64
 #define SHAPE_COST_SHIFT 20
@@ -42,6 +30,7 @@ enum shape_kind {
 	SHAPE_IPV4 = 1,
 	SHAPE_IPV6,
 	SHAPE_MARK,
+	SHAPE_PEER_MARK, /* the mark, then the class id of the peer */
 };
 
 /* The trie matches from `kind` on, so `bits` is this plus the length of the prefix. */
@@ -55,9 +44,11 @@ struct shape_key {
 };
 
 struct shape_limit {
-	__u64 cost;	 /* nanoseconds a byte, shifted left by SHAPE_COST_SHIFT; 0 for no limit */
-	__u64 target_ns; /* the backlog allowed under lasting overload */
-	__u64 burst_ns;	 /* the backlog allowed just after a pause, and to small packets */
+	__u64 cost; /* nanoseconds a byte, shifted left by SHAPE_COST_SHIFT; 0 for no limit */
+	__u64 minimum_cost; /* the most that a full parent raises `cost` to; 0 for no bound */
+	__u64 burst_ns;	    /* the queue that a flow may have just after a pause */
+	__u32 parent;	    /* the nearest class above that has a limit, or 0 */
+	__s32 overhead_bytes;
 };
 
 enum shape_naming {
@@ -66,24 +57,63 @@ enum shape_naming {
 	SHAPE_NAMED_BY_STRING,
 };
 
+/* What was asked for a class. The programs do not read it. */
+struct shape_terms {
+	__u64 bps[SHAPE_DIRECTIONS]; /* 0 for no limit */
+	__u64 minimum_bps[SHAPE_DIRECTIONS];
+	__u32 parent;
+	__s32 overhead_bytes;
+	__u32 mark; /* not 0 in a peer's own limit by application, whose parent is the peer */
+	__u32 padding;
+};
+
 /* `classes`, by class id. Only user space writes it. */
 struct shape_class {
 	struct shape_limit limit[SHAPE_DIRECTIONS];
+	struct shape_terms terms;
 	__u64 naming;
 	char name[SHAPE_NAME_SIZE]; /* the AS_ID */
 };
 
-/* `gates`, by class id * SHAPE_DIRECTIONS + direction. User space only clears or copies one. */
+/* A value of `flows`. Times are those of bpf_ktime_get_ns(). */
+struct shape_flow {
+	__u64 clock_ns;	  /* when its next packet may leave */
+	__u64 release_ns; /* when the wheel lets go of the last one that waited */
+	__u64 empty_ns;	  /* when a packet last found nothing of the flow's ahead of it */
+	__u64 signal_ns;  /* when a lasting queue is next to cost a mark or a drop; 0 without one */
+	__u64 split_ns;	  /* until when its packets follow a GSO packet that is being split */
+	__u32 tag;	  /* tells it from others with this index */
+	__u16 signals;	  /* marks and drops of late */
+	__u16 dropped;	  /* whether its last packet was */
+};
+
+/*
+ * `gates`, by class id * SHAPE_DIRECTIONS + direction. User space only clears or copies one. A
+ * packet within its limit touches no more than the first 64 bytes.
+ */
 struct shape_gate {
 	struct bpf_spin_lock lock;
-	__u32 padding;
-	__u64 cost;	   /* the limit's cost when the last packet was charged */
-	__u64 drained_ns;  /* when the queue will have sent all that was admitted */
-	__u64 last_ns;	   /* the same, but without the last packet if that was a GSO packet */
-	__u64 empty_ns;	   /* when a packet last found it empty */
-	__u64 drops;	   /* packets, counting each segment of a GSO packet */
-	__u64 dropped_ns;  /* when it last dropped one */
-	__u64 catch_up_ns; /* until when it runs slower than usual */
+	__u32 level;	  /* by which it slows its children: log2 of the factor, in 16.16 bits */
+	__u64 clock_ns;	  /* when it will have sent all that it has admitted */
+	__u64 cost;	  /* of a byte of the last packet, which a full parent raises */
+	__u64 limit_cost; /* the limit's cost then */
+	__u64 busy_ns;	  /* until when its packets must go by their flows */
+	__u64 bytes, packets;
+	__s32 lead;	/* how far its children are ahead of its clock, smoothed */
+	__u32 integral; /* the lasting part of `level`, in 8.24 bits */
+
+	__u64 period_ns; /* in which `lead` counts */
+	__u64 drops;	 /* packets, counting each segment of a GSO packet */
+	__u64 ecn_marks;
+	struct shape_flow newcomers; /* the first packets of all flows count as one flow */
+};
+
+/*
+ * `carried`, indexed as `gates`: what earlier programs had counted. Only user space uses it, and so
+ * can still add to it once the new programs run.
+ */
+struct shape_carried {
+	__u64 bytes, packets, drops, ecn_marks;
 };
 
 /* `--default-rate 0`, which overrides the config file. */

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Finds a packet's class, puts it through that class's gate, and tags it in skb->priority, from
- * which HTB takes the class with no filter of its own.
+ * Finds a packet's classes, and works out when it may leave. One that is due goes on untouched, and
+ * any other waits in the wheel. A full queue would cut the tail off every fragmented datagram, so
+ * the decision is made once for each datagram, and the wheel never drops.
  */
-#include "bpf/tcshape/gate.h"
+#include "bpf/tcshape/flow.h"
 
-#include <linux/pkt_cls.h>
+#include <vnf/bpf/upcall_record.h>
+
+#define LOOPBACK_IFINDEX 1
 
 #define DATAGRAMS_MAX 8192
 #define DATAGRAM_IDLE_NS 2000000000
@@ -14,8 +17,6 @@
 #define ND_LAST_TYPE 137  /* redirect */
 #define ND_HOP_LIMIT 255
 
-const volatile bool has_ethernet = true;
-
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1);
@@ -23,18 +24,12 @@ struct {
 	__type(value, struct shape_settings);
 } settings SEC(".maps");
 
-/* tcshape sets the sizes of these four. */
+/* tcshape sets the sizes of these three. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, __u32);
-	__type(value, struct shape_class);
-} classes SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__type(key, __u32);
-	__type(value, struct shape_gate);
-} gates SEC(".maps");
+	__type(value, struct shape_carried);
+} carried SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -59,6 +54,7 @@ struct datagram_key {
 
 struct datagram {
 	__u64 seen_ns;
+	__u64 flow_hash;
 	__u32 bytes;
 	bool admitted;
 	bool has_first;
@@ -72,13 +68,7 @@ struct {
 	__type(value, struct datagram);
 } datagrams SEC(".maps");
 
-/* A packet waits in one class. A marked packet of a limited peer must pass both their gates. */
-struct way {
-	__u32 class_id;
-	struct gate own, other;
-};
-
-GATE_INLINE __u32 class_of_peer(const struct packet *packet, enum shape_direction direction)
+SHAPE_INLINE __u32 class_of_peer(const struct packet *packet, enum shape_direction direction)
 {
 	const union packet_address *peer =
 		direction == SHAPE_INGRESS ? &packet->tuple.src : &packet->tuple.dst;
@@ -95,108 +85,115 @@ GATE_INLINE __u32 class_of_peer(const struct packet *packet, enum shape_directio
 	return id ? *id : 0;
 }
 
-GATE_INLINE __u32 class_of_mark(__u32 mark)
+/* With a `peer`, that peer's own class for the mark. */
+SHAPE_INLINE __u32 class_of_mark(__u32 mark, __u32 peer)
 {
-	const __u32 zero = 0;
-	const struct shape_settings *set = mark ? bpf_map_lookup_elem(&settings, &zero) : NULL;
-
-	if (!set || !set->mark_mask)
-		return 0;
-
 	const struct shape_key key = { SHAPE_KIND_BITS + 32,
-				       SHAPE_MARK,
-				       { mark & set->mark_mask } };
+				       peer ? SHAPE_PEER_MARK : SHAPE_MARK,
+				       { mark, peer } };
 	const __u32 *id = bpf_map_lookup_elem(&exact, &key);
 
 	return id ? *id : 0;
 }
 
-/* Its state is NULL if the class has no limit in this direction. */
-GATE_INLINE struct gate gate_of(__u32 id, enum shape_direction direction)
+SHAPE_INLINE __u32 if_limited(__u32 id, const struct job *job)
 {
-	const __u32 index = id * SHAPE_DIRECTIONS + direction;
-	const struct shape_class *class = id ? bpf_map_lookup_elem(&classes, &id) : NULL;
-
-	if (!class || !class->limit[direction].cost)
-		return (struct gate){ 0 };
-	return (struct gate){ &class->limit[direction], bpf_map_lookup_elem(&gates, &index) };
+	return gate_of(id, job->direction).state ? id : 0;
 }
 
-GATE_INLINE struct way find_way(__u32 peer, __u32 mark, enum shape_direction direction)
+/* Fills in the job's heads. Returns whether the packet has any limit. */
+SHAPE_SHARED int classify(struct __sk_buff *skb, struct job *job)
 {
-	if (!peer && !mark)
-		peer = SHAPE_CLASS_UNLISTED;
+	if (!job)
+		return false;
 
-	struct gate by_peer = gate_of(peer, direction);
-	struct gate by_mark = gate_of(mark == peer ? 0 : mark, direction);
+	const __u32 zero = 0;
+	const struct shape_settings *set = skb->mark ? bpf_map_lookup_elem(&settings, &zero) : NULL;
+	__u32 mark = set ? skb->mark & set->mark_mask : 0, *heads = job->heads;
+	__u32 peer = class_of_peer(&job->packet, job->direction);
+	__u32 by_mark = mark ? class_of_mark(mark, 0) : 0;
 
-	/* The slower of the two does the pacing. */
-	if (by_mark.state && (!by_peer.state || by_mark.limit->cost > by_peer.limit->cost))
-		return (struct way){ mark, by_mark, by_peer };
-	return (struct way){ peer, by_peer, by_mark };
+	heads[0] = if_limited(peer || by_mark ? peer : SHAPE_CLASS_UNLISTED, job);
+	if (!mark)
+		return heads[0] != 0;
+	heads[1] = peer ? if_limited(class_of_mark(mark, peer), job) : 0;
+	heads[2] = by_mark == peer ? 0 : if_limited(by_mark, job);
+	for (int head = 1; head < JOB_HEADS; head++) {
+		if (!heads[0]) {
+			heads[0] = heads[head];
+			heads[head] = 0;
+		}
+	}
+	return heads[0] != 0;
 }
 
-GATE_INLINE bool is_neighbour_discovery(const struct packet *packet)
+SHAPE_INLINE bool is_neighbour_discovery(const struct packet *packet)
 {
 	return packet->tuple.ipv6 && packet->tuple.protocol == IPPROTO_ICMPV6 &&
 	       packet->icmp_type >= ND_FIRST_TYPE && packet->icmp_type <= ND_LAST_TYPE &&
 	       packet->ttl == ND_HOP_LIMIT && packet->fragment == PACKET_WHOLE;
 }
 
-/* Counts as HTB will. A global function, so that the verifier checks it only once. */
-__noinline int weigh(struct __sk_buff *skb, const struct packet *packet, struct gate_packet *out)
+SHAPE_SHARED int measure(struct __sk_buff *skb, struct job *job)
 {
-	if (!packet || !out)
+	if (!job)
 		return 0;
-	out->now_ns = bpf_ktime_get_ns();
-	out->bytes = skb->len;
-	out->segments = 1;
-	out->is_tcp = packet->tuple.protocol == IPPROTO_TCP;
-	if (skb->gso_size) {
-		__u32 headers = packet->l4_offset +
-				(out->is_tcp ? packet->tcp_header_bytes : sizeof(struct udphdr));
 
-		/* At ingress, older kernels have yet to add the segments' headers to wire_len. */
-		if (out->bytes > headers)
-			out->segments = skb->gso_segs
-						?: (out->bytes - headers + skb->gso_size - 1) /
-							   skb->gso_size;
-		out->bytes += (out->segments - 1) * headers;
-		if (skb->wire_len > out->bytes)
-			out->bytes = skb->wire_len;
-	}
-	if (is_neighbour_discovery(packet))
-		out->claim = GATE_ESSENTIAL;
-	else if (out->bytes <= GATE_SMALL_BYTES && packet->fragment == PACKET_WHOLE)
-		out->claim = GATE_SMALL;
-	else
-		out->claim = GATE_ORDINARY;
+	const struct packet *packet = &job->packet;
+
+	job->now_ns = shape_now_ns();
+	job->bytes = skb->len;
+	job->segments = 1;
+	job->essential = job->urgent = is_neighbour_discovery(packet);
+	if (!skb->gso_size)
+		return 0;
+
+	__u32 headers = packet->l4_offset + (packet->tcp_header_bytes ?: sizeof(struct udphdr));
+
+	/* At ingress, older kernels have yet to add the segments' headers to wire_len. */
+	if (job->bytes > headers)
+		job->segments =
+			skb->gso_segs ?: (job->bytes - headers + skb->gso_size - 1) / skb->gso_size;
+	job->bytes = greater(job->bytes + (job->segments - 1) * headers, skb->wire_len);
 	return 0;
 }
 
-GATE_INLINE bool pass_gates(const struct way *way, const struct gate_packet *weight)
+SHAPE_SHARED int judge(struct __sk_buff *skb, struct job *job)
 {
-	if (!gate_is_open(way->own, weight) ||
-	    (way->other.state && !gate_is_open(way->other, weight)))
-		return false;
-	gate_charge(way->own, weight);
-	if (way->other.state)
-		gate_charge(way->other, weight);
-	return true;
+	if (!job)
+		return VERDICT_DROP;
+
+	int verdict;
+
+	job->calm = true;
+	for (int head = 0; head < JOB_HEADS; head++)
+		if (job->heads[head])
+			gate_weigh(job, job->heads[head]);
+	if (job->calm &&
+	    (job->segments == 1 || gate_time_ns(job->class_cost, job->bytes) <= GATE_SPLIT_NS)) {
+		job->start_ns = job->now_ns - GATE_BUCKET_NS;
+		gates_check(job);
+		verdict = job->overrun ? VERDICT_DROP : VERDICT_PASS;
+	} else {
+		job->flow_hash = job->flow_hash ?: flow_hash(&job->packet.tuple);
+		verdict = flow_pass(skb, job);
+	}
+	if (verdict == VERDICT_PASS)
+		gates_charge(job);
+	return verdict;
 }
 
 /* Ids come round again: a datagram has one first fragment, a bounded size, and no long pause. */
-GATE_INLINE bool continues(const struct datagram *datagram, bool first,
-			   const struct gate_packet *weight)
+SHAPE_INLINE bool continues(const struct datagram *datagram, bool first, const struct job *job)
 {
-	return !(first && datagram->has_first) && datagram->bytes < GATE_DATAGRAM_BYTES &&
-	       (__s64)(weight->now_ns - datagram->seen_ns) < DATAGRAM_IDLE_NS;
+	return !(first && datagram->has_first) && datagram->bytes < DATAGRAM_BYTES &&
+	       (__s64)(job->now_ns - datagram->seen_ns) < DATAGRAM_IDLE_NS;
 }
 
 /* The fragment that comes first, whichever it is, decides for the whole datagram. */
-GATE_INLINE bool pass_fragment(const struct way *way, const struct packet *packet,
-			       struct gate_packet *weight, enum shape_direction direction)
+SHAPE_INLINE int judge_fragment(struct __sk_buff *skb, struct job *job)
 {
+	const struct packet *packet = &job->packet;
 	const struct datagram_key key = {
 		.src = packet->tuple.src,
 		.dst = packet->tuple.dst,
@@ -204,62 +201,71 @@ GATE_INLINE bool pass_fragment(const struct way *way, const struct packet *packe
 		/* In IPv6 it is no part of a datagram's identity, and may differ among fragments.
 		 */
 		.protocol = packet->tuple.ipv6 ? 0 : packet->tuple.protocol,
-		.direction = direction,
+		.direction = job->direction,
 	};
 	struct datagram *known = bpf_map_lookup_elem(&datagrams, &key);
 	bool first = packet->fragment == PACKET_FIRST_FRAGMENT;
 
-	if (known && continues(known, first, weight)) {
-		weight->claim = GATE_ESSENTIAL;
-		known->seen_ns = weight->now_ns;
-		known->bytes += weight->bytes;
+	job->splittable = false;
+	if (known && continues(known, first, job)) {
+		job->essential = true;
+		job->flow_hash = known->flow_hash;
+		known->seen_ns = job->now_ns;
+		known->bytes += job->bytes;
 		known->has_first |= first;
-		known->admitted = known->admitted && pass_gates(way, weight);
-		return known->admitted;
+		known->admitted = known->admitted && judge(skb, job) == VERDICT_PASS;
+		return known->admitted ? VERDICT_PASS : VERDICT_DROP;
 	}
 
 	struct datagram datagram;
 
 	__builtin_memset(&datagram, 0, sizeof(datagram));
-	datagram.seen_ns = weight->now_ns;
-	datagram.bytes = weight->bytes;
+	datagram.seen_ns = job->now_ns;
+	datagram.flow_hash = job->flow_hash = flow_hash(&packet->tuple);
+	datagram.bytes = job->bytes;
 	datagram.has_first = first;
-	datagram.admitted = pass_gates(way, weight);
+	datagram.admitted = judge(skb, job) == VERDICT_PASS;
 	bpf_map_update_elem(&datagrams, &key, &datagram, BPF_ANY);
-	return datagram.admitted;
+	return datagram.admitted ? VERDICT_PASS : VERDICT_DROP;
 }
 
-GATE_INLINE int shape(struct __sk_buff *skb, enum shape_direction direction)
+/* lbd hands a packet back in this way once the firewall has judged it. */
+SHAPE_INLINE bool is_back_from_firewall(const struct __sk_buff *skb)
 {
-	struct gate_packet weight = { 0 };
-	struct packet packet;
+	return skb->cb[UPCALL_CB_MAGIC] == UPCALL_MAGIC &&
+	       skb->cb[UPCALL_CB_IFINDEX] == skb->ifindex &&
+	       skb->cb[UPCALL_CB_TAP] == LOOPBACK_IFINDEX;
+}
 
-	/* A tag from another interface would name some other peer's class here. */
-	if (suite_is_shaped(skb->priority))
-		skb->priority = 0;
+SHAPE_INLINE int shape(struct __sk_buff *skb, enum shape_direction direction)
+{
+	struct job job;
+
+	__builtin_memset(&job, 0, sizeof(job));
+	job.direction = direction;
+	job.splittable = !suite_is_detoured(skb);
+	if (job.splittable ? is_back_from_firewall(skb) : !(detour_end(skb) & DETOUR_SPLIT))
+		return TC_ACT_UNSPEC;
+	if (parse_skb(skb, has_ethernet, &job.packet) == PARSE_NOT_IP && has_ethernet) {
+		frame_unwrap(skb, &job.packet);
+		/* Not every kernel can split these. */
+		job.splittable = false;
+	}
 	/* Whatever is wrong past the IP header, the packet is still its sender's. ARP is nobody's.
 	 */
-	__builtin_memset(&packet, 0, sizeof(packet));
-	parse_skb(skb, has_ethernet, &packet);
-	if (!packet.l4_offset)
+	if (!job.packet.l4_offset || !classify(skb, &job))
 		return TC_ACT_UNSPEC;
+	measure(skb, &job);
 
-	struct way way =
-		find_way(class_of_peer(&packet, direction), class_of_mark(skb->mark), direction);
+	int verdict = job.packet.fragment ? judge_fragment(skb, &job) : judge(skb, &job);
 
-	if (!way.own.state)
-		return TC_ACT_UNSPEC;
-	weigh(skb, &packet, &weight);
-	if (packet.fragment == PACKET_WHOLE ? !pass_gates(&way, &weight)
-					    : !pass_fragment(&way, &packet, &weight, direction)) {
-		gate_count_drop(way.own, &weight);
+	if (verdict == VERDICT_SPLIT)
+		return detour_to_split(skb, direction);
+	if (verdict == VERDICT_DROP || job.marked)
+		gates_count(&job, verdict == VERDICT_DROP);
+	if (verdict == VERDICT_DROP)
 		return TC_ACT_SHOT;
-	}
-	/* Neighbour discovery is charged, but must not wait behind the traffic that depends on it.
-	 */
-	if (!is_neighbour_discovery(&packet))
-		skb->priority = SHAPE_MAJOR << 16 | way.class_id;
-	return TC_ACT_UNSPEC;
+	return job.release_ns ? wheel_hold(skb, &job) : TC_ACT_UNSPEC;
 }
 
 SEC("tc")
@@ -275,29 +281,31 @@ int tcshape_egress(struct __sk_buff *skb)
 }
 
 /*
- * A plain classifier, for which -1 is a match, in front of a mirred action. Linux 6.1's IFB drops
- * what bpf_redirect() sends it.
+ * A plain classifier, for which -1 is a match, in front of a mirred action to the IFB. It must
+ * match what returns from there too: that clears the IFB's order to skip the next hooks.
  */
 SEC("tc")
-int tcshape_to_ifb(struct __sk_buff *skb)
+int tcshape_wait(struct __sk_buff *skb)
 {
-	return suite_is_shaped(skb->priority) ? -1 : 0;
+	if (!suite_is_detoured(skb))
+		return 0;
+	if (skb->cb[DETOUR_FLAGS] & DETOUR_PLUG && skb->len != skb->cb[DETOUR_LENGTH] &&
+	    bpf_skb_change_tail(skb, skb->cb[DETOUR_LENGTH], 0))
+		return 0;
+	return -1;
 }
 
-/*
- * A plain classifier on the root HTB, which runs for a tag that is no class of the root's. Returns
- * the root's class for the shard, and leaves the shard's own class in skb->priority.
- */
+/* At the ingress of both ends of the veth pair. */
 SEC("tc")
-int tcshape_shard(struct __sk_buff *skb)
+int tcshape_return(struct __sk_buff *skb)
 {
-	__u32 id = skb->priority & 0xffff;
-	__u32 shard = SHAPE_SHARD_BASE + id / SHAPE_SHARD_CLASSES;
+	__u32 flags = skb->cb[DETOUR_FLAGS], padding = skb->cb[DETOUR_LENGTH];
 
-	if (!suite_is_shaped(skb->priority) || id < SHAPE_SHARD_CLASSES)
-		return 0;
-	skb->priority = shard << 16 | id;
-	return SHAPE_MAJOR << 16 | shard;
+	if (!suite_is_detoured(skb) || flags & DETOUR_PLUG)
+		return TC_ACT_SHOT;
+	if (padding && bpf_skb_change_tail(skb, skb->len - padding, 0))
+		return TC_ACT_SHOT;
+	return bpf_redirect(own_ifindex, flags & DETOUR_EGRESS ? 0 : BPF_F_INGRESS);
 }
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

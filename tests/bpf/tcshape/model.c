@@ -6,7 +6,6 @@
 
 #include "trial.h"
 
-#define SMALL_BYTES 128
 #define DATAGRAM_BYTES (72 * 1024UL)
 
 /* The longest prefix of the address's own family. */
@@ -77,7 +76,7 @@ static bool admit(struct model *model, const struct view *view, size_t bytes, en
 		return room <= MODEL_ESSENTIAL;
 	}
 	if (!view->first_fragment && !view->later_fragment)
-		return room <= (bytes <= SMALL_BYTES ? MODEL_SMALL : MODEL_ANYTHING);
+		return room == MODEL_ANYTHING;
 
 	struct model_datagram *datagram = datagram_of(model, view);
 
@@ -106,22 +105,14 @@ struct model_outcome model_run(struct model *model, const struct frame *frame, u
 
 	uint32_t by_mark = class_of_mark(model, mark);
 	uint32_t ids[] = { class_of_peer(model, &view) ?: by_mark ?: MODEL_UNLISTED, by_mark };
-	uint32_t slower = ids[model->byte_ns[ids[1]] > model->byte_ns[ids[0]]];
 
-	if (!model->byte_ns[slower])
-		return outcome;
 	for (int i = 0; i < 2; i++) {
-		if (model->byte_ns[ids[i]] && model->room[ids[i]] > room)
+		if (!model->byte_ns[ids[i]])
+			continue;
+		outcome.limited = outcome.in_class[ids[i]] = true;
+		if (model->room[ids[i]] > room)
 			room = model->room[ids[i]];
 	}
-	if (!admit(model, &view, frame->bytes, room))
-		return (struct model_outcome){ .drop_class = slower };
-	for (int i = 0; i < 2; i++) {
-		uint64_t time_ns = frame->bytes * model->byte_ns[ids[i]];
-
-		outcome.charged_ns[ids[i]] =
-			view.key.ip_proto == IPPROTO_TCP ? time_ns : time_ns + time_ns / 256;
-	}
-	outcome.tag_class = is_neighbour_discovery(&view) ? 0 : slower;
+	outcome.dropped = outcome.limited && !admit(model, &view, frame->bytes, room);
 	return outcome;
 }

@@ -13,7 +13,6 @@
 /* What a class still admits. */
 enum model_room {
 	MODEL_ANYTHING,
-	MODEL_SMALL,
 	MODEL_ESSENTIAL,
 	MODEL_NOTHING,
 };
@@ -41,8 +40,8 @@ struct model {
 };
 
 struct model_outcome {
-	uint32_t tag_class, drop_class; /* or 0 */
-	uint64_t charged_ns[MODEL_CLASSES];
+	bool limited, dropped;
+	bool in_class[MODEL_CLASSES]; /* which count it, as let through or as dropped */
 };
 
 struct model_outcome model_run(struct model *model, const struct frame *frame, uint32_t mark);

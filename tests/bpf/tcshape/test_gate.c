@@ -15,20 +15,21 @@
 #include <string.h>
 
 #include "act/datapath.h"
+#include "bpf/suite.h"
 #include "common/config/units.h"
 
 #define CLASS SHAPE_CLASS_FIRST_PEER
-#define TAG (SHAPE_MAJOR << 16 | CLASS)
 #define GATE_INDEX (CLASS * SHAPE_DIRECTIONS + SHAPE_INGRESS)
 #define BYTE_NS (64 * NS_PER_MS)
 #define COST (BYTE_NS << SHAPE_COST_SHIFT)
-#define TARGET_BYTES 2000
-#define BURST_BYTES 5000
+#define OVERHEAD_BYTES 18
+/* Minutes of queue, which only the rest of a datagram may join. */
+#define FULL_BYTES 10000
 
 enum outcome {
-	DROPPED,
-	TAGGED,
-	UNTAGGED
+	DROPPED = TC_ACT_SHOT,
+	HELD = TC_ACT_REDIRECT,
+	PASSED = TC_ACT_UNSPEC,
 };
 
 struct frame {
@@ -44,24 +45,27 @@ struct frame {
 } __attribute__((packed));
 
 static struct datapath *datapath;
-static struct __sk_buff context;
+static struct __sk_buff context, context_after;
+static struct frame frame_after;
+static size_t size_after;
 
 static void set_up(void)
 {
 	struct plan_class classes[CLASS + 1] = { [CLASS] = { .used = true,
-							     .bps = { 8000, 8000 } } };
+							     .terms.bps = { 8000, 8000 } } };
 	struct match matches[2] = { { .class_id = CLASS }, { .class_id = CLASS } };
 	const struct plan plan = { classes, CLASS + 1, matches, 2, 0, { 0 } };
-	const struct shape_class slow = { .limit = { { COST, TARGET_BYTES * BYTE_NS,
-						       BURST_BYTES * BYTE_NS } } };
+	const struct shape_class slow = { .limit = { { COST, .overhead_bytes = OVERHEAD_BYTES } } };
+	const struct link helpers[HELPER_COUNT] = {};
 	char zone[IF_NAMESIZE];
 	struct error error;
 
 	match_parse("10.0.0.2", &matches[0].key, zone, &error);
 	match_parse("fd00::/64", &matches[1].key, zone, &error);
-	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &plan, &error);
+	datapath =
+		datapath_load(&(struct link){ .type = ARPHRD_ETHER }, helpers, &plan, NULL, &error);
 	ck_assert_msg(datapath, "%s", error.text);
-	ck_assert_int_eq(datapath_write(datapath, &plan, 1), 0);
+	ck_assert_int_eq(datapath_write(datapath, &plan, helpers), 0);
 	ck_assert_int_eq(
 		bpf_map_update_elem(datapath->maps[MAP_CLASSES], &(uint32_t){ CLASS }, &slow, 0),
 		0);
@@ -90,28 +94,41 @@ static void write_gate(struct shape_gate gate)
 		0);
 }
 
-/* As after long overload. */
-static void set_backlog(uint64_t bytes)
+/* Of the class, and of every flow that has not been seen. Returns when it ends. */
+static uint64_t set_backlog(uint64_t bytes)
 {
-	uint64_t drained_ns = units_now_ns() + bytes * BYTE_NS;
+	struct shape_gate gate = { .cost = COST, .limit_cost = COST, .drops = read_gate().drops };
 
-	write_gate((struct shape_gate){
-		.cost = COST, .drained_ns = drained_ns, .last_ns = drained_ns });
+	gate.clock_ns = bytes ? units_now_ns() + bytes * BYTE_NS : 0;
+	write_gate(gate);
+	return gate.clock_ns;
+}
+
+static enum outcome run_program(enum filter filter, const struct frame *frame, size_t size)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, test, .data_in = frame, .data_size_in = size,
+		    .data_out = &frame_after, .data_size_out = sizeof(frame_after),
+		    .ctx_in = &context, .ctx_size_in = sizeof(context), .ctx_out = &context_after,
+		    .ctx_size_out = sizeof(context_after));
+
+	ck_assert_int_eq(bpf_prog_test_run_opts(datapath->programs[filter], &test), 0);
+	size_after = test.data_size_out;
+	return (int)test.retval;
 }
 
 static enum outcome run(const struct frame *frame, size_t size)
 {
-	struct __sk_buff after = { 0 };
-	LIBBPF_OPTS(bpf_test_run_opts, test, .data_in = frame, .data_size_in = size,
-		    .ctx_in = &context, .ctx_size_in = sizeof(context), .ctx_out = &after,
-		    .ctx_size_out = sizeof(after));
+	return run_program(FILTER_INGRESS, frame, size);
+}
 
-	ck_assert_int_eq(bpf_prog_test_run_opts(datapath->programs[FILTER_INGRESS], &test), 0);
-	if (test.retval == TC_ACT_SHOT)
-		return DROPPED;
-	ck_assert_int_eq((int)test.retval, TC_ACT_UNSPEC);
-	ck_assert(after.priority == TAG || after.priority == 0);
-	return after.priority ? TAGGED : UNTAGGED;
+/* Gives what the last program made of the packet to the next. */
+static enum outcome pass_on(enum filter filter)
+{
+	struct frame frame = frame_after;
+
+	memcpy(context.cb, context_after.cb, sizeof(context.cb));
+	context.priority = context_after.priority;
+	return run_program(filter, &frame, size_after);
 }
 
 static struct frame ipv4(const char *source)
@@ -160,25 +177,25 @@ static enum outcome fragment(bool in_ipv6, uint16_t id, uint16_t number)
 
 START_TEST(fragments_follow_the_first_that_is_seen)
 {
-	ck_assert_int_eq(fragment(_i, 1, 3), TAGGED);
-	set_backlog(2 * BURST_BYTES);
+	ck_assert_int_eq(fragment(_i, 1, 3), PASSED);
+	set_backlog(FULL_BYTES);
 	ck_assert_int_eq(fragment(_i, 2, 2), DROPPED);
-	ck_assert_int_eq(fragment(_i, 1, 0), TAGGED);
-	ck_assert_int_eq(fragment(_i, 1, 1), TAGGED);
+	ck_assert_int_eq(fragment(_i, 1, 0), HELD);
+	ck_assert_int_eq(fragment(_i, 1, 1), HELD);
 	set_backlog(0);
 	ck_assert_int_eq(fragment(_i, 2, 0), DROPPED);
 	ck_assert_int_eq(fragment(_i, 2, 1), DROPPED);
-	ck_assert_uint_eq(read_gate().drops, 2);
+	ck_assert_uint_eq(read_gate().drops, 3);
 }
 END_TEST
 
 START_TEST(an_id_that_comes_again_is_judged_again)
 {
-	ck_assert_int_eq(fragment(_i, 1, 0), TAGGED);
-	set_backlog(2 * BURST_BYTES);
+	ck_assert_int_eq(fragment(_i, 1, 0), PASSED);
+	set_backlog(FULL_BYTES);
 	ck_assert_int_eq(fragment(_i, 1, 0), DROPPED);
 	set_backlog(0);
-	ck_assert_int_eq(fragment(_i, 1, 0), TAGGED);
+	ck_assert_int_eq(fragment(_i, 1, 0), PASSED);
 }
 END_TEST
 
@@ -186,20 +203,10 @@ START_TEST(a_datagram_cannot_go_on_for_ever)
 {
 	int passed = 0;
 
-	while (passed < 1000 && fragment(_i, 1, 1) == TAGGED)
+	while (passed < 1000 && fragment(_i, 1, 1) != DROPPED)
 		passed++;
 	ck_assert_int_ge(passed, 65535 / 1448 + 1);
 	ck_assert_int_le(passed, 50);
-}
-END_TEST
-
-START_TEST(small_packets_get_further_than_large)
-{
-	set_backlog(TARGET_BYTES + 1000);
-	ck_assert_int_eq(whole(1000), DROPPED);
-	ck_assert_int_eq(whole(100), TAGGED);
-	set_backlog(BURST_BYTES + 1000);
-	ck_assert_int_eq(whole(100), DROPPED);
 }
 END_TEST
 
@@ -212,21 +219,20 @@ START_TEST(neighbour_discovery_skips_the_queue_but_not_the_limit)
 	set_backlog(65536);
 	ck_assert_int_eq(run(&frame, 1000), DROPPED);
 	frame.ip6.ip6_hlim = 255;
-	while (passed < 1000 && run(&frame, 1000) == UNTAGGED)
+	while (passed < 1000 && run(&frame, 1000) == PASSED)
 		passed++;
 	ck_assert(passed > 0 && passed < 1000);
 }
 END_TEST
 
-START_TEST(other_traffic_passes_and_loses_a_stale_tag)
+START_TEST(other_traffic_passes)
 {
 	struct frame stranger = ipv4("10.0.0.3");
 	struct frame arp = { .ethernet.h_proto = htons(ETH_P_ARP) };
 
-	set_backlog(2 * BURST_BYTES);
-	context.priority = TAG;
-	ck_assert_int_eq(run(&stranger, 1000), UNTAGGED);
-	ck_assert_int_eq(run(&arp, 60), UNTAGGED);
+	set_backlog(FULL_BYTES);
+	ck_assert_int_eq(run(&stranger, 1000), PASSED);
+	ck_assert_int_eq(run(&arp, 60), PASSED);
 }
 END_TEST
 
@@ -235,44 +241,112 @@ START_TEST(a_broken_transport_header_escapes_nothing)
 	struct frame frame = ipv4("10.0.0.2");
 
 	frame.ip.protocol = IPPROTO_TCP;
-	ck_assert_int_eq(run(&frame, 1000), TAGGED);
-	ck_assert_int_eq(run(&frame, 40), TAGGED);
+	set_backlog(FULL_BYTES);
+	ck_assert_int_eq(run(&frame, 1000), DROPPED);
+	ck_assert_int_eq(run(&frame, 40), DROPPED);
 }
 END_TEST
 
-START_TEST(a_gso_packet_is_charged_with_every_segments_headers)
-{
-	set_backlog(1000);
+static const struct {
+	uint16_t type;
+	const char *header;
+	size_t size;
+	enum outcome outcome;
+} wrappings[] = {
+	{ ETH_P_PPP_SES, "\x11\0\0\1\3\xea\0\x21", 8, DROPPED },
+	{ ETH_P_PPP_SES, "\x11\0\0\1\3\xea\x21", 7, DROPPED },
+	{ ETH_P_PPP_SES, "\x11\0\0\1\3\xea\xc0\x21", 8, PASSED }, /* link control */
+	{ ETH_P_8021Q, "\0\7\x88\x64\x11\0\0\1\3\xea\0\x21", 12, DROPPED },
+	{ ETH_P_MPLS_UC, "\0\6\x41\x40", 4, DROPPED },
+	{ ETH_P_MPLS_UC, "\0\6\x40\x40\0\7\x40\x40\0\5\x41\x40", 12, DROPPED },
+};
 
-	uint64_t before_ns = read_gate().drained_ns;
+START_TEST(a_peer_is_found_inside_pppoe_and_mpls)
+{
+	for (int six = 0; six < 2; six++) {
+		struct frame inner = six ? ipv6(IPPROTO_UDP) : ipv4("10.0.0.2");
+		struct frame frame = { .ethernet.h_proto = htons(wrappings[_i].type) };
+		size_t size = wrappings[_i].size;
+
+		memcpy(frame.bytes, wrappings[_i].header, size);
+		memcpy(frame.bytes + size, inner.bytes, 100);
+		if (six && frame.bytes[size - 1] == 0x21)
+			frame.bytes[size - 1] = 0x57;
+		set_backlog(FULL_BYTES);
+		ck_assert_int_eq(run(&frame, 1000), wrappings[_i].outcome);
+	}
+}
+END_TEST
+
+/* Gives the class a backlog that a new flow does not have. */
+static uint64_t set_backlog_of_others(void)
+{
+	struct shape_gate gate = { .cost = COST, .limit_cost = COST };
+
+	gate.clock_ns = gate.busy_ns = units_now_ns() + FULL_BYTES * BYTE_NS;
+	write_gate(gate);
+	return gate.clock_ns;
+}
+
+START_TEST(a_quiet_flow_passes_a_full_class_and_is_charged_with_the_overhead)
+{
+	uint64_t before_ns = set_backlog_of_others();
+
+	ck_assert_int_eq(whole(1400), PASSED);
+	ck_assert_uint_eq(read_gate().clock_ns - before_ns, (1400 + OVERHEAD_BYTES) * BYTE_NS);
+	ck_assert_uint_eq(read_gate().bytes, 1400);
+	ck_assert_int_eq(whole(1400), DROPPED);
+}
+END_TEST
+
+START_TEST(a_gso_packet_is_split_or_else_charged_with_every_segments_headers)
+{
+	uint64_t before_ns = set_backlog_of_others();
 
 	context.gso_size = 100;
 	context.gso_segs = _i ? 10 : 0;
-	ck_assert_int_eq(whole(42 + 1000), TAGGED);
-	ck_assert_uint_eq(read_gate().drained_ns - before_ns, 1420 * BYTE_NS / 256 * 257);
+	ck_assert_int_eq(whole(42 + 1000), HELD);
+	ck_assert_uint_eq(read_gate().clock_ns, before_ns);
+	ck_assert_int_eq(pass_on(FILTER_INGRESS), PASSED);
+	ck_assert_uint_eq(read_gate().clock_ns - before_ns, (1420 + 10 * OVERHEAD_BYTES) * BYTE_NS);
+}
+END_TEST
+
+START_TEST(a_packet_of_any_length_comes_back_as_it_was_and_is_charged_once)
+{
+	for (size_t size = 64; size <= 800; size++) {
+		struct frame frame = ipv4("10.0.0.2");
+
+		memset(frame.bytes + 20, (int)size, size);
+		frame.ip.frag_off = htons(IP_MF);
+		frame.ip.id = frame.ip.daddr = size;
+		context = (struct __sk_buff){ .priority = 5 };
+		set_backlog(0);
+		ck_assert_int_eq(run(&frame, 64), PASSED);
+		frame.ip.frag_off = htons(IP_MF | 1);
+		/* The rest of a datagram waits however long the queue is. */
+		ck_assert_int_eq(run(&frame, size), HELD);
+		ck_assert(suite_is_detoured(&context_after));
+		ck_assert_int_eq(pass_on(FILTER_RETURN), HELD);
+		ck_assert_int_eq(pass_on(FILTER_INGRESS), PASSED);
+		ck_assert_uint_eq(size_after, size);
+		ck_assert_mem_eq(&frame_after, &frame, size);
+		ck_assert_uint_eq(context_after.priority, 5);
+		ck_assert(!suite_is_detoured(&context_after));
+		ck_assert_uint_eq(read_gate().bytes, 64 + size);
+	}
 }
 END_TEST
 
 START_TEST(a_new_rate_forgives_the_backlog_of_the_old)
 {
-	set_backlog(100 * BURST_BYTES);
+	set_backlog(100 * FULL_BYTES);
 
 	struct shape_gate gate = read_gate();
 
-	gate.cost *= 100;
+	gate.limit_cost *= 100;
 	write_gate(gate);
-	ck_assert_int_eq(whole(1000), TAGGED);
-	ck_assert_int_eq(whole(100), TAGGED);
-}
-END_TEST
-
-START_TEST(a_gap_in_overload_slows_the_gate_and_any_other_does_not)
-{
-	/* A drop just now, however late this test is run; or none. */
-	write_gate((struct shape_gate){ .cost = COST,
-					.dropped_ns = _i ? units_now_ns() + 600 * NS_PER_S : 0 });
-	ck_assert_int_eq(whole(1000), TAGGED);
-	ck_assert_int_eq(read_gate().catch_up_ns > read_gate().empty_ns, _i);
+	ck_assert_int_eq(whole(1000), PASSED);
 }
 END_TEST
 
@@ -285,13 +359,16 @@ Suite *test_suite(void)
 	tcase_add_loop_test(cases, fragments_follow_the_first_that_is_seen, 0, 2);
 	tcase_add_loop_test(cases, an_id_that_comes_again_is_judged_again, 0, 2);
 	tcase_add_loop_test(cases, a_datagram_cannot_go_on_for_ever, 0, 2);
-	tcase_add_test(cases, small_packets_get_further_than_large);
 	tcase_add_test(cases, neighbour_discovery_skips_the_queue_but_not_the_limit);
-	tcase_add_test(cases, other_traffic_passes_and_loses_a_stale_tag);
+	tcase_add_test(cases, other_traffic_passes);
 	tcase_add_test(cases, a_broken_transport_header_escapes_nothing);
-	tcase_add_loop_test(cases, a_gso_packet_is_charged_with_every_segments_headers, 0, 2);
+	tcase_add_loop_test(cases, a_peer_is_found_inside_pppoe_and_mpls, 0,
+			    sizeof(wrappings) / sizeof(*wrappings));
+	tcase_add_test(cases, a_quiet_flow_passes_a_full_class_and_is_charged_with_the_overhead);
+	tcase_add_loop_test(
+		cases, a_gso_packet_is_split_or_else_charged_with_every_segments_headers, 0, 2);
+	tcase_add_test(cases, a_packet_of_any_length_comes_back_as_it_was_and_is_charged_once);
 	tcase_add_test(cases, a_new_rate_forgives_the_backlog_of_the_old);
-	tcase_add_loop_test(cases, a_gap_in_overload_slows_the_gate_and_any_other_does_not, 0, 2);
 	suite_add_tcase(suite, cases);
 	return suite;
 }

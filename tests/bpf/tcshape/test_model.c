@@ -4,6 +4,7 @@
  * that the time which the test takes makes no difference.
  */
 #include <bpf/bpf.h>
+#include <linux/if_ether.h>
 #include <net/if_arp.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,6 +19,8 @@
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define HOUR_NS (3600 * NS_PER_S)
+/* At this cost a datagram takes over an hour, so that the limits of a backlog are hours apart. */
+#define BACKLOG_COST (60 * NS_PER_MS << SHAPE_COST_SHIFT)
 #define GATES (MODEL_CLASSES * SHAPE_DIRECTIONS)
 
 static const struct model_match matches[] = {
@@ -35,14 +38,12 @@ static const char *const addresses[][8] = {
 };
 
 static const uint64_t byte_ns[SHAPE_DIRECTIONS][MODEL_CLASSES] = {
-	{ 0, 500, 1000, 0, 8, 1000, 3000, 1000 },
-	{ 0, 0, 80, 7000, 1000, 0, 10, 0 },
+	{ 0, 5, 1, 0, 8, 1, 3, 1 },
+	{ 0, 0, 8, 7, 1, 0, 2, 0 },
 };
 
 static const uint64_t backlog_ns[] = {
-	[MODEL_ANYTHING] = HOUR_NS,
-	[MODEL_SMALL] = 3 * HOUR_NS,
-	[MODEL_ESSENTIAL] = 6 * HOUR_NS,
+	[MODEL_ESSENTIAL] = 2 * HOUR_NS,
 	[MODEL_NOTHING] = 10 * HOUR_NS,
 };
 
@@ -70,21 +71,22 @@ static void load(void)
 	struct plan plan = {
 		classes, MODEL_CLASSES, sorted, COUNT(sorted), model.mark_mask, { 0 }
 	};
+	const struct link helpers[HELPER_COUNT] = {};
 	struct error error;
 
 	for (size_t i = 0; i < COUNT(matches); i++)
 		sorted[i] = match_of(&matches[i]);
 	plan_index(&plan);
-	datapath = datapath_load(&(struct link){ .type = ARPHRD_ETHER }, &plan, &error);
+	datapath =
+		datapath_load(&(struct link){ .type = ARPHRD_ETHER }, helpers, &plan, NULL, &error);
 	ck_assert_msg(datapath, "%s", error.text);
-	ck_assert_int_eq(datapath_write(datapath, &plan, 1), 0);
+	ck_assert_int_eq(datapath_write(datapath, &plan, helpers), 0);
 	for (uint32_t id = 0; id < MODEL_CLASSES; id++) {
 		struct shape_class class = { 0 };
 
 		for (int way = 0; way < SHAPE_DIRECTIONS; way++)
-			class.limit[way] =
-				(struct shape_limit){ byte_ns[way][id] << SHAPE_COST_SHIFT,
-						      2 * HOUR_NS, 4 * HOUR_NS };
+			class.limit[way] = (struct shape_limit){ .cost = byte_ns[way][id]
+									 << SHAPE_COST_SHIFT };
 		ck_assert_int_eq(bpf_map_update_elem(datapath->maps[MAP_CLASSES], &id, &class, 0),
 				 0);
 	}
@@ -108,21 +110,22 @@ static void fill_gates(struct shape_gate gates[GATES])
 
 	for (uint32_t i = 0; i < GATES; i++) {
 		uint32_t id = i / SHAPE_DIRECTIONS, way = i % SHAPE_DIRECTIONS;
-		enum model_room room = generate_one_in(2) ? MODEL_ANYTHING : generate_below(4);
+		enum model_room room = generate_one_in(2) ? MODEL_ANYTHING : generate_below(3);
 
 		if (way == model.egress)
 			model.room[id] = room;
 		indexes[i] = i;
-		gates[i] = (struct shape_gate){ .cost = byte_ns[way][id] << SHAPE_COST_SHIFT };
-		gates[i].drained_ns = gates[i].last_ns = now_ns + backlog_ns[room];
+		gates[i] = (struct shape_gate){ .limit_cost = byte_ns[way][id] << SHAPE_COST_SHIFT,
+						.cost = BACKLOG_COST };
+		if (room != MODEL_ANYTHING)
+			gates[i].clock_ns = gates[i].busy_ns = now_ns + backlog_ns[room];
 	}
 	trial_expect("writing the gates",
 		     bpf_map_update_batch(datapath->maps[MAP_GATES], indexes, gates, &count, NULL),
 		     0);
 }
 
-static void expect_gates(const struct shape_gate before[GATES],
-			 const struct model_outcome *expected)
+static void expect_gates(const struct model_outcome *expected, size_t bytes)
 {
 	uint32_t indexes[GATES], count = GATES, next;
 	struct shape_gate gates[GATES];
@@ -132,10 +135,23 @@ static void expect_gates(const struct shape_gate before[GATES],
 	for (uint32_t i = 0; i < GATES; i++) {
 		uint32_t id = i % SHAPE_DIRECTIONS == model.egress ? i / SHAPE_DIRECTIONS : 0;
 
-		trial_expect("a charge", gates[i].drained_ns - before[i].drained_ns,
-			     expected->charged_ns[id]);
-		trial_expect("a count of drops", gates[i].drops, id && id == expected->drop_class);
+		bool counted = expected->in_class[id];
+
+		trial_expect("a charge", gates[i].bytes, counted && !expected->dropped ? bytes : 0);
+		trial_expect("a count of drops", gates[i].drops, counted && expected->dropped);
 	}
+}
+
+/* The model does not look inside these, as the programs do. test_gate.c tries that. */
+static bool is_wrapped(const struct frame *frame)
+{
+	for (size_t at = 2UL * ETH_ALEN; at <= 2UL * ETH_ALEN + 8; at += 4) {
+		int type = frame->data[at] << 8 | frame->data[at + 1];
+
+		if (type == ETH_P_MPLS_UC || type == ETH_P_MPLS_MC || type == ETH_P_PPP_SES)
+			return true;
+	}
+	return false;
 }
 
 static void try_packet(void)
@@ -143,11 +159,11 @@ static void try_packet(void)
 	const struct vnf_flow_key *key = &ANY_IN(keys);
 	struct frame sent = frame_build(key, generate_details(key));
 	struct __sk_buff skb = { .mark = ANY_OF(0, 0, 0x1ff, 0x10200, 0xff00, generate_word()) };
-	uint32_t foreign = ANY_OF(0, 6, SHAPE_MAJOR << 16 | 3);
+	uint32_t foreign = ANY_OF(0, 6);
 	struct shape_gate gates[GATES];
 
 	generate_oddities(&sent);
-	if (!run_tc_takes(&sent))
+	if (!run_tc_takes(&sent) || is_wrapped(&sent))
 		return;
 	trial_send(&sent);
 	fill_gates(gates);
@@ -158,19 +174,20 @@ static void try_packet(void)
 	int action = run_tc(datapath->programs[model.egress ? FILTER_EGRESS : FILTER_INGRESS], &got,
 			    &skb);
 
-	trial_expect("the action", action, expected.drop_class ? TC_ACT_SHOT : TC_ACT_UNSPEC);
-	if (expected.tag_class)
-		trial_expect("the tag", skb.priority, SHAPE_MAJOR << 16 | expected.tag_class);
-	else
-		trial_expect("the priority", skb.priority, foreign >> 16 ? 0 : foreign);
-	trial_expect_frame(&got, &sent);
-	expect_gates(gates, &expected);
-	trial_meet(expected.drop_class ? "dropped" : expected.tag_class ? "tagged" : "not tagged");
+	trial_expect("a drop", action == TC_ACT_SHOT, expected.dropped);
+	/* The rest of a datagram may have to wait. */
+	if (action != TC_ACT_REDIRECT || !expected.limited) {
+		trial_expect("the action", action, expected.dropped ? TC_ACT_SHOT : TC_ACT_UNSPEC);
+		trial_expect("the priority", skb.priority, foreign);
+		trial_expect_frame(&got, &sent);
+	}
+	expect_gates(&expected, sent.bytes);
+	trial_meet(expected.dropped ? "dropped" : expected.limited ? "let through" : "not limited");
 }
 
 START_TEST(the_classifier_does_as_the_model)
 {
-	static const char *const cases[] = { "dropped", "tagged",	    "not tagged",
+	static const char *const cases[] = { "dropped", "let through",	    "not limited",
 					     "broken",	"further fragment", "neighbour discovery",
 					     NULL };
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""tcshape with VLAN and WireGuard devices, fragments and shards."""
+"""tcshape with VLAN and WireGuard devices, fragments and many peers."""
 
 import time
 
@@ -66,7 +66,7 @@ def test_a_wireguard_peer(gateway):
     check_both_ways(gateway, "fd00:8::1", "fd00:8::2")
 
 
-def test_a_peer_in_a_shard_and_reset(gateway):
+def test_a_peer_among_many_and_reset(gateway):
     crowd = [entry(n, f"10.0.{n // 256}.{n % 256}", "50mbit") for n in range(10, 600)]
     gateway.host.route("10.0.0.0/16", PEER[4])
     gateway.tcshape("reset")

@@ -54,11 +54,6 @@ def tcshape(lab):
     return subjects.Tcshape(lab)
 
 
-@pytest.fixture
-def tcshape_sharded(lab):
-    return subjects.ShardedTcshape(lab)
-
-
 @pytest.fixture(params=["lbd", "dpid", "tcshape", "vnuioad"])
 def subject(request):
     return request.getfixturevalue(request.param)

@@ -78,7 +78,7 @@ def test_reload(subject, killer, kill_in):
     kill_in(trial)
 
 
-@for_each_daemon("tcshape_sharded")
+@for_each_daemon()
 def test_stop(subject, killer, kill_in):
     def trial(arm):
         subject.start(0, killer.prefix)

@@ -80,9 +80,6 @@ class Rig(Gateway):
     def stop(self, name):
         assert self.running.pop(name).stop() == 0
 
-    def allow_own_sources(self):
-        self.host.sysctl({"net.ipv4.conf.eth0.accept_local": 1})
-
     def wait_verdict(self, **wanted):
         dpid = self.running["dpid"]
 
@@ -97,5 +94,5 @@ class Rig(Gateway):
         return connect(self.peer, address, port)
 
     def counted(self, way):
-        """The bytes that have waited in the first limit's queue."""
+        """The bytes that the first limit has let through."""
         return self.peers()[1][way]["bytes"]

@@ -3,13 +3,11 @@
 
 import errno
 import socket
-import time
 
 import pytest
 from suite_rig import INNER, KBIT, PEER, UDP_PORT, Flow, Rig, entry
 
-from lab import program, wait_for
-from system.tcshape.shaping import allowance_bytes
+from lab import program
 
 FIREWALL = """\
 table inet guard {
@@ -31,8 +29,7 @@ def said(rig, first, second):
     ("other", "setup", "words"),
     [
         ("tcshape", {"hook": "xdp"}, "at XDP escapes tcshape's limits, both ways: set hook = tc"),
-        ("tcshape", {"forward": "dsr"}, "forward = dsr, tcshape drops requests to the limit"),
-        ("tcshape", {"forward": "fullnat"}, "net/ipv4/conf/eth0/accept_local to 1"),
+        ("tcshape", {"forward": "dsr"}, "forward = dsr, tcshape never sees the replies"),
         ("dpid", {"hook": "xdp"}, "escapes dpid and its rules"),
     ],
 )
@@ -57,82 +54,24 @@ def test_tcshape_follows_a_reload_and_sees_a_datapath_that_was_kept(lab):
     assert "lbd" not in rig.apply(limit).stderr
 
 
-def test_fullnat_is_held_to_the_limit_and_paced_only_while_the_kernel_would_forward_it(lab):
-    rig = Rig(lab, "fullnat")
+@pytest.mark.parametrize("forward", ["nat", "fullnat", "dsr"])
+def test_requests_are_paced_with_no_firewall_rule_and_no_sysctl(lab, forward):
+    rig = Rig(lab, forward)
     said(rig, "lbd", "tcshape")
-    flow = Flow(rig, rig.vip)
-
-    def is_paced():
-        before = rig.counted("ingress")
-        flow.send(10)
+    with Flow(rig, INNER[4]) as flow:
+        rig.host.run("nft", "-f", "-", input=FIREWALL % ("drop", STATEFUL))
+        rig.host.sysctl({"net.ipv4.conf.all.rp_filter": 1})
+        if forward == "dsr":
+            rig.inner.address("lo", f"{rig.vip}/32")
+            flow.sink.close()
+            flow.sink = rig.inner.socket(kind=socket.SOCK_DGRAM)
+            flow.sink.bind((rig.vip, UDP_PORT))
+        flow.source.connect((rig.vip, UDP_PORT))
         flow.drain()
-        return rig.counted("ingress") >= before + 10_000
-
-    assert not is_paced()
-    start = time.monotonic()
-    flow.send(1000)
-    # They wait in no queue, so a burst's allowance passes at once.
-    assert 0 < flow.drain() * 1000 <= allowance_bytes(KBIT, start) + 36 * 1024
-
-    rig.allow_own_sources()
-    wait_for(is_paced)
-    rig.host.sysctl({"net.ipv4.conf.all.rp_filter": 2})
-    assert flow.is_held_to(KBIT)
-    rig.host.sysctl({"net.ipv4.conf.all.rp_filter": 1})
-    flow.drain()
-    assert not is_paced()
-
-
-@pytest.mark.parametrize(
-    ("policy", "rules", "warns"),
-    [("drop", "", True), ("accept", "reject;", True), ("accept", "", False)],
-)
-def test_both_name_the_chain_that_may_drop_limited_requests(lab, policy, rules, warns):
-    rig = Rig(lab)
-    rig.host.run("nft", "-f", "-", input=FIREWALL % (policy, rules))
-    _, by_lbd = said(rig, "tcshape", "lbd")
-    for log in (by_lbd, rig.tcshape("apply", rig.file).stderr):
-        (line,) = [line for line in log.splitlines() if "meet the host's firewall" in line]
-        assert ("warning" in line) == ("chain inet guard through may drop" in line) == warns
-
-
-@pytest.mark.parametrize(
-    ("kind", "hook", "rule", "warns"),
-    [
-        ("nat", "postrouting", "masquerade", True),
-        ("filter", "prerouting", "ct state invalid drop", True),
-        ("filter", "output", "ct state invalid drop", False),
-    ],
-)
-def test_a_chain_elsewhere_on_the_way_is_named_too(lab, kind, hook, rule, warns):
-    rig = Rig(lab)
-    chain = f"chain other {{ type {kind} hook {hook} priority 0; {rule}; }}"
-    rig.host.run("nft", "-f", "-", input=f"table ip guard {{\n{chain}\n}}\n")
-    assert ("chain ip guard other may drop" in said(rig, "lbd", "tcshape")[1]) == warns
-    rig.host.run("nft", "-f", "-", input=FIREWALL % ("accept", STATEFUL))
-    assert "chain inet guard through may drop" in rig.tcshape("apply", rig.file).stderr
-
-
-def test_the_firewall_stops_only_limited_clients_and_the_stated_cure_works(lab):
-    rig = Rig(lab)
-    rig.serve_web()
-    rig.host.run("nft", "-f", "-", input=FIREWALL % ("drop", f"{STATEFUL} counter;"))
-    said(rig, "lbd", "tcshape")
-
-    def curl(*flags):
-        return "curl", "-sSf", "--noproxy", "*", *flags, f"http://{rig.vip}/peer"
-
-    assert rig.peer.run(*curl("--interface", "10.1.0.3")).stdout == "10.1.0.3\n"
-    assert "counter packets 0 " in (chain := chain_of(rig)), chain
-    limited = rig.peer.spawn(*curl())
-    wait_for(lambda: "counter packets 0 " not in chain_of(rig))
-    assert limited.running
-    rig.host.run("nft", f"insert rule inet guard through iifname eth0 ip daddr {INNER[4]} accept")
-    assert (limited.wait(), limited.stdout) == (0, f"{PEER[4]}\n")
-
-
-def chain_of(rig):
-    return rig.host.run("nft", "list chain inet guard through").stdout
+        # Without a queue, a burst would be cut short, or arrive sooner than the limit allows.
+        flow.send(20)
+        assert flow.drain() == 20
+        assert flow.is_held_to(KBIT)
 
 
 def test_a_limited_client_learns_the_path_mtu_to_the_service(lab):

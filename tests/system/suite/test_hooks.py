@@ -11,7 +11,6 @@ from lab import BUILD, hooks, program, wait_for
 
 INGRESS = ["vnf_ingress", "tcshape_ingress", "lbd_ingress"]
 EGRESS = ["vnf_egress", "tcshape_egress"]
-REDIRECT = "tcshape_to_ifb"
 
 needs_tcx = pytest.mark.skipif(not hooks.has_tcx(), reason="tcx came with Linux 6.6")
 
@@ -39,7 +38,7 @@ def check_all_three(rig):
         flow.send(40, 100)
         rig.wait_verdict(src_ip=PEER[4], dst_ip=rig.vip)
         flow.drain()
-        assert flow.is_held_to(KBIT, paced=False)
+        assert flow.is_held_to(KBIT)
         flow.turn()
         assert flow.is_held_to(KBIT)
 
@@ -51,14 +50,14 @@ def test_a_program_that_ends_the_chain_comes_after_ours_now_and_later(rig, order
     before = rig.state()
     for name in order.split():
         rig.start(name)
-    assert names(rig) == [*INGRESS, "theirs", REDIRECT]
+    assert names(rig) == [*INGRESS, "theirs"]
     assert names(rig, "egress") == [*EGRESS, "theirs"]
     check_all_three(rig)
 
     for direction in ("ingress", "egress"):
         rig.host.call(hooks.remove, "eth0", direction, "theirs")
     add_foreign(rig, hooks.PASS)
-    wait_for(lambda: names(rig) == [*INGRESS, "theirs", REDIRECT])
+    wait_for(lambda: names(rig) == [*INGRESS, "theirs"])
     wait_for(lambda: names(rig, "egress") == [*EGRESS, "theirs"])
     check_all_three(rig)
     for name in order.split():
@@ -91,11 +90,11 @@ def test_lbd_never_passes_limits_that_cannot_move(rig):
     rig.apply(entry(1, PEER[4], KBIT))
     add_foreign(rig, hooks.NEXT)
     rig.start("lbd").wait_log("another tool's program runs first")
-    assert names(rig) == ["theirs", "tcshape_ingress", "lbd_ingress", REDIRECT]
+    assert names(rig) == ["theirs", "tcshape_ingress", "lbd_ingress"]
     assert "apply them again" in rig.tcshape("show", "--interval=0s").stderr
     assert "renewed" in rig.tcshape("apply", rig.file).stdout
     assert rig.tcshape("show", "--interval=0s").stderr == ""
-    wait_for(lambda: names(rig) == ["tcshape_ingress", "lbd_ingress", "theirs", REDIRECT])
+    wait_for(lambda: names(rig) == ["tcshape_ingress", "lbd_ingress", "theirs"])
 
 
 @needs_tcx
@@ -108,7 +107,7 @@ def test_limits_on_marks_wait_behind_filters_unless_others_are_at_tcx(rig):
     rig.apply(peer, marked)
     add_foreign(rig, hooks.PASS)
     rig.tcshape("apply", rig.file)
-    assert names(rig) == ["tcshape_ingress", "theirs", REDIRECT]
+    assert names(rig) == ["tcshape_ingress", "theirs"]
 
 
 @needs_tcx
@@ -136,7 +135,7 @@ def test_a_limited_peer_still_meets_a_firewall_at_tcx(rig):
     with Flow(rig, INNER[4]) as flow:
         add_foreign(rig, hooks.DROP, ["ingress"])
         rig.tcshape("apply", rig.file)
-        assert names(rig) == ["tcshape_ingress", "theirs", REDIRECT]
+        assert names(rig) == ["tcshape_ingress", "theirs"]
         assert not arrives(flow)
         rig.host.call(hooks.remove, "eth0", "ingress", "theirs")
         assert arrives(flow)
@@ -151,13 +150,13 @@ def test_an_earlier_clsact_filter_keeps_its_turn(rig):
         firewall = "filter add dev eth0 ingress prio 7 protocol ip bpf da bytecode"
         rig.host.run("tc", *firewall.split(), f"1,6 0 0 {hooks.DROP}")
         wait_for(lambda: not rig.host.call(hooks.at_tcx, "eth0"))
-        assert names(rig) == [*INGRESS, REDIRECT]
+        assert names(rig) == INGRESS
         assert not arrives(flow)
         rig.tc("filter del dev eth0 ingress prio 7")
         assert arrives(flow)
     if hooks.has_tcx():
-        wait_for(lambda: kinds(rig) == dict.fromkeys(INGRESS, "tcx") | {REDIRECT: "clsact"})
-        assert names(rig) == [*INGRESS, REDIRECT]
+        wait_for(lambda: kinds(rig) == dict.fromkeys(INGRESS, "tcx"))
+        assert names(rig) == INGRESS
 
 
 @needs_tcx

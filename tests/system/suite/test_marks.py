@@ -43,7 +43,6 @@ def other_protocol(rig, address):
 def test_one_protocol_is_held_both_ways_while_another_runs_free(lab, forward, interfaces):
     rig = Rig(lab, forward)
     (rig.serve_web([8080])[0].files / "film").write_bytes(bytes(SIZE))
-    rig.allow_own_sources()
     rig.apply(LIMIT)
     rig.start("dpid", interfaces=interfaces, settings=RULE)
     if forward:

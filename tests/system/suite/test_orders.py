@@ -55,8 +55,6 @@ def remains(rig):
 def test_each_does_its_job_at_every_step_and_nothing_is_left(lab, forward, datapath, starts, stops):
     rig = Rig(lab, forward, datapath=datapath)
     rig.serve_web()
-    if forward == "fullnat":
-        rig.allow_own_sources()
     before = remains(rig)
     for name in starts:
         rig.start(name)

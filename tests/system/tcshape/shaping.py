@@ -155,10 +155,9 @@ class Datagrams:
         wait_for(marker_arrived, what="the queue to drain")
         return count
 
-    def is_held_to(self, kbit, paced=True):
+    def is_held_to(self, kbit):
         """Whether, of far too many datagrams, only as many arrive as the limit allows."""
-        # With no queue to wait in, the 45 ms that the gate admits as a burst arrive at once.
-        start = time.monotonic() - (0 if paced else 0.045)
+        start = time.monotonic()
         self.send(1000)
         arrived = self.drain()
         assert arrived > 0

@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """apply and reset: what they change, what they refuse, and what they leave alone."""
 
-import contextlib
 import re
 import signal
-import socket
 import struct
 
 import pytest
@@ -13,7 +11,6 @@ from shaping import INNER, OTHER_PEER, PEER, Datagrams, entry
 from lab import hooks, program, public_data, run, wait_for
 
 IFB = "tcs-1001"
-RTMGRP_TC, RTM_DELTCLASS = 8, 41
 
 
 def program_id(gateway, device):
@@ -63,8 +60,7 @@ def test_a_dry_run_prints_the_difference_that_apply_then_makes(gateway):
         2: ("eth0", 750, 750),
         4: ("eth0", 500, 2000),
     }
-    gone = set(before) - set(gateway.state())
-    assert sorted(line.split()[2] for line in gone) == ["7666:3", "7666:4"]
+    assert gateway.state() == before
 
 
 def test_it_runs_no_other_program(gateway):
@@ -107,7 +103,7 @@ def test_a_bad_file_leaves_the_limits_in_force(gateway):
 def test_maps_of_a_later_format_are_refused_and_can_be_reset(gateway):
     pristine = gateway.state()
     gateway.apply(entry(1, PEER[4]))
-    value = struct.pack("I44x", 2)
+    value = struct.pack("I44x", 3)
     gateway.host.run(
         "bpftool",
         "map",
@@ -130,11 +126,13 @@ def test_maps_of_a_later_format_are_refused_and_can_be_reset(gateway):
 @pytest.mark.parametrize(
     "damage",
     [
-        "tc qdisc del dev eth0 root",
+        f"tc qdisc del dev {IFB} root",
         "tc qdisc del dev eth0 clsact",
         "tcshape_ingress",
-        "tcshape_to_ifb",
-        "tc class change dev eth0 classid 7666:2 htb rate 500kbit ceil 1gbit",
+        "tc qdisc del dev tcw-1001 clsact",
+        f"tc class change dev {IFB} parent 7665:1 classid 7665:2 htb rate 500kbit",
+        "ip link del tcr-1001",
+        "ip link set tcw-1001 down",
         f"ip link del {IFB}",
         f"ip link set {IFB} down",
     ],
@@ -154,16 +152,22 @@ def test_apply_repairs_damage(gateway, damage):
 
 
 @pytest.mark.parametrize("root", ["handle 1: htb", "tbf rate 1mbit burst 10k latency 1s"])
-def test_someone_elses_root_qdisc_is_replaced_only_by_force(gateway, root):
+def test_the_device_keeps_its_own_qdisc(gateway, root):
     gateway.tc(f"qdisc add dev eth0 root {root}")
-    assert "--force" in gateway.refusal(
-        "apply", gateway.write(entry(2, INNER[4]), entry(1, PEER[4]))
-    )
     before = gateway.state()
+    gateway.apply(entry(1, PEER[4]))
+    assert set(before) <= set(gateway.state())
+    assert Datagrams(*gateway.ends("egress")).is_held_to(500)
     gateway.tcshape("reset")
     assert gateway.state() == before
-    assert "replaced the root qdisc" in gateway.tcshape("apply", gateway.file, "--force").stdout
-    assert gateway.limits()[1] == ("eth0", 500, 500)
+
+
+def test_someone_elses_qdisc_on_the_ifb_is_replaced_only_by_force(gateway):
+    gateway.apply(entry(1, PEER[4]))
+    gateway.tc(f"qdisc replace dev {IFB} root handle 1: pfifo")
+    assert "--force" in gateway.refusal("apply", gateway.file)
+    gateway.tcshape("apply", gateway.file, "--force")
+    assert Datagrams(*gateway.ends("egress")).is_held_to(500)
 
 
 def test_another_tools_clsact_filters_and_ifb_are_left_alone(gateway):
@@ -191,27 +195,9 @@ def test_what_stands_in_the_way_is_named(gateway):
     gateway.host.ip(f"link add {IFB} type ifb")
     assert f"needs the name {IFB}" in gateway.refusal("apply", file)
     gateway.tc("qdisc add dev eth0 clsact")
-    gateway.tc("filter add dev eth0 ingress prio 140 protocol ip u32 match u32 0 0 flowid 1:1")
-    assert "priority 140" in gateway.refusal("apply", file)
+    gateway.tc("filter add dev eth0 ingress prio 120 protocol ip u32 match u32 0 0 flowid 1:1")
+    assert "priority 120" in gateway.refusal("apply", file)
     assert "no interface eth9" in gateway.refusal("apply", file, "--dev", "eth9")
-
-
-def test_reset_deletes_shards_singly_and_the_newest_first(gateway):
-    """To delete them with their root would hold the kernel's lock on all devices throughout."""
-    gateway.host.route("10.0.0.0/16", PEER[4])
-    gateway.apply(*(entry(n, f"10.0.{n // 256}.{n % 256}") for n in range(10, 1200)))
-    with gateway.host.enter():
-        events = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
-    with events:
-        events.bind((0, RTMGRP_TC))
-        gateway.tcshape("reset")
-        events.setblocking(False)
-        deleted = []
-        with contextlib.suppress(BlockingIOError):
-            while event := events.recv(65536):
-                kind, handle = struct.unpack_from("4xH18xI", event)
-                deleted += [handle & 0xFFFF] if kind == RTM_DELTCLASS else []
-    assert deleted == [*range(0xF009, 0xF000, -1)] * 2
 
 
 def test_reset_misses_nothing_if_a_link_is_deleted_while_it_lists_qdiscs(gateway):
@@ -250,18 +236,13 @@ def test_reset_cleans_up_after_a_device_that_is_gone(gateway):
     gateway.host.ip("link del eth0")
     assert gateway.limits() == {}
     gateway.tcshape("reset")
-    assert IFB not in gateway.state()
+    assert not {IFB, "tcw-1001", "tcr-1001"} & set(gateway.state())
 
 
-def test_rates_from_8_kbit_to_past_32_bits_read_back_with_a_quantum_that_htb_accepts(gateway):
+def test_rates_from_8_kbit_to_past_32_bits_read_back(gateway):
     rates = [8, 500, 12.4, 900_000, 10_000_000, 40_960_000]
     gateway.apply(*(entry(n, f"10.1.0.{n + 10}", rate) for n, rate in enumerate(rates)))
     assert gateway.limits() == {n: ("eth0", rate, rate) for n, rate in enumerate(rates)}
-    for device in ("eth0", IFB):
-        shown = gateway.tc(f"-d class show dev {device}")
-        assert "rate 40960Mbit ceil 40960Mbit" in shown
-        quanta = [int(quantum) for quantum in re.findall(r"quantum (\d+)", shown)]
-        assert len(quanta) == len(rates) and all(1000 <= quantum <= 200_000 for quantum in quanta)
 
 
 def test_any_as_id_is_taken_and_stays_text(gateway):

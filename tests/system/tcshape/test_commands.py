@@ -105,7 +105,7 @@ def test_a_ceiling_of_0_in_the_config_file_is_refused(gateway):
 
 def test_set_leaves_the_file_alone_if_the_kernel_cannot_follow(gateway):
     text = gateway.write(entry(1, PEER[4])).read_text()
-    gateway.tc("qdisc add dev eth0 root handle 1: htb")
+    gateway.tc("qdisc add dev eth0 ingress")
     gateway.refusal("set", gateway.file, 1, 900)
     assert gateway.file.read_text() == text
     assert list(gateway.host.folder.glob("link_info.json?*")) == []

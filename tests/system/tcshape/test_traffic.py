@@ -86,17 +86,14 @@ def transfer(sender, receiver, address, size):
 
 
 @pytest.mark.parametrize("way", ["ingress", "egress"])
-def test_a_900_mbit_class_has_the_bucket_and_the_queue_for_tcp(gateway, way):
-    """The benchmark shows that it reaches the rate. These are what it takes."""
+def test_tcp_at_900_mbit_loses_nothing_in_the_wheel(gateway, way):
+    """The benchmark shows that it reaches the rate."""
     gateway.apply(entry(1, PEER[4], "900mbit"))
     start = time.monotonic()
     transfer(*gateway.ends(way), 50_000_000)
     assert allowance_bytes(900_000, start) + 70_000 >= 50_000_000
     assert counters(gateway, way)["bytes"] > 50_000_000
-    device = "eth0" if way == "egress" else "tcs-1001"
-    shown = gateway.tc(f"-s class show dev {device}")
-    assert int(shown.split(" burst ")[1].split("b")[0]) > 900e6 / 8 / 250
-    assert "(dropped 0," in shown
+    assert "(dropped 0," in gateway.tc("-s qdisc show dev tcs-1001")
 
 
 def test_the_ingress_rate_holds_with_gro(gateway):
@@ -109,8 +106,9 @@ def test_the_ingress_rate_holds_with_gro(gateway):
     assert allowance_bytes(20_000, start) + 70_000 >= 2_000_000 * 1514 / 1448
     counted = counters(gateway, "ingress")
     assert counted["bytes"] >= 2_000_000 * 1514 / 1448
-    merged = gateway.host.json("ip", "-json", "-s", "link", "show", "tcs-1001")[0]
-    assert merged["stats64"]["rx"]["packets"] < counted["packets"], "GRO merged nothing"
+    # Only a GSO packet goes round by this device, and what follows one.
+    split = gateway.host.json("ip", "-json", "-s", "link", "show", "tcr-1001")[0]
+    assert split["stats64"]["tx"]["packets"] > 0, "GRO merged nothing"
 
 
 def test_each_direction_has_its_own_rate_and_a_list_shares_one(gateway):
@@ -183,22 +181,19 @@ def test_changing_one_peer_costs_the_others_no_packet_and_no_counter(gateway):
         assert counters(gateway, way)["packets"] >= sent
 
 
-def test_a_peer_in_a_later_shard_is_limited(gateway):
+def test_a_peer_among_many_is_limited(gateway):
     gateway.host.route("10.0.0.0/16", PEER[4])
     crowd = [entry(n, f"10.0.{n // 256}.{n % 256}") for n in range(10, 1200)]
     gateway.apply(*crowd, entry(1, PEER[4]), entry(2, OTHER_PEER, "10gbit"))
-    assert "class htb f002:" in gateway.tc("class show dev eth0")
     for way in WAYS:
         assert Datagrams(*gateway.ends(way)).is_held_to(500), way
         assert counters(gateway, way)["packets"] > 0
     assert Datagrams(gateway.host, gateway.peer, OTHER_PEER).is_free()
     assert gateway.tcshape("apply", gateway.file).stdout == "no changes\n"
-    gateway.apply(crowd[0])
-    assert gateway.tc("class show dev eth0").count("class htb") == 1
 
 
-def test_a_tag_does_not_follow_a_packet_to_another_interface(gateway):
-    # IPv6 forwarding keeps skb->priority, and both peers have the first class of their interface.
+def test_a_class_does_not_follow_a_packet_to_another_interface(gateway):
+    # Both peers have the first class of their interface.
     gateway.apply(entry(1, PEER[6], "10gbit"), entry(2, "10.2.0.77", 8))
     assert Datagrams(*gateway.ends("forwarded ingress", 6)).is_free()
     assert counters(gateway, "egress", 2)["packets"] == 0

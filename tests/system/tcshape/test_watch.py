@@ -57,10 +57,12 @@ def test_a_peer_follows_its_route_and_the_default_rate_stays_off_the_uplink(gate
     assert gateway.show()["unlisted"] == []
 
 
-@pytest.mark.parametrize("name", ["tcshape_ingress", "tcshape_to_ifb"])
-def test_it_puts_back_a_filter_that_someone_removed(gateway, name):
+@pytest.mark.parametrize(
+    ("device", "name"), [("eth0", "tcshape_ingress"), ("tcr-1001", "tcshape_return")]
+)
+def test_it_puts_back_a_filter_that_someone_removed(gateway, device, name):
     watcher = gateway.watch(entry(1, PEER[4]))
-    gateway.host.call(hooks.remove, "eth0", "ingress", name)
+    gateway.host.call(hooks.remove, device, "ingress", name)
     watcher.wait_log("renewed")
     assert Datagrams(*gateway.ends("ingress")).is_held_to(500)
 
@@ -80,7 +82,7 @@ def test_a_refusal_of_the_kernel_is_told_and_logged_once(gateway):
         return gateway.host.run(program("tcshape"), *words, check=False)
 
     watcher = gateway.watch(entry(1, PEER[4]))
-    gateway.tc("qdisc add dev back root handle 7: tbf rate 1mbit burst 9k limit 9k")
+    gateway.tc("qdisc add dev back ingress")
     gateway.write(entry(1, PEER[4]), entry(2, "10.8.0.2", Interface="back"))
     for _ in range(2):
         refused = tcshape("reload")
@@ -88,7 +90,7 @@ def test_a_refusal_of_the_kernel_is_told_and_logged_once(gateway):
     assert "will keep trying" in tcshape("status").stderr
     assert watcher.stderr.count("will keep trying") == 1
 
-    gateway.tc("qdisc del dev back root")
+    gateway.tc("qdisc del dev back ingress")
     watcher.wait_log("all is in order again")
     assert set(gateway.limits()) == {1, 2}
     assert tcshape("status").stdout.split()[2:] == [str(gateway.file), "2"]

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "report/report.h"
-#include "decide/htb_params.h"
+#include "decide/limits.h"
 
 static struct shape_key key_of(uint32_t number)
 {
@@ -31,8 +31,9 @@ static struct plan plan(const struct plan *present, uint32_t first, uint32_t cou
 	struct plan wanted;
 
 	for (uint32_t i = 0; i < count; i++) {
-		peers.items[i] =
-			(struct peer){ .id.naming = SHAPE_NAMED_BY_NUMBER, .bps = { 8000, 8000 } };
+		peers.items[i] = (struct peer){ .id.naming = SHAPE_NAMED_BY_NUMBER,
+						.bps = { 8000, 8000 },
+						.has_selector = true };
 		snprintf(peers.items[i].id.text, SHAPE_NAME_SIZE, "%u", first + i);
 		peers.selectors[i] = (struct selector){ .key = key_of(first + i), .peer = i };
 		all[i] = i;
@@ -50,7 +51,7 @@ static bool each_has_a_class_of_its_own(const struct plan *plan, uint32_t first,
 		struct shape_key key = key_of(number);
 		uint32_t id = plan_find(plan, &key);
 
-		if (id < SHAPE_CLASS_FIRST_PEER || id >= SHAPE_CLASS_END || id == SHAPE_MAJOR ||
+		if (id < SHAPE_CLASS_FIRST_PEER ||
 		    strtoul(plan_class(plan, id)->id.text, NULL, 10) != number)
 			return false;
 	}
@@ -88,21 +89,44 @@ START_TEST(the_most_peers_can_nearly_all_be_replaced_at_once)
 }
 END_TEST
 
-START_TEST(every_rate_has_sound_sizes)
+static double rate_of(uint64_t cost)
 {
-	for (uint64_t bps = HTB_PARAMS_MIN_BPS; bps <= HTB_PARAMS_MAX_BPS; bps += bps / 7) {
-		struct shape_limit gate = htb_params_policer(bps);
-		double gate_bps = 8e9 * (1 << SHAPE_COST_SHIFT) / (double)gate.cost;
+	return 8e9 * (1 << SHAPE_COST_SHIFT) / (double)cost;
+}
 
-		ck_assert(gate_bps <= (double)bps && gate_bps > 0.999 * (double)bps);
-		ck_assert_uint_le(gate.target_ns, gate.burst_ns);
-		ck_assert_uint_lt(htb_params_bucket_ns(bps) / 64, UINT32_MAX);
-		ck_assert_uint_ge(htb_params_queue_bytes(bps), 65536);
-		if (bps >= 2000000)
-			ck_assert_uint_le(gate.burst_ns - htb_params_bucket_ns(bps) +
-						  1514 * 8000000000 / bps,
-					  50000000);
+START_TEST(every_rate_has_a_cost_that_does_not_exceed_it)
+{
+	for (uint64_t bps = RATE_MIN_BPS; bps <= RATE_MAX_BPS; bps += bps / 7) {
+		struct plan_class class = { .used = true, .terms.bps = { bps } };
+		CLEANUP(free)
+		struct shape_class *encoded =
+			limits_encode(&(struct plan){ &class, .class_slots = 1 }, 1);
+		double actual = rate_of(encoded->limit[SHAPE_INGRESS].cost);
+
+		ck_assert(actual <= (double)bps && actual > 0.999 * (double)bps);
+		ck_assert_uint_eq(encoded->limit[SHAPE_EGRESS].cost, 0);
 	}
+}
+END_TEST
+
+START_TEST(minimums_are_handed_up_and_cut_to_fit)
+{
+	struct plan_class classes[] = {
+		[2] = { .terms = { .bps = { 6000000 } } },
+		[3] = { .terms = { .parent = 2 } },
+		[4] = { .terms = { .bps = { 9000000 }, .minimum_bps = { 2000000 }, .parent = 3 } },
+		[5] = { .terms = { .bps = { 2000000 }, .minimum_bps = { 7000000 }, .parent = 3 } },
+		[6] = { .terms = { .bps = { 9000000 }, .minimum_bps = { 8000000 }, .parent = 2 } },
+	};
+	const double expected[] = { [3] = 2e6, [4] = 1e6, [5] = 1e6, [6] = 4e6 };
+	CLEANUP(free)
+	struct shape_class *encoded = limits_encode(&(struct plan){ classes, .class_slots = 7 }, 7);
+
+	for (int id = 3; id < 7; id++)
+		ck_assert_double_eq_tol(rate_of(encoded[id].limit[0].minimum_cost), expected[id],
+					10);
+	ck_assert_uint_eq(encoded[3].limit[0].cost, encoded[2].limit[0].cost);
+	ck_assert_uint_eq(encoded[4].limit[SHAPE_EGRESS].parent, 0);
 }
 END_TEST
 
@@ -113,7 +137,8 @@ Suite *test_suite(void)
 
 	tcase_add_test(cases, a_peer_keeps_its_id_and_a_newcomer_takes_no_leavers);
 	tcase_add_test(cases, the_most_peers_can_nearly_all_be_replaced_at_once);
-	tcase_add_test(cases, every_rate_has_sound_sizes);
+	tcase_add_test(cases, every_rate_has_a_cost_that_does_not_exceed_it);
+	tcase_add_test(cases, minimums_are_handed_up_and_cut_to_fit);
 	suite_add_tcase(suite, cases);
 	return suite;
 }

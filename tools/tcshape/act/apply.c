@@ -19,7 +19,7 @@ struct step {
 
 static void note(void *diagnostics, enum log_level level, const char *interface, const char *text)
 {
-	diagnostics_add(diagnostics, level, "%s: %s", interface, text);
+	diagnostics_add(diagnostics, level, "", "%s: %s", interface, text);
 }
 
 static int plan_all(const struct state *state, const struct peers *peers,
@@ -92,13 +92,6 @@ static void undo(const struct state *state, const struct step *steps, struct err
 	else
 		text_append(error->text, sizeof(error->text),
 			    "; rolled back to the earlier limits");
-	for (size_t i = 0; i < state->count; i++)
-		if (steps[i].begun && steps[i].wanted.class_slots &&
-		    state->devices[i].trees[SHAPE_EGRESS].root == HTB_ROOT_FOREIGN)
-			text_append(
-				error->text, sizeof(error->text),
-				"; check the root qdisc of %s, as one that --force replaced is not restored",
-				state->devices[i].link->name);
 }
 
 /* Interfaces that lose their limits come last: a peer that moves is limited throughout. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/apply.h"
 
+#include "config/libreqos.h"
 #include "common/atomic_file.h"
 #include "common/text.h"
 
@@ -42,6 +43,8 @@ int set_rate(const char *path, const char *as_id, uint64_t bps, struct config *c
 	CLEANUP(state_free)
 	struct state *state = lock < 0 ? NULL : state_observe(STATE_DETAIL, error);
 
+	if (libreqos_is_list(path))
+		return error_set(error, EINVAL, "set writes no CSV: edit %s, and apply it", path);
 	if (!state || keep_system_ceiling(config, error))
 		return -EIO;
 	for (size_t i = 0; i < state->count; i++)
@@ -68,6 +71,8 @@ int set_rate(const char *path, const char *as_id, uint64_t bps, struct config *c
 	}
 	snprintf(shown, sizeof(shown), "%s", as_id);
 	text_make_printable(shown);
-	printf("AS %s: %s\n", shown, rate_text(config_rate(config, bps)).text);
+	printf("AS %s: %s\n", shown,
+	       rate_text(peers_find(&peers, as_id)->has_selector ? config_rate(config, bps) : bps)
+		       .text);
 	return 0;
 }

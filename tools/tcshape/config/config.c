@@ -118,6 +118,9 @@ void config_review(const struct config *config, const struct peers *peers,
 	ARRAY_FOREACH(peer, peers->items, peers->count) {
 		uint64_t highest = MAX(peer->bps[SHAPE_INGRESS], peer->bps[SHAPE_EGRESS]);
 
+		/* The default rate and the ceiling are not for one that only has children. */
+		if (!peer->has_selector)
+			continue;
 		if (!peer->bps[SHAPE_INGRESS] || !peer->bps[SHAPE_EGRESS])
 			review_unstated(config, peer, diagnostics);
 		if (config->max_bps && highest > config->max_bps)

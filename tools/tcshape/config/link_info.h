@@ -7,6 +7,8 @@
 #include "common/config/units.h"
 #include "common/report/json.h"
 
+#define RATE_MIN_BPS 1000ULL
+#define RATE_MAX_BPS 1000000000000ULL
 #define PEERS_MAX 60000
 #define PEERS_MAX_SELECTORS 250000
 #define PEERS_FILE_MAX_BYTES (32 << 20)
@@ -21,6 +23,18 @@ struct as_id {
 struct peer {
 	struct as_id id;
 	uint64_t bps[SHAPE_DIRECTIONS]; /* 0 for the default rate */
+	uint64_t minimum_bps[SHAPE_DIRECTIONS];
+	struct as_id parent_id; /* empty for none */
+	const struct peer *parent;
+	int32_t overhead_bytes;
+	bool has_overhead;
+	bool has_selector; /* else it is only a parent */
+};
+
+/* A peer's own limit on a mark. */
+struct peer_mark {
+	uint32_t peer, mark;
+	uint64_t bps;
 };
 
 /* An address, prefix or mark of a peer. */
@@ -36,6 +50,8 @@ struct peers {
 	size_t count;
 	struct selector *selectors; /* sorted by key; no two have the same key and interface */
 	size_t selector_count;
+	struct peer_mark *marks;
+	size_t mark_count;
 	uint32_t mark_mask;
 };
 
@@ -44,7 +60,7 @@ json_t *peers_read_json(const char *path, struct diagnostics *diagnostics, struc
 /* Gives both directions this rate, in each entry of this peer's. */
 void peers_set_rate(json_t *root, const char *as_id, uint64_t bps);
 
-/* Free `peers` whatever the outcome. */
+/* Free `peers` whatever the outcome. peers_load() also reads LibreQoS's files. */
 int peers_parse(const char *path, json_t *root, struct peers *peers,
 		struct diagnostics *diagnostics, struct error *error);
 int peers_load(const char *path, struct peers *peers, struct diagnostics *diagnostics,

@@ -40,11 +40,21 @@ struct shape_key match_of_mark(uint32_t mark)
 	return (struct shape_key){ SHAPE_KIND_BITS + 32, SHAPE_MARK, { mark } };
 }
 
+struct shape_key match_of_peer_mark(uint32_t mark, uint32_t class_id)
+{
+	return (struct shape_key){ SHAPE_KIND_BITS + 32, SHAPE_PEER_MARK, { mark, class_id } };
+}
+
+bool match_is_mark(const struct shape_key *key)
+{
+	return key->kind == SHAPE_MARK || key->kind == SHAPE_PEER_MARK;
+}
+
 struct address_text match_text(const struct shape_key *key)
 {
 	struct address_text out;
 
-	if (key->kind != SHAPE_MARK)
+	if (!match_is_mark(key))
 		return prefix_text(
 			&(struct prefix){ match_address(key), key->bits - SHAPE_KIND_BITS });
 	snprintf(out.text, sizeof(out.text), "mark %#x", key->value[0]);

@@ -13,6 +13,8 @@
 int match_parse(const char *text, struct shape_key *key, char zone[IF_NAMESIZE],
 		struct error *error);
 struct shape_key match_of_mark(uint32_t mark);
+struct shape_key match_of_peer_mark(uint32_t mark, uint32_t class_id);
+bool match_is_mark(const struct shape_key *key);
 struct address_text match_text(const struct shape_key *key);
 
 int match_compare(const struct shape_key *a, const struct shape_key *b);

@@ -12,9 +12,9 @@ struct match {
 
 struct plan_class {
 	bool used;
-	struct as_id id;		/* empty for SHAPE_CLASS_UNLISTED */
-	uint64_t bps[SHAPE_DIRECTIONS]; /* 0 for no limit */
-	const struct match *matches;	/* a list, sorted by key */
+	struct as_id id; /* empty for SHAPE_CLASS_UNLISTED */
+	struct shape_terms terms;
+	const struct match *matches; /* a list, sorted by key */
 };
 
 struct plan {
@@ -32,6 +32,7 @@ extern const struct plan plan_empty;
 /* Why an address is on an interface. A later reason is a stronger one. */
 enum reason {
 	NOT_THERE,
+	BY_BRIDGE, /* it is on the bridge of which this is a port */
 	BY_DEFAULT_ROUTE,
 	BY_ROUTE,
 	BY_NAME,
@@ -57,4 +58,7 @@ void plan_free(struct plan *plan);
 const struct plan_class *plan_class(const struct plan *plan, uint32_t id);
 /* The id of the class that has exactly this key, or 0. */
 uint32_t plan_find(const struct plan *plan, const struct shape_key *key);
+/* How many classes are above this one: at most SHAPE_DEPTH_MAX. */
+size_t plan_depth(const struct plan *plan, const struct plan_class *class);
+/* Without their own limits on marks. */
 size_t plan_peer_count(const struct plan *plan);

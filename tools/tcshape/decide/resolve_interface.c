@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/resolve_interface.h"
 
+#include <string.h>
+
 #include "common/array.h"
 
 struct resolver {
@@ -29,6 +31,51 @@ static struct assignment *claim(const struct resolver *resolver, const struct de
 	return assignment;
 }
 
+static int add_selector(const struct resolver *resolver, const struct subject *subject,
+			const struct device *device, enum reason reason)
+{
+	struct assignment *assignment = claim(resolver, device, reason);
+	uint32_t *slot = array_append(&assignment->selectors, &assignment->count, sizeof(*slot));
+
+	if (!slot)
+		return -ENOMEM;
+	*slot = subject->selector - resolver->peers->selectors;
+	return 0;
+}
+
+/* What a bridge passes from one port to another meets the ports' hooks, and never its own. */
+static int add_to_ports(const struct resolver *resolver, const struct subject *subject,
+			const struct link *bridge)
+{
+	const struct state *state = resolver->state;
+	size_t ports = 0;
+
+	ARRAY_FOREACH(device, state->devices, state->count)
+		ports += device->link->master == bridge->ifindex;
+	ARRAY_FOREACH(device, state->devices, ports > 1 ? state->count : 0) {
+		if (device->link->master == bridge->ifindex && device->can_shape &&
+		    add_selector(resolver, subject, device, BY_BRIDGE))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static void note_device(const struct resolver *resolver, const struct subject *subject,
+			const struct device *device)
+{
+	const struct peer *all = resolver->peers->items;
+
+	for (const struct peer *peer = &all[subject->selector->peer]; peer; peer = peer->parent) {
+		const struct device **first = &resolver->first_device[peer - all];
+
+		if (*first && *first != device)
+			diagnostics_remark(resolver->diagnostics,
+					   "AS %s is on both %s and %s, and gets its rate on each",
+					   peer->id.text, (*first)->link->name, device->link->name);
+		*first = *first ?: device;
+	}
+}
+
 static int assign(const struct resolver *resolver, const struct subject *subject,
 		  const struct device *device, enum reason reason)
 {
@@ -40,20 +87,11 @@ static int assign(const struct resolver *resolver, const struct subject *subject
 			device ? device->link->name : "its interface");
 		return 0;
 	}
-
-	struct assignment *assignment = claim(resolver, device, reason);
-	const struct device **first = &resolver->first_device[subject->selector->peer];
-	uint32_t *slot = array_append(&assignment->selectors, &assignment->count, sizeof(*slot));
-
-	if (!slot)
+	note_device(resolver, subject, device);
+	if (reason != NOT_THERE && strcmp(device->link->kind, "bridge") == 0 &&
+	    add_to_ports(resolver, subject, device->link))
 		return -ENOMEM;
-	*slot = subject->selector - resolver->peers->selectors;
-	*first = *first ?: device;
-	if (*first != device)
-		diagnostics_remark(resolver->diagnostics,
-				   "AS %s is on both %s and %s, and gets its rate on each",
-				   subject->as_id, (*first)->link->name, device->link->name);
-	return 0;
+	return add_selector(resolver, subject, device, reason);
 }
 
 static bool leaves_by(const struct peer_route *route, int ifindex)
@@ -77,7 +115,7 @@ static int resolve_named(const struct resolver *resolver, const struct subject *
 				 subject->text, name);
 		return 0;
 	}
-	if (route->count && !leaves_by(route, link->ifindex) &&
+	if (route->count && !leaves_by(route, link->ifindex) && !leaves_by(route, link->master) &&
 	    !match_is_link_local(&subject->selector->key)) {
 		const struct link *actual = links_by_index(links, route->ifindexes[0]);
 
@@ -140,7 +178,7 @@ static int resolve_link_local(const struct resolver *resolver, const struct subj
 			      "it is a known neighbour there");
 	/* This guess must not lend weight to the default route that it may be from. */
 	ARRAY_FOREACH(device, state->devices, state->count)
-		if (plan_find(device->present, &subject->selector->key))
+		if (!device->link->master && plan_find(device->present, &subject->selector->key))
 			return choose(resolver, subject, device->link->ifindex,
 				      leaves_by(uplink, device->link->ifindex),
 				      "it is limited there already");
@@ -276,7 +314,7 @@ int resolve_interfaces(const struct state *state, const struct routes *routes,
 		if (assignments[i].count)
 			qsort(assignments[i].selectors, assignments[i].count, sizeof(uint32_t),
 			      compare_indexes);
-		if (assignments[i].reason && config->default_bps)
+		if (assignments[i].reason > BY_BRIDGE && config->default_bps)
 			status = give_default_rate(&resolver, i, error);
 	}
 	return status;

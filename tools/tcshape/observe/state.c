@@ -2,11 +2,13 @@
 #include "observe/state.h"
 
 #include <fcntl.h>
+#include <linux/pkt_sched.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "act/ifb.h"
+#include "act/format1.h"
+#include "act/wheel.h"
 #include "common/array.h"
 #include "common/daemon/privilege.h"
 
@@ -39,38 +41,63 @@ struct device *state_device(const struct state *state, int ifindex)
 
 bool device_is_touched(const struct device *device)
 {
-	return device->trees[SHAPE_INGRESS].link.ifindex ||
-	       device->trees[SHAPE_EGRESS].root == HTB_ROOT_OURS || device->filters.count;
+	for (enum helper helper = 0; helper < HELPER_COUNT; helper++)
+		if (device->helpers[helper].ifindex)
+			return true;
+	return device->root_handle == FORMAT1_ROOT_HANDLE || device->filters.count ||
+	       device->filters.program_ids[FILTER_FORMAT1];
 }
 
+/* Our helpers are part of the device that they serve. Once that is gone, the first stands for it.
+ */
 static void add_device(struct state *state, const struct link *link)
 {
-	bool is_ifb = ifb_serves(link);
-	const struct link planned = ifb_describe(link->ifindex);
-	const struct link *named = is_ifb ? link : links_by_name(&state->links, planned.name);
-	const struct link *ifb = named && ifb_serves(named) ? named : &planned;
-
-	state->devices[state->count++] = (struct device){
+	int served = helper_serves(link);
+	struct device device = {
 		.link = link,
-		.gone = is_ifb,
-		.can_shape = !is_ifb && (link_has_ethernet(link) || link->type == ARPHRD_NONE ||
+		.gone = served,
+		.can_shape = !served && (link_has_ethernet(link) || link->type == ARPHRD_NONE ||
 					 link->type == ARPHRD_RAWIP),
-		.trees = { { state->netlink, SHAPE_INGRESS, .link = *ifb },
-			   { state->netlink, SHAPE_EGRESS,
-			     .link = is_ifb ? (struct link){} : *link } },
+		.netlink = state->netlink,
 		.present = &plan_empty,
 	};
+	const struct link *first = NULL;
+
+	if (served && links_by_index(&state->links, served))
+		return;
+	for (enum helper helper = 0; helper < HELPER_COUNT; helper++) {
+		const struct link planned = helper_describe(helper, served ?: link->ifindex);
+		const struct link *named = links_by_name(&state->links, planned.name);
+
+		named = named && helper_serves(named) ? named : NULL;
+		first = first ?: named;
+		device.helpers[helper] = named ? *named : planned;
+	}
+	if (!served || first == link)
+		state->devices[state->count++] = device;
 }
 
 static int read_qdisc(struct nlmsghdr *reply, void *context)
 {
 	const struct state *state = context;
 	const struct tcmsg *qdisc = nlmsg_data(reply);
+	struct nlattr *kind = nlmsg_find_attr(reply, sizeof(*qdisc), TCA_KIND);
 
-	for (size_t i = 0; i < state->count; i++)
-		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			if (state->devices[i].trees[direction].link.ifindex == qdisc->tcm_ifindex)
-				htb_note_qdisc(&state->devices[i].trees[direction], reply);
+	for (size_t i = 0; kind && i < state->count; i++) {
+		struct device *device = &state->devices[i];
+		bool own = !device->gone && device->link->ifindex == qdisc->tcm_ifindex;
+
+		if (own && qdisc->tcm_parent == TC_H_CLSACT) {
+			device->has_clsact = nla_strcmp(kind, "clsact") == 0;
+			device->has_ingress_qdisc = !device->has_clsact;
+		}
+		if (qdisc->tcm_parent != TC_H_ROOT)
+			continue;
+		if (own && nla_strcmp(kind, "htb") == 0)
+			device->root_handle = qdisc->tcm_handle;
+		if (device->helpers[HELPER_IFB].ifindex == qdisc->tcm_ifindex)
+			device->ifb_root_handle = qdisc->tcm_handle;
+	}
 	return 0;
 }
 
@@ -81,10 +108,8 @@ static int read_devices(struct state *state, struct error *error)
 	state->devices = calloc(state->links.count + 1, sizeof(*state->devices));
 	if (!state->devices)
 		return error_no_memory(error);
-	/* An IFB of ours is part of the device that it serves, while that exists. */
 	for (size_t i = 0; i < state->links.count; i++)
-		if (!links_by_index(&state->links, ifb_serves(&state->links.items[i])))
-			add_device(state, &state->links.items[i]);
+		add_device(state, &state->links.items[i]);
 	netlink_request(state->netlink, RTM_GETQDISC, NLM_F_DUMP, &(struct tcmsg){},
 			sizeof(struct tcmsg));
 	return netlink_error(state->netlink, error, netlink_ask(state->netlink, read_qdisc, state),
@@ -120,22 +145,49 @@ static int read_devices_at_rest(struct state *state, struct error *error)
 	return error_set(error, EAGAIN, "cannot list the qdiscs: interfaces keep being deleted");
 }
 
-/* Names and keys come from the maps. Rates come from HTB, which is what holds them. */
+/* In the first format, this also fills in the rates of the datapath's classes. */
+struct shape_gate *device_read_gates(const struct device *device, struct error *error)
+{
+	const struct datapath *datapath = device->datapath;
+	const uint32_t roots[SHAPE_DIRECTIONS] = { device->ifb_root_handle, device->root_handle };
+	const int holders[SHAPE_DIRECTIONS] = { device->helpers[HELPER_IFB].ifindex,
+						device->link->ifindex };
+	CLEANUP(free) struct shape_gate *gates = datapath_read_gates(datapath);
+
+	if (!gates)
+		return error_null_errno(error, errno, "cannot read the counters of %s",
+					device->link->name);
+	for (int way = 0; way < SHAPE_DIRECTIONS && datapath->settings.version == 1; way++) {
+		struct format1_reading reading = { way, datapath->capacity[MAP_CLASSES],
+						   datapath->classes, gates };
+
+		if (roots[way] == FORMAT1_ROOT_HANDLE &&
+		    format1_read(device->netlink, holders[way], &reading, error))
+			return NULL;
+	}
+	return TAKE(gates);
+}
+
 static int read_limits(struct device *device, struct error *error)
 {
-	if (htb_read_classes(&device->trees[SHAPE_INGRESS], error) ||
-	    htb_read_classes(&device->trees[SHAPE_EGRESS], error) ||
+	if (wheel_check(device->netlink, device->helpers[HELPER_IFB].ifindex,
+			device->ifb_root_handle, &device->wheel_is_sound, error) ||
 	    datapath_adopt(&device->filters, &device->datapath, error))
 		return -EIO;
-	if (device->datapath)
-		device->present = &device->datapath->held;
-	for (uint32_t id = 0; id < device->present->class_slots; id++) {
-		struct plan_class *class = &device->present->classes[id];
 
-		for (int direction = 0; direction < SHAPE_DIRECTIONS && class->used; direction++)
-			class->bps[direction] = htb_class(&device->trees[direction], id)->bps;
-	}
-	return 0;
+	struct datapath *datapath = device->datapath;
+
+	if (datapath)
+		device->present = &datapath->held;
+	if (!datapath || datapath->settings.version != 1)
+		return 0;
+
+	CLEANUP(free) struct shape_gate *gates = device_read_gates(device, error);
+
+	for (uint32_t id = 0; id < datapath->held.class_slots; id++)
+		if (datapath->held.classes[id].used)
+			datapath->held.classes[id].terms = datapath->classes[id].terms;
+	return gates ? 0 : -EIO;
 }
 
 static int observe(struct state *state, enum state_depth depth, struct error *error)
@@ -145,9 +197,11 @@ static int observe(struct state *state, enum state_depth depth, struct error *er
 		return -EIO;
 	ARRAY_FOREACH(device, state->devices, state->count) {
 		const struct link *link = device->link;
-		bool may_have = depth == STATE_REMAINS || device->trees[SHAPE_EGRESS].has_clsact ||
-				device_is_touched(device);
-		int status = may_have ? filters_read(link->ifindex, &device->filters) : 0;
+		bool may_have =
+			depth == STATE_REMAINS || device->has_clsact || device_is_touched(device);
+		int status = may_have ? filters_read(device->gone ? 0 : link->ifindex,
+						     device->helpers, &device->filters)
+				      : 0;
 
 		if (status)
 			return error_errno(error, status, "%s: cannot read the filters",
@@ -170,11 +224,8 @@ void state_free(struct state *state)
 {
 	if (!state)
 		return;
-	for (size_t i = 0; i < state->count; i++) {
-		for (int direction = 0; direction < SHAPE_DIRECTIONS; direction++)
-			free(state->devices[i].trees[direction].classes);
+	for (size_t i = 0; i < state->count; i++)
 		datapath_free(state->devices[i].datapath);
-	}
 	free(state->devices);
 	links_free(&state->links);
 	netlink_close(state->netlink);

@@ -3,14 +3,18 @@
 #pragma once
 
 #include "act/datapath.h"
-#include "act/htb.h"
 
 /* An interface, shaped or not. */
 struct device {
 	const struct link *link;
-	bool can_shape;			    /* its packets start with an Ethernet or an IP header */
-	bool gone;			    /* only its IFB is left, and `link` is that IFB */
-	struct htb trees[SHAPE_DIRECTIONS]; /* on the IFB (index 0 if there is none), and its own */
+	bool can_shape; /* its packets start with an Ethernet or an IP header */
+	bool gone;	/* only helpers are left, and `link` is one of them */
+	struct netlink *netlink;
+	struct link helpers[HELPER_COUNT];     /* with the index 0 where there is none */
+	uint32_t root_handle, ifb_root_handle; /* 0 for a qdisc that the kernel chose */
+	bool has_ingress_qdisc; /* the legacy one, which cannot hold egress filters */
+	bool has_clsact;
+	bool wheel_is_sound;
 	struct filters filters;
 	struct datapath *datapath; /* NULL without filters */
 	const struct plan *present;
@@ -39,6 +43,9 @@ struct device *state_device(const struct state *state, int ifindex);
 
 /* Whether anything on it, or serving it, is ours. */
 bool device_is_touched(const struct device *device);
+
+/* All gates of a device that has a datapath, indexed as in shape.h, for the caller to free. */
+struct shape_gate *device_read_gates(const struct device *device, struct error *error);
 
 /* Checks privileges, and waits for other runs. Returns a descriptor, which holds the lock. */
 int state_lock(struct error *error);

@@ -8,10 +8,11 @@
 
 static int add_rows(struct stats *stats, struct device *device, struct error *error)
 {
-	CLEANUP(free) struct shape_gate *gates = datapath_read_gates(device->datapath);
+	CLEANUP(free) struct shape_gate *gates = device_read_gates(device, error);
+	uint64_t now_ns = units_now_ns();
 
 	if (!gates)
-		return error_errno(error, errno, "cannot read the drops on %s", device->link->name);
+		return -EIO;
 	for (uint32_t id = 0; id < device->present->class_slots; id++) {
 		if (!plan_class(device->present, id)->used)
 			continue;
@@ -20,43 +21,76 @@ static int add_rows(struct stats *stats, struct device *device, struct error *er
 
 		if (!row)
 			return error_no_memory(error);
-		*row = (struct stats_row){ device, id, .class = plan_class(device->present, id) };
+		*row = (struct stats_row){ device, id, plan_class(device->present, id),
+					   .read_ns = now_ns };
 		for (int way = 0; way < SHAPE_DIRECTIONS; way++) {
-			row->traffic[way] = *htb_class(&device->trees[way], id);
-			row->traffic[way].drops += gates[id * SHAPE_DIRECTIONS + way].drops;
+			const struct shape_gate *gate = &gates[id * SHAPE_DIRECTIONS + way];
+
+			row->traffic[way] =
+				(struct traffic){ gate->bytes, gate->packets, gate->drops,
+						  .ecn_marks = gate->ecn_marks };
 		}
 	}
 	return 0;
 }
 
+/* The classes from the row's root down to its own. Returns how many. */
+static size_t path_of(const struct stats_row *row, const struct plan_class **path)
+{
+	const struct plan *plan = row->device->present;
+	size_t depth = plan_depth(plan, row->class);
+
+	path[depth] = row->class;
+	for (size_t i = depth; i; i--)
+		path[i - 1] = plan_class(plan, path[i]->terms.parent);
+	return depth + 1;
+}
+
 static int compare_rows(const void *left, const void *right)
 {
 	const struct stats_row *a = left, *b = right;
+	const struct plan_class *a_path[SHAPE_DEPTH_MAX + 1], *b_path[SHAPE_DEPTH_MAX + 1];
 
 	if (a->device != b->device)
 		return strverscmp(a->device->link->name, b->device->link->name);
 	if (a->class_id == SHAPE_CLASS_UNLISTED || b->class_id == SHAPE_CLASS_UNLISTED)
 		return (int)b->class_id - (int)a->class_id;
-	return strverscmp(a->class->id.text, b->class->id.text);
+
+	size_t a_count = path_of(a, a_path), b_count = path_of(b, b_path);
+
+	for (size_t i = 0; i < MIN(a_count, b_count); i++) {
+		uint32_t a_mark = a_path[i]->terms.mark, b_mark = b_path[i]->terms.mark;
+
+		if (a_mark != b_mark)
+			return a_mark - 1 < b_mark - 1 ? -1 : 1;
+		if (a_path[i] != b_path[i])
+			return strverscmp(a_path[i]->id.text, b_path[i]->id.text);
+	}
+	return (int)a_count - (int)b_count;
 }
 
-/* Reads each tree again when it comes to the first of its rows. */
-static int measure(struct stats *stats, enum shape_direction direction, struct error *error)
+/* Reads each device's gates again when it comes to the first of its rows. */
+static int measure(struct stats *stats, struct error *error)
 {
+	CLEANUP(free) struct shape_gate *gates = NULL;
+	uint64_t now_ns = 0;
+
 	ARRAY_FOREACH(row, stats->rows, stats->count) {
-		struct htb *tree = &row->device->trees[direction];
-
-		if ((row == stats->rows || row[-1].device != row->device) &&
-		    htb_read_classes(tree, error))
+		if (!gates || row[-1].device != row->device) {
+			free(gates);
+			gates = device_read_gates(row->device, error);
+			now_ns = units_now_ns();
+		}
+		if (!gates)
 			return -EIO;
+		for (int way = 0; way < SHAPE_DIRECTIONS; way++) {
+			struct traffic *traffic = &row->traffic[way];
+			uint64_t bytes = gates[row->class_id * SHAPE_DIRECTIONS + way].bytes;
 
-		const struct htb_class *before = &row->traffic[direction];
-		const struct htb_class *after = htb_class(tree, row->class_id);
-
-		if (after->bytes > before->bytes)
-			row->current_bps[direction] = (double)(after->bytes - before->bytes) * 8 *
-						      NS_PER_S /
-						      (double)(after->read_ns - before->read_ns);
+			if (bytes > traffic->bytes)
+				traffic->current_bps = (double)(bytes - traffic->bytes) * 8 *
+						       NS_PER_S / (double)(now_ns - row->read_ns);
+		}
 	}
 	stats->measured = true;
 	return 0;
@@ -84,7 +118,7 @@ int stats_read(struct stats *stats, const char *interface, uint64_t interval_ns,
 	if (!stats->count || !interval_ns)
 		return 0;
 	nanosleep(&(struct timespec){ interval_ns / NS_PER_S, interval_ns % NS_PER_S }, NULL);
-	return measure(stats, SHAPE_INGRESS, error) ?: measure(stats, SHAPE_EGRESS, error);
+	return measure(stats, error);
 }
 
 void stats_free(struct stats *stats)

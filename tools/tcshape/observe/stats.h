@@ -1,21 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Each class's limit and counters, read from HTB and from the gates. */
+/* Each class's limit and counters, read from the gates. */
 #pragma once
 
 #include "observe/state.h"
+
+struct traffic {
+	uint64_t bytes, packets, drops, ecn_marks;
+	uint64_t current_bps;
+};
 
 struct stats_row {
 	struct device *device;
 	uint32_t class_id;
 	const struct plan_class *class;
-	struct htb_class traffic[SHAPE_DIRECTIONS]; /* with the gate's drops */
-	uint64_t current_bps[SHAPE_DIRECTIONS];
+	uint64_t read_ns;
+	struct traffic traffic[SHAPE_DIRECTIONS];
 };
 
 /* Starts zeroed. */
 struct stats {
 	struct state *state;
-	struct stats_row *rows; /* by interface, then by AS_ID, with unlisted traffic last */
+	struct stats_row
+		*rows; /* by interface, each before its children, by AS_ID; unlisted last */
 	size_t count;
 	bool measured; /* whether current_bps is set */
 };

@@ -5,16 +5,20 @@
 #include <stdbool.h>
 #include <string.h>
 
-void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, const char *format, ...)
+void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, const char *topic,
+		     const char *format, ...)
 {
 	struct note_kind *kind = diagnostics->kinds;
 	va_list arguments;
 
-	while (kind->format && (kind->level != level || strcmp(kind->format, format) != 0) &&
+	while (kind->format &&
+	       (kind->level != level || strcmp(kind->format, format) != 0 ||
+		strncmp(kind->topic, topic, NOTE_TOPIC_SIZE - 1) != 0) &&
 	       kind < &diagnostics->kinds[DIAGNOSTICS_KINDS - 1])
 		kind++;
 	kind->format = format;
 	kind->level = level;
+	snprintf(kind->topic, sizeof(kind->topic), "%s", topic);
 	if (kind->count++ >= DIAGNOSTICS_SHOWN)
 		return;
 	va_start(arguments, format);

@@ -7,12 +7,14 @@
 
 #include "common/log.h"
 
-#define DIAGNOSTICS_KINDS 24
+#define DIAGNOSTICS_KINDS 64
 #define DIAGNOSTICS_SHOWN 5
 #define NOTE_SIZE 400
+#define NOTE_TOPIC_SIZE 64
 
 struct note_kind {
 	const char *format;
+	char topic[NOTE_TOPIC_SIZE];
 	enum log_level level;
 	size_t count;
 	char shown[DIAGNOSTICS_SHOWN][NOTE_SIZE];
@@ -23,14 +25,15 @@ struct diagnostics {
 	struct note_kind kinds[DIAGNOSTICS_KINDS];
 };
 
-/* Notes with the same level and the same words in `format`, which must last, are of one kind. */
-PRINTF(3, 4)
-void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, const char *format,
-		     ...);
-#define diagnostics_warn(diagnostics, ...) \
-	diagnostics_add(diagnostics, LOG_LEVEL_WARNING, __VA_ARGS__)
+/* Notes with the same level, topic and words in `format`, which must last, are of one kind. */
+PRINTF(4, 5)
+void diagnostics_add(struct diagnostics *diagnostics, enum log_level level, const char *topic,
+		     const char *format, ...);
+#define diagnostics_warn_of(diagnostics, topic, ...) \
+	diagnostics_add(diagnostics, LOG_LEVEL_WARNING, topic, __VA_ARGS__)
+#define diagnostics_warn(diagnostics, ...) diagnostics_warn_of(diagnostics, "", __VA_ARGS__)
 #define diagnostics_remark(diagnostics, ...) \
-	diagnostics_add(diagnostics, LOG_LEVEL_INFO, __VA_ARGS__)
+	diagnostics_add(diagnostics, LOG_LEVEL_INFO, "", __VA_ARGS__)
 
 /* Logs them, but for those that `said` has too. `said` may be NULL. */
 void diagnostics_log(const struct diagnostics *diagnostics, const struct diagnostics *said);

@@ -11,33 +11,52 @@ static bool classes_equal(const struct plan_class *a, const struct plan_class *b
 
 	for (; left && right && !match_compare(&left->key, &right->key); right = right->next)
 		left = left->next;
-	return !left && !right && memcmp(a->bps, b->bps, sizeof(a->bps)) == 0;
+	return !left && !right && memcmp(&a->terms, &b->terms, sizeof(a->terms)) == 0;
 }
 
-static void print_class(FILE *out, const struct plan_class *class)
+static void print_rates(FILE *out, const __u64 bps[SHAPE_DIRECTIONS], const char *none)
 {
+	fputs(bps[SHAPE_INGRESS] ? rate_text(bps[SHAPE_INGRESS]).text : none, out);
+	if (bps[SHAPE_INGRESS] != bps[SHAPE_EGRESS])
+		fprintf(out, " in, %s out",
+			bps[SHAPE_EGRESS] ? rate_text(bps[SHAPE_EGRESS]).text : none);
+}
+
+static void print_class(FILE *out, const struct plan *plan, uint32_t id)
+{
+	const struct plan_class *class = plan_class(plan, id);
+	const struct shape_terms *terms = &class->terms;
+	struct as_id parent = plan_class(plan, terms->parent)->id;
+
 	for (const struct match *match = class->matches; match; match = match->next)
 		fprintf(out, "%s ", match_text(&match->key).text);
-	fputs(rate_text(class->bps[SHAPE_INGRESS]).text, out);
-	if (class->bps[SHAPE_INGRESS] != class->bps[SHAPE_EGRESS])
-		fprintf(out, " in, %s out", rate_text(class->bps[SHAPE_EGRESS]).text);
+	print_rates(out, terms->bps, rate_text(0).text);
+	if (terms->minimum_bps[SHAPE_INGRESS] || terms->minimum_bps[SHAPE_EGRESS]) {
+		fputs(", minimum ", out);
+		print_rates(out, terms->minimum_bps, "none");
+	}
+	if (terms->overhead_bytes)
+		fprintf(out, ", overhead %d", terms->overhead_bytes);
+	text_make_printable(parent.text);
+	if (terms->parent && !terms->mark)
+		fprintf(out, ", under AS %s", parent.text);
 }
 
 /* `successor` is NULL unless the class changes. */
-static void print_line(FILE *out, char sign, const char *interface, const struct plan_class *class,
-		       const struct plan_class *successor)
+static void print_line(FILE *out, char sign, const char *interface, uint32_t class_id,
+		       const struct plan *plan, const struct plan *successor)
 {
-	struct as_id id = class->id;
+	struct as_id id = plan_class(plan, class_id)->id;
 
 	if (!out)
 		return;
 	text_make_printable(id.text);
 	fprintf(out, "%c %s: %s%s: ", sign, interface,
 		id.naming == SHAPE_UNNAMED ? "unlisted traffic" : "AS ", id.text);
-	print_class(out, class);
+	print_class(out, plan, class_id);
 	if (successor) {
 		fputs(" -> ", out);
-		print_class(out, successor);
+		print_class(out, successor, class_id);
 	}
 	fputc('\n', out);
 }
@@ -53,15 +72,15 @@ struct diff diff_plans(const char *interface, const struct plan *before, const s
 
 		if (stays && !classes_equal(was, is)) {
 			diff.changed++;
-			print_line(out, '~', interface, was, is);
+			print_line(out, '~', interface, id, before, after);
 		}
 		if (!stays && was->used) {
 			diff.removed++;
-			print_line(out, '-', interface, was, NULL);
+			print_line(out, '-', interface, id, before, NULL);
 		}
 		if (!stays && is->used) {
 			diff.added++;
-			print_line(out, '+', interface, is, NULL);
+			print_line(out, '+', interface, id, after, NULL);
 		}
 	}
 	return diff;
@@ -69,19 +88,15 @@ struct diff diff_plans(const char *interface, const struct plan *before, const s
 
 void diff_report(const struct device *device, const struct plan *wanted, bool dry_run, FILE *out)
 {
-	const struct htb *own = &device->trees[SHAPE_EGRESS];
 	const char *name = device->link->name;
 	size_t count = plan_peer_count(wanted);
 	struct diff diff = diff_plans(name, device->present, wanted, dry_run ? out : NULL);
 
 	if (!wanted->class_slots) {
 		fprintf(out, "%s: %s %s\n", name, dry_run ? "would remove" : "removed",
-			device->gone ? "the IFB of an interface that is gone" : "all limits");
+			device->gone ? "the devices of an interface that is gone" : "all limits");
 		return;
 	}
-	if (own->root == HTB_ROOT_FOREIGN)
-		fprintf(out, "%s: %s the root qdisc %s\n", name,
-			dry_run ? "would replace" : "replaced", own->root_kind);
 	fprintf(out, "%s: %zu peer%s%s", name, count, count == 1 ? "" : "s",
 		plan_class(wanted, SHAPE_CLASS_UNLISTED)->used ? " and unlisted traffic" : "");
 	if (diff.added + diff.changed + diff.removed)

@@ -51,11 +51,12 @@
 #define LB_TAG_EARLY 16U   /* so it is to come back before the firewall sees it */
 /* See slow.h. */
 #define LB_TAG_SEND 32U
-#define LB_TAG_TRACKED 64U    /* connection tracking is to follow its flow */
-#define LB_TAG_COVERED 128U   /* an IPsec policy may apply */
-#define LB_TAG_DIRECT 256U    /* under dsr, where no reply could be encrypted */
-#define LB_TAG_DECRYPTED 512U /* in transport mode, which no tc program sees: lbd's chains tag it \
-			       */
+#define LB_TAG_TRACKED 64U  /* connection tracking is to follow its flow */
+#define LB_TAG_COVERED 128U /* an IPsec policy may apply */
+#define LB_TAG_DIRECT 256U  /* under dsr, where no reply could be encrypted */
+#define LB_TAG_DECRYPTED                                                         \
+	512U /* in transport mode, which no tc program sees: lbd's chains tag it \
+	      */
 /* The bit of its mark that has it routed to this host, if its address is not the host's. */
 #define LB_LOCAL_MARK 0x20000000U
 

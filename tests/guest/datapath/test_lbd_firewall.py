@@ -138,9 +138,12 @@ def test_in_a_vrf(site):
     router.ip("link set back master blue")
     wait_for(lambda: router.settled("front") and router.settled("back"))
     lbd = Lbd(router)
-    lbd.write(*services((VIP, VIP6)))
+    lbd.write(*services((VIP, VIP6)), interfaces="front, back")
+    assert "ip vrf exec blue lbd" in lbd.run(check=False).stderr
     in_vrf = 'mount -t cgroup2 none /sys/fs/cgroup; exec ip vrf exec blue "$@"'
-    lbd.process = router.daemon("unshare", "-m", "sh", "-c", in_vrf, "-", program("lbd"), "-c", lbd.path)
+    lbd.process = router.daemon(
+        "unshare", "-m", "sh", "-c", in_vrf, "-", program("lbd"), "-c", lbd.path
+    )
     for vip in (VIP, VIP6):
         exchange(site, vip)
         connect_udp(site.client, vip, source=("", 4000)).send(b"?")

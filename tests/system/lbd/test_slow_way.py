@@ -19,7 +19,6 @@ from lbd_rig import (
     leftovers,
     service,
 )
-
 from test_firewall import nft, tracked
 
 from lab import wait_for

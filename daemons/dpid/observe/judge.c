@@ -549,7 +549,7 @@ static bool report_progress(struct judge *judge, struct flow *flow, uint64_t now
 		struct top_sum more = judge_not_summed(flow);
 
 		/* Nothing is summed before the verdict, so until then the rate is the mean. */
-		if (!flow->summed && !flow->resumed)
+		if (!flow->summed_packets[0] && !flow->summed_packets[1])
 			passed_ns = now_ns - flow->first_ns;
 		for (int reply = 0; reply < 2; reply++)
 			flow->bytes_per_second[reply] = 1e9f * more.bytes[reply] /

@@ -69,16 +69,7 @@ static int watch(struct daemon *daemon, struct netlink **monitor, const int *gro
 static int check_reloadable(const struct balancer *balancer, const struct config *config,
 			    struct error *error)
 {
-	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
-
-	if (config->hook != balancer->config->hook)
-		return daemon_needs_restart("hook", error);
-	if (config->max_flows > capacity && config->max_flows != balancer->config->max_flows)
-		return error_set(
-			error, EINVAL,
-			"%s: max_flows: the table has room for %u; a larger one needs a stop with on_exit = detach",
-			config->path, capacity);
-	return 0;
+	return config->hook != balancer->config->hook ? daemon_needs_restart("hook", error) : 0;
 }
 
 static int start_events(struct balancer *balancer, struct error *error)
@@ -114,6 +105,7 @@ static int start_datapath(struct balancer *balancer, const struct config *config
 	if (!balancer->datapath ||
 	    hooks_take_over(balancer->hooks, balancer->datapath, network, error) < 0)
 		return -EIO;
+	datapath_migrate(balancer->datapath);
 	firewall_start(&balancer->firewall, balancer->datapath);
 	balancer->registry = registry_new(&balancer->datapath->tables, error);
 	if (!balancer->registry)
@@ -125,7 +117,6 @@ static int start_datapath(struct balancer *balancer, const struct config *config
 static void log_startup(const struct balancer *balancer)
 {
 	const struct config *config = balancer->config;
-	uint32_t capacity = tables_capacity(&balancer->datapath->tables);
 	char names[512] = "";
 
 	for (size_t i = 0; i < balancer->network->links.count; i++) {
@@ -138,10 +129,6 @@ static void log_startup(const struct balancer *balancer)
 	if (balancer->datapath->adopted)
 		log_info("took over %lld established flows from an earlier lbd",
 			 (long long)balancer->datapath->tables.state->established);
-	if (config->max_flows > capacity)
-		log_warning(
-			"their table has room for %u flows, not for max_flows: a larger one needs \"lbd detach\" before the start",
-			capacity);
 	log_info("balancing %zu service%s on %s, at %s", config->service_count,
 		 config->service_count == 1 ? "" : "s", names, hook_names[config->hook]);
 	if (config->firewall == FIREWALL_BYPASS)

@@ -17,6 +17,8 @@ static void on_health(void *context, bool up)
 {
 	struct backend *backend = context;
 
+	if (up)
+		lb_acquit(&backend->service->registry->tables->backends[backend->id]);
 	if (backend->down || !up)
 		backend->ramp_start_ns = up ? units_now_ns() : 0;
 	backend->down = !up;
@@ -25,28 +27,8 @@ static void on_health(void *context, bool up)
 	backend->service->registry->weights_stale = true;
 }
 
-void backend_probes_take_out(struct backend *backend, const char *reason)
-{
-	if (!backend->config || backend->down)
-		return;
-
-	const struct health_options *options = &backend->service->config->health;
-
-	if (backend->health)
-		health_probe_fail(backend->health, reason);
-	else
-		log_warning("[service %s]: backend %s is down: %s", backend->service->name,
-			    registry_backend_name(backend).text, reason);
-	backend->retry_ns = units_now_ns() + options->interval_ns * options->rise;
-	backend->down = true;
-	backend->unproven = false;
-	backend->service->registry->weights_stale = true;
-}
-
 void backend_probes_report(struct registry *registry)
 {
-	uint64_t now_ns = units_now_ns();
-
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (backend->down != backend->reported_down && !backend->down)
 			log_info("[service %s]: backend %s is up", backend->service->name,
@@ -56,11 +38,6 @@ void backend_probes_report(struct registry *registry)
 				    registry_backend_name(backend).text,
 				    health_probe_status(backend->health)->error);
 		backend->reported_down = backend->down;
-		if (backend->down && backend->config && !backend->health &&
-		    now_ns >= backend->retry_ns) {
-			backend->down = backend->silent = false;
-			registry->weights_stale = true;
-		}
 	}
 }
 
@@ -97,7 +74,7 @@ static int move_probe(struct backend *backend, struct health *health)
 static int sync_health(struct backend_probes *probes, struct backend *backend)
 {
 	if (!is_checked(backend)) {
-		if (backend->config && (backend->health || !backend->retry_ns))
+		if (backend->config)
 			backend->down = backend->silent = false;
 		backend->unproven = false;
 		health_probe_free(TAKE(backend->health));

@@ -28,12 +28,6 @@ void backend_probes_set_paths(struct registry *registry, const struct config *co
 void backend_probes_prove(struct backend_probes *probes, struct registry *registry,
 			  const struct config *config, const struct network *network);
 
-/*
- * Takes a backend down on the datapath's evidence. It comes back after check_rise checks, or with
- * no check, after the time that those would take.
- */
-void backend_probes_take_out(struct backend *backend, const char *reason);
-
 /* 0 if there is no figure. */
 double backend_probes_free_cores(const struct backend *backend);
 /* What to assume of a backend of this service that has no figure. */

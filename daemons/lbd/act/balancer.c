@@ -2,6 +2,7 @@
 #include "act/balancer.h"
 
 #include "act/coexist.h"
+#include "act/extents.h"
 #include "act/map_sync.h"
 #include "act/obstacles.h"
 #include "act/published.h"
@@ -68,7 +69,7 @@ static void sync_tables(struct balancer *balancer, struct error *fault)
 	balancer->tables_stale = result < 0;
 	/* Half of the prefixes could deny anyone. */
 	balancer->gc.rechecks = balancer->config->rule_count && !result
-					? balancer->datapath->tables.state->bucket_count
+					? tables_bucket_count(&balancer->datapath->tables)
 					: 0;
 	if (result < 0)
 		error_format_errno(fault, result, "cannot fill the datapath's tables");
@@ -256,6 +257,7 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 	struct error fault = {};
 
 	if (start_upcalls(balancer, *config, error) < 0 ||
+	    extents_grow(&balancer->datapath->tables, (*config)->max_flows, error) < 0 ||
 	    attach(balancer, *config, network, error) < 0 ||
 	    registry_reserve(balancer->registry, *config, error) < 0 ||
 	    firewall_sync(&balancer->firewall, *config, *network, error) < 0)

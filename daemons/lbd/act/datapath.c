@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/datapath.h"
 
+#include "act/extents.h"
+#include "act/flow_walk.h"
 #include "common/net/coexist.h"
 
 #include "lb.skel.h"
@@ -19,6 +21,7 @@ static const struct kept_map {
 	const char *name;
 	size_t offset; /* of the pointer or the descriptor in struct tables */
 	bool mapped;
+	uint32_t since; /* the layout that brought it, unless that was the first */
 } kept_maps[] = {
 	{ "lb_state", MAPPED(state) },
 	{ "lb_buckets", MAPPED(buckets) },
@@ -32,6 +35,10 @@ static const struct kept_map {
 	{ "lb_endpoints", .offset = offsetof(struct tables, endpoints_fd) },
 	{ "lb_access", .offset = offsetof(struct tables, access_fd) },
 	{ "lb_maglev", .offset = offsetof(struct tables, maglev_fd) },
+	{ "lb_clients", MAPPED(clients), .since = 2 },
+	{ "lb_quotas", MAPPED(quotas), .since = 2 },
+	{ "lb_annex", MAPPED(annex), .since = 2 },
+	{ "lb_extents", .offset = offsetof(struct tables, extents_fd), .since = 2 },
 };
 
 /* The start of struct lb_state, whose first two fields every layout has. */
@@ -85,7 +92,7 @@ static int read_shape(uint32_t program_id, struct shape *shape, struct error *er
 		return cannot_adopt(-errno, error);
 	*shape = *mapped;
 	munmap(mapped, sizeof(*mapped));
-	if (shape->magic != LB_MAGIC || shape->version != LB_LAYOUT_VERSION)
+	if (shape->magic != LB_MAGIC || shape->version > LB_LAYOUT_VERSION)
 		return error_set(
 			error, EPROTO,
 			"the running datapath has layout version %u, and this lbd knows %d: start the lbd that left it, or end its connections with \"lbd detach\"",
@@ -93,9 +100,9 @@ static int read_shape(uint32_t program_id, struct shape *shape, struct error *er
 	return 0;
 }
 
-static int adopt_maps(struct datapath *datapath, uint32_t program_id, struct error *error)
+static int adopt_maps(struct datapath *datapath, uint32_t program_id, uint32_t version, struct error *error)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(kept_maps); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(kept_maps) && kept_maps[i].since <= version; i++) {
 		CLEANUP(close) int fd = vnf_program_open_map(program_id, kept_maps[i].name);
 		int result = fd < 0 ? fd : bpf_map__reuse_fd(map_of(datapath, &kept_maps[i]), fd);
 
@@ -110,6 +117,7 @@ static void apply_shape(struct lb_bpf *skeleton, const struct shape *shape)
 	bpf_map__set_max_entries(skeleton->maps.lb_buckets, shape->bucket_count);
 	bpf_map__set_max_entries(skeleton->maps.lb_index, 2 * shape->bucket_count);
 	bpf_map__set_max_entries(skeleton->maps.lb_affinity, shape->bucket_count);
+	bpf_map__set_max_entries(skeleton->maps.lb_clients, shape->bucket_count);
 	bpf_map__set_max_entries(skeleton->maps.lb_stats, shape->stats_shards * LB_BACKEND_RECORDS);
 	skeleton->rodata->stats_shard_mask = shape->stats_shards - 1;
 	skeleton->rodata->preemptible = vnf_programs_preemptible();
@@ -184,7 +192,7 @@ static int load(struct datapath *datapath, uint32_t max_flows, bool with_xdp, ui
 		return -EINVAL;
 	apply_shape(skeleton, &shape);
 	bpf_program__set_autoload(skeleton->progs.lbd_xdp, with_xdp);
-	if (earlier && adopt_maps(datapath, earlier, error) < 0)
+	if (earlier && adopt_maps(datapath, earlier, shape.version, error) < 0)
 		return -EINVAL;
 
 	int result = vnf_skeleton_load(skeleton->skeleton);
@@ -197,7 +205,12 @@ static int load(struct datapath *datapath, uint32_t max_flows, bool with_xdp, ui
 	datapath->ring_fd = bpf_map__fd(skeleton->maps.lb_ring);
 	datapath->tap_map_fd = bpf_map__fd(skeleton->maps.upcall_tap);
 	result = bind_coexist_map(datapath, error) ?: open_tables(datapath, error);
-	return result < 0 || earlier ? result : init_state(datapath->tables.state, &shape, error);
+	if (result < 0)
+		return result;
+	if (!earlier)
+		return init_state(datapath->tables.state, &shape, error);
+	result = extents_adopt(&datapath->tables);
+	return result < 0 ? cannot_adopt(result, error) : 0;
 }
 
 struct datapath *datapath_load(uint32_t max_flows, bool with_xdp, uint32_t earlier,
@@ -210,10 +223,35 @@ struct datapath *datapath_load(uint32_t max_flows, bool with_xdp, uint32_t earli
 	return result < 0 ? NULL : TAKE(datapath);
 }
 
+static bool count_established(void *context, UNUSED uint32_t number, const struct lb_flow *flow, uint64_t word)
+{
+	const struct tables *tables = context;
+
+	if (lb_word_state(word) >= LB_FLOW_ESTABLISHED)
+		__sync_fetch_and_add(&tables->quotas[tables->backends[flow->backend].service].established, 1);
+	return false;
+}
+
+/* Layout 2 has the arrays of layout 1 and some more, in which each service's flows are counted. */
+void datapath_migrate(struct datapath *datapath)
+{
+	struct tables *tables = &datapath->tables;
+	uint32_t cursor = 0;
+
+	if (tables->state->version == LB_LAYOUT_VERSION)
+		return;
+	for (uint32_t service = 0; service < LB_SERVICE_RECORDS; service++)
+		tables->quotas[service].established = 0;
+	while ((cursor = flow_walk(tables, cursor, 0, count_established, tables)))
+		;
+	tables->state->version = LB_LAYOUT_VERSION;
+}
+
 void datapath_free(struct datapath *datapath)
 {
 	if (!datapath)
 		return;
+	extents_unmap(&datapath->tables);
 	for (size_t i = 0; i < ARRAY_SIZE(kept_maps); i++) {
 		void **field = (void **)((char *)&datapath->tables + kept_maps[i].offset);
 

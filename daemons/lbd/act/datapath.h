@@ -17,5 +17,7 @@ struct datapath {
 /* Takes over the tables of the program with the id `earlier`, or makes empty ones if that is 0. */
 struct datapath *datapath_load(uint32_t max_flows, bool with_xdp, uint32_t earlier,
 			       struct error *error);
+/* Brings adopted tables to the present layout. Call it once no earlier program is attached. */
+void datapath_migrate(struct datapath *datapath);
 void datapath_free(struct datapath *datapath);
 DEFINE_CLEANUP(struct datapath *, datapath_free)

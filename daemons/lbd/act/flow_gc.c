@@ -14,30 +14,55 @@ struct step {
 	unsigned int resets;
 };
 
-bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t number,
-		 const struct lb_flow *flow, uint64_t word)
+static void reset_ends(const struct flow_gc *gc, const struct tables *tables, const struct lb_flow *flow)
 {
 	const struct lb_backend *record = &tables->backends[flow->backend];
 	struct endpoint service = tables_endpoint(&record->service_address, record->service_port);
 	struct endpoint backend = tables_endpoint(&record->address, record->port);
-	struct endpoint client = tables_endpoint(&flow->client, flow->client_port);
-	struct endpoint source = tables_endpoint(&flow->source, flow->source_port);
-	struct lb_bucket *bucket = &tables->buckets[number / LB_WAYS];
+	struct tcp_rst_segment to_client = { service, tables_endpoint(&flow->client, flow->client_port), flow->backend_next };
+	struct tcp_rst_segment to_backend = { tables_endpoint(&flow->source, flow->source_port),
+		flow->forward == LB_FORWARD_DSR ? service : backend, flow->client_next + lb_shift_bytes(flow->shift) };
+	struct address own = tables_endpoint(&record->source, 0).address;
+	bool wrapped = flow->forward == LB_FORWARD_DSR && record->reach == LB_REACH_GATEWAY;
+
+	if (flow->backend_next)
+		tcp_rst_send(&gc->rst, &to_client, &to_client.to.address, NULL);
+	if (flow->client_next)
+		tcp_rst_send(&gc->rst, &to_backend, &backend.address, wrapped ? &own : NULL);
+}
+
+bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t number,
+		 const struct lb_flow *flow, uint64_t word)
+{
+	struct lb_slot slot;
 
 	/* A packet may have moved the flow's deadline meanwhile. */
 	while (!lb_flow_clear(tables, number, word, lb_now_exact())) {
-		word = LB_READ(bucket->words[number % LB_WAYS]);
-		if (lb_word_state(word) < LB_FLOW_CLOSED ||
-		    lb_record_after(bucket, number % LB_WAYS, word)->opened != flow->opened)
+		if (!lb_slot_at(tables, number, &slot) || lb_word_state(slot.seen) < LB_FLOW_CLOSED ||
+		    slot.flow->opened != flow->opened)
 			return false;
+		word = slot.seen;
 	}
-	if (record->protocol != IPPROTO_TCP || lb_word_state(word) < LB_FLOW_ANSWERED)
-		return true;
-	tcp_rst_send(&gc->rst, &service, &client, flow->backend_next);
-	/* Under direct return the backend has the service's address, which leads back to us. */
-	if (record->state != LB_BACKEND_DOWN && flow->forward != LB_FORWARD_DSR)
-		tcp_rst_send(&gc->rst, &source, &backend, flow->client_next);
+	if (gc->ended)
+		gc->ended(gc->context, flow);
+	if (tables->backends[flow->backend].protocol == IPPROTO_TCP && lb_word_state(word) >= LB_FLOW_ANSWERED)
+		reset_ends(gc, tables, flow);
 	return true;
+}
+
+/* For an established flow. A copy's flow may go on at its own balancer. */
+static void expire(struct step *step, uint32_t number, struct lb_flow flow, uint64_t word)
+{
+	const struct tables *tables = step->registry->tables;
+
+	if (!lb_flow_clear(tables, number, word, step->now) || flow.origin)
+		return;
+	if (step->gc->ended)
+		step->gc->ended(step->gc->context, &flow);
+	if (tables->backends[flow.backend].protocol != IPPROTO_TCP)
+		return;
+	reset_ends(step->gc, tables, &flow);
+	step->resets++;
 }
 
 static bool is_denied(const struct tables *tables, uint32_t service, const struct lb_flow *flow)
@@ -65,6 +90,8 @@ static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uin
 
 	if (backend)
 		backend->referenced_pass = step->registry->pass;
+	if (flow.origin)
+		return;
 
 	/* A removed service has lost its prefixes, and keeps its flows. */
 	bool denied = step->gc->rechecks && backend && backend->service->config &&
@@ -78,13 +105,17 @@ static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uin
 static void collect_bucket(struct step *step, uint32_t place)
 {
 	const struct tables *tables = step->registry->tables;
-	struct lb_bucket *bucket = &tables->buckets[place];
+	uint32_t id = tables_bucket_id(tables, place);
+	struct lb_bucket *bucket = lb_bucket_at(tables, id);
 
-	for (uint32_t way = 0, number = place * LB_WAYS; way < LB_WAYS; way++, number++) {
+	__builtin_prefetch(lb_bucket_at(tables, id + PREFETCH_AHEAD));
+	for (uint32_t way = 0, number = id * LB_WAYS; bucket && way < LB_WAYS; way++, number++) {
 		uint64_t word = LB_READ(bucket->words[way]);
 
-		if (word && lb_word_deadline(word) <= step->now)
+		if (word && lb_word_deadline(word) <= step->now && lb_word_state(word) < LB_FLOW_ESTABLISHED)
 			lb_flow_clear(tables, number, word, step->now);
+		else if (word && lb_word_deadline(word) <= step->now)
+			expire(step, number, *lb_record_after(bucket, way, word), word);
 		else if (step->inspects && lb_word_is_live(word, step->now))
 			inspect(step, number, *lb_record_after(bucket, way, word), word);
 	}
@@ -94,7 +125,7 @@ bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now)
 {
 	const struct tables *tables = registry->tables;
 	struct step step = { gc, registry, .now = now, .inspects = gc->rechecks };
-	uint32_t count = tables->state->bucket_count;
+	uint32_t count = tables_bucket_count(tables);
 
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		step.inspects |= backend->down || !backend->config;
@@ -106,8 +137,6 @@ bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now)
 	uint32_t end = MIN(gc->next_bucket + slice, count);
 
 	for (; gc->next_bucket < end && step.resets < RESETS_MAX; gc->next_bucket++) {
-		__builtin_prefetch(
-			&tables->buckets[MIN(gc->next_bucket + PREFETCH_AHEAD, end - 1)]);
 		collect_bucket(&step, gc->next_bucket);
 		gc->rechecks -= gc->rechecks > 0;
 	}

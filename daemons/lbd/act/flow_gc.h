@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Walks the flow table, a slice at a time: frees expired flows, so that the counts are right; ends
+ * Walks the flow table, a slice at a time: ends the flows that have expired, and
  * those of dead backends and denied clients; and finds which removed backends still have any.
  */
 #pragma once
@@ -14,6 +14,8 @@ struct flow_gc {
 	uint32_t next_bucket;
 	uint32_t rechecks; /* buckets yet to be held against `allow` and `deny` */
 	struct tcp_rst rst;
+	void (*ended)(void *context, const struct lb_flow *flow); /* by lbd, not by a packet; or NULL */
+	void *context;
 };
 
 /* Ends the flow that was copied from this slot, and resets both ends of a TCP connection. */

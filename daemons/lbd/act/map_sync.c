@@ -87,12 +87,25 @@ static enum lb_access access_of(const struct service_config *config)
 	return config->rule_count ? LB_ACCESS_UNLESS_DENIED : LB_ACCESS_OPEN;
 }
 
+static void sync_quota(const struct service *service)
+{
+	const struct service_config *config = service->config;
+	const struct tables *tables = service->registry->tables;
+	struct lb_quota *quota = &tables->quotas[service->id];
+	uint64_t ports = (uint64_t)tables->state->source_port_count * MAX(config->source_count, 1) * service->backend_count;
+
+	quota->max_flows = config->max_flows;
+	quota->max_client_flows = config->max_client_flows;
+	quota->ports = config->forward == LB_FORWARD_FULLNAT ? MIN(ports, UINT32_MAX) : 0;
+}
+
 int map_sync_settings(const struct registry *registry, const struct config *config)
 {
 	const struct tables *tables = registry->tables;
 	int result = sync_access(registry, config);
 
 	tables->state->max_flows = MIN(config->max_flows, tables_capacity(tables));
+	tables->state->several_services = config->service_count > 1;
 	tables->state->hybrid = config->datapath == DATAPATH_HYBRID;
 	REGISTRY_FOR_SERVICES(registry, service) {
 		struct lb_service *record = &tables->services[service->id];
@@ -106,6 +119,7 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 		record->affinity_s = howmany(service->config->affinity_ns, NS_PER_S);
 		record->forward = service->config->forward;
 		record->access = access_of(service->config);
+		sync_quota(service);
 	}
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (backend->config)
@@ -138,6 +152,10 @@ void map_sync_paths(const struct registry *registry, const struct config *config
 
 	registry->tables->state->first_source_port = ports.first;
 	registry->tables->state->source_port_count = ports.count;
+	REGISTRY_FOR_SERVICES(registry, service) {
+		if (service->config)
+			sync_quota(service);
+	}
 	sync_placements(registry, config, network);
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (!backend->config)
@@ -292,7 +310,7 @@ static int prepare_service(struct service *service, uint32_t bank, uint32_t *nex
 	record->schedules[bank] =
 		weights_schedule(candidates, count, &registry->tables->shares[*next_share]);
 	record->schedules[bank].first_share = *next_share;
-	*next_share += record->schedules[bank].share_count;
+	*next_share += record->schedules[bank].share_count + record->schedules[bank].standby_count;
 
 	uint64_t digest = digest_of(service, candidates);
 	int result = 0;

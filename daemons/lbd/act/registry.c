@@ -34,6 +34,11 @@ struct backend *registry_backend(const struct service *service, const struct end
 	return found ? *found : NULL;
 }
 
+bool registry_is_shunned(const struct backend *backend)
+{
+	return lb_is_shunned(&backend->service->registry->tables->backends[backend->id], lb_now_exact());
+}
+
 struct address_text registry_backend_name(const struct backend *backend)
 {
 	return endpoint_text(backend->config ? &backend->config->named : &backend->endpoint);
@@ -77,6 +82,7 @@ static int adopt(struct registry *registry)
 {
 	const struct tables *tables = registry->tables;
 
+	registry->evicted = tables->state->evicted;
 	for (uint32_t id = 1; id < LB_SERVICE_RECORDS; id++) {
 		const struct lb_service *record = &tables->services[id];
 
@@ -85,6 +91,8 @@ static int adopt(struct registry *registry)
 		if (!add_service(registry, id, &record->key))
 			return -ENOMEM;
 		registry->services[id]->firewall_drops = record->drops[LB_DROP_FIREWALL];
+		for (int reason = 0; reason < LB_DROP_COUNT; reason++)
+			registry->services[id]->refusals[reason] = *tables_drops(tables, id, reason);
 	}
 	for (uint32_t id = 1; id < LB_BACKEND_RECORDS; id++) {
 		const struct lb_backend *record = &tables->backends[id];
@@ -147,6 +155,7 @@ static struct service *create_service(struct registry *registry, uint32_t id,
 	if (!service)
 		return NULL;
 	service->has_maglev = false;
+	registry->tables->quotas[id] = (struct lb_quota){};
 	*record = (struct lb_service){ .key = { key.address, .port = key.port },
 				       .phase = PHASE_JUMP };
 	__atomic_store_n(&record->key.protocol, key.protocol, __ATOMIC_RELEASE);
@@ -263,7 +272,7 @@ void registry_commit(struct registry *registry, const struct config *config, uin
 static void bequeath(struct lb_service *heir, struct lb_stats stats, const __u64 *drops)
 {
 	tables_add_stats(&heir->retired, &stats);
-	for (int reason = 0; reason < LB_DROP_COUNT; reason++)
+	for (int reason = 0; reason < LB_DROP_ROOM; reason++)
 		__sync_fetch_and_add(&heir->drops[reason], drops[reason]);
 }
 
@@ -284,6 +293,8 @@ static void remove_service(struct registry *registry, struct service *service)
 	struct lb_service *record = &registry->tables->services[service->id];
 
 	bequeath(&registry->tables->services[0], record->retired, record->drops);
+	for (int reason = LB_DROP_ROOM; reason < LB_DROP_COUNT; reason++)
+		*tables_drops(registry->tables, 0, reason) += *tables_drops(registry->tables, service->id, reason);
 	record->key.protocol = 0;
 	registry->services[service->id] = NULL;
 	tdelete(service, &registry->service_tree, compare_services);

@@ -22,8 +22,8 @@ struct backend {
 	bool silent;		  /* and does not even answer them */
 	bool unproven;		  /* it has had no check yet */
 	bool drained;
+	bool suspicion_logged;
 	char *obstacle;		  /* what keeps this host from sending to it, or NULL */
-	uint64_t retry_ns;	  /* when to try it again, if it is down and has no check */
 	uint16_t mac[3];	  /* as last seen, if it may be another balancer: see relays.h */
 	uint64_t ramp_start_ns;	  /* of its slow start, or 0 */
 	double weight;		  /* in force */
@@ -50,7 +50,7 @@ struct service {
 	uint64_t weights_digest; /* of what the datapath has */
 
 	/* As of the last look for warnings. */
-	uint64_t firewall_drops;
+	uint64_t firewall_drops, refusals[LB_DROP_COUNT];
 	uint64_t admitted_ns; /* when the firewall had last let a flow pass, or 0 */
 	bool shut_logged;
 };
@@ -61,6 +61,8 @@ struct registry {
 	struct backend *backends[LB_BACKEND_RECORDS];
 	uint32_t service_end, backend_end; /* above every id in use */
 	void *service_tree, *backend_tree;
+	uint64_t evicted; /* these two as of the last look for warnings */
+	bool crowded;
 	struct lb_endpoint_key *relays; /* see relays.h */
 	size_t relay_count;
 	bool weights_stale; /* set by whatever may have changed a weight */
@@ -94,6 +96,9 @@ void registry_commit(struct registry *registry, const struct config *config, uin
 bool registry_end_pass(struct registry *registry);
 
 bool registry_has_removed(const struct registry *registry);
+
+/* Whether new flows avoid it for having failed others: see bpf/lb/evidence.h. */
+bool registry_is_shunned(const struct backend *backend);
 
 /* As the file names it. */
 struct address_text registry_backend_name(const struct backend *backend);

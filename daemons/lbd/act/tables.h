@@ -11,6 +11,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/bpf_endian.h>
+#include <sched.h>
 #include <string.h>
 
 #define TABLES_FLOWS_PER_BUCKET (LB_WAYS / 2)
@@ -18,13 +19,16 @@
 struct tables {
 	struct lb_state *state;
 	struct lb_bucket *buckets;
-	struct lb_line *index, *affinity;
+	struct lb_line *index, *affinity, *clients;
+	struct lb_cell *extents[LB_EXTENTS]; /* from 1 on */
 	struct lb_stats *stats;
 	struct lb_service *services;
+	struct lb_quota *quotas;
 	struct lb_backend *backends;
 	struct lb_share *shares;
 	struct lb_link *links;
-	int endpoints_fd, access_fd, maglev_fd;
+	struct lb_annex *annex;
+	int endpoints_fd, access_fd, maglev_fd, extents_fd;
 };
 
 typedef const struct tables *lb_tables_t;
@@ -42,13 +46,27 @@ typedef const struct tables *lb_tables_t;
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 LB_ARRAY(state, lb_state_at, struct lb_state, 1)
-LB_ARRAY(buckets, lb_bucket_at, struct lb_bucket, t->state->bucket_count)
-LB_ARRAY(index, lb_index_at, struct lb_line, 2 * t->state->bucket_count)
-LB_ARRAY(affinity, lb_affinity_at, struct lb_line, t->state->bucket_count)
+LB_ARRAY(buckets, lb_first_bucket_at, struct lb_bucket, t->state->bucket_count)
+LB_ARRAY(index, lb_first_index_at, struct lb_line, 2 * t->state->bucket_count)
+LB_ARRAY(affinity, lb_first_affinity_at, struct lb_line, t->state->bucket_count)
+LB_ARRAY(clients, lb_first_clients_at, struct lb_line, t->state->bucket_count)
 LB_ARRAY(stats, lb_stats_at, struct lb_stats, LB_BACKEND_RECORDS * t->state->stats_shards)
 LB_ARRAY(services, lb_service_at, struct lb_service, LB_SERVICE_RECORDS)
 LB_ARRAY(backends, lb_backend_at, struct lb_backend, LB_BACKEND_RECORDS)
 LB_ARRAY(shares, lb_share_at, struct lb_share, 2 * LB_BACKENDS_MAX)
+LB_ARRAY(quotas, lb_quota_at, struct lb_quota, LB_SERVICE_RECORDS)
+LB_ARRAY(annex, lb_annex_at, struct lb_annex, 1)
+
+LB_INLINE struct lb_cell *lb_cell_at(lb_tables_t t, __u32 extent, __u32 index)
+{
+	uint8_t added = *(const volatile uint8_t *)&t->state->extents_added;
+
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	if (extent > added ||
+	    index >= t->state->extent_sizes[extent - 1] * (__u32)LB_EXTENT_UNIT)
+		return NULL;
+	return &t->extents[extent][index];
+}
 
 LB_INLINE __u32 lb_stats_shard(void)
 {
@@ -58,6 +76,20 @@ LB_INLINE __u32 lb_stats_shard(void)
 LB_INLINE __u64 lb_now_exact(void)
 {
 	return LB_TICKS(vnf_now_ns());
+}
+
+LB_INLINE void lb_count_scheduled(lb_tables_t t)
+{
+	__sync_fetch_and_add(&t->state->scheduled_by_user, 1);
+}
+
+/* The other thread may have lost its CPU. */
+LB_INLINE int lb_wait_while(const __u32 *word, __u32 value)
+{
+	for (uint64_t end_ns = vnf_now_ns() + NS_PER_S;
+	     __atomic_load_n(word, __ATOMIC_ACQUIRE) == value && vnf_now_ns() < end_ns;)
+		sched_yield();
+	return 0;
 }
 
 LB_INLINE __u32 lb_random(void)
@@ -75,7 +107,7 @@ LB_INLINE __u32 lb_maglev_at(lb_tables_t t, __u32 service, __u32 slot)
 	return chunk.backends[slot % LB_MAGLEV_CHUNK_SLOTS];
 }
 
-#include "bpf/lb/schedule.h"
+#include "bpf/lb/open.h"
 
 LB_INLINE union packet_address tables_address(const struct address *address)
 {
@@ -96,10 +128,37 @@ LB_INLINE struct lb_endpoint_key tables_key(const struct endpoint *endpoint, uin
 					 .protocol = protocol };
 }
 
+/* Of all extents together. */
+LB_INLINE uint32_t tables_bucket_count(lb_tables_t t)
+{
+	uint32_t count = 0;
+
+	for (uint32_t extent = 0; lb_has_extent(t->state, extent); extent++)
+		count += lb_extent_size(t->state, extent);
+	return count;
+}
+
+/* The id of the bucket that has this place among all. */
+LB_INLINE uint32_t tables_bucket_id(lb_tables_t t, uint32_t place)
+{
+	uint32_t extent = 0;
+
+	while (place >= lb_extent_size(t->state, extent) && lb_has_extent(t->state, extent + 1))
+		place -= lb_extent_size(t->state, extent++);
+	return extent << LB_EXTENT_SHIFT | place;
+}
+
 /* The highest max_flows that there is room for. */
 LB_INLINE uint32_t tables_capacity(lb_tables_t t)
 {
-	return t->state->bucket_count * TABLES_FLOWS_PER_BUCKET;
+	return tables_bucket_count(t) * TABLES_FLOWS_PER_BUCKET;
+}
+
+/* A service's own drops for a reason, without those of its backends. */
+LB_INLINE __u64 *tables_drops(lb_tables_t t, uint32_t service, enum lb_drop reason)
+{
+	return reason < LB_DROP_ROOM ? &t->services[service].drops[reason]
+				     : &t->quotas[service].later_drops[reason - LB_DROP_ROOM];
 }
 
 LB_INLINE void tables_add_stats(struct lb_stats *sum, const struct lb_stats *part)

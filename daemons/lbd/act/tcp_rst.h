@@ -11,6 +11,14 @@ struct tcp_rst {
 struct tcp_rst tcp_rst_open(void);
 void tcp_rst_close(struct tcp_rst *rst);
 
-/* `sequence` is what `to` expects next. Never blocks, and may lose the packet. */
-void tcp_rst_send(const struct tcp_rst *rst, const struct endpoint *from, const struct endpoint *to,
-		  uint32_t sequence);
+struct tcp_rst_segment {
+	struct endpoint from, to;
+	uint32_t sequence; /* what `to` expects next */
+};
+
+/*
+ * Sends it to the host `via`, whatever address it names: through a tunnel from `tunnel_source`, unless
+ * that is NULL. Never blocks, and may lose the packet.
+ */
+void tcp_rst_send(const struct tcp_rst *rst, const struct tcp_rst_segment *segment,
+		  const struct address *via, const struct address *tunnel_source);

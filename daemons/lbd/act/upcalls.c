@@ -26,12 +26,11 @@ struct upcalls {
 /* If this fails, the kernel finds the same cause when the packet is back, and counts it. */
 static void schedule(struct upcalls *upcalls, const struct lb_upcall *upcall)
 {
-	const struct tables *tables = upcalls->tables;
+	uint64_t now = lb_now_exact();
 
 	/* A retransmission may have queued up behind the first packet. */
-	if (lb_flow_find(tables, &upcall->packet.tuple, lb_now_exact()) == LB_NO_SLOT &&
-	    lb_flow_open(tables, upcall->value, &upcall->packet, false) >= 0)
-		__sync_fetch_and_add(&tables->state->scheduled_by_user, 1);
+	if (lb_flow_find(upcalls->tables, &upcall->packet.tuple, now) == LB_NO_SLOT)
+		lb_flow_open(upcalls->tables, upcall->value, &upcall->packet, false, now);
 }
 
 /* The fragment may not be ours, so with no room it goes on, marked as held long enough. */

@@ -368,6 +368,8 @@ const struct conf_key service_keys[] = {
 	{ "affinity", conf_duration, SERVICE(affinity_ns), .max = WEEK_NS },
 	{ "idle_timeout", conf_duration, SERVICE(idle_timeout_ns), .min = NS_PER_S,
 	  .max = WEEK_NS },
+	{ "max_flows", conf_u32, SERVICE(max_flows), .min = 1, .max = CONFIG_FLOWS_MAX },
+	{ "max_client_flows", conf_u32, SERVICE(max_client_flows), .min = 1, .max = CONFIG_CLIENT_FLOWS_MAX },
 	{ "allow", parse_allow, .repeats = true },
 	{ "deny", parse_deny, .repeats = true },
 	{ "slow_start", conf_duration, SERVICE(slow_start_ns), .max = HOUR_NS },

@@ -12,6 +12,7 @@
 #define CONFIG_INTERFACES_MAX 256
 #define CONFIG_NAME_MAX 64
 #define CONFIG_FLOWS_MAX 16000000
+#define CONFIG_CLIENT_FLOWS_MAX 1000000
 #define CONFIG_WEIGHT_MAX 65535
 #define HEALTH_PATH_SIZE 512
 #define HEALTH_HOST_SIZE 256
@@ -146,6 +147,7 @@ struct service_config {
 	enum lb_forward forward;
 	enum lb_scheduler scheduler;
 	uint64_t idle_timeout_ns, affinity_ns, slow_start_ns;
+	uint32_t max_flows, max_client_flows; /* 0 for no limit */
 	struct address sources[LB_SOURCES_MAX];
 	size_t source_count;
 	struct access_rule *rules;

@@ -84,6 +84,12 @@ struct lb_schedule weights_schedule(const struct candidate *candidates, size_t c
 		shares[schedule.share_count++] =
 			(struct lb_share){ schedule.total, candidates[i].id };
 	}
+	for (size_t i = 0; i < count; i++) {
+		const struct candidate *spare = &candidates[i];
+
+		if (spare->backup && spare->usable && spare->configured && !spare->points)
+			shares[schedule.share_count + schedule.standby_count++] = (struct lb_share){ schedule.total, spare->id };
+	}
 	if (schedule.total)
 		schedule.step = phase_step(schedule.total);
 	return schedule;

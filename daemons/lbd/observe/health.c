@@ -436,16 +436,6 @@ void health_probe_resume(struct health_probe *probe, const struct health_status 
 		probe_job_hasten(&probe->job);
 }
 
-void health_probe_fail(struct health_probe *probe, const char *reason)
-{
-	struct health_status *status = &probe->status;
-
-	status->transitions += status->up;
-	status->up = status->unproven = false;
-	status->streak = 0;
-	snprintf(status->error, sizeof(status->error), "%s", reason);
-}
-
 const struct health_status *health_probe_status(const struct health_probe *probe)
 {
 	return &probe->status;

@@ -73,8 +73,6 @@ void health_probe_configure(struct health_probe *probe, const struct health_opti
 void health_probe_set_path(struct health_probe *probe, const struct health_path *path);
 /* Goes on from what was found before. An unproven backend is checked at once. */
 void health_probe_resume(struct health_probe *probe, const struct health_status *status);
-/* Takes the backend down on other evidence, until `rise` checks pass. There is no callback. */
-void health_probe_fail(struct health_probe *probe, const char *reason);
 
 /* Stays valid and current for as long as the probe lives. */
 const struct health_status *health_probe_status(const struct health_probe *probe);

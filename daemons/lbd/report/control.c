@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/control.h"
 
+#include "act/flow_walk.h"
 #include "common/text.h"
-
-#define PAGE_FLOWS 2048
-#define PAGE_BUCKETS 262144
 
 static struct service *find_service(const struct balancer *balancer, const char *name,
 				    struct error *error)
@@ -40,11 +38,27 @@ static int explain_unavailable(const struct service *service, struct error *erro
 				       ? health_probe_status(first->health)->error
 				       : "";
 
+	if (!*cause && registry_is_shunned(first))
+		cause = "it has failed the last clients";
 	if (!*cause)
 		return error_set(error, EHOSTDOWN, "[service %s] has no backend to take new flows",
 				 service->name);
 	return error_set(error, EHOSTDOWN, "[service %s] has no backend to take new flows; %s: %s",
 			 service->name, registry_backend_name(first).text, cause);
+}
+
+/* With no check to go by, the clients' own failures must do. */
+static bool is_serving(const struct service *service)
+{
+	if (!service->available || service->config->check == CHECK_ON)
+		return service->available;
+	for (size_t i = 0; i < service->config->backend_count; i++) {
+		const struct backend *backend = registry_backend(service, &service->config->backends[i].endpoint);
+
+		if ((backend->weight > 0 || backend->config->backup) && !registry_is_shunned(backend))
+			return true;
+	}
+	return false;
 }
 
 /* Fails with the reason unless it can serve: every named service, or with no names, any. */
@@ -60,11 +74,11 @@ static int check_services(const struct balancer *balancer, const json_t *names, 
 
 		if (!service)
 			return -ENOENT;
-		if (!service->available)
+		if (!is_serving(service))
 			return explain_unavailable(service, error);
 	}
 	REGISTRY_FOR_SERVICES(balancer->registry, service)
-		any |= service->available;
+		any = any || is_serving(service);
 	if (any)
 		return 0;
 	explain_unavailable(registry_service(balancer->registry, &balancer->config->services[0]),
@@ -101,60 +115,70 @@ static json_t *describe_flow(const struct lb_flow *flow, const struct backend *b
 	struct endpoint source = tables_endpoint(&flow->source, flow->source_port);
 	struct endpoint listen = tables_endpoint(&service->key.address, service->key.port);
 
-	return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:I}", "service",
+	return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:b}", "service",
 			 json_text(service->name), "protocol", protocol_name(service->key.protocol),
 			 "client", endpoint_text(&client).text, "listen",
 			 endpoint_text(&listen).text, "source", endpoint_text(&source).text,
 			 "backend", registry_backend_name(backend).text, "forward",
 			 forward_names[flow->forward], "state", state_names[lb_word_state(word)],
 			 "age_seconds", seconds_between(flow->opened, now), "expires_seconds",
-			 seconds_between(now, lb_word_deadline(word)));
+			 seconds_between(now, lb_word_deadline(word)), "copy", flow->origin != 0);
 }
 
-/*
- * A page at a time, so that a million flows stall nothing. The first cursor is 0, and so is the one
- * after the last page. `only` may be NULL. Closed flows are left out unless `all`.
- */
-static json_t *flows_page(const struct registry *registry, const struct service *only, bool all,
-			  uint32_t cursor)
+/* A page of `flows` or of `kill`. */
+struct page {
+	const struct balancer *balancer;
+	const struct service *only; /* or NULL */
+	uint64_t now;
+
+	bool all; /* closed flows too */
+	json_t *flows;
+
+	struct prefix client;
+	uint16_t port; /* or 0 */
+	uint32_t ended;
+};
+
+static int open_page(struct page *page, const json_t *request, struct error *error)
 {
-	uint32_t count = registry->tables->state->bucket_count;
-	uint32_t end = MIN((uint64_t)cursor + PAGE_BUCKETS, count);
-	uint64_t now = lb_now_exact();
-	json_t *flows = json_array();
-
-	for (; cursor < end && json_array_size(flows) < PAGE_FLOWS; cursor++) {
-		struct lb_bucket *bucket = &registry->tables->buckets[cursor];
-
-		for (int way = 0; way < LB_WAYS; way++) {
-			uint64_t word = LB_READ(bucket->words[way]);
-
-			if (!lb_word_is_live(word, now) ||
-			    (!all && lb_word_state(word) == LB_FLOW_CLOSED))
-				continue;
-
-			struct lb_flow flow = *lb_record_after(bucket, way, word);
-			const struct backend *backend = registry->backends[flow.backend];
-
-			if (backend && (!only || backend->service == only))
-				json_array_append_new(flows,
-						      describe_flow(&flow, backend, word, now));
-		}
-	}
-	return json_pack("{s:o, s:I}", "flows", flows, "next",
-			 (json_int_t)(cursor < count ? cursor : 0));
-}
-
-static json_t *run_flows(void *context, const json_t *request, struct error *error)
-{
-	const struct balancer *balancer = context;
 	const char *name = json_get_text(request, "service");
-	const struct service *only = *name ? find_service(balancer, name, error) : NULL;
 
-	if (*name && !only)
+	page->now = lb_now_exact();
+	page->only = *name ? find_service(page->balancer, name, error) : NULL;
+	return *name && !page->only ? -ENOENT : 0;
+}
+
+static json_int_t walk_page(struct page *page, const json_t *request, flow_visit_fn *visit)
+{
+	return flow_walk(page->balancer->registry->tables, json_get_uint(request, "cursor"), page->now, visit, page);
+}
+
+/* The flow's backend, if the flow belongs on the page. */
+static const struct backend *backend_on(const struct page *page, const struct lb_flow *flow)
+{
+	const struct backend *backend = page->balancer->registry->backends[flow->backend];
+
+	return backend && (!page->only || backend->service == page->only) ? backend : NULL;
+}
+
+static bool list_flow(void *context, UNUSED uint32_t number, const struct lb_flow *flow, uint64_t word)
+{
+	struct page *page = context;
+	const struct backend *backend = backend_on(page, flow);
+
+	if (!backend || (!page->all && lb_word_state(word) == LB_FLOW_CLOSED))
+		return false;
+	return json_array_append_new(page->flows, describe_flow(flow, backend, word, page->now)) == 0;
+}
+
+static json_t *run_flows(void *balancer, const json_t *request, struct error *error)
+{
+	struct page page = { balancer, .all = json_get_bool(request, "all") };
+
+	if (open_page(&page, request, error) < 0)
 		return NULL;
-	return flows_page(balancer->registry, only, json_get_bool(request, "all"),
-			  json_get_uint(request, "cursor"));
+	page.flows = json_array();
+	return json_pack("{s:o, s:I}", "flows", page.flows, "next", walk_page(&page, request, list_flow));
 }
 
 /* A prefix or an address, or one client's address and port. */
@@ -172,41 +196,31 @@ static int parse_client(const char *text, struct prefix *prefix, uint16_t *port,
 	return result;
 }
 
-/* In pages too. A closed flow goes as well, since under dsr it still forwards. */
-static json_t *run_kill(void *context, const json_t *request, struct error *error)
+/* A closed flow goes as well, since under dsr, and for UDP, it still forwards. */
+static bool kill_flow(void *context, uint32_t number, const struct lb_flow *flow, uint64_t word)
 {
-	const struct balancer *balancer = context;
-	const struct tables *tables = balancer->registry->tables;
-	const char *name = json_get_text(request, "service");
-	const struct service *only = *name ? find_service(balancer, name, error) : NULL;
-	uint32_t cursor = json_get_uint(request, "cursor"), count = tables->state->bucket_count;
-	uint32_t end = MIN((uint64_t)cursor + PAGE_BUCKETS, count), ended = 0;
-	uint64_t now = lb_now_exact();
-	struct prefix prefix;
-	uint16_t port;
+	struct page *page = context;
+	struct endpoint client = tables_endpoint(&flow->client, flow->client_port);
 
-	if ((*name && !only) ||
-	    parse_client(json_get_text(request, "client"), &prefix, &port, error))
+	if (!backend_on(page, flow) || (page->port && page->port != client.port) ||
+	    !prefix_holds(&page->client, &client.address) ||
+	    !flow_gc_end(&page->balancer->gc, page->balancer->registry->tables, number, flow, word))
+		return false;
+	page->ended += lb_word_state(word) != LB_FLOW_CLOSED;
+	return true;
+}
+
+static json_t *run_kill(void *balancer, const json_t *request, struct error *error)
+{
+	struct page page = { .balancer = balancer };
+
+	if (open_page(&page, request, error) < 0 ||
+	    parse_client(json_get_text(request, "client"), &page.client, &page.port, error))
 		return NULL;
-	for (; cursor < end && ended < PAGE_FLOWS; cursor++) {
-		for (uint32_t way = 0; way < LB_WAYS; way++) {
-			uint64_t word = LB_READ(tables->buckets[cursor].words[way]);
 
-			if (!lb_word_is_live(word, now))
-				continue;
+	json_int_t next = walk_page(&page, request, kill_flow);
 
-			struct lb_flow flow = *lb_record_after(&tables->buckets[cursor], way, word);
-			struct endpoint client = tables_endpoint(&flow.client, flow.client_port);
-
-			if ((!only || tables->backends[flow.backend].service == only->id) &&
-			    (!port || port == client.port) &&
-			    prefix_holds(&prefix, &client.address) &&
-			    flow_gc_end(&balancer->gc, tables, cursor * LB_WAYS + way, &flow, word))
-				ended += lb_word_state(word) != LB_FLOW_CLOSED;
-		}
-	}
-	return json_pack("{s:I, s:I}", "ended", (json_int_t)ended, "next",
-			 (json_int_t)(cursor < count ? cursor : 0));
+	return json_pack("{s:I, s:I}", "ended", (json_int_t)page.ended, "next", next);
 }
 
 /* The port may be left out where the address is enough. */

@@ -16,6 +16,8 @@ static const char *const drop_names[LB_DROP_COUNT] = {
 	[LB_DROP_TOO_BIG] = "too_big",
 	[LB_DROP_REWRITE_FAILED] = "rewrite_failed",
 	[LB_DROP_FIREWALL] = "firewall",
+	[LB_DROP_SERVICE_LIMIT] = "service_limit",
+	[LB_DROP_CLIENT_LIMIT] = "client_limit",
 };
 
 static struct status_counts counts_of(const struct backend *backend)
@@ -26,7 +28,7 @@ static struct status_counts counts_of(const struct backend *backend)
 	struct status_counts counts = { MAX(active, 0),
 					.stats = tables_stats(tables, backend->id) };
 
-	memcpy(counts.drops, record->drops, sizeof(counts.drops));
+	memcpy(counts.drops, record->drops, sizeof(record->drops));
 	return counts;
 }
 
@@ -38,11 +40,12 @@ static void counts_add(struct status_counts *sum, const struct status_counts *pa
 		sum->drops[reason] += part->drops[reason];
 }
 
-static void counts_add_own(struct status_counts *sum, const struct lb_service *record)
+static void counts_add_own(struct status_counts *sum, const struct tables *tables, uint32_t service)
 {
-	struct status_counts own = { .stats = record->retired };
+	struct status_counts own = { .stats = tables->services[service].retired };
 
-	memcpy(own.drops, record->drops, sizeof(own.drops));
+	for (int reason = 0; reason < LB_DROP_COUNT; reason++)
+		own.drops[reason] = *tables_drops(tables, service, reason);
 	counts_add(sum, &own);
 }
 
@@ -93,7 +96,7 @@ static const char *state_name(const struct backend *backend, uint64_t active)
 		return "removed";
 	if (backend->drained)
 		return active ? "draining" : "drained";
-	if (backend->down || backend->obstacle)
+	if (backend->down || backend->obstacle || registry_is_shunned(backend))
 		return "down";
 	return backend->unproven ? "checking" : "up";
 }
@@ -102,15 +105,15 @@ static json_t *describe_backend(const struct backend *backend, const struct stat
 {
 	const struct backend_config *config = backend->config;
 
-	return with_counts(json_pack("{s:s, s:s, s:i, s:f, s:b, s:o, s:o, s:o}", "address",
+	return with_counts(json_pack("{s:s, s:s, s:i, s:f, s:b, s:o, s:o, s:o, s:I}", "address",
 				     registry_backend_name(backend).text, "state",
 				     state_name(backend, counts->active), "weight",
 				     config ? config->weight : 0, "effective_weight",
 				     config ? backend->weight : 0.0, "backup",
 				     config && config->backup, "health",
 				     describe_health(backend->health), "load",
-				     describe_load(backend->load), "fault",
-				     describe_obstacle(backend->obstacle)),
+				     describe_load(backend->load), "fault", describe_obstacle(backend->obstacle ?: registry_is_shunned(backend) ? "it has failed the last clients" : NULL),
+"retries", (json_int_t)backend->service->registry->tables->backends[backend->id].retries),
 			   counts);
 }
 
@@ -156,7 +159,7 @@ static void report_service(json_t *services, const struct service *service,
 	const struct lb_service *record = &service->registry->tables->services[service->id];
 	struct endpoint listen = tables_endpoint(&service->key.address, service->key.port);
 
-	counts_add_own(&report->counts, record);
+	counts_add_own(&report->counts, service->registry->tables, service->id);
 	counts_add(total, &report->counts);
 	if (!report->backends)
 		return;
@@ -207,7 +210,7 @@ static json_t *describe_services(const struct balancer *balancer, struct status_
 		if (!service->config)
 			report_service(services, service, &reports[service->id], total);
 	}
-	counts_add_own(total, &registry->tables->services[0]);
+	counts_add_own(total, registry->tables, 0);
 	return services;
 }
 

@@ -116,6 +116,7 @@ const struct field status_backend_fields[] = {
 	{ "weight", "backend_weight", "The configured weight.", .column = ">WEIGHT",
 	  .format = format_weight },
 	{ "effective_weight", "backend_effective_weight", .help = "The weight in force." },
+	{ "retries", "backend_retries_total", .help = "Flows that it failed, and that went to another." },
 	{ .fields = status_count_fields, .column = ">FLOWS" },
 	{ "health", .fields = status_health_fields },
 	{ "load", .fields = status_load_fields },

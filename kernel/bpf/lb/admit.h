@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/lb/track.h"
-#include "bpf/lb/schedule.h"
+#include "bpf/lb/open.h"
 
 LB_SHARED int lb_is_allowed(__u32 service_id, const struct packet_tuple *tuple)
 {
@@ -68,20 +68,12 @@ LB_SHARED int lb_socket_owns_xdp(struct xdp_md *xdp, const struct packet_tuple *
 	return tuple && lb_socket_owns(xdp, tuple);
 }
 
-LB_INLINE void lb_add(__u64 *counter, __u64 amount)
-{
-	if (stats_shared)
-		__sync_fetch_and_add(counter, amount);
-	else
-		*counter += amount;
-}
-
 /* Opens a flow of the plan's service, and completes the plan. Returns LB_DROP_NONE, or why not. */
 LB_INLINE enum lb_drop lb_admit(struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
 	int number =
-		lb_flow_open(LB_TABLES, job->plan.service, packet, job->origin != LB_FROM_NETWORK);
+		lb_flow_open(LB_TABLES, job->plan.service, packet, job->origin != LB_FROM_NETWORK, job->now);
 	struct lb_slot slot;
 
 	if (number < 0 || !lb_slot_at(LB_TABLES, number, &slot)) {
@@ -89,11 +81,7 @@ LB_INLINE enum lb_drop lb_admit(struct lb_job *job)
 		return LB_REFUSAL_REASON(number);
 	}
 	lb_plan_request(&slot, &packet->tuple, &job->plan);
-
-	struct lb_stats *totals = lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS);
-
-	if (totals)
-		lb_add(&totals->flows, 1);
+	lb_sync_opened(&slot);
 	return LB_DROP_NONE;
 }
 
@@ -116,10 +104,15 @@ LB_SHARED int lb_count_drop(const struct lb_plan *plan, __u64 reason)
 
 	struct lb_backend *backend = lb_backend_at(LB_TABLES, plan->backend);
 	struct lb_service *service = lb_service_at(LB_TABLES, plan->service);
+	struct lb_quota *quota = lb_quota_at(LB_TABLES, plan->service);
 
-	if (backend && plan->backend)
+	if (reason >= LB_DROP_ROOM) {
+		if (quota)
+			__sync_fetch_and_add(&quota->later_drops[reason - LB_DROP_ROOM], 1);
+	} else if (backend && plan->backend) {
 		__sync_fetch_and_add(&backend->drops[reason], 1);
-	else if (service)
+	} else if (service) {
 		__sync_fetch_and_add(&service->drops[reason], 1);
+	}
 	return 0;
 }

@@ -272,8 +272,7 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 	}
 	lb_count_skb(skb, job);
 	/* The slow way costs a hop by itself. */
-	if (rewrite_tuple(skb, false, packet, &plan->tuple,
-			  send && job->origin == LB_FROM_NETWORK && result != LB_ROUTE_BY_KERNEL))
+	if (lb_translate(skb, false, job, send && job->origin == LB_FROM_NETWORK && result != LB_ROUTE_BY_KERNEL))
 		return lb_drop(job, LB_DROP_REWRITE_FAILED);
 	if (send)
 		return lb_send(skb, job, result);
@@ -315,7 +314,7 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 	if (!from || !to || !xdp_can_send(xdp, hop->ifindex, from->xdp, to->xdp))
 		return XDP_PASS;
 
-	bool done = !rewrite_tuple(xdp, true, packet, &plan->tuple, 1) &&
+	bool done = !lb_translate(xdp, true, job, 1) &&
 		    (plan->delivery != LB_DELIVER_TUNNEL || lb_encapsulate_xdp(xdp, job));
 	void *macs = parse_at(parse_span(xdp), 0, 2 * ETH_ALEN);
 

@@ -13,28 +13,27 @@
  *
  * A slot's word is its deadline, state and tag, and changes only by compare-and-swap. Whoever wins
  * the swap keeps the counters, and whoever sets CLAIMED owns the record. A flow past its deadline
- * is absent, and its slot is taken when needed, so the table keeps working with no daemon.
+ * is absent, and its slot is taken when needed, so the table keeps working with no daemon. That of
+ * an established one is first left alone for a while, in which lbd resets its ends.
  *
  * Each swap is a full barrier, so it publishes the record. Readers get at a record only through
  * lb_record_after() or lb_slot_at(), which put their reads after that of the word.
  */
 #pragma once
 
-#include "bpf/ordering.h"
+#include "bpf/lb/clients.h"
 
-#define LB_READ(place) (*(const volatile typeof(place) *)&(place))
-#define LB_SWAP(place, old, new) (__sync_val_compare_and_swap(&(place), old, new) == (old))
-
-#define LB_TAG_BITS 14
 #define LB_STATE_BITS 4
 #define LB_NO_SLOT (-1)
 #define LB_LOST_RACE (-2)
 #define LB_RACE_TRIES 3
-#define LB_NEAR_FRACTION 32
 
 #define LB_CLAIM_TIMEOUT LB_SECONDS(3600) /* for a claim by a daemon that was killed */
 #define LB_OPENING_TIMEOUT LB_SECONDS(40) /* outlasts the gap between SYNs up to the seventh */
 #define LB_CLOSED_TIMEOUT LB_SECONDS(30)
+#define LB_TIME_WAIT LB_SECONDS(120) /* a backend's: 60 s on Linux, and this on Windows */
+#define LB_HALF_CLOSED_TIMEOUT LB_SECONDS(120)
+#define LB_RESET_GRACE LB_SECONDS(30)
 #define LB_EVICTION_COST (4 * LB_WAYS) /* above that of any load */
 
 LB_INLINE __u64 lb_word(__u32 tag, enum lb_flow_state state, __u64 deadline)
@@ -67,50 +66,29 @@ LB_INLINE __u64 lb_idle_timeout(const struct lb_backend *backend)
 	return (__u64)backend->idle_ticks_16 * 16;
 }
 
-/* NH, the universal hash of UMAC: without the key, nobody can pick tuples that collide. */
-LB_INLINE __u64 lb_hash(const __u32 *key, const struct packet_tuple *tuple)
+/* Whether the backend sees other ports or numbers than the client uses. */
+LB_INLINE bool lb_is_disguised(const struct lb_flow *flow)
 {
-	const __be32 *src = tuple->src.words, *dst = tuple->dst.words;
-	__u32 ports = (__u32)tuple->src_port << 16 | tuple->dst_port;
-
-	return lb_mix((__u64)(src[0] + key[0]) * (src[1] + key[1]) +
-		      (__u64)(src[2] + key[2]) * (src[3] + key[3]) +
-		      (__u64)(dst[0] + key[4]) * (dst[1] + key[5]) +
-		      (__u64)(dst[2] + key[6]) * (dst[3] + key[7]) +
-		      (__u64)(ports + key[8]) * (tuple->protocol + key[9]));
+	return flow->forward == LB_FORWARD_FULLNAT || flow->source_port != flow->client_port ||
+	       flow->shift;
 }
 
-/* Maps a hash to a number below `count`. */
-LB_INLINE __u32 lb_scale(__u32 hash, __u32 count)
+/* How long a flow lasts in a state without a packet. */
+LB_INLINE __u64 lb_timeout(enum lb_flow_state state, const struct lb_flow *flow,
+			   const struct lb_backend *backend)
 {
-	return (__u64)hash * count >> 32;
-}
+	__u64 idle = lb_idle_timeout(backend);
 
-/* A hash's places, in the order of looking. */
-enum lb_choice {
-	LB_NEAR,
-	LB_FAR,
-	LB_FAR_OTHER,
-	LB_CHOICES,
-};
-
-LB_INLINE __u32 lb_place(__u64 hash, __u64 choice, __u32 count)
-{
-	__u32 near = count / LB_NEAR_FRACTION;
-
-	if (choice == LB_NEAR)
-		return lb_scale(hash * 0xd1342543de82ef95ULL >> 32, near);
-	return near + lb_scale(choice == LB_FAR ? hash >> 32 : hash, count - near);
-}
-
-LB_INLINE __u32 lb_index_tag(__u64 hash)
-{
-	return hash * 0x9e3779b97f4a7c15ULL >> 32;
-}
-
-LB_INLINE __u32 lb_flow_tag(__u64 hash)
-{
-	return lb_index_tag(hash) >> (32 - LB_TAG_BITS);
+	if (state == LB_FLOW_ESTABLISHED || backend->protocol != IPPROTO_TCP)
+		return idle;
+	/* With direct return, a flow that the client has closed may be only half closed. */
+	if (state == LB_FLOW_CLOSED && flow->forward != LB_FORWARD_DSR)
+		return lb_is_disguised(flow) ? LB_TIME_WAIT : LB_CLOSED_TIMEOUT;
+	if (state == LB_FLOW_OPENING || state == LB_FLOW_ANSWERED)
+		return LB_OPENING_TIMEOUT;
+	return state == LB_FLOW_BACKEND_CLOSED && idle > LB_HALF_CLOSED_TIMEOUT
+		       ? LB_HALF_CLOSED_TIMEOUT
+		       : idle;
 }
 
 /* The record that goes with `word`, which the caller has read from that way. */
@@ -157,6 +135,26 @@ LB_INLINE bool lb_is_reply(const struct lb_flow *flow, const struct lb_backend *
 	       packet_same_address(&backend->address, &tuple->src);
 }
 
+/* The verifier walks a loop turn by turn, so that over the ways has a function of its own. */
+LB_SHARED int lb_bucket_find(lb_tables_t t, __u32 place, __u32 tag, const struct packet_tuple *tuple, __u64 now)
+{
+	struct lb_bucket *bucket = lb_bucket_at(t, place);
+
+	for (__u64 way = 0; bucket && tuple && way < LB_WAYS; way++) {
+		__u64 word = LB_READ(bucket->words[way]);
+
+		if (lb_word_tag(word) != tag || !lb_word_is_live(word, now))
+			continue;
+
+		const struct lb_flow *flow = lb_record_after(bucket, way, word);
+		const struct lb_backend *backend = lb_backend_at(t, flow->backend);
+
+		if (backend && lb_is_request(flow, backend, tuple))
+			return place * LB_WAYS + way;
+	}
+	return LB_NO_SLOT;
+}
+
 /* The slot of the live flow that a client's packet belongs to, or LB_NO_SLOT. */
 LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u64 now)
 {
@@ -166,24 +164,26 @@ LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u6
 		return LB_NO_SLOT;
 
 	__u64 hash = lb_hash(state->hash_key, tuple);
-	__u32 tag = lb_flow_tag(hash);
+	int number = lb_bucket_find(t, lb_place(state, hash, LB_NEAR, 1), lb_flow_tag(hash), tuple, now);
 
-	for (__u64 choice = LB_NEAR; choice < LB_CHOICES; choice++) {
-		__u32 place = lb_place(hash, choice, state->bucket_count);
-		struct lb_bucket *bucket = lb_bucket_at(t, place);
+	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && lb_has_choice(state, choice); choice++)
+		number = lb_bucket_find(t, lb_place(state, hash, choice, 1), lb_flow_tag(hash), tuple, now);
+	return number;
+}
 
-		for (__u64 way = 0; bucket && way < LB_WAYS; way++) {
-			__u64 word = LB_READ(bucket->words[way]);
+/* `wanted` is an entry's tag, above that of the entry to pass over. With `now` 0, any flow is live. */
+LB_SHARED int lb_line_find(lb_tables_t t, __u32 place, __u64 wanted, const struct packet_tuple *tuple, __u64 now)
+{
+	const struct lb_line *line = lb_index_at(t, place);
 
-			if (lb_word_tag(word) != tag || !lb_word_is_live(word, now))
-				continue;
+	for (__u64 way = 0; line && tuple && way < LB_WAYS; way++) {
+		__u64 entry = LB_READ(line->words[way]);
+		struct lb_slot slot;
 
-			const struct lb_flow *flow = lb_record_after(bucket, way, word);
-			const struct lb_backend *backend = lb_backend_at(t, flow->backend);
-
-			if (backend && lb_is_request(flow, backend, tuple))
-				return place * LB_WAYS + way;
-		}
+		if (entry >> 32 != wanted >> 32 || entry == wanted || !lb_slot_at(t, (__u32)entry - 1, &slot))
+			continue;
+		if ((!now || lb_word_is_live(slot.seen, now)) && lb_is_reply(slot.flow, slot.backend, tuple))
+			return (__u32)entry - 1;
 	}
 	return LB_NO_SLOT;
 }
@@ -201,34 +201,21 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 		return LB_NO_SLOT;
 
 	__u64 hash = lb_hash(state->hash_key, tuple);
-	__u32 tag = lb_index_tag(hash);
+	__u64 wanted = (__u64)lb_index_tag(hash) << 32 | (__u32)(claimant + 1);
 
-	for (__u64 choice = LB_NEAR; choice < LB_CHOICES; choice++) {
-		const struct lb_line *line =
-			lb_index_at(t, lb_place(hash, choice, 2 * state->bucket_count));
+	now = claimant == LB_NO_SLOT ? now : 0;
 
-		for (__u64 way = 0; line && way < LB_WAYS; way++) {
-			__u64 entry = LB_READ(line->words[way]);
-			int number = (__u32)entry - 1;
-			struct lb_slot slot;
+	int number = lb_line_find(t, lb_place(state, hash, LB_NEAR, 2), wanted, tuple, now);
 
-			if (entry >> 32 != tag || number == claimant ||
-			    !lb_slot_at(t, number, &slot))
-				continue;
-			if ((claimant != LB_NO_SLOT || lb_word_is_live(slot.seen, now)) &&
-			    lb_is_reply(slot.flow, slot.backend, tuple))
-				return number;
-		}
-	}
-	return LB_NO_SLOT;
+	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && lb_has_choice(state, choice); choice++)
+		number = lb_line_find(t, lb_place(state, hash, choice, 2), wanted, tuple, now);
+	return number;
 }
 
-/* Replaces a slot's word if it is still `old`, and keeps the counts of flows. */
-LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old, __u64 new)
+/* Replaces a slot's word if it is still `old`, and keeps the counts of flows but the client's. */
+LB_INLINE bool lb_slot_swap(lb_tables_t t, const struct lb_slot *slot, __u64 old, __u64 new)
 {
-	struct lb_state *state = lb_state_at(t, 0);
-
-	if (!state || !LB_SWAP(*slot->word, old, new))
+	if (!LB_SWAP(*slot->word, old, new))
 		return false;
 
 	enum lb_flow_state from = lb_word_state(old), to = lb_word_state(new);
@@ -237,9 +224,41 @@ LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old
 
 	if (active)
 		__sync_fetch_and_add(&slot->backend->active, active);
-	if (established)
+	if (!established)
+		return true;
+
+	struct lb_state *state = lb_state_at(t, 0);
+	struct lb_quota *quota = lb_quota_at(t, slot->backend->service);
+
+	if (state && quota) {
 		__sync_fetch_and_add(&state->established, established);
+		__sync_fetch_and_add(&quota->established, established);
+	}
 	return true;
+}
+
+/*
+ * The same, with the client's count. That rises before the swap and falls after it, so that it never
+ * falls first. The affinity time runs from the end of the client's last flow.
+ */
+LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old, __u64 new)
+{
+	bool was_active = lb_word_state(old) >= LB_FLOW_OPENING;
+
+	if (!slot->flow->counted || was_active == (lb_word_state(new) >= LB_FLOW_OPENING))
+		return lb_slot_swap(t, slot, old, new);
+
+	__u64 client = lb_flow_hash(t, slot->flow, 0);
+
+	if (!was_active)
+		lb_client_hold(t, client, slot->flow->backend,
+			       lb_word_state(old) == LB_FLOW_CLAIMED);
+
+	bool moved = lb_slot_swap(t, slot, old, new);
+
+	if (moved == was_active)
+		lb_affinity_renew(t, client, lb_client_release(t, client));
+	return moved;
 }
 
 LB_INLINE void lb_index_remove(lb_tables_t t, __u32 number, struct lb_flow *flow)
@@ -276,6 +295,30 @@ LB_SHARED int lb_flow_clear(lb_tables_t t, __u32 number, __u64 old, __u64 now)
 	       LB_SWAP(*slot.word, lb_claimed(now), 0);
 }
 
+/*
+ * Closes the flow and parts it from its client, whose tuple is then free for another. It keeps its
+ * port, and takes what its backend still sends. Returns whether its word was still `old`.
+ */
+LB_SHARED int lb_flow_retire(lb_tables_t t, __u32 number, __u64 old, __u64 now)
+{
+	struct lb_slot slot;
+
+	if (!lb_slot_at(t, number, &slot))
+		return false;
+
+	__u64 deadline = slot.backend->protocol == IPPROTO_TCP && lb_word_state(old) == LB_FLOW_CLOSED
+				 ? lb_word_deadline(old)
+				 : now + LB_CLOSED_TIMEOUT;
+
+	return lb_slot_move(t, &slot, old, lb_word(lb_word_tag(old) ^ 1, LB_FLOW_CLOSED, deadline));
+}
+
+LB_INLINE bool lb_is_retired(lb_tables_t t, const struct lb_flow *flow, __u64 word)
+{
+	return lb_word_state(word) == LB_FLOW_CLOSED &&
+	       lb_word_tag(word) != lb_flow_tag(lb_flow_hash(t, flow, flow->client_port));
+}
+
 /* What it costs to take a slot: the lowest goes first. */
 enum lb_rank {
 	LB_RANK_EXPIRED,
@@ -285,18 +328,10 @@ enum lb_rank {
 	LB_RANK_NEVER,
 };
 
-/*
- * 1 if a < b, else 0, for numbers below 2^63. The verifier follows both arms of a branch, so a loop
- * that tallies must have none. The compiler would make one, if it could see what this does.
- */
-LB_INLINE __u64 lb_below(__u64 a, __u64 b)
+LB_INLINE __u64 lb_word_kept_until(__u64 word)
 {
-	__u64 result = a - b;
-
-	asm("" : "+r"(result));
-	result >>= 63;
-	asm("" : "+r"(result));
-	return result;
+	return lb_word_deadline(word) +
+	       lb_below(LB_FLOW_ANSWERED, lb_word_state(word)) * LB_RESET_GRACE;
 }
 
 LB_INLINE enum lb_rank lb_word_rank(__u64 word, __u64 now)
@@ -306,7 +341,7 @@ LB_INLINE enum lb_rank lb_word_rank(__u64 word, __u64 now)
 				(LB_RANK_NEVER - LB_RANK_HALF_OPEN) << 2 * LB_FLOW_OPENING |
 				(LB_RANK_NEVER - LB_RANK_HALF_OPEN) << 2 * LB_FLOW_ANSWERED;
 	__u64 rank = LB_RANK_NEVER - (evictable >> 2 * lb_word_state(word) & 3);
-	__u64 deadline = lb_word_deadline(word);
+	__u64 deadline = lb_word_kept_until(word);
 
 	return lb_below(now, deadline) * rank + lb_below(deadline, 1) * LB_RANK_FREE;
 }
@@ -327,7 +362,7 @@ LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 		__u64 rank = lb_word_rank(word, now);
 		__u64 order = rank << 56 | lb_word_deadline(word) * LB_WAYS | way;
 
-		best += lb_below(order, best) * (order - best);
+		best = lb_least(order, best);
 		active += lb_below(LB_RANK_CLOSED, rank);
 		kept += lb_below(LB_RANK_HALF_OPEN, rank);
 	}
@@ -339,12 +374,10 @@ LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 	       best % LB_WAYS;
 }
 
-/* The slot or entry that the cheaper of two places offers. */
-LB_INLINE __u32 lb_better_offer(__u32 first, __u32 first_offer, __u32 second, __u32 second_offer)
+/* Sorts a place's offer by its cost, and then by the choice. The low half is the slot or entry. */
+LB_INLINE __u64 lb_bid(__u64 choice, __u32 place, __u32 offer)
 {
-	if (second_offer / LB_WAYS < first_offer / LB_WAYS)
-		return second * LB_WAYS + second_offer % LB_WAYS;
-	return first * LB_WAYS + first_offer % LB_WAYS;
+	return (__u64)(__u16)(offer / LB_WAYS) << 40 | choice << 32 | (place * LB_WAYS + offer % LB_WAYS);
 }
 
 LB_INLINE void lb_note_eviction(struct lb_state *state, const struct lb_backend *backend, __u64 now)
@@ -356,21 +389,26 @@ LB_INLINE void lb_note_eviction(struct lb_state *state, const struct lb_backend 
 		state->evicting_until[1] = now + LB_OPENING_TIMEOUT;
 }
 
-LB_INLINE __u32 lb_slot_for(lb_tables_t t, __u64 hash, __u32 count, __u64 now)
+LB_SHARED __u32 lb_slot_for(lb_tables_t t, __u64 hash, __u64 now)
 {
-	__u32 near = lb_place(hash, LB_NEAR, count);
-	const struct lb_bucket *bucket = lb_bucket_at(t, near);
+	const struct lb_state *state = lb_state_at(t, 0);
+	__u64 best = ~0ULL >> 1;
 
-	LB_UNROLLED
-	for (int way = 0; way < LB_WAYS; way++) {
-		if (bucket && lb_word_deadline(LB_READ(bucket->words[way])) <= now)
-			return near * LB_WAYS + way;
+	if (!state)
+		return best;
+
+	__u32 place = lb_place(state, hash, LB_NEAR, 1);
+	const struct lb_bucket *bucket = lb_first_bucket_at(t, place);
+
+	for (__u64 way = 0; bucket && way < LB_WAYS; way++) {
+		if (lb_word_kept_until(LB_READ(bucket->words[way])) <= now)
+			return place * LB_WAYS + way;
 	}
-
-	__u32 first = lb_place(hash, LB_FAR, count), second = lb_place(hash, LB_FAR_OTHER, count);
-
-	return lb_better_offer(first, lb_bucket_offer(t, first, now), second,
-			       lb_bucket_offer(t, second, now));
+	for (__u64 choice = LB_FAR; lb_has_choice(state, choice); choice++) {
+		place = lb_place(state, hash, choice, 1);
+		best = lb_least(best, lb_bid(choice, place, lb_bucket_offer(t, place, now)));
+	}
+	return best;
 }
 
 LB_SHARED int lb_flow_try_claim(lb_tables_t t, __u64 hash, __u64 now)
@@ -380,7 +418,7 @@ LB_SHARED int lb_flow_try_claim(lb_tables_t t, __u64 hash, __u64 now)
 	if (!state)
 		return LB_NO_SLOT;
 
-	__u32 number = lb_slot_for(t, hash, state->bucket_count, now);
+	__u32 number = lb_slot_for(t, hash, now);
 	struct lb_slot slot;
 
 	if (!lb_slot_at(t, number, &slot))
@@ -426,20 +464,26 @@ LB_SHARED __u32 lb_index_offer(lb_tables_t t, __u32 place)
 	return (used > 2 ? used : 2) * LB_WAYS + free_way;
 }
 
-LB_INLINE __u32 lb_entry_for(lb_tables_t t, __u64 hash, __u32 count)
+LB_SHARED __u32 lb_entry_for(lb_tables_t t, __u64 hash)
 {
-	__u32 near = lb_place(hash, LB_NEAR, count);
-	const struct lb_line *line = lb_index_at(t, near);
+	const struct lb_state *state = lb_state_at(t, 0);
+	__u64 best = ~0ULL >> 1;
 
-	LB_UNROLLED
-	for (int way = 0; way < LB_WAYS; way++) {
-		if (line && !LB_READ(line->words[way]))
-			return near * LB_WAYS + way;
+	if (!state)
+		return best;
+
+	__u32 place = lb_place(state, hash, LB_NEAR, 2);
+	const struct lb_line *line = lb_first_index_at(t, place);
+
+	for (__u64 way = 0; line && way < LB_WAYS; way++) {
+		if (!LB_READ(line->words[way]))
+			return place * LB_WAYS + way;
 	}
-
-	__u32 first = lb_place(hash, LB_FAR, count), second = lb_place(hash, LB_FAR_OTHER, count);
-
-	return lb_better_offer(first, lb_index_offer(t, first), second, lb_index_offer(t, second));
+	for (__u64 choice = LB_FAR; lb_has_choice(state, choice); choice++) {
+		place = lb_place(state, hash, choice, 2);
+		best = lb_least(best, lb_bid(choice, place, lb_index_offer(t, place)));
+	}
+	return best;
 }
 
 /* Makes the reply tuple lead to a claimed slot, unless another CPU takes the entry first. */
@@ -452,7 +496,7 @@ LB_SHARED int lb_index_add(lb_tables_t t, __u32 number, const struct packet_tupl
 		return false;
 
 	__u64 hash = lb_hash(state->hash_key, reply);
-	__u32 at = lb_entry_for(t, hash, 2 * state->bucket_count);
+	__u32 at = lb_entry_for(t, hash);
 	struct lb_line *line = lb_index_at(t, at / LB_WAYS);
 
 	if (!line ||
@@ -460,39 +504,4 @@ LB_SHARED int lb_index_add(lb_tables_t t, __u32 number, const struct packet_tupl
 		return false;
 	bucket->flows[number % LB_WAYS].index_at = at + 1;
 	return true;
-}
-
-/* Two slots have entered one reply tuple. The claimant keeps it only if the rival's flow is over.
- */
-LB_SHARED int lb_index_contest(lb_tables_t t, __u32 claimant, __u32 rival, __u64 now)
-{
-	struct lb_slot slot;
-
-	if (!lb_slot_at(t, rival, &slot) || !slot.seen ||
-	    (lb_word_rank(slot.seen, now) <= LB_RANK_CLOSED &&
-	     lb_flow_clear(t, rival, slot.seen, now)))
-		return true;
-	if (lb_slot_at(t, claimant, &slot))
-		lb_index_remove(t, claimant, slot.flow);
-	return false;
-}
-
-/*
- * Makes replies lead to a claimed slot, unless an open flow has the same reply tuple. It enters
- * first and looks second, with a swap's barrier between, so two CPUs cannot both get one tuple.
- */
-LB_INLINE bool lb_flow_claim_replies(lb_tables_t t, __u32 number, const struct packet_tuple *reply,
-				     __u64 now)
-{
-	bool added = false;
-
-	LB_UNROLLED
-	for (int tries = 0; tries < LB_RACE_TRIES; tries++)
-		added = added || lb_index_add(t, number, reply);
-	if (!added)
-		return false;
-
-	int rival = lb_flow_find_reply(t, reply, now, number);
-
-	return rival == LB_NO_SLOT || lb_index_contest(t, number, rival, now);
 }

@@ -7,6 +7,7 @@
 
 #include "bpf/lb/maps.h"
 
+#define LB_HEADER_BYTES_MAX 60
 #define LB_JOBS 64 /* programs that can be under way on one CPU */
 
 enum lb_delivery {
@@ -25,6 +26,7 @@ struct lb_plan {
 	__u8 reply;
 	__u8 forward; /* enum lb_forward */
 	__u8 zero;
+	__u16 shift; /* as in struct lb_flow */
 };
 
 struct lb_hop {
@@ -68,6 +70,16 @@ struct lb_job {
 	struct bpf_redir_neigh neighbour; /* with LB_ROUTE_BY_NEIGHBOUR */
 	struct packet quoted;		  /* by an ICMP error */
 	struct packet_tuple reversed;
+
+	/* For retry.h: the flow that a backend has failed, and the packet to send again. */
+	__u32 failed;
+	__u64 failed_word;
+	struct packet request;
+	union {
+		struct tcphdr tcp;
+		__be32 words[LB_HEADER_BYTES_MAX / 4];
+		__u8 bytes[128];
+	} header;
 };
 
 /* A stage returns an action for tc, or names the stage that is to follow. */

@@ -12,7 +12,7 @@
 #include <vnf/bpf/packet.h>
 
 #define LB_MAGIC 0x6c626421
-#define LB_LAYOUT_VERSION 1
+#define LB_LAYOUT_VERSION 2
 
 /* Id 0 means none. Records outnumber what a file may hold, since removed ones linger. */
 #define LB_SERVICE_RECORDS 16384
@@ -32,6 +32,12 @@
 
 #define LB_LINK_RECORDS 65536 /* by ifindex, modulo this */
 #define LB_WAYS 8
+/* The flow table's first arrays are extent 0. A bucket's or a line's id has its extent on top. */
+#define LB_EXTENTS 8
+#define LB_EXTENT_SHIFT 23
+#define LB_EXTENT_UNIT 64 /* buckets */
+#define LB_LOCKS 16384
+#define LB_BALANCERS 16
 #define LB_LINE __attribute__((aligned(64)))
 
 /* Time is that of bpf_ktime_get_ns() and vnf_now_ns(), in ticks of 16 microseconds. */
@@ -82,10 +88,13 @@ enum lb_drop {
 	LB_DROP_TOO_BIG,
 	LB_DROP_REWRITE_FAILED,
 	LB_DROP_FIREWALL,
+	LB_DROP_SERVICE_LIMIT,
+	LB_DROP_CLIENT_LIMIT,
 	LB_DROP_COUNT,
 };
 
-#define LB_DROP_ROOM 13
+#define LB_DROP_ROOM 13 /* later reasons are counted in struct lb_quota */
+#define LB_LATER_DROP_ROOM 12
 
 enum lb_port_use {
 	LB_PORT_SERVICE = 1,
@@ -121,6 +130,11 @@ struct lb_state {
 	__u8 slow;	   /* the map lb_slow names something */
 	__u8 by_ports;	   /* a packet's route may depend on its ports */
 
+	/* Of each extent but the first, in LB_EXTENT_UNIT. */
+	__u16 extent_sizes[LB_EXTENTS - 1] __attribute__((aligned(16)));
+	__u8 extents_added;
+	__u8 several_services;
+
 	/* enum lb_port_use, by port in network order. Spares other traffic every further lookup. */
 	__u8 ports[65536] LB_LINE;
 
@@ -133,6 +147,17 @@ struct lb_state {
 	__u64 evicting_until[2]; /* for TCP, and for UDP */
 	/* While evicting: hashes of the replies expected by those who call a backend directly. */
 	__u32 direct[LB_DIRECT_TAGS] LB_LINE;
+};
+
+struct lb_balancer {
+	__u32 id, discards;
+};
+
+/* What struct lb_state has no room for. */
+struct lb_annex {
+	/* This balancer, and then its peers, by the origin of a flow. */
+	struct lb_balancer balancers[LB_BALANCERS];
+	__u32 locks[LB_LOCKS]; /* see lb_lock() */
 };
 
 /* With port 0, an entry says only that the address is in use: all that a fragment can ask. */
@@ -207,7 +232,7 @@ struct lb_schedule {
 	__u64 step; /* of the phase: whole points, so each comes once in `total` flows */
 	__u32 first_share, share_count;
 	__u32 total;
-	__u32 zero;
+	__u32 standby_count; /* shares after those, with no points: the backups that could serve */
 };
 
 /* One for each backend and shard. Backend 0 counts the flows that the kernel scheduled. */
@@ -235,6 +260,15 @@ struct lb_service {
 	__u64 drops[LB_DROP_ROOM];
 	/* Sent to the firewall and not back. lbd makes drops of those of the past epoch. */
 	__s64 unanswered[2];
+};
+
+/* How much of the flow table a service may have, and has. A limit of 0 is none. */
+struct lb_quota {
+	__u32 max_flows, max_client_flows;
+	__u32 ports; /* under full NAT: towards all its backends together */
+
+	__s64 established LB_LINE;
+	__u64 later_drops[LB_LATER_DROP_ROOM];
 };
 
 struct lb_maglev_key {
@@ -270,12 +304,16 @@ struct lb_backend {
 	__u8 state;	  /* enum lb_backend_state */
 	__u8 reach;	  /* enum lb_reach */
 	__u8 subnet_bits; /* of 128: clients this near would get its replies without us */
+	__u8 strikes;	  /* see evidence.h */
 
 	/* Only for the next lbd. */
 	__u32 free_millicores LB_LINE;
 	__u8 drained : 1;
 	__u8 failing : 1;  /* its checks, whatever its state */
 	__u8 unproven : 1; /* it has yet to pass one */
+
+	__u64 shunned_until;
+	__u64 retries; /* flows that it failed, and that went to another */
 
 	__s32 active LB_LINE;
 	__u32 port_cursor;
@@ -300,12 +338,22 @@ struct lb_flow {
 	__be16 client_port, source_port;
 	__u16 backend;
 	__u8 forward;	/* enum lb_forward */
-	__u8 from_host; /* the client is a socket of this host */
+	__u8 from_host : 1; /* the client is a socket of this host */
+	__u8 counted : 1; /* in its client's entry: see clients.h */
+	__u8 moves : 2; /* how many backends have just failed it */
+	__u8 origin : 4; /* 0, or the balancer whose flow this is a copy of */
 	__u32 index_at; /* the place of its reverse index entry, plus 1; or 0 */
-	/* The sequence number that each side is expected to send next. */
+	/*
+	 * The sequence number that each side is expected to send next, as the client counts; 0 if
+	 * unknown. Until a SYN is answered, backend_next holds its options: see segment.h.
+	 */
 	__u32 client_next, backend_next;
-	__u32 first_seq; /* of the SYN */
-	__u64 opened;
+	union {
+		__u32 first_seq; /* of the SYN */
+		__u32 datagrams; /* since the last pause */
+	};
+	__u64 opened : 48;
+	__u64 shift : 16; /* the backend sees the client's numbers higher by this, times 65,536 */
 };
 
 /* Each word holds a flow's deadline, state and tag: see flow.h. */
@@ -314,9 +362,15 @@ struct lb_bucket {
 	struct lb_flow flows[LB_WAYS];
 };
 
-/* A line of the reverse index, or of the affinity table. */
+/* A line of the reverse index, of the affinity table or of the table of clients. */
 struct lb_line {
 	__u64 words[LB_WAYS];
+};
+
+/* An added extent is an array of these. */
+struct lb_cell {
+	struct lb_bucket bucket;
+	struct lb_line index[2], affinity, clients;
 };
 
 enum lb_link_flag {
@@ -350,5 +404,5 @@ _Static_assert(__builtin_offsetof(struct lb_backend, free_millicores) == 64, "th
 _Static_assert(__builtin_offsetof(struct lb_state, ports) == 128 &&
 		       sizeof(struct lb_service) == 512 && sizeof(struct lb_backend) == 256,
 	       "as in layout 1");
-_Static_assert(LB_DROP_COUNT <= LB_DROP_ROOM, "room for every reason");
+_Static_assert(LB_DROP_COUNT <= LB_DROP_ROOM + LB_LATER_DROP_ROOM, "room for every reason");
 _Static_assert(LB_MAGLEV_SLOTS <= LB_MAGLEV_CHUNKS * LB_MAGLEV_CHUNK_SLOTS, "room for every slot");

@@ -10,6 +10,7 @@
 #include "bpf/lb/deliver.h"
 #include "bpf/lb/passing.h"
 #include "bpf/lb/related.h"
+#include "bpf/lb/retry.h"
 #include "bpf/lb/routed.h"
 
 /* How often lbd holds a fragment whose first has yet to come. */
@@ -61,6 +62,9 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 	const struct packet *packet = &job->packet;
 	__u32 service = job->plan.service;
 
+	/* lbd's own, for a backend of direct return. */
+	if (packet->tcp_flags & PACKET_RST && job->origin == LB_FROM_EGRESS)
+		return TC_ACT_UNSPEC;
 	if (lb_is_relayed_skb(skb, job) ||
 	    (!lb_is_syn(packet) && lb_socket_owns_skb(skb, &packet->tuple)))
 		return TC_ACT_UNSPEC;
@@ -70,6 +74,8 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 		return lb_ask(job);
 	if (!lb_begins_flow(packet) && !lb_is_stateless(service))
 		return lb_drop(job, LB_DROP_NO_FLOW);
+	if (lb_is_syn(packet))
+		lb_note_options_skb(skb, job);
 	if (state->hybrid && !job->returned && lb_begins_flow(packet)) {
 		int action = lb_upcall_send(skb, job, LB_UPCALL_SCHEDULE, service);
 
@@ -118,16 +124,33 @@ LB_INLINE int lb_on_ports(struct __sk_buff *skb, struct lb_job *job)
 		return lb_drop(job, LB_DROP_FIREWALL);
 	switch (match) {
 	case LB_MATCH_FLOW:
-		return lb_on_flow(skb, job);
+	case LB_MATCH_LEAVING:
+	case LB_MATCH_REFUSED:
+	case LB_MATCH_TIME_WAIT:
+		if (lb_on_flow(skb, job) == LB_DO_ASK)
+			return LB_DO_ASK;
+		return match == LB_MATCH_FLOW ? LB_DO_DELIVER : lb_on_failure(skb, job, match);
 	case LB_MATCH_SERVICE:
 		return lb_on_new(skb, job);
 	case LB_MATCH_DEAD:
 		return lb_drop(job, LB_DROP_BACKEND_DOWN);
+	case LB_MATCH_RETIRED:
+		return lb_drop(job, LB_DROP_NO_FLOW);
 	case LB_MATCH_PORT:
 		return lb_on_stray(skb, job);
 	default:
 		return TC_ACT_UNSPEC;
 	}
+}
+
+LB_INLINE int lb_on_error(struct __sk_buff *skb, struct lb_job *job)
+{
+	if (!lb_parse_quoted(skb, job))
+		return TC_ACT_UNSPEC;
+
+	int action = lb_on_refusal(skb, job);
+
+	return action == TC_ACT_UNSPEC && lb_translate_error(skb, job) ? LB_DO_DELIVER : action;
 }
 
 LB_INLINE int lb_on_later_fragment(struct __sk_buff *skb, struct lb_job *job)
@@ -176,8 +199,8 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 		action = lb_on_ports(skb, job);
 	else if (packet->fragment == PACKET_LATER_FRAGMENT)
 		action = lb_on_later_fragment(skb, job);
-	else if (icmp_is_error(packet) && lb_translate_error(skb, job))
-		action = LB_DO_DELIVER;
+	else if (icmp_is_error(packet))
+		action = lb_on_error(skb, job);
 	else if (packet->tuple.protocol == IPPROTO_ESP)
 		lb_note_arrival(skb, packet); /* see LB_TAG_DECRYPTED */
 
@@ -271,8 +294,11 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 		lb_count_drop(&job->plan, LB_DROP_DENIED);
 		return XDP_DROP;
 	}
-	return lb_needs_verdict_xdp(xdp, job) || lb_admit(job) ? XDP_PASS
-							       : lb_deliver_xdp(xdp, job);
+	if (lb_needs_verdict_xdp(xdp, job))
+		return XDP_PASS;
+	if (lb_is_syn(packet))
+		lb_note_options_xdp(xdp, job);
+	return lb_admit(job) ? XDP_PASS : lb_deliver_xdp(xdp, job);
 }
 
 /*

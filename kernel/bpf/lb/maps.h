@@ -48,14 +48,45 @@ typedef int lb_tables_t;
 
 /* lbd sets the sizes that are 1 here. */
 LB_ARRAY(lb_state, lb_state_at, struct lb_state, 1)
-LB_ARRAY(lb_buckets, lb_bucket_at, struct lb_bucket, 1)
-LB_ARRAY(lb_index, lb_index_at, struct lb_line, 1)
-LB_ARRAY(lb_affinity, lb_affinity_at, struct lb_line, 1)
+LB_ARRAY(lb_buckets, lb_first_bucket_at, struct lb_bucket, 1)
+LB_ARRAY(lb_index, lb_first_index_at, struct lb_line, 1)
+LB_ARRAY(lb_affinity, lb_first_affinity_at, struct lb_line, 1)
+LB_ARRAY(lb_clients, lb_first_clients_at, struct lb_line, 1)
 LB_ARRAY(lb_stats, lb_stats_at, struct lb_stats, 1)
 LB_ARRAY(lb_services, lb_service_at, struct lb_service, LB_SERVICE_RECORDS)
+LB_ARRAY(lb_quotas, lb_quota_at, struct lb_quota, LB_SERVICE_RECORDS)
 LB_ARRAY(lb_backends, lb_backend_at, struct lb_backend, LB_BACKEND_RECORDS)
 LB_ARRAY(lb_shares, lb_share_at, struct lb_share, 2 * LB_BACKENDS_MAX)
 LB_ARRAY(lb_links, lb_link_at, struct lb_link, LB_LINK_RECORDS)
+LB_ARRAY(lb_annex, lb_annex_at, struct lb_annex, 1)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, LB_EXTENTS);
+	__type(key, __u32);
+	__array(values, struct {
+		__uint(type, BPF_MAP_TYPE_ARRAY);
+		__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+		__uint(max_entries, 1);
+		__uint(key_size, sizeof(__u32));
+		__uint(value_size, sizeof(struct lb_cell));
+	});
+} lb_extents SEC(".maps");
+
+LB_INLINE struct lb_cell *lb_cell_at(__attribute__((unused)) lb_tables_t t, __u32 extent,
+				     __u32 index)
+{
+	__u32 key = extent;
+	void *map = bpf_map_lookup_elem(&lb_extents, &key);
+
+	key = index;
+
+	struct lb_cell *cell = map ? bpf_map_lookup_elem(map, &key) : NULL;
+
+	/* Else the compiler shares the call with the first extent's, which is then not inlined. */
+	asm volatile("" : "+r"(cell));
+	return cell;
+}
 
 LB_MAP(lb_endpoints, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, struct lb_endpoint_key,
        struct lb_endpoint, 2 * (LB_SERVICE_RECORDS + LB_BACKEND_RECORDS));
@@ -76,6 +107,42 @@ LB_INLINE const struct lb_link *lb_link_of(__u32 ifindex)
 LB_INLINE __u32 lb_stats_shard(void)
 {
 	return bpf_get_smp_processor_id() & stats_shard_mask;
+}
+
+LB_INLINE void lb_add(__u64 *counter, __u64 amount)
+{
+	if (stats_shared)
+		__sync_fetch_and_add(counter, amount);
+	else
+		*counter += amount;
+}
+
+LB_INLINE void lb_count_scheduled(__attribute__((unused)) lb_tables_t t)
+{
+	struct lb_stats *totals = lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS);
+
+	if (totals)
+		lb_add(&totals->flows, 1);
+}
+
+#define LB_SPINS (1 << 21) /* some milliseconds */
+
+struct lb_wait {
+	const volatile __u32 *word;
+	__u32 value;
+};
+
+static long lb_wait_is_over(__attribute__((unused)) __u32 spins, void *context)
+{
+	const struct lb_wait *wait = context;
+
+	return *wait->word != wait->value;
+}
+
+/* Waits while the word has this value, but not for long. */
+LB_SHARED int lb_wait_while(const __u32 *word, __u32 value)
+{
+	return word && bpf_loop(LB_SPINS, lb_wait_is_over, &(struct lb_wait){ word, value }, 0);
 }
 
 /* As of the last timer interrupt, which costs next to nothing. */

@@ -11,7 +11,8 @@
 /* Fills job->quoted. Returns false if the packet is no error about a packet with ports. */
 LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, struct lb_job *job)
 {
-	return job && icmp_parse_quote(skb, false, &job->packet, &job->quoted) &&
+	return job && job->packet.l3_offset + job->packet.ip_bytes <= skb->len &&
+ icmp_parse_quote(skb, false, &job->packet, &job->quoted) &&
 	       packet_has_ports(&job->quoted);
 }
 
@@ -77,9 +78,8 @@ LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, struct lb_job *job)
  */
 LB_INLINE bool lb_translate_error(struct __sk_buff *skb, struct lb_job *job)
 {
-	return lb_parse_quoted(skb, job) &&
-	       lb_plan_only(lb_reverse(job, &job->quoted.tuple), &job->plan) &&
-	       lb_rewrite_quoted(skb, job);
+	return lb_plan_only(lb_reverse(job, &job->quoted.tuple), &job->plan) &&
+	       lb_shift_quoted(skb, job) && lb_rewrite_quoted(skb, job);
 }
 
 struct lb_datagram_key {

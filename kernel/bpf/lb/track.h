@@ -1,16 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Finds a packet's flow, follows the flow's life cycle, and plans where the packet goes. */
+/* Finds a packet's flow, and plans where the packet goes. */
 #pragma once
 
-#include "bpf/lb/job.h"
-#include "bpf/lb/flow.h"
+#include "bpf/lb/states.h"
 
-/* A deadline is set this much late, and then left alone for as long. */
-#define LB_REFRESH_SLACK LB_TICKS(250000000)
-/* How far from the expected sequence number a client's FIN or first ACK is believed. */
-#define LB_SEQUENCE_WINDOW (1U << 23)
-/* And its RST: by what the backend may have yet to acknowledge. It challenges any other. */
-#define LB_RESET_WINDOW (1U << 17)
+#define LB_SYN_PATIENCE LB_TICKS(500000000) /* a SYN that comes again sooner is a duplicate */
 
 enum lb_match {
 	LB_MATCH_NONE,
@@ -18,122 +12,12 @@ enum lb_match {
 	LB_MATCH_SERVICE, /* no flow; the plan names the service */
 	LB_MATCH_DEAD,	  /* a flow whose backend is down */
 	LB_MATCH_PORT,	  /* no flow and no service, but a port that we use */
+	LB_MATCH_RETIRED, /* TCP from a backend that the client has left */
+	/* For retry.h. The plan is that of the flow as it is. */
+	LB_MATCH_LEAVING,   /* a request that should go to another backend */
+	LB_MATCH_REFUSED,   /* the backend's answer to a SYN is a reset, */
+	LB_MATCH_TIME_WAIT, /* or an acknowledgement of an earlier connection */
 };
-
-LB_INLINE bool lb_is_syn(const struct packet *packet)
-{
-	return (packet->tcp_flags & (PACKET_SYN | PACKET_ACK | PACKET_RST | PACKET_FIN)) ==
-	       PACKET_SYN;
-}
-
-LB_INLINE bool lb_is_near(__u32 sequence, __u32 expected)
-{
-	return sequence - expected + LB_SEQUENCE_WINDOW < 2 * LB_SEQUENCE_WINDOW;
-}
-
-/* With direct return we see only the client's side, and must take its word. */
-LB_INLINE enum lb_flow_state lb_after_direct(enum lb_flow_state state, const struct packet *packet)
-{
-	if (packet->tcp_flags & (PACKET_FIN | PACKET_RST))
-		return LB_FLOW_CLOSED;
-	return state == LB_FLOW_OPENING && packet->tcp_flags & PACKET_ACK ? LB_FLOW_ESTABLISHED
-									  : state;
-}
-
-/* Anyone can forge a client's packet, so it opens or closes a flow only with the right numbers. */
-LB_INLINE enum lb_flow_state lb_after_client(enum lb_flow_state state, const struct lb_flow *flow,
-					     const struct packet *packet)
-{
-	if (packet->tcp_flags & PACKET_RST)
-		return packet->tcp_seq + 1 - flow->client_next < LB_RESET_WINDOW ? LB_FLOW_CLOSED
-										 : state;
-	if (state == LB_FLOW_ANSWERED && packet->tcp_flags & PACKET_ACK &&
-	    lb_is_near(packet->tcp_ack, flow->backend_next))
-		state = LB_FLOW_ESTABLISHED;
-	if (!(packet->tcp_flags & PACKET_FIN) || !lb_is_near(packet->tcp_seq, flow->client_next))
-		return state;
-	if (state == LB_FLOW_ESTABLISHED)
-		return LB_FLOW_CLIENT_CLOSED;
-	return state == LB_FLOW_BACKEND_CLOSED ? LB_FLOW_CLOSED : state;
-}
-
-LB_INLINE enum lb_flow_state lb_after_backend(enum lb_flow_state state, const struct lb_flow *flow,
-					      const struct packet *packet)
-{
-	if (packet->tcp_flags & PACKET_RST)
-		return LB_FLOW_CLOSED;
-	/* Unless it is a repeat, whatever connection the flow had before is gone. */
-	if (packet->tcp_flags & PACKET_SYN)
-		return state == LB_FLOW_OPENING || packet->tcp_seq + 1 != flow->backend_next
-			       ? LB_FLOW_ANSWERED
-			       : state;
-	if (!(packet->tcp_flags & PACKET_FIN))
-		return state;
-	if (state == LB_FLOW_ESTABLISHED || state == LB_FLOW_ANSWERED) /* by TCP Fast Open */
-		return LB_FLOW_BACKEND_CLOSED;
-	return state == LB_FLOW_CLIENT_CLOSED ? LB_FLOW_CLOSED : state;
-}
-
-LB_INLINE enum lb_flow_state lb_after(enum lb_flow_state state, const struct lb_flow *flow,
-				      const struct packet *packet, bool reply)
-{
-	if (packet->tuple.protocol != IPPROTO_TCP)
-		return LB_FLOW_ESTABLISHED; /* by a reply, or by a second datagram */
-	if (reply)
-		return lb_after_backend(state, flow, packet);
-	if (flow->forward == LB_FORWARD_DSR)
-		return lb_after_direct(state, packet);
-	return lb_after_client(state, flow, packet);
-}
-
-LB_INLINE __u64 lb_timeout(enum lb_flow_state state, const struct lb_slot *slot)
-{
-	/* With direct return, a flow that the client has closed may be only half closed. */
-	if (state == LB_FLOW_CLOSED && slot->flow->forward != LB_FORWARD_DSR)
-		return LB_CLOSED_TIMEOUT;
-	if (state == LB_FLOW_OPENING || state == LB_FLOW_ANSWERED)
-		return LB_OPENING_TIMEOUT;
-	return lb_idle_timeout(slot->backend);
-}
-
-LB_INLINE void lb_note_sequence(enum lb_flow_state state, struct lb_flow *flow,
-				const struct packet *packet, bool reply)
-{
-	if ((packet->tcp_flags & (PACKET_ACK | PACKET_RST)) != PACKET_ACK)
-		return;
-	if (reply)
-		flow->client_next = packet->tcp_ack;
-	if (reply && packet->tcp_flags & PACKET_SYN)
-		flow->backend_next = packet->tcp_seq + 1;
-	if (!reply && (state >= LB_FLOW_ESTABLISHED || flow->forward == LB_FORWARD_DSR))
-		flow->backend_next = packet->tcp_ack;
-}
-
-LB_INLINE void lb_advance(const struct lb_slot *slot, const struct packet *packet, bool reply,
-			  __u64 now)
-{
-	__u64 word = slot->seen;
-
-	/* The second try is for the other direction having moved the flow at the same moment. */
-	LB_UNROLLED
-	for (int attempt = 0; attempt < 2; attempt++) {
-		enum lb_flow_state before = lb_word_state(word);
-		enum lb_flow_state after = lb_after(before, slot->flow, packet, reply);
-		__u64 deadline = now + lb_timeout(after, slot);
-
-		lb_note_sequence(after, slot->flow, packet, reply);
-		if (after == before && lb_word_deadline(word) - deadline <= LB_REFRESH_SLACK)
-			return;
-		/* A half-open flow's deadline is its place in the queue to leave: no slack. */
-		deadline += after == LB_FLOW_ANSWERED ? 0 : LB_REFRESH_SLACK;
-		if (lb_slot_move(LB_TABLES, slot, word,
-				 lb_word(lb_word_tag(word), after, deadline)))
-			return;
-		word = LB_READ(*slot->word);
-		if (!lb_word_is_live(word, now) || lb_word_tag(word) != lb_word_tag(slot->seen))
-			return;
-	}
-}
 
 LB_INLINE void lb_plan_direct(const struct lb_backend *backend, __u16 id,
 			      const struct packet_tuple *tuple, struct lb_plan *plan)
@@ -144,6 +28,7 @@ LB_INLINE void lb_plan_direct(const struct lb_backend *backend, __u16 id,
 	plan->delivery = backend->reach == LB_REACH_LINK ? LB_DELIVER_DIRECT : LB_DELIVER_TUNNEL;
 	plan->reply = false;
 	plan->forward = LB_FORWARD_DSR;
+	plan->shift = 0;
 }
 
 LB_INLINE void lb_plan_request(const struct lb_slot *slot, const struct packet_tuple *tuple,
@@ -156,6 +41,7 @@ LB_INLINE void lb_plan_request(const struct lb_slot *slot, const struct packet_t
 		return;
 	plan->forward = slot->flow->forward;
 	plan->delivery = backend->reach == LB_REACH_HOST ? LB_DELIVER_LOCAL : LB_DELIVER_ROUTED;
+	plan->shift = slot->flow->shift;
 	plan->tuple.src = slot->flow->source;
 	plan->tuple.src_port = slot->flow->source_port;
 	plan->tuple.dst = backend->address;
@@ -172,6 +58,7 @@ LB_INLINE void lb_plan_reply(const struct lb_slot *slot, const struct packet_tup
 	plan->backend = slot->flow->backend;
 	plan->reply = true;
 	plan->forward = slot->flow->forward;
+	plan->shift = slot->flow->shift;
 	if (slot->flow->from_host)
 		plan->delivery = LB_DELIVER_LOCAL;
 	else
@@ -208,6 +95,46 @@ LB_INLINE bool lb_found(int number, struct lb_slot *slot)
 	       lb_word_state(slot->seen) >= LB_FLOW_CLOSED;
 }
 
+/* Frees a flow's tuple for a new connection. */
+LB_SHARED int lb_flow_supersede(__u32 number, __u64 word, __u64 now)
+{
+	struct lb_slot slot;
+
+	if (!lb_slot_at(LB_TABLES, number, &slot) || slot.backend->protocol != IPPROTO_TCP)
+		return lb_flow_clear(LB_TABLES, number, word, now);
+	/* Once it has expired, lbd tells its backend. */
+	if (lb_word_state(word) >= LB_FLOW_ESTABLISHED)
+		return LB_SWAP(*slot.word, word, lb_word(lb_word_tag(word), lb_word_state(word), now - LB_SECONDS(1)));
+	if (lb_word_state(word) == LB_FLOW_CLOSED && lb_is_disguised(slot.flow))
+		return lb_flow_retire(LB_TABLES, number, word, now);
+	return lb_flow_clear(LB_TABLES, number, word, now);
+}
+
+/*
+ * Whether a request should go elsewhere: a SYN that had no answer, or a datagram for a backend that
+ * has failed other flows, or has long taken no new ones. Under direct return the answers to a SYN do
+ * not pass us, so the client might get two.
+ */
+LB_INLINE bool lb_is_leaving(const struct packet *packet, const struct lb_slot *slot, __u64 now)
+{
+	const struct lb_backend *backend = slot->backend;
+
+	if (packet->tuple.protocol == IPPROTO_TCP)
+		return lb_is_syn(packet) && lb_word_state(slot->seen) == LB_FLOW_OPENING &&
+		       slot->flow->forward != LB_FORWARD_DSR && now > slot->flow->opened + LB_SYN_PATIENCE;
+	if (backend->state == LB_BACKEND_SHUT)
+		return lb_word_deadline(slot->seen) < now + lb_idle_timeout(backend) / 2;
+	return backend->strikes >= LB_STRIKES_TO_LEAVE && lb_is_shunned(backend, now);
+}
+
+LB_INLINE enum lb_match lb_match_failed(struct lb_job *job, int number, const struct lb_slot *slot,
+					enum lb_match match)
+{
+	job->failed = number;
+	job->failed_word = slot->seen;
+	return match;
+}
+
 LB_INLINE enum lb_match lb_match_request(struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
@@ -217,15 +144,49 @@ LB_INLINE enum lb_match lb_match_request(struct lb_job *job)
 	if (!lb_found(number, &slot) || slot.flow->client_port != packet->tuple.src_port)
 		return LB_MATCH_NONE;
 	if (lb_supersedes(packet, &slot)) {
-		lb_flow_clear(LB_TABLES, number, slot.seen, job->now);
+		lb_flow_supersede(number, slot.seen, job->now);
 		return LB_MATCH_NONE;
 	}
 	lb_plan_request(&slot, &packet->tuple, &job->plan);
 	if (slot.backend->state == LB_BACKEND_DOWN)
 		return LB_MATCH_DEAD;
-	if (!job->returned)
-		lb_advance(&slot, packet, false, job->now);
+	if (lb_is_leaving(packet, &slot, job->now))
+		return lb_match_failed(job, number, &slot, LB_MATCH_LEAVING);
+	if (job->returned)
+		lb_sync_opened(&slot);
+	else
+		lb_advance(job, number, &slot, false);
 	return LB_MATCH_FLOW;
+}
+
+/* Whether it acknowledges the flow's SYN, and perhaps the data that came with that. */
+LB_INLINE bool lb_answers_syn(const struct packet *packet, const struct lb_flow *flow)
+{
+	return packet->tcp_flags & PACKET_ACK &&
+	       packet->tcp_ack - lb_shift_bytes(flow->shift) - flow->first_seq - 1 < 0xffff;
+}
+
+/* For a reply to a flow that is closed, or still opening. */
+LB_INLINE enum lb_match lb_match_unsettled(struct lb_job *job, int number, const struct lb_slot *slot)
+{
+	const struct packet *packet = &job->packet;
+	__u8 flags = packet->tcp_flags & (PACKET_SYN | PACKET_ACK | PACKET_RST | PACKET_FIN);
+	bool answers = lb_answers_syn(packet, slot->flow);
+
+	if (lb_word_state(slot->seen) == LB_FLOW_OPENING) {
+		if (flags & PACKET_RST && answers)
+			return lb_match_failed(job, number, slot, LB_MATCH_REFUSED);
+		if (flags == PACKET_ACK && !answers && !slot->flow->shift)
+			return lb_match_failed(job, number, slot, LB_MATCH_TIME_WAIT);
+		return LB_MATCH_FLOW;
+	}
+	/* The client has used the port again, to call the backend directly. */
+	if ((flags & (PACKET_SYN | PACKET_RST)) == PACKET_SYN && !answers) {
+		lb_flow_clear(LB_TABLES, number, slot->seen, job->now);
+		job->plan = (struct lb_plan){};
+		return LB_MATCH_NONE;
+	}
+	return lb_is_retired(LB_TABLES, slot->flow, slot->seen) ? LB_MATCH_RETIRED : LB_MATCH_FLOW;
 }
 
 LB_INLINE enum lb_match lb_match_reply(struct lb_job *job)
@@ -236,15 +197,19 @@ LB_INLINE enum lb_match lb_match_reply(struct lb_job *job)
 
 	if (!lb_found(number, &slot) || slot.flow->source_port != packet->tuple.dst_port)
 		return LB_MATCH_NONE;
-	/* The client has used the port again, to call the backend directly. */
-	if (lb_word_state(slot.seen) == LB_FLOW_CLOSED &&
-	    (packet->tcp_flags & (PACKET_SYN | PACKET_RST)) == PACKET_SYN &&
-	    packet->tcp_ack != slot.flow->first_seq + 1) {
-		lb_flow_clear(LB_TABLES, number, slot.seen, job->now);
-		return LB_MATCH_NONE;
-	}
 	lb_plan_reply(&slot, &packet->tuple, &job->plan);
-	lb_advance(&slot, packet, true, job->now);
+	if (lb_word_state(slot.seen) <= LB_FLOW_OPENING) {
+		enum lb_match match = lb_match_unsettled(job, number, &slot);
+
+		/* A late datagram still goes to its client. */
+		if (match == LB_MATCH_RETIRED && packet->tuple.protocol == IPPROTO_UDP)
+			return LB_MATCH_FLOW;
+		if (match != LB_MATCH_FLOW)
+			return match;
+	}
+	if (packet->tuple.protocol == IPPROTO_UDP || packet->tcp_flags & PACKET_SYN)
+		lb_acquit(slot.backend);
+	lb_advance(job, number, &slot, true);
 	return LB_MATCH_FLOW;
 }
 

@@ -87,49 +87,87 @@ static void close_half(struct model_flow *flow, enum lb_flow_state own, enum lb_
 		flow->state = LB_FLOW_CLOSED;
 }
 
+static uint32_t end_of(const struct view *view)
+{
+	int data = (int)view->end - (int)view->l4 - (int)view->tcp_header_bytes;
+
+	return view->seq + (data > 0 ? data : 0) + !!(view->tcp_flags & TH_SYN) + !!(view->tcp_flags & TH_FIN);
+}
+
+static void move_on(uint32_t *next, const struct view *view)
+{
+	int32_t step = (int32_t)(end_of(view) - *next);
+
+	if (!*next || step > 0 || step <= -2 * WINDOW)
+		*next = end_of(view);
+}
+
+static void hear_direct(struct model_flow *flow, const struct view *view)
+{
+	bool fits = is_near(view->seq, flow->client_next);
+
+	if (flow->state != LB_FLOW_OPENING)
+		fits = (fits && is_near(view->ack, flow->backend_next)) || view->seq == flow->client_next ||
+		       view->ack == flow->backend_next;
+	if (view->tcp_flags & TH_RST) {
+		if (flow->client_next - view->seq < RESET_WINDOW)
+			flow->state = LB_FLOW_CLOSED;
+	} else if (fits && view->tcp_flags & TH_ACK && !(view->tcp_flags & TH_SYN)) {
+		move_on(&flow->client_next, view);
+		flow->backend_next = view->ack;
+		if (view->tcp_flags & TH_FIN)
+			flow->state = LB_FLOW_CLOSED;
+		else if (flow->state == LB_FLOW_OPENING)
+			flow->state = LB_FLOW_ESTABLISHED;
+	}
+}
+
 static void hear_client(struct model_flow *flow, const struct view *view)
 {
-	bool ack = view->tcp_flags & TH_ACK;
-
 	if (flow->service->forward == LB_FORWARD_DSR) {
-		if (view->tcp_flags & (TH_FIN | TH_RST))
-			flow->state = LB_FLOW_CLOSED;
-		else if (ack && flow->state == LB_FLOW_OPENING)
-			flow->state = LB_FLOW_ESTABLISHED;
+		hear_direct(flow, view);
 	} else if (view->tcp_flags & TH_RST) {
 		if (view->seq - (flow->client_next - 1) < RESET_WINDOW)
 			flow->state = LB_FLOW_CLOSED;
 	} else {
-		if (ack && flow->state == LB_FLOW_ANSWERED &&
+		if (view->tcp_flags & TH_ACK && flow->state == LB_FLOW_ANSWERED &&
 		    is_near(view->ack, flow->backend_next))
 			flow->state = LB_FLOW_ESTABLISHED;
 		if (view->tcp_flags & TH_FIN && is_near(view->seq, flow->client_next))
 			close_half(flow, LB_FLOW_CLIENT_CLOSED, LB_FLOW_BACKEND_CLOSED);
-		if (ack && flow->state >= LB_FLOW_ESTABLISHED)
-			flow->backend_next = view->ack;
 	}
 }
 
 static void hear_backend(struct model_flow *flow, const struct view *view)
 {
-	bool ack = view->tcp_flags & TH_ACK;
+	bool ack = view->tcp_flags & TH_ACK, opening = flow->state == LB_FLOW_OPENING;
 
 	if (view->tcp_flags & TH_RST) {
-		flow->state = LB_FLOW_CLOSED;
+		if (ack || flow->state != LB_FLOW_ANSWERED || is_near(view->seq, flow->backend_next))
+			flow->state = LB_FLOW_CLOSED;
 		return;
 	}
+	if (ack)
+		flow->client_next = view->ack;
 	if (view->tcp_flags & TH_SYN) {
-		if (flow->state == LB_FLOW_OPENING || view->seq + 1 != flow->backend_next)
+		if (opening || flow->backend_next - (view->seq + 1) >= RESET_WINDOW) {
 			flow->state = LB_FLOW_ANSWERED;
-		if (ack)
 			flow->backend_next = view->seq + 1;
-	} else if (view->tcp_flags & TH_FIN) {
+		}
+		return;
+	}
+	if (!opening)
+		move_on(&flow->backend_next, view);
+	if (view->tcp_flags & TH_FIN) {
 		if (flow->state == LB_FLOW_ANSWERED)
 			flow->state = LB_FLOW_ESTABLISHED;
 		close_half(flow, LB_FLOW_BACKEND_CLOSED, LB_FLOW_CLIENT_CLOSED);
 	}
-	if (ack)
-		flow->client_next = view->ack;
+}
+
+static bool answers_syn(const struct model_flow *flow, const struct view *view)
+{
+	return view->tcp_flags & TH_ACK && view->ack - (flow->first_seq + 1) < 0xffff;
 }
 
 static bool is_syn(const struct view *view)
@@ -168,6 +206,7 @@ static struct model_flow *open_flow(struct model *model, const struct model_serv
 		view->tcp_flags & TH_ACK ? LB_FLOW_ANSWERED : LB_FLOW_OPENING,
 		.first_seq = view->seq,
 		.client_next = view->seq + 1,
+		.backend_next = view->tcp_flags & TH_ACK ? view->ack : 0,
 	};
 
 	check_choice(model, &flow);
@@ -194,8 +233,7 @@ static struct frame reset_for(const struct visit *visit)
 		reset.seq = view->ack;
 	} else {
 		reset.tcp_flags = TH_RST | TH_ACK;
-		reset.ack = view->seq + (view->end - view->l4 - view->tcp_header_bytes) +
-			    !!(view->tcp_flags & TH_SYN) + !!(view->tcp_flags & TH_FIN);
+		reset.ack = end_of(view);
 	}
 	trial_meet("reset");
 	return frame_build(&back, reset);
@@ -293,7 +331,7 @@ static bool is_new_connection(const struct model_flow *flow, const struct view *
 	if (reply)
 		return flow->state == LB_FLOW_CLOSED &&
 		       (view->tcp_flags & (TH_SYN | TH_RST)) == TH_SYN &&
-		       view->ack != flow->first_seq + 1;
+		       !answers_syn(flow, view);
 	return is_syn(view) &&
 	       (flow->state == LB_FLOW_CLOSED ||
 		(flow->state < LB_FLOW_ESTABLISHED && view->seq != flow->first_seq));
@@ -379,7 +417,9 @@ static struct model_way on_error(struct visit *visit)
 	struct frame *frame = &visit->outcome.frame;
 	uint32_t bytes = frame->bytes;
 
-	frame->bytes = bytes < visit->view.end ? bytes : visit->view.end;
+	if (bytes < visit->view.end)
+		return (struct model_way){ 0 };
+	frame->bytes = visit->view.end;
 
 	struct model_way way = translate_error(visit);
 
@@ -468,6 +508,28 @@ static void forward(struct visit *visit)
 		visit->model->bytes[way->reply] += view->end - view->l3;
 		visit->outcome.fate = MODEL_FORWARDED;
 	}
+}
+
+bool model_is_failure(struct model *model, const struct frame *frame)
+{
+	struct view view, quote;
+
+	if (dissect_frame(frame, &view) != READ_WELL)
+		return false;
+	if (is_error(&view) && view.icmp_type == (view.ipv6 ? ICMP6_DST_UNREACH : ICMP_DEST_UNREACH) &&
+	    dissect_ip(frame, view.l4 + 8, view.ipv6, true, &quote) == READ_WELL) {
+		struct vnf_flow_key back = frame_reverse(&quote.key);
+		const struct model_flow *flow = find_by_reply(model, &back);
+
+		return flow && flow->state == LB_FLOW_OPENING;
+	}
+
+	const struct model_flow *flow = find_by_reply(model, &view.key);
+
+	if (!flow || flow->state != LB_FLOW_OPENING)
+		return false;
+	return answers_syn(flow, &view) ? view.tcp_flags & TH_RST
+					: (view.tcp_flags & (TH_SYN | TH_ACK | TH_RST | TH_FIN)) == TH_ACK;
 }
 
 struct model_outcome model_run(struct model *model, const struct frame *frame,

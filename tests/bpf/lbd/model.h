@@ -66,6 +66,8 @@ struct model_outcome {
 	struct model_way way;
 };
 
+/* Whether the frame says that a backend has turned a new flow away, which is beyond the model. */
+bool model_is_failure(struct model *model, const struct frame *frame);
 /* `actual` is what the datapath made, and supplies the fields whose value is free. */
 struct model_outcome model_run(struct model *model, const struct frame *frame,
 			       const struct frame *actual);

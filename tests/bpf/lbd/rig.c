@@ -41,6 +41,8 @@ void rig_start(struct rig *rig, const char *config_text)
 	rig->registry = registry_new(&rig->datapath->tables, &error);
 	ck_assert_int_eq(registry_reserve(rig->registry, rig->config, &error), 0);
 	registry_commit(rig->registry, rig->config, 1);
+	REGISTRY_FOR_BACKENDS(rig->registry, backend)
+		backend->unproven = false;
 
 	CLEANUP(network_free) struct network *network = network_observe(rig->config, 0, &error);
 

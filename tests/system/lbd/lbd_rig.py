@@ -156,6 +156,11 @@ class UdpEcho(contextlib.AbstractContextManager):
             server.close()
 
 
+def counter(host, name):
+    """One of the kernel's counters of a host's TCP."""
+    return host.json("nstat", "--json", "-asz", name)["kernel"].get(name, 0)
+
+
 def filters(host, device, hook="ingress"):
     """The names of the eBPF programs on a hook, in their order."""
     return [each.name for each in host.call(hooks.running, device, hook)]

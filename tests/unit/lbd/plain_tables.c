@@ -30,6 +30,9 @@ void plain_start(struct plain *plain, uint32_t max_flows, const char *config_tex
 							    sizeof(struct lb_backend)),
 					 .shares = zeroed(2 * LB_BACKENDS_MAX,
 							  sizeof(struct lb_share)),
+					 .clients = zeroed(buckets, sizeof(struct lb_line)),
+.quotas = zeroed(LB_SERVICE_RECORDS, sizeof(struct lb_quota)),
+.annex = zeroed(1, sizeof(struct lb_annex)),
 					 .access_fd = -1,
 				 } };
 	tables->state->bucket_count = buckets;
@@ -50,6 +53,8 @@ void plain_reload(struct plain *plain, const char *config_text)
 	ck_assert_msg(config && registry_reserve(plain->registry, config, &error) == 0, "%s",
 		      error.text);
 	registry_commit(plain->registry, config, 1);
+	REGISTRY_FOR_BACKENDS(plain->registry, backend)
+		backend->unproven = false;
 	config_free(plain->config);
 	plain->config = config;
 	ck_assert_int_eq(map_sync_settings(plain->registry, config), 0);
@@ -60,7 +65,7 @@ void plain_stop(struct plain *plain)
 {
 	const struct tables *t = &plain->tables;
 	void *arrays[] = { t->state, t->buckets,  t->index,    t->affinity,
-			   t->stats, t->services, t->backends, t->shares };
+			   t->stats, t->services, t->backends, t->shares, t->clients, t->quotas, t->annex };
 
 	registry_free(plain->registry);
 	config_free(plain->config);
@@ -74,9 +79,9 @@ struct packet plain_syn(const struct plain *plain, uint32_t client)
 
 	return (struct packet){ .tuple = {
 					.src.words = { 0, 0, htonl(0xffff),
-						       htonl(0x64000000 + client / 1000) },
+						       htonl(0x64000000 + client / 10) },
 					.dst = service->address,
-					.src_port = htons(1024 + client % 1000),
+					.src_port = htons(1024 + client % 10),
 					.dst_port = service->port,
 					.protocol = service->protocol,
 				} };

@@ -20,7 +20,7 @@ static int open_flow(uint32_t client)
 {
 	struct packet syn = plain_syn(&plain, client);
 
-	return lb_flow_open(tables, 1, &syn, false);
+	return lb_flow_open(tables, 1, &syn, false, lb_now_exact());
 }
 
 static bool move_to(int number, enum lb_flow_state state)
@@ -161,7 +161,7 @@ START_TEST(a_removed_backend_keeps_its_record_while_it_has_a_flow)
 END_TEST
 
 /* Whatever makes this fail needs a new LB_LAYOUT_VERSION, and a migration from this one. */
-START_TEST(the_stored_layout_is_version_1)
+START_TEST(the_stored_layout_is_version_2)
 {
 	const struct packet_tuple tuple = {
 		.src.words = { 1, 2, 3, 4 }, .dst.words = { 5, 6, 7, 8 }, 9, 10, .protocol = 6
@@ -169,11 +169,11 @@ START_TEST(the_stored_layout_is_version_1)
 	const uint32_t key[10] = { 11, 12, 13, 14, 15, 16, 17, 18, 19, 20 };
 	char layout[256];
 
-	snprintf(layout, sizeof(layout), "%d: %zu %zu %zu %zu %zu %zu %llx %llx", LB_LAYOUT_VERSION,
+	snprintf(layout, sizeof(layout), "%d: %zu %zu %zu %zu %zu %zu %zu %zu %zu %llx %llx", LB_LAYOUT_VERSION,
 		 sizeof(struct lb_state), sizeof(struct lb_service), sizeof(struct lb_backend),
-		 sizeof(struct lb_bucket), sizeof(struct lb_stats), sizeof(struct lb_endpoint_key),
+		 sizeof(struct lb_bucket), sizeof(struct lb_stats), sizeof(struct lb_endpoint_key), sizeof(struct lb_quota), sizeof(struct lb_annex), sizeof(struct lb_cell),
 		 lb_word(1, LB_FLOW_ESTABLISHED, 1), lb_hash(key, &tuple));
-	ck_assert_str_eq(layout, "1: 131328 512 256 576 40 24 54001 3255607b9bf67f13");
+	ck_assert_str_eq(layout, "2: 131328 512 256 576 40 24 192 65664 832 54001 3255607b9bf67f13");
 }
 END_TEST
 
@@ -186,7 +186,7 @@ Suite *test_suite(void)
 	tcase_add_test(test, a_burst_of_max_flows_evicts_nothing);
 	tcase_add_loop_test(test, threads_keep_the_counts_and_the_established_flows, 0, 2);
 	tcase_add_test(test, a_removed_backend_keeps_its_record_while_it_has_a_flow);
-	tcase_add_test(test, the_stored_layout_is_version_1);
+	tcase_add_test(test, the_stored_layout_is_version_2);
 	suite_add_tcase(suite, test);
 	return suite;
 }

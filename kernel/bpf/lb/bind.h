@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Gives a new flow the source that its backend is to see. Include maps.h or lbd's tables.h first.
+ *
+ * A busy service must use a port again while the backend still holds it in TIME_WAIT. The backend
+ * then takes a SYN only if its sequence number follows the last connection's, and its time stamp, if
+ * it has one, does too. So the new flow's numbers are shifted past those of the closed flow whose
+ * port it takes, and its SYN loses the time stamp: see segment.h.
+ */
+#pragma once
+
+#include "bpf/lb/flow.h"
+
+#define LB_PORT_TRIES 64
+#define LB_PRIVILEGED_PORTS 1024
+
+/* How long a flow that is not established must have been silent, to lose its port to a new one. */
+#define LB_REST_ANSWERED_UDP LB_TICKS(250000000)
+#define LB_REST_UNANSWERED_UDP LB_SECONDS(10)
+#define LB_REST_HALF_OPEN LB_SECONDS(2) /* halves with each try, this often: */
+#define LB_REST_HALVINGS 4
+
+LB_INLINE bool lb_in_subnet(const struct lb_backend *backend, const union packet_address *client)
+{
+	__u64 high = bpf_be64_to_cpu(client->halves[0] ^ backend->address.halves[0]);
+	__u64 low = bpf_be64_to_cpu(client->halves[1] ^ backend->address.halves[1]);
+	__u32 bits = backend->subnet_bits;
+
+	if (bits <= 64)
+		return bits && !(high >> (64 - bits));
+	return !high && !(low >> (128 - bits));
+}
+
+/* A neighbour of the backend would get its replies directly, so it must be hidden behind us. */
+LB_INLINE enum lb_forward lb_forward_for(const struct lb_service *service,
+					 const struct lb_backend *backend,
+					 const union packet_address *client)
+{
+	if (backend->reach == LB_REACH_HOST)
+		return LB_FORWARD_NAT;
+	if (service->forward == LB_FORWARD_NAT && lb_in_subnet(backend, client))
+		return LB_FORWARD_FULLNAT;
+	return service->forward;
+}
+
+/*
+ * Gives a claimed slot's record a source to try. Full NAT's ports go in turn, so that each rests as
+ * long as it can; after a taken one they are random, to leave a run of long-lived flows.
+ */
+LB_SHARED int lb_flow_pick_source(lb_tables_t t, struct lb_flow *flow, int again)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+	struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
+	const struct lb_service *service = backend ? lb_service_at(t, backend->service) : NULL;
+
+	if (!state || !service)
+		return false;
+
+	/* As conntrack does, nat keeps the address, and a privileged port stays privileged. */
+	if (flow->forward == LB_FORWARD_NAT) {
+		if (again && bpf_ntohs(flow->client_port) < LB_PRIVILEGED_PORTS)
+			flow->source_port = bpf_htons(LB_PRIVILEGED_PORTS / 2 + lb_random() % (LB_PRIVILEGED_PORTS / 2));
+		else if (again)
+			flow->source_port = bpf_htons(LB_PRIVILEGED_PORTS + lb_random() % (65536 - LB_PRIVILEGED_PORTS));
+		return true;
+	}
+
+	__u32 turn = again ? lb_random() : __sync_fetch_and_add(&backend->port_cursor, 1);
+	__u32 count = LB_READ(service->source_count);
+
+	if (count) {
+		flow->source = service->sources[turn % count % LB_SOURCES_MAX];
+		turn /= count;
+	} else {
+		flow->source = backend->source;
+	}
+	flow->source_port = bpf_htons(state->first_source_port + turn % state->source_port_count);
+	return true;
+}
+
+/* The shift that puts a SYN well after `end`, a number as the backend counts. Never 0. */
+LB_INLINE __u16 lb_shift_past(__u32 first_seq, __u32 end)
+{
+	return (__u16)(((end - first_seq) >> 16) + 2) ?: 1;
+}
+
+LB_INLINE __u32 lb_shift_bytes(__u16 shift)
+{
+	return (__u32)shift << 16;
+}
+
+/* Whether a flow gives its port up to one that has tried this many others. */
+LB_INLINE bool lb_yields(const struct lb_slot *rival, const struct lb_flow *claimant, __u32 tries,
+			 __u64 now)
+{
+	enum lb_flow_state state = lb_word_state(rival->seen);
+	bool tcp = rival->backend->protocol == IPPROTO_TCP;
+	__u64 deadline = lb_word_deadline(rival->seen), rest;
+
+	if (deadline <= now || (tcp && state == LB_FLOW_CLOSED))
+		return true;
+	if (state == LB_FLOW_CLAIMED || state >= LB_FLOW_ESTABLISHED)
+		return false;
+	/* nat has ports to spare, and takes back only that of a flow that left this backend. */
+	if (claimant->forward == LB_FORWARD_NAT && !tries)
+		return state == LB_FLOW_CLOSED && rival->flow->backend == claimant->backend;
+	if (tcp)
+		rest = LB_REST_HALF_OPEN >> (tries < LB_REST_HALVINGS ? tries : LB_REST_HALVINGS);
+	else
+		rest = state == LB_FLOW_CLOSED ? LB_REST_ANSWERED_UDP : LB_REST_UNANSWERED_UDP;
+	return deadline + rest <= now + lb_timeout(state, rival->flow, rival->backend);
+}
+
+/*
+ * Two slots have entered one reply tuple. Returns the rival's word if the claimant may have it, and
+ * then shifts the claimant's numbers if need be; else LB_HELD.
+ */
+#define LB_HELD (~0ULL)
+
+LB_SHARED __u64 lb_index_contest(lb_tables_t t, struct lb_flow *claimant, __u32 rival, __u32 tries,
+				 __u64 now)
+{
+	struct lb_slot slot;
+
+	if (!claimant || !lb_slot_at(t, rival, &slot) || !slot.seen)
+		return 0;
+	if (!lb_yields(&slot, claimant, tries, now))
+		return LB_HELD;
+	if (slot.backend->protocol == IPPROTO_TCP && lb_word_state(slot.seen) == LB_FLOW_CLOSED &&
+	    !claimant->origin)
+		claimant->shift = lb_shift_past(claimant->first_seq,
+						slot.flow->client_next + lb_shift_bytes(slot.flow->shift));
+	return slot.seen;
+}
+
+/*
+ * Makes replies lead to a claimed slot, unless another flow keeps that tuple. It enters first and
+ * looks second, with a swap's barrier between, so two CPUs cannot both get one tuple. Returns
+ * LB_NO_SLOT, a rival's slot, or LB_LOST_RACE.
+ */
+LB_SHARED int lb_index_enter(lb_tables_t t, __u32 number, __u64 now)
+{
+	struct lb_slot slot;
+	bool added = false;
+
+	if (!lb_slot_at(t, number, &slot))
+		return LB_LOST_RACE;
+
+	struct packet_tuple reply = { slot.backend->address, slot.flow->source, slot.backend->port,
+				      slot.flow->source_port, .protocol = slot.backend->protocol };
+
+	LB_UNROLLED
+	for (int tries = 0; tries < LB_RACE_TRIES; tries++)
+		added = added || lb_index_add(t, number, &reply);
+	return added ? lb_flow_find_reply(t, &reply, now, number) : LB_LOST_RACE;
+}
+
+LB_SHARED int lb_index_leave(lb_tables_t t, __u32 number)
+{
+	struct lb_slot slot;
+
+	if (lb_slot_at(t, number, &slot))
+		lb_index_remove(t, number, slot.flow);
+	return false;
+}
+
+/* Claims the source that the record of this claimed slot has. */
+LB_INLINE bool lb_flow_claim_source(lb_tables_t t, __u32 number, struct lb_flow *flow, __u32 tries,
+				    __u64 now)
+{
+	int rival = lb_index_enter(t, number, now);
+
+	if (rival < 0)
+		return rival == LB_NO_SLOT;
+
+	__u64 word = lb_index_contest(t, flow, rival, tries, now);
+
+	return !word || (word != LB_HELD && lb_flow_clear(t, rival, word, now)) ||
+	       lb_index_leave(t, number);
+}
+
+/* Chooses how a claimed slot's flow is forwarded. Returns whether it needs a source. */
+LB_SHARED int lb_flow_choose_forward(lb_tables_t t, struct lb_flow *flow)
+{
+	const struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
+	const struct lb_service *service = backend ? lb_service_at(t, backend->service) : NULL;
+
+	if (!service)
+		return false;
+	flow->forward = lb_forward_for(service, backend, &flow->client);
+	flow->source = flow->client;
+	flow->source_port = flow->client_port;
+	return flow->forward != LB_FORWARD_DSR;
+}
+
+/* Ties a claimed slot to the backend that its record names. Fails if no port is free. */
+LB_INLINE bool lb_flow_bind(lb_tables_t t, __u32 number, struct lb_flow *flow, __u64 now)
+{
+	if (!lb_flow_choose_forward(t, flow))
+		return true;
+	for (__u64 tries = 0; tries < LB_PORT_TRIES && lb_flow_pick_source(t, flow, tries); tries++) {
+		if (lb_flow_claim_source(t, number, flow, tries, now))
+			return true;
+	}
+	return false;
+}

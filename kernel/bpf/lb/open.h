@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Enters a new flow, within the limits of its service and its client. The datapath runs this, and so
+ * does lbd. Include maps.h or lbd's tables.h first.
+ */
+#pragma once
+
+#include "bpf/lb/bind.h"
+#include "bpf/lb/schedule.h"
+
+#define LB_BACKEND_TRIES 3
+#define LB_MOVES_MAX 3
+/* No service and no client may hold more than this many times what is left, of flows or of ports. */
+#define LB_SHARE_FACTOR 16
+/* Each client's flows are counted once this part of either is in use. */
+#define LB_BUSY_FRACTION 8
+
+/* A failed lb_flow_open() gives this, with the backend that it concerns or 0. */
+#define LB_REFUSAL(reason, backend) (-(int)((backend) << 8 | (reason)))
+#define LB_REFUSAL_REASON(refusal) (-(refusal) & 0xff)
+#define LB_REFUSAL_BACKEND(refusal) (-(refusal) >> 8)
+
+LB_INLINE bool lb_is_busy(const struct lb_state *state, const struct lb_quota *quota,
+			  const struct lb_backend *backend)
+{
+	__s64 used = LB_READ(quota->established) + LB_READ(backend->active);
+
+	return LB_BUSY_FRACTION * (LB_READ(state->established) + LB_READ(backend->active)) > state->max_flows ||
+	       (quota->ports && LB_BUSY_FRACTION * used > quota->ports);
+}
+
+/* Decides whether a claimed slot's flow is counted, and returns LB_DROP_NONE if it may open. */
+LB_SHARED int lb_quota_check(lb_tables_t t, struct lb_flow *flow)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+	const struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
+	const struct lb_service *service = backend ? lb_service_at(t, backend->service) : NULL;
+	const struct lb_quota *quota = backend ? lb_quota_at(t, backend->service) : NULL;
+
+	if (!state || !service || !quota)
+		return LB_DROP_TABLE_FULL;
+	flow->counted = service->affinity_s || quota->max_client_flows || lb_is_busy(state, quota, backend);
+	if (quota->max_flows && LB_READ(quota->established) >= quota->max_flows)
+		return LB_DROP_SERVICE_LIMIT;
+	if (!flow->counted)
+		return LB_DROP_NONE;
+
+	const __u64 *entry = lb_client_entry(t, lb_flow_hash(t, flow, 0));
+	__s64 held = entry ? lb_client_flows(LB_READ(*entry)) : 0;
+	__s64 established = LB_READ(quota->established);
+
+	if (quota->max_client_flows && held >= quota->max_client_flows)
+		return LB_DROP_CLIENT_LIMIT;
+	if (state->several_services && established > held)
+		held = established;
+	if (held > LB_SHARE_FACTOR * (state->max_flows - LB_READ(state->established)))
+		return LB_DROP_TABLE_FULL;
+	return quota->ports && held > LB_SHARE_FACTOR * (quota->ports - established)
+		       ? LB_DROP_NO_SOURCE_PORT
+		       : LB_DROP_NONE;
+}
+
+/*
+ * Makes a CPU wait for another that is opening the same flow. A different flow that shares the lock
+ * takes it over, so nobody waits for a stranger, nor long for a killed lbd.
+ */
+LB_INLINE __u32 *lb_lock_of(lb_tables_t t, __u64 hash)
+{
+	struct lb_annex *annex = lb_annex_at(t, 0);
+
+	return annex ? &LB_CHECKED(annex)->locks[hash % LB_LOCKS] : NULL;
+}
+
+LB_SHARED int lb_lock(lb_tables_t t, __u64 hash)
+{
+	__u32 *lock = lb_lock_of(t, hash), tag = hash >> 32 | 1;
+
+	return lock && __sync_lock_test_and_set(lock, tag) == tag && lb_wait_while(lock, tag);
+}
+
+LB_SHARED int lb_unlock(lb_tables_t t, __u64 hash)
+{
+	__u32 *lock = lb_lock_of(t, hash);
+
+	if (lock && LB_READ(*lock) == (__u32)(hash >> 32 | 1))
+		*(volatile __u32 *)lock = 0;
+	return 0;
+}
+
+/* Makes a bound slot live. */
+LB_SHARED int lb_flow_publish(lb_tables_t t, __u32 number, __u64 word, __u64 now)
+{
+	struct lb_slot slot;
+
+	return lb_slot_at(t, number, &slot) && lb_slot_move(t, &slot, lb_claimed(now), word);
+}
+
+LB_SHARED int lb_count_flow(lb_tables_t t, __u32 backend)
+{
+	struct lb_stats *stats = lb_stats_at(t, lb_stats_shard() * LB_BACKEND_RECORDS + backend);
+
+	if (stats)
+		__sync_fetch_and_add(&stats->flows, 1);
+	lb_count_scheduled(t);
+	return 0;
+}
+
+/* Binds the flow of a claimed slot, to another backend if its own has no port left. */
+LB_SHARED int lb_flow_settle(lb_tables_t t, __u32 number, struct lb_flow *flow, __u64 now)
+{
+	int reason = lb_quota_check(t, flow);
+
+	if (reason || !flow)
+		return reason;
+	for (__u64 attempt = 0; attempt < LB_BACKEND_TRIES; attempt++) {
+		if (lb_flow_bind(t, number, flow, now))
+			return LB_DROP_NONE;
+
+		__u32 other = lb_pick_other(t, flow->backend, false, now);
+
+		if (!other)
+			break;
+		flow->backend = other;
+	}
+	return flow->forward == LB_FORWARD_NAT ? LB_DROP_PORT_CONFLICT : LB_DROP_NO_SOURCE_PORT;
+}
+
+/* Where a flow comes from: this bit, and above it the number of backends that have just failed it. */
+#define LB_FROM_HOST 1
+
+/* Writes the record of a claimed slot, and returns the word that is to publish it. */
+LB_SHARED __u64 lb_flow_describe(lb_tables_t t, __u32 number, const struct packet *packet,
+				 __u32 backend_and_source, __u64 now)
+{
+	const struct lb_backend *backend = lb_backend_at(t, (__u16)backend_and_source);
+	struct lb_slot slot;
+
+	if (!packet || !backend || !lb_slot_at(t, number, &slot))
+		return 0;
+
+	struct lb_flow *flow = slot.flow;
+
+	flow->client = packet->tuple.src;
+	flow->client_port = packet->tuple.src_port;
+	flow->backend = backend_and_source;
+	flow->from_host = backend_and_source >> 16 & LB_FROM_HOST;
+	flow->moves = backend_and_source >> 17;
+	flow->origin = 0;
+	flow->client_next = packet->tcp_seq + 1;
+	flow->backend_next = packet->tcp_ack;
+	flow->first_seq = packet->tcp_seq;
+	flow->opened = now;
+	flow->shift = 0;
+
+	/* Anyone can forge a packet from the middle of a flow, so such a flow stays evictable. */
+	enum lb_flow_state state = packet->tcp_flags & PACKET_ACK ? LB_FLOW_ANSWERED : LB_FLOW_OPENING;
+
+	return lb_word(0, state, now + lb_timeout(state, flow, backend));
+}
+
+LB_INLINE int lb_flow_create(lb_tables_t t, __u32 backend_and_source, const struct packet *packet,
+			     __u64 hash, __u64 now)
+{
+	int number = lb_flow_claim(t, hash, now);
+	struct lb_bucket *bucket = number < 0 ? NULL : lb_bucket_at(t, (__u32)number / LB_WAYS);
+
+	if (!bucket)
+		return LB_REFUSAL(LB_DROP_TABLE_FULL, 0);
+
+	struct lb_flow *flow = &bucket->flows[(__u32)number % LB_WAYS];
+	__u64 word = lb_flow_describe(t, number, packet, backend_and_source, now);
+	int reason = lb_flow_settle(t, number, flow, now);
+	__u32 backend = flow->backend;
+
+	if (reason) {
+		lb_flow_clear(t, number, lb_claimed(now), now);
+		return LB_REFUSAL(reason, reason == LB_DROP_NO_SOURCE_PORT ? backend : 0);
+	}
+	lb_flow_publish(t, number, word | lb_flow_tag(hash), now);
+	lb_count_flow(t, backend);
+	return number;
+}
+
+/* Gives the flow of a client's packet to a backend, unless it has one by now. Returns its slot. */
+LB_SHARED int lb_flow_enter(lb_tables_t t, __u32 backend, const struct packet *packet, __u32 source)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+	__u64 now = lb_now_exact(); /* under a flood, the oldest flow is milliseconds old */
+
+	if (!state || !packet)
+		return LB_REFUSAL(LB_DROP_TABLE_FULL, 0);
+
+	__u64 hash = lb_hash(state->hash_key, &packet->tuple);
+
+	lb_lock(t, hash);
+
+	int number = lb_flow_find(t, &packet->tuple, now);
+
+	if (number == LB_NO_SLOT)
+		number = lb_flow_create(t, source << 16 | backend, packet, hash, now);
+	lb_unlock(t, hash);
+	return number;
+}
+
+/* Schedules the flow of a client's packet, and enters both its directions. Returns its slot. */
+LB_INLINE int lb_flow_open(lb_tables_t t, __u32 service_id, const struct packet *packet,
+			   bool from_host, __u64 now)
+{
+	__u32 backend = lb_pick(t, service_id, &packet->tuple, now);
+
+	return backend ? lb_flow_enter(t, backend, packet, from_host)
+		       : LB_REFUSAL(LB_DROP_NO_BACKEND, 0);
+}

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * A flow's life cycle. Anyone can forge a client's packet, so one opens or closes a flow only with the
+ * right numbers, and wherever the backend's packets pass us, only those supply the numbers.
+ */
+#pragma once
+
+#include "bpf/lb/segment.h"
+#include "bpf/lb/evidence.h"
+#include "bpf/lb/sync.h"
+
+/* A deadline is set this much late, and then left alone for as long. */
+#define LB_REFRESH_SLACK LB_TICKS(250000000)
+/* How far from the expected sequence number a FIN or an ACK is believed. */
+#define LB_SEQUENCE_WINDOW (1U << 23)
+/* And a client's RST: by what the backend may have yet to acknowledge. It challenges any other. */
+#define LB_RESET_WINDOW (1U << 17)
+/* A UDP flow is established by this many datagrams with no pause. A DNS lookup has up to four. */
+#define LB_STREAM_DATAGRAMS 8
+#define LB_STREAM_PAUSE LB_SECONDS(2)
+
+LB_INLINE bool lb_is_syn(const struct packet *packet)
+{
+	return (packet->tcp_flags & (PACKET_SYN | PACKET_ACK | PACKET_RST | PACKET_FIN)) ==
+	       PACKET_SYN;
+}
+
+LB_INLINE bool lb_is_near(__u32 sequence, __u32 expected)
+{
+	return sequence - expected + LB_SEQUENCE_WINDOW < 2 * LB_SEQUENCE_WINDOW;
+}
+
+/* A retransmission, or a keep-alive probe, does not turn a number back. */
+LB_INLINE void lb_note_next(__u32 *next, __u32 end)
+{
+	if (!*next || *next - end >= 2 * LB_SEQUENCE_WINDOW)
+		*next = end;
+}
+
+/* With direct return we see only the client's side, and hold it to what it has sent before. */
+LB_INLINE enum lb_flow_state lb_after_direct(enum lb_flow_state state, struct lb_flow *flow,
+					     const struct packet *packet)
+{
+	if (packet->tcp_flags & PACKET_RST)
+		return flow->client_next - packet->tcp_seq < LB_RESET_WINDOW ? LB_FLOW_CLOSED : state;
+	if ((packet->tcp_flags & (PACKET_SYN | PACKET_ACK)) != PACKET_ACK)
+		return state;
+
+	bool seq_fits = lb_is_near(packet->tcp_seq, flow->client_next);
+	bool opens = state == LB_FLOW_OPENING;
+
+	/* One exact number will do, as when the flow has been at another balancer. */
+	if (opens ? !seq_fits
+		  : !(seq_fits && lb_is_near(packet->tcp_ack, flow->backend_next)) &&
+			    packet->tcp_seq != flow->client_next && packet->tcp_ack != flow->backend_next)
+		return state;
+	lb_note_next(&flow->client_next, packet->tcp_seq + lb_segment_length(packet));
+	flow->backend_next = packet->tcp_ack;
+	if (packet->tcp_flags & PACKET_FIN)
+		return LB_FLOW_CLOSED;
+	return opens ? LB_FLOW_ESTABLISHED : state;
+}
+
+LB_INLINE enum lb_flow_state lb_after_client(enum lb_flow_state state, const struct lb_flow *flow,
+					     const struct packet *packet)
+{
+	if (packet->tcp_flags & PACKET_RST)
+		return packet->tcp_seq + 1 - flow->client_next < LB_RESET_WINDOW ? LB_FLOW_CLOSED
+										 : state;
+	if (state == LB_FLOW_ANSWERED && packet->tcp_flags & PACKET_ACK &&
+	    lb_is_near(packet->tcp_ack, flow->backend_next))
+		state = LB_FLOW_ESTABLISHED;
+	if (!(packet->tcp_flags & PACKET_FIN) || !lb_is_near(packet->tcp_seq, flow->client_next))
+		return state;
+	if (state == LB_FLOW_ESTABLISHED)
+		return LB_FLOW_CLIENT_CLOSED;
+	return state == LB_FLOW_BACKEND_CLOSED ? LB_FLOW_CLOSED : state;
+}
+
+LB_INLINE enum lb_flow_state lb_after_backend(enum lb_flow_state state, struct lb_flow *flow,
+					      const struct packet *packet)
+{
+	/* During the handshake it resets a stray ACK too, and goes on. */
+	if (packet->tcp_flags & PACKET_RST)
+		return state != LB_FLOW_ANSWERED || packet->tcp_flags & PACKET_ACK ||
+				       lb_is_near(packet->tcp_seq, flow->backend_next)
+			       ? LB_FLOW_CLOSED
+			       : state;
+	if (packet->tcp_flags & PACKET_ACK)
+		flow->client_next = packet->tcp_ack - lb_shift_bytes(flow->shift);
+	/* Unless it is a repeat, whatever connection the flow had before is gone. */
+	if (packet->tcp_flags & PACKET_SYN) {
+		if (state != LB_FLOW_OPENING && flow->backend_next - packet->tcp_seq - 1 < LB_RESET_WINDOW)
+			return state;
+		flow->backend_next = packet->tcp_seq + 1;
+		return LB_FLOW_ANSWERED;
+	}
+	if (state != LB_FLOW_OPENING)
+		lb_note_next(&flow->backend_next, packet->tcp_seq + lb_segment_length(packet));
+	if (!(packet->tcp_flags & PACKET_FIN))
+		return state;
+	if (state == LB_FLOW_ESTABLISHED || state == LB_FLOW_ANSWERED) /* by TCP Fast Open */
+		return LB_FLOW_BACKEND_CLOSED;
+	return state == LB_FLOW_CLIENT_CLOSED ? LB_FLOW_CLOSED : state;
+}
+
+/* Until it is a stream, a flow whose request has its answer is finished, and may make room. */
+LB_INLINE enum lb_flow_state lb_after_datagram(__u64 word, const struct lb_slot *slot, bool reply,
+					       __u64 now)
+{
+	if (lb_word_state(word) >= LB_FLOW_ESTABLISHED)
+		return LB_FLOW_ESTABLISHED;
+	if (lb_word_deadline(word) + LB_STREAM_PAUSE < now + lb_idle_timeout(slot->backend))
+		slot->flow->datagrams = 0;
+	else if (++slot->flow->datagrams >= LB_STREAM_DATAGRAMS - 1)
+		return LB_FLOW_ESTABLISHED;
+	return reply ? LB_FLOW_CLOSED : LB_FLOW_OPENING;
+}
+
+/* The word that the packet gives its flow. */
+LB_INLINE __u64 lb_word_after(const struct lb_job *job, const struct lb_slot *slot, bool reply)
+{
+	const struct packet *packet = &job->packet;
+	enum lb_flow_state before = lb_word_state(slot->seen), after;
+	__u64 deadline = lb_word_deadline(slot->seen);
+
+	if (packet->tuple.protocol != IPPROTO_TCP)
+		after = lb_after_datagram(slot->seen, slot, reply, job->now);
+	else if (reply)
+		after = lb_after_backend(before, slot->flow, packet);
+	else if (slot->flow->forward == LB_FORWARD_DSR)
+		after = lb_after_direct(before, slot->flow, packet);
+	else
+		after = lb_after_client(before, slot->flow, packet);
+
+	__u64 due = job->now + lb_timeout(after, slot->flow, slot->backend);
+
+	/* On a backend that takes no new flows, a UDP flow's time runs out: see lb_is_leaving(). */
+	if ((after != before || deadline - due > LB_REFRESH_SLACK) &&
+	    (packet->tuple.protocol == IPPROTO_TCP || slot->backend->state != LB_BACKEND_SHUT))
+		/* The deadline of a flow that may make room is its place in the queue: no slack. */
+		deadline = due + (after >= LB_FLOW_ESTABLISHED ? LB_REFRESH_SLACK : 0);
+	return lb_word(lb_word_tag(slot->seen), after, deadline);
+}
+
+/* Returns the word that the slot has instead of `old`, or 0 if the change was made. */
+LB_SHARED __u64 lb_flow_change(__u32 number, __u64 old, __u64 new, __u64 now)
+{
+	struct lb_slot slot;
+
+	if (!lb_slot_at(LB_TABLES, number, &slot))
+		return 0;
+	if (!lb_slot_move(LB_TABLES, &slot, old, new))
+		return LB_READ(*slot.word);
+	lb_sync_moved(&slot, old, new, now);
+	return 0;
+}
+
+/* For when the other direction has moved the flow at the same moment. */
+LB_SHARED __u64 lb_word_after_race(const struct lb_job *job, __u32 number, __u64 word, int reply)
+{
+	struct lb_slot slot;
+
+	if (!job || !lb_slot_at(LB_TABLES, number, &slot))
+		return word;
+	slot.seen = word;
+	return lb_word_after(job, &slot, reply);
+}
+
+LB_INLINE void lb_advance(const struct lb_job *job, __u32 number, const struct lb_slot *slot,
+			  bool reply)
+{
+	bool adopted = lb_sync_adopt(slot->flow, &job->packet, reply);
+	__u64 word = lb_word_after(job, slot, reply);
+
+	word = word == slot->seen ? 0 : lb_flow_change(number, slot->seen, word, job->now);
+	if (word && lb_word_is_live(word, job->now) && lb_word_tag(word) == lb_word_tag(slot->seen))
+		lb_flow_change(number, word, lb_word_after_race(job, number, word, reply), job->now);
+	if (adopted)
+		lb_sync_adopted(slot);
+}

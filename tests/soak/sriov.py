@@ -2,6 +2,7 @@
 """vnuioad and a domain that has a VF through VFIO. tests/soak/sriov runs these, in order."""
 
 import os
+import shutil
 import socket
 import sys
 import threading
@@ -15,7 +16,7 @@ sys.path.append(str(ROOT / "tests/guest/vnuioad"))
 
 from numa_host import NIC_CPUS, NIC_NODE, Guest, define, install, pid_of, start_libvirtd, status
 
-PATIENCE = 150
+PATIENCE = 120
 PF, DEVICE = "eth1", Path("/sys/class/net/eth1/device")
 MAC = "02:00:00:00:00:01"
 CONFIG = Path("/etc/vnfkit/vnuioad.conf")
@@ -38,10 +39,8 @@ def host():
     (DEVICE / "sriov_numvfs").write_text("2")
     install()
     start_libvirtd()
-    boot = (
-        f"<kernel>{os.environ['VNFKIT_IPXE']}/boot/ipxe.lkrn</kernel>"
-        "<cmdline>ifopen &amp;&amp; sleep 3600</cmdline></os>"
-    )
+    kernel = shutil.copy(f"{os.environ['VNFKIT_IPXE']}/boot/ipxe.lkrn", "/tmp")
+    boot = f"<kernel>{kernel}</kernel><cmdline>ifopen &amp;&amp; sleep 3600</cmdline></os>"
     definition = define("vnf", 64, "", interface())
     definition.write_text(definition.read_text().replace("</os>", boot))
     run("virsh", "define", definition, timeout=PATIENCE)
@@ -95,3 +94,11 @@ def test_its_packets_are_counted_and_no_others(send, source, state):
     wait_for(lambda: int((other / "statistics/rx_packets").read_text()) > 500, PATIENCE)
     wait_for(lambda: status("vnf")["pps"] < 20, PATIENCE, "the host's own VF not to count")
     run("ip", "link", "set", other.name, "down")
+
+
+def test_status_says_where_interrupts_are(send):
+    for irq in (DEVICE / "msi_irqs").iterdir():
+        Path(f"/proc/irq/{irq.name}/smp_affinity_list").write_text("0")
+    # The kernel moves an interrupt when it next fires.
+    send[:] = [MAC]
+    wait_for(lambda: f"{PF} is on node 1, but" in run("vnuioad", "status").stdout, PATIENCE)

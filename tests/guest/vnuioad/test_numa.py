@@ -4,7 +4,6 @@
 import os
 import re
 import signal
-import socket
 import sys
 import time
 from pathlib import Path
@@ -28,7 +27,6 @@ from numa_host import (
 )
 
 from lab import ROOT, Process, run, wait_for
-from lab.libvirt import send_frames
 from lab.qemu import Incus, Proxmox
 
 sys.path.append(str(ROOT / "tests/system/faults"))
@@ -136,21 +134,6 @@ def test_pages_that_drift_are_fetched_again(host):
     run("systemctl", "reload", "vnuioad")
     host.busy.send_memory_away()
     wait_for_memory(host.busy)
-
-
-def test_status_says_where_interrupts_are(host):
-    for irq in Path("/sys/class/net/eth0/device/../msi_irqs").iterdir():
-        Path(f"/proc/irq/{irq.name}/smp_affinity_list").write_text(str(2 * FAR_NODE))
-    # The kernel moves an interrupt when it next fires.
-    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sender:
-
-        def said():
-            send_frames(sender, "eth0", 300)
-            return re.search(
-                r"eth0 is on node 1, but .* on node .*3", run("vnuioad", "status").stdout
-            )
-
-        wait_for(said, PATIENCE, "a word on interrupts")
 
 
 def test_binding_is_widened_when_the_node_runs_short(host):

@@ -215,11 +215,22 @@ def test_tcshape_keeps_its_limits(old, lab, way):
     assert upgraded == code_on(gateway.host)
 
 
-def test_tcshape_resets_what_the_release_left(old, lab):
+@pytest.mark.parametrize("command", ["apply", "reset"])
+def test_tcshape_takes_over_the_shards_of_many_peers(old, lab, command):
     gateway = Gateway(lab)
+    gateway.host.route("10.0.0.0/16", PEER[4])
     bare = gateway.state()
-    gateway.host.run(old["tcshape"], "apply", gateway.write(entry(1, PEER[4])))
+    crowd = [entry(n, f"10.0.{n // 256}.{n % 256}", n) for n in range(10, 400)]
+    gateway.host.run(old["tcshape"], "apply", gateway.write(*crowd, entry(1, PEER[4], KBIT)))
     old_programs = programs_on(gateway.host)
+    assert Datagrams(*gateway.ends("egress")).is_held_to(KBIT)
+    limits, counted = gateway.limits(), gateway.peers()[1]["egress"]
+    assert limits[399] == ("eth0", 399, 399) and counted["drops"] > 0 < counted["bytes"]
+    if command == "apply":
+        assert "same limits" in gateway.tcshape("apply", gateway.file).stdout
+        assert (gateway.limits(), gateway.peers()[1]["egress"]) == (limits, counted)
+        assert "7666:" not in gateway.tc("qdisc show")
+        assert gateway.tcshape("apply", gateway.file).stdout == "no changes\n"
     gateway.tcshape("reset")
     assert gateway.state() == bare
     wait_unloaded(old_programs)
@@ -253,7 +264,7 @@ def test_the_three_on_one_interface_are_upgraded_one_by_one(old, lab, order):
 
     # One that came before an earlier program had moved follows it at its next repair.
     if hooks.has_tcx():
-        wait_for(lambda: filters() == ["tcshape_to_ifb"], what="the move to tcx")
+        wait_for(lambda: not filters(), what="the move to tcx")
     upgraded = code_on(rig.host)
     for name in before:
         rig.stop(name)

@@ -166,7 +166,7 @@ LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u6
 	__u64 hash = lb_hash(state->hash_key, tuple);
 	int number = lb_bucket_find(t, lb_place(state, hash, LB_NEAR, 1), lb_flow_tag(hash), tuple, now);
 
-	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && lb_has_choice(state, choice); choice++)
+	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && choice < lb_choices(state); choice++)
 		number = lb_bucket_find(t, lb_place(state, hash, choice, 1), lb_flow_tag(hash), tuple, now);
 	return number;
 }
@@ -207,7 +207,7 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 
 	int number = lb_line_find(t, lb_place(state, hash, LB_NEAR, 2), wanted, tuple, now);
 
-	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && lb_has_choice(state, choice); choice++)
+	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && choice < lb_choices(state); choice++)
 		number = lb_line_find(t, lb_place(state, hash, choice, 2), wanted, tuple, now);
 	return number;
 }
@@ -404,7 +404,7 @@ LB_SHARED __u32 lb_slot_for(lb_tables_t t, __u64 hash, __u64 now)
 		if (lb_word_kept_until(LB_READ(bucket->words[way])) <= now)
 			return place * LB_WAYS + way;
 	}
-	for (__u64 choice = LB_FAR; lb_has_choice(state, choice); choice++) {
+	for (__u64 choice = LB_FAR, count = lb_choices(state); choice < count; choice++) {
 		place = lb_place(state, hash, choice, 1);
 		best = lb_least(best, lb_bid(choice, place, lb_bucket_offer(t, place, now)));
 	}
@@ -479,7 +479,7 @@ LB_SHARED __u32 lb_entry_for(lb_tables_t t, __u64 hash)
 		if (!LB_READ(line->words[way]))
 			return place * LB_WAYS + way;
 	}
-	for (__u64 choice = LB_FAR; lb_has_choice(state, choice); choice++) {
+	for (__u64 choice = LB_FAR, count = lb_choices(state); choice < count; choice++) {
 		place = lb_place(state, hash, choice, 2);
 		best = lb_least(best, lb_bid(choice, place, lb_index_offer(t, place)));
 	}

@@ -93,9 +93,13 @@ LB_INLINE bool lb_has_extent(const struct lb_state *state, __u64 extent)
 #define LB_NEAR 0
 #define LB_FAR 1
 
-LB_INLINE bool lb_has_choice(const struct lb_state *state, __u64 choice)
+#define LB_CHOICES_MAX (LB_FAR + 2 * LB_EXTENTS)
+
+LB_INLINE __u64 lb_choices(const struct lb_state *state)
 {
-	return choice <= 2 || lb_has_extent(state, (choice - 1) / 2);
+	__u64 count = LB_FAR + 2 * (1ULL + LB_READ(state->extents_added));
+
+	return count < LB_CHOICES_MAX ? count : LB_CHOICES_MAX;
 }
 
 /* `scale` is 1 for a bucket, and 2 for a line of the reverse index. */

@@ -272,15 +272,6 @@ class Tcshape(OnRouter):
             assert set(self.limits()[1]) <= {50000, 60000}
 
 
-class ShardedTcshape(Tcshape):
-    """With enough peers for two further HTBs below each root."""
-
-    is_variant = True
-    PEERS = (
-        Tcshape.PEERS[0] | {n: (f"10.64.{n // 256}.{n % 256}", "front", 90) for n in range(3, 300)},
-    )
-
-
 class Vnuioad(Subject):
     """Configuration 0 places the guest `busy`, and 1 lets it go. Its owner has pinned `theirs`."""
 

@@ -172,7 +172,7 @@ static const char *client_ja3(UNUSED const struct ndpi_flow_struct *flow)
 #endif
 }
 
-uint16_t adapter_host_category(const struct adapter *adapter, const char *host)
+static uint16_t match_category(const struct adapter *adapter, const char *host)
 {
 	ndpi_protocol_category_t category = 0;
 #if NDPI_MAJOR >= 5
@@ -185,6 +185,16 @@ uint16_t adapter_host_category(const struct adapter *adapter, const char *host)
 #endif
 
 	return result == 0 ? category : 0;
+}
+
+/* Later releases find the domain above a host only with a list of public suffixes. */
+uint16_t adapter_host_category(const struct adapter *adapter, const char *host)
+{
+	uint16_t category = match_category(adapter, host);
+
+	while (SINCE(4, 10) && !category && (host = strchr(host, '.')) && *++host)
+		category = match_category(adapter, host);
+	return category;
 }
 
 unsigned int adapter_custom_protocol_limit(void)

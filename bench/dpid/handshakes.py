@@ -3,6 +3,7 @@
 
 import re
 import struct
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from lab.quic import CLASSIC, client_hello, initials
 CLIENT, SERVER = 0x0B000000, 0x0A000001
 DROP_RULE = "[rule blocked]\nhost = *.blocked.test\naction = drop\n"
 PACKETS_A_SECOND = 10_000
+LIBPCAP_TIMEOUT_S = 1  # ndpiReader gets its last packets only after this long
 
 
 def frame(ends: tuple[int, int], ports: tuple[int, int], payload: bytes) -> bytes:
@@ -95,6 +97,7 @@ def live(lab: Lab, path: Path, count: int, rounds: int) -> list[str]:
         watcher = makers[name](watching)
         before = watcher.seconds()
         sender.run("tcpreplay", "-q", "-T", "nano", "--pps", PACKETS_A_SECOND, "-i", "eth0", path)
+        time.sleep(LIBPCAP_TIMEOUT_S)
         settle(watcher)
         seconds = watcher.seconds() - before
         watcher.stop()

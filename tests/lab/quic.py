@@ -29,7 +29,7 @@ def codes(numbers: Sequence[int]) -> bytes:
 
 
 def client_hello(name: str | None, key_bytes: int = POST_QUANTUM, alpn: bytes = b"h3") -> bytes:
-    """The handshake message. Its name comes last, after the key."""
+    """The handshake message. Its name comes after the key, and GREASE's values around all."""
     group = 0x001D if key_bytes == CLASSIC else 0x11EC
     extensions = {
         0x1A1A: b"",
@@ -41,6 +41,7 @@ def client_hello(name: str | None, key_bytes: int = POST_QUANTUM, alpn: bytes = 
     }
     if name:
         extensions[0] = vector(2, b"\0" + vector(2, name.encode()))
+    extensions[0x3A3A] = b"\0"
     body = b"\3\3" + bytes(32) + b"\0" + vector(2, codes([0x0A0A, 0x1302, 0x1301])) + b"\1\0"
     body += vector(2, b"".join(codes([kind]) + vector(2, d) for kind, d in extensions.items()))
     return b"\1" + vector(3, body)

@@ -31,7 +31,8 @@ struct subscribers {
 
 #define SUM(member) FIELD_FROM(struct top_sum, member)
 #define BYTES_HELP "Bytes from (ingress) and to (egress) a local address, before tcshape's drops."
-#define PACKETS_HELP "Packets from (ingress) and to (egress) a local address, before tcshape's drops."
+#define PACKETS_HELP \
+	"Packets from (ingress) and to (egress) a local address, before tcshape's drops."
 
 const struct field subscribers_fields[] = {
 	{ "subscriber", .label = "subscriber", .column = "SUBSCRIBER" },

@@ -461,7 +461,8 @@ END_TEST
 START_TEST(strict_holding_ends_once_nobody_has_dispatched_for_long)
 {
 	ck_assert_int_eq(unshare(CLONE_NEWNET), 0); /* for the tap */
-	START(.miss = VNF_MISS_LISTEN, .flags = VNF_PIPELINE_TRACK, .tcp_copies = 2, .max_flows = 1);
+	START(.miss = VNF_MISS_LISTEN, .flags = VNF_PIPELINE_TRACK, .tcp_copies = 2,
+	      .max_flows = 1);
 	ck_assert_int_eq(vnf_pipeline_set_hold(pipeline, VNF_HOLD_ALWAYS), 0);
 	vnf_injector_free(pipeline->injector); /* as when the listener dies */
 	pipeline->injector = NULL;

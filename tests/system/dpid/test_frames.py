@@ -105,7 +105,9 @@ def test_fragments_count_in_the_totals_even_without_their_first(classify, reques
     orphans = [LINK / part for part in fragment(ipv4(id=2) / query(sport=9) / bytes(2500), 1000)]
     frames = [*whole, *orphans[1:], LINK / IPV6 / IPv6ExtHdrFragment(offset=9, nh=17) / bytes(80)]
     records, totals = classify(frames)
-    assert only(records)["packets"] == {"file": 1, "live": 3}[request.node.callspec.params["classify"]]
+    assert (
+        only(records)["packets"] == {"file": 1, "live": 3}[request.node.callspec.params["classify"]]
+    )
     assert f"1 flows, 6 packets, {sum(map(len, frames))} bytes" in totals
     assert re.search(r"\b5 later fragments", totals)
 

@@ -63,7 +63,9 @@ def test_a_daemon_that_is_behind_leaks_only_if_told_to_and_then_says_so(web, ove
     status = dpid.ask("status")
     records = [r for r in dpid.stop() if r["ip_proto"] == 17]
     assert by_port() == 0
-    assert {(r["rule"], r["leaked_packets"]) for r in records if r["dst_port"] == 7000} == {("p", 0)}
+    assert {(r["rule"], r["leaked_packets"]) for r in records if r["dst_port"] == 7000} == {
+        ("p", 0)
+    }
     leaked = sum(r["leaked_packets"] for r in records)
     if overload == "drop":
         assert (queries(), leaked, status["overload_packets"] > 0) == (0, 0, True)
@@ -149,7 +151,9 @@ def test_fragments_get_all_actions_and_count_in_their_flow_through_nat(web):
     masquerade(web)
     dpid = Dpid(web.router, "front, back", "[rule m]\nport = 7000\naction = mark 0x100, dscp 46\n")
     marked = count(web.router, "prerouting", "meta mark 0x100", priority=-450)
-    coloured = [count(h, "prerouting", "ip dscp 46", priority=-450) for h in (web.server, web.client)]
+    coloured = [
+        count(h, "prerouting", "ip dscp 46", priority=-450) for h in (web.server, web.client)
+    ]
     with web.server.socket(kind=socket.SOCK_DGRAM) as server:
         server.bind((SERVER, 7000))
         with web.client.socket(kind=socket.SOCK_DGRAM) as client:

@@ -25,5 +25,7 @@ LB_INLINE bool lb_is_afresh(struct __sk_buff *skb)
 	    skb->cb[1] != ~LB_AFRESH_MAGIC)
 		return false;
 	skb->cb[0] = 0;
+	/* One that was on its way out still has its next hop's MAC address. */
+	bpf_skb_change_type(skb, PACKET_HOST);
 	return true;
 }

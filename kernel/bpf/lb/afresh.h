@@ -8,6 +8,8 @@
 
 #include "bpf/lb/maps.h"
 
+#include <linux/if_packet.h>
+
 #define LB_AFRESH_MAGIC 0x6c626166U
 
 /* The packet must have an Ethernet header. */

@@ -159,6 +159,8 @@ def measure(lab: Lab, options: Options) -> None:
             rows.append([scenario.title, name, *figures, ", ".join(f"{n:.1f}" for n in settling)])
         share = cuts[JUDGED][98] / cuts["round robin"][98]
         judged.append(at_most(f"p99 with SNMP over round robin's: {scenario.title}", 0.5, share))
+        share = cuts[JUDGED][98] / cuts["leastconn"][98]
+        judged.append(at_most(f"p99 with SNMP over leastconn's: {scenario.title}", 1, share))
     progress("")
     header = ["scenario", "scheduler", "p50, ms", "p99, ms", "p99 over round robin's"]
     print(table([*header, "polls to new shares"], rows))

@@ -210,6 +210,7 @@ void balancer_tick(void *context)
 	firewall_count_drops(balancer->registry);
 	if (balancer->registry->weights_stale)
 		balancer_update_weights(balancer);
+	map_sync_backlogs(balancer->registry, units_now_ns());
 	backend_probes_report(balancer->registry);
 	if (flow_gc_step(&balancer->gc, balancer->registry, lb_now_exact()) &&
 	    registry_end_pass(balancer->registry))

@@ -8,6 +8,7 @@
 
 #include <vnf/table.h>
 
+#define STANDING_NS (5 * NS_PER_S) /* by then a poll has seen the load */
 #define SHORT_SCHEDULE_POINTS 64
 
 DEFINE_CLEANUP(struct vnf_table *, vnf_table_destroy)
@@ -119,6 +120,7 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 		record->affinity_s = howmany(service->config->affinity_ns, NS_PER_S);
 		record->forward = service->config->forward;
 		record->access = access_of(service->config);
+		record->heeds_backlog = service->config->load == LOAD_SNMP && service->config->scheduler == LB_SCHEDULER_WRR;
 		sync_quota(service);
 	}
 	REGISTRY_FOR_BACKENDS(registry, backend) {
@@ -400,6 +402,23 @@ int map_sync_weights(struct registry *registry, uint64_t now_ns)
 	}
 	registry->weights_stale |= outcome < 0;
 	return outcome;
+}
+
+void map_sync_backlogs(struct registry *registry, uint64_t now_ns)
+{
+	bool turns = now_ns - registry->standing_ns >= STANDING_NS;
+
+	if (turns)
+		registry->standing_ns = now_ns;
+	REGISTRY_FOR_BACKENDS(registry, backend) {
+		struct lb_backend *record = &registry->tables->backends[backend->id];
+		int32_t open = registry->tables->services[backend->service->id].heeds_backlog ? MAX(LB_READ(record->active), 0) : 0;
+		int32_t standing = MIN(turns ? backend->fewest_open : record->standing, open);
+
+		backend->fewest_open = turns ? open : MIN(backend->fewest_open, open);
+		if (record->standing != standing)
+			record->standing = standing;
+	}
 }
 
 /* Enters the endpoint, and its address with port 0. A `service` of 0 stands for a backend. */

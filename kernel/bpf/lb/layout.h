@@ -250,6 +250,7 @@ struct lb_service {
 	__u8 source_count;
 	__u8 placement; /* enum lb_placement */
 	__u8 admitted;	/* the firewall has let a packet pass since lbd cleared this */
+	__u8 heeds_backlog; /* wrr goes by polled weights, which may be late */
 
 	struct lb_endpoint_key key LB_LINE; /* all zero in a free record */
 	union packet_address sources[LB_SOURCES_MAX];
@@ -312,6 +313,7 @@ struct lb_backend {
 	__u8 failing : 1;  /* its checks, whatever its state */
 	__u8 unproven : 1; /* it has yet to pass one */
 
+	__s32 standing; /* how many of its open flows are no backlog: see lb_share_load() */
 	__u64 shunned_until;
 	__u64 retries; /* flows that it failed, and that went to another */
 

@@ -51,7 +51,10 @@ LB_INLINE __u32 lb_share_backend(lb_tables_t t, const struct lb_schedule *schedu
 	return share ? share->backend : 0;
 }
 
-/* A share's open flows for each unit of its weight, times 2^32. */
+/*
+ * A share's open flows for each unit of its weight, times 2^32. Where they only correct polled weights,
+ * those that have stood for seconds do not count: they are sessions, and no queue.
+ */
 LB_SHARED __u64 lb_share_load(lb_tables_t t, __u32 first_share, __u32 index)
 {
 	const struct lb_share *share = lb_share_at(t, first_share + index);
@@ -61,7 +64,7 @@ LB_SHARED __u64 lb_share_load(lb_tables_t t, __u32 first_share, __u32 index)
 	if (!backend || (backend->strikes && lb_is_shunned(backend, lb_now_exact())))
 		return ~0ULL;
 
-	__s32 active = LB_READ(backend->active);
+	__s32 active = LB_READ(backend->active) - backend->standing;
 	__u32 weight = share->limit - (before ? before->limit : 0);
 
 	return active > 0 && weight ? ((__u64)active << 32) / weight : 0;
@@ -73,7 +76,7 @@ LB_SHARED __u32 lb_least_loaded(lb_tables_t t, const struct lb_schedule *schedul
 	__u64 least = ~0ULL;
 	__u32 best = start;
 
-	for (__u64 i = 0; schedule && i < LB_CANDIDATES && i < schedule->share_count;
+	for (__u64 i = 0; schedule && i < LB_CANDIDATES && i < schedule->share_count && least;
 	     i++) {
 		__u32 index = (start + (__u32)i) % schedule->share_count;
 		__u64 load = lb_share_load(t, schedule->first_share, index);
@@ -112,7 +115,7 @@ LB_INLINE __u32 lb_choose(lb_tables_t t, __u32 service_id, struct lb_service *se
 
 	__u32 index = lb_next_share(t, service, schedule);
 
-	if (scheduler == LB_SCHEDULER_LEASTCONN)
+	if (scheduler == LB_SCHEDULER_LEASTCONN || service->heeds_backlog)
 		index = lb_least_loaded(t, schedule, index);
 	return lb_share_backend(t, schedule, index);
 }

@@ -5,6 +5,7 @@
 
 #include "lb.skel.h"
 
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
@@ -224,6 +225,83 @@ START_TEST(a_trailer_after_an_icmp_error_is_no_part_of_its_quote)
 }
 END_TEST
 
+/* The backend's TIME_WAIT ends at 0x7000000: bind.h and segment.h say what follows. */
+START_TEST(numbers_are_shifted_past_a_time_wait)
+{
+	const struct version *v = &versions[_i];
+	struct frame_details old = { .tcp_flags = TH_ACK, .ack = 0x7000000 };
+	struct frame frame = build(v, IPPROTO_TCP, true, true, old);
+	struct view view;
+
+	tcp(v, false, PACKET_SYN, 100, 0);
+	forward(&frame, true);
+	ck_assert(dissect_frame(&frame, &view) == READ_WELL && dissect_is_sound(&frame, &view));
+	ck_assert_uint_eq(view.tcp_flags, TH_SYN);
+	ck_assert_uint_eq(view.key.dst_port, 8080);
+	ck_assert_uint_lt(view.seq - old.ack - 1, 1 << 18);
+
+	uint32_t shift = view.seq - 100;
+
+	for (int xdp = 0; xdp < 2; xdp++) {
+		frame = build(v, IPPROTO_TCP, true, true, (struct frame_details){ .tcp_flags = TH_SYN | TH_ACK, .seq = 900, .ack = 101 + shift });
+		forward(&frame, xdp);
+		ck_assert(dissect_frame(&frame, &view) == READ_WELL && dissect_is_sound(&frame, &view));
+		ck_assert_uint_eq(view.ack, 101);
+	}
+
+	/* An error that quotes a request, in whole or only as far as it must. */
+	for (int whole = 0; whole < 2; whole++) {
+		struct frame_details data = { .tcp_flags = TH_ACK, .seq = 101 + shift };
+		struct frame request = build(v, IPPROTO_TCP, true, false, data);
+		struct vnf_flow_key key = frame_key(v->backend, 0, v->client, 0, _i ? IPPROTO_ICMPV6 : IPPROTO_ICMP);
+		struct frame_details error = { .icmp_type = _i ? 2 : 3, .icmp_code = _i ? 0 : 4,
+					       .payload = request.data + FRAME_ETHERNET_BYTES,
+					       .payload_bytes = (_i ? 40 : 20) + (whole ? 20 : 8) };
+
+		frame = frame_build(&key, error);
+		data.seq = 101;
+		request = build(v, IPPROTO_TCP, false, false, data);
+		forward(&frame, false);
+		ck_assert(dissect_frame(&frame, &view) == READ_WELL && dissect_is_sound(&frame, &view));
+		ck_assert_mem_eq(frame.data + view.l4 + 8, error.payload, error.payload_bytes);
+	}
+}
+END_TEST
+
+#define RACED_FLOWS 500
+#define RACE_SPINS 100000
+
+static uint32_t arrivals;
+
+/* Sends the first datagram of each flow, at the same moment as the other thread if that runs. */
+static void *send_first_datagrams(UNUSED void *context)
+{
+	for (uint32_t flow = 0; flow < RACED_FLOWS; flow++) {
+		struct vnf_flow_key key = frame_key(versions->client, 1 + flow, versions->service, 80, IPPROTO_UDP);
+		struct frame frame = frame_build(&key, (struct frame_details){});
+
+		__atomic_add_fetch(&arrivals, 1, __ATOMIC_SEQ_CST);
+		for (int spins = 0; __atomic_load_n(&arrivals, __ATOMIC_SEQ_CST) < 2 * (flow + 1); spins++) {
+			if (spins > RACE_SPINS)
+				sched_yield();
+		}
+		rig_tc(&rig, &frame);
+	}
+	return NULL;
+}
+
+START_TEST(two_cpus_open_one_flow)
+{
+	pthread_t other;
+
+	ck_assert_int_eq(pthread_create(&other, NULL, send_first_datagrams, NULL), 0);
+	send_first_datagrams(NULL);
+	pthread_join(other, NULL);
+	ck_assert_uint_eq(scheduled(), RACED_FLOWS);
+	ck_assert_uint_eq(tables_stats(&rig.datapath->tables, 2).packets[0], 2 * RACED_FLOWS);
+}
+END_TEST
+
 /* Too long for a page: a test run at XDP gives it several buffers, and 6.1 refuses one at tc. */
 #define JUMBO 4000
 
@@ -316,6 +394,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(test, blind_packets_neither_open_nor_close_a_flow, 0, 2);
 	tcase_add_loop_test(test, an_expired_flow_is_reset_with_no_daemon, 0, 2);
 	tcase_add_loop_test(test, a_trailer_after_an_icmp_error_is_no_part_of_its_quote, 0, 2);
+	tcase_add_loop_test(test, numbers_are_shifted_past_a_time_wait, 0, 2);
+	tcase_add_test(test, two_cpus_open_one_flow);
 	tcase_add_loop_test(test, xdp_leaves_to_tc_what_a_driver_cannot_send, 0,
 			    ARRAY_SIZE(driver_cases));
 	suite_add_tcase(suite, test);

@@ -2,6 +2,7 @@
 #include "check_main.h"
 #include "plain_tables.h"
 #include "act/flow_gc.h"
+#include "act/map_sync.h"
 
 #include <pthread.h>
 
@@ -160,6 +161,142 @@ START_TEST(a_removed_backend_keeps_its_record_while_it_has_a_flow)
 }
 END_TEST
 
+#define RACED_FLOWS 3000
+
+/* What a racer was given, for each flow. */
+struct racer {
+	pthread_barrier_t *start;
+	int numbers[RACED_FLOWS];
+};
+
+static void *race(void *context)
+{
+	struct racer *racer = context;
+
+	for (uint32_t client = 0; client < RACED_FLOWS; client++) {
+		pthread_barrier_wait(racer->start);
+		racer->numbers[client] = open_flow(client);
+	}
+	return NULL;
+}
+
+/* Sums the counts of all clients, none of which may be below zero. */
+static int64_t counted_flows(void)
+{
+	int64_t sum = 0;
+
+	for (uint32_t i = 0; i < tables->state->bucket_count * LB_WAYS; i++) {
+		int64_t flows = lb_client_flows(tables->clients[i / LB_WAYS].words[i % LB_WAYS]);
+
+		ck_assert_int_ge(flows, 0);
+		sum += flows;
+	}
+	return sum;
+}
+
+START_TEST(threads_that_open_one_flow_get_one_slot)
+{
+	static struct racer racers[THREADS];
+	pthread_t threads[THREADS];
+	pthread_barrier_t start;
+
+	plain_start(&plain, 2 * RACED_FLOWS, configs[_i]);
+	tables->quotas[1].max_client_flows = 100;
+	pthread_barrier_init(&start, NULL, THREADS);
+	for (int i = 0; i < THREADS; i++) {
+		racers[i].start = &start;
+		ck_assert_int_eq(pthread_create(&threads[i], NULL, race, &racers[i]), 0);
+	}
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	for (int i = 1; i < THREADS; i++)
+		ck_assert_mem_eq(racers[i].numbers, racers[0].numbers, sizeof(racers[0].numbers));
+	ck_assert_uint_eq(tables->state->scheduled_by_user, RACED_FLOWS);
+	ck_assert_int_eq(counted_flows(), RACED_FLOWS);
+	assert_empty_once_expired();
+	ck_assert_int_eq(counted_flows(), 0);
+	plain_stop(&plain);
+}
+END_TEST
+
+#define OWN_FLOWS 200
+
+/* A thread's flows share their addresses with the other threads'. Its model is `open`. */
+struct owner {
+	uint32_t id, errors;
+	bool open[OWN_FLOWS];
+};
+
+static void *open_and_end(void *context)
+{
+	struct owner *owner = context;
+	unsigned int seed = owner->id;
+
+	for (int step = 0; step < 100000; step++) {
+		uint32_t own = rand_r(&seed) % OWN_FLOWS, client = own * THREADS + owner->id;
+		struct packet syn = plain_syn(&plain, client);
+		int number = lb_flow_find(tables, &syn.tuple, lb_now_exact());
+		struct lb_slot slot;
+
+		owner->errors += has_flow(client) != owner->open[own];
+		if (number == LB_NO_SLOT)
+			owner->errors += !move_to(open_flow(client), LB_FLOW_ESTABLISHED);
+		else if (lb_slot_at(tables, number, &slot))
+			owner->errors += !(step % 2 ? lb_flow_clear : lb_flow_retire)(tables, number, slot.seen, lb_now_exact());
+		owner->open[own] = number == LB_NO_SLOT;
+	}
+	return NULL;
+}
+
+START_TEST(threads_leave_the_table_as_their_models_say)
+{
+	static struct owner owners[THREADS];
+	pthread_t threads[THREADS];
+	int64_t open = 0;
+
+	plain_start(&plain, 8192, configs[_i]);
+	tables->quotas[1].max_client_flows = 100;
+	for (uint32_t i = 0; i < THREADS; i++) {
+		owners[i] = (struct owner){ .id = i };
+		ck_assert_int_eq(pthread_create(&threads[i], NULL, open_and_end, &owners[i]), 0);
+	}
+	for (int i = 0; i < THREADS; i++) {
+		pthread_join(threads[i], NULL);
+		ck_assert_uint_eq(owners[i].errors, 0);
+		for (int own = 0; own < OWN_FLOWS; own++)
+			open += owners[i].open[own];
+	}
+	ck_assert_int_eq(tables->state->established, open);
+	ck_assert_int_eq(tables->quotas[1].established, open);
+	ck_assert_int_le(counted_flows(), open);
+	assert_empty_once_expired();
+	ck_assert_int_eq(counted_flows(), 0);
+	plain_stop(&plain);
+}
+END_TEST
+
+START_TEST(a_backlog_corrects_polled_weights_and_sessions_do_not)
+{
+	const struct lb_backend *first;
+
+	plain_start(&plain, 1024, "[service a]\nlisten = 10.9.9.9:80\nload = snmp\n" BACKENDS);
+	first = &tables->backends[1];
+	/* The others finish each flow at once. */
+	for (uint32_t client = 0; client < 60; client++) {
+		int number = open_flow(client);
+
+		move_to(number, tables->buckets[number / LB_WAYS].flows[number % LB_WAYS].backend == 1 ? LB_FLOW_ESTABLISHED : LB_FLOW_CLOSED);
+		if (client == 29) {
+			ck_assert_int_eq(first->active, 1);
+			map_sync_backlogs(plain.registry, 100 * NS_PER_S);
+			map_sync_backlogs(plain.registry, 200 * NS_PER_S);
+		}
+	}
+	ck_assert_int_eq(first->active, 2);
+	plain_stop(&plain);
+}
+END_TEST
+
 /* Whatever makes this fail needs a new LB_LAYOUT_VERSION, and a migration from this one. */
 START_TEST(the_stored_layout_is_version_2)
 {
@@ -185,6 +322,9 @@ Suite *test_suite(void)
 	tcase_add_loop_test(test, it_fills_to_max_flows_under_a_flood_and_loses_none, 0, 2);
 	tcase_add_test(test, a_burst_of_max_flows_evicts_nothing);
 	tcase_add_loop_test(test, threads_keep_the_counts_and_the_established_flows, 0, 2);
+	tcase_add_loop_test(test, threads_that_open_one_flow_get_one_slot, 0, 2);
+	tcase_add_loop_test(test, threads_leave_the_table_as_their_models_say, 0, 2);
+	tcase_add_test(test, a_backlog_corrects_polled_weights_and_sessions_do_not);
 	tcase_add_test(test, a_removed_backend_keeps_its_record_while_it_has_a_flow);
 	tcase_add_test(test, the_stored_layout_is_version_2);
 	suite_add_tcase(suite, test);

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+import losses
 import packets
 import rates
 import restarts
@@ -26,6 +27,8 @@ TABLES: dict[str, Callable[[Lab, Options], None]] = {
     "scale": scale.measure,
     "hybrid": rates.hybrid,
     "restarts": restarts.measure,
+    "wrapping": losses.wrapping,
+    "dying": losses.dying,
     "unequal": unequal.measure,
     "packets": packets.measure,
     "fullnat": rates.fullnat,

@@ -38,6 +38,9 @@ LB_INLINE enum lb_forward lb_forward_for(const struct lb_service *service,
 {
 	if (backend->reach == LB_REACH_HOST)
 		return LB_FORWARD_NAT;
+	/* The backend would answer itself. */
+	if (service->forward == LB_FORWARD_DSR && packet_same_address(client, &backend->service_address))
+		return LB_FORWARD_FULLNAT;
 	if (service->forward == LB_FORWARD_NAT && lb_in_subnet(backend, client))
 		return LB_FORWARD_FULLNAT;
 	return service->forward;

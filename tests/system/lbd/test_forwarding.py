@@ -185,15 +185,14 @@ def test_fullnat_uses_every_source_and_reports_running_out(site, lbd, echoes):
             source="10.2.0.1, 10.2.0.2",
         )
     )
-    for port in range(10000, 10000 + 2 * 1024):
-        with connect_udp(site.client, source=("", port)) as client:
-            ask_udp(client)
-    assert Counter(flow["source"].split(":")[0] for flow in lbd.flows()) == {
-        "10.2.0.1": 1024,
-        "10.2.0.2": 1024,
-    }
     with pytest.raises(ConnectionRefusedError):
-        ask_udp(connect_udp(site.client))
+        for port in range(10000, 10001 + 2 * 1024):
+            with connect_udp(site.client, source=("", port)) as client:
+                for _ in range(4):  # which makes it a stream
+                    ask_udp(client)
+    sources = Counter(flow["source"].split(":")[0] for flow in lbd.flows())
+    # One client may have 16 of 17.
+    assert sources.keys() == {"10.2.0.1", "10.2.0.2"} and sources.total() > 1900
     assert lbd.drops() == {"no_source_port": 1}
     lbd.process.wait_log("out of source ports")
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import losses
+import failover
 import packets
 import rates
 import restarts
@@ -29,6 +30,7 @@ TABLES: dict[str, Callable[[Lab, Options], None]] = {
     "restarts": restarts.measure,
     "wrapping": losses.wrapping,
     "dying": losses.dying,
+    "failover": failover.measure,
     "unequal": unequal.measure,
     "packets": packets.measure,
     "fullnat": rates.fullnat,

@@ -111,6 +111,8 @@ static int start_datapath(struct balancer *balancer, const struct config *config
 	if (!balancer->registry)
 		return -ENOMEM;
 	balancer->gc.rst = tcp_rst_open();
+	balancer->gc.ended = sync_flow_ended;
+	balancer->gc.context = &balancer->sync;
 	return privilege_keep_only(PRIVILEGES_KEPT, error);
 }
 
@@ -175,16 +177,14 @@ int balancer_start(void *context, struct daemon *daemon, struct error *error)
 }
 
 /* Routers go on sending until they hear of the withdrawal, so forwarding outlasts the routes. */
-static int withdraw(struct vnf_hooks *hooks, uint64_t delay_ns, struct error *error)
+static int withdraw(struct vnf_hooks *hooks, struct sync *sync, uint64_t delay_ns,
+		    struct error *error)
 {
 	int withdrawn = vip_routes_withdraw(error);
 
 	if (withdrawn > 0 && delay_ns) {
-		struct timespec left = { delay_ns / NS_PER_S, delay_ns % NS_PER_S };
-
 		log_info("routes withdrawn; forwarding for %s more", units_duration(delay_ns).text);
-		while (nanosleep(&left, &left) < 0 && errno == EINTR)
-			;
+		sync_linger(sync, delay_ns);
 	}
 
 	/* In this order, since the datapath guards the claimed addresses. */
@@ -207,7 +207,9 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	if (config && keeps)
 		log_info("the kernel goes on forwarding; \"lbd detach\" ends that");
 	if (balancer->datapath && !keeps)
-		result = withdraw(balancer->hooks, config ? config->withdraw_delay_ns : 0, error);
+		result = withdraw(balancer->hooks, balancer->sync,
+				  config ? config->withdraw_delay_ns : 0, error);
+	sync_stop(balancer->sync);
 	firewall_close(&balancer->firewall);
 	upcalls_stop(balancer->upcalls);
 	if (balancer->registry) {
@@ -242,7 +244,7 @@ int balancer_detach(void)
 	CLEANUP(vnf_hooks_free)
 	struct vnf_hooks *hooks = network ? hooks_adopt(network, &earlier, &error) : NULL;
 
-	if (!hooks || withdraw(hooks, 0, &error) < 0)
+	if (!hooks || withdraw(hooks, NULL, 0, &error) < 0)
 		return log_failure(&error);
 	puts(earlier ? "detached" : "nothing was attached");
 	return EXIT_SUCCESS;

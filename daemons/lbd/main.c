@@ -2,6 +2,7 @@
 #include "daemon.h"
 #include "report/client.h"
 #include "report/control.h"
+#include "report/import_command.h"
 #include "common/config/cli.h"
 
 static const struct daemon_type lbd = {
@@ -40,6 +41,8 @@ static const struct cli_command commands[] = {
 	{ "drain", "SERVICE BACKEND", 2, 2, "config json wait timeout",
 	  "give a backend no new flows", command_drain },
 	{ "enable", "SERVICE BACKEND", 2, 2, "config json", "undo drain", command_enable },
+	{ "import", "FILE", 1, 1, "config json",
+	  "learn the connections in a copy of IPVS's /proc/net/ip_vs_conn", command_import },
 	{ "detach", NULL, 0, 0, "config", "remove the datapath that a stopped lbd left", detach },
 	{},
 };

@@ -3,6 +3,7 @@
 
 #include "act/coexist.h"
 #include "act/extents.h"
+#include "act/ipvs_import.h"
 #include "act/map_sync.h"
 #include "act/obstacles.h"
 #include "act/published.h"
@@ -56,6 +57,22 @@ static void prove_backends(struct balancer *balancer)
 	obstacles_of_services(balancer->registry, balancer->network, units_now_ns());
 }
 
+/* IPVS on this host goes on accepting connections until the datapath has its endpoints. */
+static int sync_endpoints(struct balancer *balancer)
+{
+	if (balancer->serving || balancer->datapath->adopted)
+		return map_sync_endpoints(balancer->registry);
+	balancer->serving = true;
+	ipvs_import_own(balancer->registry, balancer->sync, balancer->datapath);
+
+	int result = map_sync_endpoints(balancer->registry);
+	uint64_t count = ipvs_import_own(balancer->registry, balancer->sync, balancer->datapath);
+
+	if (count)
+		log_info("took over %llu entries from IPVS", (unsigned long long)count);
+	return result;
+}
+
 /* Brings the tables in line with the config in force. After a failure it is tried again. */
 static void sync_tables(struct balancer *balancer, struct error *fault)
 {
@@ -65,7 +82,7 @@ static void sync_tables(struct balancer *balancer, struct error *fault)
 	relays_find(balancer->registry, balancer->config, balancer->network);
 	result = map_sync_settings(balancer->registry, balancer->config) ?: result;
 	result = map_sync_weights(balancer->registry, units_now_ns()) ?: result;
-	result = map_sync_endpoints(balancer->registry) ?: result;
+	result = sync_endpoints(balancer) ?: result;
 	balancer->tables_stale = result < 0;
 	/* Half of the prefixes could deny anyone. */
 	balancer->gc.rechecks = balancer->config->rule_count && !result
@@ -261,7 +278,9 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 	    extents_grow(&balancer->datapath->tables, (*config)->max_flows, error) < 0 ||
 	    attach(balancer, *config, network, error) < 0 ||
 	    registry_reserve(balancer->registry, *config, error) < 0 ||
-	    firewall_sync(&balancer->firewall, *config, *network, error) < 0)
+	    firewall_sync(&balancer->firewall, *config, *network, error) < 0 ||
+	    sync_configure(&balancer->sync, *config, balancer->datapath, balancer->registry,
+			   daemon_base(balancer->daemon), error) < 0)
 		return -EIO;
 	for (size_t i = 0; !balancer->config && i < (*network)->links.count; i++) {
 		if ((*network)->interfaces[i].balanced && !(*network)->interfaces[i].spare)

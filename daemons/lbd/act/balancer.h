@@ -6,6 +6,7 @@
 #include "act/firewall.h"
 #include "act/flow_gc.h"
 #include "act/hooks.h"
+#include "act/sync.h"
 #include "act/upcalls.h"
 #include "act/vip_routes.h"
 #include "common/daemon/daemon.h"
@@ -34,6 +35,8 @@ struct balancer {
 	struct upcalls *upcalls;
 	struct vip_tun tun;
 	struct flow_gc gc;
+	struct sync *sync; /* NULL while it is off */
+	bool serving;	   /* the datapath has been given its endpoints */
 };
 
 /* Begins to follow the host's firewall, unless it does so already. */

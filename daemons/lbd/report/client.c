@@ -2,6 +2,7 @@
 #include "report/client.h"
 
 #include "report/control.h"
+#include "report/sync_status.h"
 #include "common/config/cli.h"
 #include "common/daemon/client.h"
 #include "common/log.h"
@@ -65,6 +66,7 @@ static int print_status(const json_t *status)
 	const json_t *scheduled = json_object_get(status, "scheduled"), *service;
 	size_t index;
 
+	sync_status_print(json_object_get(status, "sync"), stdout);
 	printf("%s datapath at %s: %" PRIu64 " of %" PRIu64 " flows established, %" PRIu64
 	       " evicted; %" PRIu64 " scheduled in the kernel, %" PRIu64 " in user space\n\n",
 	       json_get_text(status, "datapath"), json_get_text(status, "hook"),

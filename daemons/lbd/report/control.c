@@ -2,6 +2,7 @@
 #include "report/control.h"
 
 #include "act/flow_walk.h"
+#include "report/import_command.h"
 #include "common/text.h"
 
 static struct service *find_service(const struct balancer *balancer, const char *name,
@@ -294,5 +295,6 @@ const struct daemon_command control_commands[] = {
 	{ "enable", run_enable },
 	{ "backend", run_backend },
 	{ "kill", run_kill },
+	{ "import", control_import },
 	{},
 };

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/control.h"
 
+#include "report/sync_status.h"
+
 #include <string.h>
 
 static const char *const drop_names[LB_DROP_COUNT] = {
@@ -244,6 +246,7 @@ json_t *status_report(void *context)
 				   (json_int_t)MAX(established, 0));
 
 	fields_to_json(status_fields, state, report);
+	json_object_set_new(report, "sync", sync_status_report(balancer->sync));
 	if (json_object_set_new(with_counts(report, &total), "services", services) == 0)
 		return report;
 	json_decref(report);

@@ -2,6 +2,8 @@
 /* The status report's fields: where each comes from, its metric and its column. */
 #include "report/control.h"
 
+#include "report/sync_status.h"
+
 #include <inttypes.h>
 
 static void format_drops(FILE *out, const json_t *drops, UNUSED const json_t *object)
@@ -150,6 +152,7 @@ const struct field status_fields[] = {
 	{ "orphaned_replies", "orphaned_replies_total", "Dropped replies to evicted flows.",
 	  STATE(orphans) },
 	{ "scheduled", "scheduled_flows_total", "Flows that each side scheduled.", .label = "by" },
+	{ "sync", .fields = sync_status_fields },
 	{ "services", .fields = service_fields },
 	{},
 };

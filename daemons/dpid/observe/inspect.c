@@ -139,13 +139,11 @@ static struct finding best_finding(const struct inspector *inspector,
 	return own;
 }
 
-static enum verdict_stage stage_of(const struct inspection *inspection,
-				   const struct verdict *verdict)
+static enum verdict_stage stage_of(const struct verdict *verdict)
 {
 	if (!verdict->protocol.app)
 		return STAGE_UNKNOWN;
-	if (!verdict->host && inspection->handshake.state != HANDSHAKE_DONE &&
-	    adapter_awaits_host(carrier_of(verdict->protocol)))
+	if (!verdict->host && adapter_awaits_host(carrier_of(verdict->protocol)))
 		return STAGE_PARTIAL;
 	return STAGE_NAMED;
 }
@@ -185,7 +183,7 @@ static bool update(const struct inspector *inspector, struct inspection *inspect
 	if (changed)
 		naming_decide(inspector->adapter, inspector->domains, &found, verdict);
 	inspection->named = found;
-	verdict->stage = final ? STAGE_FINAL : stage_of(inspection, verdict);
+	verdict->stage = final ? STAGE_FINAL : stage_of(verdict);
 	read_details(inspection, verdict);
 	return changed || verdict->stage != before;
 }

@@ -41,6 +41,7 @@ struct interface {
 struct capture_file {
 	struct capture_input *input;
 	bool swapped;
+	bool lengths_in_any_order;  /* as before pcap 2.4 */
 	size_t record_header_bytes; /* 0 for pcapng */
 	struct interface *interfaces;
 	size_t interface_count;
@@ -107,6 +108,7 @@ static int read_pcap_header(struct capture_file *file, uint32_t magic, struct er
 		return -ENOMEM;
 	if (magic == PCAP_NANOSECONDS)
 		interface->ticks_per_second = NS_PER_S;
+	file->lengths_in_any_order = get16(file, header + 6) < 4;
 	file->record_header_bytes = magic == PCAP_MODIFIED ? 24 : 16;
 	return capture_input_skip(file->input, PCAP_HEADER_BYTES, error);
 }
@@ -188,6 +190,10 @@ static int next_in_pcap(struct capture_file *file, struct capture_frame *frame, 
 		.wire_bytes = get32(file, record + 12),
 		.link = interface->link,
 	};
+	if (file->lengths_in_any_order && frame->bytes > frame->wire_bytes) {
+		frame->bytes = frame->wire_bytes;
+		frame->wire_bytes = get32(file, record + 8);
+	}
 	if (take_record(file, file->record_header_bytes + frame->bytes, &record, error) < 0)
 		return -EIO;
 	frame->data = record + file->record_header_bytes;

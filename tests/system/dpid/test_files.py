@@ -101,6 +101,12 @@ def test_pcap_out_of_order_and_after_2038(tmp_path, order, magic, half, extra):
     only(found, packets=3, first_seen=2_300_000_000.5, last_seen=2_300_000_009.5)
 
 
+def test_an_old_pcap_gives_its_two_lengths_the_other_way_round(tmp_path):
+    frame = bytes(DNS_FRAME)
+    content = struct.pack("<IHHiIII4I", 0xA1B2C3D4, 2, 2, 0, 0, 99, 1, 0, 0, 999, len(frame))
+    only(parse(read_bytes(tmp_path, content + frame).stdout), host="www.example.org", bytes=999)
+
+
 @pytest.mark.parametrize("program", ["gzip", "zstd", "lz4"])
 def test_compressed_files(tmp_path, program):
     def compress(data):

@@ -28,6 +28,8 @@
 #define FLOW_TARGET_NS (15 * MS)
 #define FLOW_TARGET_FRAMES 4
 #define FLOW_INTERVAL_NS (100 * MS)
+/* Data up to so far back is a retransmission, whose loss would cost a timeout. */
+#define FLOW_WINDOW_BYTES (1U << 25)
 
 /* tcshape sets the size to match. */
 const volatile __u32 flow_mask;
@@ -54,9 +56,10 @@ SHAPE_INLINE __u64 flow_hash(const struct packet_tuple *tuple)
 				      tuple->dst_port);
 }
 
-/* Returns the index of the flow's entry, else that of a free one, else -1. */
+/* Returns the index of the flow's entry, else that of the oldest free one, else -1. */
 SHAPE_SHARED int flow_find(__u64 hash, __u64 now_ns)
 {
+	__u64 oldest_ns = ~0ULL;
 	int vacant = -1;
 
 	for (__u32 way = 0; way < FLOW_WAYS; way++) {
@@ -65,8 +68,10 @@ SHAPE_SHARED int flow_find(__u64 hash, __u64 now_ns)
 
 		if (flow && flow->tag == hash >> 32)
 			return index;
-		if (flow && vacant < 0 && flow->clock_ns + FLOW_IDLE_NS < now_ns)
+		if (flow && flow->clock_ns + FLOW_IDLE_NS < now_ns && flow->empty_ns < oldest_ns) {
+			oldest_ns = flow->empty_ns;
 			vacant = index;
+		}
 	}
 	return vacant;
 }
@@ -92,6 +97,18 @@ SHAPE_INLINE __u64 flow_root(__u64 square)
 	return root;
 }
 
+/* Notes how far TCP has got. */
+SHAPE_INLINE bool flow_repeats(const struct packet *packet, struct shape_flow *flow)
+{
+	if (!packet->tcp_header_bytes)
+		return false;
+	if (flow->next_seq - packet->tcp_seq - 1 < FLOW_WINDOW_BYTES)
+		return true;
+	flow->next_seq = packet->tcp_seq + packet->ip_bytes - packet->tcp_header_bytes -
+			 (packet->l4_offset - packet->l3_offset);
+	return false;
+}
+
 /* Whether the queue has been too long for so long that the sender must be told, ever more often. */
 SHAPE_SHARED int flow_is_congested(const struct job *job, struct shape_flow *flow, __u64 wait_ns)
 {
@@ -100,6 +117,7 @@ SHAPE_SHARED int flow_is_congested(const struct job *job, struct shape_flow *flo
 
 	__u64 target_ns = greater(FLOW_TARGET_NS, flow_frames_ns(job, FLOW_TARGET_FRAMES));
 	__u64 interval_ns = greater(FLOW_INTERVAL_NS, 2 * target_ns);
+	bool repeats = flow_repeats(&job->packet, flow);
 
 	if (wait_ns <= lesser(target_ns, FLOW_QUEUE_MAX_NS / 2)) {
 		flow->signal_ns = 0;
@@ -109,7 +127,8 @@ SHAPE_SHARED int flow_is_congested(const struct job *job, struct shape_flow *flo
 		flow->signal_ns = job->now_ns + interval_ns;
 		flow->signals /= 2;
 	}
-	if (job->now_ns < flow->signal_ns)
+	/* The sender learns of a signal only when the queue ahead of it has gone. */
+	if (repeats || job->now_ns < flow->signal_ns + wait_ns)
 		return false;
 	flow->signals = lesser(flow->signals + 1, 4095);
 	flow->signal_ns = job->now_ns + interval_ns * 16 / (flow_root(flow->signals * 256) ?: 1);
@@ -132,6 +151,8 @@ SHAPE_SHARED int flow_admits(struct __sk_buff *skb, struct job *job, struct shap
 	if (job->essential)
 		return wait_ns <=
 		       FLOW_QUEUE_MAX_NS + gate_time_ns(job->flow_cost, 3 * DATAGRAM_BYTES);
+	/* With less than a datagram in the queue, the link would idle after each drop. */
+	most_ns = greater(most_ns, gate_time_ns(job->flow_cost, flow->datagram_bytes));
 	if (adapts)
 		most_ns = greater(FLOW_LONG_NS, flow_frames_ns(job, FLOW_LONG_FRAMES));
 	else if (job->now_ns < flow->empty_ns + FLOW_BURST_WINDOW_NS)
@@ -158,8 +179,7 @@ SHAPE_SHARED int flow_schedule(struct __sk_buff *skb, struct job *job, struct sh
 	__u64 time_ns = gate_time_ns(job->flow_cost, bytes);
 
 	if (job->splittable &&
-	    ((job->segments > 1 && least_ns > GATE_SPLIT_NS) || now_ns < flow->split_ns) &&
-	    detour_is_safe(skb)) {
+	    ((job->segments > 1 && least_ns > GATE_SPLIT_NS) || now_ns < flow->split_ns)) {
 		flow->split_ns = now_ns + GATE_SPLIT_NS;
 		return VERDICT_SPLIT;
 	}
@@ -177,6 +197,7 @@ SHAPE_SHARED int flow_schedule(struct __sk_buff *skb, struct job *job, struct sh
 	if (dropped)
 		return VERDICT_DROP;
 	flow->clock_ns += time_ns;
+	flow->datagram_bytes = bytes + (job->essential ? flow->datagram_bytes : 0);
 	if (job->urgent)
 		return VERDICT_PASS;
 	if (job->start_ns >= now_ns + WHEEL_FINE_NS || now_ns < flow->release_ns + FLOW_FOLLOW_NS)

@@ -82,9 +82,11 @@ struct shape_flow {
 	__u64 empty_ns;	  /* when a packet last found nothing of the flow's ahead of it */
 	__u64 signal_ns;  /* when a lasting queue is next to cost a mark or a drop; 0 without one */
 	__u64 split_ns;	  /* until when its packets follow a GSO packet that is being split */
-	__u32 tag;	  /* tells it from others with this index */
-	__u16 signals;	  /* marks and drops of late */
-	__u16 dropped;	  /* whether its last packet was */
+	__u32 datagram_bytes; /* of the last one admitted, with all its fragments */
+	__u32 next_seq;	      /* what follows the furthest TCP data seen */
+	__u32 tag;	      /* tells it from others with this index */
+	__u16 signals;	      /* marks and drops of late */
+	__u16 dropped;	      /* whether its last packet was */
 };
 
 /*

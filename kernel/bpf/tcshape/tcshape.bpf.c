@@ -176,6 +176,7 @@ SHAPE_SHARED int judge(struct __sk_buff *skb, struct job *job)
 		verdict = job->overrun ? VERDICT_DROP : VERDICT_PASS;
 	} else {
 		job->flow_hash = job->flow_hash ?: flow_hash(&job->packet.tuple);
+		job->splittable = job->splittable && detour_is_safe(skb);
 		verdict = flow_pass(skb, job);
 	}
 	if (verdict == VERDICT_PASS)

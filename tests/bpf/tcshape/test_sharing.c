@@ -11,6 +11,7 @@
 #include <linux/pkt_cls.h>
 #include <net/if_arp.h>
 #include <netinet/ip.h>
+#include <netinet/tcp.h>
 #include <netinet/udp.h>
 
 #include "act/datapath.h"
@@ -134,35 +135,53 @@ static uint64_t due_ns(uint32_t priority, uint64_t now_ns)
 	return now_ns + (ticks << shift);
 }
 
+struct __attribute__((packed)) frame {
+	struct ethhdr ethernet;
+	struct iphdr ip;
+	union {
+		struct udphdr udp;
+		struct tcphdr tcp;
+	};
+	char rest[1500];
+};
+
+static struct frame frame_from(uint32_t id)
+{
+	return (struct frame){
+		.ethernet.h_proto = htons(ETH_P_IP),
+		.ip = { .version = 4, .ihl = 5, .protocol = IPPROTO_UDP, .saddr = htonl(id) },
+	};
+}
+
+static int run(const struct datapath *datapath, const struct frame *frame, uint32_t bytes,
+	       struct __sk_buff *after)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, test, .data_in = frame, .data_size_in = bytes,
+		    .ctx_out = after, .ctx_size_out = sizeof(*after));
+
+	if (bpf_prog_test_run_opts(datapath->programs[FILTER_INGRESS], &test))
+		ck_abort_msg("cannot run the program");
+	return (int)test.retval;
+}
+
 static void send_next(const struct datapath *datapath, const struct group *group, int number,
 		      struct tally *tally)
 {
 	uint64_t now_ns = tally->next_ns, turn = tally->sent++;
-	struct __attribute__((packed)) {
-		struct ethhdr ethernet;
-		struct iphdr ip;
-		struct udphdr udp;
-		char rest[1500];
-	} frame = {
-		.ethernet.h_proto = htons(ETH_P_IP),
-		.ip = { .version = 4,
-			.ihl = 5,
-			.protocol = IPPROTO_UDP,
-			.saddr = htonl(group->first_id + turn % group->peers) },
-		.udp = { .source = number, .dest = turn / group->peers % group->flows },
-	};
+	struct frame frame = frame_from(group->first_id + turn % group->peers);
 	struct __sk_buff after = {};
-	LIBBPF_OPTS(bpf_test_run_opts, test, .data_in = &frame, .data_size_in = group->bytes,
-		    .ctx_out = &after, .ctx_size_out = sizeof(after));
 
+	frame.udp.source = number;
+	frame.udp.dest = turn / group->peers % group->flows;
 	datapath->skeleton->bss->simulated_now_ns = START_NS + now_ns;
-	if (bpf_prog_test_run_opts(datapath->programs[FILTER_INGRESS], &test))
-		ck_abort_msg("cannot run the program");
+
+	int action = run(datapath, &frame, group->bytes, &after);
+
 	tally->next_ns += group->bytes * 8 * NS_PER_MS / group->offered_kbit;
-	tally->hindered += now_ns > 2 * NS_PER_S && (int)test.retval != TC_ACT_UNSPEC;
-	if (test.retval == TC_ACT_REDIRECT)
+	tally->hindered += now_ns > 2 * NS_PER_S && action != TC_ACT_UNSPEC;
+	if (action == TC_ACT_REDIRECT)
 		now_ns = due_ns(after.priority, START_NS + now_ns) - START_NS;
-	if (test.retval != TC_ACT_SHOT)
+	if (action != TC_ACT_SHOT)
 		tally->bytes[now_ns / NS_PER_S] += group->bytes;
 }
 
@@ -216,6 +235,50 @@ START_TEST(each_gets_its_share_and_what_others_leave)
 }
 END_TEST
 
+/* Offered a little too much, a queue that cannot hold one would run dry after every drop. */
+START_TEST(large_datagrams_fill_the_link_at_any_overload)
+{
+	const struct scenario scenario = { .classes = { [2] = { 500, 0, 0 } } };
+	CLEANUP(datapath_free) struct datapath *datapath = load(&scenario);
+	const uint64_t datagram_bytes = 7UL * 1514, seconds = 60;
+	uint64_t gap_ns = datagram_bytes * 8 * NS_PER_MS / (510 + 40 * _i), admitted = 0;
+
+	for (uint64_t n = 0; n * gap_ns < seconds * NS_PER_S; n++) {
+		datapath->skeleton->bss->simulated_now_ns = START_NS + n * gap_ns;
+		for (int part = 0; part < 7; part++) {
+			struct frame frame = frame_from(2);
+
+			frame.ip.id = n;
+			frame.ip.frag_off = htons((part < 6 ? IP_MF : 0) | part * 185);
+			admitted +=
+				run(datapath, &frame, 1514, &(struct __sk_buff){}) != TC_ACT_SHOT;
+		}
+	}
+	ck_assert_uint_eq(admitted % 7, 0);
+	ck_assert_double_eq_tol((double)admitted * 1514 / 125 / seconds, 500, 5);
+}
+END_TEST
+
+/* The sender keeps 100 ms in the queue, and sends new data or else the same again and again. */
+START_TEST(a_lasting_queue_costs_tcp_new_data_but_no_retransmission)
+{
+	const struct scenario scenario = { .classes = { [2] = { 8000, 0, 0 } } };
+	CLEANUP(datapath_free) struct datapath *datapath = load(&scenario);
+	struct frame frame = frame_from(2);
+	int drops = 0;
+
+	frame.ip.protocol = IPPROTO_TCP;
+	frame.ip.tot_len = htons(1000 - ETH_HLEN);
+	frame.tcp.doff = 5;
+	for (uint32_t n = 0; n < 1000; n++) {
+		datapath->skeleton->bss->simulated_now_ns = START_NS + MAX(n, 100) * NS_PER_MS;
+		frame.tcp.seq = htonl(_i ? n * 946 : 0);
+		drops += run(datapath, &frame, 1000, &(struct __sk_buff){}) == TC_ACT_SHOT;
+	}
+	ck_assert(_i ? drops > 1 && drops < 30 : drops == 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("tcshape sharing");
@@ -223,6 +286,8 @@ Suite *test_suite(void)
 
 	tcase_add_loop_test(cases, each_gets_its_share_and_what_others_leave, 0,
 			    sizeof(scenarios) / sizeof(*scenarios));
+	tcase_add_loop_test(cases, large_datagrams_fill_the_link_at_any_overload, 0, 8);
+	tcase_add_loop_test(cases, a_lasting_queue_costs_tcp_new_data_but_no_retransmission, 0, 2);
 	suite_add_tcase(suite, cases);
 	return suite;
 }

@@ -2,7 +2,7 @@
 /* Joins the peers of a file into trees. */
 #pragma once
 
-#include "config/link_info.h"
+#include "config/peers.h"
 
 /*
  * Finds each peer's parent among the indexes in `by_as_id`, and hands Overhead down. Refuses a

@@ -61,7 +61,7 @@ void libreqos_network_path(const char *list_path, char path[PATH_MAX])
 
 static json_t *rate_of_mbit(double mbit)
 {
-	return rate_to_json((uint64_t)llround(mbit * 1e6));
+	return json_sprintf("%lldbit", llround(mbit * 1e6));
 }
 
 static int set_node_rate(json_t *entry, const char *ours, const json_t *node, const char *theirs,

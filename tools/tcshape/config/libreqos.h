@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-#include "config/link_info.h"
+#include "config/peers.h"
 
 /* Goes by the name. */
 bool libreqos_is_list(const char *path);

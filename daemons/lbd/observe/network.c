@@ -8,7 +8,6 @@
 #include <string.h>
 
 #define ARPHRD_IP6GRE 823 /* which the C library lacks */
-#define OWN_DEVICES "vnf"
 #define FIRST_UNPRIVILEGED_PORT 1024
 #define SOURCE_PORTS_MIN 1024
 
@@ -141,6 +140,18 @@ const struct link *network_vrf_of(const struct network *network, const struct li
 	return is_kind(master, "vrf") ? master : NULL;
 }
 
+/* lbd's and dpid's own devices, and the veth pair in which tcshape's packets wait. */
+static bool is_of_suite(const struct link *link)
+{
+	static const char *const prefixes[] = { "vnf", "tcw-", "tcr-" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
+		if (strncmp(link->name, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	}
+	return false;
+}
+
 /*
  * Whether packets for the host can come by a link with no address. A port hands its packets to its
  * master. A link that is down may be about to move into a container, where a hook would follow it.
@@ -152,7 +163,7 @@ static bool may_receive(const struct network *network, const struct link *link)
 	return link->flags & IFF_UP && network_can_read(link) &&
 	       (!master || is_kind(master, "vrf")) && !is_kind(link, "ifb") &&
 	       !is_kind(link, "macvtap") && !is_kind(link, "dummy") && !is_kind(link, "vrf") &&
-	       strncmp(link->name, OWN_DEVICES, strlen(OWN_DEVICES)) != 0;
+	       !is_of_suite(link);
 }
 
 /* Whether the link gets packets off a named one's wire: as its master, or as its macvlan. */

@@ -152,8 +152,10 @@ def test_an_unnumbered_link_is_served(lab, site, lbd, servers, v4):
     lab.link(peer.port("eth0", "10.5.0.2/32"), site.router.port("uplink"))
     peer.ip("route add default via 10.1.0.1 dev eth0 onlink")
     site.router.ip("route add 10.5.0.2 dev uplink")
+    site.router.ip("link add tcw-9 up type veth peer tcr-9", "link set tcr-9 up")  # as tcshape's
     lbd.start(service("web", v4.web, v4.backends()[:1]))
     assert get(peer) == "backend1"
+    assert lbd.status()["interfaces"] == ["front", "back", "uplink"]
 
 
 def test_no_client_is_served_on_an_interface_that_only_leads_to_backends(site, lbd, servers, v4):

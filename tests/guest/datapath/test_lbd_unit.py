@@ -36,7 +36,7 @@ def test_the_unit_obeys_the_firewall_with_forwarding_off(tmp_path):
         host.run("ping", "-c1", "-w20", f"fd00:{n}::1")
     unit = (BUILD / "daemons/lbd/lbd.service").read_text()
     shutil.copy(program("lbd"), re.search(r"ExecStart=(\S+)", unit)[1])
-    Path("/run/systemd/system/lbd.service").write_text(unit)
+    Path("/run/systemd/system/lbd.service").write_text(f"{unit}[Service]\nTimeoutSec=600\n")
     Path("/etc/vnfkit").mkdir(exist_ok=True)
     sections = [
         service(name, endpoint(vip, 53), [endpoint(address, 5353)], protocol="udp")

@@ -25,6 +25,7 @@ from lab import wait_for
 
 FAR = {4: "192.0.2.7", 6: "fd00:77::7"}
 SECOND = {4: "10.3.0.2", 6: "fd00:3::2"}
+AT_TC_AND_XDP = pytest.mark.parametrize("any_lbd", ["kernel", "xdp"], indirect=True)
 
 # The usual way to answer by the uplink that a client came by, under a strict firewall.
 BY_CONNMARK = """
@@ -151,6 +152,7 @@ def test_replies_follow_other_rules(site, uplinks, ip, rule):
     assert uplinks.used() == ["front"]
 
 
+@AT_TC_AND_XDP
 def test_replies_spread_over_a_multipath_route(site, any_lbd, uplinks, ip):
     site.router.sysctl({f"net.ipv{ip.number}.fib_multipath_hash_policy": 1})
     uplinks.change(f"route replace default nexthop via {ip.client} nexthop via {SECOND[ip.number]}")
@@ -158,6 +160,7 @@ def test_replies_spread_over_a_multipath_route(site, any_lbd, uplinks, ip):
     assert uplinks.used(connections=16) == ["front", "second"]
 
 
+@AT_TC_AND_XDP
 def test_an_encap_route(site, any_lbd, servers, v4):
     for host, remote in ((site.router, ""), (site.client, "id 5 remote 10.1.0.1")):
         host.ip(f"link add vx up type vxlan dstport 4789 {remote or 'external'}")
@@ -236,6 +239,7 @@ def test_what_no_way_can_do_is_named(site, v4, cause):
 
 
 @pytest.mark.parametrize("sender", ["client", "backend"])
+@AT_TC_AND_XDP
 def test_a_new_policy_stops_an_open_flow_in_clear(site, any_lbd, echoes, ip, sender):
     any_lbd.start(service("dns", ip.dns, ip.backends(5353)[:1], protocol="udp", check="none"))
     with connect_udp(site.client, ip.vip) as udp:

@@ -82,9 +82,10 @@ int preflight_check(const struct config *config, const struct network *network, 
 	const struct interface *loopback = network_interface(network, LB_LOOPBACK_IFINDEX);
 
 	if (config->interface_count == 1 && loopback && loopback->named)
-		return error_set(error, EINVAL,
-				 "%s: interfaces: names only loopback; name those that clients come by",
-				 config->path);
+		return error_set(
+			error, EINVAL,
+			"%s: interfaces: names only loopback; name those that clients come by",
+			config->path);
 	for (size_t i = 0; i < network->links.count; i++) {
 		if (network->interfaces[i].named &&
 		    check_vrf(network, &network->links.items[i], error) < 0)

@@ -100,7 +100,7 @@ def with_standby(lane: Lane) -> tuple[Lbd, int]:
     text += "".join(f"backend = {address}:{BACKEND_PORT}\n" for address in lane.backends)
     process = standby.daemon(program("lbd"), "-c", standby.write("lb.conf", text))
     master = Lbd(lane, settings="sync = sync")
-    wait_for(lambda: master.status()["sync"]["peers_in_step"], what="the standby")
+    wait_for(lambda: bool(master.status()["sync"]["peers_in_step"]), what="the standby")
     return master, process.pid
 
 

@@ -263,7 +263,8 @@ static void sync_free(struct sync *sync)
 
 DEFINE_CLEANUP(struct sync *, sync_free)
 
-static struct sync *sync_new(struct datapath *datapath, struct registry *registry, struct event_base *base)
+static struct sync *sync_new(struct datapath *datapath, struct registry *registry,
+			     struct event_base *base)
 {
 	CLEANUP(sync_free) struct sync *sync = calloc(1, sizeof(*sync));
 
@@ -288,8 +289,10 @@ static int start(struct sync *sync, struct error *error)
 	struct lb_bpf *skeleton = sync->datapath->skeleton;
 	bool is_new = !sync->registry->tables->state->max_flows;
 
-	sync->ring = ring_buffer__new(bpf_map__fd(skeleton->maps.lb_sync_ring), take_event, sync, NULL);
-	if (!sync->ring || watch(sync, sync->on_ring, ring_buffer__epoll_fd(sync->ring), on_events) < 0)
+	sync->ring =
+		ring_buffer__new(bpf_map__fd(skeleton->maps.lb_sync_ring), take_event, sync, NULL);
+	if (!sync->ring ||
+	    watch(sync, sync->on_ring, ring_buffer__epoll_fd(sync->ring), on_events) < 0)
 		return error_errno(error, errno, "cannot read the datapath's flow events");
 	sync->overflows_seen = skeleton->bss->lb_sync_overflows;
 	skeleton->bss->lb_sync_on = true;

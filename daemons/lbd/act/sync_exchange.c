@@ -381,7 +381,8 @@ static void step_list(struct sync_exchange *exchange, uint64_t now_ns)
 	uint32_t slots = slots_of(exchange), end = MIN(list->next + STEP_SLOTS, slots);
 
 	for (; left && list->next < end; list->next++)
-		left -= list_slot(exchange, sync_flows_number(tables_of(exchange), list->next), now_ns);
+		left -= list_slot(exchange, sync_flows_number(tables_of(exchange), list->next),
+				  now_ns);
 	if (list->affinity_done && list->next == slots) {
 		flush(exchange, SYNC_LIST_ENDS, now_ns);
 		list->running = false;

@@ -131,8 +131,8 @@ bool sync_flows_set_origin(const struct tables *tables, uint32_t number, uint8_t
 	struct lb_flow before = *slot.flow, after = before;
 
 	after.origin = to;
-	return before.origin == from &&
-	       LB_SWAP(((uint8_t *)slot.flow)[at], ((uint8_t *)&before)[at], ((uint8_t *)&after)[at]);
+	return before.origin == from && LB_SWAP(((uint8_t *)slot.flow)[at],
+						((uint8_t *)&before)[at], ((uint8_t *)&after)[at]);
 }
 
 enum sync_result sync_flows_backend(const struct registry *registry, const struct sync_entry *entry,
@@ -265,7 +265,8 @@ static uint64_t merged_word(const struct learning *it, uint64_t word)
 	enum lb_flow_state ours = lb_word_state(word), theirs = it->entry->state;
 	/* A UDP flow opens and closes with each exchange, until it is established. */
 	enum lb_flow_state state = it->entry->protocol == IPPROTO_TCP ? furthest(ours, theirs)
-				   : ours == LB_FLOW_ESTABLISHED ? ours : theirs;
+				   : ours == LB_FLOW_ESTABLISHED      ? ours
+								      : theirs;
 	uint64_t deadline = state == ours ? lb_word_deadline(word) : 0;
 
 	if (state == theirs && !(it->entry->owner && state == ours))

@@ -122,6 +122,8 @@ def test_behind_ecmp_a_balancer_joins_and_another_dies(lab):
     first, second = group.balancers
     router = group.site.router
     router.sysctl({"net.ipv4.fib_multipath_hash_policy": 1})
+    # Or the backends would be told to go on sending replies to the balancer that dies.
+    router.sysctl({f"net.ipv4.conf.{name}.send_redirects": 0 for name in ("all", "back")})
 
     def start(lbd, source):
         lbd.start(
@@ -191,11 +193,11 @@ def test_what_was_missed_is_made_good(lab):
     early = list(hold(group.client, [(VIP, 80)], each=4))
     wait_same_flows(first, second)
 
-    first.run("kill", f"10.1.0.2:{early[0].getsockname()[1]}")
+    first.run("kill", "--client", f"10.1.0.2:{early[0].getsockname()[1]}")
     second.wait_flows(3)
 
     group.plug(second, sync=False)
-    first.run("kill", f"10.1.0.2:{early[1].getsockname()[1]}")
+    first.run("kill", "--client", f"10.1.0.2:{early[1].getsockname()[1]}")
     early[2].close()
     held = hold(group.client, [(VIP, 80)], each=2)
     first.wait_flows(3)

@@ -69,7 +69,7 @@ def initial(
     *,
     to_id: bytes | None = None,
     token: bytes = b"",
-    padded: int = 1162,
+    padded: int = 1163,
 ) -> bytes:
     """A client's packet. Its keys come from `key_id`, which is also its destination by default."""
     secret = hmac.digest(bytes.fromhex(SALTS[version]), key_id, "sha256")

@@ -200,16 +200,26 @@ static bool ndpi_is_stuck(const struct inspection *inspection)
 	return !*host;
 }
 
+/* nDPI is done with QUIC at a first packet that it cannot open, but a sound one may follow. */
+static bool awaits_hello(const struct inspection *inspection)
+{
+	enum handshake_state state = inspection->handshake.state;
+	char host[INSPECT_HOST_BYTES];
+
+	if (state != HANDSHAKE_NONE || carrier_of(inspection->found.protocol) != carriers.quic)
+		return state == HANDSHAKE_GAP || state == HANDSHAKE_PARTIAL;
+	adapter_read_host(inspection->flow, host);
+	return !*host;
+}
+
 bool inspect_packet(struct inspector *inspector, struct inspection *inspection, const uint8_t *ip,
 		    size_t bytes, uint64_t time_ns, struct verdict *verdict)
 {
-	const struct handshake *handshake = &inspection->handshake;
 	struct finding *found = &inspection->found;
 	struct segment segment;
 	bool parsed = segment_parse(ip, bytes, &segment);
 	bool tcp = segment.ip_proto == IPPROTO_TCP;
 	bool last = ++inspection->packets >= (tcp ? INSPECT_TCP_PACKETS : INSPECT_UDP_PACKETS);
-	bool waiting;
 
 	if (parsed)
 		handshake_feed(&inspection->handshake, inspector->crypto, &segment);
@@ -219,9 +229,8 @@ bool inspect_packet(struct inspector *inspector, struct inspection *inspection, 
 		found->done = true;
 	if (!found->done && (last || ndpi_is_stuck(inspection)))
 		*found = adapter_give_up(inspector->adapter, inspection->flow);
-	waiting = handshake->state == HANDSHAKE_GAP || handshake->state == HANDSHAKE_PARTIAL;
 	return update(inspector, inspection, parsed ? &segment : NULL,
-		      last || (found->done && !waiting), verdict);
+		      last || (found->done && !awaits_hello(inspection)), verdict);
 }
 
 void inspect_give_up(struct inspector *inspector, struct inspection *inspection,

@@ -78,7 +78,8 @@ double node_usage_weight(const struct snapshot *snapshot, const struct guest_sta
 /* Steady load may fill a node to cpu_limit, and bursts the whole of it. */
 static double reserved_cores(const struct thresholds *limits, const struct guest_state *guest)
 {
-	double burst = MAX(guest->history.peak_cores, limits->burst_share * guest->vcpus);
+	double peak = limits->burst_share > 0 ? guest->history.peak_cores : 0;
+	double burst = MAX(peak, limits->burst_share * guest->vcpus);
 
 	return MAX(steady_value(&guest->history.cores, guest->total_cores + guest->waiting_cores),
 		   burst * limits->cpu_limit);

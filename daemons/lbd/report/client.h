@@ -2,13 +2,7 @@
 /* The subcommands that ask a running lbd, or only read a file. Each returns the exit status. */
 #pragma once
 
-#include <stdbool.h>
-
-struct options {
-	const char *config; /* NULL unless it was given */
-	const char *timeout, *client;
-	bool json, check, all, wait;
-};
+#include "report/options.h"
 
 int command_check(struct options *options, char **arguments);
 int command_status(struct options *options, char **arguments);

@@ -2,7 +2,7 @@
 /* `lbd import`: both ends of it. The table goes over the control socket in pages of lines. */
 #pragma once
 
-#include "report/client.h"
+#include "report/options.h"
 #include "common/report/json.h"
 
 int command_import(struct options *options, char **arguments);

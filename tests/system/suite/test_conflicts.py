@@ -2,6 +2,7 @@
 """What the programs cannot do together, and that the one that starts second says so."""
 
 import errno
+import json
 import socket
 
 import pytest
@@ -57,7 +58,6 @@ def test_tcshape_follows_a_reload_and_sees_a_datapath_that_was_kept(lab):
 @pytest.mark.parametrize("forward", ["nat", "fullnat", "dsr"])
 def test_requests_are_paced_with_no_firewall_rule_and_no_sysctl(lab, forward):
     rig = Rig(lab, forward)
-    said(rig, "lbd", "tcshape")
     with Flow(rig, INNER[4]) as flow:
         rig.host.run("nft", "-f", "-", input=FIREWALL % ("drop", STATEFUL))
         rig.host.sysctl({"net.ipv4.conf.all.rp_filter": 1})
@@ -65,13 +65,29 @@ def test_requests_are_paced_with_no_firewall_rule_and_no_sysctl(lab, forward):
             rig.inner.address("lo", f"{rig.vip}/32")
             flow.sink.close()
             flow.sink = rig.inner.socket(kind=socket.SOCK_DGRAM)
-            flow.sink.bind((rig.vip, UDP_PORT))
+            flow.sink.bind(("", UDP_PORT))
+        said(rig, "lbd", "tcshape")
         flow.source.connect((rig.vip, UDP_PORT))
         flow.drain()
         # Without a queue, a burst would be cut short, or arrive sooner than the limit allows.
         flow.send(20)
         assert flow.drain() == 20
         assert flow.is_held_to(KBIT)
+
+
+@pytest.mark.parametrize("way", ["ingress", "egress"])
+def test_dpid_counts_a_packet_that_waited_once(lab, way):
+    rig = Rig(lab)
+    dpid = rig.start("dpid")
+    rig.start("tcshape")
+    with Flow(rig, INNER[4]) as flow:
+        if way == "egress":
+            flow.turn()
+        flow.send(20)
+        assert flow.drain() == 20
+    rig.stop("dpid")
+    records = [json.loads(line) for line in dpid.stdout.splitlines()]
+    assert 20_000 < max(record["bytes"] for record in records) < 35_000
 
 
 def test_a_limited_client_learns_the_path_mtu_to_the_service(lab):

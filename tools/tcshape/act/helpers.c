@@ -142,9 +142,10 @@ int helpers_provide(struct netlink *netlink, struct link helpers[HELPER_COUNT], 
 		int status = provide(netlink, helpers, helper);
 
 		if (status == -EOPNOTSUPP)
-			return error_set(error, status,
-					 "this kernel has no %s devices: try `modprobe %s`",
-					 link->kind, link->kind);
+			return error_set(error, status, "%s: try `modprobe %s`",
+					 helper == HELPER_IFB ? "this kernel has no IFB devices"
+							      : "this kernel has no veth devices",
+					 link->kind);
 		if (status)
 			return netlink_error(netlink, error, status, "cannot set up the device %s",
 					     link->name);

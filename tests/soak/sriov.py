@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """vnuioad and a domain that has a VF through VFIO. tests/soak/sriov runs these, in order."""
 
-import os
-import shutil
 import socket
 import sys
 import threading
@@ -39,10 +37,7 @@ def host():
     (DEVICE / "sriov_numvfs").write_text("2")
     install()
     start_libvirtd()
-    kernel = shutil.copy(f"{os.environ['VNFKIT_IPXE']}/boot/ipxe.lkrn", "/tmp")
-    boot = f"<kernel>{kernel}</kernel><cmdline>ifopen &amp;&amp; sleep 3600</cmdline></os>"
     definition = define("vnf", 64, "", interface())
-    definition.write_text(definition.read_text().replace("</os>", boot))
     run("virsh", "define", definition, timeout=PATIENCE)
     yield
     print(run("journalctl", "--unit=vnuioad", "--output=cat").stdout)
@@ -76,7 +71,8 @@ def test_place_starts_it_beside_its_vf():
 
 
 @pytest.mark.parametrize(("source", "state"), [("libvirt", "defined"), ("processes", "pinned")])
-def test_its_packets_are_counted_and_no_others(send, source, state):
+def test_packets_of_vfs_that_the_host_cannot_see_are_counted(send, source, state):
+    """The domain has no driver, so the second VF, hidden in a namespace, takes the packets."""
     CONFIG.parent.mkdir(exist_ok=True)
     CONFIG.write_text(f"[vnuioad]\nguests = {source}\n")
     run("systemctl", "restart", "vnuioad")
@@ -84,16 +80,19 @@ def test_its_packets_are_counted_and_no_others(send, source, state):
     row = status("vnf")
     assert row["memory_fixed"] and row["nics"] == [{"name": PF, "node": NIC_NODE, "share": 1.0}]
 
-    send[:] = [MAC]
+    (other,) = (DEVICE / "virtfn1/net").iterdir()
+    send[:] = [(other / "address").read_text().strip()]
+    run("ip", "netns", "add", "hidden")
+    run("ip", "link", "set", other.name, "netns", "hidden", "up")
     wait_for(lambda: status("vnf")["pps"] > 100, PATIENCE, "its packets")
     print(run("vnuioad", "status").stdout, run("vnuioad", "explain", "vnf").stdout)
 
-    (other,) = (DEVICE / "virtfn1/net").iterdir()
-    run("ip", "link", "set", other.name, "up")
-    send[:] = [(other / "address").read_text().strip()]
-    wait_for(lambda: int((other / "statistics/rx_packets").read_text()) > 500, PATIENCE)
+    run("ip", "-n", "hidden", "link", "set", other.name, "netns", "1", "up")
+    run("ip", "netns", "delete", "hidden")
+    received = other / "statistics/rx_packets"
+    goal = int(received.read_text()) + 1000
+    wait_for(lambda: int(received.read_text()) > goal, PATIENCE, "packets for the host's VF")
     wait_for(lambda: status("vnf")["pps"] < 20, PATIENCE, "the host's own VF not to count")
-    run("ip", "link", "set", other.name, "down")
 
 
 def test_status_says_where_interrupts_are(send):

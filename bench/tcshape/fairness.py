@@ -73,8 +73,7 @@ def calls_table(plan: Plan, seconds: float) -> str:
     ]
     header = ["way", "beside", "bytes", "", "loss, %", "delay, ms", "link used, %"]
     worst = {
-        name: worst_of([o for case, o in results.items() if case[3] == name])
-        for name in names
+        name: worst_of([o for case, o in results.items() if case[3] == name]) for name in names
     }
     ours = worst["tcshape"]
     judged = [

@@ -3,8 +3,8 @@
  * paced ADDRESS PORT RATE SECONDS FIRST_SOURCE SOURCES
  *
  * Opens connections at a fixed rate, whatever becomes of the earlier ones, from source addresses in
- * random order. Each asks for a page and waits for the server to close. Prints the time at which each
- * failed one began, on the monotonic clock, and then the number of all.
+ * random order. Each asks for a page and waits for the server to close. Prints the time at which
+ * each failed one began, on the monotonic clock, and then the number of all.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -48,7 +48,8 @@ static void begin(const struct sockaddr_in *server, uint32_t source)
 	struct sockaddr_in own = { AF_INET, .sin_addr.s_addr = htonl(source) };
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
-	if (fd < 0 || fd >= FILES || setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int)) ||
+	if (fd < 0 || fd >= FILES ||
+	    setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int)) ||
 	    bind(fd, (struct sockaddr *)&own, sizeof(own)))
 		err(1, "cannot make a socket");
 	connections[fd].began = now();
@@ -56,7 +57,8 @@ static void begin(const struct sockaddr_in *server, uint32_t source)
 	if (connect(fd, (const struct sockaddr *)server, sizeof(*server)) && errno != EINPROGRESS)
 		finish(fd, false);
 	else
-		epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN | EPOLLOUT | EPOLLET, .data.fd = fd });
+		epoll_ctl(epoll, EPOLL_CTL_ADD, fd,
+			  &(struct epoll_event){ EPOLLIN | EPOLLOUT | EPOLLET, .data.fd = fd });
 }
 
 static void go_on(int fd)
@@ -82,8 +84,10 @@ int main(int argc, char **argv)
 	if (argc != 7)
 		errx(2, "usage: paced ADDRESS PORT RATE SECONDS FIRST_SOURCE SOURCES");
 
-	struct sockaddr_in server = { AF_INET, htons(strtol(argv[2], NULL, 10)), .sin_addr.s_addr = inet_addr(argv[1]) };
-	double rate = strtod(argv[3], NULL), seconds = strtod(argv[4], NULL), start = now(), latest = start;
+	struct sockaddr_in server = { AF_INET, htons(strtol(argv[2], NULL, 10)),
+				      .sin_addr.s_addr = inet_addr(argv[1]) };
+	double rate = strtod(argv[3], NULL), seconds = strtod(argv[4], NULL), start = now(),
+	       latest = start;
 	long total = rate * seconds, begun = 0, sources = strtol(argv[6], NULL, 10);
 
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ FILES, FILES });
@@ -91,7 +95,8 @@ int main(int argc, char **argv)
 	while (begun < total || (open_count && now() < latest + PATIENCE_S)) {
 		struct epoll_event events[64];
 
-		for (int burst = 0; burst < 32 && begun < total && begun < (now() - start) * rate; burst++, begun++) {
+		for (int burst = 0; burst < 32 && begun < total && begun < (now() - start) * rate;
+		     burst++, begun++) {
 			begin(&server, ntohl(inet_addr(argv[5])) + random() % sources);
 			latest = now();
 		}

@@ -100,7 +100,8 @@ static int read_shape(uint32_t program_id, struct shape *shape, struct error *er
 	return 0;
 }
 
-static int adopt_maps(struct datapath *datapath, uint32_t program_id, uint32_t version, struct error *error)
+static int adopt_maps(struct datapath *datapath, uint32_t program_id, uint32_t version,
+		      struct error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(kept_maps) && kept_maps[i].since <= version; i++) {
 		CLEANUP(close) int fd = vnf_program_open_map(program_id, kept_maps[i].name);
@@ -223,12 +224,14 @@ struct datapath *datapath_load(uint32_t max_flows, bool with_xdp, uint32_t earli
 	return result < 0 ? NULL : TAKE(datapath);
 }
 
-static bool count_established(void *context, UNUSED uint32_t number, const struct lb_flow *flow, uint64_t word)
+static bool count_established(void *context, UNUSED uint32_t number, const struct lb_flow *flow,
+			      uint64_t word)
 {
 	const struct tables *tables = context;
 
 	if (lb_word_state(word) >= LB_FLOW_ESTABLISHED)
-		__sync_fetch_and_add(&tables->quotas[tables->backends[flow->backend].service].established, 1);
+		__sync_fetch_and_add(
+			&tables->quotas[tables->backends[flow->backend].service].established, 1);
 	return false;
 }
 

@@ -32,7 +32,8 @@ int extents_adopt(struct tables *tables)
 {
 	for (uint32_t extent = 1, id; lb_has_extent(tables->state, extent); extent++) {
 		CLEANUP(close)
-		int fd = bpf_map_lookup_elem(tables->extents_fd, &extent, &id) ?: bpf_map_get_fd_by_id(id);
+		int fd = bpf_map_lookup_elem(tables->extents_fd, &extent, &id)
+				 ?: bpf_map_get_fd_by_id(id);
 		int result = fd < 0 ? fd : map_extent(tables, extent, fd);
 
 		if (result < 0)
@@ -83,6 +84,7 @@ int extents_grow(struct tables *tables, uint32_t max_flows, struct error *error)
 
 	int result = add_extent(tables, extent, howmany(wanted - present, LB_EXTENT_UNIT));
 
-	return result < 0 ? error_errno(error, result, "max_flows: cannot make room for %u flows", max_flows)
+	return result < 0 ? error_errno(error, result, "max_flows: cannot make room for %u flows",
+					max_flows)
 			  : 0;
 }

@@ -14,14 +14,18 @@ struct step {
 	unsigned int resets;
 };
 
-static void reset_ends(const struct flow_gc *gc, const struct tables *tables, const struct lb_flow *flow)
+static void reset_ends(const struct flow_gc *gc, const struct tables *tables,
+		       const struct lb_flow *flow)
 {
 	const struct lb_backend *record = &tables->backends[flow->backend];
 	struct endpoint service = tables_endpoint(&record->service_address, record->service_port);
 	struct endpoint backend = tables_endpoint(&record->address, record->port);
-	struct tcp_rst_segment to_client = { service, tables_endpoint(&flow->client, flow->client_port), flow->backend_next };
+	struct tcp_rst_segment to_client = { service,
+					     tables_endpoint(&flow->client, flow->client_port),
+					     flow->backend_next };
 	struct tcp_rst_segment to_backend = { tables_endpoint(&flow->source, flow->source_port),
-		flow->forward == LB_FORWARD_DSR ? service : backend, flow->client_next + lb_shift_bytes(flow->shift) };
+					      flow->forward == LB_FORWARD_DSR ? service : backend,
+					      flow->client_next + lb_shift_bytes(flow->shift) };
 	struct address own = tables_endpoint(&record->source, 0).address;
 	bool wrapped = flow->forward == LB_FORWARD_DSR && record->reach == LB_REACH_GATEWAY;
 
@@ -38,14 +42,15 @@ bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t
 
 	/* A packet may have moved the flow's deadline meanwhile. */
 	while (!lb_flow_clear(tables, number, word, lb_now_exact())) {
-		if (!lb_slot_at(tables, number, &slot) || lb_word_state(slot.seen) < LB_FLOW_CLOSED ||
-		    slot.flow->opened != flow->opened)
+		if (!lb_slot_at(tables, number, &slot) ||
+		    lb_word_state(slot.seen) < LB_FLOW_CLOSED || slot.flow->opened != flow->opened)
 			return false;
 		word = slot.seen;
 	}
 	if (gc->ended)
 		gc->ended(gc->context, flow);
-	if (tables->backends[flow->backend].protocol == IPPROTO_TCP && lb_word_state(word) >= LB_FLOW_ANSWERED)
+	if (tables->backends[flow->backend].protocol == IPPROTO_TCP &&
+	    lb_word_state(word) >= LB_FLOW_ANSWERED)
 		reset_ends(gc, tables, flow);
 	return true;
 }
@@ -112,7 +117,8 @@ static void collect_bucket(struct step *step, uint32_t place)
 	for (uint32_t way = 0, number = id * LB_WAYS; bucket && way < LB_WAYS; way++, number++) {
 		uint64_t word = LB_READ(bucket->words[way]);
 
-		if (word && lb_word_deadline(word) <= step->now && lb_word_state(word) < LB_FLOW_ESTABLISHED)
+		if (word && lb_word_deadline(word) <= step->now &&
+		    lb_word_state(word) < LB_FLOW_ESTABLISHED)
 			lb_flow_clear(tables, number, word, step->now);
 		else if (word && lb_word_deadline(word) <= step->now)
 			expire(step, number, *lb_record_after(bucket, way, word), word);

@@ -4,7 +4,8 @@
 #define PAGE_FLOWS 2048
 #define PAGE_BUCKETS 262144
 
-uint32_t flow_walk(const struct tables *tables, uint32_t cursor, uint64_t now, flow_visit_fn *visit, void *context)
+uint32_t flow_walk(const struct tables *tables, uint32_t cursor, uint64_t now, flow_visit_fn *visit,
+		   void *context)
 {
 	uint32_t count = tables_bucket_count(tables);
 	uint32_t end = MIN((uint64_t)cursor + PAGE_BUCKETS, count);

@@ -93,7 +93,8 @@ static void sync_quota(const struct service *service)
 	const struct service_config *config = service->config;
 	const struct tables *tables = service->registry->tables;
 	struct lb_quota *quota = &tables->quotas[service->id];
-	uint64_t ports = (uint64_t)tables->state->source_port_count * MAX(config->source_count, 1) * service->backend_count;
+	uint64_t ports = (uint64_t)tables->state->source_port_count * MAX(config->source_count, 1) *
+			 service->backend_count;
 
 	quota->max_flows = config->max_flows;
 	quota->max_client_flows = config->max_client_flows;
@@ -120,7 +121,8 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 		record->affinity_s = howmany(service->config->affinity_ns, NS_PER_S);
 		record->forward = service->config->forward;
 		record->access = access_of(service->config);
-		record->heeds_backlog = service->config->load == LOAD_SNMP && service->config->scheduler == LB_SCHEDULER_WRR;
+		record->heeds_backlog = service->config->load == LOAD_SNMP &&
+					service->config->scheduler == LB_SCHEDULER_WRR;
 		sync_quota(service);
 	}
 	REGISTRY_FOR_BACKENDS(registry, backend) {
@@ -412,7 +414,9 @@ void map_sync_backlogs(struct registry *registry, uint64_t now_ns)
 		registry->standing_ns = now_ns;
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		struct lb_backend *record = &registry->tables->backends[backend->id];
-		int32_t open = registry->tables->services[backend->service->id].heeds_backlog ? MAX(LB_READ(record->active), 0) : 0;
+		int32_t open = registry->tables->services[backend->service->id].heeds_backlog
+				       ? MAX(LB_READ(record->active), 0)
+				       : 0;
 		int32_t standing = MIN(turns ? backend->fewest_open : record->standing, open);
 
 		backend->fewest_open = turns ? open : MIN(backend->fewest_open, open);

@@ -21,7 +21,8 @@ void map_sync_xdp(const struct tables *tables, const struct network *network);
 /* Decides all weights, and puts them in force at once. A slow start leaves weights_stale set. */
 int map_sync_weights(struct registry *registry, uint64_t now_ns);
 
-/* Tells standing flows from a backlog, by the fewest that a backend has lately had. Call it often. */
+/* Tells standing flows from a backlog, by the fewest that a backend has lately had. Call it often.
+ */
 void map_sync_backlogs(struct registry *registry, uint64_t now_ns);
 
 /* Makes the datapath take the services' packets. Last after a new config. */

@@ -36,7 +36,8 @@ struct backend *registry_backend(const struct service *service, const struct end
 
 bool registry_is_shunned(const struct backend *backend)
 {
-	return lb_is_shunned(&backend->service->registry->tables->backends[backend->id], lb_now_exact());
+	return lb_is_shunned(&backend->service->registry->tables->backends[backend->id],
+			     lb_now_exact());
 }
 
 struct address_text registry_backend_name(const struct backend *backend)
@@ -92,7 +93,8 @@ static int adopt(struct registry *registry)
 			return -ENOMEM;
 		registry->services[id]->firewall_drops = record->drops[LB_DROP_FIREWALL];
 		for (int reason = 0; reason < LB_DROP_COUNT; reason++)
-			registry->services[id]->refusals[reason] = *tables_drops(tables, id, reason);
+			registry->services[id]->refusals[reason] =
+				*tables_drops(tables, id, reason);
 	}
 	for (uint32_t id = 1; id < LB_BACKEND_RECORDS; id++) {
 		const struct lb_backend *record = &tables->backends[id];
@@ -294,7 +296,8 @@ static void remove_service(struct registry *registry, struct service *service)
 
 	bequeath(&registry->tables->services[0], record->retired, record->drops);
 	for (int reason = LB_DROP_ROOM; reason < LB_DROP_COUNT; reason++)
-		*tables_drops(registry->tables, 0, reason) += *tables_drops(registry->tables, service->id, reason);
+		*tables_drops(registry->tables, 0, reason) +=
+			*tables_drops(registry->tables, service->id, reason);
 	record->key.protocol = 0;
 	registry->services[service->id] = NULL;
 	tdelete(service, &registry->service_tree, compare_services);

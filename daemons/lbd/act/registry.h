@@ -23,7 +23,7 @@ struct backend {
 	bool unproven;		  /* it has had no check yet */
 	bool drained;
 	bool suspicion_logged;
-	int32_t fewest_open; /* flows, since the registry's standing_ns */
+	int32_t fewest_open;	  /* flows, since the registry's standing_ns */
 	char *obstacle;		  /* what keeps this host from sending to it, or NULL */
 	uint16_t mac[3];	  /* as last seen, if it may be another balancer: see relays.h */
 	uint64_t ramp_start_ns;	  /* of its slow start, or 0 */
@@ -64,7 +64,7 @@ struct registry {
 	void *service_tree, *backend_tree;
 	uint64_t evicted; /* these two as of the last look for warnings */
 	bool crowded;
-	uint64_t standing_ns; /* see map_sync_backlogs() */
+	uint64_t standing_ns;		/* see map_sync_backlogs() */
 	struct lb_endpoint_key *relays; /* see relays.h */
 	size_t relay_count;
 	bool weights_stale; /* set by whatever may have changed a weight */

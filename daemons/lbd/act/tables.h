@@ -62,8 +62,7 @@ LB_INLINE struct lb_cell *lb_cell_at(lb_tables_t t, __u32 extent, __u32 index)
 	uint8_t added = *(const volatile uint8_t *)&t->state->extents_added;
 
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	if (extent > added ||
-	    index >= t->state->extent_sizes[extent - 1] * (__u32)LB_EXTENT_UNIT)
+	if (extent > added || index >= t->state->extent_sizes[extent - 1] * (__u32)LB_EXTENT_UNIT)
 		return NULL;
 	return &t->extents[extent][index];
 }

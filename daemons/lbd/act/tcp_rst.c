@@ -16,7 +16,8 @@ static int open_raw(int family)
 {
 	int fd = socket(family, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, IPPROTO_RAW);
 
-	setsockopt(fd, SOL_SOCKET, SO_PRIORITY, &(uint32_t){ LB_TAG | LB_TAG_SEND }, sizeof(uint32_t));
+	setsockopt(fd, SOL_SOCKET, SO_PRIORITY, &(uint32_t){ LB_TAG | LB_TAG_SEND },
+		   sizeof(uint32_t));
 	return fd;
 }
 
@@ -36,18 +37,25 @@ union ip_header {
 	struct ip6_hdr v6;
 };
 
-static struct iovec write_ip(union ip_header *ip, const struct address *from, const struct address *to,
-			     uint8_t protocol, size_t payload_bytes)
+static struct iovec write_ip(union ip_header *ip, const struct address *from,
+			     const struct address *to, uint8_t protocol, size_t payload_bytes)
 {
 	if (address_family(to) == AF_INET6) {
-		ip->v6 = (struct ip6_hdr){ .ip6_flow = htonl(6 << 28), .ip6_plen = htons(payload_bytes),
-					   .ip6_nxt = protocol, .ip6_hlim = IPDEFTTL };
+		ip->v6 = (struct ip6_hdr){ .ip6_flow = htonl(6 << 28),
+					   .ip6_plen = htons(payload_bytes),
+					   .ip6_nxt = protocol,
+					   .ip6_hlim = IPDEFTTL };
 		memcpy(&ip->v6.ip6_src, from, sizeof(ip->v6.ip6_src));
 		memcpy(&ip->v6.ip6_dst, to, sizeof(ip->v6.ip6_dst));
 		return (struct iovec){ ip, sizeof(ip->v6) };
 	}
-	ip->v4 = (struct iphdr){ .version = 4, .ihl = sizeof(ip->v4) / 4, .tot_len = htons(sizeof(ip->v4) + payload_bytes),
-				 .ttl = IPDEFTTL, .protocol = protocol, .saddr = from->words[3], .daddr = to->words[3] };
+	ip->v4 = (struct iphdr){ .version = 4,
+				 .ihl = sizeof(ip->v4) / 4,
+				 .tot_len = htons(sizeof(ip->v4) + payload_bytes),
+				 .ttl = IPDEFTTL,
+				 .protocol = protocol,
+				 .saddr = from->words[3],
+				 .daddr = to->words[3] };
 	ip->v4.check = ~checksum_add(0, &ip->v4, sizeof(ip->v4));
 	return (struct iovec){ ip, sizeof(ip->v4) };
 }
@@ -67,7 +75,9 @@ void tcp_rst_send(const struct tcp_rst *rst, const struct tcp_rst_segment *segme
 		.rst = 1,
 	};
 	union ip_header inner, outer;
-	struct iovec parts[] = { {}, write_ip(&inner, from, to, IPPROTO_TCP, sizeof(tcp)), { &tcp, sizeof(tcp) } };
+	struct iovec parts[] = { {},
+				 write_ip(&inner, from, to, IPPROTO_TCP, sizeof(tcp)),
+				 { &tcp, sizeof(tcp) } };
 	struct sockaddr_storage name;
 	struct msghdr message = {
 		.msg_name = &name,
@@ -76,10 +86,12 @@ void tcp_rst_send(const struct tcp_rst *rst, const struct tcp_rst_segment *segme
 		.msg_iovlen = ARRAY_SIZE(parts),
 	};
 
-	setsockopt(fd, SOL_SOCKET, SO_MARK, &(uint32_t){ address_equal(via, to) ? LB_LOCAL_MARK : 0 }, sizeof(uint32_t));
+	setsockopt(fd, SOL_SOCKET, SO_MARK,
+		   &(uint32_t){ address_equal(via, to) ? LB_LOCAL_MARK : 0 }, sizeof(uint32_t));
 	if (tunnel_source)
 		parts[0] = write_ip(&outer, tunnel_source, via, ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP,
 				    parts[1].iov_len + sizeof(tcp));
-	tcp.check = ~checksum_add(checksum_pseudo_header(from, to, IPPROTO_TCP, sizeof(tcp)), &tcp, sizeof(tcp));
+	tcp.check = ~checksum_add(checksum_pseudo_header(from, to, IPPROTO_TCP, sizeof(tcp)), &tcp,
+				  sizeof(tcp));
 	sendmsg(fd, &message, 0);
 }

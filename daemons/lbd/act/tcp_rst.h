@@ -17,8 +17,8 @@ struct tcp_rst_segment {
 };
 
 /*
- * Sends it to the host `via`, whatever address it names: through a tunnel from `tunnel_source`, unless
- * that is NULL. Never blocks, and may lose the packet.
+ * Sends it to the host `via`, whatever address it names: through a tunnel from `tunnel_source`,
+ * unless that is NULL. Never blocks, and may lose the packet.
  */
 void tcp_rst_send(const struct tcp_rst *rst, const struct tcp_rst_segment *segment,
 		  const struct address *via, const struct address *tunnel_source);

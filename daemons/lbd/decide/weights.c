@@ -88,7 +88,8 @@ struct lb_schedule weights_schedule(const struct candidate *candidates, size_t c
 		const struct candidate *spare = &candidates[i];
 
 		if (spare->backup && spare->usable && spare->configured && !spare->points)
-			shares[schedule.share_count + schedule.standby_count++] = (struct lb_share){ schedule.total, spare->id };
+			shares[schedule.share_count + schedule.standby_count++] =
+				(struct lb_share){ schedule.total, spare->id };
 	}
 	if (schedule.total)
 		schedule.step = phase_step(schedule.total);

@@ -26,7 +26,8 @@ double weights_ramp(uint64_t start_ns, uint64_t length_ns, uint64_t now_ns);
 /* Backups serve only while no other backend can. Whole weights are kept exact. */
 void weights_decide(struct candidate *candidates, size_t count);
 
-/* Writes a share for each candidate that has points, and then for each idle backup. The schedule's first_share is left 0. */
+/* Writes a share for each candidate that has points, and then for each idle backup. The schedule's
+ * first_share is left 0. */
 struct lb_schedule weights_schedule(const struct candidate *candidates, size_t count,
 				    struct lb_share *shares);
 

@@ -54,9 +54,11 @@ static bool is_serving(const struct service *service)
 	if (!service->available || service->config->check == CHECK_ON)
 		return service->available;
 	for (size_t i = 0; i < service->config->backend_count; i++) {
-		const struct backend *backend = registry_backend(service, &service->config->backends[i].endpoint);
+		const struct backend *backend =
+			registry_backend(service, &service->config->backends[i].endpoint);
 
-		if ((backend->weight > 0 || backend->config->backup) && !registry_is_shunned(backend))
+		if ((backend->weight > 0 || backend->config->backup) &&
+		    !registry_is_shunned(backend))
 			return true;
 	}
 	return false;
@@ -151,7 +153,8 @@ static int open_page(struct page *page, const json_t *request, struct error *err
 
 static json_int_t walk_page(struct page *page, const json_t *request, flow_visit_fn *visit)
 {
-	return flow_walk(page->balancer->registry->tables, json_get_uint(request, "cursor"), page->now, visit, page);
+	return flow_walk(page->balancer->registry->tables, json_get_uint(request, "cursor"),
+			 page->now, visit, page);
 }
 
 /* The flow's backend, if the flow belongs on the page. */
@@ -162,14 +165,16 @@ static const struct backend *backend_on(const struct page *page, const struct lb
 	return backend && (!page->only || backend->service == page->only) ? backend : NULL;
 }
 
-static bool list_flow(void *context, UNUSED uint32_t number, const struct lb_flow *flow, uint64_t word)
+static bool list_flow(void *context, UNUSED uint32_t number, const struct lb_flow *flow,
+		      uint64_t word)
 {
 	struct page *page = context;
 	const struct backend *backend = backend_on(page, flow);
 
 	if (!backend || (!page->all && lb_word_state(word) == LB_FLOW_CLOSED))
 		return false;
-	return json_array_append_new(page->flows, describe_flow(flow, backend, word, page->now)) == 0;
+	return json_array_append_new(page->flows, describe_flow(flow, backend, word, page->now)) ==
+	       0;
 }
 
 static json_t *run_flows(void *balancer, const json_t *request, struct error *error)
@@ -179,7 +184,8 @@ static json_t *run_flows(void *balancer, const json_t *request, struct error *er
 	if (open_page(&page, request, error) < 0)
 		return NULL;
 	page.flows = json_array();
-	return json_pack("{s:o, s:I}", "flows", page.flows, "next", walk_page(&page, request, list_flow));
+	return json_pack("{s:o, s:I}", "flows", page.flows, "next",
+			 walk_page(&page, request, list_flow));
 }
 
 /* A prefix or an address, or one client's address and port. */
@@ -207,7 +213,8 @@ static bool kill_flow(void *context, uint32_t number, const struct lb_flow *flow
 	    !prefix_holds(&page->client, &client.address) ||
 	    !flow_gc_end(&page->balancer->gc, page->balancer->registry->tables, number, flow, word))
 		return false;
-	page->ended += lb_word_state(word) != LB_FLOW_CLOSED;
+	page->ended += lb_word_state(word) != LB_FLOW_CLOSED ||
+		       backend_on(page, flow)->service->key.protocol == IPPROTO_UDP;
 	return true;
 }
 
@@ -289,12 +296,8 @@ static json_t *run_backend(void *balancer, const json_t *request, struct error *
 }
 
 const struct daemon_command control_commands[] = {
-	{ "check", run_check },
-	{ "flows", run_flows },
-	{ "drain", run_drain },
-	{ "enable", run_enable },
-	{ "backend", run_backend },
-	{ "kill", run_kill },
-	{ "import", control_import },
-	{},
+	{ "check", run_check },	      { "flows", run_flows },
+	{ "drain", run_drain },	      { "enable", run_enable },
+	{ "backend", run_backend },   { "kill", run_kill },
+	{ "import", control_import }, {},
 };

@@ -107,16 +107,22 @@ static json_t *describe_backend(const struct backend *backend, const struct stat
 {
 	const struct backend_config *config = backend->config;
 
-	return with_counts(json_pack("{s:s, s:s, s:i, s:f, s:b, s:o, s:o, s:o, s:I}", "address",
-				     registry_backend_name(backend).text, "state",
-				     state_name(backend, counts->active), "weight",
-				     config ? config->weight : 0, "effective_weight",
-				     config ? backend->weight : 0.0, "backup",
-				     config && config->backup, "health",
-				     describe_health(backend->health), "load",
-				     describe_load(backend->load), "fault", describe_obstacle(backend->obstacle ?: registry_is_shunned(backend) ? "it has failed the last clients" : NULL),
-"retries", (json_int_t)backend->service->registry->tables->backends[backend->id].retries),
-			   counts);
+	return with_counts(
+		json_pack("{s:s, s:s, s:i, s:f, s:b, s:o, s:o, s:o, s:I}", "address",
+			  registry_backend_name(backend).text, "state",
+			  state_name(backend, counts->active), "weight",
+			  config ? config->weight : 0, "effective_weight",
+			  config ? backend->weight : 0.0, "backup", config && config->backup,
+			  "health", describe_health(backend->health), "load",
+			  describe_load(backend->load), "fault",
+			  describe_obstacle(backend->obstacle
+						    ?: registry_is_shunned(backend)
+						       ? "it has failed the last clients"
+						       : NULL),
+			  "retries",
+			  (json_int_t)backend->service->registry->tables->backends[backend->id]
+				  .retries),
+		counts);
 }
 
 json_t *status_of_backend(const struct backend *backend)

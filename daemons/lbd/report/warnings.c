@@ -48,8 +48,9 @@ static void warn_of_failures(struct backend *backend, const struct lb_backend *r
 	bool suspect = lb_suspicion(record) > 0;
 
 	if (suspect && !backend->suspicion_logged && !backend->down)
-		log_warning("[service %s]: backend %s refuses clients or does not answer them, so new flows avoid it",
-			    backend->service->name, registry_backend_name(backend).text);
+		log_warning(
+			"[service %s]: backend %s refuses clients or does not answer them, so new flows avoid it",
+			backend->service->name, registry_backend_name(backend).text);
 	backend->suspicion_logged = suspect;
 }
 
@@ -59,18 +60,21 @@ static void warn_of_refusals(struct service *service)
 		enum lb_drop reason;
 		const char *cause;
 	} refusals[] = {
-		{ LB_DROP_TABLE_FULL, "the flow table is full, or the service or a client has its share of it: raise max_flows in [lbd]" },
+		{ LB_DROP_TABLE_FULL,
+		  "the flow table is full, or the service or a client has its share of it: raise max_flows in [lbd]" },
 		{ LB_DROP_SERVICE_LIMIT, "the service is at its max_flows" },
 		{ LB_DROP_CLIENT_LIMIT, "a client is at max_client_flows" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++) {
 		enum lb_drop reason = refusals[i].reason;
-		uint64_t count = LB_READ(*tables_drops(service->registry->tables, service->id, reason));
+		uint64_t count =
+			LB_READ(*tables_drops(service->registry->tables, service->id, reason));
 
 		if (count > service->refusals[reason])
 			log_warning("[service %s]: %llu new flows refused: %s", service->name,
-				    (unsigned long long)(count - service->refusals[reason]), refusals[i].cause);
+				    (unsigned long long)(count - service->refusals[reason]),
+				    refusals[i].cause);
 		service->refusals[reason] = count;
 	}
 }
@@ -80,12 +84,16 @@ static void warn_of_pressure(struct registry *registry)
 	const struct lb_state *state = registry->tables->state;
 	int64_t established = LB_READ(state->established);
 	uint64_t evicted = LB_READ(state->evicted);
-	bool crowded = 100 * established > (int64_t)state->max_flows * (registry->crowded ? RELIEVED_PERCENT : CROWDED_PERCENT);
+	bool crowded = 100 * established >
+		       (int64_t)state->max_flows *
+			       (registry->crowded ? RELIEVED_PERCENT : CROWDED_PERCENT);
 
 	if (crowded && !registry->crowded)
-		log_warning("%lld of %u flows are in use: raise max_flows in [lbd], and reload", (long long)established, state->max_flows);
+		log_warning("%lld of %u flows are in use: raise max_flows in [lbd], and reload",
+			    (long long)established, state->max_flows);
 	if (evicted > registry->evicted)
-		log_warning("%llu half-open flows have made room for newer ones", (unsigned long long)(evicted - registry->evicted));
+		log_warning("%llu half-open flows have made room for newer ones",
+			    (unsigned long long)(evicted - registry->evicted));
 	registry->crowded = crowded;
 	registry->evicted = evicted;
 }

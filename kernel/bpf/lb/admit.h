@@ -72,8 +72,8 @@ LB_SHARED int lb_socket_owns_xdp(struct xdp_md *xdp, const struct packet_tuple *
 LB_INLINE enum lb_drop lb_admit(struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
-	int number =
-		lb_flow_open(LB_TABLES, job->plan.service, packet, job->origin != LB_FROM_NETWORK, job->now);
+	int number = lb_flow_open(LB_TABLES, job->plan.service, packet,
+				  job->origin != LB_FROM_NETWORK, job->now);
 	struct lb_slot slot;
 
 	if (number < 0 || !lb_slot_at(LB_TABLES, number, &slot)) {

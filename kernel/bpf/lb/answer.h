@@ -71,7 +71,8 @@ LB_INLINE bool lb_make_answer(struct __sk_buff *skb, struct lb_job *job)
 	const struct packet *packet = &job->packet;
 	enum lb_drop reason = job->drop;
 
-	if (packet->tcp_flags & PACKET_RST || (reason == LB_DROP_NO_FLOW && lb_sync_is_learning(job)) ||
+	if (packet->tcp_flags & PACKET_RST ||
+	    (reason == LB_DROP_NO_FLOW && lb_sync_is_learning(job)) ||
 	    !packet_is_unicast(&packet->tuple, &packet->tuple.src))
 		return false;
 	if (!packet_has_ports(packet))

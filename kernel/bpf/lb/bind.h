@@ -3,9 +3,9 @@
  * Gives a new flow the source that its backend is to see. Include maps.h or lbd's tables.h first.
  *
  * A busy service must use a port again while the backend still holds it in TIME_WAIT. The backend
- * then takes a SYN only if its sequence number follows the last connection's, and its time stamp, if
- * it has one, does too. So the new flow's numbers are shifted past those of the closed flow whose
- * port it takes, and its SYN loses the time stamp: see segment.h.
+ * then takes a SYN only if its sequence number follows the last connection's, and its time stamp,
+ * if it has one, does too. So the new flow's numbers are shifted past those of the closed flow
+ * whose port it takes, and its SYN loses the time stamp: see segment.h.
  */
 #pragma once
 
@@ -39,7 +39,8 @@ LB_INLINE enum lb_forward lb_forward_for(const struct lb_service *service,
 	if (backend->reach == LB_REACH_HOST)
 		return LB_FORWARD_NAT;
 	/* The backend would answer itself. */
-	if (service->forward == LB_FORWARD_DSR && packet_same_address(client, &backend->service_address))
+	if (service->forward == LB_FORWARD_DSR &&
+	    packet_same_address(client, &backend->service_address))
 		return LB_FORWARD_FULLNAT;
 	if (service->forward == LB_FORWARD_NAT && lb_in_subnet(backend, client))
 		return LB_FORWARD_FULLNAT;
@@ -62,9 +63,11 @@ LB_SHARED int lb_flow_pick_source(lb_tables_t t, struct lb_flow *flow, int again
 	/* As conntrack does, nat keeps the address, and a privileged port stays privileged. */
 	if (flow->forward == LB_FORWARD_NAT) {
 		if (again && bpf_ntohs(flow->client_port) < LB_PRIVILEGED_PORTS)
-			flow->source_port = bpf_htons(LB_PRIVILEGED_PORTS / 2 + lb_random() % (LB_PRIVILEGED_PORTS / 2));
+			flow->source_port = bpf_htons(LB_PRIVILEGED_PORTS / 2 +
+						      lb_random() % (LB_PRIVILEGED_PORTS / 2));
 		else if (again)
-			flow->source_port = bpf_htons(LB_PRIVILEGED_PORTS + lb_random() % (65536 - LB_PRIVILEGED_PORTS));
+			flow->source_port = bpf_htons(LB_PRIVILEGED_PORTS +
+						      lb_random() % (65536 - LB_PRIVILEGED_PORTS));
 		return true;
 	}
 
@@ -131,8 +134,9 @@ LB_SHARED __u64 lb_index_contest(lb_tables_t t, struct lb_flow *claimant, __u32 
 		return LB_HELD;
 	if (slot.backend->protocol == IPPROTO_TCP && lb_word_state(slot.seen) == LB_FLOW_CLOSED &&
 	    !claimant->origin)
-		claimant->shift = lb_shift_past(claimant->first_seq,
-						slot.flow->client_next + lb_shift_bytes(slot.flow->shift));
+		claimant->shift =
+			lb_shift_past(claimant->first_seq,
+				      slot.flow->client_next + lb_shift_bytes(slot.flow->shift));
 	return slot.seen;
 }
 
@@ -201,7 +205,8 @@ LB_INLINE bool lb_flow_bind(lb_tables_t t, __u32 number, struct lb_flow *flow, _
 {
 	if (!lb_flow_choose_forward(t, flow))
 		return true;
-	for (__u64 tries = 0; tries < LB_PORT_TRIES && lb_flow_pick_source(t, flow, tries); tries++) {
+	for (__u64 tries = 0; tries < LB_PORT_TRIES && lb_flow_pick_source(t, flow, tries);
+	     tries++) {
 		if (lb_flow_claim_source(t, number, flow, tries, now))
 			return true;
 	}

@@ -3,9 +3,9 @@
  * What is known of a client address of one service, by its hash: how many flows it has, and which
  * backend it is to keep. Include maps.h or lbd's tables.h first.
  *
- * Flows are counted only while some limit or the affinity needs it. If a line is full, a client goes
- * uncounted, so a count may be too low but never too high. New entries go to the newest extent,
- * which is at least half of the table.
+ * Flows are counted only while some limit or the affinity needs it. If a line is full, a client
+ * goes uncounted, so a count may be too low but never too high. New entries go to the newest
+ * extent, which is at least half of the table.
  */
 #pragma once
 
@@ -56,7 +56,8 @@ LB_SHARED int lb_affinity_store(lb_tables_t t, __u64 hash, __u32 backend, __u64 
 	return 0;
 }
 
-/* An entry of the table of clients is a signed count in 24 bits, a tag in 24 and the backend in 16. */
+/* An entry of the table of clients is a signed count in 24 bits, a tag in 24 and the backend in 16.
+ */
 #define LB_CLIENT_FLOW (1ULL << 40)
 #define LB_CLIENT_TAG_MASK (LB_CLIENT_FLOW - (1 << 16))
 
@@ -117,7 +118,8 @@ LB_SHARED int lb_client_enter(lb_tables_t t, __u32 place, __u64 entry)
 	if (!line)
 		return false;
 	for (__u64 way = 0; way < LB_WAYS; way++)
-		fewest = lb_least(fewest, LB_READ(line->words[way]) / LB_CLIENT_FLOW * LB_WAYS + way);
+		fewest = lb_least(fewest,
+				  LB_READ(line->words[way]) / LB_CLIENT_FLOW * LB_WAYS + way);
 
 	__u64 seen = LB_READ(line->words[fewest % LB_WAYS]);
 
@@ -137,8 +139,9 @@ LB_SHARED int lb_client_hold(lb_tables_t t, __u64 hash, __u32 backend, int is_ne
 		       LB_SWAP(*entry, seen, (seen & ~0xffffULL) | backend);
 	}
 
-	return state && lb_client_enter(t, lb_client_place(state, hash, LB_READ(state->extents_added)),
-					LB_CLIENT_FLOW | (hash << 16 & LB_CLIENT_TAG_MASK) | backend);
+	return state &&
+	       lb_client_enter(t, lb_client_place(state, hash, LB_READ(state->extents_added)),
+			       LB_CLIENT_FLOW | (hash << 16 & LB_CLIENT_TAG_MASK) | backend);
 }
 
 /* Returns the client's backend if that was its last flow, else 0. */

@@ -272,7 +272,8 @@ LB_SHARED int lb_deliver_skb(struct __sk_buff *skb, struct lb_job *job)
 	}
 	lb_count_skb(skb, job);
 	/* The slow way costs a hop by itself. */
-	if (lb_translate(skb, false, job, send && job->origin == LB_FROM_NETWORK && result != LB_ROUTE_BY_KERNEL))
+	if (lb_translate(skb, false, job,
+			 send && job->origin == LB_FROM_NETWORK && result != LB_ROUTE_BY_KERNEL))
 		return lb_drop(job, LB_DROP_REWRITE_FAILED);
 	if (send)
 		return lb_send(skb, job, result);

@@ -2,22 +2,22 @@
 /*
  * What the datapath itself sees of a backend's health. Include maps.h or lbd's tables.h first.
  *
- * A refused or unanswered SYN, or an ICMP error, is a strike, and any answer clears all strikes. With
- * enough, new flows shun the backend for a time that grows with their number. Then one flow tries it.
- * If that brings no strike for a while, the backend is back, so a server that never answers, as
- * syslog's does not, recovers too.
+ * A refused or unanswered SYN, or an ICMP error, is a strike, and any answer clears all strikes.
+ * With enough, new flows shun the backend for a time that grows with their number. Then one flow
+ * tries it. If that brings no strike for a while, the backend is back, so a server that never
+ * answers, as syslog's does not, recovers too.
  */
 #pragma once
 
 #include "bpf/lb/places.h"
 
-#define LB_STRIKES_TCP 3 /* one client may be refused where others are not */
-#define LB_STRIKES_UDP 1 /* hosts send few ICMP errors */
+#define LB_STRIKES_TCP 3      /* one client may be refused where others are not */
+#define LB_STRIKES_UDP 1      /* hosts send few ICMP errors */
 #define LB_STRIKES_TO_LEAVE 3 /* for a UDP flow that has had no error of its own */
 #define LB_STRIKES_MAX 16
 #define LB_SHUN_SECONDS_MAX 8
 #define LB_PROBATION LB_SECONDS(2) /* outlasts the wait for a second SYN */
-#define LB_ON_PROBATION 1ULL /* a bit of shunned_until */
+#define LB_ON_PROBATION 1ULL	   /* a bit of shunned_until */
 
 /* Positive if it is suspect. */
 LB_INLINE int lb_suspicion(const struct lb_backend *backend)
@@ -61,7 +61,8 @@ LB_INLINE bool lb_may_try(struct lb_backend *backend, __u64 now)
 	if (until > now)
 		return false;
 	if (!(until & LB_ON_PROBATION))
-		return LB_SWAP(backend->shunned_until, until, (now + LB_PROBATION) | LB_ON_PROBATION);
+		return LB_SWAP(backend->shunned_until, until,
+			       (now + LB_PROBATION) | LB_ON_PROBATION);
 	lb_acquit(backend);
 	return true;
 }

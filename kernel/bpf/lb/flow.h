@@ -136,7 +136,8 @@ LB_INLINE bool lb_is_reply(const struct lb_flow *flow, const struct lb_backend *
 }
 
 /* The verifier walks a loop turn by turn, so that over the ways has a function of its own. */
-LB_SHARED int lb_bucket_find(lb_tables_t t, __u32 place, __u32 tag, const struct packet_tuple *tuple, __u64 now)
+LB_SHARED int lb_bucket_find(lb_tables_t t, __u32 place, __u32 tag,
+			     const struct packet_tuple *tuple, __u64 now)
 {
 	struct lb_bucket *bucket = lb_bucket_at(t, place);
 
@@ -164,15 +165,22 @@ LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u6
 		return LB_NO_SLOT;
 
 	__u64 hash = lb_hash(state->hash_key, tuple);
-	int number = lb_bucket_find(t, lb_place(state, hash, LB_NEAR, 1), lb_flow_tag(hash), tuple, now);
+	int number =
+		lb_bucket_find(t, lb_place(state, hash, LB_NEAR, 1), lb_flow_tag(hash), tuple, now);
 
-	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && choice < lb_choices(state); choice++)
-		number = lb_bucket_find(t, lb_place(state, hash, choice, 1), lb_flow_tag(hash), tuple, now);
+	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && choice < LB_CHOICES_MAX; choice++) {
+		number = lb_bucket_find(t, lb_place(state, hash, choice, 1), lb_flow_tag(hash),
+					tuple, now);
+		if (lb_is_last_choice(state, choice))
+			break;
+	}
 	return number;
 }
 
-/* `wanted` is an entry's tag, above that of the entry to pass over. With `now` 0, any flow is live. */
-LB_SHARED int lb_line_find(lb_tables_t t, __u32 place, __u64 wanted, const struct packet_tuple *tuple, __u64 now)
+/* `wanted` is an entry's tag, above that of the entry to pass over. With `now` 0, any flow is live.
+ */
+LB_SHARED int lb_line_find(lb_tables_t t, __u32 place, __u64 wanted,
+			   const struct packet_tuple *tuple, __u64 now)
 {
 	const struct lb_line *line = lb_index_at(t, place);
 
@@ -180,9 +188,11 @@ LB_SHARED int lb_line_find(lb_tables_t t, __u32 place, __u64 wanted, const struc
 		__u64 entry = LB_READ(line->words[way]);
 		struct lb_slot slot;
 
-		if (entry >> 32 != wanted >> 32 || entry == wanted || !lb_slot_at(t, (__u32)entry - 1, &slot))
+		if (entry >> 32 != wanted >> 32 || entry == wanted ||
+		    !lb_slot_at(t, (__u32)entry - 1, &slot))
 			continue;
-		if ((!now || lb_word_is_live(slot.seen, now)) && lb_is_reply(slot.flow, slot.backend, tuple))
+		if ((!now || lb_word_is_live(slot.seen, now)) &&
+		    lb_is_reply(slot.flow, slot.backend, tuple))
 			return (__u32)entry - 1;
 	}
 	return LB_NO_SLOT;
@@ -207,8 +217,11 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 
 	int number = lb_line_find(t, lb_place(state, hash, LB_NEAR, 2), wanted, tuple, now);
 
-	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && choice < lb_choices(state); choice++)
+	for (__u64 choice = LB_FAR; number == LB_NO_SLOT && choice < LB_CHOICES_MAX; choice++) {
 		number = lb_line_find(t, lb_place(state, hash, choice, 2), wanted, tuple, now);
+		if (lb_is_last_choice(state, choice))
+			break;
+	}
 	return number;
 }
 
@@ -238,8 +251,8 @@ LB_INLINE bool lb_slot_swap(lb_tables_t t, const struct lb_slot *slot, __u64 old
 }
 
 /*
- * The same, with the client's count. That rises before the swap and falls after it, so that it never
- * falls first. The affinity time runs from the end of the client's last flow.
+ * The same, with the client's count. That rises before the swap and falls after it, so that it
+ * never falls first. The affinity time runs from the end of the client's last flow.
  */
 LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old, __u64 new)
 {
@@ -306,9 +319,10 @@ LB_SHARED int lb_flow_retire(lb_tables_t t, __u32 number, __u64 old, __u64 now)
 	if (!lb_slot_at(t, number, &slot))
 		return false;
 
-	__u64 deadline = slot.backend->protocol == IPPROTO_TCP && lb_word_state(old) == LB_FLOW_CLOSED
-				 ? lb_word_deadline(old)
-				 : now + LB_CLOSED_TIMEOUT;
+	__u64 deadline =
+		slot.backend->protocol == IPPROTO_TCP && lb_word_state(old) == LB_FLOW_CLOSED
+			? lb_word_deadline(old)
+			: now + LB_CLOSED_TIMEOUT;
 
 	return lb_slot_move(t, &slot, old, lb_word(lb_word_tag(old) ^ 1, LB_FLOW_CLOSED, deadline));
 }
@@ -377,7 +391,8 @@ LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 /* Sorts a place's offer by its cost, and then by the choice. The low half is the slot or entry. */
 LB_INLINE __u64 lb_bid(__u64 choice, __u32 place, __u32 offer)
 {
-	return (__u64)(__u16)(offer / LB_WAYS) << 40 | choice << 32 | (place * LB_WAYS + offer % LB_WAYS);
+	return (__u64)(__u16)(offer / LB_WAYS) << 40 | choice << 32 |
+	       (place * LB_WAYS + offer % LB_WAYS);
 }
 
 LB_INLINE void lb_note_eviction(struct lb_state *state, const struct lb_backend *backend, __u64 now)
@@ -404,9 +419,11 @@ LB_SHARED __u32 lb_slot_for(lb_tables_t t, __u64 hash, __u64 now)
 		if (lb_word_kept_until(LB_READ(bucket->words[way])) <= now)
 			return place * LB_WAYS + way;
 	}
-	for (__u64 choice = LB_FAR, count = lb_choices(state); choice < count; choice++) {
+	for (__u64 choice = LB_FAR; choice < LB_CHOICES_MAX; choice++) {
 		place = lb_place(state, hash, choice, 1);
 		best = lb_least(best, lb_bid(choice, place, lb_bucket_offer(t, place, now)));
+		if (lb_is_last_choice(state, choice))
+			break;
 	}
 	return best;
 }
@@ -479,9 +496,11 @@ LB_SHARED __u32 lb_entry_for(lb_tables_t t, __u64 hash)
 		if (!LB_READ(line->words[way]))
 			return place * LB_WAYS + way;
 	}
-	for (__u64 choice = LB_FAR, count = lb_choices(state); choice < count; choice++) {
+	for (__u64 choice = LB_FAR; choice < LB_CHOICES_MAX; choice++) {
 		place = lb_place(state, hash, choice, 2);
 		best = lb_least(best, lb_bid(choice, place, lb_index_offer(t, place)));
+		if (lb_is_last_choice(state, choice))
+			break;
 	}
 	return best;
 }

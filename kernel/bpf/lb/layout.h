@@ -248,8 +248,8 @@ struct lb_service {
 	__u8 forward;	/* enum lb_forward */
 	__u8 access;	/* enum lb_access */
 	__u8 source_count;
-	__u8 placement; /* enum lb_placement */
-	__u8 admitted;	/* the firewall has let a packet pass since lbd cleared this */
+	__u8 placement;	    /* enum lb_placement */
+	__u8 admitted;	    /* the firewall has let a packet pass since lbd cleared this */
 	__u8 heeds_backlog; /* wrr goes by polled weights, which may be late */
 
 	struct lb_endpoint_key key LB_LINE; /* all zero in a free record */
@@ -339,12 +339,12 @@ struct lb_flow {
 	union packet_address source; /* the client as the backend sees it */
 	__be16 client_port, source_port;
 	__u16 backend;
-	__u8 forward;	/* enum lb_forward */
+	__u8 forward;	    /* enum lb_forward */
 	__u8 from_host : 1; /* the client is a socket of this host */
-	__u8 counted : 1; /* in its client's entry: see clients.h */
-	__u8 moves : 2; /* how many backends have just failed it */
-	__u8 origin : 4; /* 0, or the balancer whose flow this is a copy of */
-	__u32 index_at; /* the place of its reverse index entry, plus 1; or 0 */
+	__u8 counted : 1;   /* in its client's entry: see clients.h */
+	__u8 moves : 2;	    /* how many backends have just failed it */
+	__u8 origin : 4;    /* 0, or the balancer whose flow this is a copy of */
+	__u32 index_at;	    /* the place of its reverse index entry, plus 1; or 0 */
 	/*
 	 * The sequence number that each side is expected to send next, as the client counts; 0 if
 	 * unknown. Until a SYN is answered, backend_next holds its options: see segment.h.

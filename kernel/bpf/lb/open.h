@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Enters a new flow, within the limits of its service and its client. The datapath runs this, and so
- * does lbd. Include maps.h or lbd's tables.h first.
+ * Enters a new flow, within the limits of its service and its client. The datapath runs this, and
+ * so does lbd. Include maps.h or lbd's tables.h first.
  */
 #pragma once
 
@@ -10,7 +10,8 @@
 
 #define LB_BACKEND_TRIES 3
 #define LB_MOVES_MAX 3
-/* No service and no client may hold more than this many times what is left, of flows or of ports. */
+/* No service and no client may hold more than this many times what is left, of flows or of ports.
+ */
 #define LB_SHARE_FACTOR 16
 /* Each client's flows are counted once this part of either is in use. */
 #define LB_BUSY_FRACTION 8
@@ -25,7 +26,8 @@ LB_INLINE bool lb_is_busy(const struct lb_state *state, const struct lb_quota *q
 {
 	__s64 used = LB_READ(quota->established) + LB_READ(backend->active);
 
-	return LB_BUSY_FRACTION * (LB_READ(state->established) + LB_READ(backend->active)) > state->max_flows ||
+	return LB_BUSY_FRACTION * (LB_READ(state->established) + LB_READ(backend->active)) >
+		       state->max_flows ||
 	       (quota->ports && LB_BUSY_FRACTION * used > quota->ports);
 }
 
@@ -39,7 +41,8 @@ LB_SHARED int lb_quota_check(lb_tables_t t, struct lb_flow *flow)
 
 	if (!state || !service || !quota)
 		return LB_DROP_TABLE_FULL;
-	flow->counted = service->affinity_s || quota->max_client_flows || lb_is_busy(state, quota, backend);
+	flow->counted =
+		service->affinity_s || quota->max_client_flows || lb_is_busy(state, quota, backend);
 	if (quota->max_flows && LB_READ(quota->established) >= quota->max_flows)
 		return LB_DROP_SERVICE_LIMIT;
 	if (!flow->counted)
@@ -125,7 +128,8 @@ LB_SHARED int lb_flow_settle(lb_tables_t t, __u32 number, struct lb_flow *flow, 
 	return flow->forward == LB_FORWARD_NAT ? LB_DROP_PORT_CONFLICT : LB_DROP_NO_SOURCE_PORT;
 }
 
-/* Where a flow comes from: this bit, and above it the number of backends that have just failed it. */
+/* Where a flow comes from: this bit, and above it the number of backends that have just failed it.
+ */
 #define LB_FROM_HOST 1
 
 /* Writes the record of a claimed slot, and returns the word that is to publish it. */
@@ -153,7 +157,8 @@ LB_SHARED __u64 lb_flow_describe(lb_tables_t t, __u32 number, const struct packe
 	flow->shift = 0;
 
 	/* Anyone can forge a packet from the middle of a flow, so such a flow stays evictable. */
-	enum lb_flow_state state = packet->tcp_flags & PACKET_ACK ? LB_FLOW_ANSWERED : LB_FLOW_OPENING;
+	enum lb_flow_state state =
+		packet->tcp_flags & PACKET_ACK ? LB_FLOW_ANSWERED : LB_FLOW_OPENING;
 
 	return lb_word(0, state, now + lb_timeout(state, flow, backend));
 }

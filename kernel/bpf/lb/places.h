@@ -13,23 +13,29 @@
 #define LB_READ(place) (*(const volatile typeof(place) *)&(place))
 #define LB_SWAP(place, old, new) (__sync_val_compare_and_swap(&(place), old, new) == (old))
 
-/* Keeps the compiler from adding to a pointer before its test for NULL, which the verifier forbids. */
-#define LB_CHECKED(pointer) ({ asm volatile("" : "+r"(pointer)); pointer; })
+/* Keeps the compiler from adding to a pointer before its test for NULL, which the verifier forbids.
+ */
+#define LB_CHECKED(pointer)                       \
+	({                                        \
+		asm volatile("" : "+r"(pointer)); \
+		pointer;                          \
+	})
 
 #define LB_TAG_BITS 14
 #define LB_NEAR_FRACTION 32
 #define LB_EXTENT_MASK ((1U << LB_EXTENT_SHIFT) - 1)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
-#define LB_EXTENSIBLE(name, type, per_cell, member) \
-	LB_INLINE type *lb_##name##_at(lb_tables_t t, __u32 id) \
-	{ \
-		if (__builtin_expect(id <= LB_EXTENT_MASK, true)) \
-			return lb_first_##name##_at(t, id); \
-\
-		struct lb_cell *cell = lb_cell_at(t, id >> LB_EXTENT_SHIFT, (id & LB_EXTENT_MASK) / per_cell); \
-\
-		return cell ? &LB_CHECKED(cell)->member : NULL; \
+#define LB_EXTENSIBLE(name, type, per_cell, member)                                             \
+	LB_INLINE type *lb_##name##_at(lb_tables_t t, __u32 id)                                 \
+	{                                                                                       \
+		if (__builtin_expect(id <= LB_EXTENT_MASK, true))                               \
+			return lb_first_##name##_at(t, id);                                     \
+                                                                                                \
+		struct lb_cell *cell =                                                          \
+			lb_cell_at(t, id >> LB_EXTENT_SHIFT, (id & LB_EXTENT_MASK) / per_cell); \
+                                                                                                \
+		return cell ? &LB_CHECKED(cell)->member : NULL;                                 \
 	}
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -95,11 +101,10 @@ LB_INLINE bool lb_has_extent(const struct lb_state *state, __u64 extent)
 
 #define LB_CHOICES_MAX (LB_FAR + 2 * LB_EXTENTS)
 
-LB_INLINE __u64 lb_choices(const struct lb_state *state)
+/* Older verifiers end a loop only by a constant, so LB_CHOICES_MAX must bound it too. */
+LB_INLINE bool lb_is_last_choice(const struct lb_state *state, __u64 choice)
 {
-	__u64 count = LB_FAR + 2 * (1ULL + LB_READ(state->extents_added));
-
-	return count < LB_CHOICES_MAX ? count : LB_CHOICES_MAX;
+	return choice >= 2 * (1ULL + LB_READ(state->extents_added));
 }
 
 /* `scale` is 1 for a bucket, and 2 for a line of the reverse index. */

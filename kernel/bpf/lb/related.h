@@ -12,7 +12,7 @@
 LB_SHARED int lb_parse_quoted(struct __sk_buff *skb, struct lb_job *job)
 {
 	return job && job->packet.l3_offset + job->packet.ip_bytes <= skb->len &&
- icmp_parse_quote(skb, false, &job->packet, &job->quoted) &&
+	       icmp_parse_quote(skb, false, &job->packet, &job->quoted) &&
 	       packet_has_ports(&job->quoted);
 }
 

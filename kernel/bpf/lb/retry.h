@@ -2,9 +2,9 @@
 /*
  * Hides a dead backend from its clients. For tc.
  *
- * A flow that its backend fails is retired, and a new one on the client's tuple goes to another. The
- * client need not send anything again: the backend's reset becomes the SYN once more, and an ICMP
- * error gives back the datagram that it quotes.
+ * A flow that its backend fails is retired, and a new one on the client's tuple goes to another.
+ * The client need not send anything again: the backend's reset becomes the SYN once more, and an
+ * ICMP error gives back the datagram that it quotes.
  */
 #pragma once
 
@@ -58,7 +58,8 @@ LB_SHARED __u32 lb_flow_leave(struct lb_job *job, int failed)
 	if (failed)
 		lb_strike(slot.backend, job->now);
 
-	bool recent = slot.backend->protocol == IPPROTO_TCP || job->now < slot.flow->opened + LB_MOVES_MEMORY;
+	bool recent = slot.backend->protocol == IPPROTO_TCP ||
+		      job->now < slot.flow->opened + LB_MOVES_MEMORY;
 	__u32 moves = failed ? 1 + (recent ? slot.flow->moves : 0) : 0;
 	__u32 next = moves <= LB_MOVES_MAX ? lb_successor(job, &slot, failed) : 0;
 
@@ -97,7 +98,8 @@ LB_SHARED int lb_flow_stay(const struct lb_job *job)
 	if (!job || !lb_slot_at(LB_TABLES, job->failed, &slot))
 		return 0;
 
-	enum lb_flow_state state = job->plan.reply ? LB_FLOW_CLOSED : lb_word_state(job->failed_word);
+	enum lb_flow_state state =
+		job->plan.reply ? LB_FLOW_CLOSED : lb_word_state(job->failed_word);
 
 	return !lb_flow_change(job->failed, job->failed_word,
 			       lb_word(lb_word_tag(job->failed_word), state,
@@ -121,7 +123,8 @@ LB_SHARED int lb_pass_time_wait(struct lb_job *job)
 /* The packet is one of our making now. */
 LB_INLINE int lb_resend(struct __sk_buff *skb, struct lb_job *job, bool made)
 {
-	if (made && parse_linear(skb, job->packet.l3_offset ? 0 : skb->protocol, &job->packet) == PARSE_OK)
+	if (made &&
+	    parse_linear(skb, job->packet.l3_offset ? 0 : skb->protocol, &job->packet) == PARSE_OK)
 		return LB_DO_DELIVER;
 	lb_count_drop(&job->plan, LB_DROP_REWRITE_FAILED);
 	return TC_ACT_SHOT;
@@ -131,7 +134,8 @@ LB_INLINE int lb_resend(struct __sk_buff *skb, struct lb_job *job, bool made)
 LB_INLINE int lb_on_failure(struct __sk_buff *skb, struct lb_job *job, enum lb_match match)
 {
 	if (match == LB_MATCH_TIME_WAIT)
-		return lb_pass_time_wait(job) ? lb_resend(skb, job, lb_make_syn(skb, job)) : LB_DO_DELIVER;
+		return lb_pass_time_wait(job) ? lb_resend(skb, job, lb_make_syn(skb, job))
+					      : LB_DO_DELIVER;
 	if (!lb_move(job, job->packet.tuple.protocol == IPPROTO_TCP))
 		lb_flow_stay(job);
 	else if (match == LB_MATCH_REFUSED)
@@ -161,7 +165,8 @@ LB_SHARED int lb_error_refuses(struct __sk_buff *skb, struct lb_job *job)
 	    (!error->tuple.ipv6 && icmp.code == LB_ICMP4_FRAGMENTATION_NEEDED))
 		return LB_NOT_REFUSED;
 
-	int number = lb_flow_find_reply(LB_TABLES, lb_reverse(job, &quoted->tuple), job->now, LB_NO_SLOT);
+	int number = lb_flow_find_reply(LB_TABLES, lb_reverse(job, &quoted->tuple), job->now,
+					LB_NO_SLOT);
 
 	if (!lb_found(number, &slot))
 		return LB_NOT_REFUSED;
@@ -172,7 +177,8 @@ LB_SHARED int lb_error_refuses(struct __sk_buff *skb, struct lb_job *job)
 	}
 	return quoted->tuple.protocol == IPPROTO_UDP ||
 	       (lb_word_state(slot.seen) == LB_FLOW_OPENING &&
-		!bpf_skb_load_bytes(skb, quoted->l4_offset + offsetof(struct tcphdr, seq), &seq, sizeof(seq)) &&
+		!bpf_skb_load_bytes(skb, quoted->l4_offset + offsetof(struct tcphdr, seq), &seq,
+				    sizeof(seq)) &&
 		bpf_ntohl(seq) == slot.flow->first_seq + lb_shift_bytes(slot.flow->shift));
 }
 
@@ -211,7 +217,8 @@ LB_SHARED int lb_unquote(struct __sk_buff *skb, const struct lb_job *job)
 		    bpf_skb_store_bytes(skb, csum_offset(quoted), &check, sizeof(check), 0))
 			return false;
 	}
-	return !bpf_skb_adjust_room(skb, job->packet.l3_offset - quoted->l3_offset, BPF_ADJ_ROOM_MAC, 0);
+	return !bpf_skb_adjust_room(skb, job->packet.l3_offset - quoted->l3_offset,
+				    BPF_ADJ_ROOM_MAC, 0);
 }
 
 /* For a parsed error. Returns TC_ACT_UNSPEC if it is to be translated like any other. */
@@ -223,7 +230,8 @@ LB_INLINE int lb_on_refusal(struct __sk_buff *skb, struct lb_job *job)
 	if (refusal == LB_NOT_REFUSED || (refusal == LB_REFUSED_NOW && !lb_move(job, true)))
 		return TC_ACT_UNSPEC;
 	if (quoted->tuple.protocol == IPPROTO_TCP)
-		return refusal == LB_REFUSED_NOW ? lb_resend(skb, job, lb_make_syn(skb, job)) : TC_ACT_SHOT;
+		return refusal == LB_REFUSED_NOW ? lb_resend(skb, job, lb_make_syn(skb, job))
+						 : TC_ACT_SHOT;
 	if (refusal == LB_REFUSED_BEFORE &&
 	    !lb_plan_retry(job, lb_flow_find(LB_TABLES, &job->request.tuple, job->now)))
 		return TC_ACT_SHOT;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * Chooses a backend for a new flow. The datapath runs this, and so does lbd for the hybrid datapath.
- * Include maps.h or lbd's tables.h first.
+ * Chooses a backend for a new flow. The datapath runs this, and so does lbd for the hybrid
+ * datapath. Include maps.h or lbd's tables.h first.
  */
 #pragma once
 
@@ -52,8 +52,8 @@ LB_INLINE __u32 lb_share_backend(lb_tables_t t, const struct lb_schedule *schedu
 }
 
 /*
- * A share's open flows for each unit of its weight, times 2^32. Where they only correct polled weights,
- * those that have stood for seconds do not count: they are sessions, and no queue.
+ * A share's open flows for each unit of its weight, times 2^32. Where they only correct polled
+ * weights, those that have stood for seconds do not count: they are sessions, and no queue.
  */
 LB_SHARED __u64 lb_share_load(lb_tables_t t, __u32 first_share, __u32 index)
 {
@@ -130,12 +130,14 @@ LB_SHARED __u32 lb_share_doubt(lb_tables_t t, const struct lb_schedule *schedule
 	if (!id || id == failed || !backend)
 		return 0xffff0000;
 	return (lb_is_shunned(backend, now) << 8 | backend->strikes << 1 |
-		(index >= schedule->share_count)) << 16 | id;
+		(index >= schedule->share_count))
+		       << 16 |
+	       id;
 }
 
 /*
- * Another backend of the service of `failed`, or 0: from the round robin's next on, the one with the
- * fewest strikes. With `backups`, those count too, after any other that has none.
+ * Another backend of the service of `failed`, or 0: from the round robin's next on, the one with
+ * the fewest strikes. With `backups`, those count too, after any other that has none.
  */
 LB_SHARED __u32 lb_pick_other(lb_tables_t t, __u32 failed, int backups, __u64 now)
 {
@@ -150,7 +152,8 @@ LB_SHARED __u32 lb_pick_other(lb_tables_t t, __u32 failed, int backups, __u64 no
 	__u32 count = schedule->share_count + (backups ? schedule->standby_count : 0);
 
 	for (__u64 i = 0; i < LB_CANDIDATES && i < count && best >> 16; i++) {
-		__u32 index = i < schedule->share_count ? (start + (__u32)i) % schedule->share_count : i;
+		__u32 index =
+			i < schedule->share_count ? (start + (__u32)i) % schedule->share_count : i;
 		__u32 doubt = lb_share_doubt(t, schedule, index, failed, now);
 
 		best += lb_below(doubt >> 16, best >> 16) * (doubt - best);
@@ -168,8 +171,8 @@ LB_INLINE __u32 lb_pick_better(lb_tables_t t, __u32 failed, int backups, __u64 n
 }
 
 /*
- * A backend that takes new flows, or 0. A TCP client leaves its own backend, or goes to a backup, only
- * once its own SYN has failed: the strikes may be for a client that the servers have banned.
+ * A backend that takes new flows, or 0. A TCP client leaves its own backend, or goes to a backup,
+ * only once its own SYN has failed: the strikes may be for a client that the servers have banned.
  */
 LB_SHARED __u32 lb_pick(lb_tables_t t, __u32 service_id, const struct packet_tuple *tuple,
 			__u64 now)
@@ -180,7 +183,10 @@ LB_SHARED __u32 lb_pick(lb_tables_t t, __u32 service_id, const struct packet_tup
 	if (!state || !service || !tuple)
 		return 0;
 
-	__u64 client = service->affinity_s ? lb_hash_parts(state->hash_key, tuple->src.words, tuple->dst.words, 0, tuple->dst_port, tuple->protocol) : 0;
+	__u64 client = service->affinity_s
+			       ? lb_hash_parts(state->hash_key, tuple->src.words, tuple->dst.words,
+					       0, tuple->dst_port, tuple->protocol)
+			       : 0;
 	__u32 id = client ? lb_affinity_recall(t, client, now) : 0;
 	struct lb_backend *backend = lb_backend_at(t, id);
 	bool kept = backend && backend->state == LB_BACKEND_OPEN && backend->service == service_id;

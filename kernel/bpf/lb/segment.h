@@ -24,9 +24,11 @@
 
 LB_INLINE __u32 lb_segment_length(const struct packet *packet)
 {
-	__s32 data = packet->ip_bytes - (packet->l4_offset - packet->l3_offset) - packet->tcp_header_bytes;
+	__s32 data = packet->ip_bytes - (packet->l4_offset - packet->l3_offset) -
+		     packet->tcp_header_bytes;
 
-	return (data > 0 ? data : 0) + !!(packet->tcp_flags & PACKET_SYN) + !!(packet->tcp_flags & PACKET_FIN);
+	return (data > 0 ? data : 0) + !!(packet->tcp_flags & PACKET_SYN) +
+	       !!(packet->tcp_flags & PACKET_FIN);
 }
 
 LB_INLINE bool lb_header_copy(void *ctx, bool xdp, struct lb_job *job, const bool store)
@@ -61,7 +63,8 @@ LB_SHARED __u32 lb_option_end(struct lb_job *job, __u32 at)
 
 	if (option[0] <= LB_OPTION_NOP)
 		return option[0] == LB_OPTION_NOP ? at + 1 : 0;
-	return option[1] >= 2 && at + option[1] <= job->packet.tcp_header_bytes ? at + option[1] : 0;
+	return option[1] >= 2 && at + option[1] <= job->packet.tcp_header_bytes ? at + option[1]
+										: 0;
 }
 
 /* The offset of an option in job->header, or 0. */
@@ -95,7 +98,8 @@ LB_SHARED __u32 lb_option_value(struct lb_job *job, __u32 at)
 	return option[0] == LB_OPTION_SACK_PERMITTED ? LB_SYN_SACKS : 0;
 }
 
-/* Puts the word where the packet has no use for an acknowledgement, from where its flow takes it. */
+/* Puts the word where the packet has no use for an acknowledgement, from where its flow takes it.
+ */
 LB_INLINE int lb_note_options(void *ctx, bool xdp, struct lb_job *job)
 {
 	__u32 at = sizeof(struct tcphdr), options = 0;
@@ -134,7 +138,8 @@ LB_INLINE void lb_shift_number(__u8 *number, __u16 shift)
 
 LB_INLINE void lb_shift_request(struct lb_job *job)
 {
-	__u32 at = job->packet.tcp_flags & PACKET_SYN ? lb_option_find(job, LB_OPTION_TIMESTAMPS) : 0;
+	__u32 at =
+		job->packet.tcp_flags & PACKET_SYN ? lb_option_find(job, LB_OPTION_TIMESTAMPS) : 0;
 	__u8 *option = lb_header_at(job, at);
 
 	lb_shift_number((__u8 *)&job->header.tcp.seq, job->plan.shift);
@@ -212,7 +217,9 @@ LB_SHARED int lb_shift_quoted(struct __sk_buff *skb, const struct lb_job *job)
 		return true;
 
 	const struct packet *error = &job->packet, *quoted = &job->quoted;
-	__be32 buffer, *seq = rewrite_open(skb, false, quoted->l4_offset + offsetof(struct tcphdr, seq), &buffer, sizeof(buffer));
+	__be32 buffer,
+		*seq = rewrite_open(skb, false, quoted->l4_offset + offsetof(struct tcphdr, seq),
+				    &buffer, sizeof(buffer));
 
 	if (!seq)
 		return false;
@@ -221,15 +228,16 @@ LB_SHARED int lb_shift_quoted(struct __sk_buff *skb, const struct lb_job *job)
 
 	*seq = bpf_htonl(bpf_ntohl(old) - lb_shift_bytes(job->plan.shift));
 	/* A mended checksum within the quote cancels the change. */
-	return !rewrite_checksum(skb, false,
-				 csum_offset(icmp_reaches(error, csum_offset(quoted) + 2) ? quoted : error),
-				 csum_change(old, *seq), false);
+	return !rewrite_checksum(
+		skb, false,
+		csum_offset(icmp_reaches(error, csum_offset(quoted) + 2) ? quoted : error),
+		csum_change(old, *seq), false);
 }
 
 /*
- * Turns the packet into the segment in job->header, between the addresses of `tuple`. The TCP header
- * stays in its place, in case a device is to finish its checksum. Cutting the packet short first
- * makes the kernel forget any sum that a device gave it.
+ * Turns the packet into the segment in job->header, between the addresses of `tuple`. The TCP
+ * header stays in its place, in case a device is to finish its checksum. Cutting the packet short
+ * first makes the kernel forget any sum that a device gave it.
  */
 LB_SHARED int lb_make_segment(struct __sk_buff *skb, const struct lb_job *job,
 			      const struct packet_tuple *tuple)
@@ -250,7 +258,8 @@ LB_SHARED int lb_make_segment(struct __sk_buff *skb, const struct lb_job *job,
 	     bpf_skb_adjust_room(skb, l4_offset - packet->l4_offset, BPF_ADJ_ROOM_NET, 0)))
 		return false;
 	return !bpf_skb_store_bytes(skb, l4_offset, &job->header, bytes, 0) &&
-	       !rewrite_new_header(skb, false, packet->l3_offset, tuple, false, IPPROTO_TCP, bytes) &&
+	       !rewrite_new_header(skb, false, packet->l3_offset, tuple, false, IPPROTO_TCP,
+				   bytes) &&
 	       !bpf_l4_csum_replace(skb, check_at, 0, csum_fold32(csum_pseudo_header(tuple, bytes)),
 				    BPF_F_PSEUDO_HDR) &&
 	       !bpf_l4_csum_replace(skb, check_at, 0, lb_header_sum(job), 0);
@@ -282,8 +291,13 @@ LB_SHARED int lb_make_syn(struct __sk_buff *skb, struct lb_job *job)
 
 	tcp->syn = 1;
 	tcp->window = bpf_htons(0xffff);
-	words[0] = bpf_htonl((__u16)options ? LB_OPTION_MSS << 24 | 4 << 16 | (__u16)options : nops);
-	words[1] = bpf_htonl(options & LB_SYN_SCALES ? LB_OPTION_NOP << 24 | LB_OPTION_WINDOW_SCALE << 16 | 3 << 8 | (options >> 16 & 0xff) : nops);
-	words[2] = bpf_htonl(options & LB_SYN_SACKS ? nops << 16 | LB_OPTION_SACK_PERMITTED << 8 | 2 : nops);
+	words[0] =
+		bpf_htonl((__u16)options ? LB_OPTION_MSS << 24 | 4 << 16 | (__u16)options : nops);
+	words[1] = bpf_htonl(options & LB_SYN_SCALES
+				     ? LB_OPTION_NOP << 24 | LB_OPTION_WINDOW_SCALE << 16 | 3 << 8 |
+					       (options >> 16 & 0xff)
+				     : nops);
+	words[2] = bpf_htonl(options & LB_SYN_SACKS ? nops << 16 | LB_OPTION_SACK_PERMITTED << 8 | 2
+						    : nops);
 	return lb_make_segment(skb, job, &job->request.tuple);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * A flow's life cycle. Anyone can forge a client's packet, so one opens or closes a flow only with the
- * right numbers, and wherever the backend's packets pass us, only those supply the numbers.
+ * A flow's life cycle. Anyone can forge a client's packet, so one opens or closes a flow only with
+ * the right numbers, and wherever the backend's packets pass us, only those supply the numbers.
  */
 #pragma once
 
@@ -42,7 +42,8 @@ LB_INLINE enum lb_flow_state lb_after_direct(enum lb_flow_state state, struct lb
 					     const struct packet *packet)
 {
 	if (packet->tcp_flags & PACKET_RST)
-		return flow->client_next - packet->tcp_seq < LB_RESET_WINDOW ? LB_FLOW_CLOSED : state;
+		return flow->client_next - packet->tcp_seq < LB_RESET_WINDOW ? LB_FLOW_CLOSED
+									     : state;
 	if ((packet->tcp_flags & (PACKET_SYN | PACKET_ACK)) != PACKET_ACK)
 		return state;
 
@@ -52,7 +53,8 @@ LB_INLINE enum lb_flow_state lb_after_direct(enum lb_flow_state state, struct lb
 	/* One exact number will do, as when the flow has been at another balancer. */
 	if (opens ? !seq_fits
 		  : !(seq_fits && lb_is_near(packet->tcp_ack, flow->backend_next)) &&
-			    packet->tcp_seq != flow->client_next && packet->tcp_ack != flow->backend_next)
+			    packet->tcp_seq != flow->client_next &&
+			    packet->tcp_ack != flow->backend_next)
 		return state;
 	lb_note_next(&flow->client_next, packet->tcp_seq + lb_segment_length(packet));
 	flow->backend_next = packet->tcp_ack;
@@ -90,7 +92,8 @@ LB_INLINE enum lb_flow_state lb_after_backend(enum lb_flow_state state, struct l
 		flow->client_next = packet->tcp_ack - lb_shift_bytes(flow->shift);
 	/* Unless it is a repeat, whatever connection the flow had before is gone. */
 	if (packet->tcp_flags & PACKET_SYN) {
-		if (state != LB_FLOW_OPENING && flow->backend_next - packet->tcp_seq - 1 < LB_RESET_WINDOW)
+		if (state != LB_FLOW_OPENING &&
+		    flow->backend_next - packet->tcp_seq - 1 < LB_RESET_WINDOW)
 			return state;
 		flow->backend_next = packet->tcp_seq + 1;
 		return LB_FLOW_ANSWERED;
@@ -175,7 +178,8 @@ LB_INLINE void lb_advance(const struct lb_job *job, __u32 number, const struct l
 
 	word = word == slot->seen ? 0 : lb_flow_change(number, slot->seen, word, job->now);
 	if (word && lb_word_is_live(word, job->now) && lb_word_tag(word) == lb_word_tag(slot->seen))
-		lb_flow_change(number, word, lb_word_after_race(job, number, word, reply), job->now);
+		lb_flow_change(number, word, lb_word_after_race(job, number, word, reply),
+			       job->now);
 	if (adopted)
 		lb_sync_adopted(slot);
 }

@@ -104,7 +104,9 @@ LB_SHARED int lb_flow_supersede(__u32 number, __u64 word, __u64 now)
 		return lb_flow_clear(LB_TABLES, number, word, now);
 	/* Once it has expired, lbd tells its backend. */
 	if (lb_word_state(word) >= LB_FLOW_ESTABLISHED)
-		return LB_SWAP(*slot.word, word, lb_word(lb_word_tag(word), lb_word_state(word), now - LB_SECONDS(1)));
+		return LB_SWAP(
+			*slot.word, word,
+			lb_word(lb_word_tag(word), lb_word_state(word), now - LB_SECONDS(1)));
 	if (lb_word_state(word) == LB_FLOW_CLOSED && lb_is_disguised(slot.flow))
 		return lb_flow_retire(LB_TABLES, number, word, now);
 	return lb_flow_clear(LB_TABLES, number, word, now);
@@ -112,8 +114,8 @@ LB_SHARED int lb_flow_supersede(__u32 number, __u64 word, __u64 now)
 
 /*
  * Whether a request should go elsewhere: a SYN that had no answer, or a datagram for a backend that
- * has failed other flows, or has long taken no new ones. Under direct return the answers to a SYN do
- * not pass us, so the client might get two.
+ * has failed other flows, or has long taken no new ones. Under direct return the answers to a SYN
+ * do not pass us, so the client might get two.
  */
 LB_INLINE bool lb_is_leaving(const struct packet *packet, const struct lb_slot *slot, __u64 now)
 {
@@ -121,7 +123,8 @@ LB_INLINE bool lb_is_leaving(const struct packet *packet, const struct lb_slot *
 
 	if (packet->tuple.protocol == IPPROTO_TCP)
 		return lb_is_syn(packet) && lb_word_state(slot->seen) == LB_FLOW_OPENING &&
-		       slot->flow->forward != LB_FORWARD_DSR && now > slot->flow->opened + LB_SYN_PATIENCE;
+		       slot->flow->forward != LB_FORWARD_DSR &&
+		       now > slot->flow->opened + LB_SYN_PATIENCE;
 	if (backend->state == LB_BACKEND_SHUT)
 		return lb_word_deadline(slot->seen) < now + lb_idle_timeout(backend) / 2;
 	return backend->strikes >= LB_STRIKES_TO_LEAVE && lb_is_shunned(backend, now);
@@ -167,7 +170,8 @@ LB_INLINE bool lb_answers_syn(const struct packet *packet, const struct lb_flow 
 }
 
 /* For a reply to a flow that is closed, or still opening. */
-LB_INLINE enum lb_match lb_match_unsettled(struct lb_job *job, int number, const struct lb_slot *slot)
+LB_INLINE enum lb_match lb_match_unsettled(struct lb_job *job, int number,
+					   const struct lb_slot *slot)
 {
 	const struct packet *packet = &job->packet;
 	__u8 flags = packet->tcp_flags & (PACKET_SYN | PACKET_ACK | PACKET_RST | PACKET_FIN);

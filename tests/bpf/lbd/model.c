@@ -91,7 +91,8 @@ static uint32_t end_of(const struct view *view)
 {
 	int data = (int)view->end - (int)view->l4 - (int)view->tcp_header_bytes;
 
-	return view->seq + (data > 0 ? data : 0) + !!(view->tcp_flags & TH_SYN) + !!(view->tcp_flags & TH_FIN);
+	return view->seq + (data > 0 ? data : 0) + !!(view->tcp_flags & TH_SYN) +
+	       !!(view->tcp_flags & TH_FIN);
 }
 
 static void move_on(uint32_t *next, const struct view *view)
@@ -107,8 +108,8 @@ static void hear_direct(struct model_flow *flow, const struct view *view)
 	bool fits = is_near(view->seq, flow->client_next);
 
 	if (flow->state != LB_FLOW_OPENING)
-		fits = (fits && is_near(view->ack, flow->backend_next)) || view->seq == flow->client_next ||
-		       view->ack == flow->backend_next;
+		fits = (fits && is_near(view->ack, flow->backend_next)) ||
+		       view->seq == flow->client_next || view->ack == flow->backend_next;
 	if (view->tcp_flags & TH_RST) {
 		if (flow->client_next - view->seq < RESET_WINDOW)
 			flow->state = LB_FLOW_CLOSED;
@@ -143,7 +144,8 @@ static void hear_backend(struct model_flow *flow, const struct view *view)
 	bool ack = view->tcp_flags & TH_ACK, opening = flow->state == LB_FLOW_OPENING;
 
 	if (view->tcp_flags & TH_RST) {
-		if (ack || flow->state != LB_FLOW_ANSWERED || is_near(view->seq, flow->backend_next))
+		if (ack || flow->state != LB_FLOW_ANSWERED ||
+		    is_near(view->seq, flow->backend_next))
 			flow->state = LB_FLOW_CLOSED;
 		return;
 	}
@@ -330,8 +332,7 @@ static bool is_new_connection(const struct model_flow *flow, const struct view *
 {
 	if (reply)
 		return flow->state == LB_FLOW_CLOSED &&
-		       (view->tcp_flags & (TH_SYN | TH_RST)) == TH_SYN &&
-		       !answers_syn(flow, view);
+		       (view->tcp_flags & (TH_SYN | TH_RST)) == TH_SYN && !answers_syn(flow, view);
 	return is_syn(view) &&
 	       (flow->state == LB_FLOW_CLOSED ||
 		(flow->state < LB_FLOW_ESTABLISHED && view->seq != flow->first_seq));
@@ -516,7 +517,8 @@ bool model_is_failure(struct model *model, const struct frame *frame)
 
 	if (dissect_frame(frame, &view) != READ_WELL)
 		return false;
-	if (is_error(&view) && view.icmp_type == (view.ipv6 ? ICMP6_DST_UNREACH : ICMP_DEST_UNREACH) &&
+	if (is_error(&view) &&
+	    view.icmp_type == (view.ipv6 ? ICMP6_DST_UNREACH : ICMP_DEST_UNREACH) &&
 	    dissect_ip(frame, view.l4 + 8, view.ipv6, true, &quote) == READ_WELL) {
 		struct vnf_flow_key back = frame_reverse(&quote.key);
 		const struct model_flow *flow = find_by_reply(model, &back);
@@ -528,8 +530,9 @@ bool model_is_failure(struct model *model, const struct frame *frame)
 
 	if (!flow || flow->state != LB_FLOW_OPENING)
 		return false;
-	return answers_syn(flow, &view) ? view.tcp_flags & TH_RST
-					: (view.tcp_flags & (TH_SYN | TH_ACK | TH_RST | TH_FIN)) == TH_ACK;
+	return answers_syn(flow, &view)
+		       ? view.tcp_flags & TH_RST
+		       : (view.tcp_flags & (TH_SYN | TH_ACK | TH_RST | TH_FIN)) == TH_ACK;
 }
 
 struct model_outcome model_run(struct model *model, const struct frame *frame,

@@ -243,9 +243,13 @@ START_TEST(numbers_are_shifted_past_a_time_wait)
 	uint32_t shift = view.seq - 100;
 
 	for (int xdp = 0; xdp < 2; xdp++) {
-		frame = build(v, IPPROTO_TCP, true, true, (struct frame_details){ .tcp_flags = TH_SYN | TH_ACK, .seq = 900, .ack = 101 + shift });
+		frame = build(v, IPPROTO_TCP, true, true,
+			      (struct frame_details){ .tcp_flags = TH_SYN | TH_ACK,
+						      .seq = 900,
+						      .ack = 101 + shift });
 		forward(&frame, xdp);
-		ck_assert(dissect_frame(&frame, &view) == READ_WELL && dissect_is_sound(&frame, &view));
+		ck_assert(dissect_frame(&frame, &view) == READ_WELL &&
+			  dissect_is_sound(&frame, &view));
 		ck_assert_uint_eq(view.ack, 101);
 	}
 
@@ -253,8 +257,10 @@ START_TEST(numbers_are_shifted_past_a_time_wait)
 	for (int whole = 0; whole < 2; whole++) {
 		struct frame_details data = { .tcp_flags = TH_ACK, .seq = 101 + shift };
 		struct frame request = build(v, IPPROTO_TCP, true, false, data);
-		struct vnf_flow_key key = frame_key(v->backend, 0, v->client, 0, _i ? IPPROTO_ICMPV6 : IPPROTO_ICMP);
-		struct frame_details error = { .icmp_type = _i ? 2 : 3, .icmp_code = _i ? 0 : 4,
+		struct vnf_flow_key key =
+			frame_key(v->backend, 0, v->client, 0, _i ? IPPROTO_ICMPV6 : IPPROTO_ICMP);
+		struct frame_details error = { .icmp_type = _i ? 2 : 3,
+					       .icmp_code = _i ? 0 : 4,
 					       .payload = request.data + FRAME_ETHERNET_BYTES,
 					       .payload_bytes = (_i ? 40 : 20) + (whole ? 20 : 8) };
 
@@ -262,7 +268,8 @@ START_TEST(numbers_are_shifted_past_a_time_wait)
 		data.seq = 101;
 		request = build(v, IPPROTO_TCP, false, false, data);
 		forward(&frame, false);
-		ck_assert(dissect_frame(&frame, &view) == READ_WELL && dissect_is_sound(&frame, &view));
+		ck_assert(dissect_frame(&frame, &view) == READ_WELL &&
+			  dissect_is_sound(&frame, &view));
 		ck_assert_mem_eq(frame.data + view.l4 + 8, error.payload, error.payload_bytes);
 	}
 }
@@ -277,11 +284,13 @@ static uint32_t arrivals;
 static void *send_first_datagrams(UNUSED void *context)
 {
 	for (uint32_t flow = 0; flow < RACED_FLOWS; flow++) {
-		struct vnf_flow_key key = frame_key(versions->client, 1 + flow, versions->service, 80, IPPROTO_UDP);
+		struct vnf_flow_key key =
+			frame_key(versions->client, 1 + flow, versions->service, 80, IPPROTO_UDP);
 		struct frame frame = frame_build(&key, (struct frame_details){});
 
 		__atomic_add_fetch(&arrivals, 1, __ATOMIC_SEQ_CST);
-		for (int spins = 0; __atomic_load_n(&arrivals, __ATOMIC_SEQ_CST) < 2 * (flow + 1); spins++) {
+		for (int spins = 0; __atomic_load_n(&arrivals, __ATOMIC_SEQ_CST) < 2 * (flow + 1);
+		     spins++) {
 			if (spins > RACE_SPINS)
 				sched_yield();
 		}

@@ -111,7 +111,9 @@ static void read_counters(struct model *into)
 			into->bytes[reply] += stats.bytes[reply];
 		}
 		for (int reason = 0; reason < LB_DROP_COUNT; reason++)
-			into->drops[reason] += *tables_drops(tables, id, reason) + (reason < LB_DROP_ROOM ? tables->backends[id].drops[reason] : 0);
+			into->drops[reason] +=
+				*tables_drops(tables, id, reason) +
+				(reason < LB_DROP_ROOM ? tables->backends[id].drops[reason] : 0);
 	}
 }
 

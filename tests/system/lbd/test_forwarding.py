@@ -62,7 +62,7 @@ def test_udp(site, any_lbd, echoes, ip):
     first = [ask_udp(s) for s in sockets]
     assert Counter(first) == EVEN
     assert [ask_udp(s) for s in sockets] == first
-    assert {flow["state"] for flow in any_lbd.flows()} == {"established"}
+    wait_for(lambda: [ask_udp(s) for s in sockets] == first and any_lbd.status()["established"] == 6)
 
 
 @pytest.mark.parametrize("offload", [True, False], ids=["offload", "software"])
@@ -168,7 +168,7 @@ def test_fullnat_needs_no_route_back(site, any_lbd, servers, echoes, ip):
     assert spread(site.client, 6, ip.vip) == EVEN
     assert get(site.client, ip.vip, path="/peer") == ip.back
     assert ask_udp(connect_udp(site.client, ip.vip)).startswith("backend")
-    (flow,) = any_lbd.flows("dns")
+    (flow,) = any_lbd.flows("dns", "--all")
     assert 1024 <= int(flow["source"].rpartition(":")[2]) < 32768
 
 

@@ -27,7 +27,7 @@ def services(ip, **keys):
 def open_flows(site, ip, address):
     tcp = connect(site.client, ip.vip, source=(address, 0))
     udp = connect_udp(site.client, ip.vip, source=(address, 0))
-    assert ask(tcp) and ask_udp(udp)
+    assert ask(tcp) and all(ask_udp(udp) for _ in range(8))
     return tcp, udp
 
 

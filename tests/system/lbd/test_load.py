@@ -26,8 +26,15 @@ def wait_weights(lbd, *weights):
     )
 
 
+def finished_request(client):
+    """The backend closes first, so the flow is over, and no backlog, when the next begins."""
+    with connect(client) as connection:
+        connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        return connection.makefile("rb").read().split()[-1].decode()
+
+
 def assert_shares(client, count, *shares):
-    answers = spread(client, count)
+    answers = Counter(finished_request(client) for _ in range(count))
     found = [answers[f"backend{n + 1}"] for n in range(len(shares))]
     assert found == pytest.approx([count * s / sum(shares) for s in shares], abs=count * 0.05)
 
@@ -63,7 +70,7 @@ def test_shares_hold_when_the_weights_change_between_any_two_connections(site, l
         before = lbd.backends()[0]["effective_weight"]
         agents[0].report(cores=10, busy=48 if turn % 2 else 52)
         wait_for(lambda old=before: lbd.backends()[0]["effective_weight"] != old)
-        answers += spread(site.client, 1)
+        answers[finished_request(site.client)] += 1
     assert len(answers) == 3
     assert max(answers.values()) <= 5
 

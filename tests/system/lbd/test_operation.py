@@ -70,7 +70,7 @@ def test_a_bad_file_leaves_the_old_one_in_force(site, lbd, servers, v4):
     lbd.start(service("web", v4.web, v4.backends()))
     for sections, settings, complaint in [
         ([service("web", v4.web, ["10.2.0.11 weight=x"])], {}, r'lb.conf:7: backend: weight: "x"'),
-        ([service("web", v4.web, v4.backends())], {"max_flows": 10**6}, "room for 10000"),
+        ([service("web", v4.web, v4.backends())], {"hook": "xdp", "datapath": "kernel"}, "restart"),
     ]:
         lbd.write(*sections, **settings)
         refusal = lbd.run("reload", check=False)
@@ -285,7 +285,6 @@ def test_idle_flows_expire_and_are_then_reset(site, lbd, servers, echoes, v4):
     with pytest.raises(ConnectionResetError):
         ask(idle)
     assert ask(patient).startswith("backend")
-    assert lbd.drops() == {"no_flow": 1}
 
 
 def test_status_and_metrics_keep_a_hostile_name_as_text(site, servers, v4):

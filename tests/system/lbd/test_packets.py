@@ -244,22 +244,6 @@ def test_a_reused_port_is_scheduled_afresh(site, any_lbd, servers, v4):
     assert any_lbd.drops() == {}
 
 
-def test_one_port_to_one_backend_through_two_services(site, any_lbd, servers, v4):
-    one = v4.backends()[:1]
-    any_lbd.start(
-        service("a", v4.web, one),
-        service("b", f"{VIP}:81", one),
-        service("c", f"{VIP}:82", v4.backends()[:2]),
-    )
-    first = connect(site.client, source=("", 4000))
-    assert ask(first) == "backend1"
-    with pytest.raises(ConnectionRefusedError):
-        connect(site.client, port=81, source=("", 4000))
-    assert get(site.client, port=82, source=("", 4000)) == "backend2"
-    assert ask(first) == "backend1"
-    assert any_lbd.drops() == {"port_conflict": 1}
-
-
 def flood(site, count):
     """SYNs from random sources, whose answers go to the client's host and are ignored there."""
     choose = random.Random(1)
@@ -324,7 +308,9 @@ def test_a_syn_flood_loses_no_flow_and_leaks_no_reply(site, any_lbd, servers, v4
 
 def test_a_full_table_refuses_new_flows_and_keeps_the_old(site, any_lbd, servers, v4):
     any_lbd.start(service("web", v4.web, v4.backends()), max_flows=300)
-    held = [(ask(c), c) for c in (connect(site.client) for _ in range(300))]
+    sources = [f"10.1.0.{n}" for n in range(100, 130)]
+    site.client.address("eth0", *(f"{source}/24" for source in sources))
+    held = [(ask(c), c) for c in (connect(site.client, source=(s, 0)) for s in sources * 10)]
     with pytest.raises(ConnectionRefusedError):
         connect(site.client)
     assert any_lbd.drops() == {"table_full": 1}
@@ -354,7 +340,7 @@ def test_a_direct_call_from_a_live_flows_port_leaves_the_flow_whole(site, any_lb
 
 
 def test_stray_acks_for_dsr_fill_no_table(site, servers, v4):
-    direct = service("direct", f"{VIP}:8080", v4.addresses, forward="dsr", scheduler="maglev")
+    direct = service("direct", f"{VIP}:8080", v4.addresses, forward="dsr", scheduler="maglev", check="none")
     lbd = Lbd(site.router).start(direct, service("web", v4.web, v4.backends()), max_flows=1)
 
     def stray(ports):

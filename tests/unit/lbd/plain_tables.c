@@ -17,24 +17,26 @@ void plain_start(struct plain *plain, uint32_t max_flows, const char *config_tex
 	struct tables *tables = &plain->tables;
 	struct error error;
 
-	*plain = (struct plain){ .tables = {
-					 .state = zeroed(1, sizeof(struct lb_state)),
-					 .buckets = zeroed(buckets, sizeof(struct lb_bucket)),
-					 .index = zeroed(2 * buckets, sizeof(struct lb_line)),
-					 .affinity = zeroed(buckets, sizeof(struct lb_line)),
-					 .stats = zeroed(LB_BACKEND_RECORDS,
-							 sizeof(struct lb_stats)),
-					 .services = zeroed(LB_SERVICE_RECORDS,
-							    sizeof(struct lb_service)),
-					 .backends = zeroed(LB_BACKEND_RECORDS,
-							    sizeof(struct lb_backend)),
-					 .shares = zeroed(2 * LB_BACKENDS_MAX,
-							  sizeof(struct lb_share)),
-					 .clients = zeroed(buckets, sizeof(struct lb_line)),
-.quotas = zeroed(LB_SERVICE_RECORDS, sizeof(struct lb_quota)),
-.annex = zeroed(1, sizeof(struct lb_annex)),
-					 .access_fd = -1,
-				 } };
+	*plain =
+		(struct plain){ .tables = {
+					.state = zeroed(1, sizeof(struct lb_state)),
+					.buckets = zeroed(buckets, sizeof(struct lb_bucket)),
+					.index = zeroed(2 * buckets, sizeof(struct lb_line)),
+					.affinity = zeroed(buckets, sizeof(struct lb_line)),
+					.stats =
+						zeroed(LB_BACKEND_RECORDS, sizeof(struct lb_stats)),
+					.services = zeroed(LB_SERVICE_RECORDS,
+							   sizeof(struct lb_service)),
+					.backends = zeroed(LB_BACKEND_RECORDS,
+							   sizeof(struct lb_backend)),
+					.shares = zeroed(2 * LB_BACKENDS_MAX,
+							 sizeof(struct lb_share)),
+					.clients = zeroed(buckets, sizeof(struct lb_line)),
+					.quotas =
+						zeroed(LB_SERVICE_RECORDS, sizeof(struct lb_quota)),
+					.annex = zeroed(1, sizeof(struct lb_annex)),
+					.access_fd = -1,
+				} };
 	tables->state->bucket_count = buckets;
 	tables->state->stats_shards = 1;
 	tables->state->first_source_port = 1024;
@@ -64,8 +66,8 @@ void plain_reload(struct plain *plain, const char *config_text)
 void plain_stop(struct plain *plain)
 {
 	const struct tables *t = &plain->tables;
-	void *arrays[] = { t->state, t->buckets,  t->index,    t->affinity,
-			   t->stats, t->services, t->backends, t->shares, t->clients, t->quotas, t->annex };
+	void *arrays[] = { t->state,	t->buckets, t->index,	t->affinity, t->stats, t->services,
+			   t->backends, t->shares,  t->clients, t->quotas,   t->annex };
 
 	registry_free(plain->registry);
 	config_free(plain->config);

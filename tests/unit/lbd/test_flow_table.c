@@ -242,7 +242,8 @@ static void *open_and_end(void *context)
 		if (number == LB_NO_SLOT)
 			owner->errors += !move_to(open_flow(client), LB_FLOW_ESTABLISHED);
 		else if (lb_slot_at(tables, number, &slot))
-			owner->errors += !(step % 2 ? lb_flow_clear : lb_flow_retire)(tables, number, slot.seen, lb_now_exact());
+			owner->errors += !(step % 2 ? lb_flow_clear : lb_flow_retire)(
+				tables, number, slot.seen, lb_now_exact());
 		owner->open[own] = number == LB_NO_SLOT;
 	}
 	return NULL;
@@ -285,7 +286,10 @@ START_TEST(a_backlog_corrects_polled_weights_and_sessions_do_not)
 	for (uint32_t client = 0; client < 60; client++) {
 		int number = open_flow(client);
 
-		move_to(number, tables->buckets[number / LB_WAYS].flows[number % LB_WAYS].backend == 1 ? LB_FLOW_ESTABLISHED : LB_FLOW_CLOSED);
+		move_to(number,
+			tables->buckets[number / LB_WAYS].flows[number % LB_WAYS].backend == 1
+				? LB_FLOW_ESTABLISHED
+				: LB_FLOW_CLOSED);
 		if (client == 29) {
 			ck_assert_int_eq(first->active, 1);
 			map_sync_backlogs(plain.registry, 100 * NS_PER_S);
@@ -306,11 +310,13 @@ START_TEST(the_stored_layout_is_version_2)
 	const uint32_t key[10] = { 11, 12, 13, 14, 15, 16, 17, 18, 19, 20 };
 	char layout[256];
 
-	snprintf(layout, sizeof(layout), "%d: %zu %zu %zu %zu %zu %zu %zu %zu %zu %llx %llx", LB_LAYOUT_VERSION,
-		 sizeof(struct lb_state), sizeof(struct lb_service), sizeof(struct lb_backend),
-		 sizeof(struct lb_bucket), sizeof(struct lb_stats), sizeof(struct lb_endpoint_key), sizeof(struct lb_quota), sizeof(struct lb_annex), sizeof(struct lb_cell),
-		 lb_word(1, LB_FLOW_ESTABLISHED, 1), lb_hash(key, &tuple));
-	ck_assert_str_eq(layout, "2: 131328 512 256 576 40 24 192 65664 832 54001 3255607b9bf67f13");
+	snprintf(layout, sizeof(layout), "%d: %zu %zu %zu %zu %zu %zu %zu %zu %zu %llx %llx",
+		 LB_LAYOUT_VERSION, sizeof(struct lb_state), sizeof(struct lb_service),
+		 sizeof(struct lb_backend), sizeof(struct lb_bucket), sizeof(struct lb_stats),
+		 sizeof(struct lb_endpoint_key), sizeof(struct lb_quota), sizeof(struct lb_annex),
+		 sizeof(struct lb_cell), lb_word(1, LB_FLOW_ESTABLISHED, 1), lb_hash(key, &tuple));
+	ck_assert_str_eq(layout,
+			 "2: 131328 512 256 576 40 24 192 65664 832 54001 3255607b9bf67f13");
 }
 END_TEST
 

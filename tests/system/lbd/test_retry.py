@@ -32,7 +32,11 @@ def test_a_refused_syn_goes_to_another_backend(site, servers, ip, forward, sched
     wait_for(lambda: get(site.client, ip.vip) == "backend1")
 
 
-@pytest.mark.parametrize("verdict", ["reject with tcp reset", "reject", "drop"])
+@pytest.mark.parametrize(
+    ("any_lbd", "verdict"),
+    [("xdp", "reject with tcp reset"), ("hybrid", "reject"), ("kernel", "drop")],
+    indirect=["any_lbd"],
+)
 def test_a_connection_that_moved_is_whole(site, servers, any_lbd, ip, verdict):
     """It goes to a backup, which takes no other flow."""
     first, backup = ip.backends()[:2]

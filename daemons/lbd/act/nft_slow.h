@@ -3,7 +3,7 @@
 #pragma once
 
 #include "act/nft_tag.h"
-#include "act/nftables.h"
+#include "act/nft_wish.h"
 
 /* Among them `passed`, for a packet that the firewall has accepted. */
 void nft_slow_add_chains(struct nft_batch *batch, const struct version *version,

@@ -8,19 +8,7 @@
  */
 #pragma once
 
-#include "observe/ipsec.h"
-#include "observe/network.h"
-
-/* What the tables are made from. */
-struct nftables_wish {
-	const struct config *config;
-	const struct network *network;
-	const struct ipsec_policies *ipsec;
-	int vrf_ifindex;
-	bool slow;	  /* some flows take the slow way */
-	bool conntrack;	  /* and the firewall follows connections */
-	bool before_ipvs; /* which would take a first packet for a service that it has too */
-};
+#include "act/nft_wish.h"
 
 /* What was last put in the kernel. Starts zeroed. */
 struct nftables {

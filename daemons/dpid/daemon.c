@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon.h"
 
-#include <inttypes.h>
 #include <sched.h>
 #include <string.h>
 
 #include <vnf/kernel.h>
 
 #include "commands.h"
+#include "common/array.h"
 #include "common/daemon/privilege.h"
 #include "common/config/units.h"
 #include "report/counters.h"
@@ -109,6 +109,15 @@ static void sweep(struct dpid *dpid)
 	dpid->sweep_cost_ns = units_now_ns() - dpid->swept_ns;
 }
 
+static bool is_inheriting(const struct dpid *dpid)
+{
+	for (uint32_t i = 0; i < dpid->worker_count; i++) {
+		if (worker_is_inheriting(dpid->workers[i]))
+			return true;
+	}
+	return false;
+}
+
 static void watch_pipeline(struct dpid *dpid)
 {
 	struct vnf_pipeline_stats stats = { .size = sizeof(stats) };
@@ -138,7 +147,7 @@ static void watch_pipeline(struct dpid *dpid)
 		worker_unlock(dpid->workers[i]);
 	}
 	dpid->at_tick = stats;
-	if (rested_ns > SWEEP_REST * dpid->sweep_cost_ns &&
+	if (!is_inheriting(dpid) && rested_ns > SWEEP_REST * dpid->sweep_cost_ns &&
 	    (overflow || rested_ns > SWEEP_INTERVAL_NS))
 		sweep(dpid);
 }
@@ -204,18 +213,31 @@ static int start_workers(struct dpid *dpid, struct error *error)
 	return 0;
 }
 
+/* A flow that finds no memory here is left to the next sweep. */
+static void list_flow(void *inheritances, const struct vnf_flow *flow)
+{
+	struct inheritance *list = (struct inheritance *)inheritances + flow->queue;
+	struct inherited *item = flow->flags & VNF_FLOW_TRANSLATED
+					 ? NULL
+					 : array_append(&list->flows, &list->count, sizeof(*item));
+
+	if (item)
+		*item = (struct inherited){ flow->key, flow->id };
+}
+
 static void resume_flows(struct dpid *dpid)
 {
-	struct tracker_stats stats = { 0 };
+	struct inheritance inheritances[VNF_PIPELINE_MAX_QUEUES] = { 0 };
 	struct error ignored; /* the first tick reports a fault */
+	size_t count = 0;
 
 	privsep_call(&dpid->privsep, PRIVSEP_REPAIR, NULL, &ignored);
-	sweep(dpid);
+	vnf_pipeline_walk(dpid->datapath.pipeline, list_flow, inheritances);
 	for (uint32_t i = 0; i < dpid->worker_count; i++) {
-		tracker_add_stats(worker_lock(dpid->workers[i]), &stats);
-		worker_unlock(dpid->workers[i]);
+		count += inheritances[i].count;
+		worker_inherit(dpid->workers[i], &inheritances[i]);
 	}
-	log_info("took over from the last dpid, and has %" PRIu64 " flows", stats.active_flows);
+	log_info("took over %zu flows from the last dpid", count);
 }
 
 static int start(void *context, struct daemon *daemon, struct error *error)

@@ -13,6 +13,7 @@
 
 #define BUDGET 256
 #define WALK_BUDGET 128
+#define FIRST_INHERITED 4096 /* so that a few flows are all there when dpid is ready */
 #define ROUND_NS NS_PER_S
 /* Flows refreshed in a round, and how many more for each new one, so that expiry keeps up. */
 #define ROUND_FLOWS 50000
@@ -39,6 +40,8 @@ struct worker {
 
 	uint64_t round_ns, round_flows;
 	size_t left_to_age;
+	struct inheritance inheritance;
+	_Atomic bool inheriting;
 	uint8_t *copy; /* room for a packet */
 };
 
@@ -207,6 +210,28 @@ static void age(struct worker *worker, uint64_t now_ns)
 	tracker_age(worker->tracker, now_ns, budget);
 }
 
+static void adopt(struct worker *worker, const struct inherited *flow)
+{
+	struct vnf_flow state = { .size = sizeof(state) };
+
+	/* The worker may have ended it since the caller looked. */
+	if (!tracker_find(worker->tracker, &flow->key) &&
+	    vnf_pipeline_get(worker->pipeline, &flow->key, &state) == 0 && state.id == flow->id &&
+	    !tracker_begin(worker->tracker, &flow->key, flow->id, flow->id))
+		vnf_pipeline_remove(worker->pipeline, &flow->key, NULL);
+}
+
+static void adopt_inherited(struct worker *worker, size_t budget)
+{
+	struct inheritance *left = &worker->inheritance;
+
+	for (; left->count && budget; budget--)
+		adopt(worker, &left->flows[--left->count]);
+	worker->inheriting = left->count;
+	if (!left->count)
+		free(TAKE(left->flows));
+}
+
 static void rest(struct worker *worker, bool had_events)
 {
 	struct pollfd fds[] = {
@@ -234,8 +259,9 @@ static void *run(void *context)
 		events = vnf_pipeline_dispatch(worker->pipeline, worker->queue, BUDGET, on_event,
 					       worker);
 		age(worker, units_now_ns());
+		adopt_inherited(worker, WALK_BUDGET);
 		worker_unlock(worker);
-		if (events < BUDGET && !worker->left_to_age)
+		if (events < BUDGET && !worker->left_to_age && !worker->inheriting)
 			rest(worker, events);
 	}
 	return NULL;
@@ -344,18 +370,27 @@ void worker_free(struct worker *worker)
 	tracker_free(worker->tracker);
 	close_cleanup(&worker->stop_fd);
 	free(worker->copy);
+	free(worker->inheritance.flows);
 	free(worker);
 }
 
 void worker_adopt(struct worker *worker, const struct vnf_flow *flow)
 {
-	struct tracker *tracker = worker_lock(worker);
-	struct vnf_flow state = { .size = sizeof(state) };
-
-	/* The worker may have ended it since the caller looked. */
-	if (!tracker_find(tracker, &flow->key) &&
-	    vnf_pipeline_get(worker->pipeline, &flow->key, &state) == 0 && state.id == flow->id &&
-	    !tracker_begin(tracker, &flow->key, flow->id, flow->id))
-		vnf_pipeline_remove(worker->pipeline, &flow->key, NULL);
+	worker_lock(worker);
+	adopt(worker, &(struct inherited){ flow->key, flow->id });
 	worker_unlock(worker);
+}
+
+void worker_inherit(struct worker *worker, struct inheritance *inheritance)
+{
+	worker_lock(worker);
+	worker->inheritance = *inheritance;
+	*inheritance = (struct inheritance){ 0 };
+	adopt_inherited(worker, FIRST_INHERITED);
+	worker_unlock(worker);
+}
+
+bool worker_is_inheriting(const struct worker *worker)
+{
+	return worker->inheriting;
 }

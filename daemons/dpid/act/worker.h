@@ -32,3 +32,16 @@ void worker_rejudge(struct worker *worker);
 
 /* Takes on a flow that the kernel has, unless it is known: it is old, or its copies were lost. */
 void worker_adopt(struct worker *worker, const struct vnf_flow *flow);
+
+/* The flows of an earlier process. There may be millions. */
+struct inheritance {
+	struct inherited {
+		struct vnf_flow_key key;
+		uint64_t id;
+	} *flows;
+	size_t count;
+};
+
+/* Takes the array. The worker adopts those flows by and by, and inspects packets in between. */
+void worker_inherit(struct worker *worker, struct inheritance *inheritance);
+bool worker_is_inheriting(const struct worker *worker);

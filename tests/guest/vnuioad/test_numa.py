@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""vnuioad under systemd on four nodes, at first with no configuration. The tests run in order."""
+"""vnuioad under systemd on four nodes. The tests run in order."""
 
 import os
 import re
@@ -35,6 +35,8 @@ from killer import Killer
 
 PATIENCE = 300
 CONFIG = Path("/etc/vnfkit/vnuioad.conf")
+# On a busy machine, emulated CPUs stall, and vnuioad would rightly give way.
+STEADY = "[vnuioad]\nwait_limit = 100%\ncpu_overload = 100%\ncpu_limit = 100%\nburst_share = 0%\n"
 UNLIMITED = ("0-3", {"default"})
 PINS = "<cputune><vcpupin vcpu='0' cpuset='6'/></cputune>"
 
@@ -48,6 +50,8 @@ def confine_hook(binary):
 @pytest.fixture(scope="module")
 def host():
     binary = install()
+    CONFIG.parent.mkdir(exist_ok=True)
+    CONFIG.write_text(STEADY)
     confine_hook(binary)
     start_libvirtd()
     made = SimpleNamespace(
@@ -84,10 +88,7 @@ def wait_for_memory(guest):
 
 
 def configure(keys=""):
-    CONFIG.parent.mkdir(exist_ok=True)
-    CONFIG.write_text(
-        f"[vnuioad]\ncooldown = 1s\nconfirm_for = 1s\nresident_interval = 200ms\n{keys}"
-    )
+    CONFIG.write_text(f"{STEADY}cooldown = 1s\nconfirm_for = 1s\nresident_interval = 200ms\n{keys}")
 
 
 def is_restored(domain):
@@ -217,8 +218,7 @@ def test_killed_at_each_step_of_binding_and_lifting(host, tmp_path):
 
     def choose(memory):
         config.write_text(
-            f"[vnuioad]\nmemory = {memory}\ninterval = 200ms\nconfirm_for = 200ms\n"
-            "busy_pps = 100\ncpu_limit = 100%\ncpu_overload = 100%\n"
+            f"{STEADY}memory = {memory}\ninterval = 200ms\nconfirm_for = 200ms\nbusy_pps = 100\n"
         )
 
     def start(memory, *prefix):

@@ -8,6 +8,7 @@
 #include "act/obstacles.h"
 #include "act/published.h"
 #include "act/relays.h"
+#include "act/silence.h"
 #include "decide/preflight.h"
 #include "common/text.h"
 
@@ -227,6 +228,7 @@ void balancer_tick(void *context)
 	firewall_count_drops(balancer->registry);
 	if (balancer->registry->weights_stale)
 		balancer_update_weights(balancer);
+	silence_watch(balancer->registry, units_now_ns());
 	map_sync_backlogs(balancer->registry, units_now_ns());
 	backend_probes_report(balancer->registry);
 	if (flow_gc_step(&balancer->gc, balancer->registry, lb_now_exact()) &&

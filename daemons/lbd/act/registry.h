@@ -23,6 +23,10 @@ struct backend {
 	bool unproven;		  /* it has had no check yet */
 	bool drained;
 	bool suspicion_logged;
+	/* Its counts at its last reply or strike, and since when enough flows have had none. */
+	struct silence {
+		uint64_t flows, replies, since_ns;
+	} silence;
 	int32_t fewest_open;	  /* flows, since the registry's standing_ns */
 	char *obstacle;		  /* what keeps this host from sending to it, or NULL */
 	uint16_t mac[3];	  /* as last seen, if it may be another balancer: see relays.h */
@@ -47,6 +51,7 @@ struct service {
 	size_t backend_count; /* removed ones included */
 	bool available;	      /* some backend takes new flows, and there is no obstacle */
 	const char *obstacle; /* why its clients get nothing although a backend is up, or NULL */
+	bool answers; /* some backend has replied to a datagram */
 	bool has_maglev;
 	uint64_t weights_digest; /* of what the datapath has */
 

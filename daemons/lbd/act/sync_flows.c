@@ -202,7 +202,7 @@ static enum sync_result create(const struct learning *it)
 		return SYNC_TABLE_FULL;
 	*slot.flow = it->flow;
 	/* It counts against the limits, but its own balancer has admitted it. */
-	lb_quota_check(tables, slot.flow);
+	lb_quota_enrol(tables, slot.flow);
 	if (!claim_replies(it, number, slot.flow)) {
 		lb_flow_clear(tables, number, lb_claimed(it->now), it->now);
 		return it->entry->state == LB_FLOW_CLOSED ? SYNC_ACCEPTED : SYNC_PORT_CONFLICT;

@@ -14,11 +14,14 @@
 #define LB_PORT_TRIES 64
 #define LB_PRIVILEGED_PORTS 1024
 
-/* How long a flow that is not established must have been silent, to lose its port to a new one. */
+/*
+ * After this many ports that were all in use, a flow may lose its port for having been silent: for half
+ * of its timeout, and with each further try for half as long, down to the following.
+ */
+#define LB_TRIES_FOR_FREE_PORT 8
+#define LB_REST_HALF_OPEN LB_TICKS(125000000)
 #define LB_REST_ANSWERED_UDP LB_TICKS(250000000)
-#define LB_REST_UNANSWERED_UDP LB_SECONDS(10)
-#define LB_REST_HALF_OPEN LB_SECONDS(2) /* halves with each try, this often: */
-#define LB_REST_HALVINGS 4
+#define LB_REST_OTHER_UDP LB_SECONDS(10)
 
 LB_INLINE bool lb_in_subnet(const struct lb_backend *backend, const union packet_address *client)
 {
@@ -105,16 +108,19 @@ LB_INLINE bool lb_yields(const struct lb_slot *rival, const struct lb_flow *clai
 
 	if (deadline <= now || (tcp && state == LB_FLOW_CLOSED))
 		return true;
-	if (state == LB_FLOW_CLAIMED || state >= LB_FLOW_ESTABLISHED)
+	if (state == LB_FLOW_CLAIMED)
 		return false;
-	/* nat has ports to spare, and takes back only that of a flow that left this backend. */
+	/* nat takes back at once only the port of a flow that has left this backend. */
 	if (claimant->forward == LB_FORWARD_NAT && !tries)
 		return state == LB_FLOW_CLOSED && rival->flow->backend == claimant->backend;
-	if (tcp)
-		rest = LB_REST_HALF_OPEN >> (tries < LB_REST_HALVINGS ? tries : LB_REST_HALVINGS);
-	else
-		rest = state == LB_FLOW_CLOSED ? LB_REST_ANSWERED_UDP : LB_REST_UNANSWERED_UDP;
-	return deadline + rest <= now + lb_timeout(state, rival->flow, rival->backend);
+	if (tries < LB_TRIES_FOR_FREE_PORT || (state >= LB_FLOW_ESTABLISHED && (tcp || tries < LB_PORT_TRIES / 2)))
+		return false;
+
+	__u64 timeout = lb_timeout(state, rival->flow, rival->backend);
+	__u64 least = tcp ? LB_REST_HALF_OPEN : state == LB_FLOW_CLOSED ? LB_REST_ANSWERED_UDP : LB_REST_OTHER_UDP;
+
+	rest = timeout >> (tries - LB_TRIES_FOR_FREE_PORT + 1) % 64;
+	return deadline + (rest > least ? rest : least) <= now + timeout;
 }
 
 /*

@@ -142,3 +142,24 @@ LB_INLINE int lb_job_end(struct lb_job *job, int action)
 	job->taken = false;
 	return action;
 }
+
+/* Against the plan's backend if it has one, else against its service. */
+LB_SHARED int lb_count_drop(const struct lb_plan *plan, __u64 reason)
+{
+	if (!plan || reason >= LB_DROP_COUNT)
+		return 0;
+
+	struct lb_backend *backend = lb_backend_at(LB_TABLES, plan->backend);
+	struct lb_service *service = lb_service_at(LB_TABLES, plan->service);
+	struct lb_quota *quota = lb_quota_at(LB_TABLES, plan->service);
+
+	if (reason >= LB_DROP_ROOM) {
+		if (quota)
+			__sync_fetch_and_add(&quota->later_drops[reason - LB_DROP_ROOM], 1);
+	} else if (backend && plan->backend) {
+		__sync_fetch_and_add(&backend->drops[reason], 1);
+	} else if (service) {
+		__sync_fetch_and_add(&service->drops[reason], 1);
+	}
+	return 0;
+}

@@ -6,62 +6,16 @@
 #pragma once
 
 #include "bpf/lb/bind.h"
+#include "bpf/lb/quota.h"
 #include "bpf/lb/schedule.h"
 
 #define LB_BACKEND_TRIES 3
 #define LB_MOVES_MAX 3
-/* No service and no client may hold more than this many times what is left, of flows or of ports.
- */
-#define LB_SHARE_FACTOR 16
-/* Each client's flows are counted once this part of either is in use. */
-#define LB_BUSY_FRACTION 8
 
 /* A failed lb_flow_open() gives this, with the backend that it concerns or 0. */
 #define LB_REFUSAL(reason, backend) (-(int)((backend) << 8 | (reason)))
 #define LB_REFUSAL_REASON(refusal) (-(refusal) & 0xff)
 #define LB_REFUSAL_BACKEND(refusal) (-(refusal) >> 8)
-
-LB_INLINE bool lb_is_busy(const struct lb_state *state, const struct lb_quota *quota,
-			  const struct lb_backend *backend)
-{
-	__s64 used = LB_READ(quota->established) + LB_READ(backend->active);
-
-	return LB_BUSY_FRACTION * (LB_READ(state->established) + LB_READ(backend->active)) >
-		       state->max_flows ||
-	       (quota->ports && LB_BUSY_FRACTION * used > quota->ports);
-}
-
-/* Decides whether a claimed slot's flow is counted, and returns LB_DROP_NONE if it may open. */
-LB_SHARED int lb_quota_check(lb_tables_t t, struct lb_flow *flow)
-{
-	const struct lb_state *state = lb_state_at(t, 0);
-	const struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
-	const struct lb_service *service = backend ? lb_service_at(t, backend->service) : NULL;
-	const struct lb_quota *quota = backend ? lb_quota_at(t, backend->service) : NULL;
-
-	if (!state || !service || !quota)
-		return LB_DROP_TABLE_FULL;
-	flow->counted =
-		service->affinity_s || quota->max_client_flows || lb_is_busy(state, quota, backend);
-	if (quota->max_flows && LB_READ(quota->established) >= quota->max_flows)
-		return LB_DROP_SERVICE_LIMIT;
-	if (!flow->counted)
-		return LB_DROP_NONE;
-
-	const __u64 *entry = lb_client_entry(t, lb_flow_hash(t, flow, 0));
-	__s64 held = entry ? lb_client_flows(LB_READ(*entry)) : 0;
-	__s64 established = LB_READ(quota->established);
-
-	if (quota->max_client_flows && held >= quota->max_client_flows)
-		return LB_DROP_CLIENT_LIMIT;
-	if (state->several_services && established > held)
-		held = established;
-	if (held > LB_SHARE_FACTOR * (state->max_flows - LB_READ(state->established)))
-		return LB_DROP_TABLE_FULL;
-	return quota->ports && held > LB_SHARE_FACTOR * (quota->ports - established)
-		       ? LB_DROP_NO_SOURCE_PORT
-		       : LB_DROP_NONE;
-}
 
 /*
  * Makes a CPU wait for another that is opening the same flow. A different flow that shares the lock
@@ -111,7 +65,9 @@ LB_SHARED int lb_count_flow(lb_tables_t t, __u32 backend)
 /* Binds the flow of a claimed slot, to another backend if its own has no port left. */
 LB_SHARED int lb_flow_settle(lb_tables_t t, __u32 number, struct lb_flow *flow, __u64 now)
 {
-	int reason = lb_quota_check(t, flow);
+	lb_quota_enrol(t, flow);
+
+int reason = lb_quota_check(t, flow, 0);
 
 	if (reason || !flow)
 		return reason;

@@ -34,9 +34,10 @@ LB_INLINE void lb_recall_request(struct lb_job *job, const struct lb_slot *slot)
 /* A datagram with no error of its own leaves only for a backend that is in good standing. */
 LB_INLINE __u32 lb_successor(const struct lb_job *job, const struct lb_slot *slot, bool failed)
 {
+	/* One lost SYN is no reason to use a backup, which may be a replica. */
 	if (failed)
-		return lb_pick_other(LB_TABLES, slot->flow->backend, true, job->now);
-	if (slot->backend->state != LB_BACKEND_SHUT)
+		return lb_pick_other(LB_TABLES, slot->flow->backend, !lb_is_syn(&job->packet) || lb_is_shunned(slot->backend, job->now), job->now);
+	if (!lb_is_winding_down(slot->backend))
 		return lb_pick_better(LB_TABLES, slot->flow->backend, true, job->now);
 
 	__u32 id = lb_pick(LB_TABLES, slot->backend->service, &job->request.tuple, job->now);

@@ -7,6 +7,7 @@
 
 #include "bpf/lb/segment.h"
 #include "bpf/lb/evidence.h"
+#include "bpf/lb/quota.h"
 #include "bpf/lb/sync.h"
 
 /* A deadline is set this much late, and then left alone for as long. */
@@ -120,6 +121,12 @@ LB_INLINE enum lb_flow_state lb_after_datagram(__u64 word, const struct lb_slot 
 	return reply ? LB_FLOW_CLOSED : LB_FLOW_OPENING;
 }
 
+/* On such a backend a UDP flow's time runs out: see lb_is_leaving(). */
+LB_INLINE bool lb_is_winding_down(const struct lb_backend *backend)
+{
+	return backend->state == LB_BACKEND_SHUT && !backend->failing && !backend->unproven;
+}
+
 /* The word that the packet gives its flow. */
 LB_INLINE __u64 lb_word_after(const struct lb_job *job, const struct lb_slot *slot, bool reply)
 {
@@ -138,12 +145,36 @@ LB_INLINE __u64 lb_word_after(const struct lb_job *job, const struct lb_slot *sl
 
 	__u64 due = job->now + lb_timeout(after, slot->flow, slot->backend);
 
-	/* On a backend that takes no new flows, a UDP flow's time runs out: see lb_is_leaving(). */
 	if ((after != before || deadline - due > LB_REFRESH_SLACK) &&
-	    (packet->tuple.protocol == IPPROTO_TCP || slot->backend->state != LB_BACKEND_SHUT))
+	    (packet->tuple.protocol == IPPROTO_TCP || !lb_is_winding_down(slot->backend)))
 		/* The deadline of a flow that may make room is its place in the queue: no slack. */
 		deadline = due + (after >= LB_FLOW_ESTABLISHED ? LB_REFRESH_SLACK : 0);
 	return lb_word(lb_word_tag(slot->seen), after, deadline);
+}
+
+/*
+ * The word for a flow that would be established by `new`. Past a limit, a UDP flow goes on as one that
+ * may make room, and a connection expires, so that lbd resets it.
+ */
+LB_SHARED __u64 lb_word_within_quota(const struct lb_job *job, __u32 number, __u64 old, __u64 new)
+{
+	bool active = lb_word_state(old) >= LB_FLOW_OPENING;
+	struct lb_slot slot;
+
+	if (!job || !lb_slot_at(LB_TABLES, number, &slot) || slot.seen != old)
+		return new;
+	if (!active && !slot.flow->counted)
+		lb_quota_enrol(LB_TABLES, slot.flow);
+
+	enum lb_drop reason = lb_quota_check(LB_TABLES, slot.flow, active);
+
+	if (!reason)
+		return new;
+	if (job->packet.tuple.protocol != IPPROTO_TCP)
+		return lb_word(lb_word_tag(new), job->plan.reply ? LB_FLOW_CLOSED : LB_FLOW_OPENING,
+			       lb_word_deadline(new) - LB_REFRESH_SLACK);
+	lb_count_drop(&job->plan, reason);
+	return lb_word(lb_word_tag(new), lb_word_state(new), job->now - LB_SECONDS(1));
 }
 
 /* Returns the word that the slot has instead of `old`, or 0 if the change was made. */
@@ -176,6 +207,8 @@ LB_INLINE void lb_advance(const struct lb_job *job, __u32 number, const struct l
 	bool adopted = lb_sync_adopt(slot->flow, &job->packet, reply);
 	__u64 word = lb_word_after(job, slot, reply);
 
+	if (lb_word_state(slot->seen) < LB_FLOW_ESTABLISHED && lb_word_state(word) >= LB_FLOW_ESTABLISHED)
+		word = lb_word_within_quota(job, number, slot->seen, word);
 	word = word == slot->seen ? 0 : lb_flow_change(number, slot->seen, word, job->now);
 	if (word && lb_word_is_live(word, job->now) && lb_word_tag(word) == lb_word_tag(slot->seen))
 		lb_flow_change(number, word, lb_word_after_race(job, number, word, reply),

@@ -125,7 +125,7 @@ LB_INLINE bool lb_is_leaving(const struct packet *packet, const struct lb_slot *
 		return lb_is_syn(packet) && lb_word_state(slot->seen) == LB_FLOW_OPENING &&
 		       slot->flow->forward != LB_FORWARD_DSR &&
 		       now > slot->flow->opened + LB_SYN_PATIENCE;
-	if (backend->state == LB_BACKEND_SHUT)
+	if (lb_is_winding_down(backend))
 		return lb_word_deadline(slot->seen) < now + lb_idle_timeout(backend) / 2;
 	return backend->strikes >= LB_STRIKES_TO_LEAVE && lb_is_shunned(backend, now);
 }

@@ -151,6 +151,14 @@ def test_limits_of_a_service_and_of_a_client(site, servers, lbd, clients, v4):
     lbd.process.wait_log("a client is at max_client_flows")
 
 
+def test_flows_that_opened_together_are_held_to_the_limit(site, echoes, v4):
+    lbd = Lbd(site.router).start(service("dns", v4.dns, v4.backends(5353), protocol="udp", max_flows=3))
+    sockets = [connect_udp(site.client) for _ in range(10)]
+    for _ in range(10):
+        assert all(map(ask_udp, sockets))
+    assert lbd.status()["established"] <= 3
+
+
 def fill(site, **keys):
     connections = []
     with pytest.raises(ConnectionRefusedError):
@@ -166,6 +174,7 @@ def test_neither_a_client_nor_a_service_starves_another(site, servers, clients, 
     assert 270 < len(connections) < 295
     assert get(site.client, source=(CLIENTS[0], 0))
     lbd.reload(*services)
+    assert get(site.client, source=(CLIENTS[1], 0))
     connections += fill(site, source=(CLIENTS[0], 0))
     assert get(site.client, port=81, source=(CLIENTS[0], 0))
     lbd.process.wait_log("of 300 flows are in use")

@@ -48,7 +48,7 @@ def test_a_connection_that_moved_is_whole(site, servers, any_lbd, ip, verdict):
         details = site.backends[1].run("ss", "-Htnio", "sport = :8080").stdout
         assert "sack" in details and "wscale:" in details and " mss:14" in details
     if verdict == "drop":
-        assert counter(site.client, "TcpExtTCPSynRetrans")
+        assert counter(site.client, "TcpExtTCPSynRetrans") >= 3
     assert any_lbd.backends()[0]["retries"] == 1
 
 
@@ -107,6 +107,18 @@ def test_each_datagram_under_way_to_a_dead_backend_is_sent_again(site, v4):
         client.send(b"AAAA")
         site.backends[0].ip("link set eth0 arp on")
         assert {client.recv(99), client.recv(99)} == {b"backend2 A", b"backend2 AAAA"}
+
+
+def test_a_silent_dns_server_is_avoided(site, echoes, v4):
+    lbd = Lbd(site.router).start(service("dns", v4.dns, v4.backends(5353)[:2], protocol="udp"))
+    site.backends[0].ip("link set eth0 down")
+
+    def is_avoided():
+        with connect_udp(site.client) as client:
+            client.send(b"?")
+        return [backend["state"] for backend in lbd.backends()] == ["down", "up"]
+
+    wait_for(is_avoided)
 
 
 def test_a_steady_udp_flow_leaves_a_drained_backend_but_not_the_last(site, echoes, v4):

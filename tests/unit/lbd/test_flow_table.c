@@ -161,6 +161,28 @@ START_TEST(a_removed_backend_keeps_its_record_while_it_has_a_flow)
 }
 END_TEST
 
+START_TEST(a_paused_udp_flow_keeps_its_port_while_others_are_free)
+{
+	struct lb_slot slot;
+
+	plain_start(&plain, 1024, "[service a]\nlisten = 10.9.9.9:53\nprotocol = udp\nforward = fullnat\nbackend = 10.2.0.11\n");
+	tables->state->source_port_count = 500;
+	ck_assert(lb_slot_at(tables, open_flow(0), &slot));
+
+	__u64 paused = lb_word(lb_word_tag(slot.seen), LB_FLOW_CLOSED, lb_now_exact() + LB_SECONDS(50));
+
+	ck_assert(lb_slot_move(tables, &slot, slot.seen, paused));
+	for (uint32_t client = 1; client < 2000; client++) {
+		int number = open_flow(client);
+		struct lb_slot other;
+
+		ck_assert(lb_slot_at(tables, number, &other) && lb_flow_clear(tables, number, other.seen, 1));
+	}
+	ck_assert_uint_eq(*slot.word, paused);
+	plain_stop(&plain);
+}
+END_TEST
+
 #define RACED_FLOWS 3000
 
 /* What a racer was given, for each flow. */
@@ -331,6 +353,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(test, threads_that_open_one_flow_get_one_slot, 0, 2);
 	tcase_add_loop_test(test, threads_leave_the_table_as_their_models_say, 0, 2);
 	tcase_add_test(test, a_backlog_corrects_polled_weights_and_sessions_do_not);
+	tcase_add_test(test, a_paused_udp_flow_keeps_its_port_while_others_are_free);
 	tcase_add_test(test, a_removed_backend_keeps_its_record_while_it_has_a_flow);
 	tcase_add_test(test, the_stored_layout_is_version_2);
 	suite_add_tcase(suite, test);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/flow_gc.h"
 
+#include "act/sync.h"
+
 #define PREFETCH_AHEAD 8
 #define HURRIED_BUCKETS 131072 /* in a step, while a dead backend has flows */
 #define RESETS_MAX 4096	       /* in a step */
@@ -11,6 +13,7 @@ struct step {
 	uint64_t now;
 	bool inspects; /* some flow may have to end; else the buckets' words tell all */
 	bool hurries;
+	uint32_t origins; /* a bit for each whose flows are ours to end */
 	unsigned int resets;
 };
 
@@ -47,12 +50,17 @@ bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t
 			return false;
 		word = slot.seen;
 	}
-	if (gc->ended)
-		gc->ended(gc->context, flow);
+	if (gc->ended && gc->ended(gc->context, flow))
+		return true;
 	if (tables->backends[flow->backend].protocol == IPPROTO_TCP &&
 	    lb_word_state(word) >= LB_FLOW_ANSWERED)
 		reset_ends(gc, tables, flow);
 	return true;
+}
+
+static bool is_in_charge(const struct step *step, const struct lb_flow *flow)
+{
+	return step->origins >> flow->origin & 1;
 }
 
 /* For an established flow. A copy's flow may go on at its own balancer. */
@@ -60,7 +68,7 @@ static void expire(struct step *step, uint32_t number, struct lb_flow flow, uint
 {
 	const struct tables *tables = step->registry->tables;
 
-	if (!lb_flow_clear(tables, number, word, step->now) || flow.origin)
+	if (!lb_flow_clear(tables, number, word, step->now) || !is_in_charge(step, &flow))
 		return;
 	if (step->gc->ended)
 		step->gc->ended(step->gc->context, &flow);
@@ -95,14 +103,13 @@ static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uin
 
 	if (backend)
 		backend->referenced_pass = step->registry->pass;
-	if (flow.origin)
-		return;
 
 	/* A removed service has lost its prefixes, and keeps its flows. */
 	bool denied = step->gc->rechecks && backend && backend->service->config &&
 		      is_denied(tables, backend->service->id, &flow);
 
-	if ((denied || record->state >= (tcp ? LB_BACKEND_DOWN : LB_BACKEND_REMOVED)) &&
+	if ((denied || (is_in_charge(step, &flow) &&
+			record->state >= (tcp ? LB_BACKEND_DOWN : LB_BACKEND_REMOVED))) &&
 	    flow_gc_end(step->gc, tables, number, &flow, word))
 		step->resets += tcp && lb_word_state(word) >= LB_FLOW_ANSWERED;
 }
@@ -130,7 +137,8 @@ static void collect_bucket(struct step *step, uint32_t place)
 bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now)
 {
 	const struct tables *tables = registry->tables;
-	struct step step = { gc, registry, .now = now, .inspects = gc->rechecks };
+	struct step step = { gc, registry, .now = now, .inspects = gc->rechecks,
+			     .origins = sync_origins_in_charge(gc->context) };
 	uint32_t count = tables_bucket_count(tables);
 
 	REGISTRY_FOR_BACKENDS(registry, backend) {

@@ -14,7 +14,7 @@ struct flow_gc {
 	uint32_t next_bucket;
 	uint32_t rechecks; /* buckets yet to be held against `allow` and `deny` */
 	struct tcp_rst rst;
-	void (*ended)(void *context,
+	bool (*ended)(void *context,
 		      const struct lb_flow *flow); /* by lbd, not by a packet; or NULL */
 	void *context;
 };

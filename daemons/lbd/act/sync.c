@@ -26,6 +26,8 @@ struct sync {
 	uint64_t started_ns; /* when the event loop first let us speak, or 0 */
 	uint64_t checked_ns, now_ns;
 	uint64_t overflows_seen;
+	uint64_t carried_ns; /* when the datapath last reported a flow */
+	uint64_t ipvs_heard_ns;
 	unsigned int batched;
 
 	/* As last logged. */
@@ -54,6 +56,7 @@ static int take_event(void *context, void *event, UNUSED size_t bytes)
 	struct sync *sync = context;
 
 	sync_exchange_report(&sync->exchange, event, sync->now_ns);
+	sync->carried_ns = sync->now_ns;
 	return ++sync->batched < BATCH_EVENTS ? 0 : -EAGAIN;
 }
 
@@ -130,8 +133,10 @@ static void on_messages(UNUSED evutil_socket_t fd, UNUSED short what, void *cont
 			break;
 		sync_exchange_receive(&sync->exchange, sync->message, bytes, &sender, now_ns);
 	}
-	if (sync->exchange.counts.messages_from_ipvs != from_ipvs)
+	if (sync->exchange.counts.messages_from_ipvs != from_ipvs) {
+		sync->ipvs_heard_ns = now_ns;
 		sync_expect_flows(sync->datapath, SYNC_EXPECT_IPVS_NS);
+	}
 	follow_learning(sync, now_ns);
 	if (sync_exchange_is_busy(&sync->exchange))
 		begin_batch(sync);
@@ -339,14 +344,38 @@ void sync_stop(struct sync *sync)
 	sync_free(sync);
 }
 
-void sync_flow_ended(void *context, const struct lb_flow *flow)
+bool sync_flow_ended(void *context, const struct lb_flow *flow)
 {
 	struct sync *sync = *(struct sync **)context;
 
 	if (!sync)
-		return;
-	sync_exchange_report_end(&sync->exchange, flow, vnf_now_ns());
+		return false;
 	begin_batch(sync);
+	return sync_exchange_report_end(&sync->exchange, flow, vnf_now_ns());
+}
+
+/*
+ * A silent peer may only have lost the sync link, so its copies become our charge once traffic
+ * has come here. A standby, which sees none, must reset nothing.
+ */
+uint32_t sync_origins_in_charge(void *context)
+{
+	const struct sync *sync = context ? *(struct sync **)context : NULL;
+	uint64_t now_ns = vnf_now_ns();
+	uint32_t origins = 1;
+
+	if (!sync)
+		return UINT32_MAX;
+	for (size_t origin = 1; origin <= SYNC_ORIGIN_UNKNOWN; origin++) {
+		uint64_t heard_ns = origin < SYNC_BALANCERS_MAX
+					    ? sync->exchange.peers[origin].heard_ns
+					    : sync->ipvs_heard_ns;
+
+		heard_ns = MAX(heard_ns, sync->started_ns ?: now_ns);
+		if (now_ns - heard_ns >= SYNC_SILENCE_NS && sync->carried_ns > heard_ns)
+			origins |= 1U << origin;
+	}
+	return origins;
 }
 
 void sync_linger(struct sync *sync, uint64_t duration_ns)

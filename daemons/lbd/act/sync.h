@@ -29,8 +29,12 @@ int sync_configure(struct sync **sync, const struct config *config, struct datap
 /* Sends what is left to send. */
 void sync_stop(struct sync *sync);
 
-/* For flow_gc: its context is the address of the pointer to the struct sync. */
-void sync_flow_ended(void *context, const struct lb_flow *flow);
+/* For flow_gc, whose context is the address of the pointer to the struct sync. */
+/* Returns true if resetting the flow's ends is left to a peer. */
+bool sync_flow_ended(void *context, const struct lb_flow *flow);
+/* A bit for each origin whose flows are ours to end. `context` may be NULL too. */
+uint32_t sync_origins_in_charge(void *context);
+
 /* Waits, and goes on announcing flows although the event loop has ended. */
 void sync_linger(struct sync *sync, uint64_t duration_ns);
 

@@ -127,17 +127,19 @@ void sync_exchange_report(struct sync_exchange *exchange, const struct lb_sync_e
 		queue(exchange, &entry, now_ns);
 }
 
-void sync_exchange_report_end(struct sync_exchange *exchange, const struct lb_flow *flow,
+bool sync_exchange_report_end(struct sync_exchange *exchange, const struct lb_flow *flow,
 			      uint64_t now_ns)
 {
 	const struct tables *tables = tables_of(exchange);
 	struct sync_entry entry = sync_flows_describe(tables, flow, 0, LB_TICKS(now_ns));
 
 	if (!lb_sync_is_shared(flow, &tables->backends[flow->backend], 0))
-		return;
+		return false;
 	entry.discarded = tables->backends[flow->backend].state == LB_BACKEND_DOWN;
 	queue(exchange, &entry, now_ns);
 	balancers_of(exchange)->discards += entry.discarded;
+	return entry.discarded && sync_exchange_count_peers(exchange, SYNC_PEER_SILENT, now_ns) <
+					  SYNC_BALANCERS_MAX - 1;
 }
 
 void sync_exchange_skip(struct sync_exchange *exchange)

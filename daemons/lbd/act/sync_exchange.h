@@ -63,7 +63,8 @@ void sync_exchange_receive(struct sync_exchange *exchange, const void *message, 
 			   const struct address *sender, uint64_t now_ns);
 void sync_exchange_report(struct sync_exchange *exchange, const struct lb_sync_event *event,
 			  uint64_t now_ns);
-void sync_exchange_report_end(struct sync_exchange *exchange, const struct lb_flow *flow,
+/* Returns true if the flow is discarded, and a peer is there to judge whether it is over. */
+bool sync_exchange_report_end(struct sync_exchange *exchange, const struct lb_flow *flow,
 			      uint64_t now_ns);
 
 /* Some events were lost: makes the peers notice. */

@@ -327,14 +327,33 @@ static bool update(const struct learning *it, uint32_t number, const struct lb_s
 	return true;
 }
 
-/* A balancer that is cut off takes every backend for dead. Only our own checks are believed. */
+/* Has flow_gc find the flow expired, and so reset its ends, with the sender's latest numbers. */
+static bool condemn(const struct learning *it, uint32_t number, const struct lb_sync_event *ours)
+{
+	struct lb_slot slot;
+
+	if (!lb_slot_at(it->tables, number, &slot) ||
+	    !sync_flows_set_origin(it->tables, number, it->lesson->origin, 0))
+		return true;
+	slot.flow->client_next = it->entry->client_next;
+	slot.flow->backend_next = it->entry->backend_next;
+	lb_slot_move(it->tables, &slot, ours->word,
+		     lb_word(lb_word_tag(ours->word), lb_word_state(ours->word), it->now - 1));
+	return true;
+}
+
+/*
+ * A balancer that is cut off takes every backend for dead. So it leaves the resets to us, and we
+ * believe only our own checks.
+ */
 static bool end(const struct learning *it, uint32_t number, const struct lb_sync_event *ours)
 {
 	if (!ours->flow.origin)
 		return true;
-	if (!it->entry->discarded ||
-	    it->tables->backends[ours->flow.backend].state == LB_BACKEND_DOWN)
+	if (!it->entry->discarded)
 		return lb_flow_clear(it->tables, number, ours->word, it->now);
+	if (it->tables->backends[ours->flow.backend].state == LB_BACKEND_DOWN)
+		return condemn(it, number, ours);
 	it->lesson->is_news = sync_flows_set_origin(it->tables, number, it->lesson->origin, 0);
 	return true;
 }

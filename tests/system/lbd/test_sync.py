@@ -6,6 +6,7 @@ import socket
 import struct
 import urllib.request
 
+import pytest
 from lbd_group import DIRECT, DIRECT6, Group, ties, wait_in_step, wait_same_flows
 from lbd_rig import VIP, VIP6, Lbd, UdpEcho, ask, ask_udp, connect, connect_udp, get, service
 from test_vrrp import holds_address, start_keepalived
@@ -177,13 +178,47 @@ def test_a_master_that_is_cut_off_from_its_backends_ends_no_flow_of_the_other(la
     held = hold(group.client, [(VIP, 80)], each=6)
     wait_same_flows(first, second)
 
-    group.plug(first, data=False)
+    # It can still reach the clients, and must not reset them.
+    for address in group.site.addresses:
+        first.host.ip(f"neighbour replace {address} lladdr 02:00:00:00:00:01 dev eth0")
     group.steer(second)
     wait_for(
         lambda: [flow["copy"] for flow in second.flows()] == [False] * len(held),
         what="the standby to inherit the flows",
     )
     assert_alive(held)
+
+
+def assert_reset(connection):
+    with pytest.raises(ConnectionResetError):
+        connection.recv(1)
+
+
+def test_idle_clients_are_reset_when_both_agree_and_after_a_failover(lab):
+    group = Group(lab)
+    web = service("web", f"{VIP}:80", group.backends(), check_interval="200ms", on_down="reset")
+    first, second = start_pair(group, web)
+    idle = {name: each for each, name in hold(group.client, [(VIP, 80)]).items()}
+    wait_same_flows(first, second)
+
+    def silence(number):
+        group.site.backends[number - 1].ip("address flush dev eth0")
+
+    silence(1)
+    assert_reset(idle["backend1"])
+
+    group.plug(first, data=False, sync=False)
+    group.site.router.route("10.9.9.0/24", second.addresses[0])
+    for backend in group.site.backends[1:]:
+        backend.gateway(second.addresses[0])
+    silence(2)
+    wait_for(lambda: second.backends()[1]["state"] == "down")
+    assert get(group.client) == "backend3"
+    second.wait_flows(1)
+
+    assert [flow["copy"] for flow in second.flows()] == [True]
+    second.reload(web + "deny = 10.1.0.2\n")
+    second.wait_flows(0)
 
 
 def test_what_was_missed_is_made_good(lab):

@@ -229,7 +229,12 @@ START_TEST(flows_of_a_backend_that_both_take_for_dead_end)
 	set_backends(&nodes[1], LB_BACKEND_DOWN);
 	end_flows(&nodes[0], 0, 100);
 	settle();
-	assert_all_hold(0, 0);
+	for (uint32_t client = 0; client < 100; client++) {
+		struct lb_sync_event event;
+
+		ck_assert(find(&nodes[0], client, &event) < 0 &&
+			  find(&nodes[1], client, &event) < 0);
+	}
 }
 
 /* More often than there is room to remember peers. */

@@ -93,11 +93,14 @@ def test_no_connection_is_lost_from_ipvs_to_lbd_and_back_and_in_place(lab):
     group.steer(in_place)
     assert_alive(idle | announced | ours)
 
-    # Under a firewall, a first packet takes the way on which IPVS waits for it.
+    # Under a firewall, IPVS goes on taking the new connections until it is cleared.
     director.run("nft", "-f", "-", input=WALL)
     in_place.start(*services)
     in_place.process.wait_log(r"took over \d+ entries from IPVS")
     beside = hold(client)
+    in_place.run("import", "/proc/net/ip_vs_conn")
+    beside |= hold(client)
     director.run("ipvsadm", "--clear")
+    in_place.run("import", "/proc/net/ip_vs_conn")
     assert sticky(21, 20) == chosen
     assert_alive(idle | announced | ours | beside)

@@ -40,7 +40,13 @@ def offer(lane: Lane, seconds: float) -> Process:
     sources = (f"{subnet}.{FIRST_SOURCE + n}/24" for n in range(SOURCES))
     lane.bed.client.address(lane.device, *sources)
     return lane.bed.client.spawn(
-        program("paced"), lane.service, lane.port, RATE, seconds, f"{subnet}.{FIRST_SOURCE}", SOURCES
+        program("paced"),
+        lane.service,
+        lane.port,
+        RATE,
+        seconds,
+        f"{subnet}.{FIRST_SOURCE}",
+        SOURCES,
     )
 
 
@@ -70,7 +76,10 @@ def fullnat(lane: Lane) -> None:
 
 def wrapping(lab: Lab, options: Options) -> None:
     rows, goal = [], []
-    for title, set_up, seconds in (("lbd, full NAT", fullnat, 180), ("nftables masquerade", masquerade, 30)):
+    for title, set_up, seconds in (
+        ("lbd, full NAT", fullnat, 180),
+        ("nftables masquerade", masquerade, 30),
+    ):
         progress(title)
         seconds = 10 if options.quick else seconds
         bed = Bed(lab, prefix=f"{set_up.__name__}-")
@@ -84,7 +93,10 @@ def wrapping(lab: Lab, options: Options) -> None:
         counts = (seconds, total, len(failed), resent_syns(lane), max(0, syns - total))
         rows.append([title, *(f"{count:,}" for count in counts)])
         if set_up is fullnat:
-            goal = [never("failed connections", len(failed)), never("SYNs sent twice", sum(counts[3:]))]
+            goal = [
+                never("failed connections", len(failed)),
+                never("SYNs sent twice", sum(counts[3:])),
+            ]
     progress("")
     header = ["balancer", "seconds", "connections", "failed", "SYNs that clients sent again"]
     print(table([*header, "extra SYNs at the backend"], rows))

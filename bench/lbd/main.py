@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-import losses
 import failover
+import losses
 import packets
 import rates
 import restarts

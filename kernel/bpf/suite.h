@@ -20,8 +20,8 @@ enum suite_priority {
 #define SUITE_JUDGE_MAJOR 0x7667U
 
 /*
- * A packet that waits for its turn in tcshape leaves the interface, and later meets all of its hooks
- * again. Until it has passed tcshape's, it has these two words in skb->cb[0] and [1].
+ * A packet that waits for its turn in tcshape leaves the interface, and later meets all of its
+ * hooks again. Until it has passed tcshape's, it has these two words in skb->cb[0] and [1].
  */
 #define SUITE_DETOUR_MAGIC_0 0x74637368U
 #define SUITE_DETOUR_MAGIC_1 0x9d3be571U

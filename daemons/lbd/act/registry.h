@@ -51,7 +51,7 @@ struct service {
 	size_t backend_count; /* removed ones included */
 	bool available;	      /* some backend takes new flows, and there is no obstacle */
 	const char *obstacle; /* why its clients get nothing although a backend is up, or NULL */
-	bool answers; /* some backend has replied to a datagram */
+	bool answers;	      /* some backend has replied to a datagram */
 	bool has_maglev;
 	uint64_t weights_digest; /* of what the datapath has */
 

@@ -29,7 +29,8 @@ void silence_watch(struct registry *registry, uint64_t now_ns)
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		const struct service_config *config = backend->service->config;
 
-		if (backend->config && config->protocol == IPPROTO_UDP && config->forward != LB_FORWARD_DSR)
+		if (backend->config && config->protocol == IPPROTO_UDP &&
+		    config->forward != LB_FORWARD_DSR)
 			watch(backend, now_ns);
 	}
 }

@@ -15,8 +15,8 @@
 #define LB_PRIVILEGED_PORTS 1024
 
 /*
- * After this many ports that were all in use, a flow may lose its port for having been silent: for half
- * of its timeout, and with each further try for half as long, down to the following.
+ * After this many ports that were all in use, a flow may lose its port for having been silent: for
+ * half of its timeout, and with each further try for half as long, down to the following.
  */
 #define LB_TRIES_FOR_FREE_PORT 8
 #define LB_REST_HALF_OPEN LB_TICKS(125000000)
@@ -113,11 +113,14 @@ LB_INLINE bool lb_yields(const struct lb_slot *rival, const struct lb_flow *clai
 	/* nat takes back at once only the port of a flow that has left this backend. */
 	if (claimant->forward == LB_FORWARD_NAT && !tries)
 		return state == LB_FLOW_CLOSED && rival->flow->backend == claimant->backend;
-	if (tries < LB_TRIES_FOR_FREE_PORT || (state >= LB_FLOW_ESTABLISHED && (tcp || tries < LB_PORT_TRIES / 2)))
+	if (tries < LB_TRIES_FOR_FREE_PORT ||
+	    (state >= LB_FLOW_ESTABLISHED && (tcp || tries < LB_PORT_TRIES / 2)))
 		return false;
 
 	__u64 timeout = lb_timeout(state, rival->flow, rival->backend);
-	__u64 least = tcp ? LB_REST_HALF_OPEN : state == LB_FLOW_CLOSED ? LB_REST_ANSWERED_UDP : LB_REST_OTHER_UDP;
+	__u64 least = tcp			? LB_REST_HALF_OPEN
+		      : state == LB_FLOW_CLOSED ? LB_REST_ANSWERED_UDP
+						: LB_REST_OTHER_UDP;
 
 	rest = timeout >> (tries - LB_TRIES_FOR_FREE_PORT + 1) % 64;
 	return deadline + (rest > least ? rest : least) <= now + timeout;

@@ -67,7 +67,7 @@ LB_SHARED int lb_flow_settle(lb_tables_t t, __u32 number, struct lb_flow *flow, 
 {
 	lb_quota_enrol(t, flow);
 
-int reason = lb_quota_check(t, flow, 0);
+	int reason = lb_quota_check(t, flow, 0);
 
 	if (reason || !flow)
 		return reason;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The limits of a service and of a client, and their fair shares of the table and of full NAT's ports.
- * A flow meets them when it opens, and again when it becomes established. Include maps.h or lbd's
- * tables.h first.
+ * The limits of a service and of a client, and their fair shares of the table and of full NAT's
+ * ports. A flow meets them when it opens, and again when it becomes established. Include maps.h or
+ * lbd's tables.h first.
  */
 #pragma once
 
@@ -27,9 +27,11 @@ LB_SHARED int lb_quota_enrol(lb_tables_t t, struct lb_flow *flow)
 
 	__s64 active = LB_READ(backend->active);
 
-	flow->counted = service->affinity_s || quota->max_client_flows ||
-			LB_BUSY_FRACTION * (LB_READ(state->established) + active) > state->max_flows ||
-			(quota->ports && LB_BUSY_FRACTION * (LB_READ(quota->established) + active) > quota->ports);
+	flow->counted =
+		service->affinity_s || quota->max_client_flows ||
+		LB_BUSY_FRACTION * (LB_READ(state->established) + active) > state->max_flows ||
+		(quota->ports &&
+		 LB_BUSY_FRACTION * (LB_READ(quota->established) + active) > quota->ports);
 	return 0;
 }
 
@@ -45,7 +47,8 @@ LB_SHARED int lb_quota_check(lb_tables_t t, const struct lb_flow *flow, int own)
 
 	const __u64 *entry = flow->counted ? lb_client_entry(t, lb_flow_hash(t, flow, 0)) : NULL;
 	__s64 client = entry ? lb_client_flows(LB_READ(*entry)) - own : 0;
-	__s64 service = LB_READ(quota->established), rivalled = state->several_services ? service : 0;
+	__s64 service = LB_READ(quota->established),
+	      rivalled = state->several_services ? service : 0;
 	__s64 slots = state->max_flows - LB_READ(state->established);
 	__s64 ports = quota->ports - (service > client ? service : client);
 
@@ -55,7 +58,8 @@ LB_SHARED int lb_quota_check(lb_tables_t t, const struct lb_flow *flow, int own)
 		return LB_DROP_CLIENT_LIMIT;
 	if (slots <= 0 || client > LB_CLIENT_SHARE * slots || rivalled > LB_SERVICE_SHARE * slots)
 		return LB_DROP_TABLE_FULL;
-	return quota->ports && (client > LB_CLIENT_SHARE * ports || rivalled > LB_SERVICE_SHARE * ports)
+	return quota->ports && (client > LB_CLIENT_SHARE * ports ||
+				rivalled > LB_SERVICE_SHARE * ports)
 		       ? LB_DROP_NO_SOURCE_PORT
 		       : LB_DROP_NONE;
 }

@@ -36,7 +36,10 @@ LB_INLINE __u32 lb_successor(const struct lb_job *job, const struct lb_slot *slo
 {
 	/* One lost SYN is no reason to use a backup, which may be a replica. */
 	if (failed)
-		return lb_pick_other(LB_TABLES, slot->flow->backend, !lb_is_syn(&job->packet) || lb_is_shunned(slot->backend, job->now), job->now);
+		return lb_pick_other(LB_TABLES, slot->flow->backend,
+				     !lb_is_syn(&job->packet) ||
+					     lb_is_shunned(slot->backend, job->now),
+				     job->now);
 	if (!lb_is_winding_down(slot->backend))
 		return lb_pick_better(LB_TABLES, slot->flow->backend, true, job->now);
 

@@ -153,8 +153,8 @@ LB_INLINE __u64 lb_word_after(const struct lb_job *job, const struct lb_slot *sl
 }
 
 /*
- * The word for a flow that would be established by `new`. Past a limit, a UDP flow goes on as one that
- * may make room, and a connection expires, so that lbd resets it.
+ * The word for a flow that would be established by `new`. Past a limit, a UDP flow goes on as one
+ * that may make room, and a connection expires, so that lbd resets it.
  */
 LB_SHARED __u64 lb_word_within_quota(const struct lb_job *job, __u32 number, __u64 old, __u64 new)
 {
@@ -207,7 +207,8 @@ LB_INLINE void lb_advance(const struct lb_job *job, __u32 number, const struct l
 	bool adopted = lb_sync_adopt(slot->flow, &job->packet, reply);
 	__u64 word = lb_word_after(job, slot, reply);
 
-	if (lb_word_state(slot->seen) < LB_FLOW_ESTABLISHED && lb_word_state(word) >= LB_FLOW_ESTABLISHED)
+	if (lb_word_state(slot->seen) < LB_FLOW_ESTABLISHED &&
+	    lb_word_state(word) >= LB_FLOW_ESTABLISHED)
 		word = lb_word_within_quota(job, number, slot->seen, word);
 	word = word == slot->seen ? 0 : lb_flow_change(number, slot->seen, word, job->now);
 	if (word && lb_word_is_live(word, job->now) && lb_word_tag(word) == lb_word_tag(slot->seen))

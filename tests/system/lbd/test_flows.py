@@ -33,7 +33,9 @@ def closed_by_server(site, count):
 
 
 def sessions(backend):
-    return len(backend.run("ss", "-Htn", "state", "established", "sport = :8080").stdout.splitlines())
+    return len(
+        backend.run("ss", "-Htn", "state", "established", "sport = :8080").stdout.splitlines()
+    )
 
 
 def refused(site, **keys):
@@ -47,7 +49,9 @@ def held(site, count, **keys):
     return connections
 
 
-def test_fullnat_takes_ports_that_the_backend_holds_in_time_wait(site, servers, any_lbd, few_ports, clients, v4):
+def test_fullnat_takes_ports_that_the_backend_holds_in_time_wait(
+    site, servers, any_lbd, few_ports, clients, v4
+):
     backend = site.backends[0]
     any_lbd.start(service("web", v4.web, v4.backends()[:1], forward="fullnat", check_interval="1h"))
     closed_by_server(site, 3 * PORTS)
@@ -64,14 +68,18 @@ def test_fullnat_takes_ports_that_the_backend_holds_in_time_wait(site, servers, 
     )
     site.offload(False)
     with connect(site.client) as connection:
-        connection.sendall(b"GET / HTTP/1.1\r\nHost: a\r\nContent-Length: 200000\r\n\r\n" + bytes(200000))
+        connection.sendall(
+            b"GET / HTTP/1.1\r\nHost: a\r\nContent-Length: 200000\r\n\r\n" + bytes(200000)
+        )
         assert b"backend1" in connection.recv(999)
         assert ask(connection) == "backend1"
     assert counter(site.client, "TcpExtTCPSackRecovery")
     assert not counter(site.client, "TcpExtTCPSACKDiscard")
 
 
-def test_a_time_wait_that_lbd_does_not_know_of_costs_the_client_nothing(site, servers, few_ports, clients, v4):
+def test_a_time_wait_that_lbd_does_not_know_of_costs_the_client_nothing(
+    site, servers, few_ports, clients, v4
+):
     lbd = Lbd(site.router)
     for _ in range(2):
         lbd.start(service("web", v4.web, v4.backends()[:1], forward="fullnat"))
@@ -84,7 +92,10 @@ def test_a_time_wait_that_lbd_does_not_know_of_costs_the_client_nothing(site, se
 def test_one_client_port_reaches_two_services_of_one_backend(site, servers, echoes, lbd, ip):
     lbd.start(
         *(service(f"web{n}", ip.web + str(n), ip.backends()[:1]) for n in (0, 1)),
-        *(service(f"dns{n}", ip.dns + str(n), ip.backends(5353)[:1], protocol="udp") for n in (0, 1)),
+        *(
+            service(f"dns{n}", ip.dns + str(n), ip.backends(5353)[:1], protocol="udp")
+            for n in (0, 1)
+        ),
     )
     source = (ip.client, 4000)
     tcp = [connect(site.client, ip.vip, port, source) for port in (800, 801)]
@@ -123,7 +134,9 @@ def test_a_flow_that_the_backend_closed_lasts_two_minutes(site, servers, v4):
     assert flow["state"] == "backend_closed" and 60 < flow["expires_seconds"] <= 120
 
 
-def test_finished_exchanges_use_up_neither_ports_nor_the_table(site, servers, echoes, few_ports, v4):
+def test_finished_exchanges_use_up_neither_ports_nor_the_table(
+    site, servers, echoes, few_ports, v4
+):
     lbd = Lbd(site.router, max_flows=1000).start(
         service("dns", v4.dns, v4.backends(5353)[:1], protocol="udp", forward="fullnat"),
         service("web", v4.web, v4.backends()),
@@ -152,7 +165,9 @@ def test_limits_of_a_service_and_of_a_client(site, servers, lbd, clients, v4):
 
 
 def test_flows_that_opened_together_are_held_to_the_limit(site, echoes, v4):
-    lbd = Lbd(site.router).start(service("dns", v4.dns, v4.backends(5353), protocol="udp", max_flows=3))
+    lbd = Lbd(site.router).start(
+        service("dns", v4.dns, v4.backends(5353), protocol="udp", max_flows=3)
+    )
     sockets = [connect_udp(site.client) for _ in range(10)]
     for _ in range(10):
         assert all(map(ask_udp, sockets))

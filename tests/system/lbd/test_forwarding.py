@@ -62,7 +62,9 @@ def test_udp(site, any_lbd, echoes, ip):
     first = [ask_udp(s) for s in sockets]
     assert Counter(first) == EVEN
     assert [ask_udp(s) for s in sockets] == first
-    wait_for(lambda: [ask_udp(s) for s in sockets] == first and any_lbd.status()["established"] == 6)
+    wait_for(
+        lambda: [ask_udp(s) for s in sockets] == first and any_lbd.status()["established"] == 6
+    )
 
 
 @pytest.mark.parametrize("offload", [True, False], ids=["offload", "software"])

@@ -340,7 +340,9 @@ def test_a_direct_call_from_a_live_flows_port_leaves_the_flow_whole(site, any_lb
 
 
 def test_stray_acks_for_dsr_fill_no_table(site, servers, v4):
-    direct = service("direct", f"{VIP}:8080", v4.addresses, forward="dsr", scheduler="maglev", check="none")
+    direct = service(
+        "direct", f"{VIP}:8080", v4.addresses, forward="dsr", scheduler="maglev", check="none"
+    )
     lbd = Lbd(site.router).start(direct, service("web", v4.web, v4.backends()), max_flows=1)
 
     def stray(ports):

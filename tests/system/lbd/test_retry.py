@@ -130,5 +130,15 @@ def test_a_steady_udp_flow_leaves_a_drained_backend_but_not_the_last(site, echoe
         wait_for(lambda: ask_udp(client) != first)
         second = ask_udp(client)
         lbd.run("drain", "log", f"10.2.0.1{second[-1]}")
-        wait_for(lambda: ask_udp(client) and max(f["age_seconds"] for f in lbd.flows("--all") if f["backend"].startswith(f"10.2.0.1{second[-1]}")) > 5)
+        wait_for(
+            lambda: (
+                ask_udp(client)
+                and max(
+                    f["age_seconds"]
+                    for f in lbd.flows("--all")
+                    if f["backend"].startswith(f"10.2.0.1{second[-1]}")
+                )
+                > 5
+            )
+        )
         assert ask_udp(client) == second

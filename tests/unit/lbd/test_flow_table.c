@@ -165,18 +165,22 @@ START_TEST(a_paused_udp_flow_keeps_its_port_while_others_are_free)
 {
 	struct lb_slot slot;
 
-	plain_start(&plain, 1024, "[service a]\nlisten = 10.9.9.9:53\nprotocol = udp\nforward = fullnat\nbackend = 10.2.0.11\n");
+	plain_start(
+		&plain, 1024,
+		"[service a]\nlisten = 10.9.9.9:53\nprotocol = udp\nforward = fullnat\nbackend = 10.2.0.11\n");
 	tables->state->source_port_count = 500;
 	ck_assert(lb_slot_at(tables, open_flow(0), &slot));
 
-	__u64 paused = lb_word(lb_word_tag(slot.seen), LB_FLOW_CLOSED, lb_now_exact() + LB_SECONDS(50));
+	__u64 paused =
+		lb_word(lb_word_tag(slot.seen), LB_FLOW_CLOSED, lb_now_exact() + LB_SECONDS(50));
 
 	ck_assert(lb_slot_move(tables, &slot, slot.seen, paused));
 	for (uint32_t client = 1; client < 2000; client++) {
 		int number = open_flow(client);
 		struct lb_slot other;
 
-		ck_assert(lb_slot_at(tables, number, &other) && lb_flow_clear(tables, number, other.seen, 1));
+		ck_assert(lb_slot_at(tables, number, &other) &&
+			  lb_flow_clear(tables, number, other.seen, 1));
 	}
 	ck_assert_uint_eq(*slot.word, paused);
 	plain_stop(&plain);

@@ -4,6 +4,7 @@
 #include "act/sync.h"
 
 #define PREFETCH_AHEAD 8
+#define FAR_OUT_OF_WINDOW (1U << 30)
 #define HURRIED_BUCKETS 131072 /* in a step, while a dead backend has flows */
 #define RESETS_MAX 4096	       /* in a step */
 
@@ -25,10 +26,11 @@ static void reset_ends(const struct flow_gc *gc, const struct tables *tables,
 	struct endpoint backend = tables_endpoint(&record->address, record->port);
 	struct tcp_rst_segment to_client = { service,
 					     tables_endpoint(&flow->client, flow->client_port),
-					     flow->backend_next };
+					     .sequence = flow->backend_next };
 	struct tcp_rst_segment to_backend = { tables_endpoint(&flow->source, flow->source_port),
 					      flow->forward == LB_FORWARD_DSR ? service : backend,
-					      flow->client_next + lb_shift_bytes(flow->shift) };
+					      .sequence = flow->client_next +
+							  lb_shift_bytes(flow->shift) };
 	struct address own = tables_endpoint(&record->source, 0).address;
 	bool wrapped = flow->forward == LB_FORWARD_DSR && record->reach == LB_REACH_GATEWAY;
 
@@ -36,6 +38,12 @@ static void reset_ends(const struct flow_gc *gc, const struct tables *tables,
 		tcp_rst_send(&gc->rst, &to_client, &to_client.to.address, NULL);
 	if (flow->client_next)
 		tcp_rst_send(&gc->rst, &to_backend, &backend.address, wrapped ? &own : NULL);
+	/* A copy's numbers are old. The datapath resets the client's answer to this, by its own. */
+	if (flow->origin) {
+		to_client.sequence -= FAR_OUT_OF_WINDOW;
+		to_client.is_probe = true;
+		tcp_rst_send(&gc->rst, &to_client, &to_client.to.address, NULL);
+	}
 }
 
 bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t number,

@@ -72,7 +72,8 @@ void tcp_rst_send(const struct tcp_rst *rst, const struct tcp_rst_segment *segme
 		.dest = htons(segment->to.port),
 		.seq = htonl(segment->sequence),
 		.doff = sizeof(tcp) / 4,
-		.rst = 1,
+		.rst = !segment->is_probe,
+		.ack = segment->is_probe,
 	};
 	union ip_header inner, outer;
 	struct iovec parts[] = { {},

@@ -14,6 +14,7 @@ void tcp_rst_close(struct tcp_rst *rst);
 struct tcp_rst_segment {
 	struct endpoint from, to;
 	uint32_t sequence; /* what `to` expects next */
+	bool is_probe;	   /* a bare ACK instead, which `to` answers with its numbers */
 };
 
 /*

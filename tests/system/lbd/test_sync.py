@@ -214,7 +214,7 @@ def test_idle_clients_are_reset_when_both_agree_and_after_a_failover(lab):
     silence(2)
     wait_for(lambda: second.backends()[1]["state"] == "down")
     assert get(group.client) == "backend3"
-    second.wait_flows(1)
+    assert_reset(idle["backend2"])
 
     assert [flow["copy"] for flow in second.flows()] == [True]
     second.reload(web + "deny = 10.1.0.2\n")

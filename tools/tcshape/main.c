@@ -2,6 +2,7 @@
 
 #include "act/apply.h"
 #include "report/report.h"
+#include "common/array.h"
 #include "common/config/cli.h"
 #include "common/daemon/client.h"
 #include "common/log.h"
@@ -139,6 +140,13 @@ static int run_show(struct options *options, char **arguments UNUSED)
 		return log_failure(&options->error);
 	if (stats.state->misplaced)
 		log_warning("some limits are out of place, and may miss packets: apply them again");
+	ARRAY_FOREACH(device, stats.state->devices, stats.state->count) {
+		if (device->datapath && device->datapath->settings.version > 1 &&
+		    (!helpers_are_up(device->helpers) || !device->wheel_is_sound))
+			log_warning(
+				"%s: its tcs-, tcw- or tcr- device is damaged, and packets may be lost: apply the limits again",
+				device->link->name);
+	}
 
 	int status = (options->json ? show_json : show_table)(&stats, stdout);
 

@@ -178,8 +178,11 @@ SHAPE_SHARED int flow_schedule(struct __sk_buff *skb, struct job *job, struct sh
 	__u64 least_ns = gate_time_ns(job->class_cost, bytes);
 	__u64 time_ns = gate_time_ns(job->flow_cost, bytes);
 
-	if (job->splittable &&
-	    ((job->segments > 1 && least_ns > GATE_SPLIT_NS) || now_ns < flow->split_ns)) {
+	/* The wheel can make no plug of a tunnel's GSO packet. */
+	bool unwieldy = least_ns > GATE_SPLIT_NS ||
+			(!job->packet.tcp_header_bytes && flow->clock_ns > now_ns);
+
+	if (job->splittable && ((job->segments > 1 && unwieldy) || now_ns < flow->split_ns)) {
 		flow->split_ns = now_ns + GATE_SPLIT_NS;
 		return VERDICT_SPLIT;
 	}

@@ -290,8 +290,7 @@ int tcshape_wait(struct __sk_buff *skb)
 {
 	if (!suite_is_detoured(skb))
 		return 0;
-	if (skb->cb[DETOUR_FLAGS] & DETOUR_PLUG && skb->len != skb->cb[DETOUR_LENGTH] &&
-	    bpf_skb_change_tail(skb, skb->cb[DETOUR_LENGTH], 0))
+	if (skb->cb[DETOUR_FLAGS] & DETOUR_PLUG && !detour_cut_plug(skb))
 		return 0;
 	return -1;
 }
@@ -300,11 +299,9 @@ int tcshape_wait(struct __sk_buff *skb)
 SEC("tc")
 int tcshape_return(struct __sk_buff *skb)
 {
-	__u32 flags = skb->cb[DETOUR_FLAGS], padding = skb->cb[DETOUR_LENGTH];
+	__u32 flags = skb->cb[DETOUR_FLAGS];
 
-	if (!suite_is_detoured(skb) || flags & DETOUR_PLUG)
-		return TC_ACT_SHOT;
-	if (padding && bpf_skb_change_tail(skb, skb->len - padding, 0))
+	if (!suite_is_detoured(skb) || flags & DETOUR_PLUG || !detour_unpad(skb))
 		return TC_ACT_SHOT;
 	return bpf_redirect(own_ifindex, flags & DETOUR_EGRESS ? 0 : BPF_F_INGRESS);
 }

@@ -25,6 +25,10 @@ const volatile __u32 own_ifindex, wait_ifindex, return_ifindex;
 /* A packet with the length of a plug is padded to this for the way. */
 #define WHEEL_PADDED_BYTES ((WHEEL_PLUG_CELL + WHEEL_STEPS) << WHEEL_CELL_SHIFT)
 
+/* The most that the kernel takes out of a packet at once, and enough such steps for 64 KiB. */
+#define DETOUR_GAP_BYTES 4095
+#define DETOUR_GAP_STEPS 17
+
 /* The words of skb->cb that follow SUITE_DETOUR_MAGIC_0 and _1. */
 enum detour_word {
 	DETOUR_PRIORITY = 2, /* the packet's own */
@@ -36,6 +40,7 @@ enum detour_flag {
 	DETOUR_EGRESS = 1,
 	DETOUR_SPLIT = 2, /* it has yet to be charged */
 	DETOUR_PLUG = 4,
+	DETOUR_GAP = 8, /* its padding is behind the Ethernet header, not at the end */
 };
 
 /* By slot: twice the tick that it was last plugged for, plus 1 once the plug is in. */
@@ -57,6 +62,43 @@ SHAPE_SHARED int detour_is_safe(struct __sk_buff *skb)
 				      0) &&
 	       bpf_skb_get_tunnel_key(skb, &key, offsetof(struct bpf_tunnel_key, tunnel_label),
 				      BPF_F_TUNINFO_IPV6);
+}
+
+/* The kernel will not move the tail of a packet that this host has put into a tunnel. */
+SHAPE_INLINE bool detour_resize_gap(struct __sk_buff *skb, __s32 bytes)
+{
+	return !bpf_skb_adjust_room(skb, bytes, BPF_ADJ_ROOM_MAC,
+				    BPF_F_ADJ_ROOM_FIXED_GSO | BPF_F_ADJ_ROOM_NO_CSUM_RESET);
+}
+
+SHAPE_INLINE bool detour_cut_plug(struct __sk_buff *skb)
+{
+	const __u32 length = skb->cb[DETOUR_LENGTH];
+
+	if (skb->len == length || !bpf_skb_change_tail(skb, length, 0))
+		return true;
+	for (int step = 0; step < DETOUR_GAP_STEPS && skb->len != length; step++)
+		if (!detour_resize_gap(skb, length - lesser(skb->len, length + DETOUR_GAP_BYTES)))
+			break;
+	return skb->len == length;
+}
+
+SHAPE_INLINE bool detour_pad(struct __sk_buff *skb, __u32 padding)
+{
+	skb->cb[DETOUR_LENGTH] = padding;
+	if (!bpf_skb_change_tail(skb, skb->len + padding, 0))
+		return true;
+	skb->cb[DETOUR_FLAGS] |= DETOUR_GAP;
+	return detour_resize_gap(skb, padding);
+}
+
+SHAPE_INLINE bool detour_unpad(struct __sk_buff *skb)
+{
+	const __u32 padding = skb->cb[DETOUR_LENGTH];
+
+	if (skb->cb[DETOUR_FLAGS] & DETOUR_GAP)
+		return detour_resize_gap(skb, -padding);
+	return !padding || !bpf_skb_change_tail(skb, skb->len - padding, 0);
 }
 
 /* The redirect back takes off the Ethernet header that a tun device's packet gets here. */
@@ -179,10 +221,7 @@ SHAPE_SHARED int wheel_hold(struct __sk_buff *skb, const struct job *job)
 		return TC_ACT_SHOT;
 	if (!wheel_enter(skb, tick, coarse))
 		wheel_enter(skb, tick + 1, coarse);
-	if (needs_padding) {
-		if (bpf_skb_change_tail(skb, WHEEL_PADDED_BYTES, 0))
-			return TC_ACT_SHOT;
-		skb->cb[DETOUR_LENGTH] = WHEEL_PADDED_BYTES - length;
-	}
+	if (needs_padding && !detour_pad(skb, WHEEL_PADDED_BYTES - length))
+		return TC_ACT_SHOT;
 	return bpf_redirect(wait_ifindex, 0);
 }

@@ -258,6 +258,25 @@ def test_a_peer_on_a_tun_device(gateway):
         assert Datagrams(gateway.host, gateway.peer, prefix + "2").is_held_to(500)
 
 
+def test_the_hosts_own_tunnel_packets_wait_like_any_other(gateway):
+    """The kernel refuses to move their tail, which the wheel does to one of this size."""
+    for host, far, own in ((gateway.host, PEER[4], 1), (gateway.peer, SHAPER[4], 2)):
+        host.ip(f"link add vx type vxlan id 7 remote {far} dstport 4789", "link set vx up")
+        host.address("vx", f"10.7.0.{own}/24")
+    gateway.apply(entry(1, PEER[4]))
+    flow = Datagrams(gateway.host, gateway.peer, "10.7.0.2")
+    before = counters(gateway, "egress")["drops"]
+    flow.send(20, 400)
+    assert flow.drain() >= 20 - (counters(gateway, "egress")["drops"] - before) > 0
+
+
+def test_show_tells_of_a_damaged_device(gateway):
+    gateway.apply(entry(1, PEER[4]))
+    (link,) = gateway.host.json("ip", "-json", "link", "show", "eth0")
+    gateway.host.ip(f"link delete tcw-{link['ifindex']}")
+    assert "is damaged" in gateway.tcshape("show", "--interval", 0).stderr
+
+
 def test_a_peer_in_a_vlan_is_limited_on_the_trunk(gateway):
     gateway.apply(entry(1, "10.7.0.2", Interface="eth0"))
     for host, way, ends in (

@@ -34,7 +34,7 @@ table ip masquerader {
 """
 
 
-def offer(lane: Lane, seconds: float) -> Process:
+def offer(lane: Lane, seconds: int) -> Process:
     """Linux gives each pair of addresses a clock and sequence numbers of its own."""
     subnet = lane.client_address.rpartition(".")[0]
     sources = (f"{subnet}.{FIRST_SOURCE + n}/24" for n in range(SOURCES))

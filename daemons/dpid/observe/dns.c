@@ -57,14 +57,19 @@ static bool read_name(struct cursor whole, struct cursor *question, char *name)
 bool dns_parse(const uint8_t *payload, size_t bytes, struct dns_message *message)
 {
 	struct cursor cursor = cursor_of(payload, bytes);
+	uint16_t questions;
 
 	message->seq = message->bytes = 0;
 	message->id = cursor_number(&cursor, 2);
 	message->response = cursor_number(&cursor, 2) & FLAG_RESPONSE;
-	if (!cursor_number(&cursor, 2))
+	questions = cursor_number(&cursor, 2);
+	if (!questions)
 		return false;
 	cursor_take(&cursor, 6);
 	if (!read_name(cursor_of(payload, bytes), &cursor, message->name))
+		return false;
+	/* A zero in the right place is all that this takes, and WireGuard's counter has one. */
+	if (questions > 1 && strcmp(message->name, ".") == 0)
 		return false;
 	message->type = cursor_number(&cursor, 2);
 	return !cursor_take(&cursor, 2).overrun;

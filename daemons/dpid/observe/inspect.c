@@ -21,6 +21,7 @@ struct inspection {
 	struct finding named; /* what the verdict's names were last decided from */
 	struct handshake handshake;
 	unsigned int packets;
+	bool has_payload;
 	bool whole_host; /* the verdict has more of a DNS name than nDPI kept */
 };
 
@@ -184,6 +185,8 @@ static bool update(const struct inspector *inspector, struct inspection *inspect
 		naming_decide(inspector->adapter, inspector->domains, &found, verdict);
 	inspection->named = found;
 	verdict->stage = final ? STAGE_FINAL : stage_of(verdict);
+	if (!final && found.done && found.evidence == EVIDENCE_USER && !verdict->host)
+		verdict->stage = STAGE_PARTIAL;
 	read_details(inspection, verdict);
 	return changed || verdict->stage != before;
 }
@@ -200,12 +203,20 @@ static bool ndpi_is_stuck(const struct inspection *inspection)
 	return !*host;
 }
 
+/* The user's own port or address names a flow at its SYN, but a rule may ask for its host. */
+static bool awaits_payload(const struct inspection *inspection)
+{
+	return inspection->found.evidence == EVIDENCE_USER && !inspection->has_payload;
+}
+
 /* nDPI is done with QUIC at a first packet that it cannot open, but a sound one may follow. */
 static bool awaits_hello(const struct inspection *inspection)
 {
 	enum handshake_state state = inspection->handshake.state;
 	char host[INSPECT_HOST_BYTES];
 
+	if (awaits_payload(inspection))
+		return true;
 	if (state != HANDSHAKE_NONE || carrier_of(inspection->found.protocol) != carriers.quic)
 		return state == HANDSHAKE_GAP || state == HANDSHAKE_PARTIAL;
 	adapter_read_host(inspection->flow, host);
@@ -221,6 +232,7 @@ bool inspect_packet(struct inspector *inspector, struct inspection *inspection, 
 	bool tcp = segment.ip_proto == IPPROTO_TCP;
 	bool last = ++inspection->packets >= (tcp ? INSPECT_TCP_PACKETS : INSPECT_UDP_PACKETS);
 
+	inspection->has_payload |= !parsed || !tcp || segment.bytes;
 	if (parsed)
 		handshake_feed(&inspection->handshake, inspector->crypto, &segment);
 	if (!found->done)

@@ -80,7 +80,7 @@ static bool make_room(struct subscribers *subscribers)
 		.flags = VNF_TABLE_NO_HUGE_PAGES,
 	};
 
-	subscribers->entries = subscribers->entries ?: malloc(CAPACITY * sizeof(struct entry));
+	subscribers->entries = subscribers->entries ?: calloc(CAPACITY, sizeof(struct entry));
 	return subscribers->entries &&
 	       (subscribers->index || vnf_table_create(&options, &subscribers->index) == 0);
 }

@@ -140,7 +140,8 @@ static int by_weight(const void *a, const void *b, void *entries)
 	const struct entry *x = (const struct entry *)entries + *(const uint32_t *)a;
 	const struct entry *y = (const struct entry *)entries + *(const uint32_t *)b;
 
-	return top_sum_compare(&x->sum, &y->sum) ?: memcmp(&x->key, &y->key, sizeof(x->key));
+	return top_sum_compare(&x->sum, &y->sum)
+		       ?: memcmp((const char *)&x->key, (const char *)&y->key, sizeof(x->key));
 }
 
 static uint32_t *sorted_places(const struct table *table)
@@ -263,7 +264,7 @@ static json_t *entry_json(const struct table *table, enum top_kind kind, uint32_
 	else
 		name = json_text(table->names[place]);
 	object = json_pack("{s:o, s:I, s:I, s:I}", "name", name, "bits_per_second",
-			   (json_int_t)(8 * rate_of(sum)), "packets",
+			   8 * (json_int_t)rate_of(sum), "packets",
 			   (json_int_t)(sum->packets[0] + sum->packets[1]), "bytes",
 			   (json_int_t)bytes_of(sum));
 	return fields_to_json(top_fields, sum, object);

@@ -218,6 +218,13 @@ INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 	return fate;
 }
 
+INLINE bool finds_neighbour(const struct packet *packet)
+{
+	return packet->tuple.protocol == IPPROTO_ICMPV6 && packet->ttl == 255 &&
+	       (packet->icmp_type == ICMP6_NEIGHBOUR_SOLICITATION ||
+		packet->icmp_type == ICMP6_NEIGHBOUR_ADVERTISEMENT);
+}
+
 INLINE enum fate on_packet(void *ctx, bool xdp, struct visit *visit, enum parse_result parsed)
 {
 	struct vnf_pipeline_stats *stats = bpf_map_lookup_elem(&vnf_stats, &(__u32){ 0 });
@@ -228,6 +235,8 @@ INLINE enum fate on_packet(void *ctx, bool xdp, struct visit *visit, enum parse_
 		return FATE_PASS;
 	if (parsed == PARSE_OK && packet->l3_offset + packet->ip_bytes > visit->bytes)
 		parsed = PARSE_TRUNCATED;
+	if (parsed == PARSE_OK && finds_neighbour(packet) && is_filtering())
+		parsed = PARSE_NOT_IP;
 	if (parsed == PARSE_OK) {
 		if (is_related(packet))
 			fate = on_related(ctx, xdp, visit, stats);
@@ -248,6 +257,21 @@ INLINE enum fate on_packet(void *ctx, bool xdp, struct visit *visit, enum parse_
 	return fate;
 }
 
+/* Such a tunnel stays one flow. A rule for all traffic is left to the flows inside. */
+__noinline int tunnel_is_dropped(struct visit *visit)
+{
+	if (!visit)
+		return false;
+	set_key(visit, &visit->packet.tuple);
+
+	const struct pipeline_wildcard *rule = (const void *)find_wildcard(visit);
+
+	visit->wildcard = 0;
+	return rule && rule->rule.actions & VNF_ACTION_DROP &&
+	       (rule->protocol >= 0 || rule->ends[0].mask.halves[0] ||
+		rule->ends[1].mask.halves[0]);
+}
+
 /* Goes on from parse.h's result to the key that this pipeline uses. */
 INLINE enum parse_result find_key(void *ctx, bool xdp, enum parse_result parsed,
 				  struct visit *visit)
@@ -261,7 +285,8 @@ INLINE enum parse_result find_key(void *ctx, bool xdp, enum parse_result parsed,
 		parsed = CALL(inner_step, ctx, xdp, visit);
 	if (option(VNF_PIPELINE_INNER_IP) && parsed == PARSE_OK &&
 	    packet->fragment != PACKET_LATER_FRAGMENT &&
-	    (tuple->protocol == IPPROTO_IPIP || tuple->protocol == IPPROTO_IPV6)) {
+	    (tuple->protocol == IPPROTO_IPIP || tuple->protocol == IPPROTO_IPV6) &&
+	    !tunnel_is_dropped(visit)) {
 		if (packet->fragment)
 			remember_datagram(visit);
 		parsed = CALL(inner_step, ctx, xdp, visit);

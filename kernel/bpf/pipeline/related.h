@@ -53,6 +53,17 @@ INLINE int find_owner(void *ctx, bool xdp, struct visit *visit)
 }
 SHARED(find_owner)
 
+/*
+ * Whether rules drop the flows that a listener judges. A rule for all the rest must not break the
+ * flows that pass, so an error then shares its flow's fate, and neighbour discovery passes as ARP
+ * does.
+ */
+INLINE bool is_filtering(void)
+{
+	return option(VNF_PIPELINE_COUNT_FRAGMENTS) && settings.miss == VNF_MISS_LISTEN &&
+	       (globals.hold == VNF_HOLD_ALWAYS || globals.hold == VNF_HOLD_IF_READY);
+}
+
 /* Finds its rule. Returns FATE_OPEN for an error that is to be a flow of its own as well. */
 INLINE enum fate on_related(void *ctx, bool xdp, struct visit *visit,
 			    struct vnf_pipeline_stats *stats)
@@ -65,7 +76,7 @@ INLINE enum fate on_related(void *ctx, bool xdp, struct visit *visit,
 	if (visit->orphan && should_wait(visit) && send(ctx, xdp, visit, PIPELINE_EARLY))
 		return FATE_HANDED;
 	/* As its first fragment does, it counts at the hook where it has its flow's own key. */
-	if (!xdp && fragment && flow && flow->translated) {
+	if (!xdp && flow && flow->translated && (fragment || is_filtering())) {
 		cross_translated(ctx, visit, flow);
 		return FATE_PASS;
 	}
@@ -77,7 +88,7 @@ INLINE enum fate on_related(void *ctx, bool xdp, struct visit *visit,
 	/* Where every flow is tracked, an error is one too, unless the rule needs it for itself. */
 	if (!fragment &&
 	    (!visit->owned ||
-	     (option(VNF_PIPELINE_TRACK) &&
+	     (option(VNF_PIPELINE_TRACK) && !is_filtering() &&
 	      !(visit->rule.actions & (VNF_ACTION_DROP | VNF_ACTION_CLONE | PIPELINE_EDITS)))))
 		return FATE_OPEN;
 	count(ctx, xdp, visit, stats);

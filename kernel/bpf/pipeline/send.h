@@ -7,6 +7,8 @@
 #include "bpf/pipeline/state.h"
 
 #define ICMP6_FIRST_LINK_TYPE 130 /* of multicast listener and neighbour discovery */
+#define ICMP6_NEIGHBOUR_SOLICITATION 135
+#define ICMP6_NEIGHBOUR_ADVERTISEMENT 136
 #define ICMP6_LAST_LINK_TYPE 143
 
 INLINE __u32 queue_of(const struct packet_tuple *key, bool by_port)

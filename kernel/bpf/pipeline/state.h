@@ -193,7 +193,7 @@ INLINE void note_interfaces(void *ctx, bool xdp, const struct visit *visit,
 	}
 }
 
-/* Call it once the visit has its rule. A flow that is rejected is as good as reset. */
+/* Call it once the visit has its rule. A flow that is sent a reset is as good as closed. */
 INLINE void count_withheld(const struct visit *visit, struct pipeline_flow *flow, enum fate fate)
 {
 	bool withheld = fate != FATE_PASS || visit->rule.actions & VNF_ACTION_DROP;
@@ -201,6 +201,7 @@ INLINE void count_withheld(const struct visit *visit, struct pipeline_flow *flow
 	if (withheld != visit->released)
 		__sync_fetch_and_add(&flow->withheld, withheld ? 1 : -1);
 	if (withheld && fate == FATE_PASS && visit->packet.tuple.protocol == IPPROTO_TCP &&
+	    visit->packet.l3_offset <= ETH_HLEN &&
 	    visit->rule.more & PIPELINE_MORE(VNF_ACTION_REJECT))
 		flow->reset = true;
 }

@@ -266,11 +266,14 @@ START_TEST(numbers_are_shifted_past_a_time_wait)
 
 		frame = frame_build(&key, error);
 		data.seq = 101;
-		request = build(v, IPPROTO_TCP, false, false, data);
+
+		struct frame original = build(v, IPPROTO_TCP, false, false, data);
+
 		forward(&frame, false);
 		ck_assert(dissect_frame(&frame, &view) == READ_WELL &&
 			  dissect_is_sound(&frame, &view));
-		ck_assert_mem_eq(frame.data + view.l4 + 8, error.payload, error.payload_bytes);
+		ck_assert_mem_eq(frame.data + view.l4 + 8, original.data + FRAME_ETHERNET_BYTES,
+				 error.payload_bytes);
 	}
 }
 END_TEST

@@ -6,8 +6,9 @@ import socket
 import struct
 
 import pytest
-from dpid_kit import DPID, Dpid, connect, count, curl, freeze, only, parse, serve_dns
+from dpid_kit import DPID, Dpid, client_hello, connect, count, curl, freeze, only, parse, serve_dns
 from scapy.layers.dns import DNS, DNSQR
+from scapy.layers.inet import IP, UDP
 
 from lab import hooks, run, wait_for
 
@@ -72,6 +73,38 @@ def test_a_daemon_that_is_behind_leaks_only_if_told_to_and_then_says_so(web, ove
     else:
         unnamed = sum(r["packets"] for r in records if not r["rule"])
         assert 0 < queries() == leaked + unnamed
+
+
+@pytest.mark.parametrize("address", [SERVER, "fd00:2::11"])
+def test_an_allow_list_passes_what_its_flows_need(web, address):
+    """That is neighbour discovery, and the errors about them."""
+    Dpid(web.router, "front, back", "[rule a]\nport = 7000\naction = pass\n[rule z]\naction = drop\n")
+    for host in (web.client, web.router, web.server):
+        host.ip("neigh flush all")
+    with web.client.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as client:
+        client.connect((address, 7000))
+        client.send(b"?")
+        with pytest.raises(ConnectionRefusedError):
+            client.recv(99)
+
+
+def test_no_disguise_passes_a_drop_rule(web):
+    """A port of the user's own protocol, a tunnel, and WireGuard on port 53."""
+    protocols = web.router.write("protocols.txt", "tcp:443@Mine\n")
+    rules = f"protocols = {protocols}\n[rule t]\nip_proto = 4\naction = drop\n{BLOCK}"
+    dpid = Dpid(web.router, "front", rules, "--events")
+    tunnelled = count(web.server, "prerouting", "ip protocol 4")
+    with web.client.socket(kind=socket.SOCK_RAW, protocol=socket.IPPROTO_IPIP) as raw:
+        raw.sendto(bytes(IP(src="192.0.2.1", dst="192.0.2.2") / UDP(dport=9)), (SERVER, 0))
+    datagrams(web, 53, [struct.pack("<IIQ", 4, 0x12345678, 7) + bytes(range(64))])
+    with web.server.socket() as listener, web.client.socket() as client:
+        listener.bind((SERVER, 443))
+        listener.listen()
+        client.connect((SERVER, 443))
+        client.sendall(client_hello("www.bad.test"))
+        dpid.wait_record(event="verdict", host="www.bad.test", action="drop")
+        assert not [r for r in dpid.stop() if r["host"] == "."]
+    assert tunnelled() == 0
 
 
 def test_a_full_table_passes_nothing_unread_and_makes_room(web):

@@ -254,8 +254,14 @@ LB_INLINE bool lb_slot_swap(lb_tables_t t, const struct lb_slot *slot, __u64 old
  * The same, with the client's count. That rises before the swap and falls after it, so that it
  * never falls first. The affinity time runs from the end of the client's last flow.
  */
-LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old, __u64 new)
+LB_SHARED int lb_word_move(lb_tables_t t, __u64 *word, struct lb_flow *flow, __u64 old, __u64 new)
 {
+	struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
+
+	if (!word || !backend)
+		return false;
+
+	const struct lb_slot *slot = &(struct lb_slot){ word, old, flow, backend };
 	bool was_active = lb_word_state(old) >= LB_FLOW_OPENING;
 
 	if (!slot->flow->counted || was_active == (lb_word_state(new) >= LB_FLOW_OPENING))
@@ -272,6 +278,11 @@ LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old
 	if (moved == was_active)
 		lb_affinity_renew(t, client, lb_client_release(t, client));
 	return moved;
+}
+
+LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old, __u64 new)
+{
+	return lb_word_move(t, slot->word, slot->flow, old, new);
 }
 
 LB_INLINE void lb_index_remove(lb_tables_t t, __u32 number, struct lb_flow *flow)

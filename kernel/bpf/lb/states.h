@@ -127,9 +127,15 @@ LB_INLINE bool lb_is_winding_down(const struct lb_backend *backend)
 	return backend->state == LB_BACKEND_SHUT && !backend->failing && !backend->unproven;
 }
 
-/* The word that the packet gives its flow. */
-LB_INLINE __u64 lb_word_after(const struct lb_job *job, const struct lb_slot *slot, bool reply)
+/* The word that the packet gives a flow whose word is `word`. */
+LB_SHARED __u64 lb_word_after(const struct lb_job *job, struct lb_flow *flow,
+			      struct lb_backend *backend, __u64 word, int reply)
 {
+	if (!job || !flow || !backend)
+		return word;
+
+	const struct lb_slot *slot =
+		&(struct lb_slot){ .seen = word, .flow = flow, .backend = backend };
 	const struct packet *packet = &job->packet;
 	enum lb_flow_state before = lb_word_state(slot->seen), after;
 	__u64 deadline = lb_word_deadline(slot->seen);
@@ -190,29 +196,20 @@ LB_SHARED __u64 lb_flow_change(__u32 number, __u64 old, __u64 new, __u64 now)
 	return 0;
 }
 
-/* For when the other direction has moved the flow at the same moment. */
-LB_SHARED __u64 lb_word_after_race(const struct lb_job *job, __u32 number, __u64 word, int reply)
-{
-	struct lb_slot slot;
-
-	if (!job || !lb_slot_at(LB_TABLES, number, &slot))
-		return word;
-	slot.seen = word;
-	return lb_word_after(job, &slot, reply);
-}
-
 LB_INLINE void lb_advance(const struct lb_job *job, __u32 number, const struct lb_slot *slot,
 			  bool reply)
 {
 	bool adopted = lb_sync_adopt(slot->flow, &job->packet, reply);
-	__u64 word = lb_word_after(job, slot, reply);
+	__u64 word = lb_word_after(job, slot->flow, slot->backend, slot->seen, reply);
 
 	if (lb_word_state(slot->seen) < LB_FLOW_ESTABLISHED &&
 	    lb_word_state(word) >= LB_FLOW_ESTABLISHED)
 		word = lb_word_within_quota(job, number, slot->seen, word);
 	word = word == slot->seen ? 0 : lb_flow_change(number, slot->seen, word, job->now);
+	/* The other direction may have moved the flow at the same moment. */
 	if (word && lb_word_is_live(word, job->now) && lb_word_tag(word) == lb_word_tag(slot->seen))
-		lb_flow_change(number, word, lb_word_after_race(job, number, word, reply),
+		lb_flow_change(number, word,
+			       lb_word_after(job, slot->flow, slot->backend, word, reply),
 			       job->now);
 	if (adopted)
 		lb_sync_adopted(slot);

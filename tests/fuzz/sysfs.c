@@ -81,7 +81,7 @@ static void try_pages(const struct input *input, const struct topology *topology
 	CLEANUP(fclose) FILE *file = fopen(fuzz_file(input), "re");
 	double bytes[NODES_MAX] = { 0 }, faults[NODES_MAX] = { 0 };
 
-	pages_read_resident(file, topology, input->size % 2, bytes);
+	pages_read_resident(file, topology, ~(nodemask)0, input->size % 2, bytes);
 	assert(fseek(file, 0, SEEK_SET) == 0);
 	pages_read_faults(file, topology, faults);
 }

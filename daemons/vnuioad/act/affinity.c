@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/act.h"
 
-#include "common/sysfs.h"
-
-#include <limits.h>
+#include <string.h>
 
 /* A thread that starts during one pass may have inherited a mask that the pass has replaced. */
 #define PASSES_MAX 4
@@ -51,12 +49,9 @@ int affinity_is_current(const struct host *host, const struct domain_info *info)
  */
 static struct cpuset original_request(const struct host *host, const struct thread_mask *mask)
 {
-	struct cpuset possible = host->topology->online, request = mask->original;
-	char cgroup[PATH_MAX];
+	struct cpuset allowed = thread_cgroup_cpus(host, mask->thread.tid), request = mask->original;
 
-	if (sysfs_read(cgroup, sizeof(cgroup), "/proc/%d/cpuset", mask->thread.tid) == 0)
-		cpuset_read(&possible, "/sys/fs/cgroup%s/cpuset.cpus.effective", cgroup);
-	if (cpuset_covers(&request, &possible))
+	if (cpuset_covers(&request, &host->topology->online) || cpuset_equal(&request, &allowed))
 		memset(&request, 0xff, sizeof(request));
 	return request;
 }
@@ -68,7 +63,7 @@ static bool find_request(const struct host *host, const struct domain_info *info
 {
 	if (!pins) {
 		*request = original_request(host, mask);
-		return mask->ours && !cpuset_equal(&mask->actual, &mask->original);
+		return mask->narrowed || (mask->ours && !cpuset_equal(&mask->actual, &mask->original));
 	}
 	*request = *domain_info_pin_of(pins, &mask->thread);
 	return !cpuset_equal(&mask->actual, request) &&

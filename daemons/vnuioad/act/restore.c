@@ -113,7 +113,7 @@ int act_restore_all(const struct host *host, const char *uri, struct error *erro
 	if (all.failed)
 		return error_set(
 			error, EIO,
-			"%d of the guests still carry our placement; run \"vnuioad restore\" later",
+			"%d of the guests still carry our placement; run \"vnuioad restore\" once the cause is gone",
 			all.failed);
 	return all.restored;
 }

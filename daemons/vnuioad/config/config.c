@@ -97,7 +97,7 @@ static int close_main(void *context, UNUSED void *object, struct error *error)
 	if (limits->cpu_overload < limits->cpu_limit)
 		return error_set(error, EINVAL, "cpu_overload (%g%%) must not be below cpu_limit",
 				 100 * limits->cpu_overload);
-	if (limits->memory_short <= limits->memory_limit)
+	if (limits->memory == MEMORY_BIND && limits->memory_short <= limits->memory_limit)
 		return error_set(error, EINVAL, "memory_short (%g%%) must be above memory_limit",
 				 100 * limits->memory_short);
 	if (!config->local_event != !config->remote_event)

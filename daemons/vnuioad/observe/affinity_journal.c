@@ -93,13 +93,23 @@ static bool parse(json_t *root, pid_t pid, struct affinity_journal *journal)
 	       affinity_journal_original(journal, pid);
 }
 
+/* Nothing else has the original CPUs, so only the guest's owner can put them back. */
+static int fail_damaged(const char *key, struct error *error)
+{
+	return error_set(error, EPROTO,
+			 "%s is damaged; run \"taskset -a -p -c CPUS %d\" with the guest's own CPUs, then delete the file",
+			 path_of(key, "json").text, (int)sysfs_numbered(key, "", "-"));
+}
+
 int affinity_journal_read(const char *key, struct affinity_journal *journal, struct error *error)
 {
 	struct path path = path_of(key, "json");
 	json_auto_t *root = json_read_file(path.text, FILE_MAX_BYTES, NULL, error);
 
-	if (!root)
-		return access(path.text, F_OK) < 0 && errno == ENOENT ? 0 : -EPROTO;
+	if (!root && access(path.text, R_OK) < 0)
+		return errno == ENOENT ? 0 : -EPROTO;
+	if (!json_get_uint(root, "version"))
+		return fail_damaged(key, error);
 	if (json_get_uint(root, "version") != VERSION)
 		return error_set(error, EPROTO, "%s has another version; this vnuioad reads %d",
 				 path.text, VERSION);
@@ -107,7 +117,7 @@ int affinity_journal_read(const char *key, struct affinity_journal *journal, str
 	if (journal->present)
 		return 0;
 	affinity_journal_clear(journal);
-	return error_set(error, EPROTO, "%s is damaged", path.text);
+	return fail_damaged(key, error);
 }
 
 static json_t *format(const struct affinity_journal *journal)

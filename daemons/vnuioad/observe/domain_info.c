@@ -43,9 +43,14 @@ static int read_pages(const struct host *host, struct domain_info *info, struct 
 
 	if (!numa_maps)
 		return error_errno(error, errno, "cannot read /proc/%d/numa_maps", info->pid);
-	if (pages_read_resident(numa_maps, host->topology, info->definition.huge_pages,
-				info->resident_bytes))
+
+	struct page_policy policy =
+		pages_read_resident(numa_maps, host->topology, host_nodes_with_memory(host),
+				    info->definition.huge_pages, info->resident_bytes);
+
+	if (policy.present)
 		info->binding = info->binding ?: OWNER_OTHER;
+	info->bound = info->bound ?: policy.bound;
 	/* With balancing off, the counts are whatever they were when it was last on. */
 	if (!sysfs_number(0, "/proc/sys/kernel/numa_balancing"))
 		return 0;

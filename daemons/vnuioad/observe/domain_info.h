@@ -17,7 +17,8 @@ enum owner {
 struct thread_mask {
 	struct thread thread;
 	struct cpuset actual;
-	struct cpuset original; /* what it would have without us */
+	struct cpuset original; /* what it would ask for without us */
+	bool narrowed; /* its cgroup has since shrunk, and cut or overridden our mask */
 	bool ours; /* we set `actual`, or it inherited that from a thread that we set */
 };
 
@@ -76,17 +77,24 @@ int ownership_from_kernel(const struct host *host, struct domain_info *info);
 int thread_masks_read(const struct host *host, const struct domain_info *info,
 		      const struct threads *threads, struct thread_masks *masks);
 void thread_masks_clear(struct thread_masks *masks);
+/* The CPUs that a thread's cgroup allows, or else all that are online. */
+struct cpuset thread_cgroup_cpus(const struct host *host, pid_t tid);
 /* The CPUs that a pinning gives a thread: the emulator's, if it has no pin of its own. */
 const struct cpuset *domain_info_pin_of(const struct pinning *pinning, const struct thread *thread);
 
 /* pages.c: where its memory is, and where its vCPUs fault on it. Arrays are by node index. */
+struct page_policy {
+	bool present;
+	nodemask bound; /* the nodes to which some of the memory is limited */
+};
+
 /*
  * Adds up a numa_maps file: huge pages alone, or else anonymous and shared memory, but not the
- * program's own files. Reading it walks the page tables, which takes milliseconds. Returns whether
- * any of that memory has a NUMA policy.
+ * program's own files. Reading it walks the page tables, which takes milliseconds. Returns the
+ * NUMA policy of that memory. A binding to all nodes `with_memory` is no limit.
  */
-bool pages_read_resident(FILE *numa_maps, const struct topology *topology, bool huge,
-			 double *bytes);
+struct page_policy pages_read_resident(FILE *numa_maps, const struct topology *topology,
+				       nodemask with_memory, bool huge, double *bytes);
 /* Adds one line of it. Returns the size of its pages, or 0 if it is not such memory. */
 size_t pages_add_mapping(const char *line, const struct topology *topology, bool huge,
 			 double *bytes);

@@ -3,6 +3,7 @@
 
 #include "common/sysfs.h"
 
+#include <limits.h>
 #include <time.h>
 
 /* virtbench renews a short lease; one that reaches further than this is not believed. */
@@ -29,6 +30,35 @@ static bool is_result_of(const struct host *host, const struct cpuset *actual,
 	return cpuset_covers(set, actual) && cpuset_covers(actual, &expected);
 }
 
+struct cpuset thread_cgroup_cpus(const struct host *host, pid_t tid)
+{
+	struct cpuset cpus = host->topology->online;
+	char cgroup[PATH_MAX];
+
+	if (sysfs_read(cgroup, sizeof(cgroup), "%s/proc/%d/cpuset", host->root, tid) == 0)
+		cpuset_read(&cpus, "%s/sys/fs/cgroup%s/cpuset.cpus.effective", host->root, cgroup);
+	return cpus;
+}
+
+/*
+ * A thread runs on what its cgroup leaves of its mask, or on the whole cgroup if that is nothing.
+ * Linux 6.2 and later bring the mask back when the cgroup grows, so it must still be undone.
+ */
+static bool is_narrowed(const struct host *host, const struct affinity_journal *journal,
+			const struct thread_mask *mask)
+{
+	struct cpuset allowed = thread_cgroup_cpus(host, mask->thread.tid);
+
+	ARRAY_FOREACH(applied, journal->applied, journal->applied_count) {
+		struct cpuset left = *applied;
+
+		cpuset_and(&left, &allowed);
+		if (cpuset_equal(&mask->actual, cpuset_is_empty(&left) ? &allowed : &left))
+			return true;
+	}
+	return false;
+}
+
 static void find_original(const struct host *host, const struct domain_info *info,
 			  struct thread_mask *mask)
 {
@@ -37,6 +67,8 @@ static void find_original(const struct host *host, const struct domain_info *inf
 
 	ARRAY_FOREACH(applied, journal->applied, journal->applied_count)
 		mask->ours |= is_result_of(host, &mask->actual, applied);
+	if (!mask->ours && journal->present)
+		mask->ours = mask->narrowed = is_narrowed(host, journal, mask);
 	mask->original = mask->actual;
 	if (!mask->ours)
 		return;
@@ -226,6 +258,15 @@ static bool is_recorded(const struct host *host, const struct domain_info *info,
 	return pins->previous.count;
 }
 
+/* The CPUs that a thread would have without us. */
+static struct cpuset unplaced_cpus(const struct host *host, const struct thread_mask *mask)
+{
+	struct cpuset cpus = mask->narrowed ? thread_cgroup_cpus(host, mask->thread.tid) : mask->original;
+
+	cpuset_and(&cpus, &mask->original);
+	return cpuset_is_empty(&cpus) ? mask->actual : cpus;
+}
+
 int ownership_from_kernel(const struct host *host, struct domain_info *info)
 {
 	if (thread_masks_read(host, info, &info->threads, &info->masks) < 0)
@@ -233,8 +274,10 @@ int ownership_from_kernel(const struct host *host, struct domain_info *info)
 	if (info->journal.present)
 		info->placement = placement_of(host, &info->journal.nodes, info->journal.home);
 	ARRAY_FOREACH(mask, info->masks.items, info->masks.count) {
+		struct cpuset cpus = unplaced_cpus(host, mask);
+
 		if (!is_recorded(host, info, mask))
-			respect(host, info, &mask->original);
+			respect(host, info, &cpus);
 	}
 	find_unlisted_binding(host, info);
 	find_skip(info);

@@ -55,15 +55,34 @@ static bool has_policy(const char *line)
 	return strncmp(policy, " default", 8) != 0 && strncmp(policy, " local", 6) != 0;
 }
 
-bool pages_read_resident(FILE *numa_maps, const struct topology *topology, bool huge, double *bytes)
+/* The nodes of a policy such as "bind:0" or "bind=static:0-1", unless they are all that there are. */
+static nodemask hard_limit(const char *line, const struct topology *topology, nodemask all)
+{
+	nodemask nodes = 0;
+	struct cpuset ids;
+	char list[256];
+
+	if (sscanf(line, "%*s bind%*[^0-9 ]%255[0-9,-]", list) != 1 ||
+	    cpuset_parse(list, &ids, &(struct error){}) < 0)
+		return 0;
+	for (int node = 0; node < topology->node_count; node++)
+		nodes |= cpuset_has(&ids, topology->nodes[node].id) ? NODE_BIT(node) : 0;
+	return all & ~nodes ? nodes : 0;
+}
+
+struct page_policy pages_read_resident(FILE *numa_maps, const struct topology *topology,
+				       nodemask with_memory, bool huge, double *bytes)
 {
 	CLEANUP(free) char *line = NULL;
-	bool policy = false;
+	struct page_policy policy = { 0 };
 	size_t size = 0;
 
 	while (getline(&line, &size, numa_maps) > 0) {
 		pages_add_mapping(line, topology, huge, bytes);
-		policy |= is_guest_memory(line, huge) && has_policy(line);
+		if (is_guest_memory(line, huge) && has_policy(line)) {
+			policy.present = true;
+			policy.bound |= hard_limit(line, topology, with_memory);
+		}
 	}
 	return policy;
 }

@@ -87,6 +87,8 @@ static json_t *open_guest(struct recording *recording, const json_t *guest)
 	}
 	if (runs_on)
 		add_line(section, "runs_on = %.0f", json_number_value(runs_on));
+	if (json_array_size(json_object_get(guest, "nodes")) == 1)
+		add_line(section, "placed = yes");
 	json_object_foreach(json_object_get(guest, "resident_bytes"), id, amount) {
 		if (json_number_value(amount) > 0)
 			add_line(section, "resident = %.0fKiB on %s",

@@ -411,5 +411,6 @@ def test_odd_names_stay_text_in_status_metrics_and_recordings(hv, tmp_path):
 
     scenario = tmp_path / "recorded.ini"
     scenario.write_text(hv.cli("record", "--duration", "2s").stdout.replace("= 2s", "= 20s"))
+    assert "runs_on = 1\nplaced = yes\n" in scenario.read_text()
     replay = json.loads(hv.cli("simulate", "--json", scenario).stdout)
     assert [(guest["state"], guest["nodes"]) for guest in replay["guests"]] == [("at_nic", [1])]

@@ -128,7 +128,7 @@ def test_bad_scenario(tmp_path, old, new, cause):
     ("text", "cause"),
     [
         ("cpu_limit = 80", "such as 80%"),
-        ("memory_limit = 95%", "must be above memory_limit"),
+        ("memory = bind\nmemory_limit = 95%", "must be above memory_limit"),
         ("cooldown = 5", "cooldown"),
         ("guests = xen", "processes"),
         ("uri = qemu+ssh://other/system", "this host"),
@@ -173,3 +173,8 @@ def test_calibration_is_saved_and_used(lab, tmp_path):
     lab.host("host").daemon(program("vnuioad"), "-c", config, "--root", Machine(tmp_path).root)
     distances = [node["distances"] for node in ask("status")["nodes"]]
     assert distances == [{"0": 10, "1": 17}, {"0": 18, "1": 10}]
+
+
+def test_memory_short_limits_nothing_unless_memory_is_bound(tmp_path):
+    write(tmp_path / "full", "[vnuioad]\nmemory_limit = 100%")
+    assert vnuioad("check", "-c", tmp_path / "full", check=False).returncode == 0

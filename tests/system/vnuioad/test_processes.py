@@ -4,7 +4,7 @@
 import os
 
 import pytest
-from two_nodes import cpus_of, is_unpinned, journals
+from two_nodes import cpus_of, is_unpinned, journals, write
 
 from lab import wait_for
 from lab.libvirt import BRIDGE
@@ -105,6 +105,54 @@ def test_what_its_manager_has_set_stays(hv, new):
     assert daemon.stop() == 0
     assert is_unpinned(bound) and cpus_of(pinned) == {0}
     assert os.sched_getaffinity(vcpu) == {0} and os.sched_getaffinity(later.pid) >= {0, 1}
+
+
+def test_its_managers_binding_keeps_room_for_memory_that_is_not_touched_yet(hv, new):
+    hv.machine.add_device("0000:81:00.0", 0)
+    backend = "memory-backend-ram,id=m,size={}G,reserve=off"
+    hard = backend.format(50) + ",host-nodes=0,policy=bind"
+    bound, busy = (
+        new(Proxmox, name).start(vmid, "-m", size, "-object", ram, "-machine", "memory-backend=m")
+        for name, vmid, size, ram in (
+            ("bound", 100, "size=50G,maxmem=64G", hard),
+            ("busy", 101, "size=8G,maxmem=64G", backend.format(8)),
+        )
+    )
+    hv.start()
+    assert hv.wait_state(bound, "pinned")["bound_nodes"] == [0]
+    hv.taps.add(busy.tap)
+    hv.wait_state(busy, "no_room")
+    assert "of its memory in use or reserved" in hv.cli("explain", "busy").stdout
+    bound.close()
+    hv.wait_state(busy, "at_nic")
+
+
+def test_a_mask_that_a_narrowed_cgroup_overrides_is_still_undone(hv, new):
+    """The cgroup is made up, so the threads show at once what they would get when it grows."""
+    qemu = new(Proxmox, "web").start(100)
+    hv.start()
+    place(hv, qemu)
+    hv.daemon.kill()
+    write(hv.machine.root / "sys/fs/cgroup/qemu.slice/cpuset.cpus.effective", 0)
+    for tid in map(int, os.listdir(f"/proc/{qemu.pid}/task")):
+        write(hv.machine.root / f"proc/{tid}/cpuset", "/qemu.slice")
+        os.sched_setaffinity(tid, {0})
+    hv.start()
+    wait_for(lambda: not journals())
+    assert is_unpinned(qemu)
+
+
+@pytest.mark.parametrize("text", ["{", '{"version": 1}'])
+def test_a_damaged_journal_is_named_with_its_cure(hv, new, text):
+    qemu = new(Proxmox, "web").start(100)
+    hv.start()
+    place(hv, qemu)
+    hv.daemon.kill()
+    (journal,) = journals()
+    journal.write_text(text)
+    result = hv.cli("restore", check=False)
+    assert result.returncode == 1
+    assert f'{journal} is damaged; run "taskset -a -p -c CPUS {qemu.pid}"' in result.stderr
 
 
 def test_guests_of_one_name_stay_apart_and_opt_out_together(hv, new):

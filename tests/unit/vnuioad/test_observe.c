@@ -50,16 +50,41 @@ START_TEST(resident_pages_and_faults)
 	CLEANUP(fclose) FILE *second = fmemopen(sched, strlen(sched), "r");
 	double small[NODES_MAX] = { 0 }, huge[NODES_MAX] = { 0 }, faults[NODES_MAX] = { 0 };
 
-	ck_assert(pages_read_resident(first, &topology, false, small));
+	ck_assert(pages_read_resident(first, &topology, 3, false, small).present);
 	ck_assert(small[0] == 10 * 4096 && small[1] == 25 * 4096);
 	ck_assert_int_eq(fseek(first, 0, SEEK_SET), 0);
-	ck_assert(!pages_read_resident(first, &topology, true, huge));
+	ck_assert(!pages_read_resident(first, &topology, 3, true, huge).present);
 	ck_assert(huge[0] == 0 && huge[1] == 4 << 20);
 	pages_read_faults(second, &topology, faults);
 	ck_assert(faults[0] == 0 && faults[1] == 10);
 	faults[0] = 5000;
 	pages_forget_stale_faults(huge, faults);
 	ck_assert(faults[0] == 0 && faults[1] == 10);
+}
+END_TEST
+
+static const struct {
+	const char *maps;
+	nodemask bound;
+} policies[] = {
+	{ "1 bind:8\n", NODE_BIT(1) },
+	{ "1 bind=static|balancing:0,8 anon=1 N0=1\n", NODE_BIT(0) | NODE_BIT(1) },
+	{ "1 bind:0\n2 default\n3 bind:8-9\n", NODE_BIT(0) | NODE_BIT(1) | NODE_BIT(2) },
+	{ "1 bind:0,8-9\n", 0 },
+	{ "1 prefer:8\n2 interleave:0,8\n3 prefer (many):8-9\n", 0 },
+	{ "1 bind:8 file=/usr/bin/qemu\n", 0 },
+};
+
+START_TEST(only_a_hard_policy_on_guest_memory_is_a_limit)
+{
+	static const struct topology topology = { .nodes = { { .id = 0 }, { .id = 8 }, { .id = 9 } },
+						  .node_count = 3 };
+	CLEANUP(free) char *maps = strdup(policies[_i].maps);
+	CLEANUP(fclose) FILE *file = fmemopen(maps, strlen(maps), "r");
+	double bytes[NODES_MAX] = { 0 };
+
+	ck_assert_uint_eq(pages_read_resident(file, &topology, 7, false, bytes).bound,
+			  policies[_i].bound);
 }
 END_TEST
 
@@ -238,6 +263,8 @@ Suite *test_suite(void)
 	tcase_set_timeout(tests, 120);
 	tcase_add_test(tests, cpu_lists);
 	tcase_add_test(tests, resident_pages_and_faults);
+	tcase_add_loop_test(tests, only_a_hard_policy_on_guest_memory_is_a_limit, 0,
+			    ARRAY_SIZE(policies));
 	tcase_add_test(tests, node_load_counts_cache_huge_pages_and_usable_cpus);
 	tcase_add_test(tests, a_vf_leads_to_its_pf);
 	tcase_add_test(tests, command_lines);

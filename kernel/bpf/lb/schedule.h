@@ -101,6 +101,14 @@ LB_INLINE __u32 lb_maglev_slot(const struct packet_tuple *tuple, bool by_address
 	return lb_scale(hash >> 32, LB_MAGLEV_SLOTS);
 }
 
+/* One flow in progress is no queue. */
+LB_INLINE bool lb_has_backlog(lb_tables_t t, __u32 id)
+{
+	const struct lb_backend *backend = lb_backend_at(t, id);
+
+	return backend && LB_READ(backend->active) - backend->standing > 1;
+}
+
 LB_INLINE __u32 lb_choose(lb_tables_t t, __u32 service_id, struct lb_service *service,
 			  const struct packet_tuple *tuple)
 {
@@ -115,7 +123,8 @@ LB_INLINE __u32 lb_choose(lb_tables_t t, __u32 service_id, struct lb_service *se
 
 	__u32 index = lb_next_share(t, service, schedule);
 
-	if (scheduler == LB_SCHEDULER_LEASTCONN || service->heeds_backlog)
+	if (scheduler == LB_SCHEDULER_LEASTCONN ||
+	    (service->heeds_backlog && lb_has_backlog(t, lb_share_backend(t, schedule, index))))
 		index = lb_least_loaded(t, schedule, index);
 	return lb_share_backend(t, schedule, index);
 }

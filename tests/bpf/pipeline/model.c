@@ -84,6 +84,20 @@ static bool recall_datagram(const struct model *model, struct view *view)
 	return false;
 }
 
+static const struct vnf_action *find_wildcard(struct visit *visit, const struct vnf_flow_key *key);
+
+/* By a rule that names a protocol, a family or an address. */
+static bool is_dropped_tunnel(struct visit *visit)
+{
+	const struct vnf_action *rule = find_wildcard(visit, &visit->view.key);
+	const struct vnf_rule *match = rule ? &visit->wildcard->match : NULL;
+
+	visit->wildcard = NULL;
+	return rule && rule->flags & VNF_ACTION_DROP &&
+	       (match->protocol != VNF_ANY_PROTOCOL || match->family == VNF_IPV4 ||
+		match->src_prefix_len || match->dst_prefix_len);
+}
+
 static enum reading read_packet(struct visit *visit)
 {
 	const struct frame *frame = &visit->outcome.frame;
@@ -97,7 +111,8 @@ static enum reading read_packet(struct visit *visit)
 	if (option(visit, VNF_PIPELINE_IGNORE_VLAN))
 		view->key.vlan = 0;
 	if (reading == READ_WELL && option(visit, VNF_PIPELINE_INNER_IP) && !view->later_fragment &&
-	    (view->key.ip_proto == IPPROTO_IPIP || view->key.ip_proto == IPPROTO_IPV6)) {
+	    (view->key.ip_proto == IPPROTO_IPIP || view->key.ip_proto == IPPROTO_IPV6) &&
+	    !is_dropped_tunnel(visit)) {
 		remember_datagram(visit);
 		reading = read_on(frame, view->l4, reading, view);
 	}

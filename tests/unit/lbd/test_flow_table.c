@@ -317,12 +317,12 @@ START_TEST(a_backlog_corrects_polled_weights_and_sessions_do_not)
 				? LB_FLOW_ESTABLISHED
 				: LB_FLOW_CLOSED);
 		if (client == 29) {
-			ck_assert_int_eq(first->active, 1);
+			ck_assert_int_eq(first->active, 2);
 			map_sync_backlogs(plain.registry, 100 * NS_PER_S);
 			map_sync_backlogs(plain.registry, 200 * NS_PER_S);
 		}
 	}
-	ck_assert_int_eq(first->active, 2);
+	ck_assert_int_eq(first->active, 4);
 	plain_stop(&plain);
 }
 END_TEST

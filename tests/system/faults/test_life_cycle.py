@@ -172,14 +172,13 @@ def test_a_restart_leaves_the_work_in_force_and_a_stop_undoes_it(subject):
     subject.hold_traffic()
     assert subject.process.stop(signal.SIGUSR2) == 0
     subject.assert_traffic_flows()
-    # dpid's verdicts live in its process, so it has nothing to leave.
-    assert (subject.state() == subject.untouched) == (subject.name == "dpid")
+    assert subject.state() != subject.untouched
     start(subject)
     subject.assert_traffic_flows()
     subject.stop()
 
 
-@pytest.mark.parametrize("name", ["lbd", "tcshape", "vnuioad"])
+@pytest.mark.parametrize("name", ["lbd", "dpid", "tcshape", "vnuioad"])
 def test_systemd_restarts_with_that_signal(name):
     (unit,) = BUILD.glob(f"*/{name}/{name}.service")
     assert re.findall(r"(?m)^RestartKillSignal=(\w+)", unit.read_text()) == ["SIGUSR2"]

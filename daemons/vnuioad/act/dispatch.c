@@ -2,7 +2,7 @@
 #include "daemon.h"
 
 #include "act/act.h"
-#include "decide/plan.h"
+#include "decide/placement.h"
 #include "common/text.h"
 #include "common/log.h"
 #include "common/config/units.h"
@@ -72,7 +72,7 @@ static bool moves_pages(const struct order *order)
 
 static bool matters(const struct config *config, const struct guest *guest)
 {
-	return guest->info->placement.nodes || plan_is_busy(&config->limits, &guest->state) ||
+	return guest->info->placement.nodes || placement_is_busy(&config->limits, &guest->state) ||
 	       guest->timers.reserved_until_ns;
 }
 
@@ -98,7 +98,7 @@ static void take_info(struct placer *placer, struct guest *guest, struct job *jo
 	if (info->skip == SKIP_UNREADABLE && !warned)
 		log_warning("%s: %s", info->definition.name, info->problem.text);
 	guest->timers.read_ns = now_ns;
-	guest->timers.read_while_quiet = !plan_is_busy(&placer->config->limits, &guest->state);
+	guest->timers.read_while_quiet = !placement_is_busy(&placer->config->limits, &guest->state);
 	/* An event that came meanwhile has made it due already. */
 	guest->timers.read_due_ns =
 		MIN(guest->timers.read_due_ns, now_ns + read_interval_ns(placer->config, guest));
@@ -261,7 +261,7 @@ static bool outline_has_changed(const struct placer *placer, struct guest *guest
 static bool is_due_for_reading(const struct placer *placer, struct guest *guest, uint64_t now_ns)
 {
 	bool newly_busy = guest->timers.read_while_quiet &&
-			  plan_is_busy(&placer->config->limits, &guest->state);
+			  placement_is_busy(&placer->config->limits, &guest->state);
 
 	return !guest->timers.reading && !guest->state.acting &&
 	       (now_ns >= guest->timers.read_due_ns || guest->seen.process_gone || newly_busy ||

@@ -43,6 +43,8 @@ static const struct phrase reasons[REASON_COUNT] = {
 			     "no node that would bring it nearer to its NIC has room for it" },
 	[REASON_LITTLE_GAIN] = { "little_gain", "a move would not pay",
 				 "its traffic would not pay for moving its memory" },
+	[REASON_CROWDS] = { "little_gain", "a move would crowd others out",
+			    "its traffic would not pay for pushing other guests away from their memory" },
 	[REASON_STRANDED] = { "stranded", "its memory cannot follow",
 			      "most of its memory cannot follow its threads" },
 	[REASON_TOO_WIDE] = { "too_wide", "as wide as the host",

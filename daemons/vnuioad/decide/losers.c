@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/losers.h"
 
-#include "decide/plan.h"
 #include "decide/placement.h"
 
 /* A node with more nearness than this is in the NIC's socket, or as good. */
@@ -51,14 +50,14 @@ bool losers_gains(const struct snapshot *snapshot, const struct guest_state *gue
 {
 	double nearness = placement_nearness(snapshot, guest, way.home);
 
-	if (nearness <= 0 || !plan_is_busy(snapshot->limits, guest))
+	if (nearness <= 0 || !placement_is_busy(snapshot->limits, guest))
 		return false;
 
 	double step = nearness - present_nearness(snapshot, guest);
 	double margin = snapshot->limits->margin;
 
 	if (step > margin)
-		return step * plan_pps(guest) > placement_price_pps(snapshot, guest, ~way.nodes);
+		return step * placement_pps(guest) > placement_price_pps(snapshot, guest, ~way.nodes);
 	/* Holding a guest beside its memory costs nothing, and keeps it in the NIC's socket. */
 	return !guest->placement.nodes && nearness > NEARBY &&
 	       placement_memory_share(snapshot, guest, way.nodes) >
@@ -109,6 +108,7 @@ static struct placement find_way(const struct losers *losers, const struct packi
 	NODES_FOREACH(node, nodes_all(losers->snapshot)) {
 		if (placement_around(losers->snapshot, guest, node, &way) ||
 		    losers_check(losers->planned, item, way.nodes, way.nodes, NULL) ||
+		    (!evicted && way.nodes & item->decision->crowded) ||
 		    (!evicted &&
 		     !(losers_gains(losers->snapshot, guest, way) &&
 		       node_usage_has_room(losers->present, (struct move){ guest, way.nodes }))))

@@ -52,8 +52,7 @@ unsigned int node_usage_cores_for(const struct snapshot *snapshot, const struct 
 	return cores;
 }
 
-/* Whether the scheduler can take an unplaced guest to any node, and that is no loss to it. */
-static bool can_roam(const struct snapshot *snapshot, const struct guest_state *guest)
+bool node_usage_can_roam(const struct snapshot *snapshot, const struct guest_state *guest)
 {
 	NODES_FOREACH(node, guest->ranged ? nodes_all(snapshot) : 0) {
 		if (snapshot->nodes[node].cores && !guest->range_cores[node])
@@ -66,7 +65,7 @@ double node_usage_weight(const struct snapshot *snapshot, const struct guest_sta
 			 nodemask nodes, int node)
 {
 	if (!nodes)
-		return can_roam(snapshot, guest) || guest->total_cores <= 0
+		return node_usage_can_roam(snapshot, guest) || guest->total_cores <= 0
 			       ? 0
 			       : guest->cores[node] / guest->total_cores;
 	if (!(nodes & NODE_BIT(node)) || !node_usage_cores_for(snapshot, guest, NODE_BIT(node)))

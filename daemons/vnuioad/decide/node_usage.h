@@ -30,6 +30,8 @@ void node_usage_add(struct node_usage *usage, int node, unsigned int pool, struc
 /* The usable cores on those nodes that are within the guest's range. */
 unsigned int node_usage_cores_for(const struct snapshot *snapshot, const struct guest_state *guest,
 				  nodemask nodes);
+/* Whether the scheduler can take an unplaced guest, and in time its memory, to any node. */
+bool node_usage_can_roam(const struct snapshot *snapshot, const struct guest_state *guest);
 /* How much each core that the guest uses adds to a node's tied load, if it sits on `nodes`. */
 double node_usage_weight(const struct snapshot *snapshot, const struct guest_state *guest,
 			 nodemask nodes, int node);

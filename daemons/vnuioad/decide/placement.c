@@ -9,6 +9,18 @@
  */
 #define REMOTE_PACKET_S 1e-6
 #define MOVED_BYTE_S (1 / 0x1p30)
+/* The share of its time that a thread loses, at the least, when it runs far from its memory. */
+#define REMOTE_THREAD_SHARE 0.01
+
+double placement_pps(const struct guest_state *guest)
+{
+	return steady_value(&guest->history.pps, guest->pps);
+}
+
+bool placement_is_busy(const struct thresholds *limits, const struct guest_state *guest)
+{
+	return placement_pps(guest) > limits->busy_pps;
+}
 
 bool placement_has_cpus(const struct snapshot *snapshot, const struct guest_state *guest,
 			nodemask nodes)
@@ -197,6 +209,18 @@ double placement_price_pps(const struct snapshot *snapshot, const struct guest_s
 		return 0;
 	return nodes_sum(guest->resident_bytes, from & nodes_all(snapshot)) * MOVED_BYTE_S /
 	       (REMOTE_PACKET_S * limits->payback_ns / NS_PER_S);
+}
+
+double placement_push_price_pps(const struct snapshot *snapshot, double cores)
+{
+	return snapshot->limits->payback_ns ? cores * REMOTE_THREAD_SHARE / REMOTE_PACKET_S : 0;
+}
+
+uint64_t placement_move_ns(const struct snapshot *snapshot, const struct guest_state *guest,
+			   nodemask from)
+{
+	return placement_price_pps(snapshot, guest, from) * REMOTE_PACKET_S *
+	       snapshot->limits->payback_ns;
 }
 
 double placement_memory_share(const struct snapshot *snapshot, const struct guest_state *guest,

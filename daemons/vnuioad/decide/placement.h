@@ -4,6 +4,10 @@
 
 #include "decide/node_usage.h"
 
+/* The packet rate that plans go by. */
+double placement_pps(const struct guest_state *guest);
+bool placement_is_busy(const struct thresholds *limits, const struct guest_state *guest);
+
 /*
  * The placement around `home`: that node, or if no single node could ever hold the guest, its
  * nearest neighbours too. Sets no nodes, and says why, if there is none.
@@ -28,6 +32,11 @@ double placement_nearness(const struct snapshot *snapshot, const struct guest_st
 			  int node);
 /* The packets a second that must become local to pay for moving the memory that is on `from`. */
 double placement_price_pps(const struct snapshot *snapshot, const struct guest_state *guest,
+			   nodemask from);
+/* The same, for making unpinned threads that keep `cores` busy run far from their memory. */
+double placement_push_price_pps(const struct snapshot *snapshot, double cores);
+/* How long it takes to move the memory that is on `from`; 0 if moves need not pay. */
+uint64_t placement_move_ns(const struct snapshot *snapshot, const struct guest_state *guest,
 			   nodemask from);
 /* The share of the guest's resident memory that is on those nodes. */
 double placement_memory_share(const struct snapshot *snapshot, const struct guest_state *guest,

@@ -12,6 +12,7 @@
  */
 #include "decide/plan.h"
 
+#include "decide/crowding.h"
 #include "decide/losers.h"
 #include "decide/placement.h"
 
@@ -21,6 +22,8 @@
 #define FEW_GUESTS 12
 #define ROUNDS_FOR_MANY 4
 #define ATTEMPTS_FOR_FEW 8
+/* A plan from which moves were withdrawn is made afresh, as others may take their room. */
+#define PLANS_MAX 3
 /* Staying is worth this many packets a second even to a guest that has none. */
 #define STAY_VALUE 1.0
 #define STRANDED_SHARE (2.0 / 3)
@@ -36,16 +39,6 @@ struct planner {
 	struct losers_choice choice;
 	double ideal; /* the packing's value if no guest were stuck */
 };
-
-double plan_pps(const struct guest_state *guest)
-{
-	return steady_value(&guest->history.pps, guest->pps);
-}
-
-bool plan_is_busy(const struct thresholds *limits, const struct guest_state *guest)
-{
-	return plan_pps(guest) > limits->busy_pps;
-}
 
 enum memory_reason plan_memory_obstacle(const struct snapshot *snapshot,
 					const struct guest_state *guest, nodemask nodes)
@@ -78,7 +71,7 @@ static double local_pps(const struct snapshot *snapshot, const struct guest_stat
 			nodemask nodes)
 {
 	return guest->pps > 0
-		       ? placement_local_pps(snapshot, guest, nodes) / guest->pps * plan_pps(guest)
+		       ? placement_local_pps(snapshot, guest, nodes) / guest->pps * placement_pps(guest)
 		       : 0;
 }
 
@@ -143,7 +136,7 @@ static bool is_held_in_vain(const struct snapshot *snapshot, const struct guest_
 {
 	struct placement here = guest->placement;
 
-	return here.nodes && plan_is_busy(snapshot->limits, guest) &&
+	return here.nodes && placement_is_busy(snapshot->limits, guest) &&
 	       busiest_nic_node(snapshot, guest) >= 0 &&
 	       placement_nearness(snapshot, guest, here.home) <= 0 && !guest->moving_memory &&
 	       placement_memory_share(snapshot, guest, ~here.nodes) < PLAN_STRAY_SHARE;
@@ -176,7 +169,7 @@ static void make_item(const struct planner *planner, struct decision *decision,
 	nodemask here = guest->placement.nodes;
 	struct placement placement;
 
-	*item = (struct packing_item){ guest, plan_pps(guest), guest->pool, .decision = decision,
+	*item = (struct packing_item){ guest, placement_pps(guest), guest->pool, .decision = decision,
 				       .keeps_memory = unmoving_memory(planner->present, guest) };
 	if (here && placement_has_cpus(snapshot, guest, here) && !is_stranded(planner, guest) &&
 	    !is_held_in_vain(snapshot, guest))
@@ -187,9 +180,9 @@ static void make_item(const struct planner *planner, struct decision *decision,
 		return;
 	}
 	for (int node = 0; node < snapshot->node_count; node++) {
-		if (guest->nic_pps[node] > 0 && plan_is_busy(snapshot->limits, guest) &&
+		if (guest->nic_pps[node] > 0 && placement_is_busy(snapshot->limits, guest) &&
 		    !placement_around(snapshot, guest, node, &placement) &&
-		    placement.nodes != here && pays(snapshot, guest, placement.nodes))
+		    placement.nodes != here && !(placement.nodes & decision->crowded) && pays(snapshot, guest, placement.nodes))
 			add_option(snapshot, item, placement);
 	}
 }
@@ -205,6 +198,7 @@ static int compare_items(const void *first, const void *second)
 
 static void gather(struct planner *planner, struct decision *decisions)
 {
+	planner->count = 0;
 	ARRAY_FOREACH(guest, planner->snapshot->guests, planner->snapshot->guest_count)
 		planner->memory_in_flight |= guest->moving_memory;
 	ARRAY_FOREACH(decision, decisions, planner->snapshot->guest_count) {
@@ -214,7 +208,7 @@ static void gather(struct planner *planner, struct decision *decisions)
 		decision->nic_node = busiest_nic_node(planner->snapshot, guest);
 		if (guest->skip)
 			decision->reason = REASON_SKIPPED;
-		else if (!plan_is_busy(planner->snapshot->limits, guest))
+		else if (!placement_is_busy(planner->snapshot->limits, guest))
 			decision->reason = REASON_QUIET;
 		else
 			decision->reason =
@@ -366,6 +360,8 @@ static void give_reason(const struct planner *planner, const struct packing_item
 		decision->reason = reason_to_leave(planner, guest);
 	else if (busy && !target && at_nic.nodes && !pays(snapshot, guest, at_nic.nodes))
 		decision->reason = REASON_LITTLE_GAIN;
+	else if (busy && !target && at_nic.nodes & decision->crowded)
+		decision->reason = REASON_CROWDS;
 	else if (busy && !target)
 		decision->reason = fits_nowhere(snapshot, guest) ? REASON_TOO_WIDE : REASON_NO_ROOM;
 	else if (busy && (decision->obstacle || nodes_sum(guest->nic_pps, target) == 0))
@@ -445,11 +441,17 @@ int plan_targets(const struct node_usage *usage, struct decision *decisions)
 
 	if (!items || !moves)
 		return -ENOMEM;
-	gather(&planner, decisions);
-	if ((planner.count <= FEW_GUESTS ? make_best_plan(&planner) : make_plan(&planner)) < 0)
-		return -ENOMEM;
-	for (size_t i = 0; i < planner.count; i++)
-		give_reason(&planner, &items[i]);
+	for (int plans = 0; plans < PLANS_MAX; plans++) {
+		gather(&planner, decisions);
+		if ((planner.count <= FEW_GUESTS ? make_best_plan(&planner) : make_plan(&planner)) < 0)
+			return -ENOMEM;
+		for (size_t i = 0; i < planner.count; i++)
+			give_reason(&planner, &items[i]);
+		if (planner.count <= FEW_GUESTS)
+			qsort(items, planner.count, sizeof(*items), compare_items);
+		if (!crowding_withdraw(usage, decisions, items, planner.count))
+			break;
+	}
 	return 0;
 }
 

@@ -14,9 +14,6 @@ struct placement plan_start(const struct snapshot *snapshot, const struct guest_
 /* Less of a guest's memory than this is not worth a move, even when it is in another's way. */
 #define PLAN_STRAY_SHARE 0.02
 
-/* The packet rate that plans go by. */
-double plan_pps(const struct guest_state *guest);
-bool plan_is_busy(const struct thresholds *limits, const struct guest_state *guest);
 /* Why memory cannot be moved to `nodes`, or MEMORY_IS_REMOTE if it can. */
 enum memory_reason plan_memory_obstacle(const struct snapshot *snapshot,
 					const struct guest_state *guest, nodemask nodes);

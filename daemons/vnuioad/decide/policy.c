@@ -16,6 +16,9 @@
 /* Each stall doubles the pause before a guest is placed again, until it has none for this long. */
 #define STALLS_MAX 6
 #define STALL_NS (7200 * NS_PER_S)
+/* Each retreat makes the next wait 4 times as long, until none is asked for over this long. */
+#define RETREAT_DOUBLINGS_MAX 7
+#define RETREAT_NS (7200 * NS_PER_S)
 
 const struct thresholds policy_defaults = {
 	.busy_pps = 500,
@@ -171,6 +174,27 @@ static void remember_bursts(const struct policy *policy, struct decision *decisi
 		history->stalls = 0;
 }
 
+/* Whether the guest is to take its memory off a NIC's node: for another guest, or another NIC. */
+static bool is_retreat(const struct policy *policy, const struct decision *decision)
+{
+	const struct guest_state *guest = decision->guest;
+	nodemask here = guest->placement.nodes, target = decision->target.nodes;
+
+	return target && target != here && placement_move_ns(policy->snapshot, guest, ~target) &&
+	       (decision->reason == REASON_DISPLACED || (here && decision->history.went_to_nic));
+}
+
+/* Traffic that takes turns keeps asking for retreats, and so keeps the count from being forgotten. */
+static void remember_retreats(const struct policy *policy, struct decision *decision)
+{
+	struct history *history = &decision->history;
+
+	if (!within(policy, history->retreat_ns, RETREAT_NS))
+		history->retreats = 0;
+	if (is_retreat(policy, decision))
+		history->retreat_ns = policy->now_ns;
+}
+
 static void keep_history(struct policy *policy, struct decision *decision)
 {
 	struct history *history = &decision->history;
@@ -178,7 +202,8 @@ static void keep_history(struct policy *policy, struct decision *decision)
 
 	steady_add(&history->pps, decision->guest->pps);
 	remember_bursts(policy, decision);
-	if (plan_is_busy(policy->limits, decision->guest) || !history->busy_ns)
+	remember_retreats(policy, decision);
+	if (placement_is_busy(policy->limits, decision->guest) || !history->busy_ns)
 		history->busy_ns = policy->now_ns;
 	count_flaps(policy, decision);
 	if (history->wanted.nodes != decision->target.nodes || !history->wanted_ns)
@@ -227,6 +252,29 @@ static void add_surges(struct policy *policy)
 	}
 }
 
+/* How long a target must hold. A move pays only if the traffic lasts, which its past must suggest. */
+static uint64_t confirmation_ns(const struct policy *policy, const struct decision *decision,
+				bool cramped)
+{
+	const struct thresholds *limits = policy->limits;
+	const struct guest_state *guest = decision->guest;
+	nodemask here = guest->placement.nodes, target = decision->target.nodes;
+	unsigned int retreats = decision->history.retreats;
+	/* Giving up a NIC's node, or giving way, is what could turn into ping-pong. */
+	bool gives_up = decision->reason == REASON_DISPLACED ||
+			decision->reason == REASON_OVERLOADED ||
+			placement_local_pps(policy->snapshot, guest, here) >
+				placement_local_pps(policy->snapshot, guest, target) / 2;
+	uint64_t wait_ns = gives_up && !cramped ? limits->displace_ns : limits->confirm_ns;
+
+	if (target && !(here && cramped)) {
+		wait_ns = MAX(wait_ns, placement_move_ns(policy->snapshot, guest, ~target));
+		if (retreats && is_retreat(policy, decision))
+			wait_ns = MAX(wait_ns, limits->displace_ns << MIN(2 * retreats, RETREAT_DOUBLINGS_MAX));
+	}
+	return wait_ns + decision->history.flaps * limits->confirm_ns;
+}
+
 static enum delay find_delay(struct policy *policy, const struct decision *decision)
 {
 	const struct thresholds *limits = policy->limits;
@@ -234,17 +282,10 @@ static enum delay find_delay(struct policy *policy, const struct decision *decis
 	struct move move = { guest, decision->target.nodes };
 	nodemask here = guest->placement.nodes;
 	bool cramped = !placement_has_cpus(policy->snapshot, guest, here);
-	/* Giving up a NIC's node, or giving way, is what could turn into ping-pong. */
-	bool gives_up = decision->reason == REASON_DISPLACED ||
-			decision->reason == REASON_OVERLOADED ||
-			placement_local_pps(policy->snapshot, guest, here) >
-				placement_local_pps(policy->snapshot, guest, move.nodes) / 2;
-	uint64_t wait_ns = gives_up && !cramped ? limits->displace_ns : limits->confirm_ns;
 
 	if (guest->acting)
 		return DELAY_ACTING;
-	if (within(policy, decision->history.wanted_ns,
-		   wait_ns + decision->history.flaps * limits->confirm_ns))
+	if (within(policy, decision->history.wanted_ns, confirmation_ns(policy, decision, cramped)))
 		return DELAY_CONFIRMING;
 	if (guest->backing_off ||
 	    (!here && within(policy, decision->history.shed_ns,
@@ -261,6 +302,8 @@ static void start_move(struct policy *policy, struct decision *decision)
 {
 	decision->action = decision->target.nodes ? ACTION_MOVE : ACTION_RELEASE;
 	decision->delay = DELAY_NONE;
+	decision->history.retreats += is_retreat(policy, decision);
+	decision->history.went_to_nic = decision->reason == REASON_AT_NIC;
 	decision->history.moved_ns = policy->now_ns;
 	decision->history.memory_ns = 0;
 }
@@ -364,8 +407,8 @@ static bool has_drifted(const struct snapshot *snapshot, const struct guest_stat
 	if (policy_accesses(snapshot, guest, &accesses) == ACCESS_COUNTERS &&
 	    accesses.remote <= limit * (accesses.local + accesses.remote))
 		return false;
-	return away > limit && plan_is_busy(snapshot->limits, guest) &&
-	       away * plan_pps(guest) >
+	return away > limit && placement_is_busy(snapshot->limits, guest) &&
+	       away * placement_pps(guest) >
 		       placement_price_pps(snapshot, guest, ~guest->placement.nodes);
 }
 
@@ -400,11 +443,17 @@ static enum memory_reason find_memory_reason(const struct policy *policy,
 
 static bool may_bind(const struct policy *policy, const struct decision *decision)
 {
+	const struct guest_state *guest = decision->guest;
+
+	/* As for a move, the traffic must have lasted as long as the fetching would. */
+	if (within(policy, decision->history.drifted_ns,
+		   placement_move_ns(policy->snapshot, guest, ~guest->placement.nodes)))
+		return false;
 	/* Counters need a moment to see the new placement. */
 	return (decision->memory == MEMORY_IS_REMOTE || decision->memory == MEMORY_IN_THE_WAY ||
 		decision->memory == MEMORY_HAS_DRIFTED) &&
-	       !decision->guest->backing_off &&
-	       decision->target.nodes == decision->guest->placement.nodes &&
+	       !guest->backing_off &&
+	       decision->target.nodes == guest->placement.nodes &&
 	       !within(policy, decision->history.moved_ns, policy->limits->confirm_ns) &&
 	       !within(policy, decision->history.memory_ns, policy->limits->cooldown_ns);
 }
@@ -418,6 +467,8 @@ static void decide_memory(struct policy *policy)
 		const struct guest_state *guest = decision->guest;
 
 		decision->memory = find_memory_reason(policy, guest);
+		decision->history.drifted_ns = decision->memory == MEMORY_HAS_DRIFTED
+			? decision->history.drifted_ns ?: policy->now_ns : 0;
 		if (decision->action || guest->acting || guest->skip == SKIP_MIGRATING)
 			continue;
 		if (decision->memory == MEMORY_IS_SHORT) {

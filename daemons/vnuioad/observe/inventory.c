@@ -336,7 +336,7 @@ static void sample_accesses(const struct inventory *inventory, struct guest *gue
 {
 	struct guest_state *state = &guest->state;
 	bool watched = !state->skip &&
-		       (state->placement.nodes || plan_is_busy(&inventory->config->limits, state));
+		       (state->placement.nodes || placement_is_busy(&inventory->config->limits, state));
 
 	state->faults = policy_split(&inventory->snapshot, state, guest->info->faults);
 	if (!watched || !inventory->has_counters) {

@@ -6,6 +6,7 @@
 #include "decide/policy.h"
 #include "report/simulator.h"
 #include "common/config/units.h"
+#include "common/text.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -171,8 +172,8 @@ START_TEST(guests_count_at_their_maximum_and_moves_under_way_count)
 {
 	play(RING GUEST(a, 50, 60000) "resident=30GiB on 3\n" GUEST(
 		     b, 50, 0) "resident=1GiB on 0\n"
-			       "traffic=50000 on eth0 from 8s\n",
-	     20);
+			       "traffic=50000 on eth0 from 35s\n",
+	     47);
 	ck_assert(simulator->truth.guests[0].moving_memory);
 	assert_placement(0, NODE_BIT(1));
 	assert_placement(1, 0);
@@ -297,9 +298,9 @@ START_TEST(deciding_changes_nothing)
 {
 	struct decision again[2];
 
-	play(RING GUEST(a, 4, 90000) GUEST(b, 4, 90000), 4);
+	play(RING GUEST(a, 4, 90000) GUEST(b, 4, 90000), 5);
 	for (int i = 0; i < 2; i++) {
-		ck_assert_int_eq(policy_decide(&simulator->seen, 4 * NS_PER_S, again), 0);
+		ck_assert_int_eq(policy_decide(&simulator->seen, 5 * NS_PER_S, again), 0);
 		ck_assert_int_eq(again[1].action, ACTION_MOVE);
 		ck_assert_uint_eq(again[1].history.wanted_ns,
 				  simulator->decisions[1].history.wanted_ns);
@@ -365,7 +366,7 @@ END_TEST
 
 START_TEST(threads_are_not_held_far_from_memory_that_cannot_follow)
 {
-	play(RING "other_memory=78GiB from 5s\n" GUEST(a, 10, 5000), 6);
+	play(RING "other_memory=78GiB from 12s\n" GUEST(a, 10, 5000), 13);
 	assert_placement(0, NODE_BIT(1));
 	pass(100);
 	assert_placement(0, 0);
@@ -374,7 +375,7 @@ END_TEST
 
 START_TEST(nor_from_memory_that_could_not_be_moved)
 {
-	play(RING GUEST(a, 10, 5000), 6);
+	play(RING GUEST(a, 10, 5000), 13);
 	assert_placement(0, NODE_BIT(1));
 	simulator->seen.guests[0].memory_refused = true;
 	pass(300);
@@ -421,6 +422,94 @@ START_TEST(a_burst_is_given_way_at_once_and_moves_no_pages)
 	pass(100);
 	assert_placement(0, NODE_BIT(1));
 	ck_assert_int_eq(actions[ACTION_BIND], 0);
+}
+END_TEST
+
+static void add_turns(char *text, size_t size, const char *nic, int turn_s, int first)
+{
+	for (int turn = 0; turn * turn_s < 4 * 3600; turn++)
+		text_append(text, size, "traffic=%d on %s from %ds\n",
+			    turn % 2 == first ? 20000 : 1000, nic, turn * turn_s);
+}
+
+static const int turns_s[] = { 120, 300, 900 };
+
+/* Trading at every turn takes 16 moves or more in these 4 hours. */
+static void assert_turns_settle(const char *text)
+{
+	play(text, 2 * 3600);
+	ck_assert_int_ge(actions[ACTION_BIND], 2);
+	ck_assert_int_le(actions[ACTION_BIND], 13);
+	pass(2 * 3600 - 1);
+	ck_assert_int_eq(actions[ACTION_BIND], 0);
+}
+
+START_TEST(guests_whose_traffic_takes_turns_stop_trading_memory)
+{
+	char text[16384] = TWO("other_memory=180GiB\n");
+
+	for (int guest = 0; guest < 2; guest++) {
+		text_append(text, sizeof(text), "[guest g%d]\nmemory=16GiB\nruns_on=0\n", guest);
+		add_turns(text, sizeof(text), "eth0", turns_s[_i], guest);
+	}
+	assert_turns_settle(text);
+	ck_assert_double_gt(memory_share(0, NODE_BIT(1)) + memory_share(1, NODE_BIT(1)), 0.999);
+}
+END_TEST
+
+START_TEST(nor_does_memory_follow_traffic_from_nic_to_nic_for_ever)
+{
+	char text[16384] = RING "[guest a]\nmemory=16GiB\nruns_on=0\n";
+
+	add_turns(text, sizeof(text), "eth0", turns_s[_i], 0);
+	add_turns(text, sizeof(text), "eth1", turns_s[_i], 1);
+	assert_turns_settle(text);
+}
+END_TEST
+
+#define BLIP "traffic=30000 on eth0 from 60s\ntraffic=10 on eth0 from 70s\n"
+
+START_TEST(traffic_must_last_as_long_as_the_move_would)
+{
+	play(RING GUEST(a, 48, 0) BLIP "traffic=30000 on eth0 from 200s\n", 245);
+	ck_assert_int_eq(actions[ACTION_MOVE] + actions[ACTION_BIND], 0);
+	pass(70);
+	assert_memory(0, NODE_BIT(1));
+}
+END_TEST
+
+START_TEST(and_as_long_as_fetching_stray_pages_would)
+{
+	play(RING "[guest a]\nmemory=60GiB\nruns_on=1\nplaced=yes\nresident=30GiB on 1\n"
+		  "resident=30GiB on 3\n" BLIP "traffic=30000 on eth0 from 200s\n",
+	     225);
+	ck_assert_int_eq(actions[ACTION_BIND], 0);
+	pass(50);
+	assert_memory(0, NODE_BIT(1));
+}
+END_TEST
+
+#define DATABASE "[guest db]\nvcpus=14\nmemory=32GiB\nruns_on=1\ncpu=14\n"
+
+START_TEST(pushing_a_guest_off_its_memory_must_pay)
+{
+	play(TWO("") DATABASE ON_0(r, 2000) "vcpus=12\ncpu=12\ntraffic=500000 on eth0 from 300s\n",
+	     300);
+	ck_assert_int_eq(actions[ACTION_MOVE], 0);
+	assert_explained(1, "pushing other guests away");
+	pass(30);
+	assert_placement(1, NODE_BIT(1));
+}
+END_TEST
+
+START_TEST(small_guests_do_not_push_it_off_together)
+{
+	play(TWO("") DATABASE ON_0(a, 2000) "cpu=1\n" ON_0(b, 4000) "cpu=1\n" ON_0(c, 3000) "cpu=1\n",
+	     300);
+	assert_placement(1, 0);
+	assert_placement(2, NODE_BIT(1));
+	assert_placement(3, NODE_BIT(1));
+	ck_assert_double_eq(simulator->truth.guests[0].cores[0], 0);
 }
 END_TEST
 
@@ -537,6 +626,12 @@ Suite *test_suite(void)
 	tcase_add_test(tests, idle_vcpus_get_room_to_burst);
 	tcase_add_test(tests, a_burst_is_given_way_at_once_and_moves_no_pages);
 	tcase_add_test(tests, a_guest_that_waits_is_let_go_for_longer_each_time);
+	tcase_add_loop_test(tests, guests_whose_traffic_takes_turns_stop_trading_memory, 0, ARRAY_SIZE(turns_s));
+	tcase_add_loop_test(tests, nor_does_memory_follow_traffic_from_nic_to_nic_for_ever, 0, ARRAY_SIZE(turns_s));
+	tcase_add_test(tests, traffic_must_last_as_long_as_the_move_would);
+	tcase_add_test(tests, and_as_long_as_fetching_stray_pages_would);
+	tcase_add_test(tests, pushing_a_guest_off_its_memory_must_pay);
+	tcase_add_test(tests, small_guests_do_not_push_it_off_together);
 	tcase_add_test(tests, a_mask_is_a_range_to_place_within);
 	tcase_add_test(tests, no_guest_is_pinned_to_leftovers);
 	tcase_add_loop_test(tests, the_next_best_node_shares_the_socket_or_the_cache, 0,

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from lbd_rig import ask, connect, filters, get
 from subjects import METRICS, Dpid, descriptors
+from two_nodes import cpus_of, is_unpinned
 
 from lab import program, run, wait_for
 
@@ -169,12 +170,12 @@ def test_tcshape_set_on_a_full_disk_changes_nothing(tcshape, disk):
 def test_a_command_whose_log_has_no_reader_finishes_its_work(vnuioad):
     other = vnuioad.hv.busy("other")
     vnuioad.start(0)
-    wait_for(lambda: other.pinning()["0"] == "1")
+    wait_for(lambda: cpus_of(other) == {1})
     vnuioad.crash()
     unheard = ("bash", "-c", 'exec 2> >(:); wait $!; exec "$@"', "bash")
     vnuioad.host.run(*unheard, *vnuioad.command, "restore")
     vnuioad.assert_all_undone()
-    assert other.pinning()["0"] != "1"
+    assert is_unpinned(other)
 
 
 def test_stalled_clients_take_bounded_room_and_shut_nobody_out(subject):

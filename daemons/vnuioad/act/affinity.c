@@ -49,7 +49,8 @@ int affinity_is_current(const struct host *host, const struct domain_info *info)
  */
 static struct cpuset original_request(const struct host *host, const struct thread_mask *mask)
 {
-	struct cpuset allowed = thread_cgroup_cpus(host, mask->thread.tid), request = mask->original;
+	struct cpuset allowed = thread_cgroup_cpus(host, mask->thread.tid),
+		      request = mask->original;
 
 	if (cpuset_covers(&request, &host->topology->online) || cpuset_equal(&request, &allowed))
 		memset(&request, 0xff, sizeof(request));
@@ -63,7 +64,8 @@ static bool find_request(const struct host *host, const struct domain_info *info
 {
 	if (!pins) {
 		*request = original_request(host, mask);
-		return mask->narrowed || (mask->ours && !cpuset_equal(&mask->actual, &mask->original));
+		return mask->narrowed ||
+		       (mask->ours && !cpuset_equal(&mask->actual, &mask->original));
 	}
 	*request = *domain_info_pin_of(pins, &mask->thread);
 	return !cpuset_equal(&mask->actual, request) &&

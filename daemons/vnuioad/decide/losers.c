@@ -57,7 +57,8 @@ bool losers_gains(const struct snapshot *snapshot, const struct guest_state *gue
 	double margin = snapshot->limits->margin;
 
 	if (step > margin)
-		return step * placement_pps(guest) > placement_price_pps(snapshot, guest, ~way.nodes);
+		return step * placement_pps(guest) >
+		       placement_price_pps(snapshot, guest, ~way.nodes);
 	/* Holding a guest beside its memory costs nothing, and keeps it in the NIC's socket. */
 	return !guest->placement.nodes && nearness > NEARBY &&
 	       placement_memory_share(snapshot, guest, way.nodes) >

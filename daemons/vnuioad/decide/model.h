@@ -88,12 +88,12 @@ struct history {
 	struct steady pps, cores; /* the cores with the threads that wait */
 	double peak_cores;	  /* its highest recent demand */
 	uint64_t peak_ns;
-	bool gave_way;	     /* lately, to a burst that may come again */
-	unsigned int stalls; /* recent times that it waited for CPU on a node that had room */
-	bool went_to_nic; /* by its last move */
+	bool gave_way;	       /* lately, to a burst that may come again */
+	unsigned int stalls;   /* recent times that it waited for CPU on a node that had room */
+	bool went_to_nic;      /* by its last move */
 	unsigned int retreats; /* recent times that it took its memory away from a NIC's node */
-	uint64_t retreat_ns; /* when that was last asked of it */
-	uint64_t drifted_ns; /* since when fetching its stray pages would have paid */
+	uint64_t retreat_ns;   /* when that was last asked of it */
+	uint64_t drifted_ns;   /* since when fetching its stray pages would have paid */
 };
 
 struct guest_state {
@@ -154,7 +154,7 @@ enum reason {
 	REASON_NO_ROOM,
 	REASON_TOO_WIDE,
 	REASON_LITTLE_GAIN,
-	REASON_CROWDS, /* it would push unpinned guests off their memory */
+	REASON_CROWDS,	 /* it would push unpinned guests off their memory */
 	REASON_STRANDED, /* its memory cannot follow its threads */
 	REASON_COUNT,
 };
@@ -202,7 +202,7 @@ struct decision {
 	int nic_node;		/* the one that carries most of its traffic, or -1 */
 	enum obstacle obstacle; /* at that node */
 	double obstacle_share;	/* how full the guest would make it */
-	nodemask crowded; /* where it would push out more than its traffic pays for */
+	nodemask crowded;	/* where it would push out more than its traffic pays for */
 	enum memory_reason memory;
 	struct history history; /* for the next snapshot */
 };

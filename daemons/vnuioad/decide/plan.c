@@ -70,9 +70,9 @@ static int busiest_nic_node(const struct snapshot *snapshot, const struct guest_
 static double local_pps(const struct snapshot *snapshot, const struct guest_state *guest,
 			nodemask nodes)
 {
-	return guest->pps > 0
-		       ? placement_local_pps(snapshot, guest, nodes) / guest->pps * placement_pps(guest)
-		       : 0;
+	return guest->pps > 0 ? placement_local_pps(snapshot, guest, nodes) / guest->pps *
+					placement_pps(guest)
+			      : 0;
 }
 
 static bool pays(const struct snapshot *snapshot, const struct guest_state *guest, nodemask nodes)
@@ -169,7 +169,8 @@ static void make_item(const struct planner *planner, struct decision *decision,
 	nodemask here = guest->placement.nodes;
 	struct placement placement;
 
-	*item = (struct packing_item){ guest, placement_pps(guest), guest->pool, .decision = decision,
+	*item = (struct packing_item){ guest, placement_pps(guest), guest->pool,
+				       .decision = decision,
 				       .keeps_memory = unmoving_memory(planner->present, guest) };
 	if (here && placement_has_cpus(snapshot, guest, here) && !is_stranded(planner, guest) &&
 	    !is_held_in_vain(snapshot, guest))
@@ -182,7 +183,8 @@ static void make_item(const struct planner *planner, struct decision *decision,
 	for (int node = 0; node < snapshot->node_count; node++) {
 		if (guest->nic_pps[node] > 0 && placement_is_busy(snapshot->limits, guest) &&
 		    !placement_around(snapshot, guest, node, &placement) &&
-		    placement.nodes != here && !(placement.nodes & decision->crowded) && pays(snapshot, guest, placement.nodes))
+		    placement.nodes != here && !(placement.nodes & decision->crowded) &&
+		    pays(snapshot, guest, placement.nodes))
 			add_option(snapshot, item, placement);
 	}
 }
@@ -443,7 +445,8 @@ int plan_targets(const struct node_usage *usage, struct decision *decisions)
 		return -ENOMEM;
 	for (int plans = 0; plans < PLANS_MAX; plans++) {
 		gather(&planner, decisions);
-		if ((planner.count <= FEW_GUESTS ? make_best_plan(&planner) : make_plan(&planner)) < 0)
+		if ((planner.count <= FEW_GUESTS ? make_best_plan(&planner) : make_plan(&planner)) <
+		    0)
 			return -ENOMEM;
 		for (size_t i = 0; i < planner.count; i++)
 			give_reason(&planner, &items[i]);

@@ -16,7 +16,10 @@
 /* Each stall doubles the pause before a guest is placed again, until it has none for this long. */
 #define STALLS_MAX 6
 #define STALL_NS (7200 * NS_PER_S)
-/* Each retreat makes the next wait 4 times as long, until none is asked for over this long. */
+/*
+ * One retreat shows no pattern. Each further one makes the next wait 8 times as long, until none
+ * is asked for over RETREAT_NS.
+ */
 #define RETREAT_DOUBLINGS_MAX 7
 #define RETREAT_NS (7200 * NS_PER_S)
 
@@ -184,7 +187,8 @@ static bool is_retreat(const struct policy *policy, const struct decision *decis
 	       (decision->reason == REASON_DISPLACED || (here && decision->history.went_to_nic));
 }
 
-/* Traffic that takes turns keeps asking for retreats, and so keeps the count from being forgotten. */
+/* Traffic that takes turns keeps asking for retreats, and so keeps the count from being forgotten.
+ */
 static void remember_retreats(const struct policy *policy, struct decision *decision)
 {
 	struct history *history = &decision->history;
@@ -252,7 +256,8 @@ static void add_surges(struct policy *policy)
 	}
 }
 
-/* How long a target must hold. A move pays only if the traffic lasts, which its past must suggest. */
+/* How long a target must hold. A move pays only if the traffic lasts, which its past must suggest.
+ */
 static uint64_t confirmation_ns(const struct policy *policy, const struct decision *decision,
 				bool cramped)
 {
@@ -269,8 +274,9 @@ static uint64_t confirmation_ns(const struct policy *policy, const struct decisi
 
 	if (target && !(here && cramped)) {
 		wait_ns = MAX(wait_ns, placement_move_ns(policy->snapshot, guest, ~target));
-		if (retreats && is_retreat(policy, decision))
-			wait_ns = MAX(wait_ns, limits->displace_ns << MIN(2 * retreats, RETREAT_DOUBLINGS_MAX));
+		if (retreats > 1 && is_retreat(policy, decision))
+			wait_ns = MAX(wait_ns, limits->displace_ns << MIN(3 * (retreats - 1),
+									  RETREAT_DOUBLINGS_MAX));
 	}
 	return wait_ns + decision->history.flaps * limits->confirm_ns;
 }
@@ -452,8 +458,7 @@ static bool may_bind(const struct policy *policy, const struct decision *decisio
 	/* Counters need a moment to see the new placement. */
 	return (decision->memory == MEMORY_IS_REMOTE || decision->memory == MEMORY_IN_THE_WAY ||
 		decision->memory == MEMORY_HAS_DRIFTED) &&
-	       !guest->backing_off &&
-	       decision->target.nodes == guest->placement.nodes &&
+	       !guest->backing_off && decision->target.nodes == guest->placement.nodes &&
 	       !within(policy, decision->history.moved_ns, policy->limits->confirm_ns) &&
 	       !within(policy, decision->history.memory_ns, policy->limits->cooldown_ns);
 }
@@ -467,8 +472,10 @@ static void decide_memory(struct policy *policy)
 		const struct guest_state *guest = decision->guest;
 
 		decision->memory = find_memory_reason(policy, guest);
-		decision->history.drifted_ns = decision->memory == MEMORY_HAS_DRIFTED
-			? decision->history.drifted_ns ?: policy->now_ns : 0;
+		decision->history.drifted_ns =
+			decision->memory == MEMORY_HAS_DRIFTED
+				? decision->history.drifted_ns ?: policy->now_ns
+				: 0;
 		if (decision->action || guest->acting || guest->skip == SKIP_MIGRATING)
 			continue;
 		if (decision->memory == MEMORY_IS_SHORT) {

@@ -96,9 +96,10 @@ static bool parse(json_t *root, pid_t pid, struct affinity_journal *journal)
 /* Nothing else has the original CPUs, so only the guest's owner can put them back. */
 static int fail_damaged(const char *key, struct error *error)
 {
-	return error_set(error, EPROTO,
-			 "%s is damaged; run \"taskset -a -p -c CPUS %d\" with the guest's own CPUs, then delete the file",
-			 path_of(key, "json").text, (int)sysfs_numbered(key, "", "-"));
+	return error_set(
+		error, EPROTO,
+		"%s is damaged; run \"taskset -a -p -c CPUS %d\" with the guest's own CPUs, then delete the file",
+		path_of(key, "json").text, (int)sysfs_numbered(key, "", "-"));
 }
 
 int affinity_journal_read(const char *key, struct affinity_journal *journal, struct error *error)

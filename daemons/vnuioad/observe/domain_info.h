@@ -18,7 +18,7 @@ struct thread_mask {
 	struct thread thread;
 	struct cpuset actual;
 	struct cpuset original; /* what it would ask for without us */
-	bool narrowed; /* its cgroup has since shrunk, and cut or overridden our mask */
+	bool narrowed;		/* its cgroup has since shrunk, and cut or overridden our mask */
 	bool ours; /* we set `actual`, or it inherited that from a thread that we set */
 };
 

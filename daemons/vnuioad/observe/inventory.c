@@ -335,8 +335,8 @@ static void sample_traffic(const struct inventory *inventory, struct guest *gues
 static void sample_accesses(const struct inventory *inventory, struct guest *guest)
 {
 	struct guest_state *state = &guest->state;
-	bool watched = !state->skip &&
-		       (state->placement.nodes || placement_is_busy(&inventory->config->limits, state));
+	bool watched = !state->skip && (state->placement.nodes ||
+					placement_is_busy(&inventory->config->limits, state));
 
 	state->faults = policy_split(&inventory->snapshot, state, guest->info->faults);
 	if (!watched || !inventory->has_counters) {

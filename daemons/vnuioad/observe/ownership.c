@@ -261,7 +261,8 @@ static bool is_recorded(const struct host *host, const struct domain_info *info,
 /* The CPUs that a thread would have without us. */
 static struct cpuset unplaced_cpus(const struct host *host, const struct thread_mask *mask)
 {
-	struct cpuset cpus = mask->narrowed ? thread_cgroup_cpus(host, mask->thread.tid) : mask->original;
+	struct cpuset cpus =
+		mask->narrowed ? thread_cgroup_cpus(host, mask->thread.tid) : mask->original;
 
 	cpuset_and(&cpus, &mask->original);
 	return cpuset_is_empty(&cpus) ? mask->actual : cpus;

@@ -55,7 +55,8 @@ static bool has_policy(const char *line)
 	return strncmp(policy, " default", 8) != 0 && strncmp(policy, " local", 6) != 0;
 }
 
-/* The nodes of a policy such as "bind:0" or "bind=static:0-1", unless they are all that there are. */
+/* The nodes of a policy such as "bind:0" or "bind=static:0-1", unless they are all that there are.
+ */
 static nodemask hard_limit(const char *line, const struct topology *topology, nodemask all)
 {
 	nodemask nodes = 0;

@@ -77,8 +77,9 @@ static const struct {
 
 START_TEST(only_a_hard_policy_on_guest_memory_is_a_limit)
 {
-	static const struct topology topology = { .nodes = { { .id = 0 }, { .id = 8 }, { .id = 9 } },
-						  .node_count = 3 };
+	static const struct topology topology = {
+		.nodes = { { .id = 0 }, { .id = 8 }, { .id = 9 } }, .node_count = 3
+	};
 	CLEANUP(free) char *maps = strdup(policies[_i].maps);
 	CLEANUP(fclose) FILE *file = fmemopen(maps, strlen(maps), "r");
 	double bytes[NODES_MAX] = { 0 };

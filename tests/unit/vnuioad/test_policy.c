@@ -504,7 +504,8 @@ END_TEST
 
 START_TEST(small_guests_do_not_push_it_off_together)
 {
-	play(TWO("") DATABASE ON_0(a, 2000) "cpu=1\n" ON_0(b, 4000) "cpu=1\n" ON_0(c, 3000) "cpu=1\n",
+	play(TWO("") DATABASE ON_0(a, 2000) "cpu=1\n" ON_0(b, 4000) "cpu=1\n" ON_0(c,
+										   3000) "cpu=1\n",
 	     300);
 	assert_placement(1, 0);
 	assert_placement(2, NODE_BIT(1));
@@ -626,8 +627,10 @@ Suite *test_suite(void)
 	tcase_add_test(tests, idle_vcpus_get_room_to_burst);
 	tcase_add_test(tests, a_burst_is_given_way_at_once_and_moves_no_pages);
 	tcase_add_test(tests, a_guest_that_waits_is_let_go_for_longer_each_time);
-	tcase_add_loop_test(tests, guests_whose_traffic_takes_turns_stop_trading_memory, 0, ARRAY_SIZE(turns_s));
-	tcase_add_loop_test(tests, nor_does_memory_follow_traffic_from_nic_to_nic_for_ever, 0, ARRAY_SIZE(turns_s));
+	tcase_add_loop_test(tests, guests_whose_traffic_takes_turns_stop_trading_memory, 0,
+			    ARRAY_SIZE(turns_s));
+	tcase_add_loop_test(tests, nor_does_memory_follow_traffic_from_nic_to_nic_for_ever, 0,
+			    ARRAY_SIZE(turns_s));
 	tcase_add_test(tests, traffic_must_last_as_long_as_the_move_would);
 	tcase_add_test(tests, and_as_long_as_fetching_stray_pages_would);
 	tcase_add_test(tests, pushing_a_guest_off_its_memory_must_pay);

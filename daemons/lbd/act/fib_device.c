@@ -18,9 +18,10 @@ static bool forwards(const char *name, int version)
 	return sysfs_number(1, "/proc/sys/net/ipv%d/conf/%s/forwarding", version, name);
 }
 
-static bool is_needed(const struct config *config, const struct network *network, int version)
+static bool is_needed(const struct config *config, const struct network *network, int version,
+		      bool always)
 {
-	bool served = false, forwarded = !route_vrf();
+	bool served = false, forwarded = !always && !route_vrf();
 
 	ARRAY_FOREACH(service, config->services, config->service_count)
 		served |= (address_family(&service->listen.address) == AF_INET6) == (version == 6);
@@ -54,7 +55,7 @@ static int make_tun(struct error *error)
 
 	if (fd < 0 || ioctl(fd, TUNSETIFF, &request) || ioctl(fd, TUNSETPERSIST, 1))
 		return error_errno(error, errno,
-				   "forwarding is off, and so lbd needs the tun device " NAME
+				   "lbd needs the tun device " NAME
 				   " to find routes, but cannot make it (\"modprobe tun\")");
 	return 0;
 }
@@ -82,13 +83,13 @@ static int make_tun_for_ipv6(struct error *error)
 	return result;
 }
 
-int fib_device_ensure(const struct config *config, const struct network *network,
+int fib_device_ensure(const struct config *config, const struct network *network, bool always,
 		      struct error *error)
 {
-	bool ipv6 = is_needed(config, network, 6);
+	bool ipv6 = is_needed(config, network, 6, always);
 	struct link link = { (int)if_nametoindex(NAME), .name = NAME };
 
-	if (!ipv6 && !is_needed(config, network, 4))
+	if (!ipv6 && !is_needed(config, network, 4, always))
 		return link.ifindex;
 	if (!link.ifindex || (ipv6 && !forwards(NAME, 6))) {
 		if (fib_device_remove(error) < 0 ||

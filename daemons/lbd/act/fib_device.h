@@ -8,7 +8,8 @@
 
 #include "observe/network.h"
 
-/* Returns its ifindex, 0 if none is needed, or a negative errno. */
-int fib_device_ensure(const struct config *config, const struct network *network,
+/* `always` asks for it where the host forwards too. Returns its ifindex, 0 if none is needed, or a
+ * negative errno. */
+int fib_device_ensure(const struct config *config, const struct network *network, bool always,
 		      struct error *error);
 int fib_device_remove(struct error *error);

@@ -53,9 +53,13 @@ void firewall_start(struct firewall *firewall, const struct datapath *datapath)
 static int sync_lookups(struct firewall *firewall, const struct config *config,
 			const struct network *network, struct error *error)
 {
-	int ifindex = fib_device_ensure(config, network, error);
+	if (routing_read(&firewall->causes.routing, error) < 0)
+		return -EIO;
 
-	if (ifindex < 0 || routing_read(&firewall->causes.routing, error) < 0)
+	int ifindex =
+		fib_device_ensure(config, network, firewall->causes.routing.by_interface, error);
+
+	if (ifindex < 0)
 		return -EIO;
 	firewall->state->fib_ifindex = ifindex;
 	firewall->state->vrf_ifindex = route_vrf();
@@ -70,7 +74,7 @@ static int obey(struct firewall *firewall, const struct config *config,
 	const struct slow_causes *causes = &firewall->causes;
 	CLEAR(slow_way_clear) struct slow_way way = {};
 
-	if (slow_way_plan(&way, causes, config) < 0)
+	if (slow_way_plan(&way, causes, config, network) < 0)
 		return error_no_memory(error);
 
 	struct nftables_wish wish = {
@@ -79,8 +83,10 @@ static int obey(struct firewall *firewall, const struct config *config,
 		&causes->ipsec,
 		.vrf_ifindex = route_vrf(),
 		.slow = way.cause,
-		.conntrack = way.cause && causes->uses.conntrack,
-		.before_ipvs = !firewall->of_nftables.late && !access("/proc/self/net/ip_vs", F_OK),
+		.conntrack = way.redirects || (way.cause && causes->uses.conntrack),
+		.redirects = way.redirects,
+		.shields = causes->uses.classifies && !causes->uses.reads_type,
+		.shields_input = causes->uses.classifies_in_input && !causes->uses.reads_type,
 	};
 	int result = nftables_sync(&firewall->tables, firewall->netfilter, &wish, error);
 
@@ -114,11 +120,13 @@ int firewall_sync(struct firewall *firewall, const struct config *config,
 	return result;
 }
 
-int firewall_check(const struct firewall *firewall, const struct config *config,
-		   struct error *error)
+int firewall_check(struct firewall *firewall, const struct config *config, struct error *error)
 {
-	if (config->firewall != FIREWALL_OBEY || !*firewall->obstacle.text)
+	if (config->firewall != FIREWALL_OBEY)
 		return 0;
+	if (!*firewall->obstacle.text)
+		return nft_tallies_check(&firewall->tallies, firewall->netfilter, units_now_ns(),
+					 error);
 	*error = firewall->obstacle;
 	return -EPROTO;
 }
@@ -181,7 +189,7 @@ static bool survey_marks(struct firewall *firewall, bool marks, uint64_t now_ns)
 bool firewall_survey(struct firewall *firewall)
 {
 	uint64_t now_ns = units_now_ns(), lease = lb_now_exact() + LB_TICKS(LEASE_NS);
-	bool claimed = firewall->claims, late = firewall->of_nftables.late;
+	bool claimed = firewall->claims;
 
 	if (now_ns < firewall->next_survey_ns)
 		return false;
@@ -210,7 +218,7 @@ bool firewall_survey(struct firewall *firewall)
 		firewall->state->by_ports =
 			firewall->causes.routing.by_ports || routing_hashes_ports();
 	}
-	return changed || firewall->claims != claimed || firewall->of_nftables.late != late;
+	return changed || firewall->claims != claimed;
 }
 
 /* A packet that comes back even later leaves a debt, which the next drop pays. */

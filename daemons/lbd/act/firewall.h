@@ -3,6 +3,7 @@
 #pragma once
 
 #include "act/datapath.h"
+#include "act/nft_tally.h"
 #include "act/nftables.h"
 #include "act/registry.h"
 #include "act/slow_way.h"
@@ -13,6 +14,7 @@ struct firewall {
 	int slow_fd;
 	struct netlink *netfilter, *monitor; /* NULL while lbd has only bypassed the firewall */
 	struct nftables tables;
+	struct nft_tallies tallies;
 	bool stale; /* the tables may lag behind the config, the network or IPsec */
 
 	struct ruleset of_nftables;
@@ -41,8 +43,7 @@ int firewall_sync(struct firewall *firewall, const struct config *config,
 		  const struct network *network, struct error *error);
 
 /* Fails if the host does something to a service's traffic that lbd cannot follow. */
-int firewall_check(const struct firewall *firewall, const struct config *config,
-		   struct error *error);
+int firewall_check(struct firewall *firewall, const struct config *config, struct error *error);
 
 /* Reads the monitor. Returns whether lbd's tables must be put back. */
 bool firewall_notice(struct firewall *firewall);

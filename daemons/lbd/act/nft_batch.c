@@ -321,6 +321,11 @@ void nft_duplicate(struct nft_batch *batch, int device_word)
 			       { NFTA_DUP_SREG_DEV, NFT_REG32_00 + device_word }));
 }
 
+void nft_count(struct nft_batch *batch)
+{
+	put_expression(batch, "counter", NULL);
+}
+
 static void put_verdict(struct nft_batch *batch, uint32_t code, const char *chain)
 {
 	struct expression expression = begin_expression(

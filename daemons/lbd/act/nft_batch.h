@@ -72,6 +72,7 @@ void nft_store_zone(struct nft_batch *batch);
 void nft_tproxy(struct nft_batch *batch);
 /* To the address in the first register, by the interface in `device_word`. */
 void nft_duplicate(struct nft_batch *batch, int device_word);
+void nft_count(struct nft_batch *batch);
 void nft_jump(struct nft_batch *batch, const char *chain);
 /* NF_ACCEPT, NF_DROP or NFT_RETURN. */
 void nft_verdict(struct nft_batch *batch, uint32_t code);

@@ -113,6 +113,5 @@ void nft_ipsec_add_decrypted_rule(struct nft_batch *batch)
 {
 	nft_add_rule(batch);
 	if_decrypted(batch);
-	nft_load_priority(batch, LB_TAG_MASK);
-	nft_unless_equal(batch, &(uint32_t){ LB_TAG }, sizeof(uint32_t));
+	nft_unless_tagged(batch);
 }

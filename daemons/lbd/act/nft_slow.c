@@ -2,13 +2,13 @@
 #include "act/nft_slow.h"
 
 #include "act/nft_ipsec.h"
+#include "act/nft_tally.h"
 
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 
 #include <linux/netfilter/nf_conntrack_common.h>
 
-#define AFTER_REASSEMBLY (-399)
 /* Queues treat it as 0. act/reset_guard.c takes a packet with no priority for the kernel's own. */
 #define SENT_PRIORITY 16
 
@@ -45,6 +45,8 @@ static void add_passed(struct nft_batch *batch, const struct version *version, b
 {
 	nft_add_plain_chain(batch, "passed");
 	nft_add_rule(batch);
+	nft_tally(batch, NFT_TALLY_COPIES, false);
+	nft_add_rule(batch);
 	nft_copy_to_loopback(batch, version);
 	if (conntrack) {
 		add_confirmation(batch);
@@ -59,6 +61,8 @@ static void add_fetch(struct nft_batch *batch, const struct version *version,
 	nft_add_plain_chain(batch, "fetch");
 	nft_drop_looping(batch);
 	nft_ipsec_check(batch, ipsec);
+	nft_add_rule(batch);
+	nft_tally(batch, NFT_TALLY_COPIES, false);
 	nft_add_rule(batch);
 	nft_load_meta(batch, 0, NFT_META_MARK);
 	nft_bitwise(batch, &(uint32_t){ ~LB_LOCAL_MARK }, &(uint32_t){ 0 }, sizeof(uint32_t));
@@ -105,7 +109,7 @@ static void add_prerouting(struct nft_batch *batch, const struct version *versio
 {
 	int device_word = (int)version->address_bytes / NFT_REG32_SIZE;
 
-	nft_add_chain(batch, "early", NF_INET_PRE_ROUTING, AFTER_REASSEMBLY);
+	nft_add_chain(batch, "early", NF_INET_PRE_ROUTING, NFT_AFTER_REASSEMBLY);
 	nft_add_tagged_rule(batch, LB_TAG_EARLY);
 	nft_jump(batch, "fetch");
 	nft_add_tagged_rule(batch, LB_TAG_SEND);

@@ -21,6 +21,18 @@ void nft_if_protocol(struct nft_batch *batch, uint8_t protocol)
 	nft_if_equal(batch, &protocol, sizeof(protocol));
 }
 
+void nft_if_loopback(struct nft_batch *batch, uint32_t key)
+{
+	nft_load_meta(batch, 0, key);
+	nft_if_equal(batch, &(uint32_t){ LB_LOOPBACK_IFINDEX }, sizeof(uint32_t));
+}
+
+void nft_unless_tagged(struct nft_batch *batch)
+{
+	nft_load_priority(batch, LB_TAG_MASK);
+	nft_unless_equal(batch, &(uint32_t){ LB_TAG }, sizeof(uint32_t));
+}
+
 void nft_store_number(struct nft_batch *batch, uint32_t key, uint32_t value)
 {
 	nft_load_value(batch, 0, &value, sizeof(value));
@@ -69,7 +81,6 @@ void nft_copy_to_loopback(struct nft_batch *batch, const struct version *version
 void nft_drop_looping(struct nft_batch *batch)
 {
 	nft_add_tagged_rule(batch, 0);
-	nft_load_meta(batch, 0, NFT_META_IIF);
-	nft_if_equal(batch, &(uint32_t){ LB_LOOPBACK_IFINDEX }, sizeof(uint32_t));
+	nft_if_loopback(batch, NFT_META_IIF);
 	nft_verdict(batch, NF_DROP);
 }

@@ -6,6 +6,7 @@
 #include "bpf/lb/layout.h"
 
 #define NFT_FIRST (INT32_MIN + 1)
+#define NFT_AFTER_REASSEMBLY (-399)
 #define NFT_LAST (INT32_MAX - 1) /* but for connection tracking, which would now keep its entry */
 
 /* Of IP. */
@@ -18,6 +19,9 @@ struct version {
 void nft_load_destination(struct nft_batch *batch, const struct version *version);
 void nft_load_priority(struct nft_batch *batch, uint32_t mask);
 void nft_if_protocol(struct nft_batch *batch, uint8_t protocol);
+/* `key` is NFT_META_IIF or NFT_META_OIF. */
+void nft_if_loopback(struct nft_batch *batch, uint32_t key);
+void nft_unless_tagged(struct nft_batch *batch);
 void nft_store_number(struct nft_batch *batch, uint32_t key, uint32_t value);
 
 /* Begins a rule for packets that the datapath has tagged, with all of `tags`. */

@@ -10,7 +10,9 @@ struct nftables_wish {
 	const struct network *network;
 	const struct ipsec_policies *ipsec;
 	int vrf_ifindex;
-	bool slow;	  /* some flows take the slow way */
-	bool conntrack;	  /* and the firewall follows connections */
-	bool before_ipvs; /* which would take a first packet for a service that it has too */
+	bool slow;	    /* some flows take the slow way */
+	bool conntrack;	    /* and the firewall follows connections */
+	bool shields;	    /* a rule may overwrite the tag of an arriving packet */
+	bool shields_input; /* also in the input hook */
+	bool redirects;	    /* a NAT rule may lead to a service */
 };

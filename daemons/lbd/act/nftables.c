@@ -3,8 +3,8 @@
 
 #include "act/nft_ipsec.h"
 #include "act/nft_slow.h"
+#include "act/nft_tally.h"
 #include "act/reset_guard.h"
-#include "observe/ruleset.h"
 #include "common/array.h"
 #include "common/net/firewall.h"
 
@@ -12,9 +12,11 @@
 #include <netinet/ip.h>
 #include <netinet/ip_icmp.h>
 #include <netinet/ip6.h>
+#include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <netpacket/packet.h>
 
+#include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nfnetlink.h>
 
 #define DISCARD_PORT 9
@@ -36,25 +38,35 @@ static bool is_of(const struct service_config *service, const struct version *ve
 	return address_raw_size(&service->listen.address) == version->address_bytes;
 }
 
-/* Each part of a key fills whole registers. */
-static void add_services(struct nft_batch *batch, const struct version *version,
-			 const struct config *config)
+static void add_endpoint_set(struct nft_batch *batch, const struct version *version,
+			     const char *name)
 {
-	uint32_t bytes = version->address_bytes;
-
-	nft_add_set(batch, "services",
+	nft_add_set(batch, name,
 		    (version->type << TYPE_BITS | TYPE_PROTOCOL) << TYPE_BITS | TYPE_PORT,
-		    bytes + 2 * NFT_REG32_SIZE);
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		uint8_t key[sizeof(struct address) + 2UL * NFT_REG32_SIZE] = {};
-		uint16_t port = htons(service->listen.port);
+		    version->address_bytes + 2 * NFT_REG32_SIZE);
+}
 
-		if (!is_of(service, version))
-			continue;
-		memcpy(key, address_raw(&service->listen.address), bytes);
-		key[bytes] = service->protocol;
-		memcpy(&key[bytes + NFT_REG32_SIZE], &port, sizeof(port));
-		nft_add_element(batch, key, bytes + 2 * NFT_REG32_SIZE);
+/* Each part of a key fills whole registers. */
+static void add_endpoint(struct nft_batch *batch, const struct version *version,
+			 const struct endpoint *endpoint, uint8_t protocol)
+{
+	uint8_t key[sizeof(struct address) + 2UL * NFT_REG32_SIZE] = {};
+	uint32_t bytes = version->address_bytes;
+	uint16_t port = htons(endpoint->port);
+
+	memcpy(key, address_raw(&endpoint->address), bytes);
+	key[bytes] = protocol;
+	memcpy(&key[bytes + NFT_REG32_SIZE], &port, sizeof(port));
+	nft_add_element(batch, key, bytes + 2 * NFT_REG32_SIZE);
+}
+
+static void add_services(struct nft_batch *batch, const struct version *version,
+			 const struct config *config, bool only_direct)
+{
+	add_endpoint_set(batch, version, only_direct ? "direct" : "services");
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		if (is_of(service, version) && (!only_direct || service->forward == LB_FORWARD_DSR))
+			add_endpoint(batch, version, &service->listen, service->protocol);
 	}
 }
 
@@ -77,10 +89,15 @@ static bool add_routed(struct nft_batch *batch, const struct version *version,
 	return any;
 }
 
-static void mark_if_routed(struct nft_batch *batch, const struct version *version, uint32_t mark)
+static void if_routed(struct nft_batch *batch, const struct version *version)
 {
 	nft_load_destination(batch, version);
 	nft_if_in_set(batch, "routed");
+}
+
+static void mark_if_routed(struct nft_batch *batch, const struct version *version, uint32_t mark)
+{
+	if_routed(batch, version);
 	nft_load_meta(batch, 0, NFT_META_MARK);
 	nft_bitwise(batch, &(uint32_t){ ~LB_LOCAL_MARK }, &mark, sizeof(mark));
 	nft_store_meta(batch, NFT_META_MARK);
@@ -123,15 +140,27 @@ static void add_too_big(struct nft_batch *batch, const struct version *version)
 	mark_if_routed(batch, version, LB_LOCAL_MARK);
 }
 
-static void if_for_service(struct nft_batch *batch, const struct version *version)
+/* Looks up the address in the first register, with the protocol and the destination port. */
+static void if_with_port(struct nft_batch *batch, const struct version *version, const char *set)
 {
 	int words = (int)version->address_bytes / NFT_REG32_SIZE;
 
-	nft_load_destination(batch, version);
 	nft_load_meta(batch, words, NFT_META_L4PROTO);
 	nft_load_payload(batch, words + 1, NFT_PAYLOAD_TRANSPORT_HEADER,
 			 offsetof(struct udphdr, dest), sizeof(uint16_t));
-	nft_if_in_set(batch, "services");
+	nft_if_in_set(batch, set);
+}
+
+static void if_for(struct nft_batch *batch, const struct version *version, const char *set)
+{
+	nft_load_destination(batch, version);
+	if_with_port(batch, version, set);
+}
+
+static void store_type(struct nft_batch *batch, uint8_t type)
+{
+	nft_load_value(batch, 0, &type, sizeof(type));
+	nft_store_meta(batch, NFT_META_PKTTYPE);
 }
 
 static void add_undisguising(struct nft_batch *batch, const struct version *version,
@@ -140,19 +169,210 @@ static void add_undisguising(struct nft_batch *batch, const struct version *vers
 	nft_add_chain(batch, "undisguise", NF_INET_PRE_ROUTING, NFT_FIRST);
 	if (ipsec_has_transport(wish->ipsec)) {
 		nft_ipsec_add_decrypted_rule(batch);
-		if_for_service(batch, version);
+		if_for(batch, version, "services");
 		nft_tag(batch, LB_TAG_DECRYPTED | LB_TAG_COVERED | LB_TAG_TRACKED);
 	}
 	nft_add_tagged_rule(batch, 0);
-	nft_load_value(batch, 0, &(uint8_t){ PACKET_HOST }, sizeof(uint8_t));
-	nft_store_meta(batch, NFT_META_PKTTYPE);
+	store_type(batch, PACKET_HOST);
+}
+
+static void add_lost_rule(struct nft_batch *batch)
+{
+	nft_add_rule(batch);
+	nft_unless_tagged(batch);
+}
+
+static void add_retagging(struct nft_batch *batch, const char *name, uint32_t hook)
+{
+	nft_add_chain(batch, name, hook, NFT_LAST - 2);
+	nft_add_rule(batch);
+	nft_load_meta(batch, 0, NFT_META_PKTTYPE);
+	nft_if_equal(batch, &(uint8_t){ PACKET_OTHERHOST }, sizeof(uint8_t));
+	nft_jump(batch, "retag");
+}
+
+/*
+ * Where a rule may overwrite the priority, a tagged packet gets a type that no other has there. A
+ * lost tag is replaced by one that asks for every check that the packet may have needed. Only the
+ * prerouting hook can set a type, so one for the input hook keeps it, unless it was redirected.
+ */
+static void add_shielding(struct nft_batch *batch, const struct version *version,
+			  const struct nftables_wish *wish, bool routed)
+{
+	const uint32_t tag = LB_TAG | LB_TAG_LOST | LB_TAG_COVERED;
+
+	nft_add_chain(batch, "shield", NF_INET_PRE_ROUTING, NFT_AFTER_REASSEMBLY + 1);
+	nft_add_tagged_rule(batch, 0);
+	store_type(batch, PACKET_OTHERHOST);
+
+	add_services(batch, version, wish->config, true);
+	nft_add_plain_chain(batch, "retag");
+	add_lost_rule(batch);
+	if_for(batch, version, "direct");
+	nft_store_number(batch, NFT_META_PRIORITY, tag | LB_TAG_DIRECT);
+	add_lost_rule(batch);
+	if_for(batch, version, "services");
+	nft_store_number(batch, NFT_META_PRIORITY, tag | LB_TAG_TRACKED);
+	add_lost_rule(batch);
+	nft_store_number(batch, NFT_META_PRIORITY, tag | LB_TAG_UNSERVED);
+
+	add_retagging(batch, "unshield", NF_INET_PRE_ROUTING);
+	if (wish->shields_input) {
+		nft_add_rule(batch);
+		if_for(batch, version, "services");
+		nft_verdict(batch, NF_ACCEPT);
+	}
+	if (wish->shields_input && routed) {
+		nft_add_rule(batch);
+		if_routed(batch, version);
+		nft_verdict(batch, NF_ACCEPT);
+	}
+	nft_add_tagged_rule(batch, 0);
+	store_type(batch, PACKET_HOST);
+	if (wish->shields_input)
+		add_retagging(batch, "retag_input", NF_INET_LOCAL_IN);
+}
+
+/*
+ * The copy passes the user's output and postrouting chains, so it is known by where it goes. A rule
+ * that changes its mark or DSCP has it routed anew, and one for a routed address is steered back.
+ */
+static void add_way_back(struct nft_batch *batch, const struct version *version,
+			 const struct nftables_wish *wish, bool routed)
+{
+	bool steers = routed && has_unclaimed(wish) && !wish->vrf_ifindex;
+
+	if (steers) {
+		nft_add_route_chain(batch, "steer_copy", NFT_LAST);
+		nft_add_rule(batch);
+		nft_if_loopback(batch, NFT_META_OIF);
+		mark_if_routed(batch, version, LB_LOCAL_MARK);
+	}
+	nft_add_plain_chain(batch, "retag_copy");
+	add_lost_rule(batch);
+	nft_store_number(batch, NFT_META_PRIORITY, LB_TAG | LB_TAG_LOST);
+	if (steers) {
+		nft_add_rule(batch);
+		mark_if_routed(batch, version, 0);
+	}
+	nft_add_rule(batch);
+	nft_tally(batch, NFT_TALLY_COPIES, true);
+	nft_add_rule(batch);
+	nft_verdict(batch, NF_ACCEPT);
+
+	nft_add_plain_chain(batch, "copy");
+	nft_add_rule(batch);
+	if_for(batch, version, "services");
+	nft_jump(batch, "retag_copy");
+	if (routed) {
+		nft_add_rule(batch);
+		if_routed(batch, version);
+		nft_jump(batch, "retag_copy");
+	}
+	/* Under IPsec, a backend's reply is copied too. */
+	if (wish->ipsec->count)
+		nft_add_rule(batch);
+	else
+		nft_add_tagged_rule(batch, 0);
+	nft_jump(batch, "retag_copy");
+
+	/* The host's own packets come by no interface. */
+	nft_add_chain(batch, "way_back", NF_INET_POST_ROUTING, NFT_LAST);
+	nft_add_rule(batch);
+	nft_if_loopback(batch, NFT_META_IIF);
+	nft_if_loopback(batch, NFT_META_OIF);
+	nft_jump(batch, "copy");
+}
+
+/* The datapath has left it to the host. A saved rule set must load, so a link goes by its name. */
+static void add_redirection(struct nft_batch *batch, const struct version *version,
+			    const struct nftables_wish *wish)
+{
+	const struct network *network = wish->network;
+
+	nft_add_plain_chain(batch, "redirected");
+	ARRAY_FOREACH(interface, network->interfaces, network->links.count) {
+		char name[IF_NAMESIZE] = {};
+
+		if (!interface->balanced || interface->spare || interface->replies_only ||
+		    interface->loopback || strpbrk(interface->link->name, "\"\\*"))
+			continue;
+		memcpy(name, interface->link->name, strlen(interface->link->name));
+		nft_add_rule(batch);
+		nft_load_meta(batch, 0, NFT_META_IIFNAME);
+		nft_if_equal(batch, name, sizeof(name));
+		if (wish->shields_input)
+			store_type(batch, PACKET_OTHERHOST);
+		nft_tag(batch, LB_TAG_DECRYPTED | LB_TAG_COVERED | LB_TAG_TRACKED);
+	}
+	nft_add_chain(batch, "take_redirected", NF_INET_PRE_ROUTING, NFT_LAST - 3);
+	nft_add_rule(batch);
+	if_for(batch, version, "services");
+	nft_load_conntrack(batch, NFT_CT_STATUS);
+	nft_bitwise(batch, &(uint32_t){ IPS_DST_NAT }, &(uint32_t){ 0 }, sizeof(uint32_t));
+	nft_unless_equal(batch, &(uint32_t){ 0 }, sizeof(uint32_t));
+	nft_jump(batch, "redirected");
+}
+
+/* Returns false, and makes no set, if no backend is on this host. */
+static bool add_own_backends(struct nft_batch *batch, const struct version *version,
+			     const struct nftables_wish *wish)
+{
+	const struct config *config = wish->config;
+	bool any = false;
+
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		const struct path *paths =
+			wish->network->service_routes[service - config->services].paths;
+
+		for (size_t i = 0; is_of(service, version) && i < service->backend_count; i++) {
+			if (paths[i].reach != LB_REACH_HOST)
+				continue;
+			if (!any)
+				add_endpoint_set(batch, version, "own_backends");
+			add_endpoint(batch, version, &service->backends[i].endpoint,
+				     service->protocol);
+			any = true;
+		}
+	}
+	return any;
+}
+
+/* Tallies clients' first packets for a backend on this host, before the firewall or behind it. */
+static void add_own_tally(struct nft_batch *batch, const struct version *version, bool behind)
+{
+	const char *chain = behind ? "own_out" : "own_in";
+
+	nft_add_plain_chain(batch, chain);
+	/* A health check comes from the backend's address. */
+	nft_add_rule(batch);
+	nft_load_payload(batch, 0, NFT_PAYLOAD_NETWORK_HEADER, version->source_at,
+			 version->address_bytes);
+	if_with_port(batch, version, "own_backends");
+	nft_verdict(batch, NFT_RETURN);
+	nft_add_rule(batch);
+	nft_if_protocol(batch, IPPROTO_TCP);
+	nft_load_payload(batch, 0, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags),
+			 sizeof(uint8_t));
+	nft_bitwise(batch, &(uint8_t){ TH_SYN }, &(uint8_t){ 0 }, sizeof(uint8_t));
+	nft_if_equal(batch, &(uint8_t){ 0 }, sizeof(uint8_t));
+	nft_verdict(batch, NFT_RETURN);
+	nft_add_rule(batch);
+	nft_tally(batch, NFT_TALLY_OWN, behind);
+
+	nft_add_chain(batch, behind ? "own_behind" : "own_before",
+		      behind ? NF_INET_LOCAL_IN : NF_INET_PRE_ROUTING,
+		      behind ? NFT_LAST - 1 : NFT_FIRST + 1);
+	nft_add_rule(batch);
+	nft_if_loopback(batch, NFT_META_IIF);
+	if_for(batch, version, "own_backends");
+	nft_jump(batch, chain);
 }
 
 static void add_admission(struct nft_batch *batch, const struct version *version,
 			  const struct nftables_wish *wish, bool routed)
 {
-	nft_add_chain(batch, "admit", NF_INET_LOCAL_IN,
-		      wish->before_ipvs ? RULESET_BEFORE_IPVS : NFT_LAST);
+	nft_add_chain(batch, "admit", NF_INET_LOCAL_IN, NFT_LAST);
 	nft_drop_looping(batch);
 	nft_ipsec_check(batch, wish->ipsec);
 	nft_add_tagged_rule(batch, LB_TAG_KNOWN);
@@ -160,13 +380,12 @@ static void add_admission(struct nft_batch *batch, const struct version *version
 
 	/* A packet that the firewall has redirected is no longer ours. */
 	nft_add_tagged_rule(batch, 0);
-	if_for_service(batch, version);
+	if_for(batch, version, "services");
 	nft_jump(batch, "passed");
 	if (!routed)
 		return;
 	nft_add_tagged_rule(batch, LB_TAG_UNSERVED);
-	nft_load_destination(batch, version);
-	nft_if_in_set(batch, "routed");
+	if_routed(batch, version);
 	nft_jump(batch, "passed");
 }
 
@@ -201,9 +420,10 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 	const struct config *config = wish->config;
 
 	nft_add_table(batch);
-	add_services(batch, version, config);
+	add_services(batch, version, config, false);
 
 	nft_add_tagging(batch, version);
+	nft_add_tallies(batch);
 	nft_ipsec_add_policies(batch, version, wish->ipsec);
 	nft_slow_add_chains(batch, version, wish);
 	add_undisguising(batch, version, wish);
@@ -212,6 +432,15 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 
 	if (routed && has_unclaimed(wish))
 		add_routing(batch, version);
+	if (wish->shields)
+		add_shielding(batch, version, wish, routed);
+	if (wish->redirects)
+		add_redirection(batch, version, wish);
+	add_way_back(batch, version, wish, routed);
+	if (add_own_backends(batch, version, wish)) {
+		add_own_tally(batch, version, false);
+		add_own_tally(batch, version, true);
+	}
 	if (routed && wish->slow)
 		add_too_big(batch, version);
 	add_admission(batch, version, wish, routed);
@@ -226,6 +455,8 @@ static int mix_reply(struct nlmsghdr *reply, void *context)
 	const uint8_t *bytes = (const uint8_t *)nlmsg_attrdata(reply, sizeof(struct nfgenmsg));
 	uint64_t *fingerprint = context;
 
+	if (nft_is_tally(reply))
+		return 0;
 	for (int i = 0; i < nlmsg_attrlen(reply, sizeof(struct nfgenmsg)); i++)
 		*fingerprint = lb_mix(*fingerprint + bytes[i] + 1);
 	return 0;

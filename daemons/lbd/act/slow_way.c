@@ -49,8 +49,15 @@ static int add_policy(struct slow_way *way, const struct ipsec_policy *policy,
 	return result || !covers_clients(policy, config) ? result : add(way, key, LB_TAG_COVERED);
 }
 
-static int add_limited_ports(struct slow_way *way, const struct ruleset_ports *ports,
-			     const struct config *config)
+static bool is_redirected_to(const struct slow_causes *causes, const struct service_config *service,
+			     const struct service_routes *routes)
+{
+	return redirects_lead_to(&causes->uses.redirects, &service->listen,
+				 routes->placement == LB_PLACED_LOCAL);
+}
+
+static int add_tracked_ports(struct slow_way *way, const struct slow_causes *causes,
+			     const struct config *config, const struct network *network)
 {
 	int result = 0;
 
@@ -58,10 +65,15 @@ static int add_limited_ports(struct slow_way *way, const struct ruleset_ports *p
 		struct lb_slow_key key = { KIND_BITS + 32,
 					   LB_SLOW_PORTS,
 					   { htons(service->listen.port) } };
+		bool redirected = is_redirected_to(
+			causes, service, &network->service_routes[service - config->services]);
 
-		if (result || !ruleset_has_port(ports, service->listen.port))
+		if (result || (!redirected &&
+			       !ruleset_has_port(&causes->uses.connlimit, service->listen.port)))
 			continue;
-		way->cause = "the ports whose connections the firewall counts";
+		way->redirects |= redirected;
+		way->cause = redirected ? "the ports that a NAT rule leads to"
+					: "the ports whose connections the firewall counts";
 		result = add(way, key, LB_TAG_TRACKED);
 	}
 	return result;
@@ -69,7 +81,7 @@ static int add_limited_ports(struct slow_way *way, const struct ruleset_ports *p
 
 /* The entries for all come last: see lb_slow_find(). */
 int slow_way_plan(struct slow_way *way, const struct slow_causes *causes,
-		  const struct config *config)
+		  const struct config *config, const struct network *network)
 {
 	bool by_mark = causes->routing.by_mark && causes->marks;
 	uint32_t all = by_mark || causes->routing.by_other ? LB_TAG_TRACKED : 0;
@@ -79,7 +91,7 @@ int slow_way_plan(struct slow_way *way, const struct slow_causes *causes,
 		if (is_in_force(policy, causes))
 			result = result ?: add_policy(way, policy, config);
 	}
-	result = result ?: add_limited_ports(way, &causes->uses.connlimit, config);
+	result = result ?: add_tracked_ports(way, causes, config, network);
 	if (all)
 		way->cause = by_mark ? "all flows, since the host routes its own packets by marks"
 				     : "all flows, since a routing rule names a TOS or \"iif lo\"";
@@ -171,7 +183,7 @@ static int check_ipsec(const struct slow_causes *causes, const struct service_co
 }
 
 static int check_rules(const struct slow_causes *causes, const struct service_config *service,
-		       struct error *error)
+		       const struct service_routes *routes, struct error *error)
 {
 	bool tcp = service->protocol == IPPROTO_TCP, direct = service->forward == LB_FORWARD_DSR;
 	uint16_t port = service->listen.port;
@@ -181,6 +193,19 @@ static int check_rules(const struct slow_causes *causes, const struct service_co
 			error, EPROTO,
 			"a SYNPROXY rule answers for port %u, and lbd cannot take such a connection over: exempt the port, as lbd withstands SYN floods itself",
 			port);
+	if (direct && is_redirected_to(causes, service, routes))
+		return error_set(
+			error, EPROTO,
+			"a NAT rule leads to port %u, and under dsr no reply could be translated back: set forward = nat or fullnat",
+			port);
+	if (causes->uses.classifies_at_ingress)
+		return error_set(
+			error, EPROTO,
+			"a rule sets the priority in an ingress chain, which wipes lbd's tag: move the rule to a later hook");
+	if (causes->uses.classifies && causes->uses.reads_type)
+		return error_set(
+			error, EPROTO,
+			"one rule may set the priority of arriving packets and another reads their pkttype, and lbd needs one of the two for its tag: set the priority in a forward, output or postrouting chain itself");
 	if (tcp && !direct && causes->reflects_marks)
 		return error_set(
 			error, EPROTO,
@@ -195,7 +220,7 @@ int slow_way_check(const struct slow_causes *causes, const struct config *config
 		const struct service_config *service = &config->services[i];
 
 		if (check_ipsec(causes, service, &network->service_routes[i], error) < 0 ||
-		    check_rules(causes, service, error) < 0)
+		    check_rules(causes, service, &network->service_routes[i], error) < 0)
 			return error_prefix(error, EPROTO, "[service %s]", service->name);
 	}
 	return 0;

@@ -24,10 +24,11 @@ struct slow_way {
 	} *entries;
 	size_t count;
 	const char *cause; /* the widest, in words; NULL if nothing is slow */
+	bool redirects;	   /* a NAT rule may lead to a service */
 };
 
 int slow_way_plan(struct slow_way *way, const struct slow_causes *causes,
-		  const struct config *config);
+		  const struct config *config, const struct network *network);
 /* Puts `way` in force, and swaps it with `in_force`. */
 int slow_way_apply(struct slow_way *way, struct slow_way *in_force, int map_fd,
 		   struct error *error);

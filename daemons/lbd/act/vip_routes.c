@@ -123,14 +123,15 @@ static int change_route(struct netlink *netlink, const struct route_key *route,
 			     hop ? "add" : "remove", address_text(address).text);
 }
 
-static int change_rule(struct netlink *netlink, int family, bool wanted, struct error *error)
+static int change_rule(struct netlink *netlink, int family, uint32_t priority, bool wanted,
+		       struct error *error)
 {
 	const struct fib_rule_hdr header = { .family = family, .action = FR_ACT_TO_TBL };
 	struct nl_msg *request =
 		netlink_request(netlink, wanted ? RTM_NEWRULE : RTM_DELRULE,
 				wanted ? NLM_F_CREATE | NLM_F_EXCL : 0, &header, sizeof(header));
 
-	nla_put_u32(request, FRA_PRIORITY, RULE_PRIORITY);
+	nla_put_u32(request, FRA_PRIORITY, priority);
 	nla_put_u32(request, FRA_FWMARK, LB_LOCAL_MARK);
 	nla_put_u32(request, FRA_FWMASK, LB_LOCAL_MARK);
 	nla_put_u32(request, FRA_TABLE, JUDGED_TABLE);
@@ -143,6 +144,49 @@ static int change_rule(struct netlink *netlink, int family, bool wanted, struct 
 		return 0;
 	return netlink_error(netlink, error, result, "cannot %s the routing rule for table %d",
 			     wanted ? "add" : "remove", JUDGED_TABLE);
+}
+
+struct rule_priorities {
+	uint32_t ours;	/* the last of them, or 0 */
+	uint32_t ahead; /* of all other rules, but those at 0 */
+};
+
+static int read_priority(struct nlmsghdr *reply, void *context)
+{
+	struct nlattr *found[FRA_MAX + 1];
+	struct rule_priorities *priorities = context;
+
+	if (nlmsg_parse(reply, sizeof(struct fib_rule_hdr), found, FRA_MAX, NULL) < 0 ||
+	    !found[FRA_PRIORITY])
+		return 0;
+
+	uint32_t priority = nla_get_u32(found[FRA_PRIORITY]);
+
+	if (found[FRA_TABLE] && nla_get_u32(found[FRA_TABLE]) == JUDGED_TABLE)
+		priorities->ours = priority;
+	else if (priority > 1)
+		priorities->ahead = MIN(priorities->ahead, priority - 1);
+	return 0;
+}
+
+/* Ours stands in for the table `local`, so it stays first. "ip rule add" puts a new one before it.
+ */
+static int sync_rule(struct netlink *netlink, int family, bool wanted, struct error *error)
+{
+	const struct fib_rule_hdr header = { .family = family };
+	struct rule_priorities found = { .ahead = RULE_PRIORITY };
+
+	netlink_request(netlink, RTM_GETRULE, NLM_F_DUMP, &header, sizeof(header));
+
+	int result = netlink_ask(netlink, read_priority, &found);
+
+	if (result < 0 && result != -EAFNOSUPPORT && result != -EOPNOTSUPP)
+		return netlink_error(netlink, error, result, "cannot list the routing rules");
+	if (wanted && change_rule(netlink, family, found.ahead, true, error) < 0)
+		return -EIO;
+	if (!found.ours || (wanted && found.ours == found.ahead))
+		return 0;
+	return change_rule(netlink, family, found.ours, false, error);
 }
 
 struct wishes {
@@ -176,7 +220,7 @@ static int reconcile(const struct wishes *wishes, struct error *error)
 		withdrawn += announced;
 	}
 	for (int ipv6 = 0; ipv6 < 2 && !wishes->only_withdraw; ipv6++)
-		result = change_rule(netlink, ipv6 ? AF_INET6 : AF_INET, wishes->rules[ipv6], error)
+		result = sync_rule(netlink, ipv6 ? AF_INET6 : AF_INET, wishes->rules[ipv6], error)
 				 ?: result;
 	for (uint64_t cursor = 0; wanted && vnf_table_next(wanted, &cursor, &key, &hop);)
 		result = change_route(netlink, &key, &hop, error) ?: result;

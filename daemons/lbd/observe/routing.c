@@ -20,6 +20,7 @@ static int read_rule(struct nlmsghdr *reply, void *context)
 		return 0;
 	routing->by_ports |=
 		found[FRA_IP_PROTO] || found[FRA_SPORT_RANGE] || found[FRA_DPORT_RANGE];
+	routing->by_interface |= found[FRA_IIFNAME] != NULL;
 	routing->by_mark |= found[FRA_FWMARK] || found[FRA_FWMASK];
 	routing->by_other |= header->tos || found[RULE_DSCP] ||
 			     (found[FRA_IIFNAME] && nla_strcmp(found[FRA_IIFNAME], "lo") == 0);

@@ -8,6 +8,7 @@
 
 struct routing {
 	bool by_ports;
+	bool by_interface; /* by which a packet came */
 	bool by_mark;
 	bool by_other; /* what the datapath's lookup does not give: the TOS, or `iif lo` */
 };

@@ -44,7 +44,6 @@ static int read_chain(struct nlmsghdr *reply, void *context)
 	ruleset->ufw |= nla_strcmp(chain[NFTA_CHAIN_NAME], UFW_CHAIN) == 0;
 
 	struct nlattr *hook = inside(chain[NFTA_CHAIN_HOOK], NFTA_HOOK_HOOKNUM);
-	struct nlattr *priority = inside(chain[NFTA_CHAIN_HOOK], NFTA_HOOK_PRIORITY);
 
 	if (family == NFPROTO_NETDEV)
 		ruleset->at_ingress |= holds(hook, NF_NETDEV_INGRESS);
@@ -52,8 +51,6 @@ static int read_chain(struct nlmsghdr *reply, void *context)
 		ruleset->at_ingress |= holds(hook, NF_INET_INGRESS);
 		ruleset->filters |=
 			holds(hook, NF_INET_PRE_ROUTING) || holds(hook, NF_INET_LOCAL_IN);
-		ruleset->late |= holds(hook, NF_INET_LOCAL_IN) && priority &&
-				 (int32_t)ntohl(nla_get_u32(priority)) >= RULESET_BEFORE_IPVS;
 	}
 	ruleset->filters |= ruleset->at_ingress;
 	ruleset->marks |=
@@ -69,7 +66,7 @@ struct ruleset ruleset_of_nftables(struct netlink *netfilter)
 	netlink_request(netfilter, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETCHAIN, NLM_F_DUMP,
 			&every_family, sizeof(every_family));
 	if (netlink_ask(netfilter, read_chain, &ruleset) < 0)
-		ruleset.filters = ruleset.at_ingress = ruleset.late = true;
+		ruleset.filters = ruleset.at_ingress = true;
 	return ruleset;
 }
 
@@ -160,7 +157,11 @@ static bool ports_equal(const struct ruleset_ports *a, const struct ruleset_port
 
 bool ruleset_uses_equal(const struct ruleset_uses *a, const struct ruleset_uses *b)
 {
-	return a->conntrack == b->conntrack && ports_equal(&a->connlimit, &b->connlimit) &&
+	return a->conntrack == b->conntrack && a->classifies == b->classifies &&
+	       a->classifies_at_ingress == b->classifies_at_ingress &&
+	       a->reads_type == b->reads_type && a->classifies_in_input == b->classifies_in_input &&
+	       redirects_equal(&a->redirects, &b->redirects) &&
+	       ports_equal(&a->connlimit, &b->connlimit) &&
 	       ports_equal(&a->synproxy, &b->synproxy) && ports_equal(&a->notrack, &b->notrack);
 }
 
@@ -180,6 +181,7 @@ static void note_use(struct ruleset_uses *uses, const char *name, uint16_t port)
 
 	ARRAY_FOREACH(reader, &readers[0], ARRAY_SIZE(readers))
 		uses->conntrack |= strcasecmp(name, *reader) == 0;
+	uses->reads_type |= strcmp(name, "pkttype") == 0;
 	if (strcmp(name, "connlimit") == 0)
 		add_port(&uses->connlimit, port);
 	if (strcasecmp(name, "synproxy") == 0)
@@ -218,6 +220,8 @@ static void read_legacy_rules(struct ruleset_uses *uses, bool ipv6, const char *
 
 			port = port ?: port_of_match(match->u.user.name, match->data);
 			note_use(uses, match->u.user.name, port);
+			redirects_add_target(&uses->redirects, ipv6, match->u.user.name,
+					     match->u.user.revision, match->data, port);
 			offset += match->u.match_size;
 		}
 	}
@@ -235,6 +239,8 @@ static const char *use_of(const char *name, struct nlattr *data)
 {
 	if (strcmp(name, "match") == 0 || strcmp(name, "target") == 0)
 		return text_inside(data, NFTA_MATCH_NAME);
+	if (strcmp(name, "meta") == 0 && holds(inside(data, NFTA_META_KEY), NFT_META_PKTTYPE))
+		return "pkttype";
 	if (strcmp(name, "dynset") == 0)
 		return text_inside(inside(data, NFTA_DYNSET_EXPR), NFTA_EXPR_NAME);
 	if (strcmp(name, "objref") == 0 &&
@@ -251,8 +257,92 @@ static bool loads_port(const char *name, struct nlattr *data)
 	       holds(inside(data, NFTA_PAYLOAD_LEN), sizeof(uint16_t));
 }
 
-static int read_rule(struct nlmsghdr *reply, void *uses)
+struct reading {
+	struct ruleset_uses uses;
+	struct netlink *asker; /* the first is busy with the list of rules */
+};
+
+/* A chain that is on no hook may be reached from any. */
+static int read_classifying_chain(struct nlmsghdr *reply, void *context)
 {
+	uint8_t family = ((const struct nfgenmsg *)nlmsg_data(reply))->nfgen_family;
+	struct nlattr *hook =
+		inside(nlmsg_find_attr(reply, sizeof(struct nfgenmsg), NFTA_CHAIN_HOOK),
+		       NFTA_HOOK_HOOKNUM);
+	struct ruleset_uses *uses = context;
+
+	if (family == NFPROTO_NETDEV) {
+		uses->classifies_at_ingress |= holds(hook, NF_NETDEV_INGRESS);
+	} else if (family != NFPROTO_BRIDGE && family != NFPROTO_ARP) {
+		uses->classifies_at_ingress |= holds(hook, NF_INET_INGRESS);
+		uses->classifies_in_input |= !hook || holds(hook, NF_INET_LOCAL_IN);
+		uses->classifies |= uses->classifies_in_input || holds(hook, NF_INET_PRE_ROUTING);
+	}
+	return 0;
+}
+
+static void note_classifying(struct reading *reading, const struct nfgenmsg *of_rule,
+			     struct nlattr **rule)
+{
+	const struct nfgenmsg header = { .nfgen_family = of_rule->nfgen_family };
+	struct error ignored;
+
+	reading->asker = reading->asker ?: netlink_open(NETLINK_NETFILTER, &ignored);
+	if (!reading->asker || !rule[NFTA_RULE_CHAIN])
+		return;
+
+	struct nl_msg *request =
+		netlink_request(reading->asker, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETCHAIN, 0,
+				&header, sizeof(header));
+
+	nla_put_string(request, NFTA_CHAIN_TABLE, nla_get_string(rule[NFTA_RULE_TABLE]));
+	nla_put_string(request, NFTA_CHAIN_NAME, nla_get_string(rule[NFTA_RULE_CHAIN]));
+	netlink_ask(reading->asker, read_classifying_chain, &reading->uses);
+}
+
+static bool sets_priority(const char *name, struct nlattr *data)
+{
+	return strcmp(name, "meta") == 0 && inside(data, NFTA_META_SREG) &&
+	       holds(inside(data, NFTA_META_KEY), NFT_META_PRIORITY);
+}
+
+/* `loaded` collects the constants of a rule, of which the last are those of its NAT statement. */
+static void note_redirect(struct redirects *redirects, bool ipv6, const char *name,
+			  struct nlattr *data, uint16_t port, struct endpoint *loaded)
+{
+	struct nlattr *value = inside(inside(data, NFTA_IMMEDIATE_DATA), NFTA_DATA_VALUE);
+	struct nlattr *info = inside(data, NFTA_TARGET_INFO);
+	int bytes = strcmp(name, "immediate") == 0 && value ? nla_len(value) : 0;
+	bool dnat = strcmp(name, "nat") == 0 && holds(inside(data, NFTA_NAT_TYPE), NFT_NAT_DNAT);
+
+	if (bytes == sizeof(uint16_t))
+		loaded->port = ntohs(nla_get_u16(value));
+	if (bytes == sizeof(struct in_addr) || bytes == sizeof(struct in6_addr))
+		loaded->address = address_from_raw(
+			bytes == sizeof(struct in_addr) ? AF_INET : AF_INET6, nla_data(value));
+	if (strcmp(name, "target") == 0 && info)
+		redirects_add_target(redirects, ipv6, use_of(name, data),
+				     !holds(inside(data, NFTA_TARGET_REV), 0), nla_data(info),
+				     port);
+	if (!dnat && strcmp(name, "redir") != 0)
+		return;
+
+	bool readdresses = dnat && inside(data, NFTA_NAT_REG_ADDR_MIN);
+	struct endpoint target = { .port = port };
+
+	if (readdresses)
+		target.address = loaded->address;
+	if (inside(data, dnat ? NFTA_NAT_REG_PROTO_MIN : NFTA_REDIR_REG_PROTO_MIN))
+		target.port = loaded->port;
+	if (!readdresses || !address_is_any(&target.address))
+		redirects_add(redirects, &target);
+}
+
+static int read_rule(struct nlmsghdr *reply, void *context)
+{
+	const struct nfgenmsg *header = nlmsg_data(reply);
+	struct reading *reading = context;
+	struct endpoint loaded = {};
 	struct nlattr *rule[NFTA_RULE_MAX + 1], *expression;
 	bool port_loaded = false;
 	uint16_t port = 0;
@@ -275,22 +365,27 @@ static int read_rule(struct nlmsghdr *reply, void *uses)
 		if (strcmp(name, "match") == 0 && info)
 			port = port ?: port_of_match(use_of(name, data), nla_data(info));
 		port_loaded = loads_port(name, data);
-		note_use(uses, use_of(name, data), port);
+		note_use(&reading->uses, use_of(name, data), port);
+		if (sets_priority(name, data))
+			note_classifying(reading, header, rule);
+		note_redirect(&reading->uses.redirects, header->nfgen_family == NFPROTO_IPV6, name,
+			      data, port, &loaded);
 	}
 	return 0;
 }
 
 struct ruleset_uses ruleset_uses(struct netlink *netfilter)
 {
-	static const char *const tables[] = { "raw", "mangle", "filter" };
+	static const char *const tables[] = { "raw", "mangle", "nat", "filter" };
 	const struct nfgenmsg every_family = { .version = NFNETLINK_V0 };
-	struct ruleset_uses uses = {};
+	struct reading reading = {};
 
 	netlink_request(netfilter, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETRULE, NLM_F_DUMP,
 			&every_family, sizeof(every_family));
-	if (netlink_ask(netfilter, read_rule, &uses) < 0)
-		uses.conntrack = true;
+	if (netlink_ask(netfilter, read_rule, &reading) < 0)
+		reading.uses.conntrack = true;
+	netlink_close(reading.asker);
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(tables); i++)
-		read_legacy_rules(&uses, i % 2, tables[i / 2]);
-	return uses;
+		read_legacy_rules(&reading.uses, i % 2, tables[i / 2]);
+	return reading.uses;
 }

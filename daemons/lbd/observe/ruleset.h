@@ -4,18 +4,16 @@
 
 #include "common/net/firewall.h"
 #include "common/net/netlink.h"
+#include "observe/redirects.h"
 
 #include <stdbool.h>
 #include <stdint.h>
-
-#define RULESET_BEFORE_IPVS 97 /* a priority */
 
 struct ruleset {
 	bool filters;	 /* it may stop or change a packet for a local server */
 	bool at_ingress; /* also before the prerouting hook */
 	bool ufw;	 /* which drops IPv4 to any address that is not in the table `local` */
 	bool marks;	 /* it may change the route of the host's own packets */
-	bool late;	 /* it filters at RULESET_BEFORE_IPVS in the input hook, or after */
 };
 
 #define RULESET_PORTS_MAX 64
@@ -27,10 +25,15 @@ struct ruleset_ports {
 	size_t count;
 };
 
-/* The rules that need more of a flow than its first packet. */
+/* The rules that need more of a flow than its first packet, or that cross its way. */
 struct ruleset_uses {
-	bool conntrack; /* some rule reads what connection tracking knows */
+	bool conntrack;	 /* some rule reads what connection tracking knows */
+	bool classifies; /* one may set the priority of an arriving packet */
+	bool classifies_in_input;
+	bool classifies_at_ingress; /* before any chain of lbd's */
+	bool reads_type;	    /* one asks for `pkttype` */
 	struct ruleset_ports connlimit, synproxy, notrack;
+	struct redirects redirects;
 };
 
 /* Each takes the worst for true where it cannot tell. The first includes iptables-nft. */

@@ -6,7 +6,8 @@
  * its priority. If it gets to the end of the input hook, a chain of lbd's (act/nftables.c) sends a
  * copy to loopback and drops it, before connection tracking has confirmed it. At loopback's egress
  * the copy is put back where the packet arrived, now marked as judged. None of this needs lbd to
- * run, and if any part is missing, no flow opens.
+ * run, and if any part is missing, no flow opens. If a rule overwrites the priority, lbd's chains
+ * tag the packet again.
  */
 #pragma once
 
@@ -17,6 +18,10 @@
 #include <linux/if_packet.h>
 
 #define LB_ARRIVAL_BITS 12
+
+/* The tags are also in tc_index, behind this. Netfilter can neither read nor change that. */
+#define LB_SPARE_TAG 0xb400U
+#define LB_SPARE_TAGS (LB_TAG_LOST - 1)
 
 /* Where packets arrived. The kernel forgets that in a VRF, and when it cuts IPv6 up again. */
 LB_MAP(lb_arrivals, BPF_MAP_TYPE_ARRAY, 0, __u32, __u32, 1 << LB_ARRIVAL_BITS);
@@ -95,6 +100,23 @@ LB_INLINE void lb_tag(struct __sk_buff *skb, const struct packet *packet, __u32 
 {
 	lb_note_arrival(skb, packet);
 	skb->priority = LB_TAG | tags | (packet->dont_fragment ? 0 : LB_TAG_MAY_FRAGMENT);
+	skb->tc_index = LB_SPARE_TAG | (skb->priority & LB_SPARE_TAGS);
+}
+
+/* A packet with no spare tags was tagged by lbd's chains. */
+LB_INLINE void lb_recover_tags(struct __sk_buff *skb)
+{
+	__u32 spare = skb->tc_index;
+
+	skb->tc_index = 0;
+	if (!(skb->priority & LB_TAG_LOST))
+		return;
+	if ((spare & ~LB_SPARE_TAGS) == LB_SPARE_TAG)
+		skb->priority = LB_TAG | (spare & LB_SPARE_TAGS);
+	else if (lb_has_slow())
+		skb->priority = LB_TAG | LB_TAG_MAY_FRAGMENT | LB_TAG_DECRYPTED | LB_TAG_COVERED;
+	else
+		skb->priority = LB_TAG | LB_TAG_MAY_FRAGMENT;
 }
 
 /* Sends the packet up, with the job's tags. It is unanswered until it is back. */
@@ -167,6 +189,7 @@ LB_SHARED int lb_hand_back(struct __sk_buff *skb, struct lb_job *job)
 
 	const struct lb_link *link = lb_link_of(ifindex);
 
+	lb_recover_tags(skb);
 	if (!link || !lb_restore_header(skb, &job->packet))
 		return TC_ACT_SHOT;
 

@@ -71,7 +71,8 @@ LB_INLINE void lb_fib_ask(struct bpf_fib_lookup *fib, bool ipv6, const union pac
 
 /*
  * The helper refuses to look for an interface that does not forward. So lbd keeps one that does,
- * and that no packet comes by (act/fib_device.h). It also stands for the VRF.
+ * and that no packet comes by (act/fib_device.h). It also stands for the VRF, and meets no
+ * routing rule that names the interface of a forwarded packet.
  */
 LB_INLINE long lb_fib_lookup(void *ctx, struct bpf_fib_lookup *fib)
 {
@@ -79,13 +80,19 @@ LB_INLINE long lb_fib_lookup(void *ctx, struct bpf_fib_lookup *fib)
 
 	if (!state)
 		return -ENOENT;
-	if (!state->vrf_ifindex) {
+
+	__u32 arrival = fib->ifindex;
+
+	if (state->fib_ifindex || state->vrf_ifindex) {
+		fib->ifindex = state->fib_ifindex;
+
 		long result = bpf_fib_lookup(ctx, fib, sizeof(*fib), 0);
 
-		if (result != BPF_FIB_LKUP_RET_FWD_DISABLED)
+		if (state->vrf_ifindex ||
+		    (result != BPF_FIB_LKUP_RET_FWD_DISABLED && result != -ENODEV))
 			return result;
 	}
-	fib->ifindex = state->fib_ifindex;
+	fib->ifindex = arrival;
 	return bpf_fib_lookup(ctx, fib, sizeof(*fib), 0);
 }
 

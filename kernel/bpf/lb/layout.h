@@ -60,9 +60,9 @@
 #define LB_TAG_TRACKED 64U  /* connection tracking is to follow its flow */
 #define LB_TAG_COVERED 128U /* an IPsec policy may apply */
 #define LB_TAG_DIRECT 256U  /* under dsr, where no reply could be encrypted */
-#define LB_TAG_DECRYPTED                                                         \
-	512U /* in transport mode, which no tc program sees: lbd's chains tag it \
-	      */
+/* Decrypted in transport mode, or redirected, which no tc program sees: lbd's chains tag it. */
+#define LB_TAG_DECRYPTED 512U
+#define LB_TAG_LOST 1024U /* a rule overwrote the priority, and the other tags are guesses */
 /* The bit of its mark that has it routed to this host, if its address is not the host's. */
 #define LB_LOCAL_MARK 0x20000000U
 

@@ -178,7 +178,7 @@ def leftovers(host):
             r
             for v in ("-4", "-6")
             for r in host.json("ip", v, "-json", "rule")
-            if r["priority"] == 118
+            if r.get("table") == "7761510"
         ]
         + [table for table in host.run("nft", "list", "tables").stdout.split() if "vnfkit" in table]
     )

@@ -69,6 +69,14 @@ def nft(host, rules):
     host.run("nft", "-f", "-", input=rules)
 
 
+def meddling(hook, name=None):
+    """A chain that overwrites all that lbd could know a packet by."""
+    kind = "route" if hook == "output" else "filter"
+    rules = "meta priority set 0x10010; meta mark set 1; ip dscp set af21; ip6 dscp set af21"
+    chain = f"type {kind} hook {hook} priority -140; {rules}"
+    return f"table inet qos {{ chain at_{name or hook} {{ {chain}; }}; }}"
+
+
 @pytest.fixture(autouse=True)
 def second_client_address(site):
     site.client.address("eth0", f"{BANNED[4]}/24")
@@ -221,6 +229,37 @@ def test_the_firewall_has_the_mark_to_itself(site, servers, ip):
     assert get(site.client, ip.vip).startswith("backend")
 
 
+@pytest.mark.parametrize("on_host", [True, False], ids=["on_host", "routed"])
+def test_rules_may_set_priority_mark_and_dscp(site, servers, ip, on_host):
+    if on_host:
+        site.router.address("front", f"{ip.vip}/{32 if ip.number == 4 else 128}")
+    nft(site.router, WALL + "add rule inet wall output tcp dport 80 accept")
+    lbd = Lbd(site.router).start(*services(ip))
+    for hook in ("postrouting", "output", "input", "prerouting"):
+        nft(site.router, meddling(hook))
+        if hook in ("input", "prerouting"):
+            wait_for(lambda: is_served(site.client, ip.vip, ip.client))
+        assert get(site.client, ip.vip).startswith("backend")
+        if hook == "output":
+            assert lbd.drops() == {}
+            assert get(site.router, ip.vip).startswith("backend")
+    before = lbd.status()["flows_total"]
+    assert not is_served(site.client, ip.vip, BANNED[ip.number])
+    assert lbd.status()["flows_total"] == before
+    nft(site.router, "add rule inet wall input tcp dport 82 accept")
+    with pytest.raises(ConnectionRefusedError):
+        connect(site.client, ip.vip, 82)
+    saved = site.router.run("nft", "list", "ruleset").stdout
+    site.router.run("nft", "--check", "-f", "-", input=f"flush ruleset\n{saved}")
+    lbd.run("status", "--check")
+
+    nft(site.router, "add rule inet wall input meta pkttype broadcast drop")
+    lbd.process.wait_log("another reads their pkttype")
+    nft(site.router, meddling("ingress device front", "ingress"))
+    lbd.process.wait_log("sets the priority in an ingress chain")
+    assert lbd.run("status", "--check", check=False).returncode == 1
+
+
 def test_a_redirect_takes_the_connection_as_from_a_local_server(site, servers, v4):
     Nginx(site.router, port=81)
     rule = f"ip saddr {BANNED[4]} tcp dport 80 redirect to 81"
@@ -266,6 +305,8 @@ def test_a_first_datagram_in_fragments(site, lbd, echoes, ip, rules):
 @pytest.mark.parametrize("flags", ["", "DF"])
 def test_the_detour_leaves_the_packet_as_it_was(site, ip, flags):
     nft(site.router, WALL)
+    classify = "-t mangle -A POSTROUTING -j CLASSIFY --set-class 1:10"
+    site.router.run(f"ip{'6' * (ip.number == 6)}tables-legacy", *classify.split())
     Lbd(site.router).start(service("dns", ip.dns, ip.backends(53)[:1], protocol="udp"))
     if ip.number == 4:
         sent = IP(src=ip.client, dst=ip.vip, ttl=9, tos=0x28, id=77, flags=flags)
@@ -321,6 +362,28 @@ def test_a_backend_on_this_host_needs_no_open_port(site, lbd, ip):
     assert get(site.client, ip.vip, path="/peer") == ip.client
     assert_shut(lbd, site.client, ip.vip, BANNED[ip.number])
     assert not is_served(site.client, ip.back, ip.client, 8080)
+
+
+def test_a_firewall_that_shuts_loopback_fails_the_check(site, ip):
+    def check_is(code):
+        knock(site.client, ip.vip, ip.client)
+        return lbd.run("status", "--check", check=False).returncode == code
+
+    Nginx(site.router)
+    nft(site.router, WALL)
+    lbd = Lbd(site.router).start(service("web", ip.web, [endpoint(ip.back, 8080)]))
+    assert get(site.client, ip.vip) == "router"
+    for cure, stingy in (
+        ("oif lo accept", "ct state new accept"),
+        ("iif lo accept", "iif lo fib saddr type local accept"),
+    ):
+        nft(site.router, WALL.replace(cure, stingy))
+        wait_for(lambda: check_is(1))
+        lbd.process.wait_log(cure)
+        nft(site.router, WALL)
+        wait_for(lambda: check_is(0))
+    saved = site.router.run("nft", "list", "ruleset").stdout
+    site.router.run("nft", "--check", "-f", "-", input=f"flush ruleset\n{saved}")
 
 
 def test_clients_on_a_bridge(lab, site, servers, ip):

@@ -19,7 +19,7 @@ from lbd_rig import (
     leftovers,
     service,
 )
-from test_firewall import nft, tracked
+from test_firewall import WALL, is_served, meddling, nft, tracked
 
 from lab import wait_for
 
@@ -103,6 +103,10 @@ def test_replies_follow_a_connection_mark(site, any_lbd, uplinks, ip):
     any_lbd.start(*services(ip))
     assert "routes its own packets by marks" in any_lbd.process.stderr
     assert uplinks.used() == ["front"]
+    for hook in ("prerouting", "input", "output", "postrouting"):
+        nft(site.router, meddling(hook).replace("meta mark set 1;", ""))
+    wait_for(lambda: "retag_input" in site.router.run("nft", "list", "ruleset").stdout)
+    assert uplinks.used() == ["front"]
     assert any_lbd.drops() == {}
 
     with connect(site.client, ip.vip, source=uplinks.far) as live:
@@ -152,6 +156,20 @@ def test_replies_follow_other_rules(site, uplinks, ip, rule):
     assert uplinks.used() == ["front"]
 
 
+def test_rules_for_forwarded_packets_do_not_apply(site, servers, ip):
+    site.router.sysctl({"net.ipv4.ip_forward": 1, "net.ipv6.conf.all.forwarding": 1})
+    nft(site.router, WALL)
+    lbd = Lbd(site.router).start(*services(ip))
+    # With no priority given, each comes before all others.
+    for device in ("front", "back"):
+        site.router.run("ip", f"-{ip.number}", "rule", "add", "iif", device, "prohibit")
+    wait_for(lambda: is_served(site.client, ip.vip, ip.client))
+    assert get(site.client, ip.vip).startswith("backend")
+    assert "slow way" not in lbd.process.stderr
+    assert lbd.process.stop() == 0
+    assert leftovers(site.router) == []
+
+
 @AT_TC_AND_XDP
 def test_replies_spread_over_a_multipath_route(site, any_lbd, uplinks, ip):
     site.router.sysctl({f"net.ipv{ip.number}.fib_multipath_hash_policy": 1})
@@ -186,18 +204,47 @@ def test_connlimit_counts_the_connections(site, servers, v4, flavour):
     other = service("other", f"{VIP}:81", v4.backends(), check="none")
     Lbd(site.router).start(*services(v4), other)
 
-    def is_served():
+    def has_room():
         with site.client.socket() as made:
             return made.connect_ex((VIP, 80)) == 0
 
     with connect(site.client) as first, connect(site.client) as second:
         assert ask(first) and ask(second)
-        assert not is_served()
+        assert not has_room()
         assert get(site.client, port=81)
-    wait_for(is_served)
+    wait_for(has_room)
     before = tracked(site.router)
     assert get(site.client, port=81)
     assert tracked(site.router) <= before
+
+
+def test_a_nat_rule_may_lead_to_a_service(site, servers, echoes, ip):
+    own = "10.1.0.1" if ip.number == 4 else "fd00:1::1"
+    local = service("local", endpoint(own, 90), ip.backends(), check="none")
+    nft(site.router, WALL + "add rule inet wall input tcp dport 90 accept")
+    lbd = Lbd(site.router).start(*services(ip), local)
+    version, layer = "6" * (ip.number == 6), "ip6" if ip.number == 6 else "ip"
+    for flavour in ("nft", "legacy"):
+        for port, action in ((91, "REDIRECT --to-ports 90"), (81, f"DNAT --to {ip.web}")):
+            rule = f"-t nat -A PREROUTING -p tcp --dport {port} -j {action}"
+            site.router.run(f"ip{version}tables-{flavour}", *rule.split())
+            wait_for(lambda port=port: is_served(site.client, own, ip.client, port))
+            assert get(site.client, own, port, "/peer") == ip.client
+        site.router.run(f"ip{version}tables-{flavour}", "-t", "nat", "-F")
+        wait_for(lambda: "redirected" not in site.router.run("nft", "list", "ruleset").stdout)
+
+    rules = f"tcp dport 91 redirect to 90; udp dport 54 dnat to {ip.dns}"
+    chain = f"chain c {{ type nat hook prerouting priority dstnat; {rules}; }}"
+    nft(site.router, f"table {layer} t {{ {chain}; }}")
+    wait_for(lambda: is_served(site.client, own, ip.client, 91))
+    assert get(site.client, own, 91) and get(site.client, own, 90) and get(site.client, ip.vip)
+    with connect_udp(site.client, own, 54) as udp:
+        assert ask_udp(udp) == ask_udp(udp)
+    nft(site.router, "insert rule inet wall input tcp dport 90 drop")
+    assert not is_served(site.client, own, ip.client, 91)
+    saved = site.router.run("nft", "list", "ruleset").stdout
+    site.router.run("nft", "--check", "-f", "-", input=f"flush ruleset\n{saved}")
+    lbd.run("status", "--check")
 
 
 def test_a_udp_server_of_the_host_gets_no_copy(site, uplinks, ip):
@@ -212,10 +259,12 @@ def test_a_udp_server_of_the_host_gets_no_copy(site, uplinks, ip):
             server.recv(100)
 
 
-@pytest.mark.parametrize("cause", ["SYNPROXY", "dsr", "on this host", "tcp_fwmark_accept"])
+@pytest.mark.parametrize(
+    "cause", ["SYNPROXY", "dsr", "NAT rule", "on this host", "tcp_fwmark_accept"]
+)
 def test_what_no_way_can_do_is_named(site, v4, cause):
     backends = [f"{v4.back}:8080"] if cause == "on this host" else v4.backends(80)
-    keys = {"forward": "dsr" if cause == "dsr" else "nat", "check": "none"}
+    keys = {"forward": "dsr" if cause in ("dsr", "NAT rule") else "nat", "check": "none"}
     lbd = Lbd(site.router).start(service("web", v4.web, backends, **keys))
     if cause == "SYNPROXY":
         for rule in (
@@ -223,6 +272,9 @@ def test_what_no_way_can_do_is_named(site, v4, cause):
             "-A INPUT -p tcp -m state --state INVALID,UNTRACKED -j SYNPROXY --mss 1460",
         ):
             site.router.run("iptables-nft", *rule.split())
+    elif cause == "NAT rule":
+        rule = f"-t nat -A PREROUTING -p tcp --dport 81 -j DNAT --to {v4.web}"
+        site.router.run("iptables-nft", *rule.split())
     elif cause != "tcp_fwmark_accept":
         site.router.ip(f"xfrm policy add dst {v4.client} dir out tmpl proto esp")
     else:

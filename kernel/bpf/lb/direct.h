@@ -32,8 +32,14 @@ LB_INLINE const struct lb_backend *lb_checked_from(__be16 port)
 	return id && *id ? lb_backend_at(LB_TABLES, *id) : NULL;
 }
 
-LB_INLINE bool lb_is_check(const struct __sk_buff *skb)
+/* The firewall may have overwritten the packet's priority, but not that of its socket. */
+LB_INLINE bool lb_is_check(struct __sk_buff *skb)
 {
+	struct bpf_sock *socket = skb->sk;
+
+	socket = socket ? bpf_sk_fullsock(socket) : NULL;
+	if (socket && (socket->priority & LB_TAG_MASK) == LB_CHECK_TAG)
+		skb->priority = socket->priority;
 	return (skb->priority & LB_TAG_MASK) == LB_CHECK_TAG;
 }
 

@@ -30,6 +30,9 @@ def test_a_backend_without_the_service_address_is_down(site, ip, check):
     """The balancer holds the address too. The second backend routes what is not its own."""
     site.backends[1].sysctl({"net.ipv4.ip_forward": 1, "net.ipv6.conf.all.forwarding": 1})
     site.router.sysctl({"net.ipv4.conf.all.rp_filter": 1})
+    if not check:
+        classify = "-t mangle -A POSTROUTING -p tcp -j CLASSIFY --set-class 1:10"
+        site.router.run(f"ip{'6' * (ip.number == 6)}tables-nft", *classify.split())
     give_address(site.router, ip.vip)
     give_address(site.backends[0], ip.vip)
     for backend in site.backends[:2]:

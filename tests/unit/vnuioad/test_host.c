@@ -2,8 +2,10 @@
 /* Cores, sockets, ranges and ZFS's cache on a made-up machine, and the waits of a real process. */
 #include "check_main.h"
 #include "observe/cpu_usage.h"
+#include "observe/domain_info.h"
 
 #include <ftw.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <string.h>
@@ -164,6 +166,33 @@ START_TEST(a_process_that_shares_its_cpu_is_seen_to_wait)
 }
 END_TEST
 
+/* We gave this thread two CPUs, and it now has one: by its cgroup, or else by someone's taskset. */
+START_TEST(a_mask_that_its_cgroup_has_cut_is_still_ours)
+{
+	struct thread thread = { .tid = gettid(), .role = THREAD_EMULATOR };
+	CLEANUP(domain_info_free) struct domain_info *info = calloc(1, sizeof(*info));
+	struct cpuset one = { 0 }, two;
+	int cpu = sched_getcpu();
+
+	cpuset_add(&one, cpu);
+	two = one;
+	cpuset_add(&two, cpu + 1);
+	cpuset_or(&host.shared, &two);
+	ck_assert_int_eq(thread_set_cpus(thread.tid, &one), 0);
+	ck_assert_int_eq(pinning_set(&info->definition.pinning, PIN_EMULATOR, 0, &host.shared), 0);
+	info->journal.present = true;
+	ck_assert_int_eq(affinity_journal_add_applied(&info->journal, &two), 0);
+	ck_assert_int_eq(affinity_journal_add_original(&info->journal, thread.tid, &host.shared),
+			 0);
+	put("/qemu.slice", "proc/%d/cpuset", thread.tid);
+	put(cpuset_text(_i ? &one : &two).text, "sys/fs/cgroup/qemu.slice/cpuset.cpus.effective");
+	ck_assert_int_eq(
+		thread_masks_read(&host, info, &(struct threads){ &thread, 1 }, &info->masks), 0);
+	ck_assert_int_eq(info->masks.items->ours, _i);
+	ck_assert(cpuset_equal(&info->masks.items->original, _i ? &host.shared : &one));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("host");
@@ -175,6 +204,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, masks);
 	tcase_add_test(tests, the_arc_above_its_minimum_is_reclaimable);
 	tcase_add_test(tests, a_process_that_shares_its_cpu_is_seen_to_wait);
+	tcase_add_loop_test(tests, a_mask_that_its_cgroup_has_cut_is_still_ours, 0, 2);
 	suite_add_tcase(suite, tests);
 	return suite;
 }

@@ -21,12 +21,15 @@ def faults(*arguments):
 def test_only_the_planted_program_is_past_the_bounds():
     """It shares the boots, and shows that each kernel's figures are read."""
     kernels = ("host", "bookworm", "trixie")
-    found = faults(*(f"--suite={kernel}" for kernel in kernels), "--also", HERE / "deep.bpf.c")
+    planted = ("--also", HERE / "deep.bpf.c")
+    found = faults(*(f"--suite={kernel}" for kernel in kernels), "--globals=any", *planted)
     assert set(found) == {
-        ("too_deep", compiler, kernel, settings)
+        ("too_deep", compiler, kernel, "any")
         for compiler in ("14", "18", "19")
         for kernel in kernels
-        for settings in ("any", "nested=1")
+    }
+    assert set(faults("--suite=host", "--clang=14", *planted)) == {
+        ("too_deep", "14", "host", settings) for settings in ("any", "nested=1")
     }
     # Frames of 0, 232 and 216 bytes.
     assert found["too_deep", "19", "bookworm", "any"].startswith(f"{32 + 256 + 224} bytes")

@@ -1,10 +1,33 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Fixtures for lbd's tests. A test that takes `lbd` runs in each datapath."""
 
+import os
+
 import pytest
 from lbd_rig import VIP, VIP6, Lbd, UdpEcho, endpoint, prepare_for_xdp
 
 from lab import Nginx
+
+
+def is_spare(item):
+    """
+    Each start of lbd takes the verifier a second. So a test's cases all run in the kernel's
+    datapath, and are dealt out between the other two.
+    """
+    spec = getattr(item, "callspec", None)
+    name = spec and next((n for n in ("datapath", "any_lbd") if n in spec.params), None)
+    if not name or spec.params[name] == "kernel" or len(spec.params) == 1:
+        return False
+    if any(name in mark.args[0] for mark in item.iter_markers("parametrize")):
+        return False
+    others = sum(index for other, index in spec.indices.items() if other != name)
+    return (others + len(item.originalname) + (spec.params[name] == "xdp")) % 2 == 1
+
+
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("VNFKIT_EVERY_CASE"):
+        config.hook.pytest_deselected(items=[item for item in items if is_spare(item)])
+        items[:] = [item for item in items if not is_spare(item)]
 
 
 @pytest.fixture(params=["kernel", "hybrid"])

@@ -96,7 +96,8 @@ static json_t *run_pause(void *context, UNUSED const json_t *request, UNUSED str
 
 	if (!placer->paused && !placer->dry_run && !placer->idle) {
 		log_info("paused for \"vnuioad restore\"; a reload resumes");
-		placer->paused = placer->cancel_pages = true;
+		placer->paused = true;
+		placer->cancel_pages = true;
 	}
 	return json_pack("{s:i, s:b}", "acting", placer->acting, "paused", placer->paused);
 }

@@ -25,7 +25,7 @@ const struct field sync_status_fields[] = {
 	  .presence = true },
 	{ "joining", "sync_joining", "1 until a new lbd has the others' flows.",
 	  TOTAL(status.joining) },
-	{ "peers_in_step", "sync_peers_in_step", "Balancers all of whose flows we hold.",
+	{ "peers_in_step", "sync_peers_current", "Balancers all of whose flows we hold.",
 	  TOTAL(peers_in_step) },
 	{ "messages_sent", "sync_messages_sent_total", "Sync messages, failed ones included.",
 	  TOTAL(counts.messages_sent) },

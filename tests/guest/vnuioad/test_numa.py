@@ -156,7 +156,7 @@ def test_binding_is_widened_when_the_node_runs_short(host):
     run("systemctl", "reload", "vnuioad")
     host.busy.send_memory_away()
     wait_for(lambda: status("busy")["bound_nodes"] == [NIC_NODE], PATIENCE, "a binding")
-    assert host.busy.allowed_nodes() == str(NIC_NODE) and "vcpupin" not in host.busy.xml()
+    assert host.busy.allowed_nodes() == str(NIC_NODE) and "<cputune" not in host.busy.xml()
     Path("/run/ballast").mkdir()
     run("mount", "-t", "tmpfs", "-o", f"mpol=bind:{NIC_NODE}", "ballast", "/run/ballast")
     try:

@@ -210,6 +210,7 @@ class Dpid(OnRouter):
             "dpid.conf",
             f"[dpid]\ninterfaces = {('front', 'front, back')[version]}\ncontrol = {self.control}\n"
             f"metrics = {METRICS_KEY}\nworkers = 1\nmax_flows = 10000\nclosed_timeout = 500ms\n"
+            "overload = pass\n"  # or new flows would wait 30 s after each crash
             f"[rule no]\nport = {7000 + version}\naction = drop\n",
         )
 

@@ -344,7 +344,7 @@ def test_only_sound_messages_on_the_named_link_count(lab):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         metrics = opener.open("http://127.0.0.1:9100/metrics").read().decode()
     assert 'vnfkit_lbd_sync_entries_received_total{result="unknown_backend"} 1\n' in metrics
-    assert "vnfkit_lbd_sync_peers_in_step 0\n" in metrics
+    assert "vnfkit_lbd_sync_peers_current 0\n" in metrics
 
     lbd.write(web, sync="eth7")
     assert 'sync: there is no interface "eth7"' in lbd.run("reload", check=False).stderr

@@ -30,7 +30,7 @@ OWN_LABELS = {
     "lbd": {"service", "backend", "datapath", "hook", "by", "source"},
     "dpid": {"protocol", "subscriber"},
     "tcshape": {"as_id"},
-    "vnuioad": {"node", "domain", "action"},
+    "vnuioad": {"node", "domain", "action", "nic"},
 }
 MAX_FLOWS = 20
 PROMETHEUS = "127.0.0.1:9090"

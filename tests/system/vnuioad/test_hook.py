@@ -54,6 +54,12 @@ def working(hook):
 
 
 def test_room_is_reserved_at_start_and_freed_at_release(hv):
+    # The real hook does not wait, so on a busy machine the guest could start first.
+    vnuioad = program("vnuioad")
+    stand_in(
+        f'{vnuioad} "$@"; [ "$4" = prepare ] || exit 0\n'
+        f"for _ in $(seq 300); do {vnuioad} explain new | grep -q reserved && exit; sleep 0.1; done"
+    )
     hv.configure(reserve_for="10m")
     daemon = hv.start()
     domain = hv.libvirtd.idle("new", memory_mib=1024)

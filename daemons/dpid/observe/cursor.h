@@ -27,7 +27,8 @@ UNUSED static inline struct cursor cursor_take(struct cursor *cursor, uint64_t b
 		*cursor = (struct cursor){ .at = cursor->at, .overrun = true };
 		return *cursor;
 	}
-	cursor->at += bytes;
+	if (bytes) /* an empty cursor may be at NULL */
+		cursor->at += bytes;
 	cursor->left -= bytes;
 	return part;
 }

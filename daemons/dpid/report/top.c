@@ -265,7 +265,7 @@ static json_t *entry_json(const struct table *table, enum top_kind kind, uint32_
 		name = json_text(table->names[place]);
 	object = json_pack("{s:o, s:I, s:I, s:I}", "name", name, "bits_per_second",
 			   8 * (json_int_t)rate_of(sum), "packets",
-			   (json_int_t)(sum->packets[0] + sum->packets[1]), "bytes",
+			   (json_int_t)sum->packets[0] + (json_int_t)sum->packets[1], "bytes",
 			   (json_int_t)bytes_of(sum));
 	return fields_to_json(top_fields, sum, object);
 }

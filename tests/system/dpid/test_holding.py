@@ -78,10 +78,14 @@ def test_a_daemon_that_is_behind_leaks_only_if_told_to_and_then_says_so(web, ove
 @pytest.mark.parametrize("address", [SERVER, "fd00:2::11"])
 def test_an_allow_list_passes_what_its_flows_need(web, address):
     """That is neighbour discovery, and the errors about them."""
-    Dpid(web.router, "front, back", "[rule a]\nport = 7000\naction = pass\n[rule z]\naction = drop\n")
+    Dpid(
+        web.router, "front, back", "[rule a]\nport = 7000\naction = pass\n[rule z]\naction = drop\n"
+    )
     for host in (web.client, web.router, web.server):
         host.ip("neigh flush all")
-    with web.client.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as client:
+    with web.client.socket(
+        socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM
+    ) as client:
         client.connect((address, 7000))
         client.send(b"?")
         with pytest.raises(ConnectionRefusedError):

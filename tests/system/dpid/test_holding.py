@@ -22,9 +22,10 @@ def question(number, name):
 
 
 def datagrams(web, port, payloads):
-    """Each from a socket of its own."""
-    for payload in payloads:
+    """Each from a port of its own. The kernel would give some ports twice."""
+    for source_port, payload in enumerate(payloads, 10000):
         with web.client.socket(kind=socket.SOCK_DGRAM) as client:
+            client.bind(("", source_port))
             client.sendto(payload, (SERVER, port))
 
 
@@ -52,7 +53,9 @@ def test_a_daemon_that_is_behind_leaks_only_if_told_to_and_then_says_so(web, ove
     rules = f"overload = {overload}\nbuffer_mib = 1\n{BLOCK}[rule p]\nport = 7000\naction = drop\n"
     dpid = Dpid(web.router, "front", rules, "--events")
     queries, by_port = (count(web.server, "input", f"udp dport {port}") for port in (53, 7000))
-    with connect(web, b"a.test") as named:
+    # A closed port would answer with ICMP errors, which count in their flows too.
+    with web.server.socket(kind=socket.SOCK_DGRAM) as resolver, connect(web, b"a.test") as named:
+        resolver.bind((SERVER, 53))
         named.recv(999)
         dpid.wait_record(event="verdict", host="a.test")
         freeze(dpid)

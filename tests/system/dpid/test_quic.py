@@ -152,8 +152,9 @@ def test_a_rule_stops_the_hello_s_last_datagram(lab):
     with site.backends[0].socket(kind=socket.SOCK_DGRAM) as server:
         server.bind(("10.2.0.11", 443))
         hellos = [initials(client_hello(name), V2) for name in ("www.youtube.com", NAME)]
-        for hello in hellos:
+        for port, hello in enumerate(hellos, 10000):
             with site.client.socket(kind=socket.SOCK_DGRAM) as client:
+                client.bind(("", port))
                 for datagram in hello:
                     client.sendto(datagram, ("10.2.0.11", 443))
         arrived = set()

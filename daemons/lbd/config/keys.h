@@ -129,8 +129,17 @@ struct backend_config {
 	struct endpoint endpoint, previous;
 	bool inherits_drain;
 	uint32_t weight;
+	uint32_t max_flows;  /* 0 for no limit */
+	uint16_t check_port; /* 0 for the service's */
+	uint8_t quic_id[LB_QUIC_ID_BYTES_MAX], quic_id_bytes;
 	bool backup;
 	int line;
+};
+
+/* An item of `listen`. The address :: stands for all of the host's, of both IP versions. */
+struct listen_config {
+	struct address address;
+	uint16_t first_port, last_port;
 };
 
 struct access_rule {
@@ -142,11 +151,18 @@ struct access_rule {
 struct service_config {
 	char *name;
 	int line;
-	struct endpoint listen;
-	uint8_t protocol; /* IPPROTO_TCP or IPPROTO_UDP */
+	struct listen_config *listens;
+	size_t listen_count;
+	bool tcp, udp;
+	struct endpoint listen; /* the first address and port */
+	uint8_t protocol;	/* IPPROTO_TCP if it has that, else IPPROTO_UDP */
+	enum lb_unit schedule_by;
+	bool proxy_protocol;
+	bool log;
 	enum lb_forward forward;
 	enum lb_scheduler scheduler;
-	uint64_t idle_timeout_ns, affinity_ns, slow_start_ns;
+	uint64_t idle_timeout_ns, udp_idle_timeout_ns; /* of `protocol`, and of UDP */
+	uint64_t affinity_ns, slow_start_ns;
 	uint32_t max_flows, max_client_flows; /* 0 for no limit */
 	struct address sources[LB_SOURCES_MAX];
 	size_t source_count;
@@ -171,6 +187,7 @@ struct config {
 	enum config_exit on_exit;
 	uint32_t max_flows;
 	char *control;
+	char *log_file;		 /* of connections; NULL for standard output */
 	struct endpoint metrics; /* port 0 for none */
 	uint32_t route_table;	 /* 0 for none */
 	uint64_t withdraw_delay_ns;

@@ -21,6 +21,9 @@
 #define LB_BACKENDS_MAX 32768
 #define LB_SERVICE_BACKENDS_MAX 4096
 #define LB_SOURCES_MAX 16
+#define LB_ADDRESSES_MAX 8192 /* that services listen on */
+#define LB_RANGES_MAX 8192    /* of ports, for each address and protocol */
+#define LB_QUIC_ID_BYTES_MAX 15
 #define LB_PREFIXES_MAX 262144
 #define LB_SLOW_PREFIXES_MAX 262144
 #define LB_STATS_SHARDS_MAX 16
@@ -203,6 +206,13 @@ enum lb_scheduler {
 	LB_SCHEDULER_WRR,
 	LB_SCHEDULER_LEASTCONN,
 	LB_SCHEDULER_MAGLEV,
+};
+
+/* What is scheduled as one, in UDP. */
+enum lb_unit {
+	LB_UNIT_FLOW,
+	LB_UNIT_DATAGRAM,
+	LB_UNIT_QUIC, /* a connection, whatever its client's address */
 };
 
 enum lb_forward {

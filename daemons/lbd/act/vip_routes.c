@@ -228,12 +228,17 @@ static int reconcile(const struct wishes *wishes, struct error *error)
 	return result ?: withdrawn;
 }
 
-/* An address that the backends can surely answer. */
-static const struct address *source_for(const struct service_routes *routes)
+/* An address of this family that the backends can surely answer. */
+static const struct address *source_for(const struct service_config *service,
+					const struct service_routes *routes, int family)
 {
-	const struct address *source = routes->remote ? &routes->remote->source : NULL;
-
-	return source && !address_is_any(source) && !address_is_link_local(source) ? source : NULL;
+	ARRAY_FOREACH(path, routes->paths, service->backend_count) {
+		if (path->ifindex && path->reach != LB_REACH_HOST &&
+		    address_family(&path->source) == family && !address_is_any(&path->source) &&
+		    !address_is_link_local(&path->source))
+			return &path->source;
+	}
+	return NULL;
 }
 
 /* Of several services on one address, the first has the say. */
@@ -245,10 +250,50 @@ static int want(struct vnf_table *wanted, struct route_key key, int ifindex,
 	return vnf_table_put(wanted, &key, &(struct next_hop){ ifindex, source });
 }
 
+/* `source` is for the host's own packets. */
+static int want_ways(struct wishes *wishes, const struct listener *listener, int tun_ifindex,
+		     const struct address *source)
+{
+	struct route_key to_tun = { listener->address, RT_TABLE_MAIN, RTN_UNICAST };
+	struct route_key judged = { listener->address, JUDGED_TABLE, RTN_LOCAL };
+	struct route_key claimed = { listener->address, RT_TABLE_LOCAL, RTN_LOCAL };
+
+	if (listener->unrouted && tun_ifindex &&
+	    want(wishes->routes, to_tun, tun_ifindex, source) < 0)
+		return -ENOMEM;
+	if (listener->placement == LB_PLACED_CLAIMED)
+		return want(wishes->routes, claimed, LB_LOOPBACK_IFINDEX, source);
+	if (listener->placement != LB_PLACED_ROUTED)
+		return 0;
+	wishes->rules[address_family(&listener->address) == AF_INET6] = true;
+	return want(wishes->routes, judged, LB_LOOPBACK_IFINDEX, NULL);
+}
+
+/* The host's addresses are announced only where the file names them. */
+static int want_service(struct wishes *wishes, const struct service_config *service,
+			const struct service_routes *routes, uint32_t announcing_table,
+			int tun_ifindex)
+{
+	const struct address *sources[] = { source_for(service, routes, AF_INET),
+					    source_for(service, routes, AF_INET6) };
+
+	ARRAY_FOREACH(listener, routes->listeners, routes->listener_count) {
+		struct route_key announced = { listener->address, announcing_table, RTN_BLACKHOLE };
+
+		if (listener->wildcard || address_is_loopback(&listener->address))
+			continue;
+		if ((announcing_table && want(wishes->routes, announced, 0, NULL) < 0) ||
+		    want_ways(wishes, listener, tun_ifindex,
+			      sources[address_family(&listener->address) == AF_INET6]) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 int vip_routes_sync(const struct registry *registry, const struct config *config,
 		    const struct network *network, struct error *error)
 {
-	struct vnf_table_options options = { sizeof(options), 8 * config->service_count,
+	struct vnf_table_options options = { sizeof(options), 8 * (network->listener_count + 1),
 					     sizeof(struct route_key), sizeof(struct next_hop),
 					     .flags = VNF_TABLE_NO_HUGE_PAGES };
 	CLEANUP(vnf_table_destroy) struct vnf_table *wanted = NULL;
@@ -256,23 +301,11 @@ int vip_routes_sync(const struct registry *registry, const struct config *config
 	struct wishes wishes = { .routes = wanted };
 
 	for (size_t i = 0; !result && i < config->service_count; i++) {
-		const struct service_routes *routes = &network->service_routes[i];
-		struct address address = config->services[i].listen.address;
-		struct route_key announced = { address, config->route_table, RTN_BLACKHOLE };
-		struct route_key to_tun = { address, RT_TABLE_MAIN, RTN_UNICAST };
-		struct route_key judged = { address, JUDGED_TABLE, RTN_LOCAL };
-		struct route_key claimed = { address, RT_TABLE_LOCAL, RTN_LOCAL };
+		const struct service_config *service = &config->services[i];
+		bool announces = config->route_table && registry_service(registry, service)->available;
 
-		if (announced.table && registry_service(registry, &config->services[i])->available)
-			result = want(wanted, announced, 0, NULL);
-		if (!result && routes->unrouted && network->tun_ifindex)
-			result = want(wanted, to_tun, network->tun_ifindex, source_for(routes));
-		if (!result && routes->placement == LB_PLACED_ROUTED) {
-			result = want(wanted, judged, LB_LOOPBACK_IFINDEX, NULL);
-			wishes.rules[address_family(&address) == AF_INET6] = true;
-		}
-		if (!result && routes->placement == LB_PLACED_CLAIMED)
-			result = want(wanted, claimed, LB_LOOPBACK_IFINDEX, source_for(routes));
+		result = want_service(&wishes, service, &network->service_routes[i],
+				      announces ? config->route_table : 0, network->tun_ifindex);
 	}
 	if (result < 0)
 		return error_no_memory(error);

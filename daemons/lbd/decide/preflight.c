@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "decide/preflight.h"
 
+#include "common/array.h"
+
 #include <string.h>
 
 #define WARNINGS_MAX 8 /* of one kind */
@@ -28,6 +30,15 @@ static int check_vrf(const struct network *network, const struct link *link, str
 		link->name, vrf->name, vrf->name);
 }
 
+static bool has_source(const struct service_config *service, int family)
+{
+	ARRAY_FOREACH(source, &service->sources[0], service->source_count) {
+		if (address_family(source) == family)
+			return true;
+	}
+	return false;
+}
+
 int preflight_check_backend(const struct service_config *service,
 			    const struct backend_config *backend, const struct path *path,
 			    const struct network *network, struct error *error)
@@ -37,7 +48,7 @@ int preflight_check_backend(const struct service_config *service,
 	bool needs_source =
 		service->forward == LB_FORWARD_DSR
 			? path->reach == LB_REACH_GATEWAY
-			: service->forward == LB_FORWARD_FULLNAT && !service->source_count;
+			: service->forward == LB_FORWARD_FULLNAT && !has_source(service, address_family(address));
 
 	if (!interface)
 		return error_set(
@@ -135,15 +146,19 @@ static bool warn_of_holder(const struct service_config *service,
 			   const struct service_routes *routes, const struct network *network,
 			   preflight_say_fn *say)
 {
-	const struct interface *holder = network_interface(network, routes->holder_ifindex);
+	ARRAY_FOREACH(listener, routes->listeners, routes->listener_count) {
+		const struct interface *holder =
+			network_interface(network, listener->holder_ifindex);
 
-	if (!holder || holder->loopback || holder->link->flags & IFF_NOARP ||
-	    (holder->balanced && !holder->replies_only))
-		return false;
-	say(LOG_LEVEL_WARNING,
-	    "[service %s]: its address is on %s, where lbd serves no client: add that to \"interfaces =\" in [lbd]",
-	    service->name, holder->link->name);
-	return true;
+		if (!holder || holder->loopback || holder->link->flags & IFF_NOARP ||
+		    (holder->balanced && !holder->replies_only))
+			continue;
+		say(LOG_LEVEL_WARNING,
+		    "[service %s]: its address is on %s, where lbd serves no client: add that to \"interfaces =\" in [lbd]",
+		    service->name, holder->link->name);
+		return true;
+	}
+	return false;
 }
 
 static void warn_of_interfaces(const struct config *config, const struct network *network,

@@ -3,13 +3,10 @@
 
 #include "common/array.h"
 #include "common/net/route.h"
-#include "common/sysfs.h"
 
 #include <string.h>
 
 #define ARPHRD_IP6GRE 823 /* which the C library lacks */
-#define FIRST_UNPRIVILEGED_PORT 1024
-#define SOURCE_PORTS_MIN 1024
 
 static struct interface *interface_of(const struct network *network, const struct link *link)
 {
@@ -66,43 +63,77 @@ static bool is_claimed(struct netlink *netlink, const struct address *address)
 	       route.protocol == NETWORK_ROUTE_PROTOCOL;
 }
 
-static void observe_service(struct network *network, struct netlink *netlink, bool obeys,
-			    const struct service_config *service, struct service_routes *routes)
+static struct address find_own_source(struct netlink *netlink, const struct service_config *service,
+				      int family)
 {
-	struct path own = find_path(netlink, &service->listen.address);
-	struct interface *interface;
-	struct route entry;
+	ARRAY_FOREACH(source, &service->sources[0], service->source_count) {
+		if (address_family(source) == family &&
+		    find_path(netlink, source).reach == LB_REACH_HOST)
+			return *source;
+	}
+	return (struct address){};
+}
 
+static void observe_backends(struct network *network, struct netlink *netlink,
+			     const struct service_config *service, struct service_routes *routes)
+{
+	const struct address own_sources[] = { find_own_source(netlink, service, AF_INET),
+					       find_own_source(netlink, service, AF_INET6) };
+
+	routes->own_source = own_sources[address_family(&service->listen.address) == AF_INET6];
 	for (size_t i = 0; i < service->backend_count; i++) {
-		routes->paths[i] = find_path(netlink, &service->backends[i].endpoint.address);
-		interface = network_interface(network, routes->paths[i].ifindex);
-		routes->colocated |= routes->paths[i].reach == LB_REACH_HOST ||
-				     endpoint_compare(&service->backends[i].endpoint,
-						      &service->backends[i].named);
-		if (interface && routes->paths[i].reach != LB_REACH_HOST) {
+		const struct backend_config *backend = &service->backends[i];
+		struct path *path = &routes->paths[i];
+
+		*path = find_path(netlink, &backend->endpoint.address);
+		path->own_source =
+			own_sources[address_family(&backend->endpoint.address) == AF_INET6];
+		routes->colocated |= path->reach == LB_REACH_HOST ||
+				     endpoint_compare(&backend->endpoint, &backend->named);
+
+		struct interface *interface = network_interface(network, path->ifindex);
+
+		if (interface && path->reach != LB_REACH_HOST) {
 			interface->to_backend = true;
 			interface->local_traffic |=
 				service->forward == LB_FORWARD_DSR && service->check == CHECK_ON;
-			routes->remote = routes->remote ?: &routes->paths[i];
+			routes->remote = routes->remote ?: path;
 		}
 	}
-	for (size_t i = service->source_count; i--;) {
-		if (find_path(netlink, &service->sources[i]).reach == LB_REACH_HOST)
-			routes->own_source = service->sources[i];
-	}
-	if (own.reach == LB_REACH_HOST &&
-	    route_lookup(netlink, &service->listen.address, ROUTE_ENTRY, &entry) == 0)
-		routes->holder_ifindex = entry.ifindexes[0];
-	routes->unrouted = !own.ifindex || (own.ifindex == network->tun_ifindex &&
-					    !has_wider_route(netlink, &service->listen.address));
-	routes->on_link =
+}
+
+/* Returns the link by which the host's own packets for the address leave. */
+static int observe_address(const struct network *network, struct netlink *netlink, bool obeys,
+			   struct listener *listener)
+{
+	const struct address *address = &listener->address;
+	struct path own = find_path(netlink, address);
+	struct route entry;
+
+	if (own.reach == LB_REACH_HOST && route_lookup(netlink, address, ROUTE_ENTRY, &entry) == 0)
+		listener->holder_ifindex = entry.ifindexes[0];
+	listener->unrouted = !own.ifindex || (own.ifindex == network->tun_ifindex &&
+					      !has_wider_route(netlink, address));
+	listener->on_link =
 		own.ifindex && own.ifindex != network->tun_ifindex && own.reach == LB_REACH_LINK;
-	if (obeys && (own.reach != LB_REACH_HOST || is_claimed(netlink, &service->listen.address)))
-		routes->placement = LB_PLACED_ROUTED;
-	network->needs_tun |= routes->unrouted;
-	interface = network_interface(network, own.ifindex ?: network->tun_ifindex);
-	if (interface)
-		interface->local_traffic = true;
+	if (obeys && (own.reach != LB_REACH_HOST || is_claimed(netlink, address)))
+		listener->placement = LB_PLACED_ROUTED;
+	return own.ifindex ?: network->tun_ifindex;
+}
+
+/* An address of `*` is the host's, even while it is tentative and so has no local route. */
+static void observe_listeners(struct network *network, struct netlink *netlink, bool obeys)
+{
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
+		int ifindex = listener->wildcard
+				      ? network->vrf_ifindex ?: LB_LOOPBACK_IFINDEX
+				      : observe_address(network, netlink, obeys, listener);
+		struct interface *interface = network_interface(network, ifindex);
+
+		network->needs_tun |= listener->unrouted;
+		if (interface)
+			interface->local_traffic = true;
+	}
 }
 
 bool network_can_read(const struct link *link)
@@ -224,8 +255,8 @@ static bool is_deaf(const struct network *network, struct netlink *netlink,
 		if (it->balanced && !it->to_backend)
 			return false;
 	}
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		if (route_lookup(netlink, &service->listen.address, ROUTE_ENTRY, &route) == 0 &&
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
+		if (route_lookup(netlink, &listener->address, ROUTE_ENTRY, &route) == 0 &&
 		    is_served(network, &route))
 			return false;
 	}
@@ -254,21 +285,104 @@ static void choose_interfaces(struct network *network, const struct config *conf
 	}
 }
 
-static void observe_ports(struct network *network)
+static int compare_addresses(const void *a, const void *b)
 {
-	char text[64], *rest;
-	bool known = !sysfs_read(text, sizeof(text), "/proc/sys/net/ipv4/ip_local_port_range");
-	uint32_t first = strtoul(known ? text : "32768 60999", &rest, 10);
-	uint32_t last = strtoul(rest, NULL, 10);
-	struct port_range below = { .first = FIRST_UNPRIVILEGED_PORT };
-	struct port_range above = { last + 1, UINT16_MAX - last };
+	return memcmp(a, b, sizeof(struct address));
+}
 
-	below.count = MAX(first, below.first) - below.first;
-	network->ephemeral_ports = (struct port_range){ first, last + 1 - first };
-	network->shares_ports = MAX(below.count, above.count) < SOURCE_PORTS_MIN;
-	if (network->shares_ports)
-		below.count = UINT16_MAX + 1 - below.first;
-	network->source_ports = below.count >= above.count ? below : above;
+/* A late answer to a port that is also a service's would pass for a new client. */
+static int observe_ports(struct network *network, const struct config *config)
+{
+	CLEANUP(free)
+	struct address *sources = calloc(
+		config->backend_count + LB_SOURCES_MAX * config->service_count, sizeof(*sources));
+	size_t count = 0;
+
+	if (!sources)
+		return -ENOMEM;
+	ARRAY_FOREACH(path, network->paths, config->backend_count)
+		sources[count++] = path->source;
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		ARRAY_FOREACH(source, &service->sources[0], service->source_count)
+			sources[count++] = *source;
+	}
+	qsort(sources, count, sizeof(*sources), compare_addresses);
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
+		if (listener->wildcard ||
+		    bsearch(&listener->address, sources, count, sizeof(*sources), compare_addresses))
+			port_set_add(&network->avoided_ports, listener->first_port,
+				     listener->last_port);
+	}
+	network->ephemeral_ports = source_ports_of_host();
+	network->source_ports = source_ports_choose(
+		network->ephemeral_ports, &network->avoided_ports, &network->shares_ports);
+	return 0;
+}
+
+struct address_reading {
+	const struct network *network;
+	struct wildcard *wildcard;
+};
+
+static int read_address(struct nlmsghdr *reply, void *context)
+{
+	const struct address_reading *reading = context;
+	const struct ifaddrmsg *header = nlmsg_data(reply);
+	const struct link *link = links_by_index(&reading->network->links, (int)header->ifa_index);
+	/* Where it has both, the second is the peer's. */
+	struct nlattr *raw = nlmsg_find_attr(reply, sizeof(*header), IFA_LOCAL)
+				     ?: nlmsg_find_attr(reply, sizeof(*header), IFA_ADDRESS);
+
+	if (!link || !raw || header->ifa_flags & IFA_F_DADFAILED ||
+	    (header->ifa_family != AF_INET && header->ifa_family != AF_INET6))
+		return 0;
+
+	const struct link *vrf = network_vrf_of(reading->network, link);
+	struct address address = address_from_raw(header->ifa_family, nla_data(raw));
+	struct wildcard *wildcard = reading->wildcard;
+
+	if ((vrf ? vrf->ifindex : 0) != reading->network->vrf_ifindex ||
+	    address_is_link_local(&address) || address_is_multicast(&address))
+		return 0;
+	if (!array_append(&wildcard->addresses, &wildcard->address_count, sizeof(address)))
+		return -ENOMEM;
+	wildcard->addresses[wildcard->address_count - 1] = address;
+	return 0;
+}
+
+static int find_listeners(struct network *network, struct netlink *netlink,
+			  const struct config *config)
+{
+	static const struct ifaddrmsg every_address;
+	CLEAR(wildcard_clear) struct wildcard wildcard = {};
+	int result = 0;
+
+	if (listeners_have_wildcard(config)) {
+		netlink_request(netlink, RTM_GETADDR, NLM_F_DUMP, &every_address,
+				sizeof(every_address));
+		result = netlink_ask(netlink, read_address,
+				     &(struct address_reading){ network, &wildcard })
+				 ?: wildcard_finish(&wildcard, config);
+	}
+	for (size_t i = 0; !result && i < config->service_count; i++) {
+		size_t before = network->listener_count;
+
+		result = listeners_expand(&config->services[i], &wildcard, &network->listeners,
+					  &network->listener_count);
+		network->service_routes[i].listener_count = network->listener_count - before;
+	}
+	/* Only now has the array ceased to move. */
+	for (size_t i = 0, at = 0; network->listeners && i < config->service_count; i++) {
+		network->service_routes[i].listeners = &network->listeners[at];
+		at += network->service_routes[i].listener_count;
+	}
+	return result;
+}
+
+static void note_first_placements(struct network *network, const struct config *config)
+{
+	ARRAY_FOREACH(routes, network->service_routes, config->service_count)
+		routes->placement = routes->listener_count ? routes->listeners->placement : 0;
 }
 
 static int observe(struct network *network, const struct config *config, struct error *error)
@@ -281,7 +395,7 @@ static int observe(struct network *network, const struct config *config, struct 
 		return 0;
 	network->interfaces = calloc(network->links.count, sizeof(*network->interfaces));
 	network->service_routes = calloc(config->service_count, sizeof(*network->service_routes));
-	network->paths = calloc(config->backend_count, sizeof(*network->paths));
+	network->paths = calloc(config->backend_count + 1, sizeof(*network->paths));
 	if (!network->interfaces || !network->service_routes || !network->paths)
 		return error_no_memory(error);
 	for (size_t i = 0; i < network->links.count; i++) {
@@ -301,13 +415,17 @@ static int observe(struct network *network, const struct config *config, struct 
 	for (size_t i = 0; i < config->service_count; i++) {
 		network->service_routes[i].paths = paths;
 		paths += config->services[i].backend_count;
-		observe_service(network, netlink, config->firewall == FIREWALL_OBEY,
-				&config->services[i], &network->service_routes[i]);
+		observe_backends(network, netlink, &config->services[i],
+				 &network->service_routes[i]);
 	}
+	if (netlink_error(netlink, error, find_listeners(network, netlink, config),
+			  "cannot list the addresses to listen on"))
+		return -EIO;
+	observe_listeners(network, netlink, config->firewall == FIREWALL_OBEY);
+	note_first_placements(network, config);
 	choose_interfaces(network, config);
 	network->deaf = is_deaf(network, netlink, config);
-	observe_ports(network);
-	return 0;
+	return observe_ports(network, config) < 0 ? error_no_memory(error) : 0;
 }
 
 struct network *network_observe(const struct config *config, int tun_ifindex, struct error *error)
@@ -327,15 +445,14 @@ void network_claim(struct network *network, const struct config *config)
 {
 	bool claims = false;
 
-	for (size_t i = 0; i < config->service_count; i++) {
-		struct service_routes *routes = &network->service_routes[i];
-
-		if (routes->placement == LB_PLACED_ROUTED && !routes->on_link &&
-		    address_family(&config->services[i].listen.address) == AF_INET) {
-			routes->placement = LB_PLACED_CLAIMED;
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
+		if (listener->placement == LB_PLACED_ROUTED && !listener->on_link &&
+		    address_family(&listener->address) == AF_INET) {
+			listener->placement = LB_PLACED_CLAIMED;
 			claims = true;
 		}
 	}
+	note_first_placements(network, config);
 	/* For the host's own connections, and for its ARP: see lb_on_own_arp(). */
 	ARRAY_FOREACH(it, network->interfaces, network->links.count)
 		it->local_traffic |= claims && (it->loopback || (it->balanced && it->ethernet));
@@ -349,5 +466,6 @@ void network_free(struct network *network)
 	free(network->interfaces);
 	free(network->service_routes);
 	free(network->paths);
+	free(network->listeners);
 	free(network);
 }

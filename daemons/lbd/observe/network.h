@@ -2,7 +2,8 @@
 /* What the host's network looks like at one moment, as far as it matters to a config. */
 #pragma once
 
-#include "config/config.h"
+#include "observe/listeners.h"
+#include "observe/source_ports.h"
 #include "common/net/link.h"
 
 #define NETWORK_ROUTE_PROTOCOL 118 /* marks the routes and rules that lbd makes */
@@ -28,21 +29,18 @@ struct path {
 	enum lb_reach reach;
 	struct address source, gateway;
 	uint8_t subnet_bits;
+	/* The service's first `source` of this IP version that is the host's, or all zero. */
+	struct address own_source;
 };
 
 struct service_routes {
+	struct listener *listeners; /* none, if `*` has no address left */
+	size_t listener_count;
 	struct path *paths;	   /* one for each backend of the service */
 	const struct path *remote; /* the first that leaves this host, or NULL */
-	bool unrouted;		   /* but for the VIP tun, this host has no route to the service */
-	bool on_link;		   /* its address is a neighbour's, as on a VRRP standby */
 	enum lb_placement placement;
 	struct address own_source; /* the first `source` that is the host's, or all zero */
-	int holder_ifindex;	   /* of the link that has its address, or 0 */
 	bool colocated;		   /* some backend is this host */
-};
-
-struct port_range {
-	uint32_t first, count;
 };
 
 struct network {
@@ -54,9 +52,12 @@ struct network {
 	bool deaf;			       /* no interface is left that clients could come by */
 	struct service_routes *service_routes; /* one for each service */
 	struct path *paths;
+	struct listener *listeners; /* of all services, in their order */
+	size_t listener_count;
 	struct port_range ephemeral_ports;
-	/* For full NAT: the longest run that the host does not use for its own connections. */
+	/* For full NAT, but for the avoided ones: those that a service has on one of its sources. */
 	struct port_range source_ports;
+	struct port_set avoided_ports;
 	bool shares_ports; /* the host leaves too few, so the two overlap */
 };
 

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define KEYS_MAX 64
-
 struct parser {
 	const struct conf_section *sections;
 	const char *path;
@@ -23,7 +21,7 @@ struct parser {
 	char heading[128];
 	int heading_line;
 	void *object;
-	int key_lines[KEYS_MAX];
+	int key_lines[CONF_KEYS_MAX];
 };
 
 static int check_section(struct parser *parser)
@@ -141,7 +139,7 @@ static int find_key(struct parser *parser, const char *name)
 {
 	struct text_suggestion suggestion = { .word = name };
 	const struct conf_key *keys = parser->section->keys;
-	char known[768] = "";
+	char known[896] = "";
 
 	for (int i = 0; keys[i].name; i++) {
 		if (strcasecmp(keys[i].name, name) == 0)

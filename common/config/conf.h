@@ -19,6 +19,7 @@
 
 #define CONF_FILE_MAX_BYTES (64 << 20)
 #define CONF_LINE_MAX_BYTES 4096
+#define CONF_KEYS_MAX 64 /* of a section */
 
 struct conf_key;
 
@@ -27,6 +28,7 @@ struct conf_value {
 	char *text; /* not empty; the parser may cut it up */
 	int line;
 	const char *path; /* of the file */
+	bool inherited;	  /* from a section of defaults, by a program that has those */
 };
 
 /* `field` is the section's object plus the key's offset. */
@@ -59,7 +61,7 @@ void conf_warn_if_exposed(const char *path);
 struct conf_section {
 	const char *kind;
 	bool named;		     /* [kind NAME], any number of them; else [kind], once */
-	const struct conf_key *keys; /* at most 64, then an empty one */
+	const struct conf_key *keys; /* at most CONF_KEYS_MAX, then an empty one */
 	/* Makes the object that the keys fill. If this is NULL, they fill the context. */
 	void *(*open)(void *context, const char *name, int line, struct error *error);
 	/* Optional: checks the finished object. Its error is given the heading's line. */

@@ -243,7 +243,7 @@ static int start_upcalls(struct balancer *balancer, const struct config *config,
 	bool hybrid = config->datapath == DATAPATH_HYBRID, udp = false;
 
 	for (size_t i = 0; i < config->service_count; i++)
-		udp |= config->services[i].protocol == IPPROTO_UDP;
+		udp |= config->services[i].udp;
 	if (balancer->upcalls || (!hybrid && !udp))
 		return 0;
 	balancer->upcalls = upcalls_start(balancer->datapath, error);

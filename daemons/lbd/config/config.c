@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "config/config.h"
 
+#include "config/backends.h"
+#include "config/reader.h"
 #include "common/array.h"
 #include "common/text.h"
 #include "common/config/units.h"
 
-#include <linux/rtnetlink.h>
 #include <search.h>
 #include <string.h>
 
@@ -18,181 +19,85 @@ const char *protocol_name(uint8_t protocol)
 	return protocol == IPPROTO_TCP ? "tcp" : "udp";
 }
 
-static int close_main(UNUSED void *context, void *object, struct error *error)
-{
-	const struct config *config = object;
-
-	if (config->datapath == DATAPATH_HYBRID && config->hook == HOOK_XDP)
-		return error_set(
-			error, EINVAL,
-			"datapath = hybrid needs hook = tc: a packet cannot be put back at XDP");
-	if (config->route_table >= RT_TABLE_DEFAULT && config->route_table <= RT_TABLE_LOCAL)
-		return error_set(
-			error, EINVAL,
-			"route_table: the host routes by table %u; choose an unused one, such as 100",
-			config->route_table);
-	return 0;
-}
-
-static void *open_service(void *context, const char *name, int line, struct error *error)
-{
-	struct config *config = context;
-
-	if (!*name || strlen(name) > CONFIG_NAME_MAX)
-		return error_null(error, "a service's name has 1 to %d bytes", CONFIG_NAME_MAX);
-	if (config->service_count == LB_SERVICES_MAX)
-		return error_null(error, "more than the limit of %d services", LB_SERVICES_MAX);
-
-	struct service_config *service =
-		array_append(&config->services, &config->service_count, sizeof(*service));
-
-	if (service)
-		service->name = strdup(name);
-	if (!service || !service->name)
-		return error_null(error, "out of memory");
-	service->line = line;
-	service->protocol = IPPROTO_TCP;
-	return service;
-}
-
-static int check_totals(const struct config *config, struct error *error)
-{
-	if (config->backend_count > LB_BACKENDS_MAX)
-		return error_set(error, E2BIG, "more than the limit of %d backends in all services",
-				 LB_BACKENDS_MAX);
-	if (config->rule_count > LB_PREFIXES_MAX)
-		return error_set(error, E2BIG, "more than the limit of %d prefixes in all services",
-				 LB_PREFIXES_MAX);
-	if (config->maglev_count > LB_MAGLEV_SERVICES_MAX)
-		return error_set(error, E2BIG, "more than the limit of %d services with maglev",
-				 LB_MAGLEV_SERVICES_MAX);
-	return 0;
-}
-
 static bool allows_nobody(const struct service_config *service)
 {
+	bool served[] = { listens_on_family(service, AF_INET6),
+			  listens_on_family(service, AF_INET) };
 	bool restricted = false;
 
-	for (size_t i = 0; i < service->rule_count; i++) {
-		const struct access_rule *rule = &service->rules[i];
-
-		if (rule->allow && address_family(&rule->prefix.address) ==
-					   address_family(&service->listen.address))
+	ARRAY_FOREACH(rule, service->rules, service->rule_count) {
+		if (rule->allow && served[address_family(&rule->prefix.address) == AF_INET])
 			return false;
 		restricted |= rule->allow;
 	}
 	return restricted;
 }
 
-static int close_service(void *context, void *object, struct error *error)
+/* One [defaults] serves all kinds of services, so each leaves out what does not fit it. */
+static void drop_unfit_defaults(struct service_config *service)
 {
-	struct service_config *service = object;
-	struct config *config = context;
-	bool tcp = service->protocol == IPPROTO_TCP;
+	bool sticky = service->affinity_ns || service->scheduler == LB_SCHEDULER_MAGLEV;
 
-	if (service->check == CHECK_BY_PROTOCOL) {
-		service->check = tcp || service->forward == LB_FORWARD_DSR ? CHECK_ON : CHECK_NONE;
-		service->health.kind = tcp ? HEALTH_TCP : HEALTH_ADDRESS;
+	if (service->schedule_by == LB_UNIT_DATAGRAM && sticky &&
+	    !reader_is_inherited(service, "schedule_by")) {
+		if (reader_is_inherited(service, "affinity"))
+			service->affinity_ns = 0;
+		if (service->scheduler == LB_SCHEDULER_MAGLEV &&
+		    reader_is_inherited(service, "scheduler"))
+			service->scheduler = LB_SCHEDULER_WRR;
+	} else if (service->schedule_by == LB_UNIT_DATAGRAM && sticky) {
+		service->schedule_by = LB_UNIT_FLOW;
 	}
-	if (!service->idle_timeout_ns)
-		service->idle_timeout_ns = tcp ? TCP_IDLE_NS : UDP_IDLE_NS;
+	if (service->schedule_by && !service->udp && reader_is_inherited(service, "schedule_by"))
+		service->schedule_by = LB_UNIT_FLOW;
+	if (service->proxy_protocol && !service->tcp &&
+	    reader_is_inherited(service, "proxy_protocol"))
+		service->proxy_protocol = false;
+	if (service->forward == LB_FORWARD_DSR && reader_is_inherited(service, "source"))
+		service->source_count = 0;
+}
+
+/* Returns why two of its keys do not go together, or NULL. */
+static const char *find_conflict(const struct service_config *service)
+{
+	bool dsr = service->forward == LB_FORWARD_DSR;
+
+	if (service->source_count && dsr)
+		return "source has no use with forward = dsr";
+	if (dsr && listens_everywhere(service))
+		return "forward = dsr needs an address that the backends hold too: name it in place of *";
+	if (dsr && listens_on_family(service, AF_INET) && listens_on_family(service, AF_INET6))
+		return "forward = dsr cannot cross IP versions: make a service for each";
+	if (service->proxy_protocol && dsr)
+		return "proxy_protocol needs the replies to pass this host, which with forward = dsr they do not";
+	if (service->proxy_protocol && !service->tcp)
+		return "proxy_protocol is for TCP alone";
+	if (service->schedule_by != LB_UNIT_FLOW && !service->udp)
+		return "schedule_by is for UDP alone: add protocol = udp";
+	if (service->schedule_by == LB_UNIT_DATAGRAM && service->affinity_ns)
+		return "schedule_by = datagram spreads a client's datagrams, and affinity keeps them together: choose one";
+	if (service->schedule_by == LB_UNIT_DATAGRAM && service->scheduler == LB_SCHEDULER_MAGLEV)
+		return "schedule_by = datagram spreads a client's datagrams, and maglev keeps them together: choose one";
+	if (service->forward == LB_FORWARD_NAT && !backends_may_be_of(service, AF_INET) &&
+	    !backends_may_be_of(service, AF_INET6))
+		return "listen has both IP versions, which for one set of backends needs forward = fullnat";
+	return NULL;
+}
+
+static int check_sources(struct service_config *service, struct error *error)
+{
+	size_t kept = 0;
+
 	for (size_t i = 0; i < service->source_count; i++) {
-		if (address_family(&service->sources[i]) !=
-		    address_family(&service->listen.address))
+		if (backends_may_be_of(service, address_family(&service->sources[i])))
+			service->sources[kept++] = service->sources[i];
+		else if (!reader_is_inherited(service, "source"))
 			return error_set(error, EINVAL,
 					 "source %s is not of the same IP version as %s",
 					 address_text(&service->sources[i]).text,
 					 endpoint_text(&service->listen).text);
 	}
-	if (allows_nobody(service))
-		return error_set(
-			error, EINVAL,
-			"allow has no prefix of the same IP version as %s, so no client would be served",
-			endpoint_text(&service->listen).text);
-	if (service->source_count && service->forward == LB_FORWARD_DSR)
-		return error_set(error, EINVAL, "source has no use with forward = dsr");
-	if (health_options_finish(&service->health, error) < 0 ||
-	    load_options_finish(&service->snmp, error) < 0)
-		return -EINVAL;
-	config->backend_count += service->backend_count;
-	config->rule_count += service->rule_count;
-	config->maglev_count += service->scheduler == LB_SCHEDULER_MAGLEV;
-	return check_totals(config, error);
-}
-
-static int compare_backends(const void *a, const void *b)
-{
-	return endpoint_compare(&((const struct backend_config *)a)->endpoint,
-				&((const struct backend_config *)b)->endpoint);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-	return strcasecmp(((const struct service_config *)a)->name,
-			  ((const struct service_config *)b)->name);
-}
-
-static int compare_listens(const void *left, const void *right)
-{
-	const struct service_config *a = left, *b = right;
-
-	return endpoint_compare(&a->listen, &b->listen) ?: a->protocol - b->protocol;
-}
-
-static void keep_item(UNUSED void *item)
-{
-}
-
-/* Returns the first item that equals an earlier one, and that one in *earlier; or NULL. */
-static const void *find_repeat(const void *items, size_t count, size_t size,
-			       comparison_fn_t compare, void *earlier)
-{
-	const void *repeat = NULL;
-	void *tree = NULL;
-
-	for (const char *item = items; count-- && !repeat; item += size) {
-		const void **found = tsearch(item, &tree, compare);
-
-		if (found && *found != item) {
-			*(const void **)earlier = *found;
-			repeat = item;
-		}
-	}
-	tdestroy(tree, keep_item);
-	return repeat;
-}
-
-static int check_backends(const struct config *config, struct service_config *service,
-			  struct error *error)
-{
-	const struct backend_config *earlier = NULL, *repeat;
-
-	for (size_t i = 0; i < service->backend_count; i++) {
-		struct backend_config *backend = &service->backends[i];
-		const char *fault = NULL;
-
-		if (!backend->endpoint.port)
-			backend->endpoint.port = service->listen.port;
-		backend->named = backend->previous = backend->endpoint;
-		if (address_family(&backend->endpoint.address) !=
-		    address_family(&service->listen.address))
-			fault = "must be of the same IP version as";
-		else if (service->forward == LB_FORWARD_DSR &&
-			 backend->endpoint.port != service->listen.port)
-			fault = "must, with forward = dsr, have the same port as";
-		if (fault)
-			return error_set(error, EINVAL, "%s:%d: backend: %s %s %s", config->path,
-					 backend->line, endpoint_text(&backend->endpoint).text,
-					 fault, endpoint_text(&service->listen).text);
-	}
-	repeat = find_repeat(service->backends, service->backend_count, sizeof(*repeat),
-			     compare_backends, &earlier);
-	if (repeat)
-		return error_set(
-			error, EINVAL,
-			"%s:%d: backend: %s is on line %d already; raise its weight instead",
-			config->path, repeat->line, endpoint_text(&repeat->endpoint).text,
-			earlier->line);
+	service->source_count = kept;
 	return 0;
 }
 
@@ -204,47 +109,89 @@ static int check_sync(const struct config *config, const struct service_config *
 		return 0;
 	return error_set(
 		error, EINVAL,
-		"%s:%d: [service %s]: with sync, forward = fullnat needs \"source =\": an address that moves to another balancer when this one dies",
-		config->path, service->line, service->name);
+		"with sync, forward = fullnat needs \"source =\": an address that moves to another balancer when this one dies");
 }
 
-static int check_services(struct config *config, struct error *error)
+static int finish_check(struct service_config *service, struct error *error)
 {
-	const struct service_config *earlier = NULL, *repeat;
+	struct check_subject subject = { service->tcp, service->udp,
+					 service->forward == LB_FORWARD_DSR,
+					 service->proxy_protocol };
+	int result = check_keys_finish(&service->health, &subject, error);
 
+	service->check = service->health.kind == HEALTH_NONE ? CHECK_NONE : CHECK_ON;
+	return result;
+}
+
+static int finish_service(struct config *config, struct service_config *service,
+			  struct error *error)
+{
+	drop_unfit_defaults(service);
+	service->udp_idle_timeout_ns = service->idle_timeout_ns ?: UDP_IDLE_NS;
+	service->idle_timeout_ns = service->idle_timeout_ns
+					   ?: service->tcp ? TCP_IDLE_NS
+							   : UDP_IDLE_NS;
+	if (find_conflict(service))
+		return error_set(error, EINVAL, "%s", find_conflict(service));
+	if (allows_nobody(service))
+		return error_set(
+			error, EINVAL,
+			"allow has no prefix of the same IP version as %s, so no client would be served",
+			endpoint_text(&service->listen).text);
+	config->maglev_count += service->scheduler == LB_SCHEDULER_MAGLEV;
+	if (config->maglev_count > LB_MAGLEV_SERVICES_MAX)
+		return error_set(error, E2BIG, "more than the limit of %d services with maglev",
+				 LB_MAGLEV_SERVICES_MAX);
+	return check_sources(service, error) ?: check_sync(config, service, error)
+	       ?: finish_check(service, error) ?: load_options_finish(&service->snmp, error);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcasecmp(((const struct service_config *)a)->name,
+			  ((const struct service_config *)b)->name);
+}
+
+static void keep_item(UNUSED void *item)
+{
+}
+
+static int check_names(const struct config *config, struct error *error)
+{
+	void *tree = NULL;
+	int result = 0;
+
+	for (size_t i = 0; i < config->service_count && !result; i++) {
+		const struct service_config *service = &config->services[i];
+		const struct service_config **found = tsearch(service, &tree, compare_names);
+
+		if (found && *found != service) {
+			error_format(error, "that name is on %s already",
+				     keys_place(*found, service).text);
+			result = keys_blame(service, error);
+		}
+	}
+	tdestroy(tree, keep_item);
+	return result;
+}
+
+static int finish_services(struct config *config, struct error *error)
+{
 	if (!config->service_count)
 		return error_set(
 			error, EINVAL,
 			"%s: no service; add a [service NAME] section with listen and backend",
 			config->path);
-	for (size_t i = 0; i < config->service_count; i++) {
-		if (check_backends(config, &config->services[i], error) < 0 ||
-		    check_sync(config, &config->services[i], error) < 0)
+	if (check_names(config, error) < 0 || listens_check_all(config, error) < 0)
+		return -EINVAL;
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		if (finish_service(config, service, error) < 0)
+			return keys_blame(service, error);
+		if (backends_finish(service, error) < 0)
 			return -EINVAL;
 	}
-	repeat = find_repeat(config->services, config->service_count, sizeof(*repeat),
-			     compare_names, &earlier);
-	if (repeat)
-		return error_set(error, EINVAL,
-				 "%s:%d: [service %s]: that name is on line %d already",
-				 config->path, repeat->line, repeat->name, earlier->line);
-	repeat = find_repeat(config->services, config->service_count, sizeof(*repeat),
-			     compare_listens, &earlier);
-	if (repeat)
-		return error_set(
-			error, EINVAL,
-			"%s:%d: [service %s]: [service %s] on line %d already listens on %s %s",
-			config->path, repeat->line, repeat->name, earlier->name, earlier->line,
-			protocol_name(repeat->protocol), endpoint_text(&repeat->listen).text);
 	return 0;
 }
-
-static const struct conf_section sections[] = {
-	{ .kind = "lbd", .keys = main_keys, .close = close_main },
-	{ "service", .named = true, .keys = service_keys, .open = open_service,
-	  .close = close_service },
-	{},
-};
 
 struct config *config_parse(const char *path, const char *text, struct error *error)
 {
@@ -257,8 +204,7 @@ struct config *config_parse(const char *path, const char *text, struct error *er
 					   .withdraw_delay_ns = 2 * NS_PER_S };
 	if (!config || !config->path || !config->control)
 		error_no_memory(error);
-	else if (conf_parse(path, text, sections, config, error) == 0 &&
-		 check_services(config, error) == 0)
+	else if (reader_fill(config, text, error) == 0 && finish_services(config, error) == 0)
 		return TAKE(config);
 	return NULL;
 }
@@ -276,10 +222,16 @@ void config_free(struct config *config)
 		return;
 	for (size_t i = 0; i < config->service_count; i++) {
 		free(config->services[i].name);
+		free(config->services[i].listens);
 		free(config->services[i].rules);
+		health_options_release(&config->services[i].health);
 		free(config->services[i].backends);
 	}
 	free(config->services);
+	for (size_t i = 0; i < config->included_count; i++)
+		free(config->included[i]);
+	free(config->included);
+	free(config->log_file);
 	free(config->control);
 	free(config->path);
 	free(config);

@@ -2,7 +2,7 @@
 /* lb.conf, read and checked. Nothing here looks at the host. A config never changes once read. */
 #pragma once
 
-#include "config/keys.h"
+#include "config/listens.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/vnfkit/lb.conf"
 

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "common/config/units.h"
 
+#include <linux/rtnetlink.h>
 #include <string.h>
 
 #define SECRET_FILE_MAX_BYTES 4096
@@ -18,6 +19,7 @@ const char *const datapath_names[] = { "kernel", "hybrid", NULL };
 const char *const hook_names[] = { "tc", "xdp", NULL };
 const char *const forward_names[] = { "nat", "fullnat", "dsr", NULL };
 const char *const scheduler_names[] = { "wrr", "leastconn", "maglev", NULL };
+const char *const unit_names[] = { "flow", "datagram", "quic", NULL };
 static const char *const firewall_names[] = { "host", "bypass", NULL };
 static const char *const exit_names[] = { "detach", "keep", NULL };
 static const char *const on_down_names[] = { "auto", "keep", "reset", NULL };
@@ -26,6 +28,42 @@ static const char *const load_measure_names[] = { "cpu", "loadavg", NULL };
 static const char *const load_auth_names[] = { "sha",	 "sha224", "sha256", "sha384",
 					       "sha512", "md5",	   NULL };
 static const char *const load_priv_names[] = { "aes", "aes192", "aes256", NULL };
+
+struct address_text backend_text(const struct endpoint *endpoint)
+{
+	return endpoint->port ? endpoint_text(endpoint) : address_text(&endpoint->address);
+}
+
+int keys_blame(const struct service_config *service, struct error *error)
+{
+	return error_prefix(error, EINVAL, "%s:%d: [service %s]", service->path, service->line,
+			    service->name);
+}
+
+struct place_text keys_place(const struct service_config *service,
+			     const struct service_config *from)
+{
+	struct place_text out = {};
+
+	text_append(out.text, sizeof(out.text), "line %d", service->line);
+	if (service->path != from->path)
+		text_append(out.text, sizeof(out.text), " of %s", service->path);
+	return out;
+}
+
+int keys_check_main(const struct config *config, struct error *error)
+{
+	if (config->datapath == DATAPATH_HYBRID && config->hook == HOOK_XDP)
+		return error_set(
+			error, EINVAL,
+			"datapath = hybrid needs hook = tc: a packet cannot be put back at XDP");
+	if (config->route_table >= RT_TABLE_DEFAULT && config->route_table <= RT_TABLE_LOCAL)
+		return error_set(
+			error, EINVAL,
+			"route_table: the host routes by table %u; choose an unused one, such as 100",
+			config->route_table);
+	return 0;
+}
 
 static int parse_interfaces(const struct conf_value *value, void *field, struct error *error)
 {
@@ -51,7 +89,7 @@ static int parse_sync(const struct conf_value *value, void *field, struct error 
 	return 0;
 }
 
-static int check_unicast(const struct address *address, struct error *error)
+int keys_check_unicast(const struct address *address, struct error *error)
 {
 	const char *text = NULL;
 
@@ -64,73 +102,6 @@ static int check_unicast(const struct address *address, struct error *error)
 	else if (address_is_link_local(address))
 		text = "is link-local: use a global or unique local address";
 	return text ? error_set(error, EINVAL, "%s %s", address_text(address).text, text) : 0;
-}
-
-static int parse_listen(const struct conf_value *value, void *field, struct error *error)
-{
-	struct endpoint *endpoint = field;
-
-	return endpoint_parse(value->text, false, endpoint, error)
-		       ?: check_unicast(&endpoint->address, error);
-}
-
-static int parse_protocol(const struct conf_value *value, void *field, struct error *error)
-{
-	static const char *const names[] = { "tcp", "udp", NULL };
-	int index = units_parse_keyword(value->text, names, error);
-
-	*(uint8_t *)field = index == 1 ? IPPROTO_UDP : IPPROTO_TCP;
-	return MIN(index, 0);
-}
-
-/* "weight=2", "weight = 2" and "weight 2" are all one. */
-static int parse_backend_options(char *text, struct backend_config *backend, struct error *error)
-{
-	bool weighted = false;
-
-	for (char *equals; (equals = strchr(text, '='));)
-		*equals = ' ';
-	for (char *word; *(word = text_cut_word(&text));) {
-		uint64_t weight;
-
-		if (strcasecmp(word, "backup") == 0) {
-			backend->backup = true;
-			continue;
-		}
-		if (strcasecmp(word, "weight") != 0 || weighted)
-			return error_set(
-				error, EINVAL,
-				"unexpected \"%.100s\"; after the address come weight=N and backup, and each backend has a line of its own",
-				word);
-		if (units_parse_uint(text_cut_word(&text), 0, CONFIG_WEIGHT_MAX, &weight, error) <
-		    0)
-			return error_prefix(error, EINVAL, "weight");
-		backend->weight = weight;
-		weighted = true;
-	}
-	return 0;
-}
-
-static int parse_backend(const struct conf_value *value, void *field, struct error *error)
-{
-	struct service_config *service = field;
-	char *rest = value->text;
-
-	if (service->backend_count == LB_SERVICE_BACKENDS_MAX)
-		return error_set(error, E2BIG, "more than the limit of %d in one service",
-				 LB_SERVICE_BACKENDS_MAX);
-
-	struct backend_config *backend =
-		array_append(&service->backends, &service->backend_count, sizeof(*backend));
-
-	if (!backend)
-		return error_no_memory(error);
-	backend->weight = 1;
-	backend->line = value->line;
-	if (endpoint_parse(text_cut_word(&rest), true, &backend->endpoint, error) < 0 ||
-	    check_unicast(&backend->endpoint.address, error) < 0)
-		return -EINVAL;
-	return parse_backend_options(rest, backend, error);
 }
 
 static int parse_rules(const struct conf_value *value, struct service_config *service, bool allow,
@@ -178,91 +149,9 @@ static int parse_source(const struct conf_value *value, void *field, struct erro
 
 		struct address *source = &service->sources[service->source_count++];
 
-		if (address_parse(item, source, error) < 0 || check_unicast(source, error) < 0)
+		if (address_parse(item, source, error) < 0 || keys_check_unicast(source, error) < 0)
 			return -EINVAL;
 	}
-	return 0;
-}
-
-/* Whether the text can stand in a request as one word. */
-static bool is_word(const char *text)
-{
-	while (*text > ' ' && *text <= '~')
-		text++;
-	return !*text;
-}
-
-static int health_path_check(const char *path, struct error *error)
-{
-	if (*path && *path != '/')
-		return error_set(error, EINVAL, "the path of a check must start with /");
-	if (!is_word(path))
-		return error_set(
-			error, EINVAL,
-			"the path of a check must be ASCII without spaces; percent-encode the rest");
-	return 0;
-}
-
-int health_options_finish(struct health_options *options, struct error *error)
-{
-	if (!options->path[0])
-		memcpy(options->path, "/", 2);
-	options->status_max = options->status_max ?: options->status_min ?: 399;
-	options->status_min = options->status_min ?: 200;
-	options->interval_ns = options->interval_ns ?: 2 * NS_PER_S;
-	options->timeout_ns =
-		options->timeout_ns ?: MIN(MAX(options->interval_ns, NS_PER_S), 5 * NS_PER_S);
-	options->rise = options->rise ?: 2;
-	options->fall = options->fall ?: 3;
-	if (!is_word(options->host))
-		return error_set(error, EINVAL, "the host of a check must be ASCII without spaces");
-	if (options->status_min < 200 || options->status_max < options->status_min)
-		return error_set(
-			error, EINVAL,
-			"the expected status must be a number or a rising range from 200 to 599");
-	return health_path_check(options->path, error);
-}
-
-static int parse_check(const struct conf_value *value, void *field, struct error *error)
-{
-	static const char *const kinds[] = {
-		[HEALTH_TCP] = "tcp",
-		[HEALTH_HTTP] = "http",
-		[HEALTH_HTTPS] = "https",
-		"none",
-		NULL,
-	};
-	struct service_config *service = field;
-	char *path = value->text;
-	int kind = units_parse_keyword(text_cut_word(&path), kinds, error);
-
-	if (kind < 0)
-		return kind;
-	if (*path && kind != HEALTH_HTTP && kind != HEALTH_HTTPS)
-		return error_set(error, EINVAL,
-				 "unexpected \"%.100s\": only http and https take a path", path);
-	service->check = kind > HEALTH_HTTPS ? CHECK_NONE : CHECK_ON;
-	service->health.kind = kind > HEALTH_HTTPS ? HEALTH_TCP : kind;
-	if (snprintf(service->health.path, HEALTH_PATH_SIZE, "%s", path) >= HEALTH_PATH_SIZE)
-		return error_set(error, EINVAL, "the path is longer than %d bytes",
-				 HEALTH_PATH_SIZE - 1);
-	return health_path_check(path, error) < 0 ? error_prefix(error, EINVAL, "\"%.100s\"", path)
-						  : 0;
-}
-
-static int parse_check_status(const struct conf_value *value, void *field, struct error *error)
-{
-	struct service_config *service = field;
-	char *last = value->text;
-	uint64_t low, high;
-
-	if (units_parse_uint(text_trim(strsep(&last, "-")), 100, 599, &low, error) < 0)
-		return -EINVAL;
-	high = low;
-	if (last && units_parse_uint(text_trim(last), low, 599, &high, error) < 0)
-		return -EINVAL;
-	service->health.status_min = low;
-	service->health.status_max = high;
 	return 0;
 }
 
@@ -274,6 +163,15 @@ static int parse_port(const struct conf_value *value, void *field, struct error 
 		return -EINVAL;
 	*(uint16_t *)field = port;
 	return 0;
+}
+
+static int parse_proxy_protocol(const struct conf_value *value, void *field, struct error *error)
+{
+	static const char *const names[] = { "off", "v2", NULL };
+	int index = units_parse_keyword(value->text, names, error);
+
+	*(bool *)field = index > 0;
+	return MIN(index, 0);
 }
 
 int load_options_finish(struct load_options *options, struct error *error)
@@ -300,8 +198,13 @@ int load_options_finish(struct load_options *options, struct error *error)
 
 /* The key of a text has the size of its field as its `max`. A secret is never quoted in an error.
  */
-static int store_text(const char *text, char *field, size_t size, struct error *error)
+static int store_text(const struct conf_value *value, const char *text, char *field,
+		      struct error *error)
 {
+	size_t size = value->key->max;
+
+	if (*field && value->inherited)
+		return 0;
 	if (*field)
 		return error_set(error, EINVAL, "given both directly and as a file");
 	if ((size_t)snprintf(field, size, "%s", text) >= size)
@@ -311,7 +214,7 @@ static int store_text(const char *text, char *field, size_t size, struct error *
 
 static int parse_text(const struct conf_value *value, void *field, struct error *error)
 {
-	return store_text(value->text, field, value->key->max, error);
+	return store_text(value, value->text, field, error);
 }
 
 static int parse_secret(const struct conf_value *value, void *field, struct error *error)
@@ -336,7 +239,7 @@ static int parse_secret_file(const struct conf_value *value, void *field, struct
 	conf_warn_if_exposed(value->text);
 	if (!*line || strchr(line, '\n'))
 		return error_set(error, EINVAL, "%s must hold one line", value->text);
-	return store_text(line, field, value->key->max, error);
+	return store_text(value, line, field, error);
 }
 
 #define MAIN(field) .offset = offsetof(struct config, field)
@@ -350,6 +253,7 @@ const struct conf_key main_keys[] = {
 	{ "on_exit", conf_keyword, MAIN(on_exit), .keywords = exit_names },
 	{ "max_flows", conf_u32, MAIN(max_flows), .min = 1, .max = CONFIG_FLOWS_MAX },
 	{ "control", conf_string, MAIN(control) },
+	{ "log_file", conf_string, MAIN(log_file) },
 	{ "metrics", conf_endpoint, MAIN(metrics) },
 	{ "route_table", conf_u32, MAIN(route_table), .min = 1, .max = UINT32_MAX },
 	{ "withdraw_delay", conf_duration, MAIN(withdraw_delay_ns), .max = MINUTE_NS },
@@ -359,12 +263,12 @@ const struct conf_key main_keys[] = {
 };
 
 const struct conf_key service_keys[] = {
-	{ "listen", parse_listen, SERVICE(listen), .required = true },
-	{ "backend", parse_backend, .required = true, .repeats = true },
-	{ "protocol", parse_protocol, SERVICE(protocol) },
 	{ "forward", conf_keyword, SERVICE(forward), .keywords = forward_names },
 	{ "source", parse_source, .repeats = true },
 	{ "scheduler", conf_keyword, SERVICE(scheduler), .keywords = scheduler_names },
+	{ "schedule_by", conf_keyword, SERVICE(schedule_by), .keywords = unit_names },
+	{ "proxy_protocol", parse_proxy_protocol, SERVICE(proxy_protocol) },
+	{ "log", conf_bool, SERVICE(log) },
 	{ "affinity", conf_duration, SERVICE(affinity_ns), .max = WEEK_NS },
 	{ "idle_timeout", conf_duration, SERVICE(idle_timeout_ns), .min = NS_PER_S,
 	  .max = WEEK_NS },
@@ -374,16 +278,7 @@ const struct conf_key service_keys[] = {
 	{ "allow", parse_allow, .repeats = true },
 	{ "deny", parse_deny, .repeats = true },
 	{ "slow_start", conf_duration, SERVICE(slow_start_ns), .max = HOUR_NS },
-	{ .name = "check", .parse = parse_check },
-	{ "check_port", parse_port, SERVICE(health.port) },
-	{ "check_host", parse_text, SERVICE(health.host), .max = HEALTH_HOST_SIZE },
-	{ .name = "check_status", .parse = parse_check_status },
-	{ "check_interval", conf_duration, SERVICE(health.interval_ns), .min = 10 * NS_PER_MS,
-	  .max = HOUR_NS },
-	{ "check_timeout", conf_duration, SERVICE(health.timeout_ns), .min = 10 * NS_PER_MS,
-	  .max = HOUR_NS },
-	{ "check_rise", conf_u32, SERVICE(health.rise), .min = 1, .max = 1000 },
-	{ "check_fall", conf_u32, SERVICE(health.fall), .min = 1, .max = 1000 },
+	CHECK_KEYS(offsetof(struct service_config, health)),
 	{ "on_down", conf_keyword, SERVICE(on_down), .keywords = on_down_names },
 	{ "load", conf_keyword, SERVICE(load), .keywords = load_names },
 	{ "snmp_measure", conf_keyword, SERVICE(snmp.measure), .keywords = load_measure_names },

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/lb/layout.h"
+#include "config/check_keys.h"
 #include "common/config/conf.h"
 #include "common/net/address.h"
 
@@ -14,8 +15,6 @@
 #define CONFIG_FLOWS_MAX 16000000
 #define CONFIG_CLIENT_FLOWS_MAX 1000000
 #define CONFIG_WEIGHT_MAX 65535
-#define HEALTH_PATH_SIZE 512
-#define HEALTH_HOST_SIZE 256
 #define LOAD_SECRET_SIZE 256
 #define LOAD_USER_SIZE 33
 
@@ -24,6 +23,7 @@ extern const char *const datapath_names[];
 extern const char *const hook_names[];
 extern const char *const forward_names[];
 extern const char *const scheduler_names[];
+extern const char *const unit_names[];
 
 enum config_datapath {
 	DATAPATH_KERNEL,
@@ -46,7 +46,6 @@ enum config_exit {
 };
 
 enum config_check {
-	CHECK_BY_PROTOCOL, /* only while the file is being read */
 	CHECK_NONE,
 	CHECK_ON,
 };
@@ -60,28 +59,6 @@ enum config_on_down {
 enum config_load {
 	LOAD_NONE,
 	LOAD_SNMP,
-};
-
-enum health_kind {
-	HEALTH_TCP,
-	HEALTH_HTTP,
-	HEALTH_HTTPS,
-	/* Fails only if the backend answers TCP at its own address, and not at the service's. */
-	HEALTH_ADDRESS,
-};
-
-/* Zero or empty stands for the default, until health_options_finish(). */
-struct health_options {
-	enum health_kind kind;
-	uint16_t port;		     /* in host order; default: the port of the address */
-	char path[HEALTH_PATH_SIZE]; /* default: "/" */
-	char host[HEALTH_HOST_SIZE]; /* Host header and TLS server name; default: the address */
-	uint16_t status_min;	     /* default: 200 to 399 */
-	uint16_t status_max;	     /* default: status_min alone */
-	uint64_t interval_ns;	     /* default: 2 s */
-	uint64_t timeout_ns;	     /* of a whole check; default: the interval, from 1 s to 5 s */
-	uint32_t rise;		     /* passes in a row that bring a backend up; default: 2 */
-	uint32_t fall;		     /* failures in a row that take it down; default: 3 */
 };
 
 enum load_measure {
@@ -133,6 +110,7 @@ struct backend_config {
 	uint16_t check_port; /* 0 for the service's */
 	uint8_t quic_id[LB_QUIC_ID_BYTES_MAX], quic_id_bytes;
 	bool backup;
+	const char *host; /* the name whose address it has, or NULL */
 	int line;
 };
 
@@ -150,7 +128,10 @@ struct access_rule {
 
 struct service_config {
 	char *name;
+	const char *path; /* of its file */
 	int line;
+	uint64_t own_keys,
+		default_keys; /* bits, for reader.c: what it sets, and what it inherits */
 	struct listen_config *listens;
 	size_t listen_count;
 	bool tcp, udp;
@@ -179,6 +160,8 @@ struct service_config {
 
 struct config {
 	char *path;
+	char **included; /* the paths of the other files */
+	size_t included_count;
 	char interfaces[CONFIG_INTERFACES_MAX][IF_NAMESIZE];
 	size_t interface_count; /* 0 to find them */
 	enum config_datapath datapath;
@@ -201,6 +184,24 @@ struct config {
 extern const struct conf_key main_keys[];    /* fill a struct config */
 extern const struct conf_key service_keys[]; /* fill a struct service_config */
 
-/* Each refuses options that are of no use, and fills in the defaults. Probes need that done. */
-int health_options_finish(struct health_options *options, struct error *error);
+/* "10.2.0.11:80", or the address alone if the port is the one that the client called. */
+struct address_text backend_text(const struct endpoint *endpoint);
+
+int keys_check_main(const struct config *config, struct error *error);
+
+/* Puts "FILE:LINE: [service NAME]" before the error. Returns -EINVAL. */
+int keys_blame(const struct service_config *service, struct error *error);
+
+/* "line 3", or "line 3 of FILE" if that is not the file of `from`. */
+struct place_text {
+	char text[320];
+};
+
+struct place_text keys_place(const struct service_config *service,
+			     const struct service_config *from);
+
+/* Refuses an address that traffic from the network cannot have. */
+int keys_check_unicast(const struct address *address, struct error *error);
+
+/* Refuses options that are of no use, and fills in the defaults. Probes need that done. */
 int load_options_finish(struct load_options *options, struct error *error);

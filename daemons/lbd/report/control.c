@@ -31,6 +31,9 @@ static int explain_unavailable(const struct service *service, struct error *erro
 	if (service->obstacle)
 		return error_set(error, EHOSTDOWN, "[service %s]: %s", service->name,
 				 service->obstacle);
+	if (!service->config->backend_count)
+		return error_set(error, EHOSTDOWN, "[service %s] has no backend yet",
+				 service->name);
 
 	const struct backend *first =
 		registry_backend(service, &service->config->backends[0].endpoint);

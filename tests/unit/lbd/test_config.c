@@ -13,8 +13,6 @@ static const struct {
 } faults[] = {
 	{ "", "f: no service" },
 	{ "[service web]\nbackend = 10.2.0.11\n", "f:1: [service web]: \"listen\" is required" },
-	{ "[service web]\nlisten = 10.9.9.9:80\n[lbd]",
-	  "f:1: [service web]: \"backend\" is required" },
 	{ "[service a]\nlisten = 10.9.9.9\n",
 	  "f:2: listen: \"10.9.9.9\" is not an address and port" },
 	{ "[service a]\nlisten = 10.9.9.9:65536\n",
@@ -24,7 +22,7 @@ static const struct {
 	  "f:4: scheduler: \"random\" is not one of: wrr, leastconn, maglev" },
 	{ WEB "shceduler = wrr\n",
 	  "f:4: unknown key \"shceduler\" in [service web]; did you mean \"scheduler\"?" },
-	{ WEB "listen = 10.9.9.9:81\n", "f:4: listen: already set on line 2" },
+	{ WEB "listen = 10.9.9.9:70-81\n", "10.9.9.9:70-81 and 10.9.9.9:80 overlap" },
 	{ WEB "backend = 10.2.0.11:80\n", "f:4: backend: 10.2.0.11:80 is on line 3 already" },
 	{ WEB "backend = [::1]:80\n", "f:4: backend: ::1 is a loopback address" },
 	{ WEB "backend = fd00::1\n", "f:4: backend: [fd00::1]:80 must be of the same IP version" },

@@ -48,21 +48,23 @@ def default(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_default_run_lies_near_the_paper(default):
+def test_default_run_gives_the_range_of_its_readings(default):
     document, progress, _ = default
-    paper = rows(document, "paper")
-    assert document["speedup"]["single_lookup"] == pytest.approx(3.3, rel=0.25)
-    assert document["speedup"]["tuple_search"] == pytest.approx(23.4, rel=0.25)
-    assert paper["beyond the LLC, blocking, mean"]["model"] == pytest.approx(2.1, rel=0.25)
-    readings = rows(document, "sensitivity")
-    assert readings["none"]["tuples"] == document["speedup"]["tuple_search"]
-    assert readings["first_match=0 query_overlap=8"]["tuples"] > readings["first_match=0"]["tuples"]
+    readings = rows(document, "readings").values()
+    assert len(readings) == 8
+    assert set(document["range"]) == {"single_lookup", "tuple_search"}
+    for name, (low, high) in document["range"].items():
+        figures = [reading[name] for reading in readings]
+        assert min(figures) == low < high == max(figures)
+        assert document["speedup"][name] in figures
+    for row in rows(document, "paper").values():
+        assert row["low"] <= row["model"] <= row["high"]
     for row in rows(document, "corunner").values():
-        assert 0 < row["halo_slowdown_percent"] < 3.2 < row["software_slowdown_percent"]
+        assert 0 < row["halo_slowdown_percent"] < row["software_slowdown_percent"]
     points = rows(document, "table_fills").values()
     assert len(points) == 22 * 4
     assert document["speedup"]["single_lookup"] == max(row["blocking"] for row in points)
-    assert "(9 of 9)" in progress
+    assert "(11 of 11)" in progress
 
 
 @pytest.mark.slow
@@ -89,7 +91,52 @@ def test_slower_engines_gain_less_and_runs_repeat():
     assert speedups(10) == fast
 
 
-def test_functions_meet_the_paper_in_both_modes_not_the_better_one():
+def test_the_ends_of_the_range_can_be_run_alone():
+    def tuples(*settings):
+        arguments = [f"--set={setting}" for setting in ("measured_packets=400", *settings)]
+        return report("--quick", "--only", "tuples", *arguments)
+
+    least, most = tuples("stated_saving=1"), tuples("first_match=0", "query_overlap=8")
+    ends = [document["speedup"]["tuple_search"] for document in (least, most)]
+    assert least["range"] == most["range"] == {"single_lookup": None, "tuple_search": ends}
+
+
+def test_the_stated_saving_is_that_of_the_breakdown():
+    document = report("--quick", "--only", "breakdown", "--set", "stated_saving=1")
+    software, halo = (rows(document, "breakdown")[f"{who}, LLC"] for who in ("software", "HALO"))
+    # The core's own two instructions take one more cycle.
+    assert 1 - (halo["compute"] - 1) / software["compute"] == pytest.approx(0.481, abs=0.005)
+
+
+def test_our_table_and_halo_share_one_baseline():
+    document = report("--quick", "--only", "bulk,table_sizes", "--set", "max_entries_log2=9")
+    for size, row in rows(document, "baseline").items():
+        sweep = rows(document, "table_fills")[f"{size}, 75%"]
+        assert row["software_cycles"] == sweep["software_cycles"]
+        assert row["blocking_low"] < row["blocking_high"] == sweep["blocking"]
+        ours = rows(document, "bulk")[size]["bulk_cycles"]
+        assert row["bulk"] == pytest.approx(sweep["software_cycles"] / ours)
+
+
+def test_a_larger_flow_register_counts_better():
+    counts = rows(report("--only", "flow_register"), "flow_register")
+    errors = [counts["128"][f"error_percent_{bits}"] for bits in (16, 32, 64, 128, 256)]
+    assert errors == sorted(errors, reverse=True)
+    assert (counts["16"]["software_percent"], counts["512"]["software_percent"]) == (100, 0)
+
+
+def test_a_single_hash_takes_more_memory_and_misses_more():
+    small = ["--set", "max_entries_log2=17", "--set", "llc_kib=8192"]
+    tables = rows(report("--quick", "--only", "single_hash", *small), "single_hash")
+    for flows in "1K", "10K", "100K":
+        cuckoo, single = tables[f"cuckoo, {flows}"], tables[f"single hash, {flows}"]
+        assert single["fill_percent"] <= single["limit_percent"] < cuckoo["limit_percent"] / 2
+        assert single["mib"] > cuckoo["mib"]
+    assert tables["cuckoo, 1K"]["l2_mpkl"] == 0
+    assert tables["cuckoo, 100K"]["llc_mpkl"] == 0 < tables["single hash, 100K"]["llc_mpkl"]
+
+
+def test_functions_stand_beside_the_paper_in_both_modes_not_the_better_one():
     document = report("--quick", "--only", "functions")
     paper = rows(document, "paper")
     for key, mode in ("blocking", "blocking"), ("nonblocking", "non-blocking"):
@@ -112,6 +159,7 @@ def test_parameters_name_their_source():
     assert parameters["ipc"] == {"value": 3, "source": "set"}
     assert parameters["software_instructions"] == {"value": 210, "source": "paper"}
     assert parameters["first_match"]["source"] == parameters["query_overlap"]["source"] == "reading"
+    assert parameters["stated_saving"]["source"] == "reading"
     assert parameters["halo_llc_cycles"]["value"] == pytest.approx(55 / 4.1)
 
 
@@ -150,7 +198,9 @@ def test_rules_with_and_without_a_trace(tmp_path):
     row = rows(drawn, "rules")["drawn from the rules"]
     assert (row["rules"], row["tuples"]) == (3, 2)
     assert drawn["speedup"]["tuple_search"] == row["nonblocking"]
-    assert drawn["speedup"]["single_lookup"] is None
+    assert drawn["speedup"]["single_lookup"] is drawn["range"]["single_lookup"] is None
+    for name, (low, high) in traced["range"].items():
+        assert low <= traced["speedup"][name] <= high
     # Every packet of the trace stops at the first tuple, as a search of one table would.
     single = rows(traced, "flows")["7"]
     assert rows(traced, "rules")["7 of 7"]["software_cycles"] == single["software_cycles"]

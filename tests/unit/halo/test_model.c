@@ -2,8 +2,9 @@
 /* The model's parts against simple references, and its timing against sums worked by hand. */
 #include "check_main.h"
 
+#include "model/flow_register.h"
 #include "model/flow_table.h"
-#include "model/simulation.h"
+#include "model/readings.h"
 #include "model/tuples.h"
 #include "workload/random.h"
 #include "workload/rules.h"
@@ -144,7 +145,7 @@ START_TEST(tuple_search_equals_a_linear_search)
 	for (uint32_t id = 0; id < set.count; id++)
 		rules[id] = random_rule(id, &random);
 
-	struct tuple_space *space = tuple_space_new(&set, NULL, _i);
+	struct tuple_space *space = tuple_space_new(&set, NULL);
 
 	for (uint64_t i = 0; i < 2000; i++) {
 		struct vnf_header header = tuple_space_header(space, i);
@@ -159,7 +160,7 @@ START_TEST(tuple_search_equals_a_linear_search)
 		stopped_early += packet.probes_needed < space->workload.tables;
 	}
 	ck_assert_uint_gt(missed, 0);
-	ck_assert_int_eq(stopped_early > 0, _i);
+	ck_assert_uint_gt(stopped_early, 0);
 	tuple_space_free(space);
 }
 
@@ -204,6 +205,9 @@ START_TEST(each_method_takes_the_sum_of_its_steps)
 	EXPECT_CYCLES(METHOD_BULK, LEVEL_ANY, p.bulk_instructions / 2);
 	p.query_overlap = 8;
 	EXPECT_CYCLES(METHOD_NONBLOCKING, LEVEL_LLC, (8 + 40 + engine + 7 + 10 + 27 + 2) / 8);
+	/* With the stated saving, an engine computes for 51.9% of software's 105 cycles. */
+	p.stated_saving = 1;
+	EXPECT_CYCLES(METHOD_BLOCKING, LEVEL_LLC, 1 + 40 + 3 * 10 + 105 * 0.519);
 	/* With one MSHR, a bulk lookup's three lines come one after another. */
 	p.mshrs = 1;
 	ck_assert_double_ge(cycles_of(&p, METHOD_BULK, LEVEL_DRAM, 1), 3 * 204);
@@ -218,6 +222,76 @@ START_TEST(a_full_scoreboard_limits_the_cores_together)
 	ck_assert_double_eq_tol(cycles_of(&p, METHOD_BLOCKING, LEVEL_LLC, 16), 76.0 / 16, 0.1);
 	p.scoreboard_queries = 2;
 	ck_assert_double_eq_tol(cycles_of(&p, METHOD_BLOCKING, LEVEL_LLC, 16), 35.0 / 2, 0.5);
+}
+
+/* figure_cycles() skips the readings that it expects to change nothing. */
+START_TEST(each_reading_equals_a_run_of_its_own)
+{
+	struct params p = round_params();
+	struct tuple_space *space = tuple_space_random(1 + 2 * _i);
+	struct simulation *simulation;
+
+	p.llc_kib = 1024;
+	p.measured_packets = 200;
+	p.query_overlap = 3;
+	simulation = simulation_new(&p, &space->workload);
+	for (enum method method = METHOD_SOFTWARE; method <= METHOD_SRAM_TCAM; method++) {
+		struct figure cycles = figure_cycles(simulation, method);
+
+		for (int reading = 0; reading <= READINGS; reading++) {
+			struct params own = reading_params(&p, reading);
+			struct simulation *alone = simulation_new(&own, &space->workload);
+
+			ck_assert_double_eq(cycles.under[reading],
+					    simulation_run(alone, method).cycles);
+			simulation_free(alone);
+		}
+	}
+	simulation_free(simulation);
+	tuple_space_free(space);
+}
+
+/* For t flows a bit, linear counting has a variance of m (e^t - t - 1) and half that over m as
+ * bias. */
+START_TEST(flow_register_errs_as_linear_counting_does)
+{
+	const double bits = 256, flows = bits * (1 + _i), t = flows / bits, windows = 2000;
+	double sum = 0, squares = 0;
+
+	for (uint32_t window = 0; window < windows; window++) {
+		double error = flow_register_estimate(bits, flows, window) - flows;
+
+		sum += error;
+		squares += error * error;
+	}
+	ck_assert_double_eq_tol(sum / windows, (exp(t) - t - 1) / 2, 3);
+	ck_assert_double_eq_tol(squares / windows / (bits * (exp(t) - t - 1)), 1, 0.15);
+	ck_assert_double_eq(flow_register_estimate(32, 0, 0), 0);
+	ck_assert_int_eq(lround(flow_register_estimate(32, 5000, 0)), 111);
+}
+
+START_TEST(single_hash_refuses_the_ninth_key_of_a_bucket)
+{
+	FLOW_TABLE *single = flow_table_new(LAYOUT_SINGLE_HASH, 4096, sizeof(uint32_t));
+	FLOW_TABLE *cuckoo = flow_table_new(LAYOUT_RTE_HASH, 4096, sizeof(uint32_t));
+	unsigned int held[4096 / 8] = { 0 };
+	struct probe probe;
+	uint32_t key;
+
+	for (key = 0;; key++) {
+		ck_assert_int_eq(reference_find(single->reference, &key, &probe), -ENOENT);
+		ck_assert_uint_eq(probe.buckets_searched, 1);
+
+		bool room = held[probe.buckets[0] - probe.metadata - 1]++ < 8;
+
+		ck_assert_int_eq(reference_try_add(single->reference, &key), room);
+		if (!room)
+			break;
+	}
+	while (key--)
+		ck_assert_int_eq(reference_find(single->reference, &key, &probe), key);
+	ck_assert(flow_table_try_fill(cuckoo, 3900));
+	ck_assert(!flow_table_try_fill(cuckoo, 4097));
 }
 
 START_TEST(derived_parameters_follow_unless_set)
@@ -243,9 +317,12 @@ Suite *test_suite(void)
 	tcase_add_test(cases, reference_table_keeps_every_key_when_nearly_full);
 	tcase_add_loop_test(cases, lookups_read_lines_of_their_own_table, LAYOUT_RTE_HASH,
 			    LAYOUT_VNF_TABLE + 1);
-	tcase_add_loop_test(cases, tuple_search_equals_a_linear_search, 0, 2);
+	tcase_add_test(cases, tuple_search_equals_a_linear_search);
 	tcase_add_test(cases, each_method_takes_the_sum_of_its_steps);
 	tcase_add_test(cases, a_full_scoreboard_limits_the_cores_together);
+	tcase_add_loop_test(cases, each_reading_equals_a_run_of_its_own, 0, 2);
+	tcase_add_loop_test(cases, flow_register_errs_as_linear_counting_does, 0, 2);
+	tcase_add_test(cases, single_hash_refuses_the_ninth_key_of_a_bucket);
 	tcase_add_test(cases, derived_parameters_follow_unless_set);
 	suite_add_tcase(suite, cases);
 	return suite;

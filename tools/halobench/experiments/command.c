@@ -16,6 +16,8 @@ static const struct {
 	{ "functions", experiment_functions },
 	{ "breakdown", experiment_breakdown },
 	{ "energy", experiment_energy },
+	{ "flow_register", experiment_flow_register },
+	{ "single_hash", experiment_single_hash },
 	{ "cores", experiment_cores },
 	{ "bulk", experiment_bulk },
 	{ "sensitivity", experiment_sensitivity },
@@ -93,10 +95,11 @@ static int run_and_print(struct run *run, const struct options *options, unsigne
 			 __builtin_popcount(chosen));
 		experiments[i].conduct(run);
 	}
+	if (!chosen && run_user_files(run, options, error))
+		return -EINVAL;
+	run_list_readings(run);
 	if (chosen)
 		run_summarise(run);
-	else if (run_user_files(run, options, error))
-		return -EINVAL;
 	require(output_results(run, options->json), "write the results");
 	return options->plots ? output_plots(run, options->plots, error) : 0;
 }

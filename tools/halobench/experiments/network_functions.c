@@ -16,13 +16,30 @@ static const struct result_form corunner_form = {
 		     { "halo_l1_miss_percent", "HALO", 1, NULL } },
 };
 
-static double *add_row(struct result_table *table, const char *function, uint32_t count)
+static double slowdown_percent(struct corunner_outcome alone, struct corunner_outcome beside)
 {
-	if (count >= 1000000)
-		return result_table_add_row(table, "%s, %uM", function, count / 1000000);
-	if (count >= 1000)
-		return result_table_add_row(table, "%s, %uK", function, count / 1000);
-	return result_table_add_row(table, "%s, %u", function, count);
+	return 100 * (1 - alone.cycles_per_instruction / beside.cycles_per_instruction);
+}
+
+/* Of the three open questions, only an engine's computing time affects a blocking lookup. */
+static struct figure beside_halo(struct simulation *simulation, double cold_kib,
+				 struct corunner_outcome alone, double as_set)
+{
+	const struct params *params = simulation->params;
+	struct params other = *params;
+	struct figure slowdown = figure_of(as_set);
+
+	other.stated_saving = !params->stated_saving;
+	simulation->params = &other;
+
+	double percent = slowdown_percent(
+		alone, simulation_corun(simulation, &(enum method){ METHOD_BLOCKING }, cold_kib));
+
+	simulation->params = params;
+	for (int i = 0; i < READINGS; i++)
+		if (reading_params(params, i).stated_saving == other.stated_saving)
+			slowdown.under[i] = percent;
+	return slowdown;
 }
 
 static void corun(struct run *run, struct simulation *simulation, double cold_kib, double *cells)
@@ -33,13 +50,13 @@ static void corun(struct run *run, struct simulation *simulation, double cold_ki
 	for (enum method method = METHOD_SOFTWARE; method <= METHOD_BLOCKING; method++) {
 		struct corunner_outcome beside = simulation_corun(simulation, &method, cold_kib);
 
-		cells[method] =
-			100 * (1 - alone.cycles_per_instruction / beside.cycles_per_instruction);
+		cells[method] = slowdown_percent(alone, beside);
 		cells[3 + method] = 100 * beside.l1_miss_ratio;
 	}
-	run_find(run, FINDING_CORUNNER_LEAST, cells[METHOD_SOFTWARE]);
-	run_find(run, FINDING_CORUNNER_MOST, cells[METHOD_SOFTWARE]);
-	run_find(run, FINDING_CORUNNER_HALO, cells[METHOD_BLOCKING]);
+	run_find(run, FINDING_CORUNNER_LEAST, figure_of(cells[METHOD_SOFTWARE]));
+	run_find(run, FINDING_CORUNNER_MOST, figure_of(cells[METHOD_SOFTWARE]));
+	run_find(run, FINDING_CORUNNER_HALO,
+		 beside_halo(simulation, cold_kib, alone, cells[METHOD_BLOCKING]));
 }
 
 void experiment_corunner(struct run *run)
@@ -51,9 +68,10 @@ void experiment_corunner(struct run *run)
 		FLOW_TABLE *flows = flow_table_filled(count, IPV4_KEY_BYTES);
 		struct simulation *simulation = simulation_new(p, &flows->workload);
 
-		corun(run, simulation, p->acl_kib, add_row(table, "ACL", count));
-		corun(run, simulation, p->snort_kib, add_row(table, "Snort", count));
-		corun(run, simulation, p->mtcp_kib, add_row(table, "mTCP", count));
+		corun(run, simulation, p->acl_kib, result_table_add_counted(table, "ACL", count));
+		corun(run, simulation, p->snort_kib,
+		      result_table_add_counted(table, "Snort", count));
+		corun(run, simulation, p->mtcp_kib, result_table_add_counted(table, "mTCP", count));
 		simulation_free(simulation);
 	}
 }
@@ -83,11 +101,13 @@ static void run_function(struct run *run, const struct function *function, uint3
 
 	flows->hit_percent = function->hit_percent;
 	flows->workload.other_instructions = function->instructions;
-	run_compare(&run->params, &flows->workload, cells);
-	run_find(run, FINDING_FUNCTIONS_LEAST, cells[METHOD_BLOCKING]);
-	run_find(run, FINDING_FUNCTIONS_MOST, cells[METHOD_BLOCKING]);
-	run_find(run, FINDING_FUNCTIONS_NONBLOCKING_LEAST, cells[METHOD_NONBLOCKING]);
-	run_find(run, FINDING_FUNCTIONS_NONBLOCKING_MOST, cells[METHOD_NONBLOCKING]);
+
+	struct gains gains = run_compare_readings(&run->params, &flows->workload, cells);
+
+	run_find(run, FINDING_FUNCTIONS_LEAST, gains.blocking);
+	run_find(run, FINDING_FUNCTIONS_MOST, gains.blocking);
+	run_find(run, FINDING_FUNCTIONS_NONBLOCKING_LEAST, gains.nonblocking);
+	run_find(run, FINDING_FUNCTIONS_NONBLOCKING_MOST, gains.nonblocking);
 }
 
 void experiment_functions(struct run *run)
@@ -102,5 +122,5 @@ void experiment_functions(struct run *run)
 
 	for (const struct function *f = functions; f < functions + ARRAY_SIZE(functions); f++)
 		for (uint32_t n = f->least_entries; n <= 100 * f->least_entries; n *= 10)
-			run_function(run, f, n, add_row(table, f->name, n));
+			run_function(run, f, n, result_table_add_counted(table, f->name, n));
 }

@@ -48,6 +48,20 @@ int output_parameters(const struct run *run, bool json)
 	return columns_print(table, stdout);
 }
 
+static json_t *as_set_json(const struct run *run, enum finding finding)
+{
+	return json_figure(run->findings[finding].under[READING_AS_SET]);
+}
+
+static json_t *range_json(const struct run *run, enum finding finding)
+{
+	struct range range = figure_range(run->findings[finding]);
+
+	if (isnan(range.least))
+		return json_null();
+	return json_pack("[oo]", json_figure(range.least), json_figure(range.most));
+}
+
 static json_t *results_json(const struct run *run)
 {
 	json_t *experiments = json_object();
@@ -55,12 +69,17 @@ static json_t *results_json(const struct run *run)
 	for (size_t i = 0; i < run->table_count; i++)
 		json_object_set_new(experiments, run->tables[i].form->key,
 				    result_table_json(&run->tables[i]));
-	return json_pack("{si ss s{so so so} so so}", "version", JSON_FORMAT_VERSION, "kind",
-			 "modelled", "speedup", "single_lookup",
-			 json_figure(run->findings[FINDING_SINGLE]), "single_lookup_nonblocking",
-			 json_figure(run->findings[FINDING_SINGLE_NONBLOCKING]), "tuple_search",
-			 json_figure(run->findings[FINDING_TUPLES]), "results", experiments,
-			 "parameters", parameters_json(run));
+
+	json_t *range = json_pack("{so so}", "single_lookup", range_json(run, FINDING_SINGLE),
+				  "tuple_search", range_json(run, FINDING_TUPLES));
+	json_t *speedup =
+		json_pack("{so so so}", "single_lookup", as_set_json(run, FINDING_SINGLE),
+			  "single_lookup_nonblocking", as_set_json(run, FINDING_SINGLE_NONBLOCKING),
+			  "tuple_search", as_set_json(run, FINDING_TUPLES));
+
+	return json_pack("{si ss so so so so}", "version", JSON_FORMAT_VERSION, "kind", "modelled",
+			 "range", range, "speedup", speedup, "results", experiments, "parameters",
+			 parameters_json(run));
 }
 
 int output_results(const struct run *run, bool json)

@@ -4,10 +4,10 @@
 
 #include "report/result_table.h"
 #include "model/flow_table.h"
-#include "model/simulation.h"
+#include "model/readings.h"
 #include "model/tuples.h"
 
-#define RUN_MAX_TABLES 16
+#define RUN_MAX_TABLES 20
 
 /* The figures that the paper states too. */
 enum finding {
@@ -22,15 +22,23 @@ enum finding {
 	FINDING_FUNCTIONS_MOST,
 	FINDING_FUNCTIONS_NONBLOCKING_LEAST,
 	FINDING_FUNCTIONS_NONBLOCKING_MOST,
+	FINDING_CUCKOO_FILL,
+	FINDING_SINGLE_HASH_FILL_LEAST,
+	FINDING_SINGLE_HASH_FILL_MOST,
 	FINDING_COUNT,
 };
 
 struct run {
 	struct params given; /* as the user set them */
 	struct params params;
-	double findings[FINDING_COUNT]; /* NAN until an experiment finds them */
+	struct figure findings[FINDING_COUNT]; /* NAN until an experiment finds them */
 	size_t table_count;
 	struct result_table tables[RUN_MAX_TABLES];
+};
+
+/* HALO's throughput over software's. */
+struct gains {
+	struct figure blocking, nonblocking;
 };
 
 /* The columns that run_compare() and run_compare_bulk() fill. */
@@ -43,9 +51,9 @@ struct run {
 	{ "sram_tcam", "SRAM-TCAM", 2, "SRAM-TCAM" }
 #define BULK_COLUMNS \
 	{ "bulk_cycles", "BULK CYCLES", 0, NULL }, \
-	{ "blocking", "BLOCKING", 2, "HALO blocking" }, \
-	{ "nonblocking", "NON-BLOCKING", 2, "HALO non-blocking" }, \
-	{ "overlapped", "OVERLAPPED", 2, "HALO non-blocking, overlapped" }
+	{ "blocking", "BLOCKING", 2, NULL }, \
+	{ "nonblocking", "NON-BLOCKING", 2, NULL }, \
+	{ "overlapped", "OVERLAPPED", 2, NULL }
 /* clang-format on */
 #define COMPARISON_CELLS (METHOD_SRAM_TCAM + 1)
 #define SPEEDUP_UNIT "throughput over software's"
@@ -54,19 +62,28 @@ struct run {
 struct run *run_new(const struct params *given);
 struct result_table *run_add_table(struct run *run, const struct result_form *form);
 /* Keeps the larger of a finding and `value`, or the smaller for one that is a least. */
-void run_find(struct run *run, enum finding finding, double value);
+void run_find(struct run *run, enum finding finding, struct figure value);
+/* Finds the gains of a workload of one table, or of tuples. */
+void run_find_single(struct run *run, const struct gains *gains);
+void run_find_tuples(struct run *run, const struct gains *gains);
+/* Lists those under each reading, if there are any. */
+void run_list_readings(struct run *run);
 /* Sets the findings so far beside the paper's figures, if there are any. */
 void run_summarise(struct run *run);
 
 /* Fills cells[METHOD_SOFTWARE] with cycles for a packet, and the rest with speed-ups over that. */
 void run_compare(const struct params *params, const struct workload *workload, double *cells);
-/* The same for a workload on a vnf_table, over its bulk lookup. */
+/* The same, and returns the gains under every reading. */
+struct gains run_compare_readings(const struct params *params, const struct workload *workload,
+				  double *cells);
+/* As run_compare() for a workload on a vnf_table, over its bulk lookup. */
 void run_compare_bulk(const struct params *params, const struct workload *workload, double *cells);
 
 /* Each adds its tables to the run. */
 typedef void experiment(struct run *run);
 experiment experiment_table_sizes, experiment_tuples, experiment_bulk, experiment_cores;
 experiment experiment_sensitivity, experiment_breakdown;
+experiment experiment_flow_register, experiment_single_hash;
 experiment experiment_corunner, experiment_functions, experiment_energy;
 
 /* The user's own workloads. For rules, `trace` may be NULL. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Experiments on lookups alone: by table size, by tuples, by cores, and by the model's readings. */
+/* Experiments on lookups alone: by table size, by tuples, by cores, and by assumptions. */
 #include "experiments/run.h"
 #include "require.h"
 
@@ -38,8 +38,14 @@ enum {
 	CELL_KIB
 };
 
+/* Blocking gains in the tables that outgrow the LLC. */
+struct beyond {
+	struct figure sum;
+	unsigned int count;
+};
+
 static void sweep_fills(struct run *run, struct result_table *table, unsigned int log2,
-			double *means)
+			double *means, struct beyond *beyond)
 {
 	FLOW_TABLE *flows = flow_table_new(LAYOUT_RTE_HASH, 1u << log2, IPV4_KEY_BYTES);
 
@@ -47,13 +53,20 @@ static void sweep_fills(struct run *run, struct result_table *table, unsigned in
 		double *cells = result_table_add_row(table, "2^%u, %u%%", log2, fills[i]);
 
 		flow_table_fill(flows, ((uint64_t)fills[i] << log2) / 100);
-		run_compare(&run->params, &flows->workload, cells);
+
+		struct gains gains = run_compare_readings(&run->params, &flows->workload, cells);
+
+		run_find_single(run, &gains);
 		cells[CELL_ENTRIES] = 1u << log2;
 		cells[CELL_FILL] = fills[i];
-		cells[CELL_KIB] =
-			(flows->workload.end_line - FIRST_TABLE_LINE) * (LINE_BYTES / 1024.0);
+		cells[CELL_KIB] = workload_kib(&flows->workload);
 		for (int c = 0; c < COMPARISON_CELLS; c++)
 			means[c] += cells[c] / FILLS;
+		if (cells[CELL_KIB] <= run->params.llc_kib)
+			continue;
+		beyond->count++;
+		for (int r = 0; r <= READINGS; r++)
+			beyond->sum.under[r] += gains.blocking.under[r];
 	}
 }
 
@@ -61,42 +74,41 @@ void experiment_table_sizes(struct run *run)
 {
 	struct result_table *sizes = run_add_table(run, &sizes_form);
 	struct result_table *points = run_add_table(run, &fills_form);
-	double beyond_sum = 0;
-	int beyond = 0;
+	struct beyond beyond = { 0 };
 
 	for (unsigned int log2 = 3; log2 <= run->params.max_entries_log2; log2++) {
 		if (log2 >= SLOW_LOG2)
 			log_info("modelling table_sizes: 2^%u entries", log2);
-		sweep_fills(run, points, log2, result_table_add_row(sizes, "2^%u", log2));
+		sweep_fills(run, points, log2, result_table_add_row(sizes, "2^%u", log2), &beyond);
 	}
-	for (size_t i = 0; i < points->row_count; i++) {
-		const double *cells = points->rows[i].cells;
-
-		run_find(run, FINDING_SINGLE, cells[METHOD_BLOCKING]);
-		run_find(run, FINDING_SINGLE_NONBLOCKING, cells[METHOD_NONBLOCKING]);
-		if (cells[CELL_KIB] > run->params.llc_kib) {
-			beyond_sum += cells[METHOD_BLOCKING];
-			run->findings[FINDING_BEYOND_LLC] = beyond_sum / ++beyond;
-		}
-	}
+	if (beyond.count)
+		run_find(run, FINDING_BEYOND_LLC,
+			 figure_divide(beyond.sum, figure_of(beyond.count)));
 }
 
 static const struct result_form tuples_form = {
 	.key = "tuples",
 	.title = "Tuple space search",
-	.note = "Throughput over one rte_hash lookup for each tuple searched; 1,024 rules a tuple.",
+	.note = "Throughput over one rte_hash lookup for each tuple searched; 1,024 rules a tuple.\n"
+		"LOW and HIGH bound non-blocking HALO over all readings; the rest is one reading.",
 	.rows = "tuples",
 	.plot = PLOT_BARS,
 	.plot_unit = SPEEDUP_UNIT,
-	.columns = { COMPARISON_COLUMNS },
+	.columns = { { "software_cycles", "SOFTWARE CYCLES", 0, NULL },
+		     { "blocking", "BLOCKING", 2, NULL },
+		     { "nonblocking", "NON-BLOCKING", 2, NULL },
+		     { "tcam", "TCAM", 2, NULL },
+		     { "sram_tcam", "SRAM-TCAM", 2, NULL },
+		     { "low", "LOW", 2, "HALO non-blocking, least favourable reading" },
+		     { "high", "HIGH", 2, "most favourable reading" } },
 };
 
-static void compare_tuples(const struct params *params, unsigned int tuples, double *cells)
+static void put_range(double *cells, struct figure figure)
 {
-	struct tuple_space *space = tuple_space_random(tuples, params->first_match);
+	struct range range = figure_range(figure);
 
-	run_compare(params, &space->workload, cells);
-	tuple_space_free(space);
+	cells[0] = range.least;
+	cells[1] = range.most;
 }
 
 void experiment_tuples(struct run *run)
@@ -104,34 +116,73 @@ void experiment_tuples(struct run *run)
 	struct result_table *table = run_add_table(run, &tuples_form);
 
 	for (unsigned int tuples = 5; tuples <= MOST_TUPLES; tuples += 5) {
+		struct tuple_space *space = tuple_space_random(tuples);
 		double *cells = result_table_add_row(table, "%u", tuples);
+		struct gains gains = run_compare_readings(&run->params, &space->workload, cells);
 
-		compare_tuples(&run->params, tuples, cells);
-		run_find(run, FINDING_TUPLES,
-			 fmax(cells[METHOD_BLOCKING], cells[METHOD_NONBLOCKING]));
+		put_range(cells + COMPARISON_CELLS, gains.nonblocking);
+		run_find_tuples(run, &gains);
+		tuple_space_free(space);
 	}
 }
+
+static const struct result_form baseline_form = {
+	.key = "baseline",
+	.title = "vnf_table and HALO over one baseline",
+	.note = "Throughput over rte_hash's single lookups, 75% full. LOW and HIGH span the readings.",
+	.rows = "entries",
+	.plot = PLOT_LINES,
+	.plot_unit = "throughput over rte_hash's",
+	.columns = { { "software_cycles", "RTE_HASH CYCLES", 0, NULL },
+		     { "bulk", "VNF_TABLE, BULK", 2, "vnf_table, bulk" },
+		     { "blocking_low", "BLOCKING: LOW", 2, "blocking, low" },
+		     { "blocking_high", "HIGH", 2, "blocking, high" },
+		     { "nonblocking_low", "NON-BLOCKING: LOW", 2, "non-blocking, low" },
+		     { "nonblocking_high", "HIGH", 2, "non-blocking, high" } },
+};
 
 static const struct result_form bulk_form = {
 	.key = "bulk",
 	.title = "HALO over vnf_table's bulk lookup",
 	.note = "Both search a vnf_table that is 75% full. OVERLAPPED runs a query's lookups at once.",
 	.rows = "entries",
-	.plot = PLOT_LINES,
-	.plot_unit = "throughput over the bulk lookup's",
 	.columns = { BULK_COLUMNS },
 };
 
+static struct flow_table *three_quarters_full(enum flow_layout layout, unsigned int log2)
+{
+	struct flow_table *flows = flow_table_new(layout, 1u << log2, IPV4_KEY_BYTES);
+
+	flow_table_fill(flows, 3u << (log2 - 2));
+	return flows;
+}
+
+static void put_baseline(const struct params *params, unsigned int log2, double bulk_cycles,
+			 double *cells)
+{
+	FLOW_TABLE *flows = three_quarters_full(LAYOUT_RTE_HASH, log2);
+	double speed[COMPARISON_CELLS];
+	struct gains gains = run_compare_readings(params, &flows->workload, speed);
+
+	cells[0] = speed[METHOD_SOFTWARE];
+	cells[1] = speed[METHOD_SOFTWARE] / bulk_cycles;
+	put_range(cells + 2, gains.blocking);
+	put_range(cells + 4, gains.nonblocking);
+}
+
 void experiment_bulk(struct run *run)
 {
+	struct result_table *baseline = run_add_table(run, &baseline_form);
 	struct result_table *table = run_add_table(run, &bulk_form);
 
 	for (unsigned int log2 = 3; log2 <= run->params.max_entries_log2; log2 += 3) {
-		FLOW_TABLE *flows = flow_table_new(LAYOUT_VNF_TABLE, 1u << log2, IPV4_KEY_BYTES);
+		struct flow_table *flows = three_quarters_full(LAYOUT_VNF_TABLE, log2);
+		double *cells = result_table_add_row(table, "2^%u", log2);
 
-		flow_table_fill(flows, 3u << (log2 - 2));
-		run_compare_bulk(&run->params, &flows->workload,
-				 result_table_add_row(table, "2^%u", log2));
+		run_compare_bulk(&run->params, &flows->workload, cells);
+		flow_table_free(flows);
+		put_baseline(&run->params, log2, cells[0],
+			     result_table_add_row(baseline, "2^%u", log2));
 	}
 }
 
@@ -167,7 +218,7 @@ void experiment_cores(struct run *run)
 {
 	const struct params *p = &run->params;
 	struct result_table *table = run_add_table(run, &cores_form);
-	struct tuple_space *space = tuple_space_random(MOST_TUPLES, p->first_match);
+	struct tuple_space *space = tuple_space_random(MOST_TUPLES);
 	FLOW_TABLE *flows = flow_table_filled(LLC_FLOWS, IPV4_KEY_BYTES);
 
 	for (unsigned int cores = 1; cores < 2 * p->cores; cores *= 2)
@@ -180,7 +231,8 @@ void experiment_cores(struct run *run)
 static const struct result_form sensitivity_form = {
 	.key = "sensitivity",
 	.title = "What other assumptions would give",
-	.note = "Throughput over software's: 400,000 flows (in the LLC), 3,000,000 (beyond), 20 tuples.",
+	.note = "Throughput over software's: 400,000 flows (in the LLC), 3,000,000 (beyond), 20 tuples.\n"
+		"All rows keep to one reading.",
 	.rows = "change",
 	.columns = { { "blocking", "BLOCKING", 2, NULL },
 		     { "nonblocking", "NON-BLOCKING", 2, NULL },
@@ -188,42 +240,36 @@ static const struct result_form sensitivity_form = {
 		     { "tuples", "TUPLES, NON-BLOCKING", 2, NULL } },
 };
 
-#define MOST_CHANGES 2
-
-static const char *const variations[][MOST_CHANGES] = {
-	{ NULL },
-	{ "ipc=1" },
-	{ "ipc=3" },
-	{ "llc_cycles=70" },
-	{ "lock_cycles=0" },
-	{ "hash_cycles=52" },
-	{ "halo_llc_cycles=55" },
-	{ "query_overlap=8" },
-	{ "query_lookups=1" },
-	{ "first_match=0" },
-	{ "first_match=0", "query_overlap=8" },
+/* Numbers that the paper does not give, and departures from what it says. */
+static const char *const variations[] = {
+	NULL,
+	"ipc=1",
+	"ipc=3",
+	"llc_cycles=70",
+	"lock_cycles=0",
+	"halo_llc_cycles=55",
+	"query_lookups=1",
 };
 
-static struct params vary(struct params given, const char *const *changes)
+static struct params vary(struct params given, const char *change)
 {
 	struct error unused;
 
-	for (int i = 0; i < MOST_CHANGES && changes[i]; i++)
-		require(params_set(&given, changes[i], &unused), "vary a parameter");
+	if (change)
+		require(params_set(&given, change, &unused), "vary a parameter");
 	return params_derive(&given);
 }
 
 void experiment_sensitivity(struct run *run)
 {
 	struct result_table *table = run_add_table(run, &sensitivity_form);
+	struct tuple_space *space = tuple_space_random(MOST_TUPLES);
 	FLOW_TABLE *small = flow_table_filled(LLC_FLOWS, IPV4_KEY_BYTES);
 	FLOW_TABLE *large = flow_table_filled(DRAM_FLOWS, IPV4_KEY_BYTES);
 
 	for (size_t i = 0; i < ARRAY_SIZE(variations); i++) {
-		const char *const *changes = variations[i];
-		struct params params = vary(run->given, changes);
-		double *cells = result_table_add_row(table, "%s%s%s", changes[0] ?: "none",
-						     changes[1] ? " " : "", changes[1] ?: "");
+		struct params params = vary(run->given, variations[i]);
+		double *cells = result_table_add_row(table, "%s", variations[i] ?: "none");
 		double speed[COMPARISON_CELLS];
 
 		run_compare(&params, &small->workload, speed);
@@ -231,9 +277,10 @@ void experiment_sensitivity(struct run *run)
 		cells[1] = speed[METHOD_NONBLOCKING];
 		run_compare(&params, &large->workload, speed);
 		cells[2] = speed[METHOD_BLOCKING];
-		compare_tuples(&params, MOST_TUPLES, speed);
+		run_compare(&params, &space->workload, speed);
 		cells[3] = speed[METHOD_NONBLOCKING];
 	}
+	tuple_space_free(space);
 }
 
 static const struct result_form breakdown_form = {

@@ -18,17 +18,18 @@ static const struct result_form rules_form = {
 
 void experiment_rules(struct run *run, const struct rule_set *set, const struct trace *trace)
 {
-	struct tuple_space *space = tuple_space_new(set, trace, run->params.first_match);
+	struct tuple_space *space = tuple_space_new(set, trace);
 	struct result_table *table = run_add_table(run, &rules_form);
 	double *cells = trace ? result_table_add_row(table, "%zu of %zu",
 						     (size_t)space->workload.packets, trace->count)
 			      : result_table_add_row(table, "drawn from the rules");
+	struct gains gains = run_compare_readings(&run->params, &space->workload, cells);
 
-	run_compare(&run->params, &space->workload, cells);
 	cells[COMPARISON_CELLS] = set->count;
 	cells[COMPARISON_CELLS + 1] = space->workload.tables;
-	cells[COMPARISON_CELLS + 2] = tuple_space_mean_searched(space);
-	run_find(run, FINDING_TUPLES, fmax(cells[METHOD_BLOCKING], cells[METHOD_NONBLOCKING]));
+	cells[COMPARISON_CELLS + 2] =
+		run->params.first_match ? tuple_space_mean_searched(space) : space->workload.tables;
+	run_find_tuples(run, &gains);
 	tuple_space_free(space);
 }
 
@@ -54,11 +55,10 @@ void experiment_flows(struct run *run, const struct trace *trace)
 {
 	double *cells = result_table_add_row(run_add_table(run, &flows_form), "%zu", trace->count);
 	FLOW_TABLE *flows = flow_table_recorded(LAYOUT_RTE_HASH, trace);
+	struct gains gains = run_compare_readings(&run->params, &flows->workload, cells);
 
-	run_compare(&run->params, &flows->workload, cells);
 	cells[COMPARISON_CELLS] = flows->count;
-	run_find(run, FINDING_SINGLE, cells[METHOD_BLOCKING]);
-	run_find(run, FINDING_SINGLE_NONBLOCKING, cells[METHOD_NONBLOCKING]);
+	run_find_single(run, &gains);
 	flow_table_free(flows);
 
 	flows = flow_table_recorded(LAYOUT_VNF_TABLE, trace);

@@ -108,6 +108,8 @@ struct flow_table *flow_table_new(enum flow_layout layout, uint32_t capacity, ui
 	else
 		flows->reference =
 			reference_new(capacity, key_bytes, &(uint32_t){ FIRST_TABLE_LINE });
+	if (layout == LAYOUT_SINGLE_HASH)
+		reference_use_single_hash(flows->reference);
 	return flows;
 }
 
@@ -134,6 +136,20 @@ void flow_table_fill(struct flow_table *flows, uint32_t count)
 		random_key(flows->count, &key);
 		flow_table_add(flows, &key);
 	}
+}
+
+bool flow_table_try_fill(struct flow_table *flows, uint32_t count)
+{
+	struct vnf_header key;
+
+	for (; flows->count < count; flows->count++) {
+		prefetch_flow(flows, flows->count + PREFETCH_AHEAD);
+		random_key(flows->count, &key);
+		if (!reference_try_add(flows->reference, &key))
+			break;
+	}
+	flows->workload.end_line = reference_end_line(flows->reference);
+	return flows->count >= count;
 }
 
 struct flow_table *flow_table_filled(uint32_t count, uint32_t key_bytes)

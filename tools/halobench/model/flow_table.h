@@ -13,6 +13,7 @@
 enum flow_layout {
 	LAYOUT_RTE_HASH,
 	LAYOUT_VNF_TABLE,
+	LAYOUT_SINGLE_HASH, /* rte_hash's buckets and entries, but one bucket for a key */
 };
 
 struct flow_table {
@@ -29,7 +30,9 @@ struct flow_table {
 struct flow_table *flow_table_new(enum flow_layout layout, uint32_t capacity, uint32_t key_bytes);
 /* Adds random flows until there are `count`. Packets pick among them evenly. */
 void flow_table_fill(struct flow_table *flows, uint32_t count);
-/* Both at once, as rte_hash in the smallest power of two that stays under 90% full. */
+/* The same, but stops with false at the first flow that finds no room. Not for a vnf_table. */
+bool flow_table_try_fill(struct flow_table *flows, uint32_t count);
+/* A table of `count` flows, as rte_hash in the smallest power of two that stays under 90% full. */
 struct flow_table *flow_table_filled(uint32_t count, uint32_t key_bytes);
 /* A table of every flow in the trace, which must outlive it and have zeros in unused fields. */
 struct flow_table *flow_table_recorded(enum flow_layout layout, const struct trace *trace);

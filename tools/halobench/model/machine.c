@@ -92,12 +92,14 @@ static double machine_shared_read(struct machine *machine, uint32_t line, enum l
 {
 	const struct params *p = machine->params;
 
+	machine->llc_reads++;
 	now = calendar_book(&machine_slice(machine, line)->port, now, p->slice_turn_cycles);
 	if (level == LEVEL_ANY ? cache_touch(&machine->llc, line) : level == LEVEL_LLC)
 		return now + llc_cycles;
 
 	struct calendar *channel = &machine->channels[random_at(1, line, p->dram_channels)];
 
+	machine->dram_reads++;
 	return calendar_book(channel, now, p->dram_turn_cycles) + dram_cycles;
 }
 

@@ -46,7 +46,8 @@ struct machine {
 	struct core cores[PARAMS_MAX_CORES];
 	struct slice *slices;
 	struct calendar *channels;
-	enum level forced; /* where table data is, whatever the caches hold */
+	uint64_t llc_reads, dram_reads; /* the second are among the first */
+	enum level forced;		/* where table data is, whatever the caches hold */
 };
 
 /* At least one set. The caller frees `lines`. */

@@ -13,7 +13,7 @@
 
 /*
  * X(name, default, least, most, WHOLE or REAL, source, meaning). NAN follows from the others. A
- * "reading" is one of several that the paper allows, chosen with its results in view.
+ * "reading" answers a question that the paper leaves open; readings.h tries each answer.
  */
 /* clang-format off */
 #define PARAMS(X) \
@@ -39,6 +39,7 @@ X(slice_turn_cycles, 2, 1, 1e3, REAL, "assumed", "a slice's time for a line, at 
 X(issue_width, 4, 1, 16, WHOLE, "assumed", "slots that a core's two threads share") \
 X(ipc, 2, 0.1, 16, REAL, "assumed", "instructions a cycle while loads hit L1") \
 X(software_instructions, 210, 1, 1e5, REAL, "paper", "an rte_hash lookup") \
+X(software_load_percent, 36.2, 1, 100, REAL, "paper", "how many of them are loads") \
 X(lock_percent, 13.1, 0, 90, REAL, "paper", "locking's share of a lookup in the LLC") \
 X(lock_cycles, NAN, 0, 1e5, REAL, "derived", "that share, in cycles") \
 X(halo_llc_ratio, 4.1, 0.1, 100, REAL, "paper", "how much faster an engine reaches the LLC") \
@@ -52,6 +53,8 @@ X(query_lookups, 8, 1, PARAMS_MAX_BATCH, WHOLE, "paper", "lookups in a non-block
 X(query_overlap, 1, 1, PARAMS_MAX_BATCH, WHOLE, "reading", "how many of those run at once") \
 X(hash_cycles, 3, 0, 1e4, REAL, "assumed", "the hash unit, as one CRC32 instruction") \
 X(compare_cycles, 1, 0, 1e4, REAL, "assumed", "comparing a bucket's signatures, or a key") \
+X(saving_percent, 48.1, 0, 100, REAL, "paper", "computing time that an engine saves") \
+X(stated_saving, 0, 0, 1, WHOLE, "reading", "1 if it saves only that, whatever hash_cycles is") \
 X(issue_instructions, 2, 1, 1e4, REAL, "assumed", "loading the table's address, and the lookup") \
 X(snapshot_instructions, 4, 0, 1e4, REAL, "assumed", "snapshot, compare, mask and branch") \
 X(tcam_cycles, 4, 0, 1e4, REAL, "assumed", "a TCAM search: the paper's \"few cycles\"") \
@@ -89,6 +92,7 @@ X(tcam_1mb_nj, 84.82, 0, 1e3, REAL, "paper", "") \
 X(sram_power_percent, 55, 0, 1e3, REAL, "paper", "an SRAM-TCAM's power, of a TCAM's") \
 X(sram_area_percent, 43, 0, 1e3, REAL, "paper", "and its area") \
 X(max_entries_log2, 24, 3, 25, WHOLE, "paper", "the largest table of the size sweeps") \
+X(register_windows, 4000, 1, 1e6, WHOLE, "assumed", "sets of flows for each flow register") \
 X(warmup_packets, 10000, 0, 1e6, WHOLE, "paper", "packets before each measurement") \
 X(measured_packets, 20000, 100, 1e6, WHOLE, "assumed", "packets in each measurement")
 /* clang-format on */

@@ -4,7 +4,6 @@
 #include "require.h"
 #include "workload/random.h"
 
-#include <stdbool.h>
 #include <sys/mman.h>
 
 #define WAYS 8
@@ -22,6 +21,7 @@ struct reference {
 	size_t mapped_bytes;
 	uint8_t *keys;
 	uint64_t seed;
+	int choices; /* buckets that a key may be in */
 	uint32_t bucket_mask;
 	uint32_t capacity;
 	uint32_t count;
@@ -63,6 +63,7 @@ struct reference *reference_new(uint32_t capacity, uint32_t key_bytes, uint32_t 
 	require(table->buckets == MAP_FAILED ? -ENOMEM : 0, "make a table");
 	madvise(table->buckets, table->mapped_bytes, MADV_HUGEPAGE);
 	table->keys = (uint8_t *)(table->buckets + buckets);
+	table->choices = 2;
 	table->bucket_mask = buckets - 1;
 	table->capacity = capacity;
 	table->key_bytes = key_bytes;
@@ -72,6 +73,11 @@ struct reference *reference_new(uint32_t capacity, uint32_t key_bytes, uint32_t 
 	table->entry_line = table->bucket_line + buckets;
 	*next_line = table->entry_line + entry_lines(table, capacity);
 	return table;
+}
+
+void reference_use_single_hash(struct reference *table)
+{
+	table->choices = 1;
 }
 
 void reference_free(struct reference *table)
@@ -98,7 +104,7 @@ uint32_t reference_end_line(const struct reference *table)
 
 static uint32_t other_bucket(const struct reference *table, uint32_t bucket, uint16_t signature)
 {
-	return (bucket ^ signature) & table->bucket_mask;
+	return (table->choices == 1 ? bucket : bucket ^ signature) & table->bucket_mask;
 }
 
 static struct place place_of(const struct reference *table, const uint8_t *key)
@@ -183,11 +189,22 @@ static bool rehash(struct reference *table, uint32_t entries)
 	return false;
 }
 
+bool reference_try_add(struct reference *table, const void *key)
+{
+	if (table->count == table->capacity)
+		return false;
+	memcpy(&table->keys[(size_t)table->count * table->key_bytes], key, table->key_bytes);
+	if (!place_entry(table, table->count))
+		return false;
+	table->count++;
+	return true;
+}
+
 uint32_t reference_add(struct reference *table, const void *key)
 {
-	require(table->count < table->capacity ? 0 : -ENOSPC, "fill a table");
-	memcpy(&table->keys[(size_t)table->count * table->key_bytes], key, table->key_bytes);
-	if (!place_entry(table, table->count) && !rehash(table, table->count + 1))
+	if (reference_try_add(table, key))
+		return table->count - 1;
+	if (table->count == table->capacity || !rehash(table, table->count + 1))
 		require(-ENOSPC, "fill a table");
 	return table->count++;
 }
@@ -201,7 +218,7 @@ int64_t reference_find(const struct reference *table, const void *key, struct pr
 		.buckets = { table->bucket_line + place.buckets[0],
 			     table->bucket_line + place.buckets[1] },
 	};
-	for (int side = 0; side < 2; side++) {
+	for (int side = 0; side < table->choices; side++) {
 		const struct bucket *bucket = &table->buckets[place.buckets[side]];
 
 		probe->buckets_searched++;

@@ -130,6 +130,7 @@ struct outcome simulation_run(struct simulation *simulation, enum method method)
 	classify_packets(simulation, threads, method, p->warmup_packets * scale * simulation->cores,
 			 &next);
 	threads->spent = (struct spent){ 0 };
+	machine->llc_reads = machine->dram_reads = 0;
 
 	double start = mean_clock(threads, simulation->cores);
 	double packets =
@@ -141,6 +142,8 @@ struct outcome simulation_run(struct simulation *simulation, enum method method)
 		.cycles = (mean_clock(threads, simulation->cores) - start) / packets,
 		.spent = { threads->spent.compute / share, threads->spent.data / share,
 			   threads->spent.locking / share, threads->spent.dispatch / share },
+		.llc_reads = machine->llc_reads / packets,
+		.dram_reads = machine->dram_reads / packets,
 	};
 }
 

@@ -18,6 +18,7 @@ struct simulation {
 struct outcome {
 	double cycles; /* elapsed, so it falls as cores are added */
 	struct spent spent;
+	double llc_reads, dram_reads; /* for software, its misses in L2 and in the LLC */
 };
 
 struct corunner_outcome {

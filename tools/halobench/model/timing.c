@@ -52,6 +52,14 @@ static uint32_t key_line(const struct thread *thread, unsigned int packet)
 			   (FIRST_TABLE_LINE - 1);
 }
 
+/* With the stated saving, the hash takes what is left of a lookup that makes two comparisons. */
+static double hash_latency(const struct params *p)
+{
+	double computing = p->software_instructions / p->ipc * (1 - p->saving_percent / 100);
+
+	return p->stated_saving ? fmax(0, computing - 2 * p->compare_cycles) : p->hash_cycles;
+}
+
 /* The paper's query procedure: key, hash, both buckets at once, then each candidate entry. */
 static double engine_lookup(struct thread *thread, struct slice *engine, const struct probe *probe,
 			    uint32_t key, double start)
@@ -59,11 +67,11 @@ static double engine_lookup(struct thread *thread, struct slice *engine, const s
 	struct machine *machine = thread->machine;
 	const struct params *p = machine->params;
 	double now = machine_engine_read(machine, key, LEVEL_LLC, start);
-	double compute =
-		p->hash_cycles + p->compare_cycles * (probe->buckets_searched + probe->entry_count);
+	double hash = hash_latency(p);
+	double compute = hash + p->compare_cycles * (probe->buckets_searched + probe->entry_count);
 	double buckets[2];
 
-	now = calendar_book(&engine->hash_unit, now, 1) + p->hash_cycles;
+	now = calendar_book(&engine->hash_unit, now, 1) + hash;
 	for (unsigned int i = 0; i < 2; i++)
 		buckets[i] = machine_engine_read(machine, probe->buckets[i], machine->forced, now);
 	now = buckets[0] + p->compare_cycles;
@@ -108,11 +116,13 @@ static double engine_query(struct thread *thread, const struct packet *packets, 
 	return *entry;
 }
 
-static void search_in_order(struct thread *thread, enum method method, const struct packet *packet)
+static void search_in_order(struct thread *thread, enum method method, const struct packet *packet,
+			    unsigned int tables)
 {
 	const struct params *p = thread->machine->params;
+	unsigned int searched = p->first_match ? packet->probes_needed : tables;
 
-	for (unsigned int table = 0; table < packet->probes_needed; table++) {
+	for (unsigned int table = 0; table < searched; table++) {
 		if (method == METHOD_SOFTWARE) {
 			software_lookup(thread, &packet->probes[table]);
 		} else {
@@ -200,7 +210,7 @@ void thread_classify(struct thread *thread, enum method method, const struct wor
 	switch (method) {
 	case METHOD_SOFTWARE:
 	case METHOD_BLOCKING:
-		search_in_order(thread, method, packets);
+		search_in_order(thread, method, packets, workload->tables);
 		break;
 	case METHOD_NONBLOCKING:
 		search_at_once(thread, packets, workload->tables);

@@ -138,7 +138,7 @@ uint32_t tuple_space_search(const struct tuple_space *space, const struct vnf_he
 		union key key = masked(header, &tuple->mask);
 		int64_t entry = reference_find(tuple->table, &key, &packet->probes[t]);
 
-		packet->probes_needed += tuple->first_rule < best || !space->first_match;
+		packet->probes_needed += tuple->first_rule < best;
 		if (entry >= 0)
 			best = search_chain(space, tuple->chains[entry], best, header, packet);
 	}
@@ -188,8 +188,7 @@ double tuple_space_mean_searched(const struct tuple_space *space)
 	return (double)searched / packets;
 }
 
-struct tuple_space *tuple_space_new(const struct rule_set *set, const struct trace *trace,
-				    bool first_match)
+struct tuple_space *tuple_space_new(const struct rule_set *set, const struct trace *trace)
 {
 	struct tuple_space *space = allocate(1, sizeof(*space));
 
@@ -197,7 +196,6 @@ struct tuple_space *tuple_space_new(const struct rule_set *set, const struct tra
 		.workload = { .trace = tuple_space_trace, .context = space },
 		.set = { allocate(set->count, sizeof(*set->rules)), set->count },
 		.trace = trace,
-		.first_match = first_match,
 		.tuples = allocate(set->count, sizeof(*space->tuples)),
 		.tuple_of = allocate(set->count, sizeof(*space->tuple_of)),
 		.next_rule = allocate(set->count, sizeof(*space->next_rule)),
@@ -212,20 +210,21 @@ struct tuple_space *tuple_space_new(const struct rule_set *set, const struct tra
 	return space;
 }
 
-struct tuple_space *tuple_space_random(unsigned int tuples, bool first_match)
+struct tuple_space *tuple_space_random(unsigned int tuples)
 {
 	size_t count = (size_t)tuples * RULES_PER_TUPLE;
 	CLEANUP(free) struct vnf_rule *rules = allocate(count, sizeof(*rules));
 
 	for (size_t i = 0; i < count; i++) {
 		rules[i] = (struct vnf_rule)VNF_RULE_INIT;
+		rules[i].id = i;
 		rules[i].family = VNF_IPV4;
 		rules[i].ip.v4.src = random_mix(i);
 		rules[i].ip.v4.dst = random_mix(i) >> 32;
 		rules[i].src_prefix_len = 32 - i / RULES_PER_TUPLE % 8;
 		rules[i].dst_prefix_len = 32 - i / RULES_PER_TUPLE / 8;
 	}
-	return tuple_space_new(&(struct rule_set){ rules, count }, NULL, first_match);
+	return tuple_space_new(&(struct rule_set){ rules, count }, NULL);
 }
 
 void tuple_space_free(struct tuple_space *space)

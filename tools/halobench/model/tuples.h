@@ -12,7 +12,6 @@ struct tuple_space {
 	struct workload workload;
 	struct rule_set set; /* its own copy */
 	const struct trace *trace;
-	bool first_match;
 	struct tuple *tuples; /* in order of their first rules */
 	uint32_t *tuple_of;   /* for each rule */
 	uint32_t *next_rule;  /* for each rule, the next that has its key, or VNF_NO_MATCH */
@@ -20,18 +19,17 @@ struct tuple_space {
 
 /*
  * The first rule that matches wins. Packets follow `trace`, which must outlive the space; if that
- * is NULL, each lies in a random rule. Unless `first_match`, a search in order visits every tuple.
+ * is NULL, each lies in a random rule.
  */
-struct tuple_space *tuple_space_new(const struct rule_set *set, const struct trace *trace,
-				    bool first_match);
+struct tuple_space *tuple_space_new(const struct rule_set *set, const struct trace *trace);
 /* The paper's sweep: up to 64 tuples, each of RULES_PER_TUPLE random rules. */
-struct tuple_space *tuple_space_random(unsigned int tuples, bool first_match);
+struct tuple_space *tuple_space_random(unsigned int tuples);
 void tuple_space_free(struct tuple_space *space);
 
 /* Returns the index of the rule that wins, or VNF_NO_MATCH, and fills `packet`. */
 uint32_t tuple_space_search(const struct tuple_space *space, const struct vnf_header *header,
 			    struct packet *packet);
-/* How many tuples a search in order visits, on average. */
+/* How many tuples a search visits, on average, if it stops at the best rule. */
 double tuple_space_mean_searched(const struct tuple_space *space);
 /* The header of the `index`th packet. */
 struct vnf_header tuple_space_header(const struct tuple_space *space, uint64_t index);

@@ -19,7 +19,7 @@ struct probe {
 
 struct packet {
 	struct probe *probes; /* one for each of the workload's tables */
-	/* A search in order stops after this many; a non-blocking batch has to send them all. */
+	/* A search in order may stop after this many; a non-blocking batch has to send them all. */
 	unsigned int probes_needed;
 	unsigned int checks; /* rules whose port ranges the core compares after a hit */
 };
@@ -36,6 +36,11 @@ struct workload {
 
 /* Below it lie the packets' keys and the result lines. */
 #define FIRST_TABLE_LINE 4096
+
+static inline double workload_kib(const struct workload *workload)
+{
+	return (workload->end_line - FIRST_TABLE_LINE) * (LINE_BYTES / 1024.0);
+}
 
 /* Notes the lines of the `bytes` that lie `offset` bytes after line `base`, but for a repeat. */
 static inline void probe_read_entry(struct probe *probe, uint32_t base, uint64_t offset,

@@ -23,6 +23,15 @@ double *result_table_add_row(struct result_table *table, const char *format, ...
 	return row->cells;
 }
 
+double *result_table_add_counted(struct result_table *table, const char *name, uint32_t count)
+{
+	if (count >= 1000000)
+		return result_table_add_row(table, "%s, %uM", name, count / 1000000);
+	if (count >= 1000)
+		return result_table_add_row(table, "%s, %uK", name, count / 1000);
+	return result_table_add_row(table, "%s, %u", name, count);
+}
+
 const char *result_table_kind(const struct result_table *table)
 {
 	return table->form->from_paper ? "input from the paper" : "modelled";

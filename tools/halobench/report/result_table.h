@@ -5,6 +5,8 @@
 #include "common/macro.h"
 #include "common/report/json.h"
 
+#include <stdint.h>
+
 #define RESULT_MAX_COLUMNS 10
 #define RESULT_MAX_ROWS 96
 
@@ -45,6 +47,8 @@ struct result_table {
 
 /* Returns the new row's cells. */
 PRINTF(2, 3) double *result_table_add_row(struct result_table *table, const char *format, ...);
+/* The same for a label such as "NAT, 10K". */
+double *result_table_add_counted(struct result_table *table, const char *name, uint32_t count);
 
 /* What kind of figure the table holds: "modelled" or "input from the paper". */
 const char *result_table_kind(const struct result_table *table);

@@ -7,7 +7,7 @@ if(NOT DPDK_FOUND)
 endif()
 
 # Naming the shared libvnf first has both libraries called in the same way.
-add_executable(versus_dpdk acl.c dpdk.c floor.c hash.c main.c tuples.c)
+add_executable(versus_dpdk dpdk.c floor.c hash.c main.c)
 target_link_libraries(versus_dpdk PRIVATE vnf halobench_core PkgConfig::DPDK m)
 target_compile_options(versus_dpdk PRIVATE -fno-plt)
 target_compile_options(halobench_core PRIVATE -fno-plt)

@@ -11,7 +11,6 @@ struct bench {
 	int socket; /* of DPDK's heap on huge pages */
 	unsigned int rounds;
 	bool quick;
-	char **rule_files; /* ends with NULL */
 	struct error error;
 };
 
@@ -29,5 +28,3 @@ struct rte_hash *dpdk_hash_create(const struct bench *bench, uint32_t entries, u
 void bench_hash16(struct bench *bench);
 void bench_hash40(struct bench *bench);
 void bench_floor(struct bench *bench);
-void bench_tuples(struct bench *bench);
-void bench_acl(struct bench *bench);

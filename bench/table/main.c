@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* versus_dpdk [--quick] [SECTION...] [FILE.rules...] */
+/* versus_dpdk [--quick] [SECTION...] */
 #include <err.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,9 +13,9 @@ static struct {
 	void (*run)(struct bench *bench);
 	bool chosen;
 } sections[] = {
-	{ "hash16", .run = bench_hash16 }, { "hash40", .run = bench_hash40 },
-	{ "floor", .run = bench_floor },   { "tuples", .run = bench_tuples },
-	{ "acl", .run = bench_acl },
+	{ "hash16", .run = bench_hash16 },
+	{ "hash40", .run = bench_hash40 },
+	{ "floor", .run = bench_floor },
 };
 
 void bench_check(const struct bench *bench, bool failed)
@@ -44,8 +44,7 @@ static bool choose_section(const char *name)
 
 int main(int argc, char **argv)
 {
-	struct bench bench = { .rule_files = argv };
-	size_t files = 0;
+	struct bench bench = { 0 };
 	bool all = true;
 
 	for (int i = 1; i < argc; i++) {
@@ -53,13 +52,9 @@ int main(int argc, char **argv)
 			bench.quick = true;
 		else if (choose_section(argv[i]))
 			all = false;
-		else if (strstr(argv[i], ".rules"))
-			bench.rule_files[files++] = argv[i];
 		else
-			errx(2,
-			     "usage: [--quick] [hash16|hash40|floor|tuples|acl]... [FILE.rules]...");
+			errx(2, "usage: [--quick] [hash16|hash40|floor]...");
 	}
-	bench.rule_files[files] = NULL;
 	bench.rounds = bench.quick ? 1 : 7;
 	setlinebuf(stdout);
 	dpdk_start(&bench);

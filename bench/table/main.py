@@ -1,20 +1,18 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""libvnf's table and classifier beside DPDK's. `acl` needs VNFKIT_TEST_DATA."""
+"""libvnf's table beside DPDK's."""
 
 import re
-import statistics
 import sys
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
-from common import Goal, Skipped, at_least, at_most, goals, run_sections, section_parser
-from lab import program, public_data, run
+from common import Goal, at_least, at_most, goals, run_sections, section_parser
+from lab import program, run
 
 Rows = list[list[str]]
 
 
-def versus_dpdk(quick: bool, *arguments: str | Path) -> tuple[str, Rows]:
+def versus_dpdk(quick: bool, *arguments: str) -> tuple[str, Rows]:
     """Its Markdown, and the cells of its table."""
     text = run(program("versus_dpdk"), *["--quick"] * quick, *arguments, timeout=1800).stdout
     lines = [line for line in text.splitlines() if line.startswith("|")]
@@ -56,31 +54,7 @@ def floor(quick: bool) -> str:
     return versus_dpdk(quick, "floor")[0]
 
 
-def tuples(quick: bool) -> str:
-    text, rows = versus_dpdk(quick, "tuples")
-    judged = []
-    for kind in ("random", "clustered"):
-        twenty = [row for row in rows if row[:2] == [kind, "20"]]
-        judged += least_gain(f"20 {kind} tuples, single", 12, twenty, 5)
-        judged += least_gain(f"20 {kind} tuples, bulk", 12, twenty, 7)
-        judged += least_gain(f"20 {kind} tuples, our bulk over its single", 23.4, twenty, 8)
-    return text + goals(*judged)
-
-
-def acl(quick: bool) -> str:
-    folder = public_data("classbench")
-    if not (sets := sorted(folder.glob("*.rules")) if folder else []):
-        raise Skipped("VNFKIT_TEST_DATA names no folder with classbench/*.rules in it")
-    text, rows = versus_dpdk(quick, "acl", *sets)
-    mean = statistics.geometric_mean(figure(row[5]) for row in rows)
-    update = min(figure(row[8]) for row in rows)
-    return text + goals(
-        at_least("ClassBench lookups over `rte_acl`, geometric mean", 1, mean),
-        at_least("least gain: a rule update over its rebuild", 1000, update, ",.0f"),
-    )
-
-
-SECTIONS = {section.__name__: section for section in (hash16, hash40, floor, tuples, acl)}
+SECTIONS = {section.__name__: section for section in (hash16, hash40, floor)}
 
 if __name__ == "__main__":
     options = section_parser(__doc__, SECTIONS).parse_args()

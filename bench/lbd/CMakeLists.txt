@@ -1,6 +1,9 @@
 add_executable(hold_flows hold_flows.c)
 add_executable(paced paced.c)
 
-vnf_add_bpf(frames ${PROJECT_SOURCE_DIR}/kernel/bpf/bench/frames.bpf.c)
-add_executable(frames frames.c)
-target_link_libraries(frames PRIVATE frames_bpf)
+# ebpf.py loads these objects.
+add_custom_target(lbd_bench_objects ALL)
+foreach(name traffic stateless)
+  vnf_add_bpf(${name} ${PROJECT_SOURCE_DIR}/kernel/bpf/bench/${name}.bpf.c)
+  add_dependencies(lbd_bench_objects ${name}_skeleton)
+endforeach()

@@ -28,11 +28,15 @@ class Options:
     workloads: list[str]
     chosen_rounds: int
     profile: bool
+    # Of the packet benchmarks.
+    rows: list[str]
+    families: list[str]
+    other_lbd: str
 
     @property
     def usual(self) -> bool:
         """Whether all that the goals speak of is measured."""
-        return not self.only and not self.workloads
+        return not (self.only or self.workloads or self.rows or self.families)
 
     def rounds(self, usual: int) -> int:
         return self.chosen_rounds or (2 if self.quick or self.profile else usual)

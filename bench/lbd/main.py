@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import failover
+import katran
 import losses
 import packets
 import rates
@@ -18,6 +19,9 @@ import unequal
 from bed import Options
 from contenders import CONTENDERS
 from drivers import WORKLOADS
+from forwarders import MILLION
+from rows import NEW
+from wire import FAMILIES
 
 from common import run_sections, section_parser
 from lab import ROOT, Lab, LabError
@@ -32,6 +36,7 @@ TABLES: dict[str, Callable[[Lab, Options], None]] = {
     "dying": losses.dying,
     "failover": failover.measure,
     "unequal": unequal.measure,
+    "katran": katran.measure,
     "packets": packets.measure,
     "fullnat": rates.fullnat,
     "ipvs": rates.ipvs,
@@ -43,6 +48,9 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", metavar="A,B", help=f"other contenders, from {', '.join(CONTENDERS)}")
     add("--workloads", metavar="A,B", help=f"other workloads, from {', '.join(WORKLOADS)}")
+    add("--rows", metavar="A,B", help="of packets: other numbers of clients, or `new` for SYNs")
+    add("--ip", choices=FAMILIES, help="of packets: one IP version alone")
+    add("--beside", metavar="LBD", default="", help="of packets: another lbd to measure too")
     add("--rounds", type=int, default=0, help="another number of rounds")
     add("--profile", action="store_true", help="show where each contender spends the CPU, by perf")
     add("--inside", choices=TABLES, help=argparse.SUPPRESS)
@@ -50,6 +58,10 @@ def parse() -> argparse.Namespace:
 
     arguments.only = arguments.only.split(",") if arguments.only else []
     arguments.workloads = arguments.workloads.split(",") if arguments.workloads else []
+    arguments.rows = arguments.rows.split(",") if arguments.rows else []
+    for row in arguments.rows:
+        if row != NEW and not (row.isdecimal() and 1 <= int(row) <= MILLION):
+            parser.error(f"{row!r} is neither {NEW} nor a number from 1 to {MILLION}")
     for given, known in (
         (arguments.only, list(CONTENDERS)),
         (arguments.workloads, list(WORKLOADS)),
@@ -77,7 +89,10 @@ def main() -> int:
     if not given.inside:
         return run_sections({table: partial(launch, table) for table in TABLES}, given)
 
-    options = Options(given.quick, given.only, given.workloads, given.rounds, given.profile)
+    options = Options(
+        *(given.quick, given.only, given.workloads, given.rounds, given.profile),
+        *(given.rows, [given.ip] if given.ip else [], given.beside),
+    )
     with Lab() as lab:
         try:
             TABLES[given.inside](lab, options)

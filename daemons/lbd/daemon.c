@@ -215,6 +215,8 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	if (balancer->registry) {
 		backend_probes_clear(&balancer->probes, balancer->registry);
 		tcp_rst_close(&balancer->gc.rst);
+		flow_log_drain(&balancer->gc.log, balancer->registry);
+		flow_log_close(&balancer->gc.log);
 	}
 	if (balancer->tun.wanted)
 		close_cleanup(&balancer->tun.device.fd);

@@ -2,6 +2,7 @@
 #include "act/balancer.h"
 
 #include "act/coexist.h"
+#include "act/endpoints.h"
 #include "act/extents.h"
 #include "act/ipvs_import.h"
 #include "act/map_sync.h"
@@ -25,7 +26,8 @@ static void sync_routes(struct balancer *balancer, struct error *fault)
 static void follow_relays(struct balancer *balancer)
 {
 	if (relays_find(balancer->registry, balancer->config, balancer->network))
-		balancer->tables_stale |= map_sync_endpoints(balancer->registry) < 0;
+		balancer->tables_stale |=
+			endpoints_sync(balancer->registry, balancer->config, balancer->network) < 0;
 }
 
 void balancer_update_weights(struct balancer *balancer)
@@ -62,11 +64,11 @@ static void prove_backends(struct balancer *balancer)
 static int sync_endpoints(struct balancer *balancer)
 {
 	if (balancer->serving || balancer->datapath->adopted)
-		return map_sync_endpoints(balancer->registry);
+		return endpoints_sync(balancer->registry, balancer->config, balancer->network);
 	balancer->serving = true;
 	ipvs_import_own(balancer->registry, balancer->sync, balancer->datapath);
 
-	int result = map_sync_endpoints(balancer->registry);
+	int result = endpoints_sync(balancer->registry, balancer->config, balancer->network);
 	uint64_t count = ipvs_import_own(balancer->registry, balancer->sync, balancer->datapath);
 
 	if (count)
@@ -120,6 +122,7 @@ static void follow_network(struct balancer *balancer, struct error *fault)
 	balancer->firewall.stale = true;
 	hooks_forget_deleted(balancer->hooks, network);
 	sync_paths(balancer);
+	balancer->tables_stale |= endpoints_are_stale(balancer->registry, network);
 	sync_routes(balancer, fault);
 }
 
@@ -278,6 +281,8 @@ int balancer_apply(struct balancer *balancer, struct config **config, struct net
 
 	if (start_upcalls(balancer, *config, error) < 0 ||
 	    extents_grow(&balancer->datapath->tables, (*config)->max_flows, error) < 0 ||
+	    flow_log_configure(&balancer->gc.log, *config, &balancer->datapath->tables, error) <
+		    0 ||
 	    attach(balancer, *config, network, error) < 0 ||
 	    registry_reserve(balancer->registry, *config, error) < 0 ||
 	    firewall_sync(&balancer->firewall, *config, *network, error) < 0 ||

@@ -39,6 +39,10 @@ static const struct kept_map {
 	{ "lb_quotas", MAPPED(quotas), .since = 2 },
 	{ "lb_annex", MAPPED(annex), .since = 2 },
 	{ "lb_extents", .offset = offsetof(struct tables, extents_fd), .since = 2 },
+	{ "lb_addresses", MAPPED(addresses), .since = 2 },
+	{ "lb_ranges", .offset = offsetof(struct tables, ranges_fd), .since = 2 },
+	{ "lb_tallies", .offset = offsetof(struct tables, tallies_fd), .since = 2 },
+	{ "lb_log", .offset = offsetof(struct tables, log_fd), .since = 2 },
 };
 
 /* The start of struct lb_state, whose first two fields every layout has. */

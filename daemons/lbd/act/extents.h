@@ -10,3 +10,5 @@ void extents_unmap(struct tables *tables);
 
 /* Makes room for `max_flows`. If there is too little, the table at least doubles. */
 int extents_grow(struct tables *tables, uint32_t max_flows, struct error *error);
+/* Gives each slot a tally, from now on: see bpf/lb/log.h. */
+int extents_add_tallies(struct tables *tables, struct error *error);

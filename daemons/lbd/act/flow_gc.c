@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/flow_gc.h"
 
+#include "act/endpoints.h"
 #include "act/sync.h"
 
 #define PREFETCH_AHEAD 8
 #define FAR_OUT_OF_WINDOW (1U << 30)
 #define HURRIED_BUCKETS 131072 /* in a step, while a dead backend has flows */
-#define RESETS_MAX 4096	       /* in a step */
+#define BUCKETS_FOR_EACH_DRAIN (LB_LOG_ENTRIES / LB_WAYS / 4)
+#define RESETS_MAX 4096 /* in a step */
 
 struct step {
 	struct flow_gc *gc;
@@ -22,8 +24,8 @@ static void reset_ends(const struct flow_gc *gc, const struct tables *tables,
 		       const struct lb_flow *flow)
 {
 	const struct lb_backend *record = &tables->backends[flow->backend];
-	struct endpoint service = tables_endpoint(&record->service_address, record->service_port);
-	struct endpoint backend = tables_endpoint(&record->address, record->port);
+	struct endpoint service = tables_flow_service(tables, flow);
+	struct endpoint backend = tables_flow_backend(tables, flow);
 	struct tcp_rst_segment to_client = { service,
 					     tables_endpoint(&flow->client, flow->client_port),
 					     .sequence = flow->backend_next };
@@ -46,11 +48,13 @@ static void reset_ends(const struct flow_gc *gc, const struct tables *tables,
 	}
 }
 
-bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t number,
-		 const struct lb_flow *flow, uint64_t word)
+bool flow_gc_end(struct flow_gc *gc, const struct registry *registry, uint32_t number,
+		 const struct lb_flow *flow, uint64_t word, enum lb_ending ending)
 {
+	const struct tables *tables = registry->tables;
 	struct lb_slot slot;
 
+	lb_log_explain(tables, number, flow, ending);
 	/* A packet may have moved the flow's deadline meanwhile. */
 	while (!lb_flow_clear(tables, number, word, lb_now_exact())) {
 		if (!lb_slot_at(tables, number, &slot) ||
@@ -58,9 +62,11 @@ bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t
 			return false;
 		word = slot.seen;
 	}
+	if (flow->logged)
+		flow_log_drain(&gc->log, registry);
 	if (gc->ended && gc->ended(gc->context, flow))
 		return true;
-	if (tables->backends[flow->backend].protocol == IPPROTO_TCP &&
+	if (tables_flow_protocol(tables, flow) == IPPROTO_TCP &&
 	    lb_word_state(word) >= LB_FLOW_ANSWERED)
 		reset_ends(gc, tables, flow);
 	return true;
@@ -80,7 +86,7 @@ static void expire(struct step *step, uint32_t number, struct lb_flow flow, uint
 		return;
 	if (step->gc->ended)
 		step->gc->ended(step->gc->context, &flow);
-	if (tables->backends[flow.backend].protocol != IPPROTO_TCP)
+	if (tables_flow_protocol(tables, &flow) != IPPROTO_TCP)
 		return;
 	reset_ends(step->gc, tables, &flow);
 	step->resets++;
@@ -89,7 +95,9 @@ static void expire(struct step *step, uint32_t number, struct lb_flow flow, uint
 static bool is_denied(const struct tables *tables, uint32_t service, const struct lb_flow *flow)
 {
 	enum lb_access access = tables->services[service].access;
-	struct lb_access_key key = { .bits = 32 + 128, .service = service };
+	struct lb_access_key key = { .bits = 32 + 128,
+				     .service = lb_access_list(service, lb_is_ipv6(&flow->client),
+							       &tables->services[service].key) };
 	uint32_t allowed;
 
 	if (access == LB_ACCESS_OPEN)
@@ -107,18 +115,22 @@ static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uin
 	const struct tables *tables = step->registry->tables;
 	const struct lb_backend *record = &tables->backends[flow.backend];
 	struct backend *backend = step->registry->backends[flow.backend];
-	bool tcp = record->protocol == IPPROTO_TCP;
+	bool tcp = lb_is_tcp(&flow, record);
 
 	if (backend)
 		backend->referenced_pass = step->registry->pass;
+	endpoints_note_flow(step->registry, &flow);
 
 	/* A removed service has lost its prefixes, and keeps its flows. */
 	bool denied = step->gc->rechecks && backend && backend->service->config &&
 		      is_denied(tables, backend->service->id, &flow);
+	enum lb_ending ending = denied				   ? LB_END_DENIED
+				: record->state == LB_BACKEND_DOWN ? LB_END_BACKEND_DOWN
+								   : LB_END_BACKEND_REMOVED;
 
 	if ((denied || (is_in_charge(step, &flow) &&
 			record->state >= (tcp ? LB_BACKEND_DOWN : LB_BACKEND_REMOVED))) &&
-	    flow_gc_end(step->gc, tables, number, &flow, word))
+	    flow_gc_end(step->gc, step->registry, number, &flow, word, ending))
 		step->resets += tcp && lb_word_state(word) >= LB_FLOW_ANSWERED;
 }
 
@@ -145,7 +157,8 @@ static void collect_bucket(struct step *step, uint32_t place)
 bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now)
 {
 	const struct tables *tables = registry->tables;
-	struct step step = { gc, registry, .now = now, .inspects = gc->rechecks,
+	struct step step = { gc, registry, .now = now,
+			     .inspects = gc->rechecks || registry->ports.linger,
 			     .origins = sync_origins_in_charge(gc->context) };
 	uint32_t count = tables_bucket_count(tables);
 
@@ -161,7 +174,12 @@ bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now)
 	for (; gc->next_bucket < end && step.resets < RESETS_MAX; gc->next_bucket++) {
 		collect_bucket(&step, gc->next_bucket);
 		gc->rechecks -= gc->rechecks > 0;
+		if (gc->next_bucket % BUCKETS_FOR_EACH_DRAIN == 0)
+			flow_log_drain(&gc->log, registry);
 	}
+	flow_log_drain(&gc->log, registry);
 	gc->next_bucket %= count;
+	if (gc->next_bucket == 0)
+		endpoints_end_pass(registry);
 	return gc->next_bucket == 0;
 }

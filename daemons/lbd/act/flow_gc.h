@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "act/registry.h"
+#include "act/flow_log.h"
 #include "act/tcp_rst.h"
 
 #define FLOW_GC_STEPS_PER_PASS 20
@@ -14,14 +14,15 @@ struct flow_gc {
 	uint32_t next_bucket;
 	uint32_t rechecks; /* buckets yet to be held against `allow` and `deny` */
 	struct tcp_rst rst;
+	struct flow_log log;
 	bool (*ended)(void *context,
 		      const struct lb_flow *flow); /* by lbd, not by a packet; or NULL */
 	void *context;
 };
 
 /* Ends the flow that was copied from this slot, and resets both ends of a TCP connection. */
-bool flow_gc_end(const struct flow_gc *gc, const struct tables *tables, uint32_t number,
-		 const struct lb_flow *flow, uint64_t word);
+bool flow_gc_end(struct flow_gc *gc, const struct registry *registry, uint32_t number,
+		 const struct lb_flow *flow, uint64_t word, enum lb_ending ending);
 
 /* `now` is in ticks. Returns true when a pass has ended. */
 bool flow_gc_step(struct flow_gc *gc, struct registry *registry, uint64_t now);

@@ -3,63 +3,26 @@
 
 #include "bpf/lb/marks.h"
 #include "common/array.h"
+#include "config/listens.h"
 #include "act/backend_probes.h"
+#include "act/wanted.h"
 #include "decide/weights.h"
-
-#include <vnf/table.h>
 
 #define STANDING_NS (5 * NS_PER_S) /* by then a poll has seen the load */
 #define SHORT_SCHEDULE_POINTS 64
-
-DEFINE_CLEANUP(struct vnf_table *, vnf_table_destroy)
-
-_Static_assert(sizeof(struct lb_access_key) == sizeof(struct lb_endpoint_key), "one size of key");
-
-/* For what lb_endpoints or lb_access is to hold. */
-static int wanted_create(size_t count, struct vnf_table **wanted)
-{
-	struct vnf_table_options options = { sizeof(options), 2 * count + 1,
-					     sizeof(struct lb_endpoint_key), sizeof(uint32_t),
-					     .flags = VNF_TABLE_NO_HUGE_PAGES };
-
-	return vnf_table_create(&options, wanted);
-}
-
-/* Makes a map hold just the wanted entries. It adds before it removes, so none is ever missing. */
-static int sync_map(int fd, struct vnf_table *wanted)
-{
-	CLEANUP(free) struct lb_endpoint_key *stale = NULL;
-	struct lb_endpoint_key key;
-	size_t stale_count = 0;
-	uint32_t value, present;
-
-	for (void *after = NULL; bpf_map_get_next_key(fd, after, &key) == 0; after = &key) {
-		if (vnf_table_lookup(wanted, &key, &value) < 0) {
-			if (!array_append(&stale, &stale_count, sizeof(key)))
-				return -ENOMEM;
-			stale[stale_count - 1] = key;
-		} else if (bpf_map_lookup_elem(fd, &key, &present) == 0 && present == value) {
-			vnf_table_delete(wanted, &key, NULL);
-		}
-	}
-	for (uint64_t cursor = 0; vnf_table_next(wanted, &cursor, &key, &value);) {
-		if (bpf_map_update_elem(fd, &key, &value, BPF_ANY) < 0)
-			return -errno;
-	}
-	for (size_t i = 0; i < stale_count; i++)
-		bpf_map_delete_elem(fd, &stale[i]);
-	return 0;
-}
 
 /* Where one prefix is both allowed and denied, it is denied. */
 static int want_rule(struct vnf_table *wanted, const struct service *service,
 		     const struct access_rule *rule)
 {
-	struct lb_access_key key = { 32 + prefix_bits(&rule->prefix), .service = service->id };
+	struct lb_access_key key = { 32 + prefix_bits(&rule->prefix),
+				     .service = lb_access_list(
+					     service->id,
+					     address_family(&rule->prefix.address) == AF_INET6,
+					     &service->key) };
 	uint32_t allowed = rule->allow;
 
-	if (address_family(&rule->prefix.address) !=
-	    address_family(&service->config->listen.address))
+	if (!listens_on_family(service->config, address_family(&rule->prefix.address)))
 		return 0;
 	memcpy(key.client, &rule->prefix.address, sizeof(key.client));
 	if (allowed)
@@ -76,7 +39,7 @@ static int sync_access(const struct registry *registry, const struct config *con
 		for (size_t i = 0; service->config && i < service->config->rule_count; i++)
 			result = result ?: want_rule(wanted, service, &service->config->rules[i]);
 	}
-	return result ?: sync_map(registry->tables->access_fd, wanted);
+	return result ?: wanted_apply(wanted, registry->tables->access_fd);
 }
 
 static enum lb_access access_of(const struct service_config *config)
@@ -101,6 +64,45 @@ static void sync_quota(const struct service *service)
 	quota->ports = config->forward == LB_FORWARD_FULLNAT ? MIN(ports, UINT32_MAX) : 0;
 }
 
+/* Those of the first one's IP version come first. */
+static void sync_sources(const struct service_config *config, struct lb_service *record)
+{
+	int family = address_family(&config->sources[0]);
+	uint8_t count = 0, others = 0;
+
+	ARRAY_FOREACH(source, &config->sources[0], config->source_count) {
+		if (address_family(source) == family)
+			record->sources[count++] = tables_address(source);
+	}
+	ARRAY_FOREACH(source, &config->sources[0], config->source_count) {
+		if (address_family(source) != family)
+			record->sources[count + others++] = tables_address(source);
+	}
+	__atomic_store_n(&record->source_count, count, __ATOMIC_RELEASE);
+	__atomic_store_n(&record->other_source_count, others, __ATOMIC_RELEASE);
+}
+
+static uint8_t quic_id_bytes_of(const struct service_config *config)
+{
+	uint8_t bytes = 0;
+
+	ARRAY_FOREACH(backend, config->backends, config->backend_count)
+		bytes = MAX(bytes, backend->quic_id_bytes);
+	return bytes;
+}
+
+static void sync_backend(const struct backend *backend, struct lb_backend *record)
+{
+	const struct service_config *config = backend->service->config;
+	uint32_t tcp = LB_TICKS(config->idle_timeout_ns) / 16;
+	uint32_t udp = LB_TICKS(config->udp_idle_timeout_ns) / 16;
+
+	record->idle_ticks_16 = record->protocol == IPPROTO_TCP ? tcp : udp;
+	record->other_idle_ticks_16 = record->protocol == IPPROTO_TCP ? udp : tcp;
+	record->max_flows = backend->config->max_flows;
+	record->unit = config->schedule_by;
+}
+
 int map_sync_settings(const struct registry *registry, const struct config *config)
 {
 	const struct tables *tables = registry->tables;
@@ -114,10 +116,11 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 
 		if (!service->config)
 			continue;
-		for (size_t i = 0; i < service->config->source_count; i++)
-			record->sources[i] = tables_address(&service->config->sources[i]);
-		__atomic_store_n(&record->source_count, service->config->source_count,
-				 __ATOMIC_RELEASE);
+		sync_sources(service->config, record);
+		record->proxies = service->config->proxy_protocol;
+		record->logs = service->config->log;
+		record->quic = service->config->schedule_by == LB_UNIT_QUIC;
+		record->quic_id_bytes = quic_id_bytes_of(service->config);
 		record->affinity_s = howmany(service->config->affinity_ns, NS_PER_S);
 		record->forward = service->config->forward;
 		record->access = access_of(service->config);
@@ -127,26 +130,9 @@ int map_sync_settings(const struct registry *registry, const struct config *conf
 	}
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (backend->config)
-			tables->backends[backend->id].idle_ticks_16 =
-				LB_TICKS(backend->service->config->idle_timeout_ns) / 16;
+			sync_backend(backend, &tables->backends[backend->id]);
 	}
 	return result;
-}
-
-static void sync_placements(const struct registry *registry, const struct config *config,
-			    const struct network *network)
-{
-	bool routed = false;
-
-	for (size_t i = 0; i < config->service_count; i++) {
-		enum lb_placement placement = network->service_routes[i].placement;
-		uint16_t id = registry_service(registry, &config->services[i])->id;
-
-		registry->tables->services[id].placement = placement;
-		routed |= placement != LB_PLACED_LOCAL;
-	}
-	registry->tables->state->routed = routed;
-	registry->tables->state->tun_ifindex = network->tun_ifindex;
 }
 
 void map_sync_paths(const struct registry *registry, const struct config *config,
@@ -160,7 +146,7 @@ void map_sync_paths(const struct registry *registry, const struct config *config
 		if (service->config)
 			sync_quota(service);
 	}
-	sync_placements(registry, config, network);
+	registry->tables->state->tun_ifindex = network->tun_ifindex;
 	REGISTRY_FOR_BACKENDS(registry, backend) {
 		if (!backend->config)
 			continue;
@@ -341,7 +327,7 @@ static bool loses_flows(const struct backend *backend)
 		       LB_BACKEND_DOWN;
 	if (config->on_down != ON_DOWN_AUTO)
 		return config->on_down == ON_DOWN_RESET;
-	return backend->silent || config->protocol != IPPROTO_TCP;
+	return backend->silent || !config->tcp;
 }
 
 static enum lb_backend_state state_of(const struct backend *backend)
@@ -423,50 +409,4 @@ void map_sync_backlogs(struct registry *registry, uint64_t now_ns)
 		if (record->standing != standing)
 			record->standing = standing;
 	}
-}
-
-/* Enters the endpoint, and its address with port 0. A `service` of 0 stands for a backend. */
-static int want_endpoint(struct vnf_table *wanted, struct lb_endpoint_key key, uint16_t service)
-{
-	int result = 0;
-
-	for (int i = 0; i < 2 && !result; i++, key.port = 0) {
-		struct lb_endpoint value = {};
-
-		vnf_table_lookup(wanted, &key, &value);
-		value.service = value.service ?: service;
-		value.is_backend |= !service;
-		result = vnf_table_put(wanted, &key, &value);
-	}
-	return result;
-}
-
-int map_sync_endpoints(const struct registry *registry)
-{
-	CLEANUP(vnf_table_destroy) struct vnf_table *wanted = NULL;
-	int result = wanted_create(2UL * (registry->service_end + registry->backend_end) +
-					   registry->relay_count,
-				   &wanted);
-	uint8_t *ports = registry->tables->state->ports;
-	uint8_t uses[sizeof(registry->tables->state->ports)] = {};
-
-	REGISTRY_FOR_SERVICES(registry, service) {
-		uses[service->key.port] |= LB_PORT_SERVICE;
-		if (service->config)
-			result = result ?: want_endpoint(wanted, service->key, service->id);
-	}
-	REGISTRY_FOR_BACKENDS(registry, backend) {
-		struct lb_endpoint_key key =
-			tables_key(&backend->endpoint, backend->service->key.protocol);
-
-		uses[key.port] |= LB_PORT_BACKEND;
-		result = result ?: want_endpoint(wanted, key, 0);
-	}
-	ARRAY_FOREACH(relay, registry->relays, registry->relay_count)
-		result = result ?: vnf_table_put(wanted, relay, &(struct lb_endpoint){});
-	for (size_t i = 0; i < sizeof(uses); i++) {
-		if (ports[i] != uses[i])
-			ports[i] = uses[i];
-	}
-	return result ?: sync_map(registry->tables->endpoints_fd, wanted);
 }

@@ -24,6 +24,3 @@ int map_sync_weights(struct registry *registry, uint64_t now_ns);
 /* Tells standing flows from a backlog, by the fewest that a backend has lately had. Call it often.
  */
 void map_sync_backlogs(struct registry *registry, uint64_t now_ns);
-
-/* Makes the datapath take the services' packets. Last after a new config. */
-int map_sync_endpoints(const struct registry *registry);

@@ -17,13 +17,30 @@ static int compare_backends(const void *left, const void *right)
 	return a->service->id - b->service->id ?: endpoint_compare(&a->endpoint, &b->endpoint);
 }
 
-struct service *registry_service(const struct registry *registry,
-				 const struct service_config *config)
+struct service *registry_service_by_key(const struct registry *registry,
+					const struct endpoint *endpoint, uint8_t protocol)
 {
-	struct service key = { .key = tables_key(&config->listen, config->protocol) };
+	struct service key = { .key = tables_key(endpoint, protocol) };
 	struct service **found = tfind(&key, &registry->service_tree, compare_services);
 
 	return found ? *found : NULL;
+}
+
+struct service *registry_service(const struct registry *registry,
+				 const struct service_config *config)
+{
+	struct service *found = NULL;
+
+	for (size_t i = 0; !found && i < config->listen_count; i++) {
+		struct endpoint first = { config->listens[i].address,
+					  config->listens[i].first_port };
+
+		if (config->tcp)
+			found = registry_service_by_key(registry, &first, IPPROTO_TCP);
+		if (config->udp && !found)
+			found = registry_service_by_key(registry, &first, IPPROTO_UDP);
+	}
+	return found;
 }
 
 struct backend *registry_backend(const struct service *service, const struct endpoint *endpoint)
@@ -42,7 +59,7 @@ bool registry_is_shunned(const struct backend *backend)
 
 struct address_text registry_backend_name(const struct backend *backend)
 {
-	return endpoint_text(backend->config ? &backend->config->named : &backend->endpoint);
+	return backend_text(backend->config ? &backend->config->named : &backend->endpoint);
 }
 
 static struct service *add_service(struct registry *registry, uint32_t id,

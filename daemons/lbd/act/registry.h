@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The services and backends that the datapath knows, and their ids in its tables. A service is
- * known by what it listens on and a backend by its service and endpoint, so both last through
- * reloads and restarts. One that has left the config lingers until no flow refers to it.
+ * known by its key, the first that it listened on, for as long as it listens there. A backend is
+ * known by its service and endpoint. So both last through reloads and restarts. One that has left
+ * the config lingers until no flow refers to it.
  */
 #pragma once
 
@@ -61,6 +62,13 @@ struct service {
 	bool shut_logged;
 };
 
+/* The enum lb_port_use of each port, in network order: see endpoints.h. */
+struct registry_ports {
+	uint8_t wanted[65536];
+	uint8_t seen[65536]; /* during this pass of flow_gc */
+	bool linger;	     /* the datapath has more than is wanted */
+};
+
 struct registry {
 	const struct tables *tables;
 	struct service *services[LB_SERVICE_RECORDS]; /* by id */
@@ -72,10 +80,12 @@ struct registry {
 	uint64_t standing_ns;		/* see map_sync_backlogs() */
 	struct lb_endpoint_key *relays; /* see relays.h */
 	size_t relay_count;
-	bool weights_stale; /* set by whatever may have changed a weight */
-	bool routes_stale;  /* a service has become available, or ceased to be */
-	bool joining;	    /* sync is still learning the other balancers' flows */
-	uint64_t pass;	    /* of flow_gc */
+	struct registry_ports ports;
+	uint64_t listeners_digest; /* of those that the datapath has */
+	bool weights_stale;	   /* set by whatever may have changed a weight */
+	bool routes_stale;	   /* a service has become available, or ceased to be */
+	bool joining;		   /* sync is still learning the other balancers' flows */
+	uint64_t pass;		   /* of flow_gc */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the second argument is a name to declare */
@@ -112,4 +122,6 @@ struct address_text registry_backend_name(const struct backend *backend);
 
 struct service *registry_service(const struct registry *registry,
 				 const struct service_config *config);
+struct service *registry_service_by_key(const struct registry *registry,
+					const struct endpoint *endpoint, uint8_t protocol);
 struct backend *registry_backend(const struct service *service, const struct endpoint *endpoint);

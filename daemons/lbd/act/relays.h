@@ -9,6 +9,6 @@
 #include "act/registry.h"
 #include "observe/network.h"
 
-/* Fills registry->relays. Returns whether they have changed, for map_sync_endpoints(). */
+/* Fills registry->relays. Returns whether they have changed, for endpoints_sync(). */
 bool relays_find(struct registry *registry, const struct config *config,
 		 const struct network *network);

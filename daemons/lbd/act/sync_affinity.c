@@ -46,10 +46,7 @@ static uint64_t with_margin(uint64_t lifetime)
 
 static uint64_t hash_of(const struct tables *tables, const struct client *client)
 {
-	const struct lb_endpoint_key *key = &tables->services[client->service].key;
-
-	return lb_hash_parts(tables->state->hash_key, client->address.words, key->address.words, 0,
-			     key->port, key->protocol);
+	return lb_client_hash(tables, client->service, &client->address);
 }
 
 /* The backend that the datapath has for the client, or 0. */

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/sync_flows.h"
 
+#include "act/endpoints.h"
+
 #define TICKS_TO_NS(ticks) ((uint64_t)(ticks) << LB_TICK_SHIFT)
 #define AGE_ERROR LB_TICKS(20 * NS_PER_MS) /* from the time that a message takes */
 #define HANDOVER_EPOCH LB_SECONDS(16)
@@ -23,7 +25,6 @@ static uint64_t timeout_of(const struct tables *tables, const struct lb_flow *fl
 struct sync_entry sync_flows_describe(const struct tables *tables, const struct lb_flow *flow,
 				      uint64_t word, uint64_t now)
 {
-	const struct lb_backend *record = &tables->backends[flow->backend];
 	enum lb_flow_state state = lb_word_state(word);
 	uint64_t left = MAX(lb_word_deadline(word), now + 1) - now;
 
@@ -32,10 +33,10 @@ struct sync_entry sync_flows_describe(const struct tables *tables, const struct 
 		left += timeout_of(tables, flow, state) / LB_SYNC_RENEWALS;
 	return (struct sync_entry){
 		.client = tables_endpoint(&flow->client, flow->client_port),
-		.service = tables_endpoint(&record->service_address, record->service_port),
-		.backend = tables_endpoint(&record->address, record->port),
+		.service = tables_flow_service(tables, flow),
+		.backend = tables_flow_backend(tables, flow),
 		.source = tables_endpoint(&flow->source, flow->source_port),
-		.protocol = record->protocol,
+		.protocol = tables_flow_protocol(tables, flow),
 		.forward = flow->forward,
 		.state = state,
 		.timeout_s = word ? howmany(TICKS_TO_NS(left), NS_PER_S) : 0,
@@ -52,8 +53,12 @@ static struct lb_flow flow_of(const struct sync_lesson *lesson, const struct bac
 			      uint64_t now)
 {
 	const struct sync_entry *entry = lesson->entry;
-
-	return (struct lb_flow){
+	const struct tables *tables = backend->service->registry->tables;
+	const struct lb_service *service = &tables->services[backend->service->id];
+	struct packet_tuple called = { .dst = tables_address(&entry->service.address),
+				       .dst_port = htons(entry->service.port),
+				       .protocol = entry->protocol };
+	struct lb_flow flow = {
 		.client = tables_address(&entry->client.address),
 		.client_port = htons(entry->client.port),
 		.source = tables_address(&entry->source.address),
@@ -67,14 +72,26 @@ static struct lb_flow flow_of(const struct sync_lesson *lesson, const struct bac
 		.shift = entry->seq_offset / lb_shift_bytes(1),
 		.opened = now - MIN(LB_TICKS(entry->age_ms * NS_PER_MS), now),
 	};
+
+	lb_set_service(&flow, &tables->backends[backend->id], &called, 0);
+	if (flow.wide)
+		flow.service_address =
+			endpoints_find(tables, &entry->service, entry->protocol).address;
+	if (service->proxies && entry->protocol == IPPROTO_TCP && entry->detailed) {
+		flow.proxy = LB_PROXY_DELIVERED;
+		if (flow.client_next + lb_proxy_bytes(&flow) == flow.first_seq + 1)
+			flow.proxy = LB_PROXY_OWED;
+	}
+	return flow;
 }
 
 struct packet_tuple sync_flows_request(const struct tables *tables, const struct lb_flow *flow)
 {
 	const struct lb_backend *record = &tables->backends[flow->backend];
 
-	return (struct packet_tuple){ flow->client, record->service_address, flow->client_port,
-				      record->service_port, .protocol = record->protocol };
+	return (struct packet_tuple){ flow->client, *lb_service_address(tables, flow, record),
+				      flow->client_port, lb_service_port(flow, record),
+				      .protocol = lb_protocol(flow, record) };
 }
 
 static struct packet_tuple reply_tuple(const struct sync_entry *entry)
@@ -119,10 +136,10 @@ bool sync_flows_read(const struct tables *tables, uint32_t number, uint64_t now,
 	return true;
 }
 
-/* The origin shares the byte after `forward` with other bit fields. */
+/* The origin shares the second byte after `backend` with other bit fields. */
 bool sync_flows_set_origin(const struct tables *tables, uint32_t number, uint8_t from, uint8_t to)
 {
-	const size_t at = offsetof(struct lb_flow, forward) + 1;
+	const size_t at = offsetof(struct lb_flow, backend) + 3;
 	struct lb_slot slot;
 
 	if (!lb_slot_at(tables, number, &slot))
@@ -139,12 +156,21 @@ enum sync_result sync_flows_backend(const struct registry *registry, const struc
 				    const struct backend **backend)
 {
 	const struct service *service =
-		registry_service(registry, &(struct service_config){ .listen = entry->service,
-								     .protocol = entry->protocol });
+		registry_service_by_key(registry, &entry->service, entry->protocol);
 
+	/* A removed service keeps its key, which another may listen on. */
+	if (!service || !service->config)
+		service = registry->services[endpoints_find(registry->tables, &entry->service,
+							    entry->protocol)
+						     .service %
+					     LB_SERVICE_RECORDS]
+				  ?: service;
 	if (!service)
 		return SYNC_UNKNOWN_SERVICE;
 	*backend = registry_backend(service, &entry->backend);
+	if (!*backend && entry->backend.port == entry->service.port)
+		*backend = registry_backend(
+			service, &(struct endpoint){ .address = entry->backend.address });
 	return *backend ? SYNC_ACCEPTED : SYNC_UNKNOWN_BACKEND;
 }
 
@@ -203,6 +229,8 @@ static enum sync_result create(const struct learning *it)
 	*slot.flow = it->flow;
 	/* It counts against the limits, but its own balancer has admitted it. */
 	lb_quota_enrol(tables, slot.flow);
+	slot.flow->logged = tables->services[tables->backends[it->flow.backend].service].logs &&
+			    lb_tally_begin(tables, number);
 	if (!claim_replies(it, number, slot.flow)) {
 		lb_flow_clear(tables, number, lb_claimed(it->now), it->now);
 		return it->entry->state == LB_FLOW_CLOSED ? SYNC_ACCEPTED : SYNC_PORT_CONFLICT;
@@ -402,7 +430,7 @@ enum sync_result sync_flows_learn(const struct registry *registry, struct sync_l
 	struct learning it = { tables, lesson, entry, flow_of(lesson, backend, now), .now = now };
 	struct packet_tuple tuple = sync_flows_request(tables, &it.flow);
 
-	it.hash = lb_flow_hash(tables, &it.flow, it.flow.client_port);
+	it.hash = lb_hash(tables->state->hash_key, &tuple);
 	lb_lock(tables, it.hash);
 	result = learn(&it, &tuple);
 	lb_unlock(tables, it.hash);

@@ -20,7 +20,8 @@ struct tables {
 	struct lb_state *state;
 	struct lb_bucket *buckets;
 	struct lb_line *index, *affinity, *clients;
-	struct lb_cell *extents[LB_EXTENTS]; /* from 1 on */
+	struct lb_cell *extents[LB_EXTENTS];  /* from 1 on */
+	struct lb_tally *tallies[LB_EXTENTS]; /* NULL until some service keeps a log */
 	struct lb_stats *stats;
 	struct lb_service *services;
 	struct lb_quota *quotas;
@@ -28,7 +29,8 @@ struct tables {
 	struct lb_share *shares;
 	struct lb_link *links;
 	struct lb_annex *annex;
-	int endpoints_fd, access_fd, maglev_fd, extents_fd;
+	struct lb_address *addresses;
+	int endpoints_fd, ranges_fd, access_fd, maglev_fd, extents_fd, tallies_fd, log_fd;
 };
 
 typedef const struct tables *lb_tables_t;
@@ -56,6 +58,7 @@ LB_ARRAY(backends, lb_backend_at, struct lb_backend, LB_BACKEND_RECORDS)
 LB_ARRAY(shares, lb_share_at, struct lb_share, 2 * LB_BACKENDS_MAX)
 LB_ARRAY(quotas, lb_quota_at, struct lb_quota, LB_SERVICE_RECORDS)
 LB_ARRAY(annex, lb_annex_at, struct lb_annex, 1)
+LB_ARRAY(addresses, lb_address_at, struct lb_address, LB_ADDRESS_RECORDS)
 
 LB_INLINE struct lb_cell *lb_cell_at(lb_tables_t t, __u32 extent, __u32 index)
 {
@@ -65,6 +68,19 @@ LB_INLINE struct lb_cell *lb_cell_at(lb_tables_t t, __u32 extent, __u32 index)
 	if (extent > added || index >= t->state->extent_sizes[extent - 1] * (__u32)LB_EXTENT_UNIT)
 		return NULL;
 	return &t->extents[extent][index];
+}
+
+LB_INLINE struct lb_tally *lb_extent_tally_at(lb_tables_t t, __u32 extent, __u32 index)
+{
+	struct lb_tally *tallies =
+		__atomic_load_n(&t->tallies[extent % LB_EXTENTS], __ATOMIC_ACQUIRE);
+
+	return tallies ? &tallies[index] : NULL;
+}
+
+LB_INLINE bool lb_log_push(lb_tables_t t, const struct lb_log_entry *entry)
+{
+	return bpf_map_update_elem(t->log_fd, NULL, entry, BPF_ANY) == 0;
 }
 
 LB_INLINE __u32 lb_stats_shard(void)
@@ -125,6 +141,26 @@ LB_INLINE struct lb_endpoint_key tables_key(const struct endpoint *endpoint, uin
 {
 	return (struct lb_endpoint_key){ tables_address(&endpoint->address), htons(endpoint->port),
 					 .protocol = protocol };
+}
+
+/* What the flow's client called. */
+LB_INLINE struct endpoint tables_flow_service(lb_tables_t t, const struct lb_flow *flow)
+{
+	const struct lb_backend *record = &t->backends[flow->backend];
+
+	return tables_endpoint(lb_service_address(t, flow, record), lb_service_port(flow, record));
+}
+
+LB_INLINE struct endpoint tables_flow_backend(lb_tables_t t, const struct lb_flow *flow)
+{
+	const struct lb_backend *record = &t->backends[flow->backend];
+
+	return tables_endpoint(&record->address, lb_backend_port(flow, record));
+}
+
+LB_INLINE uint8_t tables_flow_protocol(lb_tables_t t, const struct lb_flow *flow)
+{
+	return lb_protocol(flow, &t->backends[flow->backend]);
 }
 
 /* Of all extents together. */

@@ -26,11 +26,12 @@ struct upcalls {
 /* If this fails, the kernel finds the same cause when the packet is back, and counts it. */
 static void schedule(struct upcalls *upcalls, const struct lb_upcall *upcall)
 {
+	struct lb_opening opening = upcall->opening;
 	uint64_t now = lb_now_exact();
 
 	/* A retransmission may have queued up behind the first packet. */
-	if (lb_flow_find(upcalls->tables, &upcall->packet.tuple, now) == LB_NO_SLOT)
-		lb_flow_open(upcalls->tables, upcall->value, &upcall->packet, false, now);
+	if (lb_flow_find(upcalls->tables, &opening.packet.tuple, now) == LB_NO_SLOT)
+		lb_flow_open(upcalls->tables, &opening, now);
 }
 
 /* The fragment may not be ours, so with no room it goes on, marked as held long enough. */
@@ -70,7 +71,7 @@ static void handle(struct upcalls *upcalls, const struct vnf_packet *packet)
 		hold(upcalls, packet, upcall->value);
 		break;
 	case LB_UPCALL_SPLIT:
-		fragment_split(packet->data, packet->bytes, &upcall->packet, upcall->value,
+		fragment_split(packet->data, packet->bytes, &upcall->opening.packet, upcall->value,
 			       send_piece, &(struct pieces){ upcalls->injector, *packet });
 		break;
 	}

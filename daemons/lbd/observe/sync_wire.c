@@ -175,9 +175,18 @@ static void write_details(uint8_t *at, const struct sync_entry *entry, bool ipv6
 	write_address(at, &entry->source.address, ipv6);
 }
 
+static bool is_one_family(const struct sync_entry *entry, int family)
+{
+	return address_family(&entry->client.address) == family &&
+	       address_family(&entry->service.address) == family &&
+	       address_family(&entry->backend.address) == family &&
+	       address_family(&entry->source.address) == family;
+}
+
+/* An entry of both IP versions goes as one of IPv6, with the other addresses mapped. */
 bool sync_write_entry(struct sync_writer *writer, const struct sync_entry *entry)
 {
-	bool ipv6 = address_family(&entry->service.address) == AF_INET6;
+	bool ipv6 = !is_one_family(entry, AF_INET);
 	size_t address_bytes = ipv6 ? 16 : 4, size = sizeof(struct head) + 3 * address_bytes;
 
 	if (entry->detailed)
@@ -347,12 +356,15 @@ static bool is_plain(uint32_t flags)
 	       (flags & IP_VS_CONN_F_FWD_MASK) <= IP_VS_CONN_F_DROUTE;
 }
 
-static bool is_one_family(const struct sync_entry *entry, int family)
+/* Only full NAT goes from one IP version to the other. An affinity names the service by its key. */
+static bool is_coherent(const struct sync_entry *entry)
 {
-	return address_family(&entry->client.address) == family &&
-	       address_family(&entry->service.address) == family &&
-	       address_family(&entry->backend.address) == family &&
-	       address_family(&entry->source.address) == family;
+	int front = address_family(&entry->client.address),
+	    back = address_family(&entry->backend.address);
+
+	return entry->is_affinity || (address_family(&entry->service.address) == front &&
+				      address_family(&entry->source.address) == back &&
+				      (front == back || entry->forward == LB_FORWARD_FULLNAT));
 }
 
 int sync_read_entry(struct sync_reader *reader, struct sync_entry *entry)
@@ -387,5 +399,5 @@ int sync_read_entry(struct sync_reader *reader, struct sync_entry *entry)
 	entry->source = entry->client;
 	if (frame.details && !read_details(&frame, entry))
 		return -ENOTSUP;
-	return is_one_family(entry, head->type ? AF_INET6 : AF_INET) ? 1 : -ENOTSUP;
+	return is_coherent(entry) && is_one_family(entry, AF_INET) == !head->type ? 1 : -ENOTSUP;
 }

@@ -117,15 +117,17 @@ static json_t *describe_flow(const struct lb_flow *flow, const struct backend *b
 			     uint64_t word, uint64_t now)
 {
 	const struct service *service = backend->service;
+	const struct tables *tables = service->registry->tables;
 	struct endpoint client = tables_endpoint(&flow->client, flow->client_port);
 	struct endpoint source = tables_endpoint(&flow->source, flow->source_port);
-	struct endpoint listen = tables_endpoint(&service->key.address, service->key.port);
+	struct endpoint listen = tables_flow_service(tables, flow);
 
 	return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:b}", "service",
-			 json_text(service->name), "protocol", protocol_name(service->key.protocol),
-			 "client", endpoint_text(&client).text, "listen",
-			 endpoint_text(&listen).text, "source", endpoint_text(&source).text,
-			 "backend", registry_backend_name(backend).text, "forward",
+			 json_text(service->name), "protocol",
+			 protocol_name(tables_flow_protocol(tables, flow)), "client",
+			 endpoint_text(&client).text, "listen", endpoint_text(&listen).text,
+			 "source", endpoint_text(&source).text, "backend",
+			 registry_backend_name(backend).text, "forward",
 			 forward_names[flow->forward], "state", state_names[lb_word_state(word)],
 			 "age_seconds", seconds_between(flow->opened, now), "expires_seconds",
 			 seconds_between(now, lb_word_deadline(word)), "copy", flow->origin != 0);
@@ -133,7 +135,7 @@ static json_t *describe_flow(const struct lb_flow *flow, const struct backend *b
 
 /* A page of `flows` or of `kill`. */
 struct page {
-	const struct balancer *balancer;
+	struct balancer *balancer;
 	const struct service *only; /* or NULL */
 	uint64_t now;
 
@@ -214,10 +216,11 @@ static bool kill_flow(void *context, uint32_t number, const struct lb_flow *flow
 
 	if (!backend_on(page, flow) || (page->port && page->port != client.port) ||
 	    !prefix_holds(&page->client, &client.address) ||
-	    !flow_gc_end(&page->balancer->gc, page->balancer->registry->tables, number, flow, word))
+	    !flow_gc_end(&page->balancer->gc, page->balancer->registry, number, flow, word,
+			 LB_END_KILLED))
 		return false;
 	page->ended += lb_word_state(word) != LB_FLOW_CLOSED ||
-		       backend_on(page, flow)->service->key.protocol == IPPROTO_UDP;
+		       tables_flow_protocol(page->balancer->registry->tables, flow) == IPPROTO_UDP;
 	return true;
 }
 

@@ -20,6 +20,7 @@ static const char *const drop_names[LB_DROP_COUNT] = {
 	[LB_DROP_FIREWALL] = "firewall",
 	[LB_DROP_SERVICE_LIMIT] = "service_limit",
 	[LB_DROP_CLIENT_LIMIT] = "client_limit",
+	[LB_DROP_BACKEND_LIMIT] = "backend_limit",
 };
 
 static struct status_counts counts_of(const struct backend *backend)

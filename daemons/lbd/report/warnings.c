@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/warnings.h"
 
+#include "act/endpoints.h"
 #include "common/log.h"
 
 #define CROWDED_PERCENT 80
@@ -20,6 +21,15 @@ static void warn_of_ports(struct backend *backend, const struct lb_backend *reco
 }
 
 /* Only packets tell what a rule set does. One that bans some clients still lets others pass. */
+static bool is_routed(const struct service *service)
+{
+	const struct tables *tables = service->registry->tables;
+	struct lb_endpoint first =
+		endpoints_find(tables, &service->config->listen, service->config->protocol);
+
+	return tables->addresses[first.address].placement == LB_PLACED_ROUTED;
+}
+
 static void warn_of_firewall(struct service *service, struct lb_service *record, uint64_t now_ns)
 {
 	uint64_t drops = LB_READ(record->drops[LB_DROP_FIREWALL]);
@@ -38,9 +48,8 @@ static void warn_of_firewall(struct service *service, struct lb_service *record,
 		"[service %s]: the host's firewall lets no client reach %s: open it for input, as with \"ufw allow %u/%s\", or set firewall = bypass%s",
 		service->name, endpoint_text(&service->config->listen).text,
 		service->config->listen.port, protocol_name(service->config->protocol),
-		record->placement == LB_PLACED_ROUTED
-			? "; if a rule demands a local address, put this one on lo"
-			: "");
+		is_routed(service) ? "; if a rule demands a local address, put this one on lo"
+				   : "");
 }
 
 static void warn_of_failures(struct backend *backend, const struct lb_backend *record)

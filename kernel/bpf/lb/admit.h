@@ -12,7 +12,9 @@ LB_SHARED int lb_is_allowed(__u32 service_id, const struct packet_tuple *tuple)
 	if (!service || !tuple || service->access == LB_ACCESS_OPEN)
 		return true;
 
-	struct lb_access_key key = { .bits = 32 + 128, .service = service_id };
+	struct lb_access_key key = {
+		.bits = 32 + 128, .service = lb_access_list(service_id, tuple->ipv6, &service->key)
+	};
 
 	__builtin_memcpy(key.client, tuple->src.words, sizeof(key.client));
 
@@ -21,8 +23,17 @@ LB_SHARED int lb_is_allowed(__u32 service_id, const struct packet_tuple *tuple)
 	return allowed ? *allowed : service->access == LB_ACCESS_UNLESS_DENIED;
 }
 
+/* A range of ports may hold those that the host gives its own clients, such as its resolver. */
+LB_INLINE bool lb_is_lent(const struct packet_tuple *tuple)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	return state && state->ports[tuple->dst_port] & LB_PORT_EPHEMERAL;
+}
+
 /* Releases the socket. */
-LB_INLINE bool lb_is_connected(struct bpf_sock *socket, const bool tcp)
+LB_INLINE bool lb_is_connected(struct bpf_sock *socket, const struct packet_tuple *tuple,
+			       const bool tcp)
 {
 	if (!socket)
 		return false;
@@ -32,7 +43,7 @@ LB_INLINE bool lb_is_connected(struct bpf_sock *socket, const bool tcp)
 	/* The two lookups give different types, which the verifier lets no instruction share. */
 	asm volatile("" : "+r"(state) : "i"(tcp) : "memory");
 	bpf_sk_release(socket);
-	return tcp ? state != BPF_TCP_LISTEN : state == BPF_TCP_ESTABLISHED;
+	return tcp ? state != BPF_TCP_LISTEN : state == BPF_TCP_ESTABLISHED || lb_is_lent(tuple);
 }
 
 /* Whether a connection of this host has the tuple, as after taking a port over from a proxy. */
@@ -54,8 +65,9 @@ LB_INLINE bool lb_socket_owns(void *ctx, const struct packet_tuple *tuple)
 	}
 	if (tuple->protocol == IPPROTO_TCP)
 		return lb_is_connected(bpf_skc_lookup_tcp(ctx, &key, size, BPF_F_CURRENT_NETNS, 0),
-				       true);
-	return lb_is_connected(bpf_sk_lookup_udp(ctx, &key, size, BPF_F_CURRENT_NETNS, 0), false);
+				       tuple, true);
+	return lb_is_connected(bpf_sk_lookup_udp(ctx, &key, size, BPF_F_CURRENT_NETNS, 0), tuple,
+			       false);
 }
 
 LB_SHARED int lb_socket_owns_skb(struct __sk_buff *skb, const struct packet_tuple *tuple)
@@ -68,25 +80,26 @@ LB_SHARED int lb_socket_owns_xdp(struct xdp_md *xdp, const struct packet_tuple *
 	return tuple && lb_socket_owns(xdp, tuple);
 }
 
-/* Opens a flow of the plan's service, and completes the plan. Returns LB_DROP_NONE, or why not. */
+/* Opens the job's flow, and completes the plan. Returns LB_DROP_NONE, or why not. */
 LB_INLINE enum lb_drop lb_admit(struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
-	int number = lb_flow_open(LB_TABLES, job->plan.service, packet,
-				  job->origin != LB_FROM_NETWORK, job->now);
+	int number = lb_flow_open(LB_TABLES, &job->opening, job->now);
 	struct lb_slot slot;
 
 	if (number < 0 || !lb_slot_at(LB_TABLES, number, &slot)) {
 		job->plan.backend = LB_REFUSAL_BACKEND(number);
 		return LB_REFUSAL_REASON(number);
 	}
-	lb_plan_request(&slot, &packet->tuple, &job->plan);
+	lb_plan_request(number, &slot, &packet->tuple, &job->plan);
+	job->plan.chores &= ~LB_CHORE_LANE; /* it has had its turn */
 	lb_sync_opened(&slot);
 	return LB_DROP_NONE;
 }
 
-LB_INLINE void lb_count_traffic(const struct lb_plan *plan, __u32 packets, __u32 bytes)
+LB_INLINE void lb_count_traffic(const struct lb_job *job, __u32 packets, __u32 bytes)
 {
+	const struct lb_plan *plan = &job->plan;
 	struct lb_stats *stats =
 		lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS + plan->backend);
 
@@ -94,4 +107,6 @@ LB_INLINE void lb_count_traffic(const struct lb_plan *plan, __u32 packets, __u32
 		return;
 	lb_add(&stats->packets[plan->reply & 1], packets);
 	lb_add(&stats->bytes[plan->reply & 1], bytes);
+	if (plan->chores & LB_CHORE_TALLY)
+		lb_tally_add(job, lb_payload_bytes(&job->packet));
 }

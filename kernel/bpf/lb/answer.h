@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/lb/track.h"
+#include "bpf/lb/versions.h"
 
 #define LB_ECHO4_REQUEST 8
 #define LB_ECHO4_REPLY 0
@@ -22,7 +23,7 @@ LB_SHARED int lb_make_reset(struct __sk_buff *skb, struct lb_job *job)
 	tcp->rst = 1;
 	tcp->ack = !acks;
 	tcp->ack_seq = acks ? 0 : bpf_htonl(packet->tcp_seq + lb_segment_length(packet));
-	return lb_make_segment(skb, job, back);
+	return lb_make_segment(skb, job, back, 0);
 }
 
 LB_INLINE struct icmp_header lb_icmp_for(enum lb_drop reason, bool ipv6, __u16 mtu)
@@ -32,9 +33,9 @@ LB_INLINE struct icmp_header lb_icmp_for(enum lb_drop reason, bool ipv6, __u16 m
 	if (reason == LB_DROP_TTL_EXCEEDED)
 		return (struct icmp_header){ .type = ipv6 ? ICMP6_TIME_EXCEEDED
 							  : ICMP4_TIME_EXCEEDED };
-	/* Port unreachable. */
 	return (struct icmp_header){ .type = ipv6 ? ICMP6_UNREACHABLE : ICMP4_UNREACHABLE,
-				     .code = ipv6 ? 4 : 3 };
+				     .code = ipv6 ? LB_ICMP6_PORT_UNREACHABLE
+						  : LB_ICMP4_PORT_UNREACHABLE };
 }
 
 LB_SHARED int lb_make_icmp(struct __sk_buff *skb, const struct lb_job *job)

@@ -34,16 +34,22 @@ LB_INLINE bool lb_in_subnet(const struct lb_backend *backend, const union packet
 	return !high && !(low >> (128 - bits));
 }
 
-/* A neighbour of the backend would get its replies directly, so it must be hidden behind us. */
-LB_INLINE enum lb_forward lb_forward_for(const struct lb_service *service,
+/* A client is hidden behind us if the backend could not answer it, or would do so directly. */
+LB_INLINE enum lb_forward lb_forward_for(lb_tables_t t, const struct lb_service *service,
 					 const struct lb_backend *backend,
-					 const union packet_address *client)
+					 const struct lb_flow *flow)
 {
+	const union packet_address *client = &flow->client;
+
+	if (lb_is_ipv6(client) != lb_is_ipv6(&backend->address))
+		return LB_FORWARD_FULLNAT;
 	if (backend->reach == LB_REACH_HOST)
 		return LB_FORWARD_NAT;
+	if (flow->from_host && lb_is_loopback(client))
+		return LB_FORWARD_FULLNAT;
 	/* The backend would answer itself. */
 	if (service->forward == LB_FORWARD_DSR &&
-	    packet_same_address(client, &backend->service_address))
+	    packet_same_address(client, lb_service_address(t, flow, backend)))
 		return LB_FORWARD_FULLNAT;
 	if (service->forward == LB_FORWARD_NAT && lb_in_subnet(backend, client))
 		return LB_FORWARD_FULLNAT;
@@ -52,7 +58,8 @@ LB_INLINE enum lb_forward lb_forward_for(const struct lb_service *service,
 
 /*
  * Gives a claimed slot's record a source to try. Full NAT's ports go in turn, so that each rests as
- * long as it can; after a taken one they are random, to leave a run of long-lived flows.
+ * long as it can; after a taken one they are random, to leave a run of long-lived flows. Returns
+ * false for a port that a service has.
  */
 LB_SHARED int lb_flow_pick_source(lb_tables_t t, struct lb_flow *flow, int again)
 {
@@ -75,16 +82,21 @@ LB_SHARED int lb_flow_pick_source(lb_tables_t t, struct lb_flow *flow, int again
 	}
 
 	__u32 turn = again ? lb_random() : __sync_fetch_and_add(&backend->port_cursor, 1);
-	__u32 count = LB_READ(service->source_count);
+	__u32 first = 0, count = LB_READ(service->source_count);
 
-	if (count) {
-		flow->source = service->sources[turn % count % LB_SOURCES_MAX];
+	if (lb_is_ipv6(&service->sources[0]) != lb_is_ipv6(&backend->address)) {
+		first = count;
+		count = LB_READ(service->other_source_count);
+	}
+	/* The host would route its answers to any other address away. */
+	if (count && backend->reach != LB_REACH_HOST) {
+		flow->source = service->sources[(first + turn % count) % LB_SOURCES_MAX];
 		turn /= count;
 	} else {
 		flow->source = backend->source;
 	}
 	flow->source_port = bpf_htons(state->first_source_port + turn % state->source_port_count);
-	return true;
+	return !(state->ports[flow->source_port] & LB_PORT_AVOIDED);
 }
 
 /* The shift that puts a SYN well after `end`, a number as the backend counts. Never 0. */
@@ -103,7 +115,7 @@ LB_INLINE bool lb_yields(const struct lb_slot *rival, const struct lb_flow *clai
 			 __u64 now)
 {
 	enum lb_flow_state state = lb_word_state(rival->seen);
-	bool tcp = rival->backend->protocol == IPPROTO_TCP;
+	bool tcp = lb_is_tcp(rival->flow, rival->backend);
 	__u64 deadline = lb_word_deadline(rival->seen), rest;
 
 	if (deadline <= now || (tcp && state == LB_FLOW_CLOSED))
@@ -141,7 +153,7 @@ LB_SHARED __u64 lb_index_contest(lb_tables_t t, struct lb_flow *claimant, __u32 
 		return 0;
 	if (!lb_yields(&slot, claimant, tries, now))
 		return LB_HELD;
-	if (slot.backend->protocol == IPPROTO_TCP && lb_word_state(slot.seen) == LB_FLOW_CLOSED &&
+	if (lb_is_tcp(slot.flow, slot.backend) && lb_word_state(slot.seen) == LB_FLOW_CLOSED &&
 	    !claimant->origin)
 		claimant->shift =
 			lb_shift_past(claimant->first_seq,
@@ -162,8 +174,10 @@ LB_SHARED int lb_index_enter(lb_tables_t t, __u32 number, __u64 now)
 	if (!lb_slot_at(t, number, &slot))
 		return LB_LOST_RACE;
 
-	struct packet_tuple reply = { slot.backend->address, slot.flow->source, slot.backend->port,
-				      slot.flow->source_port, .protocol = slot.backend->protocol };
+	struct packet_tuple reply = { slot.backend->address, slot.flow->source,
+				      lb_backend_port(slot.flow, slot.backend),
+				      slot.flow->source_port,
+				      .protocol = lb_protocol(slot.flow, slot.backend) };
 
 	LB_UNROLLED
 	for (int tries = 0; tries < LB_RACE_TRIES; tries++)
@@ -203,7 +217,7 @@ LB_SHARED int lb_flow_choose_forward(lb_tables_t t, struct lb_flow *flow)
 
 	if (!service)
 		return false;
-	flow->forward = lb_forward_for(service, backend, &flow->client);
+	flow->forward = lb_forward_for(t, service, backend, flow);
 	flow->source = flow->client;
 	flow->source_port = flow->client_port;
 	return flow->forward != LB_FORWARD_DSR;
@@ -214,9 +228,9 @@ LB_INLINE bool lb_flow_bind(lb_tables_t t, __u32 number, struct lb_flow *flow, _
 {
 	if (!lb_flow_choose_forward(t, flow))
 		return true;
-	for (__u64 tries = 0; tries < LB_PORT_TRIES && lb_flow_pick_source(t, flow, tries);
-	     tries++) {
-		if (lb_flow_claim_source(t, number, flow, tries, now))
+	for (__u64 tries = 0; tries < LB_PORT_TRIES; tries++) {
+		if (lb_flow_pick_source(t, flow, tries) &&
+		    lb_flow_claim_source(t, number, flow, tries, now))
 			return true;
 	}
 	return false;

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "bpf/lb/places.h"
+#include "bpf/lb/ends.h"
 
 #define LB_AFFINITY_SHIFT 14 /* from ticks to quarter seconds */
 

@@ -113,10 +113,8 @@ LB_INLINE enum lb_route_result lb_route_plan(void *ctx, bool xdp, struct lb_job 
 		job->hop.src = backend->source;
 		job->hop.dst = backend->address;
 	}
-	if (plan->delivery == LB_DELIVER_TUNNEL)
-		size_bytes += rewrite_header_bytes(&plan->tuple);
 	job->hop.from_ifindex = ifindex;
-	job->hop.size_bytes = size_bytes;
+	job->hop.size_bytes = size_bytes + lb_growth(job, job->packet.fragment);
 	return lb_route_find(ctx, xdp, job);
 }
 
@@ -164,9 +162,9 @@ LB_INLINE void lb_count_skb(const struct __sk_buff *skb, const struct lb_job *jo
 	const struct packet *packet = &job->packet;
 
 	if (skb->gso_size)
-		lb_count_traffic(&job->plan, skb->gso_segs ?: 1, skb->len - packet->l3_offset);
+		lb_count_traffic(job, skb->gso_segs ?: 1, skb->len - packet->l3_offset);
 	else
-		lb_count_traffic(&job->plan, 1, packet->ip_bytes);
+		lb_count_traffic(job, 1, packet->ip_bytes);
 }
 
 /* The packet does not fit job->mtu. lbd cuts it up, if it may be. */
@@ -174,14 +172,24 @@ LB_INLINE int lb_split(struct __sk_buff *skb, struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
 
-	if (job->plan.delivery == LB_DELIVER_TUNNEL)
-		job->mtu -= rewrite_header_bytes(&packet->tuple);
+	job->mtu -= lb_growth(job, packet->fragment || !packet->dont_fragment);
 
 	int action = packet->dont_fragment || skb->gso_size
 			     ? -EMSGSIZE
 			     : lb_upcall_send(skb, job, LB_UPCALL_SPLIT, job->mtu);
 
 	return action >= 0 ? action : lb_drop(job, LB_DROP_TOO_BIG);
+}
+
+/* Gives the packet the plan's addresses, ports and sequence numbers. As rewrite_tuple(). */
+LB_INLINE long lb_translate(void *ctx, bool xdp, struct lb_job *job, __u8 hops)
+{
+	if ((job->plan.shift || job->plan.lead) && packet_has_ports(&job->packet) &&
+	    !(xdp ? lb_shift_xdp(ctx, job) : lb_shift_skb(ctx, job)))
+		return -1;
+	if (!xdp && lb_changes_version(job))
+		return !lb_convert(ctx, job, hops);
+	return rewrite_tuple(ctx, xdp, &job->packet, &job->plan.tuple, hops);
 }
 
 /* Sends a translated packet to its next hop. */
@@ -214,6 +222,12 @@ LB_INLINE int lb_send(struct __sk_buff *skb, struct lb_job *job, enum lb_route_r
  */
 LB_INLINE int lb_deliver_locally(struct __sk_buff *skb, const struct lb_job *job)
 {
+	const struct packet_tuple *from = &job->packet.tuple, *to = &job->plan.tuple;
+
+	/* The client called the backend's own address, so the packet would meet us for ever. */
+	if (from->src_port == to->src_port && from->dst_port == to->dst_port &&
+	    packet_same_address(&from->src, &to->src) && packet_same_address(&from->dst, &to->dst))
+		return TC_ACT_UNSPEC;
 	if (job->origin != LB_FROM_NETWORK)
 		return lb_ethernet_of(skb, &job->packet) ? lb_send_afresh(skb) : TC_ACT_SHOT;
 	return job->plan.reply || lb_is_guarded(job) ? lb_send_to_host(skb, &job->packet)
@@ -303,7 +317,7 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 	const struct lb_plan *plan = &job->plan;
 	const struct lb_hop *hop = &job->hop;
 
-	if (plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 ||
+	if (plan->delivery >= LB_DELIVER_LOCAL || packet->ttl <= 1 || lb_changes_version(job) ||
 	    rewrite_needs_tc(xdp, packet) ||
 	    (lb_has_slow() && (lb_sender_tags(job) || lb_receiver_tags(job))) ||
 	    lb_route_plan(xdp, true, job, xdp->ingress_ifindex, packet->ip_bytes) != LB_ROUTE_READY)
@@ -324,6 +338,6 @@ LB_SHARED int lb_deliver_xdp(struct xdp_md *xdp, struct lb_job *job)
 		return XDP_DROP;
 	}
 	__builtin_memcpy(__builtin_assume_aligned(macs, 2), hop->macs, 2 * ETH_ALEN);
-	lb_count_traffic(plan, 1, packet->ip_bytes);
+	lb_count_traffic(job, 1, packet->ip_bytes);
 	return xdp_send(xdp, hop->ifindex);
 }

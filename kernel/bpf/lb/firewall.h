@@ -119,6 +119,23 @@ LB_INLINE void lb_recover_tags(struct __sk_buff *skb)
 		skb->priority = LB_TAG | LB_TAG_MAY_FRAGMENT;
 }
 
+/* Returns an enum lb_placement: LB_PLACED_LOCAL for the address of no service, too. */
+LB_SHARED int lb_placement_of(const union packet_address *address)
+{
+	if (!address)
+		return LB_PLACED_LOCAL;
+
+	const struct lb_endpoint *endpoint = lb_endpoint_find(address, 0, IPPROTO_TCP);
+
+	if (!endpoint || !endpoint->service)
+		endpoint = lb_endpoint_find(address, 0, IPPROTO_UDP);
+
+	const struct lb_address *record =
+		endpoint ? lb_address_at(LB_TABLES, endpoint->address) : NULL;
+
+	return record ? record->placement : LB_PLACED_LOCAL;
+}
+
 /* Sends the packet up, with the job's tags. It is unanswered until it is back. */
 LB_SHARED int lb_ask_firewall(struct __sk_buff *skb, const struct lb_job *job)
 {
@@ -138,7 +155,8 @@ LB_SHARED int lb_ask_firewall(struct __sk_buff *skb, const struct lb_job *job)
 	lb_tag(skb, &job->packet, job->tags | epoch);
 	/* Under br_netfilter the prerouting hook, and so lbd's chains there, have run already. */
 	if (link->flags & LB_LINK_BRIDGE) {
-		if (service->placement == LB_PLACED_ROUTED || job->tags & LB_TAG_EARLY)
+		if (job->tags & LB_TAG_EARLY ||
+		    lb_placement_of(&job->packet.tuple.dst) == LB_PLACED_ROUTED)
 			skb->mark |= LB_LOCAL_MARK;
 	} else if (state->disguises) {
 		bpf_skb_change_type(skb, PACKET_MULTICAST);

@@ -22,6 +22,7 @@
 #pragma once
 
 #include "bpf/lb/clients.h"
+#include "bpf/lb/log.h"
 
 #define LB_STATE_BITS 4
 #define LB_NO_SLOT (-1)
@@ -61,8 +62,10 @@ LB_INLINE bool lb_word_is_live(__u64 word, __u64 now)
 	return lb_word_deadline(word) > now && lb_word_state(word) != LB_FLOW_CLAIMED;
 }
 
-LB_INLINE __u64 lb_idle_timeout(const struct lb_backend *backend)
+LB_INLINE __u64 lb_idle_timeout(const struct lb_flow *flow, const struct lb_backend *backend)
 {
+	if (lb_protocol(flow, backend) != backend->protocol)
+		return (__u64)backend->other_idle_ticks_16 * 16;
 	return (__u64)backend->idle_ticks_16 * 16;
 }
 
@@ -77,9 +80,9 @@ LB_INLINE bool lb_is_disguised(const struct lb_flow *flow)
 LB_INLINE __u64 lb_timeout(enum lb_flow_state state, const struct lb_flow *flow,
 			   const struct lb_backend *backend)
 {
-	__u64 idle = lb_idle_timeout(backend);
+	__u64 idle = lb_idle_timeout(flow, backend);
 
-	if (state == LB_FLOW_ESTABLISHED || backend->protocol != IPPROTO_TCP)
+	if (state == LB_FLOW_ESTABLISHED || !lb_is_tcp(flow, backend))
 		return idle;
 	/* With direct return, a flow that the client has closed may be only half closed. */
 	if (state == LB_FLOW_CLOSED && flow->forward != LB_FORWARD_DSR)
@@ -117,24 +120,6 @@ LB_INLINE bool lb_slot_at(lb_tables_t t, __u32 number, struct lb_slot *slot)
 	return slot->backend;
 }
 
-LB_INLINE bool lb_is_request(const struct lb_flow *flow, const struct lb_backend *backend,
-			     const struct packet_tuple *tuple)
-{
-	return flow->client_port == tuple->src_port && backend->service_port == tuple->dst_port &&
-	       backend->protocol == tuple->protocol &&
-	       packet_same_address(&flow->client, &tuple->src) &&
-	       packet_same_address(&backend->service_address, &tuple->dst);
-}
-
-LB_INLINE bool lb_is_reply(const struct lb_flow *flow, const struct lb_backend *backend,
-			   const struct packet_tuple *tuple)
-{
-	return flow->source_port == tuple->dst_port && backend->port == tuple->src_port &&
-	       backend->protocol == tuple->protocol &&
-	       packet_same_address(&flow->source, &tuple->dst) &&
-	       packet_same_address(&backend->address, &tuple->src);
-}
-
 /* The verifier walks a loop turn by turn, so that over the ways has a function of its own. */
 LB_SHARED int lb_bucket_find(lb_tables_t t, __u32 place, __u32 tag,
 			     const struct packet_tuple *tuple, __u64 now)
@@ -150,7 +135,7 @@ LB_SHARED int lb_bucket_find(lb_tables_t t, __u32 place, __u32 tag,
 		const struct lb_flow *flow = lb_record_after(bucket, way, word);
 		const struct lb_backend *backend = lb_backend_at(t, flow->backend);
 
-		if (backend && lb_is_request(flow, backend, tuple))
+		if (backend && lb_is_request(t, flow, backend, tuple))
 			return place * LB_WAYS + way;
 	}
 	return LB_NO_SLOT;
@@ -267,7 +252,7 @@ LB_SHARED int lb_word_move(lb_tables_t t, __u64 *word, struct lb_flow *flow, __u
 	if (!slot->flow->counted || was_active == (lb_word_state(new) >= LB_FLOW_OPENING))
 		return lb_slot_swap(t, slot, old, new);
 
-	__u64 client = lb_flow_hash(t, slot->flow, 0);
+	__u64 client = lb_client_hash(t, backend->service, &flow->client);
 
 	if (!was_active)
 		lb_client_hold(t, client, slot->flow->backend,
@@ -285,8 +270,45 @@ LB_INLINE bool lb_slot_move(lb_tables_t t, const struct lb_slot *slot, __u64 old
 	return lb_word_move(t, slot->word, slot->flow, old, new);
 }
 
+LB_SHARED int lb_line_forget(lb_tables_t t, __u32 place, __u32 number)
+{
+	struct lb_line *line = lb_index_at(t, place);
+
+	for (__u64 way = 0; line && way < LB_WAYS; way++) {
+		if ((__u32)LB_READ(line->words[way]) == number + 1) {
+			line->words[way] = 0;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A wide flow has no room to note where its entry is. */
+LB_SHARED int lb_index_forget(lb_tables_t t, __u32 number, const struct lb_flow *flow)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+	const struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
+
+	if (!state || !backend || flow->forward == LB_FORWARD_DSR)
+		return 0;
+
+	__u64 hash = lb_reply_hash(state, flow, backend);
+
+	for (__u64 choice = LB_NEAR; choice < LB_CHOICES_MAX; choice++) {
+		if (lb_line_forget(t, lb_place(state, hash, choice, 2), number) ||
+		    lb_is_last_choice(state, choice))
+			break;
+	}
+	return 0;
+}
+
 LB_INLINE void lb_index_remove(lb_tables_t t, __u32 number, struct lb_flow *flow)
 {
+	if (flow->wide) {
+		lb_index_forget(t, number, flow);
+		return;
+	}
+
 	__u32 at = flow->index_at - 1;
 	struct lb_line *line = flow->index_at ? lb_index_at(t, at / LB_WAYS) : NULL;
 
@@ -300,13 +322,36 @@ LB_INLINE __u64 lb_claimed(__u64 now)
 	return lb_word(0, LB_FLOW_CLAIMED, now + LB_CLAIM_TIMEOUT);
 }
 
+/* Reports the flow that had this word. One of UDP ended with its last datagram. */
+LB_SHARED int lb_log_claimed(lb_tables_t t, __u32 number, const struct lb_flow *flow, __u64 word,
+			     __u64 now)
+{
+	const struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
+
+	if (!backend)
+		return 0;
+
+	__u64 deadline = lb_word_deadline(word);
+	enum lb_ending ending = deadline <= now ? LB_END_IDLE : LB_END_EVICTED;
+
+	if (!lb_is_tcp(flow, backend)) {
+		deadline -= lb_idle_timeout(flow, backend);
+		ending = lb_word_state(word) == LB_FLOW_CLOSED ? LB_END_CLOSED : ending;
+	}
+	return lb_log_end(t, number, flow, ending, lb_least(now, deadline));
+}
+
 /* Ends whatever the slot holds, if its word is still `old`. The slot is then CLAIMED. */
 LB_INLINE bool lb_slot_claim(lb_tables_t t, __u32 number, const struct lb_slot *slot, __u64 old,
 			     __u64 now)
 {
 	if (!lb_slot_move(t, slot, old, lb_claimed(now)))
 		return false;
+	if (!old)
+		return true;
 	lb_index_remove(t, number, slot->flow);
+	if (slot->flow->logged && lb_word_state(old) != LB_FLOW_CLAIMED)
+		lb_log_claimed(t, number, slot->flow, old, now);
 	return true;
 }
 
@@ -330,18 +375,21 @@ LB_SHARED int lb_flow_retire(lb_tables_t t, __u32 number, __u64 old, __u64 now)
 	if (!lb_slot_at(t, number, &slot))
 		return false;
 
-	__u64 deadline =
-		slot.backend->protocol == IPPROTO_TCP && lb_word_state(old) == LB_FLOW_CLOSED
-			? lb_word_deadline(old)
-			: now + LB_CLOSED_TIMEOUT;
+	__u64 deadline = lb_is_tcp(slot.flow, slot.backend) && lb_word_state(old) == LB_FLOW_CLOSED
+				 ? lb_word_deadline(old)
+				 : now + LB_CLOSED_TIMEOUT;
 
-	return lb_slot_move(t, &slot, old, lb_word(lb_word_tag(old) ^ 1, LB_FLOW_CLOSED, deadline));
+	if (!lb_slot_move(t, &slot, old, lb_word(lb_word_tag(old) ^ 1, LB_FLOW_CLOSED, deadline)))
+		return false;
+	if (slot.flow->logged)
+		lb_log_end(t, number, slot.flow, LB_END_RETRIED, now);
+	return true;
 }
 
 LB_INLINE bool lb_is_retired(lb_tables_t t, const struct lb_flow *flow, __u64 word)
 {
 	return lb_word_state(word) == LB_FLOW_CLOSED &&
-	       lb_word_tag(word) != lb_flow_tag(lb_flow_hash(t, flow, flow->client_port));
+	       lb_word_tag(word) != lb_flow_own_tag(t, flow);
 }
 
 /* What it costs to take a slot: the lowest goes first. */
@@ -373,10 +421,10 @@ LB_INLINE enum lb_rank lb_word_rank(__u64 word, __u64 now)
 
 /*
  * A bucket's best way for a new flow, plus LB_WAYS times the cost of using this bucket. The cost
- * follows its load, which keeps buckets level, but light loads tie, so most flows are in their
- * first.
+ * follows its load, which keeps buckets level. The flow's first way is free of cost in a bucket
+ * that is at most half full, so most flows get that.
  */
-LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
+LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 hash, __u64 now)
 {
 	const struct lb_bucket *bucket = lb_bucket_at(t, place);
 	__u64 best = ~0ULL >> 1;
@@ -392,6 +440,10 @@ LB_SHARED __u32 lb_bucket_offer(lb_tables_t t, __u32 place, __u64 now)
 		kept += lb_below(LB_RANK_HALF_OPEN, rank);
 	}
 
+	if (bucket && active <= LB_WAYS / 2 &&
+	    lb_word_kept_until(LB_READ(bucket->words[lb_first_way(hash)])) <= now)
+		return lb_first_way(hash);
+
 	__u32 rank = best >> 56;
 	__u32 cost = 2 * (active > 2 ? active : 2) + (rank == LB_RANK_CLOSED);
 
@@ -406,10 +458,10 @@ LB_INLINE __u64 lb_bid(__u64 choice, __u32 place, __u32 offer)
 	       (place * LB_WAYS + offer % LB_WAYS);
 }
 
-LB_INLINE void lb_note_eviction(struct lb_state *state, const struct lb_backend *backend, __u64 now)
+LB_INLINE void lb_note_eviction(struct lb_state *state, const struct lb_slot *slot, __u64 now)
 {
 	__sync_fetch_and_add(&state->evicted, 1);
-	if (backend->protocol == IPPROTO_TCP)
+	if (lb_is_tcp(slot->flow, slot->backend))
 		state->evicting_until[0] = now + 2 * LB_OPENING_TIMEOUT;
 	else
 		state->evicting_until[1] = now + LB_OPENING_TIMEOUT;
@@ -426,14 +478,16 @@ LB_SHARED __u32 lb_slot_for(lb_tables_t t, __u64 hash, __u64 now)
 	__u32 place = lb_place(state, hash, LB_NEAR, 1);
 	const struct lb_bucket *bucket = lb_first_bucket_at(t, place);
 
-	for (__u64 way = 0; bucket && way < LB_WAYS; way++) {
+	for (__u64 turn = 0; bucket && turn < LB_WAYS; turn++) {
+		__u64 way = lb_first_way(hash + turn);
+
 		if (lb_word_kept_until(LB_READ(bucket->words[way])) <= now)
 			return place * LB_WAYS + way;
 	}
 	for (__u64 choice = LB_FAR; choice < LB_CHOICES_MAX; choice++) {
 		place = lb_place(state, hash, choice, 1);
-		best = lb_least(best, lb_bid(choice, place, lb_bucket_offer(t, place, now)));
-		if (lb_is_last_choice(state, choice))
+		best = lb_least(best, lb_bid(choice, place, lb_bucket_offer(t, place, hash, now)));
+		if (!(best >> 40) || lb_is_last_choice(state, choice))
 			break;
 	}
 	return best;
@@ -462,7 +516,7 @@ LB_SHARED int lb_flow_try_claim(lb_tables_t t, __u64 hash, __u64 now)
 	if (!lb_slot_claim(t, number, &slot, slot.seen, now))
 		return LB_LOST_RACE;
 	if (rank == LB_RANK_HALF_OPEN)
-		lb_note_eviction(state, slot.backend, now);
+		lb_note_eviction(state, &slot, now);
 	return number;
 }
 
@@ -532,6 +586,7 @@ LB_SHARED int lb_index_add(lb_tables_t t, __u32 number, const struct packet_tupl
 	if (!line ||
 	    !LB_SWAP(line->words[at % LB_WAYS], 0, (__u64)lb_index_tag(hash) << 32 | (number + 1)))
 		return false;
-	bucket->flows[number % LB_WAYS].index_at = at + 1;
+	if (!bucket->flows[number % LB_WAYS].wide)
+		bucket->flows[number % LB_WAYS].index_at = at + 1;
 	return true;
 }

@@ -115,7 +115,7 @@ LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_jo
 		.tot_len = hop->size_bytes < 0xffff ? hop->size_bytes : 0xffff,
 	};
 
-	lb_fib_ask(&fib, job->packet.tuple.ipv6, &hop->src, &hop->dst);
+	lb_fib_ask(&fib, lb_is_ipv6(&hop->dst), &hop->src, &hop->dst);
 
 	long result = lb_fib_lookup(ctx, &fib);
 

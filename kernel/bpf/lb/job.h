@@ -8,7 +8,8 @@
 #include "bpf/lb/maps.h"
 
 #define LB_HEADER_BYTES_MAX 60
-#define LB_JOBS 64 /* programs that can be under way on one CPU */
+#define LB_SEGMENT_BYTES_MAX 128 /* of one that the datapath makes */
+#define LB_JOBS 64		 /* programs that can be under way on one CPU */
 
 enum lb_delivery {
 	LB_DELIVER_NOWHERE, /* not ours */
@@ -25,8 +26,18 @@ struct lb_plan {
 	__u8 delivery; /* enum lb_delivery */
 	__u8 reply;
 	__u8 forward; /* enum lb_forward */
-	__u8 zero;
-	__u16 shift; /* as in struct lb_flow */
+	__u8 chores;  /* enum lb_chore */
+	__u16 shift;  /* as in struct lb_flow */
+	__u16 lead;   /* by which the backend's number for this packet is lower: see proxy.h */
+	__u32 slot;   /* of its flow */
+};
+
+/* What a packet needs that most do not. */
+enum lb_chore {
+	LB_CHORE_TALLY = 1,
+	LB_CHORE_PROXY = 2,
+	LB_CHORE_LANE = 4,
+	LB_CHORE_QUIC = 8,
 };
 
 struct lb_hop {
@@ -52,7 +63,8 @@ enum lb_origin {
 struct lb_job {
 	union {
 		struct packet packet;
-		struct lb_upcall upcall; /* which begins with the packet */
+		struct lb_opening opening; /* which begins with the packet */
+		struct lb_upcall upcall;   /* which begins with the opening */
 	};
 	struct lb_plan plan;
 	struct lb_hop hop;
@@ -64,6 +76,7 @@ struct lb_job {
 	__u16 holds;
 	__u32 number; /* among the jobs of this CPU */
 	__u32 taken;
+	__u32 found; /* a slot: the verifier forgets here by which of many branches it was found */
 
 	__u16 drop;			  /* enum lb_drop, with LB_DO_DROP */
 	__u16 mtu;			  /* with LB_ROUTE_TOO_BIG */
@@ -71,14 +84,15 @@ struct lb_job {
 	struct packet quoted;		  /* by an ICMP error */
 	struct packet_tuple reversed;
 
-	/* For retry.h: the flow that a backend has failed, and the packet to send again. */
+	/* For retry.h: the flow that a backend has failed, and the one to take its place. */
 	__u32 failed;
 	__u64 failed_word;
-	struct packet request;
+	struct lb_opening request;
 	union {
 		struct tcphdr tcp;
-		__be32 words[LB_HEADER_BYTES_MAX / 4];
-		__u8 bytes[128];
+		__be32 words[LB_SEGMENT_BYTES_MAX / 4];
+		__u64 halves[LB_SEGMENT_BYTES_MAX / 8];
+		__u8 bytes[LB_SEGMENT_BYTES_MAX];
 	} header;
 };
 

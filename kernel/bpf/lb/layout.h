@@ -17,6 +17,8 @@
 /* Id 0 means none. Records outnumber what a file may hold, since removed ones linger. */
 #define LB_SERVICE_RECORDS 16384
 #define LB_BACKEND_RECORDS 65536
+#define LB_ADDRESS_RECORDS 16384
+#define LB_ENDPOINTS_MAX (2 * (LB_SERVICE_RECORDS + LB_BACKEND_RECORDS))
 #define LB_SERVICES_MAX 8192
 #define LB_BACKENDS_MAX 32768
 #define LB_SERVICE_BACKENDS_MAX 4096
@@ -93,6 +95,7 @@ enum lb_drop {
 	LB_DROP_FIREWALL,
 	LB_DROP_SERVICE_LIMIT,
 	LB_DROP_CLIENT_LIMIT,
+	LB_DROP_BACKEND_LIMIT,
 	LB_DROP_COUNT,
 };
 
@@ -102,6 +105,9 @@ enum lb_drop {
 enum lb_port_use {
 	LB_PORT_SERVICE = 1,
 	LB_PORT_BACKEND = 2,
+	LB_PORT_RANGE = 4,     /* some service has it in lb_ranges */
+	LB_PORT_EPHEMERAL = 8, /* and the host may give it to a socket of its own */
+	LB_PORT_AVOIDED = 16,  /* by full NAT */
 };
 
 #define LB_DIRECT_TAGS 16384
@@ -161,6 +167,7 @@ struct lb_annex {
 	/* This balancer, and then its peers, by the origin of a flow. */
 	struct lb_balancer balancers[LB_BALANCERS];
 	__u32 locks[LB_LOCKS]; /* see lb_lock() */
+	__u64 unlogged;	       /* flows that ended while lb_log was full */
 };
 
 /* With port 0, an entry says only that the address is in use: all that a fragment can ask. */
@@ -173,13 +180,32 @@ struct lb_endpoint_key {
 
 struct lb_endpoint {
 	__u16 service;
-	__u16 is_backend;
+	__u16 is_backend : 1;
+	__u16 on_any_port : 1; /* with port 0: a backend at whichever port the client called */
+	__u16 address : 14;    /* the service's, in lb_addresses */
+};
+
+/* A range of a service's ports is a few prefixes, each of which gives a struct lb_endpoint. */
+struct lb_range_key {
+	__u32 bits; /* of all that follows */
+	__be32 address[4];
+	__u16 protocol;
+	__be16 port;
+};
+
+#define LB_RANGE_KEY_BITS (128 + 16 + 16)
+#define LB_RANGE_PREFIXES_MAX 30
+
+/* One that a service listens on, or did while some flow lasts. */
+struct lb_address {
+	union packet_address address; /* all zero in a free record */
+	__u8 placement;		      /* enum lb_placement */
 };
 
 /* The longest matching prefix gives 1 to allow, or 0. */
 struct lb_access_key {
-	__u32 bits; /* of service and client together */
-	__u32 service;
+	__u32 bits;    /* of service and client together */
+	__u32 service; /* lb_access_list() */
 	__be32 client[4];
 };
 
@@ -258,11 +284,19 @@ struct lb_service {
 	__u8 forward;	/* enum lb_forward */
 	__u8 access;	/* enum lb_access */
 	__u8 source_count;
-	__u8 placement;	    /* enum lb_placement */
-	__u8 admitted;	    /* the firewall has let a packet pass since lbd cleared this */
-	__u8 heeds_backlog; /* wrr goes by polled weights, which may be late */
+	__u8 unused;
+	__u8 admitted;		 /* the firewall has let a packet pass since lbd cleared this */
+	__u8 heeds_backlog;	 /* wrr goes by polled weights, which may be late */
+	__u8 proxies : 1;	 /* see proxy.h */
+	__u8 logs : 1;		 /* see log.h */
+	__u8 quic : 1;		 /* its unit is LB_UNIT_QUIC */
+	__u8 loops : 1;		 /* it listens where one of its backends does */
+	__u8 other_source_count; /* after the first ones, and of the other IP version */
+	__u8 quic_id_bytes;	 /* these two: see quic.h */
+	__u16 quic_lengths;
 
-	struct lb_endpoint_key key LB_LINE; /* all zero in a free record */
+	/* The first of what it listened on when it was made. All zero in a free record. */
+	struct lb_endpoint_key key LB_LINE;
 	union packet_address sources[LB_SOURCES_MAX];
 	/* Of backends since freed, whose drops join these. Record 0 has those of freed services. */
 	struct lb_stats retired;
@@ -308,14 +342,15 @@ enum lb_reach {
 struct lb_backend {
 	union packet_address service_address, address;
 	union packet_address source; /* this host's address towards it */
-	__be16 service_port, port;
-	__u32 idle_ticks_16; /* the idle timeout, in 16 ticks */
+	__be16 service_port, port;   /* `port` is 0 for the one that the client called */
+	__u32 idle_ticks_16;	     /* the idle timeout, in 16 ticks */
 	__u16 service;
-	__u8 protocol;
+	__u8 protocol;	  /* with service_address and service_port, the service's key */
 	__u8 state;	  /* enum lb_backend_state */
 	__u8 reach;	  /* enum lb_reach */
 	__u8 subnet_bits; /* of 128: clients this near would get its replies without us */
 	__u8 strikes;	  /* see evidence.h */
+	__u8 unit;	  /* enum lb_unit */
 
 	/* Only for the next lbd. */
 	__u32 free_millicores LB_LINE;
@@ -325,7 +360,9 @@ struct lb_backend {
 
 	__s32 standing; /* how many of its open flows are no backlog: see lb_share_load() */
 	__u64 shunned_until;
-	__u64 retries; /* flows that it failed, and that went to another */
+	__u64 retries;		   /* flows that it failed, and that went to another */
+	__u32 max_flows;	   /* or 0 */
+	__u32 other_idle_ticks_16; /* of the service's other protocol */
 
 	__s32 active LB_LINE;
 	__u32 port_cursor;
@@ -344,20 +381,40 @@ enum lb_flow_state {
 	LB_FLOW_BACKEND_CLOSED,
 };
 
+/* How far a flow's header of the PROXY protocol has come: see proxy.h. */
+enum lb_proxy {
+	LB_PROXY_NONE,
+	LB_PROXY_DELIVERED,
+	LB_PROXY_OWED,
+	LB_PROXY_SENT,
+};
+
 struct lb_flow {
 	union packet_address client;
 	union packet_address source; /* the client as the backend sees it */
 	__be16 client_port, source_port;
 	__u16 backend;
-	__u8 forward;	    /* enum lb_forward */
+	__u8 forward : 2;   /* enum lb_forward */
+	__u8 wide : 1;	    /* its client did not call the service's key: see ends.h */
+	__u8 udp : 1;	    /* if it is wide */
+	__u8 lane : 1;	    /* see lanes.h */
+	__u8 logged : 1;    /* see log.h */
+	__u8 proxy : 2;	    /* enum lb_proxy */
 	__u8 from_host : 1; /* the client is a socket of this host */
 	__u8 counted : 1;   /* in its client's entry: see clients.h */
 	__u8 moves : 2;	    /* how many backends have just failed it */
 	__u8 origin : 4;    /* 0, or the balancer whose flow this is a copy of */
-	__u32 index_at;	    /* the place of its reverse index entry, plus 1; or 0 */
+	union {
+		__u32 index_at; /* the place of its reverse index entry, plus 1; or 0 */
+		struct {	/* if it is wide */
+			__u16 service_address;
+			__be16 service_port;
+		};
+	};
 	/*
 	 * The sequence number that each side is expected to send next, as the client counts; 0 if
-	 * unknown. Until a SYN is answered, backend_next holds its options: see segment.h.
+	 * unknown. Until a SYN is answered, backend_next holds its options: see segment.h. For UDP,
+	 * see quic.h.
 	 */
 	__u32 client_next, backend_next;
 	union {
@@ -377,6 +434,38 @@ struct lb_bucket {
 /* A line of the reverse index, of the affinity table or of the table of clients. */
 struct lb_line {
 	__u64 words[LB_WAYS];
+};
+
+enum lb_ending {
+	LB_END_UNKNOWN,
+	LB_END_CLOSED,
+	LB_END_CLIENT_RESET,
+	LB_END_BACKEND_RESET,
+	LB_END_IDLE,
+	LB_END_RETRIED,
+	LB_END_REPLACED,
+	LB_END_EVICTED,
+	LB_END_LIMIT,
+	LB_END_KILLED,
+	LB_END_DENIED,
+	LB_END_BACKEND_DOWN,
+	LB_END_BACKEND_REMOVED,
+	LB_END_COUNT,
+};
+
+/* Beside each slot, once some service keeps a log. */
+struct lb_tally {
+	__u64 bytes[2]; /* of payload: from the client, and to it */
+	__u32 ending;	/* enum lb_ending */
+	__u32 reported;
+};
+
+#define LB_LOG_ENTRIES 32768
+
+struct lb_log_entry {
+	struct lb_flow flow;
+	struct lb_tally tally;
+	__u64 ended;
 };
 
 /* An added extent is an array of these. */
@@ -401,19 +490,29 @@ struct lb_link {
 
 /* Why the datapath hands a packet to lbd. */
 enum lb_upcall_reason {
-	LB_UPCALL_SCHEDULE, /* value: the service */
-	LB_UPCALL_HOLD,	    /* a fragment ahead of its first; value: how often it was held */
-	LB_UPCALL_SPLIT,    /* value: the MTU */
+	LB_UPCALL_SCHEDULE,
+	LB_UPCALL_HOLD,	 /* a fragment ahead of its first; value: how often it was held */
+	LB_UPCALL_SPLIT, /* value: the MTU */
+};
+
+/* All that goes into a new flow. */
+struct lb_opening {
+	struct packet packet; /* its first */
+	__u16 service, address;
+	__u16 backend; /* 0 to have one chosen */
+	__u8 from_host, moves;
 };
 
 struct lb_upcall {
-	struct packet packet;
+	struct lb_opening opening;
 	__u32 reason, value;
 };
 
 _Static_assert(sizeof(struct lb_flow) == 64, "a flow is a cache line");
 _Static_assert(__builtin_offsetof(struct lb_backend, free_millicores) == 64, "the hot line");
 _Static_assert(__builtin_offsetof(struct lb_state, ports) == 128 &&
+		       __builtin_offsetof(struct lb_service, key) == 64 &&
+		       __builtin_offsetof(struct lb_backend, active) == 128 &&
 		       sizeof(struct lb_service) == 512 && sizeof(struct lb_backend) == 256,
 	       "as in layout 1");
 _Static_assert(LB_DROP_COUNT <= LB_DROP_ROOM + LB_LATER_DROP_ROOM, "room for every reason");

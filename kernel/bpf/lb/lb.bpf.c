@@ -8,7 +8,10 @@
  * next.
  */
 #include "bpf/lb/deliver.h"
+#include "bpf/lb/lanes.h"
 #include "bpf/lb/passing.h"
+#include "bpf/lb/proxy.h"
+#include "bpf/lb/quic.h"
 #include "bpf/lb/related.h"
 #include "bpf/lb/retry.h"
 #include "bpf/lb/routed.h"
@@ -76,8 +79,10 @@ LB_INLINE int lb_on_new(struct __sk_buff *skb, struct lb_job *job)
 		return lb_drop(job, LB_DROP_NO_FLOW);
 	if (lb_is_syn(packet))
 		lb_note_options_skb(skb, job);
+	else if (lb_opens_quic(job) && lb_quic_load(skb, false, job))
+		lb_quic_recall(job);
 	if (state->hybrid && !job->returned && lb_begins_flow(packet)) {
-		int action = lb_upcall_send(skb, job, LB_UPCALL_SCHEDULE, service);
+		int action = lb_upcall_send(skb, job, LB_UPCALL_SCHEDULE, 0);
 
 		if (action >= 0)
 			return action;
@@ -150,7 +155,17 @@ LB_INLINE int lb_on_error(struct __sk_buff *skb, struct lb_job *job)
 
 	int action = lb_on_refusal(skb, job);
 
-	return action == TC_ACT_UNSPEC && lb_translate_error(skb, job) ? LB_DO_DELIVER : action;
+	return action == TC_ACT_UNSPEC ? lb_translate_error(skb, job) : action;
+}
+
+/* For a packet with ports whose plan is complete. */
+LB_INLINE int lb_do_chores(struct __sk_buff *skb, struct lb_job *job)
+{
+	if (job->plan.chores & LB_CHORE_LANE)
+		lb_change_lane(job);
+	else if (job->plan.chores & LB_CHORE_QUIC && lb_quic_load(skb, false, job))
+		lb_quic_note(job);
+	return job->plan.chores & LB_CHORE_PROXY ? lb_on_proxied(skb, job) : LB_DO_DELIVER;
 }
 
 LB_INLINE int lb_on_later_fragment(struct __sk_buff *skb, struct lb_job *job)
@@ -203,6 +218,8 @@ LB_INLINE int lb_on_skb(struct __sk_buff *skb, struct lb_job *job, bool egress)
 		action = lb_on_error(skb, job);
 	else if (packet->tuple.protocol == IPPROTO_ESP)
 		lb_note_arrival(skb, packet); /* see LB_TAG_DECRYPTED */
+	if (action == LB_DO_DELIVER && job->plan.chores && packet_has_ports(packet))
+		action = lb_do_chores(skb, job);
 
 	if (packet->fragment == PACKET_FIRST_FRAGMENT &&
 	    (action == LB_DO_DELIVER || action == LB_DO_ASK || action == TC_ACT_UNSPEC))
@@ -273,21 +290,12 @@ LB_INLINE bool lb_is_addressed_to_us(const struct xdp_md *xdp)
 	       mac[2] == link->mac[2];
 }
 
-LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
+/* Returns LB_DO_DELIVER if it has opened a flow, else an action. */
+LB_INLINE int lb_on_new_xdp(struct xdp_md *xdp, struct lb_job *job)
 {
-	struct packet *packet = &job->packet;
+	const struct packet *packet = &job->packet;
 
-	if (parse_xdp(xdp, packet) != PARSE_OK || packet->l3_offset != ETH_HLEN ||
-	    packet->fragment || !packet_has_ports(packet))
-		return XDP_PASS;
-
-	enum lb_match match = lb_match(job);
-
-	if (match == LB_MATCH_FLOW)
-		return lb_may_reopen(job) && lb_needs_verdict_xdp(xdp, job)
-			       ? XDP_PASS
-			       : lb_deliver_xdp(xdp, job);
-	if (match != LB_MATCH_SERVICE || !lb_begins_flow(packet) || lb_is_relayed_xdp(xdp, job) ||
+	if (!lb_begins_flow(packet) || lb_is_relayed_xdp(xdp, job) ||
 	    (!lb_is_syn(packet) && lb_socket_owns_xdp(xdp, &packet->tuple)))
 		return XDP_PASS;
 	if (!lb_is_allowed(job->plan.service, &packet->tuple)) {
@@ -298,7 +306,41 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 		return XDP_PASS;
 	if (lb_is_syn(packet))
 		lb_note_options_xdp(xdp, job);
-	return lb_admit(job) ? XDP_PASS : lb_deliver_xdp(xdp, job);
+	else if (lb_opens_quic(job) && lb_quic_load(xdp, true, job))
+		lb_quic_recall(job);
+	return lb_admit(job) ? XDP_PASS : LB_DO_DELIVER;
+}
+
+/* Returns false if they are for tc to do. */
+LB_INLINE bool lb_do_chores_xdp(struct xdp_md *xdp, struct lb_job *job)
+{
+	if (job->plan.chores & LB_CHORE_QUIC && lb_quic_load(xdp, true, job))
+		lb_quic_note(job);
+	return !(job->plan.chores & LB_CHORE_LANE) &&
+	       (!(job->plan.chores & LB_CHORE_PROXY) || lb_proxy_is_done(job));
+}
+
+LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
+{
+	struct packet *packet = &job->packet;
+
+	if (parse_xdp(xdp, packet) != PARSE_OK || packet->l3_offset != ETH_HLEN ||
+	    packet->fragment || !packet_has_ports(packet))
+		return XDP_PASS;
+
+	enum lb_match match = lb_match(job);
+
+	if (match == LB_MATCH_SERVICE) {
+		int action = lb_on_new_xdp(xdp, job);
+
+		if (action != LB_DO_DELIVER)
+			return action;
+	} else if (match != LB_MATCH_FLOW ||
+		   (lb_may_reopen(job) && lb_needs_verdict_xdp(xdp, job))) {
+		return XDP_PASS;
+	}
+	return !job->plan.chores || lb_do_chores_xdp(xdp, job) ? lb_deliver_xdp(xdp, job)
+							       : XDP_PASS;
 }
 
 /*

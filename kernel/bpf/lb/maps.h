@@ -59,43 +59,68 @@ LB_ARRAY(lb_backends, lb_backend_at, struct lb_backend, LB_BACKEND_RECORDS)
 LB_ARRAY(lb_shares, lb_share_at, struct lb_share, 2 * LB_BACKENDS_MAX)
 LB_ARRAY(lb_links, lb_link_at, struct lb_link, LB_LINK_RECORDS)
 LB_ARRAY(lb_annex, lb_annex_at, struct lb_annex, 1)
+LB_ARRAY(lb_addresses, lb_address_at, struct lb_address, LB_ADDRESS_RECORDS)
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, LB_EXTENTS);
-	__type(key, __u32);
-	__array(
-		values, struct {
-			__uint(type, BPF_MAP_TYPE_ARRAY);
-			__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
-			__uint(max_entries, 1);
-			__uint(key_size, sizeof(__u32));
-			__uint(value_size, sizeof(struct lb_cell));
-		});
-} lb_extents SEC(".maps");
+/* An array for each extent, which lbd makes when it is needed. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
+#define LB_BY_EXTENT(name, accessor, value_type)                                            \
+	struct {                                                                            \
+		__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                   \
+		__uint(max_entries, LB_EXTENTS);                                            \
+		__type(key, __u32);                                                         \
+		__array(                                                                    \
+			values, struct {                                                    \
+				__uint(type, BPF_MAP_TYPE_ARRAY);                           \
+				__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);        \
+				__uint(max_entries, 1);                                     \
+				__uint(key_size, sizeof(__u32));                            \
+				__uint(value_size, sizeof(value_type));                     \
+			});                                                                 \
+	} name SEC(".maps");                                                                \
+	LB_INLINE value_type *accessor(__attribute__((unused)) lb_tables_t t, __u32 extent, \
+				       __u32 index)                                         \
+	{                                                                                   \
+		return lb_inner_lookup(&name, extent, index);                               \
+	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-LB_INLINE struct lb_cell *lb_cell_at(__attribute__((unused)) lb_tables_t t, __u32 extent,
-				     __u32 index)
+LB_INLINE void *lb_inner_lookup(void *outer, __u32 extent, __u32 index)
 {
 	__u32 key = extent;
-	void *map = bpf_map_lookup_elem(&lb_extents, &key);
+	void *map = bpf_map_lookup_elem(outer, &key);
 
 	key = index;
 
-	struct lb_cell *cell = map ? bpf_map_lookup_elem(map, &key) : NULL;
+	void *value = map ? bpf_map_lookup_elem(map, &key) : NULL;
 
 	/* Else the compiler shares the call with the first extent's, which is then not inlined. */
-	asm volatile("" : "+r"(cell));
-	return cell;
+	asm volatile("" : "+r"(value));
+	return value;
 }
 
+LB_BY_EXTENT(lb_extents, lb_cell_at, struct lb_cell)
+LB_BY_EXTENT(lb_tallies, lb_extent_tally_at, struct lb_tally)
+
 LB_MAP(lb_endpoints, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, struct lb_endpoint_key,
-       struct lb_endpoint, 2 * (LB_SERVICE_RECORDS + LB_BACKEND_RECORDS));
-/* These two have room for an old configuration beside a new one. */
+       struct lb_endpoint, LB_ENDPOINTS_MAX);
+/* These three have room for an old configuration beside a new one. */
+LB_MAP(lb_ranges, BPF_MAP_TYPE_LPM_TRIE, BPF_F_NO_PREALLOC, struct lb_range_key, struct lb_endpoint,
+       2 * LB_RANGES_MAX * LB_RANGE_PREFIXES_MAX);
 LB_MAP(lb_access, BPF_MAP_TYPE_LPM_TRIE, BPF_F_NO_PREALLOC, struct lb_access_key, __u32,
        2 * LB_PREFIXES_MAX);
 LB_MAP(lb_maglev, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, struct lb_maglev_key,
        struct lb_maglev_chunk, 2 * LB_MAGLEV_SERVICES_MAX * LB_MAGLEV_CHUNKS);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_QUEUE);
+	__uint(max_entries, LB_LOG_ENTRIES);
+	__uint(value_size, sizeof(struct lb_log_entry));
+} lb_log SEC(".maps");
+
+LB_INLINE bool lb_log_push(__attribute__((unused)) lb_tables_t t, const struct lb_log_entry *entry)
+{
+	return !bpf_map_push_elem(&lb_log, entry, 0);
+}
 
 const volatile __u32 stats_shard_mask;
 const volatile bool stats_shared; /* two programs may count in one shard at once */
@@ -176,4 +201,22 @@ LB_INLINE const struct lb_endpoint *lb_endpoint_find(const union packet_address 
 	struct lb_endpoint_key key = { .address = *address, .port = port, .protocol = protocol };
 
 	return bpf_map_lookup_elem(&lb_endpoints, &key);
+}
+
+/* What listens where the tuple leads. `use` is of its port. */
+LB_INLINE const struct lb_endpoint *lb_listener_find(const struct packet_tuple *tuple, __u8 use)
+{
+	const struct lb_endpoint *found =
+		lb_endpoint_find(&tuple->dst, tuple->dst_port, tuple->protocol);
+
+	if (found && found->service)
+		return found;
+	if (!(use & LB_PORT_RANGE))
+		return NULL;
+
+	struct lb_range_key key = { LB_RANGE_KEY_BITS, .protocol = tuple->protocol,
+				    .port = tuple->dst_port };
+
+	__builtin_memcpy(key.address, tuple->dst.words, sizeof(key.address));
+	return bpf_map_lookup_elem(&lb_ranges, &key);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* How lbd points out its own packets, and its peers, to the datapath. */
+/* How lbd points out its own packets, its peers, and its QUIC servers to the datapath. */
 #pragma once
 
 #include "bpf/lb/layout.h"
@@ -13,6 +13,7 @@
 #define LB_LINK_REPLIES_ONLY 128
 
 #define LB_RELAY_PROTOCOL 255
+#define LB_QUIC_ID_PROTOCOL 254
 
 /*
  * An entry of lb_endpoints for another balancer of the service. It is known by its MAC address,
@@ -25,4 +26,10 @@ PACKET_INLINE struct lb_endpoint_key lb_relay_key(__u16 service, const __u16 *ma
 		.port = service,
 		.protocol = LB_RELAY_PROTOCOL,
 	};
+}
+
+/* An entry of lb_endpoints whose `service` is the backend that has this `quic_id`. */
+PACKET_INLINE struct lb_endpoint_key lb_quic_id_key(__u16 service, const union packet_address *id)
+{
+	return (struct lb_endpoint_key){ *id, service, .protocol = LB_QUIC_ID_PROTOCOL };
 }

@@ -44,12 +44,14 @@ LB_SHARED int lb_unlock(lb_tables_t t, __u64 hash)
 	return 0;
 }
 
-/* Makes a bound slot live. */
+/* Makes a bound slot live. Returns false if its backend has too many flows with it. */
 LB_SHARED int lb_flow_publish(lb_tables_t t, __u32 number, __u64 word, __u64 now)
 {
 	struct lb_slot slot;
 
-	return lb_slot_at(t, number, &slot) && lb_slot_move(t, &slot, lb_claimed(now), word);
+	return lb_slot_at(t, number, &slot) && lb_slot_move(t, &slot, lb_claimed(now), word) &&
+	       (!slot.backend->max_flows ||
+		LB_READ(slot.backend->active) <= (__s32)slot.backend->max_flows);
 }
 
 LB_SHARED int lb_count_flow(lb_tables_t t, __u32 backend)
@@ -75,7 +77,7 @@ LB_SHARED int lb_flow_settle(lb_tables_t t, __u32 number, struct lb_flow *flow, 
 		if (lb_flow_bind(t, number, flow, now))
 			return LB_DROP_NONE;
 
-		__u32 other = lb_pick_other(t, flow->backend, false, now);
+		__u32 other = flow->lane ? 0 : lb_pick_other(t, flow->backend, false, now);
 
 		if (!other)
 			break;
@@ -84,33 +86,36 @@ LB_SHARED int lb_flow_settle(lb_tables_t t, __u32 number, struct lb_flow *flow, 
 	return flow->forward == LB_FORWARD_NAT ? LB_DROP_PORT_CONFLICT : LB_DROP_NO_SOURCE_PORT;
 }
 
-/* Where a flow comes from: this bit, and above it the number of backends that have just failed it.
- */
-#define LB_FROM_HOST 1
-
 /* Writes the record of a claimed slot, and returns the word that is to publish it. */
-LB_SHARED __u64 lb_flow_describe(lb_tables_t t, __u32 number, const struct packet *packet,
-				 __u32 backend_and_source, __u64 now)
+LB_SHARED __u64 lb_flow_describe(lb_tables_t t, __u32 number, struct lb_flow *flow,
+				 const struct lb_opening *opening, __u64 now)
 {
-	const struct lb_backend *backend = lb_backend_at(t, (__u16)backend_and_source);
-	struct lb_slot slot;
+	const struct lb_backend *backend = opening ? lb_backend_at(t, opening->backend) : NULL;
+	const struct lb_service *service = backend ? lb_service_at(t, backend->service) : NULL;
 
-	if (!packet || !backend || !lb_slot_at(t, number, &slot))
+	if (!flow || !service)
 		return 0;
 
-	struct lb_flow *flow = slot.flow;
+	const struct packet *packet = &opening->packet;
 
-	flow->client = packet->tuple.src;
-	flow->client_port = packet->tuple.src_port;
-	flow->backend = backend_and_source;
-	flow->from_host = backend_and_source >> 16 & LB_FROM_HOST;
-	flow->moves = backend_and_source >> 17;
-	flow->origin = 0;
-	flow->client_next = packet->tcp_seq + 1;
-	flow->backend_next = packet->tcp_ack;
-	flow->first_seq = packet->tcp_seq;
-	flow->opened = now;
-	flow->shift = 0;
+	*flow = (struct lb_flow){
+		.client = packet->tuple.src,
+		.client_port = packet->tuple.src_port,
+		.backend = opening->backend,
+		.from_host = opening->from_host,
+		.moves = opening->moves,
+		.client_next = packet->tcp_seq + 1,
+		.backend_next = packet->tcp_ack,
+		.first_seq = packet->tcp_seq,
+		.opened = now,
+	};
+	lb_set_service(flow, backend, &packet->tuple, opening->address);
+	if (packet->tuple.vlan)
+		flow->lane = true;
+	if (service->proxies && packet->tuple.protocol == IPPROTO_TCP)
+		flow->proxy = LB_PROXY_OWED;
+	if (service->logs)
+		flow->logged = lb_tally_begin(t, number);
 
 	/* Anyone can forge a packet from the middle of a flow, so such a flow stays evictable. */
 	enum lb_flow_state state =
@@ -119,9 +124,13 @@ LB_SHARED __u64 lb_flow_describe(lb_tables_t t, __u32 number, const struct packe
 	return lb_word(0, state, now + lb_timeout(state, flow, backend));
 }
 
-LB_INLINE int lb_flow_create(lb_tables_t t, __u32 backend_and_source, const struct packet *packet,
-			     __u64 hash, __u64 now)
+LB_INLINE int lb_flow_create(lb_tables_t t, const struct lb_opening *opening, __u64 hash, __u64 now)
 {
+	const struct lb_backend *chosen = lb_backend_at(t, opening->backend);
+
+	if (chosen && lb_is_full(chosen))
+		return LB_REFUSAL(LB_DROP_BACKEND_LIMIT, 0);
+
 	int number = lb_flow_claim(t, hash, now);
 	struct lb_bucket *bucket = number < 0 ? NULL : lb_bucket_at(t, (__u32)number / LB_WAYS);
 
@@ -129,7 +138,7 @@ LB_INLINE int lb_flow_create(lb_tables_t t, __u32 backend_and_source, const stru
 		return LB_REFUSAL(LB_DROP_TABLE_FULL, 0);
 
 	struct lb_flow *flow = &bucket->flows[(__u32)number % LB_WAYS];
-	__u64 word = lb_flow_describe(t, number, packet, backend_and_source, now);
+	__u64 word = lb_flow_describe(t, number, flow, opening, now) | lb_flow_tag(hash);
 	int reason = lb_flow_settle(t, number, flow, now);
 	__u32 backend = flow->backend;
 
@@ -137,38 +146,42 @@ LB_INLINE int lb_flow_create(lb_tables_t t, __u32 backend_and_source, const stru
 		lb_flow_clear(t, number, lb_claimed(now), now);
 		return LB_REFUSAL(reason, reason == LB_DROP_NO_SOURCE_PORT ? backend : 0);
 	}
-	lb_flow_publish(t, number, word | lb_flow_tag(hash), now);
+	/* Another CPU has taken the backend's last place. */
+	if (!lb_flow_publish(t, number, word, now)) {
+		lb_log_explain(t, number, flow, LB_END_LIMIT);
+		lb_flow_clear(t, number, word, now);
+		return LB_REFUSAL(LB_DROP_BACKEND_LIMIT, 0);
+	}
 	lb_count_flow(t, backend);
 	return number;
 }
 
-/* Gives the flow of a client's packet to a backend, unless it has one by now. Returns its slot. */
-LB_SHARED int lb_flow_enter(lb_tables_t t, __u32 backend, const struct packet *packet, __u32 source)
+/* Gives the flow of a client's packet to its backend, unless it has one by now. Returns its slot.
+ */
+LB_SHARED int lb_flow_enter(lb_tables_t t, const struct lb_opening *opening)
 {
 	const struct lb_state *state = lb_state_at(t, 0);
 	__u64 now = lb_now_exact(); /* under a flood, the oldest flow is milliseconds old */
 
-	if (!state || !packet)
+	if (!state || !opening)
 		return LB_REFUSAL(LB_DROP_TABLE_FULL, 0);
 
-	__u64 hash = lb_hash(state->hash_key, &packet->tuple);
+	__u64 hash = lb_hash(state->hash_key, &opening->packet.tuple);
 
 	lb_lock(t, hash);
 
-	int number = lb_flow_find(t, &packet->tuple, now);
+	int number = lb_flow_find(t, &opening->packet.tuple, now);
 
 	if (number == LB_NO_SLOT)
-		number = lb_flow_create(t, source << 16 | backend, packet, hash, now);
+		number = lb_flow_create(t, opening, hash, now);
 	lb_unlock(t, hash);
 	return number;
 }
 
 /* Schedules the flow of a client's packet, and enters both its directions. Returns its slot. */
-LB_INLINE int lb_flow_open(lb_tables_t t, __u32 service_id, const struct packet *packet,
-			   bool from_host, __u64 now)
+LB_INLINE int lb_flow_open(lb_tables_t t, struct lb_opening *opening, __u64 now)
 {
-	__u32 backend = lb_pick(t, service_id, &packet->tuple, now);
-
-	return backend ? lb_flow_enter(t, backend, packet, from_host)
-		       : LB_REFUSAL(LB_DROP_NO_BACKEND, 0);
+	if (!opening->backend)
+		opening->backend = lb_pick(t, opening->service, &opening->packet.tuple, now);
+	return opening->backend ? lb_flow_enter(t, opening) : LB_REFUSAL(LB_DROP_NO_BACKEND, 0);
 }

@@ -11,6 +11,7 @@
 #include "bpf/ordering.h"
 
 #define LB_READ(place) (*(const volatile typeof(place) *)&(place))
+#define LB_WRITE(place, value) (*(volatile typeof(place) *)&(place) = (value))
 #define LB_SWAP(place, old, new) (__sync_val_compare_and_swap(&(place), old, new) == (old))
 
 /* Keeps the compiler from adding to a pointer before its test for NULL, which the verifier forbids.
@@ -46,7 +47,7 @@ LB_EXTENSIBLE(clients, struct lb_line, 1, clients)
 
 /* NH, the universal hash of UMAC: without the key, nobody can pick tuples that collide. */
 LB_INLINE __u64 lb_hash_parts(const __u32 *key, const __be32 *src, const __be32 *dst,
-			      __be16 src_port, __be16 dst_port, __u8 protocol)
+			      __be16 src_port, __be16 dst_port, __u32 protocol)
 {
 	__u32 ports = (__u32)src_port << 16 | dst_port;
 
@@ -57,22 +58,11 @@ LB_INLINE __u64 lb_hash_parts(const __u32 *key, const __be32 *src, const __be32 
 		      (__u64)(ports + key[8]) * (protocol + key[9]));
 }
 
+/* No tuple of ours has a VLAN, so that field holds its lane: see lanes.h. */
 LB_INLINE __u64 lb_hash(const __u32 *key, const struct packet_tuple *tuple)
 {
 	return lb_hash_parts(key, tuple->src.words, tuple->dst.words, tuple->src_port,
-			     tuple->dst_port, tuple->protocol);
-}
-
-/* The hash of a flow's requests, had they this source port. With 0 it is that of the client. */
-LB_SHARED __u64 lb_flow_hash(lb_tables_t t, const struct lb_flow *flow, __be16 port)
-{
-	const struct lb_state *state = lb_state_at(t, 0);
-	const struct lb_backend *backend = flow ? lb_backend_at(t, flow->backend) : NULL;
-
-	if (!state || !backend)
-		return 0;
-	return lb_hash_parts(state->hash_key, flow->client.words, backend->service_address.words,
-			     port, backend->service_port, backend->protocol);
+			     tuple->dst_port, tuple->protocol | tuple->vlan << 8);
 }
 
 /* Maps a hash to a number below `count`. */
@@ -126,6 +116,12 @@ LB_INLINE __u32 lb_place(const struct lb_state *state, __u64 hash, __u64 choice,
 LB_INLINE __u32 lb_client_place(const struct lb_state *state, __u64 hash, __u64 extent)
 {
 	return extent << LB_EXTENT_SHIFT | lb_scale(hash >> 32, lb_extent_size(state, extent));
+}
+
+/* The way that a flow takes if it can, so that its record can be fetched together with its word. */
+LB_INLINE __u64 lb_first_way(__u64 hash)
+{
+	return hash % LB_WAYS;
 }
 
 LB_INLINE __u32 lb_index_tag(__u64 hash)

@@ -45,7 +45,10 @@ LB_SHARED int lb_quota_check(lb_tables_t t, const struct lb_flow *flow, int own)
 	if (!state || !quota)
 		return LB_DROP_TABLE_FULL;
 
-	const __u64 *entry = flow->counted ? lb_client_entry(t, lb_flow_hash(t, flow, 0)) : NULL;
+	const __u64 *entry =
+		flow->counted
+			? lb_client_entry(t, lb_client_hash(t, backend->service, &flow->client))
+			: NULL;
 	__s64 client = entry ? lb_client_flows(LB_READ(*entry)) - own : 0;
 	__s64 service = LB_READ(quota->established),
 	      rivalled = state->several_services ? service : 0;

@@ -4,6 +4,7 @@
 
 #include "bpf/lb/track.h"
 #include "bpf/lb/schedule.h"
+#include "bpf/lb/versions.h"
 
 #define LB_DATAGRAMS 16384
 #define LB_DATAGRAM_LIFETIME LB_SECONDS(2)
@@ -28,8 +29,7 @@ LB_INLINE bool lb_is_stateless(__u32 service_id)
 /* Behind ECMP, an error rarely reaches the balancer that has its flow. */
 LB_INLINE bool lb_plan_by_hash(const struct packet_tuple *tuple, struct lb_plan *plan, __u64 now)
 {
-	const struct lb_endpoint *target =
-		lb_endpoint_find(&tuple->dst, tuple->dst_port, tuple->protocol);
+	const struct lb_endpoint *target = lb_listener_find(tuple, LB_PORT_RANGE);
 
 	if (!target || !lb_is_stateless(target->service))
 		return false;
@@ -55,12 +55,16 @@ LB_SHARED int lb_plan_only(const struct packet_tuple *tuple, struct lb_plan *pla
 	int number = lb_flow_find(LB_TABLES, tuple, now);
 
 	if (lb_found(number, &slot)) {
-		lb_plan_request(&slot, tuple, plan);
+		lb_plan_request(number, &slot, tuple, plan);
+		plan->chores = 0;
 		return true;
 	}
 	number = lb_flow_find_reply(LB_TABLES, tuple, now, LB_NO_SLOT);
 	if (lb_found(number, &slot)) {
-		lb_plan_reply(&slot, tuple, plan);
+		lb_plan_reply(number, &slot, tuple, plan);
+		plan->chores = 0;
+		if (lb_word_state(slot.seen) == LB_FLOW_OPENING)
+			plan->lead = lb_proxy_bytes(slot.flow);
 		return true;
 	}
 	return lb_plan_by_hash(tuple, plan, now);
@@ -74,12 +78,16 @@ LB_SHARED int lb_rewrite_quoted(struct __sk_buff *skb, struct lb_job *job)
 
 /*
  * An error travels against the packet that it quotes, so it goes the way of that packet's reverse.
- * Translates the quote, and plans the rest. Returns false if the error is not about a flow of ours.
+ * Translates the quote, and plans the rest. Returns TC_ACT_UNSPEC if it is about no flow of ours.
  */
-LB_INLINE bool lb_translate_error(struct __sk_buff *skb, struct lb_job *job)
+LB_INLINE int lb_translate_error(struct __sk_buff *skb, struct lb_job *job)
 {
-	return lb_plan_only(lb_reverse(job, &job->quoted.tuple), &job->plan) &&
-	       lb_shift_quoted(skb, job) && lb_rewrite_quoted(skb, job);
+	if (!lb_plan_only(lb_reverse(job, &job->quoted.tuple), &job->plan) ||
+	    !lb_shift_quoted(skb, job))
+		return TC_ACT_UNSPEC;
+	if (lb_changes_version(job))
+		return lb_resend(skb, job, lb_convert_error(skb, job));
+	return lb_rewrite_quoted(skb, job) ? LB_DO_DELIVER : TC_ACT_UNSPEC;
 }
 
 struct lb_datagram_key {

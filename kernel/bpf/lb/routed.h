@@ -17,23 +17,6 @@ LB_INLINE bool lb_has_routed(void)
 	return state && state->routed;
 }
 
-/* Returns an enum lb_placement: LB_PLACED_LOCAL for the address of no service, too. */
-LB_SHARED int lb_placement_of(const union packet_address *address)
-{
-	if (!address)
-		return LB_PLACED_LOCAL;
-
-	const struct lb_endpoint *endpoint = lb_endpoint_find(address, 0, IPPROTO_TCP);
-
-	if (!endpoint || !endpoint->service)
-		endpoint = lb_endpoint_find(address, 0, IPPROTO_UDP);
-
-	const struct lb_service *service =
-		endpoint && endpoint->service ? lb_service_at(LB_TABLES, endpoint->service) : NULL;
-
-	return service ? service->placement : LB_PLACED_LOCAL;
-}
-
 /* Else the address is a real host's, such as the VRRP master, or has just become this one's. */
 LB_INLINE bool lb_leads_nowhere(struct __sk_buff *skb, const struct packet_tuple *tuple, __u32 tun)
 {

@@ -18,6 +18,11 @@ LB_INLINE const struct lb_schedule *lb_schedule_of(lb_tables_t t, const struct l
 	return (bank ? &service->schedules[1] : &service->schedules[0]) + order_after(bank);
 }
 
+LB_INLINE bool lb_is_full(const struct lb_backend *backend)
+{
+	return backend->max_flows && LB_READ(backend->active) >= (__s32)backend->max_flows;
+}
+
 /*
  * The share that is next in the weighted round robin. All CPUs turn one phase, which a change of
  * weights does not restart, so shares are right however few flows there are.
@@ -61,7 +66,8 @@ LB_SHARED __u64 lb_share_load(lb_tables_t t, __u32 first_share, __u32 index)
 	const struct lb_share *before = index ? lb_share_at(t, first_share + index - 1) : NULL;
 	const struct lb_backend *backend = share ? lb_backend_at(t, share->backend) : NULL;
 
-	if (!backend || (backend->strikes && lb_is_shunned(backend, lb_now_exact())))
+	if (!backend || lb_is_full(backend) ||
+	    (backend->strikes && lb_is_shunned(backend, lb_now_exact())))
 		return ~0ULL;
 
 	__s32 active = LB_READ(backend->active) - backend->standing;
@@ -136,7 +142,7 @@ LB_SHARED __u32 lb_share_doubt(lb_tables_t t, const struct lb_schedule *schedule
 	__u32 id = schedule ? lb_share_backend(t, schedule, index) : 0;
 	const struct lb_backend *backend = lb_backend_at(t, id);
 
-	if (!id || id == failed || !backend)
+	if (!id || id == failed || !backend || lb_is_full(backend))
 		return 0xffff0000;
 	return (lb_is_shunned(backend, now) << 8 | backend->strikes << 1 |
 		(index >= schedule->share_count))
@@ -180,22 +186,19 @@ LB_INLINE __u32 lb_pick_better(lb_tables_t t, __u32 failed, int backups, __u64 n
 }
 
 /*
- * A backend that takes new flows, or 0. A TCP client leaves its own backend, or goes to a backup,
- * only once its own SYN has failed: the strikes may be for a client that the servers have banned.
+ * A backend that takes new flows, or 0. It is full only if all are, or if it is the client's. A TCP
+ * client leaves its own backend, or goes to a backup, only once its own SYN has failed: the strikes
+ * may be for a client that the servers have banned.
  */
 LB_SHARED __u32 lb_pick(lb_tables_t t, __u32 service_id, const struct packet_tuple *tuple,
 			__u64 now)
 {
-	const struct lb_state *state = lb_state_at(t, 0);
 	struct lb_service *service = lb_service_at(t, service_id);
 
-	if (!state || !service || !tuple)
+	if (!service || !tuple)
 		return 0;
 
-	__u64 client = service->affinity_s
-			       ? lb_hash_parts(state->hash_key, tuple->src.words, tuple->dst.words,
-					       0, tuple->dst_port, tuple->protocol)
-			       : 0;
+	__u64 client = service->affinity_s ? lb_client_hash(t, service_id, &tuple->src) : 0;
 	__u32 id = client ? lb_affinity_recall(t, client, now) : 0;
 	struct lb_backend *backend = lb_backend_at(t, id);
 	bool kept = backend && backend->state == LB_BACKEND_OPEN && backend->service == service_id;
@@ -205,8 +208,15 @@ LB_SHARED __u32 lb_pick(lb_tables_t t, __u32 service_id, const struct packet_tup
 	backend = lb_backend_at(t, id);
 	if (!backend || backend->service != service_id)
 		return 0;
-	if ((!kept || tuple->protocol != IPPROTO_TCP) && !lb_may_try(backend, now))
+	if (!kept && lb_is_full(backend)) {
+		__u32 other = lb_pick_other(t, id, false, now);
+
+		if (!other)
+			return id;
+		id = other;
+	} else if ((!kept || tuple->protocol != IPPROTO_TCP) && !lb_may_try(backend, now)) {
 		id = lb_pick_better(t, id, tuple->protocol != IPPROTO_TCP, now) ?: id;
+	}
 	if (client)
 		lb_affinity_store(t, client, id, now + LB_SECONDS(service->affinity_s));
 	return id;

@@ -22,12 +22,19 @@
 #define LB_SYN_SCALES (1U << 24)
 #define LB_SYN_SACKS (1U << 25)
 
+/* Of TCP or UDP. */
+LB_INLINE __u32 lb_payload_bytes(const struct packet *packet)
+{
+	__s32 bytes = packet->ip_bytes - (packet->l4_offset - packet->l3_offset);
+
+	if (packet->fragment != PACKET_LATER_FRAGMENT)
+		bytes -= packet->tcp_header_bytes ?: sizeof(struct udphdr);
+	return bytes > 0 ? bytes : 0;
+}
+
 LB_INLINE __u32 lb_segment_length(const struct packet *packet)
 {
-	__s32 data = packet->ip_bytes - (packet->l4_offset - packet->l3_offset) -
-		     packet->tcp_header_bytes;
-
-	return (data > 0 ? data : 0) + !!(packet->tcp_flags & PACKET_SYN) +
+	return lb_payload_bytes(packet) + !!(packet->tcp_flags & PACKET_SYN) +
 	       !!(packet->tcp_flags & PACKET_FIN);
 }
 
@@ -136,13 +143,20 @@ LB_INLINE void lb_shift_number(__u8 *number, __u16 shift)
 	number[1] = upper;
 }
 
+/* What the backend's number for this packet is above the client's. */
+LB_INLINE __u32 lb_number_change(const struct lb_plan *plan)
+{
+	return lb_shift_bytes(plan->shift) - plan->lead;
+}
+
 LB_INLINE void lb_shift_request(struct lb_job *job)
 {
-	__u32 at =
-		job->packet.tcp_flags & PACKET_SYN ? lb_option_find(job, LB_OPTION_TIMESTAMPS) : 0;
+	__u32 at = job->packet.tcp_flags & PACKET_SYN && job->plan.shift
+			   ? lb_option_find(job, LB_OPTION_TIMESTAMPS)
+			   : 0;
 	__u8 *option = lb_header_at(job, at);
 
-	lb_shift_number((__u8 *)&job->header.tcp.seq, job->plan.shift);
+	job->header.tcp.seq = bpf_htonl(job->packet.tcp_seq + lb_number_change(&job->plan));
 	if (at && option[1] == LB_TIMESTAMPS_BYTES)
 		__builtin_memset(option, LB_OPTION_NOP, LB_TIMESTAMPS_BYTES);
 }
@@ -153,7 +167,8 @@ LB_INLINE void lb_shift_reply(struct lb_job *job)
 	__u8 *option = lb_header_at(job, at);
 
 	if (job->packet.tcp_flags & PACKET_ACK)
-		lb_shift_number((__u8 *)&job->header.tcp.ack_seq, -job->plan.shift);
+		job->header.tcp.ack_seq =
+			bpf_htonl(job->packet.tcp_ack - lb_number_change(&job->plan));
 	LB_UNROLLED
 	for (int edge = 0; edge < LB_SACK_EDGES_MAX; edge++) {
 		if (!at || 2 + 4 * (edge + 1) > option[1])
@@ -164,7 +179,11 @@ LB_INLINE void lb_shift_reply(struct lb_job *job)
 
 LB_SHARED __u32 lb_header_sum(const struct lb_job *job)
 {
-	return job ? csum_fold32(csum_words(job->header.words, LB_HEADER_BYTES_MAX / 4)) : 0;
+	__u64 sum = 0;
+
+	for (__u64 i = 0; job && i < LB_SEGMENT_BYTES_MAX / 4; i++)
+		sum += job->header.words[i];
+	return csum_fold32(sum);
 }
 
 /* Returns what it adds to the checksum. */
@@ -201,19 +220,10 @@ LB_SHARED int lb_shift_xdp(struct xdp_md *xdp, struct lb_job *job)
 	return job && lb_shift(xdp, true, job);
 }
 
-/* Gives the packet the plan's addresses, ports and sequence numbers. As rewrite_tuple(). */
-LB_INLINE long lb_translate(void *ctx, bool xdp, struct lb_job *job, __u8 hops)
-{
-	if (job->plan.shift && packet_has_ports(&job->packet) &&
-	    !(xdp ? lb_shift_xdp(ctx, job) : lb_shift_skb(ctx, job)))
-		return -1;
-	return rewrite_tuple(ctx, xdp, &job->packet, &job->plan.tuple, hops);
-}
-
 /* The client believes an error only if it quotes the client's own number. */
 LB_SHARED int lb_shift_quoted(struct __sk_buff *skb, const struct lb_job *job)
 {
-	if (!job || !job->plan.shift || !job->plan.reply)
+	if (!job || !lb_number_change(&job->plan) || !job->plan.reply)
 		return true;
 
 	const struct packet *error = &job->packet, *quoted = &job->quoted;
@@ -226,7 +236,7 @@ LB_SHARED int lb_shift_quoted(struct __sk_buff *skb, const struct lb_job *job)
 
 	__be32 old = *seq;
 
-	*seq = bpf_htonl(bpf_ntohl(old) - lb_shift_bytes(job->plan.shift));
+	*seq = bpf_htonl(bpf_ntohl(old) - lb_number_change(&job->plan));
 	/* A mended checksum within the quote cancels the change. */
 	return !rewrite_checksum(
 		skb, false,
@@ -235,12 +245,13 @@ LB_SHARED int lb_shift_quoted(struct __sk_buff *skb, const struct lb_job *job)
 }
 
 /*
- * Turns the packet into the segment in job->header, between the addresses of `tuple`. The TCP
+ * Turns the packet into the segment in job->header, which has zeros after its `payload_bytes`,
+ * between the addresses of `tuple`. Those are of the packet's IP version. The TCP
  * header stays in its place, in case a device is to finish its checksum. Cutting the packet short
  * first makes the kernel forget any sum that a device gave it.
  */
 LB_SHARED int lb_make_segment(struct __sk_buff *skb, const struct lb_job *job,
-			      const struct packet_tuple *tuple)
+			      const struct packet_tuple *tuple, __u32 payload_bytes)
 {
 	if (!job || !tuple)
 		return false;
@@ -248,10 +259,10 @@ LB_SHARED int lb_make_segment(struct __sk_buff *skb, const struct lb_job *job,
 	const struct packet *packet = &job->packet;
 	__u32 l4_offset = packet->l3_offset + rewrite_header_bytes(tuple);
 	__u32 check_at = l4_offset + offsetof(struct tcphdr, check);
-	__u64 bytes = job->header.tcp.doff * 4ULL;
+	__u64 bytes = job->header.tcp.doff * 4ULL + payload_bytes;
 
 	asm volatile("" : "+r"(bytes));
-	if (bytes < sizeof(struct tcphdr) || bytes > LB_HEADER_BYTES_MAX ||
+	if (bytes < sizeof(struct tcphdr) || bytes > LB_SEGMENT_BYTES_MAX ||
 	    bpf_skb_change_tail(skb, packet->l4_offset + sizeof(struct tcphdr), 0) ||
 	    bpf_skb_change_tail(skb, packet->l4_offset + bytes, 0) ||
 	    (packet->l4_offset != l4_offset &&
@@ -271,7 +282,7 @@ LB_INLINE struct tcphdr *lb_header_new(struct lb_job *job, const struct packet_t
 {
 	struct tcphdr *tcp = &job->header.tcp;
 
-	__builtin_memset(job->header.words, 0, LB_HEADER_BYTES_MAX);
+	__builtin_memset(&job->header, 0, sizeof(job->header));
 	tcp->source = tuple->src_port;
 	tcp->dest = tuple->dst_port;
 	tcp->seq = bpf_htonl(seq);
@@ -279,14 +290,18 @@ LB_INLINE struct tcphdr *lb_header_new(struct lb_job *job, const struct packet_t
 	return tcp;
 }
 
-/* Turns the packet into job->request, a SYN. It asks for neither time stamps nor ECN. */
+/*
+ * Turns the packet into job->request, a SYN, but for the addresses and ports, which the plan then
+ * gives it. It asks for neither time stamps nor ECN.
+ */
 LB_SHARED int lb_make_syn(struct __sk_buff *skb, struct lb_job *job)
 {
 	if (!job)
 		return false;
 
-	const __u32 nops = 0x01010101, options = job->request.tcp_ack;
-	struct tcphdr *tcp = lb_header_new(job, &job->request.tuple, job->request.tcp_seq, 12);
+	const __u32 nops = 0x01010101, options = job->request.packet.tcp_ack;
+	struct tcphdr *tcp =
+		lb_header_new(job, &job->packet.tuple, job->request.packet.tcp_seq, 12);
 	__be32 *words = (__be32 *)(tcp + 1);
 
 	tcp->syn = 1;
@@ -299,5 +314,15 @@ LB_SHARED int lb_make_syn(struct __sk_buff *skb, struct lb_job *job)
 				     : nops);
 	words[2] = bpf_htonl(options & LB_SYN_SACKS ? nops << 16 | LB_OPTION_SACK_PERMITTED << 8 | 2
 						    : nops);
-	return lb_make_segment(skb, job, &job->request.tuple);
+	return lb_make_segment(skb, job, &job->packet.tuple, 0);
+}
+
+/* Takes up a packet that the datapath has made out of the one in hand. */
+LB_INLINE int lb_resend(struct __sk_buff *skb, struct lb_job *job, bool made)
+{
+	if (made &&
+	    parse_linear(skb, job->packet.l3_offset ? 0 : skb->protocol, &job->packet) == PARSE_OK)
+		return LB_DO_DELIVER;
+	lb_count_drop(&job->plan, LB_DROP_REWRITE_FAILED);
+	return TC_ACT_SHOT;
 }

@@ -114,28 +114,25 @@ LB_INLINE enum lb_flow_state lb_after_datagram(__u64 word, const struct lb_slot 
 {
 	if (lb_word_state(word) >= LB_FLOW_ESTABLISHED)
 		return LB_FLOW_ESTABLISHED;
-	if (lb_word_deadline(word) + LB_STREAM_PAUSE < now + lb_idle_timeout(slot->backend))
+	if (lb_word_deadline(word) + LB_STREAM_PAUSE <
+	    now + lb_idle_timeout(slot->flow, slot->backend))
 		slot->flow->datagrams = 0;
 	else if (++slot->flow->datagrams >= LB_STREAM_DATAGRAMS - 1)
 		return LB_FLOW_ESTABLISHED;
 	return reply ? LB_FLOW_CLOSED : LB_FLOW_OPENING;
 }
 
-/* On such a backend a UDP flow's time runs out: see lb_is_leaving(). */
+/* On such a backend a UDP flow's time runs out: see lb_is_leaving(). QUIC's flows end by
+ * themselves. */
 LB_INLINE bool lb_is_winding_down(const struct lb_backend *backend)
 {
-	return backend->state == LB_BACKEND_SHUT && !backend->failing && !backend->unproven;
+	return backend->state == LB_BACKEND_SHUT && backend->unit != LB_UNIT_QUIC &&
+	       !backend->failing && !backend->unproven;
 }
 
-/* The word that the packet gives a flow whose word is `word`. */
-LB_SHARED __u64 lb_word_after(const struct lb_job *job, struct lb_flow *flow,
-			      struct lb_backend *backend, __u64 word, int reply)
+/* The word that the packet gives its flow. */
+LB_INLINE __u64 lb_word_after(const struct lb_job *job, const struct lb_slot *slot, bool reply)
 {
-	if (!job || !flow || !backend)
-		return word;
-
-	const struct lb_slot *slot =
-		&(struct lb_slot){ .seen = word, .flow = flow, .backend = backend };
 	const struct packet *packet = &job->packet;
 	enum lb_flow_state before = lb_word_state(slot->seen), after;
 	__u64 deadline = lb_word_deadline(slot->seen);
@@ -180,37 +177,79 @@ LB_SHARED __u64 lb_word_within_quota(const struct lb_job *job, __u32 number, __u
 		return lb_word(lb_word_tag(new), job->plan.reply ? LB_FLOW_CLOSED : LB_FLOW_OPENING,
 			       lb_word_deadline(new) - LB_REFRESH_SLACK);
 	lb_count_drop(&job->plan, reason);
+	lb_log_explain(LB_TABLES, number, slot.flow, LB_END_LIMIT);
 	return lb_word(lb_word_tag(new), lb_word_state(new), job->now - LB_SECONDS(1));
 }
 
-/* Returns the word that the slot has instead of `old`, or 0 if the change was made. */
-LB_SHARED __u64 lb_flow_change(__u32 number, __u64 old, __u64 new, __u64 now)
+LB_SHARED int lb_tally_add(const struct lb_job *job, __u32 bytes)
 {
-	struct lb_slot slot;
+	struct lb_tally *tally = job ? lb_tally_at(LB_TABLES, job->plan.slot) : NULL;
 
-	if (!lb_slot_at(LB_TABLES, number, &slot))
-		return 0;
-	if (!lb_slot_move(LB_TABLES, &slot, old, new))
-		return LB_READ(*slot.word);
-	lb_sync_moved(&slot, old, new, now);
+	if (tally)
+		__sync_fetch_and_add(&tally->bytes[job->plan.reply & 1], bytes);
 	return 0;
 }
 
-LB_INLINE void lb_advance(const struct lb_job *job, __u32 number, const struct lb_slot *slot,
-			  bool reply)
+/* Gives the plan's flow a new word, unless it has lost the old one meanwhile. */
+LB_SHARED int lb_flow_change(const struct lb_job *job, __u64 old, __u64 new)
+{
+	struct lb_slot slot;
+
+	if (!job || !lb_slot_at(LB_TABLES, job->plan.slot, &slot))
+		return true;
+	if (!lb_slot_move(LB_TABLES, &slot, old, new))
+		return false;
+	lb_sync_moved(&slot, old, new, job->now);
+	if (!slot.flow->logged || job->packet.tuple.protocol != IPPROTO_TCP ||
+	    lb_word_state(new) != LB_FLOW_CLOSED || lb_word_state(old) == LB_FLOW_CLOSED)
+		return true;
+
+	enum lb_ending reset = job->plan.reply ? LB_END_BACKEND_RESET : LB_END_CLIENT_RESET;
+
+	lb_tally_add(job, lb_payload_bytes(&job->packet));
+	lb_log_end(LB_TABLES, job->plan.slot, slot.flow,
+		   job->packet.tcp_flags & PACKET_RST ? reset : LB_END_CLOSED, lb_now_exact());
+	return true;
+}
+
+/* lb_word_after(), for the plan's flow with the word `seen`. */
+LB_SHARED __u64 lb_word_anew(const struct lb_job *job, __u64 seen)
+{
+	struct lb_slot slot;
+
+	if (!job || !lb_slot_at(LB_TABLES, job->plan.slot, &slot))
+		return seen;
+	slot.seen = seen;
+	return lb_word_after(job, &slot, job->plan.reply);
+}
+
+/* Whether a change of word concerns no count, and nobody who would want to hear of it. */
+LB_INLINE bool lb_is_quiet(__u64 old, __u64 new)
+{
+	enum lb_flow_state from = lb_word_state(old), to = lb_word_state(new);
+
+	return !lb_sync_on && (from >= LB_FLOW_OPENING) == (to >= LB_FLOW_OPENING) &&
+	       (from >= LB_FLOW_ESTABLISHED) == (to >= LB_FLOW_ESTABLISHED);
+}
+
+/* Follows the packet in the plan's flow. */
+LB_INLINE void lb_advance(const struct lb_job *job, const struct lb_slot *slot, const bool reply)
 {
 	bool adopted = lb_sync_adopt(slot->flow, &job->packet, reply);
-	__u64 word = lb_word_after(job, slot->flow, slot->backend, slot->seen, reply);
+	__u64 seen = slot->seen, word = lb_word_after(job, slot, reply);
 
-	if (lb_word_state(slot->seen) < LB_FLOW_ESTABLISHED &&
-	    lb_word_state(word) >= LB_FLOW_ESTABLISHED)
-		word = lb_word_within_quota(job, number, slot->seen, word);
-	word = word == slot->seen ? 0 : lb_flow_change(number, slot->seen, word, job->now);
-	/* The other direction may have moved the flow at the same moment. */
-	if (word && lb_word_is_live(word, job->now) && lb_word_tag(word) == lb_word_tag(slot->seen))
-		lb_flow_change(number, word,
-			       lb_word_after(job, slot->flow, slot->backend, word, reply),
-			       job->now);
+	if (word != seen && !(lb_is_quiet(seen, word) && LB_SWAP(*slot->word, seen, word))) {
+		if (lb_word_state(seen) < LB_FLOW_ESTABLISHED &&
+		    lb_word_state(word) >= LB_FLOW_ESTABLISHED)
+			word = lb_word_within_quota(job, job->plan.slot, seen, word);
+		/* The other direction may have moved the flow at the same moment. */
+		if (word != seen && !lb_flow_change(job, seen, word)) {
+			word = LB_READ(*slot->word);
+			if (lb_word_is_live(word, job->now) &&
+			    lb_word_tag(word) == lb_word_tag(seen))
+				lb_flow_change(job, word, lb_word_anew(job, word));
+		}
+	}
 	if (adopted)
 		lb_sync_adopted(slot);
 }

@@ -61,7 +61,7 @@ LB_INLINE void lb_sync_moved(const struct lb_slot *slot, __u64 old, __u64 new, _
 	__u64 phase = period * lb_word_tag(new) >> LB_TAG_BITS;
 
 	/* A young UDP flow opens and closes with each exchange. Its first answer is news enough. */
-	if (slot->backend->protocol != IPPROTO_TCP && lb_word_state(new) < LB_FLOW_ESTABLISHED &&
+	if (!lb_is_tcp(slot->flow, slot->backend) && lb_word_state(new) < LB_FLOW_ESTABLISHED &&
 	    slot->flow->datagrams > 1)
 		return;
 	if (lb_word_state(old) != lb_word_state(new) ||

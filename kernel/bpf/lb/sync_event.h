@@ -20,7 +20,7 @@ struct lb_sync_event {
 LB_INLINE bool lb_sync_is_shared(const struct lb_flow *flow, const struct lb_backend *backend,
 				 __u64 word)
 {
-	return !flow->from_host && backend->reach != LB_REACH_HOST &&
-	       (lb_word_state(word) != LB_FLOW_OPENING || backend->protocol != IPPROTO_TCP ||
+	return !flow->from_host && !flow->lane && backend->reach != LB_REACH_HOST &&
+	       (lb_word_state(word) != LB_FLOW_OPENING || !lb_is_tcp(flow, backend) ||
 		flow->forward == LB_FORWARD_DSR);
 }

@@ -2,6 +2,7 @@
 /* Finds a packet's flow, and plans where the packet goes. */
 #pragma once
 
+#include "bpf/lb/guess.h"
 #include "bpf/lb/states.h"
 
 #define LB_SYN_PATIENCE LB_TICKS(500000000) /* a SYN that comes again sooner is a duplicate */
@@ -31,12 +32,21 @@ LB_INLINE void lb_plan_direct(const struct lb_backend *backend, __u16 id,
 	plan->shift = 0;
 }
 
-LB_INLINE void lb_plan_request(const struct lb_slot *slot, const struct packet_tuple *tuple,
-			       struct lb_plan *plan)
+LB_INLINE __u8 lb_chores_of(const struct lb_flow *flow)
+{
+	return flow->logged * LB_CHORE_TALLY | (flow->proxy + 3) / 4 * LB_CHORE_PROXY;
+}
+
+LB_INLINE void lb_plan_request(__u32 number, const struct lb_slot *slot,
+			       const struct packet_tuple *tuple, struct lb_plan *plan)
 {
 	const struct lb_backend *backend = slot->backend;
 
 	lb_plan_direct(backend, slot->flow->backend, tuple, plan);
+	plan->slot = number;
+	plan->chores = lb_chores_of(slot->flow);
+	if (backend->unit && tuple->protocol == IPPROTO_UDP)
+		plan->chores |= backend->unit == LB_UNIT_QUIC ? LB_CHORE_QUIC : LB_CHORE_LANE;
 	if (slot->flow->forward == LB_FORWARD_DSR)
 		return;
 	plan->forward = slot->flow->forward;
@@ -45,29 +55,35 @@ LB_INLINE void lb_plan_request(const struct lb_slot *slot, const struct packet_t
 	plan->tuple.src = slot->flow->source;
 	plan->tuple.src_port = slot->flow->source_port;
 	plan->tuple.dst = backend->address;
-	plan->tuple.dst_port = backend->port;
+	plan->tuple.dst_port = backend->port ?: tuple->dst_port;
+	plan->tuple.ipv6 = lb_is_ipv6(&backend->address);
 }
 
-LB_INLINE void lb_plan_reply(const struct lb_slot *slot, const struct packet_tuple *tuple,
-			     struct lb_plan *plan)
+LB_INLINE void lb_plan_reply(__u32 number, const struct lb_slot *slot,
+			     const struct packet_tuple *tuple, struct lb_plan *plan)
 {
 	const struct lb_backend *backend = slot->backend;
+	const struct lb_flow *flow = slot->flow;
 
-	plan->tuple = *tuple;
 	plan->service = backend->service;
-	plan->backend = slot->flow->backend;
+	plan->backend = flow->backend;
 	plan->reply = true;
-	plan->forward = slot->flow->forward;
-	plan->shift = slot->flow->shift;
-	if (slot->flow->from_host)
+	plan->forward = flow->forward;
+	plan->shift = flow->shift;
+	plan->slot = number;
+	plan->chores = lb_chores_of(flow);
+	if (flow->from_host)
 		plan->delivery = LB_DELIVER_LOCAL;
+	else if (backend->reach == LB_REACH_HOST && flow->forward == LB_FORWARD_NAT)
+		plan->delivery = LB_DELIVER_ONWARD;
 	else
-		plan->delivery =
-			backend->reach == LB_REACH_HOST ? LB_DELIVER_ONWARD : LB_DELIVER_ROUTED;
-	plan->tuple.src = backend->service_address;
-	plan->tuple.src_port = backend->service_port;
-	plan->tuple.dst = slot->flow->client;
-	plan->tuple.dst_port = slot->flow->client_port;
+		plan->delivery = LB_DELIVER_ROUTED;
+	plan->tuple.src = *lb_service_address(LB_TABLES, flow, backend);
+	plan->tuple.src_port = lb_service_port(flow, backend);
+	plan->tuple.dst = flow->client;
+	plan->tuple.dst_port = flow->client_port;
+	plan->tuple.protocol = tuple->protocol;
+	plan->tuple.ipv6 = lb_is_ipv6(&flow->client);
 }
 
 /* Whether the packet begins a new flow on the tuple of this one. */
@@ -95,12 +111,45 @@ LB_INLINE bool lb_found(int number, struct lb_slot *slot)
 	       lb_word_state(slot->seen) >= LB_FLOW_CLOSED;
 }
 
+/* Finds the packet's flow, and leaves its number in job->found. */
+LB_INLINE bool lb_find(const struct lb_state *state, struct lb_job *job, struct lb_slot *slot,
+		       const bool reply)
+{
+	const struct packet_tuple *tuple = &job->packet.tuple;
+	__u64 hash = lb_hash(state->hash_key, tuple);
+
+	LB_WRITE(job->found, reply ? lb_guess_reply(state, hash) : lb_guess_request(state, hash));
+	if (LB_READ(job->found) == (__u32)LB_NO_SLOT) {
+		if (!state->extents_added)
+			return false;
+	} else if (lb_slot_at(LB_TABLES, LB_READ(job->found), slot) &&
+		   lb_word_is_live(slot->seen, job->now) &&
+		   (reply ? lb_is_reply(slot->flow, slot->backend, tuple)
+			  : lb_word_tag(slot->seen) == lb_flow_tag(hash) &&
+				    lb_is_request(LB_TABLES, slot->flow, slot->backend, tuple))) {
+		return true;
+	}
+	job->found = reply ? lb_flow_find_reply(LB_TABLES, tuple, job->now, LB_NO_SLOT)
+			   : lb_flow_find(LB_TABLES, tuple, job->now);
+	return lb_found(job->found, slot) && (reply ? slot->flow->source_port == tuple->dst_port
+						    : slot->flow->client_port == tuple->src_port);
+}
+
 /* Frees a flow's tuple for a new connection. */
 LB_SHARED int lb_flow_supersede(__u32 number, __u64 word, __u64 now)
 {
 	struct lb_slot slot;
 
-	if (!lb_slot_at(LB_TABLES, number, &slot) || slot.backend->protocol != IPPROTO_TCP)
+	if (!lb_slot_at(LB_TABLES, number, &slot))
+		return false;
+
+	bool tcp = lb_is_tcp(slot.flow, slot.backend);
+
+	lb_log_explain(LB_TABLES, number, slot.flow,
+		       slot.backend->state == LB_BACKEND_DOWN ? LB_END_BACKEND_DOWN
+		       : tcp				      ? LB_END_REPLACED
+							      : LB_END_BACKEND_REMOVED);
+	if (!tcp)
 		return lb_flow_clear(LB_TABLES, number, word, now);
 	/* Once it has expired, lbd tells its backend. */
 	if (lb_word_state(word) >= LB_FLOW_ESTABLISHED)
@@ -126,7 +175,8 @@ LB_INLINE bool lb_is_leaving(const struct packet *packet, const struct lb_slot *
 		       slot->flow->forward != LB_FORWARD_DSR &&
 		       now > slot->flow->opened + LB_SYN_PATIENCE;
 	if (lb_is_winding_down(backend))
-		return lb_word_deadline(slot->seen) < now + lb_idle_timeout(backend) / 2;
+		return lb_word_deadline(slot->seen) <
+		       now + lb_idle_timeout(slot->flow, backend) / 2;
 	return backend->strikes >= LB_STRIKES_TO_LEAVE && lb_is_shunned(backend, now);
 }
 
@@ -138,19 +188,21 @@ LB_INLINE enum lb_match lb_match_failed(struct lb_job *job, int number, const st
 	return match;
 }
 
-LB_INLINE enum lb_match lb_match_request(struct lb_job *job)
+LB_INLINE enum lb_match lb_match_request(const struct lb_state *state, struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
-	int number = lb_flow_find(LB_TABLES, &packet->tuple, job->now);
 	struct lb_slot slot;
 
-	if (!lb_found(number, &slot) || slot.flow->client_port != packet->tuple.src_port)
+	if (!lb_find(state, job, &slot, false))
 		return LB_MATCH_NONE;
+
+	__u32 number = job->found;
+
 	if (lb_supersedes(packet, &slot)) {
 		lb_flow_supersede(number, slot.seen, job->now);
 		return LB_MATCH_NONE;
 	}
-	lb_plan_request(&slot, &packet->tuple, &job->plan);
+	lb_plan_request(number, &slot, &packet->tuple, &job->plan);
 	if (slot.backend->state == LB_BACKEND_DOWN)
 		return LB_MATCH_DEAD;
 	if (lb_is_leaving(packet, &slot, job->now))
@@ -158,15 +210,17 @@ LB_INLINE enum lb_match lb_match_request(struct lb_job *job)
 	if (job->returned)
 		lb_sync_opened(&slot);
 	else
-		lb_advance(job, number, &slot, false);
+		lb_advance(job, &slot, false);
 	return LB_MATCH_FLOW;
 }
 
 /* Whether it acknowledges the flow's SYN, and perhaps the data that came with that. */
 LB_INLINE bool lb_answers_syn(const struct packet *packet, const struct lb_flow *flow)
 {
-	return packet->tcp_flags & PACKET_ACK &&
-	       packet->tcp_ack - lb_shift_bytes(flow->shift) - flow->first_seq - 1 < 0xffff;
+	return packet->tcp_flags & PACKET_ACK && packet->tcp_ack + lb_proxy_bytes(flow) -
+								 lb_shift_bytes(flow->shift) -
+								 flow->first_seq - 1 <
+							 0xffff;
 }
 
 /* For a reply to a flow that is closed, or still opening. */
@@ -193,15 +247,17 @@ LB_INLINE enum lb_match lb_match_unsettled(struct lb_job *job, int number,
 	return lb_is_retired(LB_TABLES, slot->flow, slot->seen) ? LB_MATCH_RETIRED : LB_MATCH_FLOW;
 }
 
-LB_INLINE enum lb_match lb_match_reply(struct lb_job *job)
+LB_INLINE enum lb_match lb_match_reply(const struct lb_state *state, struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
-	int number = lb_flow_find_reply(LB_TABLES, &packet->tuple, job->now, LB_NO_SLOT);
 	struct lb_slot slot;
 
-	if (!lb_found(number, &slot) || slot.flow->source_port != packet->tuple.dst_port)
+	if (!lb_find(state, job, &slot, true))
 		return LB_MATCH_NONE;
-	lb_plan_reply(&slot, &packet->tuple, &job->plan);
+
+	__u32 number = job->found;
+
+	lb_plan_reply(number, &slot, &packet->tuple, &job->plan);
 	if (lb_word_state(slot.seen) <= LB_FLOW_OPENING) {
 		enum lb_match match = lb_match_unsettled(job, number, &slot);
 
@@ -213,7 +269,7 @@ LB_INLINE enum lb_match lb_match_reply(struct lb_job *job)
 	}
 	if (packet->tuple.protocol == IPPROTO_UDP || packet->tcp_flags & PACKET_SYN)
 		lb_acquit(slot.backend);
-	lb_advance(job, number, &slot, true);
+	lb_advance(job, &slot, true);
 	return LB_MATCH_FLOW;
 }
 
@@ -223,6 +279,21 @@ LB_INLINE struct packet_tuple *lb_reverse(struct lb_job *job, const struct packe
 	job->reversed = *tuple;
 	packet_reverse(&job->reversed);
 	return &job->reversed;
+}
+
+LB_SHARED int lb_is_backend(const union packet_address *address, __u32 port, __u32 protocol)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	if (!state || !address)
+		return false;
+
+	const struct lb_endpoint *found = lb_endpoint_find(address, port, protocol);
+
+	if (found && found->is_backend)
+		return true;
+	found = lb_endpoint_find(address, 0, protocol);
+	return found && found->on_any_port && state->ports[(__u16)port] & LB_PORT_SERVICE;
 }
 
 /*
@@ -248,41 +319,74 @@ LB_INLINE bool lb_is_orphan(struct lb_state *state, struct lb_job *job)
 	if (state->direct[hash % LB_DIRECT_TAGS] == hash >> 32)
 		return false;
 
-	const struct lb_endpoint *sender =
-		lb_endpoint_find(&tuple->src, tuple->src_port, tuple->protocol);
-
-	return sender && sender->is_backend;
+	return lb_is_backend(&tuple->src, tuple->src_port, tuple->protocol);
 }
 
-/* For a packet with ports. Returns an enum lb_match. */
-LB_SHARED int lb_match(struct lb_job *job)
+/* Whether a packet for a service's port is the host's business all the same. */
+LB_INLINE bool lb_is_for_host(const struct lb_job *job, __u32 service_id, __u32 use)
+{
+	const struct lb_service *service = lb_service_at(LB_TABLES, service_id);
+	const struct packet *packet = &job->packet;
+	const struct packet_tuple *tuple = &packet->tuple;
+
+	if (!service)
+		return true;
+	/* An answer to one of its clients, or to a container for which it masquerades. */
+	if (use & LB_PORT_EPHEMERAL && tuple->protocol == IPPROTO_TCP && !lb_is_syn(packet) &&
+	    service->forward != LB_FORWARD_DSR)
+		return true;
+	if (job->origin == LB_FROM_NETWORK)
+		return lb_is_loopback(&tuple->dst);
+	/* A check, or a packet that has been balanced already. */
+	return service->loops && lb_is_backend(&tuple->dst, tuple->dst_port, tuple->protocol);
+}
+
+/* For a packet that has no flow. */
+LB_SHARED int lb_match_service(struct lb_job *job, __u32 use)
+{
+	const struct lb_endpoint *target =
+		job && use & LB_PORT_SERVICE ? lb_listener_find(&job->packet.tuple, use) : NULL;
+
+	if (!target || lb_is_for_host(job, target->service, use))
+		return LB_MATCH_PORT;
+	job->plan.service = target->service;
+	job->opening.service = target->service;
+	job->opening.address = target->address;
+	job->opening.backend = 0;
+	job->opening.from_host = job->origin != LB_FROM_NETWORK;
+	job->opening.moves = 0;
+	return LB_MATCH_SERVICE;
+}
+
+LB_SHARED int lb_match_any_request(struct lb_job *job)
 {
 	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
 
-	if (!state || !job)
+	return state && job ? lb_match_request(state, job) : LB_MATCH_NONE;
+}
+
+LB_SHARED int lb_match_any_reply(struct lb_job *job)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	return state && job ? lb_match_reply(state, job) : LB_MATCH_NONE;
+}
+
+/* For a packet with ports. */
+LB_INLINE enum lb_match lb_match(struct lb_job *job)
+{
+	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
+
+	if (!state)
 		return LB_MATCH_NONE;
 
 	const struct packet_tuple *tuple = &job->packet.tuple;
 	__u8 to = state->ports[tuple->dst_port];
-	bool from_backend = state->ports[tuple->src_port] & LB_PORT_BACKEND;
+	enum lb_match match = to & LB_PORT_SERVICE ? lb_match_any_request(job) : LB_MATCH_NONE;
 
-	if (!to && !from_backend)
-		return LB_MATCH_NONE;
-
-	enum lb_match match = to & LB_PORT_SERVICE ? lb_match_request(job) : LB_MATCH_NONE;
-
-	if (!match && from_backend)
-		match = lb_match_reply(job);
 	if (match)
 		return match;
-
-	const struct lb_endpoint *target =
-		to & LB_PORT_SERVICE
-			? lb_endpoint_find(&tuple->dst, tuple->dst_port, tuple->protocol)
-			: NULL;
-
-	if (!target || !target->service)
-		return LB_MATCH_PORT;
-	job->plan.service = target->service;
-	return LB_MATCH_SERVICE;
+	if (state->ports[tuple->src_port] & LB_PORT_BACKEND)
+		return lb_match_any_reply(job) ?: lb_match_service(job, to);
+	return to ? lb_match_service(job, to) : LB_MATCH_NONE;
 }

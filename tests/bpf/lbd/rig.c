@@ -4,6 +4,7 @@
 #include "check_main.h"
 #include <bpf/libbpf.h>
 #include <linux/if_link.h>
+#include "act/endpoints.h"
 #include "act/map_sync.h"
 
 #include <sched.h>
@@ -49,7 +50,7 @@ void rig_start(struct rig *rig, const char *config_text)
 	map_sync_paths(rig->registry, rig->config, network);
 	ck_assert_int_eq(map_sync_settings(rig->registry, rig->config), 0);
 	ck_assert_int_eq(map_sync_weights(rig->registry, 1), 0);
-	ck_assert_int_eq(map_sync_endpoints(rig->registry), 0);
+	ck_assert_int_eq(endpoints_sync(rig->registry, rig->config, network), 0);
 	for (size_t i = 0; i < network->links.count; i++) {
 		struct lb_link *link =
 			&rig->datapath->tables.links[network->links.items[i].ifindex];

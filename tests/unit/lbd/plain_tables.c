@@ -35,6 +35,8 @@ void plain_start(struct plain *plain, uint32_t max_flows, const char *config_tex
 					.quotas =
 						zeroed(LB_SERVICE_RECORDS, sizeof(struct lb_quota)),
 					.annex = zeroed(1, sizeof(struct lb_annex)),
+					.addresses = zeroed(LB_ADDRESS_RECORDS,
+							    sizeof(struct lb_address)),
 					.access_fd = -1,
 				} };
 	tables->state->bucket_count = buckets;
@@ -66,8 +68,10 @@ void plain_reload(struct plain *plain, const char *config_text)
 void plain_stop(struct plain *plain)
 {
 	const struct tables *t = &plain->tables;
-	void *arrays[] = { t->state,	t->buckets, t->index,	t->affinity, t->stats, t->services,
-			   t->backends, t->shares,  t->clients, t->quotas,   t->annex };
+	void *arrays[] = {
+		t->state,    t->buckets, t->index,   t->affinity, t->stats, t->services,
+		t->backends, t->shares,	 t->clients, t->quotas,	  t->annex, t->addresses
+	};
 
 	registry_free(plain->registry);
 	config_free(plain->config);

@@ -19,9 +19,9 @@ static const struct tables *const tables = &plain.tables;
 
 static int open_flow(uint32_t client)
 {
-	struct packet syn = plain_syn(&plain, client);
+	struct lb_opening opening = { plain_syn(&plain, client), .service = 1 };
 
-	return lb_flow_open(tables, 1, &syn, false, lb_now_exact());
+	return lb_flow_open(tables, &opening, lb_now_exact());
 }
 
 static bool move_to(int number, enum lb_flow_state state)
@@ -342,7 +342,7 @@ START_TEST(the_stored_layout_is_version_2)
 		 sizeof(struct lb_endpoint_key), sizeof(struct lb_quota), sizeof(struct lb_annex),
 		 sizeof(struct lb_cell), lb_word(1, LB_FLOW_ESTABLISHED, 1), lb_hash(key, &tuple));
 	ck_assert_str_eq(layout,
-			 "2: 131328 512 256 576 40 24 192 65664 832 54001 3255607b9bf67f13");
+			 "2: 131328 512 256 576 40 24 192 65672 832 54001 3255607b9bf67f13");
 }
 END_TEST
 

@@ -118,9 +118,9 @@ static void advance(struct node *node, uint32_t client, enum lb_flow_state state
 static void open_flows(struct node *node, uint32_t first, uint32_t count)
 {
 	for (uint32_t client = first; client < first + count; client++) {
-		struct packet syn = plain_syn(&node->plain, client);
+		struct lb_opening opening = { plain_syn(&node->plain, client), .service = 1 };
 		struct lb_slot slot;
-		int number = lb_flow_open(&node->plain.tables, 1, &syn, false, LB_TICKS(now_ns));
+		int number = lb_flow_open(&node->plain.tables, &opening, LB_TICKS(now_ns));
 
 		ck_assert(lb_slot_at(&node->plain.tables, number, &slot));
 		/* The table's clock is the real one, and ours runs ahead. */

@@ -1,4 +1,3 @@
-add_executable(hold_flows hold_flows.c)
 add_executable(paced paced.c)
 
 # ebpf.py loads these objects.

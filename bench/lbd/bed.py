@@ -18,6 +18,7 @@ from lab import Host, Lab, Nginx
 
 SERVICE_PORT = 80
 BACKEND_PORT = 8080
+LARGE_BYTES = 1 << 20
 CPU = cpus()[-1]
 
 
@@ -87,7 +88,8 @@ class Bed:
 
     def serve(self) -> None:
         for backend in self.backends:
-            Nginx(backend, BACKEND_PORT)
+            nginx = Nginx(backend, BACKEND_PORT, extra="location = /large { sendfile on; }")
+            (nginx.files / "large").write_bytes(bytes(LARGE_BYTES))
 
     def lane(self, set_up: Callable[[Lane], object] | None = None) -> Lane:
         self._lanes += 1

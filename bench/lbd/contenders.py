@@ -8,12 +8,13 @@ from typing import Any
 
 from bed import BACKEND_PORT, Lane
 
-from lab import program, run
+from lab import LabError, program, run, wait_for
 
 HAPROXY = """\
 global
     nbthread 1
     maxconn 1000
+    tune.pipesize 524288
 defaults
     mode tcp
     timeout connect 10s
@@ -22,6 +23,7 @@ defaults
 listen web
     bind {service}:{port}
     balance roundrobin
+{options}
 {servers}
 """
 
@@ -34,6 +36,20 @@ table ip balancer {{
     }}
 }}
 """
+
+FLOWTABLE = """\
+table ip balancer {{
+    flowtable known {{
+        hook ingress priority filter
+        devices = {{ {devices} }}
+    }}
+    chain forward {{
+        type filter hook forward priority filter
+        meta l4proto {{ tcp, udp }} flow add @known
+    }}
+}}
+"""
+PROBES = 20
 
 
 def routing(lane: Lane) -> None:
@@ -56,9 +72,19 @@ def nftables(lane: Lane) -> None:
     lane.balancer.run("nft", "-f", "-", input=rules)
 
 
-def haproxy(lane: Lane) -> None:
+def flowtable(lane: Lane) -> None:
+    """For the test guest. Checks that a connection's later packets skip the forwarding path."""
+    nftables(lane)
+    lane.balancer.run("nft", "-f", "-", input=FLOWTABLE.format(devices=", ".join(lane.devices)))
+    lane.bed.client.run("curl", "--silent", "--fail", *[lane.url] * PROBES)
+    counters = lane.balancer.json("nstat", "-asjz", "IpForwDatagrams")["kernel"]
+    if counters["IpForwDatagrams"] >= PROBES:
+        raise LabError(f"the flowtable took no flow: {counters}")
+
+
+def haproxy(lane: Lane, options: str = "") -> None:
     servers = "\n".join(f"    server {a} {a}:{BACKEND_PORT}" for a in lane.backends)
-    config = HAPROXY.format(service=lane.service, port=lane.port, servers=servers)
+    config = HAPROXY.format(service=lane.service, port=lane.port, options=options, servers=servers)
     lane.balancer.address("lo", f"{lane.service}/32")
     process = lane.balancer.spawn("haproxy", "-f", lane.balancer.write("haproxy.cfg", config))
     process.wait_until(lambda: lane.balancer.listening(lane.port), "HAProxy to listen")
@@ -105,6 +131,22 @@ class Lbd:
         return self.lane.balancer.json(program("lbd"), "status", "--json", "-c", self._config)
 
 
+def with_standby(lane: Lane) -> Lbd:
+    """A master, and a standby that hears only its announcements."""
+    standby = lane.bed.host("standby", forward=True)
+    lane.bed.lab.link(
+        lane.balancer.port("sync", "10.3.0.1/24"), standby.port("sync", "10.3.0.2/24")
+    )
+    standby.gateway("10.3.0.1")
+    text = f"[lbd]\nsync = sync\ncontrol = {standby.folder}/lbd.sock\n"
+    text += f"[service tcp]\nlisten = {lane.service}:{lane.port}\ncheck = none\n"
+    text += "".join(f"backend = {address}:{BACKEND_PORT}\n" for address in lane.backends)
+    standby.daemon(program("lbd"), "-c", standby.write("lb.conf", text))
+    master = Lbd(lane, settings="sync = sync")
+    wait_for(lambda: bool(master.status()["sync"]["peers_in_step"]), what="the standby")
+    return master
+
+
 @dataclass(frozen=True)
 class Contender:
     title: str
@@ -115,10 +157,13 @@ CONTENDERS = {
     "routing": Contender("plain routing", routing),
     "nftables": Contender("nftables DNAT", nftables),
     "haproxy": Contender("HAProxy", haproxy),
+    "splicing": Contender("HAProxy, splicing", partial(haproxy, options="option splice-response")),
+    "flowtable": Contender("nftables flowtable", flowtable),
     "ipvs": Contender("IPVS", ipvs),
     "lbd": Contender("lbd", Lbd),
     "hybrid": Contender("lbd, hybrid", partial(Lbd, settings="datapath = hybrid")),
     "fullnat": Contender("lbd, full NAT", partial(Lbd, service="forward = fullnat")),
+    "sync": Contender("lbd with sync", with_standby),
     "xdp": Contender("lbd, XDP", partial(Lbd, settings="hook = xdp")),
     "control": Contender("plain routing again", routing),
 }

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bed import CPU, Lane
+from bed import CPU, LARGE_BYTES, Lane
 
 from common import busy_seconds, pinned
 from lab import LabError
@@ -19,7 +19,7 @@ WRK_TICK_S = 0.1
 WRK_SCRIPT = """\
 done = function(summary)
     local e = summary.errors
-    print("result", summary.requests, summary.duration,
+    print("result", summary.requests, summary.bytes, summary.duration,
           e.connect + e.read + e.write + e.status + e.timeout)
 end
 """
@@ -30,6 +30,7 @@ class Workload:
     title: str
     tool: str
     keep_alive: bool
+    large: bool = False
 
 
 WORKLOADS = {
@@ -37,12 +38,13 @@ WORKLOADS = {
     "wrk-new": Workload("wrk, new connections", "wrk", False),
     "ab-keep": Workload("ab, keep-alive", "ab", True),
     "ab-new": Workload("ab, new connections", "ab", False),
+    "wrk-large": Workload("wrk, keep-alive, 1 MiB", "wrk", True, large=True),
 }
 
 
 @dataclass(frozen=True)
 class Turn:
-    requests: int
+    requests: float
     seconds: float
     failures: int
 
@@ -54,12 +56,14 @@ class Turn:
 class Wrk:
     """A wrk that runs until it is stopped."""
 
-    def __init__(self, lane: Lane, keep_alive: bool) -> None:
+    def __init__(self, lane: Lane, keep_alive: bool, large: bool = False) -> None:
+        self._large = large
+        url = lane.url + "large" * large
         client = lane.bed.client
         script = client.write(f"{len(client.processes)}.lua", WRK_SCRIPT)
         header = [] if keep_alive else ["-H", "Connection: close"]
         self._process = client.spawn(
-            "wrk", "-t1", f"-c{CONNECTIONS}", "-d10m", "-s", script, *header, lane.url
+            "wrk", "-t1", f"-c{CONNECTIONS}", "-d10m", "-s", script, *header, url
         )
 
     def wait_started(self) -> None:
@@ -71,8 +75,11 @@ class Wrk:
 
     def stop(self) -> Turn:
         self._process.stop(signal.SIGINT)
-        requests, microseconds, failures = map(int, self._process.stdout.split()[-3:])
-        return Turn(requests, microseconds / 1e6, failures)
+        requests, received, microseconds, failures = map(int, self._process.stdout.split()[-4:])
+        # Large bodies are counted by their bytes, since each connection ends amid one.
+        return Turn(
+            received / LARGE_BYTES if self._large else requests, microseconds / 1e6, failures
+        )
 
 
 class Driver:
@@ -93,9 +100,13 @@ class Driver:
             raise LabError(f"{self._lane.url} served nothing to {self._workload.title}")
         return turn
 
+    def requests(self) -> float:
+        """Those of one more turn."""
+        return self().requests
+
     def _wrk(self) -> Turn:
         with pinned(CPU):
-            wrk = Wrk(self._lane, self._workload.keep_alive)
+            wrk = Wrk(self._lane, self._workload.keep_alive, self._workload.large)
         wrk.wait_started()
         time.sleep(self._seconds - WRK_TICK_S / 2)
         return wrk.stop()

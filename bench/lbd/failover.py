@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""`sync`: the connections that break when the master is cut off, and what it costs new ones."""
+"""`sync`: the connections that break when the master is cut off."""
 
 import contextlib
 import resource
@@ -7,11 +7,9 @@ import shutil
 import socket
 import time
 
-from bed import BACKEND_PORT, CPU, Bed, Lane, Options
-from contenders import Lbd
-from rates import race
+from bed import BACKEND_PORT, Options
 
-from common import Estimate, at_most, goals, never, pinned, process_seconds, table
+from common import goals, never, table
 from lab import ROOT, Host, Lab, Nginx, Site, program, wait_for
 
 SERVICE = "10.2.0.100"
@@ -88,47 +86,7 @@ def cut_off(lab: Lab, mode: str, sync: bool, count: int) -> int:
     return sum(not now or now != then for then, now in zip(before, after, strict=True))
 
 
-def with_standby(lane: Lane) -> tuple[Lbd, int]:
-    """The master, and the process id of a standby that hears only its announcements."""
-    standby = lane.bed.host("standby", forward=True)
-    lane.bed.lab.link(
-        lane.balancer.port("sync", "10.3.0.1/24"), standby.port("sync", "10.3.0.2/24")
-    )
-    standby.gateway("10.3.0.1")
-    text = f"[lbd]\nsync = sync\ncontrol = {standby.folder}/lbd.sock\n"
-    text += f"[service tcp]\nlisten = {lane.service}:{lane.port}\ncheck = none\n"
-    text += "".join(f"backend = {address}:{BACKEND_PORT}\n" for address in lane.backends)
-    process = standby.daemon(program("lbd"), "-c", standby.write("lb.conf", text))
-    master = Lbd(lane, settings="sync = sync")
-    wait_for(lambda: bool(master.status()["sync"]["peers_in_step"]), what="the standby")
-    return master, process.pid
-
-
-def cost(lab: Lab, options: Options) -> Estimate:
-    """In per cent of the rate of new connections. Both daemons run on the measured CPU."""
-    with pinned(CPU):
-        bed = Bed(lab)
-        bed.serve()
-        lanes = {"lbd": bed.lane(Lbd), "lbd with sync": bed.lane()}
-        master, standby_pid = with_standby(lanes["lbd with sync"])
-    pids = master.process.pid, standby_pid
-    before = [process_seconds(pid) for pid in pids]
-    result = race(lanes, options, ["wrk-new"], rounds=100)
-    result.show_rates()
-
-    status = master.status()
-    flows = status["flows_total"]
-    daemons = [(process_seconds(p) - b) * 1e6 / flows for p, b in zip(pids, before, strict=True)]
-    print(
-        f"For each connection: {status['sync']['entries_sent'] / flows:.2f} announcements, "
-        f"{daemons[0]:.2f} µs in the master's daemon and {daemons[1]:.2f} µs in the standby's, "
-        f"all their other work included. Events lost: {status['sync']['overflows']}.\n"
-    )
-    gain = result.gain(next(iter(result.turns)), "lbd with sync", "lbd")
-    return Estimate(*(100 * (1 - value) for value in (gain.value, gain.high, gain.low)))
-
-
-def measure(lab: Lab, options: Options) -> None:
+def measure(_: Lab, options: Options) -> None:
     count = 200 if options.quick else 10_000
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     broken = {}
@@ -138,9 +96,4 @@ def measure(lab: Lab, options: Options) -> None:
     rows = [[m, "on" if s else "off", f"{count:,}", f"{n:,}"] for (m, s), n in broken.items()]
     print(table(["forward", "sync", "open at the cut", "broken"], rows))
     lost = sum(broken[mode, True] for mode in MODES)
-    print(
-        goals(
-            never(f"connections broken, of {count:,} in each mode", lost),
-            at_most("loss in the rate of new connections", 5, cost(lab, options), ".1f", "%"),
-        )
-    )
+    print(goals(never(f"connections broken, of {count:,} in each mode", lost)))

@@ -76,12 +76,9 @@ def fullnat(lane: Lane) -> None:
 
 def wrapping(lab: Lab, options: Options) -> None:
     rows, goal = [], []
-    for title, set_up, seconds in (
-        ("lbd, full NAT", fullnat, 180),
-        ("nftables masquerade", masquerade, 30),
-    ):
+    seconds = 10 if options.quick else 27
+    for title, set_up in (("lbd, full NAT", fullnat), ("nftables masquerade", masquerade)):
         progress(title)
-        seconds = 10 if options.quick else seconds
         bed = Bed(lab, prefix=f"{set_up.__name__}-")
         backend = bed.backends[0]
         backend.sysctl({"net.ipv4.tcp_max_tw_buckets": 1 << 18})

@@ -7,9 +7,11 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+import cores
 import failover
 import katran
 import losses
+import modes
 import packets
 import rates
 import restarts
@@ -23,23 +25,25 @@ from forwarders import MILLION
 from rows import NEW
 from wire import FAMILIES
 
-from common import run_sections, section_parser
+from common import Skipped, run_sections, section_parser
 from lab import ROOT, Lab, LabError
 
 TABLES: dict[str, Callable[[Lab, Options], None]] = {
     "requests": rates.requests,
     "ufw": ufw.measure,
+    "bodies": rates.bodies,
+    "modes": modes.throughput,
+    "lone": modes.lone,
     "scale": scale.measure,
-    "hybrid": rates.hybrid,
+    "guest": rates.guest,
+    "packets": packets.measure,
+    "katran": katran.measure,
+    "cores": cores.measure,
     "restarts": restarts.measure,
     "wrapping": losses.wrapping,
     "dying": losses.dying,
     "failover": failover.measure,
     "unequal": unequal.measure,
-    "katran": katran.measure,
-    "packets": packets.measure,
-    "fullnat": rates.fullnat,
-    "ipvs": rates.ipvs,
 }
 
 
@@ -74,9 +78,11 @@ def parse() -> argparse.Namespace:
 
 
 def launch(table: str) -> str:
-    """Runs one table in namespaces of its own: in the test guest, for IPVS."""
+    """Runs one table in namespaces of its own: in the test guest, if it needs modules."""
+    if table == "cores" and len(cores.PAIR) < 2:
+        raise Skipped("it needs two CPUs")
     command = ["scripts/isolate", "bench/lbd/run", *sys.argv[1:], f"--inside={table}"]
-    if table == "ipvs":
+    if table == "guest":
         command = ["scripts/guest", "--nodes", "1", "--", *command]
     result = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
     if result.returncode:

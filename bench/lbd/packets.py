@@ -3,6 +3,7 @@
 
 from functools import partial
 
+import sizing
 from bed import Options
 from forwarders import MILLION, Forwarder, Lbd, Nftables, Stateless
 from rows import Row, chosen_rows, measure_rows
@@ -31,9 +32,19 @@ def turn(row: Row, wire: Wire) -> float:
     return row.send(wire)
 
 
+def dearest(costs: dict[Row, dict[str, list[float]]], name: str) -> sizing.Kinds:
+    """The highest cost of each kind of packet, over the IP versions and the numbers of clients."""
+
+    def of(new: bool, reply: bool) -> float:
+        rows = [row for row in costs if (row.clients is None, row.reply) == (new, reply)]
+        return max(median(costs[row][name]).value for row in rows)
+
+    return sizing.Kinds(of(False, False), of(False, True), of(True, False))
+
+
 def measure(_: Lab, options: Options) -> None:
     rows = partial(chosen_rows, options, usual=CLIENT_COUNTS, replies=True)
-    costs = dict(measure_rows(options, partial(start, options), rows, turn, rounds=7))
+    costs = dict(measure_rows(options, partial(start, options), rows, turn, rounds=6))
     names = list(next(iter(costs.values())))
     gains: dict[str, dict[Row, Estimate]] = {
         name: {row: ratio(each[PEER], each[name]) for row, each in costs.items() if PEER in each}
@@ -53,3 +64,4 @@ def measure(_: Lab, options: Options) -> None:
         worst = {name: min(each, key=lambda gain: gain.value) for name, each in known.items()}
         what = "known flows over nftables DNAT, the worst row"
         print(goals(*(at_least(f"{what}: {n}", least, worst[n]) for n, least in GAINS.items())))
+        sizing.redraw({"tc": dearest(costs, TC), "XDP": dearest(costs, XDP)})

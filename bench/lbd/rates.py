@@ -25,9 +25,11 @@ from common import (
 from lab import Lab
 
 WRK = ("wrk-keep", "wrk-new")
+AB = ("ab-keep", "ab-new")
+KINDS = ("keep-alive", "new connections")
 TURN_S = 0.2
 # The least gain over each peer, with keep-alive and with new connections.
-GAINS = {"haproxy": (1.7, 1.6), "nftables": (1.1, 1.15), "routing": (0.97, 0.93)}
+GAINS = {"haproxy": (1.7, 1.6), "nftables": (1.15, 1.15), "routing": (1.0, 0.97)}
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,6 @@ class Race:
         }
         self.show("ratio (95% interval)", rows)
 
-    def show_added_cpu(self, names: Sequence[str], base: str) -> None:
-        rows = {
-            name: [median(self.added_us(w, name, base)).text(".2f") for w in self.turns]
-            for name in names
-        }
-        self.show("µs of CPU added to a request (95% interval)", rows)
-
 
 def race(
     lanes: Mapping[str, Lane],
@@ -83,8 +78,8 @@ def race(
     for workload in (WORKLOADS[name] for name in options.workloads or workloads):
         drivers = {title: Driver(lane, workload, seconds) for title, lane in lanes.items()}
         if options.profile:
-            for title, driver in drivers.items():
-                profile(f"{title}: {workload.title}", lanes[title].balancer, driver)
+            counted = {title: driver.requests for title, driver in drivers.items()}
+            profile(workload.title, next(iter(lanes.values())).balancer, counted)
         turns[workload.title] = interleave(drivers, options.rounds(rounds))
         for title, driver in drivers.items():
             if driver.idle_seconds > max(0.2, 0.1 * seconds * options.rounds(rounds)):
@@ -113,22 +108,20 @@ def compare(
     first, *others = lanes
     result.show_rates()
     result.show_ratios([(first, other) for other in others])
-    if (base := CONTENDERS["routing"].title) in lanes:
-        result.show_added_cpu([title for title in lanes if title != base], base)
     return result, running
 
 
 def requests(lab: Lab, options: Options) -> None:
-    result, _ = compare(lab, options, ["lbd", *GAINS], list(WORKLOADS), rounds=30)
+    result, _ = compare(lab, options, ["lbd", *GAINS], [*WRK, *AB], rounds=13)
     if not options.usual:
         return
     judged: list[Goal] = []
-    for name, (kept, new) in GAINS.items():
+    for name, targets in GAINS.items():
         peer = CONTENDERS[name].title
-        for workload in WORKLOADS.values():
-            gain = result.gain(workload.title, "lbd", peer)
-            least = kept if workload.keep_alive else new
-            judged.append(at_least(f"requests over {peer}: {workload.title}", least, gain, ".3f"))
+        for kind, least, *tools in zip(KINDS, targets, WRK, AB, strict=True):
+            gains = [result.gain(WORKLOADS[tool].title, "lbd", peer) for tool in tools]
+            worse = min(gains, key=lambda gain: gain.value)
+            judged.append(at_least(f"requests over {peer}: {kind}", least, worse, ".3f"))
 
     def added_us(workload: str, name: str) -> float:
         titles = CONTENDERS[name].title, CONTENDERS["routing"].title
@@ -138,27 +131,11 @@ def requests(lab: Lab, options: Options) -> None:
     print(goals(*judged, at_most("CPU added to a request, of HAProxy's", 10, share, ".1f", "%")))
 
 
-def hybrid(lab: Lab, options: Options) -> None:
-    result, running = compare(lab, options, ["lbd", "hybrid"], [*WRK, "ab-new"], rounds=30)
-    if not options.usual or not (lbd := running["hybrid"]):
-        return
-    title, scheduled = CONTENDERS["hybrid"].title, lbd.status()["scheduled"]
-    share = 100 * scheduled["user"] / (scheduled["user"] + scheduled["kernel"])
-    slower = [
-        at_most(f"hybrid's slowdown: {w}", 1.2, result.gain(w, "lbd", title)) for w in result.turns
-    ]
-    print(goals(*slower, at_least("flows scheduled in user space", 99, share, ".2f", "%")))
+def bodies(lab: Lab, options: Options) -> None:
+    names = ["lbd", "splicing", "haproxy", "nftables", "routing"]
+    compare(lab, options, names, ["wrk-large"], rounds=11, seconds=0.4)
 
 
-def fullnat(lab: Lab, options: Options) -> None:
-    result, _ = compare(lab, options, ["fullnat", "lbd"], WRK, rounds=30)
-    if options.usual:
-        gains = {w: result.gain(w, CONTENDERS["fullnat"].title, "lbd") for w in result.turns}
-        print(goals(*(at_least(f"full NAT over NAT: {w}", 0.9, g) for w, g in gains.items())))
-
-
-def ipvs(lab: Lab, options: Options) -> None:
+def guest(lab: Lab, options: Options) -> None:
     print("Emulated: QEMU runs this table, so it says nothing of true speed.\n")
-    result, _ = compare(lab, options, ["lbd", "hybrid", "ipvs"], WRK, rounds=7, seconds=1.5)
-    if not options.only:
-        result.show_ratios([(CONTENDERS["hybrid"].title, CONTENDERS["ipvs"].title)])
+    compare(lab, options, ["lbd", "flowtable", "ipvs"], WRK, rounds=6, seconds=0.6)

@@ -2,12 +2,12 @@
 """The rows of the packet benchmarks: a kind of packet, sent through each balancer in turn."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from bed import Options
+from bed import CPU, Options
 from forwarders import Forwarder
 from profiler import profile
 from wire import FAMILIES, Family, Wire
@@ -18,7 +18,9 @@ from lab import Lab
 T = TypeVar("T")
 
 NEW = "new"
-PACKETS_PER_TURN = 65536
+# No cache holds the state of many more flows than this.
+MOST_WARMED = 65536
+PACKETS_PER_TURN = 32768
 SYNS_PER_TURN = 16384
 
 
@@ -41,14 +43,21 @@ class Row:
         if self.clients is None:
             wire.send_syns(1024)
         else:
-            wire.send(
-                max(self.clients if self.clients <= PACKETS_PER_TURN else 0, 4096), self.reply
-            )
+            wire.send(max(self.clients if self.clients <= MOST_WARMED else 0, 4096), self.reply)
 
-    def send(self, wire: Wire) -> float:
+    @property
+    def packets(self) -> int:
+        """In a turn, on each CPU."""
+        return SYNS_PER_TURN if self.clients is None else PACKETS_PER_TURN
+
+    def send(self, wire: Wire, cpus: Sequence[int] = (CPU,), turns: int = 1) -> float:
         if self.clients is None:
-            return wire.send_syns(SYNS_PER_TURN)
-        return wire.send(PACKETS_PER_TURN, self.reply)
+            return wire.send_syns(turns * self.packets, cpus)
+        return wire.send(turns * self.packets, self.reply, cpus)
+
+    def send_counted(self, wire: Wire) -> int:
+        self.send(wire)
+        return self.packets
 
 
 def chosen_rows(options: Options, family: Family, usual: Sequence[int], replies: bool) -> list[Row]:
@@ -66,9 +75,10 @@ def measure_rows(
     rows: Callable[[Family], list[Row]],
     turn: Callable[[Row, Wire], T],
     rounds: int,
+    families: Iterable[str] = FAMILIES,
 ) -> Iterator[tuple[Row, dict[str, list[T]]]]:
     """Each row, with the turns of every balancer that has room for its flows."""
-    for family in (FAMILIES[name] for name in options.families or FAMILIES):
+    for family in (FAMILIES[name] for name in options.families or families):
         with Lab() as lab:
             forwarders = start(lab, family)
             for row in rows(family):
@@ -78,10 +88,9 @@ def measure_rows(
                     if row.clients and row.clients > forwarder.wire.flows:
                         forwarder.wire.grow(row.clients)
                 turns = {name: partial(turn, row, f.wire) for name, f in able.items()}
-                for name, forwarder in able.items():
-                    if options.profile and row.clients:
-                        sending = partial(row.send, forwarder.wire)
-                        profile(f"{name}: {row.title}", forwarder.host, sending)
+                if options.profile:
+                    counted = {name: partial(row.send_counted, f.wire) for name, f in able.items()}
+                    profile(row.title, next(iter(able.values())).host, counted)
                 with contextlib.ExitStack() as checks:
                     for forwarder in able.values():
                         checks.enter_context(forwarder.verified())

@@ -7,50 +7,31 @@ from pathlib import Path
 
 from bed import BACKEND_PORT, CPU, Bed, Lane, Options
 from contenders import Lbd
+from forwarders import MAX_FLOWS, MILLION
 from rates import WRK, race
+from wire import BACKENDS, DEVICES, IPV4, Wire
 
 from common import at_least, at_most, goals, pinned, process_seconds, progress, table
-from lab import Lab, LabError, program
+from lab import Lab, LabError
 
 SERVICES = 1000
 FIRST_PORT = 10000
-CLIENTS = "10.128.0.0/16"
-HOLDER = "10.30.0.2"
-# The table has room for the held flows and for those of the measurement.
-MAX_FLOWS = 2**20
 
 
-def start_crowded(lane: Lane) -> Lbd:
-    """Adds the services, a host that accepts their connections, and a range of clients."""
-    holder = lane.bed.host("holder")
-    lane.bed.lab.link(
-        holder.port("eth0", f"{HOLDER}/24"), lane.balancer.port("held", "10.30.0.1/24")
-    )
-    holder.gateway("10.30.0.1")
-    lane.devices.append("held")
-    lane.bed.client.ip(f"route add local {CLIENTS} dev lo")
-    lane.balancer.route(CLIENTS, via=lane.client_address)
+def start_crowded(lane: Lane, flows: int) -> Lbd:
+    """Adds the services, and opens their connections over links of their own."""
+    wire = Wire(lane.bed.lab, lane.balancer, IPV4)
+    wire.ports = range(FIRST_PORT, FIRST_PORT + SERVICES)
+    lane.devices += DEVICES
     services = "".join(
-        f"[service s{n}]\nlisten = {lane.service}:{FIRST_PORT + n}\ncheck = none\n"
-        f"backend = {HOLDER}:{BACKEND_PORT + 2 * n // SERVICES}\n"
-        for n in range(SERVICES)
+        f"[service s{port}]\nlisten = {IPV4.service}:{port}\ncheck = none\n"
+        f"backend = {IPV4.each_backend[port % BACKENDS]}:{BACKEND_PORT}\n"
+        for port in wire.ports
     )
-    return Lbd(lane, settings=f"max_flows = {MAX_FLOWS}", more=services)
-
-
-def fill(lane: Lane, flows: int) -> None:
-    """Two processes share the work, each with its own clients, services and listener."""
+    lbd = Lbd(lane, settings=f"max_flows = {MAX_FLOWS}", more=services)
     progress(f"opening {flows:,} connections")
-    halves = [
-        lane.bed.client.spawn(
-            program("hold_flows"),
-            *("/run/netns/holder", BACKEND_PORT + half, f"10.128.{128 * half}.0"),
-            *(lane.service, FIRST_PORT + half * SERVICES // 2, SERVICES // 2, flows // 2),
-        )
-        for half in (0, 1)
-    ]
-    if any(half.wait(deadline=600) for half in halves):
-        raise LabError("not every connection could be opened")
+    wire.grow(flows)
+    return lbd
 
 
 def map_bytes(pid: int) -> int:
@@ -73,17 +54,16 @@ def held_flows(lbd: Lbd) -> int:
 
 
 def measure(lab: Lab, options: Options) -> None:
-    flows = 20_000 if options.quick else 1_000_000
+    flows = 20_000 if options.quick else MILLION
     with pinned(CPU):
         bed = Bed(lab)
         bed.serve()
-        lbds = {"crowded": start_crowded(bed.lane()), "empty": Lbd(bed.lane())}
+        lbds = {"crowded": start_crowded(bed.lane(), flows), "empty": Lbd(bed.lane())}
     crowded = lbds["crowded"]
-    fill(crowded.lane, flows)
 
     start = time.monotonic()
     before = {name: process_seconds(lbd.process.pid) for name, lbd in lbds.items()}
-    result = race({name: lbd.lane for name, lbd in lbds.items()}, options, WRK, rounds=30)
+    result = race({name: lbd.lane for name, lbd in lbds.items()}, options, WRK, rounds=20)
     elapsed = time.monotonic() - start
     rows = []
     for name, lbd in lbds.items():

@@ -30,7 +30,7 @@ def enable(lane: Lane) -> None:
 
 
 def measure(lab: Lab, options: Options) -> None:
-    result, _ = compare(lab, options, ["lbd", *GAINS], WRK, rounds=30, prepare=enable)
+    result, _ = compare(lab, options, ["lbd", *GAINS], WRK, rounds=20, prepare=enable)
     if not options.usual:
         return
     peers = {CONTENDERS[name].title: least for name, least in GAINS.items()}

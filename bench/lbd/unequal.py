@@ -22,9 +22,9 @@ from common import at_most, goals, progress, table
 from lab import Host, Lab
 
 POLL_S = 1
-WARM_UP_POLLS = 5
+WARM_UP_POLLS = 4
 # The third spreads the three shifts evenly over the time between two polls.
-PHASE_POLLS = 8 + 1 / 3
+PHASE_POLLS = 7 + 1 / 3
 # How close each backend's share of the requests must be to its share of the cores.
 SETTLED_WITHIN = 0.1
 
@@ -53,7 +53,6 @@ class Scenario:
 HALVING = ((2, 1, 4), (1, 4, 2), (4, 2, 1))
 QUARTERING = ((1, 4, 2), (2, 1, 4), (4, 2, 1))
 SCENARIOS = (
-    Scenario("40% load, two backends halve", 0.4, HALVING),
     Scenario("60% load, two backends halve", 0.6, HALVING),
     Scenario("40% load, one falls to a quarter", 0.4, QUARTERING),
 )

@@ -22,6 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_uint8, c_uint16, c_uint32, c_uint64
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from itertools import product
 
 import ebpf
 from bed import BACKEND_PORT, CPU, SERVICE_PORT
@@ -91,7 +92,7 @@ class Job(ctypes.Structure):
     _fields_ = (
         ("frame", c_uint8 * 96),
         *((name, c_uint32) for name in ("ifindex", "unsent", "first", "flows", "step")),
-        *((name, c_uint32) for name in ("position", "lap")),
+        *((name, c_uint32) for name in ("stride", "position", "lap")),
         *((name, c_uint32) for name in ("first_lap", "service", "first_backend", "backends")),
         *((name, c_uint16) for name in ("first_port", "ports", "backend_port")),
         ("sink_mac", c_uint8 * 6),
@@ -136,7 +137,7 @@ class Wire:
         self.flows = 0
         self._unused = MOST_FLOWS
         self._first_lap = 0
-        self._sent: dict[tuple[bool, int], int] = {}
+        self._sent: dict[bool, int] = {}
         self.macs: dict[str, tuple[bytes, bytes]] = {}
 
         ends = ebpf.Object.built("traffic")
@@ -183,10 +184,9 @@ class Wire:
     def add_queues(self, cpus: Sequence[int]) -> None:
         """Gives each CPU a queue of its own on every link."""
         self._inlets |= {cpu: self._open_inlet(cpu) for cpu in cpus if cpu != CPU}
-        count = max(cpus) + 1
-        for host in (self.balancer, self.outside):
-            for device in DEVICES:
-                host.call(run, "ethtool", "--set-channels", device, "rx", count, "tx", count)
+        # Under XDP, no end may have more queues to send on than its peer has to receive on.
+        for kind, host, device in product(("rx", "tx"), (self.balancer, self.outside), DEVICES):
+            host.call(run, "ethtool", "--set-channels", device, kind, max(cpus) + 1)
         for device in DEVICES:
             for cpu in cpus:
                 mask = f"{1 << cpu % 32:x}" + ",00000000" * (cpu // 32)
@@ -245,10 +245,10 @@ class Wire:
     def _run(self, job: Job, frame: bytes, flows: range, count: int, cpus: Sequence[int]) -> float:
         """Each CPU sends `count` packets, to its own share of the flows."""
         values = [bytes(job)] * ebpf.CPUS
-        job.flows, job.unsent = len(flows) // len(cpus), count
-        for share, cpu in enumerate(cpus):
-            job.first = flows.start + share * job.flows
+        job.first, job.flows, job.unsent, job.stride = flows.start, len(flows), count, len(cpus)
+        for cpu in cpus:
             values[cpu] = bytes(job)
+            job.position += 1
         self._jobs.set_each(ebpf.u32(0), values)
         barrier = threading.Barrier(len(cpus))
         with ThreadPoolExecutor(len(cpus)) as threads:
@@ -278,9 +278,9 @@ class Wire:
     def send(self, count: int, reply: bool = False, cpus: Sequence[int] = (CPU,)) -> float:
         """Each CPU sends so many packets of the open flows, one flow after the other."""
         job, frame = self._job(PUSH | ACK, reply)
-        sent = self._sent.get((reply, len(cpus)), 0)
-        self._sent[reply, len(cpus)] = sent + count
-        job.lap, job.position = divmod(sent, self.flows // len(cpus))
+        sent = self._sent.get(reply, 0)
+        self._sent[reply] = sent + count * len(cpus)
+        job.lap, job.position = divmod(sent, self.flows)
         return self._run(job, frame, range(self.flows), count, cpus)
 
     def send_syns(self, count: int, cpus: Sequence[int] = (CPU,)) -> float:

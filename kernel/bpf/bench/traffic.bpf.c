@@ -23,8 +23,9 @@ struct job {
 	__u8 frame[96]; /* with the lowest address and port of each end, and no checksums */
 	__u32 ifindex;
 	__u32 unsent;
-	__u32 first, flows; /* the range that it walks, */
-	__u32 step;	    /* in steps of this size */
+	__u32 first, flows; /* the range that it walks */
+	__u32 step;	    /* from the flow at one position to that at the next */
+	__u32 stride;	    /* the CPUs that take the positions in turn */
 	__u32 position, lap, first_lap;
 	__u32 service, first_backend; /* the last words of the addresses */
 	__u32 backends;
@@ -74,8 +75,9 @@ INLINE __u32 take_flow(struct job *job)
 {
 	__u32 flow = job->first + (__u64)job->position * job->step % job->flows;
 
-	if (++job->position == job->flows) {
-		job->position = 0;
+	job->position += job->stride;
+	if (job->position >= job->flows) {
+		job->position -= job->flows;
 		job->lap++;
 	}
 	return flow & FLOW_MASK;

@@ -96,7 +96,7 @@ class Job(ctypes.Structure):
         *((name, c_uint32) for name in ("first_lap", "service", "first_backend", "backends")),
         *((name, c_uint16) for name in ("first_port", "ports", "backend_port")),
         ("sink_mac", c_uint8 * 6),
-        *((name, c_uint8) for name in ("ipv6", "syn", "reply", "tunnel")),
+        *((name, c_uint8) for name in ("ipv6", "syn", "reply", "tunnel", "opening")),
         *((name, c_uint32) for name in ("right", "wrong")),
         ("finished_ns", c_uint64),
     )
@@ -269,7 +269,7 @@ class Wire:
             self.before_syns()
             for flags, reply in handshake:
                 job, frame = self._job(flags, reply)
-                job.step, job.first_lap = scattering_step(len(new)), 0
+                job.step, job.first_lap, job.opening = scattering_step(len(new)), 0, flags == SYN
                 self._run(job, frame, new, len(new), [CPU])
         self.flows = flows
         self._first_lap += LAPS if self._sent else 1

@@ -33,6 +33,7 @@ struct job {
 	__u16 backend_port;
 	__u16 sink_mac[ETH_ALEN / 2];
 	__u8 ipv6, syn, reply, tunnel;
+	__u8 opening; /* SYNs of flows that will go on */
 	__u32 right, wrong;
 	__u64 finished_ns;
 };
@@ -155,9 +156,9 @@ INLINE bool is_backend_of(const struct job *job, __u32 flow, __be32 address)
 {
 	__u32 backend = bpf_ntohl(address) - job->first_backend;
 
-	if (job->syn)
+	if (job->opening)
 		backend_of[flow] = backend;
-	return backend < job->backends && backend_of[flow] == backend;
+	return backend < job->backends && (job->syn || backend_of[flow] == backend);
 }
 
 INLINE bool is_right(void *outer, void *end, const struct job *job, const bool ipv6, const bool syn)

@@ -18,13 +18,29 @@ static bool forwards(const char *name, int version)
 	return sysfs_number(1, "/proc/sys/net/ipv%d/conf/%s/forwarding", version, name);
 }
 
+/* What goes to a loopback address needs no route. */
+static bool is_routed(const struct config *config, const struct network *network, int family)
+{
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
+		if (address_family(&listener->address) == family &&
+		    !address_is_loopback(&listener->address))
+			return true;
+	}
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		ARRAY_FOREACH(backend, service->backends, service->backend_count) {
+			if (address_family(&backend->endpoint.address) == family)
+				return true;
+		}
+	}
+	return false;
+}
+
 static bool is_needed(const struct config *config, const struct network *network, int version,
 		      bool always)
 {
-	bool served = false, forwarded = !always && !route_vrf();
+	bool served = is_routed(config, network, version == 6 ? AF_INET6 : AF_INET);
+	bool forwarded = !always && !route_vrf();
 
-	ARRAY_FOREACH(service, config->services, config->service_count)
-		served |= (address_family(&service->listen.address) == AF_INET6) == (version == 6);
 	for (size_t i = 0; served && forwarded && i < network->links.count; i++) {
 		const struct interface *it = &network->interfaces[i];
 

@@ -74,7 +74,7 @@ static int obey(struct firewall *firewall, const struct config *config,
 	const struct slow_causes *causes = &firewall->causes;
 	CLEAR(slow_way_clear) struct slow_way way = {};
 
-	if (slow_way_plan(&way, causes, config, network) < 0)
+	if (slow_way_plan(&way, causes, network) < 0)
 		return error_no_memory(error);
 
 	struct nftables_wish wish = {

@@ -77,7 +77,7 @@ int nft_batch_finish(struct nft_batch *batch)
 	put_bound(batch, NFNL_MSG_BATCH_END);
 	end_message(batch);
 
-	bool failed = ferror(batch->out);
+	bool failed = batch->failed || ferror(batch->out);
 
 	return fclose(TAKE(batch->out)) || failed ? -ENOMEM : 0;
 }
@@ -103,14 +103,31 @@ void nft_delete_table(struct nft_batch *batch)
 
 void nft_add_set(struct nft_batch *batch, const char *name, uint32_t type, uint32_t key_bytes)
 {
-	batch->set = name;
+	snprintf(batch->set, sizeof(batch->set), "%s", name);
 	begin_change(batch, NFT_MSG_NEWSET, NLM_F_CREATE);
 	nla_put_string(batch->message, NFTA_SET_NAME, name);
 	put_numbers(batch, NUMBERS({ NFTA_SET_KEY_TYPE, type }, { NFTA_SET_KEY_LEN, key_bytes },
 				   { NFTA_SET_ID, ++batch->sets }));
 }
 
-void nft_add_element(struct nft_batch *batch, const void *key, uint32_t key_bytes)
+void nft_allow_intervals(struct nft_batch *batch, const uint32_t *part_bytes, size_t count)
+{
+	put_numbers(batch, NUMBERS({ NFTA_SET_FLAGS, NFT_SET_INTERVAL | NFT_SET_CONCAT }));
+
+	struct nlattr *description = nla_nest_start(batch->message, NFTA_SET_DESC | NLA_F_NESTED);
+	struct nlattr *parts = nla_nest_start(batch->message, NFTA_SET_DESC_CONCAT | NLA_F_NESTED);
+
+	for (size_t i = 0; i < count; i++) {
+		struct nlattr *part = nla_nest_start(batch->message, NFTA_LIST_ELEM | NLA_F_NESTED);
+
+		put_numbers(batch, NUMBERS({ NFTA_SET_FIELD_LEN, part_bytes[i] }));
+		nla_nest_end(batch->message, part);
+	}
+	nla_nest_end(batch->message, parts);
+	nla_nest_end(batch->message, description);
+}
+
+void nft_add_element(struct nft_batch *batch, const void *key, const void *last, uint32_t key_bytes)
 {
 	if (!batch->list || nlmsg_hdr(batch->message)->nlmsg_len > ELEMENTS_BYTES) {
 		begin_change(batch, NFT_MSG_NEWSETELEM, NLM_F_CREATE);
@@ -122,6 +139,8 @@ void nft_add_element(struct nft_batch *batch, const void *key, uint32_t key_byte
 	struct nlattr *element = nla_nest_start(batch->message, NFTA_LIST_ELEM | NLA_F_NESTED);
 
 	put_value(batch, NFTA_SET_ELEM_KEY, key, key_bytes);
+	if (last)
+		put_value(batch, NFTA_SET_ELEM_KEY_END, last, key_bytes);
 	nla_nest_end(batch->message, element);
 }
 

@@ -15,13 +15,15 @@ struct nft_batch {
 	const char *table;
 	uint8_t family; /* NFPROTO_*, of the messages to come */
 
-	const char *chain, *set; /* the last that was begun */
+	const char *chain; /* the last that was begun */
+	char set[32];
 	struct nl_msg *message;
 	struct nlattr *list; /* its expressions or elements */
 	FILE *out;
 	char *bytes;
 	size_t size;
 	uint32_t sets;
+	bool failed; /* for want of memory */
 };
 
 int nft_batch_begin(struct nft_batch *batch, const char *table);
@@ -35,7 +37,11 @@ void nft_delete_table(struct nft_batch *batch);
 
 /* `type` is only for nft(8), to print the keys by. Elements follow their set. */
 void nft_add_set(struct nft_batch *batch, const char *name, uint32_t type, uint32_t key_bytes);
-void nft_add_element(struct nft_batch *batch, const void *key, uint32_t key_bytes);
+/* For the set just added, whose keys are joined from parts of these sizes. */
+void nft_allow_intervals(struct nft_batch *batch, const uint32_t *part_bytes, size_t count);
+/* `last` ends an interval, which overlaps no other. It is NULL in a set that allows none. */
+void nft_add_element(struct nft_batch *batch, const void *key, const void *last,
+		     uint32_t key_bytes);
 
 /* A filter chain that accepts by default. Rules follow their chain, and expressions their rule. */
 void nft_add_chain(struct nft_batch *batch, const char *name, uint32_t hook, int32_t priority);

@@ -12,8 +12,6 @@
 /* Queues treat it as 0. act/reset_guard.c takes a packet with no priority for the kernel's own. */
 #define SENT_PRIORITY 16
 
-static const uint8_t protocols[] = { IPPROTO_TCP, IPPROTO_UDP };
-
 /* Begins a rule for a tracked packet that connection tracking has no entry for yet. */
 static void add_unconfirmed_rule(struct nft_batch *batch, uint8_t protocol)
 {
@@ -78,12 +76,10 @@ static void add_decrypted_replies(struct nft_batch *batch, struct port_range por
 	nft_add_rule(batch);
 	nft_if_socket(batch);
 	nft_verdict(batch, NFT_RETURN);
-	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+	for (size_t i = 0; i < NFT_PROTOCOL_COUNT; i++) {
 		nft_add_rule(batch);
-		nft_if_protocol(batch, protocols[i]);
-		nft_load_payload(batch, 0, NFT_PAYLOAD_TRANSPORT_HEADER,
-				 offsetof(struct udphdr, dest), sizeof(uint16_t));
-		nft_if_port_within(batch, ports.first, ports.first + ports.count - 1);
+		nft_if_protocol(batch, nft_protocols[i]);
+		nft_if_port_in(batch, offsetof(struct udphdr, dest), ports);
 		nft_tag(batch, LB_TAG_DECRYPTED | LB_TAG_COVERED | LB_TAG_EARLY);
 	}
 }

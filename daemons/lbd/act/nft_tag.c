@@ -3,6 +3,13 @@
 
 #include <netinet/ip.h>
 
+const uint8_t *const nft_protocols = (const uint8_t[]){ IPPROTO_TCP, IPPROTO_UDP };
+
+bool nft_is_of(const struct version *version, const struct address *address)
+{
+	return address_raw_size(address) == version->address_bytes;
+}
+
 void nft_load_destination(struct nft_batch *batch, const struct version *version)
 {
 	nft_load_payload(batch, 0, NFT_PAYLOAD_NETWORK_HEADER,
@@ -19,6 +26,12 @@ void nft_if_protocol(struct nft_batch *batch, uint8_t protocol)
 {
 	nft_load_meta(batch, 0, NFT_META_L4PROTO);
 	nft_if_equal(batch, &protocol, sizeof(protocol));
+}
+
+void nft_if_port_in(struct nft_batch *batch, uint32_t at, struct port_range ports)
+{
+	nft_load_payload(batch, 0, NFT_PAYLOAD_TRANSPORT_HEADER, at, sizeof(uint16_t));
+	nft_if_port_within(batch, ports.first, ports.first + ports.count - 1);
 }
 
 void nft_if_loopback(struct nft_batch *batch, uint32_t key)

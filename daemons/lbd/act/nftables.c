@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/nftables.h"
 
+#include "act/nft_endpoints.h"
 #include "act/nft_ipsec.h"
 #include "act/nft_slow.h"
 #include "act/nft_tally.h"
@@ -17,72 +18,33 @@
 #include <netpacket/packet.h>
 
 #include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nf_conntrack_tuple_common.h>
 #include <linux/netfilter/nfnetlink.h>
 
 #define DISCARD_PORT 9
 
-/* How nft(8) numbers the types of keys, and joins them. */
+/* How nft(8) numbers the types of keys. */
 #define TYPE_IPV4 7
 #define TYPE_IPV6 8
-#define TYPE_PROTOCOL 12
-#define TYPE_PORT 13
-#define TYPE_BITS 6
 
 static const struct version versions[] = {
 	{ NFPROTO_IPV4, TYPE_IPV4, 4, offsetof(struct iphdr, saddr), { 127, 0, 0, 1 } },
 	{ NFPROTO_IPV6, TYPE_IPV6, 16, offsetof(struct ip6_hdr, ip6_src), { [15] = 1 } },
 };
 
-static bool is_of(const struct service_config *service, const struct version *version)
-{
-	return address_raw_size(&service->listen.address) == version->address_bytes;
-}
-
-static void add_endpoint_set(struct nft_batch *batch, const struct version *version,
-			     const char *name)
-{
-	nft_add_set(batch, name,
-		    (version->type << TYPE_BITS | TYPE_PROTOCOL) << TYPE_BITS | TYPE_PORT,
-		    version->address_bytes + 2 * NFT_REG32_SIZE);
-}
-
-/* Each part of a key fills whole registers. */
-static void add_endpoint(struct nft_batch *batch, const struct version *version,
-			 const struct endpoint *endpoint, uint8_t protocol)
-{
-	uint8_t key[sizeof(struct address) + 2UL * NFT_REG32_SIZE] = {};
-	uint32_t bytes = version->address_bytes;
-	uint16_t port = htons(endpoint->port);
-
-	memcpy(key, address_raw(&endpoint->address), bytes);
-	key[bytes] = protocol;
-	memcpy(&key[bytes + NFT_REG32_SIZE], &port, sizeof(port));
-	nft_add_element(batch, key, bytes + 2 * NFT_REG32_SIZE);
-}
-
-static void add_services(struct nft_batch *batch, const struct version *version,
-			 const struct config *config, bool only_direct)
-{
-	add_endpoint_set(batch, version, only_direct ? "direct" : "services");
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		if (is_of(service, version) && (!only_direct || service->forward == LB_FORWARD_DSR))
-			add_endpoint(batch, version, &service->listen, service->protocol);
-	}
-}
-
 /* The addresses that are not the host's. Returns false, and makes no set, if there is none. */
 static bool add_routed(struct nft_batch *batch, const struct version *version,
-		       const struct config *config, const struct network *network)
+		       const struct network *network)
 {
 	bool any = false;
 
-	for (size_t i = 0; i < config->service_count; i++) {
-		if (!is_of(&config->services[i], version) ||
-		    network->service_routes[i].placement == LB_PLACED_LOCAL)
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
+		if (!nft_is_of(version, &listener->address) ||
+		    listener->placement == LB_PLACED_LOCAL)
 			continue;
 		if (!any)
 			nft_add_set(batch, "routed", version->type, version->address_bytes);
-		nft_add_element(batch, address_raw(&config->services[i].listen.address),
+		nft_add_element(batch, address_raw(&listener->address), NULL,
 				version->address_bytes);
 		any = true;
 	}
@@ -105,8 +67,8 @@ static void mark_if_routed(struct nft_batch *batch, const struct version *versio
 
 static bool has_unclaimed(const struct nftables_wish *wish)
 {
-	ARRAY_FOREACH(routes, wish->network->service_routes, wish->config->service_count) {
-		if (routes->placement == LB_PLACED_ROUTED)
+	ARRAY_FOREACH(listener, wish->network->listeners, wish->network->listener_count) {
+		if (listener->placement == LB_PLACED_ROUTED)
 			return true;
 	}
 	return false;
@@ -140,23 +102,6 @@ static void add_too_big(struct nft_batch *batch, const struct version *version)
 	mark_if_routed(batch, version, LB_LOCAL_MARK);
 }
 
-/* Looks up the address in the first register, with the protocol and the destination port. */
-static void if_with_port(struct nft_batch *batch, const struct version *version, const char *set)
-{
-	int words = (int)version->address_bytes / NFT_REG32_SIZE;
-
-	nft_load_meta(batch, words, NFT_META_L4PROTO);
-	nft_load_payload(batch, words + 1, NFT_PAYLOAD_TRANSPORT_HEADER,
-			 offsetof(struct udphdr, dest), sizeof(uint16_t));
-	nft_if_in_set(batch, set);
-}
-
-static void if_for(struct nft_batch *batch, const struct version *version, const char *set)
-{
-	nft_load_destination(batch, version);
-	if_with_port(batch, version, set);
-}
-
 static void store_type(struct nft_batch *batch, uint8_t type)
 {
 	nft_load_value(batch, 0, &type, sizeof(type));
@@ -167,10 +112,20 @@ static void add_undisguising(struct nft_batch *batch, const struct version *vers
 			     const struct nftables_wish *wish)
 {
 	nft_add_chain(batch, "undisguise", NF_INET_PRE_ROUTING, NFT_FIRST);
-	if (ipsec_has_transport(wish->ipsec)) {
+	/* Within a range, what is for a socket may answer one of the host's own connections. */
+	if (ipsec_has_transport(wish->ipsec) && wish->network->ranges_ephemeral) {
 		nft_ipsec_add_decrypted_rule(batch);
-		if_for(batch, version, "services");
-		nft_tag(batch, LB_TAG_DECRYPTED | LB_TAG_COVERED | LB_TAG_TRACKED);
+		nft_if_port_in(batch, offsetof(struct udphdr, dest),
+			       wish->network->ephemeral_ports);
+		nft_if_socket(batch);
+		nft_verdict(batch, NF_ACCEPT);
+	}
+	if (ipsec_has_transport(wish->ipsec)) {
+		ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+			nft_ipsec_add_decrypted_rule(batch);
+			nft_if_for(batch, version, *protocol, "services");
+			nft_tag(batch, LB_TAG_DECRYPTED | LB_TAG_COVERED | LB_TAG_TRACKED);
+		}
 	}
 	nft_add_tagged_rule(batch, 0);
 	store_type(batch, PACKET_HOST);
@@ -205,22 +160,28 @@ static void add_shielding(struct nft_batch *batch, const struct version *version
 	nft_add_tagged_rule(batch, 0);
 	store_type(batch, PACKET_OTHERHOST);
 
-	add_services(batch, version, wish->config, true);
+	nft_add_services(batch, version, "direct", wish->config, wish->network, true);
 	nft_add_plain_chain(batch, "retag");
-	add_lost_rule(batch);
-	if_for(batch, version, "direct");
-	nft_store_number(batch, NFT_META_PRIORITY, tag | LB_TAG_DIRECT);
-	add_lost_rule(batch);
-	if_for(batch, version, "services");
-	nft_store_number(batch, NFT_META_PRIORITY, tag | LB_TAG_TRACKED);
+	ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+		add_lost_rule(batch);
+		nft_if_for(batch, version, *protocol, "direct");
+		nft_store_number(batch, NFT_META_PRIORITY, tag | LB_TAG_DIRECT);
+	}
+	ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+		add_lost_rule(batch);
+		nft_if_for(batch, version, *protocol, "services");
+		nft_store_number(batch, NFT_META_PRIORITY, tag | LB_TAG_TRACKED);
+	}
 	add_lost_rule(batch);
 	nft_store_number(batch, NFT_META_PRIORITY, tag | LB_TAG_UNSERVED);
 
 	add_retagging(batch, "unshield", NF_INET_PRE_ROUTING);
 	if (wish->shields_input) {
-		nft_add_rule(batch);
-		if_for(batch, version, "services");
-		nft_verdict(batch, NF_ACCEPT);
+		ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+			nft_add_rule(batch);
+			nft_if_for(batch, version, *protocol, "services");
+			nft_verdict(batch, NF_ACCEPT);
+		}
 	}
 	if (wish->shields_input && routed) {
 		nft_add_rule(batch);
@@ -261,9 +222,11 @@ static void add_way_back(struct nft_batch *batch, const struct version *version,
 	nft_verdict(batch, NF_ACCEPT);
 
 	nft_add_plain_chain(batch, "copy");
-	nft_add_rule(batch);
-	if_for(batch, version, "services");
-	nft_jump(batch, "retag_copy");
+	ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+		nft_add_rule(batch);
+		nft_if_for(batch, version, *protocol, "services");
+		nft_jump(batch, "retag_copy");
+	}
 	if (routed) {
 		nft_add_rule(batch);
 		if_routed(batch, version);
@@ -306,36 +269,17 @@ static void add_redirection(struct nft_batch *batch, const struct version *versi
 		nft_tag(batch, LB_TAG_DECRYPTED | LB_TAG_COVERED | LB_TAG_TRACKED);
 	}
 	nft_add_chain(batch, "take_redirected", NF_INET_PRE_ROUTING, NFT_LAST - 3);
-	nft_add_rule(batch);
-	if_for(batch, version, "services");
-	nft_load_conntrack(batch, NFT_CT_STATUS);
-	nft_bitwise(batch, &(uint32_t){ IPS_DST_NAT }, &(uint32_t){ 0 }, sizeof(uint32_t));
-	nft_unless_equal(batch, &(uint32_t){ 0 }, sizeof(uint32_t));
-	nft_jump(batch, "redirected");
-}
-
-/* Returns false, and makes no set, if no backend is on this host. */
-static bool add_own_backends(struct nft_batch *batch, const struct version *version,
-			     const struct nftables_wish *wish)
-{
-	const struct config *config = wish->config;
-	bool any = false;
-
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		const struct path *paths =
-			wish->network->service_routes[service - config->services].paths;
-
-		for (size_t i = 0; is_of(service, version) && i < service->backend_count; i++) {
-			if (paths[i].reach != LB_REACH_HOST)
-				continue;
-			if (!any)
-				add_endpoint_set(batch, version, "own_backends");
-			add_endpoint(batch, version, &service->backends[i].endpoint,
-				     service->protocol);
-			any = true;
-		}
+	ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+		nft_add_rule(batch);
+		nft_if_for(batch, version, *protocol, "services");
+		nft_load_conntrack(batch, NFT_CT_STATUS);
+		nft_bitwise(batch, &(uint32_t){ IPS_DST_NAT }, &(uint32_t){ 0 }, sizeof(uint32_t));
+		nft_unless_equal(batch, &(uint32_t){ 0 }, sizeof(uint32_t));
+		/* A reply to the host may be for a port in a service's range. */
+		nft_load_conntrack(batch, NFT_CT_DIRECTION);
+		nft_if_equal(batch, &(uint8_t){ IP_CT_DIR_ORIGINAL }, sizeof(uint8_t));
+		nft_jump(batch, "redirected");
 	}
-	return any;
 }
 
 /* Tallies clients' first packets for a backend on this host, before the firewall or behind it. */
@@ -345,11 +289,11 @@ static void add_own_tally(struct nft_batch *batch, const struct version *version
 
 	nft_add_plain_chain(batch, chain);
 	/* A health check comes from the backend's address. */
-	nft_add_rule(batch);
-	nft_load_payload(batch, 0, NFT_PAYLOAD_NETWORK_HEADER, version->source_at,
-			 version->address_bytes);
-	if_with_port(batch, version, "own_backends");
-	nft_verdict(batch, NFT_RETURN);
+	ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+		nft_add_rule(batch);
+		nft_if_from_host_of(batch, version, *protocol, "own_backends");
+		nft_verdict(batch, NFT_RETURN);
+	}
 	nft_add_rule(batch);
 	nft_if_protocol(batch, IPPROTO_TCP);
 	nft_load_payload(batch, 0, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags),
@@ -363,10 +307,12 @@ static void add_own_tally(struct nft_batch *batch, const struct version *version
 	nft_add_chain(batch, behind ? "own_behind" : "own_before",
 		      behind ? NF_INET_LOCAL_IN : NF_INET_PRE_ROUTING,
 		      behind ? NFT_LAST - 1 : NFT_FIRST + 1);
-	nft_add_rule(batch);
-	nft_if_loopback(batch, NFT_META_IIF);
-	if_for(batch, version, "own_backends");
-	nft_jump(batch, chain);
+	ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+		nft_add_rule(batch);
+		nft_if_loopback(batch, NFT_META_IIF);
+		nft_if_for(batch, version, *protocol, "own_backends");
+		nft_jump(batch, chain);
+	}
 }
 
 static void add_admission(struct nft_batch *batch, const struct version *version,
@@ -379,9 +325,11 @@ static void add_admission(struct nft_batch *batch, const struct version *version
 	nft_jump(batch, "passed");
 
 	/* A packet that the firewall has redirected is no longer ours. */
-	nft_add_tagged_rule(batch, 0);
-	if_for(batch, version, "services");
-	nft_jump(batch, "passed");
+	ARRAY_FOREACH(protocol, nft_protocols, NFT_PROTOCOL_COUNT) {
+		nft_add_tagged_rule(batch, 0);
+		nft_if_for(batch, version, *protocol, "services");
+		nft_jump(batch, "passed");
+	}
 	if (!routed)
 		return;
 	nft_add_tagged_rule(batch, LB_TAG_UNSERVED);
@@ -404,14 +352,11 @@ static void add_reassembly(struct nft_batch *batch)
 }
 
 /* A `protocol` of 0 stands for any. */
-static bool has_services(const struct config *config, const struct version *version,
-			 uint8_t protocol)
+static bool is_served(const struct nftables_wish *wish, const struct version *version,
+		      uint8_t protocol)
 {
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		if (is_of(service, version) && (!protocol || service->protocol == protocol))
-			return true;
-	}
-	return false;
+	return network_serves(wish->network, wish->config,
+			      version->family == NFPROTO_IPV4 ? AF_INET : AF_INET6, protocol);
 }
 
 static void add_table(struct nft_batch *batch, const struct version *version,
@@ -420,7 +365,7 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 	const struct config *config = wish->config;
 
 	nft_add_table(batch);
-	add_services(batch, version, config, false);
+	nft_add_services(batch, version, "services", config, wish->network, false);
 
 	nft_add_tagging(batch, version);
 	nft_add_tallies(batch);
@@ -428,7 +373,7 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 	nft_slow_add_chains(batch, version, wish);
 	add_undisguising(batch, version, wish);
 
-	bool routed = add_routed(batch, version, config, wish->network);
+	bool routed = add_routed(batch, version, wish->network);
 
 	if (routed && has_unclaimed(wish))
 		add_routing(batch, version);
@@ -437,16 +382,16 @@ static void add_table(struct nft_batch *batch, const struct version *version,
 	if (wish->redirects)
 		add_redirection(batch, version, wish);
 	add_way_back(batch, version, wish, routed);
-	if (add_own_backends(batch, version, wish)) {
+	if (nft_add_backends(batch, version, "own_backends", config, wish->network, true)) {
 		add_own_tally(batch, version, false);
 		add_own_tally(batch, version, true);
 	}
 	if (routed && wish->slow)
 		add_too_big(batch, version);
 	add_admission(batch, version, wish, routed);
-	if (has_services(config, version, IPPROTO_UDP))
+	if (is_served(wish, version, IPPROTO_UDP))
 		add_reassembly(batch);
-	reset_guard_add(batch, config, wish->network);
+	reset_guard_add(batch, version, config, wish->network);
 }
 
 /* The generation of the rule set is in the header, which is left out. */
@@ -493,7 +438,7 @@ static int compose(struct nft_batch *batch, const struct nftables_wish *wish, st
 	ARRAY_FOREACH(version, &versions[0], ARRAY_SIZE(versions)) {
 		batch->family = version->family;
 		nft_delete_table(batch);
-		if (wish && has_services(wish->config, version, 0))
+		if (wish && is_served(wish, version, 0))
 			add_table(batch, version, wish);
 	}
 	return nft_batch_finish(batch) < 0 ? error_no_memory(error) : 0;

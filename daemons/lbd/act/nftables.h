@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * lbd's own tables in nftables, one for each IP version that has a service. They act only on
+ * lbd's own tables in nftables, one for each IP version that is in use. They act only on
  * packets that the datapath has tagged (bpf/lb/firewall.h), and outlive lbd as the datapath does.
  *
  * They have no owner flag, though that would save them from a flush: a rule set that was saved with

@@ -44,13 +44,16 @@ void obstacles_of_backends(struct registry *registry, const struct config *confi
 	}
 }
 
-/* A backend that passes its checks and never answers a client answers past us. */
+/*
+ * A backend that passes its checks and never answers a client answers past us. A datagram
+ * may well need no answer.
+ */
 static bool answers_past_us(struct backend *backend, uint64_t now_ns)
 {
 	const struct service_config *config = backend->service->config;
 
-	if (config->protocol != IPPROTO_TCP || config->forward == LB_FORWARD_DSR ||
-	    !backend->health || !health_probe_status(backend->health)->passed)
+	if (config->udp || config->forward == LB_FORWARD_DSR || !backend->health ||
+	    !health_probe_status(backend->health)->passed)
 		return false;
 
 	struct lb_stats stats = tables_stats(backend->service->registry->tables, backend->id);

@@ -13,15 +13,29 @@ struct sockets {
 	struct netlink *netfilter, *routes;
 };
 
+/* A backend with no port is asked at the service's first, and a rule must keep that port. */
+static int ask_rules(struct netlink *netfilter, const struct service_config *service,
+		     const struct endpoint *named, struct endpoint *target)
+{
+	struct endpoint asked = { named->address, named->port ?: service->listen.port };
+	int result = dnat_find(netfilter, &asked, service->protocol, target);
+
+	if (!named->port)
+		*target = target->port == asked.port ? (struct endpoint){ target->address, 0 }
+						     : *named;
+	return result;
+}
+
 /* A rule that keeps the packet on this host applies to forwarded ones by itself. */
 static struct endpoint find_target(const struct sockets *sockets,
-				   const struct backend_config *backend, uint8_t protocol)
+				   const struct service_config *service,
+				   const struct backend_config *backend)
 {
 	struct endpoint target;
 	struct route route;
 
 	for (int tries = 0; tries < TRIES; tries++) {
-		if (dnat_find(sockets->netfilter, &backend->named, protocol, &target) < 0)
+		if (ask_rules(sockets->netfilter, service, &backend->named, &target) < 0)
 			return backend->endpoint;
 		if (!endpoint_compare(&target, &backend->named) ||
 		    !endpoint_compare(&target, &backend->endpoint))
@@ -39,7 +53,7 @@ static struct endpoint find_target(const struct sockets *sockets,
 static bool follow_backend(const struct sockets *sockets, const struct service_config *config,
 			   struct backend_config *backend, const struct registry *registry)
 {
-	struct endpoint target = find_target(sockets, backend, config->protocol);
+	struct endpoint target = find_target(sockets, config, backend);
 
 	if (!endpoint_compare(&target, &backend->endpoint))
 		return false;
@@ -52,8 +66,8 @@ static bool follow_backend(const struct sockets *sockets, const struct service_c
 	backend->endpoint = target;
 	if (endpoint_compare(&target, &backend->named))
 		log_info("[service %s]: backend %s is a published port, and leads to %s",
-			 config->name, endpoint_text(&backend->named).text,
-			 endpoint_text(&target).text);
+			 config->name, backend_text(&backend->named).text,
+			 backend_text(&target).text);
 	return true;
 }
 

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "act/nft_batch.h"
+#include "act/nft_tag.h"
 #include "observe/network.h"
 
-/* Adds them to the table of the batch's family. */
-void reset_guard_add(struct nft_batch *batch, const struct config *config,
-		     const struct network *network);
+/* The table must have its set `services`. */
+void reset_guard_add(struct nft_batch *batch, const struct version *version,
+		     const struct config *config, const struct network *network);

@@ -7,6 +7,9 @@
 #include <bpf/bpf.h>
 
 #define KIND_BITS 32
+/* A port is the low half of a key's first word. */
+#define BITS_BEFORE_PORT (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 16 : 0)
+#define PORT_BITS 16
 
 static int add(struct slow_way *way, struct lb_slow_key key, uint32_t tags)
 {
@@ -24,10 +27,10 @@ static bool is_in_force(const struct ipsec_policy *policy, const struct slow_cau
 	return policy->forbids_clear && (!policy->mark || causes->marks);
 }
 
-static bool covers_clients(const struct ipsec_policy *policy, const struct config *config)
+static bool covers_clients(const struct ipsec_policy *policy, const struct network *network)
 {
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		if (ipsec_covers(policy, &service->listen, service->protocol))
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
+		if (ipsec_covers(policy, listener))
 			return true;
 	}
 	return false;
@@ -35,7 +38,7 @@ static bool covers_clients(const struct ipsec_policy *policy, const struct confi
 
 /* A policy's far end counts whole, whatever its ports: the slow way is right for any packet. */
 static int add_policy(struct slow_way *way, const struct ipsec_policy *policy,
-		      const struct config *config)
+		      const struct network *network)
 {
 	struct lb_slow_key key = { KIND_BITS + prefix_bits(&policy->client),
 				   .kind = LB_SLOW_BACKENDS };
@@ -46,42 +49,79 @@ static int add_policy(struct slow_way *way, const struct ipsec_policy *policy,
 
 	key.kind = LB_SLOW_CLIENTS;
 	way->cause = "the clients and backends that an IPsec policy covers";
-	return result || !covers_clients(policy, config) ? result : add(way, key, LB_TAG_COVERED);
+	return result || !covers_clients(policy, network) ? result : add(way, key, LB_TAG_COVERED);
 }
 
-static bool is_redirected_to(const struct slow_causes *causes, const struct service_config *service,
-			     const struct service_routes *routes)
+/* Port 0 stands for all of the listener's. */
+static void track(struct port_set *tracked, const struct listener *listener, uint16_t port)
 {
-	return redirects_lead_to(&causes->uses.redirects, &service->listen,
-				 routes->placement == LB_PLACED_LOCAL);
+	port_set_add(tracked, port ?: listener->first_port, port ?: listener->last_port);
+}
+
+static void find_tracked(struct slow_way *way, const struct ruleset_uses *uses,
+			 const struct listener *listener, struct port_set *tracked)
+{
+	bool counted = uses->connlimit.all;
+
+	if (counted)
+		track(tracked, listener, 0);
+	ARRAY_FOREACH(port, &uses->connlimit.items[0], uses->connlimit.count) {
+		if (listener_has_port(listener, *port)) {
+			track(tracked, listener, *port);
+			counted = true;
+		}
+	}
+	ARRAY_FOREACH(target, &uses->redirects.targets[0], uses->redirects.count) {
+		if (redirect_leads_to(target, listener)) {
+			track(tracked, listener, target->port);
+			way->redirects = true;
+		}
+	}
+	if (way->redirects)
+		way->cause = "the ports that a NAT rule leads to";
+	else if (counted)
+		way->cause = "the ports whose connections the firewall counts";
+}
+
+/* As the fewest prefixes. `end` is the first port after them, and `first` is not 0. */
+static int add_ports(struct slow_way *way, uint32_t first, uint32_t end)
+{
+	while (first < end) {
+		int spare_bits = __builtin_ctz(first);
+
+		while (first + (1U << spare_bits) > end)
+			spare_bits--;
+
+		struct lb_slow_key key = { KIND_BITS + BITS_BEFORE_PORT + PORT_BITS - spare_bits,
+					   LB_SLOW_PORTS,
+					   { htons(first) } };
+
+		if (add(way, key, LB_TAG_TRACKED) < 0)
+			return -ENOMEM;
+		first += 1U << spare_bits;
+	}
+	return 0;
 }
 
 static int add_tracked_ports(struct slow_way *way, const struct slow_causes *causes,
-			     const struct config *config, const struct network *network)
+			     const struct network *network)
 {
-	int result = 0;
+	struct port_set tracked = {};
 
-	ARRAY_FOREACH(service, config->services, config->service_count) {
-		struct lb_slow_key key = { KIND_BITS + 32,
-					   LB_SLOW_PORTS,
-					   { htons(service->listen.port) } };
-		bool redirected = is_redirected_to(
-			causes, service, &network->service_routes[service - config->services]);
-
-		if (result || (!redirected &&
-			       !ruleset_has_port(&causes->uses.connlimit, service->listen.port)))
-			continue;
-		way->redirects |= redirected;
-		way->cause = redirected ? "the ports that a NAT rule leads to"
-					: "the ports whose connections the firewall counts";
-		result = add(way, key, LB_TAG_TRACKED);
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count)
+		find_tracked(way, &causes->uses, listener, &tracked);
+	for (uint32_t first = 1, end; first < PORT_COUNT; first = end + 1) {
+		for (end = first; end < PORT_COUNT && isset(tracked.bits, end);)
+			end++;
+		if (add_ports(way, first, end) < 0)
+			return -ENOMEM;
 	}
-	return result;
+	return 0;
 }
 
 /* The entries for all come last: see lb_slow_find(). */
 int slow_way_plan(struct slow_way *way, const struct slow_causes *causes,
-		  const struct config *config, const struct network *network)
+		  const struct network *network)
 {
 	bool by_mark = causes->routing.by_mark && causes->marks;
 	uint32_t all = by_mark || causes->routing.by_other ? LB_TAG_TRACKED : 0;
@@ -89,9 +129,9 @@ int slow_way_plan(struct slow_way *way, const struct slow_causes *causes,
 
 	ARRAY_FOREACH(policy, causes->ipsec.items, causes->ipsec.count) {
 		if (is_in_force(policy, causes))
-			result = result ?: add_policy(way, policy, config);
+			result = result ?: add_policy(way, policy, network);
 	}
-	result = result ?: add_tracked_ports(way, causes, config, network);
+	result = result ?: add_tracked_ports(way, causes, network);
 	if (all)
 		way->cause = by_mark ? "all flows, since the host routes its own packets by marks"
 				     : "all flows, since a routing rule names a TOS or \"iif lo\"";
@@ -148,21 +188,21 @@ void slow_way_clear(struct slow_way *way)
 }
 
 static const struct ipsec_policy *encrypts_replies(const struct slow_causes *causes,
-						   const struct endpoint *server, uint8_t protocol)
+						   const struct listener *server)
 {
 	ARRAY_FOREACH(policy, causes->ipsec.items, causes->ipsec.count) {
 		if (policy->outbound && policy->transforms && is_in_force(policy, causes) &&
-		    ipsec_covers(policy, server, protocol))
+		    ipsec_covers(policy, server))
 			return policy;
 	}
 	return NULL;
 }
 
 static int check_ipsec(const struct slow_causes *causes, const struct service_config *service,
-		       const struct service_routes *routes, struct error *error)
+		       const struct listener *listener, const struct path *paths,
+		       struct error *error)
 {
-	const struct ipsec_policy *policy =
-		encrypts_replies(causes, &service->listen, service->protocol);
+	const struct ipsec_policy *policy = encrypts_replies(causes, listener);
 
 	if (policy && service->forward == LB_FORWARD_DSR)
 		return error_set(
@@ -171,33 +211,44 @@ static int check_ipsec(const struct slow_causes *causes, const struct service_co
 			prefix_text(&policy->client).text);
 	for (size_t i = 0; policy && i < service->backend_count; i++) {
 		const struct endpoint *backend = &service->backends[i].endpoint;
+		struct listener server = listener_at_backend(listener, backend);
 
-		if (routes->paths[i].reach == LB_REACH_HOST &&
-		    encrypts_replies(causes, backend, service->protocol))
+		if (paths[i].reach == LB_REACH_HOST && encrypts_replies(causes, &server))
 			return error_set(
 				error, EPROTO,
 				"backend %s is on this host, and IPsec encrypts its replies before lbd can translate them: give it an address that no policy covers",
-				endpoint_text(backend).text);
+				backend_text(backend).text);
+	}
+	return 0;
+}
+
+/* One of the listener's ports that a NAT rule leads to, or 0. */
+static uint16_t redirected_port(const struct redirects *redirects, const struct listener *listener)
+{
+	ARRAY_FOREACH(target, &redirects->targets[0], redirects->count) {
+		if (redirect_leads_to(target, listener))
+			return target->port ?: listener->first_port;
 	}
 	return 0;
 }
 
 static int check_rules(const struct slow_causes *causes, const struct service_config *service,
-		       const struct service_routes *routes, struct error *error)
+		       const struct listener *listener, struct error *error)
 {
-	bool tcp = service->protocol == IPPROTO_TCP, direct = service->forward == LB_FORWARD_DSR;
-	uint16_t port = service->listen.port;
+	bool tcp = listener->protocol == IPPROTO_TCP, direct = service->forward == LB_FORWARD_DSR;
+	uint16_t proxied = tcp ? ruleset_proxied_port(&causes->uses, listener) : 0;
+	uint16_t redirected = direct ? redirected_port(&causes->uses.redirects, listener) : 0;
 
-	if (tcp && ruleset_proxies_syn(&causes->uses, port))
+	if (proxied)
 		return error_set(
 			error, EPROTO,
 			"a SYNPROXY rule answers for port %u, and lbd cannot take such a connection over: exempt the port, as lbd withstands SYN floods itself",
-			port);
-	if (direct && is_redirected_to(causes, service, routes))
+			proxied);
+	if (redirected)
 		return error_set(
 			error, EPROTO,
 			"a NAT rule leads to port %u, and under dsr no reply could be translated back: set forward = nat or fullnat",
-			port);
+			redirected);
 	if (causes->uses.classifies_at_ingress)
 		return error_set(
 			error, EPROTO,
@@ -218,10 +269,13 @@ int slow_way_check(const struct slow_causes *causes, const struct config *config
 {
 	for (size_t i = 0; i < config->service_count; i++) {
 		const struct service_config *service = &config->services[i];
+		const struct service_routes *routes = &network->service_routes[i];
 
-		if (check_ipsec(causes, service, &network->service_routes[i], error) < 0 ||
-		    check_rules(causes, service, &network->service_routes[i], error) < 0)
-			return error_prefix(error, EPROTO, "[service %s]", service->name);
+		ARRAY_FOREACH(listener, routes->listeners, routes->listener_count) {
+			if (check_ipsec(causes, service, listener, routes->paths, error) < 0 ||
+			    check_rules(causes, service, listener, error) < 0)
+				return error_prefix(error, EPROTO, "[service %s]", service->name);
+		}
 	}
 	return 0;
 }

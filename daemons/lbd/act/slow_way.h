@@ -28,7 +28,7 @@ struct slow_way {
 };
 
 int slow_way_plan(struct slow_way *way, const struct slow_causes *causes,
-		  const struct config *config, const struct network *network);
+		  const struct network *network);
 /* Puts `way` in force, and swaps it with `in_force`. */
 int slow_way_apply(struct slow_way *way, struct slow_way *in_force, int map_fd,
 		   struct error *error);

@@ -302,7 +302,8 @@ int vip_routes_sync(const struct registry *registry, const struct config *config
 
 	for (size_t i = 0; !result && i < config->service_count; i++) {
 		const struct service_config *service = &config->services[i];
-		bool announces = config->route_table && registry_service(registry, service)->available;
+		bool announces =
+			config->route_table && registry_service(registry, service)->available;
 
 		result = want_service(&wishes, service, &network->service_routes[i],
 				      announces ? config->route_table : 0, network->tun_ifindex);

@@ -45,10 +45,10 @@ int preflight_check_backend(const struct service_config *service,
 {
 	const struct address *address = &backend->endpoint.address;
 	const struct interface *interface = network_interface(network, path->ifindex);
-	bool needs_source =
-		service->forward == LB_FORWARD_DSR
-			? path->reach == LB_REACH_GATEWAY
-			: service->forward == LB_FORWARD_FULLNAT && !has_source(service, address_family(address));
+	bool needs_source = service->forward == LB_FORWARD_DSR
+				    ? path->reach == LB_REACH_GATEWAY
+				    : service->forward == LB_FORWARD_FULLNAT &&
+					      !has_source(service, address_family(address));
 
 	if (!interface)
 		return error_set(
@@ -62,7 +62,7 @@ int preflight_check_backend(const struct service_config *service,
 		return error_set(
 			error, EINVAL,
 			"a NAT rule leads from it to %s, which direct return cannot follow: set forward = nat",
-			endpoint_text(&backend->endpoint).text);
+			backend_text(&backend->endpoint).text);
 	if (check_vrf(network, interface->link, error) < 0)
 		return -EXDEV;
 	if (!network_can_read(interface->link))
@@ -119,7 +119,7 @@ static bool warn_of_return_path(const struct service_config *service,
 			continue;
 		say(LOG_LEVEL_WARNING,
 		    "[service %s]: backend %s %s, so its replies may never pass this host, and forward = nat needs them to: route them through it, or set forward = fullnat",
-		    service->name, endpoint_text(&service->backends[i].endpoint).text,
+		    service->name, backend_text(&service->backends[i].endpoint).text,
 		    one_armed ? "is on the same interface as the clients" : "is behind a gateway");
 		return true;
 	}

@@ -146,10 +146,9 @@ bool ipsec_has_transport(const struct ipsec_policies *policies)
 	return false;
 }
 
-bool ipsec_covers(const struct ipsec_policy *policy, const struct endpoint *server,
-		  uint8_t protocol)
+bool ipsec_covers(const struct ipsec_policy *policy, const struct listener *server)
 {
-	return (!policy->protocol || policy->protocol == protocol) &&
-	       (!policy->server_port || policy->server_port == server->port) &&
+	return (!policy->protocol || policy->protocol == server->protocol) &&
+	       listener_has_port(server, policy->server_port) &&
 	       prefix_holds(&policy->server, &server->address);
 }

@@ -2,7 +2,7 @@
 /* The host's IPsec policies, as they bear on a client's packet for a local server and its reply. */
 #pragma once
 
-#include "common/net/address.h"
+#include "observe/listeners.h"
 #include "common/net/netlink.h"
 
 /* Its selector is turned to face a client's packet, whichever way the policy goes. */
@@ -36,5 +36,5 @@ int ipsec_read(struct ipsec_policies *policies);
 /* Whether packets may arrive in transport mode. */
 bool ipsec_has_transport(const struct ipsec_policies *policies);
 
-bool ipsec_covers(const struct ipsec_policy *policy, const struct endpoint *server,
-		  uint8_t protocol);
+/* Whether it covers any of the server's ports. */
+bool ipsec_covers(const struct ipsec_policy *policy, const struct listener *server);

@@ -23,18 +23,41 @@ bool listener_has_port(const struct listener *listener, uint16_t port)
 	return !port || (port >= listener->first_port && port <= listener->last_port);
 }
 
+struct listener listener_at_backend(const struct listener *listener, const struct endpoint *backend)
+{
+	return (struct listener){ backend->address, backend->port ?: listener->first_port,
+				  backend->port ?: listener->last_port,
+				  .protocol = listener->protocol };
+}
+
 bool listeners_have_wildcard(const struct config *config)
 {
 	ARRAY_FOREACH(service, config->services, config->service_count) {
-		ARRAY_FOREACH(listen, service->listens, service->listen_count) {
-			if (address_is_any(&listen->address))
-				return true;
-		}
+		if (listens_everywhere(service))
+			return true;
 	}
 	return false;
 }
 
-static int append(struct listener **listeners, size_t *count, struct listener listener)
+size_t listeners_merge(struct listener *listeners, size_t count)
+{
+	size_t kept = 0;
+
+	if (count)
+		qsort(listeners, count, sizeof(*listeners), listener_compare);
+	ARRAY_FOREACH(next, listeners, count) {
+		struct listener *last = kept ? &listeners[kept - 1] : NULL;
+
+		if (last && address_equal(&last->address, &next->address) &&
+		    last->protocol == next->protocol && next->first_port <= last->last_port)
+			last->last_port = MAX(last->last_port, next->last_port);
+		else
+			listeners[kept++] = *next;
+	}
+	return kept;
+}
+
+int listeners_append(struct listener **listeners, size_t *count, struct listener listener)
 {
 	struct listener *added = array_append(listeners, count, sizeof(listener));
 
@@ -74,13 +97,14 @@ static int append_unnamed(struct listener **listeners, size_t *count, struct lis
 		    rival->protocol != rest.protocol || rival->first_port > rest.last_port)
 			break;
 		before.last_port = rival->first_port - 1;
-		if (rival->first_port > rest.first_port && append(listeners, count, before) < 0)
+		if (rival->first_port > rest.first_port &&
+		    listeners_append(listeners, count, before) < 0)
 			return -ENOMEM;
 		if (rival->last_port >= rest.last_port)
 			return 0;
 		rest.first_port = rival->last_port + 1;
 	}
-	return append(listeners, count, rest);
+	return listeners_append(listeners, count, rest);
 }
 
 static int expand_listen(const struct listen_config *listen, uint8_t protocol,
@@ -91,7 +115,7 @@ static int expand_listen(const struct listen_config *listen, uint8_t protocol,
 				     protocol, .wildcard = address_is_any(&listen->address) };
 
 	if (!listener.wildcard)
-		return append(listeners, count, listener);
+		return listeners_append(listeners, count, listener);
 	ARRAY_FOREACH(address, wildcard->addresses, wildcard->address_count) {
 		listener.address = *address;
 		if (append_unnamed(listeners, count, listener, wildcard) < 0)
@@ -103,11 +127,6 @@ static int expand_listen(const struct listen_config *listen, uint8_t protocol,
 int listeners_expand(const struct service_config *service, const struct wildcard *wildcard,
 		     struct listener **listeners, size_t *count)
 {
-	if (!service->listen_count)
-		return expand_listen(&(struct listen_config){ service->listen.address,
-							      service->listen.port,
-							      service->listen.port },
-				     service->protocol, wildcard, listeners, count);
 	ARRAY_FOREACH(listen, service->listens, service->listen_count) {
 		if ((service->tcp &&
 		     expand_listen(listen, IPPROTO_TCP, wildcard, listeners, count) < 0) ||
@@ -141,9 +160,7 @@ int wildcard_finish(struct wildcard *wildcard, const struct config *config)
 				     &wildcard->named_count) < 0)
 			return -ENOMEM;
 	}
-	if (wildcard->named_count)
-		qsort(wildcard->named, wildcard->named_count, sizeof(*wildcard->named),
-		      listener_compare);
+	wildcard->named_count = listeners_merge(wildcard->named, wildcard->named_count);
 	return 0;
 }
 

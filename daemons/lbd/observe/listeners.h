@@ -15,7 +15,7 @@ struct listener {
 	enum lb_placement placement;
 	bool unrouted;	    /* but for the VIP tun, this host has no route to it */
 	bool on_link;	    /* it is a neighbour's, as on a VRRP standby */
-	int holder_ifindex; /* of the link that has it, or 0 */
+	int holder_ifindex; /* of the link that has it, or 0; under `*`, of loopback or the VRF */
 };
 
 /* What `*` stands for. */
@@ -30,6 +30,15 @@ struct wildcard {
 int listener_compare(const void *a, const void *b);
 /* Port 0 stands for any. */
 bool listener_has_port(const struct listener *listener, uint16_t port);
+
+/* What a backend gets of it: the same ports, unless the backend has one. */
+struct listener listener_at_backend(const struct listener *listener,
+				    const struct endpoint *backend);
+
+/* To an array that began as NULL. */
+int listeners_append(struct listener **listeners, size_t *count, struct listener listener);
+/* Sorts them, and joins those that overlap. Returns how many are left. */
+size_t listeners_merge(struct listener *listeners, size_t count);
 
 bool listeners_have_wildcard(const struct config *config);
 

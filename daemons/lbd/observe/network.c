@@ -125,9 +125,13 @@ static int observe_address(const struct network *network, struct netlink *netlin
 static void observe_listeners(struct network *network, struct netlink *netlink, bool obeys)
 {
 	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
-		int ifindex = listener->wildcard
-				      ? network->vrf_ifindex ?: LB_LOOPBACK_IFINDEX
-				      : observe_address(network, netlink, obeys, listener);
+		int ifindex = network->vrf_ifindex ?: LB_LOOPBACK_IFINDEX;
+
+		if (listener->wildcard)
+			listener->holder_ifindex = ifindex;
+		else
+			ifindex = observe_address(network, netlink, obeys, listener);
+
 		struct interface *interface = network_interface(network, ifindex);
 
 		network->needs_tun |= listener->unrouted;
@@ -290,6 +294,13 @@ static int compare_addresses(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct address));
 }
 
+static bool ranges_over(const struct listener *listener, struct port_range ports)
+{
+	return listener->holder_ifindex && listener->first_port != listener->last_port &&
+	       listener->last_port >= ports.first &&
+	       listener->first_port < ports.first + ports.count;
+}
+
 /* A late answer to a port that is also a service's would pass for a new client. */
 static int observe_ports(struct network *network, const struct config *config)
 {
@@ -307,13 +318,14 @@ static int observe_ports(struct network *network, const struct config *config)
 			sources[count++] = *source;
 	}
 	qsort(sources, count, sizeof(*sources), compare_addresses);
+	network->ephemeral_ports = source_ports_of_host();
 	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
-		if (listener->wildcard ||
-		    bsearch(&listener->address, sources, count, sizeof(*sources), compare_addresses))
+		network->ranges_ephemeral |= ranges_over(listener, network->ephemeral_ports);
+		if (listener->wildcard || bsearch(&listener->address, sources, count,
+						  sizeof(*sources), compare_addresses))
 			port_set_add(&network->avoided_ports, listener->first_port,
 				     listener->last_port);
 	}
-	network->ephemeral_ports = source_ports_of_host();
 	network->source_ports = source_ports_choose(
 		network->ephemeral_ports, &network->avoided_ports, &network->shares_ports);
 	return 0;
@@ -379,12 +391,6 @@ static int find_listeners(struct network *network, struct netlink *netlink,
 	return result;
 }
 
-static void note_first_placements(struct network *network, const struct config *config)
-{
-	ARRAY_FOREACH(routes, network->service_routes, config->service_count)
-		routes->placement = routes->listener_count ? routes->listeners->placement : 0;
-}
-
 static int observe(struct network *network, const struct config *config, struct error *error)
 {
 	CLEANUP(netlink_close) struct netlink *netlink = netlink_open(NETLINK_ROUTE, error);
@@ -422,7 +428,6 @@ static int observe(struct network *network, const struct config *config, struct 
 			  "cannot list the addresses to listen on"))
 		return -EIO;
 	observe_listeners(network, netlink, config->firewall == FIREWALL_OBEY);
-	note_first_placements(network, config);
 	choose_interfaces(network, config);
 	network->deaf = is_deaf(network, netlink, config);
 	return observe_ports(network, config) < 0 ? error_no_memory(error) : 0;
@@ -441,7 +446,7 @@ struct network *network_observe(const struct config *config, int tun_ifindex, st
 	return observe(network, config, error) < 0 ? NULL : TAKE(network);
 }
 
-void network_claim(struct network *network, const struct config *config)
+void network_claim(struct network *network, UNUSED const struct config *config)
 {
 	bool claims = false;
 
@@ -452,10 +457,28 @@ void network_claim(struct network *network, const struct config *config)
 			claims = true;
 		}
 	}
-	note_first_placements(network, config);
 	/* For the host's own connections, and for its ARP: see lb_on_own_arp(). */
 	ARRAY_FOREACH(it, network->interfaces, network->links.count)
 		it->local_traffic |= claims && (it->loopback || (it->balanced && it->ethernet));
+}
+
+bool network_serves(const struct network *network, const struct config *config, int family,
+		    uint8_t protocol)
+{
+	ARRAY_FOREACH(listener, network->listeners, network->listener_count) {
+		if (address_family(&listener->address) == family &&
+		    (!protocol || listener->protocol == protocol))
+			return true;
+	}
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		if (protocol && !(protocol == IPPROTO_TCP ? service->tcp : service->udp))
+			continue;
+		ARRAY_FOREACH(backend, service->backends, service->backend_count) {
+			if (address_family(&backend->endpoint.address) == family)
+				return true;
+		}
+	}
+	return false;
 }
 
 void network_free(struct network *network)

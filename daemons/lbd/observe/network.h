@@ -38,7 +38,6 @@ struct service_routes {
 	size_t listener_count;
 	struct path *paths;	   /* one for each backend of the service */
 	const struct path *remote; /* the first that leaves this host, or NULL */
-	enum lb_placement placement;
 	struct address own_source; /* the first `source` that is the host's, or all zero */
 	bool colocated;		   /* some backend is this host */
 };
@@ -55,10 +54,12 @@ struct network {
 	struct listener *listeners; /* of all services, in their order */
 	size_t listener_count;
 	struct port_range ephemeral_ports;
-	/* For full NAT, but for the avoided ones: those that a service has on one of its sources. */
+	/* For full NAT, but for the avoided ones: those that a service has on one of its sources.
+	 */
 	struct port_range source_ports;
 	struct port_set avoided_ports;
-	bool shares_ports; /* the host leaves too few, so the two overlap */
+	bool ranges_ephemeral; /* a service's range has some of the host's ephemeral ports */
+	bool shares_ports;     /* the host leaves too few, so the two overlap */
 };
 
 /* With no config, only the links. */
@@ -68,6 +69,10 @@ DEFINE_CLEANUP(struct network *, network_free)
 
 /* Makes LB_PLACED_CLAIMED each IPv4 address that is routed here, which one on a link is not. */
 void network_claim(struct network *network, const struct config *config);
+
+/* Whether a service listens on this family, or has a backend of it. Protocol 0 stands for any. */
+bool network_serves(const struct network *network, const struct config *config, int family,
+		    uint8_t protocol);
 
 /* NULL if there is none. */
 struct interface *network_interface(const struct network *network, int ifindex);

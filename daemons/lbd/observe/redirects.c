@@ -51,15 +51,10 @@ bool redirects_equal(const struct redirects *a, const struct redirects *b)
 	return a->count == b->count;
 }
 
-bool redirects_lead_to(const struct redirects *redirects, const struct endpoint *endpoint,
-		       bool of_host)
+bool redirect_leads_to(const struct endpoint *target, const struct listener *listener)
 {
-	ARRAY_FOREACH(target, &redirects->targets[0], redirects->count) {
-		if ((!target->port || target->port == endpoint->port) &&
-		    (address_is_any(&target->address)
-			     ? of_host
-			     : address_equal(&target->address, &endpoint->address)))
-			return true;
-	}
-	return false;
+	return listener_has_port(listener, target->port) &&
+	       (address_is_any(&target->address)
+			? listener->placement == LB_PLACED_LOCAL
+			: address_equal(&target->address, &listener->address));
 }

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "common/net/address.h"
+#include "observe/listeners.h"
 
 #define REDIRECTS_MAX 256
 
@@ -19,5 +19,4 @@ void redirects_add(struct redirects *redirects, const struct endpoint *target);
 void redirects_add_target(struct redirects *redirects, bool ipv6, const char *name,
 			  unsigned int revision, const void *info, uint16_t port);
 bool redirects_equal(const struct redirects *a, const struct redirects *b);
-bool redirects_lead_to(const struct redirects *redirects, const struct endpoint *endpoint,
-		       bool of_host);
+bool redirect_leads_to(const struct endpoint *target, const struct listener *listener);

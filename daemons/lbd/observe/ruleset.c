@@ -139,15 +139,20 @@ static bool names_port(const struct ruleset_ports *ports, uint16_t port)
 	return false;
 }
 
-bool ruleset_has_port(const struct ruleset_ports *ports, uint16_t port)
+static uint16_t port_within(const struct ruleset_ports *ports, const struct listener *listener)
 {
-	return ports->all || names_port(ports, port);
+	ARRAY_FOREACH(port, &ports->items[0], ports->count) {
+		if (listener_has_port(listener, *port))
+			return *port;
+	}
+	return 0;
 }
 
-bool ruleset_proxies_syn(const struct ruleset_uses *uses, uint16_t port)
+uint16_t ruleset_proxied_port(const struct ruleset_uses *uses, const struct listener *listener)
 {
-	return names_port(&uses->synproxy, port) ||
-	       (uses->synproxy.all && names_port(&uses->notrack, port));
+	return port_within(&uses->synproxy, listener)
+		       ?: uses->synproxy.all ? port_within(&uses->notrack, listener)
+					     : 0;
 }
 
 static bool ports_equal(const struct ruleset_ports *a, const struct ruleset_ports *b)

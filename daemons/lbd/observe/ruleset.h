@@ -43,6 +43,5 @@ struct ruleset ruleset_of_legacy(void);
 /* Of nftables and iptables together. This reads every rule. */
 struct ruleset_uses ruleset_uses(struct netlink *netfilter);
 bool ruleset_uses_equal(const struct ruleset_uses *a, const struct ruleset_uses *b);
-bool ruleset_has_port(const struct ruleset_ports *ports, uint16_t port);
-/* Whether a rule names the port for SYNPROXY, or for the `notrack` that leads to it. */
-bool ruleset_proxies_syn(const struct ruleset_uses *uses, uint16_t port);
+/* A port of the listener's that a rule names for SYNPROXY, or for the `notrack` before it; or 0. */
+uint16_t ruleset_proxied_port(const struct ruleset_uses *uses, const struct listener *listener);

@@ -2,6 +2,7 @@
 #include "report/control.h"
 
 #include "report/sync_status.h"
+#include "common/array.h"
 
 #include <string.h>
 
@@ -104,25 +105,31 @@ static const char *state_name(const struct backend *backend, uint64_t active)
 	return backend->unproven ? "checking" : "up";
 }
 
+static const char *fault_of(const struct backend *backend)
+{
+	return backend->obstacle
+		       ?: registry_is_shunned(backend) ? "it has failed the last clients"
+						       : NULL;
+}
+
 static json_t *describe_backend(const struct backend *backend, const struct status_counts *counts)
 {
 	const struct backend_config *config = backend->config;
+	const struct lb_backend *record =
+		&backend->service->registry->tables->backends[backend->id];
 
 	return with_counts(
-		json_pack("{s:s, s:s, s:i, s:f, s:b, s:o, s:o, s:o, s:I}", "address",
-			  registry_backend_name(backend).text, "state",
-			  state_name(backend, counts->active), "weight",
-			  config ? config->weight : 0, "effective_weight",
-			  config ? backend->weight : 0.0, "backup", config && config->backup,
-			  "health", describe_health(backend->health), "load",
-			  describe_load(backend->load), "fault",
-			  describe_obstacle(backend->obstacle
-						    ?: registry_is_shunned(backend)
-						       ? "it has failed the last clients"
-						       : NULL),
-			  "retries",
-			  (json_int_t)backend->service->registry->tables->backends[backend->id]
-				  .retries),
+		json_pack(
+			"{s:s, s:o, s:s, s:i, s:f, s:b, s:o, s:o, s:o, s:o, s:I}", "address",
+			registry_backend_name(backend).text, "host",
+			json_text(config ? config->host : NULL), "state",
+			state_name(backend, counts->active), "weight", config ? config->weight : 0,
+			"effective_weight", config ? backend->weight : 0.0, "backup",
+			config && config->backup, "max_flows",
+			config && config->max_flows ? json_integer(config->max_flows) : json_null(),
+			"health", describe_health(backend->health), "load",
+			describe_load(backend->load), "fault", describe_obstacle(fault_of(backend)),
+			"retries", (json_int_t)record->retries),
 		counts);
 }
 
@@ -162,28 +169,46 @@ static void report_backend(struct service_report *reports, const struct backend 
 	json_array_append_new(report->backends, describe_backend(backend, &counts));
 }
 
+/* `listen` and `protocol` are the first of each. Of a removed service no others are known. */
+static json_t *describe_listening(const struct service *service)
+{
+	const struct service_config *config = service->config;
+	struct endpoint key = tables_endpoint(&service->key.address, service->key.port);
+	struct listen_config first = { key.address, key.port, key.port };
+	uint8_t protocol = config ? config->protocol : service->key.protocol;
+	json_t *listens = json_array(), *protocols = json_pack("[s]", protocol_name(protocol));
+
+	if (config)
+		first = (struct listen_config){ config->listen.address, config->listen.port,
+						config->listen.port };
+	ARRAY_FOREACH(listen, config ? config->listens : &first, config ? config->listen_count : 1)
+		json_array_append_new(listens, json_string(listen_text(listen).text));
+	if (config && config->tcp && config->udp)
+		json_array_append_new(protocols, json_string(protocol_name(IPPROTO_UDP)));
+	return json_pack("{s:o, s:s, s:s, s:o, s:o}", "name", json_text(service->name), "listen",
+			 listen_text(&first).text, "protocol", protocol_name(protocol), "listens",
+			 listens, "protocols", protocols);
+}
+
 static void report_service(json_t *services, const struct service *service,
 			   struct service_report *report, struct status_counts *total)
 {
 	const struct lb_service *record = &service->registry->tables->services[service->id];
-	struct endpoint listen = tables_endpoint(&service->key.address, service->key.port);
 
 	counts_add_own(&report->counts, service->registry->tables, service->id);
 	counts_add(total, &report->counts);
-	if (!report->backends)
+	if (!report->backends && !service->config)
 		return;
 
-	json_t *object = with_counts(json_pack("{s:o, s:s, s:s, s:s, s:s, s:b, s:b}", "name",
-					       json_text(service->name), "listen",
-					       endpoint_text(&listen).text, "protocol",
-					       protocol_name(service->key.protocol), "forward",
-					       forward_names[record->forward], "scheduler",
-					       scheduler_names[record->scheduler], "available",
-					       service->available, "removed", !service->config),
-				     &report->counts);
+	json_t *object = describe_listening(service);
 
+	json_object_update_new(object, json_pack("{s:s, s:s, s:b, s:b}", "forward",
+						 forward_names[record->forward], "scheduler",
+						 scheduler_names[record->scheduler], "available",
+						 service->available, "removed", !service->config));
+	with_counts(object, &report->counts);
 	json_object_set_new(object, "fault", describe_obstacle(service->obstacle));
-	json_object_set_new(object, "backends", report->backends);
+	json_object_set_new(object, "backends", report->backends ?: json_array());
 	json_array_append_new(services, object);
 }
 

@@ -2,6 +2,7 @@
 /* The status report's fields: where each comes from, its metric and its column. */
 #include "report/control.h"
 
+#include "report/status_title.h"
 #include "report/sync_status.h"
 
 #include <inttypes.h>
@@ -91,9 +92,11 @@ const struct field status_load_fields[] = {
 	{},
 };
 
-static void format_address(FILE *out, const json_t *address, UNUSED const json_t *backend)
+static void format_address(FILE *out, const json_t *address, const json_t *backend)
 {
 	fprintf(out, "  %s", json_string_value(address));
+	if (*json_get_text(backend, "host"))
+		fprintf(out, " (%s)", json_get_text(backend, "host"));
 }
 
 static void format_state(FILE *out, const json_t *state, const json_t *backend)
@@ -118,6 +121,7 @@ const struct field status_backend_fields[] = {
 	{ "weight", "backend_weight", "The configured weight.", .column = ">WEIGHT",
 	  .format = format_weight },
 	{ "effective_weight", "backend_effective_weight", .help = "The weight in force." },
+	{ "max_flows", "backend_max_flows", .help = "Its limit on open flows, if it has one." },
 	{ "retries", "backend_retries_total",
 	  .help = "Flows that it failed, and that went to another." },
 	{ .fields = status_count_fields, .column = ">FLOWS" },
@@ -125,6 +129,24 @@ const struct field status_backend_fields[] = {
 	{ "load", .fields = status_load_fields },
 	{},
 };
+
+char *status_service_title(const json_t *service)
+{
+	const json_t *listens = json_object_get(service, "listens");
+	bool both = json_array_size(json_object_get(service, "protocols")) > 1;
+	char more[32] = "", *title;
+
+	if (json_array_size(listens) > 1)
+		snprintf(more, sizeof(more), " +%zu", json_array_size(listens) - 1);
+	/* The daemon may still be of the last release, which gives no `listens`. */
+	if (asprintf(&title, "%s %s %s%s %s", json_get_text(service, "name"),
+		     both ? "tcp,udp" : json_get_text(service, "protocol"),
+		     json_string_value(json_array_get(listens, 0))
+			     ?: json_get_text(service, "listen"),
+		     more, json_get_text(service, "forward")) < 0)
+		return NULL;
+	return title;
+}
 
 /* A removed service may share its name with one in force, so it goes by its address. */
 static void format_service(FILE *out, UNUSED const json_t *name, const json_t *service)

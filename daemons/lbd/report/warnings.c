@@ -3,6 +3,7 @@
 
 #include "act/endpoints.h"
 #include "common/log.h"
+#include "common/text.h"
 
 #define CROWDED_PERCENT 80
 #define RELIEVED_PERCENT 70
@@ -20,7 +21,21 @@ static void warn_of_ports(struct backend *backend, const struct lb_backend *reco
 	backend->port_shortages = shortages;
 }
 
-/* Only packets tell what a rule set does. One that bans some clients still lets others pass. */
+/* Of the service's first listen. */
+static struct listen_text ufw_ports(const struct service_config *config)
+{
+	const struct listen_config *listen = config->listens;
+	struct listen_text out = {};
+
+	text_append(out.text, sizeof(out.text), "%u", listen->first_port);
+	if (listen->last_port != listen->first_port)
+		text_append(out.text, sizeof(out.text), ":%u", listen->last_port);
+	/* ufw takes a range only with a protocol. */
+	if (config->tcp != config->udp || listen->last_port != listen->first_port)
+		text_append(out.text, sizeof(out.text), "/%s", protocol_name(config->protocol));
+	return out;
+}
+
 static bool is_routed(const struct service *service)
 {
 	const struct tables *tables = service->registry->tables;
@@ -30,6 +45,7 @@ static bool is_routed(const struct service *service)
 	return tables->addresses[first.address].placement == LB_PLACED_ROUTED;
 }
 
+/* Only packets tell what a rule set does. One that bans some clients still lets others pass. */
 static void warn_of_firewall(struct service *service, struct lb_service *record, uint64_t now_ns)
 {
 	uint64_t drops = LB_READ(record->drops[LB_DROP_FIREWALL]);
@@ -45,9 +61,9 @@ static void warn_of_firewall(struct service *service, struct lb_service *record,
 		return;
 	service->shut_logged = true;
 	log_warning(
-		"[service %s]: the host's firewall lets no client reach %s: open it for input, as with \"ufw allow %u/%s\", or set firewall = bypass%s",
-		service->name, endpoint_text(&service->config->listen).text,
-		service->config->listen.port, protocol_name(service->config->protocol),
+		"[service %s]: the host's firewall lets no client reach %s: open it for input, as with \"ufw allow %s\", or set firewall = bypass%s",
+		service->name, listen_text(service->config->listens).text,
+		ufw_ports(service->config).text,
 		is_routed(service) ? "; if a rule demands a local address, put this one on lo"
 				   : "");
 }

@@ -11,14 +11,13 @@ came by. The ends and the balancer take turns on one CPU, in batches of 64 frame
 
 import ctypes
 import math
+import multiprocessing
 import os
 import re
 import socket
 import struct
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_uint8, c_uint16, c_uint32, c_uint64
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -46,6 +45,7 @@ OPENED_AT_ONCE = 100_000
 BATCH = 64
 UDP_SEGMENT = 103
 PATIENCE_NS = 10**10
+FORK_NS = 30_000_000
 # From Linux 6.5 on, any thread takes a hand in the work that the kernel has left to ksoftirqd.
 HELPING = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 5)
 
@@ -225,22 +225,35 @@ class Wire:
     def _read_jobs(self) -> list[Job]:
         return [Job.from_buffer_copy(value) for value in self._jobs.get_each(ebpf.u32(0))]
 
-    def _drive(self, cpu: int, frame: bytes, count: int, barrier: threading.Barrier) -> int:
-        """Starts a CPU's job, waits for its end, and returns when it began."""
+    def _drive(self, cpu: int, frame: bytes, count: int, start_ns: int = 0) -> int:
+        """Starts a CPU's job, at once or at a time. Waits for its end, and returns its start."""
         inlet, size = self._inlets[cpu], len(frame) - (62 if self.family.ipv6 else 42)
         inlet.setsockopt(socket.SOL_UDP, UDP_SEGMENT, size)
         with pinned(cpu):
-            barrier.wait()
-            start = time.monotonic_ns()
+            start_ns = start_ns or time.monotonic_ns()
+            while time.monotonic_ns() < start_ns:
+                pass
             inlet.send(bytes(size * min(BATCH, count)))
-            while (
-                self._read_jobs()[cpu].right < count and time.monotonic_ns() < start + PATIENCE_NS
-            ):
+            deadline = start_ns + PATIENCE_NS
+            while self._read_jobs()[cpu].right < count and time.monotonic_ns() < deadline:
                 if HELPING:  # Releasing the socket's lock runs the packets that wait.
                     inlet.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 0)
                 else:
                     time.sleep(0.005)
-        return start
+        return start_ns
+
+    def _drive_all(self, cpus: Sequence[int], frame: bytes, count: int) -> int:
+        """In processes, since threads would wait for each other's hold on the interpreter."""
+        if len(cpus) == 1:
+            return self._drive(cpus[0], frame, count)
+        start_ns = time.monotonic_ns() + FORK_NS
+        fork = multiprocessing.get_context("fork").Process
+        drivers = [fork(target=self._drive, args=(cpu, frame, count, start_ns)) for cpu in cpus]
+        for driver in drivers:
+            driver.start()
+        for driver in drivers:
+            driver.join()
+        return start_ns
 
     def _run(self, job: Job, frame: bytes, flows: range, count: int, cpus: Sequence[int]) -> float:
         """Each CPU sends `count` packets, to its own share of the flows."""
@@ -250,9 +263,7 @@ class Wire:
             values[cpu] = bytes(job)
             job.position += 1
         self._jobs.set_each(ebpf.u32(0), values)
-        barrier = threading.Barrier(len(cpus))
-        with ThreadPoolExecutor(len(cpus)) as threads:
-            start = min(threads.map(lambda cpu: self._drive(cpu, frame, count, barrier), cpus))
+        start = self._drive_all(cpus, frame, count)
 
         jobs, sent = self._read_jobs(), count * len(cpus)
         right, wrong = sum(job.right for job in jobs), sum(job.wrong for job in jobs)

@@ -91,15 +91,23 @@ static int start_events(struct balancer *balancer, struct error *error)
 	return daemon_every(daemon, WARNINGS_NS, on_warnings_due, error);
 }
 
+/* The backends depend on whether there is an earlier datapath, and the network on the backends. */
+static int start_pool(struct balancer *balancer, const struct config *config, uint32_t *earlier,
+		      struct error *error)
+{
+	CLEANUP(network_free) struct network *links = network_observe(NULL, 0, error);
+
+	balancer->hooks = links ? hooks_adopt(links, earlier, error) : NULL;
+	if (!balancer->hooks || pool_start(&balancer->pool, config, *earlier, error) < 0)
+		return -EIO;
+	return daemon_on_readable(balancer->daemon, resolver_fd(balancer->pool.resolver),
+				  balancer_follow_names, error);
+}
+
 /* All that needs more privilege than the daemon keeps. */
 static int start_datapath(struct balancer *balancer, const struct config *config,
-			  const struct network *network, struct error *error)
+			  const struct network *network, uint32_t earlier, struct error *error)
 {
-	uint32_t earlier;
-
-	balancer->hooks = hooks_adopt(network, &earlier, error);
-	if (!balancer->hooks)
-		return -EIO;
 	balancer->datapath =
 		datapath_load(config->max_flows, config->hook == HOOK_XDP, earlier, error);
 	if (!balancer->datapath ||
@@ -137,6 +145,30 @@ static void log_startup(const struct balancer *balancer)
 		log_info("firewall = bypass: the host's firewall does not see balanced traffic");
 }
 
+static int put_in_force(struct balancer *balancer, struct config **config, uint32_t earlier,
+			struct error *error)
+{
+	struct pool_sources sources = pool_sources(&balancer->pool, balancer->registry);
+	CLEAR(pool_plan_clear) struct pool_plan plan = {};
+	bool first = !balancer->config;
+
+	balancer->pool.stale = true; /* after a failure, the resolver has names to forget */
+	if (pool_plan_make(&plan, *config, &sources, error) < 0)
+		return -EINVAL;
+	pool_plan_swap(&plan, *config);
+
+	CLEANUP(network_free) struct network *network = balancer_observe(balancer, *config, error);
+
+	if (!network || preflight_check(*config, network, error) < 0 ||
+	    (first && start_datapath(balancer, *config, network, earlier, error) < 0) ||
+	    balancer_apply(balancer, config, &network, error) < 0)
+		return -EINVAL;
+	pool_accept(&balancer->pool, &plan, sources.edits);
+	if (!first)
+		resolver_configure(balancer->pool.resolver, balancer->config);
+	return 0;
+}
+
 /* The first one is the start. */
 int balancer_reload(void *context, struct error *error)
 {
@@ -156,12 +188,11 @@ int balancer_reload(void *context, struct error *error)
 	    (config->firewall == FIREWALL_OBEY && balancer_watch_firewall(balancer, error) < 0))
 		return -EINVAL;
 
-	CLEANUP(network_free) struct network *network = balancer_observe(balancer, config, error);
+	uint32_t earlier = 0;
 
-	if (!network || preflight_check(config, network, error) < 0 ||
-	    (first && start_datapath(balancer, config, network, error) < 0))
+	if (first && start_pool(balancer, config, &earlier, error) < 0)
 		return -EINVAL;
-	return balancer_apply(balancer, &config, &network, error);
+	return put_in_force(balancer, &config, earlier, error);
 }
 
 int balancer_start(void *context, struct daemon *daemon, struct error *error)
@@ -209,6 +240,7 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 	if (balancer->datapath && !keeps)
 		result = withdraw(balancer->hooks, balancer->sync,
 				  config ? config->withdraw_delay_ns : 0, error);
+	pool_stop(&balancer->pool, !balancer->datapath || keeps);
 	sync_stop(balancer->sync);
 	firewall_close(&balancer->firewall);
 	upcalls_stop(balancer->upcalls);

@@ -1,18 +1,31 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon.h"
+#include "report/backend_client.h"
+#include "report/backend_commands.h"
 #include "report/client.h"
-#include "report/control.h"
 #include "report/import_command.h"
 #include "common/config/cli.h"
+
+#define BACKEND_WORDS_MAX 16
+
+static const struct daemon_command requests[] = {
+	{ "check", control_check },	   { "flows", control_flows },
+	{ "kill", control_kill },	   { "import", control_import },
+	{ "drain", commands_drain },	   { "enable", commands_enable },
+	{ "backend", commands_backend },   { "add", commands_add },
+	{ "remove", commands_remove },	   { "weight", commands_weight },
+	{ "line", commands_line },	   { "revert", commands_revert },
+	{ "settling", commands_settling }, {},
+};
 
 static const struct daemon_type lbd = {
 	.name = "lbd",
 	.start = balancer_start,
 	.reload = balancer_reload,
 	.stop = balancer_stop,
-	.status = status_report,
-	.fields = status_fields,
-	.commands = control_commands,
+	.status = commands_status,
+	.fields = commands_status_fields,
+	.commands = requests,
 };
 
 static int run(struct options *options, UNUSED char **arguments)
@@ -41,6 +54,14 @@ static const struct cli_command commands[] = {
 	{ "drain", "SERVICE BACKEND", 2, 2, "config json wait timeout",
 	  "give a backend no new flows", command_drain },
 	{ "enable", "SERVICE BACKEND", 2, 2, "config json", "undo drain", command_enable },
+	{ "add", "SERVICE BACKEND [weight=N...]", 2, 1 + BACKEND_WORDS_MAX, "config json",
+	  "add a backend, written as in the file", command_add },
+	{ "remove", "SERVICE BACKEND", 2, 2, "config json", "remove a backend; its flows go on",
+	  command_remove },
+	{ "weight", "SERVICE BACKEND N", 3, 3, "config json", "change a backend's weight",
+	  command_weight },
+	{ "revert", "[SERVICE]", 0, 1, "config json", "undo add, remove and weight",
+	  command_revert },
 	{ "import", "FILE", 1, 1, "config json",
 	  "learn the connections in a copy of IPVS's /proc/net/ip_vs_conn", command_import },
 	{ "detach", NULL, 0, 0, "config", "remove the datapath that a stopped lbd left", detach },

@@ -11,9 +11,11 @@
 #include "act/relays.h"
 #include "act/silence.h"
 #include "decide/preflight.h"
+#include "common/array.h"
 #include "common/text.h"
 
-/* Links may come and go all the time. Following them at once takes at most this part of ours. */
+/* Links and backends may come and go all the time. Following them at once takes at most this part
+ * of ours. */
 #define HURRY_SHARE 10
 
 static void sync_routes(struct balancer *balancer, struct error *fault)
@@ -126,33 +128,107 @@ static void follow_network(struct balancer *balancer, struct error *fault)
 	sync_routes(balancer, fault);
 }
 
-static void follow_published(struct balancer *balancer, struct error *fault)
+/* For a config whose backends have changed. A `fault` is tried again, and a failure changes
+ * nothing. */
+static int commit_backends(struct balancer *balancer, struct error *fault, struct error *error)
 {
 	struct config *config = balancer->config;
+	CLEANUP(network_free) struct network *network = balancer_observe(balancer, config, error);
 
-	if (!published_follow(config, balancer->network, balancer->registry))
-		return;
-
-	CLEANUP(network_free) struct network *network = balancer_observe(balancer, config, fault);
-
-	if (!network || registry_reserve(balancer->registry, config, fault) < 0) {
-		published_revert(config);
-		return;
-	}
+	if (!network || registry_reserve(balancer->registry, config, error) < 0)
+		return -EIO;
 	network_free(balancer->network);
 	balancer->network = TAKE(network);
-	balancer->firewall.stale = true;
 	hooks_attach(balancer->hooks, balancer->datapath, balancer->network,
 		     balancer->first_interfaces, fault);
+	firewall_sync(&balancer->firewall, config, balancer->network, fault);
 	registry_commit(balancer->registry, config, units_now_ns());
-	prove_backends(balancer);
+	return 0;
+}
+
+static void follow_published(struct balancer *balancer, bool waits, struct error *fault)
+{
+	if (!published_follow(balancer->config, balancer->network, balancer->registry))
+		return;
+	if (commit_backends(balancer, fault, fault) < 0) {
+		published_revert(balancer->config);
+		return;
+	}
+	if (waits)
+		prove_backends(balancer);
 	sync_tables(balancer, fault);
+}
+
+/* Of a plan that has been swapped into the config. */
+static bool fills_empty_service(const struct pool_plan *plan)
+{
+	ARRAY_FOREACH(change, plan->changes, plan->change_count) {
+		if (!change->backends.count)
+			return true;
+	}
+	return false;
+}
+
+static int commit_plan(struct balancer *balancer, struct pool_plan *plan, struct error *error)
+{
+	struct error ignored; /* balancer_reconcile() tries again, and reports */
+
+	pool_plan_swap(plan, balancer->config);
+	if (commit_backends(balancer, &ignored, error) < 0) {
+		pool_plan_swap(plan, balancer->config);
+		return -EIO;
+	}
+	pool_log_changes(plan, balancer->config);
+	if (fills_empty_service(plan)) {
+		preflight_warn(balancer->config, balancer->network, log_message);
+		coexist_sync(balancer->datapath, balancer->config, balancer->network);
+	}
+	sync_tables(balancer, &ignored);
+	follow_published(balancer, false, &ignored);
+	sync_routes(balancer, &ignored);
+	return 0;
+}
+
+int balancer_set_backends(struct balancer *balancer, const json_t *edits,
+			  const struct service_config *abrupt, struct error *error)
+{
+	struct pool_sources sources = pool_sources(&balancer->pool, balancer->registry);
+	CLEAR(pool_plan_clear) struct pool_plan plan = {};
+
+	sources.edits = edits;
+	sources.abrupt = abrupt;
+	balancer->pool.stale = true; /* after a failure, the resolver has names to forget */
+	if (pool_plan_make(&plan, balancer->config, &sources, error) < 0 ||
+	    (plan.change_count && commit_plan(balancer, &plan, error) < 0))
+		return -EIO;
+	pool_accept(&balancer->pool, &plan, edits);
+	balancer->pool.stale |= resolver_step(balancer->pool.resolver);
+	balancer->pool_fault = (struct error){};
+	return 0;
+}
+
+void balancer_follow_names(void *context)
+{
+	struct balancer *balancer = context;
+	struct pool *pool = &balancer->pool;
+	uint64_t start_ns = units_now_ns();
+
+	pool->stale |= resolver_step(pool->resolver);
+	if (!pool->stale || start_ns < balancer->next_plan_ns)
+		return;
+	if (balancer_set_backends(balancer, pool->edits, NULL, &balancer->pool_fault) < 0) {
+		error_format_prefix(&balancer->pool_fault, "cannot follow DNS");
+		balancer->next_plan_ns = start_ns + NS_PER_S;
+	} else {
+		balancer->next_plan_ns =
+			start_ns + MIN(HURRY_SHARE * (units_now_ns() - start_ns), NS_PER_S);
+	}
 }
 
 void balancer_reconcile(void *context)
 {
 	struct balancer *balancer = context;
-	struct error fault = {};
+	struct error fault = balancer->pool_fault;
 
 	if (balancer->tun.wanted)
 		balancer->network_stale |= vip_tun_ensure(&balancer->tun, &fault);
@@ -168,7 +244,7 @@ void balancer_reconcile(void *context)
 	preflight_check_loopback(balancer->network, &fault);
 	hooks_attach(balancer->hooks, balancer->datapath, balancer->network,
 		     balancer->first_interfaces, &fault);
-	follow_published(balancer, &fault);
+	follow_published(balancer, true, &fault);
 	follow_relays(balancer);
 	obstacles_of_services(balancer->registry, balancer->network, units_now_ns());
 	/* The flows of a removed backend may need hooks that the config no longer does. */
@@ -228,6 +304,7 @@ void balancer_tick(void *context)
 	if (balancer->hurried)
 		balancer_hurry(balancer);
 	follow_firewall(balancer);
+	balancer_follow_names(balancer);
 	firewall_count_drops(balancer->registry);
 	if (balancer->registry->weights_stale)
 		balancer_update_weights(balancer);

@@ -6,6 +6,7 @@
 #include "act/firewall.h"
 #include "act/flow_gc.h"
 #include "act/hooks.h"
+#include "act/pool.h"
 #include "act/sync.h"
 #include "act/upcalls.h"
 #include "act/vip_routes.h"
@@ -24,8 +25,11 @@ struct balancer {
 	struct network *network;
 	struct registry *registry;
 	struct backend_probes probes;
-	bool network_stale; /* something changed since it was observed */
-	bool tables_stale;  /* they lag behind the config or the registry */
+	struct pool pool;
+	uint64_t next_plan_ns;
+	struct error pool_fault; /* why the last plan is not in force */
+	bool network_stale;	 /* something changed since it was observed */
+	bool tables_stale;	 /* they lag behind the config or the registry */
 
 	struct datapath *datapath;
 	struct vnf_hooks *hooks;
@@ -52,6 +56,16 @@ struct network *balancer_observe(struct balancer *balancer, const struct config 
  */
 int balancer_apply(struct balancer *balancer, struct config **config, struct network **network,
 		   struct error *error);
+
+/*
+ * Gives the services the backends that DNS and these edits call for, without waiting for their
+ * first checks. `abrupt` is as in struct pool_sources. After a failure nothing has changed.
+ */
+int balancer_set_backends(struct balancer *balancer, const json_t *edits,
+			  const struct service_config *abrupt, struct error *error);
+
+/* Takes DNS replies in, sends the queries that are due, and follows what has changed. */
+daemon_handler balancer_follow_names;
 
 /* Puts changed weights in force now, instead of at the next tick. */
 void balancer_update_weights(struct balancer *balancer);

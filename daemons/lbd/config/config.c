@@ -101,15 +101,30 @@ static int check_sources(struct service_config *service, struct error *error)
 	return 0;
 }
 
+static bool has_source(const struct service_config *service, int family)
+{
+	ARRAY_FOREACH(source, &service->sources[0], service->source_count) {
+		if (address_family(source) == family)
+			return true;
+	}
+	return false;
+}
+
 /* The default source is an address of this host alone, and would die with it. */
 static int check_sync(const struct config *config, const struct service_config *service,
 		      struct error *error)
 {
-	if (!*config->sync || service->forward != LB_FORWARD_FULLNAT || service->source_count)
+	bool lacks = !service->source_count;
+
+	if (!*config->sync || service->forward != LB_FORWARD_FULLNAT)
+		return 0;
+	ARRAY_FOREACH(line, service->lines, service->line_count)
+		lacks |= !line->host && !has_source(service, address_family(&line->named.address));
+	if (!lacks)
 		return 0;
 	return error_set(
 		error, EINVAL,
-		"with sync, forward = fullnat needs \"source =\": an address that moves to another balancer when this one dies");
+		"with sync, forward = fullnat needs \"source =\": an address that moves to another balancer when this one dies, for each IP version of the backends");
 }
 
 static int finish_check(struct service_config *service, struct error *error)
@@ -189,6 +204,7 @@ static int finish_services(struct config *config, struct error *error)
 			return keys_blame(service, error);
 		if (backends_finish(service, error) < 0)
 			return -EINVAL;
+		config->backend_count += service->backend_count;
 	}
 	return 0;
 }
@@ -201,7 +217,8 @@ struct config *config_parse(const char *path, const char *text, struct error *er
 		*config = (struct config){ .path = strdup(path),
 					   .control = strdup(CONFIG_DEFAULT_CONTROL),
 					   .max_flows = 1000000,
-					   .withdraw_delay_ns = 2 * NS_PER_S };
+					   .withdraw_delay_ns = 2 * NS_PER_S,
+					   .resolve_hold_ns = 30 * NS_PER_S };
 	if (!config || !config->path || !config->control)
 		error_no_memory(error);
 	else if (reader_fill(config, text, error) == 0 && finish_services(config, error) == 0)
@@ -216,17 +233,22 @@ struct config *config_load(const char *path, struct error *error)
 	return text ? config_parse(path, text, error) : NULL;
 }
 
+static void free_service(struct service_config *service)
+{
+	backend_list_clear(&(struct backend_list){ service->lines, service->line_count });
+	backend_list_clear(&(struct backend_list){ service->backends, service->backend_count });
+	health_options_release(&service->health);
+	free(service->name);
+	free(service->listens);
+	free(service->rules);
+}
+
 void config_free(struct config *config)
 {
 	if (!config)
 		return;
-	for (size_t i = 0; i < config->service_count; i++) {
-		free(config->services[i].name);
-		free(config->services[i].listens);
-		free(config->services[i].rules);
-		health_options_release(&config->services[i].health);
-		free(config->services[i].backends);
-	}
+	ARRAY_FOREACH(service, config->services, config->service_count)
+		free_service(service);
 	free(config->services);
 	for (size_t i = 0; i < config->included_count; i++)
 		free(config->included[i]);

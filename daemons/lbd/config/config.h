@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* lb.conf, read and checked. Nothing here looks at the host. A config never changes once read. */
+/* lb.conf, read and checked. Nothing here looks at the host, or asks DNS. */
 #pragma once
 
 #include "config/listens.h"

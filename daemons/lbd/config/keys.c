@@ -11,6 +11,7 @@
 
 #define SECRET_FILE_MAX_BYTES 4096
 #define MIN_PASSPHRASE 8 /* RFC 3414 */
+#define DNS_PORT 53
 #define MINUTE_NS (60 * NS_PER_S)
 #define HOUR_NS (60 * MINUTE_NS)
 #define WEEK_NS (168 * HOUR_NS)
@@ -79,6 +80,25 @@ static int parse_interfaces(const struct conf_value *value, void *field, struct 
 		snprintf(config->interfaces[config->interface_count++], IF_NAMESIZE, "%s", name);
 	}
 	return 0;
+}
+
+static int parse_resolvers(const struct conf_value *value, void *field, struct error *error)
+{
+	struct config *config = field;
+	char *list = value->text;
+
+	for (char *item; (item = conf_next_item(&list));) {
+		if (config->resolver_count == CONFIG_RESOLVERS_MAX)
+			return error_set(error, E2BIG, "more than the limit of %d",
+					 CONFIG_RESOLVERS_MAX);
+
+		struct endpoint *server = &config->resolvers[config->resolver_count++];
+
+		if (endpoint_parse(item, true, server, error) < 0)
+			return -EINVAL;
+		server->port = server->port ?: DNS_PORT;
+	}
+	return config->resolver_count ? 0 : error_set(error, EINVAL, "no address");
 }
 
 static int parse_sync(const struct conf_value *value, void *field, struct error *error)
@@ -259,6 +279,8 @@ const struct conf_key main_keys[] = {
 	{ "withdraw_delay", conf_duration, MAIN(withdraw_delay_ns), .max = MINUTE_NS },
 	{ "sync", parse_sync, MAIN(sync) },
 	{ "sync_id", conf_u32, MAIN(sync_id), .max = 255 },
+	{ "resolvers", parse_resolvers, .repeats = true },
+	{ "resolve_hold", conf_duration, MAIN(resolve_hold_ns), .max = WEEK_NS },
 	{},
 };
 

@@ -11,6 +11,7 @@
 
 #define CONFIG_DEFAULT_CONTROL "/run/vnfkit/lbd.sock"
 #define CONFIG_INTERFACES_MAX 256
+#define CONFIG_RESOLVERS_MAX 8
 #define CONFIG_NAME_MAX 64
 #define CONFIG_FLOWS_MAX 16000000
 #define CONFIG_CLIENT_FLOWS_MAX 1000000
@@ -100,7 +101,17 @@ struct load_options {
 
 _Static_assert(sizeof(struct load_options) == 64 + 3 * LOAD_SECRET_SIZE, "no padding");
 
+enum backend_kind {
+	BACKEND_ADDRESS,
+	BACKEND_HOST, /* these two only as lines: each stands for the backends that DNS gives */
+	BACKEND_SRV,
+};
+
+/* The rank of a line's `backup`, which serves after every priority of an SRV record. */
+#define BACKUP_RANK_LAST 65536
+
 struct backend_config {
+	enum backend_kind kind;
 	struct endpoint named; /* as in the file */
 	/* The same, or where the host's NAT rules lead from there: see act/published.h. */
 	struct endpoint endpoint, previous;
@@ -110,7 +121,10 @@ struct backend_config {
 	uint16_t check_port; /* 0 for the service's */
 	uint8_t quic_id[LB_QUIC_ID_BYTES_MAX], quic_id_bytes;
 	bool backup;
-	const char *host; /* the name whose address it has, or NULL */
+	uint32_t backup_rank; /* of the backups that can serve, those of the lowest rank do */
+	bool weighted;	      /* its line gives a weight */
+	char *host;	      /* the name whose address it has, or NULL */
+	uint64_t leaving_ns;  /* since when it stays only until others are ready, or 0 */
 	int line;
 };
 
@@ -149,6 +163,9 @@ struct service_config {
 	size_t source_count;
 	struct access_rule *rules;
 	size_t rule_count;
+	struct backend_config *lines; /* its `backend` keys */
+	size_t line_count;
+	/* At first the lines that are addresses. A running lbd replaces them: see act/pool.h. */
 	struct backend_config *backends;
 	size_t backend_count;
 	enum config_check check;
@@ -176,9 +193,12 @@ struct config {
 	uint64_t withdraw_delay_ns;
 	char sync[IF_NAMESIZE]; /* empty for off */
 	uint32_t sync_id;
+	struct endpoint resolvers[CONFIG_RESOLVERS_MAX];
+	size_t resolver_count; /* 0 for those of resolv.conf */
+	uint64_t resolve_hold_ns;
 	struct service_config *services;
 	size_t service_count;
-	size_t backend_count, rule_count, maglev_count; /* of all services */
+	size_t line_count, backend_count, rule_count, maglev_count; /* of all services */
 };
 
 extern const struct conf_key main_keys[];    /* fill a struct config */

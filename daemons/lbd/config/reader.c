@@ -209,8 +209,8 @@ static int close_service(void *context, void *object, struct error *error)
 	const struct service_config *service = object;
 	struct config *config = ((struct reader *)context)->config;
 
-	config->backend_count += service->backend_count;
-	if (config->backend_count > LB_BACKENDS_MAX)
+	config->line_count += service->line_count;
+	if (config->line_count > LB_BACKENDS_MAX)
 		return error_set(error, E2BIG, "more than the limit of %d backends in all services",
 				 LB_BACKENDS_MAX);
 	return count_rules(config, service->rule_count, error);

@@ -42,16 +42,31 @@ static void count_points(struct candidate *candidates, size_t count)
 		candidates[i].points /= divisor;
 }
 
+static uint32_t tier_of(const struct candidate *candidate)
+{
+	return candidate->backup ? 1 + candidate->backup_rank : 0;
+}
+
+/* The first tier after `after` that has a backend which can serve, or UINT32_MAX. */
+static uint32_t next_tier(const struct candidate *candidates, size_t count, int64_t after)
+{
+	uint32_t tier = UINT32_MAX;
+
+	for (size_t i = 0; i < count; i++) {
+		if (candidates[i].usable && candidates[i].configured &&
+		    tier_of(&candidates[i]) > after)
+			tier = MIN(tier, tier_of(&candidates[i]));
+	}
+	return tier;
+}
+
 void weights_decide(struct candidate *candidates, size_t count)
 {
-	bool need_backups = true;
+	uint32_t tier = next_tier(candidates, count, -1);
 
-	for (size_t i = 0; i < count; i++)
-		need_backups &=
-			candidates[i].backup || !candidates[i].usable || !candidates[i].configured;
 	for (size_t i = 0; i < count; i++) {
 		struct candidate *candidate = &candidates[i];
-		bool serves = candidate->usable && candidate->backup == need_backups;
+		bool serves = candidate->usable && tier_of(candidate) == tier;
 
 		candidate->weight =
 			serves ? candidate->configured * candidate->capacity * candidate->ramp : 0;
@@ -75,6 +90,7 @@ static uint64_t phase_step(uint32_t total)
 struct lb_schedule weights_schedule(const struct candidate *candidates, size_t count,
 				    struct lb_share *shares)
 {
+	uint32_t standby = next_tier(candidates, count, next_tier(candidates, count, -1));
 	struct lb_schedule schedule = {};
 
 	for (size_t i = 0; i < count; i++) {
@@ -87,7 +103,8 @@ struct lb_schedule weights_schedule(const struct candidate *candidates, size_t c
 	for (size_t i = 0; i < count; i++) {
 		const struct candidate *spare = &candidates[i];
 
-		if (spare->backup && spare->usable && spare->configured && !spare->points)
+		if (tier_of(spare) == standby && spare->usable && spare->configured &&
+		    !spare->points)
 			shares[schedule.share_count + schedule.standby_count++] =
 				(struct lb_share){ schedule.total, spare->id };
 	}

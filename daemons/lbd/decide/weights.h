@@ -12,6 +12,7 @@ struct candidate {
 	uint16_t id;
 	uint32_t configured;
 	bool backup;
+	uint32_t backup_rank;
 	bool usable;	 /* neither down nor drained */
 	double capacity; /* free cores, or 1 */
 	double ramp;	 /* from 0 to 1 during slow start, else 1 */
@@ -23,11 +24,14 @@ struct candidate {
 /* How far a slow start has come. */
 double weights_ramp(uint64_t start_ns, uint64_t length_ns, uint64_t now_ns);
 
-/* Backups serve only while no other backend can. Whole weights are kept exact. */
+/*
+ * Backups serve only while no other backend can, and then those of the lowest rank. Whole weights
+ * are kept exact.
+ */
 void weights_decide(struct candidate *candidates, size_t count);
 
-/* Writes a share for each candidate that has points, and then for each idle backup. The schedule's
- * first_share is left 0. */
+/* Writes a share for each candidate that has points, and then for each backup that is next in line.
+ * The schedule's first_share is left 0. */
 struct lb_schedule weights_schedule(const struct candidate *candidates, size_t count,
 				    struct lb_share *shares);
 

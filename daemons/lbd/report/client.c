@@ -1,21 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/client.h"
 
+#include "report/backend_client.h"
 #include "report/control.h"
+#include "report/status_title.h"
 #include "report/sync_status.h"
 #include "common/config/cli.h"
 #include "common/daemon/client.h"
 #include "common/log.h"
-#include "common/config/units.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-#define DRAIN_POLL_US 100000
-#define DRAIN_TIMEOUT_MAX_NS (30 * 86400 * NS_PER_S)
-
-#define LBD(options) \
-	(&(struct client){ "lbd", CONFIG_DEFAULT_PATH, (options)->config, .json = (options)->json })
 
 int command_check(struct options *options, char **arguments)
 {
@@ -30,7 +25,7 @@ int command_check(struct options *options, char **arguments)
 
 	if (config) {
 		json_object_set_new(verdict, "services", json_integer(config->service_count));
-		json_object_set_new(verdict, "backends", json_integer(config->backend_count));
+		json_object_set_new(verdict, "backends", json_integer(config->line_count));
 	} else {
 		json_object_set_new(verdict, "error", json_text(error.text));
 	}
@@ -38,20 +33,19 @@ int command_check(struct options *options, char **arguments)
 		json_print(verdict, stdout);
 	else if (config)
 		printf("%s is valid: %zu service%s, %zu backend%s\n", path, config->service_count,
-		       config->service_count == 1 ? "" : "s", config->backend_count,
-		       config->backend_count == 1 ? "" : "s");
+		       config->service_count == 1 ? "" : "s", config->line_count,
+		       config->line_count == 1 ? "" : "s");
 	return config ? EXIT_SUCCESS : log_failure(&error);
 }
 
 static void add_service(struct columns *table, const json_t *service)
 {
 	const char *state = json_get_bool(service, "available") ? "up" : "no backend";
+	CLEANUP(free) char *title = status_service_title(service);
 	const json_t *backend;
 	size_t index;
 
-	columns_add(table, "%s %s %s %s", json_get_text(service, "name"),
-		    json_get_text(service, "protocol"), json_get_text(service, "listen"),
-		    json_get_text(service, "forward"));
+	columns_add(table, "%s", title ?: "");
 	columns_add(table, "%s", json_get_bool(service, "removed") ? "removed" : state);
 	columns_add(table, "%s", json_get_text(service, "scheduler"));
 	fields_add_row(table, status_count_fields, service);
@@ -75,7 +69,7 @@ static int print_status(const json_t *status)
 	       json_get_uint(scheduled, "user"));
 	json_array_foreach(json_object_get(status, "services"), index, service)
 		add_service(table, service);
-	return columns_print(table, stdout);
+	return columns_print(table, stdout) ?: backend_client_print_status(status);
 }
 
 static int check_services(const struct options *options, char **names)
@@ -170,69 +164,4 @@ int command_kill(struct options *options, char **arguments)
 	else
 		printf("ended %" PRIu64 " flow%s\n", ended, ended == 1 ? "" : "s");
 	return EXIT_SUCCESS;
-}
-
-int command_reload(struct options *options, UNUSED char **arguments)
-{
-	return client_reload(LBD(options));
-}
-
-static json_t *call_on_backend(const struct options *options, const char *command, char **arguments)
-{
-	return client_ask(LBD(options),
-			  json_pack("{s:s, s:o, s:o}", "command", command, "service",
-				    json_text(arguments[0]), "backend", json_text(arguments[1])));
-}
-
-static int print_backend(const struct options *options, const json_t *backend)
-{
-	if (!backend)
-		return EXIT_FAILURE;
-	if (options->json)
-		return json_print(backend, stdout) < 0;
-	printf("%s is %s; open flows: %" PRIu64 "\n", json_get_text(backend, "address"),
-	       json_get_text(backend, "state"), json_get_uint(backend, "flows"));
-	return EXIT_SUCCESS;
-}
-
-int command_drain(struct options *options, char **arguments)
-{
-	uint64_t timeout_ns = DRAIN_TIMEOUT_MAX_NS, reported = 0, next_report_ns = 0;
-	struct error error;
-
-	if (options->timeout && units_parse_duration(options->timeout, 0, DRAIN_TIMEOUT_MAX_NS,
-						     &timeout_ns, &error) < 0)
-		return cli_misuse("--timeout: %s", error.text);
-
-	uint64_t deadline_ns = units_now_ns() + timeout_ns;
-	json_auto_t *backend = call_on_backend(options, "drain", arguments);
-	bool waits = options->wait || options->timeout;
-
-	while (waits && strcmp(json_get_text(backend, "state"), "draining") == 0 &&
-	       units_now_ns() < deadline_ns) {
-		if (json_get_uint(backend, "flows") != reported &&
-		    units_now_ns() >= next_report_ns) {
-			reported = json_get_uint(backend, "flows");
-			next_report_ns = units_now_ns() + NS_PER_S;
-			log_info("waiting; open flows: %" PRIu64, reported);
-		}
-		usleep(DRAIN_POLL_US);
-		json_decref(backend);
-		backend = call_on_backend(options, "backend", arguments);
-	}
-
-	int status = print_backend(options, backend);
-
-	if (status != EXIT_SUCCESS || !waits ||
-	    strcmp(json_get_text(backend, "state"), "drained") == 0)
-		return status;
-	log_error("%s did not drain", json_get_text(backend, "address"));
-	return EXIT_FAILURE;
-}
-
-int command_enable(struct options *options, char **arguments)
-{
-	json_auto_t *backend = call_on_backend(options, "enable", arguments);
-
-	return print_backend(options, backend);
 }

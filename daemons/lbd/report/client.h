@@ -8,6 +8,3 @@ int command_check(struct options *options, char **arguments);
 int command_status(struct options *options, char **arguments);
 int command_flows(struct options *options, char **arguments);
 int command_kill(struct options *options, char **arguments);
-int command_reload(struct options *options, char **arguments);
-int command_drain(struct options *options, char **arguments);
-int command_enable(struct options *options, char **arguments);

@@ -2,11 +2,10 @@
 #include "report/control.h"
 
 #include "act/flow_walk.h"
-#include "report/import_command.h"
 #include "common/text.h"
 
-static struct service *find_service(const struct balancer *balancer, const char *name,
-				    struct error *error)
+struct service *control_find_service(const struct balancer *balancer, const char *name,
+				     struct error *error)
 {
 	const struct config *config = balancer->config;
 	struct text_suggestion suggestion = { .word = name };
@@ -24,7 +23,23 @@ static struct service *find_service(const struct balancer *balancer, const char 
 	return NULL;
 }
 
-static int explain_unavailable(const struct service *service, struct error *error)
+static int explain_empty(const struct pool *pool, const struct service *service,
+			 struct error *error)
+{
+	const json_t *name;
+	size_t index;
+
+	json_array_foreach(pool->names, index, name) {
+		if (*json_get_text(name, "fault") &&
+		    strcmp(json_get_text(name, "service"), service->name) == 0)
+			return error_set(error, EHOSTDOWN, "[service %s] has no backend; %s",
+					 service->name, json_get_text(name, "fault"));
+	}
+	return error_set(error, EHOSTDOWN, "[service %s] has no backend yet", service->name);
+}
+
+static int explain_unavailable(const struct pool *pool, const struct service *service,
+			       struct error *error)
 {
 	if (service->registry->joining)
 		return error_set(error, EAGAIN, "lbd is still learning the other balancers' flows");
@@ -32,8 +47,7 @@ static int explain_unavailable(const struct service *service, struct error *erro
 		return error_set(error, EHOSTDOWN, "[service %s]: %s", service->name,
 				 service->obstacle);
 	if (!service->config->backend_count)
-		return error_set(error, EHOSTDOWN, "[service %s] has no backend yet",
-				 service->name);
+		return explain_empty(pool, service, error);
 
 	const struct backend *first =
 		registry_backend(service, &service->config->backends[0].endpoint);
@@ -75,24 +89,25 @@ static int check_services(const struct balancer *balancer, const json_t *names, 
 	if (*daemon_fault(balancer->daemon))
 		return error_set(error, EIO, "%s", daemon_fault(balancer->daemon));
 	for (size_t i = 0; i < json_array_size(names); i++) {
-		const struct service *service = find_service(
+		const struct service *service = control_find_service(
 			balancer, json_string_value(json_array_get(names, i)) ?: "", error);
 
 		if (!service)
 			return -ENOENT;
 		if (!is_serving(service))
-			return explain_unavailable(service, error);
+			return explain_unavailable(&balancer->pool, service, error);
 	}
 	REGISTRY_FOR_SERVICES(balancer->registry, service)
 		any = any || is_serving(service);
 	if (any)
 		return 0;
-	explain_unavailable(registry_service(balancer->registry, &balancer->config->services[0]),
+	explain_unavailable(&balancer->pool,
+			    registry_service(balancer->registry, &balancer->config->services[0]),
 			    error);
 	return error_prefix(error, EHOSTDOWN, "no service can take new flows");
 }
 
-static json_t *run_check(void *balancer, const json_t *request, struct error *error)
+json_t *control_check(void *balancer, const json_t *request, struct error *error)
 {
 	return check_services(balancer, json_object_get(request, "services"), error) < 0
 		       ? NULL
@@ -152,7 +167,7 @@ static int open_page(struct page *page, const json_t *request, struct error *err
 	const char *name = json_get_text(request, "service");
 
 	page->now = lb_now_exact();
-	page->only = *name ? find_service(page->balancer, name, error) : NULL;
+	page->only = *name ? control_find_service(page->balancer, name, error) : NULL;
 	return *name && !page->only ? -ENOENT : 0;
 }
 
@@ -182,7 +197,7 @@ static bool list_flow(void *context, UNUSED uint32_t number, const struct lb_flo
 	       0;
 }
 
-static json_t *run_flows(void *balancer, const json_t *request, struct error *error)
+json_t *control_flows(void *balancer, const json_t *request, struct error *error)
 {
 	struct page page = { balancer, .all = json_get_bool(request, "all") };
 
@@ -224,7 +239,7 @@ static bool kill_flow(void *context, uint32_t number, const struct lb_flow *flow
 	return true;
 }
 
-static json_t *run_kill(void *balancer, const json_t *request, struct error *error)
+json_t *control_kill(void *balancer, const json_t *request, struct error *error)
 {
 	struct page page = { .balancer = balancer };
 
@@ -236,74 +251,3 @@ static json_t *run_kill(void *balancer, const json_t *request, struct error *err
 
 	return json_pack("{s:I, s:I}", "ended", (json_int_t)page.ended, "next", next);
 }
-
-/* The port may be left out where the address is enough. */
-static struct backend *find_backend(const struct balancer *balancer, const json_t *request,
-				    struct error *error)
-{
-	const struct service *service =
-		find_service(balancer, json_get_text(request, "service"), error);
-	const char *text = json_get_text(request, "backend");
-	struct backend *found = NULL;
-	struct endpoint wanted;
-	size_t matches = 0;
-
-	if (!service || endpoint_parse(text, true, &wanted, error) < 0)
-		return NULL;
-	for (size_t i = 0; i < service->config->backend_count; i++) {
-		const struct endpoint *endpoint = &service->config->backends[i].named;
-
-		if (address_equal(&endpoint->address, &wanted.address) &&
-		    (!wanted.port || wanted.port == endpoint->port)) {
-			found = registry_backend(service, &service->config->backends[i].endpoint);
-			matches++;
-		}
-	}
-	if (matches == 1)
-		return found;
-	return error_null(error,
-			  matches ? "[service %s] has several backends at %s: add the port"
-				  : "[service %s] has no backend %s; \"lbd status\" lists them",
-			  service->name, text);
-}
-
-static json_t *set_drained(struct balancer *balancer, const json_t *request, bool drained,
-			   struct error *error)
-{
-	struct backend *backend = find_backend(balancer, request, error);
-
-	if (!backend)
-		return NULL;
-	if (backend->drained != drained) {
-		backend->drained = drained;
-		backend->ramp_start_ns = drained ? 0 : units_now_ns();
-		balancer_update_weights(balancer);
-		log_info("[service %s]: backend %s is %s", backend->service->name,
-			 registry_backend_name(backend).text, drained ? "draining" : "enabled");
-	}
-	return status_of_backend(backend);
-}
-
-static json_t *run_drain(void *balancer, const json_t *request, struct error *error)
-{
-	return set_drained(balancer, request, true, error);
-}
-
-static json_t *run_enable(void *balancer, const json_t *request, struct error *error)
-{
-	return set_drained(balancer, request, false, error);
-}
-
-static json_t *run_backend(void *balancer, const json_t *request, struct error *error)
-{
-	const struct backend *backend = find_backend(balancer, request, error);
-
-	return backend ? status_of_backend(backend) : NULL;
-}
-
-const struct daemon_command control_commands[] = {
-	{ "check", run_check },	      { "flows", run_flows },
-	{ "drain", run_drain },	      { "enable", run_enable },
-	{ "backend", run_backend },   { "kill", run_kill },
-	{ "import", control_import }, {},
-};

@@ -14,7 +14,12 @@ struct status_counts {
 extern const struct field status_fields[], status_backend_fields[], status_count_fields[],
 	status_health_fields[], status_load_fields[];
 
-/* Their context is the struct balancer. */
-extern const struct daemon_command control_commands[];
+struct service *control_find_service(const struct balancer *balancer, const char *name,
+				     struct error *error);
+
+typedef json_t *command_fn(void *balancer, const json_t *request, struct error *error);
+
+command_fn control_check, control_flows, control_kill;
+
 json_t *status_report(void *balancer);
 json_t *status_of_backend(const struct backend *backend);

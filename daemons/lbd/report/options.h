@@ -9,3 +9,7 @@ struct options {
 	const char *timeout, *client;
 	bool json, check, all, wait;
 };
+
+/* The struct client that these options describe. */
+#define LBD(options) \
+	(&(struct client){ "lbd", CONFIG_DEFAULT_PATH, (options)->config, .json = (options)->json })

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""lbd add, remove, weight and revert, and what outlasts a reload and a restart."""
+
+import json
+import signal
+
+import pytest
+from lbd_rig import VIP, Lbd, ask, connect, get, service, spread
+
+from lab import wait_for
+
+WEB = f"{VIP}:80"
+ONE, TWO, THREE = (f"10.2.0.{n}:8080" for n in (11, 12, 13))
+
+
+@pytest.fixture
+def lbd(site):
+    return Lbd(site.router)
+
+
+def weights(lbd):
+    return {b["address"]: b["weight"] for b in lbd.backends() if b["state"] != "removed"}
+
+
+def wait_up(lbd):
+    wait_for(lambda: all(b["state"] in ("up", "removed") for b in lbd.backends()))
+
+
+def test_a_service_begins_empty_and_is_filled_by_commands(site, lbd, servers):
+    lbd.start(service("web", WEB, []))
+    assert "has no backend yet" in lbd.run("status", "--check", check=False).stderr
+    with pytest.raises(ConnectionRefusedError):
+        get(site.client)
+
+    assert lbd.run("add", "web", ONE).stdout.startswith(f"added {ONE}\n")
+    wait_up(lbd)
+    with connect(site.client) as lasting:
+        assert ask(lasting) == "backend1"
+        added = json.loads(lbd.run("add", "WEB", TWO, "weight=3", "--json").stdout)
+        assert [b["weight"] for b in added["backends"]] == [3]
+        wait_up(lbd)
+        assert spread(site.client, 8) == {"backend1": 2, "backend2": 6}
+        lbd.run("weight", "web", "10.2.0.12", 1)
+        assert spread(site.client, 4) == {"backend1": 2, "backend2": 2}
+        lbd.run("remove", "web", ONE)
+        assert spread(site.client, 4) == {"backend2": 4}
+        assert ask(lasting) == "backend1"
+
+    for words, complaint in [
+        (("add", "web", TWO), "is there already"),
+        (("add", "wbe", THREE), 'did you mean "web"'),
+        (("add", "web", "10.2.0.300"), "is not an address"),
+        (("add", "web", "[fd00:2::11]:80"), "same IP version"),
+        (("add", "web", THREE, "wieght=2"), 'unexpected "wieght"'),
+        (("add", "web", "a\x1b[2J.test"), "nor a host name"),
+        (("remove", "web", THREE), f"has no backend {THREE}"),
+        (("weight", "web", TWO, 65536), "from 0 to 65535"),
+    ]:
+        refused = lbd.run(*words, check=False)
+        assert refused.returncode == 1 and complaint in refused.stderr
+        assert "\x1b" not in refused.stderr
+    assert weights(lbd) == {TWO: 1}
+
+
+def test_a_change_lasts_until_the_file_changes_that_backend(site, lbd, servers):
+    lbd.start(service("web", WEB, [ONE, TWO]))
+    lbd.run("remove", "web", ONE)
+    lbd.run("weight", "web", TWO, 5)
+    lbd.run("add", "web", THREE)
+    changes = {c["backend"]: c["change"] for c in lbd.status()["changes"]}
+    assert changes == {ONE: "removed", TWO: "changed", THREE: "added"}
+    assert f"changed {TWO} weight=5" in lbd.run("status").stdout
+
+    lbd.reload(service("web", WEB, [ONE, TWO], scheduler="leastconn"))
+    assert weights(lbd) == {TWO: 5, THREE: 1}
+    lbd.process.stop(signal.SIGUSR2)
+    lbd.start()
+    assert weights(lbd) == {TWO: 5, THREE: 1}
+
+    lbd.reload(service("web", WEB, [ONE, f"{TWO} weight=2", f"{THREE} weight=4"]))
+    assert weights(lbd) == {TWO: 2, THREE: 4}
+    assert lbd.run("revert").stdout == "reverted 1 change\n"
+    assert weights(lbd) == {ONE: 1, TWO: 2, THREE: 4}
+
+    lbd.run("remove", "web", ONE)
+    lbd.process.stop()
+    assert not list(site.router.folder.glob("lbd.sock*"))
+
+
+def test_a_reload_finds_a_new_included_file_and_a_faulty_one_changes_nothing(site, lbd, servers):
+    folder = site.router.folder / "lb.d"
+    folder.mkdir()
+    lbd.start("[defaults]\nforward = fullnat\n", service("web", WEB, [ONE]), include="lb.d/*.conf")
+    (folder / "api.conf").write_text(service("api", f"{VIP}:81", [TWO]))
+    lbd.run("reload")
+    assert get(site.client, port=81) == "backend2"
+    assert lbd.service(1)["forward"] == "fullnat"
+    (folder / "api.conf").write_text(service("api", f"{VIP}:81", [TWO, "10.2.0.300"]))
+    assert f"{folder}/api.conf:4: backend: " in lbd.run("reload", check=False).stderr
+    assert get(site.client, port=81) == "backend2"

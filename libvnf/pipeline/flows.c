@@ -151,6 +151,8 @@ static int run_command(const struct vnf_pipeline *pipeline, const struct pipelin
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = command, .data_size_in = sizeof(*command));
 
+	if (flow_table_swap_rule(&pipeline->table, command))
+		return 0;
 	return bpf_prog_test_run_opts(pipeline->set_rule_fd, &run) ?: -(int)run.retval;
 }
 
@@ -158,7 +160,7 @@ static int set_with_edit(struct vnf_pipeline *pipeline, const struct pipeline_co
 			 const struct vnf_action *action)
 {
 	struct pipeline_flow flow;
-	bool exists = bpf_map_lookup_elem(pipeline->flows_fd, &command->key, &flow) == 0;
+	bool exists = flow_table_get(&pipeline->table, &command->key, &flow) == 0;
 	int err;
 
 	if (command->flow_id && (!exists || flow.first_ns != command->flow_id))
@@ -205,7 +207,7 @@ int vnf_pipeline_get(const struct vnf_pipeline *pipeline, const struct vnf_flow_
 	struct pipeline_flow flow;
 
 	pipeline_sort_key(key, &sorted);
-	return bpf_map_lookup_elem(pipeline->flows_fd, &sorted, &flow)
+	return flow_table_get(&pipeline->table, &sorted, &flow)
 		       ?: give_flow(pipeline, &sorted, &flow, out);
 }
 
@@ -219,11 +221,10 @@ int vnf_pipeline_remove(struct vnf_pipeline *pipeline, const struct vnf_flow_key
 	if (out && out->size < FIRST_FLOW_SIZE)
 		return -EINVAL;
 	pipeline_sort_key(key, &sorted);
-	err = bpf_map_lookup_and_delete_elem(pipeline->flows_fd, &sorted, &flow);
+	err = flow_table_remove(&pipeline->table, &sorted, &flow);
 	if (err)
 		return err;
 	forget_edit(pipeline, &sorted);
-	pipeline_forget_label(pipeline, &sorted);
 	return out ? give_flow(pipeline, &sorted, &flow, out) : 0;
 }
 
@@ -243,8 +244,7 @@ static void visit_entry(void *context, const void *key, const void *value)
 
 int vnf_pipeline_walk(struct vnf_pipeline *pipeline, vnf_flow_fn *fn, void *context)
 {
-	return batch_walk(pipeline->flows_fd, sizeof(struct packet_tuple),
-			  sizeof(struct pipeline_flow), visit_entry,
+	return flow_table_walk(&pipeline->table, visit_entry,
 			  &(struct walk){ pipeline, fn, context });
 }
 

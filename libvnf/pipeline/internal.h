@@ -6,7 +6,7 @@
 
 #include <vnf/data.h>
 
-#include "bpf/pipeline/maps.h"
+#include "pipeline/flow_table.h"
 
 struct pipeline_bpf;
 struct attachment;
@@ -21,7 +21,8 @@ struct vnf_pipeline {
 	struct vnf_pipeline_options options;
 	struct pipeline_programs ethernet, bare_ip;
 	int xdp_fd, after_xdp_fd, set_rule_fd;
-	int flows_fd, edits_fd, features_fd, wildcards_fd, prefixes_fd, rings_fd, labels_fd;
+	int edits_fd, features_fd, wildcards_fd, prefixes_fd, rings_fd;
+	struct flow_table table;
 	uint64_t stale_ns; /* packets that were handed up before this are not sent on */
 	int first_ring_fd; /* ours */
 	struct pipeline_globals *globals;
@@ -37,7 +38,8 @@ struct vnf_pipeline {
 /* What an ended process left in the kernel. A descriptor is negative if it is missing. */
 struct predecessor {
 	struct pipeline_globals globals;
-	int flows_fd, edits_fd, labels_fd, rings_fd;
+	struct flow_table_fds table;
+	int edits_fd, rings_fd;
 };
 
 /* Takes NULL for a pipeline that starts afresh. */
@@ -46,6 +48,8 @@ int pipeline_make(const struct vnf_pipeline_options *options, const struct prede
 /* Whether a live pipeline of this priority is on the interface. */
 bool pipeline_is_claimed(uint32_t priority, const char *interface);
 
+/* Gives 0 for a descriptor that is no map. */
+uint32_t pipeline_map_entries(int map_fd);
 int batch_walk(int map_fd, size_t key_bytes, size_t value_bytes, vnf_data_fn *fn, void *context);
 int injector_tap_fd(const struct vnf_injector *injector);
 
@@ -65,4 +69,3 @@ struct vnf_flow pipeline_public_flow(const struct vnf_pipeline *pipeline,
 				     const struct pipeline_flow *flow);
 /* Returns the side that `key` travels on. */
 bool pipeline_sort_key(const struct vnf_flow_key *key, struct packet_tuple *sorted);
-void pipeline_forget_label(const struct vnf_pipeline *pipeline, const struct packet_tuple *key);

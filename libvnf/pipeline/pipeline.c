@@ -41,12 +41,33 @@ static int make_ring(uint32_t bytes)
 	return bpf_map_create(BPF_MAP_TYPE_RINGBUF, "vnf_ring", 0, 0, bytes, NULL);
 }
 
-static bool has_size(int map_fd, uint32_t entries)
+uint32_t pipeline_map_entries(int map_fd)
 {
 	struct bpf_map_info info = { 0 };
 
-	return bpf_obj_get_info_by_fd(map_fd, &info, &(uint32_t){ sizeof(info) }) == 0 &&
-	       info.max_entries == entries;
+	bpf_obj_get_info_by_fd(map_fd, &info, &(uint32_t){ sizeof(info) });
+	return info.max_entries;
+}
+
+static bool fits(int map_fd, const struct bpf_map *map)
+{
+	return pipeline_map_entries(map_fd) == bpf_map__max_entries(map);
+}
+
+static bool can_share(const struct pipeline_bpf *bpf, const struct flow_table_fds *fds)
+{
+	return fits(fds->far, bpf->maps.vnf_flows) && fits(fds->label_parts, bpf->maps.vnf_labels);
+}
+
+static int share(struct pipeline_bpf *bpf, const struct predecessor *earlier)
+{
+	const struct flow_table_fds *fds = &earlier->table;
+
+	return bpf_map__reuse_fd(bpf->maps.vnf_near, fds->near)
+		       ?: bpf_map__reuse_fd(bpf->maps.vnf_flows, fds->far)
+		       ?: bpf_map__reuse_fd(bpf->maps.vnf_near_labels, fds->near_labels)
+		       ?: bpf_map__reuse_fd(bpf->maps.vnf_labels, fds->label_parts)
+		       ?: bpf_map__reuse_fd(bpf->maps.vnf_edits, earlier->edits_fd);
 }
 
 static void copy_entry(void *map, const void *key, const void *value)
@@ -54,28 +75,39 @@ static void copy_entry(void *map, const void *key, const void *value)
 	bpf_map_update_elem(bpf_map__fd(map), key, value, BPF_ANY);
 }
 
-/* A table of the same size is shared, so that no packet is missed. Any other is copied. */
-static int load_tables(struct pipeline_bpf *bpf, const struct predecessor *earlier)
+static int copy_tables(struct vnf_pipeline *pipeline, const struct predecessor *earlier)
 {
-	if (!earlier)
-		return vnf_skeleton_load(bpf->skeleton);
+	struct flow_table from = { 0 };
+	int err =
+		flow_table_map(&from, &earlier->table) ?: flow_table_copy(&pipeline->table, &from);
 
-	struct bpf_map *maps[] = { bpf->maps.vnf_flows, bpf->maps.vnf_edits, bpf->maps.vnf_labels };
-	const int fds[] = { earlier->flows_fd, earlier->edits_fd, earlier->labels_fd };
-	const size_t count = sizeof(fds) / sizeof(*fds);
-	int err = 0;
+	flow_table_unmap(&from);
+	return err
+		       ?: batch_walk(earlier->edits_fd, sizeof(struct packet_tuple),
+				     sizeof(struct pipeline_edit), copy_entry,
+				     pipeline->bpf->maps.vnf_edits);
+}
 
-	for (size_t i = 0; i < count && !err; i++) {
-		if (has_size(fds[i], bpf_map__max_entries(maps[i])))
-			err = bpf_map__reuse_fd(maps[i], fds[i]);
-	}
-	err = err ?: vnf_skeleton_load(bpf->skeleton);
-	for (size_t i = 0; i < count && !err; i++) {
-		if (fds[i] >= 0 && !has_size(fds[i], bpf_map__max_entries(maps[i])))
-			err = batch_walk(fds[i], bpf_map__key_size(maps[i]),
-					 bpf_map__value_size(maps[i]), copy_entry, maps[i]);
-	}
-	return err;
+static int map_table(struct vnf_pipeline *pipeline)
+{
+	const struct pipeline_bpf *bpf = pipeline->bpf;
+
+	return flow_table_map(&pipeline->table,
+			      &(struct flow_table_fds){ bpf_map__fd(bpf->maps.vnf_near),
+							bpf_map__fd(bpf->maps.vnf_flows),
+							bpf_map__fd(bpf->maps.vnf_near_labels),
+							bpf_map__fd(bpf->maps.vnf_labels) });
+}
+
+/* Tables of the same size are shared, so that no packet is missed. Any others are copied. */
+static int load_tables(struct vnf_pipeline *pipeline, const struct predecessor *earlier)
+{
+	struct pipeline_bpf *bpf = pipeline->bpf;
+	bool shares = earlier && can_share(bpf, &earlier->table);
+	int err = shares ? share(bpf, earlier) : 0;
+
+	err = err ?: vnf_skeleton_load(bpf->skeleton) ?: map_table(pipeline);
+	return err || !earlier || shares ? err : copy_tables(pipeline, earlier);
 }
 
 /* A process that never gets as far as to dispatch must not renew the patience. */
@@ -93,16 +125,28 @@ static void start_globals(struct pipeline_globals *globals,
 		globals->queues[queue].served_ns = served_ns;
 }
 
-static int bind_labels(const struct pipeline_bpf *bpf)
+static int bind_to_programs(const struct pipeline_bpf *bpf, const struct bpf_map *map)
 {
 	struct bpf_program *program;
 	int err = 0;
 
 	bpf_object__for_each_program(program, bpf->obj) err =
-		err
-			?: bpf_prog_bind_map(bpf_program__fd(program),
-					     bpf_map__fd(bpf->maps.vnf_labels), NULL);
+		err ?: bpf_prog_bind_map(bpf_program__fd(program), bpf_map__fd(map), NULL);
 	return err;
+}
+
+static void size_maps(const struct pipeline_bpf *bpf, const struct vnf_pipeline_options *options)
+{
+	bool labels = options->flags & VNF_PIPELINE_LABELS;
+
+	bpf_map__set_max_entries(bpf->maps.vnf_flows, options->max_flows);
+	bpf_map__set_max_entries(bpf->maps.vnf_edits,
+				 options->max_flows < MAX_EDITS ? options->max_flows : MAX_EDITS);
+	bpf_map__set_max_entries(bpf->maps.vnf_near_labels, labels ? NEAR_SLOTS : 1);
+	bpf_map__set_max_entries(bpf->maps.vnf_labels,
+				 labels ? LABEL_PARTS_PER_FLOW * options->max_flows : 1);
+	bpf_map__set_max_entries(bpf->maps.vnf_wildcards, 2 * options->max_wildcards + 1);
+	bpf_map__set_max_entries(bpf->maps.vnf_prefixes, 2 * options->max_wildcards + 1);
 }
 
 static int load(struct vnf_pipeline *pipeline, const struct predecessor *earlier)
@@ -114,6 +158,7 @@ static int load(struct vnf_pipeline *pipeline, const struct predecessor *earlier
 		.queues = options->queues,
 		.tcp_copies = options->tcp_copies,
 		.udp_copies = options->udp_copies,
+		.max_flows = options->max_flows,
 		.max_wildcards = options->max_wildcards,
 		.preemptible = vnf_programs_preemptible(),
 	};
@@ -132,17 +177,9 @@ static int load(struct vnf_pipeline *pipeline, const struct predecessor *earlier
 	model_fd = make_ring(sysconf(_SC_PAGESIZE));
 	if (model_fd < 0)
 		return model_fd;
-	bpf_map__set_max_entries(bpf->maps.vnf_flows, options->max_flows);
-	bpf_map__set_max_entries(bpf->maps.vnf_edits,
-				 options->max_flows < MAX_EDITS ? options->max_flows : MAX_EDITS);
-	bpf_map__set_max_entries(bpf->maps.vnf_labels,
-				 options->flags & VNF_PIPELINE_LABELS
-					 ? LABEL_PARTS_PER_FLOW * options->max_flows
-					 : 1);
-	bpf_map__set_max_entries(bpf->maps.vnf_wildcards, 2 * options->max_wildcards + 1);
-	bpf_map__set_max_entries(bpf->maps.vnf_prefixes, 2 * options->max_wildcards + 1);
+	size_maps(bpf, options);
 	bpf_map__set_inner_map_fd(bpf->maps.vnf_rings, model_fd);
-	err = load_tables(bpf, earlier) ?: bind_labels(bpf) ?: vnf_hooks_new(&pipeline->hooks);
+	err = load_tables(pipeline, earlier) ?: bind_to_programs(bpf, bpf->maps.vnf_near_labels) ?: bind_to_programs(bpf, bpf->maps.vnf_labels) ?: vnf_hooks_new(&pipeline->hooks);
 	close(model_fd);
 	return err;
 }
@@ -158,13 +195,11 @@ static void note_descriptors(struct vnf_pipeline *pipeline)
 	pipeline->xdp_fd = bpf_program__fd(bpf->progs.vnf_xdp);
 	pipeline->after_xdp_fd = bpf_program__fd(bpf->progs.vnf_after_xdp);
 	pipeline->set_rule_fd = bpf_program__fd(bpf->progs.vnf_set_rule);
-	pipeline->flows_fd = bpf_map__fd(bpf->maps.vnf_flows);
 	pipeline->edits_fd = bpf_map__fd(bpf->maps.vnf_edits);
 	pipeline->features_fd = bpf_map__fd(bpf->maps.vnf_features);
 	pipeline->wildcards_fd = bpf_map__fd(bpf->maps.vnf_wildcards);
 	pipeline->prefixes_fd = bpf_map__fd(bpf->maps.vnf_prefixes);
 	pipeline->rings_fd = bpf_map__fd(bpf->maps.vnf_rings);
-	pipeline->labels_fd = bpf_map__fd(bpf->maps.vnf_labels);
 	pipeline->globals = &bpf->bss->globals;
 }
 
@@ -178,7 +213,7 @@ static int inherit_ring(const struct vnf_pipeline_options *options, uint32_t que
 	    bpf_map_lookup_elem(earlier->rings_fd, &queue, &id))
 		return -ENOENT;
 	fd = bpf_map_get_fd_by_id(id);
-	if (fd < 0 || has_size(fd, options->ring_bytes))
+	if (fd < 0 || pipeline_map_entries(fd) == options->ring_bytes)
 		return fd;
 	close(fd);
 	return -ENOENT;
@@ -264,6 +299,7 @@ void vnf_pipeline_free(struct vnf_pipeline *pipeline)
 	vnf_injector_free(pipeline->injector);
 	if (pipeline->first_ring_fd >= 0)
 		close(pipeline->first_ring_fd);
+	flow_table_unmap(&pipeline->table);
 	pipeline_bpf__destroy(pipeline->bpf);
 	free(pipeline->filed);
 	free(pipeline);

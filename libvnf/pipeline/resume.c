@@ -94,10 +94,11 @@ static void adopt_other_hooks(struct vnf_pipeline *pipeline, uint32_t flows_id,
 int vnf_pipeline_resume(const struct vnf_pipeline_options *given, const char *const *interfaces,
 			size_t count, struct vnf_pipeline **out)
 {
-	static const char *const names[] = { "vnf_flows", "vnf_edits", "vnf_labels", "vnf_rings" };
+	static const char *const names[] = { "vnf_near",   "vnf_flows", "vnf_near_labels",
+					     "vnf_labels", "vnf_edits", "vnf_rings" };
 	struct predecessor earlier;
-	int *fds[] = { &earlier.flows_fd, &earlier.edits_fd, &earlier.labels_fd,
-		       &earlier.rings_fd };
+	int *fds[] = { &earlier.table.near,	   &earlier.table.far, &earlier.table.near_labels,
+		       &earlier.table.label_parts, &earlier.edits_fd,  &earlier.rings_fd };
 	struct vnf_pipeline_options options;
 	uint64_t now_ns = vnf_now_ns();
 	uint32_t id;
@@ -110,13 +111,13 @@ int vnf_pipeline_resume(const struct vnf_pipeline_options *given, const char *co
 		return err;
 	for (size_t i = 0; i < sizeof(fds) / sizeof(*fds); i++)
 		*fds[i] = vnf_program_open_map(id, names[i]);
-	err = earlier.flows_fd < 0 ? earlier.flows_fd : pipeline_make(given, &earlier, out);
+	err = earlier.table.near < 0 ? earlier.table.near : pipeline_make(given, &earlier, out);
 	if (!err) {
 		(*out)->edited = bpf_map_get_next_key((*out)->edits_fd, NULL,
 						      &(struct packet_tuple){ 0 }) == 0;
 		if (now_ns > VNF_PIPELINE_PATIENCE_NS)
 			(*out)->stale_ns = now_ns - VNF_PIPELINE_PATIENCE_NS;
-		adopt_other_hooks(*out, describe(earlier.flows_fd).id, interfaces, count);
+		adopt_other_hooks(*out, describe(earlier.table.far).id, interfaces, count);
 	}
 	for (size_t i = 0; i < sizeof(fds) / sizeof(*fds); i++) {
 		if (*fds[i] >= 0)

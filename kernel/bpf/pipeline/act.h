@@ -7,7 +7,6 @@
 
 #include "bpf/pipeline/state.h"
 
-#define TAG_MARKED 0x8000 /* in skb->tc_index: a rule has set the mark */
 #define FITS_ANY_PATH_BYTES 576
 #define FAMILY_IPV4 2
 #define FAMILY_IPV6 10

@@ -9,7 +9,7 @@
 #include <vnf/bpf/packet.h>
 #include <vnf/pipeline.h>
 
-#define PIPELINE_LAYOUT 1
+#define PIPELINE_LAYOUT 2
 #define PIPELINE_EDITS (VNF_ACTION_REWRITE | VNF_ACTION_SET_MACS | VNF_ACTION_REDIRECT)
 /* Beside enum vnf_event_type: a fragment that waits for its first. The library deals with it. */
 #define PIPELINE_EARLY 0xff
@@ -27,6 +27,7 @@ struct pipeline_settings {
 	__u32 miss;
 	__u32 flags;
 	__u32 queues;
+	__u32 max_flows;
 	__u32 max_wildcards;
 	__u16 tcp_copies, udp_copies;
 	__u16 tag_seed;
@@ -114,29 +115,76 @@ struct pipeline_prefix {
 	union packet_address address;
 };
 
-/* Up to 160 bytes, the kernel keeps one with its key in 256. Arrays go by side. */
+/*
+ * Up to 160 bytes, the hash map keeps one with its key in 256. What every packet needs comes first.
+ * Arrays go by side.
+ */
 struct pipeline_flow {
-	__u64 packets[2], bytes[2];
-	__u64 first_ns; /* also its id */
-	__u64 last_ns;
-	struct pipeline_rule rule;
-	__u32 ifindex;
-	__u32 copies;
+	union {
+		struct {
+			struct pipeline_rule rule;
+			__u32 serial; /* the low half of its id */
+		};
+		/* The second has rule.published and the serial, so one swap cannot hit another
+		 * flow. */
+		__u64 rule_words[2];
+	};
 	__u32 last_tick; /* when last_ns was set */
 	__u8 first_side;
 	__u8 link_bytes; /* before the IP header, in its first packet */
 	__u8 translated;
 	__u8 reset;
-	__u8 finished[2];
+	__u64 packets[2], bytes[2];
 	__u32 in_ifindex[2], out_ifindex[2];
+	__u64 first_ns; /* also its id */
+	__u64 last_ns;
+	__u32 ifindex;
+	__u32 copies;
+	__u8 finished[2];
 	/* What the wire had beyond `packets`, and `bytes` less link_bytes each. Mostly nothing. */
 	__s64 more_packets[2], more_bytes[2];
 	__s64 withheld;
 };
 
-_Static_assert(sizeof(struct pipeline_flow) <= 160, "a flow would take twice the memory");
+_Static_assert(sizeof(struct pipeline_flow) <= 152, "a flow would take another cache line");
 
-/* A label is cut into parts that each take 256 bytes of the kernel's. */
+/* near.h has the design of these. */
+#define NEAR_WAYS 8
+#define NEAR_BUCKET_BITS 13
+#define NEAR_BUCKETS (1u << NEAR_BUCKET_BITS)
+#define NEAR_SLOTS (NEAR_BUCKETS * NEAR_WAYS)
+
+struct near_bucket {
+	__u64 word;
+	__u32 far_flows; /* rises before one is added, and falls after it is removed */
+	__u32 has_parts; /* one of its keys has had a label in parts */
+};
+
+struct near_slot {
+	struct packet_tuple key;
+	struct pipeline_flow flow;
+} __attribute__((aligned(64)));
+
+struct near_table {
+	struct near_bucket buckets[NEAR_BUCKETS];
+	struct near_slot slots[NEAR_SLOTS];
+	__u32 flow_count; /* of both parts */
+};
+
+/* The label of the flow in the slot of the same number, if it is short. */
+struct near_label {
+	union near_label_head {
+		struct {
+			__u32 flow_id; /* its low half */
+			__u16 bytes;
+			__u16 version; /* odd during a change */
+		};
+		__u64 word;
+	} head;
+	__u8 data[184];
+};
+
+/* Any other label is cut into parts that each take 256 bytes of the kernel's. */
 struct pipeline_label_key {
 	struct packet_tuple key;
 	__u64 part;

@@ -8,19 +8,13 @@
  * original key again. So NAT of any kind needs no lookup in its own tables.
  */
 #include "bpf/pipeline/act.h"
+#include "bpf/pipeline/bypass.h"
 #include "bpf/pipeline/inner.h"
 #include "bpf/pipeline/reject.h"
 #include "bpf/pipeline/related.h"
 #include "bpf/pipeline/send.h"
 #include "bpf/pipeline/wildcard.h"
 #include "bpf/suite.h"
-
-#define VLAN_TAG_BYTES 4
-
-#define PORT_GTP_U 2152
-#define PORT_VXLAN 4789
-#define PORT_GENEVE 6081
-#define PORT_VXLAN_LINUX 8472
 
 INLINE bool starts_anew(const struct visit *visit, const struct pipeline_flow *flow)
 {
@@ -41,38 +35,10 @@ INLINE bool reopens(const struct visit *visit, const struct pipeline_flow *flow)
 	       (visit->note.hook == VNF_HOOK_EGRESS && visit->note.side != flow->rule.edit_side);
 }
 
-struct new_flow {
-	struct pipeline_rule rule;
-	__u32 ifindex;
-	__u8 side;
-	__u8 translated;
-	__u8 link_bytes;
-};
-
-__noinline int add_flow(const struct packet_tuple *key, const struct new_flow *new)
-{
-	if (!key || !new)
-		return -EINVAL;
-
-	struct packet_tuple copy = *key; /* Linux 6.1 takes no argument of ours as a map's key */
-	__u64 now_ns = bpf_ktime_get_ns();
-	struct pipeline_flow flow = {
-		.first_ns = now_ns,
-		.last_ns = now_ns,
-		.rule = new->rule,
-		.ifindex = new->ifindex,
-		.first_side = new->side,
-		.link_bytes = new->link_bytes,
-		.translated = new->translated,
-	};
-
-	return bpf_map_update_elem(&vnf_flows, &copy, &flow, BPF_NOEXIST);
-}
-
 INLINE struct pipeline_flow *match(struct visit *visit, struct vnf_pipeline_stats *stats)
 {
 	const struct packet_tuple *key = &visit->note.key;
-	struct pipeline_flow *flow = bpf_map_lookup_elem(&vnf_flows, key);
+	struct pipeline_flow *flow = find_flow(key);
 
 	if (flow && reopens(visit, flow))
 		flow->reset = flow->finished[0] = flow->finished[1] = false;
@@ -81,7 +47,7 @@ INLINE struct pipeline_flow *match(struct visit *visit, struct vnf_pipeline_stat
 			report_end(visit, flow, stats);
 		if (flow->rule.actions & PIPELINE_EDITS)
 			bpf_map_delete_elem(&vnf_edits, key);
-		bpf_map_delete_elem(&vnf_flows, key);
+		remove_flow(key);
 		flow = NULL;
 	}
 	return flow;
@@ -105,25 +71,7 @@ INLINE struct pipeline_flow *track(const struct visit *visit, const struct pipel
 	if (settings.miss == VNF_MISS_PASS)
 		new.rule.actions &= ~VNF_ACTION_KEEP_COPYING;
 	add_flow(&visit->note.key, &new);
-	return bpf_map_lookup_elem(&vnf_flows, &visit->note.key);
-}
-
-INLINE void touch(const struct visit *visit, struct pipeline_flow *flow)
-{
-	/* Unlike a clock, the count of ticks is read without a call. */
-	__u32 tick = bpf_jiffies64();
-
-	if (tick != flow->last_tick) {
-		__u64 now_ns = bpf_ktime_get_coarse_ns();
-
-		flow->last_tick = tick;
-		if (now_ns > flow->last_ns)
-			flow->last_ns = now_ns;
-	}
-	if (visit->packet.tcp_flags & PACKET_FIN)
-		flow->finished[visit->note.side & 1] = true;
-	if (visit->packet.tcp_flags & PACKET_RST)
-		flow->reset = true;
+	return find_flow(&visit->note.key);
 }
 
 INLINE enum fate on_hit(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats,
@@ -163,15 +111,6 @@ INLINE enum fate on_miss(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 	if ((goes_up && tunnel) || option(VNF_PIPELINE_CLONE_ALL) || actions & VNF_ACTION_CLONE)
 		clone(ctx, xdp, visit, stats, tunnel ? VNF_EVENT_TUNNEL : VNF_EVENT_CLONED);
 	return FATE_PASS;
-}
-
-INLINE bool is_tunnel(const struct packet_tuple *tuple)
-{
-	__u16 port = bpf_ntohs(tuple->dst_port);
-
-	return tuple->protocol == IPPROTO_GRE ||
-	       (tuple->protocol == IPPROTO_UDP && (port == PORT_VXLAN || port == PORT_VXLAN_LINUX ||
-						   port == PORT_GENEVE || port == PORT_GTP_U));
 }
 
 INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats)
@@ -298,18 +237,6 @@ INLINE enum parse_result find_key(void *ctx, bool xdp, enum parse_result parsed,
 	return parsed;
 }
 
-/*
- * The tag holds what NAT leaves alone, but entering or leaving a tunnel changes: a tunnel and the
- * flows inside it each count. TCP's length is left out, since a qdisc may segment the packet.
- */
-INLINE __u16 tag_of(const struct __sk_buff *skb, const struct packet *packet)
-{
-	bool sized = packet->tuple.protocol != IPPROTO_TCP && !packet->fragment && !skb->gso_size;
-	__u16 length = sized ? packet->ip_bytes - (packet->l4_offset - packet->l3_offset) : 0;
-
-	return ((settings.tag_seed + packet->tuple.protocol * 251 + length) & 0x3fff) | 0x4000;
-}
-
 /* Failing open, a tracked flow is only cloned where the injector might not restore offloads. */
 INLINE bool can_return(const struct packet_tuple *tuple)
 {
@@ -348,15 +275,13 @@ INLINE void take_back(struct visit *visit, __u64 cookie)
 		visit->rule.more = PIPELINE_MORE(VNF_ACTION_REJECT);
 }
 
-INLINE int on_skb(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
+INLINE int go_all_the_way(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
 {
 	struct visit visit = { .note.hook = hook, .ifindex = skb->ifindex };
 	enum parse_result parsed;
 	enum fate fate;
 	__u64 cookie;
 
-	if (suite_is_detoured(skb) || is_rejection(skb))
-		return TC_ACT_UNSPEC;
 	if (hook == VNF_HOOK_INGRESS && upcall_is_repeat(skb)) {
 		visit.returning = true;
 		if (upcall_returned(skb, &cookie)) {
@@ -368,17 +293,21 @@ INLINE int on_skb(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
 		}
 	}
 	parsed = find_key(skb, false, parse_skb(skb, has_ethernet, &visit.packet), &visit);
-	visit.bytes = skb->len + (skb->vlan_present ? VLAN_TAG_BYTES : 0);
+	visit.bytes = frame_bytes(skb);
 	if (settings.miss == VNF_MISS_LISTEN && hook == VNF_HOOK_INGRESS)
 		visit.may_hand = can_return(&visit.packet.tuple);
-	if (option(VNF_PIPELINE_COUNT_ONCE)) {
-		visit.tag = tag_of(skb, &visit.packet);
-		visit.seen |= (skb->tc_index & ~TAG_MARKED) == visit.tag;
-	}
+	read_tag(skb, &visit);
 	fate = on_packet(skb, false, &visit, parsed);
 	if (fate == FATE_REJECT)
 		fate = reject(skb, &visit);
 	return tc_action(skb, hook, fate);
+}
+
+INLINE int on_skb(struct __sk_buff *skb, __u8 hook, bool has_ethernet)
+{
+	if (suite_is_detoured(skb) || is_rejection(skb) || (has_ethernet && bypass(skb, hook)))
+		return TC_ACT_UNSPEC;
+	return go_all_the_way(skb, hook, has_ethernet);
 }
 
 SEC("tc")
@@ -455,7 +384,7 @@ int vnf_after_xdp(struct __sk_buff *skb)
 			return TC_ACT_UNSPEC;
 	}
 
-	const struct pipeline_flow *flow = bpf_map_lookup_elem(&vnf_flows, &visit.note.key);
+	const struct pipeline_flow *flow = find_flow(&visit.note.key);
 
 	take_rule(&visit, flow ? &flow->rule : NULL);
 	visit.rule.actions &= PIPELINE_EDITS;
@@ -467,8 +396,9 @@ int vnf_after_xdp(struct __sk_buff *skb)
 }
 
 /*
- * User space runs this to set a rule. A map update would replace the whole flow, and lose the
- * packets counted meanwhile. Returns 0 or an errno.
+ * User space runs this to add a flow, or to set a rule that one swap in the near part cannot. A map
+ * update would replace the whole flow, and lose the packets counted meanwhile. Returns 0 or an
+ * errno.
  */
 SEC("tc")
 int vnf_set_rule(struct __sk_buff *skb)
@@ -479,11 +409,11 @@ int vnf_set_rule(struct __sk_buff *skb)
 
 	if (bpf_skb_load_bytes(skb, 0, &command, sizeof(command)))
 		return EINVAL;
-	if (!command.flow_id)
+	if (!command.flow_id && !find_flow(&command.key))
 		err = add_flow(&command.key, &(struct new_flow){ .rule = command.rule,
 								 .link_bytes = ETH_HLEN,
 								 .side = command.rule.edit_side });
-	flow = bpf_map_lookup_elem(&vnf_flows, &command.key);
+	flow = find_flow(&command.key);
 	if (!flow || (command.flow_id && command.flow_id != flow->first_ns))
 		return err < 0 ? -err : ENOENT;
 

@@ -7,6 +7,7 @@
 
 #include "bpf/pipeline/act.h"
 #include "bpf/pipeline/send.h"
+#include "bpf/pipeline/table.h"
 #include "bpf/pipeline/wildcard.h"
 
 INLINE bool is_related(const struct packet *packet)
@@ -72,7 +73,7 @@ INLINE enum fate on_related(void *ctx, bool xdp, struct visit *visit,
 	struct pipeline_flow *flow = NULL;
 
 	if (CALL(find_owner, ctx, xdp, visit) > 0)
-		flow = bpf_map_lookup_elem(&vnf_flows, &visit->note.key);
+		flow = find_flow(&visit->note.key);
 	if (visit->orphan && should_wait(visit) && send(ctx, xdp, visit, PIPELINE_EARLY))
 		return FATE_HANDED;
 	/* As its first fragment does, it counts at the hook where it has its flow's own key. */

@@ -12,6 +12,14 @@
 
 #define INLINE static __always_inline
 
+#define TAG_MARKED 0x8000 /* in skb->tc_index: a rule has set the mark */
+#define VLAN_TAG_BYTES 4
+
+#define PORT_GTP_U 2152
+#define PORT_VXLAN 4789
+#define PORT_GENEVE 6081
+#define PORT_VXLAN_LINUX 8472
+
 /*
  * Makes global functions, for tc and for XDP, of name(ctx, xdp, visit). The verifier goes through
  * each only once, and each has a stack frame of its own.
@@ -34,17 +42,17 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, struct packet_tuple);
-	__type(value, struct pipeline_flow);
-} vnf_flows SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, struct packet_tuple);
 	__type(value, struct pipeline_edit);
 } vnf_edits SEC(".maps");
 
-/* No program reads it. It is bound to them, so that it lasts as long. */
+/* No program reads these two. They are bound to the programs, so that they last as long. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct near_label);
+} vnf_near_labels SEC(".maps");
+
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
@@ -128,6 +136,40 @@ INLINE bool option(__u32 flag)
 	return settings.flags & flag;
 }
 
+INLINE __u32 frame_bytes(const struct __sk_buff *skb)
+{
+	return skb->len + (skb->vlan_present ? VLAN_TAG_BYTES : 0);
+}
+
+INLINE bool is_tunnel(const struct packet_tuple *tuple)
+{
+	__u16 port = bpf_ntohs(tuple->dst_port);
+
+	return tuple->protocol == IPPROTO_GRE ||
+	       (tuple->protocol == IPPROTO_UDP && (port == PORT_VXLAN || port == PORT_VXLAN_LINUX ||
+						   port == PORT_GENEVE || port == PORT_GTP_U));
+}
+
+/*
+ * The tag holds what NAT leaves alone, but entering or leaving a tunnel changes: a tunnel and the
+ * flows inside it each count. TCP's length is left out, since a qdisc may segment the packet.
+ */
+INLINE __u16 tag_of(const struct __sk_buff *skb, const struct packet *packet)
+{
+	bool sized = packet->tuple.protocol != IPPROTO_TCP && !packet->fragment && !skb->gso_size;
+	__u16 length = sized ? packet->ip_bytes - (packet->l4_offset - packet->l3_offset) : 0;
+
+	return ((settings.tag_seed + packet->tuple.protocol * 251 + length) & 0x3fff) | 0x4000;
+}
+
+INLINE void read_tag(const struct __sk_buff *skb, struct visit *visit)
+{
+	if (!option(VNF_PIPELINE_COUNT_ONCE))
+		return;
+	visit->tag = tag_of(skb, &visit->packet);
+	visit->seen |= (skb->tc_index & ~TAG_MARKED) == visit->tag;
+}
+
 /* Adds to one of this CPU's totals. */
 INLINE void tally(uint64_t *total, __u64 amount)
 {
@@ -175,6 +217,24 @@ INLINE void count_in_flow(void *ctx, bool xdp, struct visit *visit, struct pipel
 	if (__builtin_expect(gso_size || visit->bytes != visit->packet.ip_bytes + flow->link_bytes,
 			     0))
 		count_wire(visit, flow, gso_size);
+}
+
+INLINE void touch(const struct visit *visit, struct pipeline_flow *flow)
+{
+	/* Unlike a clock, the count of ticks is read without a call. */
+	__u32 tick = bpf_jiffies64();
+
+	if (tick != flow->last_tick) {
+		__u64 now_ns = bpf_ktime_get_coarse_ns();
+
+		flow->last_tick = tick;
+		if (now_ns > flow->last_ns)
+			flow->last_ns = now_ns;
+	}
+	if (visit->packet.tcp_flags & PACKET_FIN)
+		flow->finished[visit->note.side & 1] = true;
+	if (visit->packet.tcp_flags & PACKET_RST)
+		flow->reset = true;
 }
 
 INLINE void note_interfaces(void *ctx, bool xdp, const struct visit *visit,

@@ -76,6 +76,8 @@ static struct vnf_action any_action(void)
 	action.flags = generate_below(2 * VNF_ACTION_CLONE);
 	if (!generate_one_in(4))
 		action.flags &= ~VNF_ACTION_DROP;
+	if (generate_one_in(6))
+		action.flags = 0; /* for the short way */
 	if (model.options.miss == VNF_MISS_PASS)
 		action.flags &= ~VNF_ACTION_KEEP_COPYING;
 	action.mark_mask = ANY_OF(0, generate_word());

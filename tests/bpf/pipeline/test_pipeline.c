@@ -491,15 +491,21 @@ START_TEST(a_label_belongs_to_one_flow)
 	for (size_t i = 0; i < sizeof(label); i++)
 		label[i] = i * 7 + i / 256;
 	ck_assert_int_eq(SET(&web), 0);
-	for (size_t bytes = sizeof(label); bytes; bytes--) {
-		ck_assert_int_eq(vnf_pipeline_set_label(pipeline, &web, 9, label, bytes), 0);
-		ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, 9, got, bytes), bytes);
+
+	uint64_t id = flow_of(&web).id;
+
+	/* Long and short in turn, since they are kept in different places. */
+	for (size_t turn = 0; turn < sizeof(label); turn++) {
+		size_t bytes = turn % 2 ? sizeof(label) - turn / 2 : 1 + turn / 2;
+
+		ck_assert_int_eq(vnf_pipeline_set_label(pipeline, &web, id, label, bytes), 0);
+		ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, id, got, bytes), bytes);
 		ck_assert_mem_eq(got, label, bytes);
+		ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, id, got, 0), -EMSGSIZE);
+		ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, id + 1, got, 1), -ENOENT);
 	}
-	ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, 9, got, 0), -EMSGSIZE);
-	ck_assert_int_eq(vnf_pipeline_get_label(pipeline, &web, 8, got, 1), -ENOENT);
 	ck_assert_int_eq(vnf_pipeline_remove(pipeline, &web, NULL), 0);
-	ck_assert_int_eq(bpf_map_get_next_key(pipeline->labels_fd, NULL, got), -ENOENT);
+	ck_assert_int_eq(bpf_map_get_next_key(pipeline->table.fds.label_parts, NULL, got), -ENOENT);
 }
 END_TEST
 

@@ -151,6 +151,8 @@ VNF_API int vnf_pipeline_repair(struct vnf_pipeline *pipeline, const char *inter
 /* These two qualify VNF_ACTION_KEEP_COPYING. */
 #define VNF_ACTION_NO_HOLD 0x200u  /* packets are only cloned, and go on if that fails */
 #define VNF_ACTION_NO_LIMIT 0x400u /* copies go on past the limit */
+/* A datagram of the flow's first sender goes up as a miss does, if it has QUIC's long header. */
+#define VNF_ACTION_WATCH_QUIC 0x800u
 /* These act on the packets that travel as the rule's key does. */
 #define VNF_ACTION_REWRITE 0x10u
 #define VNF_ACTION_SET_MACS 0x20u

@@ -10,7 +10,7 @@
 #include "base/options.h"
 #include "pipeline/internal.h"
 
-#define ALL_ACTIONS 0x7ffu
+#define ALL_ACTIONS 0xfffu
 #define MAX_DSCP 63
 #define FIRST_FLOW_SIZE SIZE_THROUGH(struct vnf_flow, reserved)
 
@@ -245,7 +245,7 @@ static void visit_entry(void *context, const void *key, const void *value)
 int vnf_pipeline_walk(struct vnf_pipeline *pipeline, vnf_flow_fn *fn, void *context)
 {
 	return flow_table_walk(&pipeline->table, visit_entry,
-			  &(struct walk){ pipeline, fn, context });
+			       &(struct walk){ pipeline, fn, context });
 }
 
 struct expiry {

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Where dpid finds names: QUIC's Initials, ClientHellos and DNS messages.
+ * Where dpid finds names: QUIC's Initials, ClientHellos, HTTP requests and DNS messages.
  * No mutation would pass a packet's tag, so here the ciphers change nothing and accept anything.
  */
 #include "fuzz.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/evp.h>
 
 #include "config/domains.h"
@@ -83,6 +84,10 @@ static void try_pieces(const struct input *input, uint8_t ip_proto)
 	struct dns_stream stream = {};
 	struct dns_message message;
 
+	if (ip_proto == IPPROTO_TCP)
+		handshake_feed(
+			&handshake, crypto,
+			&(struct segment){ .ip_proto = ip_proto, .seq = -1, .tcp_flags = TH_SYN });
 	for (int i = 0; pieces.left && i < INSPECT_TCP_PACKETS; i++) {
 		size_t stated = cursor_number(&pieces, 2);
 		struct cursor piece = cursor_take(&pieces, MIN(stated, pieces.left));

@@ -36,7 +36,7 @@ struct flow {
 	struct vnf_flow_key key; /* as its first packet travelled */
 	uint64_t first_ns, last_ns;
 	struct flow_counts counts;
-	struct inspection *inspection; /* until the verdict is final */
+	struct inspection *inspection; /* until the final verdict, and for later QUIC connections */
 	uint32_t inspected;
 	bool finished[2], closed;
 	bool parked;  /* it awaits its verdict without an inspection, and has a guess meanwhile */

@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <string.h>
 
 #include "observe/cursor.h"
 
@@ -70,13 +71,29 @@ static size_t join_records(uint8_t *stream, size_t bytes)
 	return joined;
 }
 
+/* A ClientHello may follow a request, as through a proxy. */
+static void read_request(struct handshake *handshake, const uint8_t *stream, size_t bytes)
+{
+	char host[HTTP_HOST_BYTES];
+
+	if (!handshake->preceded) {
+		handshake->http = http_request_parse(stream, bytes, host);
+		if (*host)
+			handshake->http_host = strdup(host);
+	}
+	if (handshake->http == HTTP_POSSIBLE || handshake->http == HTTP_BEGUN)
+		handshake->state = HANDSHAKE_GAP;
+	else
+		stop_following(handshake, HANDSHAKE_NONE);
+}
+
 static void read_tcp_stream(struct handshake *handshake)
 {
 	uint8_t stream[REASSEMBLY_BYTES];
 	size_t bytes = reassembly_read(&handshake->stream, stream);
 
 	if (bytes && !may_begin_tls(stream, bytes))
-		stop_following(handshake, HANDSHAKE_NONE);
+		read_request(handshake, stream, bytes);
 	else if (bytes <= TLS_RECORD_HEADER_BYTES)
 		handshake->state = HANDSHAKE_GAP;
 	else
@@ -102,10 +119,12 @@ static void feed_tcp(struct handshake *handshake, const struct segment *segment)
 	if (!handshake->following || segment->sender != handshake->client || !segment->bytes ||
 	    seq - handshake->first_seq >= REASSEMBLY_BYTES)
 		return;
-	if (seq == handshake->first_seq && handshake->state != HANDSHAKE_PARTIAL &&
+	/* Most first segments settle the matter alone, and need no copy. */
+	if (seq == handshake->first_seq && !handshake->stream.used &&
 	    !may_begin_tls(segment->payload, segment->bytes)) {
-		stop_following(handshake, HANDSHAKE_NONE);
-		return;
+		read_request(handshake, segment->payload, segment->bytes);
+		if (!handshake->following)
+			return;
 	}
 	reassembly_add(&handshake->stream, seq - handshake->first_seq, segment->payload,
 		       segment->bytes);
@@ -170,7 +189,20 @@ void handshake_feed(struct handshake *handshake, struct quic_crypto *crypto,
 		feed_udp(handshake, crypto, segment);
 }
 
+bool handshake_read_later_quic(struct handshake *handshake, struct quic_crypto *crypto,
+			       const struct segment *segment, struct client_hello *hello)
+{
+	const struct quic_attempt *attempt =
+		quic_client_feed(&handshake->quic, crypto, segment->payload, segment->bytes);
+	uint8_t message[REASSEMBLY_BYTES];
+
+	return attempt && (client_hello_parse(message, reassembly_read(&attempt->stream, message),
+					      HELLO_QUIC, hello) == HELLO_WHOLE ||
+			   *hello->name);
+}
+
 void handshake_clear(struct handshake *handshake)
 {
+	free(TAKE(handshake->http_host));
 	stop_following(handshake, HANDSHAKE_NONE);
 }

@@ -96,6 +96,11 @@ static bool read_host(struct inspection *inspection, const struct segment *segme
 
 	if (hello && *hello->name)
 		return set_host(verdict, hello->name);
+	if (inspection->handshake.http_host)
+		return set_host(verdict, inspection->handshake.http_host);
+	/* nDPI may have taken half a name, or a line of the body. */
+	if (inspection->handshake.http >= HTTP_BEGUN)
+		return false;
 	adapter_read_host(inspection->flow, host);
 	if (strlen(host) != ADAPTER_HOST_BYTES - 1)
 		return set_host(verdict, host);
@@ -115,6 +120,16 @@ static struct finding plain_finding(const struct inspector *inspector, uint16_t 
 				 .confidence = adapter_sure_confidence };
 }
 
+/* From segments out of order, nDPI may take the host's application for the protocol. */
+static bool has_lost_carrier(const struct inspector *inspector, const struct inspection *inspection)
+{
+	const char *host = inspection->handshake.http_host;
+	struct protocol found = inspection->found.protocol;
+
+	return host && found.app && !found.master && !adapter_carries_host(found.app) &&
+	       adapter_match_host(inspector->adapter, host, strlen(host), NULL) == found.app;
+}
+
 /* nDPI's finding, unless it has missed or mistaken a handshake that dpid could read. */
 static struct finding best_finding(const struct inspector *inspector,
 				   const struct inspection *inspection)
@@ -122,16 +137,18 @@ static struct finding best_finding(const struct inspector *inspector,
 	const struct handshake *handshake = &inspection->handshake;
 	struct finding found = inspection->found, own;
 	bool quic = handshake->transport == HELLO_QUIC;
-	bool sure = found.protocol.app && found.evidence != EVIDENCE_NONE;
+	bool sure = found.protocol.app && found.evidence != EVIDENCE_NONE &&
+		    !has_lost_carrier(inspector, inspection);
+	bool http = !handshake->hello && handshake->http >= HTTP_BEGUN;
 
-	if ((!quic && !handshake->hello) || found.evidence == EVIDENCE_USER ||
+	if ((!quic && !http && !handshake->hello) || found.evidence == EVIDENCE_USER ||
 	    (sure && (!quic || carrier_of(found.protocol) == carriers.quic)))
 		return found;
 	/* A port is the only sign of what the outer protocol is. */
-	if (handshake->preceded && !quic && (found.protocol.app || !found.done))
+	if (handshake->preceded && !quic && !http && (found.protocol.app || !found.done))
 		return found;
-	if (quic)
-		own = plain_finding(inspector, carriers.quic);
+	if (quic || http)
+		own = plain_finding(inspector, quic ? carriers.quic : carriers.http);
 	else
 		own = plain_finding(inspector, handshake->transport == HELLO_TCP ? carriers.tls
 										 : carriers.dtls);
@@ -140,11 +157,15 @@ static struct finding best_finding(const struct inspector *inspector,
 	return own;
 }
 
-static enum verdict_stage stage_of(const struct verdict *verdict)
+static enum verdict_stage stage_of(const struct inspection *inspection,
+				   const struct verdict *verdict)
 {
+	bool nameless = inspection->handshake.http == HTTP_READ &&
+			carrier_of(verdict->protocol) == carriers.http;
+
 	if (!verdict->protocol.app)
 		return STAGE_UNKNOWN;
-	if (!verdict->host && adapter_awaits_host(carrier_of(verdict->protocol)))
+	if (!verdict->host && !nameless && adapter_awaits_host(carrier_of(verdict->protocol)))
 		return STAGE_PARTIAL;
 	return STAGE_NAMED;
 }
@@ -184,7 +205,7 @@ static bool update(const struct inspector *inspector, struct inspection *inspect
 	if (changed)
 		naming_decide(inspector->adapter, inspector->domains, &found, verdict);
 	inspection->named = found;
-	verdict->stage = final ? STAGE_FINAL : stage_of(verdict);
+	verdict->stage = final ? STAGE_FINAL : stage_of(inspection, verdict);
 	if (!final && found.done && found.evidence == EVIDENCE_USER && !verdict->host)
 		verdict->stage = STAGE_PARTIAL;
 	read_details(inspection, verdict);
@@ -251,6 +272,43 @@ void inspect_give_up(struct inspector *inspector, struct inspection *inspection,
 	if (!inspection->found.done)
 		inspection->found = adapter_give_up(inspector->adapter, inspection->flow);
 	update(inspector, inspection, NULL, true, verdict);
+}
+
+static bool same_name(const char *name, const char *other)
+{
+	return strcmp(name, other ?: "") == 0;
+}
+
+enum later_quic inspect_later_quic(struct inspector *inspector, struct inspection *inspection,
+				   const uint8_t *ip, size_t bytes, const struct verdict *first,
+				   struct verdict *verdict)
+{
+	struct handshake *handshake = &inspection->handshake;
+	struct finding found = plain_finding(inspector, carriers.quic);
+	struct client_hello hello;
+	struct segment segment;
+	bool known;
+
+	if (!segment_parse(ip, bytes, &segment) ||
+	    !handshake_read_later_quic(handshake, inspector->crypto, &segment, &hello) ||
+	    same_name(hello.name, first->host))
+		return handshake->quic.count ? LATER_QUIC_OPEN : LATER_QUIC_NONE;
+	*verdict =
+		(struct verdict){ .stage = STAGE_FINAL,
+				  .quic_version = quic_peek_version(segment.payload, segment.bytes),
+				  .ja4 = hello.ja4 };
+	set_host(verdict, hello.name);
+	naming_decide(inspector->adapter, inspector->domains, &found, verdict);
+	known = handshake->hello && same_name(hello.name, handshake->hello->name);
+	handshake->hello = handshake->hello ?: malloc(sizeof(hello));
+	if (handshake->hello)
+		*handshake->hello = hello;
+	return known ? LATER_QUIC_AGAIN : LATER_QUIC_NEW;
+}
+
+bool inspect_is_quic(const struct verdict *verdict)
+{
+	return carrier_of(verdict->protocol) == carriers.quic;
 }
 
 void inspect_dns_name(struct inspector *inspector, const char *name, struct verdict *verdict)

@@ -35,6 +35,20 @@ bool inspect_packet(struct inspector *inspector, struct inspection *inspection, 
 /* Makes the verdict final, guessing from ports and addresses if need be. */
 void inspect_give_up(struct inspector *inspector, struct inspection *inspection,
 		     struct verdict *verdict);
+
+enum later_quic {
+	LATER_QUIC_NONE,  /* the inspection holds nothing */
+	LATER_QUIC_OPEN,  /* it holds some Initials, but this packet gives no other name */
+	LATER_QUIC_NEW,	  /* these two fill the verdict, whose host the caller frees */
+	LATER_QUIC_AGAIN, /* with the same name as last time */
+};
+
+bool inspect_is_quic(const struct verdict *verdict);
+/* Looks for another connection, in a QUIC flow whose final verdict is `first`. */
+enum later_quic inspect_later_quic(struct inspector *inspector, struct inspection *inspection,
+				   const uint8_t *ip, size_t bytes, const struct verdict *first,
+				   struct verdict *verdict);
+
 /* Replaces the verdict by the final one for a DNS message about this name. */
 void inspect_dns_name(struct inspector *inspector, const char *name, struct verdict *verdict);
 /* Applies the present list of domains to an older verdict. Returns whether that changed. */

@@ -69,6 +69,9 @@ static struct vnf_action action_for(const struct judge *judge, const struct flow
 		action.flags |= VNF_ACTION_KEEP_COPYING | VNF_ACTION_NO_LIMIT;
 	else if (flow->verdict.stage != STAGE_FINAL)
 		action.flags |= VNF_ACTION_KEEP_COPYING | (flow->resumed ? VNF_ACTION_NO_LIMIT : 0);
+	else if (holds && inspect_is_quic(&flow->verdict) && !rule_drops(rule) &&
+		 !is_decided_by_header(judge, flow))
+		action.flags |= VNF_ACTION_WATCH_QUIC;
 	else
 		return action;
 	if (rule && is_decided_by_header(judge, flow))
@@ -137,8 +140,10 @@ static void on_verdict(struct judge *judge, struct flow *flow)
 
 static void give_up(struct judge *judge, struct flow *flow)
 {
-	if (flow->verdict.stage == STAGE_FINAL)
+	if (flow->verdict.stage == STAGE_FINAL) {
+		end_inspection(judge, flow);
 		return;
+	}
 	guess(judge, flow);
 	on_verdict(judge, flow);
 }
@@ -148,7 +153,7 @@ static void make_room_to_inspect(struct judge *judge)
 {
 	struct flow *oldest = TAILQ_FIRST(&judge->inspecting);
 
-	if (!oldest->kernel_id || oldest->verdict.stage == STAGE_NAMED ||
+	if (!oldest->kernel_id || oldest->verdict.stage >= STAGE_NAMED ||
 	    !config_holds(judge->setup.config)) {
 		give_up(judge, oldest);
 		return;
@@ -166,7 +171,7 @@ static bool start_inspection(struct judge *judge, struct flow *flow)
 	flow->inspection = inspection_new();
 	if (!flow->inspection)
 		return false;
-	if (flow->parked)
+	if (flow->parked && flow->verdict.stage != STAGE_FINAL)
 		flow->verdict = (struct verdict){ .host = flow->verdict.host };
 	flow->parked = false;
 	TAILQ_INSERT_TAIL(&judge->inspecting, flow, inspection_link);
@@ -499,6 +504,39 @@ static struct flow *hear(struct judge *judge, struct flow *flow, struct arrival 
 	return hearing.owner;
 }
 
+/* Its packets count in the flow, which it shares with a connection that goes on. */
+static void report_refused(struct judge *judge, struct flow *flow, struct flow *later)
+{
+	copy_interfaces(later, flow);
+	judge->stats.flows++;
+	output_verdict(judge->setup.output, later);
+	report_end(judge, later, FLOW_CLOSED);
+}
+
+/* A client may open more QUIC connections from one socket. None begins without its Initials. */
+static void watch_quic(struct judge *judge, struct flow *flow, struct arrival *arrival)
+{
+	struct flow later = { flow->key, .first_ns = arrival->time_ns,
+			      .last_ns = arrival->time_ns };
+	enum later_quic result;
+
+	if (!flow->inspection && !start_inspection(judge, flow))
+		return;
+	result = inspect_later_quic(judge->setup.inspector, flow->inspection, arrival->ip,
+				    arrival->bytes, &flow->verdict, &later.verdict);
+	if (result == LATER_QUIC_NONE)
+		end_inspection(judge, flow);
+	if (result < LATER_QUIC_NEW)
+		return;
+	later.rule = find_rule(judge, &later);
+	if (rule_drops(later.rule)) {
+		arrival->refusal = VNF_ACTION_DROP;
+		if (result == LATER_QUIC_NEW)
+			report_refused(judge, flow, &later);
+	}
+	free(later.verdict.host);
+}
+
 void judge_packet(struct judge *judge, struct flow *flow, struct arrival *arrival)
 {
 	bool by_name = has_dns_port(flow) && (judge->setup.kernel || judge->setup.config->expiry);
@@ -510,6 +548,8 @@ void judge_packet(struct judge *judge, struct flow *flow, struct arrival *arriva
 		count(judge, flow, arrival);
 		if (feed(judge, flow, arrival))
 			on_verdict(judge, flow);
+		else if (flow->enforced & VNF_ACTION_WATCH_QUIC && arrival->copy && !arrival->reply)
+			watch_quic(judge, flow, arrival);
 	}
 	if (arrival->copy && !arrival->refusal && !(flow->enforced & VNF_ACTION_DROP))
 		release(owner);

@@ -48,7 +48,7 @@ struct adapter_flow {
 };
 
 const struct carriers carriers = { NDPI_PROTOCOL_TLS, NDPI_PROTOCOL_DTLS, NDPI_PROTOCOL_QUIC,
-				   NDPI_PROTOCOL_DNS };
+				   NDPI_PROTOCOL_DNS, NDPI_PROTOCOL_HTTP };
 const uint8_t adapter_sure_confidence = NDPI_CONFIDENCE_DPI;
 
 static module_t *module_new(void)

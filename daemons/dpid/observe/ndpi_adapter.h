@@ -35,7 +35,7 @@ struct finding {
 
 /* The ids of what carries a host's name. */
 extern const struct carriers {
-	uint16_t tls, dtls, quic, dns;
+	uint16_t tls, dtls, quic, dns, http;
 } carriers;
 extern const uint8_t adapter_sure_confidence;
 

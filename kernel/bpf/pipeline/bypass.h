@@ -16,6 +16,13 @@ INLINE bool is_ordinary(const struct visit *visit)
 	       !(option(VNF_PIPELINE_CLONE_TUNNELS) && is_tunnel(&packet->tuple));
 }
 
+INLINE bool has_short_header(struct __sk_buff *skb, const struct packet *packet)
+{
+	const __u8 *first = parse_at(parse_span(skb), packet->l4_offset + sizeof(struct udphdr), 1);
+
+	return first && !(*first & QUIC_LONG_HEADER);
+}
+
 INLINE bool count_if_passing(struct __sk_buff *skb, struct visit *visit)
 {
 	struct near_table *table;
@@ -39,7 +46,8 @@ INLINE bool count_if_passing(struct __sk_buff *skb, struct visit *visit)
 
 	struct pipeline_flow *flow = &place.slots[way].flow;
 
-	if (flow->rule.actions || flow->translated)
+	if (flow->rule.actions || flow->translated ||
+	    (is_watched_for_quic(visit, flow) && !has_short_header(skb, &visit->packet)))
 		return false;
 	stats = bpf_map_lookup_elem(&vnf_stats, &(__u32){ 0 });
 	if (!stats)

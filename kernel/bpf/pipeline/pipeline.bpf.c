@@ -79,9 +79,15 @@ INLINE enum fate on_hit(void *ctx, bool xdp, struct visit *visit, struct vnf_pip
 {
 	count_in_flow(ctx, xdp, visit, flow);
 	note_interfaces(ctx, xdp, visit, flow);
-	if (visit->seen || visit->returning ||
-	    !(option(VNF_PIPELINE_CLONE_ALL) ||
-	      flow->rule.actions & (VNF_ACTION_KEEP_COPYING | VNF_ACTION_CLONE)))
+	if (visit->seen || visit->returning)
+		return FATE_PASS;
+	if (is_watched_for_quic(visit, flow) && CALL(has_long_header, ctx, xdp, visit) > 0) {
+		name_flow(visit, flow);
+		choose_way_up(visit, &flow->rule);
+		return consult(ctx, xdp, visit, stats, NULL);
+	}
+	if (!option(VNF_PIPELINE_CLONE_ALL) &&
+	    !(flow->rule.actions & (VNF_ACTION_KEEP_COPYING | VNF_ACTION_CLONE)))
 		return FATE_PASS;
 	name_flow(visit, flow);
 	if (take_copy(visit, flow))

@@ -132,6 +132,20 @@ INLINE enum fate consult(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 	return visit->strict ? shed(stats) : fate;
 }
 
+/* The payload may lie outside the part of the packet that can be read directly. */
+INLINE int has_long_header(void *ctx, bool xdp, struct visit *visit)
+{
+	__u32 offset = visit->packet.l4_offset + sizeof(struct udphdr);
+	__u8 first = 0;
+
+	if (xdp)
+		bpf_xdp_load_bytes(ctx, offset, &first, sizeof(first));
+	else
+		bpf_skb_load_bytes(ctx, offset, &first, sizeof(first));
+	return first & QUIC_LONG_HEADER;
+}
+SHARED(has_long_header)
+
 INLINE bool take_copy(struct visit *visit, struct pipeline_flow *flow)
 {
 	__u32 limit = visit->packet.tuple.protocol == IPPROTO_TCP ? settings.tcp_copies

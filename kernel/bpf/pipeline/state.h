@@ -15,6 +15,8 @@
 #define TAG_MARKED 0x8000 /* in skb->tc_index: a rule has set the mark */
 #define VLAN_TAG_BYTES 4
 
+#define QUIC_LONG_HEADER 0x80
+
 #define PORT_GTP_U 2152
 #define PORT_VXLAN 4789
 #define PORT_GENEVE 6081
@@ -235,6 +237,12 @@ INLINE void touch(const struct visit *visit, struct pipeline_flow *flow)
 		flow->finished[visit->note.side & 1] = true;
 	if (visit->packet.tcp_flags & PACKET_RST)
 		flow->reset = true;
+}
+
+INLINE bool is_watched_for_quic(const struct visit *visit, const struct pipeline_flow *flow)
+{
+	return flow->rule.more & PIPELINE_MORE(VNF_ACTION_WATCH_QUIC) &&
+	       visit->packet.tuple.protocol == IPPROTO_UDP && visit->note.side == flow->first_side;
 }
 
 INLINE void note_interfaces(void *ctx, bool xdp, const struct visit *visit,

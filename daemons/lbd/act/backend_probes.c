@@ -2,6 +2,8 @@
 #include "act/backend_probes.h"
 
 #include "bpf/lb/marks.h"
+#include "observe/check/spawner.h"
+#include "common/array.h"
 #include "common/log.h"
 
 #include <event2/event.h>
@@ -9,6 +11,7 @@
 #define FIRST_CHECK_WAIT_NS NS_PER_S
 #define FIRST_CHECK_WAIT_MAX_NS (5 * NS_PER_S) /* for a service that has no other backend */
 #define FIRST_CHECK_STEP_US 50000
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
 DEFINE_CLEANUP(struct health *, health_free)
@@ -51,19 +54,68 @@ static bool is_checked(const struct backend *backend)
 	return backend->config && backend->service->config->check == CHECK_ON;
 }
 
+/* Whether the service's flows reach the backend at this port. */
+static bool carries_traffic(const struct backend *backend, uint16_t port)
+{
+	const struct service_config *service = backend->service->config;
+
+	if (backend->config->named.port)
+		return port == backend->config->named.port;
+	ARRAY_FOREACH(listen, service->listens, service->listen_count) {
+		if (port >= listen->first_port && port <= listen->last_port)
+			return true;
+	}
+	return false;
+}
+
+/* A name from an SRV record is a stranger's text, and goes into a request or a command line. */
+static void name_host(struct health_options *options, const char *host)
+{
+	size_t length = strspn(host, HOST_CHARACTERS);
+	bool usual_port = options->port == (options->kind == HEALTH_HTTPS ? 443 : 80);
+
+	if (!length || host[length] || *host == '-' || length > HEALTH_HOST_SIZE - sizeof(":65535"))
+		return;
+	length -= host[length - 1] == '.';
+	snprintf(options->host, HEALTH_HOST_SIZE, "%.*s", (int)length, host);
+	if (health_options_use_http(options) && !usual_port)
+		snprintf(options->host + length, HEALTH_HOST_SIZE - length, ":%u", options->port);
+}
+
+/* The service's check, as it is for one backend. It borrows the shared parts of the options. */
+struct backend_check {
+	struct endpoint endpoint;
+	struct health_options options;
+};
+
+static struct backend_check check_of(const struct backend *backend)
+{
+	const struct service_config *service = backend->service->config;
+	struct backend_check check = { backend->config->named, service->health };
+	struct health_options *options = &check.options;
+
+	check.endpoint.port = check.endpoint.port ?: service->listen.port;
+	options->port = backend->config->check_port ?: options->port ?: check.endpoint.port;
+	options->subject.proxy_protocol &= carries_traffic(backend, options->port);
+	snprintf(options->service, sizeof(options->service), "%s", service->name);
+	if (!*options->host && backend->config->host)
+		name_host(options, backend->config->host);
+	return check;
+}
+
 /* Replaces the backend's probe, if it has one, by one that goes on from there in `health`. */
 static int move_probe(struct backend *backend, struct health *health)
 {
 	struct health_status status = { .up = !backend->down && !backend->unproven,
 					.unproven = backend->unproven,
 					.silent = backend->silent };
+	struct backend_check check = check_of(backend);
 
 	if (backend->health)
 		status = *health_probe_status(backend->health);
 	health_probe_free(TAKE(backend->health));
 	if (health)
-		backend->health = health_probe_new(health, &backend->config->named,
-						   &backend->service->config->health, false,
+		backend->health = health_probe_new(health, &check.endpoint, &check.options, false,
 						   on_health, backend);
 	if (!backend->health)
 		return -ENOMEM;
@@ -80,10 +132,13 @@ static int sync_health(struct backend_probes *probes, struct backend *backend)
 		health_probe_free(TAKE(backend->health));
 		return 0;
 	}
-	probes->health = probes->health ?: health_new(probes->base);
+	probes->health = probes->health ?: health_new(probes->base, probes->spawner);
 	if (!backend->health)
 		return move_probe(backend, probes->health);
-	health_probe_configure(backend->health, &backend->service->config->health);
+
+	struct backend_check check = check_of(backend);
+
+	health_probe_configure(backend->health, &check.endpoint, &check.options);
 	return 0;
 }
 
@@ -113,6 +168,27 @@ static int sync_load(struct backend_probes *probes, struct backend *backend,
 	return 0;
 }
 
+int backend_probes_prepare(struct backend_probes *probes, const struct config *config,
+			   struct error *error)
+{
+	probes->spawner = probes->spawner ?: spawner_start();
+	if (!probes->spawner)
+		return error_no_memory(error);
+	ARRAY_FOREACH(service, config->services, config->service_count) {
+		if (service->health.kind == HEALTH_EXEC &&
+		    spawner_check(probes->spawner, error) < 0) {
+			error_format_prefix(error, "check = exec");
+			return keys_blame(service, error);
+		}
+	}
+	return 0;
+}
+
+void backend_probes_finish(struct backend_probes *probes)
+{
+	spawner_free(TAKE(probes->spawner));
+}
+
 int backend_probes_sync(struct backend_probes *probes, struct registry *registry)
 {
 	int outcome = 0;
@@ -132,14 +208,14 @@ static void set_path(struct backend *backend, const struct config *config,
 {
 	const struct service_config *service = backend->service->config;
 	const struct service_routes *routes = &network->service_routes[service - config->services];
-	struct health_path path = { .service = service->listen.address,
-				    .tcp = service->protocol == IPPROTO_TCP };
+	const struct path *way = &routes->paths[backend->config - service->backends];
+	struct health_path path = { .service = service->listen.address };
 
-	if (routes->paths[backend->config - service->backends].reach != LB_REACH_HOST) {
+	if (way->reach != LB_REACH_HOST) {
 		if (service->forward == LB_FORWARD_DSR)
 			path.direct_tag = LB_CHECK_TAG | backend->id;
 		if (service->forward == LB_FORWARD_FULLNAT)
-			path.source = routes->own_source;
+			path.source = way->own_source;
 	}
 	health_probe_set_path(backend->health, &path);
 }
@@ -180,7 +256,7 @@ void backend_probes_prove(struct backend_probes *probes, struct registry *regist
 		return;
 
 	CLEANUP(event_base_free) struct event_base *base = event_base_new();
-	CLEANUP(health_free) struct health *health = base ? health_new(base) : NULL;
+	CLEANUP(health_free) struct health *health = base ? health_new(base, probes->spawner) : NULL;
 	uint8_t moved[LB_BACKEND_RECORDS / NBBY] = {};
 	uint64_t start_ns = units_now_ns();
 

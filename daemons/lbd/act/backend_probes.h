@@ -10,8 +10,17 @@
 struct backend_probes {
 	struct health *health;
 	struct load *load; /* made when the first service asks for it */
+	struct spawner *spawner;
 	struct event_base *base;
 };
+
+/*
+ * Refuses a config whose checks cannot be made. The first call starts the process for their
+ * programs, and must come before lbd gives up its privileges. Finish ends it, after any clear.
+ */
+int backend_probes_prepare(struct backend_probes *probes, const struct config *config,
+			   struct error *error);
+void backend_probes_finish(struct backend_probes *probes);
 
 /* Starts, changes and stops probes to match the config in force. They keep what they have found. */
 int backend_probes_sync(struct backend_probes *probes, struct registry *registry);

@@ -1,15 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Health checks of backends: TCP, HTTP and HTTPS, with rise and fall counts.
+ * Health checks of backends, with rise and fall counts. The exchanges themselves are in check/.
  *
  * A probe checks one backend once per interval. The probes of one context are spread over their
- * interval and share a bound on open sockets. A check that fails for want of a local
- * resource (descriptors, ports, memory) says nothing of the backend and is only counted.
- *
- * HTTPS checks do NOT verify the certificate: they ask whether the server answers, not who it is.
- *
- * The exchange is made on a plain bufferevent, not by evhttp. That would hide the errno which tells
- * a shortage here from a dead backend, and would wait for a body that may never end.
+ * interval and share a bound on open sockets, or on running programs. A check that fails for want
+ * of a local resource (descriptors, ports, memory) says nothing of the backend and is only counted.
  *
  * Everything runs on the thread of the event base, and nothing here logs. The process must ignore
  * SIGPIPE. Addresses and options are copied. Callbacks come from the event loop, never from within
@@ -17,13 +12,16 @@
  */
 #pragma once
 
-#include "config/config.h"
+#include "config/check_keys.h"
+#include "observe/check/verdict.h"
+#include "common/net/address.h"
 
-#define HEALTH_ERROR_SIZE 128
+#define HEALTH_PROGRAMS_MAX 32
 
 struct event_base;
 struct health;
 struct health_probe;
+struct spawner;
 
 struct health_status {
 	bool up;
@@ -36,8 +34,8 @@ struct health_status {
 	uint64_t skipped;  /* checks not made for want of a local resource */
 	uint64_t transitions; /* changes of `up` */
 	uint64_t duration_ns; /* of the last check */
-	/* Why the last check did not pass, or empty. Holds no text from the network. */
-	char error[HEALTH_ERROR_SIZE];
+	/* Why the last check did not pass, or empty. What a backend or a program said is escaped. */
+	char error[CHECK_REASON_SIZE];
 };
 
 /* The way that a service's traffic takes to a backend, where a plain connection's is another. */
@@ -45,7 +43,6 @@ struct health_path {
 	struct address source;	/* an address of this host to send from, or all zero */
 	uint32_t direct_tag;	/* the priority that has the datapath send by direct return, or 0 */
 	struct address service; /* which the backend then must have */
-	bool tcp;		/* the service's protocol */
 };
 
 /* Called when `up`, `unproven` or `silent` has changed. */
@@ -56,9 +53,9 @@ void health_status_count(struct health_status *status, bool passed, uint32_t ris
 
 /*
  * Checks use at most half of the soft RLIMIT_NOFILE at once, so raise that first. Returns NULL
- * without memory. Free the probes before this.
+ * without memory. Free the probes before this. Only programs need the spawner.
  */
-struct health *health_new(struct event_base *base);
+struct health *health_new(struct event_base *base, struct spawner *spawner);
 void health_free(struct health *health);
 
 /* `up` is the state to begin in. Returns NULL without memory. */
@@ -67,8 +64,9 @@ struct health_probe *health_probe_new(struct health *health, const struct endpoi
 				      health_change_fn *on_change, void *arg);
 void health_probe_free(struct health_probe *probe);
 
-/* Replaces the options and keeps state and counters; equal ones change nothing. */
-void health_probe_configure(struct health_probe *probe, const struct health_options *options);
+/* Replaces the backend and the options, and keeps state and counters; equal ones change nothing. */
+void health_probe_configure(struct health_probe *probe, const struct endpoint *backend,
+			    const struct health_options *options);
 
 void health_probe_set_path(struct health_probe *probe, const struct health_path *path);
 /* Goes on from what was found before. An unproven backend is checked at once. */

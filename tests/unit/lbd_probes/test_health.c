@@ -58,7 +58,7 @@ static void setup(void)
 {
 	loop_setup();
 	loop_limit_descriptors(2 * MAX_SOCKETS);
-	health = health_new(base);
+	health = health_new(base, NULL);
 	loop_limit_descriptors(1024);
 	address = loop_address(1, 0);
 	listener = evconnlistener_new(base, on_accept, NULL, LEV_OPT_CLOSE_ON_FREE, 1024,
@@ -89,7 +89,7 @@ static struct health_options quick(enum health_kind kind)
 					  .timeout_ns = PATIENT_NS };
 	struct error error;
 
-	ck_assert_int_eq(health_options_finish(&options, &error), 0);
+	ck_assert_int_eq(check_keys_finish(&options, &(struct check_subject){ .tcp = true }, &error), 0);
 	return options;
 }
 
@@ -111,8 +111,8 @@ START_TEST(falls_and_rises_with_the_status)
 	ck_assert_str_eq(status->error, "HTTP status 503, expected 200-399");
 	ck_assert(strstr(request, "GET /up?deep=1 HTTP/1.1\r\nHost: www.example.org\r\n"));
 
-	options.status_min = options.status_max = 503;
-	health_probe_configure(probe, &options);
+	options.statuses[0] = (struct status_range){ 503, 503 };
+	health_probe_configure(probe, &address, &options);
 	ck_assert(!status->up);
 	RUN_UNTIL(changes == 2);
 	ck_assert_uint_eq(status->passed, 2);

@@ -95,22 +95,6 @@ START_TEST(only_a_name_is_a_server_name)
 }
 END_TEST
 
-static const struct health_options bad_options[] = {
-	{ .path = "up" },	    { .path = "/a b" },
-	{ .path = "/caf\xc3\xa9" }, { .host = "a\r\nCookie:b" },
-	{ .status_min = 99 },	    { .status_min = 300, .status_max = 200 },
-	{ .status_max = 199 },
-};
-
-START_TEST(refuses_bad_options)
-{
-	struct health_options options = bad_options[_i];
-	struct error error;
-
-	ck_assert_int_eq(health_options_finish(&options, &error), -EINVAL);
-}
-END_TEST
-
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("health logic");
@@ -122,7 +106,6 @@ Suite *test_suite(void)
 			    COUNT(answers));
 	tcase_add_test(tests, the_host_header_is_the_address_by_default);
 	tcase_add_test(tests, only_a_name_is_a_server_name);
-	tcase_add_loop_test(tests, refuses_bad_options, 0, COUNT(bad_options));
 	suite_add_tcase(suite, tests);
 	return suite;
 }

@@ -138,4 +138,4 @@ def bodies(lab: Lab, options: Options) -> None:
 
 def guest(lab: Lab, options: Options) -> None:
     print("Emulated: QEMU runs this table, so it says nothing of true speed.\n")
-    compare(lab, options, ["lbd", "flowtable", "ipvs"], WRK, rounds=6, seconds=0.6)
+    compare(lab, options, ["lbd", "flowtable", "ipvs"], WRK, rounds=6, seconds=1)

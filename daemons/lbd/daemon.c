@@ -190,7 +190,8 @@ int balancer_reload(void *context, struct error *error)
 
 	uint32_t earlier = 0;
 
-	if (first && start_pool(balancer, config, &earlier, error) < 0)
+	if (backend_probes_prepare(&balancer->probes, config, error) < 0 ||
+	    (first && start_pool(balancer, config, &earlier, error) < 0))
 		return -EINVAL;
 	return put_in_force(balancer, &config, earlier, error);
 }
@@ -250,6 +251,7 @@ int balancer_stop(void *context, enum daemon_end end, struct error *error)
 		flow_log_drain(&balancer->gc.log, balancer->registry);
 		flow_log_close(&balancer->gc.log);
 	}
+	backend_probes_finish(&balancer->probes);
 	if (balancer->tun.wanted)
 		close_cleanup(&balancer->tun.device.fd);
 	registry_free(balancer->registry);

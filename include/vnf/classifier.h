@@ -91,8 +91,8 @@ struct vnf_classifier_info {
 	size_t size; /* set by the caller to sizeof(struct vnf_classifier_info) */
 	uint64_t rules;
 	uint64_t memory_bytes;
-	uint32_t tuples; /* after merging, IPv4 and IPv6 together */
-	uint32_t simd;	 /* the enum vnf_simd in use */
+	uint32_t tuples; /* the trees that the rules are merged into, IPv4 and IPv6 together */
+	uint32_t simd;	 /* the enum vnf_simd in use, of which AVX2 is the widest */
 };
 
 struct vnf_classifier_cache_info {
@@ -115,7 +115,8 @@ VNF_API void vnf_classifier_destroy(struct vnf_classifier *classifier);
 /*
  * Copies the rule in. Fails with -EINVAL for a field out of range, -ENOTSUP for a field that this
  * library lacks, -EEXIST if the id is taken, -ENOSPC beyond VNF_CLASSIFIER_MAX_RULES, or -ENOMEM;
- * a failure changes nothing.
+ * a failure changes nothing. Now and then an addition rebuilds the classifier, which takes time in
+ * proportion to the rules.
  */
 VNF_API int vnf_classifier_add(struct vnf_classifier *classifier, const struct vnf_rule *rule);
 

@@ -7,18 +7,15 @@
 
 #include "base/options.h"
 
-static struct classifier_search search_for(enum vnf_simd simd)
+/* A row of a block is 256 bits, so there is no wider path. */
+static void choose_search(struct vnf_classifier *classifier, enum vnf_simd simd)
 {
-	switch (simd) {
+	classifier->simd = simd < VNF_SIMD_AVX2 ? simd : VNF_SIMD_AVX2;
+	classifier->search = classifier_search_portable;
 #ifdef __x86_64__
-	case VNF_SIMD_AVX512:
-		return classifier_search_avx512;
-	case VNF_SIMD_AVX2:
-		return classifier_search_avx2;
+	if (classifier->simd == VNF_SIMD_AVX2)
+		classifier->search = classifier_search_avx2;
 #endif
-	default:
-		return classifier_search_portable;
-	}
 }
 
 int vnf_classifier_create(const struct vnf_classifier_options *options,
@@ -39,16 +36,14 @@ int vnf_classifier_create(const struct vnf_classifier_options *options,
 	if (simd < 0 || known.flags)
 		return -ENOTSUP;
 
-	struct vnf_classifier *fresh =
-		aligned_alloc(_Alignof(struct vnf_classifier), sizeof(*fresh));
+	struct vnf_classifier *fresh = calloc(1, sizeof(*fresh));
 
 	if (!fresh)
 		return -ENOMEM;
-	*fresh = (struct vnf_classifier){ .search = search_for(simd),
-					  .generation = 1,
-					  .simd = simd };
-	err = space_init(&fresh->ipv4, IPV4_ROWS, known.seed)
-		      ?: space_init(&fresh->ipv6, IPV6_ROWS, known.seed);
+	fresh->generation = 1;
+	choose_search(fresh, simd);
+	err = space_init(&fresh->ipv4, IPV4_PAIRS, fresh->simd, known.seed)
+		      ?: space_init(&fresh->ipv6, IPV6_PAIRS, fresh->simd, known.seed);
 	if (err)
 		vnf_classifier_destroy(fresh);
 	else
@@ -93,16 +88,14 @@ int vnf_classifier_add(struct vnf_classifier *classifier, const struct vnf_rule 
 
 	bool ipv4 = known.family != VNF_IPV6, ipv6 = known.family != VNF_IPV4;
 
-	if (ipv4)
-		err = space_reserve(&classifier->ipv4);
-	if (ipv6 && !err)
-		err = space_reserve(&classifier->ipv6);
+	err = ipv4 ? space_add(&classifier->ipv4, &known) : 0;
 	if (err)
 		return err;
-	if (ipv4)
-		space_place(&classifier->ipv4, &known);
-	if (ipv6)
-		space_place(&classifier->ipv6, &known);
+	err = ipv6 ? space_add(&classifier->ipv6, &known) : 0;
+	if (err) {
+		space_remove(&classifier->ipv4, known.id);
+		return err;
+	}
 	classifier->rules++;
 	classifier->generation++;
 	return 0;
@@ -110,9 +103,8 @@ int vnf_classifier_add(struct vnf_classifier *classifier, const struct vnf_rule 
 
 int vnf_classifier_remove(struct vnf_classifier *classifier, uint32_t id)
 {
-	struct entry removed;
-	bool ipv4 = space_remove(&classifier->ipv4, id, &removed);
-	bool ipv6 = space_remove(&classifier->ipv6, id, &removed);
+	bool ipv4 = space_remove(&classifier->ipv4, id);
+	bool ipv6 = space_remove(&classifier->ipv6, id);
 
 	if (!ipv4 && !ipv6)
 		return -ENOENT;
@@ -144,8 +136,7 @@ int vnf_classifier_get_info(const struct vnf_classifier *classifier,
 		.rules = classifier->rules,
 		.memory_bytes = sizeof(*classifier) + space_memory_bytes(&classifier->ipv4) +
 				space_memory_bytes(&classifier->ipv6),
-		.tuples = __builtin_popcount(classifier->ipv4.tuples) +
-			  __builtin_popcount(classifier->ipv6.tuples),
+		.tuples = space_trees(&classifier->ipv4) + space_trees(&classifier->ipv6),
 		.simd = classifier->simd,
 	};
 

@@ -25,4 +25,3 @@ struct vnf_classifier {
 
 extern const struct classifier_search classifier_search_portable;
 extern const struct classifier_search classifier_search_avx2;
-extern const struct classifier_search classifier_search_avx512;

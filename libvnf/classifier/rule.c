@@ -1,63 +1,54 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "classifier/rule.h"
 
-_Static_assert(sizeof(struct vnf_header) == MAX_WORDS * sizeof(uint32_t) &&
-		       offsetof(struct vnf_header, ip) == WORD_ADDRESSES * sizeof(uint32_t),
-	       "a key has the words of a header");
-_Static_assert(sizeof(struct reach) == sizeof(row_t), "a reach is read as a row");
+#define PROTOCOL_SHIFT 40 /* in WORD_PORTS */
 
-struct entry entry_from_rule(const struct vnf_rule *rule, unsigned int rows)
+struct rule rule_pack(const struct vnf_rule *from, unsigned int pairs)
 {
-	struct vnf_header lowest = { rule->src_ports.first, rule->dst_ports.first, rule->protocol,
-				     .ip = rule->ip };
-	struct entry entry = { .reach = {
-				       .src_ports = rule->src_ports.last - rule->src_ports.first,
-				       .dst_ports = rule->dst_ports.last - rule->dst_ports.first,
-				       .protocol_bits = rule->protocol == VNF_ANY_PROTOCOL ? 0 : 8,
-				       .src_bits = rule->src_prefix_len,
-				       .dst_bits = rule->dst_prefix_len,
-				       .rank = (uint64_t)rule->priority << 32 | ~rule->id,
-			       } };
-	struct shape kept = { { 16, 16, entry.reach.protocol_bits, rule->src_prefix_len,
-				rule->dst_prefix_len } };
-	union key mask = shape_mask(kept, rows);
+	uint32_t src_beyond = 32 * pairs - from->src_prefix_len;
+	uint32_t dst_beyond = 32 * pairs - from->dst_prefix_len;
+	uint32_t protocols = from->protocol == VNF_ANY_PROTOCOL
+				     ? protocol_limits(0, UINT8_MAX)
+				     : protocol_limits(from->protocol, from->protocol);
+	struct rule rule = {
+		.rank = (uint64_t)from->priority << 32 | ~from->id,
+		.rows = {
+			[ROW_FIRST_PORTS] = from->src_ports.first | (uint32_t)from->dst_ports.first << 16,
+			[ROW_LAST_PORTS] = from->src_ports.last | (uint32_t)from->dst_ports.last << 16,
+			[ROW_LIMITS] = dst_beyond | protocols | src_beyond << SOURCE_SHIFT,
+		},
+	};
+	union word key[KEY_WORDS];
 
-	key_load(&entry.low, &lowest, rows);
-	for (unsigned int r = 0; r < rows; r++)
-		entry.low.rows[r] &= mask.rows[r];
-	return entry;
+	key_load(key, &(struct vnf_header){ .ip = from->ip }, pairs);
+	for (unsigned int half = 0; half < 2 * pairs; half++)
+		rule.rows[ROW_PAIRS + half] = key_half(key, half);
+	return rule;
 }
 
-/* The length of the prefix that all the ports of a range share. */
-static uint8_t shared_bits(uint16_t first, uint16_t reach)
+/* The prefix that all the ports of a range share. */
+static uint64_t shared_bits(uint16_t first, uint16_t last)
 {
-	return reach ? __builtin_clz(first ^ (first + reach)) - 16 : 16;
+	return (uint16_t)(UINT16_MAX << (31 - __builtin_clz((first ^ last) * 2 + 1)));
 }
 
-struct shape entry_shape(const struct entry *entry)
+struct pattern rule_pattern(const struct rule *rule, unsigned int pairs)
 {
-	uint32_t ports = entry->low.words[WORD_PORTS];
+	uint32_t first = rule->rows[ROW_FIRST_PORTS], last = rule->rows[ROW_LAST_PORTS];
+	uint32_t limits = rule->rows[ROW_LIMITS];
+	uint64_t protocol = (uint8_t)(limits >> 8);
+	uint64_t exact = protocol == (uint8_t)(~limits >> 16) ? UINT8_MAX : 0;
+	uint64_t fixed = shared_bits(first, last) | shared_bits(first >> 16, last >> 16) << 16 |
+			 exact << PROTOCOL_SHIFT;
+	struct pattern pattern = { { fixed }, { (first | protocol << PROTOCOL_SHIFT) & fixed } };
 
-	return (struct shape){ {
-		[SRC_PORT] = shared_bits(ports, entry->reach.src_ports),
-		[DST_PORT] = shared_bits(ports >> 16, entry->reach.dst_ports),
-		[PROTOCOL] = entry->reach.protocol_bits,
-		[SRC_ADDRESS] = entry->reach.src_bits,
-		[DST_ADDRESS] = entry->reach.dst_bits,
-	} };
-}
+	for (unsigned int pair = 0; pair < pairs; pair++) {
+		const uint32_t *halves = &rule->rows[ROW_PAIRS + 2 * pair];
 
-union key shape_mask(struct shape shape, unsigned int rows)
-{
-	union key mask = { 0 };
-
-	mask.words[WORD_PORTS] =
-		prefix_mask(shape.bits[SRC_PORT], 0) >> 16 | prefix_mask(shape.bits[DST_PORT], 0);
-	mask.words[WORD_PROTOCOL] = prefix_mask(shape.bits[PROTOCOL], 0);
-	for (unsigned int w = 0; w < address_words(rows); w++) {
-		mask.words[WORD_ADDRESSES + w] = prefix_mask(shape.bits[SRC_ADDRESS], w);
-		mask.words[WORD_ADDRESSES + address_words(rows) + w] =
-			prefix_mask(shape.bits[DST_ADDRESS], w);
+		fixed = (uint64_t)fixed_bits(limits >> SOURCE_SHIFT, pair, pairs) << 32 |
+			fixed_bits((uint8_t)limits, pair, pairs);
+		pattern.fixed[WORD_PAIRS + pair] = fixed;
+		pattern.value[WORD_PAIRS + pair] = ((uint64_t)halves[1] << 32 | halves[0]) & fixed;
 	}
-	return mask;
+	return pattern;
 }

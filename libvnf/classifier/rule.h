@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Headers and rules in the forms that a lookup compares. */
+/* Headers and rules in the forms that the trees use. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,74 +9,55 @@
 
 #define CLASSIFIER_INLINE static inline __attribute__((always_inline))
 
-/* A row is 16 bytes of a key. Functions take the count of rows as a constant, to unroll by it. */
-#define ROW_WORDS 4
-#define IPV4_ROWS 1
-#define IPV6_ROWS 3
-#define MAX_WORDS 10
-
-#define BLOCK_RULES 2
-
-/* The protocol is the top byte of its word. The other bits are ones in a header's key. */
-#define PROTOCOL_SHIFT 24
-#define SPARE_BITS 0xffffffu
-
-/* The words follow struct vnf_header. All but the ports are prefixes, in host byte order. */
-enum {
-	WORD_PORTS,
-	WORD_PROTOCOL,
-	WORD_ADDRESSES
-};
-enum field {
-	SRC_PORT,
-	DST_PORT,
-	PROTOCOL,
-	SRC_ADDRESS,
-	DST_ADDRESS,
-	FIELDS
-};
-
-typedef uint32_t row_t __attribute__((vector_size(ROW_WORDS * sizeof(uint32_t))));
-
-union key {
-	row_t rows[IPV6_ROWS];
-	uint32_t words[IPV6_ROWS * ROW_WORDS];
-};
-
-/* A prefix length for each field: the bits that a tuple hashes, or that a rule fixes. */
-struct shape {
-	uint8_t bits[FIELDS];
-};
-
-/* How far a rule reaches from its lowest key. The vector paths read this as a row. */
-struct reach {
-	uint16_t src_ports, dst_ports; /* the last less the first */
-	uint8_t protocol_bits, src_bits, dst_bits;
-	uint8_t tuple;
-	uint64_t rank; /* the priority, then the inverted id: the highest wins, and 0 is no rule */
-};
-
-struct entry {
-	union key low;
-	struct reach reach;
-};
-
 /*
- * Two rules, the better first: one cache line for IPv4, and two for IPv6. The spare bits of the
- * first rule's protocol word hold the index of the next block, or 0.
+ * A pair is 32 bits of the source address above the same 32 bits of the destination, in host byte
+ * order. Lookups take the count of pairs as a constant, to unroll by it.
  */
-struct block {
-	_Alignas(32) struct reach reach[BLOCK_RULES];
-	row_t low[][BLOCK_RULES];
+#define IPV4_PAIRS 1
+#define IPV6_PAIRS 4
+
+enum {
+	WORD_PORTS, /* source, destination, and then protocol_limits() of the protocol alone */
+	WORD_PAIRS,
+	KEY_WORDS = WORD_PAIRS + IPV6_PAIRS
 };
 
-/* The rule must be valid. */
-struct entry entry_from_rule(const struct vnf_rule *rule, unsigned int rows);
+/* A key is an array of these. Comparisons read the halves. */
+union word {
+	uint64_t whole;
+	uint32_t halves[2];
+};
 
-/* The bits that are the same in every header that the entry matches. */
-struct shape entry_shape(const struct entry *entry);
+enum {
+	ROW_FIRST_PORTS,
+	ROW_LAST_PORTS,
+	/*
+	 * From the low byte: the destination's bits beyond its prefix, the two protocol_limits(),
+	 * and the source's bits beyond its prefix.
+	 */
+	ROW_LIMITS,
+	ROW_PAIRS, /* the halves of the pairs, as in a key */
+	MAX_ROWS = ROW_PAIRS + 2 * IPV6_PAIRS
+};
 
-union key shape_mask(struct shape shape, unsigned int rows);
+#define SOURCE_SHIFT 24
+
+/* It can be cut short after the rows that its family uses. */
+struct rule {
+	uint64_t rank; /* the priority, then the inverted id: the highest wins, and 0 is no rule */
+	uint32_t tree; /* that holds it */
+	uint32_t rows[MAX_ROWS];
+};
+
+/* The bits that are the same in every key that a rule matches. Other bits of `value` are 0. */
+struct pattern {
+	uint64_t fixed[KEY_WORDS], value[KEY_WORDS];
+};
+
+/* `from` must be valid. */
+struct rule rule_pack(const struct vnf_rule *from, unsigned int pairs);
+
+struct pattern rule_pattern(const struct rule *rule, unsigned int pairs);
 
 CLASSIFIER_INLINE uint32_t rank_id(uint64_t rank)
 {
@@ -88,77 +69,82 @@ CLASSIFIER_INLINE uint64_t higher_rank(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
-CLASSIFIER_INLINE unsigned int address_words(unsigned int rows)
+CLASSIFIER_INLINE unsigned int row_count(unsigned int pairs)
 {
-	return rows == IPV4_ROWS ? 1 : 4;
+	return ROW_PAIRS + 2 * pairs;
 }
 
-CLASSIFIER_INLINE unsigned int key_words(unsigned int rows)
+/* The last, and the first inverted. So a protocol is in range if neither of its own is greater. */
+CLASSIFIER_INLINE uint32_t protocol_limits(uint32_t first, uint32_t last)
 {
-	return WORD_ADDRESSES + 2 * address_words(rows);
+	return (last << 8) + ((UINT8_MAX - first) << 16);
 }
 
-/* The mask of one word of a prefix. */
-CLASSIFIER_INLINE uint32_t prefix_mask(unsigned int length, unsigned int word)
+/* How many of an address's bits that are beyond its prefix fall in this pair; may be over 32. */
+CLASSIFIER_INLINE unsigned int free_bits(unsigned int beyond, unsigned int pair, unsigned int pairs)
 {
-	unsigned int bits = length > word * 32 ? length - word * 32 : 0;
+	unsigned int later = 32 * (pairs - 1 - pair);
 
-	return UINT64_C(0xffffffff00000000) >> (bits < 32 ? bits : 32);
+	return beyond > later ? beyond - later : 0;
 }
 
-/* Sets only the first `rows` rows. */
-CLASSIFIER_INLINE void key_load(union key *key, const struct vnf_header *header, unsigned int rows)
+CLASSIFIER_INLINE uint32_t fixed_bits(unsigned int beyond, unsigned int pair, unsigned int pairs)
 {
-	key->rows[rows - 1] = (row_t){ 0 };
-	memcpy(key, header, key_words(rows) * sizeof(uint32_t));
-	key->words[WORD_PROTOCOL] = (uint32_t)header->protocol << PROTOCOL_SHIFT | SPARE_BITS;
-#pragma GCC unroll 8
-	for (unsigned int w = WORD_ADDRESSES; w < key_words(rows); w++)
-		key->words[w] = __builtin_bswap32(key->words[w]);
+	unsigned int count = free_bits(beyond, pair, pairs);
+
+	return UINT64_MAX << (count < 32 ? count : 32);
 }
 
-CLASSIFIER_INLINE size_t block_bytes(unsigned int rows)
+/* Sets only the words that the family uses. */
+CLASSIFIER_INLINE void key_load(union word *key, const struct vnf_header *header,
+				unsigned int pairs)
 {
-	return sizeof(struct block) + rows * BLOCK_RULES * sizeof(row_t);
-}
+	key[WORD_PORTS].whole = header->src_port | (uint32_t)header->dst_port << 16 |
+				(uint64_t)protocol_limits(header->protocol, header->protocol) << 32;
+#pragma GCC unroll 4
+	for (unsigned int pair = 0; pair < pairs; pair++) {
+		const char *addresses = (const char *)&header->ip;
+		uint32_t src, dst;
 
-CLASSIFIER_INLINE uint32_t block_next(const struct block *block)
-{
-	return block->low[0][0][WORD_PROTOCOL] & SPARE_BITS;
-}
-
-/* The next block if the rest of the chain may hold a better rule, else 0. */
-CLASSIFIER_INLINE uint32_t block_onward(const struct block *block, uint64_t best)
-{
-	return block_next(block) & -(uint32_t)(best < block->reach[BLOCK_RULES - 1].rank);
-}
-
-/* Nonzero if the key is outside the rule. */
-CLASSIFIER_INLINE uint32_t block_excess(const struct block *block, unsigned int slot,
-					const union key *key, unsigned int rows)
-{
-	const struct reach *reach = &block->reach[slot];
-	uint32_t ports = key->words[WORD_PORTS], first = block->low[0][slot][WORD_PORTS];
-	uint32_t excess = (uint16_t)(ports - first) > reach->src_ports;
-
-	excess |= (uint16_t)((ports >> 16) - (first >> 16)) > reach->dst_ports;
-	excess |= (key->words[WORD_PROTOCOL] ^ block->low[0][slot][WORD_PROTOCOL]) &
-		  prefix_mask(reach->protocol_bits, 0);
-#pragma GCC unroll 8
-	for (unsigned int i = 0; i < 2 * address_words(rows); i++) {
-		unsigned int w = WORD_ADDRESSES + i;
-		unsigned int length = i < address_words(rows) ? reach->src_bits : reach->dst_bits;
-
-		excess |= (key->words[w] ^ block->low[w / ROW_WORDS][slot][w % ROW_WORDS]) &
-			  prefix_mask(length, i % address_words(rows));
+		memcpy(&src, addresses + pair * sizeof(src), sizeof(src));
+		memcpy(&dst, addresses + (pairs + pair) * sizeof(dst), sizeof(dst));
+		key[WORD_PAIRS + pair].whole = __builtin_bswap64((uint64_t)dst << 32 | src);
 	}
-	return excess;
 }
 
-/* The rank of the better rule that matches, or 0. */
-CLASSIFIER_INLINE uint64_t block_match(const struct block *block, const union key *key,
-				       unsigned int rows)
+/* Counts as a rule's rows do, from ROW_PAIRS. */
+CLASSIFIER_INLINE uint32_t key_half(const union word *key, unsigned int half)
 {
-	return higher_rank(block->reach[0].rank & -(uint64_t)!block_excess(block, 0, key, rows),
-			   block->reach[1].rank & -(uint64_t)!block_excess(block, 1, key, rows));
+	return key[WORD_PAIRS + half / 2].halves[half % 2];
+}
+
+/* Whether a key is within the rule whose rows lie `stride` words apart. */
+CLASSIFIER_INLINE bool rows_match(const uint32_t *rows, size_t stride, const union word *key,
+				  unsigned int pairs)
+{
+	uint32_t ports = key[WORD_PORTS].halves[0], protocol = key[WORD_PORTS].halves[1];
+	uint32_t limits = rows[ROW_LIMITS * stride];
+	uint32_t first = rows[ROW_FIRST_PORTS * stride], last = rows[ROW_LAST_PORTS * stride];
+	uint32_t excess = 0;
+
+#pragma GCC unroll 8
+	for (unsigned int half = 0; half < 2 * pairs; half++)
+		excess |= (rows[(ROW_PAIRS + half) * stride] ^ key_half(key, half)) &
+			  fixed_bits((uint8_t)(limits >> half % 2 * SOURCE_SHIFT), half / 2, pairs);
+	if (excess)
+		return false;
+	return (uint16_t)(ports - first) <= (uint16_t)(last - first) &&
+	       ports >> 16 >= first >> 16 && ports >> 16 <= last >> 16 &&
+	       (protocol & 0xff00) <= (limits & 0xff00) &&
+	       (protocol & 0xff0000) <= (limits & 0xff0000);
+}
+
+/* The bits of `word` that `mask` picks, side by side: BMI2's PEXT, for code that runs anywhere. */
+CLASSIFIER_INLINE uint32_t extract_bits(uint64_t word, uint64_t mask)
+{
+	uint32_t bits = 0;
+
+	for (uint32_t next = 1; mask; mask &= mask - 1, next *= 2)
+		bits |= next & -(uint32_t)((word & mask & -mask) != 0);
+	return bits;
 }

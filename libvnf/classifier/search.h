@@ -1,227 +1,207 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The lookups, compiled once by each search_*.c, which first defines WIDTH and `words_t`, a vector
- * of that many 32-bit words, and then supplies the functions declared here.
+ * The lookups, compiled once by each search_*.c, which supplies the functions declared here.
  *
- * A single lookup puts a tuple in each word of the vector. A burst puts a header in each, and then
- * works through a queue of blocks with no branch that depends on the data.
+ * What costs most is a mispredicted branch. So a single lookup takes the same steps for nearly
+ * every header, and a burst keeps the headers that have more to do in a set of bits.
  */
 #pragma once
 
 #include "classifier/internal.h"
 
-/* dot_pair() of each word with `weights`. */
-CLASSIFIER_INLINE words_t dot_pairs(words_t words, uint32_t weights);
+_Static_assert(CLASSIFIER_BURST <= 64, "a word has a bit for each header");
 
-/* Of the words that have a bit in `active`, those whose bucket's filter has all their `bits`. */
-CLASSIFIER_INLINE uint32_t test_filters(const uint32_t *filters, words_t buckets, words_t bits,
-					uint32_t active);
-
-/* A bit for each word that is not 0. */
-CLASSIFIER_INLINE uint32_t nonzero(words_t words);
-
-/* Stores the chosen words side by side, and returns how many. May write a whole vector. */
-CLASSIFIER_INLINE unsigned int store_chosen(uint32_t *to, words_t words, uint32_t chosen);
+/* As extract_bits(). */
+CLASSIFIER_INLINE size_t pick(uint64_t word, uint64_t mask);
 
 /* As key_load(). */
-CLASSIFIER_INLINE void load_key(union key *key, const struct vnf_header *header, unsigned int rows);
+CLASSIFIER_INLINE void load_key(union word *key, const struct vnf_header *header,
+				unsigned int pairs);
 
-/* As block_match(). */
-CLASSIFIER_INLINE uint64_t match(const struct block *block, const union key *key,
-				 unsigned int rows);
+/* The first lane that matches, or BLOCK_RULES. */
+CLASSIFIER_INLINE size_t match(const struct block *block, const union word *key,
+			       unsigned int pairs);
 
-/* Blocks of up to this size in all stay in a core's own cache, where prefetching only costs. */
-#define CACHED_BYTES (768 << 10)
+/* A bit for each of at least `count` ranks, set if it is below `top`. */
+CLASSIFIER_INLINE uint64_t ranks_below(const uint64_t ranks[CLASSIFIER_BURST], size_t count,
+				       uint64_t top);
 
-/* A visit is a block's index and a header's place in the burst, in one word. */
-#define QUEUE_SIZE (CLASSIFIER_BURST * MAX_TUPLES)
+/* A tree of up to this size stays in the caches, where prefetching only costs. */
+#define CACHED_BYTES (8 << 20)
 
 struct burst {
-	_Alignas(64) uint32_t words[MAX_WORDS][CLASSIFIER_BURST];
-	uint32_t places[CLASSIFIER_BURST];
-	union key keys[CLASSIFIER_BURST];
+	union word keys[CLASSIFIER_BURST * KEY_WORDS];
 	uint64_t best[CLASSIFIER_BURST];
-	uint32_t queue[QUEUE_SIZE + WIDTH];
+	uint32_t refs[CLASSIFIER_BURST];
 };
 
-CLASSIFIER_INLINE words_t load_words(const uint32_t *from)
-{
-	words_t words;
+#define FOR_EACH_BIT(i, set) \
+	for (uint64_t left = (set), i; left && ((i) = __builtin_ctzll(left), true); left &= left - 1)
 
-	memcpy(&words, from, sizeof(words));
-	return words;
+CLASSIFIER_INLINE uint64_t all_of(size_t count)
+{
+	return UINT64_MAX >> (64 - count);
 }
 
-CLASSIFIER_INLINE uint32_t word_of(const struct vnf_header *header, unsigned int index)
+CLASSIFIER_INLINE union word *key_of(struct burst *burst, size_t i, unsigned int pairs)
 {
-	uint32_t word;
-
-	memcpy(&word, (const char *)header + index * sizeof(word), sizeof(word));
-	return word;
+	return &burst->keys[i * (WORD_PAIRS + pairs)];
 }
 
-/* A bit for each of the first `count` words of a vector. */
-CLASSIFIER_INLINE uint32_t first_words(size_t count)
+CLASSIFIER_INLINE uint32_t step(const void *base, uint32_t ref, const union word *key)
 {
-	return (1u << (count < WIDTH ? count : WIDTH)) - 1;
+	const struct node *node = tree_at(base, ref);
+
+	return node->slots[pick(key[ref & REF_WORD].whole, node->mask)];
 }
 
-CLASSIFIER_INLINE words_t repeat(uint32_t word)
+/* The next block if the rest of the chain may hold a better rule, else 0. */
+CLASSIFIER_INLINE uint32_t onward(const struct block *block, uint64_t best)
 {
-	return (words_t){ 0 } + word;
+	return block->next & -(uint32_t)(best < block->ranks[BLOCK_RULES - 1]);
 }
 
 CLASSIFIER_INLINE uint32_t lookup_in(const struct space *space, const struct vnf_header *header,
-				     unsigned int rows)
+				     unsigned int pairs)
 {
-	uint32_t buckets[MAX_TUPLES], passed = 0;
 	uint64_t best = 0;
-	union key key;
+	union word key[KEY_WORDS];
 
-	load_key(&key, header, rows);
-	for (unsigned int first = 0; first < MAX_TUPLES && space->tuples >> first; first += WIDTH) {
-		words_t hash = load_words(&space->salts[first]);
+	load_key(key, header, pairs);
+	for (const struct tree *tree = space->trees; tree < space->trees + space->tree_count;
+	     tree++) {
+		const void *base = tree->memory.base;
+		uint32_t ref = tree->root;
 
-#pragma GCC unroll 10
-		for (unsigned int w = 0; w < key_words(rows); w++)
-			hash += dot_pairs(load_words(&space->masks[w][first]) & word_of(header, w),
-					  space->weights[w]);
-
-		words_t bucket = BUCKET_OF(&space->buckets, hash);
-
-		memcpy(&buckets[first], &bucket, sizeof(bucket));
-		passed |= test_filters(space->buckets.filters, bucket, FILTER_BITS(repeat(1), hash),
-				       space->tuples >> first & first_words(WIDTH))
-			  << first;
-	}
-	for (; passed; passed &= passed - 1) {
-		const struct block *block;
-		uint32_t index = buckets[__builtin_ctz(passed)];
-
+		if (best > tree->gate)
+			continue;
+		for (uint32_t steps = tree->steps; steps; steps--)
+			ref = step(base, ref, key);
+		while (__builtin_expect(!(ref & REF_LEAF), false))
+			ref = step(base, ref, key);
 		do {
-			block = block_at(&space->buckets, index, rows);
-			best = higher_rank(best, match(block, &key, rows));
-		} while ((index = block_onward(block, best)));
+			const struct block *block = tree_at(base, ref);
+
+			best = higher_rank(best, block->ranks[match(block, key, pairs)]);
+			ref = onward(block, best);
+		} while (__builtin_expect(ref, 0));
 	}
 	return rank_id(best);
+}
+
+static __attribute__((noinline)) uint32_t lookup_ipv6(const struct vnf_classifier *classifier,
+						      const struct vnf_header *header)
+{
+	return lookup_in(&classifier->ipv6, header, IPV6_PAIRS);
 }
 
 static uint32_t lookup(const struct vnf_classifier *classifier, const struct vnf_header *header)
 {
 	if (header->family == VNF_IPV4)
-		return lookup_in(&classifier->ipv4, header, IPV4_ROWS);
-	if (header->family == VNF_IPV6)
-		return lookup_in(&classifier->ipv6, header, IPV6_ROWS);
-	return VNF_NO_MATCH;
+		return lookup_in(&classifier->ipv4, header, IPV4_PAIRS);
+	return header->family == VNF_IPV6 ? lookup_ipv6(classifier, header) : VNF_NO_MATCH;
 }
 
-/* Takes in the headers of one family, and returns how many there are. IPv4 comes first. */
-CLASSIFIER_INLINE unsigned int collect(struct burst *burst, const struct vnf_header *headers,
-				       size_t count, enum vnf_family family, unsigned int rows)
-{
-	unsigned int taken = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		load_key(&burst->keys[i], &headers[i], rows);
-#pragma GCC unroll 10
-		for (unsigned int w = 0; w < key_words(rows); w++)
-			burst->words[w][taken] = word_of(&headers[i], w);
-		if (family == VNF_IPV4)
-			burst->best[i] = 0;
-		burst->places[taken] = i;
-		taken += headers[i].family == family;
-	}
-	return taken;
-}
-
-/* Queues a visit for each header and tuple that pass the filter, and returns how many. */
-CLASSIFIER_INLINE unsigned int filter_burst(const struct space *space, struct burst *burst,
-					    unsigned int count, unsigned int rows)
-{
-	const struct buckets buckets = space->buckets;
-	unsigned int queued = 0;
-
-	for (unsigned int first = 0; first < count; first += WIDTH) {
-		uint32_t active = first_words(count - first);
-		words_t places = load_words(&burst->places[first]), words[MAX_WORDS];
-
-#pragma GCC unroll 10
-		for (unsigned int w = 0; w < key_words(rows); w++)
-			words[w] = load_words(&burst->words[w][first]);
-		for (uint32_t left = space->tuples; left; left &= left - 1) {
-			unsigned int tuple = __builtin_ctz(left);
-			words_t hash = repeat(space->salts[tuple]);
-
-#pragma GCC unroll 10
-			for (unsigned int w = 0; w < key_words(rows); w++)
-				hash += dot_pairs(words[w] & space->masks[w][tuple],
-						  space->weights[w]);
-
-			words_t bucket = BUCKET_OF(&buckets, hash);
-			uint32_t passed = test_filters(buckets.filters, bucket,
-						       FILTER_BITS(repeat(1), hash), active);
-
-			queued += store_chosen(&burst->queue[queued],
-					       bucket * CLASSIFIER_BURST + places, passed);
-		}
-	}
-	return queued;
-}
-
-CLASSIFIER_INLINE const struct block *block_of_visit(const struct buckets *buckets, uint32_t visit,
-						     unsigned int rows)
-{
-	return block_at(buckets, visit / CLASSIFIER_BURST, rows);
-}
-
-/* Drops the visits to block 0, which stands for none, and returns how many are left. */
-CLASSIFIER_INLINE size_t compact(uint32_t *queue, size_t queued)
-{
-	size_t kept = 0;
-
-	for (size_t first = 0; first < queued; first += WIDTH) {
-		words_t visits = load_words(&queue[first]);
-
-		kept += store_chosen(&queue[kept], visits,
-				     nonzero(visits / CLASSIFIER_BURST) &
-					     first_words(queued - first));
-	}
-	return kept;
-}
-
-/*
- * Visits the queued blocks, then the next block of each chain that may still hold a better rule,
- * and so on. Compacting in the same loop would make each visit wait for the one before.
+/* Takes each of `headers` down to its leaf, a level at a time, so that their cache misses overlap.
  */
-CLASSIFIER_INLINE void visit_blocks(const struct space *space, struct burst *burst, size_t queued,
-				    unsigned int rows)
+CLASSIFIER_INLINE void descend(const struct tree *tree, struct burst *burst, uint64_t headers,
+			       unsigned int pairs)
 {
-	const struct buckets buckets = space->buckets;
+	const void *base = tree->memory.base;
+	const uint32_t root = tree->root;
+	const struct node *node = tree_at(base, root);
+	const uint64_t mask = node->mask;
+	uint64_t arrived = 0;
 
-	for (; queued; queued = compact(burst->queue, queued)) {
-		if (space->rules * block_bytes(rows) > CACHED_BYTES)
-			for (size_t i = 0; i < queued; i++)
-				__builtin_prefetch(block_of_visit(&buckets, burst->queue[i], rows));
-		for (size_t i = 0; i < queued; i++) {
-			size_t place = burst->queue[i] % CLASSIFIER_BURST;
-			const struct block *block = block_of_visit(&buckets, burst->queue[i], rows);
-			uint64_t best = higher_rank(burst->best[place],
-						    match(block, &burst->keys[place], rows));
+	FOR_EACH_BIT(i, headers)
+	{
+		uint32_t ref =
+			node->slots[pick(key_of(burst, i, pairs)[root & REF_WORD].whole, mask)];
 
-			burst->best[place] = best;
-			burst->queue[i] = block_onward(block, best) * CLASSIFIER_BURST + place;
+		burst->refs[i] = ref;
+		arrived |= (uint64_t)(ref / REF_LEAF & 1) << i;
+	}
+	while (headers &= ~arrived) {
+		FOR_EACH_BIT(i, headers)
+		{
+			uint32_t ref = step(base, burst->refs[i], key_of(burst, i, pairs));
+
+			burst->refs[i] = ref;
+			arrived |= (uint64_t)(ref / REF_LEAF & 1) << i;
 		}
 	}
 }
 
-CLASSIFIER_INLINE unsigned int search_family(const struct space *space, struct burst *burst,
-					     const struct vnf_header *headers, size_t count,
-					     enum vnf_family family, unsigned int rows)
+CLASSIFIER_INLINE void prefetch_blocks(const void *base, const struct burst *burst,
+				       uint64_t headers, unsigned int pairs)
 {
-	unsigned int taken = collect(burst, headers, count, family, rows);
+	FOR_EACH_BIT(i, headers)
+	{
+#pragma GCC unroll 8
+		for (size_t at = 0; at < block_bytes(pairs); at += LINE_BYTES)
+			__builtin_prefetch((char *)tree_at(base, burst->refs[i]) + at);
+	}
+}
 
-	visit_blocks(space, burst, filter_burst(space, burst, taken, rows), rows);
-	return taken;
+CLASSIFIER_INLINE void search_leaves(const struct tree *tree, struct burst *burst, uint64_t headers,
+				     unsigned int pairs)
+{
+	const void *base = tree->memory.base;
+
+	if (tree->used_bytes > CACHED_BYTES)
+		prefetch_blocks(base, burst, headers, pairs);
+	while (headers) {
+		uint64_t more = 0;
+
+		FOR_EACH_BIT(i, headers)
+		{
+			const struct block *block = tree_at(base, burst->refs[i]);
+			uint64_t best = higher_rank(
+				burst->best[i],
+				block->ranks[match(block, key_of(burst, i, pairs), pairs)]);
+
+			burst->best[i] = best;
+			burst->refs[i] = block->next;
+			more |= (uint64_t)(onward(block, best) != 0) << i;
+		}
+		headers = more;
+	}
+}
+
+/* Loads every header as if it were of the family, and returns those that are. */
+CLASSIFIER_INLINE uint64_t load_burst(struct burst *burst, const struct vnf_header *headers,
+				      size_t count, enum vnf_family family, unsigned int pairs)
+{
+	uint64_t ours = 0;
+	uint8_t others = 0;
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++) {
+		load_key(key_of(burst, i, pairs), &headers[i], pairs);
+		others |= headers[i].family ^ family;
+	}
+	if (!others)
+		return all_of(count);
+	while (count--)
+		ours = 2 * ours + (headers[count].family == family);
+	return ours;
+}
+
+/* Returns the headers that were of the family. */
+CLASSIFIER_INLINE uint64_t search_family(const struct space *space, struct burst *burst,
+					 const struct vnf_header *headers, size_t count,
+					 enum vnf_family family, unsigned int pairs)
+{
+	uint64_t ours = load_burst(burst, headers, count, family, pairs);
+
+	for (unsigned int t = 0; t < space->tree_count; t++) {
+		const struct tree *tree = &space->trees[t];
+		uint64_t open = t ? ours & ranks_below(burst->best, count, tree->top) : ours;
+
+		descend(tree, burst, open, pairs);
+		search_leaves(tree, burst, open, pairs);
+	}
+	return ours;
 }
 
 static void lookup_burst(const struct vnf_classifier *classifier, const struct vnf_header *headers,
@@ -229,8 +209,11 @@ static void lookup_burst(const struct vnf_classifier *classifier, const struct v
 {
 	struct burst burst;
 
-	if (search_family(&classifier->ipv4, &burst, headers, count, VNF_IPV4, IPV4_ROWS) < count)
-		search_family(&classifier->ipv6, &burst, headers, count, VNF_IPV6, IPV6_ROWS);
+	memset(burst.best, 0, sizeof(burst.best));
+	if (search_family(&classifier->ipv4, &burst, headers, count, VNF_IPV4, IPV4_PAIRS) !=
+	    all_of(count))
+		search_family(&classifier->ipv6, &burst, headers, count, VNF_IPV6, IPV6_PAIRS);
+#pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++)
 		ids[i] = rank_id(burst.best[i]);
 }

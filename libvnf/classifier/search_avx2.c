@@ -1,47 +1,76 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <immintrin.h>
-#include <stdint.h>
 
-#define WIDTH 8
-typedef uint32_t words_t __attribute__((vector_size(WIDTH * sizeof(uint32_t))));
+#include "classifier/search.h"
 
-#include "classifier/search_x86.h"
-
-CLASSIFIER_INLINE words_t dot_pairs(words_t words, uint32_t weights)
+CLASSIFIER_INLINE size_t pick(uint64_t word, uint64_t mask)
 {
-	return (words_t)_mm256_madd_epi16((__m256i)words, _mm256_set1_epi32(weights));
+	return _pext_u64(word, mask);
 }
 
-CLASSIFIER_INLINE uint32_t test_filters(const uint32_t *filters, words_t buckets, words_t bits,
-					uint32_t active)
-{
-	words_t found = (words_t)_mm256_i32gather_epi32((const int *)filters, (__m256i)buckets, 4);
+_Static_assert(offsetof(struct vnf_header, protocol) == 4 && offsetof(struct vnf_header, ip) == 8,
+	       "load_key() counts bytes");
 
-	return _mm256_movemask_ps((__m256)((found & bits) == bits)) & active;
+CLASSIFIER_INLINE void load_key(union word *key, const struct vnf_header *header,
+				unsigned int pairs)
+{
+	const __m128i order = _mm_setr_epi8(0, 1, 2, 3, -1, 4, 4, -1, 15, 14, 13, 12, 11, 10, 9, 8);
+	const __m128i inverted = _mm_setr_epi32(0, protocol_limits(0, 0), 0, 0);
+
+	if (pairs == IPV4_PAIRS)
+		_mm_storeu_si128((__m128i *)key,
+				 _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)header), order) ^
+					 inverted);
+	else
+		key_load(key, header, pairs);
 }
 
-CLASSIFIER_INLINE uint32_t nonzero(words_t words)
+CLASSIFIER_INLINE __m256i row_of(const struct block *block, unsigned int row)
 {
-	return _mm256_movemask_ps((__m256)(words != 0));
+	return _mm256_load_si256((const __m256i *)block->rows[row]);
 }
 
-CLASSIFIER_INLINE unsigned int store_chosen(uint32_t *to, words_t words, uint32_t chosen)
+/* A subtraction that stops at 0 leaves something only where a limit is passed. */
+CLASSIFIER_INLINE size_t match(const struct block *block, const union word *key, unsigned int pairs)
 {
-	/* Picks from the bytes 0 to 7 those that are chosen, and permutes by them. */
-	uint64_t bytes = _pdep_u64(chosen, 0x0101010101010101) * 0xff;
-	__m256i order =
-		_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(_pext_u64(0x0706050403020100, bytes)));
+	__m256i limits = row_of(block, ROW_LIMITS),
+		ports = _mm256_set1_epi32(key[WORD_PORTS].halves[0]);
+	__m256i beyond[] = { limits & _mm256_set1_epi32(UINT8_MAX),
+			     _mm256_srli_epi32(limits, SOURCE_SHIFT) };
+	__m256i excess = _mm256_subs_epu16(row_of(block, ROW_FIRST_PORTS), ports) |
+			 _mm256_subs_epu16(ports, row_of(block, ROW_LAST_PORTS)) |
+			 _mm256_subs_epu8(_mm256_set1_epi32(key[WORD_PORTS].halves[1]), limits);
 
-	_mm256_storeu_si256((__m256i *)to, _mm256_permutevar8x32_epi32((__m256i)words, order));
-	return __builtin_popcount(chosen);
+#pragma GCC unroll 8
+	for (unsigned int half = 0; half < 2 * pairs; half++) {
+		unsigned int later = 32 * (pairs - 1 - half / 2);
+		__m256i shift =
+			later ? _mm256_subs_epu16(beyond[half % 2], _mm256_set1_epi32(later))
+			      : beyond[half % 2];
+
+		excess |= _mm256_srlv_epi32(row_of(block, ROW_PAIRS + half) ^
+						    _mm256_set1_epi32(key_half(key, half)),
+					    shift);
+	}
+	return _tzcnt_u64(
+		_mm256_movemask_ps((__m256)_mm256_cmpeq_epi32(excess, _mm256_setzero_si256())) |
+		1u << BLOCK_RULES);
 }
 
-CLASSIFIER_INLINE uint64_t match(const struct block *block, const union key *key, unsigned int rows)
+/* AVX2 compares only signed numbers, so the top bits are flipped. */
+CLASSIFIER_INLINE uint64_t ranks_below(const uint64_t ranks[CLASSIFIER_BURST], size_t count,
+				       uint64_t top)
 {
-	__m256i ranks = *(const __m256i *)block->reach &
-			_mm256_cmpeq_epi64(excesses(block, key, rows), _mm256_setzero_si256());
+	__m256i sign = _mm256_set1_epi64x(INT64_MIN), limit = _mm256_set1_epi64x(top) ^ sign;
+	uint64_t below = 0;
 
-	return higher_rank(_mm256_extract_epi64(ranks, 1), _mm256_extract_epi64(ranks, 3));
+	for (size_t first = 0; first < count; first += 4) {
+		__m256i four = _mm256_loadu_si256((const __m256i *)&ranks[first]) ^ sign;
+
+		below |= (uint64_t)_mm256_movemask_pd((__m256d)_mm256_cmpgt_epi64(limit, four))
+			 << first;
+	}
+	return below;
 }
 
 const struct classifier_search classifier_search_avx2 = { lookup, lookup_burst };

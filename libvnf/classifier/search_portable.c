@@ -1,41 +1,35 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdint.h>
-
-#define WIDTH 1
-typedef uint32_t words_t;
-
 #include "classifier/search.h"
 
-CLASSIFIER_INLINE words_t dot_pairs(words_t words, uint32_t weights)
+CLASSIFIER_INLINE size_t pick(uint64_t word, uint64_t mask)
 {
-	return dot_pair(words, weights);
+	return extract_bits(word, mask);
 }
 
-CLASSIFIER_INLINE uint32_t test_filters(const uint32_t *filters, words_t buckets, words_t bits,
-					uint32_t active)
+CLASSIFIER_INLINE void load_key(union word *key, const struct vnf_header *header,
+				unsigned int pairs)
 {
-	return active & ((filters[buckets] & bits) == bits);
+	key_load(key, header, pairs);
 }
 
-CLASSIFIER_INLINE uint32_t nonzero(words_t words)
+CLASSIFIER_INLINE size_t match(const struct block *block, const union word *key, unsigned int pairs)
 {
-	return words != 0;
+	const uint32_t *rows = (const uint32_t *)block->rows;
+	size_t lane = 0;
+
+	while (block->ranks[lane] && !rows_match(rows + lane, BLOCK_RULES, key, pairs))
+		lane++;
+	return lane;
 }
 
-CLASSIFIER_INLINE unsigned int store_chosen(uint32_t *to, words_t words, uint32_t chosen)
+CLASSIFIER_INLINE uint64_t ranks_below(const uint64_t ranks[CLASSIFIER_BURST], size_t count,
+				       uint64_t top)
 {
-	*to = words;
-	return chosen;
-}
+	uint64_t below = 0;
 
-CLASSIFIER_INLINE void load_key(union key *key, const struct vnf_header *header, unsigned int rows)
-{
-	key_load(key, header, rows);
-}
-
-CLASSIFIER_INLINE uint64_t match(const struct block *block, const union key *key, unsigned int rows)
-{
-	return block_match(block, key, rows);
+	while (count--)
+		below = 2 * below + (ranks[count] < top);
+	return below;
 }
 
 const struct classifier_search classifier_search_portable = { lookup, lookup_burst };

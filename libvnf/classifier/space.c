@@ -1,159 +1,147 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A space's memory, and its books: which tuples are in use, and where each rule is. */
+/* Adding and removing one rule, and the table that finds it by its id. */
 #include "classifier/space.h"
 
-#include "base/options.h"
+#include <errno.h>
 
-#define FIRST_BUCKET_BITS 4
+#define FIRST_CAPACITY 16
 
-/* Storage shrinks when it has room for over this many times its rules. */
+/* The table shrinks when it has room for over this many times its rules. */
 #define MAX_SLACK 16
 
-_Static_assert(VNF_CLASSIFIER_MAX_RULES * 2 <= SPARE_BITS, "a block can name any other");
-
-/* Leaves the space as it was on failure. */
-static int renew_storage(struct space *space, unsigned int bucket_bits)
+/* Moves the rules to a table that they half fill. A failure changes nothing. */
+static int resize_table(struct space *space)
 {
-	uint32_t count = 1u << bucket_bits, blocks = count + count / BLOCK_RULES;
-	struct buckets buckets = { .shift = 32 - bucket_bits, .capacity = count, .unused = count };
-	size_t filter_bytes = count * sizeof(*buckets.filters);
+	uint32_t capacity = 2 * space->rules + FIRST_CAPACITY;
 	struct vnf_table_options options = {
 		.size = sizeof(options),
-		/* Twice the need: a table that is at most half full always has room for a key. */
-		.capacity = 2 * count,
+		/* With this much slack, a cuckoo insert does not fail. */
+		.capacity = capacity + capacity / 4 + FIRST_CAPACITY,
 		.key_size = sizeof(uint32_t),
-		.value_size = sizeof(uint32_t),
+		.value_size =
+			offsetof(struct rule, rows) + row_count(space->pairs) * sizeof(uint32_t),
 		.seed = space->seed,
 	};
-	struct vnf_table *hashes;
-	int err = pages_map(&buckets.memory,
-			    filter_bytes + (size_t)blocks * block_bytes(space->rows), true)
-			  ?: vnf_table_create(&options, &hashes);
+	struct vnf_table *table;
+	struct rule rule;
+	int err = vnf_table_create(&options, &table);
 
-	if (err) {
-		pages_unmap(&buckets.memory);
+	if (err)
 		return err;
-	}
-	buckets.filters = buckets.memory.base;
-	buckets.blocks = (char *)buckets.memory.base + filter_bytes;
-	space->buckets = buckets;
-	space->hashes = hashes;
+	for (uint64_t cursor = 0; !err && space->rules && space_next(space, &cursor, &rule);)
+		err = vnf_table_insert(table, &(uint32_t){ rank_id(rule.rank) }, &rule);
+	vnf_table_destroy(err ? table : space->by_id);
+	if (err)
+		return -ENOMEM;
+	space->by_id = table;
+	space->capacity = capacity;
 	return 0;
 }
 
-int space_init(struct space *space, unsigned int rows, uint64_t seed)
+int space_init(struct space *space, unsigned int pairs, enum vnf_simd simd, uint64_t seed)
 {
-	uint64_t secrets[(MAX_TUPLES + MAX_WORDS) / 2];
-	int err = seed_expand(seed, secrets, sizeof(secrets) / sizeof(*secrets));
-
-	*space = (struct space){ .rows = rows, .seed = seed };
-	if (err)
-		return err;
-	memcpy(space->salts, secrets, sizeof(space->salts));
-	memcpy(space->weights, secrets + MAX_TUPLES / 2, sizeof(space->weights));
-	for (unsigned int w = 0; w < MAX_WORDS; w++)
-		space->weights[w] |= 0x00010001; /* every half counts */
-	return renew_storage(space, FIRST_BUCKET_BITS);
+	*space = (struct space){ .pairs = pairs, .simd = simd, .seed = seed };
+	return resize_table(space);
 }
 
 void space_free(struct space *space)
 {
-	pages_unmap(&space->buckets.memory);
-	vnf_table_destroy(space->hashes);
+	for (unsigned int i = 0; i < space->tree_count; i++)
+		tree_free(&space->trees[i]);
+	vnf_table_destroy(space->by_id);
 }
 
 bool space_has(const struct space *space, uint32_t id)
 {
-	return !vnf_table_lookup(space->hashes, &id, NULL);
+	return space->rules && !vnf_table_lookup(space->by_id, &id, NULL);
+}
+
+bool space_next(const struct space *space, uint64_t *cursor, struct rule *rule)
+{
+	uint32_t id;
+
+	return vnf_table_next(space->by_id, cursor, &id, rule);
 }
 
 size_t space_memory_bytes(const struct space *space)
 {
 	struct vnf_table_info info = { .size = sizeof(info) };
 
-	vnf_table_get_info(space->hashes, &info);
-	return space->buckets.memory.bytes + info.memory_bytes;
+	vnf_table_get_info(space->by_id, &info);
+	for (unsigned int i = 0; i < space->tree_count; i++)
+		info.memory_bytes += space->trees[i].memory.bytes;
+	return info.memory_bytes;
 }
 
-static void file_entry(struct space *space, const struct entry *entry)
+unsigned int space_trees(const struct space *space)
 {
-	uint32_t id = rank_id(entry->reach.rank), hash = chain_insert(space, entry);
+	unsigned int count = 0;
 
-	vnf_table_insert(space->hashes, &id, &hash);
+	for (unsigned int i = 0; i < space->tree_count; i++)
+		count += space->trees[i].rules > 0;
+	return count;
 }
 
-/* Moves the rules to the least storage that they half fill at most. A failure changes nothing. */
-static int resize(struct space *space)
+/* It starts as one leaf, which any rule fits. */
+static int open_tree(struct space *space)
 {
-	unsigned int bits = FIRST_BUCKET_BITS;
-
-	while (1u << bits < 2 * space->rules)
-		bits++;
-
-	struct space old = *space;
-	struct entry entry;
-	int err = renew_storage(space, bits);
+	struct tree *tree = &space->trees[space->tree_count];
+	int err = tree_init(tree, space->pairs, space->simd, 0);
 
 	if (err)
 		return err;
-	for (uint32_t bucket = 0; bucket < bucket_count(&old.buckets); bucket++)
-		for (struct cursor at = chain_start(&old, bucket); chain_next(&old, &at, &entry);)
-			file_entry(space, &entry);
-	space_free(&old);
+	tree->root = tree_new_leaf(tree, 0);
+	space->allowances[space->tree_count] = space_allowance(space, 1);
+	space->planned[space->tree_count++] = (struct extent){ 0 };
 	return 0;
 }
 
-int space_reserve(struct space *space)
+int space_add(struct space *space, const struct vnf_rule *from)
 {
-	if (space->rules == space->buckets.capacity)
-		return resize(space);
-	/* Or space_next_id() would cross all the emptiness. There is room even if this fails. */
-	if (space->buckets.capacity > MAX_SLACK * (space->rules + 1))
-		resize(space);
-	return 0;
-}
+	struct rule rule = rule_pack(from, space->pairs);
+	struct pattern pattern = rule_pattern(&rule, space->pairs);
 
-void space_insert(struct space *space, const struct entry *entry)
-{
-	file_entry(space, entry);
-	space->tuple_rules[entry->reach.tuple]++;
-	space->tuples |= 1u << entry->reach.tuple;
+	if (space->capacity > MAX_SLACK * (space->rules + 1))
+		resize_table(space); /* there is room even if this fails */
+	if (space->rules == space->capacity && resize_table(space))
+		return -ENOMEM;
+	while (rule.tree < space->tree_count &&
+	       !space_fits(&space->trees[rule.tree], space->allowances[rule.tree], &pattern))
+		rule.tree++;
+	if ((rule.tree == space->tree_count && open_tree(space)) ||
+	    vnf_table_insert(space->by_id, &from->id, &rule))
+		return -ENOMEM;
+
+	struct tree *tree = &space->trees[rule.tree];
+	int overflowed = tree_insert(tree, tree->root, &rule, &pattern);
+
+	if (overflowed < 0) {
+		vnf_table_delete(space->by_id, &from->id, NULL);
+		return overflowed;
+	}
+	tree->top = higher_rank(tree->top, rule.rank);
+	tree->gate = higher_rank(tree->gate, rule.rank);
+	tree->rules++;
 	space->rules++;
+	if (overflowed)
+		space_split(space, rule.tree, &pattern);
+	space_review(space, rule.tree);
+	return 0;
 }
 
-bool space_remove(struct space *space, uint32_t id, struct entry *removed)
+bool space_remove(struct space *space, uint32_t id)
 {
-	uint32_t hash;
+	struct rule rule;
 
-	if (vnf_table_delete(space->hashes, &id, &hash))
+	if (!space->rules || vnf_table_delete(space->by_id, &id, &rule))
 		return false;
-	chain_remove(space, hash, id, removed);
 
-	unsigned int tuple = removed->reach.tuple;
+	struct pattern pattern = rule_pattern(&rule, space->pairs);
+	struct tree *tree = &space->trees[rule.tree];
 
-	if (!--space->tuple_rules[tuple])
-		space->tuples &= ~(1u << tuple);
+	tree_remove(tree, tree->root, rule.rank, &pattern);
+	if (!--tree->rules)
+		tree->top = 0;
 	space->rules--;
 	return true;
-}
-
-uint32_t space_next_id(struct space *space)
-{
-	uint32_t id;
-
-	while (!vnf_table_next(space->hashes, &space->cursor, &id, NULL))
-		space->cursor = 0;
-	return id;
-}
-
-unsigned int space_open_tuple(struct space *space, struct shape shape)
-{
-	unsigned int tuple = __builtin_ctz(~space->tuples);
-	union key mask = shape_mask(shape, space->rows);
-
-	space->tuples |= 1u << tuple;
-	space->shapes[tuple] = shape;
-	for (unsigned int w = 0; w < MAX_WORDS; w++)
-		space->masks[w][tuple] = header_word(&mask, w);
-	return tuple;
 }

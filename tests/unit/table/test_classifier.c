@@ -2,13 +2,16 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "classifier/internal.h"
-#include "classifier/probes.h"
 #include "helpers.h"
 
 #define MAX_RULES 1500
 #define MAX_BURST 150
+
+struct model;
+typedef struct vnf_rule rule_maker(struct model *model);
 
 /* A classifier beside a plain list of the same rules. */
 struct model {
@@ -16,6 +19,7 @@ struct model {
 	struct vnf_classifier_cache *cache;
 	struct vnf_rule rules[MAX_RULES];
 	size_t count, matched;
+	rule_maker *make_rule;
 	uint32_t next_id;
 	uint64_t random;
 	struct vnf_header headers[MAX_BURST];
@@ -102,6 +106,26 @@ static struct vnf_rule random_rule(struct model *model)
 	return rule;
 }
 
+/* Wide rules, of which many overlap and some are copies: long chains, and many trees. */
+static struct vnf_rule wide_rule(struct model *model)
+{
+	struct vnf_rule rule = random_rule(model);
+	uint64_t *random = &model->random;
+
+	if (random_below(random, 4))
+		rule.src_prefix_len %= 3;
+	if (random_below(random, 4))
+		rule.dst_prefix_len %= 3;
+	if (model->count && !random_below(random, 3)) {
+		uint32_t id = rule.id, priority = rule.priority;
+
+		rule = model->rules[random_below(random, model->count) / 64];
+		rule.id = id;
+		rule.priority = priority;
+	}
+	return rule;
+}
+
 static uint16_t port_near(uint64_t *random, struct vnf_port_range range)
 {
 	int beyond = !random_below(random, 8);
@@ -132,18 +156,6 @@ static struct vnf_header random_header(struct model *model)
 	return header;
 }
 
-static uint32_t lookup_by_probes(const struct vnf_classifier *classifier,
-				 const struct vnf_header *header)
-{
-	struct classifier_probe probes[CLASSIFIER_MAX_PROBES];
-	size_t count = classifier_probes(classifier, header, probes);
-	uint64_t best = 0;
-
-	for (size_t i = 0; i < count; i++)
-		best = classifier_probe_rank(classifier, header, &probes[i], best, NULL, NULL);
-	return rank_id(best);
-}
-
 /* Half of the headers stay from the last round, so the cache holds answers to the old rules. */
 static void check_lookups(struct model *model)
 {
@@ -163,7 +175,6 @@ static void check_lookups(struct model *model)
 
 		require(vnf_classifier_lookup(model->classifier, header) == expected);
 		require(vnf_classifier_cache_lookup(model->cache, header) == expected);
-		require(lookup_by_probes(model->classifier, header) == expected);
 		require(bulk[i] == expected && cached[i] == expected);
 		model->matched += expected != VNF_NO_MATCH;
 	}
@@ -175,7 +186,7 @@ static void change_towards(struct model *model, size_t target)
 		bool grow = (model->count < target) == (random_below(&model->random, 4) > 0);
 
 		if (grow && model->count < MAX_RULES) {
-			model->rules[model->count] = random_rule(model);
+			model->rules[model->count] = model->make_rule(model);
 			require(vnf_classifier_add(model->classifier,
 						   &model->rules[model->count++]) == 0);
 		} else if (model->count) {
@@ -190,103 +201,203 @@ static void change_towards(struct model *model, size_t target)
 	}
 }
 
-static void make_hash_constant(struct space *space)
-{
-	memset(space->salts, 0, sizeof(space->salts));
-	memset(space->weights, 0, sizeof(space->weights));
-}
-
-static void run_model(int simd, uint64_t seed, size_t rules, bool constant_hash)
+static struct model *model_create(int simd, uint64_t seed, rule_maker *make_rule)
 {
 	struct vnf_classifier_options options = { sizeof(options), .seed = seed, .simd = simd };
-	struct vnf_classifier_info info = { .size = sizeof(info) };
 	struct model *model = calloc(1, sizeof(*model));
 
 	model->random = seed;
+	model->make_rule = make_rule;
 	ck_assert_int_eq(vnf_classifier_create(&options, &model->classifier), 0);
 	ck_assert_int_eq(vnf_classifier_cache_create(model->classifier, 200, &model->cache), 0);
-	if (constant_hash) {
-		make_hash_constant(&model->classifier->ipv4);
-		make_hash_constant(&model->classifier->ipv6);
-	}
-	change_towards(model, rules);
-	change_towards(model, rules / 8);
-	change_towards(model, rules);
-	ck_assert_int_eq(vnf_classifier_get_info(model->classifier, &info), 0);
-	ck_assert_uint_eq(info.rules, rules);
-	ck_assert_uint_eq(info.simd, simd);
-	change_towards(model, 0);
-	ck_assert_int_eq(vnf_classifier_get_info(model->classifier, &info), 0);
-	ck_assert_uint_eq(info.tuples, 0);
-	ck_assert_uint_gt(model->matched, 100);
+	return model;
+}
+
+static void model_destroy(struct model *model)
+{
 	vnf_classifier_cache_destroy(model->cache);
 	vnf_classifier_destroy(model->classifier);
 	free(model);
 }
 
+static void run_model(int simd, uint64_t seed, size_t rules, rule_maker *make_rule)
+{
+	struct vnf_classifier_info info = { .size = sizeof(info) };
+	struct model *model = model_create(simd, seed, make_rule);
+
+	change_towards(model, rules);
+	change_towards(model, rules / 8);
+	change_towards(model, rules);
+	ck_assert_int_eq(vnf_classifier_get_info(model->classifier, &info), 0);
+	ck_assert_uint_eq(info.rules, rules);
+	ck_assert_uint_eq(info.simd, MIN(simd, VNF_SIMD_AVX2));
+	change_towards(model, 0);
+	ck_assert_int_eq(vnf_classifier_get_info(model->classifier, &info), 0);
+	ck_assert_uint_eq(info.tuples, 0);
+	ck_assert_uint_gt(model->matched, 100);
+	model_destroy(model);
+}
+
 START_TEST(agrees_with_a_linear_search)
 {
 	for (uint64_t seed = 1; seed <= 10; seed++)
-		run_model(_i, seed, seed * seed * MAX_RULES / 100, false);
+		run_model(_i, seed, seed * seed * MAX_RULES / 100, random_rule);
 }
 END_TEST
 
-START_TEST(agrees_with_a_constant_hash)
+START_TEST(agrees_when_rules_overlap)
 {
-	run_model(_i, 1, 30, true);
-	run_model(_i, 2, 256, true);
+	run_model(_i, 1, 100, wide_rule);
+	run_model(_i, 2, MAX_RULES, wide_rule);
 }
 END_TEST
 
-static void count_block(void *context, const void *address, size_t bytes)
+/* The planner seldom needs so many trees, so here the first ones are made to refuse copies. */
+START_TEST(the_last_tree_takes_what_no_other_does)
 {
-	(void)address;
-	*(size_t *)context += bytes > sizeof(uint32_t);
+	struct model *model = model_create(_i, 1, wide_rule);
+	bool reached = false;
+
+	for (struct space *space = &model->classifier->ipv4; model->count < MAX_RULES;) {
+		for (unsigned int i = 0; i < space->tree_count; i++) {
+			space->allowances[i].copies = 1;
+			space->planned[i] = (struct extent){ 0, SIZE_MAX / 4 };
+			for (unsigned int j = i; j < space->tree_count; j++)
+				space->planned[i].rules += space->trees[j].rules;
+		}
+		change_towards(model, model->count + 1);
+		reached |= space->trees[MAX_TREES - 1].rules > BLOCK_RULES;
+	}
+	ck_assert(reached);
+	change_towards(model, 0);
+	model_destroy(model);
 }
+END_TEST
 
-static size_t blocks_read(const struct vnf_classifier *classifier, const struct vnf_header *header)
+/* The most that a lookup can read: it may skip trees, and stop early in a chain. */
+static size_t blocks_reached(const struct space *space, const struct vnf_rule *rule)
 {
-	struct classifier_probe probes[CLASSIFIER_MAX_PROBES];
-	size_t count = classifier_probes(classifier, header, probes), blocks = 0;
-	uint64_t best = 0;
+	struct rule packed = rule_pack(rule, space->pairs);
+	struct pattern pattern = rule_pattern(&packed, space->pairs);
+	size_t blocks = 0;
 
-	for (size_t i = 0; i < count; i++)
-		best = classifier_probe_rank(classifier, header, &probes[i], best, count_block,
-					     &blocks);
+	for (const struct tree *tree = space->trees; tree < space->trees + space->tree_count;
+	     tree++)
+		for (uint32_t ref = tree_find(tree, &pattern).leaf; ref;
+		     ref = block_at(tree, ref)->next)
+			blocks++;
 	return blocks;
 }
 
-/* Hundreds of tuples, the most specific first, which tempts the classifier to spend all its own. */
-START_TEST(merges_tuples_and_keeps_chains_short)
+/* Hundreds of pairs of lengths, the most specific first, so the early trees suit few that follow.
+ */
+START_TEST(keeps_trees_few_and_chains_short)
 {
-	enum {
-		RULES = 6000
-	};
-	struct vnf_classifier_options options = { sizeof(options), .seed = 1 };
-	struct vnf_header *headers = calloc(RULES, sizeof(*headers));
-	struct vnf_rule rule = VNF_RULE_INIT;
+	const size_t count = 6000;
+	struct vnf_classifier_info info = { .size = sizeof(info) };
+	struct vnf_rule *rules = calloc(count, sizeof(*rules)), rule = VNF_RULE_INIT;
 	struct vnf_classifier *classifier;
 	uint64_t random = 1;
 	size_t blocks = 0;
 
-	ck_assert_int_eq(vnf_classifier_create(&options, &classifier), 0);
+	ck_assert_int_eq(vnf_classifier_create(NULL, &classifier), 0);
 	rule.family = _i ? VNF_IPV6 : VNF_IPV4;
-	for (unsigned int bits = address_bytes(rule.family) * 8; rule.id < RULES; rule.id++) {
-		unsigned int longer = bits - bits * 3 / 4 * rule.id / RULES,
+	for (unsigned int bits = address_bytes(rule.family) * 8; rule.id < count; rule.id++) {
+		unsigned int longer = bits - bits * 3 / 4 * rule.id / count,
 			     other = random_below(&random, longer + 1);
 
 		rule.src_prefix_len = rule.id % 2 ? longer : other;
 		rule.dst_prefix_len = rule.id % 2 ? other : longer;
 		for (size_t i = 0; i < sizeof(rule.ip); i++)
 			((uint8_t *)&rule.ip)[i] = random_next(&random);
-		headers[rule.id] = (struct vnf_header){ .family = rule.family, .ip = rule.ip };
+		rules[rule.id] = rule;
 		require(vnf_classifier_add(classifier, &rule) == 0);
 	}
-	for (size_t i = 0; i < RULES; i++)
-		blocks += blocks_read(classifier, &headers[i]);
-	ck_assert_uint_lt(blocks, 6 * RULES);
+	for (size_t i = 0; i < count; i++)
+		blocks += blocks_reached(_i ? &classifier->ipv6 : &classifier->ipv4, &rules[i]);
+	ck_assert_uint_lt(blocks, 8 * count);
+	ck_assert_int_eq(vnf_classifier_get_info(classifier, &info), 0);
+	ck_assert_uint_lt(info.memory_bytes, 600 * count);
 	vnf_classifier_destroy(classifier);
-	free(headers);
+	free(rules);
+}
+END_TEST
+
+/* Bursts are apt to be of one family, and then take a shorter way. */
+START_TEST(answers_bursts_of_one_family)
+{
+	struct model *model = model_create(_i, 1, random_rule);
+	uint32_t ids[MAX_BURST];
+
+	change_towards(model, 400);
+	for (size_t count = 0; count < MAX_BURST; count++) {
+		for (size_t i = 0; i < count; i++)
+			do
+				model->headers[i] = random_header(model);
+			while (model->headers[i].family != (count / 3 % 2 ? VNF_IPV4 : VNF_IPV6));
+		vnf_classifier_lookup_bulk(model->classifier, model->headers, count, ids);
+		for (size_t i = 0; i < count; i++)
+			require(ids[i] == linear_search(model, &model->headers[i]));
+	}
+	model_destroy(model);
+}
+END_TEST
+
+/* The linker sends the library's requests for memory here. One in `failure_odds` fails. */
+static uint32_t failure_odds;
+static uint64_t failure_random;
+
+static bool memory_fails(void)
+{
+	return failure_odds && !random_below(&failure_random, failure_odds);
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __real_pages_map(struct pages *pages, size_t bytes, bool want_huge);
+int __wrap_pages_map(struct pages *pages, size_t bytes, bool want_huge);
+void *__real_malloc(size_t bytes);
+void *__wrap_malloc(size_t bytes);
+
+int __wrap_pages_map(struct pages *pages, size_t bytes, bool want_huge)
+{
+	*pages = (struct pages){ 0 };
+	return memory_fails() ? -ENOMEM : __real_pages_map(pages, bytes, want_huge);
+}
+
+void *__wrap_malloc(size_t bytes)
+{
+	return memory_fails() ? NULL : __real_malloc(bytes);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+START_TEST(a_lack_of_memory_changes_no_answer)
+{
+	struct model *model = model_create(VNF_SIMD_AUTO, _i, _i % 2 ? wide_rule : random_rule);
+	size_t refused = 0;
+
+	while (model->count < MAX_RULES / 2) {
+		struct vnf_rule rule = model->make_rule(model);
+
+		/* Rare failures let a rebuild get far before it meets one. */
+		failure_odds = model->count / 50 % 2 ? 100 : 2;
+
+		int err = vnf_classifier_add(model->classifier, &rule);
+
+		failure_odds = 0;
+		if (err) {
+			ck_assert_int_eq(err, -ENOMEM);
+			ck_assert_int_eq(vnf_classifier_remove(model->classifier, rule.id),
+					 -ENOENT);
+			refused++;
+		} else {
+			model->rules[model->count++] = rule;
+		}
+		if (err || model->count % 32 == 0)
+			check_lookups(model);
+	}
+	ck_assert_uint_gt(refused, 0);
+	change_towards(model, 0);
+	model_destroy(model);
 }
 END_TEST
 
@@ -301,7 +412,6 @@ static void add_host_rule(struct vnf_classifier *classifier, uint32_t id)
 	require(vnf_classifier_add(classifier, &rule) == 0);
 }
 
-/* An addition takes time in proportion to the memory for each rule, so that must not stay high. */
 START_TEST(shrinks_after_most_rules_have_gone)
 {
 	const uint32_t rules = 20000, kept = 10;
@@ -309,8 +419,10 @@ START_TEST(shrinks_after_most_rules_have_gone)
 	struct vnf_classifier *classifier;
 
 	ck_assert_int_eq(vnf_classifier_create(NULL, &classifier), 0);
+	for (uint32_t id = 0; id < kept; id++)
+		add_host_rule(classifier, id);
 	ck_assert_int_eq(vnf_classifier_get_info(classifier, &fresh), 0);
-	for (uint32_t id = 0; id < rules; id++)
+	for (uint32_t id = kept; id < rules; id++)
 		add_host_rule(classifier, id);
 	for (uint32_t id = kept - 1; id < rules; id++)
 		require(vnf_classifier_remove(classifier, id) == 0);
@@ -393,8 +505,11 @@ Suite *test_suite(void)
 	TCase *cases = tcase_create("classifier");
 
 	add_for_each_path(cases, agrees_with_a_linear_search);
-	add_for_each_path(cases, agrees_with_a_constant_hash);
-	tcase_add_loop_test(cases, merges_tuples_and_keeps_chains_short, 0, 2);
+	add_for_each_path(cases, agrees_when_rules_overlap);
+	add_for_each_path(cases, the_last_tree_takes_what_no_other_does);
+	add_for_each_path(cases, answers_bursts_of_one_family);
+	tcase_add_loop_test(cases, a_lack_of_memory_changes_no_answer, 1, 5);
+	tcase_add_loop_test(cases, keeps_trees_few_and_chains_short, 0, 2);
 	tcase_add_test(cases, shrinks_after_most_rules_have_gone);
 	tcase_add_test(cases, refuses_bad_rules_and_changes_nothing);
 	tcase_add_test(cases, cache_hits_until_the_rules_change);

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* vnf_classifier against rte_acl on ClassBench files, with its best algorithm and burst for each.
- */
+/* Bulk lookups beside rte_acl's, with its best algorithm and burst for the set. */
 #include <arpa/inet.h>
 #include <err.h>
-#include <math.h>
 #include <string.h>
 
 #include <rte_acl.h>
 
 #include "bench.h"
-#include "workload/rules.h"
-#undef NS_PER_S /* DPDK has one too */
-#include "common/config/units.h"
 
 #define MAX_BURST 256
 #define FIELDS 5
@@ -52,7 +47,6 @@ struct acl_run {
 	uint32_t *answers; /* one more than our ids, as it keeps 0 for no match */
 	size_t count, burst;
 	enum rte_acl_classify_alg algorithm;
-	double build_ns;
 };
 
 static size_t dpdk_pass(const void *context)
@@ -89,10 +83,9 @@ static void add_rule(struct rte_acl_ctx *acl, const struct vnf_rule *rule)
 		errx(EXIT_FAILURE, "cannot give rte_acl the rule on line %u", rule->id + 1);
 }
 
-/* Builds twice and keeps the shorter time, as the first build pays for fresh pages. */
-static void build(const struct bench *bench, struct acl_run *run, const struct rule_set *set)
+static void build(struct acl_run *run, const struct rule_set *set)
 {
-	struct rte_acl_param parameters = { "acl", bench->socket, RTE_ACL_RULE_SZ(FIELDS),
+	struct rte_acl_param parameters = { "acl", dpdk_start(), RTE_ACL_RULE_SZ(FIELDS),
 					    set->count };
 
 	run->acl = rte_acl_create(&parameters);
@@ -100,14 +93,12 @@ static void build(const struct bench *bench, struct acl_run *run, const struct r
 		errx(EXIT_FAILURE, "cannot make an rte_acl");
 	for (size_t i = 0; i < set->count; i++)
 		add_rule(run->acl, &set->rules[i]);
-	run->build_ns = INFINITY;
-	for (int i = 0; i < (bench->quick ? 1 : 2); i++) {
-		uint64_t start_ns = measure_now_ns();
 
-		if (rte_acl_build(run->acl, &config))
-			errx(EXIT_FAILURE, "cannot build the rte_acl");
-		run->build_ns = fmin(run->build_ns, measure_now_ns() - start_ns);
-	}
+	uint64_t start_ns = measure_now_ns();
+
+	if (rte_acl_build(run->acl, &config))
+		errx(EXIT_FAILURE, "cannot build the rte_acl");
+	bench_report("build", (double)(measure_now_ns() - start_ns));
 }
 
 static void convert_trace(struct acl_run *run, const struct trace *trace)
@@ -147,61 +138,31 @@ static void choose_fastest(struct bench *bench, struct acl_run *run)
 	}
 	if (!count)
 		errx(EXIT_FAILURE, "rte_acl has no algorithm for this CPU");
-	bench_check(bench, measure(times, count, bench->quick ? 1 : 3, &bench->error));
+	if (measure(times, count, bench->quick ? 1 : 3, &bench->error))
+		errx(EXIT_FAILURE, "%s", bench->error.text);
 	for (size_t i = 1; i < count; i++)
 		if (times[i].ns < times[best].ns)
 			best = i;
 	*run = tries[best];
 }
 
-/* Reads NAME.trace beside NAME.rules, or makes a trace up. Returns whether it read one. */
-static bool load_trace(struct bench *bench, const char *rules_path, const struct rule_set *set,
-		       struct trace *trace)
+void bench_acl(struct bench *bench)
 {
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%.*s.trace", (int)(strrchr(rules_path, '.') - rules_path),
-		 rules_path);
-
-	bool present = !access(path, F_OK);
-
-	if (present)
-		bench_check(bench, classbench_read_trace(path, trace, &bench->error));
-	else
-		*trace = trace_generate(set, 1 << 15, 1);
-	trace_solve(trace, set);
-	return present;
-}
-
-/* Prints one row. */
-static void compare(struct bench *bench, const char *path, const struct rule_set *set)
-{
-	struct trace trace;
-	bool real_trace = load_trace(bench, path, set, &trace);
+	struct trace trace = bench_trace(bench);
 	struct acl_run theirs = { 0 };
-	struct rules_run ours = { rules_load(set, VNF_SIMD_AUTO, 0), NULL, set, &trace };
-	struct vnf_classifier_info info = { .size = sizeof(info) };
+	struct rules_run ours = { rules_load(&bench->set, VNF_SIMD_AUTO, 0), NULL, &bench->set,
+				  &trace };
 	struct contender times[] = {
-		{ "vnf_classifier_lookup", rules_pass_single, &ours, .operations = trace.count },
-		{ "vnf_classifier_lookup_bulk", rules_pass_bulk, &ours, .operations = trace.count },
-		{ "rte_acl_classify", dpdk_pass, &theirs, .operations = trace.count },
-		{ "an update", rules_pass_update, &ours, .operations = 2 * set->count },
+		{ "bulk", rules_pass_bulk, &ours, .operations = trace.count },
+		{ "acl", dpdk_pass, &theirs, .operations = trace.count },
 	};
-	struct contender again = times[0];
 
-	vnf_classifier_get_info(ours.classifier, &info);
-	build(bench, &theirs, set);
+	build(&theirs, &bench->set);
 	convert_trace(&theirs, &trace);
 	choose_fastest(bench, &theirs);
-	bench_check(bench, measure(times, 3, bench->rounds, &bench->error));
-	bench_check(bench, measure(&times[3], 1, bench->rounds, &bench->error));
-	/* The answers must have survived the updates. */
-	bench_check(bench, measure(&again, 1, 1, &bench->error));
-	printf("| %s%s | %u | %.1f | %.1f | %.1f (%s, %zu) | %.2f× | %.0f | %.1f ms | %.0f× |\n",
-	       basename(path), real_trace ? "" : " (made-up trace)", info.tuples, times[0].ns,
-	       times[1].ns, times[2].ns, algorithms[theirs.algorithm], theirs.burst,
-	       times[2].ns / times[1].ns, times[3].ns, theirs.build_ns / NS_PER_MS,
-	       theirs.build_ns / times[3].ns);
+	bench_measure(bench, times, ARRAY_SIZE(times));
+	for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+		bench_report(times[i].name, times[i].ns);
 
 	rte_acl_free(theirs.acl);
 	free(theirs.packets);
@@ -209,18 +170,4 @@ static void compare(struct bench *bench, const char *path, const struct rule_set
 	free(theirs.answers);
 	vnf_classifier_destroy(ours.classifier);
 	trace_free(&trace);
-}
-
-void bench_acl(struct bench *bench)
-{
-	puts("\n| set | merged tuples | single | bulk | `rte_acl` (algorithm, burst) | gain | our update | its rebuild | gain |\n"
-	     "|---|--:|--:|--:|--:|--:|--:|--:|--:|");
-	for (char **path = bench->rule_files; *path; path++) {
-		struct rule_set set;
-
-		bench_check(bench, classbench_read_rules(*path, &set, &bench->error));
-		if (!bench->quick || set.count < 2000)
-			compare(bench, *path, &set);
-		rule_set_free(&set);
-	}
 }

@@ -5,18 +5,16 @@
 #include <string.h>
 
 #include <rte_hash.h>
+#include <rte_hash_crc.h>
 
 #include "bench.h"
-#include "workload/rules.h"
-
-#define MAX_TUPLES 20
 
 /* An IPv4 header is the first 16 bytes of struct vnf_header. */
 typedef uint64_t packed_key __attribute__((vector_size(16)));
 
 struct search {
-	struct rte_hash *tables[MAX_TUPLES];
-	packed_key masks[MAX_TUPLES];
+	struct rte_hash *tables[RULES_MAX_TUPLES];
+	packed_key masks[RULES_MAX_TUPLES];
 	size_t tuples;
 	const struct trace *trace;
 };
@@ -34,7 +32,35 @@ static uint16_t port_mask(struct vnf_port_range range)
 	return range.first == range.last ? UINT16_MAX : 0;
 }
 
-static void add_rule(const struct bench *bench, struct search *search, const struct vnf_rule *rule)
+/* DPDK's fastest hash, without its choice of length and instructions at each call. */
+static uint32_t hash_key(const void *key, uint32_t size UNUSED, uint32_t seed)
+{
+	const uint64_t *words = key;
+
+#ifdef RTE_ARCH_X86_64
+	return crc32c_sse42_u64(words[1], crc32c_sse42_u64(words[0], seed));
+#else
+	return rte_hash_crc_8byte(words[1], rte_hash_crc_8byte(words[0], seed));
+#endif
+}
+
+/* It will be half full, where rte_hash is quick. */
+static struct rte_hash *create_table(int socket, size_t index)
+{
+	char name[RTE_HASH_NAMESIZE];
+
+	snprintf(name, sizeof(name), "tuple%zu", index);
+
+	struct rte_hash *table = rte_hash_create(&(struct rte_hash_parameters){
+		name, 2 * RULES_PER_TUPLE, .key_len = sizeof(packed_key), .hash_func = hash_key,
+		.socket_id = socket });
+
+	if (!table)
+		errx(EXIT_FAILURE, "cannot make an rte_hash");
+	return table;
+}
+
+static void add_rule(int socket, struct search *search, const struct vnf_rule *rule)
 {
 	packed_key mask = key_of(&(struct vnf_header){
 		.src_port = port_mask(rule->src_ports),
@@ -53,8 +79,7 @@ static void add_rule(const struct bench *bench, struct search *search, const str
 		t++;
 	if (t == search->tuples) {
 		search->masks[search->tuples++] = mask;
-		/* Half full, where rte_hash is quick. */
-		search->tables[t] = dpdk_hash_create(bench, 2 * RULES_PER_TUPLE, sizeof(key));
+		search->tables[t] = create_table(socket, t);
 	}
 	if (rte_hash_add_key_data(search->tables[t], &key, (void *)(uintptr_t)rule->id))
 		errx(EXIT_FAILURE, "a tuple's rte_hash is full");
@@ -113,52 +138,34 @@ static size_t dpdk_pass_bulk(const void *context)
 	return wrong;
 }
 
-static void compare(struct bench *bench, enum rules_kind kind, unsigned int tuples, uint64_t seed)
+void bench_tuples(struct bench *bench)
 {
-	size_t count = bench->quick ? 1 << 10 : 1 << 15;
-	struct rule_set set;
-	struct trace trace;
+	if (bench->path)
+		errx(EXIT_FAILURE, "rte_hash cannot hold the port ranges of %s", bench->path);
+
+	int socket = dpdk_start();
+	struct trace trace = bench_trace(bench);
+
+	trace.count -= trace.count % MEASURE_BURST;
+
 	struct search theirs = { .trace = &trace };
-	struct rules_run ours = { .set = &set, .trace = &trace };
-	struct vnf_classifier_info info = { .size = sizeof(info) };
+	struct rules_run ours = { rules_load(&bench->set, VNF_SIMD_AUTO, 0), NULL, &bench->set,
+				  &trace };
 	struct contender times[] = {
-		{ "vnf_classifier_lookup", rules_pass_single, &ours, .operations = count },
-		{ "rte_hash_lookup_data", dpdk_pass_single, &theirs, .operations = count },
-		{ "vnf_classifier_lookup_bulk", rules_pass_bulk, &ours, .operations = count },
-		{ "rte_hash_lookup_bulk_data", dpdk_pass_bulk, &theirs, .operations = count },
+		{ "single", rules_pass_single, &ours, .operations = trace.count },
+		{ "hash_single", dpdk_pass_single, &theirs, .operations = trace.count },
+		{ "bulk", rules_pass_bulk, &ours, .operations = trace.count },
+		{ "hash_bulk", dpdk_pass_bulk, &theirs, .operations = trace.count },
 	};
 
-	set = rules_generate(kind, tuples, seed);
-	trace = trace_generate(&set, count, seed);
-	trace_solve(&trace, &set);
-	ours.classifier = rules_load(&set, VNF_SIMD_AUTO, 0);
-	for (size_t i = 0; i < set.count; i++)
-		add_rule(bench, &theirs, &set.rules[i]);
-	bench_check(bench, measure(times, ARRAY_SIZE(times), bench->rounds, &bench->error));
-	vnf_classifier_get_info(ours.classifier, &info);
-	printf("| %s | %u | %u | %u |", kind == RULES_RANDOM ? "random" : "clustered", tuples,
-	       (unsigned int)seed, info.tuples);
-	for (size_t i = 0; i < ARRAY_SIZE(times); i += 2)
-		printf(" %.1f / %.1f | %.2f× |", times[i].ns, times[i + 1].ns,
-		       times[i + 1].ns / times[i].ns);
-	printf(" %.2f× |\n", times[1].ns / times[2].ns);
+	for (size_t i = 0; i < bench->set.count; i++)
+		add_rule(socket, &theirs, &bench->set.rules[i]);
+	bench_measure(bench, times, ARRAY_SIZE(times));
+	for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+		bench_report(times[i].name, times[i].ns);
 
 	for (size_t t = 0; t < theirs.tuples; t++)
 		rte_hash_free(theirs.tables[t]);
 	vnf_classifier_destroy(ours.classifier);
 	trace_free(&trace);
-	rule_set_free(&set);
-}
-
-void bench_tuples(struct bench *bench)
-{
-	puts("\n| rules | tuples | seed | merged to | single | gain | bulk | gain | our bulk over its single |\n"
-	     "|---|--:|--:|--:|--:|--:|--:|--:|--:|");
-	for (int kind = RULES_RANDOM; kind <= RULES_CLUSTERED; kind++) {
-		for (unsigned int tuples = 5; tuples < MAX_TUPLES; tuples += 5)
-			compare(bench, kind, tuples, 1);
-		/* The draw of the tuples matters, so the headline is shown for several. */
-		for (uint64_t seed = 1; seed <= 3; seed++)
-			compare(bench, kind, MAX_TUPLES, seed);
-	}
 }

@@ -252,7 +252,7 @@ TABLE_INLINE uint64_t burst_groups(const struct vnf_table *table, const void *co
 				   size_t count, void *values, size_t key_words)
 {
 	const struct table_view view = table->view;
-	const bool prefetch = table->memory.bytes > TABLE_CACHED_BYTES;
+	const bool prefetch = table->fetch != TABLE_FETCH_NOTHING;
 	struct group groups[64 / GROUP];
 	uint64_t hits = 0, undecided = 0;
 

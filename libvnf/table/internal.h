@@ -9,8 +9,12 @@
 
 /* A table of up to this size stays in a core's own cache, where prefetching only costs. */
 #define TABLE_CACHED_BYTES (512 << 10)
-/* Up to this size its tags do, so a miss can read its second bucket without a prefetch. */
-#define TABLE_CACHED_TAGS_BYTES (4 << 20)
+/* Up to this size, one multiplication folds a key. */
+#define TABLE_SHORT_KEY_BYTES 16
+/* Beyond this many buckets (4 MiB of tags), a bucket costs nearly as much to fetch as a slot. */
+#define TABLE_CACHED_BUCKETS (1 << 18)
+/* The keys that a burst hashes while the first one's tags are on their way. */
+#define TABLE_BURST_LEAD 12
 
 /*
  * Optional calls by the writer: around each change to a bucket's tags or slots, one bucket at a
@@ -21,6 +25,13 @@ struct table_hook {
 	void (*release)(void *context, uint32_t bucket);
 	void (*destroy)(void *context);
 	void *context;
+};
+
+/* Which of a key's buckets a burst asks for in advance. Each choice is right for any table. */
+enum table_fetch {
+	TABLE_FETCH_NOTHING,
+	TABLE_FETCH_BOTH,
+	TABLE_FETCH_FIRST,
 };
 
 typedef int table_lookup_fn(const struct vnf_table *table, const void *key, void *value);
@@ -40,6 +51,7 @@ struct vnf_table {
 	struct pages memory; /* page-aligned, and shared with nothing else */
 	uint64_t capacity;
 	enum vnf_simd simd;
+	enum table_fetch fetch;
 
 	/* The writer's fields keep off the readers' cache lines. */
 	_Alignas(64) uint64_t count;

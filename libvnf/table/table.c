@@ -34,6 +34,13 @@ static struct table_readers readers_for(const struct table_shape *shape, enum vn
 	}
 }
 
+static enum table_fetch fetch_for(const struct table_shape *shape)
+{
+	if (table_memory_bytes(shape) <= TABLE_CACHED_BYTES)
+		return TABLE_FETCH_NOTHING;
+	return shape->buckets <= TABLE_CACHED_BUCKETS ? TABLE_FETCH_BOTH : TABLE_FETCH_FIRST;
+}
+
 static int table_init(struct vnf_table *table, const struct vnf_table_options *options)
 {
 	struct table_shape shape = {
@@ -58,6 +65,7 @@ static int table_init(struct vnf_table *table, const struct vnf_table_options *o
 		.readers = readers_for(&shape, simd),
 		.capacity = options->capacity,
 		.simd = simd,
+		.fetch = fetch_for(&shape),
 	};
 	table->lookup = table->readers.sparse;
 	err = pages_map(&table->memory, table_memory_bytes(&shape),

@@ -119,6 +119,7 @@ static void check_bulk(struct model *model)
 	const void *keys[MAX_BURST] = { 0 };
 	uint64_t hits[(MAX_BURST + 63) / 64];
 
+	model->table->fetch = random_below(&model->random, TABLE_FETCH_FIRST + 1);
 	memset(values, UNTOUCHED, count * size);
 	for (size_t i = 0; i < count; i++)
 		keys[i] = make_key(model, random_below(&model->random, model->keys));
@@ -211,6 +212,30 @@ START_TEST(agrees_when_large_enough_to_prefetch)
 
 		run_model(options, false);
 		run_model(options, true);
+	}
+}
+END_TEST
+
+/* With a constant hash every tag matches, so only the comparison tells keys apart. */
+START_TEST(every_byte_of_a_key_counts)
+{
+	for (uint32_t size = 1; size <= 64; size++) {
+		struct vnf_table *table = create((struct vnf_table_options){
+			.capacity = 8, .key_size = size, .value_size = 8, .simd = _i });
+		uint8_t *key = calloc(1, size);
+		const void *keys[] = { key, key, key, key, key, key, key, key };
+
+		table->view.shape.multiplier = 0;
+		require(vnf_table_insert(table, key, &(uint64_t){ 1 }) == 0);
+		for (uint32_t at = 0; at < size; at++) {
+			key[at] = 0x80;
+			require(vnf_table_lookup(table, key, NULL) == -ENOENT);
+			require(vnf_table_lookup_bulk(table, keys, 8, NULL, NULL) == 0);
+			key[at] = 0;
+		}
+		require(vnf_table_lookup_bulk(table, keys, 8, NULL, NULL) == 8);
+		vnf_table_destroy(table);
+		free(key);
 	}
 }
 END_TEST
@@ -372,6 +397,7 @@ Suite *test_suite(void)
 
 	add_for_each_path(cases, agrees_with_a_naive_table);
 	add_for_each_path(cases, agrees_when_large_enough_to_prefetch);
+	add_for_each_path(cases, every_byte_of_a_key_counts);
 	tcase_add_test(cases, holds_exactly_its_capacity);
 	tcase_add_test(cases, fills_95_percent_in_32_bytes_an_entry);
 	tcase_add_test(cases, each_table_has_its_own_secret);

@@ -9,7 +9,7 @@
 #include "table/internal.h"
 
 #define READERS 2
-#define BURST 16
+#define BURST 16 /* over TABLE_BURST_LEAD */
 #define MAX_WORDS 128
 
 /* Keys below `lasting` are only ever updated. The others come and go. */
@@ -112,7 +112,12 @@ static void scene_finish(struct scene *scene)
 static const struct {
 	uint64_t capacity;
 	size_t words;
-} shapes[] = { { 24, 1 }, { 24, 6 }, { 520, MAX_WORDS } };
+	enum table_fetch fetch;
+} shapes[] = {
+	{ 24, 1, TABLE_FETCH_NOTHING },	      { 24, 1, TABLE_FETCH_BOTH },
+	{ 24, 1, TABLE_FETCH_FIRST },	      { 24, 6, TABLE_FETCH_NOTHING },
+	{ 520, MAX_WORDS, TABLE_FETCH_BOTH },
+};
 
 static void *reader(void *argument)
 {
@@ -131,6 +136,7 @@ START_TEST(readers_are_right_beside_a_writer)
 		pthread_t threads[READERS];
 
 		scene_init(&scene, _i, shapes[s].capacity, shapes[s].words);
+		scene.table->fetch = shapes[s].fetch;
 		for (int i = 0; i < READERS; i++)
 			require(pthread_create(&threads[i], NULL, reader, &scene) == 0);
 		for (size_t i = 0; i < 200000 / scene.words || scene.rounds < 10000; i++)
@@ -181,6 +187,7 @@ static void run_interrupted(int simd, bool stop_writer)
 
 	for (size_t s = 0; s < COUNT_OF(shapes); s++) {
 		scene_init(&interrupted, simd, shapes[s].capacity, shapes[s].words);
+		interrupted.table->fetch = shapes[s].fetch;
 		interruptions = 0;
 		for (unsigned int i = 0; i < 2000; i++) {
 			interrupt_with(stop_writer ? read_in_handler : write_in_handler);

@@ -62,7 +62,8 @@ X(sram_tcam_cycles, 8, 0, 1e4, REAL, "assumed", "an SRAM-TCAM search: two such s
 X(first_match, 1, 0, 1, WHOLE, "reading", "1 if a search in order stops at the best rule") \
 X(rule_instructions, 10, 0, 1e4, REAL, "assumed", "checking a rule's port ranges") \
 X(bulk_burst, 32, 1, PARAMS_MAX_BATCH, WHOLE, "assumed", "keys in a vnf_table bulk lookup") \
-X(bulk_instructions, 101, 1, 1e4, REAL, "measured", "its instructions for each key") \
+X(bulk_lead, 12, 0, PARAMS_MAX_BATCH, WHOLE, "assumed", "keys that it hashes ahead, as libvnf does") \
+X(bulk_instructions, 91, 1, 1e4, REAL, "measured", "its instructions for each key") \
 X(nat_instructions, 40, 0, 1e5, REAL, "assumed", "NAT: 20 to parse, 20 to rewrite") \
 X(asset_instructions, 30, 0, 1e5, REAL, "assumed", "asset detection: 20 to parse, 10 to record") \
 X(filter_instructions, 20, 0, 1e5, REAL, "assumed", "filter: 20 to parse") \

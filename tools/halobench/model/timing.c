@@ -170,24 +170,27 @@ static double prefetch(struct thread *thread, double *mshrs, const uint32_t *lin
 	return last;
 }
 
-/* Three passes over the burst, of equal length: hash, match the tags, compare the keys. */
+/* Three steps of equal length for each key: hash, match the tags some keys later, and compare. */
 static void search_bulk(struct thread *thread, const struct packet *packets)
 {
 	const struct params *p = thread->machine->params;
 	double mshrs[PARAMS_MAX_SLOTS] = { 0 };
-	double ready[PARAMS_MAX_BATCH];
-	unsigned int burst = p->bulk_burst;
+	double ready[PARAMS_MAX_BATCH] = { 0 };
+	unsigned int burst = p->bulk_burst, lead = p->bulk_lead;
 
-	for (unsigned int i = 0; i < burst; i++) {
-		thread_execute(thread, p->bulk_instructions / 3);
-		ready[i] = prefetch(thread, mshrs, packets[i].probes->buckets, 2);
-	}
-	for (unsigned int i = 0; i < burst; i++) {
-		const struct probe *probe = packets[i].probes;
+	for (unsigned int i = 0; i < burst + lead; i++) {
+		if (i < burst) {
+			thread_execute(thread, p->bulk_instructions / 3);
+			ready[i] = prefetch(thread, mshrs, packets[i].probes->buckets, 2);
+		}
+		if (i < lead)
+			continue;
 
-		thread->now = fmax(thread->now, ready[i]);
+		const struct probe *probe = packets[i - lead].probes;
+
+		thread->now = fmax(thread->now, ready[i - lead]);
 		thread_execute(thread, p->bulk_instructions / 3);
-		ready[i] = prefetch(thread, mshrs, probe->entries, probe->entry_count);
+		ready[i - lead] = prefetch(thread, mshrs, probe->entries, probe->entry_count);
 	}
 	for (unsigned int i = 0; i < burst; i++) {
 		thread->now = fmax(thread->now, ready[i]);

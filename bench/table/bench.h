@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* libvnf against DPDK. Each section prints a Markdown table; any failure ends the program. */
+/* vnf_table against its peers. Each section prints Markdown; any failure ends the program. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,7 +17,7 @@ struct bench {
 /* Exits with the bench's error if `failed`. */
 void bench_check(const struct bench *bench, bool failed);
 
-/* Memory that is aligned for transparent huge pages and asks for them. Never freed. */
+/* Memory that is aligned for transparent huge pages and asks for them. */
 void *bench_map_huge(size_t bytes);
 
 void dpdk_start(struct bench *bench);
@@ -26,5 +26,6 @@ void dpdk_start(struct bench *bench);
 struct rte_hash *dpdk_hash_create(const struct bench *bench, uint32_t entries, uint32_t key_size);
 
 void bench_hash16(struct bench *bench);
+void bench_hash16_large(struct bench *bench);
 void bench_hash40(struct bench *bench);
 void bench_floor(struct bench *bench);

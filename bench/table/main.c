@@ -14,6 +14,7 @@ static struct {
 	bool chosen;
 } sections[] = {
 	{ "hash16", .run = bench_hash16 },
+	{ "hash16_large", .run = bench_hash16_large },
 	{ "hash40", .run = bench_hash40 },
 	{ "floor", .run = bench_floor },
 };
@@ -53,7 +54,7 @@ int main(int argc, char **argv)
 		else if (choose_section(argv[i]))
 			all = false;
 		else
-			errx(2, "usage: [--quick] [hash16|hash40|floor]...");
+			errx(2, "usage: [--quick] [hash16|hash16_large|hash40|floor]...");
 	}
 	bench.rounds = bench.quick ? 1 : 7;
 	setlinebuf(stdout);

@@ -266,6 +266,7 @@ static bool describe_candidates(const struct service *service, uint64_t now_ns,
 			.id = backend->id,
 			.configured = backend->config->weight,
 			.backup = backend->config->backup,
+			.backup_rank = backend->config->backup_rank,
 			.usable = !backend->down && !backend->drained && !backend->unproven &&
 				  !backend->obstacle,
 			.capacity = backend_probes_free_cores(backend) ?: neutral,

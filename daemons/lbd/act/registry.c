@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/registry.h"
 
+#include "act/endpoints.h"
+#include "common/array.h"
+
 #include <search.h>
 
 static int compare_services(const void *left, const void *right)
@@ -29,7 +32,7 @@ struct service *registry_service_by_key(const struct registry *registry,
 struct service *registry_service(const struct registry *registry,
 				 const struct service_config *config)
 {
-	struct service *found = NULL;
+	struct service *found = registry->services[config->id];
 
 	for (size_t i = 0; !found && i < config->listen_count; i++) {
 		struct endpoint first = { config->listens[i].address,
@@ -228,24 +231,63 @@ static int reserve_backends(struct service *service, const struct service_config
 	return 0;
 }
 
-int registry_reserve(struct registry *registry, const struct config *config, struct error *error)
+/*
+ * A service that has given up its key goes on as the one that serves some other port of its own.
+ * Under direct return, checks go to the key's address, so that must stay.
+ */
+static uint16_t find_forebear(const struct registry *registry, const struct service_config *config,
+			      const uint8_t *taken)
 {
-	uint32_t service_id = 1, backend_id = 1;
+	ARRAY_FOREACH(listen, config->listens,
+		      config->forward == LB_FORWARD_DSR ? 0 : config->listen_count) {
+		for (int last = 0; last < 2; last++) {
+			struct endpoint at = { listen->address,
+					       last ? listen->last_port : listen->first_port };
+			uint16_t id =
+				endpoints_find(registry->tables, &at, config->protocol).service;
 
-	for (size_t i = 0; i < config->service_count; i++) {
-		struct service *service = registry_service(registry, &config->services[i]);
-
-		while (service_id < LB_SERVICE_RECORDS && registry->services[service_id])
-			service_id++;
-		if (!service && service_id == LB_SERVICE_RECORDS)
-			return no_record("service", error);
-		service = service ?: create_service(registry, service_id, &config->services[i]);
-		if (!service)
-			return error_no_memory(error);
-		if (reserve_backends(service, &config->services[i], &backend_id, error) < 0)
-			return -ENOSPC;
+			if (registry->services[id % LB_SERVICE_RECORDS] && isclr(taken, id))
+				return id;
+		}
 	}
 	return 0;
+}
+
+static int reserve_services(struct registry *registry, struct config *config, struct error *error)
+{
+	uint8_t taken[LB_SERVICE_RECORDS / NBBY] = {};
+	uint32_t next_id = 1;
+
+	ARRAY_FOREACH(it, config->services, config->service_count) {
+		const struct service *service = registry_service(registry, it);
+
+		it->id = service ? service->id : 0;
+		setbit(taken, it->id);
+	}
+	ARRAY_FOREACH(it, config->services, config->service_count) {
+		it->id = it->id ?: find_forebear(registry, it, taken);
+		while (!it->id && next_id < LB_SERVICE_RECORDS && registry->services[next_id])
+			next_id++;
+		if (!it->id && next_id == LB_SERVICE_RECORDS)
+			return no_record("service", error);
+		if (!it->id && !create_service(registry, next_id, it))
+			return error_no_memory(error);
+		it->id = it->id ?: next_id;
+		setbit(taken, it->id);
+	}
+	return 0;
+}
+
+int registry_reserve(struct registry *registry, struct config *config, struct error *error)
+{
+	int result = reserve_services(registry, config, error);
+	uint32_t backend_id = 1;
+
+	ARRAY_FOREACH(it, config->services, config->service_count)
+		result = result
+				 ?: reserve_backends(registry->services[it->id], it, &backend_id,
+						     error);
+	return result;
 }
 
 static void commit_service(struct service *service, const struct service_config *config,

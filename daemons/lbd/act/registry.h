@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The services and backends that the datapath knows, and their ids in its tables. A service is
- * known by its key, the first that it listened on, for as long as it listens there. A backend is
- * known by its service and endpoint. So both last through reloads and restarts. One that has left
- * the config lingers until no flow refers to it.
+ * known by what it listens on and a backend by its service and endpoint, so both last through
+ * reloads and restarts. One that has left the config lingers until no flow refers to it.
  */
 #pragma once
 
@@ -103,7 +102,7 @@ void registry_free(struct registry *registry);
 DEFINE_CLEANUP(struct registry *, registry_free)
 
 /* Makes records for all that the config has. New ones begin as removed, so nothing changes yet. */
-int registry_reserve(struct registry *registry, const struct config *config, struct error *error);
+int registry_reserve(struct registry *registry, struct config *config, struct error *error);
 /* Puts a reserved config in force. New backends of a service that was in force start slowly. */
 void registry_commit(struct registry *registry, const struct config *config, uint64_t now_ns);
 

@@ -144,6 +144,7 @@ struct service_config {
 	char *name;
 	const char *path; /* of its file */
 	int line;
+	uint16_t id; /* in the registry, once that has reserved it */
 	uint64_t own_keys,
 		default_keys; /* bits, for reader.c: what it sets, and what it inherits */
 	struct listen_config *listens;

@@ -28,10 +28,16 @@ PARSE_INLINE __u64 csum_words(const __be32 *words, const int count)
 	return sum;
 }
 
+/* With no loop, so that the compiler can keep an address in registers. */
+PARSE_INLINE __u64 csum_address(const union packet_address *address)
+{
+	return (__u64)address->words[0] + address->words[1] + address->words[2] + address->words[3];
+}
+
 /* Of the two addresses, as a pseudo-header has them. The prefix of mapped IPv4 adds nothing. */
 PARSE_INLINE __u64 csum_addresses(const struct packet_tuple *tuple)
 {
-	return csum_words(tuple->src.words, 4) + csum_words(tuple->dst.words, 4);
+	return csum_address(&tuple->src) + csum_address(&tuple->dst);
 }
 
 PARSE_INLINE __u64 csum_pseudo_header(const struct packet_tuple *tuple, __u16 bytes)

@@ -204,6 +204,17 @@ PARSE_INLINE bool parse_is_mapped(const union packet_address *address)
 	return !address->halves[0] && address->words[2] == bpf_htonl(0xffff);
 }
 
+PARSE_INLINE void parse_ipv6_fields(const struct ipv6hdr *ip, struct packet *packet)
+{
+	__builtin_memcpy(packet->tuple.src.words, ip->saddr.in6_u.u6_addr32, sizeof(ip->saddr));
+	__builtin_memcpy(packet->tuple.dst.words, ip->daddr.in6_u.u6_addr32, sizeof(ip->daddr));
+	packet->tuple.ipv6 = true;
+	packet->tuple.protocol = ip->nexthdr;
+	packet->ip_bytes = sizeof(*ip) + bpf_ntohs(ip->payload_len);
+	packet->ttl = ip->hop_limit;
+	packet->dont_fragment = true;
+}
+
 PARSE_INLINE enum parse_result parse_ipv6(struct parse_span span, __u32 offset,
 					  struct packet *packet)
 {
@@ -213,16 +224,7 @@ PARSE_INLINE enum parse_result parse_ipv6(struct parse_span span, __u32 offset,
 		return PARSE_TRUNCATED;
 	if (ip->version != 6)
 		return PARSE_MALFORMED;
-#pragma unroll
-	for (int i = 0; i < 4; i++) {
-		packet->tuple.src.words[i] = ip->saddr.in6_u.u6_addr32[i];
-		packet->tuple.dst.words[i] = ip->daddr.in6_u.u6_addr32[i];
-	}
-	packet->tuple.ipv6 = true;
-	packet->tuple.protocol = ip->nexthdr;
-	packet->ip_bytes = sizeof(*ip) + bpf_ntohs(ip->payload_len);
-	packet->ttl = ip->hop_limit;
-	packet->dont_fragment = true;
+	parse_ipv6_fields(ip, packet);
 	packet->l4_offset = offset + sizeof(*ip);
 	if (parse_is_mapped(&packet->tuple.src) || parse_is_mapped(&packet->tuple.dst))
 		return PARSE_MALFORMED;
@@ -240,18 +242,23 @@ PARSE_INLINE enum parse_result parse_ip(struct parse_span span, __u32 offset, __
 	return PARSE_NOT_IP;
 }
 
-PARSE_INLINE enum parse_result parse_tcp(struct parse_span span, struct packet *packet)
+PARSE_INLINE void parse_tcp_fields(const struct tcphdr *tcp, struct packet *packet)
 {
-	const struct tcphdr *tcp = parse_at(span, packet->l4_offset, sizeof(*tcp));
-
-	if (!tcp)
-		return PARSE_TRUNCATED;
 	packet->tuple.src_port = tcp->source;
 	packet->tuple.dst_port = tcp->dest;
 	packet->tcp_seq = bpf_ntohl(tcp->seq);
 	packet->tcp_ack = bpf_ntohl(tcp->ack_seq);
 	packet->tcp_flags = ((const __u8 *)tcp)[13];
 	packet->tcp_header_bytes = tcp->doff * 4;
+}
+
+PARSE_INLINE enum parse_result parse_tcp(struct parse_span span, struct packet *packet)
+{
+	const struct tcphdr *tcp = parse_at(span, packet->l4_offset, sizeof(*tcp));
+
+	if (!tcp)
+		return PARSE_TRUNCATED;
+	parse_tcp_fields(tcp, packet);
 	return tcp->doff < 5 ? PARSE_MALFORMED : PARSE_OK;
 }
 
@@ -298,14 +305,20 @@ PARSE_INLINE enum parse_result parse_frame(struct parse_span span, __be16 bare_t
 	return parse_ip(span, packet->l3_offset, type, packet) ?: parse_transport(span, packet);
 }
 
+/* Whole, and without options. */
+PARSE_INLINE bool parse_is_plain_ipv4(const struct iphdr *ip)
+{
+	return *(const __u8 *)ip == 0x45 &&
+	       !(ip->frag_off & bpf_htons(PARSE_IP_MF | PARSE_IP_OFFSET));
+}
+
 /* A short cut for most frames: untagged, whole IPv4 without options. False leaves it open. */
 PARSE_INLINE bool parse_plain(struct parse_span span, struct packet *packet)
 {
 	const struct ethhdr *ethernet = parse_at(span, 0, ETH_HLEN + sizeof(struct iphdr));
 	const struct iphdr *ip = (const void *)(ethernet + 1);
 
-	if (!ethernet || ethernet->h_proto != bpf_htons(ETH_P_IP) || *(const __u8 *)ip != 0x45 ||
-	    ip->frag_off & bpf_htons(PARSE_IP_MF | PARSE_IP_OFFSET))
+	if (!ethernet || ethernet->h_proto != bpf_htons(ETH_P_IP) || !parse_is_plain_ipv4(ip))
 		return false;
 	*packet = (struct packet){ .l3_offset = ETH_HLEN, .l4_offset = ETH_HLEN + sizeof(*ip) };
 	parse_ipv4_fields(ip, packet);

@@ -207,6 +207,21 @@ PARSE_INLINE long rewrite_tuple(void *ctx, bool xdp, const struct packet *packet
 	return result < 0 ? -1 : 0;
 }
 
+/* Lowers the TTL by one. */
+PARSE_INLINE long rewrite_ttl(void *ctx, bool xdp, const struct packet *packet)
+{
+	__u32 ip = packet->l3_offset;
+	__u8 ttl = packet->ttl - 1;
+
+	if (!packet->tuple.ipv6)
+		return rewrite_store(ctx, xdp, ip + offsetof(struct iphdr, ttl), &ttl, sizeof(ttl))
+			       ?: rewrite_checksum(ctx, xdp, ip + offsetof(struct iphdr, check),
+						   bpf_htons(0xfeff), false);
+	if (!xdp)
+		bpf_csum_update(ctx, bpf_htons(0xfffe));
+	return rewrite_store(ctx, xdp, ip + offsetof(struct ipv6hdr, hop_limit), &ttl, sizeof(ttl));
+}
+
 PARSE_INLINE long rewrite_dscp(void *ctx, bool xdp, const struct packet *packet, __u8 dscp)
 {
 	__u32 shift = packet->tuple.ipv6 ? 22 : 18, ip = packet->l3_offset;
@@ -230,6 +245,19 @@ PARSE_INLINE long rewrite_dscp(void *ctx, bool xdp, const struct packet *packet,
 PARSE_INLINE __u32 rewrite_header_bytes(const struct packet_tuple *tuple)
 {
 	return tuple->ipv6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr);
+}
+
+/* In whole words, since a CPU stalls on reading as one what it has just written as several. */
+PARSE_INLINE void rewrite_ipv4_header(struct iphdr *ip, __be32 src, __be32 dst, __u8 protocol,
+				      __u16 payload_bytes, __u16 id)
+{
+	__be32 words[] = { bpf_htonl(0x4500U << 16 | (__u16)(sizeof(*ip) + payload_bytes)),
+			   bpf_htonl((__u32)id << 16),
+			   bpf_htonl(REWRITE_TTL << 24 | protocol << 16), src, dst };
+	__u16 check = ~csum_fold(csum_words(words, sizeof(words) / 4));
+
+	rewrite_copy(ip, words, sizeof(words));
+	ip->check = check;
 }
 
 /*
@@ -262,15 +290,7 @@ PARSE_INLINE long rewrite_new_header(void *ctx, bool xdp, __u32 offset,
 
 	if (!ip)
 		return -1;
-	*ip = (struct iphdr){ .version = 4,
-			      .ihl = sizeof(*ip) / 4,
-			      .tot_len = bpf_htons(sizeof(*ip) + payload_bytes),
-			      .id = bpf_get_prandom_u32(),
-			      .ttl = REWRITE_TTL,
-			      .protocol = protocol,
-			      .saddr = src->words[3],
-			      .daddr = dst->words[3] };
-	asm volatile("" : : "r"(ip) : "memory"); /* the header is read back as words */
-	ip->check = ~csum_fold(csum_words((const __be32 *)ip, sizeof(*ip) / 4));
+	rewrite_ipv4_header(ip, src->words[3], dst->words[3], protocol, payload_bytes,
+			    bpf_get_prandom_u32());
 	return rewrite_commit(ctx, xdp, offset, ip, sizeof(*ip));
 }

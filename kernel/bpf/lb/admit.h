@@ -97,16 +97,20 @@ LB_INLINE enum lb_drop lb_admit(struct lb_job *job)
 	return LB_DROP_NONE;
 }
 
-LB_INLINE void lb_count_traffic(const struct lb_job *job, __u32 packets, __u32 bytes)
+LB_INLINE void lb_count_packets(__u16 backend, bool reply, __u32 packets, __u32 bytes)
 {
-	const struct lb_plan *plan = &job->plan;
 	struct lb_stats *stats =
-		lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS + plan->backend);
+		lb_stats_at(LB_TABLES, lb_stats_shard() * LB_BACKEND_RECORDS + backend);
 
 	if (!stats)
 		return;
-	lb_add(&stats->packets[plan->reply & 1], packets);
-	lb_add(&stats->bytes[plan->reply & 1], bytes);
-	if (plan->chores & LB_CHORE_TALLY)
+	lb_add(&stats->packets[reply], packets);
+	lb_add(&stats->bytes[reply], bytes);
+}
+
+LB_INLINE void lb_count_traffic(const struct lb_job *job, __u32 packets, __u32 bytes)
+{
+	lb_count_packets(job->plan.backend, job->plan.reply & 1, packets, bytes);
+	if (job->plan.chores & LB_CHORE_TALLY)
 		lb_tally_add(job, lb_payload_bytes(&job->packet));
 }

@@ -96,7 +96,7 @@ LB_SHARED int lb_flow_pick_source(lb_tables_t t, struct lb_flow *flow, int again
 		flow->source = backend->source;
 	}
 	flow->source_port = bpf_htons(state->first_source_port + turn % state->source_port_count);
-	return !(state->ports[flow->source_port] & LB_PORT_AVOIDED);
+	return !(state->ports[LB_READ(flow->source_port)] & LB_PORT_AVOIDED);
 }
 
 /* The shift that puts a SYN well after `end`, a number as the backend counts. Never 0. */

@@ -115,7 +115,7 @@ LB_INLINE enum lb_route_result lb_route_plan(void *ctx, bool xdp, struct lb_job 
 	}
 	job->hop.from_ifindex = ifindex;
 	job->hop.size_bytes = size_bytes + lb_growth(job, job->packet.fragment);
-	return lb_route_find(ctx, xdp, job);
+	return lb_route_find(ctx, xdp, false, job);
 }
 
 LB_INLINE bool lb_write_tunnel(void *ctx, bool xdp, const struct lb_job *job)
@@ -172,7 +172,7 @@ LB_INLINE int lb_split(struct __sk_buff *skb, struct lb_job *job)
 {
 	const struct packet *packet = &job->packet;
 
-	job->mtu -= lb_growth(job, packet->fragment || !packet->dont_fragment);
+	job->mtu -= lb_growth(job, packet->tuple.protocol == IPPROTO_UDP || !packet->dont_fragment);
 
 	int action = packet->dont_fragment || skb->gso_size
 			     ? -EMSGSIZE
@@ -230,8 +230,9 @@ LB_INLINE int lb_deliver_locally(struct __sk_buff *skb, const struct lb_job *job
 		return TC_ACT_UNSPEC;
 	if (job->origin != LB_FROM_NETWORK)
 		return lb_ethernet_of(skb, &job->packet) ? lb_send_afresh(skb) : TC_ACT_SHOT;
-	return job->plan.reply || lb_is_guarded(job) ? lb_send_to_host(skb, &job->packet)
-						     : TC_ACT_UNSPEC;
+	return job->plan.reply || job->plan.forward == LB_FORWARD_FULLNAT || lb_is_guarded(job)
+		       ? lb_send_to_host(skb, &job->packet)
+		       : TC_ACT_UNSPEC;
 }
 
 /*

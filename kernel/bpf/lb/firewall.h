@@ -43,24 +43,21 @@ LB_INLINE bool lb_is_guarded(const struct lb_job *job)
 }
 
 /* Whether the kernel is sure to take the packet, whatever rp_filter and the like are set to. */
-LB_INLINE bool lb_is_plain(void *ctx, __u32 ifindex, const struct packet *packet)
+LB_INLINE bool lb_is_plain(void *ctx, bool xdp, __u32 ifindex, struct lb_job *job)
 {
+	const struct packet *packet = &job->packet;
 	const struct packet_tuple *tuple = &packet->tuple;
-	struct bpf_fib_lookup fib = { .ifindex = ifindex, .tot_len = 1 };
 
 	if (!packet_is_unicast(tuple, &tuple->src) ||
 	    (!packet->fragment &&
 	     packet->l4_offset != packet->l3_offset + rewrite_header_bytes(tuple)))
 		return false;
-	lb_fib_ask(&fib, tuple->ipv6, &tuple->dst, &tuple->src);
-
-	long result = lb_fib_lookup(ctx, &fib);
-
-	return (result == BPF_FIB_LKUP_RET_SUCCESS || result == BPF_FIB_LKUP_RET_NO_NEIGH) &&
-	       fib.ifindex == ifindex;
+	job->hop = (struct lb_hop){ tuple->dst, tuple->src, ifindex, .size_bytes = 1 };
+	return lb_route_find(ctx, xdp, true, job) <= LB_ROUTE_BY_NEIGHBOUR &&
+	       job->hop.ifindex == ifindex;
 }
 
-LB_INLINE bool lb_needs_verdict(void *ctx, __u32 ifindex, const struct lb_job *job)
+LB_INLINE bool lb_needs_verdict(void *ctx, bool xdp, __u32 ifindex, struct lb_job *job)
 {
 	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
 	struct lb_service *service = lb_service_at(LB_TABLES, job->plan.service);
@@ -68,21 +65,21 @@ LB_INLINE bool lb_needs_verdict(void *ctx, __u32 ifindex, const struct lb_job *j
 	if (!state || !service || !state->obeys || job->origin != LB_FROM_NETWORK || job->returned)
 		return false;
 	if (!job->judged &&
-	    (lb_is_guarded(job) || state->slow || !lb_is_plain(ctx, ifindex, &job->packet)))
+	    (lb_is_guarded(job) || state->slow || !lb_is_plain(ctx, xdp, ifindex, job)))
 		return true;
 	if (!service->admitted)
 		service->admitted = true;
 	return false;
 }
 
-LB_SHARED int lb_needs_verdict_skb(struct __sk_buff *skb, const struct lb_job *job)
+LB_SHARED int lb_needs_verdict_skb(struct __sk_buff *skb, struct lb_job *job)
 {
-	return job && lb_needs_verdict(skb, skb->ifindex, job);
+	return job && lb_needs_verdict(skb, false, skb->ifindex, job);
 }
 
-LB_SHARED int lb_needs_verdict_xdp(struct xdp_md *xdp, const struct lb_job *job)
+LB_SHARED int lb_needs_verdict_xdp(struct xdp_md *xdp, struct lb_job *job)
 {
-	return job && lb_needs_verdict(xdp, xdp->ingress_ifindex, job);
+	return job && lb_needs_verdict(xdp, true, xdp->ingress_ifindex, job);
 }
 
 LB_INLINE void lb_note_arrival(const struct __sk_buff *skb, const struct packet *packet)

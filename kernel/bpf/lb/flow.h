@@ -22,10 +22,10 @@
 #pragma once
 
 #include "bpf/lb/clients.h"
+#include "bpf/lb/guess.h"
 #include "bpf/lb/log.h"
 
 #define LB_STATE_BITS 4
-#define LB_NO_SLOT (-1)
 #define LB_LOST_RACE (-2)
 #define LB_RACE_TRIES 3
 
@@ -141,6 +141,14 @@ LB_SHARED int lb_bucket_find(lb_tables_t t, __u32 place, __u32 tag,
 	return LB_NO_SLOT;
 }
 
+/* False if the table surely has no flow of this hash. */
+LB_SHARED int lb_may_have(lb_tables_t t, __u64 hash)
+{
+	const struct lb_state *state = lb_state_at(t, 0);
+
+	return state && (state->extents_added || lb_guess_request(t, state, hash) != LB_NO_SLOT);
+}
+
 /* The slot of the live flow that a client's packet belongs to, or LB_NO_SLOT. */
 LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u64 now)
 {
@@ -150,6 +158,10 @@ LB_SHARED int lb_flow_find(lb_tables_t t, const struct packet_tuple *tuple, __u6
 		return LB_NO_SLOT;
 
 	__u64 hash = lb_hash(state->hash_key, tuple);
+
+	if (!lb_may_have(t, hash))
+		return LB_NO_SLOT;
+
 	int number =
 		lb_bucket_find(t, lb_place(state, hash, LB_NEAR, 1), lb_flow_tag(hash), tuple, now);
 
@@ -199,6 +211,7 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 	__u64 wanted = (__u64)lb_index_tag(hash) << 32 | (__u32)(claimant + 1);
 
 	now = claimant == LB_NO_SLOT ? now : 0;
+	lb_fetch_far_lines(t, state, hash);
 
 	int number = lb_line_find(t, lb_place(state, hash, LB_NEAR, 2), wanted, tuple, now);
 

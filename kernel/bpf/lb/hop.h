@@ -40,7 +40,7 @@ LB_INLINE __u32 lb_spread(__u32 a, __u32 b, __u32 bits)
  * The kernel notices that a neighbour's address has gone stale only when a packet is sent through
  * its entry, so one packet a second takes that way. XDP cannot, and leaves the packet to tc.
  */
-LB_INLINE bool lb_neighbour_is_due(const struct bpf_fib_lookup *fib, bool xdp, __u64 now)
+LB_INLINE bool lb_neighbour_is_due(const struct bpf_fib_lookup *fib, bool peeks, __u64 now)
 {
 	__u32 address = fib->family == LB_AF_INET ? fib->ipv4_dst : fib->ipv6_dst[3];
 	__u32 key = lb_spread(address, fib->ifindex, LB_NEIGHBOUR_BITS);
@@ -50,7 +50,7 @@ LB_INLINE bool lb_neighbour_is_due(const struct bpf_fib_lookup *fib, bool xdp, _
 
 	if (!due || (*due >> 16 > now && (__u16)*due == mark))
 		return false;
-	if (!xdp)
+	if (!peeks)
 		*due = (now + LB_NEIGHBOUR_PERIOD) << 16 | mark;
 	return true;
 }
@@ -104,7 +104,8 @@ LB_INLINE void lb_hop_set_ports(struct lb_hop *hop, const struct packet_tuple *t
 	hop->protocol = tuple ? tuple->protocol : 0;
 }
 
-LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_job *job)
+/* It only `peeks` if the packet will not go by the neighbour, whatever the result. */
+LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool peeks, struct lb_job *job)
 {
 	struct lb_hop *hop = &job->hop;
 	struct bpf_fib_lookup fib = {
@@ -130,16 +131,16 @@ LB_INLINE enum lb_route_result lb_route_lookup(void *ctx, bool xdp, struct lb_jo
 	hop->ifindex = fib.ifindex;
 	__builtin_memcpy(&hop->macs[0], fib.dmac, ETH_ALEN);
 	__builtin_memcpy(&hop->macs[3], fib.smac, ETH_ALEN);
-	if (result == BPF_FIB_LKUP_RET_SUCCESS && !lb_neighbour_is_due(&fib, xdp, job->now))
+	if (result == BPF_FIB_LKUP_RET_SUCCESS && !lb_neighbour_is_due(&fib, peeks, job->now))
 		return LB_ROUTE_READY;
 	job->neighbour.nh_family = fib.family;
 	__builtin_memcpy(job->neighbour.ipv6_nh, fib.ipv6_dst, sizeof(fib.ipv6_dst));
 	return LB_ROUTE_BY_NEIGHBOUR;
 }
 
-LB_SHARED int lb_route_lookup_skb(struct __sk_buff *skb, struct lb_job *job)
+LB_SHARED int lb_route_lookup_skb(struct __sk_buff *skb, struct lb_job *job, int peeks)
 {
-	return job ? lb_route_lookup(skb, false, job) : LB_ROUTE_NONE;
+	return job ? lb_route_lookup(skb, peeks, job) : LB_ROUTE_NONE;
 }
 
 LB_SHARED int lb_route_lookup_xdp(struct xdp_md *xdp, struct lb_job *job)
@@ -147,30 +148,56 @@ LB_SHARED int lb_route_lookup_xdp(struct xdp_md *xdp, struct lb_job *job)
 	return job ? lb_route_lookup(xdp, true, job) : LB_ROUTE_NONE;
 }
 
-/* Completes job->hop. */
-LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, struct lb_job *job)
+/* Where a hop is kept. */
+LB_INLINE struct lb_hop *lb_hop_place(const union packet_address *src,
+				      const union packet_address *dst, __u32 from_ifindex,
+				      __be16 src_port, __be16 dst_port)
 {
-	struct lb_hop *hop = &job->hop;
-	__u32 key = lb_spread(hop->src.words[3] + hop->from_ifindex + hop->src_port,
-			      hop->dst.words[3] + hop->dst_port, LB_HOP_BITS);
-	struct lb_hop *known = job->number ? NULL : bpf_map_lookup_elem(&lb_hops, &key);
+	__u32 key = lb_spread(src->words[3] + from_ifindex + src_port, dst->words[3] + dst_port,
+			      LB_HOP_BITS);
 
-	if (known && known->until > job->now && known->size_bytes >= hop->size_bytes &&
-	    known->from_ifindex == hop->from_ifindex && known->src_port == hop->src_port &&
-	    known->dst_port == hop->dst_port && known->protocol == hop->protocol &&
-	    packet_same_address(&known->dst, &hop->dst) &&
-	    packet_same_address(&known->src, &hop->src)) {
-		hop->ifindex = known->ifindex;
-		__builtin_memcpy(hop->macs, known->macs, sizeof(hop->macs));
-		return LB_ROUTE_READY;
-	}
+	return bpf_map_lookup_elem(&lb_hops, &key);
+}
 
+/* Whether a kept hop will do, but for its ports. */
+LB_INLINE bool lb_hop_serves(const struct lb_hop *known, const union packet_address *src,
+			     const union packet_address *dst, __u32 from_ifindex, __u32 size_bytes,
+			     __u64 now)
+{
+	return packet_same_address(&known->dst, dst) && packet_same_address(&known->src, src) &&
+	       known->until > now && known->size_bytes >= size_bytes &&
+	       known->from_ifindex == from_ifindex;
+}
+
+/* Completes job->hop, and keeps it in `known`, unless that is NULL. */
+LB_INLINE enum lb_route_result lb_route_learn(void *ctx, bool xdp, bool peeks, struct lb_job *job,
+					      struct lb_hop *known)
+{
 	enum lb_route_result result =
-		xdp ? lb_route_lookup_xdp(ctx, job) : lb_route_lookup_skb(ctx, job);
+		xdp ? lb_route_lookup_xdp(ctx, job) : lb_route_lookup_skb(ctx, job, peeks);
 
 	if (known && result == LB_ROUTE_READY) {
-		hop->until = job->now + LB_HOP_LIFETIME;
-		*known = *hop;
+		job->hop.until = job->now + LB_HOP_LIFETIME;
+		*known = job->hop;
 	}
 	return result;
+}
+
+/* Completes job->hop. */
+LB_INLINE enum lb_route_result lb_route_find(void *ctx, bool xdp, bool peeks, struct lb_job *job)
+{
+	struct lb_hop *hop = &job->hop;
+	struct lb_hop *known = job->number ? NULL
+					   : lb_hop_place(&hop->src, &hop->dst, hop->from_ifindex,
+							  hop->src_port, hop->dst_port);
+
+	if (!known ||
+	    !lb_hop_serves(known, &hop->src, &hop->dst, hop->from_ifindex, hop->size_bytes,
+			   job->now) ||
+	    known->src_port != hop->src_port || known->dst_port != hop->dst_port ||
+	    known->protocol != hop->protocol)
+		return lb_route_learn(ctx, xdp, peeks, job, known);
+	hop->ifindex = known->ifindex;
+	__builtin_memcpy(hop->macs, known->macs, sizeof(hop->macs));
+	return LB_ROUTE_READY;
 }

@@ -76,7 +76,9 @@ struct lb_job {
 	__u16 holds;
 	__u32 number; /* among the jobs of this CPU */
 	__u32 taken;
-	__u32 found; /* a slot: the verifier forgets here by which of many branches it was found */
+	__u16 next_id; /* of an IPv4 header */
+	__u32 found; /* a slot or an offset: here the verifier forgets by which branches it came */
+	__u64 seen;  /* the word of that slot, for shortcut.h */
 
 	__u16 drop;			  /* enum lb_drop, with LB_DO_DROP */
 	__u16 mtu;			  /* with LB_ROUTE_TOO_BIG */
@@ -99,6 +101,7 @@ struct lb_job {
 /* A stage returns an action for tc, or names the stage that is to follow. */
 enum lb_next {
 	LB_DO_DELIVER = 256, /* the plan is complete */
+	LB_DO_MATCH,	     /* the shortcut has left the packet as it was */
 	LB_DO_ASK,
 	LB_DO_SPLIT,
 	LB_DO_DROP,
@@ -128,6 +131,16 @@ LB_SHARED __u32 lb_job_take(void)
 	return LB_JOBS;
 }
 
+/* Unlike a clock, the count of ticks is read without a call. */
+LB_INLINE void lb_job_tell_time(struct lb_job *job)
+{
+	if (__builtin_expect(job->tick != bpf_jiffies64(), false)) {
+		job->tick = bpf_jiffies64();
+		job->now = lb_now();
+		job->next_id = lb_random();
+	}
+}
+
 /* The job is this program's alone until lb_job_end(). NULL if all are taken. */
 LB_INLINE struct lb_job *lb_job_begin(void)
 {
@@ -142,11 +155,7 @@ LB_INLINE struct lb_job *lb_job_begin(void)
 	job->judged = false;
 	job->tags = 0;
 	job->holds = 0;
-	/* Unlike a clock, the count of ticks is read without a call. */
-	if (job->tick != bpf_jiffies64()) {
-		job->tick = bpf_jiffies64();
-		job->now = lb_now();
-	}
+	lb_job_tell_time(job);
 	return job;
 }
 

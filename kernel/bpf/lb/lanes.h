@@ -24,7 +24,7 @@ LB_INLINE void lb_change_lane(struct lb_job *job)
 	if (!id || id == job->plan.backend)
 		return;
 	tuple->vlan = id;
-	if (lb_match_any_request(job) == LB_MATCH_NONE &&
+	if (lb_match_request(job) == LB_MATCH_NONE &&
 	    lb_match_service(job, LB_PORT_SERVICE | LB_PORT_RANGE) == LB_MATCH_SERVICE) {
 		__u16 first = job->plan.backend;
 

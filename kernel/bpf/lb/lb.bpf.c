@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
  * lbd's datapath. A packet is parsed, matched to a flow (track.h) or, if the firewall agrees
- * (firewall.h), given a new one (admit.h), and sent on by the resulting plan (deliver.h).
+ * (firewall.h), given a new one (admit.h), and sent on by the resulting plan (deliver.h). Most
+ * packets take a shortcut past all that (shortcut.h).
  *
  * Each stage is a global function that works on the job (job.h) and returns here, so the verifier's
  * work is the sum of the stages, and the stack is that of the deepest. A stage never calls the
@@ -15,6 +16,7 @@
 #include "bpf/lb/related.h"
 #include "bpf/lb/retry.h"
 #include "bpf/lb/routed.h"
+#include "bpf/lb/shortcut.h"
 
 /* How often lbd holds a fragment whose first has yet to come. */
 #define LB_HOLDS_MAX 50
@@ -113,7 +115,7 @@ LB_SHARED int lb_on_stray(struct __sk_buff *skb, struct lb_job *job)
 	job->hop.from_ifindex = skb->ifindex;
 	job->hop.size_bytes = 1;
 	lb_hop_set_ports(&job->hop, NULL);
-	if (lb_route_find(skb, false, job) >= LB_ROUTE_BY_KERNEL)
+	if (lb_route_find(skb, false, true, job) >= LB_ROUTE_BY_KERNEL)
 		return TC_ACT_UNSPEC;
 	__sync_fetch_and_add(&state->orphans, 1);
 	return TC_ACT_SHOT;
@@ -253,6 +255,10 @@ LB_INLINE int lb_run_skb(struct __sk_buff *skb, bool egress)
 SEC("tc")
 int lbd_ingress(struct __sk_buff *skb)
 {
+	int action = lb_shortcut_skb(skb);
+
+	if (action != LB_DO_MATCH)
+		return action;
 	if (skb->protocol == bpf_htons(ETH_P_ARP))
 		return lb_on_arp(skb);
 	if (lb_is_afresh(skb))
@@ -279,15 +285,6 @@ int lbd_egress(struct __sk_buff *skb)
 	struct lb_job *job = lb_job_begin();
 
 	return job ? lb_job_end(job, lb_hand_back(skb, job)) : TC_ACT_SHOT;
-}
-
-LB_INLINE bool lb_is_addressed_to_us(const struct xdp_md *xdp)
-{
-	const struct lb_link *link = lb_link_of(xdp->ingress_ifindex);
-	const __u16 *mac = parse_at(parse_span(xdp), 0, ETH_ALEN);
-
-	return link && mac && mac[0] == link->mac[0] && mac[1] == link->mac[1] &&
-	       mac[2] == link->mac[2];
 }
 
 /* Returns LB_DO_DELIVER if it has opened a flow, else an action. */
@@ -351,7 +348,12 @@ LB_INLINE int lb_on_xdp(struct xdp_md *xdp, struct lb_job *job)
 SEC("xdp.frags")
 int lbd_xdp(struct xdp_md *xdp)
 {
-	struct lb_job *job = lb_is_addressed_to_us(xdp) ? lb_job_begin() : NULL;
+	int action = lb_shortcut_xdp(xdp);
+
+	if (action != LB_DO_MATCH)
+		return action;
+
+	struct lb_job *job = lb_job_begin();
 
 	return job ? lb_job_end(job, lb_on_xdp(xdp, job)) : XDP_PASS;
 }

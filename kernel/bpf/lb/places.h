@@ -22,6 +22,7 @@
 		pointer;                          \
 	})
 
+#define LB_NO_SLOT (-1)
 #define LB_TAG_BITS 14
 #define LB_NEAR_FRACTION 32
 #define LB_EXTENT_MASK ((1U << LB_EXTENT_SHIFT) - 1)

@@ -17,6 +17,7 @@
 #define LB_OPTION_TIMESTAMPS 8
 #define LB_TIMESTAMPS_BYTES 10
 #define LB_SACK_EDGES_MAX 8
+#define LB_OPTIONS_MAX 24 /* that are read, padding included */
 
 /* A SYN's options in a word: the MSS, the window scale above it, and these. */
 #define LB_SYN_SCALES (1U << 24)
@@ -61,9 +62,9 @@ LB_INLINE __u8 *lb_header_at(struct lb_job *job, __u64 offset)
 }
 
 /* The offset after the option at `at`, or 0 if none is there. */
-LB_SHARED __u32 lb_option_end(struct lb_job *job, __u32 at)
+LB_INLINE __u32 lb_option_end(struct lb_job *job, __u32 at)
 {
-	if (!job || at >= job->packet.tcp_header_bytes)
+	if (at >= job->packet.tcp_header_bytes)
 		return 0;
 
 	const __u8 *option = lb_header_at(job, at);
@@ -77,27 +78,24 @@ LB_SHARED __u32 lb_option_end(struct lb_job *job, __u32 at)
 /* The offset of an option in job->header, or 0. */
 LB_SHARED __u32 lb_option_find(struct lb_job *job, __u32 kind)
 {
-	__u32 at = sizeof(struct tcphdr);
-
-	for (__u64 i = sizeof(struct tcphdr); job && i < LB_HEADER_BYTES_MAX; i++) {
-		__u32 end = lb_option_end(job, at);
+	if (!job)
+		return 0;
+	job->found = sizeof(struct tcphdr);
+	for (__u64 i = 0; i < LB_OPTIONS_MAX; i++) {
+		__u32 at = LB_READ(job->found), end = lb_option_end(job, at);
 
 		if (!end)
 			break;
 		if (*lb_header_at(job, at) == kind)
 			return at;
-		at = end;
+		LB_WRITE(job->found, end);
 	}
 	return 0;
 }
 
-/* What the option at `at` adds to a SYN's word. */
-LB_SHARED __u32 lb_option_value(struct lb_job *job, __u32 at)
+/* What an option adds to a SYN's word. */
+LB_INLINE __u32 lb_option_value(const __u8 *option)
 {
-	const __u8 *option = job ? lb_header_at(job, at) : NULL;
-
-	if (!option)
-		return 0;
 	if (option[0] == LB_OPTION_MSS && option[1] == 4)
 		return option[2] << 8 | option[3];
 	if (option[0] == LB_OPTION_WINDOW_SCALE && option[1] == 3)
@@ -105,22 +103,24 @@ LB_SHARED __u32 lb_option_value(struct lb_job *job, __u32 at)
 	return option[0] == LB_OPTION_SACK_PERMITTED ? LB_SYN_SACKS : 0;
 }
 
-/* Puts the word where the packet has no use for an acknowledgement, from where its flow takes it.
+/*
+ * Puts the word where the packet has no use for an acknowledgement, from where its flow takes it.
  */
 LB_INLINE int lb_note_options(void *ctx, bool xdp, struct lb_job *job)
 {
-	__u32 at = sizeof(struct tcphdr), options = 0;
-	bool loaded = lb_header_copy(ctx, xdp, job, false);
-
-	for (__u64 i = sizeof(struct tcphdr); loaded && i < LB_HEADER_BYTES_MAX; i++) {
-		__u32 end = lb_option_end(job, at);
+	job->packet.tcp_ack = 0;
+	if (!lb_header_copy(ctx, xdp, job, false))
+		return 0;
+	job->found = sizeof(struct tcphdr);
+	for (__u64 i = 0; i < LB_OPTIONS_MAX; i++) {
+		__u32 at = LB_READ(job->found), end = lb_option_end(job, at);
 
 		if (!end)
 			break;
-		options |= lb_option_value(job, at);
-		at = end;
+		LB_WRITE(job->found, end);
+		LB_WRITE(job->packet.tcp_ack,
+			 job->packet.tcp_ack | lb_option_value(lb_header_at(job, at)));
 	}
-	job->packet.tcp_ack = options;
 	return 0;
 }
 

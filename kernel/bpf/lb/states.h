@@ -131,14 +131,14 @@ LB_INLINE bool lb_is_winding_down(const struct lb_backend *backend)
 }
 
 /* The word that the packet gives its flow. */
-LB_INLINE __u64 lb_word_after(const struct lb_job *job, const struct lb_slot *slot, bool reply)
+LB_INLINE __u64 lb_word_after(const struct packet *packet, const struct lb_slot *slot, bool reply,
+			      __u64 now)
 {
-	const struct packet *packet = &job->packet;
 	enum lb_flow_state before = lb_word_state(slot->seen), after;
 	__u64 deadline = lb_word_deadline(slot->seen);
 
 	if (packet->tuple.protocol != IPPROTO_TCP)
-		after = lb_after_datagram(slot->seen, slot, reply, job->now);
+		after = lb_after_datagram(slot->seen, slot, reply, now);
 	else if (reply)
 		after = lb_after_backend(before, slot->flow, packet);
 	else if (slot->flow->forward == LB_FORWARD_DSR)
@@ -146,7 +146,7 @@ LB_INLINE __u64 lb_word_after(const struct lb_job *job, const struct lb_slot *sl
 	else
 		after = lb_after_client(before, slot->flow, packet);
 
-	__u64 due = job->now + lb_timeout(after, slot->flow, slot->backend);
+	__u64 due = now + lb_timeout(after, slot->flow, slot->backend);
 
 	if ((after != before || deadline - due > LB_REFRESH_SLACK) &&
 	    (packet->tuple.protocol == IPPROTO_TCP || !lb_is_winding_down(slot->backend)))
@@ -213,42 +213,35 @@ LB_SHARED int lb_flow_change(const struct lb_job *job, __u64 old, __u64 new)
 }
 
 /* lb_word_after(), for the plan's flow with the word `seen`. */
-LB_SHARED __u64 lb_word_anew(const struct lb_job *job, __u64 seen)
+LB_SHARED __u64 lb_word_by_plan(const struct lb_job *job, __u64 seen)
 {
 	struct lb_slot slot;
 
 	if (!job || !lb_slot_at(LB_TABLES, job->plan.slot, &slot))
 		return seen;
 	slot.seen = seen;
-	return lb_word_after(job, &slot, job->plan.reply);
+	return lb_word_after(&job->packet, &slot, job->plan.reply, job->now);
 }
 
-/* Whether a change of word concerns no count, and nobody who would want to hear of it. */
-LB_INLINE bool lb_is_quiet(__u64 old, __u64 new)
+LB_INLINE bool lb_establishes(__u64 old, __u64 new)
 {
-	enum lb_flow_state from = lb_word_state(old), to = lb_word_state(new);
-
-	return !lb_sync_on && (from >= LB_FLOW_OPENING) == (to >= LB_FLOW_OPENING) &&
-	       (from >= LB_FLOW_ESTABLISHED) == (to >= LB_FLOW_ESTABLISHED);
+	return lb_word_state(old) < LB_FLOW_ESTABLISHED &&
+	       lb_word_state(new) >= LB_FLOW_ESTABLISHED;
 }
 
 /* Follows the packet in the plan's flow. */
-LB_INLINE void lb_advance(const struct lb_job *job, const struct lb_slot *slot, const bool reply)
+LB_INLINE void lb_advance(const struct lb_job *job, const struct lb_slot *slot)
 {
-	bool adopted = lb_sync_adopt(slot->flow, &job->packet, reply);
-	__u64 seen = slot->seen, word = lb_word_after(job, slot, reply);
+	bool adopted = lb_sync_adopt(slot->flow, &job->packet, job->plan.reply);
+	__u64 seen = slot->seen, word = lb_word_by_plan(job, seen);
 
-	if (word != seen && !(lb_is_quiet(seen, word) && LB_SWAP(*slot->word, seen, word))) {
-		if (lb_word_state(seen) < LB_FLOW_ESTABLISHED &&
-		    lb_word_state(word) >= LB_FLOW_ESTABLISHED)
-			word = lb_word_within_quota(job, job->plan.slot, seen, word);
-		/* The other direction may have moved the flow at the same moment. */
-		if (word != seen && !lb_flow_change(job, seen, word)) {
-			word = LB_READ(*slot->word);
-			if (lb_word_is_live(word, job->now) &&
-			    lb_word_tag(word) == lb_word_tag(seen))
-				lb_flow_change(job, word, lb_word_anew(job, word));
-		}
+	if (lb_establishes(seen, word))
+		word = lb_word_within_quota(job, job->plan.slot, seen, word);
+	/* The other direction may have moved the flow at the same moment. */
+	if (word != seen && !lb_flow_change(job, seen, word)) {
+		word = LB_READ(*slot->word);
+		if (lb_word_is_live(word, job->now) && lb_word_tag(word) == lb_word_tag(seen))
+			lb_flow_change(job, word, lb_word_by_plan(job, word));
 	}
 	if (adopted)
 		lb_sync_adopted(slot);

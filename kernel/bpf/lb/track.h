@@ -2,18 +2,18 @@
 /* Finds a packet's flow, and plans where the packet goes. */
 #pragma once
 
-#include "bpf/lb/guess.h"
 #include "bpf/lb/states.h"
 
 #define LB_SYN_PATIENCE LB_TICKS(500000000) /* a SYN that comes again sooner is a duplicate */
 
 enum lb_match {
 	LB_MATCH_NONE,
-	LB_MATCH_FLOW,	  /* the plan is complete */
-	LB_MATCH_SERVICE, /* no flow; the plan names the service */
-	LB_MATCH_DEAD,	  /* a flow whose backend is down */
-	LB_MATCH_PORT,	  /* no flow and no service, but a port that we use */
-	LB_MATCH_RETIRED, /* TCP from a backend that the client has left */
+	LB_MATCH_FLOW,	     /* the plan is complete */
+	LB_MATCH_SERVICE,    /* no flow; the plan names the service */
+	LB_MATCH_DEAD,	     /* a flow whose backend is down */
+	LB_MATCH_PORT,	     /* no flow and no service, but a port that we use */
+	LB_MATCH_RETIRED,    /* TCP from a backend that the client has left */
+	LB_MATCH_SUPERSEDED, /* a flow that is to make way for a new one */
 	/* For retry.h. The plan is that of the flow as it is. */
 	LB_MATCH_LEAVING,   /* a request that should go to another backend */
 	LB_MATCH_REFUSED,   /* the backend's answer to a SYN is a reset, */
@@ -111,30 +111,6 @@ LB_INLINE bool lb_found(int number, struct lb_slot *slot)
 	       lb_word_state(slot->seen) >= LB_FLOW_CLOSED;
 }
 
-/* Finds the packet's flow, and leaves its number in job->found. */
-LB_INLINE bool lb_find(const struct lb_state *state, struct lb_job *job, struct lb_slot *slot,
-		       const bool reply)
-{
-	const struct packet_tuple *tuple = &job->packet.tuple;
-	__u64 hash = lb_hash(state->hash_key, tuple);
-
-	LB_WRITE(job->found, reply ? lb_guess_reply(state, hash) : lb_guess_request(state, hash));
-	if (LB_READ(job->found) == (__u32)LB_NO_SLOT) {
-		if (!state->extents_added)
-			return false;
-	} else if (lb_slot_at(LB_TABLES, LB_READ(job->found), slot) &&
-		   lb_word_is_live(slot->seen, job->now) &&
-		   (reply ? lb_is_reply(slot->flow, slot->backend, tuple)
-			  : lb_word_tag(slot->seen) == lb_flow_tag(hash) &&
-				    lb_is_request(LB_TABLES, slot->flow, slot->backend, tuple))) {
-		return true;
-	}
-	job->found = reply ? lb_flow_find_reply(LB_TABLES, tuple, job->now, LB_NO_SLOT)
-			   : lb_flow_find(LB_TABLES, tuple, job->now);
-	return lb_found(job->found, slot) && (reply ? slot->flow->source_port == tuple->dst_port
-						    : slot->flow->client_port == tuple->src_port);
-}
-
 /* Frees a flow's tuple for a new connection. */
 LB_SHARED int lb_flow_supersede(__u32 number, __u64 word, __u64 now)
 {
@@ -188,20 +164,19 @@ LB_INLINE enum lb_match lb_match_failed(struct lb_job *job, int number, const st
 	return match;
 }
 
-LB_INLINE enum lb_match lb_match_request(const struct lb_state *state, struct lb_job *job)
+LB_SHARED int lb_match_request(struct lb_job *job)
 {
+	if (!job)
+		return LB_MATCH_NONE;
+
 	const struct packet *packet = &job->packet;
+	int number = lb_flow_find(LB_TABLES, &packet->tuple, job->now);
 	struct lb_slot slot;
 
-	if (!lb_find(state, job, &slot, false))
+	if (!lb_found(number, &slot) || slot.flow->client_port != packet->tuple.src_port)
 		return LB_MATCH_NONE;
-
-	__u32 number = job->found;
-
-	if (lb_supersedes(packet, &slot)) {
-		lb_flow_supersede(number, slot.seen, job->now);
-		return LB_MATCH_NONE;
-	}
+	if (lb_supersedes(packet, &slot))
+		return lb_match_failed(job, number, &slot, LB_MATCH_SUPERSEDED);
 	lb_plan_request(number, &slot, &packet->tuple, &job->plan);
 	if (slot.backend->state == LB_BACKEND_DOWN)
 		return LB_MATCH_DEAD;
@@ -210,7 +185,7 @@ LB_INLINE enum lb_match lb_match_request(const struct lb_state *state, struct lb
 	if (job->returned)
 		lb_sync_opened(&slot);
 	else
-		lb_advance(job, &slot, false);
+		lb_advance(job, &slot);
 	return LB_MATCH_FLOW;
 }
 
@@ -247,16 +222,17 @@ LB_INLINE enum lb_match lb_match_unsettled(struct lb_job *job, int number,
 	return lb_is_retired(LB_TABLES, slot->flow, slot->seen) ? LB_MATCH_RETIRED : LB_MATCH_FLOW;
 }
 
-LB_INLINE enum lb_match lb_match_reply(const struct lb_state *state, struct lb_job *job)
+LB_SHARED int lb_match_reply(struct lb_job *job)
 {
-	const struct packet *packet = &job->packet;
-	struct lb_slot slot;
-
-	if (!lb_find(state, job, &slot, true))
+	if (!job)
 		return LB_MATCH_NONE;
 
-	__u32 number = job->found;
+	const struct packet *packet = &job->packet;
+	int number = lb_flow_find_reply(LB_TABLES, &packet->tuple, job->now, LB_NO_SLOT);
+	struct lb_slot slot;
 
+	if (!lb_found(number, &slot) || slot.flow->source_port != packet->tuple.dst_port)
+		return LB_MATCH_NONE;
 	lb_plan_reply(number, &slot, &packet->tuple, &job->plan);
 	if (lb_word_state(slot.seen) <= LB_FLOW_OPENING) {
 		enum lb_match match = lb_match_unsettled(job, number, &slot);
@@ -269,7 +245,7 @@ LB_INLINE enum lb_match lb_match_reply(const struct lb_state *state, struct lb_j
 	}
 	if (packet->tuple.protocol == IPPROTO_UDP || packet->tcp_flags & PACKET_SYN)
 		lb_acquit(slot.backend);
-	lb_advance(job, &slot, true);
+	lb_advance(job, &slot);
 	return LB_MATCH_FLOW;
 }
 
@@ -358,20 +334,6 @@ LB_SHARED int lb_match_service(struct lb_job *job, __u32 use)
 	return LB_MATCH_SERVICE;
 }
 
-LB_SHARED int lb_match_any_request(struct lb_job *job)
-{
-	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
-
-	return state && job ? lb_match_request(state, job) : LB_MATCH_NONE;
-}
-
-LB_SHARED int lb_match_any_reply(struct lb_job *job)
-{
-	const struct lb_state *state = lb_state_at(LB_TABLES, 0);
-
-	return state && job ? lb_match_reply(state, job) : LB_MATCH_NONE;
-}
-
 /* For a packet with ports. */
 LB_INLINE enum lb_match lb_match(struct lb_job *job)
 {
@@ -382,11 +344,13 @@ LB_INLINE enum lb_match lb_match(struct lb_job *job)
 
 	const struct packet_tuple *tuple = &job->packet.tuple;
 	__u8 to = state->ports[tuple->dst_port];
-	enum lb_match match = to & LB_PORT_SERVICE ? lb_match_any_request(job) : LB_MATCH_NONE;
+	enum lb_match match = to & LB_PORT_SERVICE ? lb_match_request(job) : LB_MATCH_NONE;
 
-	if (match)
+	if (match == LB_MATCH_SUPERSEDED)
+		lb_flow_supersede(job->failed, job->failed_word, job->now);
+	else if (match)
 		return match;
 	if (state->ports[tuple->src_port] & LB_PORT_BACKEND)
-		return lb_match_any_reply(job) ?: lb_match_service(job, to);
+		return lb_match_reply(job) ?: lb_match_service(job, to);
 	return to ? lb_match_service(job, to) : LB_MATCH_NONE;
 }

@@ -80,7 +80,6 @@ static void observe_backends(struct network *network, struct netlink *netlink,
 	const struct address own_sources[] = { find_own_source(netlink, service, AF_INET),
 					       find_own_source(netlink, service, AF_INET6) };
 
-	routes->own_source = own_sources[address_family(&service->listen.address) == AF_INET6];
 	for (size_t i = 0; i < service->backend_count; i++) {
 		const struct backend_config *backend = &service->backends[i];
 		struct path *path = &routes->paths[i];

@@ -38,7 +38,6 @@ struct service_routes {
 	size_t listener_count;
 	struct path *paths;	   /* one for each backend of the service */
 	const struct path *remote; /* the first that leaves this host, or NULL */
-	struct address own_source; /* the first `source` that is the host's, or all zero */
 	bool colocated;		   /* some backend is this host */
 };
 

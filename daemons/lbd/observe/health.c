@@ -214,7 +214,7 @@ struct health_probe *health_probe_new(struct health *health, const struct endpoi
 		.status.up = up,
 		.on_change = on_change,
 		.arg = arg,
-		.attempt = { &probe->options, health->tls, health->spawner },
+		.attempt = { &probe->options, health->tls, .spawner = health->spawner },
 	};
 	probe_job_init(&probe->job, scheduler_for(health, options), start_check, probe);
 	evtimer_assign(&probe->attempt.deadline, health->sockets.base, on_deadline, probe);

@@ -16,13 +16,27 @@ table inet wall { chain input {
     type filter hook input priority 0
     udp sport 4000 drop
 }; }"""
+UNPRIVILEGED = """#!/bin/sh
+exec /usr/bin/awk '/^(Uid|Gid):/ && $2 $3 $4 $5 == "65534655346553465534" { n++ }
+    /^Cap(Inh|Prm|Eff|Amb):\\t0+$/ || /^NoNewPrivs:\\t1/ { n++ }
+    END { exit n != 7 }' /proc/self/status
+"""
+MAIN = """[lbd]
+max_flows = 1000
+log_file = /var/log/vnfkit/flows.json
+[defaults]
+log = on
+check = exec /usr/bin/unprivileged
+check_interval = 10s
+check_timeout = 5m
+"""
 
 
 def forwarding():
     return {path: path.read_text() for path in Path("/proc/sys/net").glob("ipv?/conf/*/forwarding")}
 
 
-def test_the_unit_obeys_the_firewall_with_forwarding_off(tmp_path):
+def test_the_unit_runs_checks_and_obeys_the_firewall_with_forwarding_off(tmp_path):
     assert os.environ.get("VNFKIT_IN_GUEST"), "run this with tests/guest/run-part datapath"
     client, backend = Host("client", tmp_path), Host("backend", tmp_path)
     for n, (host, device) in enumerate(((client, "front"), (backend, "back")), 1):
@@ -42,12 +56,16 @@ def test_the_unit_obeys_the_firewall_with_forwarding_off(tmp_path):
         service(name, endpoint(vip, 53), [endpoint(address, 5353)], protocol="udp")
         for name, vip, address in (("four", VIP, "10.2.0.2"), ("six", VIP6, "fd00:2::2"))
     ]
-    Path("/etc/vnfkit/lb.conf").write_text("".join(["[lbd]\nmax_flows = 1000\n", *sections]))
+    Path("/etc/vnfkit/lb.conf").write_text("".join([MAIN, *sections]))
+    Path("/usr/bin/unprivileged").write_text(UNPRIVILEGED)
+    Path("/usr/bin/unprivileged").chmod(0o755)
     run("nft", "-f", "-", input=WALL)
     before = forwarding()
     run("systemctl", "daemon-reload")
     started = run("systemctl", "start", "lbd", check=False)
     assert started.returncode == 0, run("journalctl", "-u", "lbd").stdout
+    wait_for(lambda: run("lbd", "status", "--check", "four", "six", check=False).returncode == 0)
+    assert Path("/var/log/vnfkit/flows.json").exists()
 
     with UdpEcho([backend]):
         for vip in (VIP, VIP6):

@@ -4,6 +4,7 @@
 A parser that refuses a section, a key or a keyword lists those that it knows.
 """
 
+import functools
 import json
 import re
 
@@ -28,12 +29,22 @@ FORMATS = {
 PREAMBLES = {"vnuioad-scenario.5": "[scenario]\nnodes = 0\n"}
 
 
+@functools.cache
+def identity():
+    """A private key and its certificate."""
+    words = ["-newkey", "ed25519", "-nodes", "-subj", "/CN=example", "-keyout", "-"]
+    return run("openssl", "req", "-x509", *words).stdout
+
+
 @pytest.fixture
 def read(tmp_path):
     def read_file(command, text):
         for secret in re.findall(r"_file = /etc/vnfkit/(\S+)", text):
             (tmp_path / secret).write_text("a-long-secret\n")
             (tmp_path / secret).chmod(0o600)
+        for name in re.findall(r"_file = (?:/etc/vnfkit/)?([\w.-]+\.(?:crt|key|pem))\b", text):
+            (tmp_path / name).write_text(identity())
+            (tmp_path / name).chmod(0o600)
         (tmp_path / "file").write_text(text.replace("_file = /etc/vnfkit", f"_file = {tmp_path}"))
         return run(program(command[0]), *command[1:], tmp_path / "file", check=False)
 
@@ -61,7 +72,7 @@ def test_the_man_page_has_each_key_and_keyword_and_no_other_key(read, page):
         kind = section.strip("[]").split()[0]
         start = PREAMBLES.get(page, "") if "NAME" in section else ""
         start += section.replace("NAME", "0") + "\n"
-        keys = documented(page, kind)
+        keys = documented(page, "service" if kind == "defaults" else kind)
         assert set(keys) == set(known(read(command, f"{start}{NONSENSE} = 1"))), section
         for key, text in keys.items():
             choice = re.search(r"is not one of:? (.*)", read(command, f"{start}{key} = ?").stderr)
@@ -76,7 +87,7 @@ def test_the_man_page_has_each_key_of_a_peer():
 
 
 def test_lbds_reference_has_each_key():
-    text = (ROOT / "docs/lbd.md").read_text() + (ROOT / "docs/lbd-servers.md").read_text()
+    text = "".join(doc.read_text() for doc in ROOT.glob("docs/lbd*.md"))
     keys = [*documented("lb.conf.5", "lbd"), *documented("lb.conf.5", "service")]
     assert keys and [key for key in keys if f"`{key}`" not in text] == []
 

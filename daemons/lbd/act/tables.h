@@ -98,6 +98,11 @@ LB_INLINE void lb_count_scheduled(lb_tables_t t)
 	__sync_fetch_and_add(&t->state->scheduled_by_user, 1);
 }
 
+LB_INLINE __u64 lb_take_turn(struct lb_service *service, const struct lb_schedule *schedule)
+{
+	return __sync_fetch_and_add(&service->phase, schedule->step);
+}
+
 /* The other thread may have lost its CPU. */
 LB_INLINE int lb_wait_while(const __u32 *word, __u32 value)
 {

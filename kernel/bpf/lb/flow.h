@@ -146,7 +146,10 @@ LB_SHARED int lb_may_have(lb_tables_t t, __u64 hash)
 {
 	const struct lb_state *state = lb_state_at(t, 0);
 
-	return state && (state->extents_added || lb_guess_request(t, state, hash) != LB_NO_SLOT);
+	if (!state)
+		return false;
+	lb_fetch_far_buckets(t, state, hash);
+	return state->extents_added || lb_guess_request(t, state, hash) != LB_NO_SLOT;
 }
 
 /* The slot of the live flow that a client's packet belongs to, or LB_NO_SLOT. */
@@ -211,7 +214,6 @@ LB_SHARED int lb_flow_find_reply(lb_tables_t t, const struct packet_tuple *tuple
 	__u64 wanted = (__u64)lb_index_tag(hash) << 32 | (__u32)(claimant + 1);
 
 	now = claimant == LB_NO_SLOT ? now : 0;
-	lb_fetch_far_lines(t, state, hash);
 
 	int number = lb_line_find(t, lb_place(state, hash, LB_NEAR, 2), wanted, tuple, now);
 
@@ -570,6 +572,7 @@ LB_SHARED __u32 lb_entry_for(lb_tables_t t, __u64 hash)
 	__u32 place = lb_place(state, hash, LB_NEAR, 2);
 	const struct lb_line *line = lb_first_index_at(t, place);
 
+	lb_fetch_far_lines(t, state, hash);
 	for (__u64 way = 0; line && way < LB_WAYS; way++) {
 		if (!LB_READ(line->words[way]))
 			return place * LB_WAYS + way;

@@ -74,6 +74,20 @@ LB_INLINE int lb_guess_in_line(const struct lb_line *line, __u32 tag)
 	return LB_NO_SLOT;
 }
 
+/* For what is probably a new flow, which needs all three of its buckets, and its lock. */
+LB_INLINE void lb_fetch_far_buckets(lb_tables_t t, const struct lb_state *state, __u64 hash)
+{
+	const struct lb_bucket *bucket = lb_first_bucket_at(t, lb_place(state, hash, LB_FAR, 1));
+	const struct lb_bucket *other = lb_first_bucket_at(t, lb_place(state, hash, LB_FAR + 1, 1));
+	const struct lb_annex *annex = lb_annex_at(t, 0);
+
+	if (bucket && other && annex) {
+		LB_FETCH(bucket->words[0]);
+		LB_FETCH(other->words[0]);
+		LB_FETCH(LB_CHECKED(annex)->locks[hash % LB_LOCKS]);
+	}
+}
+
 LB_INLINE void lb_fetch_far_lines(lb_tables_t t, const struct lb_state *state, __u64 hash)
 {
 	const struct lb_line *line = lb_first_index_at(t, lb_place(state, hash, LB_FAR, 2));

@@ -151,6 +151,43 @@ LB_INLINE void lb_count_scheduled(__attribute__((unused)) lb_tables_t t)
 		lb_add(&totals->flows, 1);
 }
 
+/* A CPU that has taken this many turns within one tick of the kernel takes several at once. */
+#define LB_BUSY_TURNS 32
+#define LB_TURNS_AT_ONCE 16
+#define LB_TURN_STOCKS 64
+
+struct lb_turns {
+	__u64 tick, step, phase;
+	__u32 first_share; /* of the schedule that they are for */
+	__u16 taken, left;
+};
+
+LB_MAP(lb_turns, BPF_MAP_TYPE_PERCPU_ARRAY, 0, __u32, struct lb_turns, LB_TURN_STOCKS);
+
+/* The round robin's next phase. All CPUs write one word for it, so busy ones do that less often. */
+LB_INLINE __u64 lb_take_turn(struct lb_service *service, const struct lb_schedule *schedule)
+{
+	__u32 key = schedule->first_share * 0x9e3779b1U >> 16 & (LB_TURN_STOCKS - 1);
+	struct lb_turns *own = bpf_map_lookup_elem(&lb_turns, &key);
+
+	if (!own)
+		return 0;
+	if (own->first_share != schedule->first_share || own->step != schedule->step)
+		*own = (struct lb_turns){ .step = schedule->step,
+					  .first_share = schedule->first_share };
+	if (own->tick != bpf_jiffies64()) {
+		own->tick = bpf_jiffies64();
+		own->taken = 0;
+	}
+	if (!own->left) {
+		own->left = own->taken++ < LB_BUSY_TURNS ? 1 : LB_TURNS_AT_ONCE;
+		own->phase = __sync_fetch_and_add(&service->phase, own->left * own->step);
+	}
+	own->left--;
+	own->phase += own->step;
+	return own->phase - own->step;
+}
+
 #define LB_SPINS (1 << 21) /* some milliseconds */
 
 struct lb_wait {

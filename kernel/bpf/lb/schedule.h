@@ -33,7 +33,7 @@ LB_SHARED __u32 lb_next_share(lb_tables_t t, struct lb_service *service,
 	if (!service || !schedule)
 		return 0;
 
-	__u64 phase = __sync_fetch_and_add(&service->phase, schedule->step);
+	__u64 phase = lb_take_turn(service, schedule);
 	__u32 point = (phase >> 32) * schedule->total >> 32;
 	__u32 first = 0, count = schedule->share_count;
 

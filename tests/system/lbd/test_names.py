@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Host names and SRV records as backends, from a real DNS server."""
 
+import contextlib
 import select
 import signal
 import socket
@@ -18,6 +19,7 @@ ONE, TWO, THREE = (f"10.2.0.{n}:8080" for n in (11, 12, 13))
 
 @pytest.fixture
 def dns(site):
+    site.client.sysctl({"net.ipv4.icmp_ratemask": 0})  # once stopped, it refuses each query
     return Nsd(site.client, SERVER)
 
 
@@ -41,6 +43,8 @@ def test_a_name_is_followed_by_its_ttl(site, dns, lbd, servers):
         service("web", WEB, ["WWW.test:8080"]),
         service("slow", f"{VIP}:81", ["slow.test:8080"]),
     )
+    wait_serving(lbd, ONE)
+    wait_serving(lbd, ONE, index=1)
     with connect(site.client) as lasting:
         assert ask(lasting) == "backend1"
         dns.serve(
@@ -178,11 +182,11 @@ def test_hosts_search_domains_and_ip_versions(site, dns, lbd, servers):
         f"_http._tcp.web.{zone} SRV 0 100 8080 web-0.web.{zone}",
         f"web-0.web.{zone} AAAA fd00:2::13",
     )
-    lbd.resolv_conf.write_text("nameserver 10.2.0.13\n")
+    lbd.resolv_conf.write_text("nameserver 127.0.0.1\n")
     lbd.hosts.write_text("10.2.0.12 listed\n")
     lbd.start(
         service("v4", WEB, ["web:8080", "listed:8080"]),
-        service("v6", f"[{VIP6}]:80", ["web.shop:8080", "srv:_http._tcp.web"]),
+        service("v6", f"[{VIP6}]:80", ["web.shop:8080", "srv:_http._tcp.web weight=1"]),
         service("either", f"{VIP}:81", ["web:8080", "srv:_http._tcp.web"], forward="fullnat"),
     )
     wait_serving(lbd, TWO)
@@ -196,14 +200,20 @@ def test_hosts_search_domains_and_ip_versions(site, dns, lbd, servers):
     assert spread(site.client, 4, VIP6) == {"backend1": 2, "backend3": 2}
 
 
-def test_check_asks_nothing_and_a_mute_server_holds_nothing_up(site, lbd, servers):
-    with site.client.socket(kind=socket.SOCK_DGRAM) as mute:
-        mute.bind((SERVER, 53))
-        lbd.start(service("web", WEB, [ONE]))
+def test_check_asks_nothing_and_mute_servers_hold_nothing_up(site, lbd, servers):
+    """With eight of them, a lookup takes a minute to fail."""
+    ports = range(5300, 5308)
+    with contextlib.ExitStack() as stack:
+        mute = [stack.enter_context(site.client.socket(kind=socket.SOCK_DGRAM)) for _ in ports]
+        for server, port in zip(mute, ports, strict=True):
+            server.bind((SERVER, port))
+        lbd.start(service("web", WEB, [ONE]), resolvers=" ".join(f"{SERVER}:{p}" for p in ports))
         lbd.write(service("web", WEB, [ONE, "web.test:8080"]))
         assert "2 backends" in site.router.run(*lbd.inside("check")).stdout
-        assert not select.select([mute], [], [], 0)[0]
+        assert not select.select(mute, [], [], 0)[0]
         lbd.process.signal(signal.SIGHUP)
-        assert b"\x03web\x04test" in mute.recv(512)
+        asked = wait_for(lambda: select.select(mute, [], [], 0)[0])
+        assert b"\x03web\x04test" in asked[0].recv(512)
         assert lbd.name()["pending"]
+        wait_serving(lbd, ONE)
         assert get(site.client) == "backend1"

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "check_main.h"
+#include "config/backends.h"
 #include "config/config.h"
+#include "common/array.h"
+#include "common/text.h"
 #include "common/config/units.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
 #define WEB "[service web]\nlisten = 10.9.9.9:80\nbackend = 10.2.0.11\n"
+#define QUIC WEB "protocol = udp\nschedule_by = quic\nbackend = 10.2.0.12 quic_id=a001\n"
 
 static const struct {
 	const char *text, *complaint;
@@ -43,6 +47,47 @@ static const struct {
 	  "f:4: [service WEB]: that name is on line 1" },
 	{ WEB "[service b]\nlisten = 10.9.9.9:80\nbackend = 10.2.0.11",
 	  "f:4: [service b]: [service web] on line 1 already" },
+	{ WEB "listen = 10.9.9.9:90-85\n", "f:4: listen: the last port of the range" },
+	{ WEB "listen = 10.9.9.9:81, 443\n", "f:4: listen: \"443\" has no address" },
+	{ WEB "listen = [::]:81\n", "write *:81" },
+	{ WEB "listen = *:0\n", "f:4: listen: the port of \"*:0\"" },
+	{ WEB "listen = [fd00::9]:80\n", "needs forward = fullnat" },
+	{ WEB "listen = *:81\nforward = dsr\n", "name it in place of *" },
+	{ WEB "listen = 10.9.9.9:81\nforward = dsr\nbackend = 10.2.0.12:80\n",
+	  "f:6: backend: 10.2.0.12:80 must, with forward = dsr and several ports" },
+	{ WEB "[service b]\nlisten = 10.9.9.9:1-100\nprotocol = udp, tcp\n",
+	  "f:4: [service b]: [service web] on line 1 already listens on tcp 10.9.9.9:80" },
+	{ WEB "protocol = tcp+udp\n", "for both, write tcp, udp" },
+	{ WEB "schedule_by = quic\n", "schedule_by is for UDP alone" },
+	{ WEB "protocol = udp\nschedule_by = datagram\naffinity = 1m\n",
+	  "affinity keeps them together" },
+	{ WEB "protocol = udp\nschedule_by = datagram\nscheduler = maglev\n",
+	  "maglev keeps them together" },
+	{ WEB "protocol = udp\nproxy_protocol = v2\n", "proxy_protocol is for TCP alone" },
+	{ WEB "forward = dsr\nproxy_protocol = v2\n", "proxy_protocol needs the replies" },
+	{ WEB "backend = 10.2.0.12 quic_id=01\n", "needs schedule_by = quic" },
+	{ WEB "backend = 10.2.0.12 quic_id=abc\n",
+	  "f:4: backend: quic_id: \"abc\" is not 1 to 15 bytes" },
+	{ QUIC "backend = 10.2.0.13 quic_id=A001\n",
+	  "f:7: backend: 10.2.0.13:80 has the same quic_id" },
+	{ QUIC "backend = 10.2.0.13 quic_id=02\n", "of the same length as 10.2.0.12:80" },
+	{ QUIC "backend = web.test quic_id=a002\n", "cannot have a quic_id" },
+	{ WEB "backend = 10.2.0.12 weight=1 weight=2\n", "weight is given twice" },
+	{ WEB "backend = 10.2.0.256\n", "f:4: backend: \"10.2.0.256\" is not an address" },
+	{ WEB "backend = 10.2.0.1l:80\n", "\"10.2.0.1l:80\" is not an address" },
+	{ WEB "backend = 10.2.0\n", "\"10.2.0\" is not an address" },
+	{ WEB "backend = a..test\n", "nor a host name" },
+	{ WEB "backend = b\u00fccher.test\n", "nor a host name" },
+	{ WEB "backend = http://web.test/\n", "is a URL" },
+	{ WEB "backend = LOCALHOST:80\n", "loopback" },
+	{ WEB "backend = _http._tcp.test\n", "write srv: before it" },
+	{ WEB "backend = srv:_http._tcp.test:80\n", "takes no port" },
+	{ WEB "backend = web.test\nbackend = WEB.test:80\n",
+	  "f:5: backend: web.test:80 is on line 4" },
+	{ "[lbd]\nresolvers = dns.test\n" WEB, "f:2: resolvers: \"dns.test\" is not an address" },
+	{ "[lbd]\nsync = e\n" WEB "forward = fullnat\nsource = fd00::1\n", "for each IP version" },
+	{ "[defaults]\nlisten = *:80\n" WEB, "f:2: listen: belongs in a [service NAME]" },
+	{ "[defaults]\nscheduler = x\n" WEB "scheduler = wrr\n", "f:2: scheduler: \"x\"" },
 	{ "[lbd]\nhook = xdp\ndatapath = hybrid\n" WEB,
 	  "f:1: [lbd]: datapath = hybrid needs hook = tc" },
 	{ "[lbd]\nmax_flows = 16000001\n" WEB, "f:2: max_flows: \"16000001\"" },
@@ -83,6 +128,58 @@ START_TEST(defaults_and_loose_spelling)
 	ck_assert_uint_eq(dns->idle_timeout_ns, 60 * NS_PER_S);
 	ck_assert_str_eq(dns->health.path, "/up");
 	ck_assert_str_eq(prefix_text(&dns->rules[0].prefix).text, "10.0.0.0/8");
+}
+END_TEST
+
+static struct config *parse(const char *text)
+{
+	struct error error = {};
+	struct config *config = config_parse("f", text, &error);
+
+	ck_assert_msg(config, "%s", error.text);
+	return config;
+}
+
+START_TEST(lists_ranges_and_names)
+{
+	CLEANUP(config_free)
+	struct config *config = parse(
+		"[service ftp]\nlisten = 10.9.9.9:21,10.9.9.9 : 30000 - 40000 *:21\nlisten = [fd00::9]:1-2\n"
+		"protocol = UDP TCP\nbackend = fd00::11 max_flows = 7 check_port 8008\nbackend = DB.test.:5 backup\n"
+		"backend = SRV: _a._tcp.test weight=1\nbackend = srv:80\nbackend = 3com\n"
+		"[service empty]\nlisten = 10.9.9.9:22\n");
+	const struct service_config *ftp = config->services;
+	char text[512] = "";
+
+	ARRAY_FOREACH(listen, ftp->listens, ftp->listen_count)
+		text_append(text, sizeof(text), "%s;", listen_text(listen).text);
+	ARRAY_FOREACH(line, ftp->lines, ftp->line_count)
+		text_append(text, sizeof(text), "%s;", backend_line(line).text);
+	ck_assert_str_eq(text, "10.9.9.9:21;10.9.9.9:30000-40000;*:21;[fd00::9]:1-2;"
+			       "fd00::11 max_flows=7 check_port=8008;db.test.:5 backup;"
+			       "srv:_a._tcp.test weight=1;srv:80;3com;");
+	ck_assert(ftp->tcp && ftp->udp && ftp->lines[3].kind == BACKEND_HOST);
+	ck_assert(ftp->idle_timeout_ns == 10800 * NS_PER_S &&
+		  ftp->udp_idle_timeout_ns == 60 * NS_PER_S);
+	ck_assert(config->line_count == 5 && config->backend_count == 1);
+}
+END_TEST
+
+START_TEST(a_service_takes_the_defaults_that_it_lacks_and_can_use)
+{
+	CLEANUP(config_free)
+	struct config *config = parse(
+		WEB
+		"[defaults]\nforward = fullnat\nsource = 10.8.0.1 fd00:8::1\nproxy_protocol = v2\naffinity = 1m\n"
+		"deny = 10.0.0.0/8\ndeny = 11.0.0.0/8\nsnmp_community = public\n"
+		"[service dns]\nlisten = 10.9.9.9:53\nprotocol = udp\nschedule_by = datagram\nforward = nat\n"
+		"deny = 12.0.0.0/8\n");
+	const struct service_config *web = &config->services[0], *dns = &config->services[1];
+
+	ck_assert(web->forward == LB_FORWARD_FULLNAT && web->proxy_protocol && web->affinity_ns);
+	ck_assert(web->source_count == 2 && web->rule_count == 2);
+	ck_assert(dns->forward == LB_FORWARD_NAT && !dns->proxy_protocol && !dns->affinity_ns);
+	ck_assert(dns->source_count == 1 && dns->rule_count == 1 && config->rule_count == 3);
 }
 END_TEST
 
@@ -131,6 +228,8 @@ Suite *test_suite(void)
 
 	tcase_add_loop_test(test, a_fault_is_named_with_its_line, 0, ARRAY_SIZE(faults));
 	tcase_add_test(test, defaults_and_loose_spelling);
+	tcase_add_test(test, lists_ranges_and_names);
+	tcase_add_test(test, a_service_takes_the_defaults_that_it_lacks_and_can_use);
 	tcase_add_loop_test(test, no_error_quotes_a_secret, 0, 4);
 	tcase_add_test(test, a_secret_is_kept_as_written);
 	suite_add_tcase(suite, test);

@@ -129,6 +129,27 @@ START_TEST(backups_load_and_slow_start)
 }
 END_TEST
 
+START_TEST(backups_serve_and_stand_by_in_the_order_of_their_ranks)
+{
+	struct lb_share shares[4];
+	struct candidate c[4];
+
+	make_candidates(c, 4);
+	for (int i = 1; i < 4; i++) {
+		c[i].backup = true;
+		c[i].backup_rank = 10 * i;
+	}
+	c[0].usable = false;
+	weights_decide(c, 4);
+
+	struct lb_schedule schedule = weights_schedule(c, 4, shares);
+
+	ck_assert(c[1].weight == 1 && c[2].weight == 0 && c[3].weight == 0);
+	ck_assert(schedule.share_count == 1 && schedule.standby_count == 1);
+	ck_assert_uint_eq(shares[1].backend, c[2].id);
+}
+END_TEST
+
 static uint16_t *maglev_of(struct candidate *candidates, size_t count)
 {
 	uint16_t *slots = malloc(LB_MAGLEV_SLOTS * sizeof(*slots));
@@ -196,6 +217,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(test, shares_hold_when_weights_change_after_every_few_flows, 0, 9);
 	tcase_add_test(test, shares_are_exact_over_many_cpus);
 	tcase_add_test(test, backups_load_and_slow_start);
+	tcase_add_test(test, backups_serve_and_stand_by_in_the_order_of_their_ranks);
 	tcase_add_loop_test(test, maglev_moves_about_one_share_when_a_backend_goes, 0, 3);
 	tcase_add_test(test, maglev_is_weighted_and_the_same_in_any_order_and_release);
 	suite_add_tcase(suite, test);

@@ -14,23 +14,36 @@
 
 #define FIRST_TIMEOUT_MS 1000 /* doubles with each try */
 #define TRIES 3
-/* Unless asked for more, Consul sends three records of many, and does not mark that as truncated.
+#define TCP_TIMEOUT_MS 2000
+/*
+ * Consul does not mark an answer that it has cut. It sends three records unless asked for a larger
+ * reply, and then those that fit. So an answer with many records is asked for again, over TCP.
  */
 #define UDP_REPLY_BYTES 4096
+#define MANY_RECORDS 8
 #define EVENTS_MAX 16
+
+enum transport {
+	UDP_FIRST,
+	TCP_ONLY,
+	TRANSPORT_COUNT
+};
 
 struct dns_client {
 	dns_done_fn *done;
 	int epoll_fd;
-	ares_channel channel;	 /* made at the first query */
-	struct stat resolv_conf; /* as the channel read it */
+	ares_channel channels[TRANSPORT_COUNT]; /* each is made at its first query */
+	struct stat resolv_conf;		/* as they read it */
 	char servers[CONFIG_RESOLVERS_MAX * sizeof(struct address_text)];
 };
 
 struct query {
-	const struct dns_client *client;
+	struct dns_client *client;
 	void *context;
-	int family;
+	char name[HOST_NAME_BYTES_MAX + 2];
+	enum dns_type type;
+	enum transport transport;
+	struct dns_result first; /* while it is asked again */
 };
 
 struct dns_client *dns_client_new(dns_done_fn *done, struct error *error)
@@ -46,24 +59,26 @@ struct dns_client *dns_client_new(dns_done_fn *done, struct error *error)
 	return TAKE(client);
 }
 
-static void close_channel(struct dns_client *client)
+static void close_channels(struct dns_client *client)
 {
-	if (client->channel)
-		ares_destroy(TAKE(client->channel));
+	for (int i = 0; i < TRANSPORT_COUNT; i++) {
+		if (client->channels[i])
+			ares_destroy(TAKE(client->channels[i]));
+	}
 }
 
 void dns_client_free(struct dns_client *client)
 {
 	if (!client)
 		return;
-	close_channel(client);
+	close_channels(client);
 	close(client->epoll_fd);
 	free(client);
 }
 
 void dns_client_configure(struct dns_client *client, const struct endpoint *servers, size_t count)
 {
-	close_channel(client);
+	close_channels(client);
 	*client->servers = '\0';
 	ARRAY_FOREACH(server, servers, count)
 		text_append(client->servers, sizeof(client->servers), "%s%s",
@@ -93,17 +108,19 @@ static struct stat stat_resolv_conf(void)
 	return stat(_PATH_RESCONF, &status) == 0 ? status : (struct stat){};
 }
 
-static int open_channel(struct dns_client *client)
+static int open_channel(struct dns_client *client, enum transport transport)
 {
-	struct ares_options options = { .flags = ARES_FLAG_EDNS,
-					.timeout = FIRST_TIMEOUT_MS,
-					.tries = TRIES,
+	bool tcp = transport == TCP_ONLY;
+	struct ares_options options = { .flags = ARES_FLAG_EDNS | (tcp ? ARES_FLAG_USEVC : 0),
+					.timeout = tcp ? TCP_TIMEOUT_MS : FIRST_TIMEOUT_MS,
+					.tries = tcp ? 1 : TRIES,
 					.ednspsz = UDP_REPLY_BYTES,
 					.sock_state_cb = on_socket_state,
 					.sock_state_cb_data = client };
 	ares_channel channel;
 
-	client->resolv_conf = stat_resolv_conf();
+	if (!tcp)
+		client->resolv_conf = stat_resolv_conf();
 
 	int status = ares_init_options(&channel, &options,
 				       ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
@@ -111,11 +128,12 @@ static int open_channel(struct dns_client *client)
 
 	if (status != ARES_SUCCESS)
 		return status;
-	client->channel = channel;
 	if (*client->servers)
 		status = ares_set_servers_ports_csv(channel, client->servers);
-	if (status != ARES_SUCCESS)
-		close_channel(client);
+	if (status == ARES_SUCCESS)
+		client->channels[transport] = channel;
+	else
+		ares_destroy(channel);
 	return status;
 }
 
@@ -143,16 +161,43 @@ static struct dns_result result_of(int status)
 	}
 }
 
+static void clear_result(struct dns_result *result)
+{
+	dns_records_clear(&result->records);
+	dns_records_clear(&result->target_addresses);
+}
+
+static void send_query(struct query *query);
+
+static void end_query(struct query *query, struct dns_result *result)
+{
+	bool falls_back = query->transport == TCP_ONLY && result->outcome == DNS_FAILED;
+
+	query->client->done(query->context, falls_back ? &query->first : result);
+	clear_result(result);
+	clear_result(&query->first);
+	free(query);
+}
+
 static void finish(struct query *query, struct dns_result *result)
 {
 	if (result->outcome == DNS_ANSWERED && !result->records.count) {
 		result->outcome = DNS_DENIED;
 		result->cause = result->cause ?: result_of(ARES_ENODATA).cause;
 	}
-	query->client->done(query->context, result);
-	dns_records_clear(&result->records);
-	dns_records_clear(&result->target_addresses);
-	free(query);
+	if (result->outcome != DNS_ANSWERED || result->records.count < MANY_RECORDS ||
+	    query->transport == TCP_ONLY) {
+		end_query(query, result);
+		return;
+	}
+	query->first = *result;
+	query->transport = TCP_ONLY;
+	send_query(query);
+}
+
+static int family_of(const struct query *query)
+{
+	return query->type == DNS_A ? AF_INET : AF_INET6;
 }
 
 static int read_addresses(const struct ares_addrinfo *info, int family, struct dns_result *result)
@@ -182,7 +227,7 @@ static void on_addresses(void *context, int status, UNUSED int timeouts, struct 
 	struct query *query = context;
 	struct dns_result result = result_of(status);
 
-	if (status == ARES_SUCCESS && read_addresses(info, query->family, &result) < 0) {
+	if (status == ARES_SUCCESS && read_addresses(info, family_of(query), &result) < 0) {
 		result.outcome = DNS_FAILED;
 		result.cause = ares_strerror(ARES_ENOMEM);
 	}
@@ -209,24 +254,33 @@ static void on_services(void *query, int status, UNUSED int timeouts, unsigned c
 	finish(query, &result);
 }
 
+static void send_query(struct query *query)
+{
+	struct ares_addrinfo_hints hints = { ARES_AI_NOSORT, .ai_family = family_of(query) };
+	ares_channel *channel = &query->client->channels[query->transport];
+	int status = *channel ? ARES_SUCCESS : open_channel(query->client, query->transport);
+	struct dns_result failure = result_of(status);
+
+	if (status != ARES_SUCCESS)
+		end_query(query, &failure);
+	else if (query->type == DNS_SRV)
+		ares_search(*channel, query->name, ns_c_in, ns_t_srv, on_services, query);
+	else
+		ares_getaddrinfo(*channel, query->name, NULL, &hints, on_addresses, query);
+}
+
 void dns_client_ask(struct dns_client *client, const char *name, enum dns_type type, void *context)
 {
-	struct ares_addrinfo_hints hints = { ARES_AI_NOSORT,
-					     .ai_family = type == DNS_A ? AF_INET : AF_INET6 };
-	int status = client->channel ? ARES_SUCCESS : open_channel(client);
-	struct query *query = status == ARES_SUCCESS ? malloc(sizeof(*query)) : NULL;
+	struct query *query = malloc(sizeof(*query));
+	struct dns_result failure = result_of(ARES_ENOMEM);
 
 	if (!query) {
-		struct dns_result result = result_of(status ?: ARES_ENOMEM);
-
-		client->done(context, &result);
+		client->done(context, &failure);
 		return;
 	}
-	*query = (struct query){ client, context, hints.ai_family };
-	if (type == DNS_SRV)
-		ares_search(client->channel, name, ns_c_in, ns_t_srv, on_services, query);
-	else
-		ares_getaddrinfo(client->channel, name, NULL, &hints, on_addresses, query);
+	*query = (struct query){ client, context, .type = type };
+	snprintf(query->name, sizeof(query->name), "%s", name);
+	send_query(query);
 }
 
 /* At boot, the file may come after lbd. */
@@ -240,20 +294,28 @@ static bool has_resolv_conf_changed(const struct dns_client *client)
 	       now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
 }
 
+/* A channel passes over a descriptor that is not its own. With none, it sees to its timeouts. */
+static void process(struct dns_client *client, ares_socket_t readable, ares_socket_t writable)
+{
+	for (int i = 0; i < TRANSPORT_COUNT; i++) {
+		if (client->channels[i])
+			ares_process_fd(client->channels[i], readable, writable);
+	}
+}
+
 void dns_client_step(struct dns_client *client)
 {
 	struct epoll_event events[EVENTS_MAX];
 
-	if (!client->channel)
+	if (!client->channels[UDP_FIRST])
 		return;
 
 	int count = epoll_wait(client->epoll_fd, events, EVENTS_MAX, 0);
 
 	for (int i = 0; i < count; i++)
-		ares_process_fd(client->channel,
-				events[i].events & ~EPOLLOUT ? events[i].data.fd : ARES_SOCKET_BAD,
-				events[i].events & EPOLLOUT ? events[i].data.fd : ARES_SOCKET_BAD);
-	ares_process_fd(client->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+		process(client, events[i].events & ~EPOLLOUT ? events[i].data.fd : ARES_SOCKET_BAD,
+			events[i].events & EPOLLOUT ? events[i].data.fd : ARES_SOCKET_BAD);
+	process(client, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
 	if (has_resolv_conf_changed(client))
-		close_channel(client);
+		close_channels(client);
 }

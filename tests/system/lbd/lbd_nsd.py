@@ -38,13 +38,15 @@ class Nsd:
     """Serves the root zone, so it answers for every name. A record's TTL is 1 s by default."""
 
     def __init__(self, host, address, port=53, minimal=False):
-        self.host, self.port = host, port
+        self.host = host
+        self.folder = host.folder / f"nsd-{port}"
+        self.folder.mkdir()
         self.serial = 0
         self.process = None
-        self.settings = host.write(
-            "nsd.conf",
+        self.settings = self.folder / "nsd.conf"
+        self.settings.write_text(
             SETTINGS.format(
-                address=address, port=port, folder=host.folder, minimal="yes" if minimal else "no"
+                address=address, port=port, folder=self.folder, minimal="yes" if minimal else "no"
             ),
         )
 
@@ -52,9 +54,10 @@ class Nsd:
         """Starts the server, or has it serve these records soon."""
         self.serial += 1
         head = f"$TTL 1\n. SOA ns.test. root.test. {self.serial} 1 1 1 1\n"
-        zone = self.host.write("root.zone.new", head + "\n".join(records) + "\n")
+        zone = self.folder / "root.zone.new"
+        zone.write_text(head + "\n".join(records) + "\n")
         os.utime(zone, (self.serial, self.serial))  # NSD reads a file whose time has changed
-        zone.replace(self.host.folder / "root.zone")
+        zone.replace(self.folder / "root.zone")
         if self.process:
             self.process.signal(signal.SIGHUP)
             return

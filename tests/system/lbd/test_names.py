@@ -15,6 +15,9 @@ from lab import wait_for
 SERVER = "10.1.0.2"  # the client's address
 WEB = f"{VIP}:80"
 ONE, TWO, THREE = (f"10.2.0.{n}:8080" for n in (11, 12, 13))
+TCP_ELSEWHERE = f"""table ip t {{ chain c {{
+    type nat hook prerouting priority 0; tcp dport 53 dnat to {SERVER}:5300
+}}; }}"""
 
 
 @pytest.fixture
@@ -152,7 +155,7 @@ def test_srv_priorities_and_weights(site, lbd, servers, minimal):
 
 def test_a_long_answer_and_records_that_cannot_be_backends(site, dns, lbd):
     pods = [f"10.2.{1 + n // 200}.{1 + n % 200}" for n in range(400)]  # 6 KB, so only over TCP
-    dns.serve(
+    records = (
         *(f"pods.test. A {address}" for address in pods),
         '_w._tcp.test. SRV 0 1 80 a\\027[2J\\"\\010$\\(x\\).test.',
         "_w._tcp.test. SRV 0 1 80 good.test.",
@@ -161,15 +164,19 @@ def test_a_long_answer_and_records_that_cannot_be_backends(site, dns, lbd):
         "odd.test. A 224.0.0.1",
         "odd.test. A 10.2.0.11",
     )
-    lines = ["pods.test", "srv:_w._tcp.test", "odd.test"]
+    # As Consul does, the server leaves records out over UDP, and does not say so.
+    cut = [f"cut.test. A 10.2.9.{n}" for n in range(1, 13)]
+    dns.serve(*records, *cut[:10])
+    Nsd(site.client, SERVER, 5300).serve(*records, *cut)
+    site.client.run("nft", "-f", "-", input=TCP_ELSEWHERE)
+    lines = ["pods.test", "srv:_w._tcp.test", "odd.test", "cut.test"]
     lbd.start(service("web", WEB, lines, check="none"))
-    wait_for(lambda: not any(name["pending"] for name in lbd.status()["names"]))
-    many, srv, odd = lbd.status()["names"]
+    wait_for(lambda: [len(n["addresses"]) for n in lbd.status()["names"]] == [400, 1, 1, 12])
+    many, srv, odd, _ = lbd.status()["names"]
     assert set(many["addresses"]) == {f"{address}:80" for address in pods}
     assert srv["addresses"] == odd["addresses"] == ["10.2.0.11:80"]
-    assert "its target is no host name" in srv["fault"]
-    assert "127.0.0.1 is a loopback address" in odd["fault"]
-    assert len(lbd.backends()) == 401
+    lbd.process.wait_log("its target is no host name")
+    lbd.process.wait_log("127.0.0.1 is a loopback address")
     assert "$(x" not in lbd.process.stderr + lbd.run("status").stdout
 
 

@@ -73,7 +73,7 @@ def test_a_change_lasts_until_the_file_changes_that_backend(site, lbd, servers):
 
     lbd.reload(service("web", WEB, [ONE, TWO], scheduler="leastconn"))
     assert weights(lbd) == {TWO: 5, THREE: 1}
-    lbd.process.stop(signal.SIGUSR2)
+    assert lbd.process.stop(signal.SIGUSR2) == 0
     lbd.start()
     assert weights(lbd) == {TWO: 5, THREE: 1}
 
@@ -83,7 +83,7 @@ def test_a_change_lasts_until_the_file_changes_that_backend(site, lbd, servers):
     assert weights(lbd) == {ONE: 1, TWO: 2, THREE: 4}
 
     lbd.run("remove", "web", ONE)
-    lbd.process.stop()
+    assert lbd.process.stop() == 0
     assert not list(site.router.folder.glob("lbd.sock*"))
 
 

@@ -103,7 +103,7 @@ def test_the_last_answer_outlasts_an_outage_a_reload_and_a_restart(site, dns, lb
     assert spread(site.client, 4) == {"backend1": 2, "backend2": 2}
 
     # With no datapath to take over, it begins with nothing, and says why.
-    lbd.process.stop(signal.SIGUSR2)
+    assert lbd.process.stop(signal.SIGUSR2) == 0
     lbd.run("detach")
     lbd.start()
     wait_fault(lbd, "DNS server")

@@ -74,7 +74,8 @@ static void try_escapes(void)
 
 	if (!length)
 		return;
-	assert(check_script_add(&script, true, check_script_escape(answer, length).text, &error) == 0);
+	assert(check_script_add(&script, true, check_script_escape(answer, length).text, &error) ==
+	       0);
 	assert(script->steps->length == length && !memcmp(script->steps->bytes, answer, length));
 	check_script_release(script);
 }

@@ -256,7 +256,8 @@ void backend_probes_prove(struct backend_probes *probes, struct registry *regist
 		return;
 
 	CLEANUP(event_base_free) struct event_base *base = event_base_new();
-	CLEANUP(health_free) struct health *health = base ? health_new(base, probes->spawner) : NULL;
+	CLEANUP(health_free)
+	struct health *health = base ? health_new(base, probes->spawner) : NULL;
 	uint8_t moved[LB_BACKEND_RECORDS / NBBY] = {};
 	uint64_t start_ns = units_now_ns();
 

@@ -22,9 +22,10 @@ static int put(struct expansion *expansion, const char *bytes, size_t length)
 	struct check_words *words = expansion->words;
 
 	if (length > sizeof(words->text) - words->length)
-		return error_set(expansion->error, E2BIG,
-				 "with its variables, the command may exceed the limit of %zu bytes",
-				 sizeof(words->text));
+		return error_set(
+			expansion->error, E2BIG,
+			"with its variables, the command may exceed the limit of %zu bytes",
+			sizeof(words->text));
 	memcpy(words->text + words->length, bytes, length);
 	words->length += length;
 	return 0;

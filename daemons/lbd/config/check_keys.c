@@ -257,7 +257,8 @@ static int finish_identity(struct health_options *options, struct error *error)
 		return error_set(error, EINVAL, "check_key_file needs check_cert_file");
 	if (!certificate)
 		return 0;
-	if (certificate->key && (!options->key || (options->own.certificate && !options->own.key))) {
+	if (certificate->key &&
+	    (!options->key || (options->own.certificate && !options->own.key))) {
 		pem_file_release(options->key);
 		options->key = pem_file_retain(certificate);
 	}
@@ -265,8 +266,9 @@ static int finish_identity(struct health_options *options, struct error *error)
 		return error_set(error, EINVAL,
 				 "check_cert_file holds no private key: add check_key_file");
 	if (!pem_file_fits_key(certificate, options->key))
-		return error_set(error, EINVAL,
-				 "the private key is not that of check_cert_file's first certificate");
+		return error_set(
+			error, EINVAL,
+			"the private key is not that of check_cert_file's first certificate");
 	return 0;
 }
 
@@ -332,7 +334,8 @@ bool health_options_ask_alike(const struct health_options *a, const struct healt
 	return a->kind == b->kind && a->port == b->port && a->timeout_ns == b->timeout_ns &&
 	       !memcmp(&a->subject, &b->subject, sizeof(a->subject)) && !strcmp(a->path, b->path) &&
 	       !strcmp(a->host, b->host) && !strcmp(a->argument, b->argument) &&
-	       a->dns_type == b->dns_type && !memcmp(a->statuses, b->statuses, sizeof(a->statuses)) &&
+	       a->dns_type == b->dns_type &&
+	       !memcmp(a->statuses, b->statuses, sizeof(a->statuses)) &&
 	       check_script_equal(a->script, b->script) && a->ca == b->ca &&
 	       a->certificate == b->certificate && a->key == b->key;
 }

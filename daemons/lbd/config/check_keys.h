@@ -44,7 +44,7 @@ struct health_options {
 	char service[HEALTH_SERVICE_SIZE]; /* its name, for a program */
 	uint16_t port;			   /* in host order; default: the port of the address */
 	char path[HEALTH_PATH_SIZE];	   /* default: "/" */
-	char host[HEALTH_HOST_SIZE]; /* Host header and TLS server name; default: the address */
+	char host[HEALTH_HOST_SIZE];	 /* Host header and TLS server name; default: the address */
 	char argument[HEALTH_PATH_SIZE]; /* the name that dns asks for, or exec's command line */
 	uint16_t dns_type;
 	struct status_range statuses[HEALTH_STATUSES_MAX]; /* default: 200 to 399 */

@@ -128,10 +128,10 @@ static void expire_leg(struct health_probe *probe)
 	if (units_now_ns() - probe->leg_start_ns > probe->options.timeout_ns + STALL_NS)
 		check_decide(&attempt->verdict, CHECK_SKIPPED, "not checked: lbd was stalled");
 	else if (attempt->direct_tag && !attempt->connected)
-		check_decide(&attempt->verdict, CHECK_UNANSWERED,
-			     "no connection within %llu ms at the service address: does it have %s?",
-			     check_attempt_timeout_ms(attempt),
-			     address_text(&probe->path.service).text);
+		check_decide(
+			&attempt->verdict, CHECK_UNANSWERED,
+			"no connection within %llu ms at the service address: does it have %s?",
+			check_attempt_timeout_ms(attempt), address_text(&probe->path.service).text);
 	else
 		method_of(probe)->expire(attempt);
 }

@@ -34,7 +34,8 @@ struct health_status {
 	uint64_t skipped;  /* checks not made for want of a local resource */
 	uint64_t transitions; /* changes of `up` */
 	uint64_t duration_ns; /* of the last check */
-	/* Why the last check did not pass, or empty. What a backend or a program said is escaped. */
+	/* Why the last check did not pass, or empty. What a backend or a program said is escaped.
+	 */
 	char error[CHECK_REASON_SIZE];
 };
 

@@ -150,6 +150,7 @@ size_t http_body_read(struct http_body *body, const char *bytes, size_t length, 
 	length = MIN(length, body->left);
 	body->left -= length;
 	if (!body->left)
-		body->state = body->state == HTTP_BODY_CHUNK ? HTTP_BODY_CHUNK_END : HTTP_BODY_ENDED;
+		body->state =
+			body->state == HTTP_BODY_CHUNK ? HTTP_BODY_CHUNK_END : HTTP_BODY_ENDED;
 	return length;
 }

@@ -51,7 +51,7 @@ static struct check_verdict converse(const char *keys, const char *answer, size_
 	return verdict;
 }
 
-#define REDIS                                                 \
+#define REDIS                                                    \
 	"check_send = AUTH a\\ \\#b\\r\\n\ncheck_expect = +OK\n" \
 	"check_send = INFO\\r\\n\ncheck_expect = role:master\n"
 #define BODY "check = http\ncheck_expect = all well\n"
@@ -69,7 +69,8 @@ static const struct {
 	{ REDIS, BYTES("+OK\r\n$9\r\nrole:role:master\r\n"), CHECK_PASSED, "" },
 	{ REDIS, BYTES("+OK\r\nrole:slave\r\n"), CHECK_FAILED,
 	  "no \"role:master\" within 2000 ms; got \"role:slave\\r\\n\"" },
-	{ REDIS, BYTES("role:master+OK\r\n"), CHECK_UNANSWERED, "no \"role:master\" within 2000 ms" },
+	{ REDIS, BYTES("role:master+OK\r\n"), CHECK_UNANSWERED,
+	  "no \"role:master\" within 2000 ms" },
 	{ REDIS, BYTES("\x1b[2J\0\xff\"\\"), CHECK_FAILED,
 	  "no \"+OK\" within 2000 ms; got \"\\x1b[2J\\x00\\xff\\\"\\\\\"" },
 	{ "check_expect = \\0\\xFf\\t\\\\", BYTES("a\0\xff\t\\"), CHECK_PASSED, "" },
@@ -89,10 +90,12 @@ static const struct {
 	{ BODY, BYTES("HTTP/1.1 204 \r\n\r\n"), CHECK_FAILED, "no \"all well\" in the body" },
 	{ BODY, BYTES("HTTP/1.1 503 \r\n\r\nall well"), CHECK_FAILED,
 	  "HTTP status 503, expected 200-399" },
-	{ DNS, BYTES("\0\x40"
-		     "AA\x84\0\0\1\0\1\0\0\0\0\1A\3oRg\0\0\6\0\1"),
+	{ DNS,
+	  BYTES("\0\x40"
+		"AA\x84\0\0\1\0\1\0\0\0\0\1A\3oRg\0\0\6\0\1"),
 	  CHECK_PASSED, "" },
-	{ DNS, BYTES("\0\14AA\x80\5\0\0\0\0\0\0\0\0"), CHECK_FAILED, "DNS over TCP answers REFUSED" },
+	{ DNS, BYTES("\0\14AA\x80\5\0\0\0\0\0\0\0\0"), CHECK_FAILED,
+	  "DNS over TCP answers REFUSED" },
 	{ DNS, BYTES("\0\27AA\1\0\0\1\0\0\0\0\0\0" QUESTION), CHECK_FAILED,
 	  "the answer over TCP is not that to the query" },
 };
@@ -120,9 +123,9 @@ END_TEST
 
 START_TEST(a_datagram_that_is_not_the_answer_is_passed_over)
 {
-	static const char strays[] = "AB\x80\0\0\1\0\0\0\0\0\0" QUESTION
-				     "AA\x80\0\0\1\0\0\0\0\0\0\1b\3org\0\0\6\0\1"
-				     "AA\x80\3\0\1\0\0\0\0\0\0" QUESTION;
+	static const char strays[] =
+		"AB\x80\0\0\1\0\0\0\0\0\0" QUESTION "AA\x80\0\0\1\0\0\0\0\0\0\1b\3org\0\0\6\0\1"
+		"AA\x80\3\0\1\0\0\0\0\0\0" QUESTION;
 
 	ck_assert_int_eq(converse(UDP DNS, strays, 46, 23).outcome, CHECK_UNANSWERED);
 	ck_assert_uint_eq(sent_length, 23);
@@ -144,7 +147,8 @@ START_TEST(an_answer_is_read_up_to_its_limit)
 	answer[DIALOGUE_ANSWER_MAX_BYTES] = '2';
 	ck_assert_int_eq(converse("check_expect = x1", BYTES(answer), 50000).outcome, CHECK_PASSED);
 	verdict = converse("check_expect = x12", BYTES(answer), 50000);
-	ck_assert(strstr(verdict.reason, "in the first 64 KiB") && strstr(verdict.reason, "x...\""));
+	ck_assert(strstr(verdict.reason, "in the first 64 KiB") &&
+		  strstr(verdict.reason, "x...\""));
 	memcpy(answer, OK, sizeof(OK) - 1);
 	verdict = converse(BODY, BYTES(answer), 5000);
 	ck_assert_str_eq(verdict.reason, "the HTTP headers are longer than 16384 bytes");
@@ -168,7 +172,8 @@ static const char *const refusals[][2] = {
 	{ "check_send = x" TIMES_16(TIMES_16("xxxx")), "longer than the limit of 1024 bytes" },
 	{ TIMES_16("check_send = a\ncheck_expect = b\n") "check_send = c",
 	  "f:36: check_send: more than the limit of 32 steps" },
-	{ "check = http\ncheck_send = a", "f:1: [service s]: check_send needs check = tcp, tls or" },
+	{ "check = http\ncheck_send = a",
+	  "f:1: [service s]: check_send needs check = tcp, tls or" },
 	{ UDP "check_send = a", "check_send needs check = " },
 	{ DNS "check_expect = a", "check_expect needs check = " },
 	{ "check = dns", "f:4: check: dns needs a name" },
@@ -286,8 +291,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, steps_are_inherited_whole_and_only_where_they_fit, 0,
 			    COUNT(heirs));
 	tcase_add_test(tests, a_variable_stays_within_its_word);
-	tcase_add_loop_test(tests, under_direct_return_each_check_also_tries_the_services_address, 0,
-			    COUNT(plans));
+	tcase_add_loop_test(tests, under_direct_return_each_check_also_tries_the_services_address,
+			    0, COUNT(plans));
 	suite_add_tcase(suite, tests);
 	return suite;
 }

@@ -89,7 +89,8 @@ static struct health_options quick(enum health_kind kind)
 					  .timeout_ns = PATIENT_NS };
 	struct error error;
 
-	ck_assert_int_eq(check_keys_finish(&options, &(struct check_subject){ .tcp = true }, &error), 0);
+	ck_assert_int_eq(
+		check_keys_finish(&options, &(struct check_subject){ .tcp = true }, &error), 0);
 	return options;
 }
 

@@ -14,7 +14,8 @@ struct dialogue {
 	bool in_body;
 	struct http_body body;
 	struct dns_query query;
-	/* The start of what has come since the last step, to show if it is not what was expected. */
+	/* The start of what has come since the last step, to show if it is not what was expected.
+	 */
 	uint8_t excerpt[EXCERPT_BYTES];
 	size_t excerpt_length;
 	/* An HTTP head, a DNS message, or the bytes in which an expected text may have begun. */
@@ -309,7 +310,8 @@ void dialogue_closed(struct dialogue *dialogue, int error)
 	else if (what)
 		check_decide(verdict, CHECK_FAILED, "closed with no %s", what);
 	else
-		fail_step(dialogue, CHECK_FAILED, dialogue->in_body ? "in the body" : "in the answer");
+		fail_step(dialogue, CHECK_FAILED,
+			  dialogue->in_body ? "in the body" : "in the answer");
 }
 
 void dialogue_expired(struct dialogue *dialogue)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What a check says to a backend, and what it makes of the answer: its steps, HTTP or DNS. It has no
- * socket. The verdict does not depend on the pieces in which a stream arrives.
+ * What a check says to a backend, and what it makes of the answer: its steps, HTTP or DNS. It has
+ * no socket. The verdict does not depend on the pieces in which a stream arrives.
  */
 #pragma once
 

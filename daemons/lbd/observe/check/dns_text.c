@@ -52,9 +52,9 @@ int dns_text_code(const struct dns_query *query, const uint8_t *answer, size_t l
 
 const char *dns_text_code_name(int code)
 {
-	static const char *const names[] = { "NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP",
-					     "REFUSED", "YXDOMAIN", "YXRRSET", "NXRRSET", "NOTAUTH",
-					     "NOTZONE" };
+	static const char *const names[] = { "NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN",
+					     "NOTIMP",	"REFUSED", "YXDOMAIN", "YXRRSET",
+					     "NXRRSET", "NOTAUTH", "NOTZONE" };
 
 	return (size_t)code < ARRAY_SIZE(names) ? names[code] : "an unknown code";
 }

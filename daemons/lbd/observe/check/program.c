@@ -88,8 +88,8 @@ static int start(struct check_attempt *attempt)
 			     "not checked: no program can be started until lbd is restarted");
 	if (channel < 0)
 		return channel;
-	attempt->state = event_new(event_get_base(&attempt->deadline), channel, EV_READ, on_result,
-				   attempt);
+	attempt->state =
+		event_new(event_get_base(&attempt->deadline), channel, EV_READ, on_result, attempt);
 	if (!attempt->state)
 		return -ENOMEM;
 	(void)TAKE_FD(channel);

@@ -64,7 +64,8 @@ static int leave_root(struct error *error)
 
 static int confine(struct error *error)
 {
-	int null = open("/dev/null", O_RDWR); /* NOLINT(android-cloexec-open): programs inherit it */
+	int null =
+		open("/dev/null", O_RDWR); /* NOLINT(android-cloexec-open): programs inherit it */
 
 	for (int fd = 0; fd < REQUESTS_FD; fd++) {
 		if (null < 0 || dup2(null, fd) < 0)
@@ -117,7 +118,8 @@ static noreturn void serve(int requests)
 	_exit(EXIT_SUCCESS);
 }
 
-/* The child keeps every signal blocked: one that is meant for lbd may be sent to all of its name. */
+/* The child keeps every signal blocked: one that is meant for lbd may be sent to all of its name.
+ */
 static int fork_spawner(struct spawner *spawner)
 {
 	sigset_t all, before;

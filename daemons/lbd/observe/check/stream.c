@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * An exchange over TCP or TLS. HTTP is spoken on a plain bufferevent too: evhttp would hide the
- * errno which tells a shortage here from a dead backend, and would wait for a body that may never end.
+ * errno which tells a shortage here from a dead backend, and would wait for a body that may never
+ * end.
  */
 #include "observe/check/attempt.h"
 #include "observe/check/dialogue.h"
@@ -44,8 +45,8 @@ static void drain_if_decided(struct stream *stream)
 {
 	struct check_attempt *attempt = stream->attempt;
 	/* In TLS 1.3 a server refuses our certificate one round trip after the handshake. */
-	uint64_t round_trip_ns = stream->ssl && !stream->received ? units_now_ns() - stream->start_ns
-								  : 0;
+	uint64_t round_trip_ns =
+		stream->ssl && !stream->received ? units_now_ns() - stream->start_ns : 0;
 
 	if (!attempt->verdict.outcome)
 		return;
@@ -109,10 +110,11 @@ static void judge_tls(struct stream *stream)
 	if (error && !stream->received)
 		check_reopen(verdict);
 	if (trust == X509_V_ERR_HOSTNAME_MISMATCH || trust == X509_V_ERR_IP_ADDRESS_MISMATCH)
-		check_decide(verdict, CHECK_FAILED,
-			     "TLS: the certificate is not for %.150s; set check_host to one of its names",
-			     *attempt->options->host ? attempt->options->host
-						     : address_text(&attempt->peer.address).text);
+		check_decide(
+			verdict, CHECK_FAILED,
+			"TLS: the certificate is not for %.150s; set check_host to one of its names",
+			*attempt->options->host ? attempt->options->host
+						: address_text(&attempt->peer.address).text);
 	else if (trust != X509_V_OK)
 		check_decide(verdict, CHECK_FAILED, "TLS: the certificate is not trusted: %s",
 			     X509_verify_cert_error_string(trust));
@@ -184,9 +186,9 @@ static void start_tls(struct stream *stream)
 		return;
 	}
 
-	struct bufferevent *filter =
-		bufferevent_openssl_filter_new(bufferevent_get_base(stream->events), stream->events,
-					       ssl, BUFFEREVENT_SSL_CONNECTING, BEV_OPT_CLOSE_ON_FREE);
+	struct bufferevent *filter = bufferevent_openssl_filter_new(
+		bufferevent_get_base(stream->events), stream->events, ssl,
+		BUFFEREVENT_SSL_CONNECTING, BEV_OPT_CLOSE_ON_FREE);
 
 	if (!filter) {
 		check_decide_errno(&attempt->verdict, "TLS", ENOMEM);

@@ -84,7 +84,9 @@ static enum run_end watch(pid_t program, int output, int channel, uint64_t timeo
 			  struct run_result *result)
 {
 	CLEANUP(close) int exit_fd = (int)syscall(SYS_pidfd_open, program, 0);
-	struct pollfd fds[] = { { exit_fd, .events = POLLIN }, { output, .events = POLLIN }, { channel, .events = POLLIN } };
+	struct pollfd fds[] = { { exit_fd, .events = POLLIN },
+				{ output, .events = POLLIN },
+				{ channel, .events = POLLIN } };
 	uint64_t end_ns = units_now_ns() + timeout_ns;
 
 	while (exit_fd >= 0 && result->printed <= RUN_OUTPUT_MAX_BYTES) {
@@ -114,7 +116,8 @@ static bool end_children(void)
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
 		/* This succeeds only for a child, whose id stays its own until we have waited. */
-		if (pid > 0 && waitid(P_PID, pid, &(siginfo_t){}, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+		if (pid > 0 &&
+		    waitid(P_PID, pid, &(siginfo_t){}, WEXITED | WNOHANG | WNOWAIT) == 0 &&
 		    kill(pid, SIGKILL) == 0)
 			found |= waitpid(pid, NULL, 0) == pid;
 	}

@@ -116,7 +116,7 @@ def test_installing_starts_and_enables_nothing(host):
     assert systemctl("is-active", *UNITS, check=False).stdout.split() == ["inactive"] * 4
     assert systemctl("is-enabled", *UNITS, check=False).stdout.split() == ["disabled"] * 4
     assert footprint() == before
-    run("getent", "passwd", "vnfkit-dpid")
+    run("getent", "passwd", "vnfkit-dpid", "vnfkit-check")
     assert list(Path("/var/lib/dkms/vnf-halo").glob("*/source/dkms.conf"))
 
 

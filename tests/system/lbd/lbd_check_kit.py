@@ -6,7 +6,7 @@ import shutil
 
 from lbd_rig import Lbd
 
-from lab import ROOT, LabError, run, wait_for
+from lab import ROOT, LabError, program, run, wait_for
 
 
 def start_example(host, name):
@@ -14,6 +14,13 @@ def start_example(host, name):
     lbd = Lbd(host)
     shutil.copy(ROOT / f"examples/lbd-{name}/lb.conf", lbd.path)
     return lbd.start()
+
+
+def start_with_file(lbd, path, text):
+    """Starts lbd in a mount namespace of its own, where the file at `path` has this text."""
+    own = lbd.host.write("own-file", text)
+    words = (f'mount --bind "$0" {path} && exec "$@"', own, program("lbd"), "-c", lbd.path)
+    lbd.process = lbd.host.daemon("unshare", "--mount", "sh", "-c", *words)
 
 
 def certificate(folder, name, *names, issuer=None):

@@ -2,18 +2,21 @@
 """check = exec: what a program is given, what it is not, and its bounds."""
 
 import os
+import pwd
 import re
 import signal
 from pathlib import Path
 
 import pytest
-from lbd_check_kit import wait_health
+from lbd_check_kit import start_with_file, wait_health
 from lbd_rig import VIP, Lbd, service
 
 from lab import program, run, wait_for
 
 DEFAULTS = "[defaults]\ncheck_interval = 300ms\ncheck_timeout = 1m\ncheck_fall = 1\n"
 CAPABILITIES = "+net_admin,+net_raw,+bpf,+perfmon"
+USERS = {user.pw_name: user for user in pwd.getpwall()}
+USER = USERS.get("vnfkit-check") or USERS["nobody"]
 
 
 @pytest.fixture
@@ -54,9 +57,10 @@ def status_of(pid):
     return {name: value.split() for name, _, value in rows}
 
 
-def assert_unprivileged(pid, user):
+def assert_unprivileged(pid, user, group):
     status = status_of(pid)
-    assert status["Uid"] == status["Gid"] == [str(user)] * 4 and status["Groups"] == []
+    assert status["Uid"] == [str(user)] * 4 and status["Gid"] == [str(group)] * 4
+    assert status["Groups"] == []
     for name in ("CapInh", "CapPrm", "CapEff", "CapAmb", "SigBlk", "SigIgn"):
         assert int(status[name][0], 16) == 0, name
     assert status["NoNewPrivs"] == ["1"]
@@ -76,7 +80,7 @@ def test_a_program_has_its_backend_and_no_privilege_and_ends_with_lbd(lbd):
     lbd.process.wait_log("ready")
     lbd.reload(DEFAULTS, text, "check = exec /bin/sleep ${LBD_PORT}s")
     (pid,) = wait_for(lambda: pids("/bin/sleep 7001s"))
-    assert_unprivileged(pid, 65534)
+    assert_unprivileged(pid, USER.pw_uid, USER.pw_gid)
     environment = Path(f"/proc/{pid}/environ").read_text().split("\0")
     assert environment[0].startswith("PATH=") and environment[1:-1] == [
         "LBD_SERVICE=a $b",
@@ -85,7 +89,8 @@ def test_a_program_has_its_backend_and_no_privilege_and_ends_with_lbd(lbd):
         "LBD_HOST=fd00:2::11",
     ]
     spawner = status_of(status_of(pid)["PPid"][0])["PPid"][0]
-    assert int(status_of(spawner)["CapPrm"][0], 16) == 0 and status_of(spawner)["Uid"][1] == "65534"
+    assert int(status_of(spawner)["CapPrm"][0], 16) == 0
+    assert status_of(spawner)["Uid"][:2] == ["0", str(USER.pw_uid)]
     assert not int(status_of(lbd.process.pid)["CapPrm"][0], 16) & 0xC0, "CAP_SETUID, CAP_SETGID"
 
     lbd.process.kill()
@@ -101,7 +106,7 @@ def test_what_a_program_says_stays_text(lbd, shared):
             r"exit status 3: x\x1b[2J\"\xff\nlbd: error: forged",
         ),
         (script(shared, "dies", "#!/bin/sh\nkill -TERM 0\n"), "ended by signal 15"),
-        (script(shared, "private", "#!/bin/sh\n", 0o700), "as user 65534: Permission denied"),
+        (script(shared, "private", "#!/bin/sh\n", 0o700), f"as user {USER.pw_uid}: Permission denied"),
         (script(shared, "windows", "#!/bin/sh\r\n"), "is its #! line right"),
         (script(shared, "bare", "true\n"), "Exec format error"),
         ("/usr/bin/yes", "printed more than 65536 bytes"),
@@ -169,7 +174,7 @@ def test_under_another_user_a_program_loses_the_capabilities(lbd, shared):
     lbd.process.wait_log("ready")
     lbd.reload(DEFAULTS, service("s", f"{VIP}:80", ["10.2.0.11"], check="exec /bin/sleep 7002"))
     (pid,) = wait_for(lambda: pids("/bin/sleep 7002"))
-    assert_unprivileged(pid, 1234)
+    assert_unprivileged(pid, 1234, 1234)
 
 
 def test_root_that_cannot_change_its_user_runs_no_program(lbd):
@@ -178,15 +183,12 @@ def test_root_that_cannot_change_its_user_runs_no_program(lbd):
     lbd.write(DEFAULTS, *checked_by("/bin/true"))
     refusal = lbd.run("reload", check=False)
     assert refusal.returncode == 1
-    assert "[service s0]: check = exec: cannot become nobody" in refusal.stderr
+    assert f"[service s0]: check = exec: cannot become {USER.pw_name}" in refusal.stderr
 
 
 def test_programs_run_as_their_own_user_if_there_is_one_and_a_lost_spawner_is_told(lbd):
-    users = lbd.host.write("passwd", "lbd-check:x:4321:4321::/:/bin/false\n")
     lbd.write(DEFAULTS, *checked_by("/bin/sh -c 'id -u && false'"))
-    # The command has a mount namespace of its own.
-    words = ('mount --bind "$0" /etc/passwd && exec "$@"', users, program("lbd"), "-c", lbd.path)
-    lbd.process = lbd.host.daemon("unshare", "--mount", "sh", "-c", *words)
+    start_with_file(lbd, "/etc/passwd", "vnfkit-check:x:4321:4321::/:/bin/false\n")
     wait_health(lbd, "exit status 1: 4321")
 
     os.kill(int(run("ps", "-o", "pid=", "--ppid", lbd.process.pid).stdout), signal.SIGKILL)

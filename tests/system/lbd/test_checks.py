@@ -3,7 +3,7 @@
 
 import socket
 
-from lbd_check_kit import certificate, nginx_tls, wait_health
+from lbd_check_kit import certificate, nginx_tls, start_with_file, wait_health
 from lbd_rig import VIP, VIP6, Lbd, UdpEcho, endpoint, service
 
 from lab import Nginx, program, run, wait_for
@@ -18,7 +18,9 @@ def run_cases(site, cases):
         service(f"case{n}", f"{VIP}:{n + 1}", [backend]) + "\n".join(keys) + "\n"
         for n, (backend, keys, _) in enumerate(cases)
     ]
-    lbd = Lbd(site.router).start(DEFAULTS, *sections)
+    lbd = Lbd(site.router)
+    lbd.write(DEFAULTS, *sections)
+    start_with_file(lbd, "/etc/hosts", "10.2.0.11 db.example.org alias.example.org\n")
     wait_health(lbd, *(error for *_, error in cases))
     return lbd
 
@@ -26,7 +28,8 @@ def run_cases(site, cases):
 def test_steps_over_tcp_udp_and_http(site):
     # With SSI, nginx does not know the length, and sends each part as a chunk.
     extra = """location = /parts { ssi on; default_type text/html;
-        return 200 'all <!--# echo var="none" default="is" --> well'; }"""
+        return 200 'all <!--# echo var="none" default="is" --> well'; }
+        location = /host { return 200 "[$http_host]"; }"""
     Nginx(site.backends[0], extra=extra)
     web, parts, udp = "10.2.0.11:8080", "check = http /parts", "check = udp"
     brief = "check_timeout = 500ms"
@@ -47,6 +50,7 @@ def test_steps_over_tcp_udp_and_http(site):
             (web, [parts, "check_expect = nginx"], 'no "nginx" in the body; got "all is well"'),
             (web, ["check = http /no", "check_status = 200, 404"], ""),
             (web, ["check = http /no", "check_status = 200, 500-503"], "expected 200, 500-503"),
+            ("db.example.org:8080", ["check = http /host", "check_expect = .org:8080]"], ""),
             ("10.2.0.11:1 check_port=8080", ["check_port = 2"], ""),
             ("[fd00:2::11]:8080", ["check = http /peer", "check_expect = fd00:2::1"], ""),
             ("10.2.0.11:5353", [udp, r"check_send = \x00\xff", r"check_expect = 1 \0\xff"], ""),
@@ -83,6 +87,8 @@ def test_tls_verifies_the_server_and_shows_a_certificate(site):
         (web, [tls, ca, REQUEST, "check_expect = backend1"], ""),
         (web, ["check = https", ca, "check_host = db.example.org:443"], ""),
         (web, [tls, "check_ca_file = server.crt"], ""),
+        ("db.example.org:443", [tls, ca], ""),
+        ("alias.example.org:443", [tls, ca], "the certificate is not for alias.example.org;"),
         (web, [tls, ca, "check_host = example.org"], "the certificate is not for example.org"),
         ("[fd00:2::11]:443", [tls, ca], "the certificate is not for fd00:2::11"),
         ("[fd00:2::11]:443", [tls, ca, "check_host = 10.2.0.11"], ""),

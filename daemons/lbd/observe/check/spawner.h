@@ -11,7 +11,7 @@
 
 #include "observe/check/supervisor.h"
 
-#define SPAWNER_USER "lbd-check"
+#define SPAWNER_USER "vnfkit-check"
 
 struct spawner;
 

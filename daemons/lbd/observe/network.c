@@ -279,9 +279,7 @@ static void choose_interfaces(struct network *network, const struct config *conf
 		if (named)
 			named->named = true;
 	}
-	for (size_t i = 0; i < network->links.count; i++) {
-		struct interface *it = &network->interfaces[i];
-
+	ARRAY_FOREACH(it, network->interfaces, network->links.count) {
 		choose_interface(network, config, it);
 		it->local_traffic |= local_backend && (it->balanced || it->loopback);
 		it->verdicts = it->loopback && config->firewall == FIREWALL_OBEY;

@@ -12,6 +12,8 @@ from collections import namedtuple
 import pytest
 from lbd_rig import Lbd, connect, prepare_for_xdp
 
+from lab import wait_for
+
 WAYS = ("tc", "tc-firewall", "xdp", "xdp-firewall", "hybrid")
 
 # Clients may call any port. Nothing else comes in, and nothing is forwarded.
@@ -41,14 +43,23 @@ def nft(host, rules):
     host.run("nft", "-f", "-", input=rules)
 
 
+class CheckedLbd(Lbd):
+    """Has started only once each backend has had its first check, so that shares are exact."""
+
+    def start(self, *sections, **settings):
+        super().start(*sections, **settings)
+        wait_for(lambda: "checking" not in self.run("status").stdout, what="the first checks")
+        return self
+
+
 def balancer(site, way):
     """Not yet started, on the site's router."""
     if way.endswith("firewall"):
         nft(site.router, WALL)
     if way.startswith("xdp"):
         prepare_for_xdp(site)
-        return Lbd(site.router, hook="xdp")
-    return Lbd(site.router, datapath="hybrid" if way == "hybrid" else "kernel")
+        return CheckedLbd(site.router, hook="xdp")
+    return CheckedLbd(site.router, datapath="hybrid" if way == "hybrid" else "kernel")
 
 
 def restart(lbd, number, *sections):

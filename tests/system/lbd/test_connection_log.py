@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """`log = on`: a line of JSON as each connection ends."""
 
+import itertools
 import json
 import signal
 import socket
@@ -8,7 +9,7 @@ import stat
 import struct
 from datetime import UTC, datetime
 
-from lbd_rig import VIP, VIP6, Lbd, UdpEcho, ask_udp, connect, connect_udp, endpoint, service
+from lbd_rig import VIP, VIP6, Lbd, UdpEcho, ask_udp, connect, endpoint, service
 from lbd_ways import TcpEcho, assert_echoes, balancer, call, greeted, greeting, restart, ways
 
 from lab import wait_for
@@ -42,13 +43,18 @@ def test_a_line_tells_who_sent_how_much_and_why_it_ended(site, way):
         service("quiet", f"{VIP}:81", [f"{server}:7000"], log="off", **keys),
         log_file=path,
     )
+    ports = itertools.count(5000)
+
+    def opened(address, port, kind=socket.SOCK_STREAM):
+        return connect(site.client, address, port, ("", next(ports)), kind)
+
     with TcpEcho(site.backends, 7000), UdpEcho(site.backends, 7000):
         call(site.client, VIP, 81)
-        idle, datagrams = connect(site.client, VIP, 80), connect_udp(site.client, VIP, 80)
-        ask_udp(datagrams, b"12345")
+        idle, datagrams = opened(VIP, 80), opened(VIP, 80, socket.SOCK_DGRAM)
+        datagrams.send(b"12345")
         for vip in (VIP, VIP6):
             start = datetime.now(UTC).timestamp()
-            connection = connect(site.client, vip, 7000)
+            connection = opened(vip, 7000)
             hello, client = greeting(connection), endpoint(*connection.getsockname()[:2])
             assert_echoes(connection, 1000)
             entry = entry_of(path, connection)
@@ -68,25 +74,27 @@ def test_a_line_tells_who_sent_how_much_and_why_it_ended(site, way):
                 "reason": "closed",
             }
 
-        connection = greeted(site.client, VIP, 7000)
+        connection = opened(VIP, 7000)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         assert entry_of(path, connection)["reason"] == "client_reset"
 
         connection = site.client.socket()
-        connection.bind(("10.1.0.2", 5000))
+        connection.bind(("10.1.0.2", next(ports)))
         connection.connect_ex((VIP, 7001))
         assert entry_of(path, connection)["reason"] == "backend_reset"
 
-        connection = greeted(site.client, VIP, 7000)
+        connection, answered = opened(VIP, 7000), opened(VIP, 7000, socket.SOCK_DGRAM)
+        ask_udp(answered, b"123")
         lbd.run("kill", NAME, "--client", "10.1.0.2")
         assert entry_of(path, connection)["reason"] == "killed"
+        entry = entry_of(path, answered)
+        assert (entry["bytes_in"], entry["bytes_out"]) == (3, len("backend1 123"))
 
         entry = entry_of(path, datagrams)
-        assert (entry["protocol"], entry["reason"]) == ("udp", "closed")
-        assert (entry["bytes_in"], entry["bytes_out"]) == (5, len("backend1 12345"))
+        assert (entry["protocol"], entry["bytes_in"]) == ("udp", 5)
         wait_for(lambda: not lbd.flows("brief"), what="the connection to expire")
         assert entry_of(path, idle)["reason"] == "idle"
-    assert len(lines_of(path.read_text())) == 7
+    assert len(lines_of(path.read_text())) == 8
     assert not path.stat().st_mode & stat.S_IROTH
 
 
@@ -114,4 +122,4 @@ def test_no_line_is_lost_to_a_restart_or_to_rotation(site):
 
         lbd.write(web, log_file=path / "nowhere")
         assert "log_file: cannot open" in lbd.run("reload", check=False).stderr
-        assert entry_of(path, greeted(site.client, VIP, 7000))
+        assert entry_of(path, connect(site.client, VIP, 7000, ("", 5000)))

@@ -26,6 +26,9 @@ CLASSIFIER_INLINE size_t match(const struct block *block, const union word *key,
 CLASSIFIER_INLINE uint64_t ranks_below(const uint64_t ranks[CLASSIFIER_BURST], size_t count,
 				       uint64_t top);
 
+/* A bit for each of at least `count` references, set if it is a leaf. */
+CLASSIFIER_INLINE uint64_t leaves_among(const uint32_t refs[CLASSIFIER_BURST], size_t count);
+
 /* A tree of up to this size stays in the caches, where prefetching only costs. */
 #define CACHED_BYTES (8 << 20)
 
@@ -102,32 +105,29 @@ static uint32_t lookup(const struct vnf_classifier *classifier, const struct vnf
 	return header->family == VNF_IPV6 ? lookup_ipv6(classifier, header) : VNF_NO_MATCH;
 }
 
-/* Takes each of `headers` down to its leaf, a level at a time, so that their cache misses overlap.
- */
+/* Takes each of `headers` to its leaf, a level at a time, so that their cache misses overlap. */
 CLASSIFIER_INLINE void descend(const struct tree *tree, struct burst *burst, uint64_t headers,
-			       unsigned int pairs)
+			       size_t count, unsigned int pairs)
 {
 	const void *base = tree->memory.base;
-	const uint32_t root = tree->root;
-	const struct node *node = tree_at(base, root);
-	const uint64_t mask = node->mask;
-	uint64_t arrived = 0;
+	const struct node *root = tree_at(base, tree->root);
+	const union word *words = &burst->keys[tree->root & REF_WORD];
+	const uint64_t mask = root->mask;
+	const size_t stride = WORD_PAIRS + pairs;
 
-	FOR_EACH_BIT(i, headers)
-	{
-		uint32_t ref =
-			node->slots[pick(key_of(burst, i, pairs)[root & REF_WORD].whole, mask)];
-
-		burst->refs[i] = ref;
-		arrived |= (uint64_t)(ref / REF_LEAF & 1) << i;
+	/* The step from the root costs less than picking the headers out, unless they are few. */
+	if ((size_t)__builtin_popcountll(headers) * 3 > count) {
+#pragma GCC unroll 4
+		for (size_t i = 0; i < count; i++)
+			burst->refs[i] = root->slots[pick(words[i * stride].whole, mask)];
+	} else {
+		FOR_EACH_BIT(i, headers) {
+			burst->refs[i] = root->slots[pick(words[i * stride].whole, mask)];
+		}
 	}
-	while (headers &= ~arrived) {
-		FOR_EACH_BIT(i, headers)
-		{
-			uint32_t ref = step(base, burst->refs[i], key_of(burst, i, pairs));
-
-			burst->refs[i] = ref;
-			arrived |= (uint64_t)(ref / REF_LEAF & 1) << i;
+	while (headers &= ~leaves_among(burst->refs, count)) {
+		FOR_EACH_BIT(i, headers) {
+			burst->refs[i] = step(base, burst->refs[i], key_of(burst, i, pairs));
 		}
 	}
 }
@@ -198,7 +198,9 @@ CLASSIFIER_INLINE uint64_t search_family(const struct space *space, struct burst
 		const struct tree *tree = &space->trees[t];
 		uint64_t open = t ? ours & ranks_below(burst->best, count, tree->top) : ours;
 
-		descend(tree, burst, open, pairs);
+		if (!open)
+			continue;
+		descend(tree, burst, open, count, pairs);
 		search_leaves(tree, burst, open, pairs);
 	}
 	return ours;
@@ -210,6 +212,7 @@ static void lookup_burst(const struct vnf_classifier *classifier, const struct v
 	struct burst burst;
 
 	memset(burst.best, 0, sizeof(burst.best));
+	memset(burst.refs, 0, sizeof(burst.refs));
 	if (search_family(&classifier->ipv4, &burst, headers, count, VNF_IPV4, IPV4_PAIRS) !=
 	    all_of(count))
 		search_family(&classifier->ipv6, &burst, headers, count, VNF_IPV6, IPV6_PAIRS);

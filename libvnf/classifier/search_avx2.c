@@ -73,4 +73,19 @@ CLASSIFIER_INLINE uint64_t ranks_below(const uint64_t ranks[CLASSIFIER_BURST], s
 	return below;
 }
 
+CLASSIFIER_INLINE uint64_t leaves_among(const uint32_t refs[CLASSIFIER_BURST], size_t count)
+{
+	uint64_t leaves = 0;
+
+	(void)count;
+#pragma GCC unroll 8
+	for (size_t first = 0; first < CLASSIFIER_BURST; first += 8) {
+		__m256i flags = _mm256_slli_epi32(_mm256_loadu_si256((const __m256i *)&refs[first]),
+						  __builtin_clz(REF_LEAF));
+
+		leaves |= (uint64_t)_mm256_movemask_ps((__m256)flags) << first;
+	}
+	return leaves;
+}
+
 const struct classifier_search classifier_search_avx2 = { lookup, lookup_burst };

@@ -32,4 +32,13 @@ CLASSIFIER_INLINE uint64_t ranks_below(const uint64_t ranks[CLASSIFIER_BURST], s
 	return below;
 }
 
+CLASSIFIER_INLINE uint64_t leaves_among(const uint32_t refs[CLASSIFIER_BURST], size_t count)
+{
+	uint64_t leaves = 0;
+
+	while (count--)
+		leaves = 2 * leaves + !!(refs[count] & REF_LEAF);
+	return leaves;
+}
+
 const struct classifier_search classifier_search_portable = { lookup, lookup_burst };

@@ -10,9 +10,8 @@
  * The allowance of a tree that has all the rules. One with a small share of them gets more in
  * proportion, since its copies add little to the whole, and may spare lookups a further tree.
  */
-#define COPIES 16
+#define COPIES 8
 #define WILD 6
-#define MAX_COPIES 256
 #define MAX_WILD 32
 #define SMALL_SPACE 256 /* fewer rules count as this many */
 
@@ -44,10 +43,11 @@ struct allowance space_allowance(const struct space *space, size_t rules)
 				   .may_leave_out = true };
 }
 
-bool space_fits(struct tree *tree, struct allowance allowance, const struct pattern *pattern)
+bool space_fits(struct tree *tree, struct allowance allowance, const struct pattern *pattern,
+		struct leaves *found)
 {
-	return tree_fits(tree, pattern, allowance.copies,
-			 BLOCK_RULES + 2 * (allowance.wild - WILD));
+	return tree_fits(tree, pattern, allowance.copies, BLOCK_RULES + 2 * (allowance.wild - WILD),
+			 found);
 }
 
 static int batch_init(struct batch *batch, size_t count)
@@ -86,7 +86,7 @@ static uint32_t subtree_for(struct tree *tree, struct place place, struct allowa
 	uint32_t top = plan_tree(tree, batch.candidates, batch.count, allowance, place.depth);
 
 	for (size_t i = 0; top && i < batch.count; i++)
-		if (tree_insert(tree, top, &batch.rules[i], &batch.candidates[i].pattern) < 0)
+		if (tree_fill(tree, top, &batch.rules[i], &batch.candidates[i].pattern))
 			top = 0;
 	free(batch.rules);
 	return top;
@@ -127,7 +127,7 @@ static void swap(struct batch *batch, size_t a, size_t b)
 
 static int take(struct tree *tree, const struct batch *batch, size_t i)
 {
-	if (tree_insert(tree, tree->root, &batch->rules[i], &batch->candidates[i].pattern) < 0)
+	if (tree_fill(tree, tree->root, &batch->rules[i], &batch->candidates[i].pattern))
 		return -ENOMEM;
 	tree->rules++;
 	tree->top = higher_rank(tree->top, batch->rules[i].rank);
@@ -137,6 +137,7 @@ static int take(struct tree *tree, const struct batch *batch, size_t i)
 /* Moves the rules that the tree does not take to the front, and counts only those. */
 static int fill_tree(struct tree *tree, struct allowance allowance, struct batch *batch)
 {
+	struct leaves found;
 	size_t left = 0;
 	int err = 0;
 
@@ -151,7 +152,7 @@ static int fill_tree(struct tree *tree, struct allowance allowance, struct batch
 	for (size_t i = 0; !err && i < left; i++) {
 		batch->candidates[i].left_out = false;
 		batch->candidates[i].copies = 0;
-		if (space_fits(tree, allowance, &batch->candidates[i].pattern))
+		if (space_fits(tree, allowance, &batch->candidates[i].pattern, &found))
 			err = take(tree, batch, i);
 		else
 			swap(batch, i, batch->count++);

@@ -38,8 +38,9 @@ struct burst {
 	uint32_t refs[CLASSIFIER_BURST];
 };
 
-#define FOR_EACH_BIT(i, set) \
-	for (uint64_t left = (set), i; left && ((i) = __builtin_ctzll(left), true); left &= left - 1)
+#define FOR_EACH_BIT(i, set)                                                        \
+	for (uint64_t left = (set), i; left && ((i) = __builtin_ctzll(left), true); \
+	     left &= left - 1)
 
 CLASSIFIER_INLINE uint64_t all_of(size_t count)
 {
@@ -121,12 +122,14 @@ CLASSIFIER_INLINE void descend(const struct tree *tree, struct burst *burst, uin
 		for (size_t i = 0; i < count; i++)
 			burst->refs[i] = root->slots[pick(words[i * stride].whole, mask)];
 	} else {
-		FOR_EACH_BIT(i, headers) {
+		FOR_EACH_BIT(i, headers)
+		{
 			burst->refs[i] = root->slots[pick(words[i * stride].whole, mask)];
 		}
 	}
 	while (headers &= ~leaves_among(burst->refs, count)) {
-		FOR_EACH_BIT(i, headers) {
+		FOR_EACH_BIT(i, headers)
+		{
 			burst->refs[i] = step(base, burst->refs[i], key_of(burst, i, pairs));
 		}
 	}

@@ -83,7 +83,7 @@ unsigned int space_trees(const struct space *space)
 }
 
 /* It starts as one leaf, which any rule fits. */
-static int open_tree(struct space *space)
+static int open_tree(struct space *space, struct leaves *leaves)
 {
 	struct tree *tree = &space->trees[space->tree_count];
 	int err = tree_init(tree, space->pairs, space->simd, 0);
@@ -91,6 +91,8 @@ static int open_tree(struct space *space)
 	if (err)
 		return err;
 	tree->root = tree_new_leaf(tree, 0);
+	leaves->count = 1;
+	leaves->refs[0] = tree->root;
 	space->allowances[space->tree_count] = space_allowance(space, 1);
 	space->planned[space->tree_count++] = (struct extent){ 0 };
 	return 0;
@@ -100,20 +102,22 @@ int space_add(struct space *space, const struct vnf_rule *from)
 {
 	struct rule rule = rule_pack(from, space->pairs);
 	struct pattern pattern = rule_pattern(&rule, space->pairs);
+	struct leaves leaves;
 
 	if (space->capacity > MAX_SLACK * (space->rules + 1))
 		resize_table(space); /* there is room even if this fails */
 	if (space->rules == space->capacity && resize_table(space))
 		return -ENOMEM;
 	while (rule.tree < space->tree_count &&
-	       !space_fits(&space->trees[rule.tree], space->allowances[rule.tree], &pattern))
+	       !space_fits(&space->trees[rule.tree], space->allowances[rule.tree], &pattern,
+			   &leaves))
 		rule.tree++;
-	if ((rule.tree == space->tree_count && open_tree(space)) ||
+	if ((rule.tree == space->tree_count && open_tree(space, &leaves)) ||
 	    vnf_table_insert(space->by_id, &from->id, &rule))
 		return -ENOMEM;
 
 	struct tree *tree = &space->trees[rule.tree];
-	int overflowed = tree_insert(tree, tree->root, &rule, &pattern);
+	int overflowed = tree_add(tree, &leaves, &rule);
 
 	if (overflowed < 0) {
 		vnf_table_delete(space->by_id, &from->id, NULL);
@@ -139,7 +143,7 @@ bool space_remove(struct space *space, uint32_t id)
 	struct pattern pattern = rule_pattern(&rule, space->pairs);
 	struct tree *tree = &space->trees[rule.tree];
 
-	tree_remove(tree, tree->root, rule.rank, &pattern);
+	tree_remove(tree, rule.rank, &pattern);
 	if (!--tree->rules)
 		tree->top = 0;
 	space->rules--;

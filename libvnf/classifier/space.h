@@ -61,4 +61,5 @@ void space_review(struct space *space, unsigned int index);
 /* For a tree of `rules`. */
 struct allowance space_allowance(const struct space *space, size_t rules);
 
-bool space_fits(struct tree *tree, struct allowance allowance, const struct pattern *pattern);
+bool space_fits(struct tree *tree, struct allowance allowance, const struct pattern *pattern,
+		struct leaves *found);

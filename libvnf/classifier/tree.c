@@ -6,9 +6,6 @@
 
 #define MAX_BYTES ((size_t)UINT32_MAX * REF_SCALE)
 
-/* A walk looks at every slot that a rule reaches. It may be this many for each copy. */
-#define SLOTS_PER_COPY 64
-
 /* One leaf in this many may lie deeper than a tree's `steps`. */
 #define STRAGGLERS 6
 
@@ -21,18 +18,15 @@ _Static_assert(KEY_WORDS <= REF_WORD + 1 && REF_LEAF * 2 * REF_SCALE == LINE_BYT
 struct walk {
 	struct tree *tree;
 	const struct pattern *pattern;
-	uint32_t max_slots; /* of one node */
 	/* Returns whether to go on. */
 	bool (*visit)(struct walk *walk, uint32_t leaf);
 	union {
 		struct {
-			uint32_t seen, copies, crowd;
+			struct leaves *found;
+			uint32_t copies, crowd;
 			bool crowded;
 		} fit;
-		struct {
-			const struct rule *rule;
-			bool overflowed;
-		} insert;
+		const struct rule *filled;
 		uint64_t removed_rank;
 		struct rule *collected;
 	};
@@ -175,25 +169,29 @@ struct place tree_find(const struct tree *tree, const struct pattern *pattern)
 /* Visits each leaf once. A visit may move the tree's memory. */
 static bool walk_from(struct walk *walk, uint32_t ref)
 {
-	if (ref & REF_LEAF)
-		return walk->visit(walk, ref);
+	uint32_t index, wild, subset = 0;
 
-	uint64_t mask = node_at(walk->tree, ref)->mask;
-	uint64_t open = ~walk->pattern->fixed[ref & REF_WORD] & mask;
-	uint32_t index = pick(walk->tree, walk->pattern->value[ref & REF_WORD], mask);
+	for (;; ref = node_at(walk->tree, ref)->slots[index]) {
+		if (ref & REF_LEAF)
+			return walk->visit(walk, ref);
 
-	if (!open)
-		return walk_from(walk, node_at(walk->tree, ref)->slots[index]);
+		uint64_t mask = node_at(walk->tree, ref)->mask;
 
-	uint32_t wild = pick(walk->tree, open, mask), subset = 0;
-
-	if (walk->max_slots && 1u << __builtin_popcount(wild) > walk->max_slots)
-		return false;
+		index = pick(walk->tree, walk->pattern->value[ref & REF_WORD], mask);
+		wild = pick(walk->tree, ~walk->pattern->fixed[ref & REF_WORD], mask);
+		if (wild)
+			break;
+	}
 	do {
 		uint32_t child = node_at(walk->tree, ref)->slots[index | subset];
+		uint32_t ignored = node_at(walk->tree, child)->ignored & wild,
+			 used = wild & ~ignored;
 
-		if (!(subset & node_at(walk->tree, child)->ignored) && !walk_from(walk, child))
+		if (!(subset & ignored) &&
+		    !(child & REF_LEAF ? walk->visit(walk, child) : walk_from(walk, child)))
 			return false;
+		/* The slots up to the next change in a bit that the child uses are all its own. */
+		subset |= ignored & ((used & -used) - 1);
 	} while ((subset = next_subset(subset, wild)));
 	return true;
 }
@@ -206,33 +204,50 @@ static bool is_full(const struct block *first, uint32_t limit)
 
 static bool visit_fit(struct walk *walk, uint32_t leaf)
 {
+	struct leaves *found = walk->fit.found;
+
 	walk->fit.crowded |= is_full(block_at(walk->tree, leaf), walk->fit.crowd);
-	return ++walk->fit.seen == 1 || (walk->fit.seen <= walk->fit.copies && !walk->fit.crowded);
+	if (found->count && (found->count == walk->fit.copies || walk->fit.crowded))
+		return false;
+	found->refs[found->count++] = leaf;
+	return true;
 }
 
-bool tree_fits(struct tree *tree, const struct pattern *pattern, uint32_t copies, uint32_t crowd)
+bool tree_fits(struct tree *tree, const struct pattern *pattern, uint32_t copies, uint32_t crowd,
+	       struct leaves *found)
 {
-	struct walk walk = { tree, pattern, copies * SLOTS_PER_COPY, visit_fit,
-			     .fit = { .copies = copies, .crowd = crowd } };
+	struct walk walk = { tree, pattern, visit_fit, .fit = { found, copies, crowd, false } };
 
+	found->count = 0;
 	return walk_from(&walk, tree->root);
 }
 
-static bool visit_insert(struct walk *walk, uint32_t leaf)
+int tree_add(struct tree *tree, const struct leaves *leaves, const struct rule *rule)
 {
-	walk->insert.overflowed |= is_full(block_at(walk->tree, leaf), BLOCK_RULES);
-	return !leaf_insert(walk->tree, leaf, walk->insert.rule);
+	bool overflowed = false;
+
+	for (uint32_t done = 0; done < leaves->count; done++) {
+		overflowed |= is_full(block_at(tree, leaves->refs[done]), BLOCK_RULES);
+		if (leaf_insert(tree, leaves->refs[done], rule)) {
+			while (done--)
+				leaf_remove(tree, leaves->refs[done], rule->rank);
+			return -ENOMEM;
+		}
+	}
+	return overflowed;
 }
 
-int tree_insert(struct tree *tree, uint32_t ref, const struct rule *rule,
-		const struct pattern *pattern)
+static bool visit_fill(struct walk *walk, uint32_t leaf)
 {
-	struct walk walk = { tree, pattern, .visit = visit_insert, .insert = { rule, false } };
+	return !leaf_insert(walk->tree, leaf, walk->filled);
+}
 
-	if (walk_from(&walk, ref))
-		return walk.insert.overflowed;
-	tree_remove(tree, ref, rule->rank, pattern);
-	return -ENOMEM;
+int tree_fill(struct tree *tree, uint32_t ref, const struct rule *rule,
+	      const struct pattern *pattern)
+{
+	struct walk walk = { tree, pattern, visit_fill, .filled = rule };
+
+	return walk_from(&walk, ref) ? 0 : -ENOMEM;
 }
 
 static bool visit_remove(struct walk *walk, uint32_t leaf)
@@ -241,11 +256,11 @@ static bool visit_remove(struct walk *walk, uint32_t leaf)
 	return true;
 }
 
-void tree_remove(struct tree *tree, uint32_t ref, uint64_t rank, const struct pattern *pattern)
+void tree_remove(struct tree *tree, uint64_t rank, const struct pattern *pattern)
 {
-	struct walk walk = { tree, pattern, .visit = visit_remove, .removed_rank = rank };
+	struct walk walk = { tree, pattern, visit_remove, .removed_rank = rank };
 
-	walk_from(&walk, ref);
+	walk_from(&walk, tree->root);
 }
 
 /* Of a rule's copies, takes the one in the leaf of its lowest key. */
@@ -271,7 +286,7 @@ static bool visit_collect(struct walk *walk, uint32_t leaf)
 struct rule *tree_collect(struct tree *tree, struct rule *rules)
 {
 	static const struct pattern everything;
-	struct walk walk = { tree, &everything, .visit = visit_collect, .collected = rules };
+	struct walk walk = { tree, &everything, visit_collect, .collected = rules };
 
 	walk_from(&walk, tree->root);
 	return walk.collected;

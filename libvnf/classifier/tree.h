@@ -17,6 +17,7 @@
 #define BLOCK_RULES 8
 #define MAX_NODE_BITS 16
 #define MAX_DEPTH 16
+#define MAX_COPIES 256 /* of a rule, when it is added */
 
 /*
  * A reference is a quarter of an offset in the tree's memory, which leaves four low bits to say
@@ -67,6 +68,11 @@ struct tree {
 	uint32_t free_blocks;
 	size_t used_bytes;
 	uint32_t leaves_at[MAX_DEPTH + 1];
+};
+
+struct leaves {
+	uint32_t count;
+	uint32_t refs[MAX_COPIES];
 };
 
 /* Where a leaf hangs. */
@@ -121,15 +127,20 @@ struct place tree_find(const struct tree *tree, const struct pattern *pattern);
  * Whether the pattern reaches only one leaf, or else at most `copies`, each with fewer rules than
  * `crowd` or than it once had.
  */
-bool tree_fits(struct tree *tree, const struct pattern *pattern, uint32_t copies, uint32_t crowd);
+bool tree_fits(struct tree *tree, const struct pattern *pattern, uint32_t copies, uint32_t crowd,
+	       struct leaves *found);
 
 /*
- * Puts the rule in the leaves under `ref`. Returns 1 if one of them has a longer chain than ever
- * before, and else 0. A failure changes nothing.
+ * Puts the rule in the leaves that tree_fits() found. Returns 1 if one of them has a longer chain
+ * than ever before, and else 0. A failure changes nothing.
  */
-int tree_insert(struct tree *tree, uint32_t ref, const struct rule *rule,
-		const struct pattern *pattern);
-void tree_remove(struct tree *tree, uint32_t ref, uint64_t rank, const struct pattern *pattern);
+int tree_add(struct tree *tree, const struct leaves *leaves, const struct rule *rule);
+
+/* Puts the rule in the leaves under `ref`, which are new, and of no use after a failure. */
+int tree_fill(struct tree *tree, uint32_t ref, const struct rule *rule,
+	      const struct pattern *pattern);
+
+void tree_remove(struct tree *tree, uint64_t rank, const struct pattern *pattern);
 
 /* Copies out each rule once, and returns the end. */
 struct rule *tree_collect(struct tree *tree, struct rule *rules);

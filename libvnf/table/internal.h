@@ -13,8 +13,9 @@
 #define TABLE_SHORT_KEY_BYTES 16
 /* Beyond this many buckets (4 MiB of tags), a bucket costs nearly as much to fetch as a slot. */
 #define TABLE_CACHED_BUCKETS (1 << 18)
-/* The keys that a burst hashes while the first one's tags are on their way. */
-#define TABLE_BURST_LEAD 12
+/* The keys that a burst works on while a line is on its way from the last cache, or from memory. */
+#define TABLE_CACHE_LEAD 12
+#define TABLE_MEMORY_LEAD 32
 
 /*
  * Optional calls by the writer: around each change to a bucket's tags or slots, one bucket at a

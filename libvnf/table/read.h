@@ -210,7 +210,7 @@ struct burst {
 };
 
 struct progress {
-	struct candidate *next;
+	struct candidate *oldest, *next; /* those between them wait for their slots */
 	/* Each has a bit for a key. */
 	uint64_t second;    /* its first bucket lacks its tag */
 	uint64_t missed;    /* both do */
@@ -261,18 +261,32 @@ TABLE_INLINE void burst_match(const struct table_view *view, const struct burst 
 	*progress->next++ = (struct candidate){ slot, version, i };
 }
 
+/* Reads the oldest candidate. */
+TABLE_INLINE void burst_compare(const struct table_view *view, const struct burst *burst,
+				struct progress *progress, const void *const *keys, void *values,
+				struct sizes sizes)
+{
+	const struct candidate *oldest = progress->oldest++;
+	size_t i = oldest->index;
+
+	if (unlikely(!read_slot(view, oldest->slot, burst->tags[i], oldest->version, keys[i],
+				value_at(values, i, sizes), sizes)))
+		progress->undecided |= UINT64_C(1) << i;
+}
+
 /*
- * Slots come from memory more slowly than a core can ask for them. So matching follows only
- * TABLE_BURST_LEAD keys behind hashing, and the later keys are hashed while the first slots arrive.
+ * Slots arrive more slowly than a core can ask for them. So each step follows only some keys behind
+ * the one before, and the core works on other keys while it waits.
  * With `both`, a key's two buckets are fetched at once; without, the second only if it is needed.
  */
 TABLE_INLINE uint64_t burst_pipelined(const struct vnf_table *table, const void *const *keys,
 				      size_t count, void *values, struct sizes sizes, bool both)
 {
 	const struct table_view view = table->view;
-	const size_t lead = count < TABLE_BURST_LEAD ? count : TABLE_BURST_LEAD;
+	const size_t wanted = both ? TABLE_CACHE_LEAD : TABLE_MEMORY_LEAD;
+	const size_t lead = count < wanted ? count : wanted;
 	struct burst burst;
-	struct progress progress = { .next = burst.candidates };
+	struct progress progress = { .oldest = burst.candidates, .next = burst.candidates };
 	uint64_t unwanted[64];
 
 	/* This spares a test for each key. */
@@ -284,17 +298,15 @@ TABLE_INLINE uint64_t burst_pipelined(const struct vnf_table *table, const void 
 		burst_hash(&view, &burst, i, keys[i], sizes, both);
 		burst_match(&view, &burst, i - lead, &progress, sizes, both);
 	}
-	for (size_t i = count - lead; i < count; i++)
+	for (size_t i = count - lead; i < count; i++) {
 		burst_match(&view, &burst, i, &progress, sizes, both);
+		if (!both && progress.next - progress.oldest > TABLE_MEMORY_LEAD)
+			burst_compare(&view, &burst, &progress, keys, values, sizes);
+	}
 	for (uint64_t left = progress.second; left; left &= left - 1)
 		burst_match(&view, &burst, __builtin_ctzll(left), &progress, sizes, true);
-	for (const struct candidate *each = burst.candidates; each < progress.next; each++) {
-		size_t i = each->index;
-
-		if (unlikely(!read_slot(&view, each->slot, burst.tags[i], each->version, keys[i],
-					value_at(values, i, sizes), sizes)))
-			progress.undecided |= UINT64_C(1) << i;
-	}
+	while (progress.oldest < progress.next)
+		burst_compare(&view, &burst, &progress, keys, values, sizes);
 
 	uint64_t hits = all_bits(count) & ~(progress.missed | progress.undecided);
 

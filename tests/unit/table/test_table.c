@@ -121,8 +121,14 @@ static void check_bulk(struct model *model)
 
 	model->table->fetch = random_below(&model->random, TABLE_FETCH_FIRST + 1);
 	memset(values, UNTOUCHED, count * size);
-	for (size_t i = 0; i < count; i++)
-		keys[i] = make_key(model, random_below(&model->random, model->keys));
+	for (size_t i = 0; i < count; i++) {
+		uint32_t number = random_below(&model->random, model->keys);
+
+		/* Every other burst has hits for the most part. */
+		for (size_t tries = count % 2 * 4; tries && !model->values[number]; tries--)
+			number = random_below(&model->random, model->keys);
+		keys[i] = make_key(model, number);
+	}
 
 	size_t found = vnf_table_lookup_bulk(model->table, keys, count, values, hits);
 

@@ -9,7 +9,7 @@
 #include "table/internal.h"
 
 #define READERS 2
-#define BURST 16 /* over TABLE_BURST_LEAD */
+#define BURST 16 /* over TABLE_CACHE_LEAD */
 #define MAX_WORDS 128
 
 /* Keys below `lasting` are only ever updated. The others come and go. */

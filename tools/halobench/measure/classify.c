@@ -13,7 +13,7 @@
 static const struct field fields[] = {
 	{ "name", .column = "SET" },
 	{ "rules", .column = ">RULES" },
-	{ "merged_tuples", .column = ">MERGED TUPLES" },
+	{ "merged_tuples", .column = ">TREES" },
 	{ "memory_bytes", .column = ">MEMORY", .format = field_bytes },
 	{ "single_ns", .column = ">SINGLE", .format = field_tenths },
 	{ "bulk_ns", .column = ">BULK", .format = field_tenths },
@@ -43,7 +43,7 @@ static int measure_set(const struct job *job, const char *name, const struct rul
 		{ "an update", rules_pass_update, &run, .operations = 2 * set->count },
 	};
 
-	/* Updates come last, because they empty the cache and may change the tuples. */
+	/* Updates come last, because they empty the cache and may change the trees. */
 	if (measure(times, 3, job->rounds, error) || measure(&times[3], 1, job->rounds, error))
 		return -EPROTO;
 	vnf_classifier_cache_get_info(cache, &counts);

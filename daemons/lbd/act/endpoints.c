@@ -330,20 +330,6 @@ bool endpoints_are_stale(const struct registry *registry, const struct network *
 	return digest_of(network) != registry->listeners_digest;
 }
 
-struct lb_endpoint endpoints_find(const struct tables *tables, const struct endpoint *endpoint,
-				  uint8_t protocol)
-{
-	struct lb_endpoint_key key = tables_key(endpoint, protocol);
-	struct lb_range_key range = { LB_RANGE_KEY_BITS, .protocol = protocol, .port = key.port };
-	struct lb_endpoint found = {};
-
-	memcpy(range.address, &key.address, sizeof(range.address));
-	if (key.port &&
-	    (bpf_map_lookup_elem(tables->endpoints_fd, &key, &found) < 0 || !found.service))
-		bpf_map_lookup_elem(tables->ranges_fd, &range, &found);
-	return found;
-}
-
 void endpoints_note_flow(struct registry *registry, const struct lb_flow *flow)
 {
 	const struct lb_backend *record = &registry->tables->backends[flow->backend];

@@ -12,10 +12,6 @@ int endpoints_sync(struct registry *registry, const struct config *config,
 /* Whether the network has changed what the services listen on. */
 bool endpoints_are_stale(const struct registry *registry, const struct network *network);
 
-/* What listens there, as the datapath has it. Its `service` is 0 if nothing does. */
-struct lb_endpoint endpoints_find(const struct tables *tables, const struct endpoint *endpoint,
-				  uint8_t protocol);
-
 /*
  * The datapath looks at a port until a whole pass of flow_gc has found no flow on it. While
  * registry->ports.linger, that pass must note each flow.

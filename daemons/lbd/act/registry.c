@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/registry.h"
 
-#include "act/endpoints.h"
 #include "common/array.h"
 
 #include <search.h>
@@ -244,7 +243,7 @@ static uint16_t find_forebear(const struct registry *registry, const struct serv
 			struct endpoint at = { listen->address,
 					       last ? listen->last_port : listen->first_port };
 			uint16_t id =
-				endpoints_find(registry->tables, &at, config->protocol).service;
+				tables_listener(registry->tables, &at, config->protocol).service;
 
 			if (registry->services[id % LB_SERVICE_RECORDS] && isclr(taken, id))
 				return id;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "act/sync_flows.h"
 
-#include "act/endpoints.h"
-
 #define TICKS_TO_NS(ticks) ((uint64_t)(ticks) << LB_TICK_SHIFT)
 #define AGE_ERROR LB_TICKS(20 * NS_PER_MS) /* from the time that a message takes */
 #define HANDOVER_EPOCH LB_SECONDS(16)
@@ -76,7 +74,7 @@ static struct lb_flow flow_of(const struct sync_lesson *lesson, const struct bac
 	lb_set_service(&flow, &tables->backends[backend->id], &called, 0);
 	if (flow.wide)
 		flow.service_address =
-			endpoints_find(tables, &entry->service, entry->protocol).address;
+			tables_listener(tables, &entry->service, entry->protocol).address;
 	if (service->proxies && entry->protocol == IPPROTO_TCP && entry->detailed) {
 		flow.proxy = LB_PROXY_DELIVERED;
 		if (flow.client_next + lb_proxy_bytes(&flow) == flow.first_seq + 1)
@@ -160,8 +158,8 @@ enum sync_result sync_flows_backend(const struct registry *registry, const struc
 
 	/* A removed service keeps its key, which another may listen on. */
 	if (!service || !service->config)
-		service = registry->services[endpoints_find(registry->tables, &entry->service,
-							    entry->protocol)
+		service = registry->services[tables_listener(registry->tables, &entry->service,
+							     entry->protocol)
 						     .service %
 					     LB_SERVICE_RECORDS]
 				  ?: service;

@@ -148,6 +148,21 @@ LB_INLINE struct lb_endpoint_key tables_key(const struct endpoint *endpoint, uin
 					 .protocol = protocol };
 }
 
+/* What listens there, as the datapath has it. Its `service` is 0 if nothing does. */
+LB_INLINE struct lb_endpoint tables_listener(const struct tables *tables,
+					     const struct endpoint *endpoint, uint8_t protocol)
+{
+	struct lb_endpoint_key key = tables_key(endpoint, protocol);
+	struct lb_range_key range = { LB_RANGE_KEY_BITS, .protocol = protocol, .port = key.port };
+	struct lb_endpoint found = {};
+
+	memcpy(range.address, &key.address, sizeof(range.address));
+	if (key.port &&
+	    (bpf_map_lookup_elem(tables->endpoints_fd, &key, &found) < 0 || !found.service))
+		bpf_map_lookup_elem(tables->ranges_fd, &range, &found);
+	return found;
+}
+
 /* What the flow's client called. */
 LB_INLINE struct endpoint tables_flow_service(lb_tables_t t, const struct lb_flow *flow)
 {

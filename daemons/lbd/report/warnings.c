@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "report/warnings.h"
 
-#include "act/endpoints.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -40,7 +39,7 @@ static bool is_routed(const struct service *service)
 {
 	const struct tables *tables = service->registry->tables;
 	struct lb_endpoint first =
-		endpoints_find(tables, &service->config->listen, service->config->protocol);
+		tables_listener(tables, &service->config->listen, service->config->protocol);
 
 	return tables->addresses[first.address].placement == LB_PLACED_ROUTED;
 }

@@ -204,9 +204,7 @@ int vnf_pipeline_attach(struct vnf_pipeline *pipeline, const char *interface, ui
 	if (!hooks || hooks & ~(VNF_HOOK_INGRESS | VNF_HOOK_EGRESS | VNF_HOOK_XDP) ||
 	    (hooks & VNF_HOOK_XDP && hooks & VNF_HOOK_INGRESS))
 		return -EINVAL;
-	/* XDP can neither tag a packet nor hold one for the listener to judge. */
-	if (hooks & VNF_HOOK_XDP && (pipeline->options.miss == VNF_MISS_LISTEN ||
-				     pipeline->options.flags & VNF_PIPELINE_COUNT_ONCE))
+	if (hooks & VNF_HOOK_XDP && !pipeline_allows_xdp(&pipeline->options))
 		return -ENOTSUP;
 	if (strlen(interface) >= IF_NAMESIZE)
 		return -ENODEV;

@@ -45,6 +45,7 @@ struct predecessor {
 /* Takes NULL for a pipeline that starts afresh. */
 int pipeline_make(const struct vnf_pipeline_options *options, const struct predecessor *earlier,
 		  struct vnf_pipeline **pipeline);
+bool pipeline_allows_xdp(const struct vnf_pipeline_options *options);
 /* Whether a live pipeline of this priority is on the interface. */
 bool pipeline_is_claimed(uint32_t priority, const char *interface);
 

@@ -36,6 +36,12 @@ static int complete_options(struct vnf_pipeline_options *options)
 	return 0;
 }
 
+/* XDP can neither tag a packet nor hold one for the listener to judge. */
+bool pipeline_allows_xdp(const struct vnf_pipeline_options *options)
+{
+	return options->miss != VNF_MISS_LISTEN && !(options->flags & VNF_PIPELINE_COUNT_ONCE);
+}
+
 static int make_ring(uint32_t bytes)
 {
 	return bpf_map_create(BPF_MAP_TYPE_RINGBUF, "vnf_ring", 0, 0, bytes, NULL);
@@ -130,8 +136,11 @@ static int bind_to_programs(const struct pipeline_bpf *bpf, const struct bpf_map
 	struct bpf_program *program;
 	int err = 0;
 
-	bpf_object__for_each_program(program, bpf->obj) err =
-		err ?: bpf_prog_bind_map(bpf_program__fd(program), bpf_map__fd(map), NULL);
+	bpf_object__for_each_program(program, bpf->obj)
+	{
+		if (!err && bpf_program__autoload(program))
+			err = bpf_prog_bind_map(bpf_program__fd(program), bpf_map__fd(map), NULL);
+	}
 	return err;
 }
 
@@ -178,6 +187,9 @@ static int load(struct vnf_pipeline *pipeline, const struct predecessor *earlier
 	if (model_fd < 0)
 		return model_fd;
 	size_maps(bpf, options);
+	/* Verifying them would take a quarter of the time to start. */
+	bpf_program__set_autoload(bpf->progs.vnf_xdp, pipeline_allows_xdp(options));
+	bpf_program__set_autoload(bpf->progs.vnf_after_xdp, pipeline_allows_xdp(options));
 	bpf_map__set_inner_map_fd(bpf->maps.vnf_rings, model_fd);
 	err = load_tables(pipeline, earlier) ?: bind_to_programs(bpf, bpf->maps.vnf_near_labels) ?: bind_to_programs(bpf, bpf->maps.vnf_labels) ?: vnf_hooks_new(&pipeline->hooks);
 	close(model_fd);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The short way, for most packets: plain TCP or UDP of a near flow whose rule only passes it. It
+ * The short way, for most packets: plain TCP or UDP of a flow whose rule only passes it. It
  * changes nothing unless it deals with the packet in full.
  */
 #pragma once
@@ -23,9 +23,30 @@ INLINE bool has_short_header(struct __sk_buff *skb, const struct packet *packet)
 	return first && !(*first & QUIC_LONG_HEADER);
 }
 
+/* As find_flow(), but only the far part takes the key's address, and that of a copy. */
+INLINE struct pipeline_flow *find_flow_inline(const struct packet_tuple *key)
+{
+	struct near_table *table = near_table();
+
+	if (!table)
+		return NULL;
+
+	struct near_place place = near_place_of(table, key);
+	__u64 way = near_find(&place, key);
+
+	if (way != NEAR_NO_WAY)
+		return &place.slots[way].flow;
+	if (!NEAR_READ(place.bucket->far_flows))
+		return NULL;
+
+	struct packet_tuple copy = *key;
+
+	return bpf_map_lookup_elem(&vnf_flows, &copy);
+}
+
 INLINE bool count_if_passing(struct __sk_buff *skb, struct visit *visit)
 {
-	struct near_table *table;
+	struct pipeline_flow *flow;
 	struct vnf_pipeline_stats *stats;
 
 	visit->bytes = frame_bytes(skb);
@@ -34,19 +55,8 @@ INLINE bool count_if_passing(struct __sk_buff *skb, struct visit *visit)
 	if (skb->vlan_present && !option(VNF_PIPELINE_IGNORE_VLAN))
 		visit->packet.tuple.vlan = skb->vlan_tci & PARSE_VLAN_ID;
 	set_key(visit, &visit->packet.tuple);
-	table = near_table();
-	if (!table)
-		return false;
-
-	struct near_place place = near_place_of(table, &visit->note.key);
-	__u64 way = near_find(&place, &visit->note.key);
-
-	if (way == NEAR_NO_WAY)
-		return false;
-
-	struct pipeline_flow *flow = &place.slots[way].flow;
-
-	if (flow->rule.actions || flow->translated ||
+	flow = find_flow_inline(&visit->note.key);
+	if (!flow || flow->rule.actions || flow->translated ||
 	    (is_watched_for_quic(visit, flow) && !has_short_header(skb, &visit->packet)))
 		return false;
 	stats = bpf_map_lookup_elem(&vnf_stats, &(__u32){ 0 });

@@ -137,8 +137,9 @@ PACKET_INLINE bool near_publish(const struct near_place *place, __u64 way)
 }
 
 /*
- * The caller has found the flow in neither part. If its bucket gains a free slot just while two
- * CPUs add it, it may end up in both. The near one then hides the other, until both have expired.
+ * The caller has found the flow in neither part. If two CPUs add it in the same instant, and only
+ * one of them finds a free slot, it ends up in both. The near one then hides the other, which has
+ * counted a packet or two, and which a walk still finds.
  */
 PACKET_INLINE enum near_result near_add(const struct near_place *place,
 					const struct packet_tuple *key,

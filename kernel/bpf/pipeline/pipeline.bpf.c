@@ -119,6 +119,39 @@ INLINE enum fate on_miss(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 	return FATE_PASS;
 }
 
+INLINE enum fate on_known_flow(void *ctx, bool xdp, struct visit *visit, struct pipeline_flow *flow)
+{
+	struct vnf_pipeline_stats *stats = bpf_map_lookup_elem(&vnf_stats, &(__u32){ 0 });
+	enum fate fate;
+
+	touch(visit, flow);
+	if (flow->translated && !xdp)
+		cross_translated(ctx, visit, flow);
+	if (flow->translated || !stats)
+		return FATE_PASS;
+	count(ctx, xdp, visit, stats);
+	fate = on_hit(ctx, xdp, visit, stats, flow);
+	/* An ICMP error keeps the mark and the DSCP of the flow that it is about, if it has no
+	 * other. */
+	if (flow->rule.actions & ~VNF_ACTION_KEEP_COPYING && !visit->refused)
+		take_rule(visit, &flow->rule);
+	count_withheld(visit, flow, fate);
+	return fate;
+}
+
+/* Global, or the verifier would go through it again for each way of finding the flow. */
+__noinline int on_known_flow_skb(struct __sk_buff *skb, struct visit *visit,
+				 struct pipeline_flow *flow)
+{
+	return visit && flow ? on_known_flow(skb, false, visit, flow) : FATE_PASS;
+}
+
+__noinline int on_known_flow_xdp(struct xdp_md *xdp, struct visit *visit,
+				 struct pipeline_flow *flow)
+{
+	return visit && flow ? on_known_flow(xdp, true, visit, flow) : FATE_PASS;
+}
+
 INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct vnf_pipeline_stats *stats)
 {
 	bool tunnel = option(VNF_PIPELINE_CLONE_TUNNELS) && is_tunnel(&visit->packet.tuple);
@@ -139,27 +172,15 @@ INLINE enum fate on_flow(void *ctx, bool xdp, struct visit *visit, struct vnf_pi
 	    (!rule || rule->actions & VNF_ACTION_KEEP_COPYING))
 		flow = track(visit, rule);
 	if (flow)
-		touch(visit, flow);
-	if (flow && flow->translated) {
-		if (!xdp)
-			cross_translated(ctx, visit, flow);
-		return FATE_PASS;
-	}
+		return xdp ? on_known_flow_xdp(ctx, visit, flow)
+			   : on_known_flow_skb(ctx, visit, flow);
 	count(ctx, xdp, visit, stats);
-	if (flow) {
-		rule = &flow->rule;
-		fate = on_hit(ctx, xdp, visit, stats, flow);
-	} else if (visit->seen) {
+	if (visit->seen)
 		return FATE_PASS;
-	} else if (!visit->returning) {
+	if (!visit->returning)
 		fate = on_miss(ctx, xdp, visit, stats, tunnel, rule);
-	}
-	/* An ICMP error keeps the mark and the DSCP of the flow that it is about, if it has no
-	 * other. */
-	if (rule && (!flow || rule->actions & ~VNF_ACTION_KEEP_COPYING) && !visit->refused)
+	if (!visit->refused)
 		take_rule(visit, rule);
-	if (flow)
-		count_withheld(visit, flow, fate);
 	return fate;
 }
 

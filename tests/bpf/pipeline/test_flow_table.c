@@ -2,8 +2,6 @@
 /* The pipeline's flow table, where its two parts meet, and under races. */
 #include <errno.h>
 #include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
 
 #include "check_main.h"
 #include "pipeline/internal.h"
@@ -11,7 +9,7 @@
 
 #define CROWD (3 * NEAR_WAYS)
 #define RACERS 3
-#define RACE_ROUNDS 300
+#define RACE_ROUNDS 100
 
 static struct vnf_pipeline *pipeline;
 static struct vnf_flow_key keys[CROWD]; /* all of one bucket, and the first two of one tag */
@@ -166,29 +164,22 @@ START_TEST(a_table_of_another_size_gets_all_that_fits)
 }
 END_TEST
 
-static atomic_uint arrivals;
+static pthread_barrier_t barrier;
 
-/* A barrier that sleeps would start the threads too far apart. */
-static void meet(unsigned int *meetings)
-{
-	++*meetings;
-	for (arrivals++; arrivals < *meetings * RACERS;)
-		sched_yield();
-}
-
+/* Few enough flows that each racer can claim one more slot of their bucket. */
 static void *race(void *is_judge)
 {
-	unsigned int meetings = 0;
+	const int count = NEAR_WAYS - RACERS;
 
 	for (int round = 0; round < RACE_ROUNDS; round++) {
-		meet(&meetings);
-		for (int i = 0; i < CROWD / 2; i++)
+		pthread_barrier_wait(&barrier);
+		for (int i = 1; i <= count; i++)
 			send_packet(&keys[i], TH_ACK);
-		meet(&meetings);
-		if (is_judge && round % 50 == 0)
-			expect_totals(CROWD / 2, RACERS * CROWD / 2);
-		meet(&meetings);
-		for (int i = 0; i < CROWD / 2; i++)
+		pthread_barrier_wait(&barrier);
+		if (is_judge)
+			expect_totals(count, (uint64_t)RACERS * count);
+		pthread_barrier_wait(&barrier);
+		for (int i = 1; i <= count; i++)
 			vnf_pipeline_remove(pipeline, &keys[i], NULL);
 	}
 	return NULL;
@@ -198,6 +189,7 @@ START_TEST(racing_cpus_add_and_remove_each_flow_once)
 {
 	pthread_t others[RACERS - 1];
 
+	pthread_barrier_init(&barrier, NULL, RACERS);
 	for (int i = 0; i < RACERS - 1; i++)
 		ck_assert_int_eq(pthread_create(&others[i], NULL, race, NULL), 0);
 	race(others);

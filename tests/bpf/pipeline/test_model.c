@@ -153,12 +153,11 @@ static void set_any_wildcards(void)
 
 static void begin_round(void)
 {
-	bool tc_only = model.options.miss == VNF_MISS_LISTEN ||
-		       model.options.flags & VNF_PIPELINE_COUNT_ONCE;
+	bool tc_only = !pipeline_allows_xdp(&model.options);
 
 	ck_assert_int_eq(vnf_pipeline_expire(pipeline, 0, 0, NULL, NULL), 0);
 	ck_assert_int_eq(vnf_pipeline_get_stats(pipeline, &model.stats), 0);
-	run_empty_map(pipeline->xdp_fd, "fragment_datagrams");
+	run_empty_map(pipeline->ethernet.ingress, "fragment_datagrams");
 	model.flow_count = model.first_fragment_count = 0;
 	model.hook = ANY_OF(VNF_HOOK_INGRESS, VNF_HOOK_EGRESS,
 			    tc_only ? VNF_HOOK_INGRESS : VNF_HOOK_XDP);

@@ -308,7 +308,7 @@ enum later_quic inspect_later_quic(struct inspector *inspector, struct inspectio
 
 bool inspect_is_quic(const struct verdict *verdict)
 {
-	return carrier_of(verdict->protocol) == carriers.quic;
+	return carrier_of(verdict->protocol) == carriers.quic && verdict->guess != GUESS_ALL;
 }
 
 void inspect_dns_name(struct inspector *inspector, const char *name, struct verdict *verdict)

@@ -43,6 +43,7 @@ enum later_quic {
 	LATER_QUIC_AGAIN, /* with the same name as last time */
 };
 
+/* A guess from the port will not do. */
 bool inspect_is_quic(const struct verdict *verdict);
 /* Looks for another connection, in a QUIC flow whose final verdict is `first`. */
 enum later_quic inspect_later_quic(struct inspector *inspector, struct inspection *inspection,

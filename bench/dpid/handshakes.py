@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
 
-from watchers import PEER, Dpid, Maker, NdpiReader, settle
+from watchers import PEER, Dpid, Maker, NdpiReader, settle, timing_ebpf
 
 from common import goals, interleave, median, never, pinned, ratio, table
 from lab import Lab, program, run
@@ -95,36 +95,41 @@ def live(lab: Lab, path: Path, count: int, rounds: int) -> list[str]:
 
     def cost(name: str) -> float:
         watcher = makers[name](watching)
-        before = watcher.seconds()
+        before = watcher.seconds() + watcher.ebpf_seconds()
         sender.run("tcpreplay", "-q", "-T", "nano", "--pps", PACKETS_A_SECOND, "-i", "eth0", path)
         time.sleep(LIBPCAP_TIMEOUT_S)
         settle(watcher)
-        seconds = watcher.seconds() - before
+        seconds = watcher.seconds() + watcher.ebpf_seconds() - before
         watcher.stop()
         return 1e6 * seconds / count
 
     costs = interleave({name: partial(cost, name) for name in makers}, rounds, warm_up=0)
-    return [median(each).text(".1f") for each in costs.values()]
+    cells = [median(each).text(".1f") for each in costs.values()]
+    return [*cells, ratio(costs["dpid"], costs[PEER]).text(".2f", "×")]
 
 
 def handshakes(lab: Lab, quick: bool) -> str:
-    count, live_count, rounds = (2000, 500, 1) if quick else (40_000, 5000, 3)
+    count, rounds = (2000, 1) if quick else (40_000, 3)
     path = lab.folder / "handshakes.pcap"
-    file_rows, live_rows, missed = [], [], 0
+    rows, missed = [], 0
     for name, make in WORKLOADS.items():
-        each = [make(number) for number in range(count)]
-        path.write_bytes(pcap((f for frames in each for f in frames), seconds_apart=0.0001))
+        path.write_bytes(pcap((f for n in range(count) for f in make(n)), seconds_apart=0.0001))
         with pinned():
             cells, unnamed = from_file(path, count, rounds)
-            path.write_bytes(pcap(f for frames in each[:live_count] for f in frames))
-            live_rows.append([name, *live(lab, path, live_count, rounds)])
-        file_rows.append([name, *cells])
+        rows.append([name, *cells])
         missed += unnamed
     heading = ["dpid", PEER, "ratio", f"dpid's names, of {count:,}", "ndpiReader's"]
-    return "\n".join(
-        [
-            table(["µs of CPU each, from a file", *heading], file_rows),
-            table(["µs of CPU each, live", "dpid", "dpid with a drop rule", PEER], live_rows),
-            goals(never("names that dpid missed", missed)),
-        ]
-    )
+    text = table(["µs of CPU each, from a file", *heading], rows)
+    return text + "\n" + goals(never("names that dpid missed", missed))
+
+
+def live_handshakes(lab: Lab, quick: bool, kind: str) -> str:
+    count, rounds = (500, 1) if quick else (5000, 3)
+    path = lab.folder / "handshakes.pcap"
+    rows = []
+    for name, make in WORKLOADS.items():
+        if name.startswith(kind):
+            path.write_bytes(pcap(f for number in range(count) for f in make(number)))
+            with pinned(), timing_ebpf():
+                rows.append([name, *live(lab, path, count, rounds)])
+    return table(["µs of CPU each, live", "dpid", "with a drop rule", PEER, "dpid's ratio"], rows)

@@ -16,9 +16,9 @@ class LongFlow:
 
     def __init__(self, lab: Lab) -> None:
         number = len(lab.hosts)
-        self._client, server = lab.host(f"client{number}"), lab.host(f"server{number}")
+        self.client, server = lab.host(f"client{number}"), lab.host(f"server{number}")
         self.router = lab.host(f"router{number}", forward=True)
-        for net, host, device in ((1, self._client, "front"), (2, server, "back")):
+        for net, host, device in ((1, self.client, "front"), (2, server, "back")):
             inner = self.router.port(device, f"10.{net}.0.1/24")
             lab.link(host.port("eth0", f"10.{net}.0.2/24"), inner)
             host.gateway(f"10.{net}.0.1")
@@ -28,7 +28,7 @@ class LongFlow:
         wait_for(lambda: server.listening(5201))
 
     def start(self) -> None:
-        self._sender = self._client.spawn("iperf3", "-c", "10.2.0.2", "-t", 900, "-i", 0)
+        self._sender = self.client.spawn("iperf3", "-c", "10.2.0.2", "-t", 900, "-i", 0)
         wait_for(lambda: self.received_bytes() > 10_000_000)
         self._pause()
 

@@ -10,13 +10,22 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from handshakes import handshakes
+from handshakes import handshakes, live_handshakes
 from long_flow import LongFlow
-from watchers import NOTHING, PEER, Dpid, EmptyFilter, Maker, NdpiReader, Watcher, settle
+from watchers import (
+    NOTHING,
+    PEER,
+    Dpid,
+    EmptyFilter,
+    Maker,
+    NdpiReader,
+    Watcher,
+    settle,
+    timing_ebpf,
+)
 
 from common import (
     Estimate,
-    Goal,
     Skipped,
     at_least,
     at_most,
@@ -102,21 +111,23 @@ def replay_rate(sender: Host, watcher: Watcher, *words: str | int | Path) -> flo
     return float(re.findall(r"([\d.]+) pps", out)[-1])
 
 
-def replay_table(lab: Lab, title: str, flags: list[str], quick: bool) -> tuple[str, list[Goal]]:
+def replay(lab: Lab, quick: bool, fresh: bool) -> str:
+    title = "replay, new addresses each pass" if fresh else "replay, the same each pass"
     path, packets = merged(lab)
-    loops, rounds = (5, 3) if quick else (20, 7)
+    loops, rounds = (5, 3) if quick else (20, 6 if fresh else 5)
     makers: dict[str, Maker] = {
         NOTHING: lambda _: Watcher(),
         "dpid": lambda host: Dpid(host, "eth0"),
-        "dpid --no-expiry": lambda host: Dpid(host, "eth0", "--no-expiry"),
         PEER: lambda host: NdpiReader(host, "eth0"),
     }
-    sender, host = mirror(lab, str(len(lab.hosts)))
+    if not fresh:
+        makers["dpid --no-expiry"] = lambda host: Dpid(host, "eth0", "--no-expiry")
+    sender, host = mirror(lab)
     lost = dict.fromkeys(makers, 0)
 
     def measure(name: str) -> float:
         watcher = makers[name](host)
-        rate = replay_rate(sender, watcher, "--loop", loops, *flags, path)
+        rate = replay_rate(sender, watcher, "--loop", loops, *["--unique-ip"] * fresh, path)
         if isinstance(watcher, Dpid):
             lost[name] += watcher.status()["lost_copies"]
         watcher.stop()
@@ -125,86 +136,107 @@ def replay_table(lab: Lab, title: str, flags: list[str], quick: bool) -> tuple[s
             lost[name] += loops * packets - int(read[-1])
         return rate
 
-    rates = interleave({name: partial(measure, name) for name in makers}, rounds, warm_up=0)
+    with pinned():
+        rates = interleave({name: partial(measure, name) for name in makers}, rounds, warm_up=0)
     text = table(
-        [title, "packets/s", "rate lost", "packets missed"],
+        [title, "packets/s", "over ndpiReader's", "rate lost", "packets missed"],
         [
             [
                 name,
                 median(rate).text(",.0f"),
+                ratio(rate, rates[PEER]).text(".2f", "×"),
                 loss(rate, rates[NOTHING]).text(".1f", "%"),
                 f"{lost[name]:,} of {rounds * loops * packets:,}",
             ]
             for name, rate in rates.items()
         ],
     )
-    ours, theirs = (loss(rates[name], rates[NOTHING]).value for name in ("dpid", PEER))
-    return text, [
-        at_most(f"{title}: rate lost, over ndpiReader's loss", 0.5, ours / theirs),
+    gain = ratio(rates["dpid"], rates[PEER])
+    judged = goals(
+        at_least(f"{title}: packets/s over ndpiReader's", 1.38, gain),
         never(f"{title}: packets missed", lost["dpid"]),
-    ]
+    )
+    return f"{text}\n{judged}"
 
 
-def replay(lab: Lab, quick: bool) -> str:
-    with pinned():
-        fresh, first = replay_table(lab, "replay, new addresses each pass", ["--unique-ip"], quick)
-        same, second = replay_table(lab, "replay, the same each pass", [], quick)
-    return "\n".join([fresh, same, goals(*first, *second)])
+BOTH, FAR = "dpid, both interfaces", "dpid, the flow in the far part"
+EMPTY, NO_BYPASS = "a filter that does nothing", "dpid --no-bypass"
+CROWD = 200_000  # flows, which leave no slot in the near part
 
 
-def long_flow(lab: Lab, quick: bool) -> str:
+def start_long_flow(lab: Lab, name: str) -> tuple[LongFlow, Watcher]:
     makers: dict[str, Maker] = {
         NOTHING: lambda _: Watcher(),
-        "a filter that does nothing": lambda host: EmptyFilter(host, "front"),
+        EMPTY: lambda host: EmptyFilter(host, "front"),
         "dpid": lambda host: Dpid(host, "front"),
-        "dpid, both interfaces": lambda host: Dpid(host, "front,back"),
-        "dpid --no-bypass": lambda host: Dpid(host, "front", "--no-bypass"),
+        BOTH: lambda host: Dpid(host, "front,back"),
+        NO_BYPASS: lambda host: Dpid(host, "front", "--no-bypass"),
         PEER: lambda host: NdpiReader(host, "front"),
     }
+    flow = LongFlow(lab)
+    if name == FAR:
+        return flow, start_in_a_crowd(flow)
+    watcher = makers[name](flow.router)
+    flow.start()
+    return flow, watcher
 
-    def contender(make: Maker) -> Callable[[], tuple[float, float, int]]:
-        flow = LongFlow(lab)
-        watcher = make(flow.router)
-        flow.start()
 
-        def measure() -> tuple[float, float, int]:
-            seconds, received = watcher.seconds(), flow.received_bytes()
-            rate = flow.turn()
-            return rate, watcher.seconds() - seconds, flow.received_bytes() - received
+def start_in_a_crowd(flow: LongFlow) -> Dpid:
+    """The crowd then expires, or dpid's work on it would fall into the others' turns."""
+    path = flow.client.folder / "crowd.pcap"
+    path.write_bytes(pcap(map(dns_answer, range(CROWD))))
+    config = flow.router.write("dpid.conf", "[dpid]\nudp_timeout = 1h\nbuffer_mib = 128\n")
+    dpid = Dpid(flow.router, "front", "-c", config)
+    flow.client.run("tcpreplay", "-qt", "-i", "eth0", path)
+    flow.start()
+    wait_for(lambda: int(dpid.status()["active_flows"]) >= CROWD)
+    config.write_text(config.read_text().replace("1h", "1s"))
+    flow.router.run(program("dpid"), "reload", *dpid.control)
+    wait_for(lambda: int(dpid.status()["active_flows"]) < 10)
+    return dpid
 
-        return measure
 
+def long_flow(lab: Lab, quick: bool, names: list[str], turns: int) -> str:
     with pinned():
-        samples = interleave({n: contender(m) for n, m in makers.items()}, 20 if quick else 400)
-    rates = {name: [row[0] for row in rows] for name, rows in samples.items()}
-    # A mean, since dpid works only once a second, and a turn is far shorter.
-    costs = {
-        name: 1e12 * sum(row[1] for row in rows) / sum(row[2] for row in rows)
-        for name, rows in samples.items()
-    }
+        flows = {name: start_long_flow(lab, name)[0].turn for name in (NOTHING, *names)}
+        rates = interleave(flows, 20 if quick else turns)
+    losses = {name: loss(rate, rates[NOTHING]) for name, rate in rates.items()}
     text = table(
-        ["one long flow", "Gbit/s", "throughput lost", "its CPU, ms/GB", "of ndpiReader's"],
+        ["one long flow", "Gbit/s", "throughput lost"],
+        [[n, median(r).text(".2f"), losses[n].text(".1f", "%")] for n, r in rates.items()],
+    )
+    if "dpid" not in names:
+        return text
+    goal = at_most("throughput lost by a long flow", 5, losses["dpid"], ".1f", "%")
+    return f"{text}\n{goals(goal)}"
+
+
+def long_flow_cpu(lab: Lab, quick: bool) -> str:
+    def clocks(flow: LongFlow, watcher: Watcher) -> tuple[float, float, int]:
+        return watcher.seconds(), watcher.ebpf_seconds(), flow.received_bytes()
+
+    with pinned(), timing_ebpf():
+        started = {n: start_long_flow(lab, n) for n in (FAR, "dpid", BOTH, NO_BYPASS, PEER)}
+        before = {name: clocks(*each) for name, each in started.items()}
+        interleave({name: flow.turn for name, (flow, _) in started.items()}, 20 if quick else 120)
+        costs = {}
+        for name, each in started.items():
+            *seconds, size = (b - a for a, b in zip(before[name], clocks(*each), strict=True))
+            costs[name] = [1e12 * part / size for part in seconds]
+    shares = {name: 100 * sum(parts) / sum(costs[PEER]) for name, parts in costs.items()}
+    text = table(
+        ["ms of CPU for each GB", "processes", "eBPF", "together", "of ndpiReader's"],
         [
             [
                 name,
-                median(rate).text(".2f"),
-                loss(rate, rates[NOTHING]).text(".1f", "%"),
-                f"{costs[name]:.2f}",
-                f"1/{costs[PEER] / costs[name]:.1f}" if costs[name] else "",
+                *(f"{ms:.1f}" for ms in (*costs[name], sum(costs[name]))),
+                f"{shares[name]:.0f}%",
             ]
-            for name, rate in rates.items()
+            for name in ("dpid", BOTH, FAR, NO_BYPASS, PEER)
         ],
     )
-    return (
-        text
-        + "\n"
-        + goals(
-            at_most(
-                "throughput lost by a long flow", 5, loss(rates["dpid"], rates[NOTHING]), ".1f", "%"
-            ),
-            at_most("its CPU, of ndpiReader's", 2, 100 * costs["dpid"] / costs[PEER], ".2f", "%"),
-        )
-    )
+    goal = at_most("a long flow's CPU with eBPF, of ndpiReader's", 2, shares["dpid"], ".0f", "%")
+    return f"{text}\n{goals(goal)}"
 
 
 def write_long_file(path: Path, packets: int, fresh: bool) -> None:
@@ -223,7 +255,7 @@ def write_long_file(path: Path, packets: int, fresh: bool) -> None:
                 data[at] = (data[at] + 1) % 256
 
 
-def read_file(lab: Lab, quick: bool) -> str:
+def read_file(lab: Lab, quick: bool, fresh: bool) -> str:
     path, packets = lab.folder / "long.pcap", 500_000 if quick else 5_000_000
 
     def seconds(*command: str | Path) -> float:
@@ -231,19 +263,18 @@ def read_file(lab: Lab, quick: bool) -> str:
         run(*command)
         return time.perf_counter() - start
 
-    rows, judged = [], []
-    for name, fresh in (("the same flows again", False), ("new flows each pass", True)):
-        write_long_file(path, packets, fresh)
-        contenders = {
-            "dpid": partial(seconds, program("dpid"), "--no-expiry", "-r", path),
-            PEER: partial(seconds, "ndpiReader", "-e", "0", "-i", path),
-        }
-        with pinned():
-            times = interleave(contenders, 3, warm_up=0)
-        speed = ratio(times[PEER], times["dpid"])
-        rows.append([name, *(median(times[who]).text(".2f", " s") for who in contenders)])
-        judged.append(at_least(f"speed on a file, over ndpiReader's: {name}", 2, speed))
-    return table([f"a file of {packets:,} packets", "dpid", PEER], rows) + "\n" + goals(*judged)
+    name = "new flows each pass" if fresh else "the same flows again"
+    write_long_file(path, packets, fresh)
+    contenders = {
+        "dpid": partial(seconds, program("dpid"), "--no-expiry", "-r", path),
+        PEER: partial(seconds, "ndpiReader", "-e", "0", "-i", path),
+    }
+    with pinned():
+        times = interleave(contenders, 3, warm_up=0)
+    row = [name, *(median(times[who]).text(".2f", " s") for who in contenders)]
+    speed = ratio(times[PEER], times["dpid"])
+    goal = at_least(f"speed on a file, over ndpiReader's: {name}", 2, speed)
+    return table([f"a file of {packets:,} packets", "dpid", PEER], [row]) + "\n" + goals(goal)
 
 
 def dns_answer(number: int) -> bytes:
@@ -287,25 +318,30 @@ def memory(lab: Lab, quick: bool) -> str:
     return text + "\n" + goals(at_most("memory for each flow", 600, each, ".0f", " bytes"))
 
 
-SECTIONS = {
+SECTIONS: dict[str, Callable[[Lab, bool], str]] = {
     "verdicts": verdicts,
-    "replay": replay,
-    "long-flow": long_flow,
-    "file": read_file,
+    "replay": partial(replay, fresh=True),
+    "replay-same": partial(replay, fresh=False),
+    "long-flow": partial(long_flow, names=[EMPTY, "dpid"], turns=400),
+    "long-flow-copied": partial(long_flow, names=[NO_BYPASS, PEER], turns=200),
+    "long-flow-harder": partial(long_flow, names=[FAR, BOTH], turns=300),
+    "long-flow-cpu": long_flow_cpu,
+    "file": partial(read_file, fresh=True),
+    "file-same": partial(read_file, fresh=False),
     "handshakes": handshakes,
+    "quic-live": partial(live_handshakes, kind="QUIC"),
+    "dns-live": partial(live_handshakes, kind="DNS"),
     "memory": memory,
 }
 
 
-def section(measure: Callable[[Lab, bool], str], quick: bool) -> str:
-    if measure in (verdicts, replay, read_file) and not public_captures():
+def section(name: str, quick: bool) -> str:
+    if name.startswith(("verdicts", "replay", "file")) and not public_captures():
         raise Skipped("VNFKIT_TEST_DATA names no folder with captures/ in it")
     with Lab() as lab:
-        return measure(lab, quick)
+        return SECTIONS[name](lab, quick)
 
 
 if __name__ == "__main__":
     options = section_parser(__doc__, SECTIONS).parse_args()
-    sys.exit(
-        run_sections({n: partial(section, s, options.quick) for n, s in SECTIONS.items()}, options)
-    )
+    sys.exit(run_sections({n: partial(section, n, options.quick) for n in SECTIONS}, options))

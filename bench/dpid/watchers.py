@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """The programs under comparison, each watching an interface of a host."""
 
+import contextlib
+import ctypes
+import os
+import platform
+import re
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +17,21 @@ from lab import Host, Process, program, wait_for
 
 NOTHING = "nothing"
 PEER = "ndpiReader -e 0"
+SYS_BPF = {"x86_64": 321, "aarch64": 280}
+BPF_ENABLE_STATS = 32
+
+
+@contextlib.contextmanager
+def timing_ebpf() -> Iterator[None]:
+    """The kernel times each run of a program meanwhile, which slows every packet."""
+    libc, kind = ctypes.CDLL(None, use_errno=True), ctypes.c_uint32(0)
+    fd = libc.syscall(SYS_BPF[platform.machine()], BPF_ENABLE_STATS, ctypes.byref(kind), 4)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), "cannot have eBPF programs timed")
+    try:
+        yield
+    finally:
+        os.close(fd)
 
 
 class Watcher:
@@ -28,6 +48,15 @@ class Watcher:
     def seconds(self) -> float:
         """The CPU time of its processes, system calls included."""
         return sum(map(process_seconds, self.pids()))
+
+    def ebpf_seconds(self) -> float:
+        """The time of its programs, under timing_ebpf(). No process is charged for it as such."""
+        if not self.process:
+            return 0
+        links = Path(f"/proc/{self.process.pid}/fd").iterdir()
+        programs = [link.name for link in links if "bpf-prog" in os.path.realpath(link)]
+        texts = (Path(f"/proc/{self.process.pid}/fdinfo/{fd}").read_text() for fd in programs)
+        return sum(int(ns) for t in texts for ns in re.findall(r"run_time_ns:\s+(\d+)", t)) / 1e9
 
     def stop(self) -> None:
         if self.process:

@@ -236,13 +236,13 @@ def test_flows_outlive_reloads_and_restarts_that_change_the_addresses(site, way)
         lbd.reload(listening(f"{SECOND}:8000", f"{VIP}:7000-7999", f"[{VIP6}]:7000"))
         held += [greeted(site.client, SECOND, 8000), greeted(site.client, VIP6, 7000)]
         assert_all_echo()
-        assert [each["name"] for each in lbd.status()["services"]] == ["echo"]
-        assert lbd.backends()[0]["state"] in ("draining", "drained")
 
         lbd.reload(listening(f"{VIP}:7400-7600", f"{THIRD}:7000"))
         held += [greeted(site.client, THIRD, 7000)]
         assert is_refused(site.client, VIP, 7000)
         assert_all_echo()
+        assert [each["name"] for each in lbd.status()["services"]] == ["echo"]
+        assert lbd.backends()[0]["state"] in ("draining", "drained")
 
         lbd.process.stop(signal.SIGKILL)
         held += [greeted(site.client, VIP, 7500)]

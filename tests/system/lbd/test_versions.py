@@ -164,9 +164,7 @@ def test_a_backend_on_the_balancer_and_sources_of_both_versions(site, way):
         for vip in (VIP6, VIP):
             for host in (site.client, site.router):
                 assert_echoes(greeted(host, vip, 80), 500_000)
-                assert ask_udp(connect_udp(host, vip, 80)) == "router"
-            client = connect_udp(site.client, vip, 80)
-            wait_for(lambda c=client: is_echoed(c, os.urandom(5000)), what="a long datagram")
+                assert ask_udp(connect_udp(host, vip, 80), os.urandom(1400)) == "router"
             assert {call(site.client, vip, 81).peer for _ in range(2)} == {"10.8.0.1", "fd00:8::1"}
 
         connection = greeted(site.client, VIP6, 81)

@@ -29,7 +29,7 @@ struct rule rule_pack(const struct vnf_rule *from, unsigned int pairs)
 /* The prefix that all the ports of a range share. */
 static uint64_t shared_bits(uint16_t first, uint16_t last)
 {
-	return (uint16_t)(UINT16_MAX << (31 - __builtin_clz((first ^ last) * 2 + 1)));
+	return (uint16_t)(UINT32_MAX << (31 - __builtin_clz((first ^ last) * 2 + 1)));
 }
 
 struct pattern rule_pattern(const struct rule *rule, unsigned int pairs)

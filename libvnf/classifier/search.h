@@ -146,26 +146,36 @@ CLASSIFIER_INLINE void prefetch_blocks(const void *base, const struct burst *bur
 	}
 }
 
+/* Compares a header with its block, and returns whether the next one may hold a better rule. */
+CLASSIFIER_INLINE bool visit(const void *base, struct burst *burst, size_t i, unsigned int pairs)
+{
+	const struct block *block = tree_at(base, burst->refs[i]);
+	uint64_t best = higher_rank(burst->best[i],
+				    block->ranks[match(block, key_of(burst, i, pairs), pairs)]);
+
+	burst->best[i] = best;
+	burst->refs[i] = block->next;
+	return onward(block, best);
+}
+
 CLASSIFIER_INLINE void search_leaves(const struct tree *tree, struct burst *burst, uint64_t headers,
-				     unsigned int pairs)
+				     size_t count, unsigned int pairs)
 {
 	const void *base = tree->memory.base;
 
 	if (tree->used_bytes > CACHED_BYTES)
 		prefetch_blocks(base, burst, headers, pairs);
+	if (headers == all_of(count)) {
+		headers = 0;
+#pragma GCC unroll 2
+		for (size_t i = count; i--;)
+			headers = 2 * headers + visit(base, burst, i, pairs);
+	}
 	while (headers) {
 		uint64_t more = 0;
 
-		FOR_EACH_BIT(i, headers)
-		{
-			const struct block *block = tree_at(base, burst->refs[i]);
-			uint64_t best = higher_rank(
-				burst->best[i],
-				block->ranks[match(block, key_of(burst, i, pairs), pairs)]);
-
-			burst->best[i] = best;
-			burst->refs[i] = block->next;
-			more |= (uint64_t)(onward(block, best) != 0) << i;
+		FOR_EACH_BIT(i, headers) {
+			more |= (uint64_t)visit(base, burst, i, pairs) << i;
 		}
 		headers = more;
 	}
@@ -203,8 +213,11 @@ CLASSIFIER_INLINE uint64_t search_family(const struct space *space, struct burst
 
 		if (!open)
 			continue;
+		/* A whole burst is searched faster than nearly all of one. */
+		if ((size_t)__builtin_popcountll(open) * 8 > count * 7)
+			open = ours;
 		descend(tree, burst, open, count, pairs);
-		search_leaves(tree, burst, open, pairs);
+		search_leaves(tree, burst, open, count, pairs);
 	}
 	return ours;
 }

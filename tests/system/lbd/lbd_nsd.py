@@ -70,7 +70,7 @@ class Nsd:
 
 
 class ResolvingLbd(Lbd):
-    """`ip netns exec` gives it a mount namespace, in which its host's folder supplies both files."""
+    """In the mount namespace of `ip netns exec`, its host's folder supplies both files."""
 
     def __init__(self, host, nameserver, **settings):
         super().__init__(host, **settings)

@@ -63,7 +63,8 @@ def test_a_service_begins_empty_and_is_filled_by_commands(site, lbd, servers):
 
 
 def test_a_change_lasts_until_the_file_changes_that_backend(site, lbd, servers):
-    lbd.start(service("web", WEB, [ONE, TWO]))
+    (site.router.folder / "lb.d").mkdir()
+    lbd.start(service("web", WEB, [ONE, TWO]), include="lb.d/*.conf")
     lbd.run("remove", "web", ONE)
     lbd.run("weight", "web", TWO, 5)
     lbd.run("add", "web", THREE)
@@ -71,7 +72,13 @@ def test_a_change_lasts_until_the_file_changes_that_backend(site, lbd, servers):
     assert changes == {ONE: "removed", TWO: "changed", THREE: "added"}
     assert f"changed {TWO} weight=5" in lbd.run("status").stdout
 
-    lbd.reload(service("web", WEB, [ONE, TWO], scheduler="leastconn"))
+    included = site.router.write("lb.d/api.conf", service("api", f"{VIP}:81", ["10.2.0.300"]))
+    assert f"{included}:3: backend: " in lbd.run("reload", check=False).stderr
+    included.write_text("[defaults]\nforward = fullnat\n" + service("api", f"{VIP}:81", [ONE]))
+    lbd.run("reload")
+    assert [each["forward"] for each in lbd.status()["services"]] == ["fullnat"] * 2
+    wait_for(lambda: lbd.service(1)["available"])
+    assert get(site.client, port=81) == "backend1"
     assert weights(lbd) == {TWO: 5, THREE: 1}
     assert lbd.process.stop(signal.SIGUSR2) == 0
     lbd.start()
@@ -85,16 +92,3 @@ def test_a_change_lasts_until_the_file_changes_that_backend(site, lbd, servers):
     lbd.run("remove", "web", ONE)
     assert lbd.process.stop() == 0
     assert not list(site.router.folder.glob("lbd.sock*"))
-
-
-def test_a_reload_finds_a_new_included_file_and_a_faulty_one_changes_nothing(site, lbd, servers):
-    folder = site.router.folder / "lb.d"
-    folder.mkdir()
-    lbd.start("[defaults]\nforward = fullnat\n", service("web", WEB, [ONE]), include="lb.d/*.conf")
-    (folder / "api.conf").write_text(service("api", f"{VIP}:81", [TWO]))
-    lbd.run("reload")
-    assert get(site.client, port=81) == "backend2"
-    assert lbd.service(1)["forward"] == "fullnat"
-    (folder / "api.conf").write_text(service("api", f"{VIP}:81", [TWO, "10.2.0.300"]))
-    assert f"{folder}/api.conf:4: backend: " in lbd.run("reload", check=False).stderr
-    assert get(site.client, port=81) == "backend2"

@@ -39,12 +39,14 @@ def wait_fault(lbd, text):
     wait_for(lambda: text in (lbd.name()["fault"] or ""), what=f"the fault {text!r}")
 
 
-def test_a_name_is_followed_by_its_ttl(site, dns, lbd, servers):
+def test_a_name_is_followed_by_its_ttl_until_a_denial_has_lasted(site, dns, lbd, servers):
     alias = "www.test. 3600 CNAME web.test."
     dns.serve(alias, "web.test. A 10.2.0.11", "slow.test. 3600 A 10.2.0.11")
     lbd.start(
         service("web", WEB, ["WWW.test:8080"]),
         service("slow", f"{VIP}:81", ["slow.test:8080"]),
+        resolve_hold="1h",
+        metrics="10.2.0.1:9401",
     )
     wait_serving(lbd, ONE)
     wait_serving(lbd, ONE, index=1)
@@ -63,6 +65,17 @@ def test_a_name_is_followed_by_its_ttl(site, dns, lbd, servers):
     wait_serving(lbd, TWO, index=1)
     assert lbd.drops() == {}
     assert f"backend {TWO}, of www.test, joins" in lbd.process.stderr
+
+    dns.serve()
+    wait_fault(lbd, "www.test: no such name")
+    assert lbd.serving() == {TWO, THREE}
+    metrics = site.router.run("curl", "-s", "http://10.2.0.1:9401/metrics").stdout
+    assert 'vnfkit_lbd_name_fault{service="web",name="www.test:8080"} 1' in metrics
+    assert "vnfkit_lbd_backend_weight{" in metrics
+    lbd.reload(service("web", WEB, ["www.test:8080"]), resolve_hold="100ms")
+    wait_for(lambda: lbd.name()["addresses"] == [])
+    with pytest.raises(ConnectionRefusedError):
+        get(site.client)
 
 
 def test_the_old_backend_and_the_daemon_serve_while_the_new_one_is_checked(site, dns, lbd, servers):
@@ -90,7 +103,9 @@ def test_the_old_backend_and_the_daemon_serve_while_the_new_one_is_checked(site,
 
 
 def test_the_last_answer_outlasts_an_outage_a_reload_and_a_restart(site, dns, lbd, servers):
-    dns.serve("_w._tcp.test. SRV 0 1 8080 one.test.", "one.test. A 10.2.0.11", "two.test. A 10.2.0.12")
+    dns.serve(
+        "_w._tcp.test. SRV 0 1 8080 one.test.", "one.test. A 10.2.0.11", "two.test. A 10.2.0.12"
+    )
     lbd.start(service("web", WEB, ["srv:_w._tcp.test", "two.test:8080"]), resolve_hold=0)
     wait_serving(lbd, ONE, TWO)
     dns.stop()
@@ -113,37 +128,25 @@ def test_the_last_answer_outlasts_an_outage_a_reload_and_a_restart(site, dns, lb
     wait_serving(lbd, THREE)
 
 
-def test_a_denial_counts_once_it_has_lasted(site, dns, lbd, servers):
-    dns.serve("web.test. A 10.2.0.11")
-    lbd.start(service("web", WEB, ["web.test:8080"]), resolve_hold="1h", metrics="10.2.0.1:9401")
-    wait_serving(lbd, ONE)
-    dns.serve()
-    wait_fault(lbd, "web.test: no such name")
-    assert get(site.client) == "backend1"
-    metrics = site.router.run("curl", "-s", "http://10.2.0.1:9401/metrics").stdout
-    assert 'vnfkit_lbd_name_fault{service="web",name="web.test:8080"} 1' in metrics
-    assert "vnfkit_lbd_backend_weight{" in metrics
-    lbd.reload(service("web", WEB, ["web.test:8080"]), resolve_hold="1s")
-    wait_for(lambda: lbd.name()["addresses"] == [])
-    with pytest.raises(ConnectionRefusedError):
-        get(site.client)
+def test_srv_priorities_and_weights(site, lbd, servers):
+    """On ports of their own, and with a TTL of 0, as Consul is."""
 
+    def publish(port, minimal, *records):
+        Nsd(site.client, SERVER, port, minimal).serve(
+            *(f"n{n}.node.consul. 0 A 10.2.0.1{n}" for n in (1, 2, 3)),
+            *(f"web.service.consul. 0 SRV {record}.node.consul." for record in records),
+        )
 
-@pytest.mark.parametrize("minimal", [False, True], ids=["addresses sent along", "targets alone"])
-def test_srv_priorities_and_weights(site, lbd, servers, minimal):
-    """On a port of its own, and with a TTL of 0, as Consul is."""
-    dns = Nsd(site.client, SERVER, 8600, minimal)
-    hosts = [f"n{n}.node.consul. 0 A 10.2.0.1{n}" for n in (1, 2, 3)]
-
-    def publish(*records):
-        dns.serve(*hosts, *(f"web.service.consul. 0 SRV {r}.node.consul." for r in records))
-
-    publish("10 3 8080 n1", "10 1 8080 n2", "20 0 8080 n3")
-    lbd.start(service("web", WEB, ["srv:web.service.consul"]), resolvers=f"{SERVER}:8600")
+    # The first server sends the targets' addresses along, and the second must be asked for them.
+    publish(8600, False, "10 3 8080 n1", "10 1 8080 n2")
+    publish(8601, True, "10 1 8080 n1", "20 1 8080 n2", "30 0 8080 n3")
+    web = service("web", WEB, ["srv:web.service.consul"])
+    lbd.start(web, resolvers=f"{SERVER}:8600")
     wait_serving(lbd, ONE, TWO)
     assert spread(site.client, 8) == {"backend1": 6, "backend2": 2}
 
-    publish("10 1 8080 n1", "20 1 8080 n2", "30 0 8080 n3")
+    lbd.reload(web, resolvers=f"{SERVER}:8601")
+    wait_for(lambda: [backend["state"] for backend in lbd.backends()] == ["up"] * 3)
     wait_serving(lbd, ONE)
     lbd.run("drain", "web", "n1.node.consul")
     assert spread(site.client, 4) == {"backend2": 4}

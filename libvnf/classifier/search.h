@@ -174,7 +174,8 @@ CLASSIFIER_INLINE void search_leaves(const struct tree *tree, struct burst *burs
 	while (headers) {
 		uint64_t more = 0;
 
-		FOR_EACH_BIT(i, headers) {
+		FOR_EACH_BIT(i, headers)
+		{
 			more |= (uint64_t)visit(base, burst, i, pairs) << i;
 		}
 		headers = more;

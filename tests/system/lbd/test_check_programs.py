@@ -106,7 +106,10 @@ def test_what_a_program_says_stays_text(lbd, shared):
             r"exit status 3: x\x1b[2J\"\xff\nlbd: error: forged",
         ),
         (script(shared, "dies", "#!/bin/sh\nkill -TERM 0\n"), "ended by signal 15"),
-        (script(shared, "private", "#!/bin/sh\n", 0o700), f"as user {USER.pw_uid}: Permission denied"),
+        (
+            script(shared, "private", "#!/bin/sh\n", 0o700),
+            f"as user {USER.pw_uid}: Permission denied",
+        ),
         (script(shared, "windows", "#!/bin/sh\r\n"), "is its #! line right"),
         (script(shared, "bare", "true\n"), "Exec format error"),
         ("/usr/bin/yes", "printed more than 65536 bytes"),

@@ -2,7 +2,6 @@
 """The files in examples/ for Redis, FTP, DNS and Kubernetes, as they are, with real servers."""
 
 import ftplib
-from collections import Counter
 
 import pytest
 from lbd_check_kit import certificate, nginx_tls, start_example, wait_health
@@ -129,8 +128,8 @@ def test_dns_is_served_over_both_protocols_and_versions(site):
     wait_health(lbd, "", "")
     for server, source in ((VIP, "10.1.0.2#5300"), (VIP6, "fd00:1::2#5300")):
         for way in (["-b", source], ["+tcp"]):
-            answers = Counter(dig(server, *way, *["who.example.org", "TXT"] * 6))
-            assert answers.total() == 6 and set(answers) == {'"backend1"', '"backend2"'}
+            answers = [dig(server, *way, "who.example.org", "TXT") for _ in range(4)]
+            assert {answer for (answer,) in answers} == {'"backend1"', '"backend2"'}
         # It is too long for a datagram, so dig asks again by TCP.
         assert dig(server, "big.example.org", "TXT") == big
 

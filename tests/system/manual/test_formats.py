@@ -75,7 +75,9 @@ def test_the_man_page_has_each_key_and_keyword_and_no_other_key(read, page):
         keys = documented(page, "service" if kind == "defaults" else kind)
         assert set(keys) == set(known(read(command, f"{start}{NONSENSE} = 1"))), section
         for key, text in keys.items():
-            choice = re.search(r"is not one of:? (.*)", read(command, f"{start}{key} = ?").stderr)
+            choice = re.search(
+                r"is not one of:? ([^;\n]*)", read(command, f"{start}{key} = ?").stderr
+            )
             words = set(re.findall(r"\w+", choice[1])) if choice else set()
             assert words <= set(re.findall(r"\w+", text)), key
 

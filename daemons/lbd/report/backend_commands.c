@@ -269,6 +269,13 @@ json_t *commands_weight(void *balancer, const json_t *request, struct error *err
 	return commit(balancer, &subject, &changed, false, error);
 }
 
+/* Whoever hears that a backend is up may send it traffic before the next tick. */
+static void catch_up(struct balancer *balancer)
+{
+	if (balancer->registry->weights_stale)
+		balancer_update_weights(balancer);
+}
+
 json_t *commands_line(void *balancer, const json_t *request, struct error *error)
 {
 	CLEAR(subject_clear) struct subject subject = {};
@@ -277,6 +284,7 @@ json_t *commands_line(void *balancer, const json_t *request, struct error *error
 	if (subject_read(&subject, balancer, request, error) < 0 ||
 	    find_line(&subject, &found, error) < 0)
 		return NULL;
+	catch_up(balancer);
 	return describe(balancer, subject.service, backend_name(found).text);
 }
 
@@ -335,9 +343,10 @@ json_t *commands_revert(void *context, const json_t *request, struct error *erro
 
 json_t *commands_settling(void *context, UNUSED const json_t *request, UNUSED struct error *error)
 {
-	const struct balancer *balancer = context;
+	struct balancer *balancer = context;
 	bool settling = balancer->pool.pending || balancer->pool.stale;
 
+	catch_up(balancer);
 	REGISTRY_FOR_BACKENDS(balancer->registry, backend)
 		settling |= backend->config && backend->config->host && backend->unproven &&
 			    !backend->obstacle;

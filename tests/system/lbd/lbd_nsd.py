@@ -6,7 +6,7 @@ import signal
 
 from lbd_rig import Lbd
 
-from lab import program
+from lab import program, wait_for
 
 SETTINGS = """
 server:
@@ -38,7 +38,7 @@ class Nsd:
     """Serves the root zone, so it answers for every name. A record's TTL is 1 s by default."""
 
     def __init__(self, host, address, port=53, minimal=False):
-        self.host = host
+        self.host, self.port = host, port
         self.folder = host.folder / f"nsd-{port}"
         self.folder.mkdir()
         self.serial = 0
@@ -61,12 +61,18 @@ class Nsd:
         if self.process:
             self.process.signal(signal.SIGHUP)
             return
+        self.start()
+
+    def start(self):
         self.process = self.host.spawn("nsd", "-d", "-c", self.settings)
         self.process.wait_log("nsd started")
 
-    def stop(self):
-        self.process.stop()
-        self.process = None
+    def fail(self):
+        """Without its zone it answers SERVFAIL, until it is given records again."""
+        self.process.kill()
+        wait_for(lambda: not any(self.host.listening(self.port, kind) for kind in ("tcp", "udp")))
+        (self.folder / "root.zone").unlink()
+        self.start()
 
 
 class ResolvingLbd(Lbd):

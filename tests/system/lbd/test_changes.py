@@ -22,8 +22,11 @@ def weights(lbd):
     return {b["address"]: b["weight"] for b in lbd.backends() if b["state"] != "removed"}
 
 
-def wait_up(lbd):
-    wait_for(lambda: all(b["state"] in ("up", "removed") for b in lbd.backends()))
+def add(lbd, *words):
+    """A backend that it reports as up serves. Only on a very busy machine is it still checked."""
+    [backend] = json.loads(lbd.run("add", *words, "--json").stdout)["backends"]
+    assert (backend["state"] == "up") == (backend["effective_weight"] > 0)
+    wait_for(lambda: all(each["effective_weight"] for each in lbd.backends()))
 
 
 def test_a_service_begins_empty_and_is_filled_by_commands(site, lbd, servers):
@@ -32,13 +35,10 @@ def test_a_service_begins_empty_and_is_filled_by_commands(site, lbd, servers):
     with pytest.raises(ConnectionRefusedError):
         get(site.client)
 
-    assert lbd.run("add", "web", ONE).stdout.startswith(f"added {ONE}\n")
-    wait_up(lbd)
+    add(lbd, "web", ONE)
     with connect(site.client) as lasting:
         assert ask(lasting) == "backend1"
-        added = json.loads(lbd.run("add", "WEB", TWO, "weight=3", "--json").stdout)
-        assert [b["weight"] for b in added["backends"]] == [3]
-        wait_up(lbd)
+        add(lbd, "WEB", TWO, "weight=3")
         assert spread(site.client, 8) == {"backend1": 2, "backend2": 6}
         lbd.run("weight", "web", "10.2.0.12", 1)
         assert spread(site.client, 4) == {"backend1": 2, "backend2": 2}
@@ -67,7 +67,7 @@ def test_a_change_lasts_until_the_file_changes_that_backend(site, lbd, servers):
     lbd.start(service("web", WEB, [ONE, TWO]), include="lb.d/*.conf")
     lbd.run("remove", "web", ONE)
     lbd.run("weight", "web", TWO, 5)
-    lbd.run("add", "web", THREE)
+    assert lbd.run("add", "web", THREE).stdout.startswith(f"added {THREE}\n")
     changes = {c["backend"]: c["change"] for c in lbd.status()["changes"]}
     assert changes == {ONE: "removed", TWO: "changed", THREE: "added"}
     assert f"changed {TWO} weight=5" in lbd.run("status").stdout

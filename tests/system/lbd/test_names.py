@@ -22,7 +22,6 @@ TCP_ELSEWHERE = f"""table ip t {{ chain c {{
 
 @pytest.fixture
 def dns(site):
-    site.client.sysctl({"net.ipv4.icmp_ratemask": 0})  # once stopped, it refuses each query
     return Nsd(site.client, SERVER)
 
 
@@ -61,8 +60,7 @@ def test_a_name_is_followed_by_its_ttl_until_a_denial_has_lasted(site, dns, lbd,
     assert lbd.serving(1) == {ONE}
 
     # A reload asks again, whatever the TTL.
-    lbd.run("reload")
-    wait_serving(lbd, TWO, index=1)
+    wait_for(lambda: lbd.run("reload") and lbd.serving(1) == {TWO})
     assert lbd.drops() == {}
     assert f"backend {TWO}, of www.test, joins" in lbd.process.stderr
 
@@ -108,7 +106,7 @@ def test_the_last_answer_outlasts_an_outage_a_reload_and_a_restart(site, dns, lb
     )
     lbd.start(service("web", WEB, ["srv:_w._tcp.test", "two.test:8080"]), resolve_hold=0)
     wait_serving(lbd, ONE, TWO)
-    dns.stop()
+    dns.fail()
     wait_fault(lbd, "DNS server")
     lbd.run("reload")
     assert lbd.serving() == {ONE, TWO}

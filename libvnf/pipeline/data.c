@@ -8,10 +8,7 @@
 #include <bpf/bpf.h>
 
 #include "base/options.h"
-#include "pipeline/internal.h"
-
-/* Far more than a bucket holds, which the kernel gives only whole. */
-#define BATCH 1024
+#include "pipeline/map_access.h"
 
 struct vnf_data {
 	int fd;
@@ -70,25 +67,6 @@ int vnf_data_get(const struct vnf_data *data, const void *key, void *value)
 int vnf_data_delete(struct vnf_data *data, const void *key)
 {
 	return bpf_map_delete_elem(data->fd, key);
-}
-
-int batch_walk(int map_fd, size_t key_bytes, size_t value_bytes, vnf_data_fn *fn, void *context)
-{
-	char *keys = calloc(BATCH, key_bytes);
-	char *values = calloc(BATCH, value_bytes);
-	uint32_t bucket = 0;
-	int err = keys && values ? 0 : -ENOMEM;
-
-	while (!err) {
-		uint32_t count = BATCH;
-
-		err = bpf_map_lookup_batch(map_fd, &bucket, &bucket, keys, values, &count, NULL);
-		for (size_t i = 0; i < count && (!err || err == -ENOENT); i++)
-			fn(context, keys + i * key_bytes, values + i * value_bytes);
-	}
-	free(keys);
-	free(values);
-	return err == -ENOENT ? 0 : err;
 }
 
 int vnf_data_walk(struct vnf_data *data, vnf_data_fn *fn, void *context)

@@ -6,7 +6,7 @@
 
 #include <bpf/bpf.h>
 
-#include "pipeline/internal.h"
+#include "pipeline/map_access.h"
 
 #define LABELS_BYTES (NEAR_SLOTS * sizeof(struct near_label))
 

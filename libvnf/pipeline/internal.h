@@ -4,9 +4,8 @@
 
 #include <sys/queue.h>
 
-#include <vnf/data.h>
-
 #include "pipeline/flow_table.h"
+#include "pipeline/map_access.h"
 
 struct pipeline_bpf;
 struct attachment;
@@ -49,9 +48,6 @@ bool pipeline_allows_xdp(const struct vnf_pipeline_options *options);
 /* Whether a live pipeline of this priority is on the interface. */
 bool pipeline_is_claimed(uint32_t priority, const char *interface);
 
-/* Gives 0 for a descriptor that is no map. */
-uint32_t pipeline_map_entries(int map_fd);
-int batch_walk(int map_fd, size_t key_bytes, size_t value_bytes, vnf_data_fn *fn, void *context);
 int injector_tap_fd(const struct vnf_injector *injector);
 
 void pipeline_detach_all(struct vnf_pipeline *pipeline);

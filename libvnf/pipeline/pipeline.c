@@ -47,14 +47,6 @@ static int make_ring(uint32_t bytes)
 	return bpf_map_create(BPF_MAP_TYPE_RINGBUF, "vnf_ring", 0, 0, bytes, NULL);
 }
 
-uint32_t pipeline_map_entries(int map_fd)
-{
-	struct bpf_map_info info = { 0 };
-
-	bpf_obj_get_info_by_fd(map_fd, &info, &(uint32_t){ sizeof(info) });
-	return info.max_entries;
-}
-
 static bool fits(int map_fd, const struct bpf_map *map)
 {
 	return pipeline_map_entries(map_fd) == bpf_map__max_entries(map);

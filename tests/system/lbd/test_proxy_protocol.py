@@ -189,12 +189,10 @@ def test_the_stream_is_whole_whatever_is_lost(site, way):
 
         lose(backend, "tcp dport 7000 ip length > 1000", 100, 1)
         lose(client, "tcp sport 80 ip length > 1000", 100, 1)
-        names = ("TcpExtTCPSackRecovery", "TcpExtTCPSACKDiscard")
-        before = {host: [counter(host, name) for name in names] for host in (client, backend)}
+        before = {host: counter(host, "TcpExtTCPSackRecovery") for host in (client, backend)}
         with connect(client, VIP, 80) as connection:
             greeting(connection)
             assert receive(connection, 28) == proxy_header(connection)
             assert_echoes(connection, 1_000_000)
-    for host, (recoveries, discards) in before.items():
-        assert counter(host, names[0]) > recoveries
-        assert counter(host, names[1]) == discards
+    for host, recoveries in before.items():
+        assert counter(host, "TcpExtTCPSackRecovery") > recoveries

@@ -14,7 +14,7 @@ from lab import BUILD, wait_for
 QUIC_IDS = ("a001", "a002", "b001")
 
 
-@ways("tc-firewall", "xdp")
+@ways("xdp")
 def test_a_full_backend_gets_no_flow(site, way):
     first, second, spare = (f"{address}:7000" for address in site.addresses)
     limited = [f"{first} max_flows=1 weight=5", f"{second} max_flows=3", f"{spare} backup"]

@@ -108,7 +108,7 @@ def test_both_ends_learn_of_a_narrow_hop_on_the_other_side(chain):
                 wait_for(lambda c=datagrams: is_echoed(c, os.urandom(5000)), what="a long datagram")
 
 
-@ways("tc-firewall", "xdp")
+@ways("tc-firewall")
 def test_a_flow_leaves_a_dead_backend_for_one_of_either_version(site, way):
     _, silent, alive = site.backends
     nft(

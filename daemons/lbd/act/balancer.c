@@ -108,7 +108,7 @@ struct network *balancer_observe(struct balancer *balancer, const struct config 
 		network = network_observe(config, balancer->tun.device.ifindex, error);
 	}
 	if (network && balancer->firewall.claims)
-		network_claim(network, config);
+		network_claim(network);
 	return network;
 }
 

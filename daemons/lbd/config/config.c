@@ -101,7 +101,7 @@ static int check_sources(struct service_config *service, struct error *error)
 	return 0;
 }
 
-static bool has_source(const struct service_config *service, int family)
+bool config_has_source(const struct service_config *service, int family)
 {
 	ARRAY_FOREACH(source, &service->sources[0], service->source_count) {
 		if (address_family(source) == family)
@@ -119,7 +119,8 @@ static int check_sync(const struct config *config, const struct service_config *
 	if (!*config->sync || service->forward != LB_FORWARD_FULLNAT)
 		return 0;
 	ARRAY_FOREACH(line, service->lines, service->line_count)
-		lacks |= !line->host && !has_source(service, address_family(&line->named.address));
+		lacks |= !line->host &&
+			 !config_has_source(service, address_family(&line->named.address));
 	if (!lacks)
 		return 0;
 	return error_set(

@@ -12,3 +12,6 @@ void config_free(struct config *config);
 DEFINE_CLEANUP(struct config *, config_free)
 
 const char *protocol_name(uint8_t protocol);
+
+/* Whether the service has a `source` of this family. */
+bool config_has_source(const struct service_config *service, int family);

@@ -30,15 +30,6 @@ static int check_vrf(const struct network *network, const struct link *link, str
 		link->name, vrf->name, vrf->name);
 }
 
-static bool has_source(const struct service_config *service, int family)
-{
-	ARRAY_FOREACH(source, &service->sources[0], service->source_count) {
-		if (address_family(source) == family)
-			return true;
-	}
-	return false;
-}
-
 int preflight_check_backend(const struct service_config *service,
 			    const struct backend_config *backend, const struct path *path,
 			    const struct network *network, struct error *error)
@@ -48,7 +39,7 @@ int preflight_check_backend(const struct service_config *service,
 	bool needs_source = service->forward == LB_FORWARD_DSR
 				    ? path->reach == LB_REACH_GATEWAY
 				    : service->forward == LB_FORWARD_FULLNAT &&
-					      !has_source(service, address_family(address));
+					      !config_has_source(service, address_family(address));
 
 	if (!interface)
 		return error_set(

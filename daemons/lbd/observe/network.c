@@ -443,7 +443,7 @@ struct network *network_observe(const struct config *config, int tun_ifindex, st
 	return observe(network, config, error) < 0 ? NULL : TAKE(network);
 }
 
-void network_claim(struct network *network, UNUSED const struct config *config)
+void network_claim(struct network *network)
 {
 	bool claims = false;
 

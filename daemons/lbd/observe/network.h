@@ -67,7 +67,7 @@ void network_free(struct network *network);
 DEFINE_CLEANUP(struct network *, network_free)
 
 /* Makes LB_PLACED_CLAIMED each IPv4 address that is routed here, which one on a link is not. */
-void network_claim(struct network *network, const struct config *config);
+void network_claim(struct network *network);
 
 /* Whether a service listens on this family, or has a backend of it. Protocol 0 stands for any. */
 bool network_serves(const struct network *network, const struct config *config, int family,

@@ -41,6 +41,14 @@ static void block_insert(struct block *block, unsigned int lane, unsigned int pa
 	block_write(block, lane, pairs, rule);
 }
 
+/* A rebuild adds a leaf's rules best first, and must not walk a long chain for each. */
+static struct block *first_to_change(struct tree *tree, struct block *first, uint64_t rank)
+{
+	uint32_t last = first->next ? block_at(tree, first->next)->last : 0;
+
+	return last && block_at(tree, last)->ranks[0] > rank ? block_at(tree, last) : first;
+}
+
 int leaf_insert(struct tree *tree, uint32_t leaf, const struct rule *rule)
 {
 	uint32_t rules = block_at(tree, leaf)->rules, extra = 0;
@@ -57,6 +65,7 @@ int leaf_insert(struct tree *tree, uint32_t leaf, const struct rule *rule)
 	block->rules++;
 	if (rules == block->most_rules && rules < UINT8_MAX)
 		block->most_rules++;
+	block = first_to_change(tree, block, rule->rank);
 	for (; block->ranks[LAST_LANE]; block = block_at(tree, block->next)) {
 		if (block->ranks[LAST_LANE] < rule->rank) {
 			struct rule *last = &displaced[rule == displaced];
@@ -69,6 +78,8 @@ int leaf_insert(struct tree *tree, uint32_t leaf, const struct rule *rule)
 			block->next = extra;
 	}
 	block_insert(block, rules % BLOCK_RULES, tree->pairs, rule);
+	if (extra)
+		block_at(tree, block_at(tree, leaf)->next)->last = extra;
 	return 0;
 }
 
@@ -99,6 +110,7 @@ void leaf_remove(struct tree *tree, uint32_t leaf, uint64_t rank)
 	 */
 	block->ranks[lane] = 0;
 	if (!lane && previous) {
+		block_at(tree, block_at(tree, leaf)->next)->last = 0;
 		tree_free_block(tree, previous->next);
 		previous->next = 0;
 	}

@@ -15,6 +15,9 @@
 /* A rule that is open in a group this many times its allowance of copies would overrun it below. */
 #define RULES_PER_COPY 16
 
+/* A split can leave no rule out, so it stops at this many copies for each of its rules. */
+#define SPLIT_COPIES 8
+
 struct group {
 	struct group *next;
 	uint64_t known, value; /* the bits of the node's word that it was cut by */
@@ -26,6 +29,7 @@ struct group {
 struct planner {
 	struct tree *tree;
 	struct allowance allowance;
+	size_t spare_copies;
 	bool failed;
 };
 
@@ -105,6 +109,7 @@ static void cut(struct planner *planner, struct draft *draft, struct group *grou
 		part->members[part->count++] = member;
 	}
 	share_wild(planner, group, count, parts);
+	planner->spare_copies -= MIN(planner->spare_copies, group->count);
 	for (int side = 0; side < 2; side++) {
 		parts[side]->known = group->known | bit;
 		parts[side]->value = group->value | (side ? bit : 0);
@@ -116,7 +121,7 @@ static void cut(struct planner *planner, struct draft *draft, struct group *grou
 
 static bool score(const struct planner *planner, const struct group *group, struct scores *scores)
 {
-	return group->count > BLOCK_RULES &&
+	return group->count > BLOCK_RULES && planner->spare_copies &&
 	       cut_score(group->members, group->count, planner->tree->pairs, planner->allowance,
 			 scores);
 }
@@ -171,7 +176,9 @@ static uint32_t plan_leaf(struct planner *planner, struct group *group, unsigned
 	uint32_t leaf = tree_new_leaf(planner->tree, depth);
 
 	planner->failed |= !leaf;
-	if (leaf && group->count > BLOCK_RULES)
+	if (leaf && depth == MAX_DEPTH)
+		block_at(planner->tree, leaf)->patience = NEVER_SPLIT;
+	else if (leaf && group->count > BLOCK_RULES)
 		block_at(planner->tree, leaf)->patience = 64 - __builtin_clzll(group->count - 1);
 	free(group);
 	return leaf;
@@ -212,7 +219,9 @@ static uint32_t plan_group(struct planner *planner, struct group *group, unsigne
 uint32_t plan_tree(struct tree *tree, struct candidate *candidates, size_t count,
 		   struct allowance allowance, unsigned int depth)
 {
-	struct planner planner = { tree, allowance, false };
+	struct planner planner = { tree, allowance,
+				   allowance.may_leave_out ? SIZE_MAX : SPLIT_COPIES * count,
+				   false };
 	struct group *all = group_new(&planner, count);
 
 	if (!all)

@@ -204,9 +204,12 @@ static bool is_full(const struct block *first, uint32_t limit)
 
 static bool visit_fit(struct walk *walk, uint32_t leaf)
 {
+	const struct block *first = block_at(walk->tree, leaf);
 	struct leaves *found = walk->fit.found;
 
-	walk->fit.crowded |= is_full(block_at(walk->tree, leaf), walk->fit.crowd);
+	if (first->patience == NEVER_SPLIT && is_full(first, BLOCK_RULES))
+		return false;
+	walk->fit.crowded |= is_full(first, walk->fit.crowd);
 	if (found->count && (found->count == walk->fit.copies || walk->fit.crowded))
 		return false;
 	found->refs[found->count++] = leaf;

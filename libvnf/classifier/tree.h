@@ -17,6 +17,7 @@
 #define BLOCK_RULES 8
 #define MAX_NODE_BITS 16
 #define MAX_DEPTH 16
+#define NEVER_SPLIT 31 /* the patience of a leaf at that depth */
 #define MAX_COPIES 256 /* of a rule, when it is added */
 
 /*
@@ -43,7 +44,10 @@ struct block {
 	uint16_t ignored;
 	uint8_t patience;   /* log2 of the rules up to which no split is tried, or 0 */
 	uint8_t most_rules; /* that the leaf has held, as far as a byte counts */
-	uint32_t self;
+	union {
+		uint32_t self; /* in the first block */
+		uint32_t last; /* in the second: the chain's last block, or 0 if unknown */
+	};
 	uint32_t rules; /* in the whole leaf; in its first block only */
 	uint32_t next;
 	uint64_t ranks[BLOCK_RULES + 1]; /* the last stays 0, for a lookup that matches no lane */
@@ -125,7 +129,7 @@ struct place tree_find(const struct tree *tree, const struct pattern *pattern);
 
 /*
  * Whether the pattern reaches only one leaf, or else at most `copies`, each with fewer rules than
- * `crowd` or than it once had.
+ * `crowd` or than it once had. A full leaf that cannot be split takes no more.
  */
 bool tree_fits(struct tree *tree, const struct pattern *pattern, uint32_t copies, uint32_t crowd,
 	       struct leaves *found);

@@ -323,6 +323,32 @@ START_TEST(keeps_trees_few_and_chains_short)
 }
 END_TEST
 
+/* Each bit tells only a few of these from all the others, so a tree gets as deep as it may. */
+START_TEST(the_deepest_leaves_stay_short)
+{
+	const size_t count = 4000;
+	struct vnf_rule *rules = calloc(count, sizeof(*rules));
+	struct vnf_classifier *classifier;
+	size_t blocks = 0;
+
+	ck_assert_int_eq(vnf_classifier_create(NULL, &classifier), 0);
+	for (uint32_t id = 0; id < count; id++) {
+		rules[id] = (struct vnf_rule)VNF_RULE_INIT;
+		rules[id].id = id;
+		rules[id].family = VNF_IPV6;
+		rules[id].src_prefix_len = rules[id].dst_prefix_len = 128;
+		setbit(rules[id].ip.v6.src, id % 128);
+		setbit(rules[id].ip.v6.dst, id / 128);
+		require(vnf_classifier_add(classifier, &rules[id]) == 0);
+	}
+	for (size_t i = 0; i < count; i++)
+		blocks += blocks_reached(&classifier->ipv6, &rules[i]);
+	ck_assert_uint_lt(blocks, 24 * count);
+	vnf_classifier_destroy(classifier);
+	free(rules);
+}
+END_TEST
+
 /* Bursts are apt to be of one family, and then take a shorter way. */
 START_TEST(answers_bursts_of_one_family)
 {

@@ -164,6 +164,7 @@ static int put_in_force(struct balancer *balancer, struct config **config, uint3
 	    balancer_apply(balancer, config, &network, error) < 0)
 		return -EINVAL;
 	pool_accept(&balancer->pool, &plan, sources.edits);
+	balancer->pool_fault = (struct error){};
 	if (!first)
 		resolver_configure(balancer->pool.resolver, balancer->config);
 	return 0;

@@ -175,11 +175,12 @@ int backend_probes_prepare(struct backend_probes *probes, const struct config *c
 	if (!probes->spawner)
 		return error_no_memory(error);
 	ARRAY_FOREACH(service, config->services, config->service_count) {
-		if (service->health.kind == HEALTH_EXEC &&
-		    spawner_check(probes->spawner, error) < 0) {
-			error_format_prefix(error, "check = exec");
-			return keys_blame(service, error);
-		}
+		if (service->health.kind != HEALTH_EXEC)
+			continue;
+		if (spawner_check(probes->spawner, error) == 0)
+			break;
+		error_format_prefix(error, "check = exec");
+		return keys_blame(service, error);
 	}
 	return 0;
 }

@@ -230,6 +230,7 @@ void balancer_reconcile(void *context)
 	struct balancer *balancer = context;
 	struct error fault = balancer->pool_fault;
 
+	backend_probes_prepare(&balancer->probes, balancer->config, &fault);
 	if (balancer->tun.wanted)
 		balancer->network_stale |= vip_tun_ensure(&balancer->tun, &fault);
 	if (balancer->upcalls)

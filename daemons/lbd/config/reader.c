@@ -32,6 +32,7 @@ struct reader {
 	struct saved_lines defaults;
 	const char *defaults_path;
 	int defaults_line;
+	enum health_kind default_check;
 	struct stat open_files[CONFIG_INCLUDE_DEPTH_MAX + 1];
 	int depth;
 	struct conf_key main_keys[CONF_KEYS_MAX + 1], service_keys[CONF_KEYS_MAX + 1],
@@ -119,6 +120,7 @@ static int set_default_key(const struct conf_value *value, void *context, struct
 	int result =
 		save_line(&reader->defaults, value, error) ?: parse_with(key, value, &trial, error);
 
+	reader->default_check = trial.health.kind ?: reader->default_check;
 	free(trial.rules);
 	health_options_release(&trial.health);
 	return result;
@@ -345,6 +347,21 @@ static int read_text(struct reader *reader, const char *path, const char *text, 
 }
 /* NOLINTEND(misc-no-recursion) */
 
+static enum health_kind without_tls(enum health_kind kind)
+{
+	if (kind == HEALTH_HTTPS)
+		return HEALTH_HTTP;
+	return kind == HEALTH_TLS ? HEALTH_TCP : kind;
+}
+
+/* The steps of [defaults] are for its own check: a TCP check would await an HTTP body for ever. */
+static void drop_foreign_steps(const struct reader *reader, struct health_options *health)
+{
+	if (reader->default_check && !health->own.script &&
+	    without_tls(reader->default_check) != without_tls(health->kind))
+		check_script_release(TAKE(health->script));
+}
+
 static int inherit(struct reader *reader, struct service_config *service, struct error *error)
 {
 	size_t own_rules = service->rule_count;
@@ -364,6 +381,7 @@ static int inherit(struct reader *reader, struct service_config *service, struct
 			return error_prefix(error, EINVAL, "%s:%d: %s, for [service %s]",
 					    value.path, value.line, key->name, service->name);
 	}
+	drop_foreign_steps(reader, &service->health);
 	return count_rules(reader->config, service->rule_count - own_rules, error) < 0
 		       ? keys_blame(service, error)
 		       : 0;

@@ -278,7 +278,8 @@ json_t *resolver_save(const struct resolver *resolver)
 	const struct lookup *lookup;
 
 	TAILQ_FOREACH(lookup, &resolver->lookups, link) {
-		if (!lookup->round || !lookup->answer.records.count)
+		/* An empty answer too: it is why a name's other IP version is in use. */
+		if (!lookup->round || lookup->answer.pending)
 			continue;
 		if (!json_object_get(saved, lookup->name))
 			json_object_set_new(saved, lookup->name, json_object());

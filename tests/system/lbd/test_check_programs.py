@@ -164,7 +164,7 @@ def test_programs_wait_their_turn(lbd, shared):
     wait_for(all_have_run)
 
 
-def test_under_another_user_a_program_loses_the_capabilities(lbd, shared):
+def test_under_another_user_a_program_has_neither_that_user_nor_its_capabilities(lbd, shared):
     lbd.write(
         DEFAULTS,
         service("s", f"{VIP}:80", ["10.2.0.11"], check="none"),
@@ -172,12 +172,18 @@ def test_under_another_user_a_program_loses_the_capabilities(lbd, shared):
         firewall="bypass",
     )
     ids = ("--reuid=1234", "--regid=1234", "--clear-groups")
-    kept = f"{CAPABILITIES},+dac_override"
+    kept = f"{CAPABILITIES},+dac_override,+setuid,+setgid"
     lbd.process = start_under(lbd, *ids, f"--inh-caps={kept}", f"--ambient-caps={kept}")
     lbd.process.wait_log("ready")
     lbd.reload(DEFAULTS, service("s", f"{VIP}:80", ["10.2.0.11"], check="exec /bin/sleep 7002"))
     (pid,) = wait_for(lambda: pids("/bin/sleep 7002"))
-    assert_unprivileged(pid, 1234, 1234)
+    assert_unprivileged(pid, USER.pw_uid, USER.pw_gid)
+    assert not int(status_of(lbd.process.pid)["CapPrm"][0], 16) & 0xC0, "CAP_SETUID, CAP_SETGID"
+    lbd.process.stop()
+
+    kept = f"{CAPABILITIES},+dac_override"
+    refused = start_under(lbd, *ids, f"--inh-caps={kept}", f"--ambient-caps={kept}")
+    refused.wait_log(f"check = exec: cannot become {USER.pw_name}")
 
 
 def test_root_that_cannot_change_its_user_runs_no_program(lbd):
@@ -195,6 +201,9 @@ def test_programs_run_as_their_own_user_if_there_is_one_and_a_lost_spawner_is_to
     wait_health(lbd, "exit status 1: 4321")
 
     os.kill(int(run("ps", "-o", "pid=", "--ppid", lbd.process.pid).stdout), signal.SIGKILL)
-    lbd.process.wait_log("error: the process that starts the programs of checks has ended")
+    lbd.process.wait_log("the process that starts the programs of checks has ended")
+    assert "restart lbd" in lbd.run("status", "--check", check=False).stderr
     wait_health(lbd, "not checked: no program can be started")
     assert "restart lbd" in lbd.run("reload", check=False).stderr
+    lbd.reload(DEFAULTS, service("s", f"{VIP}:80", ["10.2.0.11"], check="none"))
+    lbd.run("status", "--check")

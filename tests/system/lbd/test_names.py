@@ -15,6 +15,7 @@ from lab import wait_for
 SERVER = "10.1.0.2"  # the client's address
 WEB = f"{VIP}:80"
 ONE, TWO, THREE = (f"10.2.0.{n}:8080" for n in (11, 12, 13))
+MUTE = "type filter hook input priority 0; udp sport 53 drop;"
 TCP_ELSEWHERE = f"""table ip t {{ chain c {{
     type nat hook prerouting priority 0; tcp dport 53 dnat to {SERVER}:5300
 }}; }}"""
@@ -124,6 +125,17 @@ def test_the_last_answer_outlasts_an_outage_a_reload_and_a_restart(site, dns, lb
     assert "_w._tcp.test: " in lbd.run("status", "--check", check=False).stderr
     dns.serve("two.test. A 10.2.0.13")
     wait_serving(lbd, THREE)
+
+
+def test_the_other_ip_version_outlasts_a_restart_in_an_outage(site, dns, lbd, servers):
+    dns.serve("six.test. AAAA fd00:2::11")
+    lbd.start(service("web", WEB, ["six.test:8080"], forward="fullnat"))
+    wait_serving(lbd, "[fd00:2::11]:8080")
+    lbd.process.kill()
+    site.router.run("nft", f"table ip t {{ chain c {{ {MUTE} }}; }}")
+    lbd.start()
+    assert lbd.serving() == {"[fd00:2::11]:8080"}
+    assert get(site.client) == "backend1"
 
 
 def test_srv_priorities_and_weights(site, lbd, servers):

@@ -213,6 +213,8 @@ static const struct {
 	{ "check_expect = c\n" DEFAULTS, 1 },
 	{ "check = http\n" DEFAULTS, 0 },
 	{ "check = http\n[defaults]\ncheck_expect = b", 1 },
+	{ "check = https\n[defaults]\ncheck = http\ncheck_expect = b", 1 },
+	{ "check = tcp\n[defaults]\ncheck = http\ncheck_expect = b", 0 },
 	{ "check = none\ncheck_send = a", 0 },
 };
 

@@ -536,6 +536,7 @@ Suite *test_suite(void)
 	add_for_each_path(cases, answers_bursts_of_one_family);
 	tcase_add_loop_test(cases, a_lack_of_memory_changes_no_answer, 1, 5);
 	tcase_add_loop_test(cases, keeps_trees_few_and_chains_short, 0, 2);
+	tcase_add_test(cases, the_deepest_leaves_stay_short);
 	tcase_add_test(cases, shrinks_after_most_rules_have_gone);
 	tcase_add_test(cases, refuses_bad_rules_and_changes_nothing);
 	tcase_add_test(cases, cache_hits_until_the_rules_change);

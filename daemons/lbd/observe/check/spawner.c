@@ -2,7 +2,6 @@
 #include "observe/check/spawner.h"
 
 #include "common/daemon/privilege.h"
-#include "common/log.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -25,7 +24,6 @@ struct spawner {
 	int requests;
 	bool greeted;
 	struct error fault; /* empty if there is none */
-	bool loss_logged;
 };
 
 /* A message of one byte that carries a descriptor. It points into itself. */
@@ -46,16 +44,21 @@ static struct cmsghdr *parcel_init(struct parcel *parcel)
 	return (struct cmsghdr *)parcel->control;
 }
 
-static int leave_root(struct error *error)
+/* With lbd's own user, a program could signal lbd, read its secrets and use its control socket. */
+static int change_user(struct error *error)
 {
 	const struct passwd *entry = getpwnam(SPAWNER_USER) ?: getpwnam("nobody");
 	uid_t uid = entry ? entry->pw_uid : NOBODY;
 	gid_t gid = entry ? entry->pw_gid : NOBODY;
 	const char *name = entry ? entry->pw_name : "nobody";
+	uid_t own = geteuid();
 
 	if (!uid || !gid)
 		return error_set(error, EPERM, "the user %s has root's id or group", name);
-	if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(0, uid, 0) < 0)
+	if (uid == own)
+		return error_set(error, EPERM, "programs run as %s, so lbd needs another user",
+				 name);
+	if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(own, uid, own) < 0)
 		return error_errno(error, errno,
 				   "cannot become %s (start lbd with CAP_SETUID and CAP_SETGID)",
 				   name);
@@ -74,7 +77,7 @@ static int confine(struct error *error)
 	closefrom(REQUESTS_FD + 1);
 	setsid();
 	prctl(PR_SET_NAME, "lbd-checks", 0, 0, 0);
-	if (geteuid() == 0 && leave_root(error) < 0)
+	if (change_user(error) < 0)
 		return -EPERM;
 	/* Its memory is a copy of lbd's, with the secrets of the config. */
 	prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
@@ -195,12 +198,7 @@ static int hand_over(struct spawner *spawner, int channel)
 	memcpy(CMSG_DATA(header), &channel, sizeof(channel));
 	if (sendmsg(spawner->requests, &parcel.message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
 		return 0;
-	if (errno != EPIPE && errno != ECONNRESET)
-		return error_negative(errno);
-	if (!spawner->loss_logged)
-		log_error(GONE);
-	spawner->loss_logged = true;
-	return -EPIPE;
+	return errno == ECONNRESET ? -EPIPE : error_negative(errno);
 }
 
 int spawner_run(struct spawner *spawner, const struct run_request *request)

@@ -4,8 +4,8 @@
  * change its user, so this one is forked before that. It has no capability and none of lbd's
  * descriptors, and ends when lbd does.
  *
- * Under root, its effective user is SPAWNER_USER, or nobody. Its real one stays root, so that it
- * can signal the programs and they cannot signal it.
+ * Its effective user is SPAWNER_USER, or nobody. Its real one stays lbd's, so that it can signal
+ * the programs and they cannot signal it.
  */
 #pragma once
 

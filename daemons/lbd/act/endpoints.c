@@ -227,7 +227,8 @@ static int want_backend(struct wishes *wishes, const struct backend *backend)
 
 	if (backend->endpoint.port)
 		wishes->ports[backend->endpoint.port] |= LB_PORT_BACKEND;
-	if (!result && config && config->tcp && config->udp)
+	/* A service may have given up the protocol of its key. */
+	if (!result && config && (protocol == IPPROTO_TCP ? config->udp : config->tcp))
 		result = want_endpoint(wishes, &backend->endpoint,
 				       protocol == IPPROTO_TCP ? IPPROTO_UDP : IPPROTO_TCP, value);
 	if (!result && backend->config && backend->config->quic_id_bytes)

@@ -109,6 +109,19 @@ static bool is_denied(const struct tables *tables, uint32_t service, const struc
 	return result == 0 ? !allowed : result == -ENOENT && access == LB_ACCESS_IF_ALLOWED;
 }
 
+/* By the service that now has what the client called. A removed one has lost its prefixes. */
+static bool is_unwelcome(const struct registry *registry, const struct backend *backend,
+			 const struct lb_flow *flow)
+{
+	const struct tables *tables = registry->tables;
+	struct endpoint called = tables_flow_service(tables, flow);
+	uint16_t id = tables_listener(tables, &called, tables_flow_protocol(tables, flow)).service;
+	const struct service *judge =
+		registry->services[id % LB_SERVICE_RECORDS] ?: backend->service;
+
+	return judge->config && is_denied(tables, judge->id, flow);
+}
+
 /* Notes the live flow's backend as in use, and ends the flow if it may not go on. */
 static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uint64_t word)
 {
@@ -121,9 +134,7 @@ static void inspect(struct step *step, uint32_t number, struct lb_flow flow, uin
 		backend->referenced_pass = step->registry->pass;
 	endpoints_note_flow(step->registry, &flow);
 
-	/* A removed service has lost its prefixes, and keeps its flows. */
-	bool denied = step->gc->rechecks && backend && backend->service->config &&
-		      is_denied(tables, backend->service->id, &flow);
+	bool denied = step->gc->rechecks && backend && is_unwelcome(step->registry, backend, &flow);
 	enum lb_ending ending = denied				   ? LB_END_DENIED
 				: record->state == LB_BACKEND_DOWN ? LB_END_BACKEND_DOWN
 								   : LB_END_BACKEND_REMOVED;

@@ -351,6 +351,8 @@ static void sync_states(const struct registry *registry, bool open)
 			__atomic_store_n(&record->state, state, __ATOMIC_RELEASE);
 		record->drained = backend->drained;
 		record->failing = backend->down;
+		record->sheds_udp = backend->down && backend->config &&
+				    backend->service->config->on_down != ON_DOWN_KEEP;
 		record->unproven = backend->unproven;
 		record->free_millicores = backend_probes_free_cores(backend) * 1000;
 	}

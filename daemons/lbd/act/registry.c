@@ -277,6 +277,24 @@ static int reserve_services(struct registry *registry, struct config *config, st
 	return 0;
 }
 
+/* A service gets a new record when another takes the address that was its key. */
+static void hand_down_drains(const struct registry *registry, const struct service_config *config)
+{
+	const struct service *heir = registry->services[config->id];
+
+	if (heir->config)
+		return;
+	REGISTRY_FOR_SERVICES(registry, service) {
+		if (!service->config || strcmp(service->name, config->name) != 0)
+			continue;
+		ARRAY_FOREACH(it, config->backends, config->backend_count) {
+			const struct backend *before = registry_backend(service, &it->endpoint);
+
+			registry_backend(heir, &it->endpoint)->drained |= before && before->drained;
+		}
+	}
+}
+
 int registry_reserve(struct registry *registry, struct config *config, struct error *error)
 {
 	int result = reserve_services(registry, config, error);
@@ -286,6 +304,8 @@ int registry_reserve(struct registry *registry, struct config *config, struct er
 		result = result
 				 ?: reserve_backends(registry->services[it->id], it, &backend_id,
 						     error);
+	ARRAY_FOREACH(it, config->services, result ? 0 : config->service_count)
+		hand_down_drains(registry, it);
 	return result;
 }
 

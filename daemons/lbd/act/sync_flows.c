@@ -337,6 +337,8 @@ static bool update(const struct learning *it, uint32_t number, const struct lb_s
 	if (!lb_slot_at(it->tables, number, &slot) ||
 	    !lb_slot_move(it->tables, &slot, ours->word, word))
 		return false;
+	if (it->flow.proxy == LB_PROXY_DELIVERED && slot.flow->proxy > LB_PROXY_DELIVERED)
+		slot.flow->proxy = LB_PROXY_DELIVERED;
 	it->lesson->is_news = lb_word_state(word) != entry->state &&
 			      lb_word_state(word) != lb_word_state(ours->word);
 	/* Two that handed it to each other at once have left it with no owner. */

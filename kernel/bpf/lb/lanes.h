@@ -9,17 +9,15 @@
 #pragma once
 
 #include "bpf/lb/admit.h"
+#include "bpf/lb/related.h"
 
 /* For a packet with LB_CHORE_LANE. If there is no room for a lane, it keeps to its first flow. */
 LB_INLINE void lb_change_lane(struct lb_job *job)
 {
 	struct packet_tuple *tuple = &job->packet.tuple;
-
-	/* lbd has scheduled it, or has cut it up after it had its turn. */
-	if (job->returned)
-		return;
-
-	__u32 id = lb_pick(LB_TABLES, job->plan.service, tuple, job->now);
+	/* lbd has scheduled it, or has cut it up: then it must go where its other fragments do. */
+	__u32 id = job->returned ? lb_datagram_backend(&job->packet, job->plan.service)
+				 : lb_pick(LB_TABLES, job->plan.service, tuple, job->now);
 
 	if (!id || id == job->plan.backend)
 		return;

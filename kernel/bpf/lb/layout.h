@@ -357,6 +357,8 @@ struct lb_backend {
 	__u8 drained : 1;
 	__u8 failing : 1;  /* its checks, whatever its state */
 	__u8 unproven : 1; /* it has yet to pass one */
+	/* For the datapath too: it is down, and keeps at most its TCP flows. */
+	__u8 sheds_udp : 1;
 
 	__s32 standing; /* how many of its open flows are no backlog: see lb_share_load() */
 	__u64 shunned_until;

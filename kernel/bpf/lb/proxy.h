@@ -101,6 +101,9 @@ LB_INLINE void lb_proxy_reply(struct lb_job *job, const struct lb_slot *slot)
 		job->plan.lead = missing;
 	} else if (lb_word_state(slot->seen) > LB_FLOW_ANSWERED && (__s32)missing <= 0) {
 		flow->proxy = LB_PROXY_DELIVERED;
+		/* A copy that still owed it would take all past 2 GiB for a forged header. */
+		if (lb_sync_on && lb_sync_is_shared(flow, slot->backend, slot->seen))
+			lb_sync_report(flow, slot->seen);
 	}
 }
 
@@ -110,6 +113,28 @@ enum lb_proxy_step {
 	LB_PROXY_STRIP,
 	LB_PROXY_INSERT, /* the plan's `lead` is the header's size */
 };
+
+/*
+ * Whether a client's segment could lead to a header of the client's own. `offset` is from its first
+ * byte. A backend that sends SYN cookies takes the handshake's last step again, at any offset that
+ * the acknowledgement matches, whenever it has no connection. So that must not end unknown to us.
+ */
+LB_INLINE bool lb_may_forge(const struct packet *packet, const struct lb_slot *slot, __s32 offset)
+{
+	enum lb_flow_state state = lb_word_state(slot->seen);
+	const struct lb_flow *flow = slot->flow;
+	bool has_data = lb_payload_bytes(packet) || packet->fragment;
+
+	if (packet->tcp_flags & PACKET_RST)
+		return state != LB_FLOW_CLOSED;
+	if (state == LB_FLOW_CLOSED)
+		return has_data;
+	if (flow->proxy == LB_PROXY_DELIVERED)
+		return state == LB_FLOW_BACKEND_CLOSED && has_data &&
+		       (__u32)-offset - 1 < LB_SEGMENT_BYTES_MAX;
+	return offset < 0 || state == LB_FLOW_OPENING ||
+	       flow->backend_next - packet->tcp_ack >= LB_RESET_WINDOW;
+}
 
 LB_INLINE enum lb_proxy_step lb_proxy_request(struct lb_job *job, const struct lb_slot *slot)
 {
@@ -122,6 +147,8 @@ LB_INLINE enum lb_proxy_step lb_proxy_request(struct lb_job *job, const struct l
 		return lb_payload_bytes(packet) || packet->fragment ? LB_PROXY_STRIP
 								    : LB_PROXY_FORWARD;
 	}
+	if (lb_may_forge(packet, slot, offset))
+		return LB_PROXY_DISCARD;
 	if (flow->proxy == LB_PROXY_DELIVERED)
 		return LB_PROXY_FORWARD;
 	if (packet->tcp_flags & PACKET_RST) {
@@ -129,9 +156,6 @@ LB_INLINE enum lb_proxy_step lb_proxy_request(struct lb_job *job, const struct l
 			job->plan.lead = lb_proxy_bytes(flow);
 		return LB_PROXY_FORWARD;
 	}
-	/* No client may fill the gap with a header of its own. */
-	if (offset < 0 || lb_word_state(slot->seen) == LB_FLOW_OPENING)
-		return LB_PROXY_DISCARD;
 	if (offset)
 		return LB_PROXY_FORWARD;
 	/* The first data follows its header. Should it come again, it brings another. */
@@ -161,8 +185,9 @@ LB_SHARED int lb_proxy_is_done(const struct lb_job *job)
 {
 	struct lb_slot slot;
 
-	return job && !(job->packet.tcp_flags & PACKET_SYN) &&
+	return job && !(job->packet.tcp_flags & (PACKET_SYN | PACKET_RST)) &&
 	       lb_slot_at(LB_TABLES, job->plan.slot, &slot) &&
+	       lb_word_state(slot.seen) == LB_FLOW_ESTABLISHED &&
 	       slot.flow->proxy == LB_PROXY_DELIVERED;
 }
 

@@ -93,7 +93,7 @@ LB_SHARED int lb_quic_resume(struct lb_job *job, __u32 id, __u32 id_bytes)
 {
 	const struct lb_backend *backend = lb_backend_at(LB_TABLES, id);
 
-	if (!job || !backend || backend->service != job->plan.service ||
+	if (!job || !backend || backend->service != job->plan.service || backend->sheds_udp ||
 	    (backend->state != LB_BACKEND_OPEN && backend->state != LB_BACKEND_SHUT))
 		return false;
 	job->opening.backend = id;

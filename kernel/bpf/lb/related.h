@@ -152,6 +152,20 @@ LB_SHARED int lb_datagram_forget(const struct packet *packet)
 	return bpf_map_delete_elem(&lb_datagrams, &key);
 }
 
+/* The backend of this service to which a first fragment has been planned before, or 0. */
+LB_SHARED __u32 lb_datagram_backend(const struct packet *packet, __u32 service)
+{
+	if (!packet || !packet->fragment)
+		return 0;
+
+	struct lb_datagram_key key = lb_datagram_key_of(packet);
+	const struct lb_datagram *datagram = bpf_map_lookup_elem(&lb_datagrams, &key);
+
+	return datagram && datagram->until > lb_now() && datagram->plan.service == service
+		       ? datagram->plan.backend
+		       : 0;
+}
+
 LB_SHARED int lb_datagram_recall(const struct packet *packet, struct lb_plan *plan)
 {
 	if (!packet || !plan)

@@ -87,7 +87,7 @@ LB_INLINE bool lb_check_guess(struct lb_errand *it)
 /* Whether the packet only takes its flow along the usual course. */
 LB_INLINE bool lb_is_routine(const struct packet *packet, const struct lb_slot *slot, bool reply)
 {
-	if (lb_is_retired(LB_TABLES, slot->flow, slot->seen))
+	if (slot->flow->proxy || lb_is_retired(LB_TABLES, slot->flow, slot->seen))
 		return false;
 	if (packet->tuple.protocol == IPPROTO_UDP)
 		return slot->backend->state == LB_BACKEND_OPEN && !slot->backend->unit;
@@ -98,7 +98,7 @@ LB_INLINE bool lb_is_routine(const struct packet *packet, const struct lb_slot *
 	__u8 flags = packet->tcp_flags & (PACKET_SYN | PACKET_ACK | PACKET_RST);
 
 	if (reply && lb_word_state(slot->seen) == LB_FLOW_OPENING)
-		return flags == (PACKET_SYN | PACKET_ACK) && !slot->flow->proxy;
+		return flags == (PACKET_SYN | PACKET_ACK);
 	return flags == PACKET_ACK;
 }
 

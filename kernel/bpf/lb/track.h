@@ -93,7 +93,8 @@ LB_INLINE bool lb_supersedes(const struct packet *packet, const struct lb_slot *
 	enum lb_flow_state state = lb_word_state(slot->seen);
 
 	if (packet->tuple.protocol != IPPROTO_TCP)
-		return backend >= LB_BACKEND_REMOVED;
+		return backend >= LB_BACKEND_REMOVED ||
+		       (backend == LB_BACKEND_SHUT && slot->backend->sheds_udp);
 	if (!lb_is_syn(packet))
 		return false;
 	if (state == LB_FLOW_CLOSED || backend == LB_BACKEND_DOWN)
@@ -120,11 +121,12 @@ LB_SHARED int lb_flow_supersede(__u32 number, __u64 word, __u64 now)
 		return false;
 
 	bool tcp = lb_is_tcp(slot.flow, slot.backend);
+	bool down = slot.backend->state == LB_BACKEND_DOWN || (!tcp && slot.backend->sheds_udp);
 
 	lb_log_explain(LB_TABLES, number, slot.flow,
-		       slot.backend->state == LB_BACKEND_DOWN ? LB_END_BACKEND_DOWN
-		       : tcp				      ? LB_END_REPLACED
-							      : LB_END_BACKEND_REMOVED);
+		       down  ? LB_END_BACKEND_DOWN
+		       : tcp ? LB_END_REPLACED
+			     : LB_END_BACKEND_REMOVED);
 	if (!tcp)
 		return lb_flow_clear(LB_TABLES, number, word, now);
 	/* Once it has expired, lbd tells its backend. */

@@ -163,12 +163,14 @@ START_TEST(any_datagram_crosses_to_the_other_version)
 }
 END_TEST
 
+static uint32_t acknowledged; /* by the client */
+
 static int from_client(uint8_t flags, uint32_t seq, uint16_t payload_bytes, struct view *view)
 {
 	return send_one(frame_key("10.1.0.2", 4000, "10.9.9.7", 25, IPPROTO_TCP),
 			(struct frame_details){ .tcp_flags = flags,
 						.seq = seq,
-						.ack = 901,
+						.ack = acknowledged,
 						.payload_bytes = payload_bytes },
 			view);
 }
@@ -196,6 +198,10 @@ static void assert_the_header_is_ours(uint32_t first, uint32_t own)
 	ck_assert_uint_eq(view.seq, gap - 1);
 	ck_assert_uint_eq(view.end, view.l4 + view.tcp_header_bytes);
 	ck_assert_uint_eq(from_backend(TH_SYN | TH_ACK, own, gap), first + 1);
+	/* A SYN cookie holds for both numbers moved by the same amount. */
+	acknowledged = own + 1 + 100;
+	ck_assert_int_eq(from_client(TH_ACK, gap + 100, PROXY_BYTES, &view), TC_ACT_SHOT);
+	acknowledged = own + 1;
 	ck_assert_int_eq(from_client(TH_ACK, gap, PROXY_BYTES, &view), TC_ACT_SHOT);
 	ck_assert_int_eq(from_client(TH_ACK, first - 1, 100, &view), TC_ACT_SHOT);
 	ck_assert_int_eq(from_client(TH_ACK, first + 1, 0, &view), TC_ACT_REDIRECT);
@@ -218,6 +224,17 @@ START_TEST(no_client_can_write_its_own_proxy_header)
 	assert_the_header_is_ours(10, 900);
 	/* The backend has lost that connection, and takes another on the same flow. */
 	assert_the_header_is_ours(1 << 30, 1 << 20);
+
+	/* With its connection gone, a backend that sends SYN cookies would take the handshake
+	 * again. */
+	const uint32_t first = (1 << 30) + 1;
+
+	ck_assert_int_eq(from_client(TH_RST, first + (1 << 20), 0, &view), TC_ACT_SHOT);
+	from_backend(TH_ACK | TH_FIN, acknowledged, first);
+	ck_assert_int_eq(from_client(TH_ACK, first - PROXY_BYTES, 40, &view), TC_ACT_SHOT);
+	ck_assert_int_eq(from_client(TH_ACK, first, 40, &view), TC_ACT_REDIRECT);
+	ck_assert_int_eq(from_client(TH_RST, first, 0, &view), TC_ACT_REDIRECT);
+	ck_assert_int_eq(from_client(TH_ACK, first, 40, &view), TC_ACT_SHOT);
 	rig_stop(&rig);
 }
 END_TEST

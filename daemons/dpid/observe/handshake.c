@@ -12,11 +12,14 @@
 #define DTLS_MAJOR 0xfe
 #define TLS_RECORD_HEADER_BYTES 5
 #define MESSAGE_HEADER_BYTES 4
+#define QUIC_LONG_HEADER 0x80
 
 static void stop_following(struct handshake *handshake, enum handshake_state state)
 {
 	reassembly_clear(&handshake->stream);
-	quic_client_clear(&handshake->quic);
+	/* Another connection may be half way through its hello. */
+	if (state != HANDSHAKE_DONE || handshake->quic.count < 2)
+		quic_client_clear(&handshake->quic);
 	handshake->following = false;
 	handshake->state = state;
 	if (state != HANDSHAKE_NONE)
@@ -187,6 +190,17 @@ void handshake_feed(struct handshake *handshake, struct quic_crypto *crypto,
 		feed_tcp(handshake, segment);
 	else
 		feed_udp(handshake, crypto, segment);
+}
+
+bool handshake_goes_on(const struct handshake *handshake, const struct segment *segment)
+{
+	if (handshake->state != HANDSHAKE_GAP && handshake->state != HANDSHAKE_PARTIAL)
+		return false;
+	if (segment->ip_proto != IPPROTO_TCP)
+		return handshake->transport == HELLO_QUIC && segment->bytes &&
+		       segment->payload[0] & QUIC_LONG_HEADER;
+	return !segment->bytes || (segment->sender == handshake->client &&
+				   segment->seq - handshake->first_seq < REASSEMBLY_BYTES);
 }
 
 bool handshake_read_later_quic(struct handshake *handshake, struct quic_crypto *crypto,

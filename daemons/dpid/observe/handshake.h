@@ -36,6 +36,8 @@ struct handshake {
 
 void handshake_feed(struct handshake *handshake, struct quic_crypto *crypto,
 		    const struct segment *segment);
+/* Whether a hello or a request is unfinished, and this segment shows nothing that comes after. */
+bool handshake_goes_on(const struct handshake *handshake, const struct segment *segment);
 /*
  * For a flow whose first QUIC connection is known. Gives the hello that this datagram belongs to,
  * as soon as that has its name or is whole.

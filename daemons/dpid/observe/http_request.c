@@ -47,14 +47,21 @@ static bool skip_word(struct cursor *text, const char *word)
 	return true;
 }
 
+static struct cursor without_user(struct cursor text)
+{
+	const uint8_t *at = text.left ? memrchr(text.at, '@', text.left) : NULL;
+
+	cursor_take(&text, at ? at + 1 - text.at : 0);
+	return text;
+}
+
+/* Servers ignore whatever follows the colon, even an "@". */
 static void read_authority(struct cursor authority, char *host)
 {
-	const uint8_t *at = authority.left ? memrchr(authority.at, '@', authority.left) : NULL;
 	struct cursor name;
 
-	cursor_take(&authority, at ? at + 1 - authority.at : 0);
 	trim(&authority);
-	name = take_until(&authority, skip_word(&authority, "[") ? ']' : ':');
+	name = without_user(take_until(&authority, skip_word(&authority, "[") ? ']' : ':'));
 	cursor_take(&name, name.left - MIN(name.left, HTTP_HOST_BYTES - 1));
 	for (size_t i = 0; i < name.left; i++)
 		host[i] = name.at[i] ? tolower(name.at[i]) : '?';
@@ -79,25 +86,38 @@ static bool skip_method(struct cursor *stream)
 	return !stream->left || (bytes && *stream->at == ' ');
 }
 
-/* A whole URL overrules the Host header (RFC 9112, 3.2.2). */
+/* A whole URL overrules the Host header (RFC 9112, 3.2.2). nginx takes any scheme. */
 static bool read_target(struct cursor target, char *host)
 {
-	if (!skip_word(&target, "http://") && !skip_word(&target, "https://"))
+	if (!target.left || !isalpha(*target.at))
+		return false;
+	take_until(&target, ':');
+	if (!skip_word(&target, "://"))
 		return false;
 	target = take_until(&target, '/');
-	read_authority(take_until(&target, '?'), host);
+	read_authority(without_user(take_until(&target, '?')), host);
 	return *host;
 }
 
+/* A line that begins with a blank continues the header before it (RFC 9112, 5.2). */
 static enum http_result read_headers(struct cursor stream, char *host)
 {
-	for (struct cursor line; take_line(&stream, &line);) {
-		if (!line.left)
+	bool in_host = false;
+
+	while (stream.left) {
+		bool folded = *stream.at == ' ' || *stream.at == '\t';
+		struct cursor line;
+
+		if (!take_line(&stream, &line))
+			break;
+		if (!folded && !line.left)
 			return HTTP_READ;
-		if (skip_word(&line, "host:")) {
+		if (!folded)
+			in_host = skip_word(&line, "host:");
+		if (in_host)
 			read_authority(line, host);
+		if (*host)
 			return HTTP_READ;
-		}
 	}
 	return HTTP_BEGUN;
 }
@@ -122,6 +142,6 @@ enum http_result http_request_parse(const uint8_t *data, size_t bytes,
 	if (!skip_word(&line, "HTTP/1."))
 		return HTTP_INVALID;
 	if (skip_word(&start, "CONNECT "))
-		read_authority(target, host);
+		read_authority(without_user(target), host);
 	return *host || read_target(target, host) ? HTTP_READ : read_headers(stream, host);
 }

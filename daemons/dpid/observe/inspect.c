@@ -8,6 +8,7 @@
 #include "observe/naming.h"
 
 #define MAX_ADDED_PROTOCOLS 4096
+#define MAX_PATIENT_PACKETS 4096
 
 struct inspector {
 	struct adapter *adapter;
@@ -21,6 +22,7 @@ struct inspection {
 	struct finding named; /* what the verdict's names were last decided from */
 	struct handshake handshake;
 	unsigned int packets;
+	bool patient;
 	bool has_payload;
 	bool whole_host; /* the verdict has more of a DNS name than nDPI kept */
 };
@@ -70,6 +72,16 @@ void inspection_free(struct inspection *inspection)
 	adapter_flow_free(inspection->flow);
 	handshake_clear(&inspection->handshake);
 	free(inspection);
+}
+
+void inspection_set_patient(struct inspection *inspection, bool patient)
+{
+	inspection->patient = patient;
+}
+
+bool inspection_has_other_quic(const struct inspection *inspection)
+{
+	return inspection && inspection->handshake.quic.count > 1;
 }
 
 static uint16_t carrier_of(struct protocol protocol)
@@ -221,7 +233,7 @@ static bool ndpi_is_stuck(const struct inspection *inspection)
 	    inspection->handshake.transport != HELLO_QUIC)
 		return false;
 	adapter_read_host(inspection->flow, host);
-	return !*host;
+	return !*host || inspection_has_other_quic(inspection);
 }
 
 /* The user's own port or address names a flow at its SYN, but a rule may ask for its host. */
@@ -262,6 +274,9 @@ bool inspect_packet(struct inspector *inspector, struct inspection *inspection, 
 		found->done = true;
 	if (!found->done && (last || ndpi_is_stuck(inspection)))
 		*found = adapter_give_up(inspector->adapter, inspection->flow);
+	if (inspection->patient && inspection->packets < MAX_PATIENT_PACKETS && parsed &&
+	    handshake_goes_on(&inspection->handshake, &segment))
+		last = false;
 	return update(inspector, inspection, parsed ? &segment : NULL,
 		      last || (found->done && !awaits_hello(inspection)), verdict);
 }

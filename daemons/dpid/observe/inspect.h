@@ -35,6 +35,10 @@ bool inspect_packet(struct inspector *inspector, struct inspection *inspection, 
 /* Makes the verdict final, guessing from ports and addresses if need be. */
 void inspect_give_up(struct inspector *inspector, struct inspection *inspection,
 		     struct verdict *verdict);
+/* A patient one goes past its limit of packets, while a hello or a request is unfinished. */
+void inspection_set_patient(struct inspection *inspection, bool patient);
+/* Whether several QUIC connections began before the verdict. Takes NULL. */
+bool inspection_has_other_quic(const struct inspection *inspection);
 
 enum later_quic {
 	LATER_QUIC_NONE,  /* the inspection holds nothing */

@@ -134,18 +134,19 @@ static void on_verdict(struct judge *judge, struct flow *flow)
 	enforce(judge, flow, flow->rule != old);
 	if (flow->verdict.stage != STAGE_FINAL)
 		return;
-	end_inspection(judge, flow);
+	if (!flow->kernel_id || !(flow->enforced & VNF_ACTION_WATCH_QUIC) ||
+	    !inspection_has_other_quic(flow->inspection))
+		end_inspection(judge, flow);
 	output_verdict(judge->setup.output, flow);
 }
 
 static void give_up(struct judge *judge, struct flow *flow)
 {
-	if (flow->verdict.stage == STAGE_FINAL) {
-		end_inspection(judge, flow);
-		return;
+	if (flow->verdict.stage != STAGE_FINAL) {
+		guess(judge, flow);
+		on_verdict(judge, flow);
 	}
-	guess(judge, flow);
-	on_verdict(judge, flow);
+	end_inspection(judge, flow);
 }
 
 /* Where rules hold, a flood must not talk dpid out of reading a flow. So that flow starts anew. */
@@ -182,9 +183,13 @@ static bool start_inspection(struct judge *judge, struct flow *flow)
 /* Returns whether the verdict changed. */
 static bool feed(struct judge *judge, struct flow *flow, const struct arrival *arrival)
 {
-	return flow->verdict.stage != STAGE_FINAL &&
-	       (flow->inspection || start_inspection(judge, flow)) &&
-	       inspect_packet(judge->setup.inspector, flow->inspection, arrival->ip, arrival->bytes,
+	if (flow->verdict.stage == STAGE_FINAL ||
+	    (!flow->inspection && !start_inspection(judge, flow)))
+		return false;
+	/* Only then does the kernel send up more than its limit. */
+	inspection_set_patient(flow->inspection, flow->kernel_id && !flow->rule &&
+							 config_is_strict(judge->setup.config));
+	return inspect_packet(judge->setup.inspector, flow->inspection, arrival->ip, arrival->bytes,
 			      arrival->time_ns, &flow->verdict);
 }
 

@@ -4,9 +4,9 @@
 import socket
 
 import pytest
-from dpid_kit import Dpid, conversation, get, only, read
+from dpid_kit import Dpid, conversation, get, only, read, send
 
-from lab.quic import client_hello, initials
+from lab.quic import CLASSIC, POST_QUANTUM, client_hello, initials
 
 SERVER = "10.2.0.11"
 BLOCK = "[rule bad]\nhost = *.bad.test\naction = reject\n"
@@ -22,6 +22,21 @@ def test_a_request_may_be_cut_anywhere(capture):
         frames += [*flow[:3], *flow[3:][:: 1 if cut % 2 else -1]]
     found = [(r["protocol"], r["host"]) for r in read(capture(frames))]
     assert found == len(cuts) * [("HTTP.YouTube", "www.youtube.com")]
+
+
+def test_a_folded_line_continues_its_header(capture):
+    folds = [b"X: y\r\n Host: good.test\r\nHost:", b"X: y\r\n \r\nHost:", b"Host:\r\n"]
+    frames = []
+    for number, fold in enumerate(folds):
+        request = b"GET / HTTP/1.1\r\n" + fold + b" www.bad.test\r\n\r\n"
+        frames += conversation(80, request, sport=40000 + number)
+    assert [r["host"] for r in read(capture(frames))] == len(folds) * ["www.bad.test"]
+
+
+def test_a_request_in_many_segments_gets_its_rule(web):
+    dpid = Dpid(web.router, "front", BLOCK)
+    send(web.client, conversation(80, *(bytes([byte]) for byte in get("www.bad.test"))))
+    assert dpid.wait_record(event="end", dst_port=80)["rule"] == "bad"
 
 
 def ask(web, *segments):
@@ -45,6 +60,8 @@ def test_no_wording_that_nginx_serves_passes_a_rule(web, rules):
         [b"G", b"ET / HTTP/1.1\r\n", b"Host: www.bad.test\r\n\r\n"],
         [b"\r\nGET / HTTP/1.1\nhOST:www.bad.test \n\n"],
         [b"GET http://www.bad.test/ HTTP/1.1\r\nHost: good.test\r\n\r\n"],
+        [b"GET ftp://www.bad.test/ HTTP/1.1\r\nHost: good.test\r\n\r\n"],
+        [b"GET / HTTP/1.1\r\nHost: www.bad.test:80@good.test\r\n\r\n"],
     ]
     if rules == ALLOW:
         requests += [[b"GET / HTTP/1.0\r\n\r\n"], [b"GET /\r\n"]]
@@ -79,3 +96,21 @@ def test_each_quic_connection_of_a_socket_has_its_own_verdict(web):
     records = dpid.stop()
     only(records, host="www.bad.test", protocol="QUIC", rule="bad", packets=0)
     only(records, host="first.test", rule=None, packets=len(first + blocked + last) + 2)
+
+
+@pytest.mark.parametrize("key_bytes", [CLASSIC, POST_QUANTUM])
+def test_quic_connections_may_begin_at_once(web, key_bytes):
+    Dpid(web.router, "front", BLOCK)
+    good = initials(client_hello("good.test", key_bytes), key_id=b"the-good")
+    blocked = initials(client_hello("www.bad.test"), key_id=b"the-evil")
+    last = initials(client_hello("last.test"), key_id=b"the-last")
+    kind = socket.SOCK_DGRAM
+    with web.server.socket(kind=kind) as server, web.client.socket(kind=kind) as client:
+        server.bind((SERVER, 443))
+        client.connect((SERVER, 443))
+        for datagram in [blocked[0], *good, *blocked[1:], *last]:
+            client.send(datagram)
+        arrived = set()
+        while not arrived >= {*good, *last}:
+            arrived.add(server.recv(2000))
+    assert blocked[-1] not in arrived

@@ -85,23 +85,16 @@ static __always_inline __u32 upcall_tap_ifindex(void)
 	return ifindex ? *ifindex : 0;
 }
 
-static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
-					const struct upcall_record *header, const void *cookie,
-					const __u32 cookie_bytes, __u64 wakeup)
+/* `room` is a constant, and no less than the packet. */
+static __always_inline int upcall_write_in(void *ctx, bool xdp, void *ring,
+					   const struct upcall_record *header, const void *cookie,
+					   const __u32 cookie_bytes, __u64 wakeup, const __u64 room)
 {
 	const __u64 lead = sizeof(*header) + ((cookie_bytes + 7) & ~7u);
-	__u64 bytes = header->packet_bytes;
-	__u64 room = 192;
-	__u8 *record;
+	__u8 *record = bpf_ringbuf_reserve(ring, lead + room, 0);
 	long err = -EMSGSIZE;
 	__u64 last;
 
-	/* A reservation must be constant to the verifier, which follows each turn on its own. */
-	while (room < bytes && room < UPCALL_MAX_PACKET) {
-		room = 2 * room - 128; /* a power of two, and a little for the headers */
-		barrier_var(room);
-	}
-	record = bpf_ringbuf_reserve(ring, lead + room, 0);
 	if (!record)
 		return -ENOBUFS;
 
@@ -109,18 +102,51 @@ static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
 	__builtin_memcpy(__builtin_assume_aligned(record + sizeof(*header), 8),
 			 __builtin_assume_aligned(cookie, 8), cookie_bytes);
 	/* Linux 6.1 learns from a range that a size is not zero, but not from a comparison. */
-	last = bytes - 1;
+	last = header->packet_bytes - 1ULL;
 	barrier_var(last);
 	if (last < room && xdp)
 		err = bpf_xdp_load_bytes(ctx, 0, record + lead, last + 1);
 	else if (last < room)
 		err = bpf_skb_load_bytes(ctx, 0, record + lead, last + 1);
-	if (err) {
+	if (err)
 		bpf_ringbuf_discard(record, wakeup);
-		return -EMSGSIZE;
-	}
-	bpf_ringbuf_submit(record, wakeup);
-	return 0;
+	else
+		bpf_ringbuf_submit(record, wakeup);
+	/* Keeps the compiler from sharing this code between sizes. */
+	asm volatile("" : : "i"(room));
+	return err ? -EMSGSIZE : 0;
+}
+
+/*
+ * A reservation must be constant to the verifier. Each size has code of its own: a verifier that
+ * merges paths would otherwise start the whole program anew for each.
+ */
+static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
+					const struct upcall_record *header, const void *cookie,
+					const __u32 cookie_bytes, __u64 wakeup)
+{
+/* A power of two, and a little for the headers. */
+#define UPCALL_TRY(bits)                                                             \
+	if (header->packet_bytes <= (1 << (bits)) + 128)                             \
+	return upcall_write_in(ctx, xdp, ring, header, cookie, cookie_bytes, wakeup, \
+			       (1 << (bits)) + 128)
+	UPCALL_TRY(6);
+	UPCALL_TRY(7);
+	UPCALL_TRY(8);
+	UPCALL_TRY(9);
+	UPCALL_TRY(10);
+	UPCALL_TRY(11);
+	UPCALL_TRY(12);
+	UPCALL_TRY(13);
+	UPCALL_TRY(14);
+	UPCALL_TRY(15);
+	UPCALL_TRY(16);
+	UPCALL_TRY(17);
+	UPCALL_TRY(18);
+	UPCALL_TRY(19);
+	_Static_assert(UPCALL_MAX_PACKET == 1 << 19, "a size for every packet");
+#undef UPCALL_TRY
+	return -EMSGSIZE;
 }
 
 static __always_inline struct upcall_record upcall_describe(const struct upcall_layout *layout,

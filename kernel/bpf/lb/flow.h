@@ -356,17 +356,26 @@ LB_SHARED int lb_log_claimed(lb_tables_t t, __u32 number, const struct lb_flow *
 	return lb_log_end(t, number, flow, ending, lb_least(now, deadline));
 }
 
+/* For a slot that has just been claimed, and had this word. */
+LB_SHARED int lb_slot_vacate(lb_tables_t t, __u32 number, struct lb_flow *flow, __u64 word,
+			     __u64 now)
+{
+	if (!flow)
+		return 0;
+	lb_index_remove(t, number, flow);
+	if (flow->logged && lb_word_state(word) != LB_FLOW_CLAIMED)
+		lb_log_claimed(t, number, flow, word, now);
+	return 0;
+}
+
 /* Ends whatever the slot holds, if its word is still `old`. The slot is then CLAIMED. */
 LB_INLINE bool lb_slot_claim(lb_tables_t t, __u32 number, const struct lb_slot *slot, __u64 old,
 			     __u64 now)
 {
 	if (!lb_slot_move(t, slot, old, lb_claimed(now)))
 		return false;
-	if (!old)
-		return true;
-	lb_index_remove(t, number, slot->flow);
-	if (slot->flow->logged && lb_word_state(old) != LB_FLOW_CLAIMED)
-		lb_log_claimed(t, number, slot->flow, old, now);
+	if (old)
+		lb_slot_vacate(t, number, slot->flow, old, now);
 	return true;
 }
 

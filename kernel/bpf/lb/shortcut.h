@@ -103,12 +103,12 @@ LB_INLINE bool lb_is_routine(const struct packet *packet, const struct lb_slot *
 }
 
 /* Follows job->packet in the flow job->found, if its word is still job->seen. */
-LB_INLINE bool lb_flow_step(const struct lb_job *job)
+LB_SHARED int lb_flow_step(const struct lb_job *job)
 {
-	__u64 old = job->seen;
+	__u64 old = job ? job->seen : 0;
 	struct lb_slot slot;
 
-	if (!lb_slot_at(LB_TABLES, job->found, &slot) || slot.seen != old ||
+	if (!old || !lb_slot_at(LB_TABLES, job->found, &slot) || slot.seen != old ||
 	    !lb_is_routine(&job->packet, &slot, job->plan.reply))
 		return false;
 
@@ -122,24 +122,6 @@ LB_INLINE bool lb_flow_step(const struct lb_job *job)
 		return false;
 	lb_sync_moved(&slot, old, new, job->now);
 	return true;
-}
-
-LB_INLINE bool lb_step(void *ctx, const bool xdp, struct lb_job *job, bool ipv6)
-{
-	struct packet *packet = &job->packet;
-
-	return (ipv6 ? lb_glance(ctx, xdp, true, packet) : lb_glance(ctx, xdp, false, packet)) &&
-	       lb_flow_step(job);
-}
-
-LB_SHARED int lb_step_skb(struct __sk_buff *skb, struct lb_job *job, int ipv6)
-{
-	return job && lb_step(skb, false, job, ipv6);
-}
-
-LB_SHARED int lb_step_xdp(struct xdp_md *xdp, struct lb_job *job, int ipv6)
-{
-	return job && lb_step(xdp, true, job, ipv6);
 }
 
 /* For an established flow. Returns false unless the packet leaves it so. */
@@ -183,7 +165,7 @@ LB_INLINE bool lb_renew(const struct lb_errand *it)
 enum lb_finding {
 	LB_FOUND_NOTHING,
 	LB_FOUND_STEADY,
-	LB_FOUND_CHANGING, /* lb_step() is to follow */
+	LB_FOUND_CHANGING, /* lb_flow_step() is to follow */
 };
 
 /* Leaves the flow's slot in job->found. */
@@ -196,7 +178,8 @@ LB_INLINE enum lb_finding lb_find_briefly(struct lb_errand *it)
 		return LB_FOUND_STEADY;
 	it->job->seen = it->slot.seen;
 	it->job->plan.reply = it->reply;
-	return LB_FOUND_CHANGING;
+	return lb_glance(it->ctx, it->xdp, it->ipv6, &it->job->packet) ? LB_FOUND_CHANGING
+								       : LB_FOUND_NOTHING;
 }
 
 LB_INLINE bool lb_is_unchanged(const struct lb_errand *it)
@@ -387,7 +370,7 @@ LB_INLINE struct lb_job *lb_first_job(void)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
-#define LB_SHORTCUT(name, hook, context, xdp, ipv6, reply)                                        \
+#define LB_SHORTCUT(name, context, xdp, ipv6, reply)                                              \
 	LB_SHARED int lb_find_##name(struct context *ctx, struct lb_job *job)                     \
 	{                                                                                         \
 		return lb_find_briefly(&(struct lb_errand){ ctx, xdp, ipv6, reply, .job = job }); \
@@ -401,21 +384,21 @@ LB_INLINE struct lb_job *lb_first_job(void)
 		struct lb_job *job = lb_first_job();                                              \
 		enum lb_finding found = job ? lb_find_##name(ctx, job) : LB_FOUND_NOTHING;        \
                                                                                                   \
-		return found == LB_FOUND_STEADY || (found && lb_step_##hook(ctx, job, ipv6))      \
+		return found == LB_FOUND_STEADY || (found && lb_flow_step(job))                   \
 			       ? lb_send_##name(ctx, job)                                         \
 			       : LB_DO_MATCH;                                                     \
 	}
 
-#define LB_SHORTCUTS(hook, version, context, xdp)                                       \
-	LB_SHORTCUT(request_##hook##version, hook, context, xdp, (version) == 6, false) \
-	LB_SHORTCUT(reply_##hook##version, hook, context, xdp, (version) == 6, true)    \
-	LB_INLINE int lb_shortcut_##hook##version(struct context *ctx)                  \
-	{                                                                               \
-		enum lb_port_use use = lb_shortcut_for(ctx, xdp, (version) == 6);       \
-                                                                                        \
-		if (use == LB_PORT_SERVICE)                                             \
-			return lb_request_##hook##version(ctx);                         \
-		return use ? lb_reply_##hook##version(ctx) : LB_DO_MATCH;               \
+#define LB_SHORTCUTS(hook, version, context, xdp)                                 \
+	LB_SHORTCUT(request_##hook##version, context, xdp, (version) == 6, false) \
+	LB_SHORTCUT(reply_##hook##version, context, xdp, (version) == 6, true)    \
+	LB_INLINE int lb_shortcut_##hook##version(struct context *ctx)            \
+	{                                                                         \
+		enum lb_port_use use = lb_shortcut_for(ctx, xdp, (version) == 6); \
+                                                                                  \
+		if (use == LB_PORT_SERVICE)                                       \
+			return lb_request_##hook##version(ctx);                   \
+		return use ? lb_reply_##hook##version(ctx) : LB_DO_MATCH;         \
 	}
 /* NOLINTEND(bugprone-macro-parentheses) */
 

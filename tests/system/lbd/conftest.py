@@ -11,7 +11,7 @@ from lab import Nginx
 
 def is_spare(item):
     """
-    Each start of lbd takes the verifier two seconds. So a test's cases all run in the kernel's
+    Each start of lbd takes the verifier most of a second. So a test's cases all run in the kernel's
     datapath, and are dealt out between the other two.
     """
     spec = getattr(item, "callspec", None)

@@ -55,11 +55,13 @@ static struct cursor without_user(struct cursor text)
 	return text;
 }
 
-/* Servers ignore whatever follows the colon, even an "@". */
+/* Servers ignore whatever follows a name's colon, even an "@". A word with no dot is a login. */
 static void read_authority(struct cursor authority, char *host)
 {
-	struct cursor name;
+	struct cursor rest = authority, name = take_until(&rest, ':');
 
+	if (!name.left || !memchr(name.at, '.', name.left))
+		authority = without_user(authority);
 	trim(&authority);
 	name = without_user(take_until(&authority, skip_word(&authority, "[") ? ']' : ':'));
 	cursor_take(&name, name.left - MIN(name.left, HTTP_HOST_BYTES - 1));

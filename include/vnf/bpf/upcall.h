@@ -125,6 +125,8 @@ static __always_inline int upcall_write(void *ctx, bool xdp, void *ring,
 					const struct upcall_record *header, const void *cookie,
 					const __u32 cookie_bytes, __u64 wakeup)
 {
+	/* Else the compiler keeps the header's fields apart, and spills them once more. */
+	asm volatile("" : : "r"(header) : "memory");
 /* A power of two, and a little for the headers. */
 #define UPCALL_TRY(bits)                                                             \
 	if (header->packet_bytes <= (1 << (bits)) + 128)                             \

@@ -304,6 +304,7 @@ LB_SHARED int lb_make_syn(struct __sk_buff *skb, struct lb_job *job)
 		lb_header_new(job, &job->packet.tuple, job->request.packet.tcp_seq, 12);
 	__be32 *words = (__be32 *)(tcp + 1);
 
+	job->packet.tuple.protocol = IPPROTO_TCP; /* it may have been an ICMP error */
 	tcp->syn = 1;
 	tcp->window = bpf_htons(0xffff);
 	words[0] =

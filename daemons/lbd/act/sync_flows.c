@@ -355,18 +355,14 @@ static bool update(const struct learning *it, uint32_t number, const struct lb_s
 	return true;
 }
 
-/* Has flow_gc find the flow expired, and so reset its ends, with the sender's latest numbers. */
-static bool condemn(const struct learning *it, uint32_t number, const struct lb_sync_event *ours)
+/* Makes a copy our own, with the sender's latest numbers: a reset is believed only with those. */
+static bool take_back(const struct learning *it, uint32_t number, struct lb_slot *slot)
 {
-	struct lb_slot slot;
-
-	if (!lb_slot_at(it->tables, number, &slot) ||
+	if (!lb_slot_at(it->tables, number, slot) ||
 	    !sync_flows_set_origin(it->tables, number, it->lesson->origin, 0))
-		return true;
-	slot.flow->client_next = it->entry->client_next;
-	slot.flow->backend_next = it->entry->backend_next;
-	lb_slot_move(it->tables, &slot, ours->word,
-		     lb_word(lb_word_tag(ours->word), lb_word_state(ours->word), it->now - 1));
+		return false;
+	slot->flow->client_next = it->entry->client_next;
+	slot->flow->backend_next = it->entry->backend_next;
 	return true;
 }
 
@@ -376,13 +372,20 @@ static bool condemn(const struct learning *it, uint32_t number, const struct lb_
  */
 static bool end(const struct learning *it, uint32_t number, const struct lb_sync_event *ours)
 {
+	struct lb_slot slot;
+
 	if (!ours->flow.origin)
 		return true;
 	if (!it->entry->discarded)
 		return lb_flow_clear(it->tables, number, ours->word, it->now);
-	if (it->tables->backends[ours->flow.backend].state == LB_BACKEND_DOWN)
-		return condemn(it, number, ours);
-	it->lesson->is_news = sync_flows_set_origin(it->tables, number, it->lesson->origin, 0);
+	if (!take_back(it, number, &slot))
+		return true;
+	it->lesson->is_news = slot.backend->state != LB_BACKEND_DOWN;
+	/* Else flow_gc finds it expired, and so resets its ends. */
+	if (!it->lesson->is_news)
+		lb_slot_move(
+			it->tables, &slot, ours->word,
+			lb_word(lb_word_tag(ours->word), lb_word_state(ours->word), it->now - 1));
 	return true;
 }
 

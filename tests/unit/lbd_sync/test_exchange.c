@@ -210,8 +210,13 @@ START_TEST(copies_of_flows_that_ended_unheard_neither_stay_nor_come_back)
 /* With _i, the sync link is cut too. */
 START_TEST(flows_that_a_cut_off_master_discards_live_on)
 {
+	struct lb_sync_event event;
+	struct lb_slot slot;
+
 	open_flows(&nodes[0], 0, 100);
 	settle();
+	ck_assert(lb_slot_at(&nodes[0].plain.tables, find(&nodes[0], 0, &event), &slot));
+	slot.flow->backend_next = 12345; /* by data, which is not announced */
 	nodes[0].cut = _i;
 	set_backends(&nodes[0], LB_BACKEND_DOWN);
 	end_flows(&nodes[0], 0, 100);
@@ -219,6 +224,8 @@ START_TEST(flows_that_a_cut_off_master_discards_live_on)
 	nodes[0].cut = false;
 	settle();
 	assert_all_hold(0, 100);
+	find(&nodes[1], 0, &event);
+	ck_assert(_i || event.flow.backend_next == 12345);
 }
 
 START_TEST(flows_of_a_backend_that_both_take_for_dead_end)
